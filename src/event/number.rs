@@ -1,0 +1,96 @@
+//! Arithmetic that keeps integers exact and never overflows.
+
+use std::cmp::Ordering;
+
+use super::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Number {
+    /// Text that plainly spells a number: `503` and `-1.50`, but not `007`, `1e3` or `+1`.
+    pub fn plain(text: &str) -> Option<Number> {
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        if !unsigned.as_bytes().first()?.is_ascii_digit() {
+            return None;
+        }
+        let all_digits = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_digit());
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, "0"));
+        let padded = whole.len() > 1 && whole.starts_with('0');
+        if padded || !all_digits(whole) || !all_digits(fraction) {
+            return None;
+        }
+        text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok()
+    }
+
+    pub fn to_f64(self) -> f64 {
+        match self {
+            Number::Int(integer) => integer as f64,
+            Number::Float(float) => float,
+        }
+    }
+
+    /// Exact, also between an integer and a float that cannot hold it.
+    pub fn order(self, other: Number) -> Option<Ordering> {
+        match (self, other) {
+            (Number::Int(a), Number::Int(b)) => Some(a.cmp(&b)),
+            (Number::Float(a), Number::Float(b)) => a.partial_cmp(&b),
+            (Number::Int(a), Number::Float(b)) => Some((a as f64).partial_cmp(&b)?.then_with(|| a.cmp(&(b as i128)))),
+            (Number::Float(_), Number::Int(_)) => other.order(self).map(Ordering::reverse),
+        }
+    }
+
+    /// `None` on division by zero and on overflow of the working range.
+    pub fn calculate(self, operator: Arithmetic, other: Number) -> Option<Number> {
+        if let (Number::Int(a), Number::Int(b)) = (self, other) {
+            let exact = match operator {
+                Arithmetic::Add => a.checked_add(b),
+                Arithmetic::Subtract => a.checked_sub(b),
+                Arithmetic::Multiply => a.checked_mul(b),
+                Arithmetic::Remainder => a.checked_rem(b),
+                Arithmetic::Divide if a.checked_rem(b)? == 0 => a.checked_div(b),
+                Arithmetic::Divide => return Some(Number::Float(a as f64 / b as f64)),
+            };
+            return exact.map(Number::Int);
+        }
+        let (a, b) = (self.to_f64(), other.to_f64());
+        let result = match operator {
+            Arithmetic::Add => a + b,
+            Arithmetic::Subtract => a - b,
+            Arithmetic::Multiply => a * b,
+            Arithmetic::Divide => a / b,
+            Arithmetic::Remainder => a % b,
+        };
+        result.is_finite().then_some(Number::Float(result))
+    }
+
+    /// The result of a calculation. An integer beyond 64 bits has overflowed, and is missing.
+    pub fn into_value(self) -> Value<'static> {
+        match self {
+            Number::Float(float) if float.is_finite() => Value::Float(float),
+            Number::Float(_) => Value::Missing,
+            Number::Int(integer) => match (i64::try_from(integer), u64::try_from(integer)) {
+                (Ok(signed), _) => Value::Int(signed),
+                (_, Ok(unsigned)) => Value::Spelled(unsigned as f64, unsigned.to_string().into()),
+                _ => Value::Missing,
+            },
+        }
+    }
+}
+
+/// The shortest text that reads back as `float`; a whole number has no fraction.
+pub fn format_float(float: f64) -> String {
+    if float.fract() == 0.0 && float.abs() < 1e21 { (float as i128).to_string() } else { format!("{float:?}") }
+}

@@ -1,0 +1,35 @@
+//! Instants and spans. chrono is used here and nowhere else, so that it can be replaced.
+
+use chrono::{DateTime, SecondsFormat};
+
+/// An instant since the Unix epoch, or a span, in nanoseconds. Instants cover 1677 to 2262.
+pub type Nanos = i64;
+
+pub const SECOND: Nanos = 1_000_000_000;
+
+/// RFC 3339 in UTC, with 0, 3, 6 or 9 decimals.
+pub fn format_time(time: Nanos) -> String {
+    DateTime::from_timestamp_nanos(time).to_rfc3339_opts(SecondsFormat::AutoSi, true)
+}
+
+/// A span as a rule would spell it: `1h30m`, `250ms`.
+pub fn format_span(span: Nanos) -> String {
+    const UNITS: [(&str, Nanos); 7] = [
+        ("d", 86_400 * SECOND),
+        ("h", 3_600 * SECOND),
+        ("m", 60 * SECOND),
+        ("s", SECOND),
+        ("ms", 1_000_000),
+        ("us", 1_000),
+        ("ns", 1),
+    ];
+    let mut text = String::from(if span < 0 { "-" } else { "" });
+    let mut rest = span.saturating_abs();
+    for (unit, size) in UNITS {
+        if rest >= size {
+            text += &format!("{}{unit}", rest / size);
+            rest %= size;
+        }
+    }
+    if span == 0 { "0s".into() } else { text }
+}

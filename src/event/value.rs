@@ -1,0 +1,222 @@
+//! What a field or an expression is worth, and how values compare and combine.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use super::number::format_float;
+use super::time::{SECOND, format_time};
+use super::{Arithmetic, Nanos, Number, json};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value<'a> {
+    /// An absent field, or a JSON `null`.
+    #[default]
+    Missing,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    /// A number that keeps its digits (`1.50`, or an integer beyond `i64`), and the nearest float.
+    Spelled(f64, Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Time(Nanos),
+    /// A list or an object from the input, as valid JSON. It is parsed only if a rule looks inside.
+    Json(Cow<'a, str>),
+    List(Vec<Value<'a>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+impl Comparison {
+    #[inline]
+    pub fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Comparison::Equal => order.is_eq(),
+            Comparison::NotEqual => order.is_ne(),
+            Comparison::Less => order.is_lt(),
+            Comparison::LessOrEqual => order.is_le(),
+            Comparison::Greater => order.is_gt(),
+            Comparison::GreaterOrEqual => order.is_ge(),
+        }
+    }
+}
+
+impl<'a> Value<'a> {
+    /// `digits` is a number in JSON's syntax.
+    pub fn from_digits(digits: &'a str) -> Value<'a> {
+        match digits.parse() {
+            Ok(integer) => Value::Int(integer),
+            Err(_) => digits.parse().map_or(Value::Missing, |near| Value::Spelled(near, digits.into())),
+        }
+    }
+
+    #[inline]
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Value::Missing)
+    }
+
+    #[inline]
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Value::Missing => Value::Missing,
+            Value::Bool(truth) => Value::Bool(*truth),
+            Value::Int(integer) => Value::Int(*integer),
+            Value::Float(float) => Value::Float(*float),
+            Value::Time(time) => Value::Time(*time),
+            Value::Spelled(near, digits) => Value::Spelled(*near, Cow::Borrowed(digits)),
+            Value::Text(text) => Value::Text(Cow::Borrowed(text)),
+            Value::Json(text) => Value::Json(Cow::Borrowed(text)),
+            Value::List(items) => Value::List(items.iter().map(Value::borrowed).collect()),
+        }
+    }
+
+    pub fn into_owned(self) -> Value<'static> {
+        match self {
+            Value::Missing => Value::Missing,
+            Value::Bool(truth) => Value::Bool(truth),
+            Value::Int(integer) => Value::Int(integer),
+            Value::Float(float) => Value::Float(float),
+            Value::Time(time) => Value::Time(time),
+            Value::Spelled(near, digits) => Value::Spelled(near, digits.into_owned().into()),
+            Value::Text(text) => Value::Text(text.into_owned().into()),
+            Value::Json(text) => Value::Json(text.into_owned().into()),
+            Value::List(items) => Value::List(items.into_iter().map(Value::into_owned).collect()),
+        }
+    }
+
+    /// The number that this is, or that it plainly spells.
+    #[inline]
+    pub fn number(&self) -> Option<Number> {
+        match self {
+            Value::Int(integer) => Some(Number::Int(i128::from(*integer))),
+            Value::Float(float) => Some(Number::Float(*float)),
+            Value::Spelled(near, _) if near.abs() < i64::MAX as f64 => Some(Number::Float(*near)),
+            Value::Spelled(near, digits) => Some(digits.parse().map_or(Number::Float(*near), Number::Int)),
+            Value::Text(text) => Number::plain(text),
+            _ => None,
+        }
+    }
+
+    /// This value where text is wanted: text itself, or a number's spelling.
+    #[inline]
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Value::Text(text) | Value::Spelled(_, text) => Some(Cow::Borrowed(text)),
+            Value::Int(_) | Value::Float(_) => Some(self.identity()),
+            _ => None,
+        }
+    }
+
+    /// The items of a list, whether a rule made it or the input had it.
+    pub fn items(&self) -> Option<Cow<'_, [Value<'_>]>> {
+        match self {
+            Value::List(items) => Some(Cow::Borrowed(items)),
+            Value::Json(text) => json::items(text).map(Cow::Owned),
+            _ => None,
+        }
+    }
+
+    /// Two values are the same key, or the same member of a set, when these are equal.
+    pub fn identity(&self) -> Cow<'_, str> {
+        match self {
+            Value::Text(text) => Cow::Borrowed(text),
+            Value::Int(integer) => integer.to_string().into(),
+            Value::Spelled(_, digits) if is_integer(digits) => Cow::Borrowed(digits),
+            Value::Float(float) | Value::Spelled(float, _) => format_float(*float).into(),
+            Value::Time(time) => format_time(*time).into(),
+            Value::Missing | Value::Bool(_) => json::to_string(self).into(),
+            Value::Json(_) | Value::List(_) => json::canonical(self).into(),
+        }
+    }
+
+    /// Equal for any two values that compare `==`. `None` for a value that equals nothing.
+    #[inline]
+    pub fn equality_hash(&self, seed: &impl BuildHasher) -> Option<u64> {
+        let mut hasher = seed.build_hasher();
+        match (self.number(), self) {
+            (_, Value::Missing) => return None,
+            // Adding zero turns -0.0 into 0.0.
+            (Some(number), _) => (number.to_f64() + 0.0).to_bits().hash(&mut hasher),
+            (None, Value::Text(text)) => text.hash(&mut hasher),
+            (None, _) => self.identity().hash(&mut hasher),
+        }
+        Some(hasher.finish())
+    }
+
+    #[inline]
+    pub fn compare(&self, comparison: Comparison, other: &Value<'_>) -> bool {
+        match (self, other) {
+            (Value::Int(a), Value::Int(b)) => comparison.accepts(a.cmp(b)),
+            (Value::Text(a), Value::Text(b)) if comparison == Comparison::Equal => a == b,
+            _ => self.compare_mixed(comparison, other),
+        }
+    }
+
+    fn compare_mixed(&self, comparison: Comparison, other: &Value<'_>) -> bool {
+        let ordering = !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+        let order = match (self, other) {
+            (Value::Missing, _) | (_, Value::Missing) => return false,
+            (Value::Text(a), Value::Text(b)) if ordering => self.numeric_order(other).or_else(|| Some(a.cmp(b))),
+            (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Value::Time(a), Value::Time(b)) => Some(a.cmp(b)),
+            (Value::Bool(a), Value::Bool(b)) if !ordering => Some(a.cmp(b)),
+            (Value::Json(_) | Value::List(_), Value::Json(_) | Value::List(_)) if !ordering => {
+                Some(self.identity().cmp(&other.identity()))
+            }
+            _ => self.numeric_order(other),
+        };
+        order.map_or(comparison == Comparison::NotEqual, |order| comparison.accepts(order))
+    }
+
+    fn numeric_order(&self, other: &Value<'_>) -> Option<Ordering> {
+        let order = self.number()?.order(other.number()?)?;
+        // Integers too long even for `Number` differ in digits that their floats have lost.
+        match (self, other) {
+            (Value::Spelled(_, a) | Value::Text(a), Value::Spelled(_, b) | Value::Text(b))
+                if order.is_eq() && a.len() > 20 && is_integer(a) && is_integer(b) =>
+            {
+                let by_size = (a.len(), a).cmp(&(b.len(), b));
+                Some(if a.starts_with('-') { by_size.reverse() } else { by_size })
+            }
+            _ => Some(order),
+        }
+    }
+
+    pub fn calculate(&self, operator: Arithmetic, other: &Value<'_>) -> Value<'static> {
+        let result = match (self, operator, other) {
+            (Value::Time(a), Arithmetic::Subtract, Value::Time(b)) => {
+                let between = Number::Int(i128::from(*a) - i128::from(*b));
+                between.calculate(Arithmetic::Divide, Number::Int(SECOND.into())).map(Number::into_value)
+            }
+            (Value::Time(time), Arithmetic::Add | Arithmetic::Subtract, seconds)
+            | (seconds, Arithmetic::Add, Value::Time(time)) => shift(*time, operator, seconds),
+            _ => {
+                (self.number().zip(other.number())).and_then(|(a, b)| a.calculate(operator, b)).map(Number::into_value)
+            }
+        };
+        result.unwrap_or_default()
+    }
+}
+
+fn shift(time: Nanos, operator: Arithmetic, seconds: &Value<'_>) -> Option<Value<'static>> {
+    let span = match seconds.number()?.calculate(Arithmetic::Multiply, Number::Int(SECOND.into()))? {
+        Number::Int(span) => span,
+        Number::Float(span) => span.round_ties_even() as i128,
+    };
+    match Number::Int(time.into()).calculate(operator, Number::Int(span))? {
+        Number::Int(shifted) => shifted.try_into().ok().map(Value::Time),
+        Number::Float(_) => None,
+    }
+}
+
+fn is_integer(digits: &str) -> bool {
+    !digits.contains(['.', 'e', 'E'])
+}

@@ -1,0 +1,54 @@
+//! Switches for tests and benchmarks. No optimisation may change the output.
+
+/// Which optimisations are on. All are, unless a test says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Optimisations(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimisation {
+    /// The ways on from one step share a state.
+    MergedStates,
+    /// Rules are found by their equality tests on constants.
+    RuleIndex,
+    /// Attempts are found by their equality tests on earlier events.
+    AttemptIndex,
+    /// Attempts in one loop take an event together, and share its aggregates.
+    SharedLoops,
+    /// `select any` keeps events, not combinations, until a match can complete.
+    DeferredSearch,
+}
+
+impl Optimisation {
+    pub const NAMED: &[(&str, Optimisation)] = &[
+        ("merged-states", Optimisation::MergedStates),
+        ("rule-index", Optimisation::RuleIndex),
+        ("attempt-index", Optimisation::AttemptIndex),
+        ("shared-loops", Optimisation::SharedLoops),
+        ("deferred-search", Optimisation::DeferredSearch),
+    ];
+}
+
+impl Optimisations {
+    pub const ALL: Optimisations = Optimisations(u32::MAX);
+    pub const NONE: Optimisations = Optimisations(0);
+
+    /// All but those in a comma-separated list of names, in which `all` names every one.
+    pub fn all_but(names: &str) -> Result<Optimisations, String> {
+        let mut names = names.split(',').filter(|name| !name.is_empty());
+        names.try_fold(Optimisations::ALL, |left, name| {
+            match Optimisation::NAMED.iter().find(|(known, _)| *known == name) {
+                Some(&(_, optimisation)) => Ok(left.without(optimisation)),
+                None if name == "all" => Ok(Optimisations::NONE),
+                None => Err(format!("there is no optimisation called `{name}`")),
+            }
+        })
+    }
+
+    pub fn without(self, optimisation: Optimisation) -> Optimisations {
+        Optimisations(self.0 & !(1 << optimisation as u32))
+    }
+
+    pub fn has(self, optimisation: Optimisation) -> bool {
+        self.0 & (1 << optimisation as u32) != 0
+    }
+}
