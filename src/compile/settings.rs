@@ -1,5 +1,9 @@
 //! What an `input { … }` block says. A setting that it leaves out is `None`.
 
+use std::str::FromStr;
+
+use jiff::tz::{Offset, TimeZone};
+
 use crate::event::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +24,69 @@ pub struct InputSettings {
     pub began_field: Option<Path>,
     /// strftime, or one of `s`, `ms`, `us` and `ns`.
     pub time_format: Option<String>,
-    pub timezone: Option<jiff::tz::TimeZone>,
+    pub timezone: Option<TimeZone>,
     pub year: Option<i16>,
     pub line: Option<super::expr::Regex>,
+}
+
+impl Format {
+    pub const NAMED: &[(&str, Format)] = &[
+        ("jsonl", Format::Jsonl),
+        ("json", Format::Json),
+        ("csv", Format::Csv),
+        ("tsv", Format::Tsv),
+        ("syslog", Format::Syslog),
+        ("lines", Format::Lines),
+    ];
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Format, String> {
+        let found = Format::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|&(_, format)| format).ok_or_else(|| "the formats are jsonl, json, csv, tsv, syslog and lines".into())
+    }
+}
+
+impl InputSettings {
+    /// These settings, with `fallback`'s where they say nothing.
+    pub fn or(self, fallback: InputSettings) -> InputSettings {
+        InputSettings {
+            format: self.format.or(fallback.format),
+            type_field: self.type_field.or(fallback.type_field),
+            time_field: self.time_field.or(fallback.time_field),
+            began_field: self.began_field.or(fallback.began_field),
+            time_format: self.time_format.or(fallback.time_format),
+            timezone: self.timezone.or(fallback.timezone),
+            year: self.year.or(fallback.year),
+            line: self.line.or(fallback.line),
+        }
+    }
+}
+
+/// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`). The error is the mend.
+pub fn parse_time_zone(name: &str) -> Result<TimeZone, String> {
+    if name.eq_ignore_ascii_case("utc") || name == "Z" {
+        return Ok(TimeZone::UTC);
+    }
+    if let Some(offset) = parse_offset(name) {
+        return Ok(TimeZone::fixed(offset));
+    }
+    TimeZone::get(name).map_err(|_| {
+        let wanted = name.to_lowercase().replace(' ', "_");
+        let is_near = |known: &String| {
+            let known = known.to_lowercase();
+            known.rsplit('/').next() == Some(&wanted) || wanted.len() < 40 && strsim::osa_distance(&known, &wanted) <= 2
+        };
+        let known = jiff::tz::db().available().map(|known| known.to_string());
+        match known.filter(|known| known.contains('/')).find(is_near) {
+            Some(near) => format!("did you mean \"{near}\"?"),
+            None => "a time zone is a name such as \"Europe/London\", or an offset such as \"+05:30\"".into(),
+        }
+    })
+}
+
+fn parse_offset(text: &str) -> Option<Offset> {
+    ["%:z", "%z", "%:::z"].iter().find_map(|format| jiff::fmt::strtime::parse(format, text).ok()?.offset())
 }

@@ -1,9 +1,21 @@
 //! Checked expressions: names resolved, constants inlined, regular expressions compiled.
 
+mod aggregate;
+mod evaluate;
+mod function;
+mod regex;
+mod set;
+mod wildcard;
+
 use std::sync::Arc;
 
+pub use aggregate::{Aggregate, Summary};
+pub use function::Function;
+pub use regex::Regex;
+pub use set::{ConstantSet, Networks};
+
 use super::rule::LabelId;
-use crate::event::{Arithmetic, Comparison, FieldId, Value};
+use crate::event::{Arithmetic, Comparison, Event, FieldId, Value};
 use crate::syntax::Span;
 
 #[derive(Clone, Debug)]
@@ -22,9 +34,20 @@ pub enum ExprKind {
     Or(Vec<Expr>),
     Compare(Comparison, Box<Expr>, Box<Expr>),
     In(Box<Expr>, Box<Expr>),
+    /// `in` a list of constants.
+    InSet(Box<Expr>, Arc<ConstantSet>),
     Matches(Box<Expr>, Regex),
-    Default(Box<Expr>, Box<Expr>),
-    Arithmetic(Arithmetic, Box<Expr>, Box<Expr>),
+    Like(Box<Expr>, Box<Expr>),
+    /// `cidr` with constant networks.
+    InNetworks(Box<Expr>, Arc<Networks>),
+    /// `not in`, `not matches` or `not like`, around the test that it negates. Unlike `Not`, it is
+    /// false when the tested value is missing.
+    Fails(Box<Expr>),
+    /// `a ?? b ?? c`.
+    Default(Vec<Expr>),
+    /// `a + b - c`, from left to right.
+    Arithmetic(Box<Expr>, Vec<(Arithmetic, Expr)>),
+    Call(Function, Vec<Expr>),
     /// `count(a)`: how many events carry the label.
     Count(LabelId),
     /// The operand, for each event that carries the label, summarised.
@@ -46,27 +69,6 @@ pub enum Attribute {
     Field(FieldId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Aggregate {
-    Count,
-    Distinct,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    First,
-    Last,
-    List,
-    Set,
-}
-
-/// A compiled regular expression whose `\d \w \s \b` are ASCII.
-#[derive(Clone, Debug)]
-pub struct Regex {
-    pub hir: Arc<regex_syntax::hir::Hir>,
-    pub compiled: Arc<regex_automata::meta::Regex>,
-}
-
 /// The events that an expression can see.
 pub trait Scope {
     fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_>;
@@ -76,4 +78,66 @@ pub trait Scope {
     /// Calls `visit` for each event with the label, oldest first, in a scope where the label
     /// means that event.
     fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope));
+}
+
+/// One event alone: it has no labels, and nothing came before it.
+impl Scope for Event<'_> {
+    #[inline]
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        match (subject, attribute) {
+            (Subject::This, Attribute::Field(id)) => self.field(id),
+            (Subject::This, Attribute::Time) => Value::Time(self.header.time),
+            (Subject::This, Attribute::Began) => Value::Time(self.header.began),
+            (Subject::Prev | Subject::Label(_), _) => Value::Missing,
+        }
+    }
+
+    fn count(&self, _: LabelId) -> usize {
+        0
+    }
+
+    fn each(&self, _: LabelId, _: &mut dyn FnMut(&dyn Scope)) {}
+}
+
+impl Expr {
+    /// The direct operands, in the order of the text.
+    pub fn children(&self) -> impl DoubleEndedIterator<Item = &Expr> {
+        use ExprKind::*;
+        let (first, others, terms): (Option<&Expr>, &[Expr], &[(_, Expr)]) = match &self.kind {
+            Constant(_) | Read(..) | Count(_) => (None, &[], &[]),
+            Not(only) | Fails(only) | InSet(only, _) | Matches(only, _) | InNetworks(only, _) => (Some(only), &[], &[]),
+            Aggregate(_, _, only) => (Some(only), &[], &[]),
+            Compare(_, left, right) | In(left, right) | Like(left, right) => {
+                (Some(left), std::slice::from_ref(right), &[])
+            }
+            List(all) | And(all) | Or(all) | Default(all) | Call(_, all) => (None, all, &[]),
+            Arithmetic(first, terms) => (Some(first), &[], terms),
+        };
+        first.into_iter().chain(others).chain(terms.iter().map(|(_, term)| term))
+    }
+
+    /// This expression and all those inside it, in the order of the text.
+    pub fn descendants(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending: smallvec::SmallVec<[&Expr; 8]> = smallvec::smallvec![self];
+        std::iter::from_fn(move || {
+            let next = pending.pop()?;
+            pending.extend(next.children().rev());
+            Some(next)
+        })
+    }
+
+    /// Each `matches` inside this expression: what it tests, and with which regular expression.
+    pub fn searches(&self) -> impl Iterator<Item = (&Expr, &Regex)> {
+        self.descendants().filter_map(|expr| match &expr.kind {
+            ExprKind::Matches(tested, regex) => Some((&**tested, regex)),
+            _ => None,
+        })
+    }
+
+    pub fn constant(&self) -> Option<&Value<'static>> {
+        match &self.kind {
+            ExprKind::Constant(value) => Some(value),
+            _ => None,
+        }
+    }
 }

@@ -1,0 +1,79 @@
+//! Lists of constants, arranged so that a lookup costs the same however long they are.
+
+use std::net::IpAddr;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use ipnet::IpNet;
+
+use crate::event::{Comparison, Value};
+
+#[derive(Debug)]
+pub struct ConstantSet {
+    items: Vec<Value<'static>>,
+    /// Hashes, with places in `items`.
+    table: HashTable<(u64, usize)>,
+    seed: RandomState,
+}
+
+impl ConstantSet {
+    /// Up to this many, comparing each costs less than hashing.
+    const FEW: usize = 4;
+
+    pub fn new(values: impl IntoIterator<Item = Value<'static>>) -> ConstantSet {
+        let mut set = ConstantSet { items: Vec::new(), table: HashTable::new(), seed: RandomState::default() };
+        for value in values {
+            let Some(hash) = value.equality_hash(&set.seed) else { continue };
+            if set.table.find(hash, |&(_, place)| set.items[place] == value).is_none() {
+                set.table.insert_unique(hash, (hash, set.items.len()), |&(hash, _)| hash);
+                set.items.push(value);
+            }
+        }
+        set
+    }
+
+    /// As written, without repeats and missing values.
+    pub fn items(&self) -> &[Value<'static>] {
+        &self.items
+    }
+
+    pub fn contains(&self, value: &Value<'_>) -> bool {
+        let equal = |item: &Value<'_>| value.compare(Comparison::Equal, item);
+        if self.items.len() <= Self::FEW {
+            return self.items.iter().any(equal);
+        }
+        let hash = value.equality_hash(&self.seed);
+        hash.and_then(|hash| self.table.find(hash, |&(_, place)| equal(&self.items[place]))).is_some()
+    }
+}
+
+/// IP networks, sorted and without overlaps.
+#[derive(Debug)]
+pub struct Networks(Vec<IpNet>);
+
+impl Networks {
+    /// From one network or a list of them. The error is the first item that is not a network.
+    pub fn new(value: &Value<'_>) -> Result<Networks, String> {
+        let items = value.items();
+        let items = items.as_deref().unwrap_or(std::slice::from_ref(value));
+        let parse = |item: &Value<'_>| {
+            let text = item.identity();
+            let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+            network.map(|network| network.trunc()).ok_or_else(|| text.into_owned())
+        };
+        let mut networks = items.iter().map(parse).collect::<Result<Vec<IpNet>, String>>()?;
+        networks.sort_by_key(|network| (network.network(), network.prefix_len()));
+        networks.dedup_by(|later, earlier| earlier.contains(&*later));
+        Ok(Networks(networks))
+    }
+
+    /// An IPv4 address in IPv6 form (`::ffff:10.0.0.1`) counts as both.
+    pub fn contains(&self, address: &Value<'_>) -> bool {
+        let Some(address) = address.text().and_then(|text| text.parse::<IpAddr>().ok()) else { return false };
+        let holds = |address: IpAddr| {
+            let after = self.0.partition_point(|network| network.network() <= address);
+            self.0[..after].last().is_some_and(|network| network.contains(&address))
+        };
+        holds(address) || address.is_ipv6() && holds(address.to_canonical())
+    }
+}

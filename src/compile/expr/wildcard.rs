@@ -1,0 +1,38 @@
+//! `like`: `*` is any run of characters, and `?` is any one.
+
+/// Whether the whole of `text` fits `pattern`.
+pub fn fits(text: &str, pattern: &str) -> bool {
+    let Some((mut text, pattern)) = strip_head(text, pattern) else { return false };
+    let Some(pattern) = pattern.strip_prefix('*') else { return text.is_empty() };
+    let (middle, tail) = pattern.rsplit_once('*').unwrap_or(("", pattern));
+    // The leftmost place for each piece leaves the most text for the others, so nothing is retried.
+    for piece in middle.split('*') {
+        match skip_past(text, piece) {
+            Some(rest) => text = rest,
+            None => return false,
+        }
+    }
+    let mut from_the_end = text.chars().rev();
+    tail.chars().rev().all(|wanted| from_the_end.next().is_some_and(|found| wanted == '?' || wanted == found))
+}
+
+/// What is left of both once the pattern up to its first `*` has been matched.
+fn strip_head<'t, 'p>(text: &'t str, pattern: &'p str) -> Option<(&'t str, &'p str)> {
+    let mut characters = text.chars();
+    for (at, wanted) in pattern.char_indices() {
+        if wanted == '*' {
+            return Some((characters.as_str(), &pattern[at..]));
+        }
+        characters.next().filter(|&found| wanted == '?' || wanted == found)?;
+    }
+    Some((characters.as_str(), ""))
+}
+
+/// The text after the first place where `piece`, which has no `*`, fits.
+fn skip_past<'t>(text: &'t str, piece: &str) -> Option<&'t str> {
+    if piece.contains('?') {
+        text.char_indices().find_map(|(at, _)| strip_head(&text[at..], piece)).map(|(rest, _)| rest)
+    } else {
+        memchr::memmem::find(text.as_bytes(), piece.as_bytes()).map(|at| &text[at + piece.len()..])
+    }
+}
