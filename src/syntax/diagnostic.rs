@@ -1,0 +1,120 @@
+//! What is wrong with the rules: the place, the cause and the mend.
+
+use foldhash::HashSet;
+
+use super::Span;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    pub span: Span,
+    /// Written beside `span`.
+    pub label: Option<String>,
+    /// Other places that bear on it.
+    pub related: Vec<(Span, String)>,
+    pub mend: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn error(message: impl Into<String>, span: Span) -> Diagnostic {
+        let message = message.into();
+        Diagnostic { severity: Severity::Error, message, span, label: None, related: Vec::new(), mend: None }
+    }
+
+    pub fn warning(message: impl Into<String>, span: Span) -> Diagnostic {
+        Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message, span) }
+    }
+
+    pub fn label(self, label: impl Into<String>) -> Diagnostic {
+        Diagnostic { label: Some(label.into()), ..self }
+    }
+
+    pub fn also(mut self, span: Span, label: impl Into<String>) -> Diagnostic {
+        self.related.push((span, label.into()));
+        self
+    }
+
+    pub fn help(self, mend: impl Into<String>) -> Diagnostic {
+        Diagnostic { mend: Some(mend.into()), ..self }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// Collects diagnostics: one for each place, and no more than anyone would read.
+#[derive(Default)]
+pub struct Diagnostics {
+    kept: Vec<Diagnostic>,
+    places: HashSet<Span>,
+    errors: usize,
+    warnings: usize,
+}
+
+impl Diagnostics {
+    /// The most errors that are kept, and the most warnings.
+    pub const MOST: usize = 100;
+
+    pub fn push(&mut self, diagnostic: Diagnostic) {
+        let count = if diagnostic.is_error() { &mut self.errors } else { &mut self.warnings };
+        *count += 1;
+        // A token that the parser has reported and let pass would otherwise be reported again.
+        if *count <= Self::MOST && (!diagnostic.is_error() || self.places.insert(diagnostic.span)) {
+            self.kept.push(diagnostic);
+        }
+    }
+
+    pub fn error_count(&self) -> usize {
+        self.errors
+    }
+
+    /// Whether further errors would be dropped, so that looking for them is wasted.
+    pub fn is_full(&self) -> bool {
+        self.errors >= Self::MOST
+    }
+
+    pub fn wants_warnings(&self) -> bool {
+        self.warnings < Self::MOST
+    }
+
+    /// In the order of the text.
+    pub fn finish(mut self) -> Vec<Diagnostic> {
+        self.kept.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
+        self.kept
+    }
+}
+
+/// Users' text for a message: in backticks, on one line, and not too long.
+pub fn quote(text: &str) -> String {
+    let line = text.split('\n').next().unwrap_or_default();
+    let shown = &line[..line.floor_char_boundary(80)];
+    let rest = if shown.len() < text.len() { "…" } else { "" };
+    if shown.contains('`') { format!("`` {shown}{rest} ``") } else { format!("`{shown}{rest}`") }
+}
+
+/// The candidate that `name` is most likely a slip for.
+pub fn nearest<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
+    const MOST_TRIED: usize = 2000;
+    if name.len() > 64 {
+        return None;
+    }
+    let (name, most_edits) = (name.to_lowercase(), name.chars().count() / 3);
+    (candidates.into_iter().take(MOST_TRIED))
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= 2 * most_edits)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
+        .filter(|&(edits, _)| edits <= most_edits)
+        .min()
+        .map(|(_, candidate)| candidate)
+}
+
+pub fn did_you_mean<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<String> {
+    nearest(name, candidates).map(|near| format!("did you mean {}?", quote(near)))
+}

@@ -1,0 +1,200 @@
+//! Recognises what people bring from SQL, C, Python and other event languages.
+
+use super::lexer::{Token, is_word, keyword};
+use super::unexpected::{Explanation, Unexpected};
+use super::{Diagnostic, quote};
+
+/// What is written, the operator that it stands for if the grammar expects that one, and its token.
+const SYNONYMS: &[(&[&str], &str, Token)] = &[
+    (&["=", "===", "eq"], "==", Token::Equal),
+    (&["<>", "!==", "≠", "ne"], "!=", Token::NotEqual),
+    (&["=>", "≥"], ">=", Token::GreaterOrEqual),
+    (&["=<", "≤"], "<=", Token::LessOrEqual),
+    (&["=~", "~", "regexp", "rlike"], "matches", Token::Matches),
+    (&["=>", "-->", "→", ">", "then"], "->", Token::Arrow),
+    (&["&&", "and"], "&", Token::Ampersand),
+    (&["||", "or"], "|", Token::Bar),
+    (&["&&", "&"], "and", Token::And),
+    (&["||", "|"], "or", Token::Or),
+    (&["="], ":", Token::Colon),
+    (&[":=", "=="], "=", Token::Assign),
+    (&["−", "–"], "-", Token::Minus),
+    (&["pattern", "when"], "match", Token::Match),
+    (&["if", "when", "having"], "where", Token::Where),
+    (&["until"], "unless", Token::Unless),
+];
+
+impl Unexpected<'_, '_> {
+    pub fn habit(&self) -> Option<Explanation> {
+        (self.word_taken_for_a_name())
+            .or_else(|| self.repairable())
+            .or_else(|| self.misplaced().map(|diagnostic| (diagnostic, None)))
+            .or_else(|| self.synonym())
+    }
+
+    fn error(&self, offset: isize, message: impl Into<String>, mend: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(message, self.span(offset)).help(mend)
+    }
+
+    fn after_value(&self) -> bool {
+        self.expects("and") && !self.expects("name")
+    }
+
+    fn synonym(&self) -> Option<Explanation> {
+        let text = self.text(0);
+        let &(_, meant, token) = SYNONYMS.iter().find(|(habits, meant, _)| {
+            habits.iter().any(|habit| habit.eq_ignore_ascii_case(text)) && self.expects(meant) && !self.expects("name")
+        })?;
+        let message = format!("expected `{meant}`, found {}", quote(text));
+        Some((self.error(0, message, format!("write `{meant}`")), self.repair(0..1, Some(token))))
+    }
+
+    /// The parser reads `NOT x` and `A; emit x` as far as `x`, since the word before could be a name.
+    fn word_taken_for_a_name(&self) -> Option<Explanation> {
+        let lower = self.text(-1).to_lowercase();
+        let begins_operand = is_word(self.text(0)) && keyword(self.text(0)).is_none() || self.text(0) == "any";
+        if self.token(-1) == Some(Token::Name)
+            && (lower == "not" && begins_operand || lower == "wait" && self.token(0) == Some(Token::Duration))
+        {
+            let diagnostic = self.error(-1, "keywords are in lower case", format!("write `{lower}`"));
+            return Some((diagnostic, self.repair(-1..0, keyword(&lower))));
+        }
+        let clause = matches!(self.token(-1), Some(Token::Select | Token::Report | Token::Suppress | Token::Emit));
+        let (offset, stray) = if clause { (-2, self.text(-2)) } else { (-1, self.text(-1)) };
+        let ends_list = stray == ";" && self.expects("(") || stray == "," && self.expects("name");
+        (ends_list && (clause || self.token(0) == Some(Token::CloseBrace))).then(|| {
+            let diagnostic = self.error(offset, format!("a clause does not end in `{stray}`"), "remove it");
+            (diagnostic, self.repair(offset..offset + 1, None))
+        })
+    }
+
+    fn repairable(&self) -> Option<Explanation> {
+        let text = self.text(0);
+        let next_is_clause = matches!(self.text(1), "select" | "report" | "suppress" | "emit" | "}");
+        let (diagnostic, replaced, with) = match text {
+            "!" if self.expects("not") && self.expects("name") => {
+                (self.error(0, "expected `not`, found `!`", "write `not`"), 0..1, Some(Token::Not))
+            }
+            ";" | "," if self.expects("emit") && !self.expects("name") && (text == ";" || next_is_clause) => {
+                (self.error(0, format!("a clause does not end in `{text}`"), "remove it"), 0..1, None)
+            }
+            ";" if self.expects("private") && !self.expects("name") => {
+                (self.error(0, "an item does not end in `;`", "remove it"), 0..1, None)
+            }
+            ":" if matches!(self.text(-1), "match" | "select" | "report" | "suppress" | "emit" | "by" | "within") => {
+                (self.error(0, format!("`{}` takes no colon", self.text(-1)), "remove it"), 0..1, None)
+            }
+            _ if self.expected == ["match"] && self.begins_pattern() => {
+                let mend = "write `match` before the pattern";
+                (self.error(0, "a rule's body starts with `match`", mend), 0..0, Some(Token::Match))
+            }
+            _ if self.expected == ["constant"] && is_word(text) => {
+                let mend = format!("write {}", quote(&format!("${text}")));
+                (self.error(0, "a constant's name starts with `$`", mend), 0..1, Some(Token::Constant))
+            }
+            _ if self.expects(",") && self.token(0) == Some(Token::Name) && self.token(1) == Some(Token::Colon) => {
+                let mend = format!("add `,` after {}", quote(self.text(-1)));
+                (self.error(0, format!("a comma is missing before {}", quote(text)), mend), 0..0, Some(Token::Comma))
+            }
+            _ => return None,
+        };
+        Some((diagnostic, self.repair(replaced, with)))
+    }
+
+    /// As against a slip or a synonym for `match`, which a step would follow.
+    fn begins_pattern(&self) -> bool {
+        match self.token(0) {
+            Some(Token::Name) => self.token(1) != Some(Token::Name) && !self.text(0).eq_ignore_ascii_case("match"),
+            Some(Token::OpenParen | Token::Not | Token::Any) => true,
+            _ => false,
+        }
+    }
+
+    /// Mistakes that need more than one token changed.
+    fn misplaced(&self) -> Option<Diagnostic> {
+        let text = self.text(0);
+        let after_step = self.expects("within") && !self.expects("name");
+        let touches = self.index > 0 && self.span(-1).end == self.span(0).start;
+        let (message, mend): (&str, String) = match &*text.to_lowercase() {
+            "==" | "!=" | "<" | "<=" | ">" | ">=" if self.after_value() => {
+                ("comparisons do not chain", "join them with `and`, as in `1 < x and x < 5`".into())
+            }
+            "is" if self.after_value() => {
+                ("there is no `is`", "test for a missing value with `not has(x)`, and for equality with `==`".into())
+            }
+            "between" if self.after_value() => ("there is no `between`", "write `x >= 1 and x <= 5`".into()),
+            "!~" if self.after_value() => ("there is no `!~`", "write `not matches`".into()),
+            "as" if self.after_value() => ("there is no `as`", "the name comes first, as in `emit n: count(a)`".into()),
+            "as" if after_step => ("there is no `as`", "a label comes first, as in `a: Login`".into()),
+            name @ ("contains" | "starts_with" | "ends_with") if self.after_value() => {
+                ("this is a function, not an operator", format!("write `{name}(x, \"text\")`"))
+            }
+            "," if self.after_value() && self.in_parenthesised_list() => {
+                ("a list goes in square brackets", "write `x in [1, 2]`".into())
+            }
+            "/" if matches!(self.text(-1), "matches" | "=~" | "~") => {
+                ("a regular expression goes in quotes", "write `x matches '^a.*b$'`".into())
+            }
+            "->" | ";" | "|" | "&" if after_step && !self.expects("->") && !self.names_an_operator() => (
+                "`within`, `unless` and `where` end a pattern",
+                "put the part that they cover in parentheses, as in `(A -> B within 5m) -> C`".into(),
+            ),
+            "by" if self.expects("emit") && !self.expects("name") || self.expected == ["match"] && text == "by" => {
+                ("`by` goes before the rule's `{`", "write `rule Name by key { match … }`".into())
+            }
+            "within" | "unless" | "where" if self.expects("emit") && !self.expects("within") && text != "WHERE" => {
+                ("this belongs to the pattern", "move it up, to the end of the `match` clause".into())
+            }
+            "match" if self.expects("emit") && !self.expects("name") => {
+                ("a rule has one `match`", "join the patterns with `->`, `|` or `&`, or write two rules".into())
+            }
+            "(" if self.token(-1) == Some(Token::Not) => (
+                "`not` takes one event, not a pattern",
+                "write `not A -> not B`, or detect the pattern in a `private rule` and name that".into(),
+            ),
+            "(" if self.token(-1) == Some(Token::Colon) => {
+                ("a label goes on one event, not on a pattern", "label each, as in `(x: A | x: B)`".into())
+            }
+            ":" if matches!(self.token(-2), Some(Token::Not | Token::Unless)) => {
+                ("an event that is never taken has no label", "remove the label".into())
+            }
+            ")" if self.token(-1) == Some(Token::OpenParen) && self.expects("text") => {
+                ("these parentheses are empty", "remove them, or put a condition inside".into())
+            }
+            "[" if after_step => ("a condition goes in parentheses", "write `Login(user == \"root\")`".into()),
+            "@" | "-" | ":" | "/" if text == "@" || touches && is_word(self.text(-1)) && is_word(self.text(1)) => {
+                ("a name with this character needs backticks", format!("write `{}`, with them", self.odd_name()))
+            }
+            _ if self.token(0) == Some(Token::Text) && self.expects("name") && !self.expects("text") => {
+                ("a name goes in backticks, not in quotes", format!("write `{}`, with them", shorten(text)))
+            }
+            _ if keyword(text).is_some() && self.expects("name") && self.token(1) == Some(Token::Dot) => {
+                ("this keyword cannot begin a name", format!("write `{text}`, with the backticks"))
+            }
+            _ => return None,
+        };
+        Some(self.error(0, message, mend))
+    }
+
+    /// `where a & b` more likely means `and` than a pattern that goes on.
+    fn names_an_operator(&self) -> bool {
+        self.after_value() && matches!(self.text(0), "|" | "&")
+    }
+
+    fn in_parenthesised_list(&self) -> bool {
+        let opening = (1..=self.index.min(8) as isize).find(|&back| self.token(-back) == Some(Token::OpenParen));
+        opening.is_some_and(|back| self.text(-back - 1).eq_ignore_ascii_case("in"))
+    }
+
+    /// The run of touching tokens around this one.
+    fn odd_name(&self) -> &str {
+        let start = self.span(if self.text(0) == "@" { 0 } else { -1 }).start as usize;
+        let rest = &self.at.text[start..];
+        let end = rest.find(|character: char| !character.is_alphanumeric() && !"_@-:/".contains(character));
+        shorten(&rest[..end.unwrap_or(rest.len())])
+    }
+}
+
+fn shorten(name: &str) -> &str {
+    name[..name.floor_char_boundary(80)].trim_matches(['"', '\''])
+}

@@ -1,0 +1,245 @@
+//! Rule text to tokens. Lexing never fails: what is not a token is `Invalid`, for the parser to report.
+
+use logos::{Lexer, Logos, Skip};
+use unicode_ident::{is_xid_continue, is_xid_start};
+
+use super::literal::duration_parts;
+
+/// Tokens of unbounded length are finished by callbacks, which keeps the generated code small.
+#[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
+#[logos(skip r"[\s\u{feff}]")]
+#[logos(skip("#", comment))]
+pub enum Token {
+    #[regex(r"[A-Za-z_]|[^\x00-\x7f\s\u{feff}]", word)]
+    #[token("`", |lexer| quoted(lexer, '`', Token::Name))]
+    Name,
+    #[token("$", constant)]
+    Constant,
+    #[regex("[0-9]", number)]
+    Number,
+    Duration,
+    #[token("\"", escaped_text)]
+    #[token("'", |lexer| quoted(lexer, '\'', Token::Text))]
+    Text,
+
+    #[regex(r"&&|\|\||===|!==|<>|=>|=<|=~|!~|-->|:=")]
+    #[token("//", rest_of_line)]
+    #[token("/*", block_comment)]
+    Invalid,
+    /// Never lexed: it is put first to tell the parser that one expression follows.
+    LoneExpression,
+
+    Input,
+    Event,
+    Let,
+    Rule,
+    Private,
+    By,
+    Match,
+    Select,
+    Report,
+    Suppress,
+    Until,
+    Quiet,
+    Emit,
+    Within,
+    Unless,
+    Where,
+    Wait,
+    For,
+    Any,
+    Not,
+    And,
+    Or,
+    In,
+    Matches,
+    Like,
+    True,
+    False,
+    Null,
+
+    #[token("->")]
+    Arrow,
+    #[token(";")]
+    Semicolon,
+    #[token("|")]
+    Bar,
+    #[token("&")]
+    Ampersand,
+    #[token("(")]
+    OpenParen,
+    #[token(")")]
+    CloseParen,
+    #[token("[")]
+    OpenBracket,
+    #[token("]")]
+    CloseBracket,
+    #[token("{")]
+    OpenBrace,
+    #[token("}")]
+    CloseBrace,
+    #[token(",")]
+    Comma,
+    #[token(".")]
+    Dot,
+    #[token(":")]
+    Colon,
+    #[token("=")]
+    Assign,
+    #[token("==")]
+    Equal,
+    #[token("!=")]
+    NotEqual,
+    #[token("<")]
+    Less,
+    #[token("<=")]
+    LessOrEqual,
+    #[token(">")]
+    Greater,
+    #[token(">=")]
+    GreaterOrEqual,
+    #[token("??")]
+    Default,
+    #[token("?")]
+    Question,
+    #[token("+")]
+    Plus,
+    #[token("-")]
+    Minus,
+    #[token("*")]
+    Star,
+    #[token("/")]
+    Slash,
+    #[token("%")]
+    Percent,
+}
+
+/// A token between its first byte and the byte after its last.
+pub type Lexeme = (u32, Token, u32);
+
+pub fn lex(text: &str) -> Vec<Lexeme> {
+    let tokens = Token::lexer(text).spanned();
+    tokens.map(|(token, span)| (span.start as u32, token.unwrap_or(Token::Invalid), span.end as u32)).collect()
+}
+
+pub fn keyword(word: &str) -> Option<Token> {
+    Some(match word {
+        "input" => Token::Input,
+        "event" => Token::Event,
+        "let" => Token::Let,
+        "rule" => Token::Rule,
+        "private" => Token::Private,
+        "by" => Token::By,
+        "match" => Token::Match,
+        "select" => Token::Select,
+        "report" => Token::Report,
+        "suppress" => Token::Suppress,
+        "until" => Token::Until,
+        "quiet" => Token::Quiet,
+        "emit" => Token::Emit,
+        "within" => Token::Within,
+        "unless" => Token::Unless,
+        "where" => Token::Where,
+        "wait" => Token::Wait,
+        "for" => Token::For,
+        "any" => Token::Any,
+        "not" => Token::Not,
+        "and" => Token::And,
+        "or" => Token::Or,
+        "in" => Token::In,
+        "matches" => Token::Matches,
+        "like" => Token::Like,
+        "true" => Token::True,
+        "false" => Token::False,
+        "null" => Token::Null,
+        _ => return None,
+    })
+}
+
+/// Whether `name` can be written without backticks.
+pub fn is_word(name: &str) -> bool {
+    name.starts_with(|first| first == '_' || is_xid_start(first)) && name.chars().all(is_xid_continue)
+}
+
+fn bump_while(lexer: &mut Lexer<'_, Token>, wanted: impl Fn(char) -> bool) {
+    let rest = lexer.remainder();
+    lexer.bump(rest.find(|character| !wanted(character)).unwrap_or(rest.len()));
+}
+
+fn rest_of_line(lexer: &mut Lexer<'_, Token>) -> Token {
+    bump_while(lexer, |character| character != '\n');
+    Token::Invalid
+}
+
+fn comment(lexer: &mut Lexer<'_, Token>) -> Skip {
+    rest_of_line(lexer);
+    Skip
+}
+
+fn block_comment(lexer: &mut Lexer<'_, Token>) -> Token {
+    let rest = lexer.remainder();
+    lexer.bump(rest.find("*/").map_or(rest.len(), |end| end + 2));
+    Token::Invalid
+}
+
+pub const CURLY_QUOTES: [char; 5] = ['“', '”', '„', '‘', '’'];
+
+fn word(lexer: &mut Lexer<'_, Token>) -> Token {
+    if lexer.slice().starts_with(CURLY_QUOTES) {
+        let closes = |character| CURLY_QUOTES.contains(&character) || character == '"';
+        bump_while(lexer, |character| !closes(character) && character != '\n');
+        lexer.bump(lexer.remainder().chars().next().filter(|&next| closes(next)).map_or(0, char::len_utf8));
+        return Token::Invalid;
+    }
+    if !is_word(lexer.slice()) {
+        return Token::Invalid;
+    }
+    bump_while(lexer, is_xid_continue);
+    keyword(lexer.slice()).unwrap_or(Token::Name)
+}
+
+fn constant(lexer: &mut Lexer<'_, Token>) -> Token {
+    bump_while(lexer, is_xid_continue);
+    if is_word(&lexer.slice()[1..]) { Token::Constant } else { Token::Invalid }
+}
+
+/// Takes everything that touches the digits, so that `5min` and `10.0.0.1` are each one bad token.
+fn number(lexer: &mut Lexer<'_, Token>) -> Token {
+    bump_while(lexer, is_xid_continue);
+    while let [b'.', b'0'..=b'9', ..] = lexer.remainder().as_bytes() {
+        lexer.bump(1);
+        bump_while(lexer, is_xid_continue);
+    }
+    let text = lexer.slice();
+    if text.replacen('.', "", 1).bytes().all(|byte| byte.is_ascii_digit()) {
+        Token::Number
+    } else if duration_parts(text).all(|part| part.is_some()) {
+        Token::Duration
+    } else {
+        Token::Invalid
+    }
+}
+
+/// Only text may run over several lines, and only a name may not be empty.
+fn quoted(lexer: &mut Lexer<'_, Token>, quote: char, token: Token) -> Token {
+    let rest = lexer.remainder();
+    match rest.find(|character| character == quote || character == '\n' && token == Token::Name) {
+        Some(end) if rest[end..].starts_with(quote) => {
+            lexer.bump(end + 1);
+            if end == 0 && token == Token::Name { Token::Invalid } else { token }
+        }
+        _ => rest_of_line(lexer),
+    }
+}
+
+fn escaped_text(lexer: &mut Lexer<'_, Token>) -> Token {
+    let mut escaped = false;
+    let end = lexer.remainder().bytes().take_while(|&byte| byte != b'\n').position(|byte| {
+        let closes = byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        closes
+    });
+    let Some(end) = end else { return rest_of_line(lexer) };
+    lexer.bump(end + 1);
+    Token::Text
+}
