@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use aggregate::{Aggregate, Summary};
 pub use function::Function;
-pub use regex::Regex;
+pub use regex::{Regex, RegexError};
 pub use set::{ConstantSet, Networks};
 
 use super::rule::LabelId;

@@ -1,0 +1,101 @@
+//! The `input { … }` block.
+
+use foldhash::HashMap;
+
+use super::Checker;
+use crate::compile::settings::{Format, InputSettings, parse_time_zone};
+use crate::event::Path;
+use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
+use crate::syntax::{did_you_mean, quote};
+
+const SETTINGS: [&str; 8] = ["format", "type", "time", "began", "time_format", "timezone", "year", "line"];
+
+impl<'s> Checker<'s> {
+    pub(super) fn input(&mut self, items: &[Item<'s>]) -> InputSettings {
+        let (mut settings, mut first_block) = (InputSettings::default(), None);
+        for item in items {
+            let ItemKind::Input(block) = &item.kind else { continue };
+            let keyword = crate::syntax::Span { end: item.span.start + "input".len() as u32, ..item.span };
+            if let Some(first) = first_block {
+                let mend = "keep one: it serves all the rule files that are run together";
+                self.refuse_repeat("there are two `input` blocks", [first, keyword], mend);
+                continue;
+            }
+            first_block = Some(keyword);
+            let mut given = HashMap::default();
+            for (name, value) in block {
+                match given.insert(name.name(), name.span) {
+                    Some(first) => self.refuse_repeat(
+                        format!("{} is set twice", quote(name.name())),
+                        [first, name.span],
+                        "keep one",
+                    ),
+                    None => self.setting(name, value, &mut settings),
+                }
+            }
+        }
+        settings
+    }
+
+    fn setting(&mut self, name: &Word<'s>, value: &Expr<'s>, settings: &mut InputSettings) {
+        match name.name() {
+            "format" => settings.format = self.parsed(value, "format", parse_format),
+            "type" => settings.type_field = self.field_setting(value),
+            "time" => settings.time_field = self.field_setting(value),
+            "began" => settings.began_field = self.field_setting(value),
+            "time_format" => settings.time_format = self.parsed(value, "time format", parse_time_format),
+            "timezone" => settings.timezone = self.parsed(value, "time zone", parse_time_zone),
+            "year" => settings.year = self.parsed(value, "year", parse_year),
+            "line" if matches!(value.kind, ExprKind::Text) => {
+                settings.line = self.text(value.span).and_then(|source| self.regex(&source, value.span));
+            }
+            "line" => {
+                let mend = r"write it in quotes, as in `line: '^(?<time>\S+) (?<message>.*)$'`";
+                self.refuse(value.span, "`line` is a regular expression", mend);
+            }
+            unknown => {
+                let stem = unknown.trim_end_matches("_field");
+                let mend = did_you_mean(stem, SETTINGS).unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
+                self.refuse(name.span, format!("there is no setting called {}", quote(unknown)), mend);
+            }
+        }
+    }
+
+    /// A setting that may be written with or without quotes. `parse` fails with the mend.
+    fn parsed<T>(&mut self, value: &Expr<'s>, what: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+        let text = match value.kind {
+            ExprKind::Text => self.text(value.span)?,
+            _ => self.sources.snippet(value.span).into(),
+        };
+        parse(&text).map_err(|mend| self.refuse(value.span, format!("{} is not a {what}", quote(&text)), mend)).ok()
+    }
+
+    fn field_setting(&mut self, value: &Expr<'s>) -> Option<Path> {
+        match &value.kind {
+            ExprKind::Path(path) => self.field_path(path, 0),
+            ExprKind::Text => self.parsed(value, "field", crate::syntax::parse_path),
+            _ => {
+                let mend = "a name that is not a plain word goes in backticks, as in `event-time`";
+                self.refuse(value.span, "this setting names a field", mend);
+                None
+            }
+        }
+    }
+}
+
+fn parse_format(name: &str) -> Result<Format, String> {
+    name.parse().map_err(|all| did_you_mean(name, Format::NAMED.iter().map(|(name, _)| *name)).unwrap_or(all))
+}
+
+fn parse_time_format(format: &str) -> Result<String, String> {
+    if format.contains('%') || matches!(format, "s" | "ms" | "us" | "ns") {
+        return Ok(format.to_owned());
+    }
+    Err("write strftime's codes, as in \"%d/%m/%Y %H:%M:%S\", or the unit of a number: \"s\", \"ms\", \"us\" or \"ns\""
+        .into())
+}
+
+fn parse_year(digits: &str) -> Result<i16, String> {
+    let year = digits.parse().ok().filter(|year| (1678..=2261).contains(year));
+    year.ok_or_else(|| "write all four digits, from 1678 to 2261".into())
+}

@@ -1,0 +1,99 @@
+//! A rule's labels, and which of them can be read from where.
+
+use foldhash::HashMap;
+
+use crate::compile::rule::LabelId;
+use crate::syntax::tree::{Pattern, StepKind};
+use crate::syntax::{Diagnostic, Span, quote};
+
+#[derive(Default)]
+pub struct Labels<'s> {
+    pub names: Vec<&'s str>,
+    ids: HashMap<&'s str, LabelId>,
+    /// Where each is bound, in the order of the text.
+    bindings: Vec<Vec<Span>>,
+    /// The written `&`s around what is being checked.
+    pub sides: Vec<Side>,
+    /// The look-behinds are the steps that end by this offset.
+    pub look_behinds_end: u32,
+}
+
+pub struct Side {
+    pub all_sides: Span,
+    pub this_side: Span,
+}
+
+impl<'s> Labels<'s> {
+    pub fn collect(&mut self, pattern: &Pattern<'s>) {
+        for step in pattern.steps() {
+            match &step.kind {
+                StepKind::Group(inner) => self.collect(inner),
+                StepKind::Atom(Some(label), _) => {
+                    let id = *self.ids.entry(label.name()).or_insert(self.names.len() as LabelId) as usize;
+                    if id == self.names.len() {
+                        self.names.push(label.name());
+                        self.bindings.push(Vec::new());
+                    }
+                    self.bindings[id].push(label.span);
+                }
+                StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) => {}
+            }
+        }
+    }
+
+    pub fn id(&self, name: &str) -> Option<LabelId> {
+        self.ids.get(name).copied()
+    }
+
+    fn bound_between(&self, label: LabelId, start: u32, end: u32) -> Option<Span> {
+        let bindings = &self.bindings[label as usize];
+        let first = bindings.partition_point(|binding| binding.start < start);
+        bindings.get(first).copied().filter(|binding| binding.start < end)
+    }
+
+    fn bound_on_earlier_side(&self, label: LabelId) -> Option<Span> {
+        self.sides.iter().find_map(|side| self.bound_between(label, side.all_sides.start, side.this_side.start))
+    }
+
+    fn bound_on_later_side(&self, label: LabelId) -> Option<Span> {
+        self.sides.iter().find_map(|side| self.bound_between(label, side.this_side.end, side.all_sides.end))
+    }
+
+    pub fn fault_in_binding(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
+        let other = self.bound_on_earlier_side(label)?;
+        let message = format!("the label {} is on both sides of `&`", quote(self.names[label as usize]));
+        Some(Diagnostic::error(message, at).also(other, "also here").help("give each side a label of its own"))
+    }
+
+    pub fn fault_in_reading(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
+        let first = self.bindings[label as usize][0];
+        let (fault, bound, mend) = if at.start < self.look_behinds_end {
+            ("in a look-behind", first, "a look-behind sees its event before any is taken; relate the two with `by`")
+        } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {
+            (
+                "from the other side of `&`",
+                other,
+                "the sides come in any order; relate them with `by`, or in a `where` after the `&`",
+            )
+        } else if at.start < first.start {
+            (
+                "before it is bound",
+                first,
+                "move the test to the later event; for a field of that name, start with `this.`",
+            )
+        } else {
+            return None;
+        };
+        let message = format!("the label {} is read {fault}", quote(self.names[label as usize]));
+        Some(Diagnostic::error(message, at).also(bound, "bound here").help(mend))
+    }
+
+    pub fn fault_in_reading_prev(&self, at: Span) -> Option<Diagnostic> {
+        if at.start < self.look_behinds_end {
+            let mend = "a look-behind sees its event before any is taken; relate the two with `by`";
+            return Some(Diagnostic::error("`prev` is read in a look-behind", at).help(mend));
+        }
+        let mend = "the sides come in any order, so it could mean either; label the event and read the label";
+        (!self.sides.is_empty()).then(|| Diagnostic::error("`prev` is read inside `&`", at).help(mend))
+    }
+}

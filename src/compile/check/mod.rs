@@ -1,0 +1,172 @@
+//! A syntax tree to checked rules: every refusal and warning is made here.
+
+mod bounds;
+mod calls;
+mod constants;
+mod doubts;
+mod emitted;
+mod expression;
+mod input;
+mod labels;
+mod order;
+mod pattern;
+mod rule;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+pub use bounds::{describe_bound, unbounded_state};
+use foldhash::HashMap;
+use jiff::tz::TimeZone;
+
+use self::constants::Constants;
+use self::expression::Place;
+use super::expr::Expr;
+use super::rule::{Declaration, Rule, RuleSet, Select};
+use super::settings::InputSettings;
+use crate::event::{Schema, TypeId};
+use crate::syntax::tree::{self, Item, ItemKind};
+use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span, quote};
+
+/// The rules, unless there is an error, and every error and warning. `overrides` beat the `input` block.
+pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
+    if let Some(refusal) = too_long(sources) {
+        return (None, vec![refusal]);
+    }
+    let mut checker = Checker::new(sources, Schema::default());
+    let mut items = Vec::new();
+    for (file, (_, text)) in sources.files().enumerate() {
+        items.append(&mut syntax::parse_file(file as u32, text, &mut checker.diagnostics));
+    }
+    let input = overrides.clone().or(checker.input(&items));
+    checker.zone = input.timezone.clone().unwrap_or(TimeZone::UTC);
+    checker.define_constants(&items);
+
+    let (mut rules, mut declarations, mut sound) = (Vec::new(), Vec::new(), Vec::new());
+    for Item { kind, span } in items {
+        let errors = checker.diagnostics.error_count();
+        match kind {
+            _ if checker.diagnostics.is_full() => break,
+            ItemKind::Event(name, condition) => declarations.push(checker.declaration(&name, &condition)),
+            ItemKind::Rule(rule) => {
+                rules.push(checker.rule(&rule, span));
+                sound.push(checker.diagnostics.error_count() == errors);
+            }
+            ItemKind::Input(_) | ItemKind::Let(..) | ItemKind::BrokenLet(_) => {}
+        }
+    }
+    let makers = checker.makers(&rules);
+    let order = checker.running_order(&rules, &makers);
+
+    let Checker { schema, mut diagnostics, .. } = checker;
+    let mut set = RuleSet { rules, declarations, input, schema };
+    doubts::warn(&set, &sound, sources, &mut diagnostics);
+    if diagnostics.error_count() > 0 {
+        return (None, diagnostics.finish());
+    }
+    if !order.is_sorted() {
+        let mut written: Vec<Option<Rule>> = set.rules.drain(..).map(Some).collect();
+        set.rules.extend(order.into_iter().filter_map(|index| written[index].take()));
+    }
+    (Some(set), diagnostics.finish())
+}
+
+/// One condition on one event, such as a subscription has. A bad one leaves the schema as it was.
+pub fn check_filter(sources: &Sources, schema: &mut Schema) -> Result<Expr, Vec<Diagnostic>> {
+    if let Some(refusal) = too_long(sources) {
+        return Err(vec![refusal]);
+    }
+    let mut checker = Checker::new(sources, schema.clone());
+    let tree = syntax::parse_expression(0, sources.text(0), &mut checker.diagnostics);
+    match tree.map(|tree| checker.expression(&tree, Place::Event)) {
+        Some(filter) if checker.diagnostics.error_count() == 0 => {
+            *schema = checker.schema;
+            Ok(filter)
+        }
+        _ => Err(checker.diagnostics.finish()),
+    }
+}
+
+fn too_long(sources: &Sources) -> Option<Diagnostic> {
+    let mut total = 0;
+    let file = sources.files().position(|(_, text)| {
+        total += text.len();
+        total > Sources::MAX_BYTES
+    })?;
+    let span = Span { file: file as u32, start: 0, end: 0 };
+    let refusal = Diagnostic::error("the rules are longer than the limit of 16 MiB", span);
+    Some(refusal.help("make sure that this is a rule file, and not an input; or run the rules in several sets"))
+}
+
+struct Checker<'s> {
+    sources: &'s Sources,
+    diagnostics: Diagnostics,
+    schema: Schema,
+    zone: TimeZone,
+    constants: Constants<'s>,
+}
+
+impl<'s> Checker<'s> {
+    fn new(sources: &'s Sources, schema: Schema) -> Checker<'s> {
+        let (diagnostics, constants) = Default::default();
+        Checker { sources, diagnostics, schema, zone: TimeZone::UTC, constants }
+    }
+
+    fn refuse(&mut self, span: Span, message: impl Into<String>, mend: impl Into<String>) {
+        self.diagnostics.push(Diagnostic::error(message, span).help(mend));
+    }
+
+    fn refuse_repeat(&mut self, message: impl Into<String>, [first, again]: [Span; 2], mend: &str) {
+        self.diagnostics
+            .push(Diagnostic::error(message, again).label("again here").also(first, "first here").help(mend));
+    }
+
+    /// The name that a rule or a declaration gives its events.
+    fn new_type(&mut self, name: &tree::Path<'s>) -> (String, TypeId) {
+        let dotted = name.dotted().into_owned();
+        if dotted.starts_with("sys.") {
+            self.refuse(name.span, "names that start with `sys.` are the engine's own", "choose another name");
+        }
+        let kind = self.schema.add_type(&dotted);
+        (dotted, kind)
+    }
+
+    fn declaration(&mut self, name: &tree::Path<'s>, condition: &tree::Expr<'s>) -> Declaration {
+        let (name, kind) = self.new_type(name);
+        Declaration { name, kind, condition: self.expression(condition, Place::Event) }
+    }
+
+    /// The rule that makes each derived type.
+    fn makers(&mut self, rules: &[Rule]) -> HashMap<TypeId, usize> {
+        let mut makers = HashMap::default();
+        for (index, rule) in rules.iter().enumerate() {
+            let first = *makers.entry(rule.kind).or_insert(index);
+            if first != index {
+                let message = format!("two rules are named {}", quote(&rule.name));
+                let mend = "rename one, or join their patterns with `|`";
+                self.refuse_repeat(message, [rules[first].name_span, rule.name_span], mend);
+            }
+        }
+        makers
+    }
+
+    fn running_order(&mut self, rules: &[Rule], makers: &HashMap<TypeId, usize>) -> Vec<usize> {
+        let reads =
+            |index: usize| rules[index].atoms.iter().filter_map(|atom| Some((*makers.get(&atom.kind?)?, atom.span)));
+        for (index, rule) in rules.iter().enumerate().filter(|(_, rule)| rule.select == Select::Strict) {
+            if let Some((source, span)) = reads(index).next() {
+                let message = format!("`select strict` cannot be used in {}, which reads a rule", quote(&rule.name));
+                let refusal = Diagnostic::error(message, span).also(rules[source].name_span, "derived by this rule");
+                self.diagnostics
+                    .push(refusal.help("drop `select strict`, and name what ends an attempt with `unless`"));
+            }
+        }
+        let order = order::sort(rules.len(), reads);
+        for cycle in &order.cycles {
+            let refusal = cycle.refusal("rules feed each other in a cycle", |index| &rules[index].name);
+            let mend = "a rule cannot read its own detections; if you mean an input type of that name, rename the rule";
+            self.diagnostics.push(refusal.help(mend));
+        }
+        order.sorted
+    }
+}

@@ -1,0 +1,283 @@
+//! Patterns: shorthand spelled out, and the look-behinds split off.
+
+use super::Checker;
+use super::expression::Place;
+use super::labels::{Labels, Side};
+use super::shape::{may_be_empty, may_take_nothing, opening_timer};
+use crate::compile::expr::Expr;
+use crate::compile::rule::{Atom, AtomId, ConditionId, Duration, Link, LookBehind, Pattern};
+use crate::syntax::tree::{self, JointKind, RepeatKind, StepKind, Suffix, Timed, Word};
+use crate::syntax::{Diagnostic, MAX_NESTING, Span, quote, too_deep};
+
+const MAX_COUNT: u32 = 1_000_000;
+
+/// Checks one rule's pattern, and gathers what it refers to.
+pub struct PatternChecker<'c, 's> {
+    checker: &'c mut Checker<'s>,
+    pub labels: Labels<'s>,
+    pub atoms: Vec<Atom>,
+    pub conditions: Vec<Expr>,
+    pub look_behinds: Vec<LookBehind>,
+}
+
+/// How many parentheses are around a pattern, and how many suffixes apply to it.
+#[derive(Clone, Copy, Default)]
+struct Depth {
+    groups: usize,
+    suffixes: usize,
+}
+
+impl<'c, 's> PatternChecker<'c, 's> {
+    pub fn new(checker: &'c mut Checker<'s>) -> Self {
+        let (labels, atoms, conditions, look_behinds) = Default::default();
+        PatternChecker { checker, labels, atoms, conditions, look_behinds }
+    }
+
+    /// `None` once an error has been reported.
+    pub fn whole(&mut self, tree: &tree::Pattern<'s>) -> Option<Pattern> {
+        self.labels.collect(tree);
+        if find_look_behinds(tree, &mut self.labels.look_behinds_end) {
+            let mend = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";
+            self.checker.refuse(tree.chain_span(), "this pattern takes no event", mend);
+            return None;
+        }
+        let pattern = self.pattern(tree, Depth::default())?;
+        if may_be_empty(&pattern) {
+            let mend = "make one step required: `A+` is one or more, where `A*` and `A?` may be none";
+            self.checker.refuse(tree.chain_span(), "this pattern could match no event at all", mend);
+        } else if let Some(timer) = opening_timer(&pattern) {
+            let mend = "a timer counts from the event before it, so begin with a step that must take one";
+            self.checker.refuse(timer, "a match could begin with this timer", mend);
+        }
+        Some(pattern)
+    }
+
+    fn pattern(&mut self, tree: &tree::Pattern<'s>, depth: Depth) -> Option<Pattern> {
+        let depth = Depth { suffixes: depth.suffixes + tree.suffixes.len(), ..depth };
+        if depth.groups.max(depth.suffixes) > MAX_NESTING {
+            self.checker.diagnostics.push(too_deep("pattern", tree.chain_span()));
+            return None;
+        }
+        let mut pattern = self.chain(tree, depth);
+        for suffix in &tree.suffixes {
+            pattern = self.suffixed(pattern.map(Box::new), suffix);
+        }
+        pattern
+    }
+
+    fn suffixed(&mut self, body: Option<Box<Pattern>>, suffix: &Suffix<'s>) -> Option<Pattern> {
+        match suffix {
+            Suffix::Within(limit) => {
+                let limit = self.duration(*limit);
+                Some(Pattern::Within(body?, limit))
+            }
+            Suffix::Unless(atom) => {
+                let atom = self.atom(None, atom);
+                Some(Pattern::Unless(body?, atom))
+            }
+            Suffix::Where(condition) => {
+                self.conditions.push(self.checker.expression(condition, Place::Rule(&self.labels)));
+                Some(Pattern::Where(body?, self.conditions.len() as ConditionId - 1))
+            }
+        }
+    }
+
+    fn chain(&mut self, tree: &tree::Pattern<'s>, depth: Depth) -> Option<Pattern> {
+        let kind = self.joint_kind(tree);
+        let mut steps = Vec::with_capacity(tree.rest.len() + 1);
+        for step in tree.steps() {
+            let is_side = kind == Some(JointKind::Both);
+            self.labels.sides.extend(is_side.then(|| Side { all_sides: tree.chain_span(), this_side: step.span }));
+            steps.extend(self.step(step, depth));
+            self.labels.sides.pop_if(|_| is_side);
+        }
+        if steps.len() <= tree.rest.len() {
+            return None;
+        }
+        let errors = self.checker.diagnostics.error_count();
+        self.refuse_misplaced_steps(tree, kind?, &steps);
+        if self.checker.diagnostics.error_count() > errors {
+            return None;
+        }
+        match kind? {
+            JointKind::Either => Some(Pattern::Either(steps)),
+            JointKind::Both => Some(Pattern::Both(steps)),
+            JointKind::Then | JointKind::StrictlyThen => Some(self.linked(tree, steps)),
+        }
+    }
+
+    /// Leaves out the look-behinds. A group of nothing else becomes an empty chain, which its parent leaves out.
+    fn linked(&self, tree: &tree::Pattern<'s>, mut steps: Vec<Pattern>) -> Pattern {
+        let behind = tree.steps().take_while(|step| step.span.end <= self.labels.look_behinds_end).count();
+        if steps.len() == behind + 1 {
+            return steps.swap_remove(behind);
+        }
+        let joints = tree.rest.iter().skip(behind).map(|(joint, _)| joint.kind == JointKind::StrictlyThen);
+        let links = std::iter::once(false).chain(joints).zip(steps.into_iter().skip(behind));
+        Pattern::Chain(links.map(|(strong, step)| Link { strong, step }).collect())
+    }
+
+    /// What joins all the steps, with `;` counted as `->`.
+    fn joint_kind(&mut self, tree: &tree::Pattern<'s>) -> Option<JointKind> {
+        let family = |kind| if kind == JointKind::StrictlyThen { JointKind::Then } else { kind };
+        let Some((first, _)) = tree.rest.first() else { return Some(JointKind::Then) };
+        let Some((other, _)) = tree.rest.iter().find(|(joint, _)| family(joint.kind) != family(first.kind)) else {
+            return Some(family(first.kind));
+        };
+        let [a, b] = [first, other].map(|joint| self.checker.sources.snippet(joint.span));
+        let refusal = Diagnostic::error(format!("`{a}` and `{b}` do not mix without parentheses"), other.span)
+            .also(first.span, "the other operator")
+            .help(format!("write `(A {a} B) {b} C` or `A {a} (B {b} C)`"));
+        self.checker.diagnostics.push(refusal);
+        None
+    }
+
+    fn refuse_misplaced_steps(&mut self, tree: &tree::Pattern<'s>, kind: JointKind, steps: &[Pattern]) {
+        let is_bare_not = |step: &Pattern| matches!(step, Pattern::Not(_));
+        if kind != JointKind::Either && !steps.iter().any(is_bare_not) {
+            return;
+        }
+        let timed_behind = |step: &tree::Step<'_>| step.span.end <= self.labels.look_behinds_end && has_timer(step);
+        let written: Vec<_> = tree.steps().collect();
+        let last_required =
+            (0..steps.len()).rfind(|&index| !may_be_empty(&steps[index]) || timed_behind(written[index]));
+        for (index, (step, span)) in steps.iter().zip(written.iter().map(|step| step.span)).enumerate() {
+            let after_strong = index > 0 && tree.rest[index - 1].0.kind == JointKind::StrictlyThen;
+            let (message, mend) = match step {
+                Pattern::Not(_) if kind != JointKind::Then => (
+                    "a bare `not` has no end inside `|` or `&`",
+                    "say how long, as in `not B for 5m`, or write `P unless B`",
+                ),
+                Pattern::Not(_) if last_required.is_none_or(|required| required < index) => (
+                    "this `not` never ends, because no step has to come after it",
+                    "say how long, as in `not B for 5m`, or follow it with a required step",
+                ),
+                Pattern::Not(_) if after_strong => {
+                    ("a bare `not` cannot follow `;`", "put the `;` after it, as in `A -> not B ; C`")
+                }
+                _ if kind == JointKind::Either && may_be_empty(step) => (
+                    "this alternative could be empty, so it would always win",
+                    "make it required, and the whole choice optional, as in `(A | B)?`",
+                ),
+                _ => continue,
+            };
+            self.checker.refuse(span, message, mend);
+        }
+    }
+
+    fn step(&mut self, step: &tree::Step<'s>, depth: Depth) -> Option<Pattern> {
+        let body = match &step.kind {
+            StepKind::Wait(timer) => return Some(Pattern::Wait(self.duration(*timer))),
+            StepKind::Not(atom) => return Some(self.absence(atom, step)),
+            StepKind::Atom(label, atom) => Pattern::Atom(self.atom(*label, atom)),
+            StepKind::Group(inner) => self.pattern(inner, Depth { groups: depth.groups + 1, ..depth })?,
+        };
+        self.repeated(body, step)
+    }
+
+    fn absence(&mut self, atom: &tree::Atom<'s>, step: &tree::Step<'s>) -> Pattern {
+        let atom = self.atom(None, atom);
+        let lasting = step.lasting.map(|timer| self.duration(timer));
+        if step.span.end <= self.labels.look_behinds_end {
+            self.look_behinds.push(LookBehind { atom, reach: lasting.map(|lasting| lasting.nanos) });
+        }
+        lasting.map_or(Pattern::Not(atom), |lasting| Pattern::Unless(Box::new(Pattern::Wait(lasting)), atom))
+    }
+
+    fn repeated(&mut self, body: Pattern, step: &tree::Step<'s>) -> Option<Pattern> {
+        let lasting = step.lasting.map(|timer| self.duration(timer));
+        let Some(repeat) = &step.repeat else {
+            let Some(Duration { span, .. }) = lasting else { return Some(body) };
+            let mend = "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`";
+            self.checker.refuse(span, "`for` goes only after a repetition or a `not`", mend);
+            return None;
+        };
+        let (least, most) = self.counts(repeat)?;
+        if may_take_nothing(&body) {
+            let mend = "make one of its steps a required event, as in `(A -> B?)+`";
+            self.checker.refuse(step.span.to(repeat.span), "a repetition of this could take no event", mend);
+            return None;
+        }
+        let repeated = Pattern::Repeat { body: Box::new(body), least, most };
+        Some(match lasting {
+            Some(lasting) => Pattern::Both(vec![Pattern::Within(Box::new(repeated), lasting), Pattern::Wait(lasting)]),
+            None => repeated,
+        })
+    }
+
+    fn counts(&mut self, repeat: &tree::Repeat<'s>) -> Option<(u32, Option<u32>)> {
+        let (least, most) = match repeat.kind {
+            RepeatKind::Star => (0, None),
+            RepeatKind::Plus => (1, None),
+            RepeatKind::Optional => (0, Some(1)),
+            RepeatKind::Counted(least, None) => (self.count(least)?, None),
+            RepeatKind::Counted(least, Some(most)) => (self.count(least)?, Some(self.count(most)?)),
+        };
+        match most {
+            Some(most) if most < least => {
+                let mend = format!("write `{{{most},{least}}}`");
+                self.checker.refuse(repeat.span, "the least count is above the most", mend);
+            }
+            Some(0) => {
+                let mend = "to say that it does not happen, write `not`";
+                self.checker.refuse(repeat.span, "this repetition takes no event", mend);
+            }
+            _ => return Some((least, most)),
+        }
+        None
+    }
+
+    fn count(&mut self, count: Word<'s>) -> Option<u32> {
+        let parsed = count.text.parse().ok().filter(|&count| count <= MAX_COUNT);
+        if parsed.is_none() {
+            let message = format!("{} is not a count", quote(count.text));
+            self.checker.refuse(count.span, message, "a count is a whole number, up to the limit of 1,000,000");
+        }
+        parsed
+    }
+
+    fn duration(&mut self, timed: Timed<'s>) -> Duration {
+        Duration { nanos: self.checker.duration(timed.length), span: timed.span }
+    }
+
+    fn atom(&mut self, written_label: Option<Word<'s>>, atom: &tree::Atom<'s>) -> AtomId {
+        let label = written_label.and_then(|label| self.labels.id(label.name()));
+        let at: Option<Span> = written_label.map(|label| label.span);
+        if let Some(fault) = label.zip(at).and_then(|(label, at)| self.labels.fault_in_binding(label, at)) {
+            self.checker.diagnostics.push(fault);
+        }
+        let kind = atom.name.as_ref().map(|name| self.checker.schema.add_type(&name.dotted()));
+        let condition = atom.condition.as_ref().map(|test| self.checker.expression(test, Place::Rule(&self.labels)));
+        self.atoms.push(Atom { label, kind, condition, span: atom.span });
+        self.atoms.len() as AtomId - 1
+    }
+}
+
+/// Moves `end` past the `not` steps that lead the pattern, and says whether it has nothing else.
+fn find_look_behinds(pattern: &tree::Pattern<'_>, end: &mut u32) -> bool {
+    let before = *end;
+    let is_chain =
+        pattern.rest.iter().all(|(joint, _)| matches!(joint.kind, JointKind::Then | JointKind::StrictlyThen));
+    let nothing_else = is_chain
+        && pattern.steps().all(|step| {
+            let is_behind = match &step.kind {
+                StepKind::Not(_) => true,
+                StepKind::Group(inner) => step.repeat.is_none() && find_look_behinds(inner, end),
+                StepKind::Atom(..) | StepKind::Wait(_) => false,
+            };
+            if is_behind {
+                *end = step.span.end;
+            }
+            is_behind
+        });
+    if nothing_else && !pattern.suffixes.is_empty() {
+        // The suffixes would be left with nothing to apply to.
+        *end = before;
+        return false;
+    }
+    nothing_else
+}
+
+fn has_timer(step: &tree::Step<'_>) -> bool {
+    step.lasting.is_some() || matches!(&step.kind, StepKind::Group(inner) if inner.steps().any(has_timer))
+}
