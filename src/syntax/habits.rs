@@ -162,14 +162,15 @@ impl Unexpected<'_, '_> {
                 ("these parentheses are empty", "remove them, or put a condition inside".into())
             }
             "[" if after_step => ("a condition goes in parentheses", "write `Login(user == \"root\")`".into()),
-            "@" | "-" | ":" | "/" if text == "@" || touches && is_word(self.text(-1)) && is_word(self.text(1)) => {
-                ("a name with this character needs backticks", format!("write `{}`, with them", self.odd_name()))
-            }
+            "@" | "-" | ":" | "/" if text == "@" || touches && is_word(self.text(-1)) && is_word(self.text(1)) => (
+                "a name with this character needs backticks",
+                format!("write it with its backticks: `{}`", self.odd_name()),
+            ),
             _ if self.token(0) == Some(Token::Text) && self.expects("name") && !self.expects("text") => {
-                ("a name goes in backticks, not in quotes", format!("write `{}`, with them", shorten(text)))
+                ("a name goes in backticks, not in quotes", format!("write it with its backticks: `{}`", shorten(text)))
             }
             _ if keyword(text).is_some() && self.expects("name") && self.token(1) == Some(Token::Dot) => {
-                ("this keyword cannot begin a name", format!("write `{text}`, with the backticks"))
+                ("this keyword cannot begin a name", format!("write it with its backticks: `{text}`"))
             }
             _ => return None,
         };

@@ -118,16 +118,16 @@ impl<'s> Parser<'s> {
         if let Some(last) = self.items[finished..].last() {
             self.from = self.tokens.partition_point(|&(start, ..)| start < last.span.end);
         }
-        let (at, expected) = match error {
-            ParseError::UnrecognizedEof { expected, .. } => (taken, expected),
-            ParseError::UnrecognizedToken { expected, .. } => (taken - 1, expected),
-            ParseError::ExtraToken { .. } | ParseError::InvalidToken { .. } => (taken - 1, Vec::new()),
+        let at = match error {
+            ParseError::UnrecognizedEof { .. } => taken,
             ParseError::User { error: TooDeep } => {
                 let (start, _, end) = self.tokens[taken - 1];
                 diagnostics.push(too_deep("pattern or expression", self.at.span(start, end)));
                 return Err(Failure { at: taken - 1, repaired: false });
             }
+            _ => taken - 1,
         };
+        let expected = self.expected_at(at);
         let expected = expected.iter().map(|terminal| terminal.trim_matches('"')).collect();
         let unexpected = Unexpected { at: self.at, tokens: &self.tokens[self.from..], index: at - self.from, expected };
         let (diagnostic, repair) = unexpected.explain();
@@ -135,6 +135,15 @@ impl<'s> Parser<'s> {
         let repair = repair.filter(|_| at - self.from <= MOST_TOKENS_REPARSED);
         let repaired = repair.map(|repair| self.apply(repair)).is_some();
         Err(Failure { at, repaired })
+    }
+
+    /// The parser's own list misses what it ruled out by reducing on the bad token. It never reduces on `Invalid`.
+    fn expected_at(&self, error: usize) -> Vec<String> {
+        let tokens = self.tokens[self.from..error].iter().copied().chain([(0, Token::Invalid, 0)]);
+        match StartParser::new().parse(self.at, &mut Vec::new(), tokens.map(Ok)) {
+            Err(ParseError::UnrecognizedToken { expected, .. }) => expected,
+            _ => Vec::new(),
+        }
     }
 
     fn apply(&mut self, Repair { replaced, with }: Repair) {

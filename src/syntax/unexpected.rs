@@ -28,6 +28,7 @@ pub type Explanation = (Diagnostic, Option<Repair>);
 impl<'s> Unexpected<'s, '_> {
     pub fn explain(&self) -> Explanation {
         (self.foreign_comment())
+            .or_else(|| self.cut_short().map(|diagnostic| (diagnostic, None)))
             .or_else(|| self.bad_literal())
             .or_else(|| self.habit())
             .or_else(|| self.misspelled_keyword())
@@ -72,6 +73,18 @@ impl<'s> Unexpected<'s, '_> {
         Some((diagnostic, self.repair(0..1, None).filter(|_| self.token(0) == Some(Token::Invalid))))
     }
 
+    /// Something was left unfinished, and took the start of what follows for its own.
+    fn cut_short(&self) -> Option<Diagnostic> {
+        if self.index > 1 && self.token(-2) != Some(Token::Private) && starts_item(&self.tokens[self.index - 1..]) {
+            let diagnostic = Diagnostic::error(format!("nothing follows {}", quote(self.text(-2))), self.span(-2));
+            return Some(diagnostic.also(self.span(-1), "the next item starts here").help("finish it, or remove it"));
+        }
+        let opening = Span { end: self.span(-1).start + 1, ..self.span(-1) };
+        let ran_on = self.text(-1).contains('\n') && self.span(-1).end == self.span(0).start;
+        (self.token(-1) == Some(Token::Text) && ran_on && self.token(0).is_some())
+            .then(|| Diagnostic::error("this quote is never closed", opening).help("add the closing ' on this line"))
+    }
+
     fn bad_literal(&self) -> Option<Explanation> {
         let (text, span) = (self.text(0), self.span(0));
         let error = |message: &str, mend: &str| Diagnostic::error(message, span).help(mend);
@@ -99,6 +112,10 @@ impl<'s> Unexpected<'s, '_> {
             }
             mark if CURLY_QUOTES.contains(&mark) => {
                 (error("these are typographic quotes", "use straight quotes: \"…\" or '…'"), Some(Token::Text))
+            }
+            '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => {
+                let message = format!("there is an invisible character here: {}", self.found());
+                return Some((error(&message, "remove it; a rule file is plain UTF-8 text"), self.repair(0..1, None)));
             }
             _ => return None,
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Checker;
 use super::labels::Labels;
-use crate::compile::expr::{Attribute, ConstantSet, Expr, ExprKind, Scope, Subject};
+use crate::compile::expr::{Attribute, ConstantSet, Expr, ExprKind, Function, Scope, Subject};
 use crate::compile::rule::LabelId;
 use crate::event::{Arithmetic, Comparison, Path, PathStep, Value};
 use crate::syntax::tree::{self, Prefix, Test};
@@ -97,6 +97,13 @@ impl<'s> Checker<'s> {
         let value = match expr.kind {
             ExprKind::Constant(_) | ExprKind::Read(..) | ExprKind::Count(_) => return Some(expr),
             ExprKind::List(items) => Value::List(items.into_iter().filter_map(into_constant).collect()),
+            ExprKind::Call(Function::Concat | Function::Text, ref parts)
+                if parts.iter().all(|part| !part.value(&NoEvents).is_missing())
+                    && expr.value(&NoEvents).is_missing() =>
+            {
+                self.refuse(span, "this text is longer than the limit of 16 MiB", "make it from smaller parts");
+                return None;
+            }
             _ => self.charge(expr.value(&NoEvents).into_owned(), span)?,
         };
         Some(Expr { kind: ExprKind::Constant(value), span })

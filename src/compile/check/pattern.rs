@@ -195,7 +195,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let (least, most) = self.counts(repeat)?;
         if may_take_nothing(&body) {
             let mend = "make one of its steps a required event, as in `(A -> B?)+`";
-            self.checker.refuse(step.span.to(repeat.span), "a repetition of this could take no event", mend);
+            self.checker.refuse(step.span, "a repetition of this could take no event", mend);
             return None;
         }
         let repeated = Pattern::Repeat { body: Box::new(body), least, most };

@@ -102,7 +102,7 @@ impl Function {
             }
             (Function::StartsWith, [x, start]) => Some(Value::Bool(both_texts(|a, b| a.starts_with(b), x, start))),
             (Function::EndsWith, [x, end]) => Some(Value::Bool(both_texts(|a, b| a.ends_with(b), x, end))),
-            (Function::Concat | Function::Text, _) => arguments.iter().map(spelling).collect::<Option<_>>().map(owned),
+            (Function::Concat | Function::Text, _) => joined(arguments).map(owned),
             (Function::Number, [x]) => to_number(x),
             (Function::Cidr, [address, networks]) => {
                 Some(Value::Bool(Networks::new(networks).is_ok_and(|networks| networks.contains(address))))
@@ -163,6 +163,14 @@ fn length(value: &Value<'_>) -> Option<usize> {
         Value::Json(_) | Value::List(_) => value.items().map(|items| items.len()),
         _ => value.text().map(|text| text.chars().count()),
     }
+}
+
+/// Text overflows as numbers do, since each `text([…])` around another can double its escapes.
+fn joined(parts: &[Value<'_>]) -> Option<String> {
+    const MAX_BYTES: usize = 16 << 20;
+    parts
+        .iter()
+        .try_fold(String::new(), |text, part| Some(text + &spelling(part)?).filter(|text| text.len() <= MAX_BYTES))
 }
 
 fn spelling<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {

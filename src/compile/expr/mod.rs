@@ -5,6 +5,8 @@ mod evaluate;
 mod function;
 mod regex;
 mod set;
+#[cfg(test)]
+mod tests;
 mod wildcard;
 
 use std::sync::Arc;
