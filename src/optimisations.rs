@@ -52,3 +52,9 @@ impl Optimisations {
         self.0 & (1 << optimisation as u32) != 0
     }
 }
+
+impl Default for Optimisations {
+    fn default() -> Self {
+        Optimisations::ALL
+    }
+}

@@ -1,6 +1,14 @@
 //! A syntax tree to checked rules, and those to automata.
 
+pub mod automaton;
 pub mod check;
+mod dispatch;
 pub mod expr;
+pub mod index;
+pub mod plan;
+mod program;
 pub mod rule;
 pub mod settings;
+
+pub use dispatch::RuleId;
+pub use program::{CompileOptions, Machine, Program, Refusal};

@@ -98,6 +98,12 @@ impl<'a> Event<'a> {
     pub fn field(&self, id: FieldId) -> Value<'a> {
         self.cells[id.index()].value(self.text)
     }
+
+    /// The field, if it is text.
+    #[inline]
+    pub fn text_field(&self, id: FieldId) -> Option<&'a str> {
+        if let Cell::Text(range) = self.cells[id.index()] { Some(range.of(self.text)) } else { None }
+    }
 }
 
 #[derive(Clone, Debug)]

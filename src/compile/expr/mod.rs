@@ -75,11 +75,13 @@ pub enum Attribute {
 pub trait Scope {
     fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_>;
 
-    fn count(&self, label: LabelId) -> usize;
+    fn count(&self, _label: LabelId) -> usize {
+        0
+    }
 
     /// Calls `visit` for each event with the label, oldest first, in a scope where the label
     /// means that event.
-    fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope));
+    fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
 }
 
 /// One event alone: it has no labels, and nothing came before it.
@@ -93,12 +95,6 @@ impl Scope for Event<'_> {
             (Subject::Prev | Subject::Label(_), _) => Value::Missing,
         }
     }
-
-    fn count(&self, _: LabelId) -> usize {
-        0
-    }
-
-    fn each(&self, _: LabelId, _: &mut dyn FnMut(&dyn Scope)) {}
 }
 
 impl Expr {

@@ -1,0 +1,58 @@
+//! Which rules an event concerns.
+
+use super::index::PredicateIndex;
+use super::rule::{Rule, Select};
+use crate::event::{Event, TypeId};
+use crate::optimisations::{Optimisation, Optimisations};
+
+/// A rule's place in running order.
+pub type RuleId = u32;
+
+#[derive(Debug)]
+pub struct Dispatch {
+    by_type: Vec<PredicateIndex<RuleId>>,
+    /// The rules that see input events of every type, through `any` or `select strict`.
+    every_input: PredicateIndex<RuleId>,
+}
+
+impl Dispatch {
+    pub fn new(rules: &[Rule], type_count: usize, optimisations: Optimisations) -> Dispatch {
+        let mut by_type: Vec<_> = (0..type_count).map(|_| PredicateIndex::default()).collect();
+        let mut every_input = PredicateIndex::default();
+        for (id, rule) in (0..).zip(rules) {
+            let strict = rule.select == Select::Strict;
+            if strict {
+                every_input.insert(None, None, id);
+            }
+            let indexed = !strict && optimisations.has(Optimisation::RuleIndex);
+            for atom in &rule.atoms {
+                let index = atom.kind.map_or(&mut every_input, |kind| &mut by_type[kind.index()]);
+                index.insert(atom.condition.as_ref().filter(|_| indexed), atom.label, id);
+            }
+        }
+        Dispatch { by_type, every_input }
+    }
+
+    /// Whether any rule names the type.
+    pub fn is_read(&self, kind: TypeId) -> bool {
+        self.by_type[kind.index()].without_tests().is_none_or(|rules| !rules.is_empty())
+    }
+
+    /// In running order. `room` is used if they have to be gathered.
+    #[inline]
+    pub fn rules<'a>(&'a self, event: &Event<'_>, room: &'a mut Vec<RuleId>) -> &'a [RuleId] {
+        let typed = &self.by_type[event.header.kind.index()];
+        let untyped = if event.header.derived { Some(&[][..]) } else { self.every_input.without_tests() };
+        if let (Some(rules), Some([])) | (Some([]), Some(rules)) = (typed.without_tests(), untyped) {
+            return rules;
+        }
+        room.clear();
+        typed.candidates(event, room);
+        if !event.header.derived {
+            self.every_input.candidates(event, room);
+        }
+        room.sort_unstable();
+        room.dedup();
+        room
+    }
+}

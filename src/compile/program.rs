@@ -1,0 +1,135 @@
+//! Rule text, checked and compiled: immutable, and shared by every engine that runs it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::automaton::{self, Automaton, Layout, Ways};
+use super::check::check;
+use super::dispatch::Dispatch;
+use super::plan::Plan;
+use super::rule::{Declaration, Duration, Rule, RuleSet};
+use super::settings::InputSettings;
+use crate::event::{FieldId, Path, Schema};
+use crate::optimisations::{Optimisation, Optimisations};
+use crate::syntax::{Diagnostic, Sources};
+
+/// The work that building one rule's automaton may take, counted in parts of its states.
+const RULE_BUDGET: usize = 2_000_000;
+/// What each byte of text adds to the budget that all the rules share.
+const BUDGET_FOR_A_BYTE: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct CompileOptions {
+    /// Settings that beat those of the `input` block.
+    pub input: InputSettings,
+    /// Detections show the whole events behind them.
+    pub keep_events: bool,
+    pub optimisations: Optimisations,
+}
+
+#[derive(Debug)]
+pub struct Program {
+    pub sources: Sources,
+    pub warnings: Vec<Diagnostic>,
+    /// In running order.
+    pub rules: Vec<Rule>,
+    /// One for each rule.
+    pub machines: Vec<Machine>,
+    pub declarations: Vec<Declaration>,
+    pub input: InputSettings,
+    pub schema: Schema,
+    pub dispatch: Dispatch,
+    /// The field that holds the entire event, if detections show their events.
+    pub whole: Option<FieldId>,
+    pub optimisations: Optimisations,
+}
+
+/// The compiled form of one rule.
+#[derive(Debug)]
+pub struct Machine {
+    pub automaton: Arc<Automaton>,
+    pub plan: Plan,
+    /// What [`automaton::Clock::duration`] counts.
+    pub durations: Vec<Duration>,
+    /// The fields of a detection: the keys, then those emitted.
+    pub outputs: Vec<Path>,
+}
+
+/// Rule text with at least one error.
+#[derive(Debug)]
+pub struct Refusal {
+    pub sources: Sources,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Program {
+    pub fn new(sources: Sources, options: &CompileOptions) -> Result<Program, Refusal> {
+        let (checked, mut diagnostics) = check(&sources, &options.input);
+        let Some(RuleSet { rules, declarations, input, mut schema }) = checked else {
+            return Err(Refusal { sources, diagnostics });
+        };
+        let whole = options.keep_events.then(|| schema.add_field(&Path::default()));
+        let optimisations = options.optimisations;
+        let mut automata = Automata::new(&rules, optimisations);
+        let mut machines = Vec::with_capacity(rules.len());
+        for rule in &rules {
+            let (layout, durations) = Layout::of(rule);
+            let Some(automaton) = automata.get(&layout) else {
+                diagnostics.push(too_large(rule));
+                if automata.budget < RULE_BUDGET {
+                    break;
+                }
+                continue;
+            };
+            let keys = rule.key.iter().map(|field| schema.paths()[field.index()].clone());
+            let outputs = keys.chain(rule.emit.iter().map(|(name, _)| Path::name(name))).collect();
+            let plan = Plan::new(rule, &layout, &automaton, whole, optimisations);
+            machines.push(Machine { automaton, plan, durations, outputs });
+        }
+        if machines.len() < rules.len() {
+            return Err(Refusal { sources, diagnostics });
+        }
+        let dispatch = Dispatch::new(&rules, schema.type_count(), optimisations);
+        let warnings = diagnostics;
+        Ok(Program { sources, warnings, rules, machines, declarations, input, schema, dispatch, whole, optimisations })
+    }
+}
+
+/// Builds each distinct automaton once, within a budget that grows only as the text does.
+struct Automata {
+    built: HashMap<Layout, Arc<Automaton>>,
+    budget: usize,
+    width: usize,
+}
+
+impl Automata {
+    fn new(rules: &[Rule], optimisations: Optimisations) -> Automata {
+        let bytes: usize = rules.iter().map(|rule| (rule.span.end - rule.span.start) as usize).sum();
+        Automata {
+            built: HashMap::default(),
+            budget: 3 * RULE_BUDGET + bytes * BUDGET_FOR_A_BYTE,
+            width: if optimisations.has(Optimisation::MergedStates) { Ways::BITS as usize } else { 1 },
+        }
+    }
+
+    fn get(&mut self, layout: &Layout) -> Option<Arc<Automaton>> {
+        if let Some(automaton) = self.built.get(layout) {
+            return Some(Arc::clone(automaton));
+        }
+        let allowed = self.budget.min(RULE_BUDGET);
+        let mut left = allowed;
+        let built = automaton::build(layout, self.width, &mut left);
+        self.budget -= allowed - left;
+        let automaton = Arc::new(built.ok()?);
+        self.built.insert(layout.clone(), Arc::clone(&automaton));
+        Some(automaton)
+    }
+}
+
+fn too_large(rule: &Rule) -> Diagnostic {
+    Diagnostic::error(format!("the automaton of `{}` is past the size limit", rule.name), rule.name_span).help(
+        "each side of an `&` multiplies the states, and optional steps and alternatives multiply the transitions; \
+         move a part of the pattern into a `private rule`, and match that rule's name here",
+    )
+}

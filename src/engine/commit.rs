@@ -1,0 +1,145 @@
+//! Carries out the moves of one attempt: files its runs, sets their alarms and notes its matches.
+
+use super::agenda::{NEVER, Wake};
+use super::detector::{Detector, Turn};
+use super::report::Match;
+use super::runs::{Progress, RunId, Stance};
+use super::slab::NONE;
+use super::step::Owner;
+use super::trails::Piece;
+use crate::compile::expr::{Scope, Subject};
+
+impl Turn<'_> {
+    /// Says whether the attempt had one run, which took one step and is still its only run.
+    pub fn commit(&mut self, owner: Owner) -> bool {
+        if !self.scratch.moves.wins.is_empty() {
+            self.settle_races();
+        }
+        self.scratch.moves.claims.clear();
+        if self.machine.plan.ambiguous && self.scratch.moves.successors.len() > 1 {
+            self.drop_twins();
+        }
+
+        let mut survivors = 0;
+        for index in 0..self.scratch.moves.successors.len() {
+            let successor = &mut self.scratch.moves.successors[index];
+            let accepting = self.machine.automaton.state(successor.stance.state).accepting;
+            let accepts = successor.stance.ways & accepting != 0;
+            successor.stance.ways &= !accepting;
+            let survives = successor.stance.ways != 0;
+            survivors += usize::from(survives);
+            let trails = &mut self.live.trails;
+            match (accepts, survives) {
+                (true, true) => self.scratch.matches.push(Match { owner, trail: trails.copy(&successor.trail) }),
+                (true, false) => {
+                    self.scratch.matches.push(Match { owner, trail: std::mem::take(&mut successor.trail) })
+                }
+                (false, false) => trails.release(std::mem::take(&mut successor.trail)),
+                (false, true) => {}
+            }
+        }
+
+        let only_run = self.live.trails.held.events[owner.attempt].runs;
+        let alone =
+            |run: RunId| run == only_run && (run == NONE || self.live.runs.records[run].in_attempt.after == NONE);
+        let replaced =
+            survivors == 1 && matches!(self.scratch.moves.sources[..], [only] if only.idle == 0 && alone(only.run));
+        let mut next_successor = 0;
+        for index in 0..self.scratch.moves.sources.len() {
+            let source = self.scratch.moves.sources[index];
+            let mut vacant = if source.idle == 0 { source.run } else { NONE };
+            while next_successor < source.successors_end {
+                let mut progress = std::mem::take(&mut self.scratch.moves.successors[next_successor]);
+                next_successor += 1;
+                if progress.stance.ways != 0 {
+                    progress.stance.riding = if replaced { self.loop_to_ride(&progress) } else { 0 };
+                    self.place(progress, std::mem::replace(&mut vacant, NONE), owner);
+                }
+            }
+            if vacant != NONE {
+                self.remove(vacant);
+            } else if source.idle != 0 {
+                let was = self.live.runs.records[source.run].progress.stance;
+                self.restance(
+                    source.run,
+                    Stance { ways: source.idle, riding: if survivors > 0 { 0 } else { was.riding }, ..was },
+                );
+            }
+        }
+        self.scratch.moves.sources.clear();
+        self.scratch.moves.successors.clear();
+        replaced
+    }
+
+    /// What [`Stance::riding`] is for the only run of an attempt.
+    #[inline]
+    fn loop_to_ride(&self, progress: &Progress) -> u16 {
+        let (Piece::Stretch(stretch), plan) = (progress.trail.last, &self.machine.plan) else { return 0 };
+        // Going round would change the value that the run is indexed by.
+        let labels = &plan.loops[stretch.tape as usize].labels;
+        let indexed_by_loop = plan.probe(progress.stance.state).is_some_and(|probe| labels.contains(&probe.label));
+        if stretch.whole && !indexed_by_loop { u16::from(stretch.tape) + 1 } else { 0 }
+    }
+
+    /// Files `progress` in the run `vacant`, which it replaces, or else in a new run.
+    #[inline]
+    pub fn place(&mut self, mut progress: Progress, vacant: RunId, owner: Owner) {
+        let (stance, probe) = (progress.stance, self.machine.plan.probe(progress.stance.state));
+        let entry = probe.and_then(|probe| {
+            let scope = self.scope(&progress.trail);
+            self.live.runs.index_entry(
+                owner.key,
+                stance.state,
+                &scope.read(Subject::Label(probe.label), probe.attribute),
+            )
+        });
+        let Detector { runs, keys, trails, place, .. } = &mut *self.live;
+        let id = if vacant == NONE { runs.add(owner.key, owner.attempt, &mut trails.held) } else { vacant };
+        let run = &mut runs.records[id];
+        run.seen = *place;
+        if vacant == NONE {
+            run.progress = progress;
+            runs.join_bucket(id, &mut keys.records[owner.key]);
+        } else {
+            progress.stance = run.progress.stance;
+            trails.release(std::mem::replace(&mut run.progress, progress).trail);
+            runs.leave_index(id);
+            self.restance(id, stance);
+        }
+        if let Some(entry) = entry {
+            self.live.runs.join_index(id, entry);
+        }
+        self.set_alarm(id);
+    }
+
+    #[inline]
+    fn restance(&mut self, id: RunId, stance: Stance) {
+        let Detector { runs, keys, .. } = &mut *self.live;
+        if runs.records[id].progress.stance != stance {
+            let key = &mut keys.records[runs.records[id].key];
+            runs.leave_bucket(id, key);
+            runs.records[id].progress.stance = stance;
+            runs.join_bucket(id, key);
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: RunId) {
+        let Detector { runs, keys, trails, .. } = &mut *self.live;
+        let trail = runs.remove(id, &mut keys.records[runs.records[id].key], &mut trails.held);
+        trails.release(trail);
+    }
+
+    /// For the first of the run's timers and deadlines.
+    #[inline]
+    pub fn set_alarm(&mut self, id: RunId) {
+        let run = &self.live.runs.records[id].progress;
+        let mut due = NEVER;
+        for (_, way, position) in self.machine.automaton.waiting(run.stance.state, run.stance.ways) {
+            for clock in position.deadlines.iter().copied().chain(position.timers()) {
+                due = due.min(way.time(clock.register, &run.registers, run.arrived).saturating_add(clock.span));
+            }
+        }
+        self.live.runs.alarms.set(Wake { due, rule: self.id, sleeper: id }, self.agenda);
+    }
+}

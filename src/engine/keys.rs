@@ -1,0 +1,126 @@
+//! The keys that have something waiting. A key with nothing waiting has no record.
+
+use std::hash::BuildHasher;
+
+use compact_str::CompactString;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+
+use super::runs::Bucket;
+use super::slab::{NONE, Slab};
+use crate::event::{Event, FieldId, Value};
+
+pub type KeyId = u32;
+
+#[derive(Debug, Default)]
+pub struct Key {
+    /// The identity of its values. If there are several, each has its length in front.
+    pub text: CompactString,
+    hash: u32,
+    /// The shared records of its loops, or `NONE`.
+    pub reel: u32,
+    pub buckets: SmallVec<[Bucket; 2]>,
+}
+
+/// How an event spelled its key, since `42` and `"42"` are one key but print differently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spelling(u8);
+
+impl Spelling {
+    /// Not just text and integers, so the values themselves have to be kept.
+    pub const OTHER: Spelling = Spelling(u8::MAX);
+
+    /// The values behind a key's text. Each set bit marks an integer.
+    pub fn values(self, text: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
+        let mut rest = text;
+        (0..parts).map(move |index| {
+            let mut part = rest;
+            if let Some((length, after)) = rest.split_once(':').filter(|_| parts > 1) {
+                (part, rest) = after.split_at(length.parse().unwrap_or(0));
+            }
+            if index < 7 && self.0 >> index & 1 == 1 { Value::from_digits(part) } else { Value::Text(part.into()) }
+        })
+    }
+}
+
+/// The text of an event's key, or `None` if it lacks a key field. `room` is used if needed.
+#[inline]
+pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], room: &'a mut String) -> Option<(&'a str, Spelling)> {
+    match *fields {
+        [] => return Some(("", Spelling::default())),
+        [field] => {
+            if let Some(text) = event.text_field(field) {
+                return Some((text, Spelling::default()));
+            }
+        }
+        _ => {}
+    }
+    room.clear();
+    let mut spelling = Spelling::default();
+    let mut append = |part: &str| {
+        if fields.len() > 1 {
+            room.extend([itoa::Buffer::new().format(part.len()), ":"]);
+        }
+        room.push_str(part);
+    };
+    for (index, &field) in fields.iter().enumerate() {
+        match event.field(field) {
+            Value::Missing => return None,
+            Value::Text(text) => append(&text),
+            Value::Int(integer) if index < 7 => {
+                append(itoa::Buffer::new().format(integer));
+                spelling.0 |= 1 << index;
+            }
+            other => {
+                append(&other.identity());
+                spelling = Spelling::OTHER;
+            }
+        }
+    }
+    Some((room, spelling))
+}
+
+#[derive(Debug, Default)]
+pub struct Keys {
+    table: HashTable<KeyId>,
+    pub records: Slab<Key>,
+    seed: RandomState,
+}
+
+/// The table takes its buckets from the low bits and its tags from the high ones.
+#[inline]
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl Keys {
+    #[inline]
+    pub fn hash(&self, text: &str) -> u32 {
+        self.seed.hash_one(text.as_bytes()) as u32
+    }
+
+    #[inline]
+    pub fn find(&self, text: &str, hash: u32) -> Option<KeyId> {
+        self.table.find(widen(hash), |&id| self.records[id].text == text).copied()
+    }
+
+    #[inline]
+    pub fn insert(&mut self, text: &str, hash: u32) -> KeyId {
+        let id = self.records.claim();
+        let key = &mut self.records[id];
+        (key.text, key.hash, key.reel) = (text.into(), hash, NONE);
+        self.table.insert_unique(widen(hash), id, |&id| widen(self.records[id].hash));
+        id
+    }
+
+    /// Does nothing if the key has gone already.
+    #[inline]
+    pub fn remove(&mut self, id: KeyId) {
+        if let Ok(entry) = self.table.find_entry(widen(self.records[id].hash), |&other| other == id) {
+            entry.remove();
+            self.records[id].text = CompactString::default();
+            self.records.free(id);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Keeps a rule's live state within its limit, by giving up the oldest attempts.
+
+use std::cmp::Reverse;
+
+use super::detector::Turn;
+use super::slab::NONE;
+
+/// A few attempts in a loop can hold any number of events, so those are limited too: to this many
+/// for each attempt allowed, and never fewer than the longest count that a rule can ask for.
+const EVENTS_FOR_AN_ATTEMPT: usize = 4;
+const FEWEST_EVENTS: usize = 2_000_000;
+
+impl Turn<'_> {
+    #[inline]
+    pub fn keep_within_limit(&mut self) {
+        if self.over_limit() {
+            self.drop_oldest();
+        }
+    }
+
+    #[inline]
+    fn over_limit(&self) -> bool {
+        self.live.runs.records.live() + self.live.buffers.attempts > self.limit
+            || self.live.trails.held.events.live() > FEWEST_EVENTS.max(self.limit.saturating_mul(EVENTS_FOR_AN_ATTEMPT))
+    }
+
+    #[cold]
+    fn drop_oldest(&mut self) {
+        while self.over_limit() {
+            // Attempts that start later are younger than all on the list, so it stays in order.
+            if self.live.next_to_drop.is_empty() {
+                self.live.next_to_drop = self.live.attempts().collect();
+                self.live.next_to_drop.sort_unstable_by_key(|&(place, _)| Reverse(place));
+            }
+            let Some((place, attempt)) = self.live.next_to_drop.pop() else { return };
+            let first = &self.live.trails.held.events[attempt];
+            if first.place != place || first.runs == NONE {
+                continue;
+            }
+            self.live.tally.dropped += 1;
+            if self.machine.plan.deferral.is_some() {
+                self.drop_buffered_attempt(first.runs);
+                continue;
+            }
+            let key = self.live.runs.records[first.runs].key;
+            for run in self.runs_of_attempt(attempt).collect::<Vec<_>>() {
+                self.remove(run);
+            }
+            self.tidy(key);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Finds the runs that an event can move, and leaves the rest untouched.
+
+use smallvec::SmallVec;
+
+use super::detector::{Detector, Turn};
+use super::keys::KeyId;
+use super::runs::{RunId, Stance};
+use super::scope::Alone;
+use super::slab::NONE;
+use super::trails::{Piece, tape_order};
+use crate::compile::expr::Expr;
+use crate::compile::rule::Select;
+
+/// What an event can do to the runs of one bucket.
+enum Reach<'a> {
+    /// It can move only those that wait for the value of one of these. There may be none.
+    Indexed(SmallVec<[&'a Expr; 2]>),
+    /// It fits all of them in the same way.
+    Alike,
+    Each,
+}
+
+impl<'a> Turn<'a> {
+    #[inline]
+    pub fn move_runs(&mut self, key: KeyId) {
+        let Some(event) = self.event else { return };
+        let mut candidates = std::mem::take(&mut self.scratch.candidates);
+        let mut riders: SmallVec<[RunId; 4]> = SmallVec::new();
+        for index in 0..self.live.keys.records[key].buckets.len() {
+            let stance = self.live.keys.records[key].buckets[index].stance;
+            let reach = self.reach(stance);
+            let (runs, bucket) = (&self.live.runs, &self.live.keys.records[key].buckets[index]);
+            match reach {
+                Reach::Alike if stance.riding != 0 => riders.push(bucket.first),
+                Reach::Alike | Reach::Each => candidates.extend(runs.of_bucket(bucket)),
+                Reach::Indexed(values) => {
+                    let here =
+                        |&run: &RunId| (runs.records[run].key, runs.records[run].progress.stance) == (key, stance);
+                    for value in values {
+                        candidates
+                            .extend(runs.waiting_for(key, stance.state, &value.value(&Alone(event))).filter(here));
+                    }
+                }
+            }
+        }
+        for first in riders {
+            self.move_riders(first);
+        }
+        for run in candidates.drain(..) {
+            self.visit(run);
+        }
+        self.scratch.candidates = candidates;
+    }
+
+    #[inline]
+    fn reach(&mut self, stance: Stance) -> Reach<'a> {
+        let (machine, mut values) = (self.machine, SmallVec::new());
+        // Under `strict`, an event that fits nothing ends them all.
+        let mut all = self.rule.select == Select::Strict;
+        let mut alike = true;
+        for watch in &machine.automaton.state(stance.state).watches {
+            if watch.ways & stance.ways == 0 || !self.may_fit(watch.atom) {
+                continue;
+            }
+            let split = machine.plan.atoms[watch.atom as usize].split.as_ref();
+            alike &= split.is_none() && !watch.floored;
+            let probe = machine.plan.probe(stance.state);
+            match split.and_then(|split| split.equalities.iter().find(|(tested, _)| Some(*tested) == probe)) {
+                Some((_, value)) => values.push(value),
+                None => all = true,
+            }
+        }
+        match (all, alike) {
+            (false, _) => Reach::Indexed(values),
+            (true, true) => Reach::Alike,
+            (true, false) => Reach::Each,
+        }
+    }
+
+    /// Moves riders one by one, the oldest first, until one only goes round its loop. The younger
+    /// ones are no further on in their counts, so if their conditions are sure to come out the same
+    /// they go round too, and it is enough to note that on the bucket.
+    fn move_riders(&mut self, first: RunId) {
+        let (stance, key) = (self.live.runs.records[first].progress.stance, self.live.runs.records[first].key);
+        let mut next = first;
+        while next != NONE {
+            let run = next;
+            next = self.live.runs.records[run].in_bucket.after;
+            if !self.visit(run) || next == NONE {
+                continue;
+            }
+            let records = &self.live.runs.records;
+            let Some(last) = self.live.keys.records[key].bucket(stance).map(|bucket| bucket.last) else { continue };
+            let [Some(own), Some(oldest), Some(newest)] = [run, next, last].map(|run| records[run].stretch()) else {
+                continue;
+            };
+            let scope = self.scope(&records[run].progress.trail);
+            let same = |&(condition, answer)| scope.judge_from(oldest, newest, condition) == Some(answer);
+            if self.scratch.moves.answers.iter().all(same)
+                && let Some(bucket) = self.live.keys.records[key].bucket(stance)
+            {
+                bucket.carried_to = Some(own.end());
+                return;
+            }
+        }
+    }
+
+    /// Brings a rider up to date with the rounds that its bucket has made.
+    #[inline]
+    pub fn catch_up(&mut self, id: RunId) {
+        let Detector { runs, keys, trails, .. } = &mut *self.live;
+        let run = &mut runs.records[id];
+        let progress = &mut run.progress;
+        if progress.stance.riding != 0
+            && let Piece::Stretch(stretch) = &mut progress.trail.last
+            && let Some(end) = keys.records[run.key].bucket(progress.stance).and_then(|bucket| bucket.carried_to)
+            && tape_order(stretch.end(), end).is_lt()
+        {
+            let rounds = end.wrapping_sub(stretch.end());
+            stretch.length += rounds;
+            progress.arrived = trails.held.events[trails.tape(*stretch).get(end.wrapping_sub(1)).event].time;
+            if let Some(counter) = self.machine.plan.loops[stretch.tape as usize].counter {
+                progress.registers[counter as usize] += i64::from(rounds);
+            }
+        }
+    }
+}

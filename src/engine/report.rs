@@ -1,0 +1,170 @@
+//! Turns the matches of one turn into detections, and ends what `report` says that they end.
+
+use foldhash::HashSet;
+use smallvec::SmallVec;
+
+use super::detection::Detection;
+use super::detector::{Detector, Turn};
+use super::held::AttemptId;
+use super::keys::KeyId;
+use super::runs::RunId;
+use super::slab::NONE;
+use super::step::Owner;
+use super::trails::Trail;
+use crate::compile::expr::Attribute;
+use crate::compile::rule::Report;
+use crate::event::Value;
+
+#[derive(Debug)]
+pub struct Match {
+    pub owner: Owner,
+    pub trail: Trail,
+}
+
+impl Turn<'_> {
+    #[inline]
+    pub fn report(&mut self) {
+        if !self.scratch.matches.is_empty() {
+            self.report_matches();
+        }
+    }
+
+    fn report_matches(&mut self) {
+        let mut matches = std::mem::take(&mut self.scratch.matches);
+        let events = &mut self.live.trails.held.events;
+        matches.sort_by_key(|found| events[found.owner.attempt].place);
+        matches.iter().for_each(|found| events[found.owner.attempt].matched = true);
+        let mut closed_keys = HashSet::default();
+        let mut reported = 0;
+        let several = matches.len() > 1;
+        for rivals in matches.chunk_by(|a, b| a.owner.attempt == b.owner.attempt) {
+            let (owner, reported_before) = (rivals[0].owner, reported);
+            // Every match at an event holds that event.
+            let closed = |reported, closed_keys: &HashSet<KeyId>| match self.rule.report {
+                Report::Disjoint => reported > 0 && self.event.is_some(),
+                Report::Serial => closed_keys.contains(&owner.key),
+                Report::Each => reported > reported_before,
+                Report::All => false,
+            };
+            let in_order = if closed(reported, &closed_keys) { SmallVec::new() } else { self.in_order(rivals) };
+            for trail in in_order {
+                if self.rule.report == Report::Disjoint && reported > 0 && self.live.trails.holds_spent_event(trail) {
+                    continue;
+                }
+                reported += 1;
+                self.announce(owner, trail);
+                match self.rule.report {
+                    Report::Disjoint => self.end_holders(owner, trail),
+                    Report::Serial => self.end_runs(self.runs_of_key(owner.key)),
+                    Report::Each => self.end_runs(self.runs_of_attempt(owner.attempt).collect()),
+                    Report::All => continue,
+                }
+                closed_keys.extend((several && self.rule.report == Report::Serial).then_some(owner.key));
+                // The attempt's other matches share its first event.
+                break;
+            }
+            let first = &mut self.live.trails.held.events[owner.attempt];
+            first.matched = false;
+            self.live.tally.ended_by_detection += u64::from(reported == reported_before && first.runs == NONE);
+        }
+        for found in matches.drain(..) {
+            self.live.trails.release(found.trail);
+        }
+        self.scratch.matches = matches;
+    }
+
+    /// One attempt's matches by rank, with one for each set of events.
+    fn in_order<'m>(&self, rivals: &'m [Match]) -> SmallVec<[&'m Trail; 1]> {
+        if let [only] = rivals {
+            return SmallVec::from_buf([&only.trail]);
+        }
+        let mut ranked: Vec<_> =
+            rivals.iter().map(|found| (self.live.trails.rank(&found.trail), &found.trail)).collect();
+        ranked.sort_by(|a, b| a.0.cmp(&b.0));
+        ranked.dedup_by(|worse, better| worse.0.places == better.0.places);
+        ranked.into_iter().map(|(_, trail)| trail).collect()
+    }
+
+    /// Emits the detection for a match, unless it is suppressed.
+    pub fn announce(&mut self, owner: Owner, trail: &Trail) {
+        let Detector { keys, suppressions, tally, .. } = &mut *self.live;
+        if let (Some(memory), Some(suppress)) = (suppressions, self.rule.suppress) {
+            let key = &keys.records[owner.key].text;
+            let armed = memory.reaches_to(key).is_none_or(|until| self.now >= until);
+            if armed || suppress.until_quiet {
+                tally.dropped += memory.remember(key, self.now, self.now, self.limit);
+            }
+            if !armed {
+                tally.suppressed += 1;
+                return;
+            }
+        }
+        tally.detections += 1;
+
+        let (rule, plan, trails) = (self.rule, &self.machine.plan, &self.live.trails);
+        let held = &trails.held;
+        let scope = super::scope::RunScope { rule, plan, trails, trail, tested: None };
+        let key = held.key_values(owner.attempt, &self.live.keys.records[owner.key].text, rule.key.len());
+        let values = key.into_iter().chain(rule.emit.iter().map(|(_, expr)| expr.value(&scope)));
+        let fields: SmallVec<[_; 4]> = self.machine.outputs.iter().zip(values).collect();
+        let events: Option<Vec<Value<'_>>> = self.whole.map(|whole| {
+            let mut takes = trails.oldest_first(trail);
+            takes.dedup_by_key(|take| take.event);
+            takes.iter().map(|take| held.read(take.event, Attribute::Field(whole), &plan.kept)).collect()
+        });
+        let mut began = held.events[owner.attempt].began;
+        if self.live.seen_intervals {
+            began = trails.takes(trail).fold(began, |began, take| began.min(held.events[take.event].began));
+        }
+        let (name, rule, time) = (&rule.name[..], Some(self.id as usize), self.now);
+        (self.emit)(&Detection { name, rule, began, time, fields: &fields, events: events.as_deref() });
+    }
+
+    /// Ends every run that holds one of the match's events.
+    fn end_holders(&mut self, owner: Owner, trail: &Trail) {
+        let Detector { keys, trails, .. } = &mut *self.live;
+        let (takes, reel) = (trails.oldest_first(trail), keys.records[owner.key].reel);
+        let mut taped = false;
+        for take in &takes {
+            let event = &mut trails.held.events[take.event];
+            event.spent = true;
+            if event.taped && reel != NONE {
+                taped = true;
+                let place = event.place;
+                trails.reels[reel].iter_mut().for_each(|tape| tape.spend(place, &trails.held));
+            }
+        }
+        let mut suspects = if taped {
+            self.runs_of_key(owner.key)
+        } else {
+            let held = &self.live.trails.held;
+            let mut attempts: Vec<AttemptId> =
+                takes.iter().flat_map(|take| held.holders(take.event).iter().copied().chain([take.event])).collect();
+            attempts.sort_unstable();
+            attempts.dedup();
+            attempts.into_iter().flat_map(|attempt| self.runs_of_attempt(attempt)).collect()
+        };
+        suspects.retain(|&run| {
+            self.catch_up(run);
+            self.live.trails.holds_spent_event(&self.live.runs.records[run].progress.trail)
+        });
+        self.end_runs(suspects);
+    }
+
+    fn runs_of_key(&self, key: KeyId) -> Vec<RunId> {
+        self.live.keys.records[key].buckets.iter().flat_map(|bucket| self.live.runs.of_bucket(bucket)).collect()
+    }
+
+    pub fn runs_of_attempt(&self, attempt: AttemptId) -> impl Iterator<Item = RunId> {
+        self.live.runs.of_attempt(attempt, &self.live.trails.held)
+    }
+
+    fn end_runs(&mut self, runs: Vec<RunId>) {
+        for run in runs {
+            let attempt = self.live.runs.records[run].attempt;
+            self.remove(run);
+            let first = &self.live.trails.held.events[attempt];
+            self.live.tally.ended_by_detection += u64::from(first.runs == NONE && !first.matched);
+        }
+    }
+}

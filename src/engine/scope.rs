@@ -1,0 +1,158 @@
+//! What an expression sees of a run: its trail, and perhaps an event under test.
+
+use super::held::{EventId, Held};
+use super::screen::Crowd;
+use super::trails::{Piece, Stretch, Take, Trail, Trails};
+use crate::compile::expr::{Attribute, Scope, Subject};
+use crate::compile::plan::Plan;
+use crate::compile::rule::{ConditionId, LabelId, Rule};
+use crate::event::{Event, FieldId, Value};
+
+/// For expressions that read only one event, whichever label they call it by.
+pub struct Alone<'a>(pub &'a Event<'a>);
+
+impl Scope for Alone<'_> {
+    #[inline]
+    fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
+        self.0.read(Subject::This, attribute)
+    }
+}
+
+/// As [`Alone`], for an event that has been taken.
+pub struct HeldAlone<'a> {
+    pub held: &'a Held,
+    pub event: EventId,
+    pub kept: &'a [FieldId],
+}
+
+impl Scope for HeldAlone<'_> {
+    #[inline]
+    fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
+        self.held.read(self.event, attribute, self.kept)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct RunScope<'a> {
+    pub rule: &'a Rule,
+    pub plan: &'a Plan,
+    pub trails: &'a Trails,
+    pub trail: &'a Trail,
+    /// The event under test, and the label of the atom that tests it.
+    pub tested: Option<(&'a Event<'a>, Option<LabelId>)>,
+}
+
+impl RunScope<'_> {
+    /// A `where` condition, from running aggregates if they settle it.
+    pub fn satisfies(&self, condition: ConditionId) -> bool {
+        if let Piece::Stretch(stretch) = self.trail.last
+            && let Some(answer) = self.judge_from(stretch, stretch, condition)
+        {
+            return answer;
+        }
+        self.rule.conditions[condition as usize].holds(self)
+    }
+
+    /// A condition's value for every run of a loop from `oldest` to `newest`, if that is sure.
+    /// This scope's trail must end in the same loop.
+    pub fn judge_from(&self, oldest: Stretch, newest: Stretch, condition: ConditionId) -> Option<bool> {
+        let Piece::Stretch(own) = self.trail.last else { return None };
+        let tape = self.trails.tape(own);
+        let crowd = Crowd { tape, oldest: oldest.start, newest: newest.start, scope: self };
+        let screen = &self.plan.loops[own.tape as usize].screens[condition as usize];
+        (own.whole && own.end() == tape.end()).then(|| crowd.judge(screen))?
+    }
+
+    #[inline]
+    fn has_label(&self, take: &Take, label: LabelId) -> bool {
+        self.rule.atoms[take.atom as usize].label == Some(label)
+    }
+
+    #[inline]
+    fn loop_has_label(&self, stretch: Stretch, label: LabelId) -> bool {
+        self.plan.loops[stretch.tape as usize].labels.contains(&label)
+    }
+
+    #[inline]
+    fn last_labelled(&self, label: LabelId) -> Option<EventId> {
+        self.trails.last_labelled(self.trail, label, |stretch| {
+            let takes = self.loop_has_label(stretch, label).then(|| self.trails.tape(stretch).takes(stretch))?;
+            Some(takes.rev().find(|take| self.has_label(take, label))?.event)
+        })
+    }
+
+    fn last_taken(&self) -> Option<EventId> {
+        match self.trail.last {
+            Piece::One(take, _) => Some(take.event),
+            _ => self.trails.takes(self.trail).next().map(|take| take.event),
+        }
+    }
+
+    #[inline]
+    fn read_held(&self, event: Option<EventId>, attribute: Attribute) -> Value<'_> {
+        event.map_or(Value::Missing, |event| self.trails.held.read(event, attribute, &self.plan.kept))
+    }
+}
+
+impl Scope for RunScope<'_> {
+    #[inline]
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        let event = match (subject, self.tested) {
+            (Subject::This, Some((event, _))) => return event.read(Subject::This, attribute),
+            (Subject::Label(label), Some((event, own))) if own == Some(label) => {
+                return event.read(Subject::This, attribute);
+            }
+            (Subject::Label(label), _) => self.last_labelled(label),
+            (Subject::This, None) | (Subject::Prev, Some(_)) => self.last_taken(),
+            (Subject::Prev, None) => {
+                let last = self.last_taken();
+                self.trails.takes(self.trail).map(|take| take.event).find(|&event| Some(event) != last)
+            }
+        };
+        self.read_held(event, attribute)
+    }
+
+    fn count(&self, label: LabelId) -> usize {
+        let in_piece = |piece| match piece {
+            Piece::One(_, own) => usize::from(own == label),
+            Piece::Stretch(stretch) if self.loop_has_label(stretch, label) => {
+                self.trails.tape(stretch).takes(stretch).filter(|take| self.has_label(take, label)).count()
+            }
+            _ => 0,
+        };
+        let tested = self.tested.is_some_and(|(_, own)| own == Some(label));
+        self.trails.pieces(self.trail).map(in_piece).sum::<usize>() + usize::from(tested)
+    }
+
+    fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
+        for take in self.trails.oldest_first(self.trail).iter().filter(|take| self.has_label(take, label)) {
+            visit(&Member { run: self, event: take.event });
+        }
+        if self.tested.is_some_and(|(_, own)| own == Some(label)) {
+            visit(self);
+        }
+    }
+}
+
+/// Inside an aggregate, whose one label means each of its events in turn.
+struct Member<'a> {
+    run: &'a RunScope<'a>,
+    event: EventId,
+}
+
+impl Scope for Member<'_> {
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        match subject {
+            Subject::Label(_) => self.run.read_held(Some(self.event), attribute),
+            Subject::This | Subject::Prev => self.run.read(subject, attribute),
+        }
+    }
+
+    fn count(&self, _: LabelId) -> usize {
+        1
+    }
+
+    fn each(&self, _: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
+        visit(self);
+    }
+}

@@ -1,0 +1,269 @@
+//! Spells out the matches that an event completes for a rule that kept only its events.
+//!
+//! The search goes depth first through sets of events, earliest first, which is the order of
+//! reporting. If taking an event leads nowhere, taking a later one for the same step cannot either,
+//! unless a veto lies between them. So dead ends are tried once, and time follows the output.
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::deferred::{Buffered, Queue, atoms, remove};
+use super::detector::{Detector, Turn};
+use super::held::Place;
+use super::keys::KeyId;
+use super::runs::{Progress, Registers, Stance};
+use super::slab::NONE;
+use super::step::Owner;
+use super::trails::{Piece, Take, Trail};
+use crate::compile::automaton::{Arrival, Edge, Guard, StateId, Way, Ways};
+use crate::compile::plan::Deferral;
+use crate::compile::rule::{AtomId, Report};
+
+/// An edge that one run of a level may follow, with an event whose place is in `from..=to`.
+struct Opening<'a> {
+    run: usize,
+    way: &'a Way,
+    edge: &'a Edge,
+    from: Place,
+    to: Place,
+}
+
+/// The runs that took one set of events, the last of them `after`.
+struct Level<'a> {
+    after: Buffered,
+    runs: SmallVec<[Progress; 1]>,
+    openings: SmallVec<[Opening<'a>; 2]>,
+    /// Some set below it reached the end of the pattern.
+    fruitful: bool,
+}
+
+type Future = (StateId, Ways, Registers);
+
+struct Search<'a> {
+    deferral: &'a Deferral,
+    key: KeyId,
+    last: Buffered,
+    levels: Vec<Level<'a>>,
+    /// For runs with this future, the places from which nothing completes.
+    barren: HashMap<Future, std::ops::Range<Place>>,
+}
+
+/// The first entry at or after `place`.
+fn next_in(queue: Option<&Queue>, place: Place) -> Option<Buffered> {
+    queue?.get(queue?.partition_point(|entry| entry.place < place)).copied()
+}
+
+impl<'a> Turn<'a> {
+    pub fn search(&mut self, deferral: &'a Deferral, key: KeyId, last: Buffered) {
+        let mut search = Search { deferral, key, last, levels: Vec::new(), barren: HashMap::default() };
+        let before_all = Buffered { place: 0, event: NONE, fits: 0 };
+        let (machine, mut runs) = (self.machine, SmallVec::new());
+        let registers = Registers::from_elem(0, machine.automaton.registers);
+        self.arrive(&machine.automaton.start, registers, Trail::default(), &mut runs);
+        let mut root = self.level(key, before_all, runs);
+        root.openings.iter_mut().for_each(|opening| opening.to = Place::MAX);
+        search.levels.push(root);
+
+        // A `where` can turn down any number of combinations, so that work has the limit of live state.
+        let mut refusals_left = self.limit;
+        while let Some(level) = search.levels.last() {
+            let Some(entry) = self.next_entry(key, level, search.levels.len() == 1) else {
+                self.retreat(&mut search);
+                continue;
+            };
+            let runs = self.take_buffered(&mut search, entry);
+            if entry.place < last.place {
+                search.levels.push(self.level(key, entry, runs));
+                continue;
+            }
+            let first = search.levels.get(1).map_or(entry, |level| level.after);
+            let (complete, reported) = self.complete(&search, first, &runs);
+            self.release_all(runs);
+            search.levels.last_mut().into_iter().for_each(|level| level.fruitful |= complete);
+            if complete && !reported {
+                refusals_left = refusals_left.saturating_sub(1);
+                self.live.tally.dropped += u64::from(refusals_left == 0);
+            }
+            let levels_to_keep = match self.rule.report {
+                _ if refusals_left == 0 => 0,
+                Report::Disjoint | Report::Serial if reported => 0,
+                Report::Each if reported => 1,
+                _ => search.levels.len(),
+            };
+            for level in search.levels.drain(levels_to_keep..) {
+                self.release_all(level.runs);
+            }
+        }
+    }
+
+    fn release_all(&mut self, runs: SmallVec<[Progress; 1]>) {
+        runs.into_iter().for_each(|run| self.live.trails.release(run.trail));
+    }
+
+    /// The place of the first event after `place` that fits one of the atoms.
+    fn next_veto(&self, key: KeyId, vetoes: impl Iterator<Item = usize>, place: Place) -> Place {
+        let queues = &self.live.buffers.by_key[key as usize].by_atom;
+        vetoes.filter_map(|atom| Some(next_in(queues.get(atom), place + 1)?.place)).min().unwrap_or(Place::MAX)
+    }
+
+    fn level(&self, key: KeyId, after: Buffered, runs: SmallVec<[Progress; 1]>) -> Level<'a> {
+        let mut openings = SmallVec::new();
+        for (index, run) in runs.iter().enumerate() {
+            for (_, way, position) in self.machine.automaton.waiting(run.stance.state, run.stance.ways) {
+                let to = self.next_veto(key, position.idle.vetoes.iter().map(|&atom| atom as usize), after.place);
+                openings.extend(position.edges.iter().map(|edge| Opening {
+                    run: index,
+                    way,
+                    edge,
+                    from: after.place + 1,
+                    to,
+                }));
+            }
+        }
+        Level { after, runs, openings, fruitful: false }
+    }
+
+    fn next_entry(&self, key: KeyId, level: &Level<'_>, at_start: bool) -> Option<Buffered> {
+        let buffer = &self.live.buffers.by_key[key as usize];
+        let next = |opening: &Opening<'_>| {
+            let queue =
+                if at_start { Some(&buffer.starts) } else { buffer.by_atom.get(opening.edge.takes[0] as usize) };
+            next_in(queue, opening.from).filter(|entry| entry.place <= opening.to)
+        };
+        level.openings.iter().filter_map(next).min_by_key(|entry| entry.place)
+    }
+
+    /// The runs that come of the deepest level's taking `entry`.
+    fn take_buffered(&mut self, search: &mut Search<'a>, entry: Buffered) -> SmallVec<[Progress; 1]> {
+        let mut runs = SmallVec::new();
+        let Some(level) = search.levels.last_mut() else { return runs };
+        for opening in level.openings.iter_mut().filter(|opening| opening.from <= entry.place) {
+            opening.from = entry.place + 1;
+            if !opening.is_followed_by(entry) {
+                continue;
+            }
+            let source = &level.runs[opening.run];
+            let mut registers = source.registers.clone();
+            opening.way.write(&mut registers, 0);
+            let mut trail = self.live.trails.copy(&source.trail);
+            for &atom in &opening.edge.takes {
+                let label = self.rule.atoms[atom as usize].label.unwrap_or(NONE);
+                trail = self.live.trails.append(trail, Piece::One(Take { event: entry.event, atom }, label));
+            }
+            self.arrive(&opening.edge.arrival, registers, trail, &mut runs);
+        }
+        if entry.place < search.last.place {
+            let is_barren =
+                |run: &Progress| search.barren.get(&self.future(run)).is_some_and(|at| at.contains(&entry.place));
+            let barren: SmallVec<[bool; 4]> = runs.iter().map(is_barren).collect();
+            for index in (0..runs.len()).rev().filter(|&index| barren[index]) {
+                self.live.trails.release(runs.swap_remove(index).trail);
+            }
+        }
+        if runs.len() > 1 && self.rule.conditions.is_empty() {
+            runs.sort_by_cached_key(|run| (self.future(run), self.live.trails.rank(&run.trail)));
+            for index in (1..runs.len()).rev() {
+                if self.future(&runs[index]) == self.future(&runs[index - 1]) {
+                    self.live.trails.release(runs.remove(index).trail);
+                }
+            }
+        }
+        runs
+    }
+
+    /// Adds a run for each target. `where` guards are left for [`Self::complete`].
+    fn arrive(&mut self, arrival: &Arrival, registers: Registers, trail: Trail, runs: &mut SmallVec<[Progress; 1]>) {
+        for target in &arrival.targets {
+            let mut ways = 0;
+            for (index, way) in self.machine.automaton.state(target.state).ways.iter().enumerate() {
+                let mut counts = way.guards.iter().filter(|guard| matches!(guard, Guard::Count { .. }));
+                let open = counts.all(|guard| self.passes(std::slice::from_ref(guard), &registers, &trail));
+                ways |= Ways::from(open) << index;
+            }
+            let (stance, trail) = (Stance { state: target.state, ways, riding: 0 }, self.live.trails.copy(&trail));
+            runs.push(Progress { stance, arrived: 0, registers: registers.clone(), trail });
+        }
+        self.live.trails.release(trail);
+    }
+
+    fn future(&self, run: &Progress) -> Future {
+        let live = &self.machine.automaton.state(run.stance.state).live_registers;
+        (run.stance.state, run.stance.ways, live.iter().map(|&register| run.registers[register as usize]).collect())
+    }
+
+    /// Leaves the deepest level. If it led nowhere, the edges into it are shut until the next veto.
+    fn retreat(&mut self, search: &mut Search<'a>) {
+        let Some(level) = search.levels.pop() else { return };
+        if let Some(parent) = search.levels.last_mut() {
+            parent.fruitful |= level.fruitful;
+            if !level.fruitful {
+                let until = self.next_veto(search.key, atoms(search.deferral.vetoes), level.after.place);
+                let until = until.min(search.last.place);
+                search.barren.extend(level.runs.iter().map(|run| (self.future(run), level.after.place..until)));
+                let tried = |opening: &&mut Opening<'_>| {
+                    opening.from == level.after.place + 1 && opening.is_followed_by(level.after)
+                };
+                parent.openings.iter_mut().filter(tried).for_each(|opening| opening.from = until);
+            }
+        }
+        self.release_all(level.runs);
+    }
+
+    /// Whether any of the runs is at the pattern's end, and whether one was then reported.
+    fn complete(&mut self, search: &Search<'_>, first: Buffered, runs: &[Progress]) -> (bool, bool) {
+        self.begin_moves();
+        let automaton = &*self.machine.automaton;
+        let ends = |run: &Progress| run.stance.ways & automaton.state(run.stance.state).accepting;
+        let mut matches: SmallVec<[&Trail; 1]> = SmallVec::new();
+        for run in runs {
+            let ways = &automaton.state(run.stance.state).ways;
+            let mut ending = crate::compile::automaton::members(ends(run));
+            if ending.any(|way| self.passes(&ways[way].guards, &run.registers, &run.trail)) {
+                matches.push(&run.trail);
+            }
+        }
+        if matches.len() > 1 {
+            matches.sort_by_cached_key(|trail| self.live.trails.rank(trail));
+        }
+        if let Some(trail) = matches.first() {
+            self.announce(Owner { key: search.key, attempt: first.event }, trail);
+            self.end_buffered(search, first, trail);
+        }
+        (runs.iter().any(|run| ends(run) != 0), !matches.is_empty())
+    }
+
+    fn end_buffered(&mut self, search: &Search<'_>, first: Buffered, trail: &Trail) {
+        let Detector { buffers, trails, tally, .. } = &mut *self.live;
+        let (key, attempts) = (search.key, buffers.attempts);
+        let mut end = |place, trails: &mut super::trails::Trails, takeable: u64| {
+            if let Some(start) = remove(&mut buffers.by_key[key as usize].starts, place) {
+                buffers.end_attempt(start, &mut trails.held);
+            }
+            for atom in atoms(takeable) {
+                let queue = buffers.by_key[key as usize].by_atom.get_mut(atom);
+                queue
+                    .and_then(|queue| remove(queue, place))
+                    .into_iter()
+                    .for_each(|entry| trails.held.release(entry.event));
+            }
+        };
+        match self.rule.report {
+            Report::All => return,
+            Report::Each => end(first.place, trails, 0),
+            Report::Disjoint => {
+                for take in trails.oldest_first(trail) {
+                    end(trails.held.events[take.event].place, trails, search.deferral.continuing);
+                }
+            }
+            Report::Serial => buffers.end_while(key, &mut trails.held, |_| true),
+        }
+        tally.ended_by_detection += (attempts - buffers.attempts).saturating_sub(1) as u64;
+    }
+}
+
+impl Opening<'_> {
+    fn is_followed_by(&self, entry: Buffered) -> bool {
+        let fits = |atom: &AtomId| entry.fits >> atom & 1 == 1;
+        entry.place <= self.to && self.edge.takes.iter().all(fits) && !self.edge.idle.vetoes.iter().any(fits)
+    }
+}

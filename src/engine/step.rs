@@ -1,0 +1,291 @@
+//! Runs the automaton: works out every move that an event or an instant offers a run.
+
+use super::detector::{Detector, Turn};
+use super::held::AttemptId;
+use super::keys::KeyId;
+use super::races::{Claim, Win};
+use super::runs::{Progress, Registers, RunId, Stance};
+use super::scope::RunScope;
+use super::slab::NONE;
+use super::tape::Tape;
+use super::trails::{Piece, Stretch, Take, Trail};
+use crate::compile::automaton::{Arrival, Edge, Guard, Lane, Leaf, Leaves, Position, StateId, Way, Ways};
+use crate::compile::rule::{AtomId, ConditionId, Report, Select};
+
+/// The moves of one attempt, held back until its races are settled.
+#[derive(Debug, Default)]
+pub struct Moves {
+    pub sources: Vec<Source>,
+    pub successors: Vec<Progress>,
+    pub wins: Vec<Win>,
+    pub claims: Vec<Claim>,
+    /// Each `where` that was tested, and how it came out.
+    pub answers: Vec<(ConditionId, bool)>,
+    /// Races with higher ids were opened by these moves.
+    pub races_before: i64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Source {
+    /// `NONE` for the start of an attempt.
+    pub run: RunId,
+    /// The ways on which it goes on waiting.
+    pub idle: Ways,
+    /// Its successors end here, and begin where those of the source before it end.
+    pub successors_end: usize,
+}
+
+/// Whose run is moving.
+#[derive(Clone, Copy, Debug)]
+pub struct Owner {
+    pub key: KeyId,
+    pub attempt: AttemptId,
+}
+
+impl<'a> Turn<'a> {
+    /// Applies the event or the instant to a run, and to the others of its attempt if they can
+    /// affect each other. Says whether the run just went round its loop.
+    #[inline]
+    pub fn visit(&mut self, id: RunId) -> bool {
+        let run = &self.live.runs.records[id];
+        if run.seen == self.live.place || run.progress.stance.ways == 0 {
+            return false;
+        }
+        let (owner, stance) = (Owner { key: run.key, attempt: run.attempt }, run.progress.stance);
+        let together = self.machine.automaton.has_races || self.machine.plan.ambiguous;
+        let mut next = if together { self.live.trails.held.events[owner.attempt].runs } else { id };
+        let mut changed = false;
+        self.begin_moves();
+        while next != NONE {
+            self.catch_up(next);
+            let run = &mut self.live.runs.records[next];
+            run.seen = self.live.place;
+            let (progress, after) = (std::mem::take(&mut run.progress), run.in_attempt.after);
+            let idle = self.offer(&progress, owner);
+            changed |= idle != progress.stance.ways;
+            self.live.runs.records[next].progress = progress;
+            let moves = &mut self.scratch.moves;
+            moves.sources.push(Source { run: next, idle, successors_end: moves.successors.len() });
+            next = if together { after } else { NONE };
+        }
+        let moves = &mut self.scratch.moves;
+        if !changed && moves.successors.is_empty() && moves.wins.is_empty() {
+            moves.sources.clear();
+            return false;
+        }
+        let matches = self.scratch.matches.len();
+        let replaced = self.commit(owner);
+        replaced && matches == self.scratch.matches.len() && self.live.runs.records[id].progress.stance == stance
+    }
+
+    /// Offers the event to a new attempt.
+    #[inline]
+    pub fn start(&mut self, key: KeyId) {
+        let Some(event) = self.event else { return };
+        let (start, owner) = (&self.machine.automaton.start, Owner { key, attempt: self.hold(event) });
+        let registers = self.registers_on(start, Registers::from_elem(0, self.machine.automaton.registers), |_| 0);
+        let mut progress = Progress { arrived: self.now, registers, ..Progress::default() };
+        self.begin_moves();
+        for target in &start.targets {
+            progress.stance = self.stance_in(target.state, &progress.registers, &progress.trail);
+            self.offer(&progress, owner);
+        }
+        let moves = &mut self.scratch.moves;
+        moves.sources.push(Source { run: NONE, idle: 0, successors_end: moves.successors.len() });
+        self.commit(owner);
+    }
+
+    #[inline]
+    pub fn begin_moves(&mut self) {
+        self.scratch.moves.answers.clear();
+        self.scratch.moves.races_before = self.live.last_race;
+    }
+
+    pub fn wake(&mut self, run: RunId) {
+        self.scratch.touched_keys.push(self.live.runs.records[run].key);
+        self.visit(run);
+        self.set_alarm(run);
+    }
+
+    /// Follows every edge that is open to the run, and gives the ways on which it may also stay.
+    #[inline]
+    fn offer(&mut self, run: &Progress, owner: Owner) -> Ways {
+        let (machine, select) = (self.machine, self.rule.select);
+        let mut idle = 0;
+        for (bit, way, position) in machine.automaton.waiting(run.stance.state, run.stance.ways) {
+            let fitting = self.fitting(run, way, position);
+            let may_pass = select == Select::Any && self.event.is_some();
+            if fitting != 0 && may_pass {
+                for edge in position.edges.iter().filter(|edge| edge.leaves & !fitting == 0) {
+                    self.follow(run, way, edge, owner);
+                }
+            } else if let Some(edge) = position.edge(fitting) {
+                self.follow(run, way, edge, owner);
+                continue;
+            }
+            let stays = match self.event {
+                Some(_) => select != Select::Strict && !self.vetoed(&position.idle.vetoes, &run.trail),
+                None => (position.deadlines.iter()).all(|clock| {
+                    way.time(clock.register, &run.registers, run.arrived).saturating_add(clock.span) > self.now
+                }),
+            };
+            idle |= if stays { bit } else { 0 };
+        }
+        idle
+    }
+
+    #[inline]
+    fn fitting(&mut self, run: &Progress, way: &Way, position: &Position) -> Leaves {
+        let time = |register| way.time(register, &run.registers, run.arrived);
+        let mut fitting = 0;
+        for (index, leaf) in position.leaves.iter().enumerate() {
+            let fits = match (*leaf, self.event) {
+                (Leaf::Atom { atom, floor }, Some(event)) => {
+                    self.may_fit(atom)
+                        && floor.is_none_or(|floor| event.header.began > time(floor))
+                        && self.fits_run(atom, &run.trail)
+                }
+                (Leaf::Timer(clock), None) => time(clock.register).saturating_add(clock.span) == self.now,
+                _ => false,
+            };
+            fitting |= Leaves::from(fits) << index;
+        }
+        fitting
+    }
+
+    /// The tests of an atom that read the run's earlier events.
+    #[inline]
+    pub fn fits_run(&self, atom: AtomId, trail: &Trail) -> bool {
+        self.machine.plan.atoms[atom as usize].split.as_ref().is_none_or(|split| {
+            let tested = self.event.map(|event| (event, self.rule.atoms[atom as usize].label));
+            let scope = RunScope { tested, ..self.scope(trail) };
+            split.personal.iter().all(|part| part.holds(&scope))
+        })
+    }
+
+    #[inline]
+    fn vetoed(&mut self, vetoes: &[AtomId], trail: &Trail) -> bool {
+        vetoes.iter().any(|&atom| self.may_fit(atom) && self.fits_run(atom, trail))
+    }
+
+    #[inline]
+    pub fn scope<'s>(&'s self, trail: &'s Trail) -> RunScope<'s> {
+        RunScope { rule: self.rule, plan: &self.machine.plan, trails: &self.live.trails, trail, tested: None }
+    }
+
+    fn follow(&mut self, run: &Progress, way: &Way, edge: &Edge, owner: Owner) {
+        if self.vetoed(&edge.idle.vetoes, &run.trail) {
+            return;
+        }
+        let (own, races) = run.registers.split_at(self.machine.automaton.registers);
+        let race = |index: u32| races[way.races[index as usize] as usize];
+        let mut registers = Registers::from_slice(own);
+        way.write(&mut registers, run.arrived);
+        let mut registers = self.registers_on(&edge.arrival, registers, race);
+
+        let mut trail = self.live.trails.copy(&run.trail);
+        if let Some(event) = self.event {
+            let event = self.hold(event);
+            trail = edge.takes.iter().fold(trail, |trail, &atom| self.take(trail, Take { event, atom }, owner));
+        }
+        for (guards, Lane { race: index, lane }) in &edge.wins {
+            if race(*index) != 0 && self.passes(guards, &registers, &trail) {
+                self.scratch.moves.wins.push(Win { race: race(*index), lane: *lane });
+            }
+        }
+        let mut trail = Some(trail);
+        for (index, target) in edge.arrival.targets.iter().enumerate() {
+            let Some(whole) = &trail else { break };
+            let stance = self.stance_in(target.state, &registers, whole);
+            if stance.ways == 0 {
+                continue;
+            }
+            let (trail, registers) = match trail.take_if(|_| index + 1 == edge.arrival.targets.len()) {
+                Some(trail) => (trail, std::mem::take(&mut registers)),
+                None => {
+                    (trail.as_ref().map(|trail| self.live.trails.copy(trail)).unwrap_or_default(), registers.clone())
+                }
+            };
+            let Moves { successors, claims, .. } = &mut self.scratch.moves;
+            let claim = |lane: Lane, ways, tie| Claim {
+                successor: successors.len(),
+                race: race(lane.race),
+                lane: lane.lane,
+                ways,
+                tie,
+            };
+            claims.extend(edge.idle.lanes.iter().map(|&lane| claim(lane, Ways::MAX, false)));
+            claims.extend(target.ties.iter().map(|&(lane, ways)| claim(lane, ways, true)));
+            successors.push(Progress { stance, arrived: self.now, registers, trail });
+        }
+        if let Some(unused) = trail {
+            self.live.trails.release(unused);
+        }
+    }
+
+    /// Adds the ids of the arrival's races to a run's counts and times.
+    #[inline]
+    fn registers_on(&mut self, arrival: &Arrival, mut registers: Registers, race: impl Fn(u32) -> i64) -> Registers {
+        for inherited in &arrival.races {
+            self.live.last_race += 1;
+            registers.push(inherited.map_or(self.live.last_race, &race));
+        }
+        registers
+    }
+
+    /// The stance of a run that comes to `state`: the ways whose guards it passes.
+    #[inline]
+    fn stance_in(&mut self, state: StateId, registers: &[i64], trail: &Trail) -> Stance {
+        let mut ways = 0;
+        for (index, way) in self.machine.automaton.state(state).ways.iter().enumerate() {
+            ways |= Ways::from(self.passes(&way.guards, registers, trail)) << index;
+        }
+        Stance { state, ways, riding: 0 }
+    }
+
+    #[inline]
+    pub fn passes(&mut self, guards: &[Guard], registers: &[i64], trail: &Trail) -> bool {
+        guards.iter().all(|guard| match *guard {
+            Guard::Count { register, least, most } => {
+                (i64::from(least)..=i64::from(most)).contains(&(registers[register as usize] + 1))
+            }
+            Guard::Where(condition) => {
+                let answer = self.scope(trail).satisfies(condition);
+                self.scratch.moves.answers.push((condition, answer));
+                answer
+            }
+        })
+    }
+
+    /// Adds a take to a trail, through its loop's tape if it has one.
+    #[inline]
+    pub fn take(&mut self, trail: Trail, take: Take, owner: Owner) -> Trail {
+        if let Some(stretch) = self.record_on_tape(take, owner.key) {
+            return self.live.trails.append_taped(trail, stretch, &self.machine.plan);
+        }
+        self.take_alone(trail, take, owner)
+    }
+
+    #[inline]
+    pub fn take_alone(&mut self, trail: Trail, take: Take, owner: Owner) -> Trail {
+        if self.rule.report == Report::Disjoint && take.event != owner.attempt {
+            self.live.trails.held.add_holder(take.event, owner.attempt);
+        }
+        self.live.trails.append(trail, Piece::One(take, self.rule.atoms[take.atom as usize].label.unwrap_or(NONE)))
+    }
+
+    /// The stretch of just this take, if its atom is in a loop.
+    #[inline]
+    pub fn record_on_tape(&mut self, take: Take, key: KeyId) -> Option<Stretch> {
+        let plan = &self.machine.plan;
+        let tape = plan.atoms[take.atom as usize].in_loop?;
+        let Detector { keys, trails, .. } = &mut *self.live;
+        let reel = &mut keys.records[key].reel;
+        if *reel == NONE {
+            *reel = trails.reels.claim();
+            trails.reels[*reel].extend(plan.loops.iter().map(Tape::new));
+        }
+        let start = trails.reels[*reel][tape as usize].record(take, self.rule, plan, &mut trails.held)?;
+        Some(Stretch { reel: *reel, tape, start, length: 1, whole: false })
+    }
+}
