@@ -5,10 +5,12 @@ pub mod check;
 mod dispatch;
 pub mod expr;
 pub mod index;
+mod meaning;
 pub mod plan;
 mod program;
 pub mod rule;
 pub mod settings;
 
 pub use dispatch::RuleId;
+pub use meaning::meaning;
 pub use program::{CompileOptions, Machine, Program, Refusal};

@@ -38,6 +38,8 @@ pub struct Program {
     pub machines: Vec<Machine>,
     pub declarations: Vec<Declaration>,
     pub input: InputSettings,
+    /// The part of `input` that did not come from the text.
+    pub overrides: InputSettings,
     pub schema: Schema,
     pub dispatch: Dispatch,
     /// The field that holds the entire event, if detections show their events.
@@ -91,8 +93,20 @@ impl Program {
             return Err(Refusal { sources, diagnostics });
         }
         let dispatch = Dispatch::new(&rules, schema.type_count(), optimisations);
-        let warnings = diagnostics;
-        Ok(Program { sources, warnings, rules, machines, declarations, input, schema, dispatch, whole, optimisations })
+        let (warnings, overrides) = (diagnostics, options.input.clone());
+        Ok(Program {
+            sources,
+            warnings,
+            rules,
+            machines,
+            declarations,
+            input,
+            overrides,
+            schema,
+            dispatch,
+            whole,
+            optimisations,
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::agenda::{NEVER, Wake};
 use super::detector::{Detector, Turn};
+use super::observe::{Cause, Note};
 use super::report::Match;
 use super::runs::{Progress, RunId, Stance};
 use super::slab::NONE;
@@ -68,12 +69,13 @@ impl Turn<'_> {
         }
         self.scratch.moves.sources.clear();
         self.scratch.moves.successors.clear();
+        self.note_if_over(owner);
         replaced
     }
 
     /// What [`Stance::riding`] is for the only run of an attempt.
     #[inline]
-    fn loop_to_ride(&self, progress: &Progress) -> u16 {
+    pub fn loop_to_ride(&self, progress: &Progress) -> u16 {
         let (Piece::Stretch(stretch), plan) = (progress.trail.last, &self.machine.plan) else { return 0 };
         // Going round would change the value that the run is indexed by.
         let labels = &plan.loops[stretch.tape as usize].labels;
@@ -124,10 +126,30 @@ impl Turn<'_> {
     }
 
     #[inline]
-    pub fn remove(&mut self, id: RunId) {
+    fn remove(&mut self, id: RunId) {
+        let run = &self.live.runs.records[id];
+        self.note_reached(Owner { key: run.key, attempt: run.attempt }, &run.progress.trail);
         let Detector { runs, keys, trails, .. } = &mut *self.live;
         let trail = runs.remove(id, &mut keys.records[runs.records[id].key], &mut trails.held);
         trails.release(trail);
+    }
+
+    /// Ends a run from outside, and says whether it was the last of its attempt.
+    pub fn end_run(&mut self, id: RunId, cause: Cause) -> bool {
+        let owner = Owner { key: self.live.runs.records[id].key, attempt: self.live.runs.records[id].attempt };
+        self.catch_up(id);
+        self.note_closed(owner, cause);
+        self.remove(id);
+        self.note_if_over(owner);
+        self.live.trails.held.events[owner.attempt].runs == NONE
+    }
+
+    /// The record of the attempt's first event may be free by now, but nothing has reused it.
+    #[inline]
+    fn note_if_over(&self, owner: Owner) {
+        if self.observer.is_some() && self.live.trails.held.events[owner.attempt].runs == NONE {
+            self.note_about(owner, |attempt| Note::Over { attempt });
+        }
     }
 
     /// For the first of the run's timers and deadlines.
@@ -137,7 +159,7 @@ impl Turn<'_> {
         let mut due = NEVER;
         for (_, way, position) in self.machine.automaton.waiting(run.stance.state, run.stance.ways) {
             for clock in position.deadlines.iter().copied().chain(position.timers()) {
-                due = due.min(way.time(clock.register, &run.registers, run.arrived).saturating_add(clock.span));
+                due = due.min(run.due(way, &clock));
             }
         }
         self.live.runs.alarms.set(Wake { due, rule: self.id, sleeper: id }, self.agenda);

@@ -8,7 +8,9 @@ use super::agenda::Wake;
 use super::detector::{Detector, Turn};
 use super::held::{EventId, Held, Place};
 use super::keys::KeyId;
+use super::observe::{Cause, Note};
 use super::slab::{NONE, beside};
+use super::step::Owner;
 use crate::compile::plan::{Atoms, Deferral};
 use crate::compile::rule::AtomId;
 use crate::event::Nanos;
@@ -43,39 +45,26 @@ pub fn atoms(mut set: Atoms) -> impl Iterator<Item = usize> {
     })
 }
 
+#[inline]
 pub fn remove(queue: &mut Queue, place: Place) -> Option<Buffered> {
-    queue.remove(queue.binary_search_by_key(&place, |entry| entry.place).ok()?)
+    let oldest = queue.pop_front_if(|entry| entry.place == place);
+    oldest.or_else(|| queue.remove(queue.binary_search_by_key(&place, |entry| entry.place).ok()?))
 }
 
 impl Buffers {
     #[inline]
-    pub fn end_attempt(&mut self, start: Buffered, held: &mut Held) {
-        self.attempts -= 1;
-        held.events[start.event].runs = NONE;
-        held.release(start.event);
+    pub fn open(&mut self, key: KeyId, entry: Buffered, held: &mut Held) {
+        held.retain(entry.event);
+        held.events[entry.event].runs = key;
+        self.by_key[key as usize].starts.push_back(entry);
+        self.attempts += 1;
     }
 
-    /// Ends the key's oldest attempts, for as long as `over` holds of their first event's time.
     #[inline]
-    pub fn end_while(&mut self, key: KeyId, held: &mut Held, over: impl Fn(Nanos) -> bool) {
-        while let Some(start) = self.by_key[key as usize].starts.pop_front_if(|s| over(held.events[s.event].time)) {
-            self.end_attempt(start, held);
-        }
-    }
-
-    pub fn push(&mut self, key: KeyId, entry: Buffered, opens: bool, deferral: &Deferral, held: &mut Held) {
-        let buffer = &mut self.by_key[key as usize];
-        if !buffer.starts.is_empty() {
-            for atom in atoms(entry.fits & (deferral.continuing | deferral.vetoes)) {
-                held.retain(entry.event);
-                beside(&mut buffer.by_atom, atom as u32).push_back(entry);
-            }
-        }
-        if opens {
+    pub fn push(&mut self, key: KeyId, entry: Buffered, atoms: impl Iterator<Item = usize>, held: &mut Held) {
+        for atom in atoms {
             held.retain(entry.event);
-            held.events[entry.event].runs = key;
-            buffer.starts.push_back(entry);
-            self.attempts += 1;
+            beside(&mut self.by_key[key as usize].by_atom, atom as u32).push_back(entry);
         }
     }
 }
@@ -83,40 +72,54 @@ impl Buffers {
 impl<'a> Turn<'a> {
     pub fn buffer_and_search(&mut self, deferral: &'a Deferral, key: KeyId, opens: bool) {
         let Some(event) = self.event else { return };
-        let fits =
-            (0..self.rule.atoms.len() as AtomId).fold(0, |fits, atom| fits | Atoms::from(self.may_fit(atom)) << atom);
-        let opens = opens && fits & deferral.opening != 0;
+        beside(&mut self.live.buffers.by_key, key);
+        self.expire_buffered(deferral, key, self.now.saturating_sub(1));
+        let all_atoms = 0..self.rule.atoms.len() as AtomId;
+        let fits = all_atoms.fold(0, |fits, atom| fits | Atoms::from(self.may_fit(atom)) << atom);
         let entry = Buffered { event: self.hold(event), place: self.live.place, fits };
         let Detector { buffers, trails, .. } = &mut *self.live;
-        beside(&mut buffers.by_key, key);
-        if let Some(window) = deferral.window {
-            buffers.end_while(key, &mut trails.held, |time| time.saturating_add(window) < self.now);
+        if !buffers.by_key[key as usize].starts.is_empty() {
+            buffers.push(key, entry, atoms(fits & (deferral.continuing | deferral.vetoes)), &mut trails.held);
         }
-        buffers.push(key, entry, opens, deferral, &mut trails.held);
+        if opens && fits & deferral.opening != 0 {
+            buffers.open(key, entry, &mut trails.held);
+            let first = [(fits & deferral.opening).trailing_zeros()];
+            self.note_about(Owner { key, attempt: entry.event }, |attempt| Note::Took { attempt, atoms: &first });
+        }
         if fits & deferral.completing != 0 {
             self.search(deferral, key, entry);
         }
-        let Detector { buffers, trails, .. } = &mut *self.live;
-        let is_over = |start: &mut Buffered| start.place == entry.place && fits & deferral.lasting == 0;
-        if let Some(start) = buffers.by_key[key as usize].starts.pop_back_if(is_over) {
-            buffers.end_attempt(start, &mut trails.held);
+        if fits & deferral.opening != 0 && fits & deferral.lasting == 0 {
+            self.end_buffered_attempt(key, entry.place, Cause::ConditionFalse(0));
         }
         self.tidy_buffer(key, deferral.window);
     }
 
-    pub fn expire_buffer(&mut self, deferral: &Deferral, key: KeyId) {
-        let (Detector { buffers, trails, .. }, window) = (&mut *self.live, deferral.window.unwrap_or(Nanos::MAX));
-        buffers.end_while(key, &mut trails.held, |time| time.saturating_add(window) <= self.now);
-        self.tidy_buffer(key, deferral.window);
+    /// Ends the key's attempts whose windows end at or before `time`.
+    #[inline]
+    pub fn expire_buffered(&mut self, deferral: &Deferral, key: KeyId, time: Nanos) {
+        while let (Some(window), Some(&start)) =
+            (deferral.window, self.live.buffers.by_key[key as usize].starts.front())
+            && self.live.trails.held.events[start.event].time.saturating_add(window) <= time
+        {
+            self.end_buffered_attempt(key, start.place, Cause::WindowOver(0));
+        }
     }
 
-    /// Gives up the key's oldest attempt.
-    pub fn drop_buffered_attempt(&mut self, key: KeyId) {
-        let Detector { buffers, trails, .. } = &mut *self.live;
-        if let Some(start) = buffers.by_key[key as usize].starts.pop_front() {
-            buffers.end_attempt(start, &mut trails.held);
+    /// Ends the attempt that began at `place`, and says whether there was one.
+    #[inline]
+    pub fn end_buffered_attempt(&mut self, key: KeyId, place: Place, cause: Cause) -> bool {
+        let Some(start) = remove(&mut self.live.buffers.by_key[key as usize].starts, place) else { return false };
+        if self.observer.is_some() {
+            let owner = Owner { key, attempt: start.event };
+            let cancelled = self.note_furthest(key, start).filter(|_| cause == Cause::WindowOver(0));
+            self.note_closed(owner, cancelled.unwrap_or(cause));
+            self.note_about(owner, |attempt| Note::Over { attempt });
         }
-        self.tidy_buffer(key, None);
+        self.live.buffers.attempts -= 1;
+        self.live.trails.held.events[start.event].runs = NONE;
+        self.live.trails.held.release(start.event);
+        true
     }
 
     /// Frees the events that no attempt began before, and the key if it has no attempt. Events do

@@ -6,6 +6,7 @@ use super::detection::Detection;
 use super::held::{EventId, Place};
 use super::keys::{KeyId, Keys, Spelling, key_of};
 use super::memory::Memory;
+use super::observe::{Note, Observer};
 use super::report::Match;
 use super::runs::{RunId, Runs};
 use super::scope::Alone;
@@ -73,9 +74,13 @@ pub struct Turn<'a> {
     pub scratch: &'a mut Scratch,
     pub agenda: &'a mut Agenda,
     pub emit: &'a mut dyn FnMut(&Detection<'_>),
+    pub observer: Option<&'a dyn Observer>,
     pub now: Nanos,
     /// `None` at an instant.
     pub event: Option<&'a Event<'a>>,
+    /// The event's key. `key_room` holds it if it is not simply the text of one field.
+    pub key_text: &'a str,
+    pub key_room: Option<&'a mut String>,
     pub spelling: Spelling,
     /// The event, once something has taken it.
     pub held: EventId,
@@ -97,15 +102,19 @@ impl Detector {
     }
 }
 
-impl<'a> Turn<'a> {
+impl Turn<'_> {
     #[inline]
-    pub fn on_event(&mut self, event: &'a Event<'a>, key_room: &mut String) {
+    pub fn on_event(&mut self) {
+        let Some(event) = self.event else { return };
         self.begin();
-        let Some((text, spelling)) = key_of(event, &self.rule.key, key_room) else {
+        let Some((text, spelling)) = self.key_room.take().and_then(|room| key_of(event, &self.rule.key, room)) else {
+            self.note("", || Note::Keyless);
+            self.observer = None;
             self.live.tally.keyless += u64::from((0..self.rule.atoms.len() as AtomId).any(|atom| self.may_fit(atom)));
             return;
         };
-        self.spelling = spelling;
+        (self.key_text, self.spelling) = (text, spelling);
+        self.note(text, || Note::Seen);
         self.live.seen_intervals |= event.header.began < event.header.time;
 
         let automaton = &*self.machine.automaton;
@@ -148,7 +157,10 @@ impl<'a> Turn<'a> {
             }
             self.live.runs.alarms.clear(sleeper);
             match &self.machine.plan.deferral {
-                Some(deferral) => self.expire_buffer(deferral, sleeper),
+                Some(deferral) => {
+                    self.expire_buffered(deferral, sleeper, self.now);
+                    self.tidy_buffer(sleeper, deferral.window);
+                }
                 None => self.wake(sleeper),
             }
         }
@@ -173,15 +185,18 @@ impl<'a> Turn<'a> {
             return false;
         }
         let Some(condition) = &atom.condition else { return true };
-        let known = &mut self.scratch.fits[id as usize];
-        if *known >> 1 != self.scratch.turn {
+        if self.scratch.fits[id as usize] >> 1 != self.scratch.turn {
             let holds = match &self.machine.plan.atoms[id as usize].split {
                 Some(split) => split.shared.iter().all(|part| part.holds(&Alone(event))),
                 None => condition.holds(&Alone(event)),
             };
-            *known = self.scratch.turn << 1 | u64::from(holds);
+            self.scratch.fits[id as usize] = self.scratch.turn << 1 | u64::from(holds);
+            if !holds {
+                let scope = Alone(event);
+                self.note(self.key_text, || Note::Unfit { atom: id, scope: &scope });
+            }
         }
-        *known & 1 == 1
+        self.scratch.fits[id as usize] & 1 == 1
     }
 
     /// Notes the event for later look-behinds, and says whether it may still open an attempt.
@@ -191,12 +206,17 @@ impl<'a> Turn<'a> {
         let mut unsure = false;
         for (index, behind) in self.rule.look_behinds.iter().enumerate() {
             let fits = self.may_fit(behind.atom) && self.fits_run(behind.atom, &Trail::default());
-            let memory = &mut self.live.look_behinds[index];
+            let memory = &self.live.look_behinds[index];
             match memory.reaches_to(key) {
-                Some(until) => opens &= event.header.began > until,
+                Some(until) if opens && event.header.began <= until => {
+                    self.note(key, || Note::Blocked { look_behind: index, seen: memory.times[key] });
+                    opens = false;
+                }
+                Some(_) => {}
                 None => unsure |= event.header.began <= memory.forgotten_until,
             }
             if fits {
+                let memory = &mut self.live.look_behinds[index];
                 self.live.tally.dropped += memory.remember(key, self.now, needed_from, self.limit);
             }
         }
@@ -208,8 +228,9 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn hold(&mut self, event: &Event<'_>) -> EventId {
         if self.held == NONE {
-            let (kept, live) = (&self.machine.plan.kept, &mut *self.live);
-            self.held = live.trails.held.hold(event, live.place, self.spelling, kept, &self.rule.key);
+            let (header, held, value) = (event.header, &mut self.live.trails.held, |&field| event.field(field));
+            self.held = held.hold(self.live.place, header.began, header.time, self.machine.plan.kept.iter().map(value));
+            held.spell_key(self.held, self.spelling, self.rule.key.iter().map(value));
         }
         self.held
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::keys::Spelling;
 use super::slab::{NONE, Slab, beside};
 use crate::compile::expr::Attribute;
-use crate::event::{Event, FieldId, Nanos, Value};
+use crate::event::{FieldId, Nanos, Value};
 
 pub type EventId = u32;
 /// An event starts at most one attempt, so an attempt is known by its first event.
@@ -44,29 +44,37 @@ pub struct Held {
 }
 
 impl Held {
-    /// Stores an event, with one reference. `kept` and `key` are the same at every call.
+    /// Stores an event, with one reference. There are as many `values` at every call.
     #[inline]
-    pub fn hold(
+    pub fn hold<'v>(
         &mut self,
-        event: &Event<'_>,
         place: Place,
-        spelling: Spelling,
-        kept: &[FieldId],
-        key: &[FieldId],
+        began: Nanos,
+        time: Nanos,
+        values: impl ExactSizeIterator<Item = Value<'v>>,
     ) -> EventId {
-        let (began, time) = (event.header.began, event.header.time);
-        let record = HeldEvent { place, began, time, references: 1, runs: NONE, spelling, ..HeldEvent::default() };
-        let id = self.events.insert(record);
-        let owned = |&field| event.field(field).into_owned();
-        self.width = kept.len();
-        match self.values.get_mut(id as usize * kept.len()..(id as usize + 1) * kept.len()) {
-            Some(values) => values.iter_mut().zip(kept).for_each(|(value, field)| *value = owned(field)),
-            None => self.values.extend(kept.iter().map(owned)),
-        }
-        if spelling == Spelling::OTHER {
-            self.unusual_keys.insert(id, key.iter().map(owned).collect());
+        let id =
+            self.events.insert(HeldEvent { place, began, time, references: 1, runs: NONE, ..HeldEvent::default() });
+        self.width = values.len();
+        let values = values.map(Value::into_owned);
+        match self.values.get_mut(id as usize * self.width..(id as usize + 1) * self.width) {
+            Some(slots) => slots.iter_mut().zip(values).for_each(|(slot, value)| *slot = value),
+            None => self.values.extend(values),
         }
         id
+    }
+
+    /// Notes how the event had its key, whose `values` are read only if they have to be kept.
+    #[inline]
+    pub fn spell_key<'v>(&mut self, id: EventId, spelling: Spelling, values: impl Iterator<Item = Value<'v>>) {
+        self.events[id].spelling = spelling;
+        if spelling == Spelling::OTHER {
+            self.unusual_keys.insert(id, values.map(Value::into_owned).collect());
+        }
+    }
+
+    pub fn in_use(&self) -> impl Iterator<Item = (EventId, &HeldEvent)> {
+        self.events.all().filter(|(_, event)| event.references > 0)
     }
 
     #[inline]

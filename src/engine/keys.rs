@@ -56,16 +56,22 @@ pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], room: &'a mut String) -
         }
         _ => {}
     }
-    room.clear();
-    let mut spelling = Spelling::default();
+    let spelling = join_key(fields.iter().map(|&field| event.field(field)), room)?;
+    Some((room, spelling))
+}
+
+/// Makes `text` the text of the key with these values, unless one is missing.
+pub fn join_key<'v>(values: impl ExactSizeIterator<Item = Value<'v>>, text: &mut String) -> Option<Spelling> {
+    text.clear();
+    let (mut spelling, several) = (Spelling::default(), values.len() > 1);
     let mut append = |part: &str| {
-        if fields.len() > 1 {
-            room.extend([itoa::Buffer::new().format(part.len()), ":"]);
+        if several {
+            text.extend([itoa::Buffer::new().format(part.len()), ":"]);
         }
-        room.push_str(part);
+        text.push_str(part);
     };
-    for (index, &field) in fields.iter().enumerate() {
-        match event.field(field) {
+    for (index, value) in values.enumerate() {
+        match value {
             Value::Missing => return None,
             Value::Text(text) => append(&text),
             Value::Int(integer) if index < 7 => {
@@ -78,7 +84,7 @@ pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], room: &'a mut String) -
             }
         }
     }
-    Some((room, spelling))
+    Some(spelling)
 }
 
 #[derive(Debug, Default)]

@@ -1,10 +1,11 @@
 //! A program and events in, derived events out. No clock and no I/O.
 //!
-//! This file runs the cascade. Each rule has a [`Detector`], and takes a [`Turn`] for each event or
-//! instant that concerns it: `reach` finds the runs to move, `step` runs the automaton, `races` and
-//! `commit` settle and file the moves, and `report` makes detections of the matches.
+//! `cascade` gives each event and instant to the rules that it concerns. A rule's state is a
+//! `Detector`, and it takes a `Turn`: `reach` finds the runs to move, `step` runs the automaton,
+//! `races` and `commit` settle and file the moves, and `report` makes detections of the matches.
 
 mod agenda;
+mod cascade;
 mod commit;
 mod deferred;
 mod detection;
@@ -13,6 +14,7 @@ mod gauge;
 mod held;
 mod keys;
 mod memory;
+mod observe;
 mod overflow;
 mod races;
 mod reach;
@@ -22,26 +24,33 @@ mod scope;
 mod screen;
 mod search;
 mod slab;
+mod snapshot;
 mod step;
+mod take;
 mod tape;
 mod trails;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use agenda::{Agenda, NEVER};
+use agenda::NEVER;
+use cascade::State;
 pub use detection::Detection;
 pub use detector::Tally;
-use detector::{Detector, Scratch, Turn};
+pub use observe::{Attempt, Cause, Context, Note, Observer};
+pub use snapshot::{Changes, Snapshot, SnapshotError};
 
 use crate::compile::{Program, RuleId};
-use crate::event::time::SECOND;
-use crate::event::{Event, Nanos, OwnedEvent, Path, TypeId, Value};
+use crate::event::{Event, Nanos};
 
 pub const OVERFLOW: &str = "sys.Overflow";
 
 pub type Sink<'a> = &'a mut dyn FnMut(&Detection<'_>);
+
+/// Where an engine's results go.
+pub struct Outlet<'a> {
+    pub sink: Sink<'a>,
+    pub observer: Option<&'a dyn Observer>,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct EngineOptions {
@@ -63,62 +72,9 @@ pub struct Engine {
     concerned: Vec<RuleId>,
 }
 
-#[derive(Debug)]
-struct State {
-    options: EngineOptions,
-    detectors: Vec<Detector>,
-    agenda: Agenda,
-    /// Everything up to here has been applied.
-    clock: Nanos,
-    cascade: Cascade,
-    /// The rules and sleepers whose alarms are for the current instant.
-    woken: BinaryHeap<Reverse<(RuleId, u32)>>,
-    /// Rules that have dropped state since the last input event or instant.
-    overflowed: Vec<RuleId>,
-    last_overflow: BTreeMap<RuleId, Nanos>,
-    scratch: Scratch,
-    sleepers: Vec<u32>,
-    key_room: String,
-}
-
-/// Derived events on their way to the rules that read them.
-#[derive(Debug, Default)]
-struct Cascade {
-    /// By rule, then in the order derived.
-    pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
-    derived: u64,
-    readers: Vec<RuleId>,
-}
-
-impl Cascade {
-    fn send(&mut self, detection: &Detection<'_>, kind: TypeId, program: &Program) {
-        if kind != TypeId::OTHER && program.dispatch.is_read(kind) {
-            let event = Arc::new(detection.to_event(kind, &program.schema));
-            self.derived += 1;
-            for &rule in program.dispatch.rules(&event.view(), &mut self.readers) {
-                self.pending.insert((rule, self.derived), Arc::clone(&event));
-            }
-        }
-    }
-}
-
 impl Engine {
     pub fn new(program: Arc<Program>, options: EngineOptions) -> Engine {
-        let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
-        let state = State {
-            options,
-            detectors: program.rules.iter().map(Detector::new).collect(),
-            agenda: Agenda::default(),
-            clock: Nanos::MIN,
-            cascade: Cascade::default(),
-            woken: BinaryHeap::new(),
-            overflowed: Vec::new(),
-            last_overflow: BTreeMap::new(),
-            scratch: Scratch { fits: vec![0; most_atoms], ..Scratch::default() },
-            sleepers: Vec::new(),
-            key_room: String::new(),
-        };
-        Engine { program, state, concerned: Vec::new() }
+        Engine { state: State::new(&program, options), program, concerned: Vec::new() }
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -129,26 +85,39 @@ impl Engine {
     /// clock is taken at the clock.
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
+        self.push_observed(event, &mut Outlet { sink, observer: None });
+    }
+
+    #[inline]
+    pub fn push_observed(&mut self, event: &Event<'_>, outlet: &mut Outlet<'_>) {
         let (program, state) = (&*self.program, &mut self.state);
         let mut event = *event;
         event.header.time = event.header.time.max(state.clock);
         while state.agenda.first_due() < event.header.time {
-            state.ring_next(program, sink);
+            state.ring_next(program, outlet);
         }
         state.clock = event.header.time;
-        for &rule in program.dispatch.rules(&event, &mut self.concerned) {
-            state.run_cascade_before(rule, program, sink);
-            state.turn(rule, Some(&event), program, sink);
-        }
-        state.finish(program, sink);
+        state.apply(&event, program.dispatch.rules(&event, &mut self.concerned), program, outlet);
     }
 
     /// Rings the timers that are due at or before `time`.
     pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
+        self.advance_observed(time, &mut Outlet { sink, observer: None });
+    }
+
+    pub fn advance_observed(&mut self, time: Nanos, outlet: &mut Outlet<'_>) {
         while self.state.agenda.first_due() <= time.min(NEVER - 1) {
-            self.state.ring_next(&self.program, sink);
+            self.state.ring_next(&self.program, outlet);
         }
         self.state.clock = self.state.clock.max(time);
+    }
+
+    /// Tells the observer how far each waiting attempt has got.
+    pub fn observe_waiting(&mut self, observer: &dyn Observer) {
+        let mut outlet = Outlet { sink: &mut |_| {}, observer: Some(observer) };
+        for rule in 0..self.program.rules.len() as RuleId {
+            self.state.with_turn(rule, None, &self.program, &mut outlet, |turn| turn.note_waiting());
+        }
     }
 
     /// No timer is due before this. There may turn out to be nothing to do then.
@@ -158,7 +127,7 @@ impl Engine {
 
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.
     pub fn tallies(&self) -> Vec<Tally> {
-        let tally = |(detector, machine): (&Detector, &crate::compile::Machine)| {
+        let tally = |(detector, machine): (&detector::Detector, &crate::compile::Machine)| {
             // A rule that defers its search expires attempts only when it next sees their key.
             let window = machine.plan.deferral.as_ref().and_then(|deferral| deferral.window);
             let began = |event| detector.trails.held.events[event].time;
@@ -166,115 +135,5 @@ impl Engine {
             Tally { waiting: detector.attempts().filter(open).count() as u64, ..detector.tally }
         };
         self.state.detectors.iter().zip(&self.program.machines).map(tally).collect()
-    }
-}
-
-impl State {
-    /// Gives one rule an event or, with none, the instant for which `sleepers` were woken.
-    #[inline]
-    fn turn(&mut self, id: RuleId, event: Option<&Event<'_>>, program: &Program, sink: Sink<'_>) {
-        let (rule, live) = (&program.rules[id as usize], &mut self.detectors[id as usize]);
-        let dropped = live.tally.dropped;
-        let mut emit = |detection: &Detection<'_>| {
-            if !rule.private {
-                sink(detection);
-            }
-            self.cascade.send(detection, rule.kind, program);
-        };
-        let mut turn = Turn {
-            id,
-            rule,
-            machine: &program.machines[id as usize],
-            whole: program.whole,
-            limit: self.options.max_attempts,
-            live,
-            scratch: &mut self.scratch,
-            agenda: &mut self.agenda,
-            emit: &mut emit,
-            now: self.clock,
-            event,
-            spelling: keys::Spelling::default(),
-            held: slab::NONE,
-        };
-        match event {
-            Some(event) => turn.on_event(event, &mut self.key_room),
-            None => turn.on_instant(&self.sleepers),
-        }
-        if live.tally.dropped > dropped {
-            self.overflowed.push(id);
-        }
-    }
-
-    #[inline]
-    fn run_cascade_before(&mut self, rule: RuleId, program: &Program, sink: Sink<'_>) {
-        while !self.cascade.pending.is_empty() && self.deliver_next(rule, program, sink) {}
-    }
-
-    /// Delivers the next derived event, if it is for a rule before `rule`.
-    fn deliver_next(&mut self, rule: RuleId, program: &Program, sink: Sink<'_>) -> bool {
-        let Some(entry) = self.cascade.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
-        let ((reader, _), event) = entry.remove_entry();
-        self.turn(reader, Some(&event.view()), program, sink);
-        true
-    }
-
-    /// Runs the earliest instant on the agenda. Each rule gets what earlier rules derived at that
-    /// instant, and then its own timers.
-    fn ring_next(&mut self, program: &Program, sink: Sink<'_>) {
-        let now = self.agenda.first_due();
-        self.clock = self.clock.max(now);
-        loop {
-            while let Some(wake) = self.agenda.take_due(now) {
-                if self.detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, now) {
-                    self.woken.push(Reverse((wake.rule, wake.sleeper)));
-                }
-            }
-            let next = self.woken.peek().map(|Reverse((rule, _))| *rule);
-            let through = next.map_or(RuleId::MAX, |rule| rule + 1);
-            if !self.cascade.pending.is_empty() && self.deliver_next(through, program, sink) {
-                continue;
-            }
-            let Some(rule) = next else { break };
-            self.sleepers.clear();
-            while let Some(&Reverse((_, sleeper))) = self.woken.peek().filter(|Reverse(wake)| wake.0 == rule) {
-                self.sleepers.push(sleeper);
-                self.woken.pop();
-            }
-            self.turn(rule, None, program, sink);
-        }
-        self.finish(program, sink);
-    }
-
-    /// Ends the work for one input event or one instant.
-    #[inline]
-    fn finish(&mut self, program: &Program, sink: Sink<'_>) {
-        self.run_cascade_before(RuleId::MAX, program, sink);
-        while let Some(rule) = self.overflowed.pop() {
-            self.report_overflow(rule, program, sink);
-        }
-        let detectors = &self.detectors;
-        self.agenda.sweep_if_grown(|wake| detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, wake.due));
-    }
-
-    /// At most one report a second for each rule, since a full rule drops something at every event.
-    #[cold]
-    fn report_overflow(&mut self, rule: RuleId, program: &Program, sink: Sink<'_>) {
-        if self.last_overflow.get(&rule).is_some_and(|&last| self.clock.saturating_sub(last) < SECOND) {
-            return;
-        }
-        self.last_overflow.insert(rule, self.clock);
-        let names = ["rule", "dropped", "limit"].map(Path::name);
-        let count = |count: u64| Value::Int(count.try_into().unwrap_or(i64::MAX));
-        let values = [
-            Value::Text(program.rules[rule as usize].name.as_str().into()),
-            count(self.detectors[rule as usize].tally.dropped),
-            count(self.options.max_attempts as u64),
-        ];
-        let fields: Vec<_> = names.iter().zip(values).collect();
-        let (began, time) = (self.clock, self.clock);
-        let report = Detection { name: OVERFLOW, rule: None, began, time, fields: &fields, events: None };
-        sink(&report);
-        self.cascade.send(&report, program.schema.type_id(OVERFLOW), program);
-        self.run_cascade_before(RuleId::MAX, program, sink);
     }
 }

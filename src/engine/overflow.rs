@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::detector::Turn;
+use super::observe::Cause;
 use super::slab::NONE;
 
 /// A few attempts in a loop can hold any number of events, so those are limited too: to this many
@@ -38,13 +39,15 @@ impl Turn<'_> {
                 continue;
             }
             self.live.tally.dropped += 1;
-            if self.machine.plan.deferral.is_some() {
-                self.drop_buffered_attempt(first.runs);
+            if let Some(deferral) = &self.machine.plan.deferral {
+                let key = first.runs;
+                self.end_buffered_attempt(key, place, Cause::Dropped);
+                self.tidy_buffer(key, deferral.window);
                 continue;
             }
             let key = self.live.runs.records[first.runs].key;
             for run in self.runs_of_attempt(attempt).collect::<Vec<_>>() {
-                self.remove(run);
+                self.end_run(run, Cause::Dropped);
             }
             self.tidy(key);
         }

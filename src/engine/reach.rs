@@ -4,12 +4,14 @@ use smallvec::SmallVec;
 
 use super::detector::{Detector, Turn};
 use super::keys::KeyId;
-use super::runs::{RunId, Stance};
+use super::runs::{Run, RunId, Stance};
 use super::scope::Alone;
 use super::slab::NONE;
 use super::trails::{Piece, tape_order};
 use crate::compile::expr::Expr;
+use crate::compile::plan::Plan;
 use crate::compile::rule::Select;
+use crate::event::Nanos;
 
 /// What an event can do to the runs of one bucket.
 enum Reach<'a> {
@@ -108,20 +110,38 @@ impl<'a> Turn<'a> {
     /// Brings a rider up to date with the rounds that its bucket has made.
     #[inline]
     pub fn catch_up(&mut self, id: RunId) {
-        let Detector { runs, keys, trails, .. } = &mut *self.live;
-        let run = &mut runs.records[id];
-        let progress = &mut run.progress;
-        if progress.stance.riding != 0
-            && let Piece::Stretch(stretch) = &mut progress.trail.last
-            && let Some(end) = keys.records[run.key].bucket(progress.stance).and_then(|bucket| bucket.carried_to)
-            && tape_order(stretch.end(), end).is_lt()
-        {
-            let rounds = end.wrapping_sub(stretch.end());
-            stretch.length += rounds;
-            progress.arrived = trails.held.events[trails.tape(*stretch).get(end.wrapping_sub(1)).event].time;
-            if let Some(counter) = self.machine.plan.loops[stretch.tape as usize].counter {
-                progress.registers[counter as usize] += i64::from(rounds);
-            }
+        if let Some(lag) = self.live.lag(&self.live.runs.records[id]) {
+            let run = &mut self.live.runs.records[id].progress;
+            lag.make_up(&mut run.trail.last, &mut run.registers, &mut run.arrived, &self.machine.plan);
+        }
+    }
+}
+
+/// The rounds of its loop that a rider has been carried, but does not show yet.
+pub struct Lag {
+    rounds: u32,
+    latest: Nanos,
+}
+
+impl Detector {
+    #[inline]
+    pub fn lag(&self, run: &Run) -> Option<Lag> {
+        let stance = Some(run.progress.stance).filter(|stance| stance.riding != 0)?;
+        let end = self.keys.records[run.key].buckets.iter().find(|bucket| bucket.stance == stance)?.carried_to?;
+        let stretch = run.stretch().filter(|stretch| tape_order(stretch.end(), end).is_lt())?;
+        let latest = self.trails.tape(stretch).get(end.wrapping_sub(1)).event;
+        Some(Lag { rounds: end.wrapping_sub(stretch.end()), latest: self.trails.held.events[latest].time })
+    }
+}
+
+impl Lag {
+    #[inline]
+    pub fn make_up(self, last: &mut Piece, registers: &mut [i64], arrived: &mut Nanos, plan: &Plan) {
+        let Piece::Stretch(stretch) = last else { return };
+        stretch.length += self.rounds;
+        *arrived = self.latest;
+        if let Some(counter) = plan.loops[stretch.tape as usize].counter {
+            registers[counter as usize] += i64::from(self.rounds);
         }
     }
 }

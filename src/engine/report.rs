@@ -7,7 +7,9 @@ use super::detection::Detection;
 use super::detector::{Detector, Turn};
 use super::held::AttemptId;
 use super::keys::KeyId;
+use super::observe::{Cause, Note};
 use super::runs::RunId;
+use super::scope::RunScope;
 use super::slab::NONE;
 use super::step::Owner;
 use super::trails::Trail;
@@ -63,6 +65,10 @@ impl Turn<'_> {
                 // The attempt's other matches share its first event.
                 break;
             }
+            if reported == reported_before {
+                self.note_reached(owner, &rivals[0].trail);
+                self.note_closed(owner, Cause::Detection);
+            }
             let first = &mut self.live.trails.held.events[owner.attempt];
             first.matched = false;
             self.live.tally.ended_by_detection += u64::from(reported == reported_before && first.runs == NONE);
@@ -87,23 +93,18 @@ impl Turn<'_> {
 
     /// Emits the detection for a match, unless it is suppressed.
     pub fn announce(&mut self, owner: Owner, trail: &Trail) {
-        let Detector { keys, suppressions, tally, .. } = &mut *self.live;
-        if let (Some(memory), Some(suppress)) = (suppressions, self.rule.suppress) {
-            let key = &keys.records[owner.key].text;
-            let armed = memory.reaches_to(key).is_none_or(|until| self.now >= until);
-            if armed || suppress.until_quiet {
-                tally.dropped += memory.remember(key, self.now, self.now, self.limit);
-            }
-            if !armed {
-                tally.suppressed += 1;
-                return;
-            }
+        let suppressed = self.suppresses(owner.key);
+        self.note_reached(owner, trail);
+        self.note_about(owner, |attempt| Note::Matched { attempt, suppressed });
+        if suppressed {
+            self.live.tally.suppressed += 1;
+            return;
         }
-        tally.detections += 1;
+        self.live.tally.detections += 1;
 
         let (rule, plan, trails) = (self.rule, &self.machine.plan, &self.live.trails);
         let held = &trails.held;
-        let scope = super::scope::RunScope { rule, plan, trails, trail, tested: None };
+        let scope = RunScope { rule, plan, trails, trail, tested: None };
         let key = held.key_values(owner.attempt, &self.live.keys.records[owner.key].text, rule.key.len());
         let values = key.into_iter().chain(rule.emit.iter().map(|(_, expr)| expr.value(&scope)));
         let fields: SmallVec<[_; 4]> = self.machine.outputs.iter().zip(values).collect();
@@ -118,6 +119,18 @@ impl Turn<'_> {
         }
         let (name, rule, time) = (&rule.name[..], Some(self.id as usize), self.now);
         (self.emit)(&Detection { name, rule, began, time, fields: &fields, events: events.as_deref() });
+    }
+
+    /// Whether a match of this key is to be dropped now. Starts the suppression again if it should.
+    fn suppresses(&mut self, key: KeyId) -> bool {
+        let Detector { keys, suppressions, tally, .. } = &mut *self.live;
+        let (Some(memory), Some(suppress)) = (suppressions, self.rule.suppress) else { return false };
+        let key = &keys.records[key].text;
+        let suppressed = memory.reaches_to(key).is_some_and(|until| self.now < until);
+        if !suppressed || suppress.until_quiet {
+            tally.dropped += memory.remember(key, self.now, self.now, self.limit);
+        }
+        suppressed
     }
 
     /// Ends every run that holds one of the match's events.
@@ -162,9 +175,8 @@ impl Turn<'_> {
     fn end_runs(&mut self, runs: Vec<RunId>) {
         for run in runs {
             let attempt = self.live.runs.records[run].attempt;
-            self.remove(run);
-            let first = &self.live.trails.held.events[attempt];
-            self.live.tally.ended_by_detection += u64::from(first.runs == NONE && !first.matched);
+            let over = self.end_run(run, Cause::Detection);
+            self.live.tally.ended_by_detection += u64::from(over && !self.live.trails.held.events[attempt].matched);
         }
     }
 }

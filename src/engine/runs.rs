@@ -13,7 +13,7 @@ use super::keys::{Key, KeyId};
 use super::slab::{NONE, Slab, beside};
 use super::tape::TapeIndex;
 use super::trails::{Piece, Stretch, Trail, tape_order};
-use crate::compile::automaton::{StateId, Ways};
+use crate::compile::automaton::{Clock, StateId, Way, Ways};
 use crate::event::{Nanos, Value};
 
 pub type RunId = u32;
@@ -87,6 +87,14 @@ impl Key {
     #[inline]
     pub fn bucket(&mut self, stance: Stance) -> Option<&mut Bucket> {
         self.buckets.iter_mut().find(|bucket| bucket.stance == stance)
+    }
+}
+
+impl Progress {
+    /// When a timer or a window of one of its ways runs out.
+    #[inline]
+    pub fn due(&self, way: &Way, clock: &Clock) -> Nanos {
+        way.time(clock.register, &self.registers, self.arrived).saturating_add(clock.span)
     }
 }
 

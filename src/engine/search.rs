@@ -4,18 +4,19 @@
 //! reporting. If taking an event leads nowhere, taking a later one for the same step cannot either,
 //! unless a veto lies between them. So dead ends are tried once, and time follows the output.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::deferred::{Buffered, Queue, atoms, remove};
 use super::detector::{Detector, Turn};
 use super::held::Place;
 use super::keys::KeyId;
+use super::observe::Cause;
 use super::runs::{Progress, Registers, Stance};
 use super::slab::NONE;
 use super::step::Owner;
 use super::trails::{Piece, Take, Trail};
-use crate::compile::automaton::{Arrival, Edge, Guard, StateId, Way, Ways};
+use crate::compile::automaton::{Arrival, Edge, StateId, Way, Ways, members};
 use crate::compile::plan::Deferral;
 use crate::compile::rule::{AtomId, Report};
 
@@ -55,15 +56,7 @@ fn next_in(queue: Option<&Queue>, place: Place) -> Option<Buffered> {
 
 impl<'a> Turn<'a> {
     pub fn search(&mut self, deferral: &'a Deferral, key: KeyId, last: Buffered) {
-        let mut search = Search { deferral, key, last, levels: Vec::new(), barren: HashMap::default() };
-        let before_all = Buffered { place: 0, event: NONE, fits: 0 };
-        let (machine, mut runs) = (self.machine, SmallVec::new());
-        let registers = Registers::from_elem(0, machine.automaton.registers);
-        self.arrive(&machine.automaton.start, registers, Trail::default(), &mut runs);
-        let mut root = self.level(key, before_all, runs);
-        root.openings.iter_mut().for_each(|opening| opening.to = Place::MAX);
-        search.levels.push(root);
-
+        let mut search = self.begin_search(deferral, key, last);
         // A `where` can turn down any number of combinations, so that work has the limit of live state.
         let mut refusals_left = self.limit;
         while let Some(level) = search.levels.last() {
@@ -94,6 +87,41 @@ impl<'a> Turn<'a> {
                 self.release_all(level.runs);
             }
         }
+    }
+
+    fn begin_search(&mut self, deferral: &'a Deferral, key: KeyId, last: Buffered) -> Search<'a> {
+        let (automaton, mut runs) = (&*self.machine.automaton, SmallVec::new());
+        self.arrive(&automaton.start, Registers::from_elem(0, automaton.registers), Trail::default(), &mut runs);
+        let mut root = self.level(key, Buffered { place: 0, event: NONE, fits: 0 }, runs);
+        root.openings.iter_mut().for_each(|opening| opening.to = Place::MAX);
+        Search { deferral, key, last, levels: vec![root], barren: HashMap::default() }
+    }
+
+    /// Tells the observer how far an attempt can get by taking each event that brings it further.
+    /// Gives the veto that then cancelled it, if one did.
+    #[cold]
+    pub fn note_furthest(&mut self, key: KeyId, start: Buffered) -> Option<Cause> {
+        let (deferral, automaton) = (self.machine.plan.deferral.as_ref()?, &*self.machine.automaton);
+        let mut search = self.begin_search(deferral, key, Buffered { place: Place::MAX, ..start });
+        let (mut next, mut passed) = (Some(start), HashSet::default());
+        while let Some(entry) = next {
+            let runs = self.take_buffered(&mut search, entry);
+            runs.iter().for_each(|run| self.note_reached(Owner { key, attempt: start.event }, &run.trail));
+            let waits = |run: &&Progress| automaton.waiting(run.stance.state, run.stance.ways).next().is_some();
+            let further = runs.iter().filter(waits).filter(|run| passed.insert(self.future(run))).count() > 0;
+            search.levels.push(self.level(key, entry, runs));
+            if !further {
+                self.retreat(&mut search);
+            }
+            next = search.levels[1..].last().and_then(|level| self.next_entry(key, level, false));
+        }
+        let openings = search.levels[1..].last().map_or(&[][..], |level| &level.openings);
+        let closed_at = openings.iter().map(|opening| opening.to).max().filter(|&place| place != Place::MAX);
+        search.levels.into_iter().for_each(|level| self.release_all(level.runs));
+        let queues = &self.live.buffers.by_key[key as usize].by_atom;
+        let closed_by =
+            |&atom: &usize| next_in(queues.get(atom), closed_at.unwrap_or(0)).map(|entry| entry.place) == closed_at;
+        closed_at.and(atoms(deferral.vetoes).find(closed_by)).map(|atom| Cause::Cancelled(atom as AtomId))
     }
 
     fn release_all(&mut self, runs: SmallVec<[Progress; 1]>) {
@@ -176,9 +204,7 @@ impl<'a> Turn<'a> {
         for target in &arrival.targets {
             let mut ways = 0;
             for (index, way) in self.machine.automaton.state(target.state).ways.iter().enumerate() {
-                let mut counts = way.guards.iter().filter(|guard| matches!(guard, Guard::Count { .. }));
-                let open = counts.all(|guard| self.passes(std::slice::from_ref(guard), &registers, &trail));
-                ways |= Ways::from(open) << index;
+                ways |= Ways::from(way.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
             }
             let (stance, trail) = (Stance { state: target.state, ways, riding: 0 }, self.live.trails.copy(&trail));
             runs.push(Progress { stance, arrived: 0, registers: registers.clone(), trail });
@@ -212,13 +238,14 @@ impl<'a> Turn<'a> {
     /// Whether any of the runs is at the pattern's end, and whether one was then reported.
     fn complete(&mut self, search: &Search<'_>, first: Buffered, runs: &[Progress]) -> (bool, bool) {
         self.begin_moves();
+        let owner = Owner { key: search.key, attempt: first.event };
         let automaton = &*self.machine.automaton;
         let ends = |run: &Progress| run.stance.ways & automaton.state(run.stance.state).accepting;
         let mut matches: SmallVec<[&Trail; 1]> = SmallVec::new();
         for run in runs {
             let ways = &automaton.state(run.stance.state).ways;
-            let mut ending = crate::compile::automaton::members(ends(run));
-            if ending.any(|way| self.passes(&ways[way].guards, &run.registers, &run.trail)) {
+            let mut ending = members(ends(run));
+            if ending.any(|way| self.passes(&ways[way].guards, &run.registers, &run.trail, owner)) {
                 matches.push(&run.trail);
             }
         }
@@ -226,38 +253,35 @@ impl<'a> Turn<'a> {
             matches.sort_by_cached_key(|trail| self.live.trails.rank(trail));
         }
         if let Some(trail) = matches.first() {
-            self.announce(Owner { key: search.key, attempt: first.event }, trail);
+            self.announce(owner, trail);
             self.end_buffered(search, first, trail);
         }
         (runs.iter().any(|run| ends(run) != 0), !matches.is_empty())
     }
 
     fn end_buffered(&mut self, search: &Search<'_>, first: Buffered, trail: &Trail) {
-        let Detector { buffers, trails, tally, .. } = &mut *self.live;
-        let (key, attempts) = (search.key, buffers.attempts);
-        let mut end = |place, trails: &mut super::trails::Trails, takeable: u64| {
-            if let Some(start) = remove(&mut buffers.by_key[key as usize].starts, place) {
-                buffers.end_attempt(start, &mut trails.held);
-            }
-            for atom in atoms(takeable) {
-                let queue = buffers.by_key[key as usize].by_atom.get_mut(atom);
-                queue
-                    .and_then(|queue| remove(queue, place))
-                    .into_iter()
-                    .for_each(|entry| trails.held.release(entry.event));
+        let (key, held) = (search.key, &self.live.trails.held);
+        let ended: Vec<Place> = match self.rule.report {
+            Report::All => return,
+            Report::Each => vec![first.place],
+            Report::Disjoint => self.live.trails.takes(trail).map(|take| held.events[take.event].place).collect(),
+            Report::Serial => {
+                self.live.buffers.by_key[key as usize].starts.iter().rev().map(|start| start.place).collect()
             }
         };
-        match self.rule.report {
-            Report::All => return,
-            Report::Each => end(first.place, trails, 0),
-            Report::Disjoint => {
-                for take in trails.oldest_first(trail) {
-                    end(trails.held.events[take.event].place, trails, search.deferral.continuing);
-                }
-            }
-            Report::Serial => buffers.end_while(key, &mut trails.held, |_| true),
+        for &place in ended.iter().rev() {
+            let was_waiting = self.end_buffered_attempt(key, place, Cause::Detection);
+            self.live.tally.ended_by_detection += u64::from(was_waiting && place != first.place);
         }
-        tally.ended_by_detection += (attempts - buffers.attempts).saturating_sub(1) as u64;
+        if self.rule.report == Report::Disjoint {
+            let Detector { buffers, trails, .. } = &mut *self.live;
+            for (atom, &place) in
+                atoms(search.deferral.continuing).flat_map(|atom| ended.iter().rev().map(move |place| (atom, place)))
+            {
+                let entry = buffers.by_key[key as usize].by_atom.get_mut(atom).and_then(|queue| remove(queue, place));
+                entry.into_iter().for_each(|entry| trails.held.release(entry.event));
+            }
+        }
     }
 }
 

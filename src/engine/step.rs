@@ -1,16 +1,16 @@
 //! Runs the automaton: works out every move that an event or an instant offers a run.
 
-use super::detector::{Detector, Turn};
+use super::detector::Turn;
 use super::held::AttemptId;
 use super::keys::KeyId;
+use super::observe::{Cause, Note};
 use super::races::{Claim, Win};
 use super::runs::{Progress, Registers, RunId, Stance};
 use super::scope::RunScope;
 use super::slab::NONE;
-use super::tape::Tape;
-use super::trails::{Piece, Stretch, Take, Trail};
+use super::trails::{Take, Trail};
 use crate::compile::automaton::{Arrival, Edge, Guard, Lane, Leaf, Leaves, Position, StateId, Way, Ways};
-use crate::compile::rule::{AtomId, ConditionId, Report, Select};
+use crate::compile::rule::{AtomId, ConditionId, Select};
 
 /// The moves of one attempt, held back until its races are settled.
 #[derive(Debug, Default)]
@@ -87,7 +87,7 @@ impl<'a> Turn<'a> {
         let mut progress = Progress { arrived: self.now, registers, ..Progress::default() };
         self.begin_moves();
         for target in &start.targets {
-            progress.stance = self.stance_in(target.state, &progress.registers, &progress.trail);
+            progress.stance = self.stance_in(target.state, &progress.registers, &progress.trail, owner);
             self.offer(&progress, owner);
         }
         let moves = &mut self.scratch.moves;
@@ -123,29 +123,37 @@ impl<'a> Turn<'a> {
                 self.follow(run, way, edge, owner);
                 continue;
             }
-            let stays = match self.event {
-                Some(_) => select != Select::Strict && !self.vetoed(&position.idle.vetoes, &run.trail),
-                None => (position.deadlines.iter()).all(|clock| {
-                    way.time(clock.register, &run.registers, run.arrived).saturating_add(clock.span) > self.now
-                }),
-            };
-            idle |= if stays { bit } else { 0 };
+            match self.cause_to_close(run, way, position) {
+                Some(cause) => self.note_closed(owner, cause),
+                None => idle |= bit,
+            }
         }
         idle
     }
 
+    /// Why a way that has not moved cannot go on waiting.
+    #[inline]
+    fn cause_to_close(&mut self, run: &Progress, way: &Way, position: &Position) -> Option<Cause> {
+        if self.event.is_none() {
+            let over = position.deadlines.iter().find(|clock| run.due(way, clock) <= self.now);
+            return over.map(|clock| Cause::WindowOver(clock.duration));
+        }
+        let cancelled = self.veto(&position.idle.vetoes, &run.trail).map(Cause::Cancelled);
+        cancelled.or((self.rule.select == Select::Strict).then_some(Cause::Interrupted))
+    }
+
     #[inline]
     fn fitting(&mut self, run: &Progress, way: &Way, position: &Position) -> Leaves {
-        let time = |register| way.time(register, &run.registers, run.arrived);
         let mut fitting = 0;
         for (index, leaf) in position.leaves.iter().enumerate() {
             let fits = match (*leaf, self.event) {
-                (Leaf::Atom { atom, floor }, Some(event)) => {
-                    self.may_fit(atom)
-                        && floor.is_none_or(|floor| event.header.began > time(floor))
+                (Leaf::Atom { atom, floor }, Some(event)) if self.may_fit(atom) => {
+                    let floor = floor.map(|floor| way.time(floor, &run.registers, run.arrived));
+                    let overlapped = floor.filter(|&floor| event.header.began <= floor);
+                    overlapped.inspect(|&floor| self.note(self.key_text, || Note::Overlaps { atom, floor })).is_none()
                         && self.fits_run(atom, &run.trail)
                 }
-                (Leaf::Timer(clock), None) => time(clock.register).saturating_add(clock.span) == self.now,
+                (Leaf::Timer(clock), None) => run.due(way, &clock) == self.now,
                 _ => false,
             };
             fitting |= Leaves::from(fits) << index;
@@ -159,13 +167,17 @@ impl<'a> Turn<'a> {
         self.machine.plan.atoms[atom as usize].split.as_ref().is_none_or(|split| {
             let tested = self.event.map(|event| (event, self.rule.atoms[atom as usize].label));
             let scope = RunScope { tested, ..self.scope(trail) };
-            split.personal.iter().all(|part| part.holds(&scope))
+            let fits = split.personal.iter().all(|part| part.holds(&scope));
+            if !fits {
+                self.note(self.key_text, || Note::Unfit { atom, scope: &scope });
+            }
+            fits
         })
     }
 
     #[inline]
-    fn vetoed(&mut self, vetoes: &[AtomId], trail: &Trail) -> bool {
-        vetoes.iter().any(|&atom| self.may_fit(atom) && self.fits_run(atom, trail))
+    fn veto(&mut self, vetoes: &[AtomId], trail: &Trail) -> Option<AtomId> {
+        vetoes.iter().copied().find(|&atom| self.may_fit(atom) && self.fits_run(atom, trail))
     }
 
     #[inline]
@@ -174,9 +186,13 @@ impl<'a> Turn<'a> {
     }
 
     fn follow(&mut self, run: &Progress, way: &Way, edge: &Edge, owner: Owner) {
-        if self.vetoed(&edge.idle.vetoes, &run.trail) {
-            return;
+        if let Some(atom) = self.veto(&edge.idle.vetoes, &run.trail) {
+            return self.note_closed(owner, Cause::Cancelled(atom));
         }
+        self.note_about(owner, |attempt| match self.machine.automaton.timer_on(way, edge) {
+            Some(clock) => Note::Rang { attempt, duration: clock.duration },
+            None => Note::Took { attempt, atoms: &edge.takes },
+        });
         let (own, races) = run.registers.split_at(self.machine.automaton.registers);
         let race = |index: u32| races[way.races[index as usize] as usize];
         let mut registers = Registers::from_slice(own);
@@ -189,15 +205,16 @@ impl<'a> Turn<'a> {
             trail = edge.takes.iter().fold(trail, |trail, &atom| self.take(trail, Take { event, atom }, owner));
         }
         for (guards, Lane { race: index, lane }) in &edge.wins {
-            if race(*index) != 0 && self.passes(guards, &registers, &trail) {
+            if race(*index) != 0 && self.passes(guards, &registers, &trail, owner) {
                 self.scratch.moves.wins.push(Win { race: race(*index), lane: *lane });
             }
         }
         let mut trail = Some(trail);
         for (index, target) in edge.arrival.targets.iter().enumerate() {
             let Some(whole) = &trail else { break };
-            let stance = self.stance_in(target.state, &registers, whole);
+            let stance = self.stance_in(target.state, &registers, whole, owner);
             if stance.ways == 0 {
+                self.note_reached(owner, whole);
                 continue;
             }
             let (trail, registers) = match trail.take_if(|_| index + 1 == edge.arrival.targets.len()) {
@@ -235,57 +252,25 @@ impl<'a> Turn<'a> {
 
     /// The stance of a run that comes to `state`: the ways whose guards it passes.
     #[inline]
-    fn stance_in(&mut self, state: StateId, registers: &[i64], trail: &Trail) -> Stance {
+    fn stance_in(&mut self, state: StateId, registers: &[i64], trail: &Trail, owner: Owner) -> Stance {
         let mut ways = 0;
         for (index, way) in self.machine.automaton.state(state).ways.iter().enumerate() {
-            ways |= Ways::from(self.passes(&way.guards, registers, trail)) << index;
+            ways |= Ways::from(self.passes(&way.guards, registers, trail, owner)) << index;
         }
         Stance { state, ways, riding: 0 }
     }
 
     #[inline]
-    pub fn passes(&mut self, guards: &[Guard], registers: &[i64], trail: &Trail) -> bool {
-        guards.iter().all(|guard| match *guard {
-            Guard::Count { register, least, most } => {
-                (i64::from(least)..=i64::from(most)).contains(&(registers[register as usize] + 1))
+    pub fn passes(&mut self, guards: &[Guard], registers: &[i64], trail: &Trail, owner: Owner) -> bool {
+        guards.iter().all(|guard| {
+            let Guard::Where(condition) = *guard else { return guard.allows_count(registers) };
+            let scope = self.scope(trail);
+            let answer = scope.satisfies(condition);
+            if !answer {
+                self.note_about(owner, |attempt| Note::Unmet { attempt, condition, scope: &scope });
             }
-            Guard::Where(condition) => {
-                let answer = self.scope(trail).satisfies(condition);
-                self.scratch.moves.answers.push((condition, answer));
-                answer
-            }
+            self.scratch.moves.answers.push((condition, answer));
+            answer
         })
-    }
-
-    /// Adds a take to a trail, through its loop's tape if it has one.
-    #[inline]
-    pub fn take(&mut self, trail: Trail, take: Take, owner: Owner) -> Trail {
-        if let Some(stretch) = self.record_on_tape(take, owner.key) {
-            return self.live.trails.append_taped(trail, stretch, &self.machine.plan);
-        }
-        self.take_alone(trail, take, owner)
-    }
-
-    #[inline]
-    pub fn take_alone(&mut self, trail: Trail, take: Take, owner: Owner) -> Trail {
-        if self.rule.report == Report::Disjoint && take.event != owner.attempt {
-            self.live.trails.held.add_holder(take.event, owner.attempt);
-        }
-        self.live.trails.append(trail, Piece::One(take, self.rule.atoms[take.atom as usize].label.unwrap_or(NONE)))
-    }
-
-    /// The stretch of just this take, if its atom is in a loop.
-    #[inline]
-    pub fn record_on_tape(&mut self, take: Take, key: KeyId) -> Option<Stretch> {
-        let plan = &self.machine.plan;
-        let tape = plan.atoms[take.atom as usize].in_loop?;
-        let Detector { keys, trails, .. } = &mut *self.live;
-        let reel = &mut keys.records[key].reel;
-        if *reel == NONE {
-            *reel = trails.reels.claim();
-            trails.reels[*reel].extend(plan.loops.iter().map(Tape::new));
-        }
-        let start = trails.reels[*reel][tape as usize].record(take, self.rule, plan, &mut trails.held)?;
-        Some(Stretch { reel: *reel, tape, start, length: 1, whole: false })
     }
 }

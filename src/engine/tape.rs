@@ -60,6 +60,10 @@ impl Tape {
         self.entries.range(start..start + stretch.length as usize).map(|entry| entry.take)
     }
 
+    pub fn all_takes(&self) -> impl Iterator<Item = Take> {
+        self.entries.iter().map(|entry| entry.take)
+    }
+
     /// Where the tape has `take`, once it is put there. `None` if another atom has its event there.
     #[inline]
     pub fn record(&mut self, take: Take, rule: &Rule, plan: &Plan, held: &mut Held) -> Option<TapeIndex> {

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::outline::outline;
 use super::term::{Branch, Derivation, Frame, Route, Term};
 use super::{
     Arrival, Automaton, Edge, Guard, Idle, Lane, Layout, Leaf, Leaves, Position, Register, State, StateId, Target,
@@ -62,42 +63,33 @@ impl Numbering {
 }
 
 /// What a term waits for, and the registers that it reads.
-#[derive(Default)]
-struct Survey {
-    position: Position,
-    registers: Vec<Register>,
-}
-
-impl Survey {
-    fn of(term: &Term) -> Survey {
-        let mut survey = Survey::default();
-        survey.visit(term, None);
-        survey
-    }
-
-    fn visit(&mut self, term: &Term, floor: Option<Register>) {
+fn survey(term: &Term) -> Position {
+    fn visit(term: &Term, floor: Option<Register>, position: &mut Position) {
         match *term {
             Term::Done(_) => {}
-            Term::Awaiting(atom) => self.position.leaves.push(Leaf::Atom { atom, floor }),
+            Term::Awaiting(atom) => position.leaves.push(Leaf::Atom { atom, floor }),
             Term::Timer(clock) => {
-                self.registers.push(clock.register);
-                self.position.leaves.push(Leaf::Timer(clock));
+                position.registers.push(clock.register);
+                position.leaves.push(Leaf::Timer(clock));
             }
-            Term::Sides(ref sides) => sides.iter().for_each(|side| self.visit(side, floor)),
+            Term::Sides(ref sides) => sides.iter().for_each(|side| visit(side, floor, position)),
             Term::Inside(Frame::Floor(register), ref inner) => {
-                self.registers.push(register);
-                self.visit(inner, Some(register));
+                position.registers.push(register);
+                visit(inner, Some(register), position);
             }
             Term::Inside(ref frame, ref inner) => {
                 if let Frame::Deadline(clock) = *frame {
-                    self.registers.push(clock.register);
-                    self.position.deadlines.push(clock);
+                    position.registers.push(clock.register);
+                    position.deadlines.push(clock);
                 }
-                self.registers.extend(frame.counter());
-                self.visit(inner, floor);
+                position.registers.extend(frame.counter());
+                visit(inner, floor, position);
             }
         }
     }
+    let mut position = Position::default();
+    visit(term, None, &mut position);
+    position
 }
 
 impl Builder<'_> {
@@ -111,7 +103,7 @@ impl Builder<'_> {
     }
 
     fn position(&mut self, term: &Term, races: u32) -> Result<Position, TooLarge> {
-        let mut position = Survey::of(term).position;
+        let mut position = Position { outline: outline(term), ..survey(term) };
         let mut resting = self.derivation(races, false);
         resting.step(term, &mut 0)?;
         position.idle = resting.idle;
@@ -193,7 +185,7 @@ impl Builder<'_> {
         if let Term::Done(_) = term {
             return Way { guards, writes: Vec::new(), position: None, races: Vec::new() };
         }
-        let read = Survey::of(&term).registers;
+        let read = survey(&term).registers;
         writes.retain(|(register, _)| read.contains(register));
         let replaced = |register| writes.iter().any(|&write| write.0 == register && write.1 != Write::Increment);
         live.extend(read.iter().filter(|&&register| !replaced(register)));

@@ -13,6 +13,7 @@
 
 mod build;
 mod layout;
+mod outline;
 mod term;
 
 pub use build::build;
@@ -97,6 +98,9 @@ pub struct Position {
     pub idle: Idle,
     /// Sorted by [`Edge::leaves`].
     pub edges: Vec<Edge>,
+    /// Its name in saved state, and the registers that it reads.
+    pub outline: String,
+    pub registers: Vec<Register>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -172,6 +176,14 @@ impl Automaton {
         &self.states[id as usize]
     }
 
+    /// The first timer that rings when `way` follows `edge`.
+    pub fn timer_on(&self, way: &Way, edge: &Edge) -> Option<Clock> {
+        match self.positions[way.position? as usize].leaves[members(edge.leaves).next()?] {
+            Leaf::Timer(clock) => Some(clock),
+            Leaf::Atom { .. } => None,
+        }
+    }
+
     /// The ways among `ways` that wait for something, each with its bit and its position.
     #[inline]
     pub fn waiting(&self, state: StateId, ways: Ways) -> impl Iterator<Item = (Ways, &Way, &Position)> {
@@ -180,6 +192,15 @@ impl Automaton {
             let way = state.ways.get(index)?;
             Some((1 << index, way, &self.positions[way.position? as usize]))
         })
+    }
+}
+
+impl Guard {
+    /// False only for a count that is out of its range.
+    #[inline]
+    pub fn allows_count(&self, registers: &[i64]) -> bool {
+        let Guard::Count { register, least, most } = *self else { return true };
+        (i64::from(least)..=i64::from(most)).contains(&(registers[register as usize] + 1))
     }
 }
 

@@ -16,6 +16,7 @@ const SHORT: u32 = 8;
 
 #[derive(Debug)]
 pub struct Loop {
+    pub atoms: Vec<AtomId>,
     pub counter: Option<Register>,
     pub labels: Vec<LabelId>,
     pub gauges: Vec<Gauge>,
@@ -110,7 +111,13 @@ impl<'a> Screening<'a> {
 
     fn into_loop(mut self, counter: Option<Register>) -> Loop {
         let screens = self.rule.conditions.iter().map(|condition| self.screen(condition)).collect();
-        Loop { counter, labels: self.labels().flatten().collect(), gauges: self.gauges, screens }
+        Loop {
+            atoms: self.atoms.to_vec(),
+            counter,
+            labels: self.labels().flatten().collect(),
+            gauges: self.gauges,
+            screens,
+        }
     }
 
     fn is_same_for_all(&self, expr: &Expr) -> bool {

@@ -1,0 +1,199 @@
+//! Gives each event and instant to the rules in running order, with what earlier rules derive from it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+use std::sync::Arc;
+
+use super::agenda::Agenda;
+use super::detector::{Detector, Scratch, Turn};
+use super::keys::Spelling;
+use super::slab::NONE;
+use super::{Detection, EngineOptions, OVERFLOW, Outlet};
+use crate::compile::{Program, RuleId};
+use crate::event::time::SECOND;
+use crate::event::{Event, Nanos, OwnedEvent, Path, TypeId, Value};
+
+#[derive(Debug)]
+pub struct State {
+    options: EngineOptions,
+    pub detectors: Vec<Detector>,
+    pub agenda: Agenda,
+    /// Everything up to here has been applied.
+    pub clock: Nanos,
+    derived: Derived,
+    /// The rules and sleepers whose alarms are for the current instant.
+    woken: BinaryHeap<Reverse<(RuleId, u32)>>,
+    /// Rules that have dropped state since the last input event or instant.
+    overflowed: Vec<RuleId>,
+    pub last_overflow: BTreeMap<RuleId, Nanos>,
+    scratch: Scratch,
+    sleepers: Vec<u32>,
+    key_room: String,
+}
+
+/// Derived events on their way to the rules that read them.
+#[derive(Debug, Default)]
+struct Derived {
+    /// By rule, then in the order derived.
+    pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
+    count: u64,
+    readers: Vec<RuleId>,
+}
+
+impl Derived {
+    fn send(&mut self, detection: &Detection<'_>, kind: TypeId, program: &Program) {
+        if kind != TypeId::OTHER && program.dispatch.is_read(kind) {
+            let event = Arc::new(detection.to_event(kind, &program.schema));
+            self.count += 1;
+            for &rule in program.dispatch.rules(&event.view(), &mut self.readers) {
+                self.pending.insert((rule, self.count), Arc::clone(&event));
+            }
+        }
+    }
+}
+
+impl State {
+    pub fn new(program: &Program, options: EngineOptions) -> State {
+        let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
+        State {
+            options,
+            detectors: program.rules.iter().map(Detector::new).collect(),
+            agenda: Agenda::default(),
+            clock: Nanos::MIN,
+            derived: Derived::default(),
+            woken: BinaryHeap::new(),
+            overflowed: Vec::new(),
+            last_overflow: BTreeMap::new(),
+            scratch: Scratch { fits: vec![0; most_atoms], ..Scratch::default() },
+            sleepers: Vec::new(),
+            key_room: String::new(),
+        }
+    }
+
+    /// Applies an input event at the clock. `concerned` is in running order.
+    #[inline]
+    pub fn apply(&mut self, event: &Event<'_>, concerned: &[RuleId], program: &Program, outlet: &mut Outlet<'_>) {
+        for &rule in concerned {
+            self.run_cascade_before(rule, program, outlet);
+            self.with_turn(rule, Some(event), program, outlet, |turn| turn.on_event());
+        }
+        self.finish(program, outlet);
+    }
+
+    #[inline]
+    pub fn with_turn<T>(
+        &mut self,
+        id: RuleId,
+        event: Option<&Event<'_>>,
+        program: &Program,
+        outlet: &mut Outlet<'_>,
+        act: impl FnOnce(&mut Turn<'_>) -> T,
+    ) -> T {
+        let (rule, live) = (&program.rules[id as usize], &mut self.detectors[id as usize]);
+        let dropped = live.tally.dropped;
+        let mut emit = |detection: &Detection<'_>| {
+            if !rule.private {
+                (outlet.sink)(detection);
+            }
+            self.derived.send(detection, rule.kind, program);
+        };
+        let mut turn = Turn {
+            id,
+            rule,
+            machine: &program.machines[id as usize],
+            whole: program.whole,
+            limit: self.options.max_attempts,
+            live,
+            scratch: &mut self.scratch,
+            agenda: &mut self.agenda,
+            emit: &mut emit,
+            observer: outlet.observer,
+            now: self.clock,
+            event,
+            key_text: "",
+            key_room: Some(&mut self.key_room),
+            spelling: Spelling::default(),
+            held: NONE,
+        };
+        let result = act(&mut turn);
+        if live.tally.dropped > dropped {
+            self.overflowed.push(id);
+        }
+        result
+    }
+
+    #[inline]
+    fn run_cascade_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+        while !self.derived.pending.is_empty() && self.deliver_next(rule, program, outlet) {}
+    }
+
+    /// Delivers the next derived event, if it is for a rule before `rule`.
+    fn deliver_next(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
+        let Some(entry) = self.derived.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
+        let ((reader, _), event) = entry.remove_entry();
+        self.with_turn(reader, Some(&event.view()), program, outlet, |turn| turn.on_event());
+        true
+    }
+
+    /// Runs the earliest instant on the agenda. Each rule gets what earlier rules derived at that
+    /// instant, and then its own timers.
+    pub fn ring_next(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
+        let now = self.agenda.first_due();
+        self.clock = self.clock.max(now);
+        loop {
+            while let Some(wake) = self.agenda.take_due(now) {
+                if self.detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, now) {
+                    self.woken.push(Reverse((wake.rule, wake.sleeper)));
+                }
+            }
+            let next = self.woken.peek().map(|Reverse((rule, _))| *rule);
+            let through = next.map_or(RuleId::MAX, |rule| rule + 1);
+            if !self.derived.pending.is_empty() && self.deliver_next(through, program, outlet) {
+                continue;
+            }
+            let Some(rule) = next else { break };
+            let mut sleepers = std::mem::take(&mut self.sleepers);
+            sleepers.clear();
+            while let Some(&Reverse((_, sleeper))) = self.woken.peek().filter(|Reverse(wake)| wake.0 == rule) {
+                sleepers.push(sleeper);
+                self.woken.pop();
+            }
+            self.with_turn(rule, None, program, outlet, |turn| turn.on_instant(&sleepers));
+            self.sleepers = sleepers;
+        }
+        self.finish(program, outlet);
+    }
+
+    /// Ends the work for one input event or one instant.
+    #[inline]
+    fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
+        self.run_cascade_before(RuleId::MAX, program, outlet);
+        while let Some(rule) = self.overflowed.pop() {
+            self.report_overflow(rule, program, outlet);
+        }
+        let detectors = &self.detectors;
+        self.agenda.sweep_if_grown(|wake| detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, wake.due));
+    }
+
+    /// At most one report a second for each rule, since a full rule drops something at every event.
+    #[cold]
+    fn report_overflow(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+        if self.last_overflow.get(&rule).is_some_and(|&last| self.clock.saturating_sub(last) < SECOND) {
+            return;
+        }
+        self.last_overflow.insert(rule, self.clock);
+        let names = ["rule", "dropped", "limit"].map(Path::name);
+        let count = |count: u64| Value::Int(count.try_into().unwrap_or(i64::MAX));
+        let values = [
+            Value::Text(program.rules[rule as usize].name.as_str().into()),
+            count(self.detectors[rule as usize].tally.dropped),
+            count(self.options.max_attempts as u64),
+        ];
+        let fields: Vec<_> = names.iter().zip(values).collect();
+        let (began, time) = (self.clock, self.clock);
+        let report = Detection { name: OVERFLOW, rule: None, began, time, fields: &fields, events: None };
+        (outlet.sink)(&report);
+        self.derived.send(&report, program.schema.type_id(OVERFLOW), program);
+        self.run_cascade_before(RuleId::MAX, program, outlet);
+    }
+}

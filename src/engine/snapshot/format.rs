@@ -1,0 +1,191 @@
+//! The stored form of an engine's state. It speaks of patterns and events, not of states and
+//! slabs, so the engine can change under it. These types never change: a new version gets new ones,
+//! and a migration from these.
+//!
+//! Bytes: `CANTABST`, the version and the CRC-32 of the rest (both little-endian `u32`), then
+//! [`Snapshot`] in postcard's encoding. Times are nanoseconds since the epoch. Atoms and durations
+//! are numbered from 0 within their rule.
+
+use serde::{Deserialize, Serialize};
+
+use super::SnapshotError;
+use crate::event::{Path, PathStep, Value};
+
+const MAGIC: &[u8; 8] = b"CANTABST";
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// The name and text of each rule file, from which a later build works out what each rule meant.
+    pub(super) sources: Vec<(String, String)>,
+    pub(super) clock: i64,
+    pub(super) rules: Vec<SavedRule>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedRule {
+    pub name: String,
+    /// Detections, suppressed, keyless, ended by a detection, dropped.
+    pub counts: [u64; 5],
+    pub last_overflow: Option<i64>,
+    pub seen_intervals: bool,
+    pub look_behinds: Vec<SavedMemory>,
+    pub suppressions: Option<SavedMemory>,
+    /// What each event's values are of.
+    pub fields: Vec<Vec<SavedStep>>,
+    /// In the order seen.
+    pub events: Vec<SavedEvent>,
+    /// Places in the pattern, as `compile::automaton::outline` spells them.
+    pub outlines: Vec<String>,
+    /// Takes of one key that many trails have in common.
+    pub sequences: Vec<Vec<SavedTake>>,
+    /// The oldest first.
+    pub attempts: Vec<SavedAttempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedMemory {
+    /// The identity of each part of a key, and the key's time.
+    pub times: Vec<(Vec<String>, i64)>,
+    pub forgotten_until: i64,
+    pub after_sweep: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedEvent {
+    pub time: i64,
+    /// How long before `time` it began.
+    pub length: i64,
+    pub values: Vec<SavedValue>,
+}
+
+/// An event's index, and the atom that took it.
+pub(super) type SavedTake = (u32, u32);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedAttempt {
+    pub first_event: u32,
+    pub key: Vec<SavedValue>,
+    pub state: SavedState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SavedState {
+    Runs(Vec<SavedRun>),
+    /// Under `select any`: every run that starts with the first event and goes on through the
+    /// listed events of this attempt and of the key's later ones. Each event has a bit for each
+    /// atom that it fits; a `disjoint` detection has cleared the bits that would take its events.
+    Combinations {
+        first_fits: u64,
+        later: Vec<(u32, u64)>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedRun {
+    /// What it has taken, oldest first.
+    pub trail: Vec<SavedPiece>,
+    pub paths: Vec<SavedPath>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SavedPiece {
+    One(SavedTake),
+    Range { sequence: u32, start: u32, length: u32 },
+}
+
+/// One way in which a run may go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedPath {
+    pub outline: u32,
+    /// In the outline's order: when each window, timer and floor began, and each count so far.
+    pub values: Vec<i64>,
+    /// An id for each race in the outline, shared by rivals. 0 if it is decided.
+    pub races: Vec<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SavedStep {
+    Name(String),
+    Index(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SavedValue {
+    Missing,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Digits(f64, String),
+    Text(String),
+    Time(i64),
+    Json(String),
+}
+
+impl Snapshot {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
+        let mut bytes = postcard::to_extend(self, header).expect("a vector takes any bytes");
+        let checksum = crc32fast::hash(&bytes[16..]);
+        bytes[12..16].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Snapshot, SnapshotError> {
+        let rest = bytes.strip_prefix(MAGIC).ok_or(SnapshotError::NotASnapshot)?;
+        let cut_short = SnapshotError::Damaged("it is cut short");
+        let (version, rest) = rest.split_first_chunk().ok_or(cut_short.clone())?;
+        let (checksum, body) = rest.split_first_chunk().ok_or(cut_short)?;
+        match u32::from_le_bytes(*version) {
+            version if version > VERSION => Err(SnapshotError::Newer { version }),
+            version if version < VERSION || u32::from_le_bytes(*checksum) != crc32fast::hash(body) => {
+                Err(SnapshotError::Damaged("its checksum is wrong"))
+            }
+            _ => postcard::from_bytes(body).map_err(|_| SnapshotError::Damaged("it does not decode")),
+        }
+    }
+
+    /// Everything up to this time had been applied, if anything had.
+    pub fn clock(&self) -> Option<i64> {
+        (self.clock != i64::MIN).then_some(self.clock)
+    }
+}
+
+impl SavedStep {
+    pub fn of(path: &Path) -> Vec<SavedStep> {
+        let step = |step: &PathStep| match step {
+            PathStep::Name(name) => SavedStep::Name(name.clone()),
+            PathStep::Index(index) => SavedStep::Index(*index as u64),
+        };
+        path.0.iter().map(step).collect()
+    }
+}
+
+impl SavedValue {
+    pub fn of(value: Value<'_>) -> SavedValue {
+        match value {
+            Value::Missing => SavedValue::Missing,
+            Value::Bool(truth) => SavedValue::Bool(truth),
+            Value::Int(integer) => SavedValue::Int(integer),
+            Value::Float(float) => SavedValue::Float(float),
+            Value::Spelled(near, digits) => SavedValue::Digits(near, digits.into()),
+            Value::Text(text) => SavedValue::Text(text.into()),
+            Value::Time(time) => SavedValue::Time(time),
+            Value::Json(text) => SavedValue::Json(text.into()),
+            Value::List(_) => SavedValue::Json(crate::event::json::to_string(&value)),
+        }
+    }
+
+    pub fn value(&self) -> Value<'_> {
+        match self {
+            SavedValue::Missing => Value::Missing,
+            SavedValue::Bool(truth) => Value::Bool(*truth),
+            SavedValue::Int(integer) => Value::Int(*integer),
+            SavedValue::Float(float) => Value::Float(*float),
+            SavedValue::Digits(near, digits) => Value::Spelled(*near, digits.into()),
+            SavedValue::Text(text) => Value::Text(text.into()),
+            SavedValue::Time(time) => Value::Time(*time),
+            SavedValue::Json(text) => Value::Json(text.into()),
+        }
+    }
+}
