@@ -8,7 +8,7 @@ pub struct Optimisations(u32);
 pub enum Optimisation {
     /// The ways on from one step share a state.
     MergedStates,
-    /// Rules are found by their equality tests on constants.
+    /// Rules and subscriptions are found by their tests on constants.
     RuleIndex,
     /// Attempts are found by their equality tests on earlier events.
     AttemptIndex,

@@ -1,12 +1,15 @@
 //! Which rules an event concerns.
 
-use super::index::PredicateIndex;
+use super::index::{PredicateIndex, Routes};
 use super::rule::{Rule, Select};
 use crate::event::{Event, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// A rule's place in running order.
 pub type RuleId = u32;
+
+/// Up to this many atoms of one type test their own ranges and prefixes faster than an index would.
+const FEW_ATOMS: usize = 4;
 
 #[derive(Debug)]
 pub struct Dispatch {
@@ -19,15 +22,22 @@ impl Dispatch {
     pub fn new(rules: &[Rule], type_count: usize, optimisations: Optimisations) -> Dispatch {
         let mut by_type: Vec<_> = (0..type_count).map(|_| PredicateIndex::default()).collect();
         let mut every_input = PredicateIndex::default();
+        let mut atoms_of = vec![0; type_count];
+        for atom in rules.iter().flat_map(|rule| &rule.atoms) {
+            atoms_of[atom.kind.unwrap_or(TypeId::OTHER).index()] += 1;
+        }
         for (id, rule) in (0..).zip(rules) {
             let strict = rule.select == Select::Strict;
             if strict {
-                every_input.insert(None, None, id);
+                every_input.insert(&Routes::open(), id);
             }
             let indexed = !strict && optimisations.has(Optimisation::RuleIndex);
             for atom in &rule.atoms {
                 let index = atom.kind.map_or(&mut every_input, |kind| &mut by_type[kind.index()]);
-                index.insert(atom.condition.as_ref().filter(|_| indexed), atom.label, id);
+                let is_crowded = atoms_of[atom.kind.unwrap_or(TypeId::OTHER).index()] > FEW_ATOMS;
+                let routes = atom.condition.as_ref().map(|condition| Routes::of(condition, atom.label));
+                let routes = routes.filter(|routes| indexed && (is_crowded || routes.require_equality()));
+                index.insert(&routes.unwrap_or_else(Routes::open), id);
             }
         }
         Dispatch { by_type, every_input }
@@ -47,9 +57,9 @@ impl Dispatch {
             return rules;
         }
         room.clear();
-        typed.candidates(event, room);
+        typed.candidates(event, &mut |rule, _| room.push(rule));
         if !event.header.derived {
-            self.every_input.candidates(event, room);
+            self.every_input.candidates(event, &mut |rule, _| room.push(rule));
         }
         room.sort_unstable();
         room.dedup();

@@ -7,7 +7,7 @@ mod regex;
 mod set;
 #[cfg(test)]
 mod tests;
-mod wildcard;
+pub mod wildcard;
 
 use std::sync::Arc;
 

@@ -1,0 +1,93 @@
+use super::*;
+use crate::compile::check::check_filter;
+use crate::compile::expr::Expr;
+use crate::event::{Header, OwnedEvent, Path, Schema, TypeId, json};
+use crate::syntax::Sources;
+
+const FIELDS: [&str; 3] = ["a", "b", "c"];
+const NUMBERS: [&str; 12] =
+    ["0", "-0.0", "1", "1.0", "1.5", "2", "17", "-3", "1e300", "-1e300", "9007199254740992", "9007199254740993"];
+const TEXTS: [&str; 8] = [r#""""#, r#""1""#, r#""1.0""#, r#""17""#, r#""ab""#, r#""abc""#, r#""é""#, "true"];
+
+fn pick<'a>(random: &mut fastrand::Rng, choices: &[&'a str]) -> &'a str {
+    choices[random.usize(..choices.len())]
+}
+
+fn constant(random: &mut fastrand::Rng) -> &'static str {
+    if random.bool() { pick(random, &NUMBERS) } else { pick(random, &TEXTS) }
+}
+
+fn condition(random: &mut fastrand::Rng, depth: u32) -> String {
+    let (field, comparison) = (pick(random, &FIELDS), pick(random, &["==", "!=", "<", "<=", ">", ">="]));
+    match random.u8(..if depth == 0 { 6 } else { 12 }) {
+        0 | 1 => format!("{field} {comparison} {}", constant(random)),
+        2 => format!("{} {comparison} {field}", pick(random, &NUMBERS)),
+        3 => format!("{field} in [{}, {}, {}]", constant(random), constant(random), constant(random)),
+        4 => format!("{field} like '{}'", pick(random, &["a*", "ab", "1", "1*", "a?c", "*b", "é*", "true"])),
+        5 => format!("starts_with({field}, '{}')", pick(random, &["", "a", "1", "abc"])),
+        6 => format!("({field} >= {} and {field} < {})", pick(random, &NUMBERS), pick(random, &NUMBERS)),
+        7 => format!("not {}", condition(random, depth - 1)),
+        8 | 9 => format!("({} and {})", condition(random, depth - 1), condition(random, depth - 1)),
+        _ => format!("({} or {})", condition(random, depth - 1), condition(random, depth - 1)),
+    }
+}
+
+fn schema() -> Schema {
+    let mut schema = Schema::default();
+    FIELDS.iter().for_each(|name| _ = schema.add_field(&Path::name(name)));
+    schema
+}
+
+fn compile(text: &str) -> Option<Expr> {
+    check_filter(&Sources::one("filter", text), &mut schema()).ok()
+}
+
+fn event(values: [&str; 3]) -> OwnedEvent {
+    let header = Header { kind: TypeId::OTHER, began: 0, time: 0, derived: false, origin: Default::default() };
+    OwnedEvent::new(header, values.map(json::parse))
+}
+
+#[test]
+fn finds_all_that_hold_and_is_certain_of_no_others() {
+    for seed in 0..20 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let texts: Vec<String> = (0..150).map(|_| condition(random, 3)).collect();
+        let mut conditions: Vec<Option<Expr>> = texts.iter().map(|text| compile(text)).collect();
+        assert!(conditions.iter().flatten().count() > 100);
+        let mut index = PredicateIndex::default();
+        for (item, condition) in conditions.iter().enumerate() {
+            condition.iter().for_each(|condition| index.insert(&Routes::of(condition, None), item));
+        }
+        for round in 0..conditions.len() {
+            let values = [(); 3].map(|()| if random.u8(..8) == 0 { "null" } else { constant(random) });
+            let event = event(values);
+            let holds = |item: usize| conditions[item].as_ref().expect("it was removed").holds(&event.view());
+            let mut found = Vec::new();
+            index.candidates(&event.view(), &mut |item, is_certain| {
+                assert!(holds(item) || !is_certain, "{} on {values:?}", texts[item]);
+                found.push(item);
+            });
+            for item in (0..texts.len()).filter(|item| conditions[*item].is_some() && holds(*item)) {
+                assert!(found.contains(&item), "{} on {values:?}", texts[item]);
+            }
+            conditions[round].take().iter().for_each(|condition| index.remove(&Routes::of(condition, None), round));
+        }
+        assert_eq!(index.without_tests(), Some(&[][..]));
+    }
+}
+
+#[test]
+fn visits_only_what_fits_among_many() {
+    let mut index = PredicateIndex::default();
+    for item in 0..3000 {
+        let (name, low) = (item / 100, item % 100 * 10);
+        let test = [format!("a == 's{name}'"), format!("a like 's{name}.*'"), format!("a in ['s{name}', 'other']")];
+        let text = format!("b >= {low} and {} and b < {}", test[name % 3], low + 10);
+        index.insert(&Routes::of(&compile(&text).unwrap(), None), item);
+    }
+    for (name, item) in [(r#""s3""#, 342), (r#""s4.x""#, 442), (r#""s5""#, 542)] {
+        let mut found = Vec::new();
+        index.candidates(&event([name, "425", "null"]).view(), &mut |item, certain| found.push((item, certain)));
+        assert_eq!(found, [(item, true)]);
+    }
+}
