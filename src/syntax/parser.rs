@@ -111,7 +111,7 @@ impl<'s> Parser<'s> {
             // The checker applies the exact limits: this allows the deepest expression in the deepest pattern.
             if depth > 2 * MAX_NESTING + 1 { Err(TooDeep) } else { Ok(lexeme) }
         });
-        let error = match StartParser::new().parse(self.at, &mut self.items, tokens) {
+        let error = match StartParser::new().parse(self.at, &mut |item| self.items.push(item), tokens) {
             Ok(expression) => return Ok(expression),
             Err(error) => error,
         };
@@ -140,7 +140,7 @@ impl<'s> Parser<'s> {
     /// The parser's own list misses what it ruled out by reducing on the bad token. It never reduces on `Invalid`.
     fn expected_at(&self, error: usize) -> Vec<String> {
         let tokens = self.tokens[self.from..error].iter().copied().chain([(0, Token::Invalid, 0)]);
-        match StartParser::new().parse(self.at, &mut Vec::new(), tokens.map(Ok)) {
+        match StartParser::new().parse(self.at, &mut drop, tokens.map(Ok)) {
             Err(ParseError::UnrecognizedToken { expected, .. }) => expected,
             _ => Vec::new(),
         }
