@@ -44,22 +44,21 @@ impl<'s> Cursor<'s> {
 /// Brackets so deep that even dropping their tree could overflow the stack.
 pub struct TooDeep;
 
-/// The items that could be parsed.
-pub fn parse_file<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnostics) -> Vec<Item<'s>> {
-    let mut parser = Parser { at: Cursor { file, text }, tokens: lex(text), from: 0, items: Vec::new() };
+/// Hands each item that can be parsed to `finished`.
+pub fn parse_file<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnostics, finished: &mut dyn FnMut(Item<'s>)) {
+    let mut parser = Parser { at: Cursor { file, text }, tokens: lex(text), from: 0, finished };
     while !diagnostics.is_full() {
         let Err(failure) = parser.attempt(diagnostics) else { break };
         if !failure.repaired {
             parser.skip_item(failure.at);
         }
     }
-    parser.items
 }
 
 pub fn parse_expression<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnostics) -> Option<Expr<'s>> {
     let mut tokens = lex(text);
     tokens.insert(0, (0, Token::LoneExpression, 0));
-    let mut parser = Parser { at: Cursor { file, text }, tokens, from: 0, items: Vec::new() };
+    let mut parser = Parser { at: Cursor { file, text }, tokens, from: 0, finished: &mut drop };
     loop {
         match parser.attempt(diagnostics) {
             Ok(expression) => return expression,
@@ -83,12 +82,12 @@ pub fn parse_path(text: &str) -> Result<Path, String> {
     Ok(Path(vec![PathStep::Name(text.to_owned())]))
 }
 
-struct Parser<'s> {
+struct Parser<'s, 'f> {
     at: Cursor<'s>,
     tokens: Vec<Lexeme>,
     /// The first token of the first item that is not yet finished.
     from: usize,
-    items: Vec<Item<'s>>,
+    finished: &'f mut dyn FnMut(Item<'s>),
 }
 
 struct Failure {
@@ -97,10 +96,10 @@ struct Failure {
     repaired: bool,
 }
 
-impl<'s> Parser<'s> {
+impl<'s> Parser<'s, '_> {
     /// Parses to the end of the text, or to the next error, which it reports.
     fn attempt(&mut self, diagnostics: &mut Diagnostics) -> Result<Option<Expr<'s>>, Failure> {
-        let (mut taken, mut depth, finished) = (self.from, 0_usize, self.items.len());
+        let (mut taken, mut depth, mut finished_to) = (self.from, 0_usize, None);
         let tokens = self.tokens[self.from..].iter().map(|&lexeme| {
             taken += 1;
             match lexeme.1 {
@@ -111,12 +110,16 @@ impl<'s> Parser<'s> {
             // The checker applies the exact limits: this allows the deepest expression in the deepest pattern.
             if depth > 2 * MAX_NESTING + 1 { Err(TooDeep) } else { Ok(lexeme) }
         });
-        let error = match StartParser::new().parse(self.at, &mut |item| self.items.push(item), tokens) {
+        let mut finished = |item: Item<'s>| {
+            finished_to = Some(item.span.end);
+            (self.finished)(item);
+        };
+        let error = match StartParser::new().parse(self.at, &mut finished, tokens) {
             Ok(expression) => return Ok(expression),
             Err(error) => error,
         };
-        if let Some(last) = self.items[finished..].last() {
-            self.from = self.tokens.partition_point(|&(start, ..)| start < last.span.end);
+        if let Some(end) = finished_to {
+            self.from = self.tokens.partition_point(|&(start, ..)| start < end);
         }
         let at = match error {
             ParseError::UnrecognizedEof { .. } => taken,
@@ -157,7 +160,7 @@ impl<'s> Parser<'s> {
     fn skip_item(&mut self, error: usize) {
         if let [(_, Token::Let, _), (start, Token::Constant | Token::Name, end), ..] = self.tokens[self.from..] {
             let name = self.at.word(start, end);
-            self.items.push(Item { kind: ItemKind::BrokenLet(name), span: name.span });
+            (self.finished)(Item { kind: ItemKind::BrokenLet(name), span: name.span });
         }
         let own_keywords = if matches!(self.tokens.get(self.from), Some((_, Token::Private, _))) { 2 } else { 1 };
         let earliest = (self.from + own_keywords).max(error.saturating_sub(1));

@@ -9,7 +9,7 @@ use crate::compile::rule::{Atom, Duration, Link, Pattern, Rule, RuleSet, Select}
 use crate::compile::settings::Format;
 use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
-use crate::syntax::{Diagnostic, Diagnostics, Sources, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
 
 const SYSTEM_TYPES: [&str; 8] = [
     "sys.Late",
@@ -22,9 +22,9 @@ const SYSTEM_TYPES: [&str; 8] = [
     "sys.Heartbeat",
 ];
 
-/// Looks at the rules that are `sound`: those with no error.
-pub fn warn(set: &RuleSet, sound: &[bool], sources: &Sources, diagnostics: &mut Diagnostics) {
-    let sound_rules = || set.rules.iter().zip(sound).filter(|(_, sound)| **sound).map(|(rule, _)| rule);
+/// Looks at the rules whose spans are not among the `faulty`.
+pub fn warn(set: &RuleSet, faulty: &HashSet<Span>, sources: &Sources, diagnostics: &mut Diagnostics) {
+    let sound_rules = || set.rules.iter().filter(|rule| !faulty.contains(&rule.span));
     let emitted = Emitted::new(set, sound_rules());
     // With an error, the declaration of a type may be what failed to parse.
     let all_types_are_known =

@@ -16,7 +16,7 @@ mod shape;
 mod tests;
 
 pub use bounds::{describe_bound, unbounded_state};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::tz::TimeZone;
 
 use self::constants::Constants;
@@ -34,33 +34,35 @@ pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, 
         return (None, vec![refusal]);
     }
     let mut checker = Checker::new(sources, Schema::default());
-    let mut items = Vec::new();
+    let (mut diagnostics, mut rules, mut items) = (Diagnostics::default(), Rules::default(), Vec::new());
     for (file, (_, text)) in sources.files().enumerate() {
-        items.append(&mut syntax::parse_file(file as u32, text, &mut checker.diagnostics));
+        // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
+        syntax::parse_file(file as u32, text, &mut diagnostics, &mut |item| match &item.kind {
+            ItemKind::Rule(rule) if !may_need_other_items(sources.snippet(item.span)) => {
+                rules.add(&mut checker, rule, item.span);
+            }
+            _ => items.push(item),
+        });
     }
     let input = overrides.clone().or(checker.input(&items));
     checker.zone = input.timezone.clone().unwrap_or(TimeZone::UTC);
     checker.define_constants(&items);
-
-    let (mut rules, mut declarations, mut sound) = (Vec::new(), Vec::new(), Vec::new());
+    let mut declarations = Vec::new();
     for Item { kind, span } in items {
-        let errors = checker.diagnostics.error_count();
         match kind {
-            _ if checker.diagnostics.is_full() => break,
             ItemKind::Event(name, condition) => declarations.push(checker.declaration(&name, &condition)),
-            ItemKind::Rule(rule) => {
-                rules.push(checker.rule(&rule, span));
-                sound.push(checker.diagnostics.error_count() == errors);
-            }
+            ItemKind::Rule(rule) => rules.add(&mut checker, &rule, span),
             ItemKind::Input(_) | ItemKind::Let(..) | ItemKind::BrokenLet(_) => {}
         }
     }
+    let Rules { all: mut rules, faulty } = rules;
+    rules.sort_by_key(|rule| (rule.span.file, rule.span.start));
     let makers = checker.makers(&rules);
     let order = checker.running_order(&rules, &makers);
 
-    let Checker { schema, mut diagnostics, .. } = checker;
-    let mut set = RuleSet { rules, declarations, input, schema };
-    doubts::warn(&set, &sound, sources, &mut diagnostics);
+    checker.diagnostics.finish().into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
+    let mut set = RuleSet { rules, declarations, input, schema: checker.schema };
+    doubts::warn(&set, &faulty, sources, &mut diagnostics);
     if diagnostics.error_count() > 0 {
         return (None, diagnostics.finish());
     }
@@ -69,6 +71,29 @@ pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, 
         set.rules.extend(order.into_iter().filter_map(|index| written[index].take()));
     }
     (Some(set), diagnostics.finish())
+}
+
+/// Constants and the time zone may be given later in the text. A false alarm costs only time.
+fn may_need_other_items(rule: &str) -> bool {
+    rule.contains('$') || rule.contains("hour") || rule.contains("weekday")
+}
+
+#[derive(Default)]
+struct Rules {
+    all: Vec<Rule>,
+    /// The spans of those that have an error.
+    faulty: HashSet<Span>,
+}
+
+impl Rules {
+    fn add<'s>(&mut self, checker: &mut Checker<'s>, rule: &tree::Rule<'s>, span: Span) {
+        if checker.diagnostics.is_full() {
+            return;
+        }
+        let errors = checker.diagnostics.error_count();
+        self.all.push(checker.rule(rule, span));
+        self.faulty.extend((checker.diagnostics.error_count() > errors).then_some(span));
+    }
 }
 
 /// One condition on one event, such as a subscription has. A bad one leaves the schema as it was.

@@ -49,7 +49,7 @@ fn every_operator_and_function() {
     let mut wrong = Vec::new();
     for case in include_str!("cases.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let (written, wanted) = case.split_once("  => ").unwrap();
-        let rule = format!("input {{ timezone: '+02:00' }} rule R {{ match a: A+ -> none: B* emit x: {written} }}");
+        let rule = format!("rule R {{ match a: A+ -> none: B* emit x: {written} }} input {{ timezone: '+02:00' }}");
         let sources = Sources::one("case", rule);
         let (set, diagnostics) = check(&sources, &InputSettings::default());
         let set = set.unwrap_or_else(|| panic!("{}", render(&diagnostics, &sources, false)));

@@ -59,8 +59,9 @@ fn patterns() {
 
 #[test]
 fn next_to_run_is_the_first_written_rule_whose_sources_have_run() {
-    let set =
-        accepted("rule A { match D } rule B { match X } rule C { match A } rule D { match B } rule E { match X }");
+    let set = accepted(
+        "rule A { match D } rule B { match X(hour(time) > 1) } rule C { match A } rule D { match B } rule E { match X }",
+    );
     assert_eq!(set.rules.iter().map(|rule| rule.name.as_str()).collect::<String>(), "BDACE");
 }
 
@@ -71,7 +72,7 @@ fn the_schema_has_only_the_fields_that_are_read() {
          rule R by k { match a: E(this.a.b[1] > 0) -> `a b`.c(time > a.began) emit a.`x.y`, was: prev.type }",
     );
     let fields: Vec<String> = set.schema.paths().iter().map(Path::to_string).collect();
-    assert_eq!(fields, ["m", "k", "a.b[1]", "x.y", "type"]);
+    assert_eq!(fields, ["k", "a.b[1]", "x.y", "type", "m"]);
     assert_eq!(set.rules[0].atoms[1].kind, Some(set.schema.type_id("a b.c")));
 }
 
