@@ -16,6 +16,10 @@ pub enum Optimisation {
     SharedLoops,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
+    /// JSON is read in one pass that expects each record's keys in the order of the one before.
+    KeyPrediction,
+    /// The regular expressions and wildcards of all `event` declarations are searched for at once.
+    JointSearch,
 }
 
 impl Optimisation {
@@ -25,6 +29,8 @@ impl Optimisation {
         ("attempt-index", Optimisation::AttemptIndex),
         ("shared-loops", Optimisation::SharedLoops),
         ("deferred-search", Optimisation::DeferredSearch),
+        ("key-prediction", Optimisation::KeyPrediction),
+        ("joint-search", Optimisation::JointSearch),
     ];
 }
 

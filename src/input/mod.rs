@@ -1,1 +1,43 @@
-//! Bytes to events in time order.
+//! Bytes to events in time order. Nothing here opens a file, starts a thread or reads a clock.
+//!
+//! ```text
+//! bytes -> Framer -> Chunk -> Decoder -> Batch -> Intake -> Sequencer -> Consumer
+//!          an input's         a thread's          an input's  one for all
+//! ```
+//!
+//! Only decoding is costly, and chunks can be decoded in any order, on any number of threads.
+
+mod batch;
+mod calendar;
+mod census;
+mod chunk;
+mod columns;
+mod declare;
+mod decode;
+mod finish;
+mod frame;
+mod intake;
+mod json;
+mod kinds;
+mod lines;
+mod order;
+mod plan;
+mod problem;
+mod raw;
+mod record;
+mod simd;
+mod sniff;
+mod syslog;
+mod table;
+
+pub use batch::Batch;
+pub use calendar::Survey;
+pub use census::Census;
+pub use chunk::Chunk;
+pub use decode::Decoder;
+pub use frame::Framer;
+pub use intake::Intake;
+pub use order::sort::{Sorter, is_newest_first};
+pub use order::{Consumer, Need, OrderOptions, Pace, Sequencer, round_up};
+pub use plan::{DecodeOptions, HEARTBEAT, Plan};
+pub use problem::{Caveat, Fault, Problem, Unreadable};

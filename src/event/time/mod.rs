@@ -1,11 +1,28 @@
 //! Instants and spans. chrono is used here and nowhere else, so that it can be replaced.
 
-use chrono::{DateTime, SecondsFormat};
+mod epoch;
+mod format;
+mod iso;
+mod stamp;
+mod words;
+mod zone;
+
+use chrono::{DateTime, Datelike, SecondsFormat};
+
+pub use format::TimeFormat;
+pub use stamp::{BadTime, Reading, Stamp};
+pub use zone::Zone;
 
 /// An instant since the Unix epoch, or a span, in nanoseconds. Instants cover 1677 to 2262.
 pub type Nanos = i64;
 
 pub const SECOND: Nanos = 1_000_000_000;
+pub const DAY: Nanos = 86_400 * SECOND;
+
+/// The year of an instant, in UTC.
+pub fn year_of(time: Nanos) -> i32 {
+    DateTime::from_timestamp_nanos(time).year()
+}
 
 /// RFC 3339 in UTC, with 0, 3, 6 or 9 decimals.
 pub fn format_time(time: Nanos) -> String {
@@ -15,7 +32,7 @@ pub fn format_time(time: Nanos) -> String {
 /// A span as a rule would spell it: `1h30m`, `250ms`.
 pub fn format_span(span: Nanos) -> String {
     const UNITS: [(&str, Nanos); 7] = [
-        ("d", 86_400 * SECOND),
+        ("d", DAY),
         ("h", 3_600 * SECOND),
         ("m", 60 * SECOND),
         ("s", SECOND),
@@ -33,3 +50,6 @@ pub fn format_span(span: Nanos) -> String {
     }
     if span == 0 { "0s".into() } else { text }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,59 @@
+//! How a command ends.
+
+use std::fmt::Display;
+use std::io;
+
+use super::terminal::{self, Level};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// It could not finish, or a snapshot differs.
+    Failed = 1,
+    /// Bad usage or invalid rules: nothing ran.
+    Usage = 2,
+    /// It finished, but records were unreadable or late, or a limit dropped state.
+    Incomplete = 3,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    /// Empty if all has been said.
+    pub cause: String,
+    pub mend: String,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, cause: impl Display) -> Failure {
+        Failure { exit, cause: cause.to_string(), mend: String::new() }
+    }
+
+    pub fn usage(cause: impl Display) -> Failure {
+        Failure::new(Exit::Usage, cause)
+    }
+
+    /// `action` is such as `read events.csv`.
+    pub fn io(action: impl Display, error: &io::Error) -> Failure {
+        Failure::new(Exit::Failed, format!("cannot {action}: {error}"))
+    }
+
+    /// A reader that has seen enough, as `head` does, is no failure.
+    pub fn output(error: io::Error) -> Failure {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::new(Exit::Done, ""),
+            _ => Failure::io("write the output", &error),
+        }
+    }
+
+    pub fn mend(self, mend: impl Display) -> Failure {
+        Failure { mend: mend.to_string(), ..self }
+    }
+
+    pub fn report(self) -> Exit {
+        if !self.cause.is_empty() {
+            terminal::say(Level::Error, &self.cause, &self.mend);
+        }
+        self.exit
+    }
+}

@@ -1,0 +1,262 @@
+//! Feeds a command's inputs to a consumer, in time order: files, pipes, followed files and sockets.
+
+mod follow;
+mod live;
+mod open;
+mod pool;
+mod pulled;
+mod reader;
+mod sockets;
+mod source;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use follow::Follower;
+use live::{Arrival, IN_FLIGHT, Live, Workbench};
+use pool::{Next, Pool};
+use pulled::Pulled;
+use reader::ReadError;
+
+use super::failure::{Exit, Failure};
+use super::problems::place;
+use super::terminal::{self, Level, counted};
+use crate::event::{Nanos, Origin};
+use crate::input::{Batch, Census, Consumer, Need, Plan, Sequencer};
+
+/// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
+const TICK: Duration = Duration::from_millis(10);
+/// How long a source may hold the clock back before it is named.
+const HOLD_UP: Duration = Duration::from_secs(2);
+
+pub fn wall_clock() -> Nanos {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as Nanos)
+}
+
+/// A consumer with output to flush.
+pub trait Sink: Consumer {
+    /// Called between batches, and before any wait. An error ends the feed at once.
+    fn pause(&mut self, _: Progress) -> Result<(), Failure> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub bytes: u64,
+    /// Known if every input is a file.
+    pub total: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum Until {
+    Time(Nanos),
+    After(Nanos),
+}
+
+enum Input {
+    Pulled(Box<Pulled>),
+    Followed {
+        follower: Box<Follower>,
+        has_backlog: bool,
+    },
+    /// Its batches come from another thread, or it has ended.
+    Pushed,
+}
+
+pub struct Feed {
+    plan: Arc<Plan>,
+    names: Vec<String>,
+    inputs: Vec<Input>,
+    sequencer: Sequencer,
+    census: Census,
+    pool: Pool,
+    live: Option<(Live, Workbench)>,
+    until: Option<Until>,
+    progress: Arc<AtomicU64>,
+    total: Option<u64>,
+    interrupt: Option<Arc<AtomicBool>>,
+    failure: Option<Failure>,
+    /// The clock, since when it has stood there, and whether that has been said.
+    held_since: Option<(Option<Nanos>, Instant, bool)>,
+}
+
+/// How a feed went, once its consumer has had all that it will get.
+pub struct Fed {
+    pub read: u64,
+    pub untyped: u64,
+    /// Why it did not reach the end of the input, if it did not.
+    pub failure: Option<Failure>,
+}
+
+impl Feed {
+    /// By an event's `origin.input`.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    /// Runs to the end of the input, and then moves the clock to the last event, or to `--until`. An error means that
+    /// the sink failed, or that an input could not be understood before anything ran.
+    pub fn run(&mut self, sink: &mut impl Sink) -> Result<Fed, Failure> {
+        let mut now = wall_clock();
+        loop {
+            let need = self.sequencer.release(now, sink);
+            sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
+            if need == Need::Nothing {
+                break;
+            } else if self.is_interrupted() || self.failure.is_some() {
+                self.stop(sink)?;
+                break;
+            }
+            if let Need::Input(input) = need {
+                self.pull(input, sink);
+            }
+            now = self.listen(need, sink);
+            self.watch_for_hold_up();
+        }
+        let last = self.sequencer.time();
+        let until = match self.until.filter(|_| self.failure.is_none() && !self.sequencer.has_stopped()) {
+            Some(Until::Time(time)) => Some(time),
+            Some(Until::After(span)) => last.map(|last| last.saturating_add(span)),
+            None => None,
+        };
+        if let Some(time) = last.max(until) {
+            sink.advance(time);
+        }
+        sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
+        Ok(Fed { read: self.census.read, untyped: self.census.untyped, failure: self.failure.take() })
+    }
+
+    /// Warns of types and fields that the rules name and the input never had, and of what is still waiting.
+    pub fn conclude(&self) {
+        for mismatch in self.census.mismatches().into_iter().filter(|_| !self.sequencer.has_stopped()) {
+            let place = mismatch.origin.map_or(String::new(), |origin| place(&self.names, origin) + ": ");
+            terminal::say(Level::Warning, &(place + &mismatch.cause), &mismatch.mend);
+        }
+        let held = self.sequencer.held() as u64;
+        if let Some(hold_up) = self.sequencer.hold_up() {
+            let outcome = if held == 0 { "; the end of the input let it go on" } else { "" };
+            terminal::say(Level::Warning, &format!("{hold_up}{outcome}"), "");
+        }
+        if held > 0 && self.total.is_none() && !self.sequencer.has_stopped() {
+            terminal::say(Level::Warning, &format!("the clock had not reached {}", counted(held, "event")), "");
+        }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    /// Ends early, without losing what has already come.
+    fn stop(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {
+        match self.failure.take() {
+            Some(failure) if failure.exit == Exit::Usage && self.sequencer.time().is_none() => return Err(failure),
+            Some(failure) => self.failure = Some(Failure { exit: Exit::Failed, ..failure }),
+            None if self.total.is_some() => {
+                self.failure = Some(Failure::new(Exit::Failed, "stopped before the end of the input"));
+            }
+            None => self.drain(sink),
+        }
+        self.sequencer.flush(wall_clock(), sink);
+        Ok(())
+    }
+
+    /// Takes in what senders have already sent, for a second at most.
+    fn drain(&mut self, sink: &mut impl Sink) {
+        let (started, mut quiet_ticks) = (Instant::now(), 0);
+        while quiet_ticks < 3 && started.elapsed() < Duration::from_secs(1) {
+            let read = self.census.read;
+            let need = self.sequencer.release(wall_clock(), sink);
+            if let Need::Input(input) = need {
+                self.pull(input, sink);
+            }
+            self.listen(need, sink);
+            quiet_ticks = if self.census.read == read { quiet_ticks + 1 } else { 0 };
+        }
+    }
+
+    fn push(&mut self, batch: Box<Batch>, now: Nanos, sink: &mut impl Sink) {
+        self.census.observe(&batch);
+        self.sequencer.push(batch, now, sink);
+    }
+
+    fn pull(&mut self, input: u32, sink: &mut impl Sink) {
+        let spare = self.sequencer.spare();
+        let next = match (&mut self.inputs[input as usize], &mut self.live) {
+            (Input::Pulled(pulled), _) => pulled.next(&mut self.pool, spare),
+            (Input::Followed { follower, has_backlog }, Some((_, bench))) => follower.poll(bench, spare).map(|batch| {
+                *has_backlog = batch.is_some();
+                self.sequencer.set_backlog(input, *has_backlog);
+                batch.map_or(Next::Pending, Next::Batch)
+            }),
+            _ => Ok(Next::Pending),
+        };
+        match next {
+            Ok(Next::Batch(batch)) => self.push(batch, wall_clock(), sink),
+            Ok(Next::Pending) => {}
+            Ok(Next::Ended) => self.end(input, None),
+            Err(error) => self.end(input, Some(error)),
+        }
+    }
+
+    fn end(&mut self, input: u32, error: Option<ReadError>) {
+        self.inputs[input as usize] = Input::Pushed;
+        match error {
+            Some(error) => self.failure = self.failure.take().or(Some(self.failure_of(input, error))),
+            None => self.sequencer.close(input),
+        }
+    }
+
+    fn failure_of(&self, input: u32, error: ReadError) -> Failure {
+        let name = &self.names[input as usize];
+        match error {
+            ReadError::Io(error) if name.contains("://") => Failure::io(format!("listen on {name}"), &error),
+            ReadError::Io(error) => Failure::io(format!("read {name}"), &error),
+            ReadError::Unreadable(unreadable) => {
+                let place = place(&self.names, Origin { input, line: unreadable.line });
+                Failure::usage(format!("{place}: {}", unreadable.cause)).mend(unreadable.mend)
+            }
+        }
+    }
+
+    /// Takes in what every live input has, and says up to what wall time that is all.
+    fn listen(&mut self, need: Need, sink: &mut impl Sink) -> Nanos {
+        let mut patience = if need == Need::Time { TICK } else { Duration::ZERO };
+        for _ in 0..IN_FLIGHT {
+            match self.live.as_mut().and_then(|(live, _)| live.next(std::mem::take(&mut patience))) {
+                Some(Arrival::Batch(batch)) => self.push(batch, wall_clock(), sink),
+                Some(Arrival::Ended(input, error)) => self.end(input, error),
+                None => break,
+            }
+        }
+        let now = wall_clock();
+        for input in 0..if self.is_live() { self.inputs.len() } else { 0 } {
+            if matches!(self.inputs[input], Input::Followed { has_backlog: false, .. }) {
+                self.pull(input as u32, sink);
+            }
+        }
+        now
+    }
+
+    fn watch_for_hold_up(&mut self) {
+        if self.plan.options.wait_for.is_empty() || self.total.is_some() {
+            return;
+        }
+        match &mut self.held_since {
+            Some((time, since, said)) if *time == self.sequencer.time() => {
+                if let Some(hold_up) = (!*said && since.elapsed() > HOLD_UP).then(|| self.sequencer.hold_up()).flatten()
+                {
+                    *said = true;
+                    let mend = r#"a source with nothing to say can send {"type":"sys.Heartbeat","source":…,"time":…}"#;
+                    terminal::say(Level::Warning, &hold_up, mend);
+                }
+            }
+            moved => *moved = Some((self.sequencer.time(), Instant::now(), false)),
+        }
+    }
+}

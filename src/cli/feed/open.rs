@@ -1,0 +1,144 @@
+//! Sets a feed up from a command's arguments.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use super::follow::Follower;
+use super::live::{Live, Workbench};
+use super::pool::Pool;
+use super::pulled::{Pulled, Setup};
+use super::reader::ReadError;
+use super::source::Source;
+use super::{Feed, Input, Until, wall_clock};
+use crate::cli::failure::Failure;
+use crate::cli::flags::{Clock, InputFlags};
+use crate::cli::terminal::{self, Level};
+use crate::event::time::{Reading, TimeFormat, Zone};
+use crate::input::{Census, OrderOptions, Pace, Plan, Sequencer};
+use crate::syntax::parse_duration;
+
+/// The bytes of events that all sorts together hold in memory.
+const SORT_BUDGET: usize = 32 << 20;
+
+impl Feed {
+    /// Checks that the files are there, and starts listening on the sockets.
+    pub fn open(arguments: &[PathBuf], plan: Arc<Plan>, flags: &InputFlags) -> Result<Feed, Failure> {
+        let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
+        let sources = Source::all(arguments)?;
+        let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || sources.iter().any(Source::is_socket);
+        if is_live && flags.sort {
+            return Err(Failure::usage("--sort needs input that ends, and live input does not").mend("use --lateness"));
+        }
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
+        let threads = flags.threads.map_or_else(cores, |threads| usize::from(threads.get()).min(256));
+        let mut feed = Feed {
+            names: sources.iter().map(Source::name).collect(),
+            sequencer: Sequencer::new(Arc::clone(&plan), OrderOptions { strict: flags.strict, ..flags.clock.order() }),
+            census: Census::new(Arc::clone(&plan)),
+            pool: Pool::new(Arc::clone(&plan), threads),
+            live: None,
+            inputs: Vec::new(),
+            until,
+            progress: Arc::default(),
+            total: Some(0),
+            interrupt: None,
+            failure: None,
+            held_since: None,
+            plan,
+        };
+        if is_live {
+            let live = Live::start(&feed.plan).map_err(|error| Failure::io("start a thread", &error))?;
+            feed.live = Some((live, Workbench::new(&feed.plan)));
+            // Before any socket is announced, so that whoever reads that can stop it.
+            feed.stop_on_interrupt();
+        }
+        let sort_budget = (SORT_BUDGET / sources.len()).max(1 << 20);
+        for (input, source) in (0..).zip(sources) {
+            feed.add(input, source, flags, sort_budget).map_err(|error| feed.failure_of(input, error))?;
+        }
+        Ok(feed)
+    }
+
+    fn add(&mut self, input: u32, source: Source, flags: &InputFlags, sort_budget: usize) -> Result<(), ReadError> {
+        let (name, is_socket) = (&mut self.names[input as usize], source.is_socket());
+        if matches!(source, Source::Pipe(None)) && io::stdin().is_terminal() {
+            terminal::say(Level::Note, "reading events from the keyboard; Ctrl-D ends them", "");
+        }
+        let size = if let Source::File { size, .. } = source { Some(size) } else { None };
+        self.total = self.total.zip(size).map(|(total, size)| total + size).filter(|_| self.live.is_none());
+        let mut pulled = |path, is_file| {
+            let setup = Setup { input, path, is_file, sorts: flags.sort, sort_budget };
+            let pulled = Pulled::new(setup, Arc::clone(&self.plan), &mut self.pool, Arc::clone(&self.progress));
+            (Input::Pulled(Box::new(pulled)), if is_file || flags.sort { Pace::File } else { Pace::Pipe })
+        };
+        let (added, pace) = match (source, self.live.as_ref().map(|(live, _)| live)) {
+            (Source::File { path: Some(path), .. }, _) if flags.follow && !name.to_lowercase().ends_with(".gz") => {
+                let follower = Follower::open(Arc::clone(&self.plan), input, path, flags.from_end)?;
+                (Input::Followed { follower: Box::new(follower), has_backlog: true }, Pace::Live)
+            }
+            (Source::File { path, .. }, _) => pulled(path, true),
+            (Source::Pipe(path), None) => pulled(path, false),
+            (Source::Pipe(path), Some(live)) => {
+                live.read_pipe(input, name, move || match path {
+                    Some(path) => Ok(Box::new(File::open(path)?) as Box<dyn Read>),
+                    None => Ok(Box::new(io::stdin())),
+                })?;
+                (Input::Pushed, Pace::Live)
+            }
+            (Source::Tcp(address), Some(live)) => {
+                *name = live.listen_tcp(input, &address, flags.max_connections.get().into())?;
+                (Input::Pushed, Pace::Live)
+            }
+            (Source::Udp(address), Some(live)) => {
+                *name = live.listen_udp(input, &address)?;
+                (Input::Pushed, Pace::Live)
+            }
+            (Source::Tcp(_) | Source::Udp(_), None) => unreachable!("a socket makes the feed live"),
+        };
+        if is_socket {
+            terminal::print_aside(&format!("listening on {name}\n"));
+        }
+        self.sequencer.add_input(name, pace);
+        self.sequencer.set_backlog(input, matches!(added, Input::Followed { .. }));
+        self.inputs.push(added);
+        Ok(())
+    }
+
+    /// Ctrl-C ends the feed, and a second one the process. A live feed does this unasked.
+    pub fn stop_on_interrupt(&mut self) {
+        if self.interrupt.is_none() {
+            let flag = Arc::new(AtomicBool::new(false));
+            for signal in [SIGINT, SIGTERM] {
+                // If a handler cannot be set, the signal just ends the process.
+                _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&flag));
+                _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+            }
+            self.interrupt = Some(flag);
+        }
+    }
+}
+
+fn parse_until(text: &str, plan: &Plan) -> Result<Until, Failure> {
+    let refusal = || {
+        Failure::usage(format!("--until `{text}` is neither a time nor a span"))
+            .mend("write a time such as 2024-03-25T10:00:00Z, a span such as +15m, or now")
+    };
+    if let Some(span) = text.strip_prefix('+') {
+        return parse_duration(span).map(Until::After).map_err(|_| refusal());
+    }
+    let (settings, zone) = (&plan.program.input, Zone::new(plan.program.input.timezone.clone()));
+    let read = |format: TimeFormat| match format.read(text, &zone).ok()? {
+        Reading::Instant(time) => Some(time),
+        Reading::Stamp(stamp) if stamp.unordered => None,
+        Reading::Stamp(stamp) => Some(zone.instants(&stamp, stamp.year.or(settings.year.map(i32::from))?).ok()?[0]),
+    };
+    let as_the_input_does = settings.time_format.as_deref().and_then(|format| read(TimeFormat::new(format).ok()?));
+    let time = as_the_input_does.or_else(|| read(TimeFormat::Any)).or_else(|| (text == "now").then(wall_clock));
+    time.map(Until::Time).ok_or_else(refusal)
+}

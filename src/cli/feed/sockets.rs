@@ -1,0 +1,114 @@
+//! The tasks behind `tcp://` and `udp://`.
+
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, MutexGuard};
+
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::sync::Semaphore;
+
+use super::TICK;
+use super::live::{Arrival, Flow, Line, Workbench};
+use crate::input::{Batch, Caveat, Fault, Problem, Unreadable};
+
+const READ: usize = 64 << 10;
+
+impl Line {
+    fn bench(&self) -> MutexGuard<'_, Workbench> {
+        self.bench.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    }
+
+    async fn send(&self, batch: Box<Batch>) {
+        // It fails only once the run is over.
+        _ = self.sender.send(Arrival::Batch(batch)).await;
+    }
+}
+
+fn as_rejection(input: u32, Unreadable { line, cause, mend }: Unreadable) -> Box<Batch> {
+    Batch::of_problem(input, Problem::new(line, Fault::Rejected, cause, mend))
+}
+
+/// Senders beyond the limit wait in the system's queue, so that nothing of theirs is lost.
+pub async fn accept(listener: TcpListener, input: u32, max_connections: usize, line: Line) {
+    let places = Arc::new(Semaphore::new(max_connections));
+    let mut has_warned = false;
+    loop {
+        let accepted = listener.accept().await;
+        let hindrance = match &accepted {
+            Err(error) => Some(format!("a sender has to wait: {error}")),
+            Ok(_) if places.available_permits() == 0 => {
+                Some(format!("a sender has to wait, since the limit of {max_connections} connections is reached"))
+            }
+            Ok(_) => None,
+        };
+        if let Some(cause) = hindrance.filter(|_| !has_warned) {
+            has_warned = true;
+            let mend = "raise --max-connections, and `ulimit -n` with it";
+            line.send(Batch::of_problem(input, Problem::warning(0, Caveat::Connections, cause, mend))).await;
+        }
+        let Ok((stream, _)) = accepted else {
+            tokio::time::sleep(TICK).await;
+            continue;
+        };
+        let (place, line) = (Arc::clone(&places).acquire_owned().await, line.clone());
+        tokio::spawn(async move {
+            read_connection(stream, input, line).await;
+            drop(place);
+        });
+    }
+}
+
+async fn read_connection(stream: TcpStream, input: u32, line: Line) {
+    // A sender that vanished must give its place back in the end.
+    _ = socket2::SockRef::from(&stream).set_keepalive(true);
+    let mut flow = Flow::new(&line.plan, input, "");
+    let mut ended = false;
+    while !ended {
+        let ready = stream.readable().await;
+        let taken = {
+            let mut bench = line.bench();
+            let length = match ready.and_then(|()| stream.try_read(bench.chunk.space(READ))) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+                read => read.unwrap_or(0),
+            };
+            bench.chunk.filled(length);
+            ended = length == 0;
+            flow.take(&mut bench, ended, Box::default())
+        };
+        ended |= taken.is_err();
+        line.send(taken.unwrap_or_else(|unreadable| as_rejection(input, unreadable))).await;
+    }
+}
+
+pub async fn receive(socket: UdpSocket, input: u32, line: Line) {
+    let mut flow = Flow::new(&line.plan, input, "");
+    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Vec::new());
+    loop {
+        gathered.clear();
+        if let Err(error) = gather(&socket, &mut datagram, &mut gathered).await {
+            _ = line.sender.send(Arrival::Ended(input, Some(error.into()))).await;
+            return;
+        }
+        let taken = {
+            let mut bench = line.bench();
+            bench.chunk.set(&gathered);
+            flow.take(&mut bench, true, Box::default())
+        };
+        line.send(taken.unwrap_or_else(|unreadable| as_rejection(input, unreadable))).await;
+    }
+}
+
+/// Waits for one datagram, and adds those that have come behind it, each ending its line.
+async fn gather(socket: &UdpSocket, datagram: &mut [u8], gathered: &mut Vec<u8>) -> io::Result<()> {
+    let mut length = socket.recv(datagram).await?;
+    loop {
+        let bytes = datagram[..length].trim_ascii_end();
+        // A syslog message is one record, even if it has several lines.
+        let continues = |at: usize| bytes[at] == b'\n' && bytes[0] == b'<' && bytes[at + 1] != b'<';
+        gathered.extend((0..bytes.len()).map(|at| if continues(at) { b' ' } else { bytes[at] }));
+        gathered.push(b'\n');
+        match (gathered.len() < READ).then(|| socket.try_recv(datagram)) {
+            Some(Ok(next)) => length = next,
+            _ => return Ok(()),
+        }
+    }
+}

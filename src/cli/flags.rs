@@ -1,0 +1,184 @@
+//! Flags that several commands share.
+
+use std::num::NonZero;
+use std::sync::Arc;
+
+use clap::{Args, ValueEnum};
+use encoding_rs::Encoding;
+use jiff::tz::TimeZone;
+
+use super::failure::Failure;
+use crate::compile::Program;
+use crate::compile::expr::Regex;
+use crate::compile::settings::{Format, InputSettings, parse_time_zone};
+use crate::event::time::TimeFormat;
+use crate::event::{Nanos, Path};
+use crate::input::{DecodeOptions, OrderOptions, Plan};
+use crate::syntax::{parse_duration, parse_path};
+
+/// How records are read. Most of these override the rules' `input` block.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Reading records")]
+pub struct RecordFlags {
+    /// jsonl, json, csv, tsv, syslog or lines [default: by the file's extension, else jsonl]
+    #[arg(long)]
+    format: Option<Format>,
+    /// The field that holds an event's type [default: type]
+    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    type_field: Option<Path>,
+    /// The field that holds its time [default: time, timestamp, @timestamp or ts]
+    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    time_field: Option<Path>,
+    /// The field that holds when it began [default: began]
+    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    began_field: Option<Path>,
+    /// strftime, or s, ms, us or ns [default: any spelling with one meaning]
+    #[arg(long, value_name = "FORMAT", value_parser = |text: &str| TimeFormat::new(text).map(|_| text.to_owned()))]
+    time_format: Option<String>,
+    /// The zone of times that name none, such as Europe/London [default: UTC]
+    #[arg(long, value_name = "ZONE", value_parser = parse_time_zone, allow_hyphen_values = true)]
+    timezone: Option<TimeZone>,
+    /// The year in which times with no year start [default: the latest that is not in the future]
+    #[arg(long, value_parser = clap::value_parser!(i16).range(1678..=2261))]
+    year: Option<i16>,
+    /// A regular expression whose named groups are a line's fields
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    line: Option<Regex>,
+    /// The encoding of input with no byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
+    encoding: Option<&'static Encoding>,
+    /// The longest record
+    #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = |text: &str| parse_size(text, 256 << 20))]
+    max_record: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Late {
+    /// Report it and leave it out
+    Skip,
+    /// Report it and take it at the clock
+    Use,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Clock {
+    /// Only events move it
+    Event,
+    /// Silence moves it too, and it never passes the wall clock
+    Live,
+}
+
+/// Order and the clock, for any stream.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Order and the clock")]
+pub struct ClockFlags {
+    /// How long events from pipes and live inputs are held, to put them in order
+    #[arg(long, value_name = "SPAN", default_value = "1s", value_parser = parse_duration)]
+    lateness: Nanos,
+    /// What becomes of an event that is behind the clock
+    #[arg(long, value_enum, default_value = "skip")]
+    late: Late,
+    /// What moves the clock [default: live with --follow or a socket, else event]
+    #[arg(long, value_enum)]
+    pub clock: Option<Clock>,
+    /// How far in the future a live event may be
+    #[arg(long, value_name = "SPAN", default_value = "1h", value_parser = parse_duration)]
+    max_ahead: Nanos,
+    /// Let the clock follow the slowest of these sources
+    #[arg(long, value_name = "SOURCE,…", value_delimiter = ',')]
+    wait_for: Vec<String>,
+    /// The field that names an event's source
+    #[arg(long, value_name = "PATH", default_value = "source", value_parser = parse_field)]
+    source_field: Path,
+    /// The most memory for events that wait for their turn
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| parse_size(text, usize::MAX))]
+    max_held: usize,
+}
+
+/// All that a command needs to read its `INPUT…`.
+#[derive(Args, Clone)]
+pub struct InputFlags {
+    #[command(flatten)]
+    pub records: RecordFlags,
+    #[command(flatten)]
+    pub clock: ClockFlags,
+    /// Take files and pipes in any order, at any size, by sorting them first
+    #[arg(long, conflicts_with_all = ["follow"])]
+    pub sort: bool,
+    /// When the input ends, move the clock on to a time, by a span such as +15m, or to `now`
+    #[arg(long, value_name = "TIME")]
+    pub until: Option<String>,
+    /// Keep reading files as they grow, through rotation and truncation
+    #[arg(long, short, help_heading = "Inputs")]
+    pub follow: bool,
+    /// Follow files from their end
+    #[arg(long, requires = "follow", help_heading = "Inputs")]
+    pub from_end: bool,
+    /// Stop at the first record that is unreadable or late
+    #[arg(long, help_heading = "Inputs")]
+    pub strict: bool,
+    /// The most senders at once on a tcp:// input
+    #[arg(long, value_name = "N", default_value = "1000", help_heading = "Inputs")]
+    pub max_connections: NonZero<u16>,
+    /// How many threads read files [default: one for each core, up to 8]
+    #[arg(long, value_name = "N", help_heading = "Inputs")]
+    pub threads: Option<NonZero<u16>>,
+}
+
+impl RecordFlags {
+    pub fn settings(&self) -> InputSettings {
+        let RecordFlags { format, type_field, time_field, began_field, time_format, timezone, year, line, .. } =
+            self.clone();
+        InputSettings { format, type_field, time_field, began_field, time_format, timezone, year, line }
+    }
+
+    /// `keep_records` lets a late record's problem carry its text.
+    pub fn plan(&self, program: Arc<Program>, clock: &ClockFlags, keep_records: bool) -> Result<Arc<Plan>, Failure> {
+        let mut wait_for: Vec<String> = clock.wait_for.iter().map(|source| source.trim().into()).collect();
+        wait_for.sort();
+        wait_for.dedup();
+        if wait_for.first().is_some_and(String::is_empty) {
+            return Err(Failure::usage("--wait-for has an empty name"));
+        }
+        let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
+        let options = DecodeOptions { max_record, encoding, wait_for, source_field, keep_records };
+        Plan::new(program, options).map(Arc::new).map_err(Failure::usage)
+    }
+}
+
+impl ClockFlags {
+    pub fn order(&self) -> OrderOptions {
+        OrderOptions {
+            lateness: self.lateness,
+            uses_late: self.late == Late::Use,
+            follows_wall: self.clock != Some(Clock::Event),
+            max_ahead: self.max_ahead,
+            max_held: self.max_held,
+            strict: false,
+        }
+    }
+}
+
+/// A path as a rule spells it. What cannot be one, such as `Event Time`, is a name as it stands.
+fn parse_field(text: &str) -> Result<Path, String> {
+    parse_path(text)
+        .or_else(|error| if text.is_empty() || text.contains('`') { Err(error) } else { Ok(Path::name(text)) })
+}
+
+fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {
+    let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    let found = named(label).or_else(|| named(&label.replace('-', "")));
+    found.ok_or_else(|| "name one such as utf-8, utf-16le, windows-1252 or shift_jis".into())
+}
+
+/// Bytes, with or without `KiB`, `MiB` or `GiB`. `K` and `KB` mean `KiB`, and so on.
+pub fn parse_size(text: &str, most: usize) -> Result<usize, String> {
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let unit = unit.trim().to_ascii_lowercase();
+    let power = ["", "k", "m", "g"].iter().position(|known| *known == unit.trim_end_matches('b').trim_end_matches('i'));
+    match power.zip(digits.parse::<usize>().ok()).and_then(|(power, count)| count.checked_mul(1 << (10 * power))) {
+        Some(size) if size > most => Err(format!("the most is {} MiB", most >> 20)),
+        Some(size @ 1..) => Ok(size),
+        _ => Err("write a size such as 512KiB or 16MiB".into()),
+    }
+}

@@ -1,0 +1,102 @@
+//! Rules from a file, a folder or the command line.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::failure::{Exit, Failure};
+use super::terminal;
+use crate::compile::settings::InputSettings;
+use crate::compile::{CompileOptions, Program};
+use crate::optimisations::Optimisations;
+use crate::syntax::{self, Diagnostic, Sources};
+
+/// Splits `RULES INPUT…` into the rules and the inputs. With `inline` rules, every argument is an input.
+pub fn with_inputs<'a>(inline: &[String], arguments: &'a [PathBuf]) -> Result<(Sources, &'a [PathBuf]), Failure> {
+    match (inline, arguments) {
+        ([], []) => {
+            Err(Failure::usage("no rules were given").mend("name a `.cep` file or a folder, or use -e 'rule …'"))
+        }
+        ([], [rules, inputs @ ..]) => Ok((read(rules)?, inputs)),
+        _ => Ok((from_text(inline), arguments)),
+    }
+}
+
+pub fn from_text(inline: &[String]) -> Sources {
+    let mut sources = Sources::default();
+    inline.iter().for_each(|text| sources.add("-e", text));
+    sources
+}
+
+/// A file, or the `.cep` files of a folder in the order of their names.
+pub fn read(path: &Path) -> Result<Sources, Failure> {
+    let unreadable = |path: &Path, error| {
+        let failure =
+            Failure { exit: Exit::Usage, ..Failure::io(format!("read the rules in {}", path.display()), &error) };
+        if path.to_string_lossy().contains('{') {
+            failure.mend("to give the rules as text, put -e before them")
+        } else {
+            failure
+        }
+    };
+    let files =
+        if path.is_dir() { files_in(path).map_err(|error| unreadable(path, error))? } else { vec![path.into()] };
+    if files.is_empty() {
+        return Err(Failure::usage(format!("the folder {} has no `.cep` files", path.display())));
+    }
+    let (mut sources, mut room) = (Sources::default(), Sources::MAX_BYTES);
+    for file in files {
+        let mut bytes = Vec::new();
+        let read = File::open(&file).and_then(|opened| opened.take(room as u64 + 1).read_to_end(&mut bytes));
+        room = room.checked_sub(read.map_err(|error| unreadable(&file, error))?).ok_or_else(|| {
+            Failure::usage(format!("{}: the rule text is longer than the limit of 16 MiB", file.display()))
+                .mend("the rules come first, and then the inputs")
+        })?;
+        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+        if is_damaged {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+            return Err(
+                Failure::usage(format!("{}:{line}: it is not valid UTF-8", file.display())).mend("save it as UTF-8")
+            );
+        }
+        sources.add(file.display().to_string(), text);
+    }
+    Ok(sources)
+}
+
+fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    files.retain(|file| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep")) && !is_hidden(file));
+    files.sort();
+    Ok(files)
+}
+
+/// With the optimisations that `CANTAB_WITHOUT` leaves on.
+pub fn options(input: InputSettings, keep_events: bool) -> Result<CompileOptions, Failure> {
+    let without = std::env::var("CANTAB_WITHOUT").unwrap_or_default();
+    let optimisations =
+        Optimisations::all_but(&without).map_err(|error| Failure::usage(format!("CANTAB_WITHOUT: {error}")))?;
+    Ok(CompileOptions { input, keep_events, optimisations })
+}
+
+/// Prints every error and warning.
+pub fn compile(sources: Sources, options: &CompileOptions) -> Result<Arc<Program>, Failure> {
+    match Program::new(sources, options) {
+        Ok(program) => {
+            print(&program.warnings, &program.sources);
+            Ok(Arc::new(program))
+        }
+        Err(refusal) => {
+            print(&refusal.diagnostics, &refusal.sources);
+            Err(Failure::new(Exit::Usage, ""))
+        }
+    }
+}
+
+pub fn print(diagnostics: &[Diagnostic], sources: &Sources) {
+    if !diagnostics.is_empty() {
+        terminal::print_aside(&syntax::render(diagnostics, sources, terminal::has_colour(&io::stderr())));
+    }
+}

@@ -1,0 +1,143 @@
+//! `cantab run`.
+
+mod output;
+mod summary;
+
+use std::io::{self, IsTerminal};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use output::{Output, Style};
+
+use super::failure::{Exit, Failure};
+use super::feed::{Feed, Progress, Sink};
+use super::flags::InputFlags;
+use super::problems::Problems;
+use super::rules;
+use super::terminal::{self, Level};
+use crate::engine::{Engine, EngineOptions};
+use crate::event::{Event, Nanos};
+use crate::input::{Consumer, Problem};
+use crate::syntax::{Sources, parse_duration};
+
+/// Shorter runs show no progress bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(300);
+
+#[derive(Args)]
+#[command(override_usage = "cantab run [OPTIONS] RULES [INPUT]...\n       cantab run [OPTIONS] -e TEXT [INPUT]...")]
+pub struct Arguments {
+    /// A `.cep` file or a folder of them, and then the inputs: files, `-`, tcp://ADDR or udp://ADDR [default: -]
+    #[arg(value_name = "RULES INPUT")]
+    paths: Vec<PathBuf>,
+    /// The rules as text, in place of RULES
+    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    inline: Vec<String>,
+    /// How detections are written [default: pretty on a terminal, else jsonl]
+    #[arg(long, short, value_enum)]
+    output: Option<Style>,
+    /// Add the whole events behind each detection
+    #[arg(long)]
+    events: bool,
+    /// Print only the rules whose names fit
+    #[arg(long, value_name = "GLOB", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Pass the clock on to the next `cantab run`, each time that it has moved this far
+    #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
+    heartbeat: Option<Nanos>,
+    /// Keep every record that is unreadable or late in this file
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// The most attempts that one rule keeps; beyond it the oldest are dropped
+    #[arg(long, value_name = "N", default_value = "5000000")]
+    max_attempts: NonZero<usize>,
+    /// Show no progress and no summary
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+struct Detector {
+    engine: Engine,
+    output: Output,
+    problems: Problems,
+    /// When it started, if progress is shown.
+    started: Option<Instant>,
+}
+
+impl Consumer for Detector {
+    #[inline]
+    fn event(&mut self, event: &Event<'_>) {
+        self.engine.push(event, &mut |detection| self.output.write(detection));
+        self.output.tell_time(event.header.time);
+    }
+
+    fn advance(&mut self, time: Nanos) {
+        self.engine.advance_to(time, &mut |detection| self.output.write(detection));
+        self.output.tell_time(time);
+    }
+
+    fn problem(&mut self, problem: &Problem) {
+        self.problems.note(problem);
+    }
+}
+
+impl Sink for Detector {
+    fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
+        if let Some(total) = progress.total.filter(|_| self.started.is_some_and(|at| at.elapsed() > PROGRESS_AFTER)) {
+            terminal::show_progress(progress.bytes, total);
+        }
+        self.output.flush().map_err(Failure::output)?;
+        self.problems.flush()
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
+    let Arguments { input: flags, rejects, .. } = &arguments;
+    let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    rejects.iter().try_for_each(|rejects| check_is_not_read(rejects, inputs, &sources))?;
+    let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
+    let output = Output::new(&program, arguments.output, &arguments.only, arguments.events, arguments.heartbeat)?;
+    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
+    let mut feed = Feed::open(inputs, plan, flags)?;
+    feed.stop_on_interrupt();
+    let mut detector = Detector {
+        engine: Engine::new(Arc::clone(&program), EngineOptions { max_attempts: arguments.max_attempts.get() }),
+        output,
+        problems: Problems::new(feed.names().into(), rejects.as_deref(), feed.is_live())?,
+        started: (!arguments.quiet && io::stderr().is_terminal()).then(Instant::now),
+    };
+    let fed = feed.run(&mut detector);
+    terminal::end_progress();
+    let fed = fed?;
+    detector.output.finish().map_err(Failure::output)?;
+
+    let (problems, tallies) = (&detector.problems, detector.engine.tallies());
+    problems.conclude();
+    feed.conclude();
+    let has_problems = problems.unparsed + problems.late > 0;
+    if flags.strict && has_problems {
+        terminal::say(Level::Error, "stopped at that record, because of --strict", "");
+    }
+    let has_dropped = summary::warn_of_dropped(&program, &tallies, arguments.max_attempts.get());
+    if !arguments.quiet {
+        terminal::print_aside(&summary::text(&program, &fed, problems, &tallies));
+    }
+    // The process is about to end, and freeing every attempt one by one would only delay that.
+    std::mem::forget(detector.engine);
+    fed.failure.map_or(Ok(if has_problems || has_dropped { Exit::Incomplete } else { Exit::Done }), Err)
+}
+
+fn check_is_not_read(rejects: &Path, inputs: &[PathBuf], sources: &Sources) -> Result<(), Failure> {
+    let Some(target) = rejects.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
+    let rule_files = sources.files().map(|(name, _)| Path::new(name));
+    let mut read = inputs.iter().map(PathBuf::as_path).chain(rule_files).chain([Path::new("/dev/stdin")]);
+    match read.any(|path| path.canonicalize().is_ok_and(|path| path == target)) {
+        true => Err(Failure::usage(format!("--rejects would overwrite {}, which is being read", rejects.display()))),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,43 @@
+//! What a run says at its end.
+
+use std::fmt::Write;
+
+use crate::cli::feed::Fed;
+use crate::cli::problems::Problems;
+use crate::cli::terminal::{self, Level, counted, safe};
+use crate::compile::Program;
+use crate::engine::Tally;
+
+pub fn text(program: &Program, fed: &Fed, problems: &Problems, tallies: &[Tally]) -> String {
+    let (read, Problems { unparsed, late, .. }) = (counted(fed.read, "record"), problems);
+    let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", fed.untyped);
+    let width = program.rules.iter().map(|rule| rule.name.chars().count()).max().unwrap_or(0).min(40);
+    for (rule, tally) in program.rules.iter().zip(tallies) {
+        _ = write!(text, "  {:width$}  {}", safe(&rule.name), counted(tally.detections, "detection"));
+        let details = [
+            (tally.suppressed, "detection", "suppressed"),
+            (tally.keyless, "event", "without its key"),
+            (tally.ended_by_detection, "attempt", "ended by another's detection"),
+            (tally.dropped, "attempt", "dropped"),
+            (tally.waiting, "attempt", "still waiting"),
+        ];
+        for (count, noun, what) in details.into_iter().filter(|(count, ..)| *count > 0) {
+            _ = write!(text, ", {} {what}", counted(count, noun));
+        }
+        text.push('\n');
+    }
+    text
+}
+
+/// Says whether any rule dropped attempts.
+pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limit: usize) -> bool {
+    let mut dropping = program.rules.iter().zip(tallies).filter(|(_, tally)| tally.dropped > 0).peekable();
+    let any = dropping.peek().is_some();
+    for (rule, tally) in dropping.take(20) {
+        let dropped = counted(tally.dropped, "attempt");
+        let cause =
+            format!("`{}` dropped {dropped} at the limit of {limit}, so it may have missed detections", rule.name);
+        terminal::say(Level::Warning, &cause, "bound the rule with `within`, or raise --max-attempts");
+    }
+    any
+}

@@ -1,0 +1,97 @@
+//! Standard error, colour, the progress bar, and text that is safe to show.
+
+use std::borrow::Cow;
+use std::fmt::Write as _;
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
+
+#[derive(Clone, Copy)]
+pub enum Level {
+    Error,
+    Warning,
+    Note,
+}
+
+pub fn has_colour(stream: &impl IsTerminal) -> bool {
+    let is = |name: &str, test: fn(&std::ffi::OsStr) -> bool| std::env::var_os(name).is_some_and(|value| test(&value));
+    stream.is_terminal() && !is("NO_COLOR", |value| !value.is_empty()) && !is("TERM", |value| value == "dumb")
+}
+
+/// `style` is an ANSI code, such as `1` for bold.
+pub fn paint<'t>(text: &'t str, style: &str, colour: bool) -> Cow<'t, str> {
+    if colour { format!("\x1b[{style}m{text}\x1b[0m").into() } else { text.into() }
+}
+
+/// Control characters, and those that reorder or break a line.
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with what a terminal would act on written as JSON's escapes.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        match character {
+            '\n' => out += "\\n",
+            '\r' => out += "\\r",
+            '\t' => out += "\\t",
+            _ if is_unsafe(character) => _ = write!(out, "\\u{:04x}", u32::from(character)),
+            _ => out.push(character),
+        }
+    }
+    out.into()
+}
+
+/// A message on standard error, and under it the mend, unless that is empty.
+pub fn say(level: Level, cause: &str, mend: &str) {
+    let colour = has_colour(&io::stderr());
+    let label = match level {
+        Level::Error => paint("error", "1;31", colour),
+        Level::Warning => paint("warning", "1;33", colour),
+        Level::Note => paint("note", "1", colour),
+    };
+    let mut text = format!("{label}: {}\n", safe(cause));
+    if !mend.is_empty() {
+        _ = writeln!(text, "  {}: {}", paint("help", "1", colour), safe(mend));
+    }
+    print_aside(&text);
+}
+
+/// Writes text that is already safe to standard error. If that is closed there is nobody to tell.
+pub fn print_aside(text: &str) {
+    _ = without_progress(|| io::stderr().write_all(text.as_bytes()));
+}
+
+pub fn without_progress<T>(write: impl FnOnce() -> T) -> T {
+    match PROGRESS.get().filter(|bar| !bar.is_finished()) {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+/// Draws on standard error, if that is a terminal.
+pub fn show_progress(bytes: u64, total: u64) {
+    let bar = PROGRESS.get_or_init(|| {
+        let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
+        ProgressBar::new(total).with_style(style.expect("the template is valid"))
+    });
+    bar.set_position(bytes);
+}
+
+pub fn end_progress() {
+    if let Some(bar) = PROGRESS.get() {
+        bar.finish_and_clear();
+    }
+}
+
+/// `1 record`, `2 records`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,105 @@
+//! How an input spells its times.
+
+use chrono::Datelike;
+use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
+
+use super::stamp::Cursor;
+use super::{BadTime, Nanos, Reading, SECOND, Stamp, Zone, epoch, iso, words};
+
+#[derive(Clone, Debug)]
+pub enum TimeFormat {
+    /// Whatever can mean only one thing.
+    Any,
+    /// A count of this many nanoseconds.
+    Epoch(Nanos),
+    Strftime {
+        items: Vec<Item<'static>>,
+        ends_in_zone: bool,
+    },
+}
+
+impl TimeFormat {
+    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`.
+    pub fn new(format: &str) -> Result<TimeFormat, String> {
+        let units = [("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
+        if let Some((_, unit)) = units.into_iter().find(|(name, _)| *name == format) {
+            return Ok(TimeFormat::Epoch(unit));
+        }
+        let (body, ends_in_zone) = format.strip_suffix("%Z").map_or((format, false), |body| (body, true));
+        if body.contains("%Z") {
+            return Err("`%Z` can only end a time format".into());
+        }
+        // chrono takes a bare `%f` as a count of nanoseconds, where everyone who writes it means a fraction.
+        let body = body.replace(".%f", "%.f").replace(",%f", ",%3f");
+        match StrftimeItems::new(&body).parse_to_owned() {
+            Ok(items) if body.contains('%') => Ok(TimeFormat::Strftime { items, ends_in_zone }),
+            _ => Err(format!(
+                "`{format}` is not a time format: write strftime, such as `%d/%m/%Y %H:%M:%S`, or one of s, ms, us and ns"
+            )),
+        }
+    }
+
+    /// The instant of a whole number, if this format counts from 1970.
+    #[inline]
+    pub fn count(&self, count: i64) -> Option<Nanos> {
+        match self {
+            TimeFormat::Any => epoch::from_integer(count, None).ok(),
+            TimeFormat::Epoch(unit) => epoch::from_integer(count, Some(*unit)).ok(),
+            TimeFormat::Strftime { .. } => None,
+        }
+    }
+
+    #[inline]
+    pub fn read(&self, text: &str, zone: &Zone) -> Result<Reading, BadTime> {
+        if let TimeFormat::Any = self
+            && let Some(stamp) = iso::read_rfc3339(text.as_bytes()).or_else(|| iso::read_rfc3164(text.as_bytes()))
+        {
+            return Ok(Reading::Stamp(stamp));
+        }
+        self.read_uncommon(text.trim(), zone)
+    }
+
+    fn read_uncommon(&self, text: &str, zone: &Zone) -> Result<Reading, BadTime> {
+        match self {
+            TimeFormat::Any => match (epoch::from_decimal(text, None), iso::read_compact(text.as_bytes())) {
+                (Some(Err(_)) | None, Some(stamp)) => Ok(Reading::Stamp(stamp)),
+                (Some(instant), _) => instant.map(Reading::Instant),
+                (None, None) => words::read(text, zone).map(Reading::Stamp),
+            },
+            TimeFormat::Epoch(unit) => {
+                epoch::from_decimal(text, Some(*unit)).ok_or(BadTime::Unreadable)?.map(Reading::Instant)
+            }
+            TimeFormat::Strftime { items, ends_in_zone } => {
+                let mut parsed = Parsed::new();
+                let rest = parse_and_remainder(&mut parsed, text, items.iter()).map_err(|_| BadTime::Unreadable)?;
+                if rest.is_empty() == *ends_in_zone {
+                    return Err(BadTime::Unreadable);
+                }
+                from_parsed(&parsed, rest, zone)
+            }
+        }
+    }
+}
+
+fn from_parsed(parsed: &Parsed, zone_name: &str, zone: &Zone) -> Result<Reading, BadTime> {
+    let mut stamp = Stamp { nanos: parsed.nanosecond().unwrap_or(0), offset: parsed.offset(), ..Stamp::default() };
+    if let Some(seconds) = parsed.timestamp() {
+        return stamp.instant(seconds, 0).map(Reading::Instant);
+    }
+    let has_year = parsed.year().or(parsed.year_mod_100()).or(parsed.isoyear()).is_some();
+    (stamp.year, stamp.month, stamp.day) = match (parsed.to_naive_date(), parsed.month(), parsed.day()) {
+        (Ok(date), ..) => (Some(date.year()), date.month() as u8, date.day() as u8),
+        (_, Some(month), Some(day)) if !has_year => (None, month as u8, day as u8),
+        _ => return Err(BadTime::NoSuchDate),
+    };
+    let hour = match (parsed.hour_div_12(), parsed.hour_mod_12()) {
+        (None, Some(_)) => return Err(BadTime::Unreadable),
+        (half, hour) => half.unwrap_or(0) * 12 + hour.unwrap_or(0),
+    };
+    stamp.set_clock(hour, parsed.minute().unwrap_or(0), parsed.second().unwrap_or(0))?;
+    if !zone_name.is_empty() {
+        let written = Cursor(zone_name.as_bytes()).offset().or(stamp.offset);
+        stamp.offset = Some(written.map_or_else(|| zone.offset_named(zone_name, &stamp), Ok)?);
+    }
+    Ok(Reading::Stamp(stamp))
+}

@@ -1,0 +1,80 @@
+//! From a stamp to an instant. Named zones come from jiff.
+
+use jiff::Timestamp;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use super::{BadTime, Nanos, Stamp};
+
+/// The zone of stamps that name none.
+#[derive(Clone, Debug)]
+pub struct Zone {
+    rules: TimeZone,
+    fixed: Option<i32>,
+}
+
+impl Zone {
+    pub fn new(rules: Option<TimeZone>) -> Zone {
+        let rules = rules.unwrap_or(TimeZone::UTC);
+        Zone { fixed: rules.to_fixed_offset().ok().map(Offset::seconds), rules }
+    }
+
+    /// The earlier and the later instant of `stamp` in `year`. They differ only in the hour that repeats when clocks
+    /// go back. A time that the clocks skipped is read as if they had not yet changed.
+    #[inline]
+    pub fn instants(&self, stamp: &Stamp, year: i32) -> Result<[Nanos; 2], BadTime> {
+        let local = stamp.local_seconds(year)?;
+        if let Some(offset) = stamp.offset.or(self.fixed) {
+            return Ok([stamp.instant(local, offset)?; 2]);
+        }
+        let [before, after] = self.offsets(local)?;
+        Ok([stamp.instant(local, before.seconds())?, stamp.instant(local, after.seconds())?])
+    }
+
+    fn offsets(&self, local_seconds: i64) -> Result<[Offset; 2], BadTime> {
+        let civil = Offset::UTC.to_datetime(Timestamp::from_second(local_seconds).map_err(|_| BadTime::OutOfRange)?);
+        Ok(match self.rules.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => [offset; 2],
+            AmbiguousOffset::Fold { before, after } => [before, after],
+        })
+    }
+
+    /// The offset that `name` gives `stamp`: one of this zone's abbreviations, one with a single meaning, or the name
+    /// of another zone.
+    pub(super) fn offset_named(&self, name: &str, stamp: &Stamp) -> Result<i32, BadTime> {
+        let local = stamp.year.and_then(|year| stamp.local_seconds(year).ok());
+        let own = local.and_then(|local| {
+            self.offsets(local).ok()?.into_iter().map(Offset::seconds).find(|offset| {
+                let instant = Timestamp::from_second(local - i64::from(*offset));
+                instant.is_ok_and(|instant| self.rules.to_offset_info(instant).abbreviation() == name)
+            })
+        });
+        let named = || {
+            let other = Zone::new(Some(name.contains('/').then(|| TimeZone::get(name))?.ok()?));
+            Some(other.offsets(local?).ok()?[0].seconds())
+        };
+        own.or_else(|| Some(hours_of(name)? * 3_600)).or_else(named).ok_or(BadTime::UnknownZone)
+    }
+}
+
+/// The zones of RFC 2822, and abbreviations that no two zones share.
+fn hours_of(abbreviation: &str) -> Option<i32> {
+    Some(match abbreviation {
+        "Z" | "z" | "UT" | "UTC" | "utc" | "GMT" | "WET" => 0,
+        "WEST" | "CET" => 1,
+        "CEST" | "EET" | "SAST" => 2,
+        "EEST" | "MSK" => 3,
+        "HKT" | "SGT" | "AWST" => 8,
+        "JST" | "KST" => 9,
+        "AEST" => 10,
+        "AEDT" => 11,
+        "NZST" => 12,
+        "NZDT" => 13,
+        "EDT" => -4,
+        "EST" | "CDT" => -5,
+        "CST" | "MDT" => -6,
+        "MST" | "PDT" => -7,
+        "PST" => -8,
+        "HST" => -10,
+        _ => return None,
+    })
+}

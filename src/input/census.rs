@@ -1,0 +1,175 @@
+//! What the input had, held against what the rules expect of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::batch::{Batch, Role};
+use super::plan::Plan;
+use super::problem::{Fault, excerpt};
+use crate::compile::Program;
+use crate::compile::expr::{Aggregate, Attribute, Expr, ExprKind, Subject};
+use crate::compile::rule::Rule;
+use crate::event::{Cell, Comparison, FieldId, Number, Origin, Path, PathStep, TypeId, Value};
+
+const MAX_NAMES: usize = 1 << 16;
+
+pub struct Census {
+    plan: Arc<Plan>,
+    /// Records, readable or not.
+    pub read: u64,
+    pub untyped: u64,
+    seen_kinds: Vec<bool>,
+    unseen_fields: Vec<FieldId>,
+    /// Fields that the rules take for numbers, until one holds text that is nearly a number.
+    numeric_fields: Vec<FieldId>,
+    near_numbers: Vec<(Origin, FieldId, String)>,
+    type_names: BTreeSet<CompactString>,
+    field_names: BTreeSet<CompactString>,
+}
+
+/// Something that the rules will not find.
+pub struct Mismatch {
+    pub origin: Option<Origin>,
+    pub cause: String,
+    pub mend: String,
+}
+
+impl Census {
+    pub fn new(plan: Arc<Plan>) -> Census {
+        let program = &*plan.program;
+        let emitted = program.rules.iter().flat_map(|rule| rule.emit.iter().map(|(name, _)| name.as_str()));
+        let mut not_from_input: BTreeSet<&str> = emitted.chain(["type", "time", "began"]).collect();
+        if (1..program.schema.type_count()).any(|kind| type_name(program, kind).starts_with("sys.")) {
+            not_from_input.extend(["input", "line", "error", "record", "rule", "dropped"]);
+        }
+        let is_from_input =
+            |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !not_from_input.contains(&**name));
+        let fields = (0..).map(FieldId).zip(program.schema.paths());
+        let expressions = program.rules.iter().flat_map(expressions_of);
+        let expressions = expressions.chain(program.declarations.iter().map(|declaration| &declaration.condition));
+        let numeric: BTreeSet<FieldId> = expressions.flat_map(Expr::descendants).flat_map(numeric_operands).collect();
+        Census {
+            read: 0,
+            untyped: 0,
+            seen_kinds: vec![false; program.schema.type_count()],
+            unseen_fields: fields.filter(|(_, path)| is_from_input(path)).map(|(field, _)| field).collect(),
+            numeric_fields: numeric.into_iter().collect(),
+            near_numbers: Vec::new(),
+            type_names: BTreeSet::new(),
+            field_names: BTreeSet::new(),
+            plan,
+        }
+    }
+
+    /// `batch` is settled.
+    pub fn observe(&mut self, batch: &Batch) {
+        let rejected = batch.problems.iter().filter(|problem| problem.fault == Fault::Rejected);
+        self.read += (batch.len() + rejected.count()) as u64;
+        let mut untyped = 0;
+        for row in &batch.rows {
+            self.seen_kinds[row.kind.index()] = true;
+            untyped += u64::from(row.role == Role::Untyped);
+        }
+        self.untyped += untyped;
+        let column = |field: FieldId| batch.cells.iter().skip(field.index()).step_by(batch.width.max(1)).enumerate();
+        self.unseen_fields.retain(|field| column(*field).all(|(_, cell)| matches!(cell, Cell::Missing)));
+        self.numeric_fields.retain(|field| {
+            let near = column(*field).find_map(|(row, cell)| match cell {
+                Cell::Text(range) if is_nearly_a_number(range.of(&batch.text)) => Some((row, range.of(&batch.text))),
+                _ => None,
+            });
+            let place = |row: usize| Origin { input: batch.input, line: batch.rows[row].line };
+            self.near_numbers.extend(near.map(|(row, text)| (place(row), *field, excerpt(text))));
+            near.is_none()
+        });
+        for (known, new) in [(&mut self.type_names, &batch.new_types), (&mut self.field_names, &batch.new_fields)] {
+            known.extend(new.iter().take(MAX_NAMES.saturating_sub(known.len())).cloned());
+        }
+    }
+
+    /// Nothing, if there were no events to judge by.
+    pub fn mismatches(&self) -> Vec<Mismatch> {
+        let program = &*self.plan.program;
+        if !self.seen_kinds.contains(&true) {
+            return Vec::new();
+        }
+        let path_of = |field: &FieldId| &program.schema.paths()[field.index()];
+        let derived: BTreeSet<TypeId> = program.rules.iter().map(|rule| rule.kind).collect();
+        let declared: BTreeSet<TypeId> = program.declarations.iter().map(|declaration| declaration.kind).collect();
+        let atoms = program.rules.iter().flat_map(|rule| &rule.atoms);
+        let named: BTreeSet<TypeId> =
+            atoms.filter_map(|atom| atom.kind).filter(|kind| !derived.contains(kind)).collect();
+        let unseen = named.into_iter().filter(|kind| !self.seen_kinds[kind.index()]);
+        let types =
+            unseen.map(|kind| (kind, type_name(program, kind.index()))).filter(|(_, name)| !name.starts_with("sys."));
+        let types = types.map(|(kind, name)| match declared.contains(&kind) {
+            true => (format!("no record fitted the declaration of `{name}`"), String::new()),
+            false if self.type_names.is_empty() => {
+                let mend = "no record had a type: name its field with --type-field, or declare it with `event`";
+                (format!("the input had no event of type `{name}`"), mend.into())
+            }
+            false => {
+                let others = self.type_names.iter().filter(|other| program.schema.type_id(other) == TypeId::OTHER);
+                (format!("the input had no event of type `{name}`"), suggest(name, others))
+            }
+        });
+        let fields = self.unseen_fields.iter().map(|field| {
+            let name = path_of(field).to_string();
+            let others = self.field_names.iter().filter(|other| **other != name);
+            (format!("no event in the input had the field `{name}`"), suggest(&name, others))
+        });
+        let absent = types.take(20).chain(fields.take(20)).map(|(cause, mend)| Mismatch { origin: None, cause, mend });
+        let near_numbers = self.near_numbers.iter().map(|(origin, field, text)| Mismatch {
+            origin: Some(*origin),
+            cause: format!("the rules use `{}` as a number, but {text} is text", path_of(field)),
+            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator".into(),
+        });
+        absent.chain(near_numbers).collect()
+    }
+}
+
+fn type_name(program: &Program, kind: usize) -> &str {
+    program.schema.type_name(TypeId(kind as u32)).unwrap_or_default()
+}
+
+fn expressions_of(rule: &Rule) -> impl Iterator<Item = &Expr> {
+    let conditions = rule.atoms.iter().filter_map(|atom| atom.condition.as_ref()).chain(&rule.conditions);
+    conditions.chain(rule.emit.iter().map(|(_, expr)| expr))
+}
+
+/// The fields that this one operation takes for numbers.
+fn numeric_operands(expr: &Expr) -> impl Iterator<Item = FieldId> {
+    let is_number =
+        |operand: &Expr| matches!(operand.constant(), Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)));
+    let is_numeric = match &expr.kind {
+        ExprKind::Compare(Comparison::Equal | Comparison::NotEqual, ..) => false,
+        ExprKind::Compare(_, left, right) => is_number(left) || is_number(right),
+        ExprKind::Aggregate(Aggregate::Sum | Aggregate::Avg, ..) | ExprKind::Arithmetic(..) => true,
+        _ => false,
+    };
+    expr.children().filter(move |_| is_numeric).filter_map(|operand| match operand.kind {
+        ExprKind::Read(Subject::This | Subject::Prev | Subject::Label(_), Attribute::Field(field)) => Some(field),
+        _ => None,
+    })
+}
+
+fn is_nearly_a_number(text: &str) -> bool {
+    text.len() <= 40 && Number::plain(text).is_none() && text.contains(char::is_numeric)
+}
+
+fn suggest<'a>(wanted: &str, names: impl Iterator<Item = &'a CompactString>) -> String {
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let shares_a_part = name.len() > 1 && (name.contains(&wanted) || wanted.contains(&name));
+        strsim::normalized_damerau_levenshtein(&wanted, &name).max(if shares_a_part { 0.5 } else { 0.0 })
+    };
+    let scored = names.take(4096).filter(|name| !name.is_empty()).map(|name| (likeness(name), name));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(a.1))) {
+        Some((0.5.., name)) => format!("did you mean {}?", excerpt(name)),
+        Some((_, name)) => format!("the nearest that it had is {}", excerpt(name)),
+        None => String::new(),
+    }
+}

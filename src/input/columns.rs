@@ -1,0 +1,37 @@
+//! Fields with fixed names, as a table's header or a regular expression's groups give them.
+
+use foldhash::HashMap;
+
+use super::plan::{Plan, Slot};
+
+pub struct Columns {
+    /// Spelled as the rules spell them, where they read them.
+    pub names: Vec<String>,
+    /// The position of each column that is read, and where it goes.
+    pub wanted: Vec<(usize, Slot)>,
+}
+
+impl Columns {
+    /// A column of exactly a path's name goes first, and then, if `any_case`, one in another case.
+    pub fn new(mut names: Vec<String>, any_case: bool, plan: &Plan) -> Columns {
+        let positions = |spell: fn(&str) -> String| -> HashMap<String, usize> {
+            names.iter().enumerate().rev().map(|(position, name)| (spell(name), position)).collect()
+        };
+        let (exact, folded) = (positions(str::to_owned), positions(str::to_lowercase));
+        let mut wanted = Vec::new();
+        for (slot, path) in plan.paths.iter().enumerate().filter(|(_, path)| !path.0.is_empty()) {
+            let name = path.to_string();
+            let other_case = || folded.get(&name.trim().to_lowercase()).filter(|_| any_case);
+            if let Some(&position) = exact.get(&name).or_else(other_case) {
+                wanted.push((position, slot));
+                names[position] = name;
+            }
+        }
+        Columns { names, wanted }
+    }
+
+    /// The column that fills `slot`.
+    pub fn position(&self, slot: Slot) -> Option<usize> {
+        self.wanted.iter().find(|(_, filled)| *filled == slot).map(|(position, _)| *position)
+    }
+}

@@ -1,0 +1,237 @@
+//! `event Name where COND`: gives a record the type of the first declaration that fits, and its groups as fields.
+//!
+//! Most declarations require a `matches` or a `like` of one field. Those run as one automaton, so that fifty cost
+//! about as much as five.
+
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson::{self, WhichCaptures};
+use regex_automata::{Anchored, MatchKind, util::start};
+use regex_syntax::hir::{Dot, Hir, Look, Repetition};
+
+use super::batch::{Batch, Role};
+use super::lines::Capturer;
+use super::plan::Plan;
+use super::raw::Raw;
+use crate::compile::Program;
+use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
+use crate::event::{Cell, Event, FieldId, Path, Value};
+use crate::optimisations::{Optimisation, Optimisations};
+
+/// The most memory for one automaton, and for the states that a thread has worked out from it.
+const MAX_AUTOMATON: usize = 32 << 20;
+
+#[derive(Default)]
+pub struct Declarations {
+    searches: Vec<Search>,
+    /// In order: those that no search covers.
+    unsearched: Vec<u32>,
+    /// For each declaration: its search is its whole condition.
+    decided: Vec<bool>,
+    pub read_time: bool,
+}
+
+struct Search {
+    field: FieldId,
+    automaton: DFA,
+    /// By pattern.
+    declarations: Vec<u32>,
+}
+
+impl Declarations {
+    pub fn new(program: &Program, optimisations: Optimisations) -> Declarations {
+        let conditions = || program.declarations.iter().map(|declaration| &declaration.condition);
+        let is_time = |expr: &Expr| matches!(expr.kind, ExprKind::Read(_, Attribute::Time | Attribute::Began));
+        let mut made = Declarations {
+            read_time: conditions().flat_map(Expr::descendants).any(is_time),
+            decided: vec![false; program.declarations.len()],
+            ..Declarations::default()
+        };
+        let mut by_field = std::collections::BTreeMap::<FieldId, (Vec<u32>, Vec<Hir>)>::new();
+        for (number, condition) in (0..).zip(conditions()) {
+            let required = match &condition.kind {
+                ExprKind::And(all) => all.iter().find_map(search_of),
+                _ => search_of(condition),
+            };
+            match required.filter(|_| optimisations.has(Optimisation::JointSearch)) {
+                Some((field, pattern)) => {
+                    let (numbers, patterns) = by_field.entry(field).or_default();
+                    numbers.push(number);
+                    patterns.push(pattern);
+                }
+                None => made.unsearched.push(number),
+            }
+        }
+        for (field, (declarations, patterns)) in by_field {
+            let Some(automaton) = automaton_of(&patterns) else {
+                made.unsearched.extend(declarations);
+                continue;
+            };
+            for &number in &declarations {
+                let condition = &program.declarations[number as usize].condition;
+                made.decided[number as usize] = !matches!(condition.kind, ExprKind::And(_));
+            }
+            made.searches.push(Search { field, automaton, declarations });
+        }
+        made.unsearched.sort_unstable();
+        made
+    }
+}
+
+/// The field that a `matches` or a constant `like` tests, and its pattern.
+fn search_of(condition: &Expr) -> Option<(FieldId, Hir)> {
+    let (tested, pattern) = match &condition.kind {
+        ExprKind::Matches(tested, regex) => (tested, Hir::clone(&regex.hir)),
+        ExprKind::Like(tested, wildcard) => (tested, wildcard_pattern(&wildcard.constant()?.text()?)),
+        _ => return None,
+    };
+    let ExprKind::Read(Subject::This, Attribute::Field(field)) = tested.kind else { return None };
+    Some((field, pattern))
+}
+
+fn wildcard_pattern(wildcard: &str) -> Hir {
+    let pieces = wildcard.trim_matches('*').chars().map(|character| match character {
+        '*' => Hir::repetition(Repetition { min: 0, max: None, greedy: true, sub: Hir::dot(Dot::AnyChar).into() }),
+        '?' => Hir::dot(Dot::AnyChar),
+        _ => Hir::literal(character.to_string().into_bytes()),
+    });
+    let start = (!wildcard.starts_with('*')).then(|| Hir::look(Look::Start));
+    let end = (!wildcard.ends_with('*')).then(|| Hir::look(Look::End));
+    Hir::concat(start.into_iter().chain(pieces).chain(end).collect())
+}
+
+fn automaton_of(patterns: &[Hir]) -> Option<DFA> {
+    // An empty match may fall inside a character, which only a full search knows to pass over.
+    let is_touchy = |pattern: &Hir| {
+        pattern.properties().minimum_len() == Some(0) && pattern.properties().look_set().contains_word()
+    };
+    if patterns.iter().any(is_touchy) {
+        return None;
+    }
+    let config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MAX_AUTOMATON));
+    let states = thompson::Compiler::new().configure(config).build_many_from_hir(patterns).ok()?;
+    let config = DFA::config().match_kind(MatchKind::All).cache_capacity(MAX_AUTOMATON);
+    DFA::builder().configure(config).build_from_nfa(states).ok()
+}
+
+impl Search {
+    /// Adds each declaration whose pattern is in `text`, some of them more than once.
+    fn run(&self, text: &str, cache: &mut Cache, found: &mut Vec<u32>) {
+        const NEVER_FAILS: &str = "it has no bytes to quit at and no limit on clearing its cache";
+        let automaton = &self.automaton;
+        let mut state = automaton.start_state(cache, &start::Config::new().anchored(Anchored::No)).expect(NEVER_FAILS);
+        let mut noted = None;
+        let mut note = |state, cache: &Cache| {
+            if noted.replace((state, cache.clear_count())) != noted {
+                let patterns =
+                    (0..automaton.match_len(cache, state)).map(|at| automaton.match_pattern(cache, state, at));
+                found.extend(patterns.map(|pattern| self.declarations[pattern]));
+            }
+        };
+        for &byte in text.as_bytes() {
+            state = automaton.next_state(cache, state, byte).expect(NEVER_FAILS);
+            if state.is_tagged() {
+                if state.is_dead() {
+                    return;
+                } else if state.is_match() {
+                    note(state, cache);
+                }
+            }
+        }
+        state = automaton.next_eoi_state(cache, state).expect(NEVER_FAILS);
+        if state.is_match() {
+            note(state, cache);
+        }
+    }
+}
+
+/// A `matches` with groups that something reads.
+struct Groups {
+    /// Its position among its declaration's searches.
+    search: usize,
+    capturer: Capturer,
+    /// Each group's number and name, and its cell if a rule reads it.
+    named: Vec<(usize, String, Option<usize>)>,
+}
+
+/// One thread's working space.
+pub struct Classifier {
+    caches: Vec<Cache>,
+    candidates: Vec<u32>,
+    /// By declaration, made when it first fits.
+    groups: Vec<Option<Vec<Groups>>>,
+    tested: String,
+    /// What the last record gained: each field's name, if whole events are wanted, its cell and its value.
+    pub gained: Vec<(String, Option<usize>, Cell)>,
+}
+
+impl Classifier {
+    pub fn new(plan: &Plan) -> Classifier {
+        let caches = plan.declarations.searches.iter().map(|search| search.automaton.create_cache()).collect();
+        let groups = plan.program.declarations.iter().map(|_| None).collect();
+        Classifier { caches, groups, candidates: Vec::new(), tested: String::new(), gained: Vec::new() }
+    }
+
+    pub fn classify(&mut self, batch: &mut Batch, row: usize, plan: &Plan) {
+        self.gained.clear();
+        let Some(number) = self.first_fit(&batch.event(row, plan.cell_slots.len()), plan) else { return };
+        let declaration = &plan.program.declarations[number];
+        let keeps_names = plan.whole_cell.is_some();
+        let name_of = |name: &str| if keeps_names { name.to_owned() } else { String::new() };
+        for groups in self.groups[number].get_or_insert_with(|| groups_of(&declaration.condition, plan)) {
+            let event = batch.event(row, plan.cell_slots.len());
+            let tested = declaration.condition.searches().nth(groups.search).map(|(tested, _)| tested.value(&event));
+            let Some(tested) = tested.as_ref().and_then(Value::text) else { continue };
+            self.tested.clear();
+            self.tested.push_str(&tested);
+            if groups.capturer.search(&self.tested) {
+                for (group, name, cell) in &groups.named {
+                    let value = groups.capturer.group(*group, &self.tested).store(false, &mut batch.text);
+                    self.gained.push((name_of(name), *cell, value));
+                }
+            }
+        }
+        if plan.type_cell.is_some() || keeps_names {
+            self.gained.push((
+                name_of("type"),
+                plan.type_cell,
+                Raw::Text(&declaration.name).store(false, &mut batch.text),
+            ));
+        }
+        // Where two searches have a group of one name, a value goes before none.
+        self.gained.sort_by_key(|(.., value)| *value != Cell::Missing);
+        for (_, cell, value) in &self.gained {
+            if let Some(cell) = cell {
+                batch.cells[row * batch.width + cell] = *value;
+            }
+        }
+        (batch.rows[row].kind, batch.rows[row].role) = (declaration.kind, Role::Typed);
+    }
+
+    fn first_fit(&mut self, event: &Event<'_>, plan: &Plan) -> Option<usize> {
+        let Declarations { searches, unsearched, decided, .. } = &plan.declarations;
+        self.candidates.clone_from(unsearched);
+        for (search, cache) in searches.iter().zip(&mut self.caches) {
+            if let Some(text) = event.field(search.field).text() {
+                search.run(&text, cache, &mut self.candidates);
+            }
+        }
+        self.candidates.sort_unstable();
+        self.candidates.dedup();
+        let mut candidates = self.candidates.iter().map(|number| *number as usize);
+        candidates.find(|number| decided[*number] || plan.program.declarations[*number].condition.holds(event))
+    }
+}
+
+fn groups_of(condition: &Expr, plan: &Plan) -> Vec<Groups> {
+    let cell_of = |name: &str| {
+        let dotted = || Path(name.split('.').flat_map(|step| Path::name(step).0).collect());
+        let schema = &plan.program.schema;
+        schema.field_id(&Path::name(name)).or_else(|| schema.field_id(&dotted())).map(FieldId::index)
+    };
+    let each = condition.searches().enumerate().filter_map(|(search, (_, regex))| {
+        let named = regex.groups().map(|(number, name)| (number, name.to_owned(), cell_of(name)));
+        let named: Vec<_> = named.filter(|(.., cell)| cell.is_some() || plan.whole_cell.is_some()).collect();
+        (!named.is_empty()).then(|| Groups { search, capturer: Capturer::new(regex), named })
+    });
+    each.collect()
+}

@@ -1,0 +1,116 @@
+//! The part of reading an input that has to see its batches in order.
+
+use std::sync::Arc;
+
+use super::batch::{Batch, Row};
+use super::calendar::{Calendar, Survey};
+use super::declare::Classifier;
+use super::finish::finish;
+use super::plan::Plan;
+use super::problem::{Caveat, Fault, Problem};
+use crate::event::Nanos;
+use crate::event::time::{DAY, format_time};
+
+const YEAR: u64 = 366 * DAY as u64;
+
+/// One for each file or connection.
+pub struct Intake {
+    plan: Arc<Plan>,
+    lines: u64,
+    calendar: Calendar,
+    classifier: Option<Classifier>,
+    warned: Vec<Caveat>,
+    last: Option<Row>,
+    /// The last row is the first, or is over a year from the one before it.
+    last_is_apart: bool,
+    rows: u64,
+    /// Stamps in the future are someone else's to judge.
+    is_live: bool,
+}
+
+impl Intake {
+    pub fn new(plan: Arc<Plan>, is_live: bool) -> Intake {
+        let (calendar, warned) = Default::default();
+        Intake { plan, lines: 0, calendar, classifier: None, warned, last: None, last_is_apart: true, rows: 0, is_live }
+    }
+
+    /// Whether to look further into the input before settling `batch`. Without that, `batch` alone is the survey.
+    pub fn needs_survey(&self, batch: &Batch) -> bool {
+        self.calendar.needs_survey(batch)
+    }
+
+    pub fn adopt(&mut self, survey: Survey) {
+        self.calendar.adopt(survey);
+    }
+
+    /// The next batch starts after this many lines.
+    pub fn set_lines(&mut self, lines: u64) {
+        self.lines = lines;
+    }
+
+    pub fn lines(&self) -> u64 {
+        self.lines
+    }
+
+    /// Numbers the lines, and settles the times that were in doubt.
+    pub fn settle(&mut self, batch: &mut Batch, now: Nanos) {
+        batch.rows.iter_mut().for_each(|row| row.line += self.lines);
+        batch.problems.iter_mut().for_each(|problem| problem.origin.line += self.lines);
+        self.lines += batch.lines;
+        self.calendar.settle(batch, &self.plan, now);
+        if batch.unfinished {
+            finish(batch, &mut self.classifier, &self.plan);
+        }
+        batch.in_order = batch.rows.is_sorted_by_key(|row| row.time);
+        self.check_times(batch, now);
+        self.tidy_problems(batch);
+    }
+
+    /// What there is to say once the input has ended.
+    pub fn end(&mut self, input: u32) -> Box<Batch> {
+        let mut batch = Box::new(Batch { input, ..Batch::default() });
+        batch.problems.extend(self.last.filter(|_| self.last_is_apart && self.rows > 2).map(lone_jump));
+        self.tidy_problems(&mut batch);
+        batch
+    }
+
+    fn tidy_problems(&mut self, batch: &mut Batch) {
+        batch.problems.sort_by_key(|problem| problem.origin.line);
+        batch.problems.retain_mut(|problem| {
+            problem.origin.input = batch.input;
+            let Fault::Warning(caveat) = problem.fault else { return true };
+            let is_new = !self.warned.contains(&caveat);
+            self.warned.extend(is_new.then_some(caveat));
+            is_new
+        });
+    }
+
+    fn check_times(&mut self, batch: &mut Batch, now: Nanos) {
+        let (Some(&first), Some(&last)) = (batch.rows.first(), batch.rows.last()) else { return };
+        let future = if self.is_live { Nanos::MAX } else { now.saturating_add(DAY / 24) };
+        let is_near = |row: Row| self.last.is_some_and(|last| last.time.abs_diff(row.time) <= YEAR);
+        if batch.in_order && last.time <= future && is_near(first) && is_near(last) {
+            (self.last, self.last_is_apart) = (Some(last), false);
+            self.rows += batch.len() as u64;
+            return;
+        }
+        if let Some(row) = batch.rows.iter().find(|row| row.time > future) {
+            let cause = format!("the time {} is in the future", format_time(row.time));
+            let mend = "check the writer's clock, --timezone, --year and --time-format";
+            batch.problems.push(Problem::warning(row.line, Caveat::Future, cause, mend));
+        }
+        let mut lone = None;
+        for &row in &batch.rows {
+            let is_apart = self.last.is_none_or(|last| last.time.abs_diff(row.time) > YEAR);
+            lone = lone.or(self.last.filter(|_| is_apart && self.last_is_apart));
+            (self.last, self.last_is_apart) = (Some(row), is_apart);
+        }
+        self.rows += batch.len() as u64;
+        batch.problems.extend(lone.map(lone_jump));
+    }
+}
+
+fn lone_jump(row: Row) -> Problem {
+    let cause = format!("the time {} jumps over a year away from the records around it", format_time(row.time));
+    Problem::warning(row.line, Caveat::LoneJump, cause, "check it, since a jump ahead rings every timer before it")
+}

@@ -1,0 +1,143 @@
+//! A field as its record spells it, and the cell that it becomes.
+
+use std::borrow::Cow;
+
+use super::json::unescape;
+use super::simd::small_integer;
+use crate::event::{Cell, TextRange, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Raw<'t> {
+    Missing,
+    Bool(bool),
+    Int(i64),
+    Text(&'t str),
+    /// A JSON string with escapes, without its quotes.
+    Escaped(&'t str),
+    /// A number in JSON's syntax.
+    Number(&'t str),
+    /// A JSON list or object.
+    Json(&'t str),
+    /// A regular expression's group, whose spelling gives its type.
+    Group(&'t str),
+    /// A table's cell: the same, with the spellings of spreadsheets too.
+    Tabular(&'t str),
+    /// A table's cell in which each quote is doubled.
+    Doubled(&'t str),
+}
+
+impl<'t> Raw<'t> {
+    /// `text` is one checked JSON value.
+    pub fn of_json(text: &'t str) -> Raw<'t> {
+        match text.as_bytes()[0] {
+            b'"' if text.contains('\\') => Raw::Escaped(&text[1..text.len() - 1]),
+            b'"' => Raw::Text(&text[1..text.len() - 1]),
+            b'{' | b'[' => Raw::Json(text),
+            b'n' => Raw::Missing,
+            letter @ (b't' | b'f') => Raw::Bool(letter == b't'),
+            _ => Raw::Number(text),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Raw::Missing)
+    }
+
+    /// Text itself, or a number's spelling.
+    #[inline(always)]
+    pub fn text(self) -> Option<Cow<'t, str>> {
+        match self {
+            Raw::Text(text) | Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) => Some(text.into()),
+            Raw::Missing | Raw::Bool(_) | Raw::Json(_) => None,
+            Raw::Int(_) | Raw::Escaped(_) | Raw::Doubled(_) => {
+                let mut arena = String::new();
+                Some(self.store(false, &mut arena).value(&arena).text()?.into_owned().into())
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(self, decimal_comma: bool, arena: &mut String) -> Cell {
+        match self {
+            Raw::Missing => Cell::Missing,
+            Raw::Text(text) => Cell::Text(TextRange::store(text, arena)),
+            Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text)
+                if let Some(small) = small_integer(text.as_bytes()) =>
+            {
+                Cell::Int(small)
+            }
+            _ => self.store_uncommon(decimal_comma, arena),
+        }
+    }
+
+    fn store_uncommon(self, decimal_comma: bool, arena: &mut String) -> Cell {
+        let start = arena.len() as u32;
+        let value = match self {
+            Raw::Group("true") | Raw::Tabular("true" | "TRUE" | "True") => Value::Bool(true),
+            Raw::Group("false") | Raw::Tabular("false" | "FALSE" | "False") => Value::Bool(false),
+            Raw::Number(text) => Value::from_digits(text),
+            Raw::Group(text) | Raw::Tabular(text) if is_plain_number(text) => Value::from_digits(text),
+            Raw::Tabular(text) if is_scientific(text) => Value::from_digits(text),
+            Raw::Tabular(text) if decimal_comma && let Some(plain) = with_decimal_point(text) => {
+                return Cell::store(&Value::from_digits(&plain), arena);
+            }
+            Raw::Text(text) | Raw::Group(text) | Raw::Tabular(text) => {
+                return Cell::Text(TextRange::store(text, arena));
+            }
+            Raw::Escaped(text) => {
+                unescape(text, arena);
+                return Cell::Text(TextRange { start, end: arena.len() as u32 });
+            }
+            Raw::Doubled(text) => {
+                text.split_inclusive('"').filter(|piece| !piece.is_empty()).fold(false, |is_twin, piece| {
+                    arena.push_str(if is_twin { "" } else { piece });
+                    !is_twin
+                });
+                return Cell::Text(TextRange { start, end: arena.len() as u32 });
+            }
+            Raw::Json(text) => Value::Json(text.into()),
+            Raw::Missing => Value::Missing,
+            Raw::Bool(truth) => Value::Bool(truth),
+            Raw::Int(integer) => Value::Int(integer),
+        };
+        Cell::store(&value, arena)
+    }
+}
+
+fn all_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn is_plain_number(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
+    let padded = whole.len() > 1 && whole.starts_with('0');
+    !whole.is_empty() && !padded && (rest.is_empty() || rest.strip_prefix('.').is_some_and(all_digits))
+}
+
+/// `1.5E+03` or `1e-05`, but not `12e4`, which may well be hexadecimal.
+fn is_scientific(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+        && text.split_once(['e', 'E']).is_some_and(|(mantissa, exponent)| {
+            let unsigned = exponent.strip_prefix(['+', '-']);
+            let is_marked = unsigned.is_some() || mantissa.contains('.');
+            is_marked && is_plain_number(mantissa) && exponent.len() < 5 && all_digits(unsigned.unwrap_or(exponent))
+        })
+}
+
+/// `12,5`, `1.234,5` and `1 234` as JSON spells them.
+pub fn with_decimal_point(text: &str) -> Option<compact_str::CompactString> {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    unsigned.bytes().next().filter(u8::is_ascii_digit)?;
+    let (whole, fraction) = unsigned.split_once(',').map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
+    // With no comma, points may as well be those of an address or a version.
+    let mut groups = whole.split(|c| matches!(c, '\u{a0}' | '\u{202f}') || (fraction.is_some() && ". ".contains(c)));
+    let first = groups.next()?;
+    let mut plain = compact_str::CompactString::from(&text[..text.len() - unsigned.len() + first.len()]);
+    for group in groups {
+        plain += Some(group).filter(|group| group.len() == 3 && first.len() <= 3)?;
+    }
+    plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
+    is_plain_number(&plain).then_some(plain)
+}

@@ -1,0 +1,85 @@
+//! Finds a table's header, under any title, and the separator that it uses.
+
+use super::Table;
+use super::split::{Dialect, Split, line_end};
+use crate::event::time::{Reading, TimeFormat};
+use crate::input::columns::Columns;
+use crate::input::plan::Plan;
+use crate::input::problem::{Unreadable, excerpt};
+
+/// How many lines that are not blank may stand above the header.
+const MAX_TITLE_LINES: usize = 50;
+
+pub struct Header {
+    pub table: Table,
+    /// How many lines it ends after.
+    pub lines: u64,
+}
+
+/// The header is the first row that names the time column; if records need no time, it is simply the first row.
+/// `text` is whole lines, and `None` asks for more of them, unless they are `complete`.
+pub fn find(
+    text: &str,
+    usual: u8,
+    needs_time: bool,
+    complete: bool,
+    plan: &Plan,
+) -> Result<Option<Header>, Unreadable> {
+    let bytes = text.as_bytes();
+    let mut separators = vec![usual, b',', b';', b'\t', b'|'];
+    let mut widest: Option<(u64, Vec<String>)> = None;
+    let (mut start, mut line, mut tried) = (0, 0, 0);
+    while start < bytes.len() && tried <= MAX_TITLE_LINES {
+        line += 1;
+        let next = line_end(bytes, start) + 1;
+        match text[start..next - 1].trim_matches([' ', '"', '\r']).as_bytes() {
+            [] => {}
+            [b's', b'e', b'p', b'=', named] => separators = vec![*named],
+            _ => {
+                tried += 1;
+                let rows = separators.iter().rev().filter_map(|separator| read_row(text, start, *separator, plan));
+                if let Some(header) = rows.max_by_key(|header| (header.table.time.is_some(), header.table.width)) {
+                    let Table { time, width, columns, .. } = &header.table;
+                    if !needs_time || (time.is_some() && !is_label_and_value(columns, plan)) {
+                        return Ok(Some(Header { lines: line + header.lines, ..header }));
+                    }
+                    if widest.as_ref().is_none_or(|(_, names)| names.len() < *width) {
+                        widest = Some((line, columns.names[..*width].to_vec()));
+                    }
+                }
+            }
+        }
+        start = next;
+    }
+    match widest {
+        Some((line, names)) if complete || tried > MAX_TITLE_LINES => {
+            let shown: Vec<String> = names.iter().take(20).map(|name| excerpt(name)).collect();
+            let cause = format!("no column is called {}; the columns are {}", plan.time_names(), shown.join(", "));
+            Err(Unreadable { line, cause, mend: "name the one that holds the time with --time-field".into() })
+        }
+        _ => Ok(None),
+    }
+}
+
+/// A line such as `Time,2024-03-25 10:00`, which says when the table was exported.
+fn is_label_and_value(columns: &Columns, plan: &Plan) -> bool {
+    let mut named = columns.names.iter().filter(|name| !name.is_empty());
+    let is_time = |text: &String| text.contains(':') && text.starts_with(|first: char| first.is_ascii_digit());
+    let is_date = |text: &String| matches!(TimeFormat::Any.read(text, &plan.zone), Ok(Reading::Stamp(_)));
+    named.nth(1).is_some_and(|value| is_time(value) || is_date(value)) && named.next().is_none()
+}
+
+fn read_row(text: &str, start: usize, separator: u8, plan: &Plan) -> Option<Header> {
+    let dialect = Dialect { separator, max_record: plan.options.max_record, max_cells: usize::MAX };
+    let mut fields = Vec::new();
+    let Split::Row { inner_lines, .. } = dialect.split(text.as_bytes(), start, &mut fields) else { return None };
+    let mut names: Vec<String> =
+        fields.iter().map(|field| field.raw(text).text().unwrap_or_default().trim().into()).collect();
+    // Some tools write the header as a comment.
+    names[0] = names[0].strip_prefix('#').map(str::trim).filter(|name| !name.is_empty()).unwrap_or(&names[0]).into();
+    let width = names.iter().rposition(|name| !name.is_empty())? + 1;
+    let columns = Columns::new(names, true, plan);
+    let time = plan.time_slots.iter().find_map(|slot| columns.position(*slot));
+    let dialect = Dialect { max_cells: columns.names.len(), ..dialect };
+    Some(Header { table: Table { dialect, columns, width, time }, lines: inner_lines })
+}

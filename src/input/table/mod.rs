@@ -1,0 +1,112 @@
+//! CSV and TSV.
+
+pub mod header;
+mod split;
+
+use split::{Dialect, Field, Split, line_end};
+
+use super::columns::Columns;
+use super::problem::{Caveat, excerpt};
+use super::raw::Raw;
+use super::record::Builder;
+
+pub struct Table {
+    dialect: Dialect,
+    columns: Columns,
+    /// Up to the last column that has a name.
+    width: usize,
+    time: Option<usize>,
+}
+
+impl Table {
+    /// How many of `bytes`, which are whole lines, are whole rows.
+    pub fn whole_rows(&self, bytes: &[u8]) -> usize {
+        self.dialect.whole_rows(bytes)
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.columns.names
+    }
+
+    /// A column that is read, and whose name a later one has too.
+    pub fn doubled_column(&self) -> Option<&str> {
+        let names = self.names();
+        let mut read = self.columns.wanted.iter().map(|(position, _)| *position);
+        read.find(|at| names[at + 1..].contains(&names[*at])).map(|at| names[at].as_str())
+    }
+
+    pub fn decode(&self, text: &str, out: &mut Builder<'_>) {
+        let mut found = vec![Raw::Missing; out.plan.paths.len()];
+        let mut fields = Vec::with_capacity(self.width + 1);
+        out.decimal_comma = self.dialect.separator == b';';
+        let mut start = 0;
+        while start < text.len() {
+            out.line += 1;
+            let Split::Row { end, inner_lines } = self.dialect.split(text.as_bytes(), start, &mut fields) else {
+                let end = line_end(text.as_bytes(), start);
+                if out.within_limit(&text[start..end]) {
+                    let mend = "close it, and write a quote inside a cell as two";
+                    out.reject(text[start..end].trim_end_matches('\r'), "a quote is opened and not closed", mend);
+                }
+                start = end + 1;
+                continue;
+            };
+            let record = &text[start..end];
+            let record = record.strip_suffix('\r').unwrap_or(record);
+            if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
+                let column = |position: usize| fields.get(position).map_or(Raw::Missing, |field| field.raw(text));
+                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_comma {
+                    self.check_for_thousands(&found, out);
+                }
+            }
+            out.line += inner_lines;
+            start = end + 1;
+        }
+    }
+
+    /// Blank rows and repeats of the header do not, and a row of the wrong width is rejected.
+    #[inline(always)]
+    fn holds_an_event(&self, fields: &[Field], text: &str, record: &str, out: &mut Builder<'_>) -> bool {
+        let starts_as_times_do = |field: &Field| match field.raw(text) {
+            Raw::Tabular(time) => time.as_bytes()[0].is_ascii_digit(),
+            _ => false,
+        };
+        (fields.len() == self.width && self.time.is_some_and(|time| starts_as_times_do(&fields[time])))
+            || self.check_row(fields, text, record, out)
+    }
+
+    fn check_row(&self, fields: &[Field], text: &str, record: &str, out: &mut Builder<'_>) -> bool {
+        let Some(last) = fields.iter().rposition(|field| !field.raw(text).is_missing()) else { return false };
+        let is_name = |(field, name): (&Field, &String)| {
+            let cell = field.raw(text).text().unwrap_or_default();
+            cell.trim_matches(['\u{feff}', ' ', '"']).eq_ignore_ascii_case(name)
+        };
+        if fields.len() >= self.width && fields.iter().zip(self.names()).all(is_name) {
+            return false;
+        }
+        let fits = fields.len() >= self.width && last < self.names().len();
+        if !fits {
+            let mend = match fields.len() > self.width {
+                true => format!("put quotes around a cell that holds {:?}", char::from(self.dialect.separator)),
+                false => "give it a cell for each column, even an empty one".into(),
+            };
+            let cells = if fields.len() == 1 { "1 cell".into() } else { format!("{} cells", fields.len()) };
+            out.reject(record, format!("it has {cells}, and the header has {}", self.width), mend);
+        }
+        fits
+    }
+
+    /// Where commas are decimal, `1.234` may be either a thousand or one.
+    fn check_for_thousands(&self, found: &[Raw<'_>], out: &mut Builder<'_>) {
+        for slot in &out.plan.cell_slots {
+            if let Raw::Tabular(cell) = found[*slot]
+                && let [b'1'..=b'9', more @ .., b'.', a, b, c] = cell.trim_start_matches('-').as_bytes()
+                && more.len() <= 2
+                && more.iter().chain([a, b, c]).all(u8::is_ascii_digit)
+            {
+                let cause = format!("the point in {} is read as a decimal point", excerpt(cell));
+                return out.warn(Caveat::ThousandsPoint, cause, "if it marks thousands, save the file without them");
+            }
+        }
+    }
+}
