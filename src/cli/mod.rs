@@ -1,5 +1,6 @@
 //! The `cantab` command.
 
+mod check;
 mod failure;
 mod feed;
 mod flags;
@@ -26,11 +27,14 @@ struct Cli {
 enum Command {
     /// Run rules over files, standard input or sockets, and print what they detect
     Run(Box<run::Arguments>),
+    /// Report every error and warning in rules, and what bounds each rule's state
+    Check(check::Arguments),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
+        Command::Check(arguments) => check::check(arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
 }

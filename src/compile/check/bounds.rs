@@ -1,7 +1,7 @@
 //! What bounds each rule's state: how long an attempt can go on.
 
 use super::shape::may_be_empty;
-use crate::compile::rule::{AtomId, Pattern, Report, Rule, RuleSet, Select};
+use crate::compile::rule::{AtomId, Pattern, Report, Rule, Select};
 use crate::event::Nanos;
 use crate::event::time::format_span;
 use crate::syntax::{Diagnostic, Diagnostics, quote};
@@ -138,9 +138,9 @@ fn ends_at_once(rule: &Rule) -> bool {
 }
 
 /// Warnings for the attempts and look-behinds that can wait for ever.
-pub fn unbounded_state(set: &RuleSet) -> Vec<Diagnostic> {
+pub fn unbounded_state(rules: &[Rule]) -> Vec<Diagnostic> {
     let mut warnings = Diagnostics::default();
-    for rule in &set.rules {
+    for rule in rules {
         let span = |atom: AtomId| rule.atoms[atom as usize].span;
         if let Life::Endless(atom) = life_of_attempts(rule) {
             let message = format!("attempts of {} can wait for ever, so its state has no bound", quote(&rule.name));

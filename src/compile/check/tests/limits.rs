@@ -29,7 +29,7 @@ fn long_runs_of_one_operator_are_accepted() {
     }
     for joint in [" -> ", " | ", " & "] {
         let set = accepted(&rule(numbered(MANY, joint, |n| format!("x{n}: A(x{n}.v > 1)"))));
-        assert_eq!(unbounded_state(&set).len(), usize::from(joint != " | "));
+        assert_eq!(unbounded_state(&set.rules).len(), usize::from(joint != " | "));
     }
 }
 
@@ -104,7 +104,7 @@ fn mangled_rules_never_panic() {
             }
         }
         if let (Some(set), _) = checked(&text) {
-            unbounded_state(&set);
+            unbounded_state(&set.rules);
         }
         let condition = Sources::one("where", text.split_once('(').map_or(&*text, |(_, rest)| rest));
         if let Err(errors) = check_filter(&condition, &mut Schema::default()) {

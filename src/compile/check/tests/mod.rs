@@ -75,7 +75,7 @@ fn what_bounds_state() {
         let (body, bound) = case.split_once("  => ").unwrap();
         let set = accepted(&format!("rule R {{ match {body} }}"));
         assert_eq!(describe_bound(&set.rules[0]), bound, "{body}");
-        assert_eq!(unbounded_state(&set).len(), bound.matches("for ever").count(), "{body}");
+        assert_eq!(unbounded_state(&set.rules).len(), bound.matches("for ever").count(), "{body}");
     }
 }
 

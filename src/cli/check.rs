@@ -1,0 +1,66 @@
+//! `cantab check`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::failure::{Exit, Failure};
+use super::rules;
+use super::terminal::{self, counted};
+use crate::compile::Program;
+use crate::compile::check::{describe_bound, unbounded_state};
+use crate::compile::settings::InputSettings;
+use crate::syntax::Sources;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// `.cep` files or folders of them. Each is checked by itself, as `run` would read it
+    #[arg(value_name = "RULES", required_unless_present = "inline")]
+    paths: Vec<PathBuf>,
+    /// The rules as text, in place of RULES
+    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    inline: Vec<String>,
+}
+
+pub fn check(Arguments { paths, inline }: Arguments) -> Result<Exit, Failure> {
+    let options = rules::options(InputSettings::default(), false)?;
+    let is_one_of_several = paths.len() + usize::from(!inline.is_empty()) > 1;
+    let from_files = paths.iter().map(|path| (path.display().to_string(), rules::read(path)));
+    let from_text = (!inline.is_empty()).then(|| ("-e".to_owned(), Ok::<Sources, Failure>(rules::from_text(&inline))));
+    let mut exit = Exit::Done;
+    for (name, sources) in from_files.chain(from_text) {
+        match sources.and_then(|sources| rules::compile(sources, &options)) {
+            Ok(program) => {
+                let heading = if is_one_of_several { format!("{}: ", terminal::safe(&name)) } else { String::new() };
+                print(&report(&program, &heading))?;
+            }
+            Err(failure) => exit = failure.report(),
+        }
+    }
+    Ok(exit)
+}
+
+/// Prints the warnings that only `check` gives, and returns a line for each rule and a total.
+fn report(program: &Program, heading: &str) -> String {
+    const WIDEST_COLUMN: usize = 40;
+    let unbounded = unbounded_state(&program.rules);
+    rules::print(&unbounded, &program.sources);
+    let names: Vec<_> = program.rules.iter().map(|rule| terminal::safe(&rule.name)).collect();
+    let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
+    let lines =
+        names.iter().zip(&program.rules).map(|(name, rule)| format!("{name:width$}  {}\n", describe_bound(rule)));
+    let warnings = match program.warnings.len() + unbounded.len() {
+        0 => "no warnings".to_owned(),
+        count => counted(count as u64, "warning"),
+    };
+    lines.chain([format!("{heading}{}, {warnings}\n", counted(names.len() as u64, "rule"))]).collect()
+}
+
+/// A closed pipe is no failure: the exit code must still say whether the other rules are valid.
+fn print(report: &str) -> Result<(), Failure> {
+    match io::stdout().write_all(report.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::io("write the report", &error)),
+        _ => Ok(()),
+    }
+}
