@@ -10,8 +10,7 @@ mod sources;
 pub mod tree;
 mod unexpected;
 
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, did_you_mean, nearest, quote};
-pub use lexer::is_word;
+pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean, nearest, quote};
 pub use literal::parse_duration;
 pub use parser::{MAX_NESTING, parse_expression, parse_file, parse_path, too_deep};
 pub use render::render;
