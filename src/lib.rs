@@ -5,6 +5,7 @@ mod cli;
 mod compile;
 mod engine;
 mod event;
+mod explain;
 mod input;
 mod optimisations;
 mod syntax;

@@ -36,7 +36,7 @@ use agenda::NEVER;
 use cascade::State;
 pub use detection::Detection;
 pub use detector::Tally;
-pub use observe::{Attempt, Cause, Context, Note, Observer};
+pub use observe::{Attempt, Cause, Context, Note, Observer, key_parts};
 pub use snapshot::{Changes, Snapshot, SnapshotError};
 
 use crate::compile::{Program, RuleId};

@@ -57,6 +57,8 @@ pub enum Note<'a> {
         attempt: Attempt,
         atoms: &'a [AtomId],
     },
+    /// The younger attempts in a loop took the event as the last one did.
+    Carried,
     Rang {
         attempt: Attempt,
         duration: u32,
@@ -99,11 +101,9 @@ pub enum Cause {
     Dropped,
 }
 
-impl<'a> Context<'a> {
-    /// The identity of each part of the key.
-    pub fn key_parts(&self, parts: usize) -> impl Iterator<Item = Value<'a>> {
-        Spelling::default().values(self.key, parts)
-    }
+/// The identity of each part of a [`Context::key`].
+pub fn key_parts(key: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
+    Spelling::default().values(key, parts)
 }
 
 impl Turn<'_> {

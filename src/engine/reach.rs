@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::detector::{Detector, Turn};
 use super::keys::KeyId;
+use super::observe::Note;
 use super::runs::{Run, RunId, Stance};
 use super::scope::Alone;
 use super::slab::NONE;
@@ -102,7 +103,7 @@ impl<'a> Turn<'a> {
                 && let Some(bucket) = self.live.keys.records[key].bucket(stance)
             {
                 bucket.carried_to = Some(own.end());
-                return;
+                return self.note(self.key_text, || Note::Carried);
             }
         }
     }

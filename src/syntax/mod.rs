@@ -13,7 +13,7 @@ mod unexpected;
 pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean, nearest, quote};
 pub use literal::parse_duration;
 pub use parser::{MAX_NESTING, parse_expression, parse_file, parse_path, too_deep};
-pub use render::render;
+pub use render::{printable, render};
 pub use sources::Sources;
 
 lalrpop_util::lalrpop_mod!(grammar, "/rules.rs");

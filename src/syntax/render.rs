@@ -93,7 +93,7 @@ fn snippet(
 }
 
 /// Without anything that a terminal would obey.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let visible = |character: char| match character {
         '\t' => character,
         '\0'..='\x1f' => char::from_u32(0x2400 + character as u32).unwrap_or('\u{fffd}'),

@@ -1,0 +1,73 @@
+//! Why a rule fired, or did not. The real engine runs, and this only listens to it.
+
+mod account;
+mod funnel;
+mod html;
+mod listener;
+mod steps;
+mod story;
+mod text;
+mod timeline;
+mod why;
+
+use std::sync::Arc;
+
+pub use account::Explanation;
+use listener::Listener;
+
+use crate::compile::{Program, RuleId};
+use crate::engine::{Engine, EngineOptions, Outlet};
+use crate::event::{Event, Nanos};
+use crate::optimisations::{Optimisation, Optimisations};
+
+/// What to explain.
+#[derive(Clone, Debug, Default)]
+pub struct Focus {
+    /// Just this rule.
+    pub rule: Option<RuleId>,
+    /// Just this key, with its story. The parts of a key are joined by commas.
+    pub key: Option<String>,
+    /// With no key: tell the stories of this many of each rule's keys, the first that it meets.
+    pub sample_keys: usize,
+    /// The most entries of one story to keep. The middle of a longer one is left out.
+    pub story_length: usize,
+}
+
+impl Focus {
+    /// Indexes skip tests that are bound to fail, and those are what a reader wants to hear of.
+    /// The index of attempts stays on for a funnel, which may have very many in one key.
+    pub fn optimisations(&self, wanted: Optimisations) -> Optimisations {
+        let wanted = wanted.without(Optimisation::RuleIndex);
+        if self.key.is_some() || self.sample_keys > 0 { wanted.without(Optimisation::AttemptIndex) } else { wanted }
+    }
+}
+
+pub struct Explainer {
+    engine: Engine,
+    listener: Listener,
+}
+
+impl Explainer {
+    /// `program` is compiled with [`Focus::optimisations`].
+    pub fn new(program: Arc<Program>, options: EngineOptions, focus: Focus) -> Explainer {
+        Explainer { listener: Listener::new(Arc::clone(&program), focus), engine: Engine::new(program, options) }
+    }
+
+    pub fn push(&mut self, event: &Event<'_>) {
+        self.engine.push_observed(event, &mut Outlet { sink: &mut |_| {}, observer: Some(&self.listener) });
+    }
+
+    pub fn advance_to(&mut self, time: Nanos) {
+        self.engine.advance_observed(time, &mut Outlet { sink: &mut |_| {}, observer: Some(&self.listener) });
+    }
+
+    pub fn next_deadline(&self) -> Option<Nanos> {
+        self.engine.next_deadline()
+    }
+
+    /// `inputs` names the inputs that events' origins count.
+    pub fn finish(mut self, inputs: &[String]) -> Explanation {
+        self.engine.observe_waiting(&self.listener);
+        self.listener.finish(inputs)
+    }
+}

@@ -1,0 +1,61 @@
+//! Says why a condition is false, in the rule's own words and with the values that made it so.
+
+use crate::compile::expr::{Expr, ExprKind, Scope};
+use crate::event::time::format_time;
+use crate::event::{Value, json};
+use crate::syntax::{Sources, quote};
+
+const MOST_PARTS: usize = 4;
+const LONGEST_VALUE: usize = 60;
+
+pub fn why_false(condition: &Expr, scope: &dyn Scope, sources: &Sources) -> String {
+    match &condition.kind {
+        ExprKind::And(parts) => match parts.iter().find(|part| !part.holds(scope)) {
+            Some(part) => why_false(part, scope, sources),
+            None => was_false(condition, sources),
+        },
+        ExprKind::Or(parts) if parts.len() <= MOST_PARTS => {
+            parts.iter().map(|part| why_false(part, scope, sources)).collect::<Vec<_>>().join(", and ")
+        }
+        _ => {
+            let mut values = Vec::new();
+            gather(condition, scope, sources, &mut values);
+            let reason = if values.is_empty() { String::new() } else { format!(" as {}", values.join(" and ")) };
+            was_false(condition, sources) + &reason
+        }
+    }
+}
+
+pub fn was_false(condition: &Expr, sources: &Sources) -> String {
+    format!("{} was false", quote(&one_line(sources.snippet(condition.span))))
+}
+
+pub fn one_line(text: &str) -> String {
+    text.lines().map(str::trim).collect::<Vec<_>>().join(" ")
+}
+
+/// The value of each field and aggregate in `expr`.
+fn gather(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
+    if !matches!(expr.kind, ExprKind::Read(..) | ExprKind::Count(_) | ExprKind::Aggregate(..)) {
+        return expr.children().for_each(|child| gather(child, scope, sources, values));
+    }
+    if values.len() < MOST_PARTS {
+        let told = format!("{} was {}", one_line(sources.snippet(expr.span)), shown(&expr.value(scope)));
+        if !values.contains(&told) {
+            values.push(told);
+        }
+    }
+}
+
+fn shown(value: &Value<'_>) -> String {
+    match value {
+        Value::Missing => "missing".into(),
+        Value::Time(time) => format_time(*time),
+        _ => shortened(&json::to_string(value)),
+    }
+}
+
+pub fn shortened(text: &str) -> String {
+    let kept = &text[..text.floor_char_boundary(LONGEST_VALUE)];
+    if kept.len() < text.len() { format!("{kept}…") } else { text.into() }
+}
