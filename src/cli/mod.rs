@@ -1,6 +1,7 @@
 //! The `cantab` command.
 
 mod check;
+mod explain;
 mod failure;
 mod feed;
 mod flags;
@@ -29,11 +30,14 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Report every error and warning in rules, and what bounds each rule's state
     Check(check::Arguments),
+    /// Show why rules fired, or did not: how far attempts got, and what ended them
+    Explain(Box<explain::Arguments>),
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
+        Command::Explain(arguments) => explain::explain(*arguments),
         Command::Check(arguments) => check::check(arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::failure::{Exit, Failure};
 use super::terminal;
 use crate::compile::settings::InputSettings;
-use crate::compile::{CompileOptions, Program};
+use crate::compile::{CompileOptions, Program, RuleId};
 use crate::optimisations::Optimisations;
 use crate::syntax::{self, Diagnostic, Sources};
 
@@ -99,4 +99,24 @@ pub fn print(diagnostics: &[Diagnostic], sources: &Sources) {
     if !diagnostics.is_empty() {
         terminal::print_aside(&syntax::render(diagnostics, sources, terminal::has_colour(&io::stderr())));
     }
+}
+
+/// Refuses to let `flag` write over an input or a rule file.
+pub fn check_is_not_read(flag: &str, written: &Path, inputs: &[PathBuf], sources: &Sources) -> Result<(), Failure> {
+    let Some(target) = written.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
+    let rule_files = sources.files().map(|(name, _)| Path::new(name));
+    let mut read = inputs.iter().map(PathBuf::as_path).chain(rule_files).chain([Path::new("/dev/stdin")]);
+    match read.any(|path| path.canonicalize().is_ok_and(|path| path == target)) {
+        true => Err(Failure::usage(format!("{flag} would overwrite {}, which is being read", written.display()))),
+        false => Ok(()),
+    }
+}
+
+/// The rule that `--rule` names.
+pub fn find(program: &Program, name: &str) -> Result<RuleId, Failure> {
+    let names = || program.rules.iter().map(|rule| rule.name.as_str());
+    let listed = || format!("the rules are {}", names().take(20).map(syntax::quote).collect::<Vec<_>>().join(", "));
+    let unknown = || Failure::usage(format!("there is no rule {}", syntax::quote(name)));
+    let found = names().position(|other| other == name).map(|position| position as RuleId);
+    found.ok_or_else(|| unknown().mend(syntax::did_you_mean(name, names()).unwrap_or_else(listed)))
 }

@@ -63,9 +63,11 @@ pub enum Note<'a> {
         attempt: Attempt,
         duration: u32,
     },
+    /// `events` is how many the run has taken.
     Unmet {
         attempt: Attempt,
         condition: ConditionId,
+        events: usize,
         scope: &'a dyn Scope,
     },
     /// One of the attempt's ways on has closed. It may have others.

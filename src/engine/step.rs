@@ -267,7 +267,12 @@ impl<'a> Turn<'a> {
             let scope = self.scope(trail);
             let answer = scope.satisfies(condition);
             if !answer {
-                self.note_about(owner, |attempt| Note::Unmet { attempt, condition, scope: &scope });
+                self.note_about(owner, |attempt| Note::Unmet {
+                    attempt,
+                    condition,
+                    events: self.live.trails.length(trail),
+                    scope: &scope,
+                });
             }
             self.scratch.moves.answers.push((condition, answer));
             answer

@@ -171,6 +171,15 @@ impl Trails {
         })
     }
 
+    pub fn length(&self, trail: &Trail) -> usize {
+        let length = |piece| match piece {
+            Piece::Nothing => 0,
+            Piece::One(..) => 1,
+            Piece::Stretch(stretch) => stretch.length as usize,
+        };
+        self.pieces(trail).map(length).sum()
+    }
+
     pub fn oldest_first(&self, trail: &Trail) -> Vec<Take> {
         let mut takes: Vec<Take> = self.takes(trail).collect();
         takes.reverse();

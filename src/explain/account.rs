@@ -23,6 +23,14 @@ pub struct Explanation {
     pub warnings: Vec<String>,
 }
 
+impl Explanation {
+    /// Whether a limit made a rule give attempts up.
+    pub fn has_dropped(&self) -> bool {
+        let mut outcomes = self.accounts.iter().flat_map(|account| &account.outcomes);
+        outcomes.any(|(_, outcome, _)| *outcome == Outcome::Ended(Cause::Dropped))
+    }
+}
+
 pub struct Account {
     pub name: String,
     /// The file and line of the rule.
@@ -33,7 +41,7 @@ pub struct Account {
     pub detections: u64,
     pub steps: Vec<StepRow>,
     pub outcomes: Vec<(u64, Outcome, String)>,
-    /// What kept events from being taken, and how many.
+    /// What kept attempts from moving, and at how many events.
     pub obstacles: Vec<(u64, String)>,
     /// Which of those is the lack of a key.
     pub keyless: Option<usize>,
@@ -168,13 +176,21 @@ impl Teller<'_> {
         let told = funnel.obstacles.iter().take(MOST_STEPS).map(|(obstacle, met)| {
             let place = self.place(met.first_at.1).unwrap_or_else(|| stamp(met.first_at.0));
             let what = match *obstacle {
-                Obstacle::Keyless => "not seen by the rule".into(),
-                Obstacle::Blocked(_) => "held back by a look-behind".into(),
+                Obstacle::Keyless => "went unseen".into(),
+                Obstacle::Blocked(_) => "met a look-behind".into(),
                 Obstacle::Unfit(atom) => format!("did not fit {}", self.words.atom(atom)),
                 Obstacle::Overlaps(_) => "overlapped the step before".into(),
-                Obstacle::Unmet(_) => "failed the `where`".into(),
+                Obstacle::Unmet(_) => "left a `where` false".into(),
             };
-            (met.count, format!("{what}; {}at {place}, {}", if met.count > 1 { "first " } else { "" }, met.first))
+            (
+                met.count,
+                format!(
+                    "{} {what}; {}at {place}, {}",
+                    if met.count == 1 { "event" } else { "events" },
+                    if met.count > 1 { "first " } else { "" },
+                    met.first
+                ),
+            )
         });
         told.collect()
     }

@@ -26,6 +26,8 @@ pub struct Course {
     pub outcome: Outcome,
     /// Why its latest `where` was false.
     pub unmet: Option<Box<str>>,
+    /// How nearly that `where` held, in thousandths.
+    pub nearness: u16,
     /// Where in the rule's events the outcome was set.
     pub decided_at: u64,
 }
@@ -33,7 +35,7 @@ pub struct Course {
 #[derive(Debug)]
 pub struct NearMiss {
     pub course: Course,
-    score: (u64, u64),
+    score: (u64, u16, u64, Nanos),
     /// The step that it lacked when its window ran out, and when such an event did come.
     pub lacked: Option<AtomId>,
     pub came: Option<Nanos>,
@@ -85,12 +87,10 @@ impl Funnel {
         }
     }
 
-    /// Gives how many times it has been met.
-    pub fn meet(&mut self, obstacle: Obstacle, place: u64, at: (Nanos, Origin), tell: impl FnOnce() -> String) -> u64 {
+    pub fn meet(&mut self, obstacle: Obstacle, place: u64, at: (Nanos, Origin), tell: impl FnOnce() -> String) {
         let new = || Instances { count: 0, first_at: at, first: tell(), last_place: u64::MAX };
         let instances = self.obstacles.entry(obstacle).or_insert_with(new);
         instances.count += u64::from(std::mem::replace(&mut instances.last_place, place) != place);
-        instances.count
     }
 
     pub fn close(&mut self, course: Course, words: Wording<'_>) {
@@ -111,7 +111,11 @@ impl Funnel {
     }
 
     fn consider(&mut self, course: Course, words: Wording<'_>) {
-        let score = words.score(&course.counts);
+        // Of attempts that lacked only time, the one that lasted longest came closest.
+        let (useful, taken) = words.score(&course.counts);
+        let lasted =
+            if words.lacking(&course.counts).is_none() { course.ended.saturating_sub(course.began) } else { 0 };
+        let score = (useful, course.nearness, taken, lasted);
         let rank = self.near_misses.partition_point(|miss| miss.score >= score);
         let same_key = |miss: &NearMiss| miss.course.key == course.key;
         if rank == NEAR_MISSES || self.near_misses[..rank].iter().any(same_key) || self.fired_keys.contains(&course.key)

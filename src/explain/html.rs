@@ -69,7 +69,7 @@ fn write_account(account: &Account, for_key: bool, out: &mut String) -> Result {
     write_list("How the attempts ended", "count", outcomes, out)?;
     out.write_str("</div>")?;
     write_list(
-        "Events not taken",
+        "What stood in the way",
         "count",
         account.obstacles.iter().map(|(count, text)| (grouped(*count), prose(text))),
         out,

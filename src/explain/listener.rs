@@ -11,14 +11,16 @@ use super::account::{Explanation, account};
 use super::funnel::{Course, Funnel, Obstacle};
 use super::steps::{Counts, Outcome, Step, Wording, steps_of};
 use super::story::{Deed, Entry, Story};
-use super::why::{shortened, was_false, why_false};
+use super::why::{nearness, shortened, was_false, why_false};
 use crate::compile::{Program, RuleId};
 use crate::engine::{Attempt, Cause, Context, Note, Observer, key_parts};
 use crate::event::time::format_span;
 use crate::event::{Header, Nanos};
 use crate::syntax::quote;
 
-/// A `where` may sum a long window, so its values are worked out only for its first failures.
+/// Working out the values of a `where` takes a pass over the match, so for long matches that is done
+/// only at its first failures.
+const SHORT_MATCH: usize = 64;
 const DESCRIBED_FAILURES: u64 = 2_000;
 /// How many other keys are kept to suggest, should the one asked for never come.
 const SAMPLED_KEYS: usize = 2_000;
@@ -133,13 +135,13 @@ impl Heard {
         self.entry(key).into_iter().for_each(|entry| entry.remark(deed.clone(), number));
     }
 
-    /// Counts an obstacle, and tells it in the key's story. Gives how often it has been met.
-    fn stall(&mut self, context: &Context<'_>, obstacle: Obstacle, tell: impl Fn() -> String) -> u64 {
+    /// Counts an obstacle, and tells it in the key's story.
+    fn stall(&mut self, context: &Context<'_>, obstacle: Obstacle, tell: impl Fn() -> String) {
         if let Some(entry) = self.entry(context.key).filter(|entry| entry.has_room()) {
             entry.remark(Deed::Stalled(tell()), 0);
         }
         let origin = context.event.map(|event| event.header.origin).unwrap_or_default();
-        self.funnel.meet(obstacle, context.place, (context.now, origin), tell)
+        self.funnel.meet(obstacle, context.place, (context.now, origin), tell);
     }
 
     fn hear(&mut self, context: &Context<'_>, note: Note<'_>, words: Wording<'_>) {
@@ -174,15 +176,18 @@ impl Heard {
                     .for_each(|remark| remark.and_younger = true);
             }
             Note::Rang { attempt, duration } => self.remark(key, attempt, Deed::Rang(duration)),
-            Note::Unmet { attempt, condition: id, scope } => {
+            Note::Unmet { attempt, condition: id, events, scope } => {
                 let condition = &rule.conditions[id as usize];
                 let failures = self.funnel.obstacles.get(&Obstacle::Unmet(id)).map_or(0, |met| met.count);
-                let why = (failures < DESCRIBED_FAILURES).then(|| why_false(condition, scope, words.sources));
-                self.stall(context, Obstacle::Unmet(id), || {
-                    why.clone().unwrap_or_else(|| was_false(condition, words.sources))
-                });
+                let described = events <= SHORT_MATCH || failures < DESCRIBED_FAILURES;
+                let why = described.then(|| why_false(condition, scope, words.sources));
+                let tell = || why.clone().unwrap_or_else(|| was_false(condition, words.sources));
+                self.stall(context, Obstacle::Unmet(id), tell);
                 self.decide(context, attempt, Outcome::Ended(Cause::ConditionFalse(id)));
-                self.open.entry(attempt.place).and_modify(|course| course.unmet = why.map(String::into_boxed_str));
+                if let Some(course) = self.open.get_mut(&attempt.place) {
+                    course.nearness = if described { nearness(condition, scope) } else { course.nearness };
+                    course.unmet = why.map(String::into_boxed_str);
+                }
             }
             Note::Closed { attempt, cause } => self.decide(context, attempt, Outcome::Ended(cause)),
             Note::Reached { attempt, counts } => {
@@ -224,6 +229,7 @@ impl Heard {
                 counts,
                 outcome: Outcome::Waiting,
                 unmet: None,
+                nearness: 0,
                 decided_at: 0,
             });
         }

@@ -61,10 +61,6 @@ impl Explainer {
         self.engine.advance_observed(time, &mut Outlet { sink: &mut |_| {}, observer: Some(&self.listener) });
     }
 
-    pub fn next_deadline(&self) -> Option<Nanos> {
-        self.engine.next_deadline()
-    }
-
     /// `inputs` names the inputs that events' origins count.
     pub fn finish(mut self, inputs: &[String]) -> Explanation {
         self.engine.observe_waiting(&self.listener);

@@ -111,7 +111,7 @@ impl<'a> Wording<'a> {
         self.steps.binary_search_by_key(&atom, |step| step.atom).map_or(0, |index| self.steps[index].needed)
     }
 
-    /// Higher for an attempt that came closer.
+    /// How many of its events count towards a match, and how many it has in all.
     pub fn score(&self, counts: &Counts) -> (u64, u64) {
         let useful = counts.iter().map(|(atom, count)| u64::from(count.min(self.needed(atom).max(1))));
         (useful.sum(), counts.iter().map(|(_, count)| u64::from(count)).sum())

@@ -52,7 +52,7 @@ impl Explanation {
                 (true, Some(tale), _) => story(account, tale, &mut page),
                 (_, _, Some(unseen)) => {
                     page.heading(&format!("{} ({}): {unseen}", account.name, account.place));
-                    page.counts("Events not taken", account.obstacles.iter().map(|(count, text)| (*count, text)));
+                    page.counts("What stood in the way", account.obstacles.iter().map(|(count, text)| (*count, text)));
                 }
                 _ => funnel(account, &mut page),
             }
@@ -86,7 +86,7 @@ fn funnel(account: &Account, page: &mut Page) {
         page.line(&format!("  {:width$}  {events:>10}  {:>10}  {remark}", row.text, grouped(row.attempts)));
     }
     page.counts("How the attempts ended", account.outcomes.iter().map(|(count, _, text)| (*count, text)));
-    page.counts("Events not taken", account.obstacles.iter().map(|(count, text)| (*count, text)));
+    page.counts("What stood in the way", account.obstacles.iter().map(|(count, text)| (*count, text)));
     if !account.near_misses.is_empty() {
         page.line("");
         page.line("  Closest without a detection");
@@ -116,6 +116,6 @@ fn story(account: &Account, tale: &Tale, page: &mut Page) {
     ended.for_each(|(count, _, text)| page.line(&format!("  {}: {text}", counted(*count, "attempt"))));
     account.near_misses.iter().for_each(|(_, how)| page.line(&format!("  Closest: {how}")));
     if let Some((count, text)) = account.keyless.map(|index| &account.obstacles[index]) {
-        page.line(&format!("  {} {text}", counted(*count, "event")));
+        page.line(&format!("  {} {text}", grouped(*count)));
     }
 }

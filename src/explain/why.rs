@@ -2,7 +2,7 @@
 
 use crate::compile::expr::{Expr, ExprKind, Scope};
 use crate::event::time::format_time;
-use crate::event::{Value, json};
+use crate::event::{Number, Value, json};
 use crate::syntax::{Sources, quote};
 
 const MOST_PARTS: usize = 4;
@@ -23,6 +23,21 @@ pub fn why_false(condition: &Expr, scope: &dyn Scope, sources: &Sources) -> Stri
             let reason = if values.is_empty() { String::new() } else { format!(" as {}", values.join(" and ")) };
             was_false(condition, sources) + &reason
         }
+    }
+}
+
+/// How nearly a false condition held, in thousandths: for a comparison of two positive numbers, the
+/// smaller as a share of the larger.
+pub fn nearness(condition: &Expr, scope: &dyn Scope) -> u16 {
+    let failing = || condition.children().filter(|part| !part.holds(scope)).map(|part| nearness(part, scope));
+    match &condition.kind {
+        ExprKind::And(_) => failing().min().unwrap_or(0),
+        ExprKind::Or(_) => failing().max().unwrap_or(0),
+        ExprKind::Compare(_, left, right) => {
+            let [a, b] = [left, right].map(|side| side.value(scope).number().map_or(0.0, Number::to_f64));
+            if a > 0.0 && b > 0.0 { (1000.0 * a.min(b) / a.max(b)) as u16 } else { 0 }
+        }
+        _ => 0,
     }
 }
 

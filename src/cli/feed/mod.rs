@@ -27,6 +27,8 @@ use crate::input::{Batch, Census, Consumer, Need, Plan, Sequencer};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);
+/// Shorter runs show no progress bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(300);
 /// How long a source may hold the clock back before it is named.
 const HOLD_UP: Duration = Duration::from_secs(2);
 
@@ -47,6 +49,15 @@ pub struct Progress {
     pub bytes: u64,
     /// Known if every input is a file.
     pub total: Option<u64>,
+}
+
+impl Progress {
+    /// Draws the bar of a command that `started` a while ago. `None` asks for no bar.
+    pub fn show(self, started: Option<Instant>) {
+        if let Some(total) = self.total.filter(|_| started.is_some_and(|at| at.elapsed() > PROGRESS_AFTER)) {
+            terminal::show_progress(self.bytes, total);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -132,12 +143,17 @@ impl Feed {
         Ok(Fed { read: self.census.read, untyped: self.census.untyped, failure: self.failure.take() })
     }
 
-    /// Warns of types and fields that the rules name and the input never had, and of what is still waiting.
-    pub fn conclude(&self) {
-        for mismatch in self.census.mismatches().into_iter().filter(|_| !self.sequencer.has_stopped()) {
+    /// The types and fields that the rules name and the input never had: each cause, and its mend.
+    pub fn mismatches(&self) -> impl Iterator<Item = (String, String)> {
+        self.census.mismatches().into_iter().filter(|_| !self.sequencer.has_stopped()).map(|mismatch| {
             let place = mismatch.origin.map_or(String::new(), |origin| place(&self.names, origin) + ": ");
-            terminal::say(Level::Warning, &(place + &mismatch.cause), &mismatch.mend);
-        }
+            (place + &mismatch.cause, mismatch.mend)
+        })
+    }
+
+    /// Warns of those, and of what is still waiting.
+    pub fn conclude(&self) {
+        self.mismatches().for_each(|(cause, mend)| terminal::say(Level::Warning, &cause, &mend));
         let held = self.sequencer.held() as u64;
         if let Some(hold_up) = self.sequencer.hold_up() {
             let outcome = if held == 0 { "; the end of the input let it go on" } else { "" };

@@ -5,9 +5,9 @@ mod summary;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use clap::Args;
 
@@ -22,10 +22,7 @@ use super::terminal::{self, Level};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::{Event, Nanos};
 use crate::input::{Consumer, Problem};
-use crate::syntax::{Sources, parse_duration};
-
-/// Shorter runs show no progress bar.
-const PROGRESS_AFTER: Duration = Duration::from_millis(300);
+use crate::syntax::parse_duration;
 
 #[derive(Args)]
 #[command(override_usage = "cantab run [OPTIONS] RULES [INPUT]...\n       cantab run [OPTIONS] -e TEXT [INPUT]...")]
@@ -88,9 +85,7 @@ impl Consumer for Detector {
 
 impl Sink for Detector {
     fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
-        if let Some(total) = progress.total.filter(|_| self.started.is_some_and(|at| at.elapsed() > PROGRESS_AFTER)) {
-            terminal::show_progress(progress.bytes, total);
-        }
+        progress.show(self.started);
         self.output.flush().map_err(Failure::output)?;
         self.problems.flush()
     }
@@ -99,7 +94,7 @@ impl Sink for Detector {
 pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { input: flags, rejects, .. } = &arguments;
     let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
-    rejects.iter().try_for_each(|rejects| check_is_not_read(rejects, inputs, &sources))?;
+    rejects.iter().try_for_each(|rejects| rules::check_is_not_read("--rejects", rejects, inputs, &sources))?;
     let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
     let output = Output::new(&program, arguments.output, &arguments.only, arguments.events, arguments.heartbeat)?;
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
@@ -130,14 +125,4 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     // The process is about to end, and freeing every attempt one by one would only delay that.
     std::mem::forget(detector.engine);
     fed.failure.map_or(Ok(if has_problems || has_dropped { Exit::Incomplete } else { Exit::Done }), Err)
-}
-
-fn check_is_not_read(rejects: &Path, inputs: &[PathBuf], sources: &Sources) -> Result<(), Failure> {
-    let Some(target) = rejects.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
-    let rule_files = sources.files().map(|(name, _)| Path::new(name));
-    let mut read = inputs.iter().map(PathBuf::as_path).chain(rule_files).chain([Path::new("/dev/stdin")]);
-    match read.any(|path| path.canonicalize().is_ok_and(|path| path == target)) {
-        true => Err(Failure::usage(format!("--rejects would overwrite {}, which is being read", rejects.display()))),
-        false => Ok(()),
-    }
 }

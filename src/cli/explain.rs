@@ -1,0 +1,133 @@
+//! `cantab explain`.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use clap::Args;
+
+use super::failure::{Exit, Failure};
+use super::feed::{Feed, Progress, Sink};
+use super::flags::InputFlags;
+use super::problems::Problems;
+use super::{rules, terminal};
+use crate::engine::EngineOptions;
+use crate::event::{Event, Nanos};
+use crate::explain::{Explainer, Focus};
+use crate::input::{Consumer, Problem};
+
+/// A page has room for longer stories than a screen, and with no `--key` it tells a few keys'.
+const LINES_ON_A_SCREEN: u16 = 40;
+const LINES_ON_A_PAGE: u16 = 200;
+const KEYS_ON_A_PAGE: usize = 4;
+
+#[derive(Args)]
+#[command(
+    override_usage = "cantab explain [OPTIONS] RULES [INPUT]...\n       cantab explain [OPTIONS] -e TEXT [INPUT]...",
+    after_help = "Examples:\n  cantab explain ssh.cep auth.log\n  cantab explain ssh.cep auth.log --rule BreakIn --key 203.0.113.7"
+)]
+pub struct Arguments {
+    /// A `.cep` file or a folder of them, and then the inputs [default: -]
+    #[arg(value_name = "RULES INPUT")]
+    paths: Vec<PathBuf>,
+    /// The rules as text, in place of RULES
+    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    inline: Vec<String>,
+    /// Explain only this rule
+    #[arg(long, short, value_name = "NAME")]
+    rule: Option<String>,
+    /// Tell this key's story. Join the parts of a key with commas; a rule with no `by` has the key ''
+    #[arg(long, short, allow_hyphen_values = true)]
+    key: Option<String>,
+    /// Also write one self-contained page, with timelines
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// The most lines of a story; the middle of a longer one is left out [default: 40, or 200 with --html]
+    #[arg(long, value_name = "N")]
+    lines: Option<NonZero<u16>>,
+    /// The most attempts that one rule keeps; beyond it the oldest are dropped
+    #[arg(long, value_name = "N", default_value = "5000000")]
+    max_attempts: NonZero<usize>,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+struct Listening {
+    explainer: Explainer,
+    problems: Problems,
+    /// When it started, if progress is shown.
+    started: Option<Instant>,
+}
+
+impl Consumer for Listening {
+    fn event(&mut self, event: &Event<'_>) {
+        self.explainer.push(event);
+    }
+
+    fn advance(&mut self, time: Nanos) {
+        self.explainer.advance_to(time);
+    }
+
+    fn problem(&mut self, problem: &Problem) {
+        self.problems.note(problem);
+    }
+}
+
+impl Sink for Listening {
+    fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
+        progress.show(self.started);
+        Ok(())
+    }
+}
+
+pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
+    let Arguments { input: flags, html, key, .. } = &arguments;
+    let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    html.iter().try_for_each(|page| rules::check_is_not_read("--html", page, inputs, &sources))?;
+    let usual_lines = if html.is_some() { LINES_ON_A_PAGE } else { LINES_ON_A_SCREEN };
+    let mut focus = Focus {
+        rule: None,
+        key: key.clone(),
+        sample_keys: if html.is_some() { KEYS_ON_A_PAGE } else { 0 },
+        story_length: arguments.lines.map_or(usual_lines, NonZero::get).into(),
+    };
+    let mut options = rules::options(flags.records.settings(), false)?;
+    options.optimisations = focus.optimisations(options.optimisations);
+    let program = rules::compile(sources, &options)?;
+    focus.rule = arguments.rule.as_deref().map(|name| rules::find(&program, name)).transpose()?;
+
+    let mut feed = Feed::open(inputs, flags.records.plan(Arc::clone(&program), &flags.clock, false)?, flags)?;
+    feed.stop_on_interrupt();
+    let mut listening = Listening {
+        explainer: Explainer::new(program, EngineOptions { max_attempts: arguments.max_attempts.get() }, focus),
+        problems: Problems::new(feed.names().into(), None, feed.is_live())?,
+        started: io::stderr().is_terminal().then(Instant::now),
+    };
+    let fed = feed.run(&mut listening);
+    terminal::end_progress();
+    let fed = fed?;
+
+    let Listening { explainer, problems, .. } = listening;
+    let mut explanation = explainer.finish(&short_names(feed.names()));
+    explanation.warnings =
+        feed.mismatches().map(|(cause, mend)| [cause, mend].join("; ").trim_end_matches("; ").into()).collect();
+    if let Some(page) = html {
+        std::fs::write(page, explanation.to_html())
+            .map_err(|error| Failure::io(format!("write {}", page.display()), &error))?;
+    }
+    let text = explanation.to_text(terminal::has_colour(&io::stdout()));
+    io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
+    problems.conclude();
+    let incomplete = problems.unparsed + problems.late > 0 || explanation.has_dropped();
+    fed.failure.map_or(Ok(if incomplete { Exit::Incomplete } else { Exit::Done }), Err)
+}
+
+/// Without their folders, unless those are what tells them apart.
+fn short_names(names: &[String]) -> Vec<String> {
+    let last_part = |name: &String| Some(Path::new(name).file_name()?.to_str()?.to_owned());
+    let short: Vec<String> = names.iter().map(|name| last_part(name).unwrap_or_else(|| name.clone())).collect();
+    if short.iter().collect::<BTreeSet<_>>().len() == names.len() { short } else { names.to_vec() }
+}
