@@ -1,0 +1,143 @@
+//! Atoms, and the conditions in them and in `where`.
+
+use super::Writer;
+
+const COMPARISONS: &[&str] = &["<", "<=", ">", ">", ">=", ">=", "==", "!="];
+
+/// What an atom's condition may read.
+#[derive(Clone, Copy)]
+pub enum Test {
+    /// The event under test.
+    Own,
+    /// Earlier events too.
+    Any,
+    /// Mostly, an earlier event's field for equality.
+    EqualsEarlier,
+    /// Mostly, a constant for equality.
+    EqualsConstant,
+}
+
+impl Writer {
+    pub fn plain_atom(&mut self) -> String {
+        self.atom(Test::Own)
+    }
+
+    pub fn atom(&mut self, test: Test) -> String {
+        let kind = self.pick(&self.kinds.clone());
+        let condition = match test {
+            Test::Any if !self.labels.is_empty() && self.chance(30) => self.about_earlier(),
+            Test::EqualsEarlier if !self.labels.is_empty() && self.chance(85) => self.joined(Self::equals_earlier),
+            Test::EqualsConstant if self.chance(90) => self.joined(Self::equals_constant),
+            _ => self.maybe(35, Self::about_this),
+        };
+        if condition.is_empty() { kind.into() } else { format!("{kind}({condition})") }
+    }
+
+    /// Now and then, the label is one that an earlier atom has.
+    pub fn labelled(&mut self, test: Test) -> String {
+        let atom = self.atom(test);
+        if self.chance(5) {
+            return atom;
+        }
+        if !self.labels.is_empty() && self.chance(6) {
+            return format!("{}: {atom}", self.label());
+        }
+        self.labels.push(format!("x{}", self.labels.len()));
+        format!("x{}: {atom}", self.labels.len() - 1)
+    }
+
+    pub fn label(&mut self) -> String {
+        self.rng.choice(&self.labels).map_or("x0", String::as_str).into()
+    }
+
+    fn about_this(&mut self) -> String {
+        self.pick(&["v > 1", "v != 2", "w < 3", "w != 1", "v == 2", "w >= v", "has(v)", "not v > 2", "began == time"]).into()
+    }
+
+    fn about_earlier(&mut self) -> String {
+        let (label, comparison) = (self.label(), self.pick(COMPARISONS));
+        match self.rng.u32(..8) {
+            0 | 1 => format!("v {comparison} prev.v"),
+            2 => format!("{} {comparison} {}", self.aggregate(&label), self.rng.u32(1..6)),
+            3 => format!("time - {label}.time {comparison} 2"),
+            4 => self.joined(Self::equals_earlier),
+            _ => format!("v {comparison} {label}.v"),
+        }
+    }
+
+    fn equals_earlier(&mut self) -> String {
+        let (label, own, other) = (self.label(), self.pick(&["v", "w"]), self.pick(&["v", "w"]));
+        match self.rng.u32(..10) {
+            0 => format!("{label}.{other} == {own} + 1"),
+            1 => format!("{own} == {label}.{other} + 1"),
+            2 => format!("{} == {label}.time", self.pick(&["time", "began"])),
+            3 => format!("{label}.{other} == 2"),
+            4 | 5 => format!("{label}.{other} == {own}"),
+            _ => format!("{own} == {label}.{other}"),
+        }
+    }
+
+    fn equals_constant(&mut self) -> String {
+        let constant = self.pick(&["1", "2", "3", "1", "2", "2.0", "\"2\"", "\"x\"", "0.5", "true", "-2"]);
+        let field = self.pick(&["v", "v", "w", "k"]);
+        match self.rng.u32(..8) {
+            0 => format!("{constant} == {field}"),
+            1 => format!("{field} in [{constant}, 3]"),
+            2 => format!("type == \"{}\"", self.pick(&["A", "B", "R"])),
+            _ => format!("{field} == {constant}"),
+        }
+    }
+
+    fn joined(&mut self, part: fn(&mut Self) -> String) -> String {
+        match self.rng.u32(..12) {
+            0 => format!("{} and {}", part(self), part(self)),
+            1 => format!("{} or {}", part(self), part(self)),
+            2 => format!("{} and {}", self.about_this(), part(self)),
+            3 => format!("{} or {}", part(self), self.about_this()),
+            _ => part(self),
+        }
+    }
+
+    pub fn aggregate(&mut self, label: &str) -> String {
+        let name = self.pick(&["count", "sum", "sum", "avg", "min", "max", "distinct", "distinct", "first", "last"]);
+        match self.rng.u32(..12) {
+            0..3 => format!("count({label})"),
+            3 => format!("{name}({label}.v * {label}.w)"),
+            4 => format!("{name}({label}.{})", self.pick(&["w", "n"])),
+            5 if self.chance(30) => format!("max({label}.time) - min({label}.began)"),
+            _ => format!("{name}({label}.v)"),
+        }
+    }
+
+    /// A condition for `where`, mostly about the labels from `first` on.
+    pub fn summary_test(&mut self, first: usize, depth: u32) -> String {
+        match self.rng.u32(..12) {
+            0 | 1 if depth > 0 => format!("{} and {}", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
+            2 if depth > 0 => format!("({} or {})", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
+            3 if depth > 0 => format!("not ({})", self.summary_test(first, depth - 1)),
+            _ => {
+                let bound = match self.chance(25) {
+                    true => self.amount(first, 1),
+                    false => self.pick(&["0", "1", "2", "2", "3", "3", "4", "6", "10", "1.5", "0.6", "-2"]).into(),
+                };
+                format!("{} {} {bound}", self.amount(first, 2), self.pick(COMPARISONS))
+            }
+        }
+    }
+
+    fn amount(&mut self, first: usize, depth: u32) -> String {
+        let label = match self.rng.choice(&self.labels[first..]).cloned() {
+            Some(label) if self.chance(90) => label,
+            _ => self.label(),
+        };
+        match self.rng.u32(..16) {
+            0..3 if depth > 0 => {
+                let other = if self.chance(50) { self.amount(first, 0) } else { self.pick(&["2", "-1", "0.1"]).into() };
+                format!("({} {} {other})", self.amount(first, depth - 1), self.pick(&["+", "-", "*", "/", "%"]))
+            }
+            3 => self.pick(&["v", "w", "prev.v"]).into(),
+            4 => format!("{label}.v"),
+            _ => self.aggregate(&label),
+        }
+    }
+}

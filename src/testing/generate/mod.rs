@@ -1,0 +1,129 @@
+//! Random rules and streams. Some rules are of any shape, and the rest aim at one optimisation each.
+
+mod conditions;
+mod patterns;
+mod stream;
+
+use fastrand::Rng;
+
+use super::{Case, naive};
+use crate::event::time::SECOND;
+
+/// A case whose rules are valid, and which the naive matcher can finish.
+pub fn generate(seed: u64) -> Case {
+    let mut writer = Writer { rng: Rng::with_seed(seed), kinds: Vec::new(), labels: Vec::new(), stretch: 1 };
+    let family = FAMILIES[(seed % FAMILIES.len() as u64) as usize];
+    loop {
+        let rules = writer.rules(family);
+        let length = if writer.stretch > 1 { 20..=80 } else { 6..=40 };
+        let events = stream::stream(&mut writer.rng, length);
+        let mut case = Case { seed, rules, events, afterwards: writer.pick(&[0, 3, 200]) * SECOND };
+        let Some(checked) = case.checked() else { continue };
+        while let Err(stop) = naive::detect(&checked, &case) {
+            case.events.truncate(stop.events_done);
+        }
+        return case;
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Family {
+    AnyShape,
+    Loop,
+    Correlated,
+    ManyRules,
+    Combinations,
+    Wide,
+    Nested,
+}
+
+const FAMILIES: [Family; 13] = {
+    use Family::*;
+    [AnyShape, Loop, Correlated, Combinations, AnyShape, Loop, ManyRules, Nested, AnyShape, Loop, Correlated, Combinations, Wide]
+};
+
+struct Writer {
+    rng: Rng,
+    /// The types that the rule being written may name.
+    kinds: Vec<&'static str>,
+    /// Its labels so far.
+    labels: Vec<String>,
+    /// Multiplies its durations, so that long repetitions fit in them.
+    stretch: u32,
+}
+
+impl Writer {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn chance(&mut self, percent: u32) -> bool {
+        self.rng.u32(..100) < percent
+    }
+
+    fn maybe(&mut self, percent: u32, write: impl FnOnce(&mut Self) -> String) -> String {
+        if self.chance(percent) { write(self) } else { String::new() }
+    }
+
+    fn duration(&mut self) -> String {
+        format!("{}s", self.rng.u32(1..=8 * self.stretch))
+    }
+
+    fn rules(&mut self, family: Family) -> String {
+        self.stretch = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
+        let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
+        let inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
+        let mut rules: Vec<String> =
+            ["R", "R1", "R2", "R3", "R4", "R5", "R6", "R7"][..count].iter().map(|name| self.rule(name, &inputs, family)).collect();
+        for (name, kinds) in [("S", &["R", "R", "A", "B"][..]), ("T", &["R", "S", "S", "C", "any"])] {
+            if !self.chance(25) {
+                break;
+            }
+            let family = self.pick(&FAMILIES[..8]);
+            rules.push(self.rule(name, kinds, family));
+        }
+        self.rng.shuffle(&mut rules);
+        rules.concat()
+    }
+
+    fn rule(&mut self, name: &str, kinds: &[&'static str], family: Family) -> String {
+        (self.kinds, self.labels) = (kinds.into(), Vec::new());
+        let mut behind = String::new();
+        while self.chance(8) {
+            behind += &format!("not {}{} -> ", self.plain_atom(), self.maybe(70, |w| format!(" for {}", w.duration())));
+        }
+        let pattern = match family {
+            Family::AnyShape => self.any_shape(2),
+            Family::Loop => self.around_a_loop(),
+            Family::Correlated => self.correlated(),
+            Family::ManyRules => self.with_constants(),
+            Family::Combinations => self.combinations(),
+            Family::Wide => self.wide(),
+            Family::Nested => self.nested(),
+        };
+        let select = match family {
+            Family::Combinations => " select any",
+            Family::Loop => self.pick(&["", "", "", "", "", " select strict"]),
+            _ => self.pick(&["", "", "", "", " select strict", " select any"]),
+        };
+        let report = self.pick(&["", "", " report serial", " report each", " report all"]);
+        let suppress = self.maybe(8, |w| format!(" suppress {}{}", w.pick(&["", "until quiet "]), w.duration()));
+        let key = self.pick(&["", "", " by k", " by k", " by k, j"]);
+        let private = if self.chance(3) { "private " } else { "" };
+        format!("{private}rule {name}{key} {{ match {behind}{pattern}{select}{report}{suppress}{} }}\n", self.emit())
+    }
+
+    /// Mostly it shows which events each label took. A rule that emits less lets the engine keep less.
+    fn emit(&mut self) -> String {
+        if self.chance(5) {
+            return String::new();
+        }
+        let mut outputs = vec!["v".to_owned(), "n".to_owned()];
+        for label in self.labels.clone() {
+            outputs.extend(self.chance(90).then(|| format!("{label}s: list({label}.n)")));
+            outputs.extend(self.chance(15).then(|| format!("of_{label}: {}", self.aggregate(&label))));
+        }
+        outputs.extend(self.chance(15).then(|| "before: prev.n".to_owned()));
+        format!(" emit {}", outputs.join(", "))
+    }
+}

@@ -1,0 +1,156 @@
+//! The families of patterns. What they write may be refused, and then the case is drawn again.
+
+use super::Writer;
+use super::conditions::Test;
+
+const SHORT_REPEATS: &[&str] = &["+", "+", "*", "?", "{2}", "{3}", "{1,2}", "{0,2}", "{2,}"];
+const LONG_REPEATS: &[&str] = &["+", "+", "+", "+", "*", "{2,}", "{3,}", "{9}", "{10,}", "{2,12}", "{0,9}", "{9,11}"];
+
+impl Writer {
+    /// Every operator, nested at random.
+    pub fn any_shape(&mut self, depth: u32) -> String {
+        self.shape(depth, Test::Any)
+    }
+
+    fn shape(&mut self, depth: u32, test: Test) -> String {
+        let first = self.labels.len();
+        let mut text = self.step(depth, test);
+        match self.pick(&["->", "->", "->", "->", "->", "|", "&"]) {
+            "->" => (0..self.pick(&[0, 1, 1, 2])).for_each(|_| text += &self.link(depth, test)),
+            joint => {
+                for _ in 0..self.pick(&[1, 1, 1, 2]) {
+                    let other = if self.chance(15) { self.timer(test) } else { self.step(depth, test) };
+                    text += &format!(" {joint} {other}");
+                }
+            }
+        }
+        text + &self.suffixes([30, 12, 12], first, test)
+    }
+
+    fn step(&mut self, depth: u32, test: Test) -> String {
+        let body = match depth > 0 && self.chance(30) {
+            true => format!("({})", self.shape(depth - 1, test)),
+            false => self.labelled(test),
+        };
+        body + &self.maybe(38, |w| w.repeat(SHORT_REPEATS))
+    }
+
+    fn repeat(&mut self, choices: &[&str]) -> String {
+        self.pick(choices).to_owned() + &self.maybe(10, |w| format!(" for {}", w.duration()))
+    }
+
+    fn timer(&mut self, test: Test) -> String {
+        match self.chance(35) {
+            true => format!("wait {}", self.duration()),
+            false => format!("not {} for {}", self.atom(test), self.duration()),
+        }
+    }
+
+    /// What comes next in a chain, with its joint.
+    fn link(&mut self, depth: u32, test: Test) -> String {
+        let joint = self.pick(&["->", "->", "->", ";"]);
+        match self.rng.u32(..100) {
+            0..12 => format!(" -> not {} {joint} {}", self.atom(test), self.step(depth, test)),
+            12..28 => format!(" {joint} {}", self.timer(test)),
+            _ => format!(" {joint} {}", self.step(depth, test)),
+        }
+    }
+
+    /// `within`, `unless` and `where` in any order, each with its own chance in a hundred.
+    fn suffixes(&mut self, [within, unless, condition]: [u32; 3], first_label: usize, test: Test) -> String {
+        let mut suffixes = [
+            self.maybe(within, |w| format!(" within {}", w.duration())),
+            self.maybe(unless, |w| format!(" unless {}", w.atom(test))),
+            self.maybe(condition, |w| format!(" where {}", w.summary_test(first_label, 2))),
+        ];
+        self.rng.shuffle(&mut suffixes);
+        suffixes.concat()
+    }
+
+    /// Long repetitions of single events, and conditions on their aggregates.
+    pub fn around_a_loop(&mut self) -> String {
+        let before = self.maybe(35, |w| format!("{} {} ", w.step(0, Test::Own), w.pick(&["->", "->", ";"])));
+        let first = self.labels.len();
+        let mut text = self.long_loop();
+        text = match self.rng.u32(..12) {
+            0 => format!("({text} & {})", self.step(0, Test::Own)),
+            1 => format!("({text} | {})", self.step(1, Test::Own)),
+            2 => format!("{text} -> {}", self.long_loop()),
+            3 => format!("({text} & {})", self.long_loop()),
+            4..7 => format!("({text}{})", self.suffixes([40, 20, 70], first, Test::Own)),
+            _ => text,
+        };
+        let after = self.maybe(50, |w| w.link(0, Test::Any));
+        format!("{before}{text}{after}{}", self.suffixes([65, 12, 60], first, Test::Any))
+    }
+
+    fn long_loop(&mut self) -> String {
+        let body = match self.chance(35) {
+            true => format!("({} | {})", self.labelled(Test::Own), self.labelled(Test::Own)),
+            false => self.labelled(Test::Own),
+        };
+        body + &self.repeat(LONG_REPEATS)
+    }
+
+    /// Awaited and forbidden atoms that test for equality with earlier events.
+    pub fn correlated(&mut self) -> String {
+        let mut text = self.step(0, Test::Own);
+        for _ in 0..self.pick(&[1, 1, 2, 3]) {
+            text += &self.link(1, Test::EqualsEarlier);
+        }
+        text + &self.suffixes([40, 25, 10], 0, Test::EqualsEarlier)
+    }
+
+    pub fn with_constants(&mut self) -> String {
+        self.shape(0, Test::EqualsConstant)
+    }
+
+    /// For `select any`: mostly what can be searched on demand.
+    pub fn combinations(&mut self) -> String {
+        let mut text = self.untimed_step();
+        for _ in 0..self.pick(&[0, 1, 1, 2, 2, 3]) {
+            text += &self.maybe(18, |w| format!(" -> not {}", w.plain_atom()));
+            text += &format!(" -> {}", self.untimed_step());
+        }
+        text + &self.suffixes([75, 20, 40], 0, Test::Own)
+    }
+
+    fn untimed_step(&mut self) -> String {
+        let body = match self.rng.u32(..14) {
+            0 => format!("({} & {})", self.untimed_step(), self.untimed_step()),
+            1 => format!("({} | {})", self.untimed_step(), self.untimed_step()),
+            2 => format!("({} -> {})", self.untimed_step(), self.untimed_step()),
+            3 => format!("({} unless {})", self.untimed_step(), self.plain_atom()),
+            _ => self.labelled(Test::Own),
+        };
+        body + &self.maybe(30, |w| w.pick(SHORT_REPEATS).into())
+    }
+
+    /// More alternatives than one state has room for.
+    pub fn wide(&mut self) -> String {
+        let before = self.maybe(50, |w| format!("{} -> ", w.step(0, Test::Own)));
+        let alternative = |w: &mut Self, index: u32| match w.rng.u32(..20) {
+            0 => format!("({} -> {})", w.labelled(Test::Own), w.labelled(Test::Any)),
+            1 => w.labelled(Test::Own),
+            _ => format!("y{}: {}(n % 9 == {})", index % 3, w.pick(&["A", "B", "C"]), w.rng.u32(..12)),
+        };
+        let alternatives: Vec<String> = (0..self.rng.u32(31..=70)).map(|index| alternative(self, index)).collect();
+        self.labels.extend(["y0", "y1", "y2"].map(String::from));
+        let repeat = self.pick(&["", "", "+", "{2}", "?"]);
+        let after = self.maybe(60, |w| w.link(0, Test::Any));
+        format!("{before}({}){repeat}{after}{}", alternatives.join(" | "), self.suffixes([40, 10, 20], 0, Test::Own))
+    }
+
+    /// Repetitions of repetitions, in which many paths take the same events.
+    pub fn nested(&mut self) -> String {
+        let inner = self.labelled(Test::Own) + self.pick(&["+", "+", "{1,2}", "{2,}"]);
+        let body = match self.rng.u32(..6) {
+            0 => format!("{inner}{}", self.link(0, Test::Any)),
+            1 => format!("{inner} {} {}", self.pick(&["|", "&"]), self.step(0, Test::Own)),
+            2 => format!("{inner}{}", self.suffixes([50, 20, 50], 0, Test::Own)),
+            _ => inner,
+        };
+        let (repeat, after) = (self.repeat(&["+", "+", "{2}", "{2,}", "{1,3}"]), self.maybe(75, |w| w.link(0, Test::Any)));
+        format!("({body}){repeat}{after}{}", self.suffixes([50, 10, 30], 0, Test::Any))
+    }
+}

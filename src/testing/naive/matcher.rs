@@ -1,0 +1,165 @@
+//! One rule: its keys, their paths, and which complete paths are reported.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::history::{Happening, History, Taken};
+use super::progress::{Progress, Turn};
+use crate::compile::rule::{Report, Rule, Select};
+use crate::event::{Nanos, Schema};
+
+const MOST_PATHS: usize = 250;
+
+type Key = Vec<String>;
+
+pub struct Matcher<'r> {
+    pub rule: &'r Rule,
+    schema: &'r Schema,
+    keys: BTreeMap<Key, KeyState<'r>>,
+    turns: u64,
+    crowded: bool,
+}
+
+#[derive(Default)]
+struct KeyState<'r> {
+    paths: Vec<(Progress<'r>, Vec<Taken>)>,
+    /// When each look-behind last fitted.
+    last_seen: BTreeMap<usize, Nanos>,
+    muted_until: Option<Nanos>,
+}
+
+impl<'r> Matcher<'r> {
+    pub fn new(rule: &'r Rule, schema: &'r Schema) -> Self {
+        Matcher { rule, schema, keys: BTreeMap::new(), turns: 0, crowded: false }
+    }
+
+    /// It has given up, and its results mean nothing.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    pub fn first_due(&self) -> Option<Nanos> {
+        self.keys.values().filter_map(KeyState::first_due).min()
+    }
+
+    pub fn see(&mut self, event: &Rc<Happening>) -> Vec<Happening> {
+        let (rule, schema) = (self.rule, self.schema);
+        let values: Vec<_> = rule.key.iter().map(|field| event.get(&schema.paths()[field.index()])).collect();
+        let named = rule.atoms.iter().any(|atom| atom.kind == Some(schema.type_id(&event.kind)));
+        if values.iter().any(|value| value.is_missing()) || event.derived && !named {
+            return Vec::new();
+        }
+        let key: Key = values.iter().map(|value| value.identity().into_owned()).collect();
+        let turn = self.next_turn(event.time, Some(event));
+        let state = self.keys.entry(key.clone()).or_default();
+        let mut may_begin = true;
+        for (index, behind) in rule.look_behinds.iter().enumerate() {
+            let in_reach = |&seen: &Nanos| behind.reach.is_none_or(|reach| event.began - seen <= reach);
+            may_begin &= !state.last_seen.get(&index).is_some_and(in_reach);
+            if turn.fit(behind.atom).is_some() {
+                state.last_seen.insert(index, event.time);
+            }
+        }
+        if may_begin {
+            state.paths.extend(turn.begin(&rule.pattern).into_iter().map(|progress| (progress, Vec::new())));
+        }
+        self.play(vec![key], turn)
+    }
+
+    pub fn ring(&mut self, now: Nanos) -> Vec<Happening> {
+        let due = self.keys.iter().filter(|(_, state)| state.first_due() == Some(now));
+        let keys = due.map(|(key, _)| key.clone()).collect();
+        let turn = self.next_turn(now, None);
+        self.play(keys, turn)
+    }
+
+    fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<Happening>>) -> Turn<'e>
+    where
+        'r: 'e,
+    {
+        self.turns += 1;
+        Turn { rule: self.rule, schema: self.schema, number: self.turns, now, event, taken: &[] }
+    }
+
+    fn play(&mut self, keys: Vec<Key>, turn: Turn<'_>) -> Vec<Happening> {
+        let mut matches = Vec::new();
+        for (key, state) in self.keys.iter_mut().filter(|(key, _)| keys.contains(key)) {
+            matches.extend(state.advance(turn).into_iter().map(|taken| (key.clone(), taken)));
+            self.crowded |= state.paths.len() + matches.len() > MOST_PATHS;
+        }
+        if self.crowded {
+            self.keys.clear();
+            return Vec::new();
+        }
+        matches.sort_by_cached_key(|(_, taken)| precedence(taken));
+        let mut detections = Vec::new();
+        while !matches.is_empty() {
+            let (key, winner) = matches.remove(0);
+            let ends = |other: &[Taken]| ends(self.rule.report, &winner, other);
+            matches.retain(|(own, other)| *own != key || !ends(other) && turns(other) != turns(&winner));
+            let state = self.keys.get_mut(&key).expect("a match has a key");
+            state.paths.retain(|(_, other)| !ends(other));
+            let audible = state.muted_until.is_none_or(|until| turn.now >= until);
+            if let Some(suppress) = self.rule.suppress.filter(|suppress| audible || suppress.until_quiet) {
+                state.muted_until = Some(turn.now + suppress.nanos);
+            }
+            detections.extend(audible.then(|| self.derive(turn.history(&winner), turn.now)));
+        }
+        detections
+    }
+
+    fn derive(&self, history: History<'_>, now: Nanos) -> Happening {
+        let paths = self.rule.key.iter().map(|field| &self.schema.paths()[field.index()]);
+        let keys = paths.map(|path| (path.to_string(), history.taken[0].event.get(path)));
+        let emitted = self.rule.emit.iter().map(|(name, expr)| (name.clone(), expr.value(&history).into_owned()));
+        let began = history.taken.iter().map(|taken| taken.event.began).min().expect("a match takes an event");
+        Happening { kind: self.rule.name.clone(), began, time: now, derived: true, fields: keys.chain(emitted).collect() }
+    }
+}
+
+impl KeyState<'_> {
+    fn first_due(&self) -> Option<Nanos> {
+        self.paths.iter().filter_map(|(progress, _)| progress.first_due()).min()
+    }
+
+    /// Gives every path the turn, and hands over those that it completes.
+    fn advance(&mut self, turn: Turn<'_>) -> Vec<Vec<Taken>> {
+        let may_rest = turn.rule.select != Select::Strict || turn.event.is_none();
+        let before = std::mem::take(&mut self.paths);
+        let outcomes: Vec<_> =
+            before.iter().map(|(progress, taken)| Turn { taken, ..turn }.advance(progress, Nanos::MIN)).collect();
+        let mut complete = Vec::new();
+        for ((_, earlier), outcomes) in before.iter().zip(outcomes) {
+            for (progress, effects) in outcomes {
+                if (effects.stepped || may_rest && !earlier.is_empty()) && !effects.lost_in(turn.number) {
+                    let taken = [&earlier[..], &effects.taken].concat();
+                    match progress {
+                        Progress::Complete(_) => complete.push(taken),
+                        _ => self.paths.push((progress, taken)),
+                    }
+                }
+            }
+        }
+        complete
+    }
+}
+
+fn turns(taken: &[Taken]) -> BTreeSet<u64> {
+    taken.iter().map(|taken| taken.turn).collect()
+}
+
+/// Lower goes first. Each list ends in a high value, so that a longer match beats its own prefix.
+fn precedence(taken: &[Taken]) -> impl Ord + use<> {
+    let events: Vec<_> = turns(taken).into_iter().chain([u64::MAX]).collect();
+    let atoms: Vec<_> = taken.iter().map(|taken| (taken.turn, taken.atom)).chain([(u64::MAX, 0)]).collect();
+    (events, atoms)
+}
+
+fn ends(report: Report, detection: &[Taken], other: &[Taken]) -> bool {
+    match report {
+        Report::Disjoint => !turns(detection).is_disjoint(&turns(other)),
+        Report::Serial => true,
+        Report::Each => detection[0].turn == other[0].turn,
+        Report::All => false,
+    }
+}
