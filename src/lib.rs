@@ -9,6 +9,8 @@ mod explain;
 mod input;
 mod optimisations;
 mod syntax;
+#[cfg(test)]
+mod testing;
 
 /// The entry point of the `cantab` binary, and no part of the library's interface.
 #[cfg(feature = "cli")]

@@ -19,9 +19,8 @@ pub use generate::generate;
 pub fn for_random_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(), String>) {
     let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a whole number"));
     let first = setting("CANTAB_SEED").unwrap_or(0);
-    let verdict = |case: &Case| {
-        catch_unwind(AssertUnwindSafe(|| property(case))).unwrap_or_else(|_| Err("it panicked".into()))
-    };
+    let verdict =
+        |case: &Case| catch_unwind(AssertUnwindSafe(|| property(case))).unwrap_or_else(|_| Err("it panicked".into()));
     for seed in first..first + setting("CANTAB_CASES").unwrap_or(usual_count) {
         let case = generate(seed);
         if verdict(&case).is_err() {

@@ -6,7 +6,8 @@ pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
     let size = |case: &Case| (case.to_string().len(), case.events.len());
     loop {
         let before = size(&case);
-        case.events = without_runs(case.events.clone(), |events| fails(&Case { events: events.into(), ..case.clone() }));
+        case.events =
+            without_runs(case.events.clone(), |events| fails(&Case { events: events.into(), ..case.clone() }));
         let with_words = |words: &[&str]| Case { rules: words.concat(), ..case.clone() };
         let words = without_runs(words(&case.rules), |words| fails(&with_words(words)));
         case = with_words(&without_brackets(words, |words| fails(&with_words(words))));
@@ -59,9 +60,8 @@ fn without_brackets(words: Vec<&str>, fails: impl Fn(&[&str]) -> bool) -> Vec<&s
 fn words(text: &str) -> Vec<&str> {
     let is_sign = |character| "(){},".contains(character);
     let pairs = text.chars().zip(text.char_indices().skip(1));
-    let breaks = pairs.filter(|&(last, (_, next))| {
-        !next.is_whitespace() && (last.is_whitespace() || is_sign(last) || is_sign(next))
-    });
+    let breaks = pairs
+        .filter(|&(last, (_, next))| !next.is_whitespace() && (last.is_whitespace() || is_sign(last) || is_sign(next)));
     let bounds: Vec<usize> = [0].into_iter().chain(breaks.map(|(_, (at, _))| at)).chain([text.len()]).collect();
     bounds.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect()
 }

@@ -43,7 +43,8 @@ fn run_corpus(without: &str) {
     let folder = tempfile::tempdir().unwrap();
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
     let (mut faults, mut count) = (Vec::new(), 0);
-    for path in files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "toml")) {
+    for path in files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "toml"))
+    {
         let cases: BTreeMap<String, Case> = toml::from_str(&std::fs::read_to_string(&path).unwrap()).unwrap();
         for (name, case) in cases {
             count += 1;
@@ -61,7 +62,8 @@ impl Case {
         std::fs::write(folder.join("rules.cep"), &self.rules).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_cantab"));
         command.current_dir(folder).env("CANTAB_WITHOUT", without).args(["run", "rules.cep", "events"]);
-        let output = command.args(self.until.iter().flat_map(|&time| ["--until".into(), stamp(time)])).output().unwrap();
+        let output =
+            command.args(self.until.iter().flat_map(|&time| ["--until".into(), stamp(time)])).output().unwrap();
         if output.status.code() != Some(if self.refused { 2 } else { 0 }) {
             return Err(format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr)));
         }

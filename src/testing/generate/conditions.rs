@@ -51,7 +51,8 @@ impl Writer {
     }
 
     fn about_this(&mut self) -> String {
-        self.pick(&["v > 1", "v != 2", "w < 3", "w != 1", "v == 2", "w >= v", "has(v)", "not v > 2", "began == time"]).into()
+        self.pick(&["v > 1", "v != 2", "w < 3", "w != 1", "v == 2", "w >= v", "has(v)", "not v > 2", "began == time"])
+            .into()
     }
 
     fn about_earlier(&mut self) -> String {
@@ -112,7 +113,9 @@ impl Writer {
     /// A condition for `where`, mostly about the labels from `first` on.
     pub fn summary_test(&mut self, first: usize, depth: u32) -> String {
         match self.rng.u32(..12) {
-            0 | 1 if depth > 0 => format!("{} and {}", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
+            0 | 1 if depth > 0 => {
+                format!("{} and {}", self.summary_test(first, depth - 1), self.summary_test(first, 0))
+            }
             2 if depth > 0 => format!("({} or {})", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
             3 if depth > 0 => format!("not ({})", self.summary_test(first, depth - 1)),
             _ => {

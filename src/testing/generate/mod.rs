@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::{Case, naive};
 use crate::event::time::SECOND;
 
-/// A case whose rules are valid, and which the naive matcher can finish.
+/// A case whose rules are valid, and which the naive matcher can finish. Most detect something.
 pub fn generate(seed: u64) -> Case {
     let mut writer = Writer { rng: Rng::with_seed(seed), kinds: Vec::new(), labels: Vec::new(), stretch: 1 };
     let family = FAMILIES[(seed % FAMILIES.len() as u64) as usize];
@@ -19,10 +19,15 @@ pub fn generate(seed: u64) -> Case {
         let events = stream::stream(&mut writer.rng, length);
         let mut case = Case { seed, rules, events, afterwards: writer.pick(&[0, 3, 200]) * SECOND };
         let Some(checked) = case.checked() else { continue };
-        while let Err(stop) = naive::detect(&checked, &case) {
-            case.events.truncate(stop.events_done);
+        let detections = loop {
+            match naive::detect(&checked, &case) {
+                Ok(detections) => break detections,
+                Err(stop) => case.events.truncate(stop.events_done),
+            }
+        };
+        if !detections.is_empty() || writer.chance(20) {
+            return case;
         }
-        return case;
     }
 }
 
@@ -39,7 +44,21 @@ enum Family {
 
 const FAMILIES: [Family; 13] = {
     use Family::*;
-    [AnyShape, Loop, Correlated, Combinations, AnyShape, Loop, ManyRules, Nested, AnyShape, Loop, Correlated, Combinations, Wide]
+    [
+        AnyShape,
+        Loop,
+        Correlated,
+        Combinations,
+        AnyShape,
+        Loop,
+        ManyRules,
+        Nested,
+        AnyShape,
+        Loop,
+        Correlated,
+        Combinations,
+        Wide,
+    ]
 };
 
 struct Writer {
@@ -73,8 +92,10 @@ impl Writer {
         self.stretch = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
         let inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
-        let mut rules: Vec<String> =
-            ["R", "R1", "R2", "R3", "R4", "R5", "R6", "R7"][..count].iter().map(|name| self.rule(name, &inputs, family)).collect();
+        let mut rules: Vec<String> = ["R", "R1", "R2", "R3", "R4", "R5", "R6", "R7"][..count]
+            .iter()
+            .map(|name| self.rule(name, &inputs, family))
+            .collect();
         for (name, kinds) in [("S", &["R", "R", "A", "B"][..]), ("T", &["R", "S", "S", "C", "any"])] {
             if !self.chance(25) {
                 break;

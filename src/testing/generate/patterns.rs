@@ -150,7 +150,8 @@ impl Writer {
             2 => format!("{inner}{}", self.suffixes([50, 20, 50], 0, Test::Own)),
             _ => inner,
         };
-        let (repeat, after) = (self.repeat(&["+", "+", "{2}", "{2,}", "{1,3}"]), self.maybe(75, |w| w.link(0, Test::Any)));
+        let (repeat, after) =
+            (self.repeat(&["+", "+", "{2}", "{2,}", "{1,3}"]), self.maybe(75, |w| w.link(0, Test::Any)));
         format!("({body}){repeat}{after}{}", self.suffixes([50, 10, 30], 0, Test::Any))
     }
 }

@@ -10,13 +10,17 @@ use crate::testing::Sample;
 const PLAIN: &[&str] = &["1", "2", "3"];
 const SIGNED: &[&str] = &["-3", "-1", "0", "1", "2", "3", "7"];
 const FRACTIONS: &[&str] = &["0.1", "0.2", "0.3", "0.7", "1", "1.5", "2.0", "-0.1", "3"];
-const MIXED: &[&str] =
-    &["1", "2", "3", "1", "2", "-2", "0", "0.5", "2.0", "\"2\"", "\"1.5\"", "\"2.0\"", "\"02\"", "\"x\"", "true", "null"];
+const MIXED: &[&str] = &[
+    "1", "2", "3", "1", "2", "-2", "0", "0.5", "2.0", "\"2\"", "\"1.5\"", "\"2.0\"", "\"02\"", "\"x\"", "true", "null",
+];
 const EXTREME: &[&str] =
     &["1", "2", "0.1", "1e17", "-1e17", "9007199254740993", "9007199254740992", "9223372036854775807", "1e308", "null"];
 
 pub fn stream(rng: &mut Rng, length: RangeInclusive<usize>) -> Vec<Sample> {
-    let kinds = pick(rng, &[&["A", "B", "C"][..], &["A", "B", "C"], &["A", "A", "A", "A", "B", "B", "C"], &["A", "B", "C", "D"]]);
+    let kinds = pick(
+        rng,
+        &[&["A", "B", "C"][..], &["A", "B", "C"], &["A", "A", "A", "A", "B", "B", "C"], &["A", "B", "C", "D"]],
+    );
     let values = pick(rng, &[PLAIN, PLAIN, PLAIN, SIGNED, FRACTIONS, MIXED, MIXED, EXTREME]);
     let keys = pick(rng, &[&["1"][..], &["1", "1", "1", "2"], &["1", "1", "\"1\"", "1.0", "2", "\"a\"", "null"]]);
     let gaps = pick(rng, &[&[0, 1, 1, 1, 2, 4][..], &[0, 0, 0, 1], &[1], &[0, 1, 1, 1, 1, 1, 1, 2, 15]]);

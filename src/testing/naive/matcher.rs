@@ -113,7 +113,13 @@ impl<'r> Matcher<'r> {
         let keys = paths.map(|path| (path.to_string(), history.taken[0].event.get(path)));
         let emitted = self.rule.emit.iter().map(|(name, expr)| (name.clone(), expr.value(&history).into_owned()));
         let began = history.taken.iter().map(|taken| taken.event.began).min().expect("a match takes an event");
-        Happening { kind: self.rule.name.clone(), began, time: now, derived: true, fields: keys.chain(emitted).collect() }
+        Happening {
+            kind: self.rule.name.clone(),
+            began,
+            time: now,
+            derived: true,
+            fields: keys.chain(emitted).collect(),
+        }
     }
 }
 

@@ -206,7 +206,10 @@ impl<'a> Turn<'a> {
             Operator::FollowedBy(links) => self.begin_links(links, lingering),
             Operator::Round(rounds, entrant) => {
                 entrant.iter().for_each(|entrant| self.win(entrant));
-                self.under(&Operator::Lingering(lingering), self.begin_round(Rounds { done: rounds.done + 1, ..*rounds }))
+                self.under(
+                    &Operator::Lingering(lingering),
+                    self.begin_round(Rounds { done: rounds.done + 1, ..*rounds }),
+                )
             }
             Operator::Alternative(entrant) => {
                 self.win(entrant);
@@ -268,7 +271,9 @@ impl<'a> Turn<'a> {
     ) -> Option<(Progress<'r>, Effects)> {
         let (forbidden, entrants) = match operator {
             Operator::Unless(atom) => (std::slice::from_ref(atom), &[][..]),
-            Operator::Alternative(entrant) | Operator::Round(_, Some(entrant)) => (&[][..], std::slice::from_ref(entrant)),
+            Operator::Alternative(entrant) | Operator::Round(_, Some(entrant)) => {
+                (&[][..], std::slice::from_ref(entrant))
+            }
             Operator::Lingering(lingering) => (&lingering.forbidden[..], &lingering.entrants[..]),
             _ => Default::default(),
         };
