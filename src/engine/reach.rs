@@ -98,7 +98,10 @@ impl<'a> Turn<'a> {
                 continue;
             };
             let scope = self.scope(&records[run].progress.trail);
-            let same = |&(condition, answer)| scope.judge_from(oldest, newest, condition) == Some(answer);
+            // A condition tested on a way out of the loop saw other events than the tape has now.
+            let same = |&(condition, answer, in_loop)| {
+                in_loop == Some(own.tape) && scope.judge_from(oldest, newest, condition) == Some(answer)
+            };
             if self.scratch.moves.answers.iter().all(same)
                 && let Some(bucket) = self.live.keys.records[key].bucket(stance)
             {

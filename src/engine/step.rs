@@ -8,8 +8,9 @@ use super::races::{Claim, Win};
 use super::runs::{Progress, Registers, RunId, Stance};
 use super::scope::RunScope;
 use super::slab::NONE;
-use super::trails::{Take, Trail};
+use super::trails::{Piece, Take, Trail};
 use crate::compile::automaton::{Arrival, Edge, Guard, Lane, Leaf, Leaves, Position, StateId, Way, Ways};
+use crate::compile::plan::LoopId;
 use crate::compile::rule::{AtomId, ConditionId, Select};
 
 /// The moves of one attempt, held back until its races are settled.
@@ -19,8 +20,8 @@ pub struct Moves {
     pub successors: Vec<Progress>,
     pub wins: Vec<Win>,
     pub claims: Vec<Claim>,
-    /// Each `where` that was tested, and how it came out.
-    pub answers: Vec<(ConditionId, bool)>,
+    /// Each `where` that was tested, how it came out, and the loop that the trail then ended in, if any.
+    pub answers: Vec<(ConditionId, bool, Option<LoopId>)>,
     /// Races with higher ids were opened by these moves.
     pub races_before: i64,
 }
@@ -274,7 +275,11 @@ impl<'a> Turn<'a> {
                     scope: &scope,
                 });
             }
-            self.scratch.moves.answers.push((condition, answer));
+            let in_loop = match trail.last {
+                Piece::Stretch(stretch) if stretch.whole => Some(stretch.tape),
+                _ => None,
+            };
+            self.scratch.moves.answers.push((condition, answer, in_loop));
             answer
         })
     }
