@@ -9,6 +9,8 @@ use crate::event::Nanos;
 
 /// Room in front for the end of the chunk before, so that joining the two moves no more than that.
 const HEADROOM: usize = 4096;
+/// Some processors copy several times more slowly to an address just past a page boundary, as a large allocation is.
+const PAGE: usize = 4096;
 
 #[derive(Clone, Default)]
 pub(super) enum Layout {
@@ -41,11 +43,12 @@ pub struct Chunk {
 impl Chunk {
     /// Empties it, and gives `size` bytes to read into. [`Chunk::filled`] says how many were.
     pub fn space(&mut self, size: usize) -> &mut [u8] {
-        if self.buffer.len() < HEADROOM + size {
-            self.buffer = vec![0; HEADROOM + size];
+        if self.buffer.len() < HEADROOM + PAGE + size {
+            self.buffer = vec![0; HEADROOM + PAGE + size];
         }
-        self.held = HEADROOM..HEADROOM;
-        &mut self.buffer[HEADROOM..][..size]
+        let start = HEADROOM + self.buffer[HEADROOM..].as_ptr().addr().wrapping_neg() % PAGE;
+        self.held = start..start;
+        &mut self.buffer[start..][..size]
     }
 
     pub fn filled(&mut self, length: usize) {

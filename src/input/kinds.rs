@@ -19,7 +19,7 @@ pub enum Kind {
 }
 
 /// All the bytes of a name of up to 32, which compare without a loop or a call.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 struct Packed {
     words: [u64; 4],
     length: usize,
@@ -29,8 +29,8 @@ impl Packed {
     #[inline(always)]
     fn new(name: &[u8]) -> Option<Packed> {
         let (length, mut words) = (name.len(), [0; 4]);
-        let half = |at: usize| u64::from(u32::from_le_bytes(std::array::from_fn(|byte| name[at + byte])));
-        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|byte| name[at + byte]));
+        let half = |at: usize| u64::from(name[at..].first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes)));
+        let word = |at: usize| name[at..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
         match length {
             // Four pieces that overlap cover every length in the range, so its names do not differ in their branches.
             4..=16 => {
@@ -43,6 +43,13 @@ impl Packed {
             _ => return None,
         }
         Some(Packed { words, length })
+    }
+
+    /// Word by word, since the words are in registers.
+    #[inline(always)]
+    fn differs_from(&self, other: &Packed) -> bool {
+        let [a, b, c, d] = self.words;
+        a != other.words[0] || b != other.words[1] || self.length != other.length || (self.length > 16 && [c, d] != other.words[2..])
     }
 
     #[inline(always)]
@@ -68,7 +75,7 @@ impl Kinds {
     pub fn of(&mut self, name: &str, schema: &Schema, new_names: &mut Vec<CompactString>) -> Kind {
         let Some(packed) = Packed::new(name.as_bytes()) else { return self.look_up(name, schema, new_names) };
         let place = packed.place();
-        if self.recent[place].0 != packed {
+        if self.recent[place].0.differs_from(&packed) {
             self.recent[place] = (packed, self.look_up(name, schema, new_names));
         }
         self.recent[place].1

@@ -1,6 +1,8 @@
 //! A field as its record spells it, and the cell that it becomes.
 
-use std::borrow::Cow;
+use std::ops::Deref;
+
+use compact_str::{CompactString, ToCompactString};
 
 use super::json::unescape;
 use super::simd::small_integer;
@@ -26,6 +28,24 @@ pub enum Raw<'t> {
     Doubled(&'t str),
 }
 
+/// Text that needs no allocation if it is a number's.
+pub enum Spelling<'t> {
+    Written(&'t str),
+    Made(CompactString),
+}
+
+impl Deref for Spelling<'_> {
+    type Target = str;
+
+    #[inline(always)]
+    fn deref(&self) -> &str {
+        match self {
+            Spelling::Written(text) => text,
+            Spelling::Made(text) => text,
+        }
+    }
+}
+
 impl<'t> Raw<'t> {
     /// `text` is one checked JSON value.
     pub fn of_json(text: &'t str) -> Raw<'t> {
@@ -46,34 +66,41 @@ impl<'t> Raw<'t> {
 
     /// Text itself, or a number's spelling.
     #[inline(always)]
-    pub fn text(self) -> Option<Cow<'t, str>> {
-        match self {
-            Raw::Text(text) | Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) => Some(text.into()),
+    pub fn text(&self) -> Option<Spelling<'t>> {
+        match *self {
+            Raw::Text(text) | Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) => Some(Spelling::Written(text)),
             Raw::Missing | Raw::Bool(_) | Raw::Json(_) => None,
-            Raw::Int(_) | Raw::Escaped(_) | Raw::Doubled(_) => {
-                let mut arena = String::new();
-                Some(self.store(false, &mut arena).value(&arena).text()?.into_owned().into())
-            }
+            Raw::Int(_) | Raw::Escaped(_) | Raw::Doubled(_) => Some(Spelling::Made(self.spell())),
         }
     }
 
+    fn spell(&self) -> CompactString {
+        if let Raw::Int(integer) = self {
+            return integer.to_compact_string();
+        }
+        let mut arena = String::new();
+        self.store(false, &mut arena);
+        arena.into()
+    }
+
+    /// As [`Raw::store`], with the commonest cells written straight to their place.
     #[inline(always)]
-    pub fn store(self, decimal_comma: bool, arena: &mut String) -> Cell {
-        match self {
-            Raw::Missing => Cell::Missing,
-            Raw::Text(text) => Cell::Text(TextRange::store(text, arena)),
-            Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text)
-                if let Some(small) = small_integer(text.as_bytes()) =>
-            {
-                Cell::Int(small)
-            }
-            _ => self.store_uncommon(decimal_comma, arena),
+    pub fn store_in(&self, cell: &mut Cell, decimal_comma: bool, arena: &mut String) {
+        match *self {
+            Raw::Missing => {}
+            Raw::Int(integer) => *cell = Cell::Int(integer),
+            Raw::Text(text) => *cell = Cell::Text(TextRange::store(text, arena)),
+            _ => *cell = self.store(decimal_comma, arena),
         }
     }
 
-    fn store_uncommon(self, decimal_comma: bool, arena: &mut String) -> Cell {
+    #[inline(never)]
+    pub fn store(&self, decimal_comma: bool, arena: &mut String) -> Cell {
         let start = arena.len() as u32;
-        let value = match self {
+        let value = match *self {
+            Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) if let Some(small) = small_integer(text.as_bytes()) => {
+                return Cell::Int(small);
+            }
             Raw::Group("true") | Raw::Tabular("true" | "TRUE" | "True") => Value::Bool(true),
             Raw::Group("false") | Raw::Tabular("false" | "FALSE" | "False") => Value::Bool(false),
             Raw::Number(text) => Value::from_digits(text),
@@ -90,10 +117,7 @@ impl<'t> Raw<'t> {
                 return Cell::Text(TextRange { start, end: arena.len() as u32 });
             }
             Raw::Doubled(text) => {
-                text.split_inclusive('"').filter(|piece| !piece.is_empty()).fold(false, |is_twin, piece| {
-                    arena.push_str(if is_twin { "" } else { piece });
-                    !is_twin
-                });
+                arena.extend(text.split_inclusive('"').step_by(2));
                 return Cell::Text(TextRange { start, end: arena.len() as u32 });
             }
             Raw::Json(text) => Value::Json(text.into()),
@@ -127,14 +151,14 @@ fn is_scientific(text: &str) -> bool {
 }
 
 /// `12,5`, `1.234,5` and `1 234` as JSON spells them.
-pub fn with_decimal_point(text: &str) -> Option<compact_str::CompactString> {
+pub fn with_decimal_point(text: &str) -> Option<CompactString> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     unsigned.bytes().next().filter(u8::is_ascii_digit)?;
     let (whole, fraction) = unsigned.split_once(',').map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
     // With no comma, points may as well be those of an address or a version.
     let mut groups = whole.split(|c| matches!(c, '\u{a0}' | '\u{202f}') || (fraction.is_some() && ". ".contains(c)));
     let first = groups.next()?;
-    let mut plain = compact_str::CompactString::from(&text[..text.len() - unsigned.len() + first.len()]);
+    let mut plain = CompactString::from(&text[..text.len() - unsigned.len() + first.len()]);
     for group in groups {
         plain += Some(group).filter(|group| group.len() == 3 && first.len() <= 3)?;
     }

@@ -9,7 +9,6 @@ use super::kinds::{Kind, Kinds};
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem, excerpt, format_size};
 use super::raw::Raw;
-use super::simd::small_integer;
 use crate::event::time::{BadTime, Reading, TimeFormat};
 use crate::event::{Cell, Nanos, TextRange, TypeId, json};
 
@@ -26,10 +25,6 @@ pub struct Builder<'b> {
 }
 
 impl Builder<'_> {
-    pub fn is_framed_by_lines(&self) -> bool {
-        self.framed_by_lines
-    }
-
     /// Visits each span of `text`, with `line` on its first line.
     pub fn each_span<'t>(&mut self, text: &'t str, spans: &[Range<usize>], mut visit: impl FnMut(&'t str, &mut Self)) {
         let lines_in = |range: Range<usize>| memchr::memchr_iter(b'\n', &text.as_bytes()[range]).count() as u64;
@@ -80,17 +75,16 @@ impl Builder<'_> {
     #[inline(always)]
     pub fn add(&mut self, found: &[Raw<'_>], record: &str) -> bool {
         let plan = self.plan;
-        let kind = match found[plan.type_slot].text() {
-            Some(name) if !name.is_empty() => self.kinds.of(&name, &plan.program.schema, &mut self.batch.new_types),
-            _ => Kind::Allowed(TypeId::OTHER, Role::Untyped),
+        let kind = match found[plan.type_slot] {
+            Raw::Text(name) | Raw::Tabular(name) if !name.is_empty() => {
+                self.kinds.of(name, &plan.program.schema, &mut self.batch.new_types)
+            }
+            Raw::Missing => Kind::Allowed(TypeId::OTHER, Role::Untyped),
+            _ => self.uncommon_kind(&found[plan.type_slot]),
         };
         let Kind::Allowed(kind, role) = kind else { return self.reject_as_forged(record) };
         let plain_time = match found[plan.time_slots[0]] {
-            Raw::Number(text) | Raw::Tabular(text) if found[plan.began_slot].is_missing() => {
-                small_integer(text.as_bytes())
-                    .filter(|count| *count > 99_999_999)
-                    .and_then(|n| plan.time_format.count(n))
-            }
+            Raw::Int(count @ 100_000_000..) if found[plan.began_slot].is_missing() => plan.time_format.count(count),
             _ => None,
         };
         let Some((began, time)) = plain_time.map(|time| (time, time)).or_else(|| self.interval(found, record)) else {
@@ -101,12 +95,19 @@ impl Builder<'_> {
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });
         for slot in &plan.cell_slots {
-            cells.push(found[*slot].store(self.decimal_comma, text));
-        }
+found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_comma, text); }
         if plan.record_cell.is_some() {
             cells.push(Cell::Text(TextRange::store(record, text)));
         }
         true
+    }
+
+    #[inline(never)]
+    fn uncommon_kind(&mut self, name: &Raw<'_>) -> Kind {
+        match name.text().filter(|name| !name.is_empty()) {
+            Some(name) => self.kinds.of(&name, &self.plan.program.schema, &mut self.batch.new_types),
+            None => Kind::Allowed(TypeId::OTHER, Role::Untyped),
+        }
     }
 
     /// The same for a format whose fields have fixed names. `found` is working space that starts out all missing.
@@ -184,7 +185,7 @@ impl Builder<'_> {
         let reading = text.as_ref().map_or(Err(BadTime::Unreadable), |text| plan.time_format.read(text, &plan.zone));
         let instant = reading.and_then(|reading| match reading {
             Reading::Instant(time) => {
-                if let (Raw::Tabular(text), TimeFormat::Any) = (raw, &plan.time_format) {
+                if let (Some(text), TimeFormat::Any, false) = (&text, &plan.time_format, self.batch.from_json) {
                     self.check_for_day_count(text, time);
                 }
                 Ok(time)
@@ -206,7 +207,7 @@ impl Builder<'_> {
     /// Spreadsheets count days from 1900, and `20240325` is a date to a person, but both read as seconds.
     fn check_for_day_count(&mut self, text: &str, time: Nanos) {
         let seconds = time / crate::event::time::SECOND;
-        let is_first = self.batch.rows.is_empty() && self.batch.lines == 0 && self.line < 64;
+        let is_first = self.batch.rows.is_empty() && self.batch.problems.is_empty();
         if is_first && matches!(seconds, 36_526..=55_000 | 19_700_101..=21_001_231) {
             let cause = format!("the time {} is read as seconds since 1970, but it looks like a date", excerpt(text));
             let mend = "save a spreadsheet's dates as text, or say what it is with --time-format (`s`, `%Y%m%d`)";

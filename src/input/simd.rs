@@ -39,6 +39,13 @@ impl Block {
         (control | self.0.simd_eq(u8x16::splat(b'"')) | self.0.simd_eq(u8x16::splat(b'\\'))).to_bitmask()
     }
 
+    /// The number that its first `length` bytes spell. They are digits, and there is at least one.
+    #[inline(always)]
+    pub fn integer(self, length: usize) -> i64 {
+        let digits = (u128::from_le_bytes(self.0.to_array()) & u128::from_le_bytes([0x0f; LANES])) << (8 * (LANES - length));
+        eight_digits(digits as u64) * 100_000_000 + eight_digits((digits >> 64) as u64)
+    }
+
     #[inline(always)]
     pub fn non_digits(self) -> u32 {
         let value = self.0 - u8x16::splat(b'0');
@@ -63,6 +70,14 @@ pub fn find(bytes: &[u8], mut at: usize, stops: impl Fn(Block) -> u32) -> usize 
     }
 }
 
+/// Each byte is from 0 to 9, and the lowest is the most significant.
+#[inline(always)]
+fn eight_digits(word: u64) -> i64 {
+    let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    ((fours & 0xffff) * 10_000 + (fours >> 32)) as i64
+}
+
 /// A whole number of up to 18 digits with no leading zero, eight digits at a time.
 #[inline(always)]
 pub fn small_integer(text: &[u8]) -> Option<i64> {
@@ -77,9 +92,7 @@ pub fn small_integer(text: &[u8]) -> Option<i64> {
         if (word | word.wrapping_add(0x7676_7676_7676_7676)) & 0x8080_8080_8080_8080 != 0 {
             return None;
         }
-        let pairs = (word * 10 + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
-        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-        value = value * 100_000_000 + ((fours & 0xffff) * 10_000 + (fours >> 32)) as i64;
+        value = value * 100_000_000 + eight_digits(word);
     }
     for byte in rest {
         value = value * 10 + i64::from(Some(byte.wrapping_sub(b'0')).filter(|digit| *digit < 10)?);

@@ -135,7 +135,7 @@ fn refuse(record: &str, at: usize, flaw: Flaw, out: &mut Builder<'_>) {
         }
         _ if rest.trim().is_empty() => {
             let mend = "if each record spans several lines, use --format json";
-            return out.reject(record, "its JSON is cut short", if out.is_framed_by_lines() { mend } else { "" });
+            return out.reject(record, "its JSON is cut short", if out.framed_by_lines { mend } else { "" });
         }
         Expected::Value => "a value",
         Expected::Key => "a key in double quotes",

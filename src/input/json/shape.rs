@@ -11,7 +11,7 @@ use super::walk;
 use crate::event::{Path, PathStep};
 use crate::input::plan::Slot;
 use crate::input::raw::Raw;
-use crate::input::simd::{Block, LANES};
+use crate::input::simd::{Block, LANES, find};
 
 /// Beyond this many, keys that no rule reads are not remembered.
 const MAX_KEYS: usize = 4096;
@@ -117,46 +117,93 @@ impl Shape {
         found: &mut [Raw<'t>],
     ) -> Scanned {
         let (text, mut previous) = (scanner.text, None);
-        let mut guess = &self.details[parent].first_inside;
         loop {
-            let key = if guess.fits(text.as_bytes(), at) {
-                at += guess.length as usize;
-                guess.key as usize
-            } else {
-                match scanner.member(at, previous.is_none())? {
-                    Next::End(end) => return Ok(end),
-                    Next::Member { key, escaped, value } => {
-                        let lead = &text.as_bytes()[at..value];
-                        at = value;
-                        self.learn(&walk::key_text(&text[key.0..key.1], escaped), lead, parent, previous)
-                    }
-                }
-            };
-            at = match (self.keys[key].used, scanner.byte(at)) {
-                (Use::None, b'"') => scanner.string(at)?.0,
-                (Use::None, b'0'..=b'9') => scanner.number(at)?,
-                (Use::Field(slot), b'"') => {
-                    let (end, escaped) = scanner.string(at)?;
-                    let inner = &text[at + 1..end - 1];
-                    found[slot as usize] = if escaped { Raw::Escaped(inner) } else { Raw::Text(inner) };
-                    end
-                }
-                (Use::Field(slot), b'0'..=b'9') => {
-                    let end = scanner.number(at)?;
-                    found[slot as usize] = Raw::Number(&text[at..end]);
-                    end
-                }
-                _ => self.other_value(scanner, scanner.space(at), key, depth, found)?,
-            };
-            if scanner.byte(at) == b'}' {
+            let guess = previous.map_or(&self.details[parent].first_inside, |key: usize| &self.keys[key].next);
+            let (end, last) = self.expected_members(text, at, guess, found);
+            (at, previous) = (end, last.or(previous));
+            if previous.is_some() && scanner.byte(at) == b'}' {
                 return Ok(at + 1);
             }
-            (guess, previous) = (&self.keys[key].next, Some(key));
+            match self.other_member(scanner, at, parent, previous, depth, found)? {
+                (end, None) => return Ok(end),
+                next => (at, previous) = next,
+            }
         }
     }
 
+    /// Reads members for as long as each has the expected key, and plain text or a whole number for its value.
+    /// It says where it stopped, and after which key.
     #[inline(never)]
-    fn other_value<'t>(
+    fn expected_members<'t, 's>(
+        &'s self,
+        text: &'t str,
+        mut at: usize,
+        mut guess: &'s Guess,
+        found: &mut [Raw<'t>],
+    ) -> (usize, Option<usize>) {
+        let (bytes, mut last) = (text.as_bytes(), None);
+        // One check of the bounds serves the whole member.
+        while let Some(window) = bytes.get(at..).and_then(<[u8]>::first_chunk::<{ 4 * LANES + 1 }>)
+            && guess.fits(window, 0)
+        {
+            let (lead, key) = (guess.length as usize % (2 * LANES), &self.keys[guess.key as usize]);
+            at = if window[lead] == b'"' {
+                let stops = |from: usize| Block::at(window, lead + 1 + from).string_stops() << from;
+                let (start, length) = (at + lead + 1, (stops(0) | stops(LANES)).trailing_zeros() as usize);
+                let end = if length < 2 * LANES { start + length } else { find(bytes, start, Block::string_stops) };
+                match (bytes.get(end), key.used) {
+                    (Some(b'"'), Use::None) => {}
+                    (Some(b'"'), Use::Field(slot)) => found[slot as usize] = Raw::Text(&text[start..end]),
+                    _ => break,
+                }
+                end + 1
+            } else {
+                let length = (Block::at(window, lead).non_digits() | 1 << LANES).trailing_zeros() as usize;
+                let is_padded = window[lead] == b'0' && length > 1;
+                if length == 0 || is_padded || !matches!(window[lead + length], b',' | b'}') {
+                    break;
+                }
+                match key.used {
+                    Use::None => {}
+                    Use::Field(slot) => found[slot as usize] = Raw::Int(Block::at(window, lead).integer(length)),
+                    Use::Steps => break,
+                }
+                at + lead + length
+            };
+            (last, guess) = (Some(guess.key as usize), &key.next);
+        }
+        (at, last)
+    }
+
+    /// Reads any one member, and says where it ends and what its key is, or reads the end of the object.
+    #[inline(never)]
+    fn other_member<'t>(
+        &mut self,
+        scanner: Scanner<'t>,
+        at: usize,
+        parent: usize,
+        previous: Option<usize>,
+        depth: u32,
+        found: &mut [Raw<'t>],
+    ) -> Scanned<(usize, Option<usize>)> {
+        let text = scanner.text;
+        let guess = previous.map_or(&self.details[parent].first_inside, |key| &self.keys[key].next);
+        let (key, value) = if guess.fits(text.as_bytes(), at) {
+            (guess.key as usize, scanner.space(at + guess.length as usize))
+        } else {
+            match scanner.member(at, previous.is_none())? {
+                Next::End(end) => return Ok((end, None)),
+                Next::Member { key, escaped, value } => {
+                    let name = walk::key_text(&text[key.0..key.1], escaped);
+                    (self.learn(&name, &text.as_bytes()[at..value], parent, previous), value)
+                }
+            }
+        };
+        Ok((self.value(scanner, value, key, depth, found)?, Some(key)))
+    }
+
+    #[inline(always)]
+    fn value<'t>(
         &mut self,
         scanner: Scanner<'t>,
         at: usize,
@@ -167,6 +214,7 @@ impl Shape {
         let end = match scanner.byte(at) {
             b'{' if depth >= MAX_NESTING => return flaw(at, Expected::LessNesting),
             b'{' if key != UNKNOWN && self.details[key].opens => self.object(scanner, at, key, depth + 1, found)?,
+            b'-' | b'0'..=b'9' => scanner.number(at)?,
             _ => scanner.value(at, depth)?,
         };
         match self.keys[key].used {
@@ -194,7 +242,7 @@ impl Shape {
     fn learn(&mut self, name: &str, lead: &[u8], parent: usize, previous: Option<usize>) -> usize {
         let key = self.details[parent].inside.get(name).copied().unwrap_or_else(|| self.meet(name, parent));
         // What follows an unknown key is not kept, since those stand in any object.
-        if lead.len() <= 2 * LANES && previous != Some(UNKNOWN) {
+        if lead.len() < 2 * LANES && previous != Some(UNKNOWN) {
             let place = match previous {
                 Some(previous) => &mut self.keys[previous].next,
                 None => &mut self.details[parent].first_inside,

@@ -74,7 +74,7 @@ fn read_row(text: &str, start: usize, separator: u8, plan: &Plan) -> Option<Head
     let mut fields = Vec::new();
     let Split::Row { inner_lines, .. } = dialect.split(text.as_bytes(), start, &mut fields) else { return None };
     let mut names: Vec<String> =
-        fields.iter().map(|field| field.raw(text).text().unwrap_or_default().trim().into()).collect();
+        fields.iter().map(|field| field.raw(text).text().as_deref().unwrap_or_default().trim().into()).collect();
     // Some tools write the header as a comment.
     names[0] = names[0].strip_prefix('#').map(str::trim).filter(|name| !name.is_empty()).unwrap_or(&names[0]).into();
     let width = names.iter().rposition(|name| !name.is_empty())? + 1;

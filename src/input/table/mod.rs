@@ -67,19 +67,15 @@ impl Table {
     /// Blank rows and repeats of the header do not, and a row of the wrong width is rejected.
     #[inline(always)]
     fn holds_an_event(&self, fields: &[Field], text: &str, record: &str, out: &mut Builder<'_>) -> bool {
-        let starts_as_times_do = |field: &Field| match field.raw(text) {
-            Raw::Tabular(time) => time.as_bytes()[0].is_ascii_digit(),
-            _ => false,
-        };
-        (fields.len() == self.width && self.time.is_some_and(|time| starts_as_times_do(&fields[time])))
+        (fields.len() == self.width && self.time.is_some_and(|time| fields[time].starts_with_a_digit(text)))
             || self.check_row(fields, text, record, out)
     }
 
     fn check_row(&self, fields: &[Field], text: &str, record: &str, out: &mut Builder<'_>) -> bool {
         let Some(last) = fields.iter().rposition(|field| !field.raw(text).is_missing()) else { return false };
         let is_name = |(field, name): (&Field, &String)| {
-            let cell = field.raw(text).text().unwrap_or_default();
-            cell.trim_matches(['\u{feff}', ' ', '"']).eq_ignore_ascii_case(name)
+            let cell = field.raw(text).text();
+            cell.as_deref().unwrap_or_default().trim_matches(['\u{feff}', ' ', '"']).eq_ignore_ascii_case(name)
         };
         if fields.len() >= self.width && fields.iter().zip(self.names()).all(is_name) {
             return false;

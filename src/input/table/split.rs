@@ -23,10 +23,25 @@ impl Field {
         Field { start: start as u32, end: end as u32, quoting }
     }
 
+    #[inline(always)]
+    pub fn starts_with_a_digit(self, text: &str) -> bool {
+        byte_at(text.as_bytes(), self.start as usize).is_ascii_digit()
+    }
+
     /// Spaces around it are no part of it, unless they are inside its quotes.
     #[inline(always)]
     pub fn raw(self, text: &str) -> Raw<'_> {
         let cell = &text[self.start as usize..self.end as usize];
+        let (block, length) = (Block::at(text.as_bytes(), self.start as usize), cell.len());
+        match (cell.as_bytes(), self.quoting == Quoting::Doubled) {
+            ([b'1'..=b'9', ..], _) if (block.non_digits() | 1 << LANES).trailing_zeros() as usize == length => Raw::Int(block.integer(length)),
+            ([b'A'..=b'z', .., b'!'..=255], false) if !matches!(length, 4 | 5) => Raw::Text(cell),
+            _ => self.uncommon(cell),
+        }
+    }
+
+    #[inline(always)]
+    fn uncommon(self, cell: &str) -> Raw<'_> {
         match (self.quoting, if self.quoting == Quoting::None { cell.trim_ascii() } else { cell }) {
             (_, "") => Raw::Missing,
             (Quoting::Doubled, cell) => Raw::Doubled(cell),
