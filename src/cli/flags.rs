@@ -47,6 +47,9 @@ pub struct RecordFlags {
     /// The encoding of input with no byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     encoding: Option<&'static Encoding>,
+    /// In tables, read 1.234,5 as 1234.5 and 1.234 as 1234
+    #[arg(long)]
+    decimal_comma: bool,
     /// The longest record
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = |text: &str| parse_size(text, 256 << 20))]
     max_record: usize,
@@ -141,7 +144,7 @@ impl RecordFlags {
             return Err(Failure::usage("--wait-for has an empty name"));
         }
         let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
-        let options = DecodeOptions { max_record, encoding, wait_for, source_field, keep_records };
+        let options = DecodeOptions { max_record, encoding, decimal_comma: self.decimal_comma, wait_for, source_field, keep_records };
         Plan::new(program, options).map(Arc::new).map_err(Failure::usage)
     }
 }

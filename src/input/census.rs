@@ -1,6 +1,6 @@
 //! What the input had, held against what the rules expect of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -10,7 +10,6 @@ use super::plan::Plan;
 use super::problem::{Fault, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Aggregate, Attribute, Expr, ExprKind, Subject};
-use crate::compile::rule::Rule;
 use crate::event::{Cell, Comparison, FieldId, Number, Origin, Path, PathStep, TypeId, Value};
 
 const MAX_NAMES: usize = 1 << 16;
@@ -22,9 +21,9 @@ pub struct Census {
     pub untyped: u64,
     seen_kinds: Vec<bool>,
     unseen_fields: Vec<FieldId>,
-    /// Fields that the rules take for numbers, until one holds text that is nearly a number.
-    numeric_fields: Vec<FieldId>,
-    near_numbers: Vec<(Origin, FieldId, String)>,
+    /// Fields that the rules take for numbers, and in which types, until one holds other text. `None` is any type.
+    numeric_fields: BTreeMap<FieldId, BTreeSet<Option<TypeId>>>,
+    non_numbers: Vec<(Origin, FieldId, String)>,
     type_names: BTreeSet<CompactString>,
     field_names: BTreeSet<CompactString>,
 }
@@ -47,16 +46,13 @@ impl Census {
         let is_from_input =
             |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !not_from_input.contains(&**name));
         let fields = (0..).map(FieldId).zip(program.schema.paths());
-        let expressions = program.rules.iter().flat_map(expressions_of);
-        let expressions = expressions.chain(program.declarations.iter().map(|declaration| &declaration.condition));
-        let numeric: BTreeSet<FieldId> = expressions.flat_map(Expr::descendants).flat_map(numeric_operands).collect();
         Census {
             read: 0,
             untyped: 0,
             seen_kinds: vec![false; program.schema.type_count()],
             unseen_fields: fields.filter(|(_, path)| is_from_input(path)).map(|(field, _)| field).collect(),
-            numeric_fields: numeric.into_iter().collect(),
-            near_numbers: Vec::new(),
+            numeric_fields: numeric_fields(program),
+            non_numbers: Vec::new(),
             type_names: BTreeSet::new(),
             field_names: BTreeSet::new(),
             plan,
@@ -75,14 +71,15 @@ impl Census {
         self.untyped += untyped;
         let column = |field: FieldId| batch.cells.iter().skip(field.index()).step_by(batch.width.max(1)).enumerate();
         self.unseen_fields.retain(|field| column(*field).all(|(_, cell)| matches!(cell, Cell::Missing)));
-        self.numeric_fields.retain(|field| {
-            let near = column(*field).find_map(|(row, cell)| match cell {
-                Cell::Text(range) if is_nearly_a_number(range.of(&batch.text)) => Some((row, range.of(&batch.text))),
+        self.numeric_fields.retain(|field, kinds| {
+let is_amiss = |row: usize, text: &str| Number::plain(text).is_none() && (kinds.contains(&None) || kinds.contains(&Some(batch.rows[row].kind)));
+            let amiss = column(*field).find_map(|(row, cell)| match cell {
+                Cell::Text(range) if is_amiss(row, range.of(&batch.text)) => Some((row, range.of(&batch.text))),
                 _ => None,
             });
             let place = |row: usize| Origin { input: batch.input, line: batch.rows[row].line };
-            self.near_numbers.extend(near.map(|(row, text)| (place(row), *field, excerpt(text))));
-            near.is_none()
+            self.non_numbers.extend(amiss.map(|(row, text)| (place(row), *field, excerpt(text))));
+            amiss.is_none()
         });
         for (known, new) in [(&mut self.type_names, &batch.new_types), (&mut self.field_names, &batch.new_fields)] {
             known.extend(new.iter().take(MAX_NAMES.saturating_sub(known.len())).cloned());
@@ -121,12 +118,12 @@ impl Census {
             (format!("no event in the input had the field `{name}`"), suggest(&name, others))
         });
         let absent = types.take(20).chain(fields.take(20)).map(|(cause, mend)| Mismatch { origin: None, cause, mend });
-        let near_numbers = self.near_numbers.iter().map(|(origin, field, text)| Mismatch {
+        let non_numbers = self.non_numbers.iter().map(|(origin, field, text)| Mismatch {
             origin: Some(*origin),
             cause: format!("the rules use `{}` as a number, but {text} is text", path_of(field)),
-            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator".into(),
+            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma".into(),
         });
-        absent.chain(near_numbers).collect()
+        absent.chain(non_numbers).collect()
     }
 }
 
@@ -134,13 +131,31 @@ fn type_name(program: &Program, kind: usize) -> &str {
     program.schema.type_name(TypeId(kind as u32)).unwrap_or_default()
 }
 
-fn expressions_of(rule: &Rule) -> impl Iterator<Item = &Expr> {
-    let conditions = rule.atoms.iter().filter_map(|atom| atom.condition.as_ref()).chain(&rule.conditions);
-    conditions.chain(rule.emit.iter().map(|(_, expr)| expr))
+fn numeric_fields(program: &Program) -> BTreeMap<FieldId, BTreeSet<Option<TypeId>>> {
+    let mut fields = BTreeMap::<_, BTreeSet<_>>::new();
+    for rule in &program.rules {
+        let of_atoms = rule.atoms.iter().filter_map(|atom| Some((atom.condition.as_ref()?, Some(atom))));
+        let of_rule = rule.conditions.iter().chain(rule.emit.iter().map(|(_, expr)| expr)).map(|expr| (expr, None));
+        let mut uses = BTreeSet::new();
+        for (expr, atom) in of_atoms.chain(of_rule) {
+            for (subject, field) in expr.descendants().flat_map(numeric_operands) {
+                match (subject, atom) {
+                    (Subject::This, Some(atom)) => _ = fields.entry(field).or_default().insert(atom.kind),
+                    (Subject::Label(label), _) => _ = uses.insert((field, Some(label))),
+                    _ => _ = uses.insert((field, None)),
+                }
+            }
+        }
+        for (field, label) in uses {
+            let atoms = rule.atoms.iter().filter(|atom| label.is_none() || atom.label == label);
+            fields.entry(field).or_default().extend(atoms.map(|atom| atom.kind));
+        }
+    }
+    fields
 }
 
 /// The fields that this one operation takes for numbers.
-fn numeric_operands(expr: &Expr) -> impl Iterator<Item = FieldId> {
+fn numeric_operands(expr: &Expr) -> impl Iterator<Item = (Subject, FieldId)> {
     let is_number =
         |operand: &Expr| matches!(operand.constant(), Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)));
     let is_numeric = match &expr.kind {
@@ -150,13 +165,9 @@ fn numeric_operands(expr: &Expr) -> impl Iterator<Item = FieldId> {
         _ => false,
     };
     expr.children().filter(move |_| is_numeric).filter_map(|operand| match operand.kind {
-        ExprKind::Read(Subject::This | Subject::Prev | Subject::Label(_), Attribute::Field(field)) => Some(field),
+        ExprKind::Read(subject, Attribute::Field(field)) => Some((subject, field)),
         _ => None,
     })
-}
-
-fn is_nearly_a_number(text: &str) -> bool {
-    text.len() <= 40 && Number::plain(text).is_none() && text.contains(char::is_numeric)
 }
 
 fn suggest<'a>(wanted: &str, names: impl Iterator<Item = &'a CompactString>) -> String {

@@ -11,7 +11,7 @@ use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 use super::batch::{Batch, Role};
 use super::lines::Capturer;
 use super::plan::Plan;
-use super::raw::Raw;
+use super::raw::{DecimalMark, Raw};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
 use crate::event::{Cell, Event, FieldId, Path, Value};
@@ -185,7 +185,7 @@ impl Classifier {
             self.tested.push_str(&tested);
             if groups.capturer.search(&self.tested) {
                 for (group, name, cell) in &groups.named {
-                    let value = groups.capturer.group(*group, &self.tested).store(false, &mut batch.text);
+                    let value = groups.capturer.group(*group, &self.tested).store(DecimalMark::Point, &mut batch.text);
                     self.gained.push((name_of(name), *cell, value));
                 }
             }
@@ -194,7 +194,7 @@ impl Classifier {
             self.gained.push((
                 name_of("type"),
                 plan.type_cell,
-                Raw::Text(&declaration.name).store(false, &mut batch.text),
+                Raw::Text(&declaration.name).store(DecimalMark::Point, &mut batch.text),
             ));
         }
         // Where two searches have a group of one name, a value goes before none.

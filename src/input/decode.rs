@@ -11,7 +11,7 @@ use super::kinds::Kinds;
 use super::lines::LineDecoder;
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem};
-use super::raw::Raw;
+use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
 use super::syslog::SyslogDecoder;
 
@@ -63,7 +63,7 @@ impl Decoder {
             kinds: &mut self.kinds,
             arrival: chunk.arrival,
             line: chunk.lines_before,
-            decimal_comma: false,
+            decimal_mark: DecimalMark::Point,
             framed_by_lines: !matches!(chunk.layout, Layout::JsonDocuments),
         };
         let mut found = vec![Raw::Missing; plan.paths.len()];

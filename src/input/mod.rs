@@ -41,3 +41,6 @@ pub use order::sort::{Sorter, is_newest_first};
 pub use order::{Consumer, Need, OrderOptions, Pace, Sequencer, round_up};
 pub use plan::{DecodeOptions, HEARTBEAT, Plan};
 pub use problem::{Caveat, Fault, Problem, Unreadable};
+
+#[cfg(test)]
+mod tests;

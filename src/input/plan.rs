@@ -19,6 +19,8 @@ pub struct DecodeOptions {
     pub max_record: usize,
     /// For input with no byte-order mark. `None` is UTF-8.
     pub encoding: Option<&'static Encoding>,
+    /// In tables, a comma marks decimals and a point marks thousands.
+    pub decimal_comma: bool,
     /// The sources whose slowest the clock follows, and the field that names a record's source.
     pub wait_for: Vec<String>,
     pub source_field: Path,
@@ -31,6 +33,7 @@ impl Default for DecodeOptions {
         DecodeOptions {
             max_record: 1 << 20,
             encoding: None,
+            decimal_comma: false,
             wait_for: Vec::new(),
             source_field: Path::name("source"),
             keep_records: false,

@@ -28,6 +28,14 @@ pub enum Raw<'t> {
     Doubled(&'t str),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum DecimalMark {
+    Point,
+    /// As between semicolons, where a comma is likely and a point is possible.
+    Either,
+    Comma,
+}
+
 /// Text that needs no allocation if it is a number's.
 pub enum Spelling<'t> {
     Written(&'t str),
@@ -79,23 +87,23 @@ impl<'t> Raw<'t> {
             return integer.to_compact_string();
         }
         let mut arena = String::new();
-        self.store(false, &mut arena);
+        self.store(DecimalMark::Point, &mut arena);
         arena.into()
     }
 
     /// As [`Raw::store`], with the commonest cells written straight to their place.
     #[inline(always)]
-    pub fn store_in(&self, cell: &mut Cell, decimal_comma: bool, arena: &mut String) {
+    pub fn store_in(&self, cell: &mut Cell, mark: DecimalMark, arena: &mut String) {
         match *self {
             Raw::Missing => {}
             Raw::Int(integer) => *cell = Cell::Int(integer),
             Raw::Text(text) => *cell = Cell::Text(TextRange::store(text, arena)),
-            _ => *cell = self.store(decimal_comma, arena),
+            _ => *cell = self.store(mark, arena),
         }
     }
 
     #[inline(never)]
-    pub fn store(&self, decimal_comma: bool, arena: &mut String) -> Cell {
+    pub fn store(&self, mark: DecimalMark, arena: &mut String) -> Cell {
         let start = arena.len() as u32;
         let value = match *self {
             Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) if let Some(small) = small_integer(text.as_bytes()) => {
@@ -103,12 +111,12 @@ impl<'t> Raw<'t> {
             }
             Raw::Group("true") | Raw::Tabular("true" | "TRUE" | "True") => Value::Bool(true),
             Raw::Group("false") | Raw::Tabular("false" | "FALSE" | "False") => Value::Bool(false),
+            Raw::Tabular(text) if let Some(plain) = with_decimal_point(text, mark) => {
+                return Cell::store(&Value::from_digits(&plain), arena);
+            }
             Raw::Number(text) => Value::from_digits(text),
             Raw::Group(text) | Raw::Tabular(text) if is_plain_number(text) => Value::from_digits(text),
             Raw::Tabular(text) if is_scientific(text) => Value::from_digits(text),
-            Raw::Tabular(text) if decimal_comma && let Some(plain) = with_decimal_point(text) => {
-                return Cell::store(&Value::from_digits(&plain), arena);
-            }
             Raw::Text(text) | Raw::Group(text) | Raw::Tabular(text) => {
                 return Cell::Text(TextRange::store(text, arena));
             }
@@ -151,12 +159,13 @@ fn is_scientific(text: &str) -> bool {
 }
 
 /// `12,5`, `1.234,5` and `1 234` as JSON spells them.
-pub fn with_decimal_point(text: &str) -> Option<CompactString> {
+fn with_decimal_point(text: &str, mark: DecimalMark) -> Option<CompactString> {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
-    unsigned.bytes().next().filter(u8::is_ascii_digit)?;
+    unsigned.bytes().next().filter(|first| first.is_ascii_digit() && mark != DecimalMark::Point)?;
     let (whole, fraction) = unsigned.split_once(',').map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
     // With no comma, points may as well be those of an address or a version.
-    let mut groups = whole.split(|c| matches!(c, '\u{a0}' | '\u{202f}') || (fraction.is_some() && ". ".contains(c)));
+    let is_amount = fraction.is_some() || (mark == DecimalMark::Comma && whole.matches('.').count() < 3);
+    let mut groups = whole.split(|c| matches!(c, '\u{a0}' | '\u{202f}') || (is_amount && matches!(c, '.' | ' ')));
     let first = groups.next()?;
     let mut plain = CompactString::from(&text[..text.len() - unsigned.len() + first.len()]);
     for group in groups {

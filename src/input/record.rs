@@ -8,7 +8,7 @@ use super::json::walk;
 use super::kinds::{Kind, Kinds};
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem, excerpt, format_size};
-use super::raw::Raw;
+use super::raw::{DecimalMark, Raw};
 use crate::event::time::{BadTime, Reading, TimeFormat};
 use crate::event::{Cell, Nanos, TextRange, TypeId, json};
 
@@ -20,7 +20,7 @@ pub struct Builder<'b> {
     pub arrival: Option<Nanos>,
     /// Where the current record starts.
     pub line: u64,
-    pub decimal_comma: bool,
+    pub decimal_mark: DecimalMark,
     pub framed_by_lines: bool,
 }
 
@@ -95,7 +95,7 @@ impl Builder<'_> {
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });
         for slot in &plan.cell_slots {
-found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_comma, text); }
+found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_mark, text); }
         if plan.record_cell.is_some() {
             cells.push(Cell::Text(TextRange::store(record, text)));
         }
@@ -130,7 +130,7 @@ found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_comma, text); 
             json::write_joined(['{', '}'], present, &mut object, |position, out| {
                 json::write_text(&columns.names[position], out);
                 out.push(':');
-                json::write(&column(position).store(self.decimal_comma, &mut arena).value(&arena), out);
+                json::write(&column(position).store(self.decimal_mark, &mut arena).value(&arena), out);
             });
             self.set_whole(&object);
         }
@@ -147,7 +147,7 @@ found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_comma, text); 
 
     pub fn set_cell(&mut self, cell: usize, raw: Raw<'_>) {
         let at = self.batch.cells.len() - self.batch.width + cell;
-        self.batch.cells[at] = raw.store(false, &mut self.batch.text);
+        self.batch.cells[at] = raw.store(DecimalMark::Point, &mut self.batch.text);
     }
 
     #[cold]

@@ -7,7 +7,7 @@ use crate::input::batch::{Batch, Role, Row};
 use crate::input::json::{is_object, walk};
 use crate::input::order::Pace;
 use crate::input::problem::{Fault, Problem};
-use crate::input::raw::Raw;
+use crate::input::raw::{DecimalMark, Raw};
 
 impl Sequencer {
     /// Leaves `batch` in time order, without the rows that are set aside and with the reports that rules want.
@@ -101,7 +101,7 @@ impl Sequencer {
             let report = problem.to_json(&self.inputs[batch.input as usize].name, &record);
             let found =
                 schema.paths().iter().map(|path| walk::find(&report, &path.0).map_or(Raw::Missing, Raw::of_json));
-            let cells = found.chain([Raw::Missing]).take(batch.width).map(|raw| raw.store(false, &mut batch.text));
+            let cells = found.chain([Raw::Missing]).take(batch.width).map(|raw| raw.store(DecimalMark::Point, &mut batch.text));
             batch.cells.extend(cells);
             let row = Row {
                 time,

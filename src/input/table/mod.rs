@@ -7,7 +7,7 @@ use split::{Dialect, Field, Split, line_end};
 
 use super::columns::Columns;
 use super::problem::{Caveat, excerpt};
-use super::raw::Raw;
+use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
 
 pub struct Table {
@@ -38,7 +38,11 @@ impl Table {
     pub fn decode(&self, text: &str, out: &mut Builder<'_>) {
         let mut found = vec![Raw::Missing; out.plan.paths.len()];
         let mut fields = Vec::with_capacity(self.width + 1);
-        out.decimal_comma = self.dialect.separator == b';';
+        out.decimal_mark = match self.dialect.separator {
+_ if out.plan.options.decimal_comma => DecimalMark::Comma,
+b';' => DecimalMark::Either,
+_ => DecimalMark::Point,
+};
         let mut start = 0;
         while start < text.len() {
             out.line += 1;
@@ -55,7 +59,7 @@ impl Table {
             let record = record.strip_suffix('\r').unwrap_or(record);
             if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
                 let column = |position: usize| fields.get(position).map_or(Raw::Missing, |field| field.raw(text));
-                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_comma {
+                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_mark == DecimalMark::Either {
                     self.check_for_thousands(&found, out);
                 }
             }
@@ -101,7 +105,7 @@ impl Table {
                 && more.iter().chain([a, b, c]).all(u8::is_ascii_digit)
             {
                 let cause = format!("the point in {} is read as a decimal point", excerpt(cell));
-                return out.warn(Caveat::ThousandsPoint, cause, "if it marks thousands, save the file without them");
+                return out.warn(Caveat::ThousandsPoint, cause, "if it marks thousands, use --decimal-comma");
             }
         }
     }

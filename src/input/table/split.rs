@@ -35,7 +35,7 @@ impl Field {
         let (block, length) = (Block::at(text.as_bytes(), self.start as usize), cell.len());
         match (cell.as_bytes(), self.quoting == Quoting::Doubled) {
             ([b'1'..=b'9', ..], _) if (block.non_digits() | 1 << LANES).trailing_zeros() as usize == length => Raw::Int(block.integer(length)),
-            ([b'A'..=b'z', .., b'!'..=255], false) if !matches!(length, 4 | 5) => Raw::Text(cell),
+            ([first @ b'A'..=b'z', .., last @ b'!'..=255], false) if !may_be_boolean(*first, *last) => Raw::Text(cell),
             _ => self.uncommon(cell),
         }
     }
@@ -146,6 +146,11 @@ impl Dialect {
         }
         bytes.len()
     }
+}
+
+#[inline(always)]
+fn may_be_boolean(first: u8, last: u8) -> bool {
+    matches!(first | 0x20, b't' | b'f') & (last | 0x20 == b'e')
 }
 
 pub fn line_end(bytes: &[u8], start: usize) -> usize {
