@@ -144,7 +144,14 @@ impl RecordFlags {
             return Err(Failure::usage("--wait-for has an empty name"));
         }
         let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
-        let options = DecodeOptions { max_record, encoding, decimal_comma: self.decimal_comma, wait_for, source_field, keep_records };
+        let options = DecodeOptions {
+            max_record,
+            encoding,
+            decimal_comma: self.decimal_comma,
+            wait_for,
+            source_field,
+            keep_records,
+        };
         Plan::new(program, options).map(Arc::new).map_err(Failure::usage)
     }
 }

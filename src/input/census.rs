@@ -72,7 +72,9 @@ impl Census {
         let column = |field: FieldId| batch.cells.iter().skip(field.index()).step_by(batch.width.max(1)).enumerate();
         self.unseen_fields.retain(|field| column(*field).all(|(_, cell)| matches!(cell, Cell::Missing)));
         self.numeric_fields.retain(|field, kinds| {
-let is_amiss = |row: usize, text: &str| Number::plain(text).is_none() && (kinds.contains(&None) || kinds.contains(&Some(batch.rows[row].kind)));
+            let is_amiss = |row: usize, text: &str| {
+                Number::plain(text).is_none() && (kinds.contains(&None) || kinds.contains(&Some(batch.rows[row].kind)))
+            };
             let amiss = column(*field).find_map(|(row, cell)| match cell {
                 Cell::Text(range) if is_amiss(row, range.of(&batch.text)) => Some((row, range.of(&batch.text))),
                 _ => None,
@@ -121,7 +123,8 @@ let is_amiss = |row: usize, text: &str| Number::plain(text).is_none() && (kinds.
         let non_numbers = self.non_numbers.iter().map(|(origin, field, text)| Mismatch {
             origin: Some(*origin),
             cause: format!("the rules use `{}` as a number, but {text} is text", path_of(field)),
-            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma".into(),
+            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma"
+                .into(),
         });
         absent.chain(non_numbers).collect()
     }

@@ -49,7 +49,10 @@ impl Packed {
     #[inline(always)]
     fn differs_from(&self, other: &Packed) -> bool {
         let [a, b, c, d] = self.words;
-        a != other.words[0] || b != other.words[1] || self.length != other.length || (self.length > 16 && [c, d] != other.words[2..])
+        a != other.words[0]
+            || b != other.words[1]
+            || self.length != other.length
+            || (self.length > 16 && [c, d] != other.words[2..])
     }
 
     #[inline(always)]

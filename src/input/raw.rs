@@ -76,7 +76,9 @@ impl<'t> Raw<'t> {
     #[inline(always)]
     pub fn text(&self) -> Option<Spelling<'t>> {
         match *self {
-            Raw::Text(text) | Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) => Some(Spelling::Written(text)),
+            Raw::Text(text) | Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) => {
+                Some(Spelling::Written(text))
+            }
             Raw::Missing | Raw::Bool(_) | Raw::Json(_) => None,
             Raw::Int(_) | Raw::Escaped(_) | Raw::Doubled(_) => Some(Spelling::Made(self.spell())),
         }
@@ -106,7 +108,9 @@ impl<'t> Raw<'t> {
     pub fn store(&self, mark: DecimalMark, arena: &mut String) -> Cell {
         let start = arena.len() as u32;
         let value = match *self {
-            Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text) if let Some(small) = small_integer(text.as_bytes()) => {
+            Raw::Number(text) | Raw::Group(text) | Raw::Tabular(text)
+                if let Some(small) = small_integer(text.as_bytes()) =>
+            {
                 return Cell::Int(small);
             }
             Raw::Group("true") | Raw::Tabular("true" | "TRUE" | "True") => Value::Bool(true),

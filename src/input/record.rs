@@ -95,7 +95,8 @@ impl Builder<'_> {
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });
         for slot in &plan.cell_slots {
-found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_mark, text); }
+            found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_mark, text);
+        }
         if plan.record_cell.is_some() {
             cells.push(Cell::Text(TextRange::store(record, text)));
         }

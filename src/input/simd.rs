@@ -42,7 +42,8 @@ impl Block {
     /// The number that its first `length` bytes spell. They are digits, and there is at least one.
     #[inline(always)]
     pub fn integer(self, length: usize) -> i64 {
-        let digits = (u128::from_le_bytes(self.0.to_array()) & u128::from_le_bytes([0x0f; LANES])) << (8 * (LANES - length));
+        let digits =
+            (u128::from_le_bytes(self.0.to_array()) & u128::from_le_bytes([0x0f; LANES])) << (8 * (LANES - length));
         eight_digits(digits as u64) * 100_000_000 + eight_digits((digits >> 64) as u64)
     }
 

@@ -2,4 +2,10 @@
 
 mod check;
 mod corpus;
+mod formats;
+mod limits;
+mod live;
 mod manual;
+mod order;
+mod output;
+mod support;

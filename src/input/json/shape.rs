@@ -203,14 +203,7 @@ impl Shape {
     }
 
     #[inline(always)]
-    fn value<'t>(
-        &mut self,
-        scanner: Scanner<'t>,
-        at: usize,
-        key: usize,
-        depth: u32,
-        found: &mut [Raw<'t>],
-    ) -> Scanned {
+    fn value<'t>(&mut self, scanner: Scanner<'t>, at: usize, key: usize, depth: u32, found: &mut [Raw<'t>]) -> Scanned {
         let end = match scanner.byte(at) {
             b'{' if depth >= MAX_NESTING => return flaw(at, Expected::LessNesting),
             b'{' if key != UNKNOWN && self.details[key].opens => self.object(scanner, at, key, depth + 1, found)?,

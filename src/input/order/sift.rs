@@ -101,7 +101,8 @@ impl Sequencer {
             let report = problem.to_json(&self.inputs[batch.input as usize].name, &record);
             let found =
                 schema.paths().iter().map(|path| walk::find(&report, &path.0).map_or(Raw::Missing, Raw::of_json));
-            let cells = found.chain([Raw::Missing]).take(batch.width).map(|raw| raw.store(DecimalMark::Point, &mut batch.text));
+            let cells =
+                found.chain([Raw::Missing]).take(batch.width).map(|raw| raw.store(DecimalMark::Point, &mut batch.text));
             batch.cells.extend(cells);
             let row = Row {
                 time,

@@ -6,7 +6,7 @@ mod split;
 use split::{Dialect, Field, Split, line_end};
 
 use super::columns::Columns;
-use super::problem::{Caveat, excerpt};
+use super::problem::{Caveat, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
 
@@ -39,18 +39,22 @@ impl Table {
         let mut found = vec![Raw::Missing; out.plan.paths.len()];
         let mut fields = Vec::with_capacity(self.width + 1);
         out.decimal_mark = match self.dialect.separator {
-_ if out.plan.options.decimal_comma => DecimalMark::Comma,
-b';' => DecimalMark::Either,
-_ => DecimalMark::Point,
-};
+            _ if out.plan.options.decimal_comma => DecimalMark::Comma,
+            b';' => DecimalMark::Either,
+            _ => DecimalMark::Point,
+        };
         let mut start = 0;
         while start < text.len() {
             out.line += 1;
             let Split::Row { end, inner_lines } = self.dialect.split(text.as_bytes(), start, &mut fields) else {
                 let end = line_end(text.as_bytes(), start);
                 if out.within_limit(&text[start..end]) {
-                    let mend = "close it, and write a quote inside a cell as two";
-                    out.reject(text[start..end].trim_end_matches('\r'), "a quote is opened and not closed", mend);
+                    let limit = format_size(self.dialect.max_record);
+                    let cause = format!(
+                        "a quote is opened, and is not closed at the end of a cell within the limit of {limit}"
+                    );
+                    let mend = "close it, and write a quote inside a cell as two; --max-record raises the limit";
+                    out.reject(text[start..end].trim_end_matches('\r'), cause, mend);
                 }
                 start = end + 1;
                 continue;
@@ -59,7 +63,8 @@ _ => DecimalMark::Point,
             let record = record.strip_suffix('\r').unwrap_or(record);
             if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
                 let column = |position: usize| fields.get(position).map_or(Raw::Missing, |field| field.raw(text));
-                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_mark == DecimalMark::Either {
+                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_mark == DecimalMark::Either
+                {
                     self.check_for_thousands(&found, out);
                 }
             }

@@ -34,7 +34,9 @@ impl Field {
         let cell = &text[self.start as usize..self.end as usize];
         let (block, length) = (Block::at(text.as_bytes(), self.start as usize), cell.len());
         match (cell.as_bytes(), self.quoting == Quoting::Doubled) {
-            ([b'1'..=b'9', ..], _) if (block.non_digits() | 1 << LANES).trailing_zeros() as usize == length => Raw::Int(block.integer(length)),
+            ([b'1'..=b'9', ..], _) if (block.non_digits() | 1 << LANES).trailing_zeros() as usize == length => {
+                Raw::Int(block.integer(length))
+            }
             ([first @ b'A'..=b'z', .., last @ b'!'..=255], false) if !may_be_boolean(*first, *last) => Raw::Text(cell),
             _ => self.uncommon(cell),
         }
@@ -127,7 +129,8 @@ impl Dialect {
             };
             fields.push(field);
             if byte_at(bytes, end) == b'\n' {
-                return Split::Row { end, inner_lines };
+                let is_too_long = inner_lines > 0 && end - start > self.max_record;
+                return if is_too_long { Split::Broken } else { Split::Row { end, inner_lines } };
             }
             cell = end + 1;
         }

@@ -1,0 +1,110 @@
+//! Order, lateness and the clock, for files and pipes.
+
+use crate::support::{Scratch, field_of};
+
+const ECHO: &str = "rule Seen { match e: any  emit e.n }";
+const ABSENCE: &str = "rule Unanswered { match Ask -> not Answer for 10s }";
+
+/// One event for each time, numbered from zero.
+fn events(times: impl IntoIterator<Item = u64>) -> String {
+    times.into_iter().enumerate().map(|(n, time)| format!("{{\"time\":{time},\"n\":{n}}}\n")).collect()
+}
+
+#[test]
+fn files_are_merged_by_time_with_ties_in_the_order_given() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", ECHO).write("a.jsonl", events([3, 1, 2])).write("b.csv", "time,n\n2,b\n4,c\n");
+    assert_eq!(scratch.run(&["run", "r.cep", "a.jsonl", "b.csv"]).column("n"), "1 2 b 0 c");
+    assert_eq!(scratch.run(&["run", "r.cep", "b.csv", "a.jsonl"]).column("n"), "1 b 2 0 c");
+    assert_eq!(scratch.shell("cat a.jsonl | cantab run r.cep - b.csv --lateness 2s").column("n"), "1 2 b 0 c");
+}
+
+#[test]
+fn a_late_event_is_skipped_used_kept_or_fatal() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", ECHO).write("e", events([10, 20, 19, 15, 21]));
+    let run = |flags: &str| scratch.shell(&format!("cat e | cantab run r.cep {flags}"));
+    let skipped = run("--rejects late.jsonl");
+    assert_eq!(skipped.expect(3, &["stdin:4: it is late", "--lateness 5s or --sort", "1 late"]).column("n"), "0 2 1 4");
+    assert_eq!(field_of(&scratch.read("late.jsonl"), "record"), r#"{"time":15,"n":3}"#);
+    assert_eq!(run("--late use").expect(3, &["taken at the clock"]).column("n"), "0 2 3 1 4");
+    assert_eq!(run("--strict").expect(3, &["--strict"]).column("n"), "0 2 1");
+    assert_eq!(run("--lateness 5s").expect(0, &[]).column("n"), "0 3 2 1 4");
+    assert_eq!(run("--sort").expect(0, &[]).column("n"), "0 3 2 1 4");
+    scratch.run(&["run", "r.cep", "e", "--rejects", "e"]).expect(2, &["would overwrite"]);
+}
+
+#[test]
+fn rules_can_watch_late_and_rejected_records() {
+    let scratch = Scratch::new();
+    scratch.write("e", events([10, 20, 15]) + "oops\n");
+    scratch
+        .write("r.cep", "rule R { match e: sys.Late | e: sys.Rejected  emit all: [e.line, e.record.n ?? e.record] }");
+    let ran = scratch.shell("cat e | cantab run r.cep");
+    assert_eq!(ran.expect(3, &[]).column("all"), r#"[3,2] [4,"oops"]"#);
+}
+
+#[test]
+fn a_file_looks_ahead_so_far_and_a_sort_any_distance() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", "rule R { match e: any(n == 100000 or n == 130001)  emit e.n }");
+    scratch.write("e", events((10..100_010).chain([1]).chain(100_010..130_010).chain([2])));
+    let ran = scratch.run(&["run", "r.cep", "e", "--threads", "1"]);
+    assert_eq!(ran.expect(3, &["e:130002: it is late", "--sort would", "1 late"]).column("n"), "100000");
+    assert_eq!(scratch.run(&["run", "r.cep", "e", "--threads", "3"]), ran);
+    assert_eq!(scratch.run(&["run", "r.cep", "e", "--sort"]).expect(0, &[]).column("n"), "100000 130001");
+}
+
+#[test]
+fn the_clock_stops_at_the_last_event_unless_it_is_moved_on() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", ABSENCE).write("e", "{\"type\":\"Ask\",\"time\":100}\n");
+    let run = |flags: &[&str]| scratch.run(&[&["run", "r.cep", "e"], flags].concat());
+    assert_eq!(run(&[]).expect(0, &["1 attempt still waiting"]).stdout, "");
+    assert_eq!(run(&["--until", "+9s"]).stdout, "");
+    for until in ["+10s", "1970-01-01T00:01:50Z", "now"] {
+        assert_eq!(run(&["--until", until]).column("time"), "1970-01-01T00:01:50Z");
+    }
+    run(&["--until", "soon"]).expect(2, &["+15m"]);
+    scratch.append("e", "{\"type\":\"sys.Heartbeat\",\"time\":110}\n");
+    assert_eq!(run(&[]).column("type"), "Unanswered");
+    scratch.append("e", "{\"type\":\"Answer\",\"time\":110}\n");
+    assert_eq!(run(&[]).stdout, "");
+}
+
+#[test]
+fn one_run_passes_its_clock_to_the_next() {
+    let scratch = Scratch::new();
+    scratch
+        .write("first.cep", "rule Ask { match any(n == 0) }")
+        .write("second.cep", ABSENCE)
+        .write("e", events([1, 11]));
+    assert_eq!(scratch.shell("cantab run first.cep e | cantab run second.cep").stdout, "");
+    let ran = scratch.shell("cantab run first.cep e --heartbeat 1m | cantab run second.cep");
+    assert_eq!(ran.column("type"), "Unanswered");
+}
+
+#[test]
+fn the_clock_waits_for_the_slowest_source_and_names_it() {
+    let scratch = Scratch::new();
+    let mut run = scratch.spawn(&["run", "-e", ABSENCE, "--wait-for", "east,west"]);
+    let event = |kind: &str, source: &str, time: u32| {
+        format!("{{\"type\":\"{kind}\",\"source\":\"{source}\",\"time\":{time}}}\n")
+    };
+    run.send(event("Ask", "east", 100) + &event("Ask", "east", 200) + &event("sys.Heartbeat", "east", 900));
+    run.said("held back by the source `west`, which has sent nothing yet");
+    run.send(event("Answer", "west", 105) + &event("sys.Heartbeat", "west", 300));
+    assert_eq!(field_of(&run.line(), "began"), "1970-01-01T00:03:20Z");
+    assert_eq!(run.finish().expect(0, &["`west`", "0 late"]).stdout, "");
+}
+
+#[test]
+fn strange_times_are_warned_of() {
+    let scratch = Scratch::new();
+    scratch
+        .write("r.cep", ECHO)
+        .write("jump", events([1_700_000_000, 5, 1_700_000_001]))
+        .write("ahead", events([9_000_000_000]));
+    scratch.run(&["run", "r.cep", "jump"]).expect(0, &["jump:1: ", "over a year"]);
+    scratch.run(&["run", "r.cep", "ahead"]).expect(0, &["ahead:1: ", "in the future"]);
+}

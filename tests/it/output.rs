@@ -1,0 +1,61 @@
+//! What `cantab run` prints, and how it ends.
+
+use crate::support::Scratch;
+
+const RULES: &str =
+    "rule Pair by user { match a: A -> B within 5m  emit a.note }\nrule Single { match b: B  emit b.size }";
+const EVENTS: &str = r#"{"type":"A","time":0,"user":"=1+1","note":"say \"hi\", \u001b[2J\u009b"}
+{"type":"A","time":1}
+{"type":"B","time":90,"user":"=1+1","size":-1.50}
+"#;
+
+fn scratch() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("rules/a.cep", RULES).write("rules/notes.txt", "not rules").write("e.jsonl", EVENTS);
+    scratch
+}
+
+#[test]
+fn the_summary_accounts_for_every_record_and_rule() {
+    let ran = scratch().run(&["run", "rules", "e.jsonl"]);
+    let summary = "3 records read: 0 unparsed, 0 late, 0 untyped\n  Pair    1 detection, 1 event without its key\n  Single  1 detection\n";
+    assert_eq!((ran.code, ran.column("type").as_str(), ran.stderr.as_str()), (0, "Pair Single", summary));
+    let quiet = scratch().run(&["run", "rules", "e.jsonl", "--quiet", "--only", "S*"]);
+    assert_eq!((quiet.column("type").as_str(), quiet.stderr.as_str()), ("Single", ""));
+}
+
+#[test]
+fn readable_lines_hold_no_control_characters() {
+    let expected = r#"1970-01-01T00:01:30Z      Pair    user="=1+1"  note="say \"hi\", \u001b[2J\u009b"  (over 1m30s)
+1970-01-01T00:01:30Z      Single  size=-1.50
+"#;
+    assert_eq!(scratch().run(&["run", "rules", "e.jsonl", "--output", "pretty"]).stdout, expected);
+    let ran = scratch().write("bad", "{\"time\":\"\\u001b[2J\"}").run(&["run", "rules", "bad"]);
+    assert!(!ran.expect(3, &["`\\u001b[2J`"]).stderr.contains('\x1b'));
+}
+
+#[test]
+fn csv_holds_no_formulas() {
+    let expected = "type,began,time,user,note,size\n\
+                    Pair,1970-01-01T00:00:00Z,1970-01-01T00:01:30Z,'=1+1,\"say \"\"hi\"\", \x1b[2J\u{9b}\",\n\
+                    Single,1970-01-01T00:01:30Z,1970-01-01T00:01:30Z,,,-1.50\n";
+    assert_eq!(scratch().run(&["run", "rules", "e.jsonl", "--output", "csv"]).stdout, expected);
+}
+
+#[test]
+fn a_closed_pipe_ends_the_run_quietly() {
+    let ran = scratch()
+        .shell(r#"yes '{"type":"B","time":1}' | (cantab run rules --lateness 0; echo "exit $?" >&2) | head -1"#);
+    assert_eq!((ran.column("type").as_str(), ran.stderr.as_str()), ("Single", "exit 0\n"));
+}
+
+#[test]
+fn each_failure_has_its_exit_code() {
+    let scratch = scratch();
+    scratch.run(&["run", "rules", "absent.jsonl"]).expect(1, &["cannot read absent.jsonl"]);
+    scratch.run(&["run", "absent.cep"]).expect(2, &["absent.cep"]);
+    scratch.run(&["run", "-e", "rule R { match }"]).expect(2, &["error"]);
+    scratch.run(&["run", "rules", "--only", "Nothing"]).expect(2, &["Pair, Single"]);
+    scratch.run(&["run", "rules", "--lateness", "5"]).expect(2, &["--lateness"]);
+    scratch.run(&["run", "rules", "http://localhost"]).expect(2, &["tcp://HOST:PORT"]);
+}
