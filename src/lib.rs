@@ -1,16 +1,63 @@
 //! Composite-event detection: pattern rules, compiled to automata, run over streams of events.
+//!
+//! Compile [`Rules`], make an [`Engine`] of them, and push events in. Each push gives back the [`Detection`]s that it
+//! completed.
+//!
+//! ```
+//! use cantab::{Engine, Rules};
+//!
+//! #[derive(serde::Serialize)]
+//! #[serde(tag = "type")]
+//! enum Login {
+//!     Failed { time: u64, user: &'static str },
+//!     Accepted { time: u64, user: &'static str },
+//! }
+//!
+//! #[derive(serde::Deserialize)]
+//! struct BreakIn {
+//!     user: String,
+//!     tries: u32,
+//! }
+//!
+//! let rules = Rules::compile("rule BreakIn by user { match f: Failed{2,} -> Accepted within 1m emit tries: count(f) }")?;
+//! let mut engine = Engine::new(&rules);
+//! engine.push(&Login::Failed { time: 10, user: "root" })?;
+//! engine.push(&Login::Failed { time: 12, user: "root" })?;
+//! let found = engine.push(&Login::Accepted { time: 15, user: "root" })?;
+//!
+//! let break_in: BreakIn = found[0].parse()?;
+//! assert_eq!((break_in.user.as_str(), break_in.tries), ("root", 2));
+//! # Ok::<(), cantab::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | detect an absence while no event comes | [`Engine::next_deadline`] and [`Engine::advance_to`] |
+//! | be called back, or await detections | [`Engine::subscribe`], [`Engine::stream`] |
+//! | survive a restart | [`Engine::save`] and [`Engine::restore`] |
+//! | test rules | [`Rules::snapshot`] |
+//!
+//! The default features build the `cantab` command. A library user wants `default-features = false`.
 
+#![warn(missing_docs)]
+
+mod api;
 #[cfg(feature = "cli")]
 mod cli;
 mod compile;
 mod engine;
 mod event;
 mod explain;
+#[cfg(feature = "cli")]
+mod graph;
 mod input;
 mod optimisations;
+mod replay;
 mod syntax;
 #[cfg(test)]
 mod testing;
+
+pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, RuleChanges, Rules, Subscription};
 
 /// The entry point of the `cantab` binary, and no part of the library's interface.
 #[cfg(feature = "cli")]

@@ -117,6 +117,17 @@ pub enum Token {
 /// A token between its first byte and the byte after its last.
 pub type Lexeme = (u32, Token, u32);
 
+/// A piece of a rule without its comments, and with one space wherever it had any between tokens.
+pub fn one_line(text: &str) -> String {
+    let (mut line, mut last_end) = (String::new(), 0);
+    for (start, _, end) in lex(text) {
+        line += if start > last_end && !line.is_empty() { " " } else { "" };
+        line += &text[start as usize..end as usize];
+        last_end = end;
+    }
+    line
+}
+
 pub fn lex(text: &str) -> Vec<Lexeme> {
     let tokens = Token::lexer(text).spanned();
     tokens.map(|(token, span)| (span.start as u32, token.unwrap_or(Token::Invalid), span.end as u32)).collect()

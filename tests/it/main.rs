@@ -3,9 +3,12 @@
 mod check;
 mod corpus;
 mod formats;
+mod graph;
+mod library;
 mod limits;
 mod live;
 mod manual;
 mod order;
 mod output;
+mod snapshots;
 mod support;

@@ -1,0 +1,75 @@
+//! A detection that the caller owns.
+
+use std::fmt;
+use std::time::SystemTime;
+
+use serde::Deserialize;
+
+use super::{Error, ErrorKind, clock};
+use crate::event::Nanos;
+
+/// One occurrence of a rule's pattern. It prints as the line of JSON that `cantab run` would write.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Detection {
+    rule: String,
+    began: Nanos,
+    time: Nanos,
+    json: String,
+}
+
+impl Detection {
+    pub(super) fn new(found: &crate::engine::Detection<'_>) -> Detection {
+        Detection { rule: found.name.into(), began: found.began, time: found.time, json: found.to_json() }
+    }
+
+    /// The rule's name, or `sys.Overflow` for the report that a rule has reached [`Options::max_attempts`](super::Options::max_attempts).
+    pub fn rule(&self) -> &str {
+        &self.rule
+    }
+
+    /// When the earliest of its events began.
+    pub fn began(&self) -> SystemTime {
+        clock::from_nanos(self.began)
+    }
+
+    /// When the pattern was complete.
+    pub fn time(&self) -> SystemTime {
+        clock::from_nanos(self.time)
+    }
+
+    /// One JSON object: `type`, `began` and `time` (in RFC 3339), the key's fields, then those of `emit`.
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
+    /// Reads [`Detection::json`] into a type of your own. An enum with `#[serde(tag = "type")]` has a variant for each rule.
+    ///
+    /// ```
+    /// # let rules = cantab::Rules::compile("rule Hot by room { match Temp(celsius > 30) emit celsius }")?;
+    /// # let found = cantab::Engine::new(&rules).push_text(r#"{"type":"Temp","time":0,"room":"attic","celsius":34.5}"#)?;
+    /// #[derive(serde::Deserialize)]
+    /// struct Hot { room: String, celsius: f64 }
+    ///
+    /// let hot: Hot = found[0].parse()?;
+    /// assert_eq!((hot.room.as_str(), hot.celsius), ("attic", 34.5));
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
+        serde_json::from_str(&self.json).map_err(|error| {
+            let wanted = std::any::type_name::<T>();
+            Error::new(ErrorKind::Mismatch, format!("cannot read {} as `{wanted}`: {error}", self.json))
+        })
+    }
+}
+
+impl fmt::Display for Detection {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.json)
+    }
+}
+
+impl fmt::Debug for Detection {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Detection({})", self.json)
+    }
+}

@@ -1,0 +1,260 @@
+//! Rules at work.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use serde::Serialize;
+
+use super::reader::Reader;
+use super::subscribers::{Destination, Subscribers};
+use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, clock, stream};
+use crate::engine::{self, Changes, Snapshot};
+use crate::event::Nanos;
+use crate::event::time::{format_span, format_time};
+use crate::input::Entry;
+
+/// Runs [`Rules`] over the events that are pushed into it.
+///
+/// It has no thread and no clock of its own. Its time is that of the latest event, or of the latest
+/// [`Engine::advance_to`], so the same calls always give the same detections. Each call that moves time returns
+/// what was detected, in order, and also gives that to the subscribers.
+pub struct Engine {
+    rules: Rules,
+    core: engine::Engine,
+    reader: Reader,
+    subscribers: Subscribers,
+    clock: Option<Nanos>,
+}
+
+/// What [`Engine::restore`] made of each rule's saved state, by the rules' names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RuleChanges {
+    /// They mean what they did, and their attempts go on.
+    pub kept: Vec<String>,
+    /// They mean something else now, and start afresh.
+    pub changed: Vec<String>,
+    /// They had no saved state.
+    pub added: Vec<String>,
+    /// They are gone, and their state with them.
+    pub removed: Vec<String>,
+}
+
+impl Engine {
+    /// An engine that has seen nothing.
+    pub fn new(rules: &Rules) -> Engine {
+        Engine::around(engine::Engine::new(Arc::clone(&rules.plan.program), rules.limits), rules, None)
+    }
+
+    fn around(core: engine::Engine, rules: &Rules, clock: Option<Nanos>) -> Engine {
+        let (reader, subscribers) = (Reader::new(&rules.plan), Subscribers::default());
+        Engine { rules: rules.clone(), core, reader, subscribers, clock }
+    }
+
+    /// Applies one event: any value that serialises as an object with a `type` and a `time`, or with the fields that
+    /// the rules' `input` block names instead. `#[serde(tag = "type")]` gives a struct or an enum its type.
+    ///
+    /// A time may be a [`SystemTime`], text such as RFC 3339, or a number of seconds, milliseconds, microseconds or
+    /// nanoseconds since 1970. Events must come in order of time: one from before [`Engine::now`] is
+    /// [`ErrorKind::Late`]. Timers that are due before the event ring first.
+    ///
+    /// ```
+    /// use cantab::{Engine, ErrorKind, Rules};
+    /// use serde_json::json;
+    ///
+    /// let mut engine = Engine::new(&Rules::compile("rule Twice { match Knock{2} within 5s }")?);
+    /// assert!(engine.push(&json!({"type": "Knock", "time": 100}))?.is_empty());
+    /// assert_eq!(engine.push(&json!({"type": "Knock", "time": 103}))?[0].rule(), "Twice");
+    /// assert_eq!(engine.push(&json!({"type": "Knock", "time": 99})).unwrap_err().kind(), ErrorKind::Late);
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn push(&mut self, event: &(impl Serialize + ?Sized)) -> Result<Vec<Detection>, Error> {
+        self.check_room()?;
+        self.reader.read_value(event, None)?;
+        self.apply()
+    }
+
+    /// As [`Engine::push`], but an event with no time of its own happens at `time`, or at [`Engine::now`] if that is
+    /// later. So `SystemTime::now()` is safe to pass, even though it can step back.
+    pub fn push_at(&mut self, event: &(impl Serialize + ?Sized), time: SystemTime) -> Result<Vec<Detection>, Error> {
+        self.check_room()?;
+        self.reader.read_value(event, Some(clock::to_nanos(time)?).max(self.clock))?;
+        self.apply()
+    }
+
+    /// As [`Engine::push`], for one or more whole records as a file would hold them: JSON Lines, or the format that
+    /// the rules' `input` block gives. If any is unreadable or late, none is applied.
+    ///
+    /// ```
+    /// let rules = cantab::Rules::compile(r"
+    ///     input { format: syslog, year: 2025 }
+    ///     event Oom where message matches 'Killed process \d+ \((?<victim>.+)\)'
+    ///     rule OutOfMemory by host { match Oom emit victim }")?;
+    /// let found = cantab::Engine::new(&rules).push_text("Mar  3 04:10:00 db1 kernel: Killed process 812 (java)")?;
+    /// assert!(found[0].json().ends_with(r#""host":"db1","victim":"java"}"#));
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn push_text(&mut self, records: &str) -> Result<Vec<Detection>, Error> {
+        self.check_room()?;
+        self.reader.read_text(records)?;
+        self.apply()
+    }
+
+    /// Moves the clock on, and rings every timer that is due at or before `time`. This is how an absence is detected
+    /// when no further event comes. The clock never goes back: an earlier time does nothing.
+    pub fn advance_to(&mut self, time: SystemTime) -> Result<Vec<Detection>, Error> {
+        self.advance(clock::to_nanos(time)?)
+    }
+
+    /// As [`Engine::advance_to`], counted from [`Engine::now`]. Before there is a time, it does nothing.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let rules = cantab::Rules::compile("rule Unpaid by id { match Order -> not Paid for 1h }")?;
+    /// let mut engine = cantab::Engine::new(&rules);
+    /// engine.push(&serde_json::json!({"type": "Order", "time": "2025-01-06T09:00:00Z", "id": 7}))?;
+    /// assert_eq!(engine.advance_by(Duration::from_secs(3599))?.len(), 0);
+    /// assert_eq!(engine.advance_by(Duration::from_secs(1))?.len(), 1);
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn advance_by(&mut self, span: Duration) -> Result<Vec<Detection>, Error> {
+        self.clock.map_or(Ok(Vec::new()), |now| self.advance(clock::later_by(now, span)?))
+    }
+
+    /// The clock, once an event or [`Engine::advance_to`] has set it.
+    pub fn now(&self) -> Option<SystemTime> {
+        self.clock.map(clock::from_nanos)
+    }
+
+    /// No timer is due before this, so a live program can sleep until then, or until its next event. Advancing to it
+    /// may turn out to detect nothing.
+    pub fn next_deadline(&self) -> Option<SystemTime> {
+        self.core.next_deadline().map(clock::from_nanos)
+    }
+
+    /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any
+    /// characters and `?` for one. It runs inside the call that made the detection.
+    ///
+    /// ```
+    /// # let mut engine = cantab::Engine::new(&cantab::Rules::compile("rule DiskFull { match Disk(used > 0.9) }")?);
+    /// let (sender, receiver) = std::sync::mpsc::channel();
+    /// engine.subscribe("Disk*", move |detection| sender.send(detection.rule().to_owned()).unwrap())?;
+    /// engine.push(&serde_json::json!({"type": "Disk", "time": 0, "used": 0.97}))?;
+    /// assert_eq!(receiver.recv().unwrap(), "DiskFull");
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn subscribe(
+        &mut self,
+        rules: &str,
+        callback: impl FnMut(&Detection) + Send + 'static,
+    ) -> Result<Subscription, Error> {
+        self.subscribers.add(&self.rules, rules, Destination::Callback(Box::new(callback)))
+    }
+
+    /// Drops a callback. It does nothing if that is already gone.
+    pub fn unsubscribe(&mut self, subscription: Subscription) {
+        self.subscribers.remove(subscription);
+    }
+
+    /// As [`Engine::subscribe`], for an async reader.
+    ///
+    /// No detection is ever dropped. While the stream holds `capacity` (at least 1) or more, every push and advance is
+    /// refused with [`ErrorKind::Full`], and [`Engine::ready`] waits for the reader to catch up. So it never holds
+    /// more than its capacity and the detections of one call.
+    pub fn stream(&mut self, rules: &str, capacity: usize) -> Result<DetectionStream, Error> {
+        let (sender, stream) = stream::channel(capacity);
+        self.subscribers.add(&self.rules, rules, Destination::Stream(sender))?;
+        Ok(stream)
+    }
+
+    /// Waits until every stream has room, after which the next push or advance cannot be [`ErrorKind::Full`].
+    pub async fn ready(&mut self) {
+        let has_room = |has_room| if has_room { Poll::Ready(()) } else { Poll::Pending };
+        std::future::poll_fn(|context| has_room(self.subscribers.have_room(Some(context.waker())))).await;
+    }
+
+    /// The clock and all that the rules are waiting for, in a versioned form that later releases can restore.
+    /// It holds the text of the rules, and fields of the events that are waiting. Subscriptions are not saved.
+    pub fn save(&self) -> Vec<u8> {
+        self.core.save().to_bytes()
+    }
+
+    /// An engine that carries on from [`Engine::save`]. The rules may have been edited since.
+    ///
+    /// ```
+    /// # use cantab::{Engine, Rules};
+    /// # use serde_json::json;
+    /// let rules = Rules::compile("rule Pair { match A -> B }")?;
+    /// let mut engine = Engine::new(&rules);
+    /// engine.push(&json!({"type": "A", "time": 1}))?;
+    ///
+    /// let (mut engine, changes) = Engine::restore(&rules, &engine.save())?;
+    /// assert_eq!(changes.kept, ["Pair"]);
+    /// assert_eq!(engine.push(&json!({"type": "B", "time": 2}))?.len(), 1);
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn restore(rules: &Rules, saved: &[u8]) -> Result<(Engine, RuleChanges), Error> {
+        let bad_state = |error| Error::new(ErrorKind::BadState, error);
+        let snapshot = Snapshot::from_bytes(saved).map_err(bad_state)?;
+        let restored = engine::Engine::restore(Arc::clone(&rules.plan.program), rules.limits, &snapshot);
+        let (core, Changes { kept, changed, added, removed }) = restored.map_err(bad_state)?;
+        Ok((Engine::around(core, rules, snapshot.clock()), RuleChanges { kept, changed, added, removed }))
+    }
+
+    fn check_room(&mut self) -> Result<(), Error> {
+        let full = || Error::new(ErrorKind::Full, "a stream of detections is full; await `Engine::ready` first");
+        self.subscribers.have_room(None).then_some(()).ok_or_else(full)
+    }
+
+    /// Applies what the reader has just read.
+    fn apply(&mut self) -> Result<Vec<Detection>, Error> {
+        self.clock = self.reader.entries().try_fold(self.clock, |clock, entry| match (entry, clock) {
+            (Entry::Event { event, .. }, Some(clock)) if event.header.time < clock => {
+                Err(late(event.header.time, clock))
+            }
+            (Entry::Event { event, .. }, _) => Ok(Some(event.header.time)),
+            (Entry::Tick(time), _) => Ok(clock.max(Some(time))),
+        })?;
+        let mut found = Vec::new();
+        let mut sink = |detection: &engine::Detection<'_>| found.push(Detection::new(detection));
+        for entry in self.reader.entries() {
+            match entry {
+                Entry::Event { event, .. } => self.core.push(&event, &mut sink),
+                // Events of the same instant may still come.
+                Entry::Tick(time) => self.core.advance_to(time.saturating_sub(1), &mut sink),
+            }
+        }
+        Ok(self.announce(found))
+    }
+
+    fn advance(&mut self, time: Nanos) -> Result<Vec<Detection>, Error> {
+        self.check_room()?;
+        self.clock = self.clock.max(Some(time));
+        let mut found = Vec::new();
+        self.core.advance_to(time, &mut |detection| found.push(Detection::new(detection)));
+        Ok(self.announce(found))
+    }
+
+    /// Callbacks run only once the core is at rest, so one that panics cannot leave it half-way through an event.
+    fn announce(&mut self, found: Vec<Detection>) -> Vec<Detection> {
+        found.iter().for_each(|detection| self.subscribers.tell(detection));
+        found
+    }
+}
+
+fn late(time: Nanos, clock: Nanos) -> Error {
+    let (behind, time) = (format_span(clock.saturating_sub(time)), format_time(time));
+    Error::new(
+        ErrorKind::Late,
+        format!("the event at {time} is {behind} behind the clock; push events in order of time"),
+    )
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let now = self.clock.map(format_time);
+        out.debug_struct("Engine").field("rules", &self.rules).field("now", &now).finish_non_exhaustive()
+    }
+}

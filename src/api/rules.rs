@@ -1,0 +1,127 @@
+//! Compiled rules.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Error, ErrorKind, reader};
+use crate::compile::{CompileOptions, Program};
+use crate::engine::EngineOptions;
+use crate::input::{DecodeOptions, Fault, Plan};
+use crate::replay::replay;
+use crate::syntax::{self, Sources};
+
+/// A compiled set of rules. It never changes and is cheap to clone, so any number of [`Engine`](super::Engine)s
+/// on any threads can share it.
+#[derive(Clone)]
+pub struct Rules {
+    pub(super) plan: Arc<Plan>,
+    pub(super) limits: EngineOptions,
+}
+
+/// Settings for [`Rules::compile_with`].
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    keep_events: bool,
+    limits: EngineOptions,
+}
+
+impl Options {
+    /// Gives each detection the field `events`, a list of the whole events behind it. It is off by default,
+    /// since waiting attempts then keep every field of their events.
+    #[must_use]
+    pub fn keep_events(self, keep_events: bool) -> Options {
+        Options { keep_events, ..self }
+    }
+
+    /// The most attempts that one rule keeps waiting: 5,000,000 by default, and at least 1. Past it the oldest
+    /// are dropped, and a detection named `sys.Overflow` says so.
+    #[must_use]
+    pub fn max_attempts(mut self, limit: usize) -> Options {
+        self.limits.max_attempts = limit.max(1);
+        self
+    }
+}
+
+impl Rules {
+    /// Compiles the text of a `.cep` file.
+    ///
+    /// ```
+    /// let error = cantab::Rules::compile("rule Slow { match Ask -> not Reply for 5min }").unwrap_err();
+    /// assert!(error.to_string().contains("help: write `5m`"));
+    /// ```
+    pub fn compile(text: &str) -> Result<Rules, Error> {
+        Rules::compile_with([("rules", text)], &Options::default())
+    }
+
+    /// Compiles several texts as one set. Each comes after the name by which errors refer to it.
+    ///
+    /// ```
+    /// use cantab::{Options, Rules};
+    ///
+    /// let files = [("limits.cep", "let $hot = 30"), ("rooms.cep", "rule Hot { match Temp(celsius > $hot) }")];
+    /// let rules = Rules::compile_with(files, &Options::default().keep_events(true))?;
+    /// assert!(rules.names().eq(["Hot"]));
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn compile_with(
+        files: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+        options: &Options,
+    ) -> Result<Rules, Error> {
+        let mut sources = Sources::default();
+        files.into_iter().for_each(|(name, text)| sources.add(name.as_ref(), text.as_ref()));
+        let invalid = |text: String| Error::new(ErrorKind::InvalidRules, text.trim_end());
+        let program = Program::new(sources, &CompileOptions { keep_events: options.keep_events, ..Default::default() })
+            .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
+        let plan = Plan::new(Arc::new(program), DecodeOptions::default()).map_err(invalid)?;
+        Ok(Rules { plan: Arc::new(plan), limits: options.limits })
+    }
+
+    /// The names of the rules that are not `private`, in the order in which they run.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.plan.program.rules.iter().filter(|rule| !rule.private).map(|rule| rule.name.as_str())
+    }
+
+    /// A message, with its line of the rules, for each part that is legal but probably a mistake.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let program = &self.plan.program;
+        let render = |warning| syntax::render(std::slice::from_ref(warning), &program.sources, false).trim_end().into();
+        program.warnings.iter().map(render)
+    }
+
+    /// Runs the rules over a sample and describes what was detected and what is still waiting, exactly as
+    /// `cantab test` would in a `.snap` file.
+    ///
+    /// The sample is JSON Lines, unless the rules' `input` block gives another format, and may be in any order.
+    /// A record that cannot be read is an error.
+    ///
+    /// ```
+    /// let rules = cantab::Rules::compile("rule Unpaid by id { match Order -> not Paid for 1h }")?;
+    /// let snapshot = rules.snapshot(r#"{"type":"Order","time":"2025-01-06T09:00:00Z","id":7}"#)?;
+    /// insta::assert_snapshot!(snapshot, @r"
+    /// ## cantab snapshot, format 1
+    ///
+    /// ### detections
+    /// none
+    ///
+    /// ### still waiting at 2025-01-06T09:00:00Z
+    /// Unpaid id=7: 1 attempt since 2025-01-06T09:00:00Z
+    /// ");
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn snapshot(&self, sample: &str) -> Result<String, Error> {
+        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), None)
+            .map_err(|fault| reader::bad_event(&fault.cause, &fault.mend))?;
+        match replay.problems.iter().find(|problem| !matches!(problem.fault, Fault::Warning(_))) {
+            Some(problem) => {
+                Err(reader::bad_event(&format!("line {}: {}", problem.origin.line, problem.cause), &problem.mend))
+            }
+            None => Ok(replay.snapshot),
+        }
+    }
+}
+
+impl fmt::Debug for Rules {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Rules").field(&self.names().collect::<Vec<_>>()).finish()
+    }
+}

@@ -1,0 +1,62 @@
+//! `cantab graph`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::failure::{Exit, Failure};
+use super::rules;
+use crate::compile::Program;
+use crate::compile::settings::InputSettings;
+use crate::graph;
+use crate::syntax::{did_you_mean, quote};
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  cantab graph ssh.cep --rule BreakIn > break-in.svg")]
+pub struct Arguments {
+    /// A `.cep` file or a folder of them
+    #[arg(value_name = "RULES", required_unless_present = "inline", conflicts_with = "inline")]
+    path: Option<PathBuf>,
+    /// The rules as text, in place of RULES
+    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    inline: Vec<String>,
+    /// Draw this rule's automaton [default: the cascade, or the automaton if there is just one rule]
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
+    /// The language of the picture
+    #[arg(long, short, value_enum, default_value = "svg")]
+    output: Language,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Language {
+    Svg,
+    Dot,
+    Mermaid,
+}
+
+pub fn graph(Arguments { path, inline, rule, output }: Arguments) -> Result<Exit, Failure> {
+    let (sources, _) = rules::with_inputs(&inline, path.as_slice())?;
+    let program = rules::compile(sources, &rules::options(InputSettings::default(), false)?)?;
+    let diagram = match rule {
+        Some(name) => graph::automaton(&program, find(&program, &name)?),
+        None if program.rules.len() == 1 => graph::automaton(&program, 0),
+        None => graph::cascade(&program),
+    };
+    let text = match output {
+        Language::Svg => diagram.to_svg(),
+        Language::Dot => diagram.to_dot(),
+        Language::Mermaid => diagram.to_mermaid(),
+    };
+    io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
+    Ok(Exit::Done)
+}
+
+fn find(program: &Program, name: &str) -> Result<usize, Failure> {
+    let names = || program.rules.iter().map(|rule| rule.name.as_str());
+    names().position(|own| own == name).ok_or_else(|| {
+        let mend = did_you_mean(name, names()).unwrap_or("`cantab check` lists the rules".into());
+        Failure::usage(format!("there is no rule called {}", quote(name))).mend(mend)
+    })
+}

@@ -1,0 +1,92 @@
+//! One sample, held against its snapshot.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use super::find::snapshot_of;
+use crate::cli::terminal::{self, Level};
+use crate::engine::{EngineOptions, Tally};
+use crate::input::{Caveat, Census, Fault, Plan};
+use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
+
+const MOST_DIFF_LINES: usize = 200;
+const MOST_PROBLEMS: usize = 5;
+
+pub enum Verdict {
+    Passed,
+    /// `--update` wrote the snapshot, and this is how it changed.
+    Updated(String),
+    Differs {
+        reason: &'static str,
+        diff: String,
+    },
+    /// It could not be run.
+    Broken(String),
+}
+
+/// Also gives each rule's tally, if the sample could be run.
+pub fn run(plan: &Arc<Plan>, sample: &Path, census: &mut Census, update: bool) -> (Verdict, Vec<Tally>) {
+    match play(plan, sample, census) {
+        Ok(replay) => {
+            (compare(&snapshot_of(sample), &replay.snapshot, update).unwrap_or_else(Verdict::Broken), replay.tallies)
+        }
+        Err(cause) => (Verdict::Broken(cause), Vec::new()),
+    }
+}
+
+fn play(plan: &Arc<Plan>, sample: &Path, census: &mut Census) -> Result<Replay, String> {
+    let (name, mut bytes) = (sample.display().to_string(), Vec::new());
+    let read = File::open(sample).and_then(|file| file.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|error| format!("cannot read it: {error}"))?;
+    let replay = replay(plan, EngineOptions::default(), &name, &bytes, Some(census)).map_err(|it| it.to_string())?;
+    let problems = replay.problems.iter().filter(|problem| problem.fault != Fault::Warning(Caveat::YearChosen));
+    for problem in problems.take(MOST_PROBLEMS) {
+        let aside = if problem.mend.contains("--") { " (in a test, with the rules' `input` block)" } else { "" };
+        let place = format!("{name}:{}", problem.origin.line);
+        terminal::say(Level::Warning, &format!("{place}: {}", problem.cause), &format!("{}{aside}", problem.mend));
+    }
+    Ok(replay)
+}
+
+fn compare(path: &Path, found: &str, update: bool) -> Result<Verdict, String> {
+    let (stored, reason) = match fs::read(path) {
+        Ok(bytes) => (tidied(&encoding_rs::UTF_8.decode(&bytes).0), "it differs from its snapshot"),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => (String::new(), "it has no snapshot"),
+        Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
+    };
+    if stored == found {
+        return Ok(Verdict::Passed);
+    }
+    let format_of = |text: &str| text.lines().next()?.strip_prefix("# cantab snapshot, format ")?.parse::<u32>().ok();
+    if format_of(&stored) > format_of(HEADER) {
+        return Err(format!("{} is in a newer format; use a newer Cantab", path.display()));
+    }
+    let diff = diff(&stored, found);
+    if !update {
+        return Ok(Verdict::Differs { reason, diff });
+    }
+    fs::write(path, found).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(Verdict::Updated(diff))
+}
+
+/// Without what Git and editors do to the ends of lines and files.
+fn tidied(text: &str) -> String {
+    text.trim_end().lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// A unified diff, safe to show.
+fn diff(stored: &str, found: &str) -> String {
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(stored, found);
+    let text = diff.unified_diff().context_radius(2).to_string();
+    let mut shown: String =
+        text.lines().take(MOST_DIFF_LINES).map(|line| format!("{}\n", terminal::safe(line))).collect();
+    if let more @ 1.. = text.lines().count().saturating_sub(MOST_DIFF_LINES) {
+        shown += &format!("… and {}\n", terminal::counted(more as u64, "more line"));
+    }
+    shown
+}

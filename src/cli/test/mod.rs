@@ -1,0 +1,179 @@
+//! `cantab test`.
+
+mod case;
+mod find;
+mod junit;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use self::case::Verdict;
+use self::find::{Suite, snapshot_of};
+use super::failure::{Exit, Failure};
+use super::rules;
+use super::terminal::{self, Level, counted, paint, safe};
+use crate::compile::settings::InputSettings;
+use crate::compile::{CompileOptions, Program};
+use crate::input::{Census, DecodeOptions, Plan};
+use crate::syntax;
+
+#[derive(Args)]
+#[command(
+    after_help = "NAME.cep is run on each NAME[.CASE].jsonl, .json, .csv, .tsv and .log beside it, and the result \
+                        is held against NAME[.CASE].snap.\n\nExample:\n  cantab test rules --update"
+)]
+pub struct Arguments {
+    /// Folders to search, rule files, or single samples [default: the current folder]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Accept the results: write every snapshot that is missing or differs
+    #[arg(long, short)]
+    update: bool,
+    /// Also write the results as JUnit XML, for a CI server
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+struct Outcome {
+    rules: String,
+    name: String,
+    verdict: Verdict,
+    took: Duration,
+}
+
+struct Session {
+    options: CompileOptions,
+    update: bool,
+    outcomes: Vec<Outcome>,
+    has_invalid_rules: bool,
+}
+
+pub fn test(Arguments { paths, update, junit }: Arguments) -> Result<Exit, Failure> {
+    let suites = find::suites(&paths)?;
+    if suites.values().all(|suite| suite.samples.is_empty()) {
+        let cause = if suites.is_empty() { "no `.cep` file was found" } else { "no rule file has a sample" };
+        return Err(Failure::usage(format!("there is nothing to test: {cause}")).mend(find::NAMING));
+    }
+    let options = rules::options(InputSettings::default(), false)?;
+    let mut session = Session { options, update, outcomes: Vec::new(), has_invalid_rules: false };
+    for (rules, suite) in &suites {
+        session.run_suite(rules, suite);
+    }
+    let exit = session.conclude();
+    if let Some(path) = junit {
+        let written = std::fs::write(&path, junit::report(&session.outcomes));
+        written.map_err(|error| Failure::io(format!("write {}", path.display()), &error))?;
+    }
+    Ok(exit)
+}
+
+impl Session {
+    fn run_suite(&mut self, rules: &Path, suite: &Suite) {
+        let warn = |path: &Path, cause: &str, mend| {
+            terminal::say(Level::Warning, &format!("{}: {cause}", path.display()), mend)
+        };
+        suite
+            .orphans
+            .iter()
+            .for_each(|orphan| warn(orphan, "its sample has gone", "delete it, or rename it as its sample was"));
+        if suite.samples.is_empty() {
+            return warn(rules, "it has no sample, so it is not tested", find::NAMING);
+        }
+        let plan = match self.compile(rules) {
+            Ok(plan) => plan,
+            Err(cause) => {
+                self.has_invalid_rules = true;
+                return self.record(rules, rules, Verdict::Broken(cause), Instant::now());
+            }
+        };
+        let (mut census, mut fired) = (Census::new(Arc::clone(&plan)), vec![false; plan.program.rules.len()]);
+        for sample in &suite.samples {
+            let started = Instant::now();
+            let twin = suite.samples.iter().find(|other| *other != sample && other.file_stem() == sample.file_stem());
+            let (verdict, tallies) = match twin {
+                Some(twin) => {
+                    let (twin, snapshot) = (twin.display(), snapshot_of(sample));
+                    (
+                        Verdict::Broken(format!("it would share {} with {twin}; rename one", snapshot.display())),
+                        Vec::new(),
+                    )
+                }
+                None => case::run(&plan, sample, &mut census, self.update),
+            };
+            fired.iter_mut().zip(tallies).for_each(|(fired, tally)| *fired |= tally.detections > 0);
+            self.record(rules, sample, verdict, started);
+        }
+        let silent = plan.program.rules.iter().zip(fired).filter(|(_, fired)| !fired && suite.is_whole);
+        let silent: Vec<String> = silent.map(|(rule, _)| syntax::quote(&rule.name)).collect();
+        if !silent.is_empty() {
+            let mend = "add a sample in which it does; `cantab explain` says why it did not";
+            warn(rules, &format!("no sample made {} fire", silent.join(", ")), mend);
+            // Only now is a type or a field that no sample has worth a word: it may be misspelt.
+            for mismatch in census.mismatches() {
+                terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.mend);
+            }
+        }
+    }
+
+    /// The error is plain text, for a report.
+    fn compile(&self, path: &Path) -> Result<Arc<Plan>, String> {
+        let sources = rules::read(path).map_err(|failure| failure.cause)?;
+        let program = Program::new(sources, &self.options).map_err(|refusal| {
+            format!(
+                "the rules are invalid\n{}",
+                syntax::render(&refusal.diagnostics, &refusal.sources, false).trim_end()
+            )
+        })?;
+        rules::print(&program.warnings, &program.sources);
+        Plan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new)
+    }
+
+    fn record(&mut self, rules: &Path, sample: &Path, verdict: Verdict, started: Instant) {
+        let colour = terminal::has_colour(&io::stdout());
+        let name = sample.display().to_string();
+        let (word, style, reason, details) = match &verdict {
+            Verdict::Passed => ("ok", "32", "", ""),
+            Verdict::Updated(diff) => ("updated", "1;33", "", &diff[..]),
+            Verdict::Differs { reason, diff } => ("FAILED", "1;31", *reason, &diff[..]),
+            Verdict::Broken(cause) => {
+                let (reason, details) = cause.split_once('\n').unwrap_or((cause, ""));
+                ("ERROR", "1;31", reason, details)
+            }
+        };
+        let joint = if reason.is_empty() { "" } else { ": " };
+        let mut text =
+            format!("{} {}{joint}{}\n", paint(&format!("{word:7}"), style, colour), safe(&name), safe(reason));
+        for line in details.lines() {
+            let style = [('-', "31"), ('+', "32"), ('@', "36")].into_iter().find(|(sign, _)| line.starts_with(*sign));
+            text += &format!("{}\n", style.map_or(line.into(), |(_, style)| paint(line, style, colour)));
+        }
+        print(&text);
+        self.outcomes.push(Outcome { rules: rules.display().to_string(), name, verdict, took: started.elapsed() });
+    }
+
+    fn conclude(&self) -> Exit {
+        let count = |test: fn(&Verdict) -> bool| self.outcomes.iter().filter(|outcome| test(&outcome.verdict)).count();
+        let differing = count(|verdict| matches!(verdict, Verdict::Differs { .. }));
+        let failed = differing + count(|verdict| matches!(verdict, Verdict::Broken(_)));
+        let updated = count(|verdict| matches!(verdict, Verdict::Updated(_)));
+        let counts = [(self.outcomes.len() - failed - updated, "passed"), (updated, "updated"), (failed, "failed")];
+        let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
+        let mend = if differing > 0 { "; if the new results are right, accept them with --update" } else { "" };
+        let cases = counted(self.outcomes.len() as u64, "case");
+        print(&format!("{cases}: {}{mend}\n", counts.collect::<Vec<_>>().join(", ")));
+        match (self.has_invalid_rules, failed) {
+            (true, _) => Exit::Usage,
+            (false, 0) => Exit::Done,
+            (false, _) => Exit::Failed,
+        }
+    }
+}
+
+/// A closed pipe is no failure: the exit code must still say how the other cases went.
+fn print(text: &str) {
+    _ = io::stdout().write_all(text.as_bytes());
+}

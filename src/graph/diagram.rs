@@ -1,0 +1,126 @@
+//! Boxes and arrows, with no positions and in no format.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Past these a picture tells nobody anything, and Mermaid refuses it.
+pub const MOST_NODES: usize = 150;
+pub const MOST_ARROWS: usize = 400;
+
+/// A line longer than this is wrapped, and one that needs more than `MOST_ROWS` is cut short.
+const COLUMNS: usize = 40;
+const MOST_ROWS: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Diagram {
+    /// The title, then remarks.
+    pub heading: Vec<Line>,
+    pub nodes: Vec<Node>,
+    pub arrows: Vec<Arrow>,
+}
+
+#[derive(Debug)]
+pub struct Node {
+    pub shape: Shape,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Where attempts or events come from.
+    Source,
+    State,
+    /// Something that makes detections.
+    Detection,
+    /// A private rule, or what did not fit.
+    Faint,
+}
+
+#[derive(Debug)]
+pub struct Arrow {
+    pub from: usize,
+    pub to: usize,
+    pub stroke: Stroke,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stroke {
+    Plain,
+    Strong,
+    Timer,
+    /// Followed with no event.
+    Immediate,
+    Absence,
+}
+
+/// One row of text, with nothing in it that a terminal or XML would object to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    pub tone: Tone,
+    text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Name,
+    Event,
+    Guard,
+    Time,
+    Veto,
+    Remark,
+}
+
+impl Line {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn columns(&self) -> usize {
+        self.text.width()
+    }
+}
+
+impl Tone {
+    pub fn lines(self, text: &str) -> Vec<Line> {
+        self.lines_within(text, COLUMNS)
+    }
+
+    pub fn lines_within(self, text: &str, columns: usize) -> Vec<Line> {
+        let mut rows = vec![String::new()];
+        for character in text.trim().chars().map(printable) {
+            let is_last = rows.len() == MOST_ROWS;
+            let row = rows.last_mut().expect("there is a first row");
+            if row.width() + character.width().unwrap_or(0) <= columns && row.len() < 8 * columns {
+                row.push(character);
+            } else if is_last {
+                row.push('…');
+                break;
+            } else {
+                let space = row.rfind(' ').filter(|&at| character != ' ' && at > row.len() / 3);
+                let carried = row.split_off(space.unwrap_or(row.len()));
+                rows.push(format!("{carried}{character}").trim_start().into());
+            }
+        }
+        rows.into_iter().map(|text| Line { tone: self, text }).collect()
+    }
+}
+
+fn printable(character: char) -> char {
+    match character {
+        '\t' | '\n' => ' ',
+        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => '\u{fffd}',
+        _ if character.is_control() => '\u{fffd}',
+        _ => character,
+    }
+}
+
+impl Diagram {
+    pub(super) fn add(&mut self, shape: Shape, lines: Vec<Line>) -> usize {
+        self.nodes.push(Node { shape, lines });
+        self.nodes.len() - 1
+    }
+
+    pub(super) fn remark(&mut self, tone: Tone, text: &str) {
+        self.heading.extend(tone.lines_within(text, 2 * COLUMNS));
+    }
+}

@@ -1,0 +1,127 @@
+//! Runs rules over a sample, and writes down what happened in the form of a `.snap` file.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::Arc;
+
+use crate::compile::RuleId;
+use crate::engine::{Context, Engine, EngineOptions, Note, Observer, Tally, key_parts};
+use crate::event::time::{SECOND, format_time};
+use crate::event::{Event, Nanos, json};
+use crate::input::{
+    Batch, Census, Consumer, Fault, Framer, MemoryInput, OrderOptions, Pace, Plan, Problem, Sequencer, Unreadable,
+};
+
+/// The first line of every snapshot, which gives the version of its form.
+pub const HEADER: &str = "# cantab snapshot, format 1";
+pub const MAX_SAMPLE: usize = 64 << 20;
+/// Stands in for the wall clock, so that stamps with no year fall in 2000 whenever the test is run.
+const END_OF_2000: Nanos = 978_220_799 * SECOND;
+
+pub struct Replay {
+    pub snapshot: String,
+    /// Records that were set aside, and doubts about others.
+    pub problems: Vec<Problem>,
+    pub tallies: Vec<Tally>,
+}
+
+/// The extension of `name` stands in for a `format` setting. `census` is shown every record.
+pub fn replay(
+    plan: &Arc<Plan>,
+    options: EngineOptions,
+    name: &str,
+    sample: &[u8],
+    census: Option<&mut Census>,
+) -> Result<Replay, Unreadable> {
+    if sample.len() > MAX_SAMPLE {
+        let (cause, mend) = ("the sample is longer than the limit of 64 MiB", "keep just the events that matter");
+        return Err(Unreadable { line: 0, cause: cause.into(), mend: mend.into() });
+    }
+    let mut batch = Box::<Batch>::default();
+    MemoryInput::new(plan, Framer::new(Arc::clone(plan), name, true)).read(sample, None, || END_OF_2000, &mut batch)?;
+    census.into_iter().for_each(|census| census.observe(&batch));
+
+    let engine = Engine::new(Arc::clone(&plan.program), options);
+    let mut recorder = Recorder { engine, detections: String::new(), problems: Vec::new() };
+    let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
+    let input = sequencer.add_input(name, Pace::File);
+    sequencer.push(batch, END_OF_2000, &mut recorder);
+    sequencer.close(input);
+    sequencer.release(END_OF_2000, &mut recorder);
+    sequencer.time().into_iter().for_each(|end| recorder.advance(end));
+    Ok(recorder.finish(sequencer.time()))
+}
+
+struct Recorder {
+    engine: Engine,
+    detections: String,
+    problems: Vec<Problem>,
+}
+
+impl Consumer for Recorder {
+    fn event(&mut self, event: &Event<'_>) {
+        self.engine.push(event, &mut |detection| self.detections += &(detection.to_json() + "\n"));
+    }
+
+    fn advance(&mut self, time: Nanos) {
+        self.engine.advance_to(time, &mut |detection| self.detections += &(detection.to_json() + "\n"));
+    }
+
+    fn problem(&mut self, problem: &Problem) {
+        self.problems.push(problem.clone());
+    }
+}
+
+impl Recorder {
+    fn finish(mut self, end: Option<Nanos>) -> Replay {
+        let tallies = self.engine.tallies();
+        let set_aside = self.problems.iter().filter(|problem| !matches!(problem.fault, Fault::Warning(_)));
+        let set_aside: String = set_aside.map(|problem| format!("line {}\n", problem.origin.line)).collect();
+        let clock = end.map_or(String::new(), |end| format!(" at {}", format_time(end)));
+        let section =
+            |title: &str, lines: &str| format!("\n## {title}\n{}", if lines.is_empty() { "none\n" } else { lines });
+        let mut snapshot = format!("{HEADER}\n{}", section("detections", &self.detections));
+        snapshot += &section(&format!("still waiting{clock}"), &waiting(&mut self.engine));
+        if !set_aside.is_empty() {
+            snapshot += &section("unreadable", &set_aside);
+        }
+        Replay { snapshot, problems: self.problems, tallies }
+    }
+}
+
+/// For each rule and key, the time of each waiting attempt's first event, by that event's place.
+struct Waiting {
+    key_lengths: Vec<usize>,
+    attempts: RefCell<BTreeMap<(RuleId, Vec<String>), BTreeMap<u64, Nanos>>>,
+}
+
+impl Observer for Waiting {
+    fn note(&self, context: &Context<'_>, note: Note<'_>) {
+        if let Note::Reached { attempt, .. } = note {
+            let key = key_parts(context.key, self.key_lengths[context.rule as usize]);
+            let key = (context.rule, key.map(|part| part.identity().into_owned()).collect());
+            self.attempts.borrow_mut().entry(key).or_default().insert(attempt.place, attempt.time);
+        }
+    }
+}
+
+fn waiting(engine: &mut Engine) -> String {
+    let program = Arc::clone(engine.program());
+    let key_lengths = program.rules.iter().map(|rule| rule.key.len()).collect();
+    let waiting = Waiting { key_lengths, attempts: RefCell::default() };
+    engine.observe_waiting(&waiting);
+    let mut out = String::new();
+    for ((rule, key), attempts) in waiting.attempts.into_inner() {
+        let rule = &program.rules[rule as usize];
+        out += &rule.name;
+        for (field, part) in rule.key.iter().zip(key) {
+            _ = write!(out, " {}=", program.schema.paths()[field.index()]);
+            let is_plain = !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || "._-/@".contains(it));
+            if is_plain { out += &part } else { json::write_text(&part, &mut out) }
+        }
+        let since = attempts.values().next().map_or(String::new(), |&time| format_time(time));
+        _ = writeln!(out, ": {} attempt{} since {since}", attempts.len(), if attempts.len() == 1 { "" } else { "s" });
+    }
+    out
+}

@@ -1,0 +1,198 @@
+//! The public Rust interface, beyond what its own documentation shows.
+
+use std::collections::BTreeMap;
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, SystemTime};
+
+use cantab::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, Rules};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+fn engine(rules: &str) -> Engine {
+    Engine::new(&Rules::compile(rules).unwrap())
+}
+
+fn event(kind: &str, time: u64) -> Value {
+    json!({"type": kind, "time": time})
+}
+
+fn second(count: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(count)
+}
+
+#[track_caller]
+fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, kind: ErrorKind, part: &str) {
+    let error = result.unwrap_err();
+    assert!(error.kind() == kind && error.to_string().contains(part), "{error:?}");
+}
+
+#[test]
+fn its_types_cross_threads() {
+    fn shared<T: Send + Sync + 'static>() {}
+    fn sent(_: impl Send) {}
+    let _ = [shared::<Rules>, shared::<Detection>, shared::<Error>, shared::<DetectionStream>];
+    let mut engine = engine("rule R { match A }");
+    sent(engine.ready());
+    assert_eq!(std::thread::spawn(move || engine.push(&event("A", 0)).unwrap().len()).join().unwrap(), 1);
+}
+
+#[test]
+fn it_detects_and_records_what_the_command_does() {
+    let rules = Rules::compile(include_str!("../../examples/ssh/ssh.cep")).unwrap();
+    let (log, stored) = (include_str!("../../examples/ssh/ssh.log"), include_str!("../../examples/ssh/ssh.snap"));
+    assert!(rules.snapshot(log).unwrap().lines().eq(stored.lines()));
+    let mut engine = Engine::new(&rules);
+    let found: Vec<Detection> = log.lines().flat_map(|line| engine.push_text(line).unwrap()).collect();
+    assert!(found.iter().map(Detection::json).eq(stored.lines().filter(|line| line.starts_with('{'))));
+    assert_fails(Rules::compile("rule R { match A }").unwrap().snapshot("\n{oops}"), ErrorKind::BadEvent, "line 2");
+}
+
+#[test]
+fn csv_is_pushed_a_row_at_a_time_after_its_header() {
+    let mut engine = engine("input { format: csv } rule R { match A emit v }");
+    assert_eq!(engine.push_text("type,time,v").unwrap(), []);
+    assert!(engine.push_text("A,1,7").unwrap()[0].json().ends_with(r#""v":7}"#));
+    assert!(engine.push(&json!({"type": "A", "time": 2, "v": 8})).unwrap()[0].json().ends_with(r#""v":8}"#));
+}
+
+#[test]
+fn bad_events_are_errors_that_change_nothing() {
+    #[derive(Serialize)]
+    enum Untagged {
+        A { time: u64 },
+    }
+    let mut engine = engine("rule R { match A -> B }");
+    engine.push(&event("A", 5)).unwrap();
+    let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+    let bad = [
+        (json!([event("B", 9)]), "not an object"),
+        (json!("B"), "not an object"),
+        (json!({"time": 9}), "no type"),
+        (json!({"type": "B"}), "no time"),
+        (json!({"type": "B", "time": "soon"}), "soon"),
+        (json!({"type": "B", "time": 9, "began": 10}), "began"),
+        (json!({"type": "sys.Late", "time": 9}), "sys."),
+        (json!({"type": "B", "time": 9, "text": "x".repeat(1 << 20)}), "1 MiB"),
+        (json!({"type": "B", "time": 9, "deep": deep}), "128"),
+    ];
+    bad.iter().for_each(|(event, part)| assert_fails(engine.push(event), ErrorKind::BadEvent, part));
+    assert_fails(engine.push(&Untagged::A { time: 9 }), ErrorKind::BadEvent, "#[serde(tag");
+    assert_fails(engine.push(&BTreeMap::from([((1, 2), 3)])), ErrorKind::BadEvent, "serialised");
+    assert_fails(engine.push(&event("B", 3)), ErrorKind::Late, "2s behind");
+    assert_fails(engine.push_text(&format!("{}\n{}", event("B", 9), event("B", 8))), ErrorKind::Late, "1s behind");
+    assert_fails(engine.push_text(&format!("{}\n{{", event("B", 9))), ErrorKind::BadEvent, "JSON");
+    assert_fails(engine.advance_by(Duration::MAX), ErrorKind::BadTime, "2262");
+    assert_fails(engine.advance_to(second(1 << 40)), ErrorKind::BadTime, "2262");
+    assert_eq!(engine.now(), Some(second(5)));
+    assert_eq!(engine.push(&event("B", 5)).unwrap().len(), 1);
+}
+
+#[test]
+fn a_system_time_is_a_time_wherever_it_stands() {
+    let mut engine = engine("rule R { match A emit note, due }");
+    let (time, note) = (second(9) + Duration::from_nanos(1), r#"{"secs_since_epoch":1,"nanos_since_epoch":0}"#);
+    #[derive(Serialize)]
+    #[serde(tag = "type")]
+    struct A {
+        began: SystemTime,
+        note: &'static str,
+        time: SystemTime,
+        due: [SystemTime; 1],
+    }
+    let found = engine.push(&A { began: second(2), note, time, due: [second(60)] }).unwrap().remove(0);
+    assert_eq!((found.began(), found.time()), (second(2), time));
+    let fields: Value = found.parse().unwrap();
+    assert_eq!((&fields["note"], &fields["due"]), (&json!(note), &json!(["1970-01-01T00:01:00Z"])));
+    assert_fails(found.parse::<u8>(), ErrorKind::Mismatch, "u8");
+}
+
+#[test]
+fn the_clock_only_goes_forward() {
+    let mut engine = engine("rule R { match A -> wait 10s }");
+    assert_eq!((engine.now(), engine.next_deadline(), engine.advance_by(Duration::MAX).unwrap()), (None, None, vec![]));
+    engine.push_at(&json!({"type": "A"}), second(20)).unwrap();
+    engine.push_at(&json!({"type": "B"}), second(19)).unwrap();
+    engine.advance_to(second(1)).unwrap();
+    assert_eq!((engine.now(), engine.next_deadline()), (Some(second(20)), Some(second(30))));
+    assert_eq!(engine.push(&event("sys.Heartbeat", 31)).unwrap()[0].time(), second(30));
+}
+
+#[test]
+fn callbacks_hear_of_the_rules_that_they_name() {
+    let mut engine = engine("rule DiskFull { match A } rule DiskSlow { match Hidden } private rule Hidden { match A }");
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let mut listen = |glob: &'static str| {
+        let heard = Arc::clone(&heard);
+        engine.subscribe(glob, move |detection| heard.lock().unwrap().push(format!("{glob} {}", detection.rule())))
+    };
+    assert_fails(listen("DiskFul"), ErrorKind::UnknownRule, "did you mean `DiskFull`");
+    assert_fails(listen("Hidden"), ErrorKind::UnknownRule, "private");
+    let (all, _) = (listen("*").unwrap(), listen("*Slow").unwrap());
+    engine.push(&event("A", 0)).unwrap();
+    engine.unsubscribe(all);
+    engine.push(&event("A", 1)).unwrap();
+    assert_eq!(*heard.lock().unwrap(), ["* DiskFull", "* DiskSlow", "*Slow DiskSlow", "*Slow DiskSlow"]);
+}
+
+#[test]
+fn a_full_stream_holds_the_engine_back_until_it_is_read_or_dropped() {
+    let (mut engine, context) = (engine("rule R { match A }"), &mut Context::from_waker(Waker::noop()));
+    let mut stream = engine.stream("R", 1).unwrap();
+    assert!(stream.poll_next(context).is_pending());
+    engine.push(&event("A", 0)).unwrap();
+    assert_fails(engine.push(&event("A", 1)), ErrorKind::Full, "ready");
+    assert!(pin!(engine.ready()).poll(context).is_pending());
+    assert!(matches!(stream.poll_next(context), Poll::Ready(Some(_))));
+    engine.push(&event("A", 1)).unwrap();
+    drop(stream);
+    assert_eq!(engine.push(&event("A", 2)).unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_stream_gives_every_detection_in_order_and_then_ends() {
+    let mut engine = engine("rule R { match A }");
+    let mut stream = engine.stream("*", 2).unwrap();
+    tokio::spawn(async move {
+        for time in 0..500 {
+            engine.ready().await;
+            engine.push(&event("A", time)).unwrap();
+        }
+    });
+    for time in 0..500 {
+        assert_eq!(stream.next().await.unwrap().time(), second(time));
+    }
+    assert_eq!(stream.next().await, None);
+}
+
+#[test]
+fn restored_state_keeps_its_clock_and_damaged_state_is_refused() {
+    let mut engine = engine("rule Same { match A -> B } rule Edited { match A -> B } rule Gone { match A }");
+    engine.push(&event("A", 5)).unwrap();
+    let rules = Rules::compile("rule Same { match A -> B } rule Edited { match A ; B } rule New { match C }").unwrap();
+    let saved = engine.save();
+    let (mut engine, changes) = Engine::restore(&rules, &saved).unwrap();
+    assert_eq!(
+        [changes.kept, changes.changed, changes.added, changes.removed],
+        [["Same"], ["Edited"], ["New"], ["Gone"]]
+    );
+    assert_fails(engine.push(&event("B", 4)), ErrorKind::Late, "behind");
+    assert!(engine.push(&event("B", 6)).unwrap().iter().map(Detection::rule).eq(["Same"]));
+    (0..saved.len())
+        .for_each(|length| assert_fails(Engine::restore(&rules, &saved[..length]), ErrorKind::BadState, "state"));
+}
+
+#[test]
+fn options_and_warnings() {
+    let options = Options::default().keep_events(true).max_attempts(2);
+    let rules =
+        Rules::compile_with([("a.cep", "rule R by id { match A -> B } rule W { match C & C }")], &options).unwrap();
+    assert!(rules.warnings().map(|warning| warning.contains("a.cep:1")).eq([true]));
+    let mut engine = Engine::new(&rules);
+    let found: Vec<_> =
+        (0..3).flat_map(|id| engine.push(&json!({"type": "A", "time": 0, "id": id})).unwrap()).collect();
+    assert!(found.iter().map(Detection::rule).eq(["sys.Overflow"]));
+    let last = json!({"type": "B", "time": 1, "id": 2, "unread": true});
+    assert_eq!(engine.push(&last).unwrap()[0].parse::<Value>().unwrap()["events"][1], last);
+}
