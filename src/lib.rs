@@ -51,6 +51,9 @@ mod explain;
 #[cfg(feature = "cli")]
 mod graph;
 mod input;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
 mod optimisations;
 mod replay;
 mod syntax;

@@ -119,7 +119,7 @@ fn mangled_records_read_the_same_however_they_are_cut() {
             file(&plan).read(sample.as_bytes(), || 1).unwrap().problems.iter().find(|p| p.1 == Fault::Rejected),
             None
         );
-        for _ in 0..std::env::var("CANTAB_TEST_ROUNDS").map_or(150, |rounds| rounds.parse().unwrap()) {
+        for _ in 0..std::env::var("CANTAB_CASES").map_or(150, |rounds| rounds.parse().unwrap()) {
             let mut bytes = sample.repeat(4).into_bytes();
             for _ in 0..3 {
                 mangle(&mut random, &mut bytes, b"{}[]<>\",;:\\ \n\r019.e-+/\xc3\xff");
