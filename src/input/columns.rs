@@ -3,6 +3,19 @@
 use foldhash::HashMap;
 
 use super::plan::{Plan, Slot};
+use super::raw::{DecimalMark, Raw};
+use crate::event::json;
+
+/// One record's fields, by position.
+pub trait Fields<'t> {
+    fn field(&self, position: usize) -> Raw<'t>;
+}
+
+impl<'t, F: Fn(usize) -> Raw<'t>> Fields<'t> for F {
+    fn field(&self, position: usize) -> Raw<'t> {
+        self(position)
+    }
+}
 
 pub struct Columns {
     /// Spelled as the rules spell them, where they read them.
@@ -28,6 +41,19 @@ impl Columns {
             }
         }
         Columns { names, wanted }
+    }
+
+    /// All of a record, as an object.
+    pub fn to_json(&self, row: &dyn Fields<'_>, mark: DecimalMark) -> String {
+        let (mut object, mut arena) = (String::new(), String::new());
+        let named = self.names.iter().enumerate().map(|(position, name)| (name, row.field(position)));
+        let present = named.filter(|(name, field)| !name.is_empty() && !field.is_missing());
+        json::write_joined(['{', '}'], present, &mut object, |(name, field), out| {
+            json::write_text(name, out);
+            out.push(':');
+            json::write(&field.store(mark, &mut arena).value(&arena), out);
+        });
+        object
     }
 
     /// The column that fills `slot`.

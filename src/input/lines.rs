@@ -58,12 +58,12 @@ impl LineDecoder {
 
     pub fn decode<'t>(&mut self, record: &'t str, found: &mut [Raw<'t>], out: &mut Builder<'_>) {
         let Some(capturer) = &mut self.capturer else {
-            out.add_columns(&self.columns, |_| Raw::Text(record), found, record);
+            out.add_columns(&self.columns, &|_| Raw::Text(record), found, record);
             return;
         };
         let line = record.trim_start_matches('\u{feff}');
         if capturer.search(line) {
-            out.add_columns(&self.columns, |number| capturer.group(number, line), found, record);
+            out.add_columns(&self.columns, &|number| capturer.group(number, line), found, record);
         } else {
             out.reject(record, "it does not match the `line` regular expression", "widen the expression");
         }

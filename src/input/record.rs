@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::batch::{Batch, Doubt, End, Role, Row};
-use super::columns::Columns;
+use super::columns::{Columns, Fields};
 use super::json::walk;
 use super::kinds::{Kind, Kinds};
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use crate::event::time::{BadTime, Reading, TimeFormat};
-use crate::event::{Cell, Nanos, TextRange, TypeId, json};
+use crate::event::{Cell, Nanos, TextRange, TypeId};
 
 pub struct Builder<'b> {
     pub plan: &'b Plan,
@@ -83,8 +83,16 @@ impl Builder<'_> {
             _ => self.uncommon_kind(&found[plan.type_slot]),
         };
         let Kind::Allowed(kind, role) = kind else { return self.reject_as_forged(record) };
-        let plain_time = match found[plan.time_slots[0]] {
-            Raw::Int(count @ 100_000_000..) if found[plan.began_slot].is_missing() => plan.time_format.count(count),
+        let plain_time = match *plan
+            .time_slots
+            .iter()
+            .map(|slot| &found[*slot])
+            .find(|time| !time.is_missing())
+            .unwrap_or(&Raw::Missing)
+        {
+            _ if !found[plan.began_slot].is_missing() => None,
+            Raw::Int(count @ 100_000_000..) => plan.time_format.count(count),
+            Raw::Text(text) | Raw::Tabular(text) => plan.time_format.rfc3339(text, &plan.zone),
             _ => None,
         };
         let Some((began, time)) = plain_time.map(|time| (time, time)).or_else(|| self.interval(found, record)) else {
@@ -116,24 +124,16 @@ impl Builder<'_> {
     pub fn add_columns<'t>(
         &mut self,
         columns: &Columns,
-        column: impl Fn(usize) -> Raw<'t>,
+        row: &impl Fields<'t>,
         found: &mut [Raw<'t>],
         record: &str,
     ) -> bool {
         for &(position, slot) in &columns.wanted {
-            found[slot] = column(position);
+            found[slot] = row.field(position);
         }
         let added = self.add(found, record);
         if added && self.plan.whole_cell.is_some() {
-            let (mut object, mut arena) = (String::new(), String::new());
-            let present =
-                (0..columns.names.len()).filter(|at| !column(*at).is_missing() && !columns.names[*at].is_empty());
-            json::write_joined(['{', '}'], present, &mut object, |position, out| {
-                json::write_text(&columns.names[position], out);
-                out.push(':');
-                json::write(&column(position).store(self.decimal_mark, &mut arena).value(&arena), out);
-            });
-            self.set_whole(&object);
+            self.set_whole(&columns.to_json(row, self.decimal_mark));
         }
         added
     }

@@ -54,6 +54,28 @@ impl Block {
     }
 }
 
+/// Four blocks in a row.
+#[derive(Clone, Copy)]
+pub struct Blocks([Block; 4]);
+
+impl Blocks {
+    pub const WIDTH: usize = 4 * LANES;
+
+    #[inline(always)]
+    pub fn at(bytes: &[u8], at: usize) -> Blocks {
+        match bytes.get(at..).and_then(<[u8]>::first_chunk::<{ Blocks::WIDTH }>) {
+            Some(window) => Blocks(std::array::from_fn(|block| Block::at(window, block * LANES))),
+            None => Blocks(std::array::from_fn(|block| Block::at(bytes, at + block * LANES))),
+        }
+    }
+
+    #[inline(always)]
+    pub fn equal_to(self, byte: u8) -> u64 {
+        let mask = |block: usize| u64::from(self.0[block].any_of([byte])) << (block * LANES);
+        mask(0) | mask(1) | mask(2) | mask(3)
+    }
+}
+
 /// A line feed past the end, as in a [`Block`].
 #[inline(always)]
 pub fn byte_at(bytes: &[u8], at: usize) -> u8 {

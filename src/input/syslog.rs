@@ -1,6 +1,6 @@
 //! RFC 3164, RFC 5424, and the files that rsyslog writes.
 
-use super::columns::Columns;
+use super::columns::{Columns, Fields};
 use super::json::walk;
 use super::plan::Plan;
 use super::problem::Caveat;
@@ -79,7 +79,7 @@ impl SyslogDecoder {
             let cause = "`last message repeated` does not say which message, so it is read as one event";
             out.warn(Caveat::RepeatsUnknown, cause, "turn off the logger's reduction of repeated messages");
         }
-        if out.add_columns(&self.columns, |position| message.field(position), found, record) {
+        if out.add_columns(&self.columns, &message, found, record) {
             out.batch.rows.last_mut().expect("a row was added").copies = copies;
             if !message.data.is_empty() && (!self.data_cells.is_empty() || out.plan.whole_cell.is_some()) {
                 self.add_data(message.data, out);
@@ -100,7 +100,7 @@ impl SyslogDecoder {
     }
 }
 
-impl<'t> Message<'t> {
+impl<'t> Fields<'t> for Message<'t> {
     /// By position in [`FIELDS`].
     #[inline(always)]
     fn field(&self, position: usize) -> Raw<'t> {

@@ -49,6 +49,15 @@ impl TimeFormat {
         }
     }
 
+    /// The quick way to what [`TimeFormat::read`] gives for the commonest spelling, if that is one certain instant.
+    #[inline(never)]
+    pub fn rfc3339(&self, text: &str, zone: &Zone) -> Option<Nanos> {
+        let TimeFormat::Any = self else { return None };
+        let stamp = iso::read_rfc3339(text.as_bytes())?;
+        let [earlier, later] = zone.instants(&stamp, stamp.year?).ok()?;
+        (earlier == later).then_some(earlier)
+    }
+
     #[inline]
     pub fn read(&self, text: &str, zone: &Zone) -> Result<Reading, BadTime> {
         if let TimeFormat::Any = self

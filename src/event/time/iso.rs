@@ -4,7 +4,7 @@ use super::stamp::{Cursor, Stamp};
 use super::words::month_named;
 
 /// `2024-03-25T10:00:00.250+01:00`, with a `T` or a space, and with or without the fraction and the offset.
-#[inline]
+#[inline(always)]
 pub fn read_rfc3339(text: &[u8]) -> Option<Stamp> {
     let (head, tail) = text.split_first_chunk::<19>()?;
     let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = head else { return None };
@@ -23,7 +23,7 @@ pub fn read_rfc3339(text: &[u8]) -> Option<Stamp> {
 }
 
 /// `Mar  5 10:00:00`.
-#[inline]
+#[inline(always)]
 pub fn read_rfc3164(text: &[u8]) -> Option<Stamp> {
     let [_, _, _, b' ', tens, units, b' ', _, _, b':', _, _, b':', _, _] = *text else { return None };
     let pair = |at: usize| Cursor(&text[at..]).pair();

@@ -37,6 +37,7 @@ impl Stamp {
     }
 
     /// A leap second counts as the second before it, and `24:00:00` as the end of the day.
+    #[inline(always)]
     pub(super) fn set_clock(&mut self, hour: u32, minute: u32, second: u32) -> Result<(), BadTime> {
         if (hour > 23 || minute > 59 || second > 60) && (hour, minute, second) != (24, 0, 0) {
             return Err(BadTime::NoSuchDate);
@@ -46,13 +47,13 @@ impl Stamp {
     }
 
     /// Seconds since 1970 on the clock that wrote the stamp.
-    #[inline]
+    #[inline(always)]
     pub(super) fn local_seconds(&self, year: i32) -> Result<i64, BadTime> {
         let date = NaiveDate::from_ymd_opt(year, self.month.into(), self.day.into()).ok_or(BadTime::NoSuchDate)?;
         Ok(i64::from(date.to_epoch_days()) * 86_400 + i64::from(self.second_of_day))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn instant(&self, local_seconds: i64, offset: i32) -> Result<Nanos, BadTime> {
         let whole = (local_seconds - i64::from(offset)).checked_mul(SECOND);
         whole.and_then(|whole| whole.checked_add(self.nanos.into())).ok_or(BadTime::OutOfRange)
@@ -63,12 +64,12 @@ impl Stamp {
 pub(super) struct Cursor<'a>(pub &'a [u8]);
 
 impl Cursor<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> u8 {
         self.0.first().copied().unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn eat(&mut self, wanted: impl Fn(u8) -> bool) -> Option<u8> {
         let (&first, rest) = self.0.split_first().filter(|(first, _)| wanted(**first))?;
         self.0 = rest;
@@ -76,7 +77,7 @@ impl Cursor<'_> {
     }
 
     /// Up to `most` digits, and how many there were.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self, most: usize) -> Option<(u32, usize)> {
         let (mut value, mut length) = (0, 0);
         while length < most
@@ -87,7 +88,7 @@ impl Cursor<'_> {
         (length > 0).then_some((value, length))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn pair(&mut self) -> Option<u32> {
         let [tens @ b'0'..=b'9', units @ b'0'..=b'9', rest @ ..] = self.0 else { return None };
         self.0 = rest;
@@ -95,7 +96,7 @@ impl Cursor<'_> {
     }
 
     /// The nanoseconds of `.25` or `,25`, if that comes next.
-    #[inline]
+    #[inline(always)]
     pub fn fraction(&mut self) -> u32 {
         const SCALE: [u32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
         let [b'.' | b',', b'0'..=b'9', ..] = self.0 else { return 0 };
@@ -106,7 +107,7 @@ impl Cursor<'_> {
     }
 
     /// `+02`, `-0530` or `+05:30`, in seconds.
-    #[inline]
+    #[inline(always)]
     pub fn offset(&mut self) -> Option<i32> {
         let sign = if self.eat(|byte| byte == b'+' || byte == b'-')? == b'-' { -1 } else { 1 };
         let (hours, _) = self.number(2)?;

@@ -20,7 +20,7 @@ impl Zone {
 
     /// The earlier and the later instant of `stamp` in `year`. They differ only in the hour that repeats when clocks
     /// go back. A time that the clocks skipped is read as if they had not yet changed.
-    #[inline]
+    #[inline(always)]
     pub fn instants(&self, stamp: &Stamp, year: i32) -> Result<[Nanos; 2], BadTime> {
         let local = stamp.local_seconds(year)?;
         if let Some(offset) = stamp.offset.or(self.fixed) {

@@ -5,7 +5,7 @@ mod split;
 
 use split::{Dialect, Field, Split, line_end};
 
-use super::columns::Columns;
+use super::columns::{Columns, Fields};
 use super::problem::{Caveat, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
@@ -16,6 +16,21 @@ pub struct Table {
     /// Up to the last column that has a name.
     width: usize,
     time: Option<usize>,
+}
+
+struct Row<'r, 't> {
+    fields: &'r [Field],
+    text: &'t str,
+}
+
+impl<'t> Fields<'t> for Row<'_, 't> {
+    #[inline(always)]
+    fn field(&self, position: usize) -> Raw<'t> {
+        match self.fields.get(position) {
+            Some(field) => field.raw(self.text),
+            None => Raw::Missing,
+        }
+    }
 }
 
 impl Table {
@@ -62,9 +77,8 @@ impl Table {
             let record = &text[start..end];
             let record = record.strip_suffix('\r').unwrap_or(record);
             if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
-                let column = |position: usize| fields.get(position).map_or(Raw::Missing, |field| field.raw(text));
-                if out.add_columns(&self.columns, column, &mut found, record) && out.decimal_mark == DecimalMark::Either
-                {
+                let row = Row { fields: &fields, text };
+                if out.add_columns(&self.columns, &row, &mut found, record) && out.decimal_mark == DecimalMark::Either {
                     self.check_for_thousands(&found, out);
                 }
             }

@@ -1,7 +1,7 @@
 //! The cells of one row of CSV.
 
 use crate::input::raw::Raw;
-use crate::input::simd::{Block, LANES, byte_at, find};
+use crate::input::simd::{Block, Blocks, LANES, byte_at, find};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Quoting {
@@ -74,33 +74,57 @@ impl Dialect {
     #[inline(always)]
     pub fn split(self, bytes: &[u8], start: usize, fields: &mut Vec<Field>) -> Split {
         fields.clear();
-        let (mut block_start, mut cell) = (start, start);
+        let end = self.split_simply(bytes, start, |start, end| {
+            let is_quoted = byte_at(bytes, start) == b'"';
+            let (quotes, quoting) = if is_quoted { (1, Quoting::Quoted) } else { (0, Quoting::None) };
+            fields.push(Field::new(start + quotes, end - quotes, quoting));
+        });
+        end.map_or_else(|| self.split_with_care(bytes, start, fields), |end| Split::Row { end, inner_lines: 0 })
+    }
+
+    /// Visits each cell of a row on one line whose only quotes are tight around its cells, and says where it ends.
+    /// It gives up on any other row.
+    #[inline(always)]
+    fn split_simply(self, bytes: &[u8], start: usize, mut visit: impl FnMut(usize, usize)) -> Option<usize> {
+        let (mut base, mut cell, mut was_inside) = (start, start, 0);
         loop {
-            let block = Block::at(bytes, block_start);
-            let stops = block.any_of([b'\n', b'"']);
-            let mut separators = block.any_of([self.separator]) & (stops ^ stops.wrapping_sub(1));
+            let blocks = Blocks::at(bytes, base);
+            let feeds = blocks.equal_to(b'\n');
+            let row = feeds ^ feeds.wrapping_sub(1);
+            let (quotes, mut separators) = (blocks.equal_to(b'"') & row, blocks.equal_to(self.separator) & row);
+            if quotes | was_inside != 0 {
+                // Each bit says whether an odd number of quotes has come by then.
+                let inside = [1, 2, 4, 8, 16, 32].iter().fold(quotes, |odd, shift| odd ^ (odd << shift)) ^ was_inside;
+                separators &= !inside;
+                let starts = separators << 1 | u64::from(cell == base);
+                let line_ends = feeds | (blocks.equal_to(b'\r') & feeds >> 1);
+                let is_end_next = [self.separator, b'\n'].contains(&byte_at(bytes, base + Blocks::WIDTH));
+                let ends = (separators | line_ends) >> 1 | u64::from(is_end_next) << 63;
+                if (quotes & inside & !starts) | (quotes & !inside & !ends) | (feeds & row & inside) != 0 {
+                    return None;
+                }
+                was_inside = (inside >> 63).wrapping_neg();
+            }
             while separators != 0 {
-                let end = block_start + separators.trailing_zeros() as usize;
-                fields.push(Field::new(cell, end, Quoting::None));
+                let end = base + separators.trailing_zeros() as usize;
+                visit(cell, end);
                 (cell, separators) = (end + 1, separators & (separators - 1));
             }
-            if stops != 0 {
-                let end = block_start + stops.trailing_zeros() as usize;
-                if byte_at(bytes, end) == b'"' {
-                    return self.split_with_quotes(bytes, start, cell, fields);
-                }
-                fields.push(Field::new(cell, end, Quoting::None));
-                return Split::Row { end, inner_lines: 0 };
+            if feeds != 0 {
+                let end = base + feeds.trailing_zeros() as usize;
+                visit(cell, end - usize::from(end > cell && bytes[end - 1] == b'\r'));
+                return Some(end);
             }
-            block_start += LANES;
+            base += Blocks::WIDTH;
         }
     }
 
     /// A quote opens a cell only at its start, and closes it only at its end.
-    fn split_with_quotes(self, bytes: &[u8], start: usize, mut cell: usize, fields: &mut Vec<Field>) -> Split {
+    fn split_with_care(self, bytes: &[u8], start: usize, fields: &mut Vec<Field>) -> Split {
+        fields.clear();
         let past_padding = |at: usize| at + bytes[at..].iter().take_while(|byte| matches!(byte, b' ' | b'\r')).count();
         let cell_end = |at: usize| find(bytes, at, |block| block.any_of([self.separator, b'\n']));
-        let mut inner_lines = 0;
+        let (mut cell, mut inner_lines) = (start, 0);
         loop {
             let open = past_padding(cell);
             let (field, end) = if byte_at(bytes, open) == b'"' {
@@ -141,7 +165,8 @@ impl Dialect {
         let (mut at, mut fields) = (0, Vec::new());
         while let Some(quote) = bytes.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
             let start = memchr::memrchr(b'\n', &bytes[at..at + quote]).map_or(at, |feed| at + feed + 1);
-            at = match self.split(bytes, start, &mut fields) {
+            let simple = self.split_simply(bytes, start, |_, _| {}).map(|end| Split::Row { end, inner_lines: 0 });
+            at = match simple.unwrap_or_else(|| self.split_with_care(bytes, start, &mut fields)) {
                 Split::Row { end, .. } => end + 1,
                 Split::Broken => line_end(bytes, start) + 1,
                 Split::Open => return start,
@@ -158,4 +183,36 @@ fn may_be_boolean(first: u8, last: u8) -> bool {
 
 pub fn line_end(bytes: &[u8], start: usize) -> usize {
     memchr::memchr(b'\n', &bytes[start..]).map_or(bytes.len(), |length| start + length)
+}
+
+#[test]
+fn the_quick_split_agrees_with_the_careful_one() {
+    let dialect = Dialect { separator: b',', max_record: 1 << 20, max_cells: 99 };
+    let cells = [
+        "",
+        "a",
+        " 12 ",
+        "\"\"",
+        "\"a,b\"",
+        "\"twenty bytes of text\"",
+        "twenty bytes of text",
+        "\"a\"\"\"",
+        "a\"",
+        "\"a\"b",
+        "\"\n\"",
+    ];
+    let (mut random, mut quick, mut careful) = (fastrand::Rng::with_seed(1), Vec::new(), Vec::new());
+    for round in 0..5_000 {
+        let kinds = if round % 2 == 0 { 7 } else { cells.len() };
+        let row: Vec<&str> = (0..random.usize(1..20)).map(|_| cells[random.usize(..kinds)]).collect();
+        let text = row.join(",") + ["", "\n", "\r\n\"x"][round % 3];
+        assert_eq!(
+            dialect.split(text.as_bytes(), 0, &mut quick),
+            dialect.split_with_care(text.as_bytes(), 0, &mut careful)
+        );
+        let texts = |fields: &[Field]| {
+            fields.iter().map(|field| field.raw(&text).text().map(|cell| cell.to_owned())).collect::<Vec<_>>()
+        };
+        assert_eq!(texts(&quick), texts(&careful), "{text}");
+    }
 }
