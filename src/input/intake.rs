@@ -21,9 +21,9 @@ pub struct Intake {
     classifier: Option<Classifier>,
     warned: Vec<Caveat>,
     last: Option<Row>,
-    /// The last row is the first, or is over a year from the one before it.
-    last_is_apart: bool,
-    rows: u64,
+    /// The row before the last, if the two are over a year apart, and whether it was the first of all.
+    before_jump: Option<(Row, bool)>,
+    last_is_first: bool,
     /// Stamps in the future are someone else's to judge.
     is_live: bool,
 }
@@ -31,7 +31,17 @@ pub struct Intake {
 impl Intake {
     pub fn new(plan: Arc<Plan>, is_live: bool) -> Intake {
         let (calendar, warned) = Default::default();
-        Intake { plan, lines: 0, calendar, classifier: None, warned, last: None, last_is_apart: true, rows: 0, is_live }
+        Intake {
+            plan,
+            lines: 0,
+            calendar,
+            classifier: None,
+            warned,
+            last: None,
+            before_jump: None,
+            last_is_first: false,
+            is_live,
+        }
     }
 
     /// Whether to look further into the input before settling `batch`. Without that, `batch` alone is the survey.
@@ -69,7 +79,7 @@ impl Intake {
     /// What there is to say once the input has ended.
     pub fn end(&mut self, input: u32) -> Box<Batch> {
         let mut batch = Box::new(Batch { input, ..Batch::default() });
-        batch.problems.extend(self.last.filter(|_| self.last_is_apart && self.rows > 2).map(lone_jump));
+        batch.problems.extend(self.last.filter(|_| self.before_jump.is_some()).map(lone_jump));
         self.tidy_problems(&mut batch);
         batch
     }
@@ -89,9 +99,8 @@ impl Intake {
         let (Some(&first), Some(&last)) = (batch.rows.first(), batch.rows.last()) else { return };
         let future = if self.is_live { Nanos::MAX } else { now.saturating_add(DAY / 24) };
         let is_near = |row: Row| self.last.is_some_and(|last| last.time.abs_diff(row.time) <= YEAR);
-        if batch.in_order && last.time <= future && is_near(first) && is_near(last) {
-            (self.last, self.last_is_apart) = (Some(last), false);
-            self.rows += batch.len() as u64;
+        if batch.in_order && last.time <= future && is_near(first) && is_near(last) && self.before_jump.is_none() {
+            (self.last, self.last_is_first) = (Some(last), false);
             return;
         }
         if let Some(row) = batch.rows.iter().find(|row| row.time > future) {
@@ -101,11 +110,15 @@ impl Intake {
         }
         let mut lone = None;
         for &row in &batch.rows {
-            let is_apart = self.last.is_none_or(|last| last.time.abs_diff(row.time) > YEAR);
-            lone = lone.or(self.last.filter(|_| is_apart && self.last_is_apart));
-            (self.last, self.last_is_apart) = (Some(row), is_apart);
+            let jump = self.last.filter(|last| last.time.abs_diff(row.time) > YEAR);
+            lone = lone.or(match (self.before_jump, jump) {
+                (Some(_), Some(between_jumps)) => Some(between_jumps),
+                (Some((first, true)), None) => Some(first),
+                _ => None,
+            });
+            self.before_jump = jump.map(|last| (last, self.last_is_first));
+            self.last_is_first = self.last.replace(row).is_none();
         }
-        self.rows += batch.len() as u64;
         batch.problems.extend(lone.map(lone_jump));
     }
 }

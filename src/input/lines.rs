@@ -61,8 +61,10 @@ impl LineDecoder {
             out.add_columns(&self.columns, &|_| Raw::Text(record), found, record);
             return;
         };
+        // Spaces at the end are no part of a field, unless the expression needs them.
         let line = record.trim_start_matches('\u{feff}');
-        if capturer.search(line) {
+        let trimmed = line.trim_ascii_end();
+        if capturer.search(trimmed) || (trimmed.len() < line.len() && capturer.search(line)) {
             out.add_columns(&self.columns, &|number| capturer.group(number, line), found, record);
         } else {
             out.reject(record, "it does not match the `line` regular expression", "widen the expression");

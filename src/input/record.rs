@@ -41,6 +41,8 @@ impl Builder<'_> {
 
     #[cold]
     pub fn reject(&mut self, record: &str, cause: impl Into<String>, mend: impl Into<String>) {
+        let colour_mend = || "it has a terminal's colour codes: turn them off where the log is written".into();
+        let mend = if record.contains("\x1b[") { colour_mend() } else { mend.into() };
         let problem = Problem::new(self.line, Fault::Rejected, cause, mend);
         self.batch.problems.push(Problem { record: record.into(), ..problem });
     }

@@ -154,7 +154,7 @@ fn parse(line: &str) -> Option<Message<'_>> {
             rest = rest[length..].trim_ascii_start();
             // Messages from the same machine come with no host.
             let (host, after) = word(rest);
-            if !(host.ends_with(':') && !host.ends_with("::")) && !host.ends_with(']') {
+            if !host.ends_with([':', ']']) || host.ends_with("::") {
                 (message.host, rest) = (host, after);
             }
         }

@@ -96,6 +96,7 @@ fn a_bad_record_is_named_and_the_rest_are_read() {
         (b"{\"time\":2,\"x\":[1,", "cut short"),
         (b"{\"time\":2,\"x\":\"\xff\"}", "not valid UTF-8"),
         (b"[1]", "not a JSON object"),
+        (b"\x1b[32m{\"time\":2}\x1b[0m", "colour codes"),
         (b"Mar 27 13:06:56 host sshd[1]: hello", "--format syslog"),
         (b"{\"createdAt\":2}", "if `createdAt` is the time, say so with --time-field"),
         (b"{\"time\":\"noon\"}", "its time `noon` cannot be read"),
@@ -216,9 +217,9 @@ fn declarations_give_types_and_groups() {
 
 #[test]
 fn a_line_expression_gives_typed_fields() {
-    let rules = r"input { line: '^(?<time>\S+ \S+) (?<type>\w+) (?<code>\d+)(?: (?<ok>\w+))?' }
+    let rules = r"input { line: '^(?<time>\S+ \S+) (?<type>\w+) (?<code>\d+)(?: (?<ok>.+))?' }
                   rule R { match e: INFO  emit all: [e.code, e.ok] }";
-    let log = "2024-03-25 10:00:00,250 INFO 200 true\n  at Main.java\n2024-03-25 10:00:01,000 INFO 007\n";
+    let log = "2024-03-25 10:00:00,250 INFO 200 true  \n  at Main.java\n2024-03-25 10:00:01,000 INFO 007\n";
     let ran = run("app.txt", log, rules, &[]);
     assert_eq!(ran.expect(3, &["app.txt:2: it does not match"]).column("all"), r#"[200,true] ["007",null]"#);
     assert_eq!(ran.column("time"), "2024-03-25T10:00:00.250Z 2024-03-25T10:00:01Z");

@@ -13,7 +13,7 @@ fn limited(before: &str, middle: &str, after: &str, flags: &str) -> crate::suppo
 
 #[test]
 fn a_record_longer_than_memory_is_passed_over() {
-    let huge = "head -c 400000000 /dev/zero";
+    let huge = "head -c 320000000 /dev/zero";
     for (before, after, flags) in [
         ("{\"time\":1,\"n\":\"a\"}\n{\"n\":\"", "\"}\n{\"time\":2,\"n\":\"b\"}\n", ""),
         ("time,n\n1,a\n1,\"", "\"\n2,b\n", "--format csv"),

@@ -105,6 +105,10 @@ fn strange_times_are_warned_of() {
         .write("r.cep", ECHO)
         .write("jump", events([1_700_000_000, 5, 1_700_000_001]))
         .write("ahead", events([9_000_000_000]));
-    scratch.run(&["run", "r.cep", "jump"]).expect(0, &["jump:1: ", "over a year"]);
+    scratch.run(&["run", "r.cep", "jump"]).expect(0, &["jump:2: ", "over a year"]);
+    let run = |times: &[u64]| scratch.write("e", events(times.iter().copied())).run(&["run", "r.cep", "e", "-q"]);
+    run(&[5, 1_700_000_000, 1_700_000_001]).expect(0, &["e:1: ", "over a year"]);
+    run(&[5, 6, 1_700_000_000]).expect(0, &["e:3: ", "over a year"]);
+    assert_eq!(run(&[5, 6, 1_700_000_000, 1_700_000_001]).stderr, "");
     scratch.run(&["run", "r.cep", "ahead"]).expect(0, &["ahead:1: ", "in the future"]);
 }

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::Checker;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::Path;
+use crate::event::time::TimeFormat;
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
 use crate::syntax::{did_you_mean, quote};
 
@@ -88,11 +89,7 @@ fn parse_format(name: &str) -> Result<Format, String> {
 }
 
 fn parse_time_format(format: &str) -> Result<String, String> {
-    if format.contains('%') || matches!(format, "s" | "ms" | "us" | "ns") {
-        return Ok(format.to_owned());
-    }
-    Err("write strftime's codes, as in \"%d/%m/%Y %H:%M:%S\", or the unit of a number: \"s\", \"ms\", \"us\" or \"ns\""
-        .into())
+    TimeFormat::new(format).map(|_| format.to_owned())
 }
 
 fn parse_year(digits: &str) -> Result<i16, String> {
