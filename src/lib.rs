@@ -62,6 +62,10 @@ mod testing;
 
 pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, RuleChanges, Rules, Subscription};
 
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct LibraryPage;
+
 /// The entry point of the `cantab` binary, and no part of the library's interface.
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -125,3 +125,26 @@ fn waiting(engine: &mut Engine) -> String {
     }
     out
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::input::DecodeOptions;
+    use crate::optimisations::Optimisations;
+    use crate::testing::{expect_same, for_random_cases};
+
+    /// Users keep snapshots, so what is said to be waiting must not depend on how the engine keeps it.
+    #[test]
+    fn no_optimisation_changes_a_snapshot() {
+        for_random_cases(65, |case| {
+            let sample: String = case.events.iter().map(|event| event.to_json() + "\n").collect();
+            let lines = |optimisations| {
+                let plan = Arc::new(Plan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
+                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), None).unwrap();
+                Some(replay.snapshot.lines().map(String::from).collect::<Vec<_>>())
+            };
+            let both = lines(Optimisations::NONE).zip(lines(Optimisations::ALL));
+            both.map_or(Ok(()), |(plain, optimised)| expect_same(&plain, &optimised))
+        });
+    }
+}

@@ -65,7 +65,7 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
     Ok(sources)
 }
 
-fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     files.retain(|file| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep")) && !is_hidden(file));

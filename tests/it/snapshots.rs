@@ -79,6 +79,17 @@ fn a_sample_belongs_to_the_longest_name() {
 }
 
 #[test]
+fn a_folder_of_rules_is_tested_as_one_by_the_samples_beside_it() {
+    let scratch = Scratch::new();
+    scratch.write("set/a.cep", "let $id = 1").write("set/b.cep", "rule R { match Order(id == $id) }");
+    scratch.write("set.x.jsonl", SAMPLE).run(&["test", "--update"]).expect(0, &[]);
+    for path in [".", "set", "set/", "./set", "set.x.jsonl"] {
+        let ran = scratch.run(&["test", path]);
+        assert!(ran.stdout.ends_with("1 case: 1 passed\n") && ran.stderr.is_empty(), "{path}: {ran:?}");
+    }
+}
+
+#[test]
 fn stamps_with_no_year_do_not_depend_on_the_date() {
     let scratch = Scratch::new();
     scratch.write("r.cep", "rule R { match any }").write("r.log", "Feb 29 10:00:00 gate app: up\n");

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::{Exit, Failure};
+use crate::cli::rules;
 
 const SAMPLE_EXTENSIONS: [&str; 5] = ["jsonl", "json", "csv", "tsv", "log"];
 /// Folders that a search does not enter, besides hidden ones.
@@ -20,7 +21,7 @@ pub struct Suite {
     pub is_whole: bool,
 }
 
-/// By the path of the rule file.
+/// By the path of the rule file, or of a folder that is tested as one set.
 pub type Suites = BTreeMap<PathBuf, Suite>;
 
 pub fn snapshot_of(sample: &Path) -> PathBuf {
@@ -34,13 +35,14 @@ pub fn suites(paths: &[PathBuf]) -> Result<Suites, Failure> {
         search(Path::new(""), &mut found)?;
     }
     for path in paths {
-        if fs::metadata(path).map_err(|error| unreadable(path, &error))?.is_dir() {
+        let is_folder = fs::metadata(path).map_err(|error| unreadable(path, &error))?.is_dir();
+        if is_folder {
             search(path, &mut found)?;
-            continue;
         }
-        let mut beside = in_folder(&list(path.parent().unwrap_or(path))?);
-        if let Some(suite) = beside.remove(path) {
-            found.insert(path.clone(), suite);
+        let mut beside = in_folder(&list(path.parent().unwrap_or(path)).unwrap_or_default());
+        let own = beside.remove_entry(path);
+        if is_folder || own.is_some() {
+            found.extend(own);
             continue;
         }
         let is_meant = |sample: &&PathBuf| *sample == path || snapshot_of(sample) == *path;
@@ -50,6 +52,8 @@ pub fn suites(paths: &[PathBuf]) -> Result<Suites, Failure> {
         })?;
         found.entry(rules.clone()).or_default().samples.insert(sample.clone());
     }
+    let folders: BTreeSet<PathBuf> = found.keys().filter(|rules| rules.is_dir()).cloned().collect();
+    found.retain(|rules, suite| !suite.samples.is_empty() || rules.parent().is_none_or(|up| !folders.contains(up)));
     Ok(found)
 }
 
@@ -78,7 +82,10 @@ fn in_folder(entries: &[PathBuf]) -> Suites {
         let fits = |end: &std::ffi::OsStr| extensions.iter().any(|extension| end.eq_ignore_ascii_case(extension));
         entries.iter().filter(move |path| path.extension().is_some_and(fits) && !path.is_dir())
     };
-    let by_stem: BTreeMap<PathBuf, &PathBuf> = files(&["cep"]).map(|rules| (rules.with_extension(""), rules)).collect();
+    let folders = entries.iter().filter(|path| rules::files_in(path).is_ok_and(|files| !files.is_empty()));
+    let by_stem: BTreeMap<PathBuf, &PathBuf> = (folders.map(|folder| (folder.clone(), folder)))
+        .chain(files(&["cep"]).map(|rules| (rules.with_extension(""), rules)))
+        .collect();
     let owner = |file: &Path| {
         let shorter = |path: &PathBuf| path.extension().map(|_| path.with_extension(""));
         std::iter::successors(Some(file.with_extension("")), shorter).find_map(|stem| by_stem.get(&stem).copied())
@@ -92,6 +99,7 @@ fn in_folder(entries: &[PathBuf]) -> Suites {
     for orphan in files(&["snap"]).filter(|snapshot| !snapshots.contains(*snapshot)) {
         owner(orphan).and_then(|rules| suites.get_mut(rules)).map(|suite| suite.orphans.insert(orphan.clone()));
     }
+    suites.retain(|rules, suite| !rules.is_dir() || !suite.samples.is_empty());
     suites
 }
 

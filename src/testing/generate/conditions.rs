@@ -13,8 +13,8 @@ pub enum Test {
     Any,
     /// Mostly, an earlier event's field for equality.
     EqualsEarlier,
-    /// Mostly, a constant for equality.
-    EqualsConstant,
+    /// Mostly, a constant, in a way that can be indexed.
+    Constant,
 }
 
 impl Writer {
@@ -27,7 +27,7 @@ impl Writer {
         let condition = match test {
             Test::Any if !self.labels.is_empty() && self.chance(30) => self.about_earlier(),
             Test::EqualsEarlier if !self.labels.is_empty() && self.chance(85) => self.joined(Self::equals_earlier),
-            Test::EqualsConstant if self.chance(90) => self.joined(Self::equals_constant),
+            Test::Constant if self.chance(90) => self.joined(Self::against_constant),
             _ => self.maybe(35, Self::about_this),
         };
         if condition.is_empty() { kind.into() } else { format!("{kind}({condition})") }
@@ -78,13 +78,17 @@ impl Writer {
         }
     }
 
-    fn equals_constant(&mut self) -> String {
+    fn against_constant(&mut self) -> String {
         let constant = self.pick(&["1", "2", "3", "1", "2", "2.0", "\"2\"", "\"x\"", "0.5", "true", "-2"]);
         let field = self.pick(&["v", "v", "w", "k"]);
-        match self.rng.u32(..8) {
+        match self.rng.u32(..12) {
             0 => format!("{constant} == {field}"),
             1 => format!("{field} in [{constant}, 3]"),
             2 => format!("type == \"{}\"", self.pick(&["A", "B", "R"])),
+            3 => format!("{field} {} {constant}", self.pick(COMPARISONS)),
+            4 => format!("{constant} {} {field} and {field} < 3", self.pick(COMPARISONS)),
+            5 => format!("{field} like \"{}\"", self.pick(&["2", "2*", "2?0", "0.*", "*", "-?", "x*"])),
+            6 => format!("starts_with({field}, {constant})"),
             _ => format!("{field} == {constant}"),
         }
     }

@@ -102,7 +102,7 @@ impl Writer {
     }
 
     pub fn with_constants(&mut self) -> String {
-        self.shape(0, Test::EqualsConstant)
+        self.shape(0, Test::Constant)
     }
 
     /// For `select any`: mostly what can be searched on demand.
