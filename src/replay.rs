@@ -90,19 +90,25 @@ impl Recorder {
     }
 }
 
-/// For each rule and key, the time of each waiting attempt's first event, by that event's place.
+/// The time of each waiting attempt's first event, by that event's place.
+type Attempts = BTreeMap<u64, Nanos>;
+
 struct Waiting {
     key_lengths: Vec<usize>,
-    attempts: RefCell<BTreeMap<(RuleId, Vec<String>), BTreeMap<u64, Nanos>>>,
+    attempts: RefCell<BTreeMap<(RuleId, Vec<String>), Attempts>>,
 }
 
 impl Observer for Waiting {
     fn note(&self, context: &Context<'_>, note: Note<'_>) {
-        if let Note::Reached { attempt, .. } = note {
-            let key = key_parts(context.key, self.key_lengths[context.rule as usize]);
-            let key = (context.rule, key.map(|part| part.identity().into_owned()).collect());
-            self.attempts.borrow_mut().entry(key).or_default().insert(attempt.place, attempt.time);
-        }
+        let key = key_parts(context.key, self.key_lengths[context.rule as usize]);
+        let mut attempts = self.attempts.borrow_mut();
+        let own = attempts.entry((context.rule, key.map(|part| part.identity().into_owned()).collect())).or_default();
+        match note {
+            Note::Reached { attempt, .. } => own.insert(attempt.place, attempt.time),
+            // An attempt that the engine expires lazily may turn out to be over when it is looked at.
+            Note::Over { attempt } => own.remove(&attempt.place),
+            _ => None,
+        };
     }
 }
 
@@ -113,6 +119,7 @@ fn waiting(engine: &mut Engine) -> String {
     engine.observe_waiting(&waiting);
     let mut out = String::new();
     for ((rule, key), attempts) in waiting.attempts.into_inner() {
+        let Some(since) = attempts.values().next().map(|&time| format_time(time)) else { continue };
         let rule = &program.rules[rule as usize];
         out += &rule.name;
         for (field, part) in rule.key.iter().zip(key) {
@@ -120,7 +127,6 @@ fn waiting(engine: &mut Engine) -> String {
             let is_plain = !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || "._-/@".contains(it));
             if is_plain { out += &part } else { json::write_text(&part, &mut out) }
         }
-        let since = attempts.values().next().map_or(String::new(), |&time| format_time(time));
         _ = writeln!(out, ": {} attempt{} since {since}", attempts.len(), if attempts.len() == 1 { "" } else { "s" });
     }
     out

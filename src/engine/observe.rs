@@ -153,7 +153,9 @@ impl Turn<'_> {
             if let Some(deferral) = &self.machine.plan.deferral {
                 let (key, starts) = (first.runs, &self.live.buffers.by_key[first.runs as usize].starts);
                 let start = starts[starts.partition_point(|start| start.place < place)];
-                if deferral.window.is_some_and(|window| first.time.saturating_add(window) <= self.now) {
+                if deferral.window.is_some_and(|window| first.time.saturating_add(window) <= self.now)
+                    || self.is_cancelled(deferral, key, start)
+                {
                     self.end_buffered_attempt(key, place, Cause::WindowOver(0));
                 } else {
                     self.note_furthest(key, start);

@@ -124,6 +124,27 @@ impl<'a> Turn<'a> {
         closed_at.and(atoms(deferral.vetoes).find(closed_by)).map(|atom| Cause::Cancelled(atom as AtomId))
     }
 
+    /// Whether vetoes have closed every way on for an attempt, whichever events it takes.
+    #[cold]
+    pub fn is_cancelled(&mut self, deferral: &'a Deferral, key: KeyId, start: Buffered) -> bool {
+        let mut search = self.begin_search(deferral, key, Buffered { place: Place::MAX, ..start });
+        let runs = self.take_buffered(&mut search, start);
+        search.levels.push(self.level(key, start, runs));
+        let is_closed = |level: &&Level<'_>| level.openings.iter().all(|opening| opening.to != Place::MAX);
+        while let Some(level) = search.levels[1..].last().filter(is_closed) {
+            match self.next_entry(key, level, false) {
+                Some(entry) => {
+                    let runs = self.take_buffered(&mut search, entry);
+                    search.levels.push(self.level(key, entry, runs));
+                }
+                None => self.retreat(&mut search),
+            }
+        }
+        let is_cancelled = search.levels.len() == 1;
+        search.levels.into_iter().for_each(|level| self.release_all(level.runs));
+        is_cancelled
+    }
+
     fn release_all(&mut self, runs: SmallVec<[Progress; 1]>) {
         runs.into_iter().for_each(|run| self.live.trails.release(run.trail));
     }
