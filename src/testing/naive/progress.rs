@@ -11,9 +11,11 @@ use crate::event::{Nanos, Schema};
 #[derive(Clone)]
 pub struct Entrant {
     number: usize,
-    /// The turn that settled the choice, and who won then.
-    verdict: Rc<RefCell<Option<(u64, Vec<usize>)>>>,
+    verdict: Rc<RefCell<Option<Verdict>>>,
 }
+
+/// The turn that settled a choice, and who won then.
+type Verdict = (u64, Vec<usize>);
 
 /// What a finished part leaves in force until the path's next step.
 #[derive(Clone, Default)]
