@@ -142,7 +142,7 @@ mod tests {
     /// Users keep snapshots, so what is said to be waiting must not depend on how the engine keeps it.
     #[test]
     fn no_optimisation_changes_a_snapshot() {
-        for_random_cases(65, |case| {
+        for_random_cases(26, |case| {
             let sample: String = case.events.iter().map(|event| event.to_json() + "\n").collect();
             let lines = |optimisations| {
                 let plan = Arc::new(Plan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());

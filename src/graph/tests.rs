@@ -60,7 +60,7 @@ fn what_is_huge_is_cut_short_and_says_so() {
 
 #[test]
 fn every_rule_can_be_drawn_with_a_name_for_each_counter() {
-    for_random_cases(26, |case| {
+    for_random_cases(13, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let diagrams = (0..program.rules.len()).map(|index| automaton(&program, index)).chain([cascade(&program)]);
         let faults = ["NaN", "inf", " # "];

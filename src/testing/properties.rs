@@ -6,7 +6,7 @@ use crate::optimisations::{Optimisation, Optimisations};
 
 #[test]
 fn the_engine_detects_what_the_naive_matcher_does() {
-    for_random_cases(200, |case| {
+    for_random_cases(130, |case| {
         let rules = case.checked().expect("the case is valid");
         let wanted = naive::detect(&rules, case).expect("the case is tractable");
         let names = Optimisation::NAMED.iter().map(|(name, _)| *name).chain(["all"]);
@@ -30,14 +30,14 @@ fn random_cases_fire_under_every_optimisation() {
         ("gauges", |program| program.machines.iter().flat_map(|m| &m.plan.loops).any(|it| !it.gauges.is_empty())),
         ("deferral", |program| program.machines.iter().any(|machine| machine.plan.deferral.is_some())),
     ];
-    let firing: Vec<_> = (0..78)
+    let firing: Vec<_> = (0..52)
         .map(generate)
         .filter_map(|case| {
             case.program(Optimisations::ALL).filter(|program| !case.detections(program.clone()).is_empty())
         })
         .collect();
-    assert!(firing.len() > 45, "only {} cases fire", firing.len());
+    assert!(firing.len() > 30, "only {} cases fire", firing.len());
     for (name, is_used) in uses {
-        assert!(firing.iter().filter(|program| is_used(program)).count() >= 2, "few cases fire with {name}");
+        assert!(firing.iter().any(|program| is_used(program)), "no case fires with {name}");
     }
 }

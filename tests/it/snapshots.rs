@@ -90,6 +90,17 @@ fn a_folder_of_rules_is_tested_as_one_by_the_samples_beside_it() {
 }
 
 #[test]
+fn an_attempt_of_select_any_waits_while_any_of_its_combinations_does() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", "rule R by k { match A -> not N -> B -> not M -> C within 1m select any }");
+    let rows = |(key, kinds): (&str, &str)| kinds.chars().map(|kind| format!("0,{kind},{key}\n")).collect::<String>();
+    let sample = [("cancelled", "ABMN"), ("open", "ABMBN")].map(rows).concat();
+    scratch.write("r.csv", format!("time,type,k\n{sample}")).run(&["test", "--update"]).expect(0, &[]);
+    let snapshot = scratch.read("r.snap");
+    assert!(snapshot.contains("k=open") && !snapshot.contains("k=cancelled"), "{snapshot}");
+}
+
+#[test]
 fn stamps_with_no_year_do_not_depend_on_the_date() {
     let scratch = Scratch::new();
     scratch.write("r.cep", "rule R { match any }").write("r.log", "Feb 29 10:00:00 gate app: up\n");

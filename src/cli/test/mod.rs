@@ -112,10 +112,10 @@ impl Session {
         if !silent.is_empty() {
             let mend = "add a sample in which it does; `cantab explain` says why it did not";
             warn(rules, &format!("no sample made {} fire", silent.join(", ")), mend);
-            // Only now is a type or a field that no sample has worth a word: it may be misspelt.
-            for mismatch in census.mismatches() {
-                terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.mend);
-            }
+        }
+        // Small samples often lack a type or a field. That is worth a word only if some rule never fired.
+        for mismatch in census.mismatches().iter().filter(|it| it.origin.is_some() || !silent.is_empty()) {
+            terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.mend);
         }
     }
 
