@@ -107,7 +107,8 @@ impl Pool {
     pub fn next(&mut self, stream: usize, spare: Box<Batch>, patience: Duration) -> Result<Next, ReadError> {
         let shared = Arc::clone(&self.shared);
         let mut state = shared.lock();
-        if state.spare.len() < shared.depth {
+        // There is room for every batch in flight, since freeing and allocating on different threads fragments memory.
+        if spare.size() > 0 && state.spare.len() < ACTIVE_STREAMS * shared.depth {
             state.spare.push(spare);
         }
         if state.active.front() != Some(&stream) {

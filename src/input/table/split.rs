@@ -8,6 +8,8 @@ enum Quoting {
     None,
     Quoted,
     Doubled,
+    /// If it has quotes, they are its first and last bytes. Most cells are never looked at.
+    Unseen,
 }
 
 #[derive(Clone, Copy)]
@@ -24,27 +26,41 @@ impl Field {
     }
 
     #[inline(always)]
+    fn unquoted(self, text: &str) -> Field {
+        match self.quoting {
+            Quoting::Unseen if byte_at(text.as_bytes(), self.start as usize) == b'"' => {
+                Field { start: self.start + 1, end: self.end - 1, quoting: Quoting::Quoted }
+            }
+            _ => self,
+        }
+    }
+
+    #[inline(always)]
     pub fn starts_with_a_digit(self, text: &str) -> bool {
-        byte_at(text.as_bytes(), self.start as usize).is_ascii_digit()
+        byte_at(text.as_bytes(), self.unquoted(text).start as usize).is_ascii_digit()
     }
 
     /// Spaces around it are no part of it, unless they are inside its quotes.
     #[inline(always)]
     pub fn raw(self, text: &str) -> Raw<'_> {
-        let cell = &text[self.start as usize..self.end as usize];
-        let (block, length) = (Block::at(text.as_bytes(), self.start as usize), cell.len());
-        match (cell.as_bytes(), self.quoting == Quoting::Doubled) {
+        let field = self.unquoted(text);
+        let cell = &text[field.start as usize..field.end as usize];
+        let (block, length) = (Block::at(text.as_bytes(), field.start as usize), cell.len());
+        match (cell.as_bytes(), field.quoting == Quoting::Doubled) {
             ([b'1'..=b'9', ..], _) if (block.non_digits() | 1 << LANES).trailing_zeros() as usize == length => {
                 Raw::Int(block.integer(length))
             }
             ([first @ b'A'..=b'z', .., last @ b'!'..=255], false) if !may_be_boolean(*first, *last) => Raw::Text(cell),
-            _ => self.uncommon(cell),
+            _ => field.uncommon(cell),
         }
     }
 
     #[inline(always)]
     fn uncommon(self, cell: &str) -> Raw<'_> {
-        match (self.quoting, if self.quoting == Quoting::None { cell.trim_ascii() } else { cell }) {
+        match (
+            self.quoting,
+            if matches!(self.quoting, Quoting::None | Quoting::Unseen) { cell.trim_ascii() } else { cell },
+        ) {
             (_, "") => Raw::Missing,
             (Quoting::Doubled, cell) => Raw::Doubled(cell),
             (_, cell) => Raw::Tabular(cell),
@@ -74,11 +90,7 @@ impl Dialect {
     #[inline(always)]
     pub fn split(self, bytes: &[u8], start: usize, fields: &mut Vec<Field>) -> Split {
         fields.clear();
-        let end = self.split_simply(bytes, start, |start, end| {
-            let is_quoted = byte_at(bytes, start) == b'"';
-            let (quotes, quoting) = if is_quoted { (1, Quoting::Quoted) } else { (0, Quoting::None) };
-            fields.push(Field::new(start + quotes, end - quotes, quoting));
-        });
+        let end = self.split_simply(bytes, start, |start, end| fields.push(Field::new(start, end, Quoting::Unseen)));
         end.map_or_else(|| self.split_with_care(bytes, start, fields), |end| Split::Row { end, inner_lines: 0 })
     }
 
