@@ -44,6 +44,8 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;
+#[cfg(feature = "server")]
+mod broker;
 #[cfg(feature = "cli")]
 mod cli;
 mod compile;
@@ -58,6 +60,10 @@ mod input;
 pub mod internals;
 mod optimisations;
 mod replay;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
+mod store;
 mod syntax;
 #[cfg(test)]
 mod testing;

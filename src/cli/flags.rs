@@ -137,6 +137,10 @@ impl RecordFlags {
 
     /// `keep_records` lets a late record's problem carry its text.
     pub fn plan(&self, program: Arc<Program>, clock: &ClockFlags, keep_records: bool) -> Result<Arc<Plan>, Failure> {
+        Plan::new(program, self.decoding(clock, keep_records)?).map(Arc::new).map_err(Failure::usage)
+    }
+
+    pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {
         let mut wait_for: Vec<String> = clock.wait_for.iter().map(|source| source.trim().into()).collect();
         wait_for.sort();
         wait_for.dedup();
@@ -144,15 +148,14 @@ impl RecordFlags {
             return Err(Failure::usage("--wait-for has an empty name"));
         }
         let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
-        let options = DecodeOptions {
+        Ok(DecodeOptions {
             max_record,
             encoding,
             decimal_comma: self.decimal_comma,
             wait_for,
             source_field,
             keep_records,
-        };
-        Plan::new(program, options).map(Arc::new).map_err(Failure::usage)
+        })
     }
 }
 

@@ -7,8 +7,16 @@ mod feed;
 mod flags;
 mod graph;
 mod problems;
+#[cfg(feature = "server")]
+mod publish;
+#[cfg(feature = "server")]
+mod remote;
 mod rules;
 mod run;
+#[cfg(feature = "server")]
+mod serve;
+#[cfg(feature = "server")]
+mod subscribe;
 mod terminal;
 mod test;
 
@@ -38,6 +46,15 @@ enum Command {
     Graph(graph::Arguments),
     /// Show why rules fired, or did not: how far attempts got, and what ended them
     Explain(Box<explain::Arguments>),
+    /// Be a broker: take events from publishers, run rules on them, and deliver to subscribers
+    #[cfg(feature = "server")]
+    Serve(Box<serve::Arguments>),
+    /// Publish events to a broker
+    #[cfg(feature = "server")]
+    Pub(publish::Arguments),
+    /// Print the events of a broker that fit a filter or a pattern
+    #[cfg(feature = "server")]
+    Sub(Box<subscribe::Arguments>),
 }
 
 /// Runs the command that the process was started with.
@@ -45,6 +62,12 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Explain(arguments) => explain::explain(*arguments),
+        #[cfg(feature = "server")]
+        Command::Serve(arguments) => serve::serve(*arguments),
+        #[cfg(feature = "server")]
+        Command::Pub(arguments) => publish::publish(arguments),
+        #[cfg(feature = "server")]
+        Command::Sub(arguments) => subscribe::subscribe(*arguments),
         Command::Check(arguments) => check::check(arguments),
         Command::Test(arguments) => test::test(arguments),
         Command::Graph(arguments) => graph::graph(arguments),

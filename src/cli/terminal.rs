@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+pub use crate::event::json::safe;
+
 static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
 
 #[derive(Clone, Copy)]
@@ -24,29 +26,6 @@ pub fn has_colour(stream: &impl IsTerminal) -> bool {
 /// `style` is an ANSI code, such as `1` for bold.
 pub fn paint<'t>(text: &'t str, style: &str, colour: bool) -> Cow<'t, str> {
     if colour { format!("\x1b[{style}m{text}\x1b[0m").into() } else { text.into() }
-}
-
-/// Control characters, and those that reorder or break a line.
-pub fn is_unsafe(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `text` with what a terminal would act on written as JSON's escapes.
-pub fn safe(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let mut out = String::with_capacity(text.len() + 8);
-    for character in text.chars() {
-        match character {
-            '\n' => out += "\\n",
-            '\r' => out += "\\r",
-            '\t' => out += "\\t",
-            _ if is_unsafe(character) => _ = write!(out, "\\u{:04x}", u32::from(character)),
-            _ => out.push(character),
-        }
-    }
-    out.into()
 }
 
 /// A message on standard error, and under it the mend, unless that is empty.

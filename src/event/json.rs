@@ -1,6 +1,8 @@
 //! Values to and from JSON text, away from the hot path.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fmt::Write;
 
 use serde_json::value::RawValue;
 
@@ -139,4 +141,27 @@ pub fn canonical(value: &Value<'_>) -> String {
     let mut out = String::new();
     write_canonical(value, &mut out);
     out
+}
+
+/// Control characters, and those that reorder or break a line.
+fn is_unsafe(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with what a terminal would act on written as JSON's escapes.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for character in text.chars() {
+        match character {
+            '\n' => out += "\\n",
+            '\r' => out += "\\r",
+            '\t' => out += "\\t",
+            _ if is_unsafe(character) => _ = write!(out, "\\u{:04x}", u32::from(character)),
+            _ => out.push(character),
+        }
+    }
+    out.into()
 }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 
 use super::problem::Problem;
 use crate::event::time::Stamp;
-use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId};
+use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -139,7 +139,10 @@ impl Batch {
     /// The text of a record, if `cell` keeps it.
     pub(super) fn record(&self, index: usize, cell: Option<usize>) -> String {
         let kept = cell.map(|cell| self.cells_of(index)[cell].value(&self.text));
-        kept.and_then(|value| Some(value.text()?.into_owned())).unwrap_or_default()
+        match kept {
+            Some(Value::Text(text) | Value::Json(text)) => text.into_owned(),
+            _ => String::new(),
+        }
     }
 
     /// Keeps just these rows, in this order.

@@ -212,3 +212,12 @@ impl Framer {
         at
     }
 }
+
+/// Appends a datagram as whole lines.
+pub fn add_datagram(datagram: &[u8], lines: &mut Vec<u8>) {
+    let bytes = datagram.trim_ascii_end();
+    // A syslog message is one record, even if it has several lines.
+    let continues = |at: usize| bytes[at] == b'\n' && bytes[0] == b'<' && bytes[at + 1] != b'<';
+    lines.extend((0..bytes.len()).map(|at| if continues(at) { b' ' } else { bytes[at] }));
+    lines.push(b'\n');
+}

@@ -20,6 +20,7 @@ mod intake;
 mod json;
 mod kinds;
 mod lines;
+mod logged;
 mod memory;
 mod order;
 mod plan;
@@ -36,13 +37,15 @@ pub use calendar::Survey;
 pub use census::Census;
 pub use chunk::Chunk;
 pub use decode::Decoder;
-pub use frame::Framer;
+pub use frame::{Framer, add_datagram};
 pub use intake::Intake;
+pub use logged::{Held, Projector, Record};
 pub use memory::{Entry, MemoryInput};
+pub use order::resume::{Grace, Position};
 pub use order::sort::{Sorter, is_newest_first};
 pub use order::{Consumer, Need, OrderOptions, Pace, Sequencer, round_up};
 pub use plan::{DecodeOptions, HEARTBEAT, Plan};
-pub use problem::{Caveat, Fault, Problem, Unreadable};
+pub use problem::{Caveat, Fault, Problem, Unreadable, format_size};
 
 #[cfg(test)]
 mod tests;

@@ -62,6 +62,8 @@ pub struct Plan {
     pub(super) whole_cell: Option<usize>,
     /// After the schema's cells, if records are kept.
     pub(super) record_cell: Option<usize>,
+    /// By type: a rule makes it.
+    pub(super) is_derived: Vec<bool>,
     pub(super) time_format: TimeFormat,
     pub(super) zone: Zone,
     pub(super) declarations: Declarations,
@@ -93,7 +95,10 @@ impl Plan {
             return Err("--wait-for takes at most 65,534 sources".into());
         }
         let keeps_records = options.keep_records || schema.type_id("sys.Late") != TypeId::OTHER;
+        let mut is_derived = vec![false; schema.type_count()];
+        program.rules.iter().for_each(|rule| is_derived[rule.kind.index()] = true);
         Ok(Plan {
+            is_derived,
             paths,
             type_slot,
             time_slots,

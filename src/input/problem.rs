@@ -61,6 +61,11 @@ impl Problem {
         out + r#","record":"# + record + "}"
     }
 
+    /// The record itself if it is a JSON object, and otherwise as a JSON string.
+    pub fn record_as_json(&self) -> String {
+        if super::json::is_object(&self.record) { self.record.clone() } else { self.quoted_record() }
+    }
+
     /// The record as a JSON string.
     pub fn quoted_record(&self) -> String {
         let mut out = String::new();

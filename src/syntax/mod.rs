@@ -11,6 +11,7 @@ pub mod tree;
 mod unexpected;
 
 pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean, nearest, quote};
+pub use lexer::lex;
 pub use lexer::one_line;
 pub use literal::parse_duration;
 pub use parser::{MAX_NESTING, parse_expression, parse_file, parse_path, too_deep};

@@ -10,5 +10,7 @@ mod live;
 mod manual;
 mod order;
 mod output;
+#[cfg(feature = "server")]
+mod serve;
 mod snapshots;
 mod support;

@@ -138,9 +138,18 @@ impl Running {
         self.said(&format!("listening on {scheme}://")).split_once("://").unwrap().1.to_owned()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// `name` is such as `HUP`.
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.id())]).status().unwrap().success());
+    }
+
     /// Ctrl-C, and then whatever output has not been read.
     pub fn interrupt(mut self) -> Ran {
-        assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", self.child.id())]).status().unwrap().success());
+        self.signal("INT");
         self.wait()
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::TICK;
 use super::live::{Arrival, Flow, Line, Workbench};
-use crate::input::{Batch, Caveat, Fault, Problem, Unreadable};
+use crate::input::{Batch, Caveat, Fault, Problem, Unreadable, add_datagram};
 
 const READ: usize = 64 << 10;
 
@@ -101,11 +101,7 @@ pub async fn receive(socket: UdpSocket, input: u32, line: Line) {
 async fn gather(socket: &UdpSocket, datagram: &mut [u8], gathered: &mut Vec<u8>) -> io::Result<()> {
     let mut length = socket.recv(datagram).await?;
     loop {
-        let bytes = datagram[..length].trim_ascii_end();
-        // A syslog message is one record, even if it has several lines.
-        let continues = |at: usize| bytes[at] == b'\n' && bytes[0] == b'<' && bytes[at + 1] != b'<';
-        gathered.extend((0..bytes.len()).map(|at| if continues(at) { b' ' } else { bytes[at] }));
-        gathered.push(b'\n');
+        add_datagram(&datagram[..length], gathered);
         match (gathered.len() < READ).then(|| socket.try_recv(datagram)) {
             Some(Ok(next)) => length = next,
             _ => return Ok(()),

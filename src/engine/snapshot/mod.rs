@@ -20,6 +20,12 @@ pub struct Changes {
     pub removed: Vec<String>,
 }
 
+impl Changes {
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({"kept": self.kept, "changed": self.changed, "added": self.added, "removed": self.removed})
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SnapshotError {
     NotASnapshot,

@@ -1,8 +1,8 @@
 //! JSON records: checked in full, with only the wanted fields built.
 
 pub mod documents;
-mod scan;
-mod shape;
+pub(super) mod scan;
+pub(super) mod shape;
 pub mod walk;
 
 use std::ops::Range;

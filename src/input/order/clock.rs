@@ -5,7 +5,7 @@ use crate::event::Nanos;
 use crate::input::batch::Row;
 
 /// The mark of an input or a source that has sent nothing.
-const NEVER: Nanos = Nanos::MIN;
+pub const NEVER: Nanos = Nanos::MIN;
 
 pub struct Lane {
     pub pace: Pace,
@@ -25,13 +25,15 @@ impl Lane {
 pub struct Clock {
     pub lanes: Vec<Lane>,
     /// The mark of each source that is waited for, and the lowest of them.
-    sources: Vec<Nanos>,
-    slowest: Nanos,
+    pub sources: Vec<Nanos>,
+    pub slowest: Nanos,
     lateness: Nanos,
     follows_wall: bool,
     /// The latest mark of any input, and the wall time at which the last event came on time.
-    newest: Nanos,
-    last_arrival: Nanos,
+    pub newest: Nanos,
+    pub last_arrival: Nanos,
+    /// The wall clock is taken to have got no further than this.
+    pub paused_at: Nanos,
 }
 
 impl Clock {
@@ -44,6 +46,7 @@ impl Clock {
             follows_wall: options.follows_wall,
             newest: NEVER,
             last_arrival: 0,
+            paused_at: Nanos::MAX,
         }
     }
 
@@ -69,7 +72,7 @@ impl Clock {
             _ if self.waits_for_sources() => self.slowest,
             _ => lane.mark,
         };
-        if self.is_live(input) { front.min(now) } else { front }
+        if self.is_live(input) { front.min(now).min(self.paused_at) } else { front }
     }
 
     /// Takes note of an event that was on time.
@@ -88,6 +91,7 @@ impl Clock {
 
     /// Every event up to the lateness before this has come. `None` if no stream or source sets a bound.
     pub fn horizon(&self, now: Nanos, with_silence: bool) -> Option<Nanos> {
+        let now = now.min(self.paused_at);
         let open = || self.lanes.iter().filter(|lane| lane.open);
         let any_live = open().any(|lane| lane.pace == Pace::Live);
         let horizon = if self.waits_for_sources() {

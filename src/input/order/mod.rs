@@ -5,6 +5,7 @@
 
 mod clock;
 mod queue;
+pub mod resume;
 mod sift;
 pub mod sort;
 
@@ -91,6 +92,8 @@ pub struct Sequencer {
     /// Nothing before this can be handed on any more.
     time: Nanos,
     batches: i64,
+    /// How many of them `newly_held` has been through.
+    batches_listed: i64,
     stopped: bool,
     was_crowded: bool,
 }
@@ -99,7 +102,18 @@ impl Sequencer {
     pub fn new(plan: Arc<Plan>, options: OrderOptions) -> Sequencer {
         let (clock, queue) = (Clock::new(&options, plan.options.wait_for.len()), Queue::default());
         let (inputs, time) = (Vec::new(), Nanos::MIN);
-        Sequencer { plan, options, inputs, clock, queue, time, batches: 0, stopped: false, was_crowded: false }
+        Sequencer {
+            plan,
+            options,
+            inputs,
+            clock,
+            queue,
+            time,
+            batches: 0,
+            batches_listed: 0,
+            stopped: false,
+            was_crowded: false,
+        }
     }
 
     /// Inputs are numbered from zero, and the lower number wins a tie. All of a socket's senders are one input.
@@ -140,6 +154,12 @@ impl Sequencer {
 
     /// `batch` is settled. `now` is the wall time, which matters only to live inputs.
     pub fn push(&mut self, mut batch: Box<Batch>, now: Nanos, consumer: &mut impl Consumer) {
+        self.judge(&mut batch, now, consumer);
+        self.enqueue(batch);
+    }
+
+    /// Leaves in `batch` what is taken, in time order.
+    fn judge(&mut self, batch: &mut Batch, now: Nanos, consumer: &mut impl Consumer) {
         let input = batch.input as usize;
         let is_plain = batch.problems.is_empty() && batch.in_order && !self.clock.waits_for_sources() && !self.stopped;
         match batch.rows.first().zip(batch.rows.last()) {
@@ -149,9 +169,12 @@ impl Sequencer {
                 self.clock.observe(input, last, now);
                 self.inputs[input].last_time = Some(last.time);
             }
-            _ => self.sift(&mut batch, now, consumer),
+            _ => self.sift(batch, now, consumer),
         }
-        self.inputs[input].held += batch.len();
+    }
+
+    fn enqueue(&mut self, batch: Box<Batch>) {
+        self.inputs[batch.input as usize].held += batch.len();
         self.batches += 1;
         self.queue.push(batch, self.batches);
     }

@@ -116,6 +116,22 @@ impl Queue {
         }
     }
 
+    /// The waiting rows of each batch whose rank is above `rank`, in order of rank.
+    pub fn waiting_after(&self, rank: i64) -> Vec<Popped<'_>> {
+        let later = self.runs.iter().filter(|run| run.key.2 > rank);
+        let mut waiting: Vec<_> =
+            later.map(|run| Popped { batch: &run.batch, rows: run.next..run.batch.len(), rank: run.key.2 }).collect();
+        waiting.sort_by_key(|waiting| waiting.rank);
+        waiting
+    }
+
+    /// `change` keeps a batch's rows and their times.
+    pub fn change_each(&mut self, mut change: impl FnMut(&mut Batch)) {
+        let mut runs = std::mem::take(&mut self.runs).into_vec();
+        runs.iter_mut().for_each(|run| change(&mut run.batch));
+        self.runs = runs.into();
+    }
+
     fn is_sparse(run: &Run) -> bool {
         run.batch.footprint() > 8 * (run.batch.len() - run.next) * run.row_size
     }

@@ -4,7 +4,7 @@ use super::{Consumer, Sequencer};
 use crate::event::time::{format_span, format_time};
 use crate::event::{Nanos, Origin, TypeId};
 use crate::input::batch::{Batch, Role, Row};
-use crate::input::json::{is_object, walk};
+use crate::input::json::walk;
 use crate::input::order::Pace;
 use crate::input::problem::{Fault, Problem};
 use crate::input::raw::{DecimalMark, Raw};
@@ -44,7 +44,11 @@ impl Sequencer {
                 self.late(&row, input, threshold, now)
             };
             let origin = Origin { input: batch.input, line: row.line };
-            let problem = Problem { origin, record: batch.record(index, self.plan.record_cell), ..problem };
+            let problem = Problem {
+                origin,
+                record: batch.record(index, self.plan.record_cell.or(self.plan.whole_cell)),
+                ..problem
+            };
             let time =
                 if problem.fault == Fault::Rejected { self.clock.front(input, now).max(threshold) } else { threshold };
             self.report(&problem, if time == Nanos::MIN { now } else { time }, batch, &mut kept, now, consumer);
@@ -97,8 +101,7 @@ impl Sequencer {
         if self.options.strict {
             self.stopped = true;
         } else if kind != TypeId::OTHER {
-            let record = if is_object(&problem.record) { problem.record.clone() } else { problem.quoted_record() };
-            let report = problem.to_json(&self.inputs[batch.input as usize].name, &record);
+            let report = problem.to_json(&self.inputs[batch.input as usize].name, &problem.record_as_json());
             let found =
                 schema.paths().iter().map(|path| walk::find(&report, &path.0).map_or(Raw::Missing, Raw::of_json));
             let cells =

@@ -1,0 +1,100 @@
+//! What a publisher is told, and the memory of it that makes a repeated publication harmless.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::KeyReused;
+use crate::event::Nanos;
+use crate::event::time::DAY;
+use crate::input::Problem;
+
+/// Keys are remembered for a day, or until they take this much memory.
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    pub accepted: u64,
+    pub rejected: Vec<Rejection>,
+    /// How many more were rejected.
+    pub unlisted: u64,
+    /// How many of the rejected could be read, but were late.
+    pub late: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rejection {
+    pub line: u64,
+    pub error: String,
+}
+
+impl Outcome {
+    pub const MOST_LISTED: usize = 1000;
+
+    pub(super) fn reject(&mut self, problem: &Problem) {
+        self.late += u64::from(problem.fault != crate::input::Fault::Rejected);
+        if self.rejected.len() == Outcome::MOST_LISTED {
+            self.unlisted += 1;
+            return;
+        }
+        let Problem { origin, cause, mend, .. } = problem;
+        let error = if mend.is_empty() { cause.clone() } else { format!("{cause}; {mend}") };
+        self.rejected.push(Rejection { line: origin.line, error });
+    }
+}
+
+/// An idempotency key.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Key {
+    pub text: Arc<str>,
+    /// Of the events that came with it.
+    pub checksum: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Receipt {
+    pub key: Key,
+    pub made: Nanos,
+    pub outcome: Arc<Outcome>,
+}
+
+impl Receipt {
+    fn size(&self) -> usize {
+        let errors = self.outcome.rejected.iter().map(|rejection| size_of::<Rejection>() + rejection.error.len());
+        192 + self.key.text.len() + errors.sum::<usize>()
+    }
+}
+
+#[derive(Default)]
+pub struct Receipts {
+    by_key: HashMap<Arc<str>, Receipt>,
+    oldest_first: VecDeque<Arc<str>>,
+    bytes: usize,
+}
+
+impl Receipts {
+    pub fn find(&self, key: &Key) -> Option<Result<Arc<Outcome>, KeyReused>> {
+        let receipt = self.by_key.get(&key.text)?;
+        Some(if receipt.key == *key { Ok(Arc::clone(&receipt.outcome)) } else { Err(KeyReused) })
+    }
+
+    pub fn add(&mut self, receipt: Receipt) {
+        self.bytes += receipt.size();
+        self.oldest_first.push_back(Arc::clone(&receipt.key.text));
+        self.by_key.insert(Arc::clone(&receipt.key.text), receipt);
+    }
+
+    pub fn expire(&mut self, now: Nanos) {
+        while let Some(oldest) = self.oldest_first.front().map(|key| &self.by_key[key])
+            && (self.bytes > MAX_BYTES || now.saturating_sub(oldest.made) > DAY)
+        {
+            self.bytes -= oldest.size();
+            self.oldest_first.pop_front().and_then(|key| self.by_key.remove(&key));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.oldest_first.len()
+    }
+}

@@ -1,0 +1,177 @@
+//! A stretch of the log. Its events share one buffer, and it never changes once it is sealed.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+use super::Seq;
+use crate::engine::Detection;
+use crate::event::{Nanos, TypeId, Value, json};
+use crate::input::Record;
+
+/// Large enough that handing one on costs nothing, and small enough to stay in the cache meanwhile.
+const FULL: usize = 256 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Input,
+    /// A `sys.` event that detectors were given.
+    Report,
+    /// A `sys.` event that no detector named, whose time is the wall's.
+    Notice,
+    /// Made by a rule.
+    Derived,
+    /// Made by the ad hoc pattern with this key, and shown only to its subscribers.
+    Match(Arc<str>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Kind {
+    /// Empty for a record with no type.
+    pub name: CompactString,
+    pub class: Class,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Entry {
+    /// Where its JSON ends in the text. It starts where the one before ends.
+    pub end: u32,
+    /// A position in `kinds`.
+    pub kind: u32,
+    pub began: Nanos,
+    pub time: Nanos,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Segment {
+    pub first: Seq,
+    /// The wall time by which its age is reckoned.
+    pub sealed: Nanos,
+    pub kinds: Vec<Kind>,
+    pub entries: Vec<Entry>,
+    pub text: String,
+}
+
+impl Segment {
+    pub fn seqs(&self) -> Range<Seq> {
+        self.first..self.first + self.entries.len() as Seq
+    }
+
+    #[inline]
+    pub fn kind(&self, row: usize) -> &Kind {
+        &self.kinds[self.entries[row].kind as usize]
+    }
+
+    #[inline]
+    pub fn json(&self, row: usize) -> &str {
+        let start = row.checked_sub(1).map_or(0, |before| self.entries[before].end);
+        &self.text[start as usize..self.entries[row].end as usize]
+    }
+
+    #[inline]
+    pub fn record(&self, row: usize) -> Record<'_> {
+        let Entry { began, time, .. } = self.entries[row];
+        Record { name: &self.kind(row).name, began, time, json: self.json(row) }
+    }
+
+    /// The memory that it takes, with an allowance for its four allocations.
+    pub fn size(&self) -> usize {
+        size_of::<Segment>() + 96 + size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + self.text.len()
+    }
+}
+
+/// The end of the log, where events are added.
+pub struct Tail {
+    pub open: Segment,
+    sealed: Vec<Segment>,
+    kinds: HashMap<Kind, u32>,
+    /// The same for the input types that rules name, by [`TypeId`].
+    known_inputs: Vec<Option<u32>>,
+}
+
+impl Tail {
+    pub fn new(first: Seq) -> Tail {
+        let open = Segment { first, ..Segment::default() };
+        Tail { open, sealed: Vec::new(), kinds: HashMap::default(), known_inputs: Vec::new() }
+    }
+
+    #[inline]
+    pub fn add_input(&mut self, record: &Record<'_>, id: TypeId) {
+        let kind = self.known_inputs.get(id.index()).copied().flatten().unwrap_or_else(|| {
+            let kind = self.kind(record.name, Class::Input);
+            if id != TypeId::OTHER {
+                self.known_inputs.resize(self.known_inputs.len().max(id.index() + 1), None);
+                self.known_inputs[id.index()] = Some(kind);
+            }
+            kind
+        });
+        self.add_text(record, kind);
+    }
+
+    pub fn add(&mut self, record: &Record<'_>, class: Class) {
+        let kind = self.kind(record.name, class);
+        self.add_text(record, kind);
+    }
+
+    pub fn add_detection(&mut self, detection: &Detection<'_>, class: Class) {
+        let kind = self.kind(detection.name, class);
+        detection.write_json(&mut self.open.text);
+        self.end_entry(kind, detection.began, detection.time);
+    }
+
+    #[inline]
+    fn add_text(&mut self, record: &Record<'_>, kind: u32) {
+        match memchr::memchr2(b'\n', b'\r', record.json.as_bytes()) {
+            None => self.open.text.push_str(record.json),
+            Some(_) => json::write(&Value::Json(record.json.into()), &mut self.open.text),
+        }
+        self.end_entry(kind, record.began, record.time);
+    }
+
+    #[inline]
+    fn end_entry(&mut self, kind: u32, began: Nanos, time: Nanos) {
+        let end = self.open.text.len().try_into().expect("one event leads to less than 4 GiB of detections");
+        self.open.entries.push(Entry { end, kind, began, time });
+    }
+
+    fn kind(&mut self, name: &str, class: Class) -> u32 {
+        *self.kinds.entry(Kind { name: name.into(), class }).or_insert_with_key(|kind| {
+            self.open.kinds.push(kind.clone());
+            self.open.kinds.len() as u32 - 1
+        })
+    }
+
+    /// For when type ids change their meaning.
+    pub fn forget_type_ids(&mut self) {
+        self.known_inputs.clear();
+    }
+
+    #[inline]
+    pub fn seal_if_full(&mut self) {
+        if self.open.text.len() >= FULL {
+            self.seal();
+        }
+    }
+
+    fn seal(&mut self) {
+        // A copy has no spare capacity, and the open segment's buffers stay warm.
+        self.sealed.push(self.open.clone());
+        self.open.first = self.open.seqs().end;
+        self.open.kinds.clear();
+        self.open.entries.clear();
+        self.open.text.clear();
+        self.open.text.shrink_to(2 * FULL);
+        self.kinds.clear();
+        self.known_inputs.clear();
+    }
+
+    pub fn take(&mut self, now: Nanos) -> Vec<Segment> {
+        if !self.open.entries.is_empty() {
+            self.seal();
+        }
+        self.sealed.iter_mut().for_each(|segment| segment.sealed = now);
+        std::mem::take(&mut self.sealed)
+    }
+}

@@ -1,0 +1,232 @@
+//! `cantab serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::failure::{Exit, Failure};
+use super::flags::{ClockFlags, RecordFlags, parse_size};
+use super::rules;
+use crate::broker::{self, BrokerOptions, Retention};
+use crate::engine::EngineOptions;
+use crate::event::Nanos;
+use crate::server::{self, Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration};
+use crate::syntax::{Sources, parse_duration};
+
+const RETAINED_IN_MEMORY: u64 = 512 << 20;
+const RETAINED_ON_DISK: u64 = 4 << 30;
+
+#[derive(Args)]
+#[command(after_help = "Example:\n  cantab serve rules.cep --tcp 127.0.0.1:7879 --data /var/lib/cantab")]
+pub struct Arguments {
+    /// A `.cep` file or a folder of them [default: the stored rules, or none]
+    rules: Option<PathBuf>,
+    /// The rules as text, in place of RULES
+    #[arg(short = 'e', long = "rules", value_name = "TEXT", conflicts_with = "rules")]
+    inline: Vec<String>,
+    /// Load the rules again whenever their files change
+    #[arg(long, requires = "rules")]
+    watch: bool,
+    /// Add the whole events behind each detection
+    #[arg(long)]
+    events: bool,
+    /// Where to serve HTTP
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7878", value_parser = parse_address)]
+    http: SocketAddr,
+    /// Take JSON Lines over TCP
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    tcp: Option<SocketAddr>,
+    /// Take syslog over UDP and TCP
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    syslog: Option<SocketAddr>,
+    /// Keep the log, the subscriptions and the rules' state in this folder, through any crash
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// How much of the log to keep: a size, an age, or both [default: 512MiB, or 4GiB with --data]
+    #[arg(long, value_name = "SIZE|SPAN", value_delimiter = ',', value_parser = parse_bound)]
+    retain: Vec<Bound>,
+    /// After a restart, how long the clock waits for what publishers could not send
+    #[arg(long, value_name = "SPAN", default_value = "5s", value_parser = parse_duration)]
+    grace: Nanos,
+    /// How the server's own log is written to standard error
+    #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    #[command(flatten)]
+    security: SecurityFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
+    #[command(flatten)]
+    records: RecordFlags,
+    #[command(flatten)]
+    clock: ClockFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Security")]
+struct SecurityFlags {
+    /// Require a token from this file, whose lines are NAME SECRET SCOPE[=TYPES]…
+    #[arg(long, value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// Let ports that check no token listen beyond loopback
+    #[arg(long)]
+    insecure: bool,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Names that clients may reach the server by, besides localhost and addresses
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    allow_host: Vec<String>,
+    /// Where webhooks may go, as globs [default: nowhere]
+    #[arg(long, value_name = "HOST[:PORT],…", value_delimiter = ',', value_parser = parse_webhook_host)]
+    allow_webhook: Vec<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitFlags {
+    /// The most attempts that one rule keeps; beyond it the oldest are dropped
+    #[arg(long, value_name = "N", default_value = "5000000")]
+    max_attempts: NonZero<usize>,
+    /// The most patterns of subscribers' own at once
+    #[arg(long, value_name = "N", default_value = "64")]
+    max_patterns: usize,
+    /// The most attempts that each of those keeps
+    #[arg(long, value_name = "N", default_value = "100000")]
+    max_pattern_attempts: NonZero<usize>,
+    /// The most named subscriptions
+    #[arg(long, value_name = "N", default_value = "200000")]
+    max_subscriptions: usize,
+    /// How many of its events a best-effort subscriber may fall behind
+    #[arg(long, value_name = "N", default_value = "10000")]
+    max_backlog: NonZero<u64>,
+    /// The most connections to each port
+    #[arg(long, value_name = "N", default_value = "4096")]
+    max_connections: NonZero<u32>,
+    /// The largest request
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = |text: &str| parse_size(text, 1 << 30))]
+    max_body: usize,
+    /// How long an HTTP connection may be idle, or take over a request
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = parse_timeout)]
+    timeout: Nanos,
+    /// How long a TCP publisher may go without completing a record
+    #[arg(long, value_name = "SPAN", default_value = "1h", value_parser = parse_timeout)]
+    tcp_timeout: Nanos,
+}
+
+#[derive(Clone, Copy)]
+enum Bound {
+    Size(u64),
+    Age(Nanos),
+}
+
+pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
+    let config = configure(arguments)?;
+    let read = config.rule_files.as_ref().map(|files| (files.read)());
+    let sources = read.unwrap_or_else(|| Ok(Sources::default())).map_err(Failure::usage)?;
+    let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
+    let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
+    let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::io("start a thread", &error))?;
+    let ended = runtime.block_on(async { Server::start(config, plan).await?.run().await });
+    runtime.shutdown_background();
+    ended.map(|()| Exit::Done).map_err(|StartError(cause)| Failure::new(Exit::Failed, cause))
+}
+
+fn configure(arguments: Arguments) -> Result<Config, Failure> {
+    let Arguments { http, tcp, syslog, security, limits, records, clock, data, .. } = arguments;
+    let ports = [("--http", Some(http)), ("--tcp", tcp), ("--syslog", syslog)];
+    for (flag, address) in ports.into_iter().filter_map(|(flag, address)| Some((flag, address?))) {
+        let has_tokens = flag == "--http" && security.tokens.is_some();
+        if !(address.ip().is_loopback() || has_tokens || security.insecure) {
+            let mend = match flag {
+                "--http" => "require tokens with --tokens FILE, or trust the network with --insecure",
+                _ => "this port cannot check tokens; if you trust the network, add --insecure",
+            };
+            return Err(Failure::usage(format!("{flag} {address} would be open to other machines")).mend(mend));
+        }
+    }
+    let tls = security.tls_cert.zip(security.tls_key).map(|(chain, key)| server::tls::acceptor(&chain, &key));
+    let tokens = security.tokens.as_deref().map(read_tokens).transpose()?;
+    let mut retention =
+        Retention { bytes: if data.is_some() { RETAINED_ON_DISK } else { RETAINED_IN_MEMORY }, age: None };
+    for bound in arguments.retain {
+        match bound {
+            Bound::Size(bytes) => retention.bytes = bytes,
+            Bound::Age(age) => retention.age = Some(age),
+        }
+    }
+    Ok(Config {
+        http,
+        tcp,
+        syslog,
+        tls: tls.transpose().map_err(Failure::usage)?,
+        access: Access { tokens, hosts: security.allow_host, webhook_hosts: security.allow_webhook },
+        rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch),
+        compile: rules::options(records.settings(), arguments.events)?,
+        decode: records.decoding(&clock, false)?,
+        broker: BrokerOptions {
+            order: clock.order(),
+            engine: EngineOptions { max_attempts: limits.max_attempts.get() },
+            pattern_engine: EngineOptions { max_attempts: limits.max_pattern_attempts.get() },
+            max_patterns: limits.max_patterns,
+        },
+        retention,
+        data,
+        grace: arguments.grace,
+        limits: Limits {
+            body: limits.max_body,
+            connections: limits.max_connections.get() as usize,
+            named_subscriptions: limits.max_subscriptions,
+            backlog: limits.max_backlog.get(),
+            timeout: duration(limits.timeout),
+            tcp_timeout: duration(limits.tcp_timeout),
+        },
+        log_format: arguments.log_format,
+    })
+}
+
+fn rule_files(path: Option<PathBuf>, inline: Vec<String>, is_watched: bool) -> Option<RuleFiles> {
+    let as_text = |Failure { cause, mend, .. }| if mend.is_empty() { cause } else { format!("{cause}; {mend}") };
+    match path {
+        Some(path) => Some(RuleFiles { read: Box::new(move || rules::read(&path).map_err(as_text)), is_watched }),
+        None if inline.is_empty() => None,
+        None => Some(RuleFiles { read: Box::new(move || Ok(rules::from_text(&inline))), is_watched }),
+    }
+}
+
+fn read_tokens(path: &Path) -> Result<Tokens, Failure> {
+    let bytes =
+        std::fs::read(path).map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
+    Tokens::parse(&encoding_rs::UTF_8.decode(&bytes).0)
+        .map_err(|fault| Failure::usage(format!("{}:{fault}", path.display())))
+}
+
+/// A port alone is on loopback.
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok(SocketAddr::from(([127, 0, 0, 1], port)));
+    }
+    let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or_else(|| "write an address and a port, such as 127.0.0.1:7878".into())
+}
+
+/// `10m` is minutes, and `10M` and `10MiB` are sizes.
+fn parse_bound(text: &str) -> Result<Bound, String> {
+    let age = parse_duration(text).ok().filter(|age| *age > 0).map(Bound::Age);
+    let size = || parse_size(text, usize::MAX).ok().map(|size| Bound::Size(size as u64));
+    age.or_else(size)
+        .ok_or_else(|| "write a size such as 512MiB, an age such as 24h, or both with a comma between".into())
+}
+
+fn parse_timeout(text: &str) -> Result<Nanos, String> {
+    Some(parse_duration(text)?).filter(|span| *span > 0).ok_or_else(|| "it must be more than zero".into())
+}
+
+fn parse_webhook_host(text: &str) -> Result<String, String> {
+    if text.contains('/') { Err("write a host, or a host and a port, and not a URL".into()) } else { Ok(text.into()) }
+}

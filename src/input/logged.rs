@@ -1,0 +1,232 @@
+//! Events as a broker keeps them, which is as JSON text, and from that back to cells for any schema.
+//!
+//! The plans here are a broker's: they have a cell for the type and one for the whole event.
+
+use std::borrow::Cow;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::batch::{Batch, Role, Row};
+use super::json::scan::Scanner;
+use super::json::shape::Shape;
+use super::plan::{HEARTBEAT, Plan};
+use super::problem::{Fault, Problem, excerpt};
+use super::raw::{DecimalMark, Raw};
+use crate::event::time::format_time;
+use crate::event::{Cell, Event, Header, Nanos, Origin, Path, TextRange, TypeId};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    /// Its type. Empty if it has none.
+    pub name: &'a str,
+    pub began: Nanos,
+    pub time: Nanos,
+    /// One valid object.
+    pub json: &'a str,
+}
+
+/// A record that waits for its turn.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Held {
+    pub name: compact_str::CompactString,
+    pub began: Nanos,
+    pub time: Nanos,
+    pub json: String,
+    pub copies: u32,
+}
+
+/// Builds some fields of a record.
+pub struct Projector {
+    /// `None` if no cell needs a look inside the JSON.
+    shape: Option<Shape>,
+    fillings: Vec<Filling>,
+    slots: usize,
+    cells: Vec<Cell>,
+    text: String,
+}
+
+#[derive(Clone, Copy)]
+enum Filling {
+    Slot(usize),
+    /// The record's name, as this slot spells it if it does.
+    Type(usize),
+    Whole,
+    Nothing,
+}
+
+impl Projector {
+    /// `type_field` is the field that gave records their types, if that is not `type`.
+    pub fn new(paths: &[Path], type_field: Option<&Path>) -> Projector {
+        Projector::with_holes(paths.iter().map(Some), type_field)
+    }
+
+    /// A cell with no path is always missing.
+    pub fn with_holes<'p>(paths: impl Iterator<Item = Option<&'p Path>>, type_field: Option<&Path>) -> Projector {
+        let (type_path, mut wanted) = (Path::name("type"), Vec::<Path>::new());
+        let mut slots = foldhash::HashMap::<Path, usize>::default();
+        let mut slot = |path: &Path| {
+            *slots.entry(path.clone()).or_insert_with(|| {
+                wanted.push(path.clone());
+                wanted.len() - 1
+            })
+        };
+        let fillings = paths.map(|path| match path {
+            None => Filling::Nothing,
+            Some(path) if path.0.is_empty() => Filling::Whole,
+            Some(path) if *path == type_path => Filling::Type(slot(type_field.unwrap_or(path))),
+            Some(path) => Filling::Slot(slot(path)),
+        });
+        let (fillings, cells, text) = (fillings.collect(), Vec::new(), String::new());
+        Projector {
+            shape: (!wanted.is_empty()).then(|| Shape::new(&wanted)),
+            fillings,
+            slots: wanted.len(),
+            cells,
+            text,
+        }
+    }
+
+    pub fn event(&mut self, record: &Record<'_>, kind: TypeId, derived: bool) -> Event<'_> {
+        let (mut cells, mut text) = (std::mem::take(&mut self.cells), std::mem::take(&mut self.text));
+        cells.clear();
+        text.clear();
+        self.append(record, &mut cells, &mut text);
+        (self.cells, self.text) = (cells, text);
+        let header = Header { kind, began: record.began, time: record.time, derived, origin: Origin::default() };
+        Event { header, cells: &self.cells, text: &self.text }
+    }
+
+    fn append(&mut self, record: &Record<'_>, cells: &mut Vec<Cell>, text: &mut String) {
+        let mut found: SmallVec<[Raw<'_>; 8]> = smallvec![Raw::Missing; self.slots];
+        if let Some(shape) = &mut self.shape {
+            // A detection can wrap its events past the limit on nesting. Its fields up to there are still found.
+            _ = shape.read(Scanner { text: record.json, spans_lines: true }, 0, &mut found);
+        }
+        cells.extend(self.fillings.iter().map(|filling| {
+            let raw = match *filling {
+                Filling::Slot(slot) => found[slot],
+                Filling::Type(slot) if found[slot].text().as_deref().unwrap_or_default() == record.name => found[slot],
+                Filling::Type(_) => Raw::Text(record.name),
+                Filling::Whole => Raw::Json(record.json),
+                Filling::Nothing => Raw::Missing,
+            };
+            raw.store(DecimalMark::Point, text)
+        }));
+    }
+}
+
+impl Plan {
+    /// An event's type, which is empty if it has none, and its JSON.
+    #[inline]
+    pub fn name_and_json<'e>(&self, event: &Event<'e>) -> (Cow<'e, str>, &'e str) {
+        let cell = |cell: Option<usize>| event.cells[cell.expect("it is a broker's plan")];
+        let name = match cell(self.type_cell) {
+            Cell::Text(range) => range.of(event.text).into(),
+            other => other.value(event.text).text().unwrap_or_default().into_owned().into(),
+        };
+        (name, if let Cell::Json(range) = cell(self.whole_cell) { range.of(event.text) } else { "{}" })
+    }
+
+    pub(super) fn projector(&self) -> Projector {
+        let paths = self.program.schema.paths().iter().map(Some).chain(self.record_cell.map(|_| None));
+        Projector::with_holes(paths, self.program.input.type_field.as_ref())
+    }
+}
+
+impl Batch {
+    pub(super) fn held(&self, index: usize, plan: &Plan) -> Held {
+        let (name, json) = plan.name_and_json(&self.event(index, self.width));
+        let Row { began, time, copies, .. } = self.rows[index];
+        Held { name: name.into(), began, time, json: json.into(), copies }
+    }
+
+    /// `held` is in time order.
+    pub(super) fn of_held(held: &[Held], plan: &Plan) -> Box<Batch> {
+        let (mut batch, mut projector) = (Box::<Batch>::default(), plan.projector());
+        batch.reset(0, plan.width());
+        for Held { name, began, time, json, copies } in held {
+            let role = match name.as_str() {
+                "" => Role::Untyped,
+                HEARTBEAT => Role::Heartbeat,
+                _ if name.starts_with("sys.") => Role::Report,
+                _ => Role::Typed,
+            };
+            let (began, time, copies, kind) = (*began, *time, *copies, plan.program.schema.type_id(name));
+            batch.rows.push(Row { time, began, line: 0, kind, copies, source: 0, role, stamped: false });
+            projector.append(&Record { name, began, time, json }, &mut batch.cells, &mut batch.text);
+        }
+        batch
+    }
+
+    /// Builds the cells again, for other rules. Each record keeps the type and the times that it was given.
+    pub fn change_plan(&mut self, old: &Plan, new: &Plan) {
+        self.reproject(old, new, &mut new.projector());
+    }
+
+    pub(super) fn reproject(&mut self, old: &Plan, new: &Plan, projector: &mut Projector) {
+        let (mut cells, mut text) = (Vec::new(), String::new());
+        for index in 0..self.len() {
+            let (name, json) = old.name_and_json(&self.event(index, self.width));
+            projector.append(&Record { name: &name, began: 0, time: 0, json }, &mut cells, &mut text);
+            self.rows[index].kind = new.program.schema.type_id(&name);
+        }
+        (self.cells, self.text, self.width) = (cells, text, new.width());
+    }
+
+    /// Writes the time of arrival into JSON records that had no time, so that subscribers can see it.
+    pub fn write_stamps(&mut self, plan: &Plan) {
+        let (Some(cell), true) = (plan.whole_cell, self.from_json) else { return };
+        let mut stamp = (Nanos::MIN, String::new());
+        for (index, row) in self.rows.iter().enumerate().filter(|(_, row)| row.stamped) {
+            let whole = &mut self.cells[index * self.width + cell];
+            let Cell::Json(range) = *whole else { continue };
+            if stamp.0 != row.time {
+                stamp = (row.time, format!(r#""time":"{}"}}"#, format_time(row.time)));
+            }
+            let open = range.of(&self.text).trim_end()[..].strip_suffix('}').unwrap_or("{").trim_end().len();
+            let start = self.text.len() as u32;
+            self.text.extend_from_within(range.start as usize..range.start as usize + open);
+            self.text.extend([if open > 1 { "," } else { "" }, &stamp.1]);
+            *whole = Cell::Json(TextRange { start, end: self.text.len() as u32 });
+        }
+    }
+
+    /// Only a rule makes events of its own type.
+    pub fn refuse_rule_names(&mut self, plan: &Plan) {
+        if self.rows.iter().any(|row| plan.is_derived[row.kind.index()]) {
+            let is_derived = |name: &str| plan.is_derived[plan.program.schema.type_id(name).index()];
+            let cause = |name: &str| format!("its type {} is the name of a rule", excerpt(name));
+            self.refuse_types(plan, |name| is_derived(name).then(|| (cause(name), "rename the type or the rule")));
+        }
+    }
+
+    /// Rejects each record for whose type `refusal` gives a cause and a mend.
+    pub fn refuse_types(&mut self, plan: &Plan, refusal: impl Fn(&str) -> Option<(String, &'static str)>) {
+        let mut kept = Vec::with_capacity(self.len());
+        for index in 0..self.len() {
+            let (name, json) = plan.name_and_json(&self.event(index, self.width));
+            let Some((cause, mend)) = refusal(&name) else {
+                kept.push(index as u32);
+                continue;
+            };
+            let problem = Problem::new(self.rows[index].line, Fault::Rejected, cause, mend);
+            self.problems.push(Problem { record: json.into(), ..problem });
+        }
+        if kept.len() < self.len() {
+            self.reorder(&kept);
+            self.problems.sort_by_key(|problem| problem.origin.line);
+        }
+    }
+
+    /// Keeps as many rejections as there is `room` for, and says how many others there were.
+    pub fn limit_rejections(&mut self, room: &mut usize) -> u64 {
+        let before = self.problems.len();
+        self.problems.retain(|problem| {
+            let is_kept = problem.fault != Fault::Rejected || *room > 0;
+            *room = room.saturating_sub(usize::from(problem.fault == Fault::Rejected));
+            is_kept
+        });
+        self.problems.shrink_to_fit();
+        (before - self.problems.len()) as u64
+    }
+}

@@ -1,0 +1,175 @@
+//! With `--data`: stores each turn before anyone hears of it, and brings the broker back from what is stored.
+//!
+//! The broker runs ahead while a second thread writes, and all the turns that have queued up meanwhile share the next
+//! wait for the disk. If a write fails, those turns never happened: the broker is recovered as after a crash.
+
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use super::config::Config;
+use super::driver::{Effects, Job, Reply, Turn};
+use super::handle::{Handle, Phase};
+use super::ingest::Decoders;
+use super::{lock, rules, wall_clock};
+use crate::broker::{Broker, Output, Recovery, Segment};
+use crate::event::Nanos;
+use crate::event::time::SECOND;
+use crate::store::{self, Commit, Store, StoreError};
+
+const QUEUED_TURNS: usize = 64;
+/// A checkpoint is taken once the log has grown by the larger of this and a multiple of the last checkpoint. So taking
+/// them costs a fixed share of the work, and a replay is no longer than a multiple of the live state.
+const LEAST_BETWEEN_CHECKPOINTS: usize = 8 << 20;
+const CHECKPOINT_MULTIPLE: usize = 64;
+/// When nothing has been logged for this long a checkpoint holds up nobody, and one is taken sooner.
+const LULL: Nanos = SECOND / 10;
+/// Old events cannot be trimmed until a checkpoint covers them.
+const LONGEST_BETWEEN_CHECKPOINTS: Nanos = 600 * SECOND;
+const PROBE_EVERY: Duration = Duration::from_millis(250);
+
+struct Parcel {
+    commit: Option<Commit>,
+    segments: Vec<Segment>,
+    replies: Vec<Reply>,
+}
+
+pub struct Durable {
+    handle: Handle,
+    writer: Option<(SyncSender<Parcel>, JoinHandle<Result<(), StoreError>>)>,
+    /// The bytes logged since the last checkpoint, that checkpoint's stored size, and when it was taken.
+    logged: usize,
+    checkpoint_size: usize,
+    checkpoint_time: Nanos,
+    last_logged: Nanos,
+}
+
+/// What has been read from a store on the way back.
+pub struct Recovered {
+    pub broker: Broker,
+    logged: usize,
+    checkpoint_size: usize,
+}
+
+impl Durable {
+    pub fn start(handle: Handle, recovered: &Recovered) -> Durable {
+        let (sender, parcels) = sync_channel(QUEUED_TURNS);
+        let own = handle.clone();
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || write(&own, &parcels));
+        let Recovered { logged, checkpoint_size, .. } = *recovered;
+        let writer = Some((sender, thread.expect("a thread can be started")));
+        Durable { handle, writer, logged, checkpoint_size, checkpoint_time: wall_clock(), last_logged: wall_clock() }
+    }
+
+    /// Says whether the writer is still at work.
+    pub fn commit(&mut self, turn: &mut Turn, output: Output, effects: Effects) -> bool {
+        let (Output { segments, receipts, .. }, Effects { changes, has_published, needs_checkpoint, replies }) =
+            (output, effects);
+        self.logged += segments.iter().map(Segment::size).sum::<usize>();
+        self.last_logged = if segments.is_empty() { self.last_logged } else { turn.now };
+        let is_due = self.logged >= LEAST_BETWEEN_CHECKPOINTS.max(CHECKPOINT_MULTIPLE * self.checkpoint_size)
+            || (turn.now - self.last_logged >= LULL && self.logged >= (256 << 10).max(4 * self.checkpoint_size))
+            || (self.logged > 0 && (turn.is_last || turn.now - self.checkpoint_time > LONGEST_BETWEEN_CHECKPOINTS));
+        let checkpoint = (is_due || needs_checkpoint).then(|| store::pack_checkpoint(&turn.broker.checkpoint()));
+        if let Some((_, body)) = &checkpoint {
+            (self.logged, self.checkpoint_size, self.checkpoint_time) = (0, body.len(), turn.now);
+        }
+        let is_news = has_published || checkpoint.is_some() || !segments.is_empty() || !changes.is_empty();
+        let commit = (is_news || !receipts.is_empty() || turn.is_last).then(|| Commit {
+            segments: segments.iter().map(store::pack_segment).collect(),
+            held: store::pack_held(&turn.broker.newly_held()),
+            receipts,
+            receipt_count: turn.broker.receipt_count(),
+            changes,
+            checkpoint,
+            position: turn.broker.position(turn.now),
+        });
+        self.writer.as_ref().is_some_and(|(sender, _)| sender.send(Parcel { commit, segments, replies }).is_ok())
+    }
+
+    fn join(&mut self) -> Result<(), StoreError> {
+        let Some((sender, thread)) = self.writer.take() else { return Ok(()) };
+        drop(sender);
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    pub fn close(mut self) -> Result<(), StoreError> {
+        self.join()?;
+        lock(store_of(&self.handle)).tidy()
+    }
+
+    /// Refuses every job until the store works again, and then gives the broker as it was at the last commit.
+    /// `None` if the server is stopped first.
+    pub fn ride_out(&mut self, ahead: Broker, jobs: &Receiver<Job>) -> Result<Option<Broker>, StoreError> {
+        let (handle, mut failure) = (self.handle.clone(), self.join());
+        while let Err(error) = failure {
+            let StoreError::Io(_) = error else { return Err(error) };
+            let next_probe = Instant::now() + PROBE_EVERY;
+            while Instant::now() < next_probe {
+                drop(jobs.recv_timeout(next_probe.saturating_duration_since(Instant::now())));
+            }
+            if *handle.phase.borrow() > Phase::Serving {
+                return Ok(None);
+            }
+            failure = lock(store_of(&handle)).probe();
+        }
+        let recovered = recover(&lock(store_of(&handle)), &handle.config, |recovery| Ok(recovery.inherit(ahead)?))?;
+        *lock(&handle.decoders) = Decoders::new(Arc::clone(recovered.broker.plan()));
+        *self = Durable::start(handle.clone(), &recovered);
+        handle.set_outage(None);
+        Ok(Some(recovered.broker))
+    }
+}
+
+fn store_of(handle: &Handle) -> &Mutex<Store> {
+    handle.store.as_ref().expect("there is a store")
+}
+
+fn write(handle: &Handle, parcels: &Receiver<Parcel>) -> Result<(), StoreError> {
+    while let Ok(first) = parcels.recv() {
+        let mut group: Vec<Parcel> = std::iter::once(first).chain(parcels.try_iter().take(QUEUED_TURNS)).collect();
+        let commits: Vec<Commit> = group.iter_mut().filter_map(|parcel| parcel.commit.take()).collect();
+        let stored = lock(store_of(handle)).commit(&commits, handle.config.retention, wall_clock());
+        let first = stored.inspect_err(|error| {
+            handle.set_outage(Some(error.to_string()));
+            // Wakes the driver.
+            handle.submit(|_| ());
+        })?;
+        for Parcel { segments, replies, .. } in group {
+            handle.show(segments, Some(first));
+            replies.into_iter().for_each(|reply| reply());
+        }
+    }
+    Ok(())
+}
+
+/// Gives a new folder its first commit.
+pub fn begin(store: &mut Store, broker: &Broker) -> Result<(), StoreError> {
+    let (checkpoint, position) = (Some(store::pack_checkpoint(&broker.checkpoint())), broker.position(wall_clock()));
+    let (segments, held, receipts, changes) = Default::default();
+    let commit = Commit { segments, held, receipts, receipt_count: 0, changes, checkpoint, position };
+    store.begin(u64::from_le_bytes(super::random()), &commit)
+}
+
+/// `add_patterns` brings back the ad hoc detectors that are still wanted.
+pub fn recover(
+    store: &Store,
+    config: &Config,
+    add_patterns: impl FnOnce(&mut Recovery) -> Result<(), StoreError>,
+) -> Result<Recovered, StoreError> {
+    store.check_newest()?;
+    let (checkpoint, checkpoint_size) = store.checkpoint()?;
+    let plan = rules::compile(checkpoint.sources.clone(), config)
+        .map_err(|refusal| StoreError::Io(format!("its rules cannot be compiled:\n{}", refusal.text)))?;
+    let (replay_from, mut logged) = (checkpoint.next, 0);
+    let mut recovery = Recovery::new(plan, config.broker.clone(), checkpoint, store.seqs().end)?;
+    add_patterns(&mut recovery)?;
+    store.replay(replay_from, |segment| {
+        logged += segment.size();
+        recovery.replay(segment);
+    })?;
+    let (held, receipts) = (store.held()?, store.receipts()?);
+    let broker = recovery.finish(&store.position(), &held, receipts, wall_clock().saturating_add(config.grace));
+    Ok(Recovered { broker, logged, checkpoint_size })
+}

@@ -1,0 +1,59 @@
+//! A [`Broker`](crate::broker::Broker) on the network and on disk.
+//!
+//! ```text
+//! http, sockets -> ingest -> driver (one thread) -> durable (one thread, with --data) -> hub
+//! hub -> subscription -> http streams, named (pull, webhook)
+//! ```
+//!
+//! Everything that publishes or subscribes does so through a [`Handle`], over the network or in this process.
+
+mod access;
+pub mod client;
+mod config;
+mod driver;
+mod durable;
+mod error;
+mod handle;
+mod http;
+mod ingest;
+mod journal;
+mod listen;
+mod metrics;
+mod named;
+mod rules;
+mod sockets;
+mod start;
+mod subscription;
+pub mod tls;
+mod webhook;
+
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
+
+pub use self::access::{Access, Tokens};
+pub use self::config::{Config, Limits, RuleFiles};
+pub use self::ingest::starts_as_json;
+pub use self::journal::LogFormat;
+pub use self::start::{Server, StartError};
+pub use self::subscription::OWN_GAP;
+use crate::event::Nanos;
+
+fn wall_clock() -> Nanos {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as Nanos)
+}
+
+/// A negative span is none.
+pub fn duration(span: Nanos) -> Duration {
+    Duration::from_nanos(span.max(0) as u64)
+}
+
+/// A panic in one client's task must not take the others with it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+}
+
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes).expect("the system has randomness");
+    bytes
+}

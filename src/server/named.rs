@@ -1,0 +1,316 @@
+//! Named subscriptions, whose cursors the server keeps. Pullers share one, or a webhook has it to itself.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use serde_json::json;
+use tokio::task::AbortHandle;
+
+use super::access::Grant;
+use super::error::{Error, Result};
+use super::handle::{Handle, Pending, Phase, to_the_end};
+use super::subscription::{Bell, OWN_GAP, Start, Stats, Subscription, Wanted, Wish};
+use super::webhook::{self, Webhook};
+use super::{duration, lock, wall_clock};
+use crate::broker::{FeedId, Globs, Ledger, Progress, Seq, Watch};
+use crate::event::Nanos;
+use crate::store::{Change, SavedSubscription};
+use crate::syntax::quote;
+
+#[derive(Clone, PartialEq)]
+pub struct Terms {
+    pub wish: Wish,
+    /// It lapses if nobody has used it for this long.
+    pub lease: Option<Nanos>,
+    pub ack_within: Nanos,
+    pub webhook: Option<Webhook>,
+    /// The name of the token that made it, and the types which that may subscribe to.
+    pub owner: String,
+    pub permitted: Globs,
+}
+
+pub struct Named {
+    pub terms: Terms,
+    pub stats: Arc<Stats>,
+    pub feed: FeedId,
+    pub ledger: Mutex<Ledger>,
+    /// Why its webhook is failing, if it is.
+    pub failure: Mutex<Option<String>>,
+    last_used: AtomicI64,
+    subscription: tokio::sync::Mutex<Subscription>,
+    bell: Arc<Bell>,
+    /// The cursor as it was last stored.
+    stored_cursor: AtomicU64,
+    /// It has been removed or replaced.
+    is_closed: AtomicBool,
+    tasks: Mutex<Vec<AbortHandle>>,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub by_name: Mutex<BTreeMap<String, Arc<Named>>>,
+    /// Held while one is made, changed or removed.
+    changing: tokio::sync::Mutex<()>,
+}
+
+pub type Delivery = (Seq, Arc<str>);
+
+fn not_found(name: &str) -> Error {
+    Error::new(StatusCode::NOT_FOUND, format!("there is no subscription called {}; make it with PUT", quote(name)))
+}
+
+impl Terms {
+    pub fn is_open_to(&self, grant: &Grant) -> bool {
+        grant.is_full_admin() || self.owner == grant.name
+    }
+
+    fn save(&self, watch: Option<&Watch>) -> SavedSubscription {
+        let Terms { wish, lease, ack_within, webhook, owner, permitted } = self.clone();
+        let Wish { types, condition, pattern, by, with_events, best_effort } = wish;
+        let (webhook, permitted) = (webhook.map(|hook| (hook.url.text, hook.secret)), permitted.as_str().into());
+        let pattern_first = watch.map_or(0, Watch::first);
+        SavedSubscription {
+            types,
+            condition,
+            pattern,
+            by,
+            with_events,
+            best_effort,
+            pattern_first,
+            lease,
+            ack_within,
+            webhook,
+            owner,
+            permitted,
+        }
+    }
+
+    pub fn load(saved: SavedSubscription) -> Result<Terms> {
+        let SavedSubscription { types, condition, pattern, by, with_events, best_effort, .. } = saved;
+        Ok(Terms {
+            wish: Wish { types, condition, pattern, by, with_events, best_effort },
+            lease: saved.lease,
+            ack_within: saved.ack_within,
+            webhook: saved.webhook.map(|(url, secret)| Webhook::new(&url, Some(secret))).transpose()?,
+            owner: saved.owner,
+            permitted: Globs::parse(&saved.permitted).map_err(Error::invalid)?,
+        })
+    }
+}
+
+impl Handle {
+    pub fn find_named(&self, name: &str, grant: &Grant) -> Result<Arc<Named>> {
+        match lock(&self.named.by_name).get(name) {
+            Some(named) if named.terms.is_open_to(grant) => Ok(Arc::clone(named)),
+            Some(_) => Err(Error::forbidden(format!("the subscription {} is another token's", quote(name)))),
+            None => Err(not_found(name)),
+        }
+    }
+
+    /// Makes it, or changes it and keeps its cursor. It says whether it is new.
+    pub async fn put_named(
+        &self,
+        name: String,
+        terms: Terms,
+        start: Start,
+        grant: Arc<Grant>,
+    ) -> Result<(Arc<Named>, bool)> {
+        let (handle, wanted) = (self.clone(), self.check(terms.wish.clone(), &terms.permitted).await?);
+        to_the_end(async move {
+            let _changing = handle.named.changing.lock().await;
+            let limit = handle.config.limits.named_subscriptions;
+            let earlier = match handle.find_named(&name, &grant) {
+                Ok(earlier) if earlier.terms == terms => {
+                    earlier.renew();
+                    return Ok((earlier, false));
+                }
+                Err(error) if error.status != StatusCode::NOT_FOUND => return Err(error),
+                Err(_) if lock(&handle.named.by_name).len() >= limit => {
+                    let mend = "the operator can raise --max-subscriptions";
+                    return Err(Error::too_many(format!(
+                        "the limit of {limit} named subscriptions is reached; {mend}"
+                    )));
+                }
+                found => found.ok(),
+            };
+            let watch = handle.watch(&wanted).await?;
+            let progress = |earlier: &Option<Arc<Named>>| earlier.as_ref().map(|named| lock(&named.ledger).progress());
+            let first =
+                progress(&earlier).unwrap_or(Progress { cursor: handle.first_wanted(start), pending: Vec::new() });
+            let change = Change::Subscription(name.clone(), terms.save(watch.as_ref()).into(), first.clone());
+            let fields = json!({"subscription": name, "filter": terms.wish.to_json()});
+            let stored = handle.call(move |turn| {
+                turn.effects.changes.push(change);
+                turn.broker.report("sys.Subscribed", &fields, turn.now);
+            });
+            stored.await?;
+            earlier.iter().for_each(|earlier| earlier.close());
+            Ok((
+                handle.open_named(name, terms, &wanted, watch, &progress(&earlier).unwrap_or(first)),
+                earlier.is_none(),
+            ))
+        })
+        .await
+    }
+
+    pub(super) fn open_named(
+        &self,
+        name: String,
+        terms: Terms,
+        wanted: &Wanted,
+        watch: Option<Watch>,
+        progress: &Progress,
+    ) -> Arc<Named> {
+        let subscription = Subscription::new(self, name.clone(), wanted, watch, progress.first_needed(), true);
+        let named = Arc::new(Named {
+            terms,
+            stats: Arc::clone(&subscription.stats),
+            feed: subscription.feed().expect("it follows the log"),
+            ledger: Mutex::new(Ledger::new(progress)),
+            failure: Mutex::default(),
+            last_used: AtomicI64::new(wall_clock()),
+            bell: Arc::clone(&subscription.bell),
+            subscription: subscription.into(),
+            stored_cursor: AtomicU64::new(progress.cursor),
+            is_closed: AtomicBool::new(false),
+            tasks: Mutex::default(),
+        });
+        lock(&self.named.by_name).insert(name, Arc::clone(&named));
+        let lapsing = named.terms.lease.map(|_| tokio::spawn(self.clone().lapse(Arc::clone(&named))));
+        let posting = named
+            .terms
+            .webhook
+            .clone()
+            .map(|hook| tokio::spawn(webhook::deliver(self.clone(), Arc::clone(&named), hook)));
+        lock(&named.tasks).extend(lapsing.iter().chain(&posting).map(|task| task.abort_handle()));
+        named
+    }
+
+    /// `reason` is for its `sys.Unsubscribed`.
+    pub async fn remove_named(&self, named: Arc<Named>, reason: &'static str) -> Result<()> {
+        let handle = self.clone();
+        to_the_end(async move {
+            let (_changing, name) = (handle.named.changing.lock().await, named.stats.name.clone());
+            if named.is_closed.load(Ordering::Relaxed) {
+                return Err(not_found(&name));
+            }
+            let stored = handle.call(move |turn| {
+                turn.broker.report("sys.Unsubscribed", &json!({"subscription": name, "reason": reason}), turn.now);
+                turn.effects.changes.push(Change::Unsubscription(name));
+            });
+            stored.await?;
+            lock(&handle.named.by_name).remove(&named.stats.name);
+            named.close();
+            Ok(())
+        })
+        .await
+    }
+
+    async fn lapse(self, named: Arc<Named>) {
+        while let Some(expiry) = named.expiry() {
+            let left = expiry.saturating_sub(wall_clock());
+            if left <= 0 && self.remove_named(Arc::clone(&named), "lapsed").await.is_ok() {
+                return;
+            }
+            tokio::time::sleep(duration(if left > 0 { left } else { 1_000_000_000 })).await;
+        }
+    }
+
+    /// Lends up to `most` events, and waits until the wall time `until` for the first. Overdue ones go first.
+    pub async fn pull(&self, named: &Arc<Named>, most: usize, until: Nanos) -> Vec<Delivery> {
+        loop {
+            let (rung, now) = (named.bell.0.notified(), wall_clock());
+            if named.is_closed.load(Ordering::Relaxed) {
+                return Vec::new();
+            }
+            let (lent, is_all) = named.lend(most, now).await;
+            if !lent.is_empty() {
+                return lent;
+            } else if !is_all {
+                continue;
+            }
+            if now >= until || *self.phase.borrow() == Phase::Stopped {
+                if lock(&named.ledger).cursor() > named.stored_cursor.load(Ordering::Relaxed) {
+                    // So that a restart does not go back over events that it has no use for.
+                    self.store_progress(named);
+                }
+                return lent;
+            }
+            // A lease must not lapse under a puller that is waiting.
+            let renewal = named.terms.lease.filter(|_| named.terms.webhook.is_none()).map(|lease| now + lease / 2);
+            let wake = lock(&named.ledger).next_due().into_iter().chain(renewal).fold(until, Nanos::min);
+            tokio::select! {
+                () = rung => {}
+                () = tokio::time::sleep(duration(wake - now)) => {}
+                () = self.reached(Phase::Stopped) => {}
+            }
+            if renewal.is_some() {
+                named.renew();
+            }
+        }
+    }
+
+    /// Says how many of them were pending. The result comes once it is stored.
+    pub fn acknowledge(&self, named: &Arc<Named>, seqs: &[Seq], through: Option<Seq>) -> (usize, Pending<()>) {
+        let mut ledger = lock(&named.ledger);
+        let was_full = !ledger.has_room();
+        let count = seqs.iter().filter(|seq| ledger.acknowledge(**seq)).count()
+            + through.map_or(0, |last| ledger.acknowledge_through(last));
+        drop(ledger);
+        if was_full {
+            named.bell.0.notify_waiters();
+        }
+        (count, self.store_progress(named))
+    }
+
+    pub(super) fn store_progress(&self, named: &Arc<Named>) -> Pending<()> {
+        let (named, has_store) = (Arc::clone(named), self.store.is_some());
+        self.submit(move |turn| {
+            if has_store && !named.is_closed.load(Ordering::Relaxed) {
+                let progress = lock(&named.ledger).progress();
+                named.stored_cursor.store(progress.cursor, Ordering::Relaxed);
+                turn.effects.changes.push(Change::Progress(named.stats.name.clone(), progress));
+            }
+        })
+    }
+}
+
+impl Named {
+    pub fn renew(&self) {
+        self.last_used.store(wall_clock(), Ordering::Relaxed);
+    }
+
+    pub fn expiry(&self) -> Option<Nanos> {
+        self.terms.lease.map(|lease| self.last_used.load(Ordering::Relaxed).saturating_add(lease))
+    }
+
+    fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.bell.0.notify_waiters();
+        lock(&self.tasks).drain(..).for_each(|task| task.abort());
+    }
+
+    /// And whether there is nothing more to lend for now.
+    async fn lend(&self, most: usize, now: Nanos) -> (Vec<Delivery>, bool) {
+        let mut subscription = self.subscription.lock().await;
+        let due = now.saturating_add(self.terms.ack_within);
+        let mut lent = lock(&self.ledger).relend(most, now, due);
+        if lent.len() == most || !lock(&self.ledger).has_room() {
+            return (lent, true);
+        }
+        let mut take = |seq, json: &str| {
+            let mut ledger = lock(&self.ledger);
+            if ledger.is_owed(seq) || json.starts_with(OWN_GAP) {
+                let json = Arc::<str>::from(json);
+                ledger.lend(seq, Arc::clone(&json), due);
+                lent.push((seq, json));
+            }
+            lent.len() < most && ledger.has_room()
+        };
+        let is_all = subscription.read(&mut take).await;
+        lock(&self.ledger).passed(subscription.next());
+        (lent, is_all)
+    }
+}

@@ -1,0 +1,118 @@
+//! Changing the rules of a running broker: by a request, by SIGHUP, or because their files have changed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::config::Config;
+use super::error::{Error, Result};
+use super::handle::{Handle, off_thread};
+use super::ingest::Decoders;
+use super::lock;
+use crate::broker;
+use crate::compile::Program;
+use crate::engine::Changes;
+use crate::input::Plan;
+use crate::store::Change;
+use crate::syntax::{Diagnostic, Sources, render};
+
+const WATCH_EVERY: Duration = Duration::from_millis(250);
+
+/// Rules that cannot run.
+pub struct Refusal {
+    /// As `cantab check` prints it.
+    pub text: String,
+    pub diagnostics: Vec<Value>,
+}
+
+pub fn compile(sources: Sources, config: &Config) -> std::result::Result<Arc<Plan>, Refusal> {
+    let program = Program::new(sources, &config.compile).map_err(|refusal| Refusal {
+        text: render(&refusal.diagnostics, &refusal.sources, false).trim_end().into(),
+        diagnostics: describe(&refusal.diagnostics, &refusal.sources),
+    })?;
+    broker::plan(program, config.decode.clone()).map_err(|text| Refusal { text, diagnostics: Vec::new() })
+}
+
+pub fn describe(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<Value> {
+    let one = |diagnostic: &Diagnostic| {
+        let ((file, line, column), Diagnostic { message, mend, .. }) = (sources.place(diagnostic.span), diagnostic);
+        let severity = if diagnostic.is_error() { "error" } else { "warning" };
+        json!({"severity": severity, "message": message, "help": mend, "file": file, "line": line, "column": column})
+    };
+    diagnostics.iter().map(one).collect()
+}
+
+/// Of the texts alone, so that moving the files changes nothing.
+pub fn checksum(sources: &Sources) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    sources.files().for_each(|(_, text)| hasher.update(text.as_bytes()));
+    hasher.finalize()
+}
+
+impl Handle {
+    /// Swaps the rules between two events. `from_files` says that they are what the rule files now have.
+    pub async fn change_rules(&self, plan: Arc<Plan>, from_files: bool) -> Result<Changes> {
+        let handle = self.clone();
+        let changed = self.call(move |turn| {
+            let changes = turn.broker.change_rules(Arc::clone(&plan), turn.now)?;
+            turn.effects.needs_checkpoint = true;
+            turn.effects.changes.extend(from_files.then(|| Change::RuleFiles(checksum(&plan.program.sources))));
+            let fields = changes.to_json();
+            turn.once_stored(move || {
+                *lock(&handle.decoders) = Decoders::new(plan);
+                handle.journal.info("the rules have changed", fields);
+            });
+            Ok(changes)
+        });
+        changed.await?.map_err(|error: crate::engine::SnapshotError| {
+            Error::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
+        })
+    }
+
+    async fn read_rule_files(&self) -> std::result::Result<Sources, String> {
+        let handle = self.clone();
+        let read = off_thread(move || match &handle.config.rule_files {
+            Some(files) => (files.read)(),
+            None => Err("the server was started with no rule files".into()),
+        });
+        read.await.map_err(|error| error.message)?
+    }
+
+    pub(super) async fn reload_rules(&self) {
+        self.load_rules(self.read_rule_files().await).await;
+    }
+
+    /// Says whether it is worth trying again.
+    async fn load_rules(&self, read: std::result::Result<Sources, String>) -> bool {
+        let handle = self.clone();
+        let compiled = off_thread(move || compile(read?, &handle.config).map_err(|refusal| refusal.text)).await;
+        let (cause, is_passing) = match compiled {
+            Ok(Ok(plan)) => {
+                for warning in describe(&plan.program.warnings, &plan.program.sources) {
+                    self.journal.warn("a rule may not mean what it says", json!({"warning": warning}));
+                }
+                let Err(error) = self.change_rules(plan, true).await else { return false };
+                (error.message, true)
+            }
+            Ok(Err(cause)) | Err(Error { message: cause, .. }) => (cause, false),
+        };
+        self.journal.error("the rules stay as they were", json!({"cause": cause}));
+        is_passing
+    }
+
+    /// `loaded` is the checksum of the files as they were at the start.
+    pub(super) async fn watch_rules(self, loaded: u32) {
+        let (mut loaded, mut seen) = (Ok(loaded), Ok(loaded));
+        loop {
+            tokio::time::sleep(WATCH_EVERY).await;
+            let read = self.read_rule_files().await;
+            let now = read.as_ref().map(checksum).map_err(String::clone);
+            // Only what has stood still for a moment, since an editor may be half way through saving.
+            let is_settled = std::mem::replace(&mut seen, now.clone()) == now && self.outage.borrow().is_none();
+            if is_settled && now != loaded && !self.load_rules(read).await {
+                loaded = now;
+            }
+        }
+    }
+}

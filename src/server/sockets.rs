@@ -1,0 +1,163 @@
+//! Publishers with no protocol to speak of: JSON Lines over TCP, and syslog over TCP and UDP.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::io::AsyncReadExt;
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::time::{Instant, timeout};
+
+use super::handle::{Handle, Pending, Phase};
+use super::ingest::{CHUNK, Inlet, Publisher};
+use super::listen;
+use crate::broker::{Globs, KeyReused, Outcome};
+use crate::compile::settings::Format;
+use crate::input::add_datagram;
+
+/// How many chunks one publisher may have on their way to being stored. Then it is not read, and so has to wait.
+const WINDOW: usize = 16;
+const FIRST_READ: usize = 4 << 10;
+/// At a stop, a connection is read for this long, or until it has been quiet for a moment.
+const LAST_READS: Duration = Duration::from_secs(1);
+const QUIET: Duration = Duration::from_millis(20);
+
+/// An inlet whose publisher gets no answers.
+struct Pipe {
+    handle: Handle,
+    name: Arc<str>,
+    inlet: Inlet,
+    unstored: VecDeque<Pending<Result<Arc<Outcome>, KeyReused>>>,
+}
+
+impl Pipe {
+    fn new(handle: &Handle, name: String, format: Option<Format>) -> Pipe {
+        let name = Arc::<str>::from(name);
+        let inlet = Inlet::new(handle, Publisher { name: Arc::clone(&name), format, permitted: Globs::all() });
+        Pipe { handle: handle.clone(), name, inlet, unstored: VecDeque::new() }
+    }
+
+    /// Says whether the inlet's chunk completed any record.
+    async fn pass_on(&mut self, ended: bool) -> Result<bool, String> {
+        if self.handle.outage.borrow().is_some() {
+            _ = self.handle.outage.subscribe().wait_for(Option::is_none).await;
+        }
+        self.inlet.follow_rules();
+        if !self.inlet.decode(ended).map_err(|unreadable| unreadable.to_string())? {
+            return Ok(false);
+        }
+        self.unstored.push_back(self.inlet.send(None));
+        self.settle(WINDOW - 1).await;
+        Ok(true)
+    }
+
+    async fn settle(&mut self, most_left: usize) {
+        while let Some(oldest) = {
+            let has_to_wait = self.unstored.len() > most_left;
+            self.unstored.pop_front_if(|oldest| has_to_wait || oldest.is_settled())
+        } {
+            if let Err(error) = oldest.stored(&self.handle).await {
+                self.handle.journal.error("events were lost", json!({"input": *self.name, "cause": error.message}));
+            }
+        }
+    }
+}
+
+pub async fn tcp(handle: Handle, listener: TcpListener, is_syslog: bool) {
+    let serve = |stream, peer| {
+        let handle = handle.clone();
+        async move {
+            if let Err(cause) = read_connection(&handle, stream, peer, is_syslog).await {
+                handle.journal.warn("a publisher's connection was closed", json!({"peer": peer, "cause": cause}));
+            }
+        }
+    };
+    listen::accept(&handle, listener, handle.config.limits.connections, serve).await;
+}
+
+/// The connection is closed only once its events are stored, so that `nc -N` ends when they are safe.
+async fn read_connection(
+    handle: &Handle,
+    mut stream: TcpStream,
+    peer: SocketAddr,
+    is_syslog: bool,
+) -> Result<(), String> {
+    let format = match handle.plan().program.input.format {
+        _ if is_syslog => Some(Format::Syslog),
+        Some(Format::Csv | Format::Tsv) => Some(Format::Jsonl),
+        _ => None,
+    };
+    let mut pipe = Pipe::new(handle, format!("tcp://{peer}"), format);
+    let (patience, mut size, mut is_first) = (handle.config.limits.tcp_timeout, FIRST_READ, true);
+    let mut stopping = std::pin::pin!(handle.reached(Phase::Stopping));
+    let mut idle = std::pin::pin!(tokio::time::sleep(patience));
+    let mut stopped_at = None::<Instant>;
+    let outcome = loop {
+        let read = stream.read(pipe.inlet.chunk.space(size));
+        let read = match stopped_at {
+            Some(since) => match timeout(QUIET, read).await {
+                Ok(read) if since.elapsed() < LAST_READS => read,
+                Ok(_) => break Err("the server is stopping, and it was still sending".into()),
+                Err(_) => break Ok(()),
+            },
+            None => tokio::select! {
+                biased;
+                () = &mut stopping => {
+                    stopped_at = Some(Instant::now());
+                    continue;
+                }
+                () = &mut idle => break Err("it completed no record within --tcp-timeout".into()),
+                read = read => read,
+            },
+        };
+        let length = *read.as_ref().unwrap_or(&0);
+        pipe.inlet.chunk.filled(length);
+        // A web page can make a browser send a request here, with lines of the page's choosing in its body.
+        let starts = |method: &&str| pipe.inlet.chunk.bytes().starts_with(method.as_bytes());
+        if std::mem::take(&mut is_first) && ["GET /", "POST /", "PUT /", "OPTIONS /"].iter().any(starts) {
+            break Err("it sent an HTTP request to a port that takes plain lines".into());
+        }
+        size = if length == size { CHUNK.min(4 * size) } else { size };
+        match pipe.pass_on(length == 0).await {
+            Err(cause) => break Err(cause),
+            Ok(_) if length == 0 => break read.map(drop).map_err(|error| error.to_string()),
+            Ok(true) => idle.as_mut().reset(Instant::now() + patience),
+            Ok(false) => {}
+        }
+    };
+    pipe.settle(0).await;
+    outcome
+}
+
+pub async fn udp(handle: Handle, socket: UdpSocket) {
+    // A burst has nowhere else to wait. The system may grant less.
+    _ = socket2::SockRef::from(&socket).set_recv_buffer_size(8 << 20);
+    let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
+    let mut pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog));
+    let (mut datagram, mut lines) = (vec![0; 1 << 16], Vec::new());
+    let mut is_last = false;
+    while !is_last {
+        tokio::select! {
+            _ = socket.readable() => {}
+            () = handle.reached(Phase::Stopping) => is_last = true,
+        }
+        lines.clear();
+        while lines.len() < CHUNK
+            && let Ok(length) = socket.try_recv(&mut datagram)
+        {
+            add_datagram(&datagram[..length], &mut lines);
+        }
+        if lines.is_empty() {
+            continue;
+        }
+        pipe.inlet.chunk.set(&lines);
+        if let Err(cause) = pipe.pass_on(true).await {
+            handle.journal.warn("datagrams were rejected", json!({"input": name, "cause": cause}));
+            pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog));
+        }
+        tokio::task::consume_budget().await;
+    }
+    pipe.settle(0).await;
+}

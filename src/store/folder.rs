@@ -1,0 +1,93 @@
+//! The files around the database: its format version, the lock, and a count of commits to hold it against.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+
+pub const VERSION: u32 = 1;
+const FORMAT: &str = "format";
+const DATABASE: &str = "cantab.db";
+const COMMITS: &str = "commits";
+const FORMAT_PREFIX: &str = "cantab data ";
+
+pub struct Folder {
+    path: PathBuf,
+    /// Holds the lock.
+    _format: File,
+    commits: File,
+    /// The database had at least this many when it was last open.
+    pub known_commits: u64,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Folder, StoreError> {
+        fs::create_dir_all(path)?;
+        let has_database = path.join(DATABASE).exists();
+        if has_database && !path.join(FORMAT).exists() {
+            return Err(StoreError::Foreign);
+        }
+        let mut format = open(&path.join(FORMAT))?;
+        format.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => StoreError::InUse,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        let text = read_start(&format)?;
+        if text.is_empty() && !has_database {
+            writeln!(format, "{FORMAT_PREFIX}{VERSION}")?;
+            format.sync_all()?;
+        } else {
+            match text.trim_end().strip_prefix(FORMAT_PREFIX).and_then(|version| version.parse().ok()) {
+                Some(VERSION) => {}
+                Some(version) if version > VERSION => return Err(StoreError::Newer(version)),
+                _ => return Err(StoreError::Damaged(format!("its `{FORMAT}` file names no version"))),
+            }
+        }
+        let commits = open(&path.join(COMMITS))?;
+        // It is written with no wait for the disk, so it may be torn. Then it says nothing.
+        let text = read_start(&commits)?;
+        let count = text.split(' ').next().and_then(|count| count.parse().ok());
+        let known_commits = count.filter(|count| text == commits_line(*count)).unwrap_or(0);
+        Ok(Folder { path: path.into(), _format: format, commits, known_commits })
+    }
+
+    /// It is made here so that only its owner can read it: it has events and webhooks' secrets.
+    pub fn database(&self) -> Result<PathBuf, StoreError> {
+        let path = self.path.join(DATABASE);
+        if fs::metadata(&path).is_ok_and(|found| found.len() > 0) {
+            return Ok(path);
+        }
+        if self.known_commits > 0 {
+            return Err(StoreError::Damaged(format!("`{DATABASE}` is missing or empty")));
+        }
+        open(&path)?;
+        #[cfg(unix)]
+        File::open(&self.path)?.sync_all()?;
+        Ok(path)
+    }
+
+    /// SQLite takes damage to its journal for a torn last write, and drops all that follows. This count shows that up.
+    pub fn note_commits(&self, count: u64) {
+        let mut file = &self.commits;
+        // The commit itself is safe, and a count that is too low does no harm.
+        _ = file.rewind().and_then(|()| file.write_all(commits_line(count).as_bytes()));
+    }
+}
+
+fn commits_line(count: u64) -> String {
+    format!("{count:020} {:08x}\n", crc32fast::hash(&count.to_le_bytes()))
+}
+
+fn open(path: &Path) -> std::io::Result<File> {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create(true).open(path)
+}
+
+fn read_start(file: &File) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    file.take(64).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}

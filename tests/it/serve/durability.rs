@@ -1,0 +1,256 @@
+//! Dropping a [`Broker`] is `kill -9`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpListener;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use super::broker::{Broker, column, events, eventually};
+use crate::support::Scratch;
+
+const PAIR: &str = "rule Pair by id { match A -> B within 1h }";
+
+/// A free port below those that the system hands out, so that a server can come back to it.
+pub fn lasting_address() -> String {
+    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..30_000)));
+    addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap()
+}
+
+fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
+    let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
+    entries.map(|entry| (entry.file_name().into_string().unwrap(), fs::read(entry.path()).unwrap())).collect()
+}
+
+fn put_files(scratch: &Scratch, files: &BTreeMap<String, Vec<u8>>) {
+    _ = fs::remove_dir_all(scratch.path("data"));
+    files.iter().for_each(|(name, bytes)| _ = scratch.write(&format!("data/{name}"), bytes));
+}
+
+/// Leaves something of every kind in the folder. The fixture of each format is made so.
+fn leave_everything(scratch: &Scratch) {
+    let broker = Broker::start(scratch, &["--data=data", "--clock=event", "--lateness=5s"]);
+    broker.ask("PUT /v1/subscriptions/pattern?match=A -> C&by=id", &[], "").expect(201, "");
+    broker.ask("PUT /v1/subscriptions/plain?type=A", &[], "").expect(201, "");
+    broker.ask("PUT /v1/rules", &[], PAIR).expect(200, "");
+    broker.publish(events(1, "A:1 A:2") + &events(10, "A:3"));
+    broker.ask("PUT /v1/rules", &[], format!("{PAIR} # with attempts in its checkpoint")).expect(200, "");
+    broker.ask("POST /v1/events", &["Idempotency-Key: k"], events(11, "B:1") + &events(20, "B:2")).expect(200, "");
+    let pulled = broker.pull("plain", "");
+    broker.ask(&format!("POST /v1/subscriptions/plain/ack?seqs={}", pulled[1]["seq"]), &[], "").expect(200, "");
+}
+
+fn find_everything(scratch: &Scratch) {
+    let broker = Broker::start(scratch, &["--data=data", "--clock=event", "--lateness=5s"]);
+    let again = broker.ask("POST /v1/events", &["Idempotency-Key: k"], events(11, "B:1") + &events(20, "B:2"));
+    again.expect(200, r#""accepted":2"#);
+    broker.ask("POST /v1/events", &[], events(14, "A:9")).expect(200, "late");
+    broker.publish(events(21, "B:3 C:2") + &events(99, "sys.Heartbeat"));
+    let log = broker.history("");
+    assert_eq!(column(&log, "type"), "A A A B Pair B Pair B Pair C");
+    assert_eq!(column(&log, "id"), "1 2 3 1 1 2 2 3 3 2");
+    assert_eq!(column(&broker.pull("pattern", ""), "began"), "1970-01-01T00:00:02Z");
+    assert_eq!(column(&broker.pull("plain", ""), "id"), "1 3");
+}
+
+#[test]
+fn everything_survives_a_crash() {
+    let scratch = Scratch::new();
+    leave_everything(&scratch);
+    drop(Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]));
+    find_everything(&scratch);
+}
+
+/// If this fails, mend the code. `CANTAB_NEW_FIXTURE=DIR` is for adding the fixture of a new format.
+#[test]
+fn the_first_format_still_opens() {
+    let scratch = Scratch::new();
+    if let Some(folder) = std::env::var_os("CANTAB_NEW_FIXTURE") {
+        leave_everything(&scratch);
+        files(&scratch.path("data"))
+            .iter()
+            .for_each(|(name, bytes)| fs::write(Path::new(&folder).join(name), bytes).unwrap());
+    }
+    put_files(&scratch, &files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/data-format-1")));
+    find_everything(&scratch);
+}
+
+#[test]
+fn edited_files_change_the_rules_and_unedited_ones_do_not_undo_a_put() {
+    let scratch = Scratch::new();
+    let start = || Broker::at_once(&scratch, &["--data=data", "r.cep"]);
+    scratch.write("r.cep", format!("{PAIR} rule Edited {{ match A -> B }}"));
+    start().publish(events(1, "A"));
+    scratch.write("r.cep", format!("rule Edited {{ match A -> B within 1m }} {PAIR}"));
+    let broker = start();
+    broker.publish(events(2, "B"));
+    assert_eq!(column(&broker.history("type=*,sys.*"), "type"), "A sys.RulesChanged B Pair");
+    broker.ask("PUT /v1/rules", &[], "# none").expect(200, "");
+    broker.process.interrupt().expect(0, &[]);
+    assert_eq!(start().ask("GET /v1/rules", &[], "").body, "# none");
+}
+
+#[test]
+fn timers_that_fell_due_while_it_was_down_wait_for_the_backlog() {
+    let (scratch, rule) = (Scratch::new(), "rule Unpaid by id { match Order -> not Paid for 2s }");
+    let start = |grace| Broker::start(&scratch, &["--data=data", "-e", rule, "--lateness=0s", grace]);
+    let broker = start("--grace=1h");
+    let began = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    broker.publish(events(began, "Order:1 Order:2"));
+    drop(broker);
+    std::thread::sleep(Duration::from_millis(2100));
+    let broker = start("--grace=1h");
+    broker.publish(r#"{"type":"Other"}"#);
+    broker.publish(events(began + 1999, "Paid:1"));
+    assert!(broker.history("type=Unpaid").is_empty());
+    drop(broker);
+    assert_eq!(start("--grace=100ms").stream("type=Unpaid&from=start", &[]).column(1, "id"), "2");
+}
+
+#[test]
+fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
+    let scratch = Scratch::new();
+    let refused = |cause: &str| {
+        let before = files(&scratch.path("data"));
+        scratch.run(&["serve", "--http=0", "--data=data"]).expect(1, &["cannot use the data folder data", cause]);
+        assert!(before == files(&scratch.path("data")), "it was changed after `{cause}`");
+    };
+    let broker = Broker::at_once(&scratch, &["--data=data", "-e", PAIR]);
+    broker.publish(r#"{"type":"A","time":1,"note":"QZJXKVBWPY"}"#);
+    refused("in use");
+    let crashed = files(&scratch.path("data"));
+    broker.process.interrupt().expect(0, &[]);
+    let stopped = files(&scratch.path("data"));
+    fn flip(bytes: &mut Vec<u8>) {
+        let at = bytes.windows(6).position(|window| window == b"QZJXKV").unwrap();
+        bytes[at] ^= 1;
+    }
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(_, _, Damage, _); 8] = [
+        (&stopped, "format", |bytes| *bytes = b"cantab data 2\n".into(), "newer format version 2"),
+        (&stopped, "format", Vec::clear, "names no version"),
+        (&stopped, "cantab.db", flip, "checksum"),
+        (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),
+        (&stopped, "cantab.db", |bytes| bytes.truncate(bytes.len() / 2), "damaged"),
+        (&stopped, "cantab.db", Vec::clear, "missing or empty"),
+        (&crashed, "cantab.db-wal", flip, "commits"),
+        (&crashed, "cantab.db-wal", Vec::clear, "commits"),
+    ];
+    for (sound, name, damage, cause) in damages {
+        let mut damaged = sound.clone();
+        damage(damaged.get_mut(name).unwrap());
+        put_files(&scratch, &damaged);
+        refused(cause);
+    }
+}
+
+#[test]
+fn a_torn_commit_never_happened() {
+    let scratch = Scratch::new();
+    let start = || Broker::at_once(&scratch, &["--data=data", "-e", PAIR]);
+    let broker = start();
+    broker.publish(events(1, "A"));
+    let before = files(&scratch.path("data"));
+    broker.publish(events(2, "B"));
+    drop(broker);
+    let journal = files(&scratch.path("data")).remove("cantab.db-wal").unwrap();
+    let (first, mut random) = (before["cantab.db-wal"].len(), fastrand::Rng::with_seed(1));
+    for round in 0..12 {
+        let (mut torn, cut) = (journal.clone(), random.usize(first..journal.len()));
+        // The write stopped there, or the disk did not get to that block before it got to later ones.
+        if round % 2 == 0 {
+            torn.truncate(cut)
+        } else {
+            torn[cut..journal.len().min(cut + 512)].fill(0xa5)
+        }
+        put_files(&scratch, &before);
+        scratch.write("data/cantab.db-wal", torn);
+        let broker = start();
+        broker.publish(events(3, "B"));
+        assert_eq!(column(&broker.history(""), "time"), "1 3 1970-01-01T00:00:03Z");
+    }
+}
+
+#[test]
+fn retention_bounds_the_disk_and_spares_what_recovery_needs() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let start = || Broker::at_once(&scratch, &["--data=data", "-e", PAIR, "--retain=64KiB"]);
+    let broker = start();
+    broker.publish(events(1, "A:1"));
+    let noise: String = (0..500_000).map(|_| random.alphanumeric()).collect();
+    for _ in 0..80 {
+        broker.publish(format!(r#"{{"time":2,"noise":"{noise}"}}"#));
+    }
+    broker.publish(events(2, "A:2") + &events(2, "C"));
+    drop(broker);
+    let size: usize = files(&scratch.path("data")).values().map(Vec::len).sum();
+    assert!(size < 20 << 20, "{size} bytes");
+    let broker = start();
+    broker.publish(events(3, "B:1 B:2"));
+    assert_eq!(column(&broker.stream("type=Pair&from=1&follow=false", &[]).collect::<Vec<_>>(), "id"), "null 1 2");
+    eventually(|| broker.metric("log_stored_bytes") <= Some(f64::from(1 << 20)));
+}
+
+const BUSY_RULES: &str = "
+    rule Paid by id { match o: Order -> Pay within 300ms emit amount: o.amount }
+    rule Unpaid by id { match Order -> not Pay for 200ms }
+    rule Spree { match p: Paid{5} within 1s emit total: sum(p.amount) suppress 50ms }";
+
+/// `CANTAB_KILL_ROUNDS` sets how many.
+#[test]
+fn kills_under_load_change_no_detection() {
+    let rounds = std::env::var("CANTAB_KILL_ROUNDS").map_or(10, |rounds| rounds.parse().unwrap());
+    let (scratch, address, mut random) = (Scratch::new(), lasting_address(), fastrand::Rng::with_seed(7));
+    let order = ["--clock=event", "--wait-for=a,b", "--lateness=50ms"];
+    let start =
+        || Broker::start(&scratch, &[&["--data=data", "-e", BUSY_RULES, "--http", &address], &order[..]].concat());
+    let client = |arguments: &[&str]| scratch.spawn(&[arguments, &["--server", &address, "--retry-for=60s"]].concat());
+    let mut broker = start();
+    let mut publishers = [client(&["pub"]), client(&["pub"])];
+    let follower = client(&["sub", "Paid,Unpaid,Spree", "--from=start", "--seq"]);
+    let puller = client(&["sub", "Spree", "--name=sprees", "--from=start", "--seq"]);
+    let (mut all, mut time) = (String::new(), 1_700_000_000_000_u64);
+    for _ in 0..rounds {
+        for _ in 0..random.u8(1..8) {
+            let mut lines = [Vec::new(), Vec::new()];
+            for _ in 0..500 {
+                let (source, kind) = (random.usize(..2), ["Order", "Pay"][random.usize(..2)]);
+                let (id, amount, name) = (random.u8(..100), random.u8(..), ["a", "b"][source]);
+                time += 1;
+                lines[source].push(
+                    json!({"type": kind, "time": time, "id": id, "amount": amount, "source": name}).to_string() + "\n",
+                );
+            }
+            for (publisher, lines) in publishers.iter_mut().zip(&mut lines) {
+                all.extend(lines.iter().map(String::as_str));
+                lines.chunks_mut(5).for_each(|near| random.shuffle(near));
+                publisher.send(lines.concat());
+            }
+            std::thread::sleep(Duration::from_micros(random.u64(..15_000)));
+        }
+        drop(broker);
+        broker = start();
+    }
+    for (mut publisher, source) in publishers.into_iter().zip(["a", "b"]) {
+        publisher.send(json!({"type": "sys.Heartbeat", "time": time + 60_000, "source": source}).to_string());
+        publisher.finish().expect(0, &[", 0 rejected"]);
+    }
+    let expected =
+        scratch.write("all.jsonl", &all).run(&["run", "-e", BUSY_RULES, "all.jsonl", "--sort", "--until=+1m"]);
+    let expected: Vec<Value> = expected.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let logged = broker.history("type=Paid,Unpaid,Spree");
+    assert!(expected.len() > 100 * rounds && logged.iter().map(|line| &line["event"]).eq(&expected));
+    assert_eq!(broker.history("type=Order,Pay").len(), all.lines().count());
+    for line in &logged {
+        assert_eq!(serde_json::from_str::<Value>(&follower.line()).unwrap(), *line);
+    }
+    // A puller may get an event again, and then not in its order.
+    let mut unseen: BTreeMap<_, _> =
+        broker.history("type=Spree").into_iter().map(|line| (line["seq"].as_u64(), line)).collect();
+    while !unseen.is_empty() {
+        let line: Value = serde_json::from_str(&puller.line()).unwrap();
+        assert!(unseen.remove(&line["seq"].as_u64()).is_none_or(|logged| logged == line));
+    }
+}

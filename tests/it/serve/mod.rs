@@ -1,0 +1,11 @@
+//! `cantab serve`, `pub` and `sub`, over real sockets.
+
+mod broker;
+mod changing_rules;
+mod commands;
+mod durability;
+mod named;
+mod publishing;
+mod security;
+mod streams;
+mod wire;

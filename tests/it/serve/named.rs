@@ -1,0 +1,106 @@
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::json;
+
+use super::broker::{Broker, column, events, eventually};
+use crate::support::Scratch;
+
+#[test]
+fn pullers_share_the_work_and_what_is_not_acknowledged_comes_again() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    broker.publish(events(1, "A:1"));
+    let terms = r#"{"type":"A","where":"id < 9","from":"start","ack_within":"1h"}"#;
+    broker.ask("PUT /v1/subscriptions/work", &[], terms).expect(201, r#""cursor":1"#);
+    broker.publish(events(2, "A:2 B:7 A:9 A:3 A:4"));
+    let (first, second) = (broker.pull("work", "max=2"), broker.pull("work", "max=5"));
+    assert_eq!((column(&first, "id"), column(&second, "id")), ("1 2".into(), "3 4".into()));
+    assert!(broker.pull("work", "wait=0").is_empty());
+    let ack = |body: serde_json::Value| broker.ask("POST /v1/subscriptions/work/ack", &[], body.to_string());
+    ack(json!({"seqs": [first[0]["seq"], second[0]["seq"], 999]})).expect(200, r#""acknowledged":2"#);
+    ack(json!({})).expect(400, "through");
+
+    broker.ask("PUT /v1/subscriptions/work", &[], terms.replace("1h", "50ms")).expect(200, r#""unacknowledged":2"#);
+    for _ in 0..2 {
+        assert_eq!(column(&broker.pull("work", "wait=60s"), "id"), "2 4");
+    }
+    ack(json!({"through": second[1]["seq"]})).expect(200, r#""acknowledged":2"#);
+    std::thread::scope(|scope| {
+        let mut waiting = super::wire::Connection::new(&broker.address);
+        let pulled = scope.spawn(move || waiting.ask("POST /v1/subscriptions/work/pull", &[], r#"{"wait":60}"#));
+        broker.publish(events(9, "A:5"));
+        pulled.join().unwrap().expect(200, r#""id":5"#);
+    });
+    broker.ask("GET /v1/subscriptions", &[], "").expect(200, r#""name":"work""#);
+    broker.ask("DELETE /v1/subscriptions/work", &[], "").expect(204, "");
+    broker.ask("POST /v1/subscriptions/work/pull", &[], "").expect(404, "no subscription");
+    assert_eq!(column(&broker.history("type=sys.Unsubscribed"), "reason"), "deleted");
+}
+
+#[test]
+fn a_lease_lapses_and_takes_its_detector_with_it() {
+    let broker = Broker::at_once(&Scratch::new(), &["--max-subscriptions=1"]);
+    let mut reports = broker.stream("type=sys.Unsubscribed", &[]);
+    broker.ask("PUT /v1/subscriptions/brief?match=A -> B&lease=1h", &[], "").expect(201, "expires");
+    broker.ask("PUT /v1/subscriptions/other", &[], "").expect(429, "--max-subscriptions");
+    broker.ask("PUT /v1/subscriptions/a:b", &[], "").expect(400, "name");
+    broker.ask("PUT /v1/subscriptions/brief?match=A -> B&lease=200ms", &[], "").expect(200, "");
+    assert_eq!(reports.column(1, "reason"), "lapsed");
+    eventually(|| broker.ask("GET /v1/subscriptions/brief", &[], "").status == 404);
+    eventually(|| broker.metric("patterns") == Some(0.0));
+}
+
+#[test]
+fn an_absent_subscriber_gets_everything_that_is_kept() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    broker.ask("PUT /v1/subscriptions/odd?where=id %25 2 == 1", &[], "").expect(201, "");
+    broker.publish((0..4000).map(|id| events(1, &format!("A:{id}"))).collect::<String>());
+    let pulled: Vec<_> = std::iter::repeat_with(|| broker.pull("odd", "max=700&wait=0"))
+        .take_while(|some| !some.is_empty())
+        .flatten()
+        .collect();
+    assert!(pulled.iter().map(|line| line["event"]["id"].as_u64().unwrap()).eq((1..4000).step_by(2)));
+}
+
+#[test]
+fn webhooks_are_signed_in_order_and_retried() {
+    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (place, key) = (receiver.local_addr().unwrap().to_string(), [7; 24]);
+    let broker = Broker::at_once(&Scratch::new(), &["--allow-webhook", &place]);
+    let put = |url: String| {
+        let secret = format!("whsec_{}", BASE64_STANDARD.encode(key));
+        broker.ask("PUT /v1/subscriptions/hook", &[], json!({"webhook": {"url": url, "secret": secret}}).to_string())
+    };
+    let elsewhere = TcpListener::bind("127.0.0.1:0").unwrap();
+    let other_place = elsewhere.local_addr().unwrap();
+    put(format!("http://{other_place}/")).expect(403, "--allow-webhook");
+    put(format!("http://{place}@{other_place}/")).expect(400, "user");
+    put(format!("ftp://{place}/")).expect(400, "http://");
+    put(format!("http://{place}/in?x=1")).expect(201, "whsec_");
+    broker.ask("POST /v1/subscriptions/hook/pull", &[], "").expect(409, "webhook");
+    broker.publish(events(1, "A:1 A:2"));
+
+    let redirect = format!("307 Moved\r\nLocation: http://{other_place}/");
+    let received = ["500 Oops", &redirect, "200 OK", "204 None"].map(|status| {
+        let (mut request, mut head) = (BufReader::new(receiver.accept().unwrap().0), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            request.read_line(&mut head).unwrap();
+        }
+        let header = |name: &str| head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap();
+        let mut body = String::new();
+        (&mut request).take(header("content-length").parse().unwrap()).read_to_string(&mut body).unwrap();
+        let signed = format!("{}.{}.{body}", header("webhook-id"), header("webhook-timestamp"));
+        let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &key), signed.as_bytes());
+        assert_eq!(header("webhook-signature"), format!("v1,{}", BASE64_STANDARD.encode(tag)));
+        assert!(head.starts_with("POST /in?x=1 "));
+        write!(request.get_mut(), "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
+        (header("webhook-id").to_owned(), serde_json::from_str(&body).unwrap())
+    });
+    assert!(received[0].0 == received[2].0 && received[0].0 != received[3].0);
+    assert_eq!(column(&received.map(|(_, body)| body), "id"), "1 1 1 2");
+    elsewhere.set_nonblocking(true).unwrap();
+    assert!(elsewhere.accept().is_err());
+    assert!(!broker.ask("GET /v1/subscriptions/hook", &[], "").body.contains("whsec_"));
+}

@@ -1,0 +1,116 @@
+use std::io::{Read, Write};
+
+use super::broker::{Broker, column, events, eventually};
+use super::wire::{self, Connection};
+use crate::support::Scratch;
+
+const TOKENS: &str = "# Who may do what.
+root   root-0123456789abcdef publish subscribe admin
+shop   shop-0123456789abcdef publish=order.* subscribe=order.*,Late  # and nothing else
+deputy deputy-0123456789abcd admin=order.*
+";
+const ROOT: &[&str] = &["Authorization: Bearer root-0123456789abcdef"];
+const SHOP: &[&str] = &["Authorization: bearer shop-0123456789abcdef"];
+const DEPUTY: &[&str] = &["Authorization: Bearer deputy-0123456789abcd"];
+
+#[test]
+fn only_loopback_is_open_without_a_word() {
+    let scratch = Scratch::new();
+    scratch.write("tokens", TOKENS).write("short", "\nann secret publish");
+    scratch.run(&["serve", "--http=0.0.0.0:0"]).expect(2, &["--tokens", "--insecure"]);
+    scratch.run(&["serve", "--http=0", "--tokens=tokens", "--tcp=0.0.0.0:0"]).expect(2, &["--tcp", "--insecure"]);
+    scratch.run(&["serve", "--http=0", "--tokens=tokens", "--syslog=[::]:0"]).expect(2, &["--syslog", "--insecure"]);
+    scratch.run(&["serve", "--http=0", "--tokens=short"]).expect(2, &["short:2", "16"]);
+    scratch.run(&["serve", "--http=0", "--tls-cert=tokens", "--tls-key=tokens"]).expect(2, &["private key"]);
+    let broker = Broker::start(&scratch, &[]);
+    scratch.run(&["serve", "--http", &broker.address]).expect(1, &["cannot listen", "--http"]);
+}
+
+#[test]
+fn a_token_has_its_scopes_and_types_and_no_more() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(scratch.write("tokens", TOKENS), &["--tokens=tokens"]);
+    for route in ["POST /v1/events", "GET /v1/events", "GET /v1/rules", "GET /metrics", "GET /v1/subscriptions"] {
+        assert!(broker.ask(route, &[], "").expect(401, "needs a token").head.contains("www-authenticate"));
+        broker.ask(route, &["Authorization: Bearer root"], "").expect(401, "not one of");
+    }
+    broker.ask("GET /healthz", &[], "").expect(200, "ok");
+
+    broker.ask("POST /v1/events", SHOP, events(1, "pay")).expect(403, "may not publish the type `pay`");
+    broker.ask("POST /v1/events", SHOP, "{\"time\":1}").expect(403, "may not publish");
+    broker.ask("POST /v1/events", SHOP, events(1, "order.new pay")).expect(200, r#""accepted":1"#);
+    broker.ask("POST /v1/events", ROOT, events(3, "pay")).expect(200, r#""accepted":1"#);
+    broker.ask("POST /v1/events", DEPUTY, events(3, "order.new")).expect(403, "scope `publish`");
+    let seen = |token| column(&broker.stream("from=start&follow=false", token).collect::<Vec<_>>(), "type");
+    assert_eq!((seen(SHOP), seen(ROOT)), ("order.new".into(), "order.new pay".into()));
+    for query in ["type=pay", "type=sys.*", "match=order.new -> pay", "match=any", "match=order.new select strict"] {
+        broker.ask(&format!("GET /v1/events?{query}"), SHOP, "").expect(403, "token");
+    }
+    broker.stream("match=order.new{2}", SHOP);
+
+    broker.ask("PUT /v1/subscriptions/all?from=start", ROOT, "").expect(201, "");
+    broker.ask("PUT /v1/subscriptions/own?from=start", SHOP, "").expect(201, "");
+    for route in ["GET /v1/subscriptions/all", "PUT /v1/subscriptions/all", "POST /v1/subscriptions/all/pull"] {
+        broker.ask(route, SHOP, "").expect(403, "another token's");
+    }
+    assert!(!broker.ask("POST /v1/subscriptions/own/pull", SHOP, "").expect(200, "order.new").body.contains("pay"));
+    assert!(!broker.ask("GET /v1/subscriptions", SHOP, "").expect(200, "own").body.contains("all"));
+    broker.ask("DELETE /v1/subscriptions/own", ROOT, "").expect(204, "");
+
+    broker.ask("GET /metrics", SHOP, "").expect(403, "admin");
+    broker.ask("PUT /v1/rules", SHOP, "# none").expect(403, "admin");
+    broker.ask("PUT /v1/rules", DEPUTY, "rule order.leak { match pay }").expect(403, "`pay`");
+    broker.ask("PUT /v1/rules", DEPUTY, "rule order.two { match order.new{2} }").expect(200, "order.two");
+    broker.ask("PUT /v1/rules", ROOT, "rule Paid { match pay }").expect(200, "Paid");
+    broker.ask("GET /v1/rules", DEPUTY, "").expect(403, "`pay`");
+}
+
+#[test]
+fn other_sites_are_refused() {
+    let broker = Broker::at_once(&Scratch::new(), &["--allow-host=broker.test"]);
+    let own = format!("Origin: http://{}", broker.address);
+    for headers in [&[own.as_str()][..], &["Host: localhost:1"], &["Host: Broker.test", "Origin: https://broker.test"]]
+    {
+        broker.ask("GET /healthz", headers, "").expect(200, "");
+    }
+    for header in [
+        "Origin: http://other.test",
+        "Origin: null",
+        "Origin: http://localhost:1",
+        "Host: other.test",
+        "Host: localhost.other.test",
+    ] {
+        broker.ask("POST /v1/events", &[header], events(1, "A")).expect(403, "not this server's");
+        broker.ask("GET /nowhere", &[header], "").expect(403, "");
+    }
+    assert!(broker.history("").is_empty());
+}
+
+#[test]
+fn idle_and_trickling_connections_are_closed_but_streams_are_not() {
+    let broker = Broker::at_once(&Scratch::new(), &["--timeout=1s", "--tcp=0", "--tcp-timeout=1s"]);
+    let (tcp, mut stream) = (broker.process.address("tcp"), broker.stream("", &[]));
+    let mut slow = Connection::new(&broker.address);
+    slow.send("POST /v1/events", &["Content-Length: 100"], b"{");
+    let starts = [(&broker.address, ""), (&broker.address, "GET /healthz HTT"), (&tcp, "{\"type\":")];
+    let connections = starts.map(|(address, start)| {
+        let mut connection = wire::connect(address);
+        connection.write_all(start.as_bytes()).unwrap();
+        connection
+    });
+    for mut connection in connections {
+        connection.read_to_end(&mut Vec::new()).unwrap();
+    }
+    slow.answer().expect(408, "too slowly");
+    broker.publish(events(1, "A"));
+    assert_eq!(stream.column(1, "type"), "A");
+}
+
+#[test]
+fn a_connection_past_the_limit_is_told_so() {
+    let broker = Broker::at_once(&Scratch::new(), &["--max-connections=2"]);
+    let streams = [broker.stream("", &[]), broker.stream("", &[])];
+    broker.ask("GET /healthz", &[], "").expect(503, "--max-connections");
+    drop(streams);
+    eventually(|| broker.ask("GET /healthz", &[], "").status == 200);
+}

@@ -1,0 +1,139 @@
+//! `cantab serve` with programs that others wrote: `cargo test --test outside`.
+//!
+//! It needs curl, OpenBSD's nc, openssl, logger and prlimit, and a `python3` that has `requirements.txt`.
+
+#[expect(dead_code, reason = "it is shared with the other test binary")]
+#[path = "../it/serve/broker.rs"]
+mod broker;
+#[expect(dead_code, reason = "it is shared with the other test binary")]
+#[path = "../it/support.rs"]
+mod support;
+#[expect(dead_code, reason = "it is shared with the other test binary")]
+#[path = "../it/serve/wire.rs"]
+mod wire;
+
+use broker::{Broker, column, events, eventually};
+use support::Scratch;
+
+const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
+
+fn python(script: &str) -> String {
+    format!("python3 '{}/tests/outside/{script}'", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn curl_publishes_and_subscribes() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(scratch.write("in.jsonl", events(1, "A:1 B:1") + &" ".repeat(2 << 20)), &["-e", PAIR]);
+    let curl = |flags: &str| scratch.shell(&format!("curl -sS --noproxy '*' http://{}/v1/{flags}", broker.address));
+    assert_eq!(curl("events --data-binary @in.jsonl").column("accepted"), "2");
+    assert_eq!(curl(r#"events -H 'Transfer-Encoding: chunked' -d '{"type":"C","time":3}'"#).column("accepted"), "1");
+    assert_eq!(
+        curl("events -G -d from=start -d follow=false --data-urlencode 'where=id + 1 == 2'").column("seq"),
+        "1 2 3"
+    );
+    let resumed = curl("events?follow=false -H 'Accept: text/event-stream' -H 'Last-Event-ID: 3'");
+    assert_eq!(resumed.stdout, "id: 4\ndata: {\"type\":\"C\",\"time\":3}\n\n");
+    assert_eq!(curl(r#"subscriptions/s -X PUT -d '{"type":"Pair","from":1}'"#).column("cursor"), "1");
+    assert!(curl("subscriptions/s/pull -X POST").column("events").contains("Pair"));
+}
+
+#[test]
+fn nc_and_logger_publish() {
+    let scratch = Scratch::new();
+    let rules = format!(r"{PAIR} event Note where message matches '^note (?<id>\d)'");
+    let broker =
+        Broker::start(scratch.write("in.jsonl", events(1, "A:1 B:1")), &["-e", &rules, "--tcp=0", "--syslog=0"]);
+    let (tcp, syslog) = (broker.process.address("tcp"), broker.process.address("syslog"));
+    let mut stream = broker.stream("", &[]);
+    scratch.shell(&format!("nc -N {} < in.jsonl", tcp.replace(':', " "))).expect(0, &[]);
+    assert_eq!(stream.column(3, "type"), "A B Pair");
+    // The first has no fraction of a second, which would make it late behind the others.
+    for (id, flags) in ["--udp --rfc3164", "--udp", "--tcp", "--tcp --octet-count"].iter().enumerate() {
+        let place = syslog.replace(':', " --port ");
+        scratch.shell(&format!("TZ=UTC logger --server {place} {flags} --tag door note {id}")).expect(0, &[]);
+        let event = stream.next().unwrap()["event"].take();
+        assert_eq!((&event["type"], &event["app"], &event["id"]), (&"Note".into(), &"door".into(), &id.into()));
+    }
+}
+
+#[test]
+fn the_cloudevents_sdk_publishes_in_every_mode() {
+    let scratch = Scratch::new();
+    let rule = "rule Total { match o: shop.order{4} emit sum: sum(o.data.amount), o.subject }";
+    let broker = Broker::start(&scratch, &["-e", rule, "--lateness=0s", "--late=use"]);
+    scratch.shell(&format!("{} {}", python("send_cloudevents.py"), broker.address)).expect(0, &[]);
+    let log = broker.history("");
+    assert_eq!(column(&log, "sum"), "null null null null 15");
+    assert_eq!(column(&log, "subject"), ["100% café"; 5].join(" "));
+}
+
+#[test]
+fn the_standard_webhooks_library_accepts_the_signature() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(&scratch, &["--allow-webhook=127.0.0.1"]);
+    broker.publish(events(1, "A"));
+    let received = scratch.shell(&format!("{} {}", python("receive_webhook.py"), broker.address));
+    assert_eq!(received.expect(0, &[]).column("seq"), "1");
+}
+
+#[test]
+fn tls_is_spoken_and_checked() {
+    let scratch = Scratch::new();
+    let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
+    let own = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key";
+    scratch.shell(&format!("{make} -subj /CN=ca -keyout ca.key -out ca.pem")).expect(0, &[]);
+    scratch.shell(&format!("{make} -subj /CN=broker {own} -keyout key.pem -out cert.pem")).expect(0, &[]);
+    scratch.write("tokens", "all 0123456789abcdef publish subscribe");
+    let server = scratch.spawn(&[
+        "serve",
+        "--http=0",
+        "--lateness=0",
+        "--tls-cert=cert.pem",
+        "--tls-key=key.pem",
+        "--tokens=tokens",
+    ]);
+    let url = format!("https://{}", server.address("https"));
+    let curl = format!("curl -sS --noproxy '*' --cacert ca.pem --oauth2-bearer 0123456789abcdef {url}/v1/events");
+    assert_eq!(scratch.shell(&format!(r#"{curl} -d '{{"type":"A"}}'"#)).column("accepted"), "1");
+    let sub = format!("cantab sub --server {url} --from start -n 1 --retry-for 0s");
+    assert_eq!(scratch.shell(&format!("CANTAB_TOKEN=0123456789abcdef {sub} --ca ca.pem")).column("type"), "A");
+    scratch.shell(&format!("{sub} --ca ca.pem")).expect(1, &["CANTAB_TOKEN"]);
+    scratch.shell(&sub).expect(1, &["certificate"]);
+}
+
+/// A limit on the size of files stands in for the disk, since anyone may set one.
+#[test]
+fn a_full_disk_acknowledges_nothing_and_service_resumes() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let start = || Broker::at_once(&scratch, &["--data=data", "-e", PAIR]);
+    let broker = start();
+    let limit = |size: &str| {
+        _ = scratch.shell(&format!("prlimit --pid {} --fsize={size}:", broker.process.id())).expect(0, &[])
+    };
+    let (mut inputs, mut matches) = (broker.stream("type=A", &[]), broker.stream("match=A -> B&by=id", &[]));
+    let mut post = |id: usize| {
+        let noise: String = (0..50_000).map(|_| random.alphanumeric()).collect();
+        broker.ask("POST /v1/events", &[], format!(r#"{{"type":"A","time":1,"id":{id},"noise":"{noise}"}}"#))
+    };
+    limit("1000000");
+    let mut answers = (0..200).map(|id| (id, post(id)));
+    let stored: Vec<usize> = answers.by_ref().filter(|(_, answer)| answer.status == 200).map(|(id, _)| id).collect();
+    assert!((5..100).contains(&stored.len()), "{stored:?}");
+    limit("1");
+    post(200).expect(503, "nothing can be stored");
+    broker.ask("GET /healthz", &[], "").expect(503, "");
+    assert_eq!(broker.metric("store_failing"), Some(1.0));
+    assert_eq!(broker.history("type=A").len(), stored.len());
+    limit("unlimited");
+    eventually(|| post(201).status == 200);
+    broker.publish((0..=201).map(|id| events(2, &format!("B:{id}"))).collect::<String>());
+
+    let ids = stored.iter().chain(&[201]).map(usize::to_string).collect::<Vec<_>>().join(" ");
+    assert_eq!(
+        (inputs.column(stored.len() + 1, "id"), matches.column(stored.len() + 1, "id")),
+        (ids.clone(), ids.clone())
+    );
+    drop(broker);
+    assert_eq!(column(&start().history("type=Pair"), "id"), ids);
+}
