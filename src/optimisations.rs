@@ -16,6 +16,12 @@ pub enum Optimisation {
     SharedLoops,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
+    /// A run with one way on takes its step where it lies.
+    StepsInPlace,
+    /// Rules of one shape keep their runs in one store.
+    SharedStores,
+    /// Keys are fetched into the cache ahead of their events.
+    Foresight,
     /// JSON is read in one pass that expects each record's keys in the order of the one before.
     KeyPrediction,
     /// The regular expressions and wildcards of all `event` declarations are searched for at once.
@@ -29,6 +35,9 @@ impl Optimisation {
         ("attempt-index", Optimisation::AttemptIndex),
         ("shared-loops", Optimisation::SharedLoops),
         ("deferred-search", Optimisation::DeferredSearch),
+        ("steps-in-place", Optimisation::StepsInPlace),
+        ("shared-stores", Optimisation::SharedStores),
+        ("foresight", Optimisation::Foresight),
         ("key-prediction", Optimisation::KeyPrediction),
         ("joint-search", Optimisation::JointSearch),
     ];

@@ -11,6 +11,6 @@ mod program;
 pub mod rule;
 pub mod settings;
 
-pub use dispatch::RuleId;
+pub use dispatch::{Concern, RuleId};
 pub use meaning::meaning;
 pub use program::{CompileOptions, Machine, Program, Refusal};

@@ -91,33 +91,33 @@ impl Agenda {
     }
 }
 
-/// The time for which each sleeper of one rule has an entry.
+/// For each sleeper of one store, when its entry is due, and whose it is.
 #[derive(Debug, Default)]
-pub struct Alarms(Vec<Nanos>);
+pub struct Alarms(Vec<(Nanos, RuleId)>);
 
 impl Alarms {
     /// Makes sure of an entry at or before `wake.due`. Waking early costs only another look.
     #[inline]
     pub fn set(&mut self, wake: Wake, agenda: &mut Agenda) {
         let index = wake.sleeper as usize;
-        if wake.due < self.0.get(index).copied().unwrap_or(NEVER) {
+        if wake.due < self.0.get(index).map_or(NEVER, |&(due, _)| due) {
             if self.0.len() <= index {
-                self.0.resize(index + 1, NEVER);
+                self.0.resize(index + 1, (NEVER, 0));
             }
-            self.0[index] = wake.due;
+            self.0[index] = (wake.due, wake.rule);
             agenda.add(wake);
         }
     }
 
     #[inline]
     pub fn clear(&mut self, sleeper: u32) {
-        if let Some(due) = self.0.get_mut(sleeper as usize) {
+        if let Some((due, _)) = self.0.get_mut(sleeper as usize) {
             *due = NEVER;
         }
     }
 
     #[inline]
-    pub fn is_set(&self, sleeper: u32, due: Nanos) -> bool {
-        self.0[sleeper as usize] == due
+    pub fn is_set(&self, wake: Wake) -> bool {
+        self.0[wake.sleeper as usize] == (wake.due, wake.rule)
     }
 }

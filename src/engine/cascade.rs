@@ -4,19 +4,23 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
-use super::agenda::Agenda;
-use super::detector::{Detector, Scratch, Turn};
+use foldhash::HashMap;
+
+use super::agenda::{Agenda, Wake};
+use super::detector::{Detector, Scratch, Store, Turn};
 use super::keys::Spelling;
 use super::slab::NONE;
 use super::{Detection, EngineOptions, OVERFLOW, Outlet};
-use crate::compile::{Program, RuleId};
+use crate::compile::{Concern, Machine, Program, RuleId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, OwnedEvent, Path, TypeId, Value};
+use crate::optimisations::Optimisation;
 
 #[derive(Debug)]
 pub struct State {
     options: EngineOptions,
     pub detectors: Vec<Detector>,
+    pub stores: Vec<Store>,
     pub agenda: Agenda,
     /// Everything up to here has been applied.
     pub clock: Nanos,
@@ -28,7 +32,7 @@ pub struct State {
     pub last_overflow: BTreeMap<RuleId, Nanos>,
     scratch: Scratch,
     sleepers: Vec<u32>,
-    key_room: String,
+    pub key_room: String,
 }
 
 /// Derived events on their way to the rules that read them.
@@ -37,7 +41,7 @@ struct Derived {
     /// By rule, then in the order derived.
     pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
     count: u64,
-    readers: Vec<RuleId>,
+    readers: Vec<Concern>,
 }
 
 impl Derived {
@@ -45,26 +49,40 @@ impl Derived {
         if kind != TypeId::OTHER && program.dispatch.is_read(kind) {
             let event = Arc::new(detection.to_event(kind, &program.schema));
             self.count += 1;
-            for &rule in program.dispatch.rules(&event.view(), &mut self.readers) {
-                self.pending.insert((rule, self.count), Arc::clone(&event));
+            for concern in program.dispatch.rules(&event.view(), &mut self.readers) {
+                self.pending.insert((concern.rule, self.count), Arc::clone(&event));
             }
         }
     }
 }
 
+#[inline]
+fn is_wanted(wake: Wake, detectors: &[Detector], stores: &[Store]) -> bool {
+    stores[detectors[wake.rule as usize].store as usize].runs.alarms.is_set(wake)
+}
+
 impl State {
     pub fn new(program: &Program, options: EngineOptions) -> State {
         let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
+        let mut stores = HashMap::default();
+        let mut detector = |(id, (rule, machine)): (usize, (_, &Machine))| {
+            let apart = (!program.optimisations.has(Optimisation::SharedStores)).then_some(id);
+            let shape =
+                (Arc::as_ptr(&machine.automaton), machine.plan.kept.len(), machine.plan.deferral.is_some(), apart);
+            let next = stores.len() as u32;
+            Detector::new(rule, *stores.entry(shape).or_insert(next))
+        };
         State {
             options,
-            detectors: program.rules.iter().map(Detector::new).collect(),
+            detectors: program.rules.iter().zip(&program.machines).enumerate().map(&mut detector).collect(),
+            stores: stores.values().map(|_| Store::default()).collect(),
             agenda: Agenda::default(),
             clock: Nanos::MIN,
             derived: Derived::default(),
             woken: BinaryHeap::new(),
             overflowed: Vec::new(),
             last_overflow: BTreeMap::new(),
-            scratch: Scratch { fits: vec![0; most_atoms], ..Scratch::default() },
+            scratch: Scratch { fits: vec![0.into(); most_atoms], ..Scratch::default() },
             sleepers: Vec::new(),
             key_room: String::new(),
         }
@@ -72,10 +90,10 @@ impl State {
 
     /// Applies an input event at the clock. `concerned` is in running order.
     #[inline]
-    pub fn apply(&mut self, event: &Event<'_>, concerned: &[RuleId], program: &Program, outlet: &mut Outlet<'_>) {
-        for &rule in concerned {
+    pub fn apply(&mut self, event: &Event<'_>, concerned: &[Concern], program: &Program, outlet: &mut Outlet<'_>) {
+        for &Concern { rule, proven } in concerned {
             self.run_cascade_before(rule, program, outlet);
-            self.with_turn(rule, Some(event), program, outlet, |turn| turn.on_event());
+            self.with_turn(rule, Some(event), program, outlet, |turn| turn.on_event(proven));
         }
         self.finish(program, outlet);
     }
@@ -89,8 +107,10 @@ impl State {
         outlet: &mut Outlet<'_>,
         act: impl FnOnce(&mut Turn<'_>) -> T,
     ) -> T {
-        let (rule, live) = (&program.rules[id as usize], &mut self.detectors[id as usize]);
-        let dropped = live.tally.dropped;
+        let (rule, machine) = (&program.rules[id as usize], &program.machines[id as usize]);
+        let own = &mut self.detectors[id as usize];
+        let live = &mut self.stores[own.store as usize];
+        let (dropped, others) = (own.tally.dropped, live.size().less(own.size));
         let mut emit = |detection: &Detection<'_>| {
             if !rule.private {
                 (outlet.sink)(detection);
@@ -100,23 +120,28 @@ impl State {
         let mut turn = Turn {
             id,
             rule,
-            machine: &program.machines[id as usize],
+            machine,
+            automaton: &machine.automaton,
             whole: program.whole,
             limit: self.options.max_attempts,
+            own,
             live,
+            others,
             scratch: &mut self.scratch,
             agenda: &mut self.agenda,
             emit: &mut emit,
             observer: outlet.observer,
             now: self.clock,
             event,
+            proven: 0,
             key_text: "",
             key_room: Some(&mut self.key_room),
             spelling: Spelling::default(),
             held: NONE,
         };
         let result = act(&mut turn);
-        if live.tally.dropped > dropped {
+        own.size = live.size().less(others);
+        if own.tally.dropped > dropped {
             self.overflowed.push(id);
         }
         result
@@ -131,7 +156,7 @@ impl State {
     fn deliver_next(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
         let Some(entry) = self.derived.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
         let ((reader, _), event) = entry.remove_entry();
-        self.with_turn(reader, Some(&event.view()), program, outlet, |turn| turn.on_event());
+        self.with_turn(reader, Some(&event.view()), program, outlet, |turn| turn.on_event(0));
         true
     }
 
@@ -142,7 +167,7 @@ impl State {
         self.clock = self.clock.max(now);
         loop {
             while let Some(wake) = self.agenda.take_due(now) {
-                if self.detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, now) {
+                if is_wanted(wake, &self.detectors, &self.stores) {
                     self.woken.push(Reverse((wake.rule, wake.sleeper)));
                 }
             }
@@ -171,8 +196,7 @@ impl State {
         while let Some(rule) = self.overflowed.pop() {
             self.report_overflow(rule, program, outlet);
         }
-        let detectors = &self.detectors;
-        self.agenda.sweep_if_grown(|wake| detectors[wake.rule as usize].runs.alarms.is_set(wake.sleeper, wake.due));
+        self.agenda.sweep_if_grown(|wake| is_wanted(*wake, &self.detectors, &self.stores));
     }
 
     /// At most one report a second for each rule, since a full rule drops something at every event.

@@ -1,14 +1,16 @@
 //! Carries out the moves of one attempt: files its runs, sets their alarms and notes its matches.
 
 use super::agenda::{NEVER, Wake};
-use super::detector::{Detector, Turn};
+use super::detector::{Store, Turn};
 use super::observe::{Cause, Note};
 use super::report::Match;
 use super::runs::{Progress, RunId, Stance};
 use super::slab::NONE;
 use super::step::Owner;
-use super::trails::Piece;
+use super::trails::{Piece, Trail};
+use crate::compile::automaton::StateId;
 use crate::compile::expr::{Scope, Subject};
+use crate::compile::plan::Probe;
 
 impl Turn<'_> {
     /// Says whether the attempt had one run, which took one step and is still its only run.
@@ -24,7 +26,7 @@ impl Turn<'_> {
         let mut survivors = 0;
         for index in 0..self.scratch.moves.successors.len() {
             let successor = &mut self.scratch.moves.successors[index];
-            let accepting = self.machine.automaton.state(successor.stance.state).accepting;
+            let accepting = self.automaton.state(successor.stance.state).accepting;
             let accepts = successor.stance.ways & accepting != 0;
             successor.stance.ways &= !accepting;
             let survives = successor.stance.ways != 0;
@@ -53,7 +55,8 @@ impl Turn<'_> {
                 let mut progress = std::mem::take(&mut self.scratch.moves.successors[next_successor]);
                 next_successor += 1;
                 if progress.stance.ways != 0 {
-                    progress.stance.riding = if replaced { self.loop_to_ride(&progress) } else { 0 };
+                    progress.stance.riding =
+                        if replaced { self.loop_to_ride(progress.stance.state, &progress.trail) } else { 0 };
                     self.place(progress, std::mem::replace(&mut vacant, NONE), owner);
                 }
             }
@@ -75,48 +78,45 @@ impl Turn<'_> {
 
     /// What [`Stance::riding`] is for the only run of an attempt.
     #[inline]
-    pub fn loop_to_ride(&self, progress: &Progress) -> u16 {
-        let (Piece::Stretch(stretch), plan) = (progress.trail.last, &self.machine.plan) else { return 0 };
+    pub fn loop_to_ride(&self, state: StateId, trail: &Trail) -> u16 {
+        let (Piece::Stretch(stretch), plan) = (trail.last, &self.machine.plan) else { return 0 };
         // Going round would change the value that the run is indexed by.
         let labels = &plan.loops[stretch.tape as usize].labels;
-        let indexed_by_loop = plan.probe(progress.stance.state).is_some_and(|probe| labels.contains(&probe.label));
+        let indexed_by_loop = plan.probe(state).is_some_and(|probe| labels.contains(&probe.label));
         if stretch.whole && !indexed_by_loop { u16::from(stretch.tape) + 1 } else { 0 }
     }
 
     /// Files `progress` in the run `vacant`, which it replaces, or else in a new run.
     #[inline]
     pub fn place(&mut self, mut progress: Progress, vacant: RunId, owner: Owner) {
-        let (stance, probe) = (progress.stance, self.machine.plan.probe(progress.stance.state));
-        let entry = probe.and_then(|probe| {
-            let scope = self.scope(&progress.trail);
-            self.live.runs.index_entry(
-                owner.key,
-                stance.state,
-                &scope.read(Subject::Label(probe.label), probe.attribute),
-            )
-        });
-        let Detector { runs, keys, trails, place, .. } = &mut *self.live;
+        let Store { runs, trails, place, .. } = &mut *self.live;
         let id = if vacant == NONE { runs.add(owner.key, owner.attempt, &mut trails.held) } else { vacant };
         let run = &mut runs.records[id];
+        let stance = std::mem::replace(&mut progress.stance, run.progress.stance);
         run.seen = *place;
-        if vacant == NONE {
-            run.progress = progress;
-            runs.join_bucket(id, &mut keys.records[owner.key]);
-        } else {
-            progress.stance = run.progress.stance;
-            trails.release(std::mem::replace(&mut run.progress, progress).trail);
-            runs.leave_index(id);
-            self.restance(id, stance);
-        }
-        if let Some(entry) = entry {
-            self.live.runs.join_index(id, entry);
+        trails.release(std::mem::replace(&mut run.progress, progress).trail);
+        self.file(id, stance);
+    }
+
+    /// Puts a run that has just taken a step where later events and instants will find it.
+    #[inline]
+    pub fn file(&mut self, id: RunId, stance: Stance) {
+        self.restance(id, stance);
+        if !self.machine.plan.probes.is_empty() {
+            self.live.runs.leave_index(id);
+            let run = &self.live.runs.records[id];
+            let entry = self.machine.plan.probe(stance.state).and_then(|Probe { label, attribute }| {
+                let scope = self.scope(&run.progress.trail);
+                self.live.runs.index_entry(run.key, stance.state, &scope.read(Subject::Label(label), attribute))
+            });
+            entry.into_iter().for_each(|entry| self.live.runs.join_index(id, entry));
         }
         self.set_alarm(id);
     }
 
     #[inline]
     fn restance(&mut self, id: RunId, stance: Stance) {
-        let Detector { runs, keys, .. } = &mut *self.live;
+        let Store { runs, keys, .. } = &mut *self.live;
         if runs.records[id].progress.stance != stance {
             let key = &mut keys.records[runs.records[id].key];
             runs.leave_bucket(id, key);
@@ -126,10 +126,10 @@ impl Turn<'_> {
     }
 
     #[inline]
-    fn remove(&mut self, id: RunId) {
+    pub fn remove(&mut self, id: RunId) {
         let run = &self.live.runs.records[id];
         self.note_reached(Owner { key: run.key, attempt: run.attempt }, &run.progress.trail);
-        let Detector { runs, keys, trails, .. } = &mut *self.live;
+        let Store { runs, keys, trails, .. } = &mut *self.live;
         let trail = runs.remove(id, &mut keys.records[runs.records[id].key], &mut trails.held);
         trails.release(trail);
     }
@@ -157,7 +157,7 @@ impl Turn<'_> {
     pub fn set_alarm(&mut self, id: RunId) {
         let run = &self.live.runs.records[id].progress;
         let mut due = NEVER;
-        for (_, way, position) in self.machine.automaton.waiting(run.stance.state, run.stance.ways) {
+        for (_, way, position) in self.automaton.waiting(run.stance.state, run.stance.ways) {
             for clock in position.deadlines.iter().copied().chain(position.timers()) {
                 due = due.min(run.due(way, &clock));
             }

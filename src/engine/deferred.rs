@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::agenda::Wake;
-use super::detector::{Detector, Turn};
+use super::detector::{Store, Turn};
 use super::held::{EventId, Held, Place};
 use super::keys::KeyId;
 use super::observe::{Cause, Note};
@@ -77,7 +77,7 @@ impl<'a> Turn<'a> {
         let all_atoms = 0..self.rule.atoms.len() as AtomId;
         let fits = all_atoms.fold(0, |fits, atom| fits | Atoms::from(self.may_fit(atom)) << atom);
         let entry = Buffered { event: self.hold(event), place: self.live.place, fits };
-        let Detector { buffers, trails, .. } = &mut *self.live;
+        let Store { buffers, trails, .. } = &mut *self.live;
         if !buffers.by_key[key as usize].starts.is_empty() {
             buffers.push(key, entry, atoms(fits & (deferral.continuing | deferral.vetoes)), &mut trails.held);
         }
@@ -126,7 +126,7 @@ impl<'a> Turn<'a> {
     /// most of the expiring, so the alarm is only for when the last attempt's window ends.
     #[inline]
     pub fn tidy_buffer(&mut self, key: KeyId, window: Option<Nanos>) {
-        let Detector { buffers, trails, keys, runs, .. } = &mut *self.live;
+        let Store { buffers, trails, keys, runs, .. } = &mut *self.live;
         let buffer = &mut buffers.by_key[key as usize];
         let oldest = buffer.starts.front().map_or(Place::MAX, |start| start.place);
         for queue in &mut buffer.by_atom {

@@ -1,9 +1,11 @@
 //! One rule's live state, and what an event or an instant does to it.
 
-use super::agenda::Agenda;
+use std::cell::Cell;
+
+use super::agenda::{Agenda, Wake};
 use super::deferred::Buffers;
 use super::detection::Detection;
-use super::held::{EventId, Place};
+use super::held::{EventId, HeldEvent, Place};
 use super::keys::{KeyId, Keys, Spelling, key_of};
 use super::memory::Memory;
 use super::observe::{Note, Observer};
@@ -13,6 +15,7 @@ use super::scope::Alone;
 use super::slab::NONE;
 use super::step::Moves;
 use super::trails::{Trail, Trails};
+use crate::compile::automaton::Automaton;
 use crate::compile::rule::{AtomId, Rule};
 use crate::compile::{Machine, RuleId};
 use crate::event::{Event, FieldId, Nanos};
@@ -31,15 +34,12 @@ pub struct Tally {
     pub dropped: u64,
 }
 
+/// What is one rule's alone.
 #[derive(Debug, Default)]
 pub struct Detector {
-    pub place: Place,
-    pub keys: Keys,
-    pub runs: Runs,
-    pub trails: Trails,
-    /// Used in place of runs by a rule that defers its search.
-    pub buffers: Buffers,
-    pub last_race: i64,
+    pub store: u32,
+    /// Its share of the store.
+    pub size: Size,
     /// Some event has begun before its `time`.
     pub seen_intervals: bool,
     pub tally: Tally,
@@ -49,13 +49,32 @@ pub struct Detector {
     pub next_to_drop: Vec<(Place, EventId)>,
 }
 
+/// The keys, runs and events of one rule, or of all the rules of one shape. Thousands of rules that
+/// each hold a little then reuse the same few records, which stay in the processor's cache.
+#[derive(Debug, Default)]
+pub struct Store {
+    pub place: Place,
+    pub keys: Keys,
+    pub runs: Runs,
+    pub trails: Trails,
+    /// Used in place of runs by rules that defer their search.
+    pub buffers: Buffers,
+    pub last_race: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    pub runs: usize,
+    pub events: usize,
+}
+
 /// Working space that all of an engine's rules use in turn.
 #[derive(Debug, Default)]
 pub struct Scratch {
     /// Counts turns, so that `fits` need never be cleared.
     pub turn: u64,
     /// For each atom, twice the turn in which it was last tested, plus the answer.
-    pub fits: Vec<u64>,
+    pub fits: Vec<Cell<u64>>,
     pub candidates: Vec<RunId>,
     pub moves: Moves,
     pub matches: Vec<Match>,
@@ -68,9 +87,13 @@ pub struct Turn<'a> {
     pub id: RuleId,
     pub rule: &'a Rule,
     pub machine: &'a Machine,
+    pub automaton: &'a Automaton,
     pub whole: Option<FieldId>,
     pub limit: usize,
-    pub live: &'a mut Detector,
+    pub own: &'a mut Detector,
+    pub live: &'a mut Store,
+    /// The share of the store that other rules have.
+    pub others: Size,
     pub scratch: &'a mut Scratch,
     pub agenda: &'a mut Agenda,
     pub emit: &'a mut dyn FnMut(&Detection<'_>),
@@ -78,6 +101,8 @@ pub struct Turn<'a> {
     pub now: Nanos,
     /// `None` at an instant.
     pub event: Option<&'a Event<'a>>,
+    /// See [`crate::compile::Concern::proven`].
+    pub proven: u32,
     /// The event's key. `key_room` holds it if it is not simply the text of one field.
     pub key_text: &'a str,
     pub key_room: Option<&'a mut String>,
@@ -87,49 +112,72 @@ pub struct Turn<'a> {
 }
 
 impl Detector {
-    pub fn new(rule: &Rule) -> Detector {
+    pub fn new(rule: &Rule, store: u32) -> Detector {
         Detector {
+            store,
             look_behinds: rule.look_behinds.iter().map(|behind| Memory::new(behind.reach)).collect(),
             suppressions: rule.suppress.map(|suppress| Box::new(Memory::new(Some(suppress.nanos)))),
             ..Detector::default()
         }
     }
+}
 
-    /// The attempts that still have runs.
-    pub fn attempts(&self) -> impl Iterator<Item = (Place, EventId)> {
-        let events = self.trails.held.events.all();
-        events.filter(|(_, event)| event.runs != NONE).map(|(id, event)| (event.place, id))
+impl Size {
+    #[inline]
+    pub fn less(self, other: Size) -> Size {
+        Size { runs: self.runs - other.runs, events: self.events - other.events }
+    }
+}
+
+impl Store {
+    #[inline]
+    pub fn size(&self) -> Size {
+        Size { runs: self.runs.records.live() + self.buffers.attempts, events: self.trails.held.events.live() }
+    }
+
+    /// The first events of the attempts that still have runs.
+    pub fn attempts(&self) -> impl Iterator<Item = (EventId, &HeldEvent)> {
+        self.trails.held.events.all().filter(|(_, event)| event.runs != NONE)
+    }
+
+    /// One rule's attempts, the oldest last.
+    pub fn attempts_of(&self, rule: RuleId) -> Vec<(Place, EventId)> {
+        let own = self.attempts().filter(|(_, first)| first.rule == rule);
+        let mut attempts: Vec<_> = own.map(|(id, first)| (first.place, id)).collect();
+        attempts.sort_unstable_by(|a, b| b.cmp(a));
+        attempts
     }
 }
 
 impl Turn<'_> {
     #[inline]
-    pub fn on_event(&mut self) {
+    pub fn on_event(&mut self, proven: u32) {
+        self.proven = proven;
         let Some(event) = self.event else { return };
         self.begin();
         let Some((text, spelling)) = self.key_room.take().and_then(|room| key_of(event, &self.rule.key, room)) else {
             self.note("", || Note::Keyless);
             self.observer = None;
-            self.live.tally.keyless += u64::from((0..self.rule.atoms.len() as AtomId).any(|atom| self.may_fit(atom)));
+            self.own.tally.keyless += u64::from((0..self.rule.atoms.len() as AtomId).any(|atom| self.may_fit(atom)));
             return;
         };
         (self.key_text, self.spelling) = (text, spelling);
         self.note(text, || Note::Seen);
-        self.live.seen_intervals |= event.header.began < event.header.time;
+        self.own.seen_intervals |= event.header.began < event.header.time;
 
-        let automaton = &*self.machine.automaton;
+        let automaton = self.automaton;
         let mut opening = automaton.start.targets.iter().flat_map(|target| &automaton.state(target.state).watches);
         let mut opens = opening.any(|watch| self.may_fit(watch.atom));
-        if !self.live.look_behinds.is_empty() {
+        if !self.own.look_behinds.is_empty() {
             opens = self.look_behind(event, text, opens);
         }
-        if !opens && self.live.keys.records.live() == 0 {
+        if !opens && self.own.size.runs == 0 {
             return;
         }
-        let hash = self.live.keys.hash(text);
-        let key = match self.live.keys.find(text, hash) {
+        let hash = self.live.keys.hash(self.id, text);
+        let key = match self.live.keys.find(self.id, text, hash) {
             Some(key) => key,
-            None if opens => self.live.keys.insert(text, hash),
+            None if opens => self.live.keys.insert(self.id, text, hash),
             None => return,
         };
         if let Some(deferral) = &self.machine.plan.deferral {
@@ -152,7 +200,7 @@ impl Turn<'_> {
     pub fn on_instant(&mut self, woken: &[u32]) {
         self.begin();
         for &sleeper in woken {
-            if !self.live.runs.alarms.is_set(sleeper, self.now) {
+            if !self.live.runs.alarms.is_set(Wake { due: self.now, rule: self.id, sleeper }) {
                 continue;
             }
             self.live.runs.alarms.clear(sleeper);
@@ -179,34 +227,36 @@ impl Turn<'_> {
 
     /// Whether the event has the atom's type and passes the tests that are the same for all runs.
     #[inline]
-    pub fn may_fit(&mut self, id: AtomId) -> bool {
-        let (Some(event), atom) = (self.event, &self.rule.atoms[id as usize]) else { return false };
-        if atom.kind.map_or(event.header.derived, |kind| kind != event.header.kind) {
-            return false;
-        }
-        let Some(condition) = &atom.condition else { return true };
-        if self.scratch.fits[id as usize] >> 1 != self.scratch.turn {
-            let holds = match &self.machine.plan.atoms[id as usize].split {
-                Some(split) => split.shared.iter().all(|part| part.holds(&Alone(event))),
-                None => condition.holds(&Alone(event)),
+    pub fn may_fit(&self, id: AtomId) -> bool {
+        let (Some(event), atom) = (self.event, &self.machine.plan.atoms[id as usize]) else { return false };
+        atom.kind.map_or(!event.header.derived, |kind| kind == event.header.kind)
+            && (!atom.has_condition || self.proven.unbounded_shr(id) & 1 == 1 || self.passes_shared_tests(id, event))
+    }
+
+    fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>) -> bool {
+        let (known, scope) = (&self.scratch.fits[id as usize], Alone(event));
+        if known.get() >> 1 != self.scratch.turn {
+            let tests = match &self.machine.plan.atoms[id as usize].split {
+                Some(split) => &split.shared,
+                None => self.rule.atoms[id as usize].condition.as_slice(),
             };
-            self.scratch.fits[id as usize] = self.scratch.turn << 1 | u64::from(holds);
+            let holds = tests.iter().all(|test| test.holds(&scope));
+            known.set(self.scratch.turn << 1 | u64::from(holds));
             if !holds {
-                let scope = Alone(event);
                 self.note(self.key_text, || Note::Unfit { atom: id, scope: &scope });
             }
         }
-        self.scratch.fits[id as usize] & 1 == 1
+        known.get() & 1 == 1
     }
 
     /// Notes the event for later look-behinds, and says whether it may still open an attempt.
     fn look_behind(&mut self, event: &Event<'_>, key: &str, mut opens: bool) -> bool {
         // An interval reaches back from when it began, so once there are any, nothing lapses.
-        let needed_from = if self.live.seen_intervals { Nanos::MIN } else { self.now };
+        let needed_from = if self.own.seen_intervals { Nanos::MIN } else { self.now };
         let mut unsure = false;
         for (index, behind) in self.rule.look_behinds.iter().enumerate() {
             let fits = self.may_fit(behind.atom) && self.fits_run(behind.atom, &Trail::default());
-            let memory = &self.live.look_behinds[index];
+            let memory = &self.own.look_behinds[index];
             match memory.reaches_to(key) {
                 Some(until) if opens && event.header.began <= until => {
                     self.note(key, || Note::Blocked { look_behind: index, seen: memory.times[key] });
@@ -216,11 +266,11 @@ impl Turn<'_> {
                 None => unsure |= event.header.began <= memory.forgotten_until,
             }
             if fits {
-                let memory = &mut self.live.look_behinds[index];
-                self.live.tally.dropped += memory.remember(key, self.now, needed_from, self.limit);
+                let memory = &mut self.own.look_behinds[index];
+                self.own.tally.dropped += memory.remember(key, self.now, needed_from, self.limit);
             }
         }
-        self.live.tally.dropped += u64::from(opens && unsure);
+        self.own.tally.dropped += u64::from(opens && unsure);
         opens
     }
 
@@ -229,7 +279,13 @@ impl Turn<'_> {
     pub fn hold(&mut self, event: &Event<'_>) -> EventId {
         if self.held == NONE {
             let (header, held, value) = (event.header, &mut self.live.trails.held, |&field| event.field(field));
-            self.held = held.hold(self.live.place, header.began, header.time, self.machine.plan.kept.iter().map(value));
+            self.held = held.hold(
+                self.id,
+                self.live.place,
+                header.began,
+                header.time,
+                self.machine.plan.kept.iter().map(value),
+            );
             held.spell_key(self.held, self.spelling, self.rule.key.iter().map(value));
         }
         self.held
@@ -238,7 +294,7 @@ impl Turn<'_> {
     /// Frees what the key no longer needs, and the key itself if nothing waits.
     #[inline]
     pub fn tidy(&mut self, id: KeyId) {
-        let Detector { keys, trails, .. } = &mut *self.live;
+        let Store { keys, trails, .. } = &mut *self.live;
         let key = &mut keys.records[id];
         if key.reel != NONE {
             trails.reels[key.reel].iter_mut().for_each(|tape| tape.trim(&mut trails.held));

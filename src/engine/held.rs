@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::keys::Spelling;
 use super::slab::{NONE, Slab, beside};
+use crate::compile::RuleId;
 use crate::compile::expr::Attribute;
 use crate::event::{FieldId, Nanos, Value};
 
@@ -20,6 +21,7 @@ pub struct HeldEvent {
     pub began: Nanos,
     pub time: Nanos,
     references: u32,
+    pub rule: RuleId,
     /// The first run of the attempt that this event began, or `NONE`.
     pub runs: u32,
     pub spelling: Spelling,
@@ -48,13 +50,21 @@ impl Held {
     #[inline]
     pub fn hold<'v>(
         &mut self,
+        rule: RuleId,
         place: Place,
         began: Nanos,
         time: Nanos,
         values: impl ExactSizeIterator<Item = Value<'v>>,
     ) -> EventId {
-        let id =
-            self.events.insert(HeldEvent { place, began, time, references: 1, runs: NONE, ..HeldEvent::default() });
+        let id = self.events.insert(HeldEvent {
+            rule,
+            place,
+            began,
+            time,
+            references: 1,
+            runs: NONE,
+            ..HeldEvent::default()
+        });
         self.width = values.len();
         let values = values.map(Value::into_owned);
         match self.values.get_mut(id as usize * self.width..(id as usize + 1) * self.width) {

@@ -1,14 +1,15 @@
 //! The keys that have something waiting. A key with nothing waiting has no record.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
 use compact_str::CompactString;
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::runs::Bucket;
 use super::slab::{NONE, Slab};
+use super::table::Table;
+use crate::compile::RuleId;
 use crate::event::{Event, FieldId, Value};
 
 pub type KeyId = u32;
@@ -17,6 +18,7 @@ pub type KeyId = u32;
 pub struct Key {
     /// The identity of its values. If there are several, each has its length in front.
     pub text: CompactString,
+    rule: RuleId,
     hash: u32,
     /// The shared records of its loops, or `NONE`.
     pub reel: u32,
@@ -89,42 +91,38 @@ pub fn join_key<'v>(values: impl ExactSizeIterator<Item = Value<'v>>, text: &mut
 
 #[derive(Debug, Default)]
 pub struct Keys {
-    table: HashTable<KeyId>,
+    pub table: Table,
     pub records: Slab<Key>,
     seed: RandomState,
 }
 
-/// The table takes its buckets from the low bits and its tags from the high ones.
-#[inline]
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
-}
-
 impl Keys {
     #[inline]
-    pub fn hash(&self, text: &str) -> u32 {
-        self.seed.hash_one(text.as_bytes()) as u32
+    pub fn hash(&self, rule: RuleId, text: &str) -> u32 {
+        let mut hasher = self.seed.build_hasher();
+        hasher.write(text.as_bytes());
+        hasher.write_u32(rule);
+        hasher.finish() as u32
     }
 
     #[inline]
-    pub fn find(&self, text: &str, hash: u32) -> Option<KeyId> {
-        self.table.find(widen(hash), |&id| self.records[id].text == text).copied()
+    pub fn find(&self, rule: RuleId, text: &str, hash: u32) -> Option<KeyId> {
+        self.table.find(hash, |id| self.records[id].rule == rule && self.records[id].text == text)
     }
 
     #[inline]
-    pub fn insert(&mut self, text: &str, hash: u32) -> KeyId {
+    pub fn insert(&mut self, rule: RuleId, text: &str, hash: u32) -> KeyId {
         let id = self.records.claim();
         let key = &mut self.records[id];
-        (key.text, key.hash, key.reel) = (text.into(), hash, NONE);
-        self.table.insert_unique(widen(hash), id, |&id| widen(self.records[id].hash));
+        (key.rule, key.text, key.hash, key.reel) = (rule, text.into(), hash, NONE);
+        self.table.insert(hash, id);
         id
     }
 
     /// Does nothing if the key has gone already.
     #[inline]
     pub fn remove(&mut self, id: KeyId) {
-        if let Ok(entry) = self.table.find_entry(widen(self.records[id].hash), |&other| other == id) {
-            entry.remove();
+        if self.table.remove(self.records[id].hash, id) {
             self.records[id].text = CompactString::default();
             self.records.free(id);
         }

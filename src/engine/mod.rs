@@ -10,6 +10,8 @@ mod commit;
 mod deferred;
 mod detection;
 mod detector;
+mod direct;
+mod foresight;
 mod gauge;
 mod held;
 mod keys;
@@ -26,6 +28,7 @@ mod search;
 mod slab;
 mod snapshot;
 mod step;
+mod table;
 mod take;
 mod tape;
 mod trails;
@@ -36,10 +39,11 @@ use agenda::NEVER;
 use cascade::State;
 pub use detection::Detection;
 pub use detector::Tally;
+use foresight::Foresight;
 pub use observe::{Attempt, Cause, Context, Note, Observer, key_parts};
 pub use snapshot::{Changes, Snapshot, SnapshotError};
 
-use crate::compile::{Program, RuleId};
+use crate::compile::{Concern, Program, RuleId};
 use crate::event::{Event, Nanos};
 
 pub const OVERFLOW: &str = "sys.Overflow";
@@ -69,12 +73,13 @@ pub struct Engine {
     program: Arc<Program>,
     state: State,
     /// The rules that the current input event concerns.
-    concerned: Vec<RuleId>,
+    concerned: Vec<Concern>,
+    foresight: Foresight,
 }
 
 impl Engine {
     pub fn new(program: Arc<Program>, options: EngineOptions) -> Engine {
-        Engine { state: State::new(&program, options), program, concerned: Vec::new() }
+        Engine { state: State::new(&program, options), program, concerned: Vec::new(), foresight: Foresight::default() }
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -127,13 +132,13 @@ impl Engine {
 
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.
     pub fn tallies(&self) -> Vec<Tally> {
-        let tally = |(detector, machine): (&detector::Detector, &crate::compile::Machine)| {
+        let mut tallies: Vec<Tally> = self.state.detectors.iter().map(|detector| detector.tally).collect();
+        for (_, first) in self.state.stores.iter().flat_map(|store| store.attempts()) {
             // A rule that defers its search expires attempts only when it next sees their key.
-            let window = machine.plan.deferral.as_ref().and_then(|deferral| deferral.window);
-            let began = |event| detector.trails.held.events[event].time;
-            let open = |&(_, event): &_| window.is_none_or(|span| began(event).saturating_add(span) > self.state.clock);
-            Tally { waiting: detector.attempts().filter(open).count() as u64, ..detector.tally }
-        };
-        self.state.detectors.iter().zip(&self.program.machines).map(tally).collect()
+            let window = self.program.machines[first.rule as usize].plan.deferral.as_ref().and_then(|it| it.window);
+            let is_open = window.is_none_or(|span| first.time.saturating_add(span) > self.state.clock);
+            tallies[first.rule as usize].waiting += u64::from(is_open);
+        }
+        tallies
     }
 }

@@ -146,9 +146,8 @@ impl Turn<'_> {
     }
 
     pub fn note_waiting(&mut self) {
-        let mut attempts: Vec<_> = self.live.attempts().collect();
-        attempts.sort_unstable();
-        for (place, attempt) in attempts {
+        let attempts = if self.own.size.runs == 0 { Vec::new() } else { self.live.attempts_of(self.id) };
+        for (place, attempt) in attempts.into_iter().rev() {
             let first = &self.live.trails.held.events[attempt];
             if let Some(deferral) = &self.machine.plan.deferral {
                 let (key, starts) = (first.runs, &self.live.buffers.by_key[first.runs as usize].starts);

@@ -1,7 +1,5 @@
 //! Keeps a rule's live state within its limit, by giving up the oldest attempts.
 
-use std::cmp::Reverse;
-
 use super::detector::Turn;
 use super::observe::Cause;
 use super::slab::NONE;
@@ -21,24 +19,23 @@ impl Turn<'_> {
 
     #[inline]
     fn over_limit(&self) -> bool {
-        self.live.runs.records.live() + self.live.buffers.attempts > self.limit
-            || self.live.trails.held.events.live() > FEWEST_EVENTS.max(self.limit.saturating_mul(EVENTS_FOR_AN_ATTEMPT))
+        let size = self.live.size().less(self.others);
+        size.runs > self.limit || size.events > FEWEST_EVENTS.max(self.limit.saturating_mul(EVENTS_FOR_AN_ATTEMPT))
     }
 
     #[cold]
     fn drop_oldest(&mut self) {
         while self.over_limit() {
             // Attempts that start later are younger than all on the list, so it stays in order.
-            if self.live.next_to_drop.is_empty() {
-                self.live.next_to_drop = self.live.attempts().collect();
-                self.live.next_to_drop.sort_unstable_by_key(|&(place, _)| Reverse(place));
+            if self.own.next_to_drop.is_empty() {
+                self.own.next_to_drop = self.live.attempts_of(self.id);
             }
-            let Some((place, attempt)) = self.live.next_to_drop.pop() else { return };
+            let Some((place, attempt)) = self.own.next_to_drop.pop() else { return };
             let first = &self.live.trails.held.events[attempt];
             if first.place != place || first.runs == NONE {
                 continue;
             }
-            self.live.tally.dropped += 1;
+            self.own.tally.dropped += 1;
             if let Some(deferral) = &self.machine.plan.deferral {
                 let key = first.runs;
                 self.end_buffered_attempt(key, place, Cause::Dropped);

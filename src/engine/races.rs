@@ -33,7 +33,7 @@ fn winners(wins: &[Win], race: i64) -> impl Iterator<Item = u32> {
 impl Turn<'_> {
     pub fn settle_races(&mut self) {
         let Moves { sources, successors, wins, claims, .. } = &mut self.scratch.moves;
-        let automaton = &*self.machine.automaton;
+        let automaton = self.automaton;
         wins.sort_unstable();
         wins.dedup();
         for claim in claims.iter() {
@@ -63,7 +63,7 @@ impl Turn<'_> {
     /// reported. Keeping the rest would double the runs of `(A+)+` at every event.
     pub fn drop_twins(&mut self) {
         let first_new_race = self.scratch.moves.races_before + 1;
-        let (automaton, successors) = (&*self.machine.automaton, &mut self.scratch.moves.successors);
+        let (automaton, successors) = (self.automaton, &mut self.scratch.moves.successors);
         let future = |run: &Progress| {
             let own = automaton.state(run.stance.state).live_registers.iter().map(|&id| run.registers[id as usize]);
             let races = run.registers[automaton.registers..].iter().map(|&race| race.min(first_new_race));

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::detector::{Detector, Turn};
+use super::detector::{Store, Turn};
 use super::keys::KeyId;
 use super::observe::Note;
 use super::runs::{Run, RunId, Stance};
@@ -27,6 +27,15 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn move_runs(&mut self, key: KeyId) {
         let Some(event) = self.event else { return };
+        // Most keys have one run, and offering it the event costs less than finding out whether to.
+        match &self.live.keys.records[key].buckets[..] {
+            [] => return,
+            [only] if only.first == only.last => {
+                self.visit(only.first);
+                return;
+            }
+            _ => {}
+        }
         let mut candidates = std::mem::take(&mut self.scratch.candidates);
         let mut riders: SmallVec<[RunId; 4]> = SmallVec::new();
         for index in 0..self.live.keys.records[key].buckets.len() {
@@ -56,12 +65,12 @@ impl<'a> Turn<'a> {
     }
 
     #[inline]
-    fn reach(&mut self, stance: Stance) -> Reach<'a> {
+    fn reach(&self, stance: Stance) -> Reach<'a> {
         let (machine, mut values) = (self.machine, SmallVec::new());
         // Under `strict`, an event that fits nothing ends them all.
         let mut all = self.rule.select == Select::Strict;
         let mut alike = true;
-        for watch in &machine.automaton.state(stance.state).watches {
+        for watch in &self.automaton.state(stance.state).watches {
             if watch.ways & stance.ways == 0 || !self.may_fit(watch.atom) {
                 continue;
             }
@@ -102,7 +111,7 @@ impl<'a> Turn<'a> {
             let same = |&(condition, answer, in_loop)| {
                 in_loop == Some(own.tape) && scope.judge_from(oldest, newest, condition) == Some(answer)
             };
-            if self.scratch.moves.answers.iter().all(same)
+            if self.scratch.moves.answers.borrow().iter().all(same)
                 && let Some(bucket) = self.live.keys.records[key].bucket(stance)
             {
                 bucket.carried_to = Some(own.end());
@@ -127,7 +136,7 @@ pub struct Lag {
     latest: Nanos,
 }
 
-impl Detector {
+impl Store {
     #[inline]
     pub fn lag(&self, run: &Run) -> Option<Lag> {
         let stance = Some(run.progress.stance).filter(|stance| stance.riding != 0)?;

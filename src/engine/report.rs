@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::detection::Detection;
-use super::detector::{Detector, Turn};
+use super::detector::{Detector, Store, Turn};
 use super::held::AttemptId;
 use super::keys::KeyId;
 use super::observe::{Cause, Note};
@@ -71,7 +71,7 @@ impl Turn<'_> {
             }
             let first = &mut self.live.trails.held.events[owner.attempt];
             first.matched = false;
-            self.live.tally.ended_by_detection += u64::from(reported == reported_before && first.runs == NONE);
+            self.own.tally.ended_by_detection += u64::from(reported == reported_before && first.runs == NONE);
         }
         for found in matches.drain(..) {
             self.live.trails.release(found.trail);
@@ -97,10 +97,10 @@ impl Turn<'_> {
         self.note_reached(owner, trail);
         self.note_about(owner, |attempt| Note::Matched { attempt, suppressed });
         if suppressed {
-            self.live.tally.suppressed += 1;
+            self.own.tally.suppressed += 1;
             return;
         }
-        self.live.tally.detections += 1;
+        self.own.tally.detections += 1;
 
         let (rule, plan, trails) = (self.rule, &self.machine.plan, &self.live.trails);
         let held = &trails.held;
@@ -114,7 +114,7 @@ impl Turn<'_> {
             takes.iter().map(|take| held.read(take.event, Attribute::Field(whole), &plan.kept)).collect()
         });
         let mut began = held.events[owner.attempt].began;
-        if self.live.seen_intervals {
+        if self.own.seen_intervals {
             began = trails.takes(trail).fold(began, |began, take| began.min(held.events[take.event].began));
         }
         let (name, rule, time) = (&rule.name[..], Some(self.id as usize), self.now);
@@ -123,7 +123,7 @@ impl Turn<'_> {
 
     /// Whether a match of this key is to be dropped now. Starts the suppression again if it should.
     fn suppresses(&mut self, key: KeyId) -> bool {
-        let Detector { keys, suppressions, tally, .. } = &mut *self.live;
+        let (keys, Detector { suppressions, tally, .. }) = (&self.live.keys, &mut *self.own);
         let (Some(memory), Some(suppress)) = (suppressions, self.rule.suppress) else { return false };
         let key = &keys.records[key].text;
         let suppressed = memory.reaches_to(key).is_some_and(|until| self.now < until);
@@ -135,7 +135,7 @@ impl Turn<'_> {
 
     /// Ends every run that holds one of the match's events.
     fn end_holders(&mut self, owner: Owner, trail: &Trail) {
-        let Detector { keys, trails, .. } = &mut *self.live;
+        let Store { keys, trails, .. } = &mut *self.live;
         let (takes, reel) = (trails.oldest_first(trail), keys.records[owner.key].reel);
         let mut taped = false;
         for take in &takes {
@@ -176,7 +176,7 @@ impl Turn<'_> {
         for run in runs {
             let attempt = self.live.runs.records[run].attempt;
             let over = self.end_run(run, Cause::Detection);
-            self.live.tally.ended_by_detection += u64::from(over && !self.live.trails.held.events[attempt].matched);
+            self.own.tally.ended_by_detection += u64::from(over && !self.live.trails.held.events[attempt].matched);
         }
     }
 }

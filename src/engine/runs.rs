@@ -135,7 +135,7 @@ impl Runs {
         Some(self.seed.hash_one((key, state, value.equality_hash(&self.seed)?)))
     }
 
-    /// A run of `attempt` that is in no bucket yet.
+    /// A run of `attempt` with no ways and no trail, which is in no bucket yet.
     #[inline]
     pub fn add(&mut self, key: KeyId, attempt: AttemptId, held: &mut Held) -> RunId {
         let id = self.records.claim();

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::deferred::{Buffered, Queue, atoms, remove};
-use super::detector::{Detector, Turn};
+use super::detector::{Store, Turn};
 use super::held::Place;
 use super::keys::KeyId;
 use super::observe::Cause;
@@ -75,7 +75,7 @@ impl<'a> Turn<'a> {
             search.levels.last_mut().into_iter().for_each(|level| level.fruitful |= complete);
             if complete && !reported {
                 refusals_left = refusals_left.saturating_sub(1);
-                self.live.tally.dropped += u64::from(refusals_left == 0);
+                self.own.tally.dropped += u64::from(refusals_left == 0);
             }
             let levels_to_keep = match self.rule.report {
                 _ if refusals_left == 0 => 0,
@@ -90,7 +90,7 @@ impl<'a> Turn<'a> {
     }
 
     fn begin_search(&mut self, deferral: &'a Deferral, key: KeyId, last: Buffered) -> Search<'a> {
-        let (automaton, mut runs) = (&*self.machine.automaton, SmallVec::new());
+        let (automaton, mut runs) = (self.automaton, SmallVec::new());
         self.arrive(&automaton.start, Registers::from_elem(0, automaton.registers), Trail::default(), &mut runs);
         let mut root = self.level(key, Buffered { place: 0, event: NONE, fits: 0 }, runs);
         root.openings.iter_mut().for_each(|opening| opening.to = Place::MAX);
@@ -101,7 +101,7 @@ impl<'a> Turn<'a> {
     /// Gives the veto that then cancelled it, if one did.
     #[cold]
     pub fn note_furthest(&mut self, key: KeyId, start: Buffered) -> Option<Cause> {
-        let (deferral, automaton) = (self.machine.plan.deferral.as_ref()?, &*self.machine.automaton);
+        let (deferral, automaton) = (self.machine.plan.deferral.as_ref()?, self.automaton);
         let mut search = self.begin_search(deferral, key, Buffered { place: Place::MAX, ..start });
         let (mut next, mut passed) = (Some(start), HashSet::default());
         while let Some(entry) = next {
@@ -158,7 +158,7 @@ impl<'a> Turn<'a> {
     fn level(&self, key: KeyId, after: Buffered, runs: SmallVec<[Progress; 1]>) -> Level<'a> {
         let mut openings = SmallVec::new();
         for (index, run) in runs.iter().enumerate() {
-            for (_, way, position) in self.machine.automaton.waiting(run.stance.state, run.stance.ways) {
+            for (_, way, position) in self.automaton.waiting(run.stance.state, run.stance.ways) {
                 let to = self.next_veto(key, position.idle.vetoes.iter().map(|&atom| atom as usize), after.place);
                 openings.extend(position.edges.iter().map(|edge| Opening {
                     run: index,
@@ -224,7 +224,7 @@ impl<'a> Turn<'a> {
     fn arrive(&mut self, arrival: &Arrival, registers: Registers, trail: Trail, runs: &mut SmallVec<[Progress; 1]>) {
         for target in &arrival.targets {
             let mut ways = 0;
-            for (index, way) in self.machine.automaton.state(target.state).ways.iter().enumerate() {
+            for (index, way) in self.automaton.state(target.state).ways.iter().enumerate() {
                 ways |= Ways::from(way.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
             }
             let (stance, trail) = (Stance { state: target.state, ways, riding: 0 }, self.live.trails.copy(&trail));
@@ -234,7 +234,7 @@ impl<'a> Turn<'a> {
     }
 
     fn future(&self, run: &Progress) -> Future {
-        let live = &self.machine.automaton.state(run.stance.state).live_registers;
+        let live = &self.automaton.state(run.stance.state).live_registers;
         (run.stance.state, run.stance.ways, live.iter().map(|&register| run.registers[register as usize]).collect())
     }
 
@@ -260,7 +260,7 @@ impl<'a> Turn<'a> {
     fn complete(&mut self, search: &Search<'_>, first: Buffered, runs: &[Progress]) -> (bool, bool) {
         self.begin_moves();
         let owner = Owner { key: search.key, attempt: first.event };
-        let automaton = &*self.machine.automaton;
+        let automaton = self.automaton;
         let ends = |run: &Progress| run.stance.ways & automaton.state(run.stance.state).accepting;
         let mut matches: SmallVec<[&Trail; 1]> = SmallVec::new();
         for run in runs {
@@ -292,10 +292,10 @@ impl<'a> Turn<'a> {
         };
         for &place in ended.iter().rev() {
             let was_waiting = self.end_buffered_attempt(key, place, Cause::Detection);
-            self.live.tally.ended_by_detection += u64::from(was_waiting && place != first.place);
+            self.own.tally.ended_by_detection += u64::from(was_waiting && place != first.place);
         }
         if self.rule.report == Report::Disjoint {
-            let Detector { buffers, trails, .. } = &mut *self.live;
+            let Store { buffers, trails, .. } = &mut *self.live;
             for (atom, &place) in
                 atoms(search.deferral.continuing).flat_map(|atom| ended.iter().rev().map(move |place| (atom, place)))
             {

@@ -16,10 +16,6 @@ impl<T: Default> Slab<T> {
     #[inline]
     pub fn claim(&mut self) -> u32 {
         self.free.pop().unwrap_or_else(|| {
-            // Most rules hold very little, and there may be thousands of them.
-            if self.records.is_empty() {
-                self.records.reserve_exact(1);
-            }
             self.records.push(T::default());
             self.records.len() as u32 - 1
         })
@@ -40,6 +36,11 @@ impl<T: Default> Slab<T> {
     #[inline]
     pub fn live(&self) -> usize {
         self.records.len() - self.free.len()
+    }
+
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.records.get(id as usize)
     }
 
     /// Every record, freed ones too.

@@ -1,5 +1,7 @@
 //! Runs the automaton: works out every move that an event or an instant offers a run.
 
+use std::cell::RefCell;
+
 use super::detector::Turn;
 use super::held::AttemptId;
 use super::keys::KeyId;
@@ -21,7 +23,7 @@ pub struct Moves {
     pub wins: Vec<Win>,
     pub claims: Vec<Claim>,
     /// Each `where` that was tested, how it came out, and the loop that the trail then ended in, if any.
-    pub answers: Vec<(ConditionId, bool, Option<LoopId>)>,
+    pub answers: RefCell<Vec<(ConditionId, bool, Option<LoopId>)>>,
     /// Races with higher ids were opened by these moves.
     pub races_before: i64,
 }
@@ -53,7 +55,18 @@ impl<'a> Turn<'a> {
             return false;
         }
         let (owner, stance) = (Owner { key: run.key, attempt: run.attempt }, run.progress.stance);
-        let together = self.machine.automaton.has_races || self.machine.plan.ambiguous;
+        let alone = (run.in_attempt.before, run.in_attempt.after) == (NONE, NONE);
+        if let Some(direct) = self.direct(stance.state, stance.ways).filter(|_| alone) {
+            self.catch_up(id);
+            self.live.runs.records[id].seen = self.live.place;
+            return self.visit_directly(id, &direct, owner);
+        }
+        self.visit_generally(id, owner)
+    }
+
+    fn visit_generally(&mut self, id: RunId, owner: Owner) -> bool {
+        let stance = self.live.runs.records[id].progress.stance;
+        let together = self.automaton.has_races || self.machine.plan.ambiguous;
         let mut next = if together { self.live.trails.held.events[owner.attempt].runs } else { id };
         let mut changed = false;
         self.begin_moves();
@@ -83,8 +96,15 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn start(&mut self, key: KeyId) {
         let Some(event) = self.event else { return };
-        let (start, owner) = (&self.machine.automaton.start, Owner { key, attempt: self.hold(event) });
-        let registers = self.registers_on(start, Registers::from_elem(0, self.machine.automaton.registers), |_| 0);
+        let owner = Owner { key, attempt: self.hold(event) };
+        if !self.start_directly(owner) {
+            self.start_generally(owner);
+        }
+    }
+
+    fn start_generally(&mut self, owner: Owner) {
+        let start = &self.automaton.start;
+        let registers = self.registers_on(start, Registers::from_elem(0, self.automaton.registers), |_| 0);
         let mut progress = Progress { arrived: self.now, registers, ..Progress::default() };
         self.begin_moves();
         for target in &start.targets {
@@ -98,7 +118,7 @@ impl<'a> Turn<'a> {
 
     #[inline]
     pub fn begin_moves(&mut self) {
-        self.scratch.moves.answers.clear();
+        self.scratch.moves.answers.get_mut().clear();
         self.scratch.moves.races_before = self.live.last_race;
     }
 
@@ -111,9 +131,9 @@ impl<'a> Turn<'a> {
     /// Follows every edge that is open to the run, and gives the ways on which it may also stay.
     #[inline]
     fn offer(&mut self, run: &Progress, owner: Owner) -> Ways {
-        let (machine, select) = (self.machine, self.rule.select);
+        let select = self.rule.select;
         let mut idle = 0;
-        for (bit, way, position) in machine.automaton.waiting(run.stance.state, run.stance.ways) {
+        for (bit, way, position) in self.automaton.waiting(run.stance.state, run.stance.ways) {
             let fitting = self.fitting(run, way, position);
             let may_pass = select == Select::Any && self.event.is_some();
             if fitting != 0 && may_pass {
@@ -134,7 +154,7 @@ impl<'a> Turn<'a> {
 
     /// Why a way that has not moved cannot go on waiting.
     #[inline]
-    fn cause_to_close(&mut self, run: &Progress, way: &Way, position: &Position) -> Option<Cause> {
+    pub fn cause_to_close(&self, run: &Progress, way: &Way, position: &Position) -> Option<Cause> {
         if self.event.is_none() {
             let over = position.deadlines.iter().find(|clock| run.due(way, clock) <= self.now);
             return over.map(|clock| Cause::WindowOver(clock.duration));
@@ -144,7 +164,7 @@ impl<'a> Turn<'a> {
     }
 
     #[inline]
-    fn fitting(&mut self, run: &Progress, way: &Way, position: &Position) -> Leaves {
+    pub fn fitting(&self, run: &Progress, way: &Way, position: &Position) -> Leaves {
         let mut fitting = 0;
         for (index, leaf) in position.leaves.iter().enumerate() {
             let fits = match (*leaf, self.event) {
@@ -166,7 +186,7 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn fits_run(&self, atom: AtomId, trail: &Trail) -> bool {
         self.machine.plan.atoms[atom as usize].split.as_ref().is_none_or(|split| {
-            let tested = self.event.map(|event| (event, self.rule.atoms[atom as usize].label));
+            let tested = self.event.map(|event| (event, self.machine.plan.atoms[atom as usize].label));
             let scope = RunScope { tested, ..self.scope(trail) };
             let fits = split.personal.iter().all(|part| part.holds(&scope));
             if !fits {
@@ -177,7 +197,7 @@ impl<'a> Turn<'a> {
     }
 
     #[inline]
-    fn veto(&mut self, vetoes: &[AtomId], trail: &Trail) -> Option<AtomId> {
+    fn veto(&self, vetoes: &[AtomId], trail: &Trail) -> Option<AtomId> {
         vetoes.iter().copied().find(|&atom| self.may_fit(atom) && self.fits_run(atom, trail))
     }
 
@@ -190,11 +210,11 @@ impl<'a> Turn<'a> {
         if let Some(atom) = self.veto(&edge.idle.vetoes, &run.trail) {
             return self.note_closed(owner, Cause::Cancelled(atom));
         }
-        self.note_about(owner, |attempt| match self.machine.automaton.timer_on(way, edge) {
+        self.note_about(owner, |attempt| match self.automaton.timer_on(way, edge) {
             Some(clock) => Note::Rang { attempt, duration: clock.duration },
             None => Note::Took { attempt, atoms: &edge.takes },
         });
-        let (own, races) = run.registers.split_at(self.machine.automaton.registers);
+        let (own, races) = run.registers.split_at(self.automaton.registers);
         let race = |index: u32| races[way.races[index as usize] as usize];
         let mut registers = Registers::from_slice(own);
         way.write(&mut registers, run.arrived);
@@ -253,16 +273,16 @@ impl<'a> Turn<'a> {
 
     /// The stance of a run that comes to `state`: the ways whose guards it passes.
     #[inline]
-    fn stance_in(&mut self, state: StateId, registers: &[i64], trail: &Trail, owner: Owner) -> Stance {
+    pub fn stance_in(&self, state: StateId, registers: &[i64], trail: &Trail, owner: Owner) -> Stance {
         let mut ways = 0;
-        for (index, way) in self.machine.automaton.state(state).ways.iter().enumerate() {
+        for (index, way) in self.automaton.state(state).ways.iter().enumerate() {
             ways |= Ways::from(self.passes(&way.guards, registers, trail, owner)) << index;
         }
         Stance { state, ways, riding: 0 }
     }
 
     #[inline]
-    pub fn passes(&mut self, guards: &[Guard], registers: &[i64], trail: &Trail, owner: Owner) -> bool {
+    pub fn passes(&self, guards: &[Guard], registers: &[i64], trail: &Trail, owner: Owner) -> bool {
         guards.iter().all(|guard| {
             let Guard::Where(condition) = *guard else { return guard.allows_count(registers) };
             let scope = self.scope(trail);
@@ -279,7 +299,7 @@ impl<'a> Turn<'a> {
                 Piece::Stretch(stretch) if stretch.whole => Some(stretch.tape),
                 _ => None,
             };
-            self.scratch.moves.answers.push((condition, answer, in_loop));
+            self.scratch.moves.answers.borrow_mut().push((condition, answer, in_loop));
             answer
         })
     }

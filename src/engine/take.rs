@@ -1,6 +1,6 @@
 //! Adds events to trails.
 
-use super::detector::{Detector, Turn};
+use super::detector::{Store, Turn};
 use super::keys::KeyId;
 use super::slab::NONE;
 use super::step::Owner;
@@ -23,7 +23,9 @@ impl Turn<'_> {
         if self.rule.report == Report::Disjoint && take.event != owner.attempt {
             self.live.trails.held.add_holder(take.event, owner.attempt);
         }
-        self.live.trails.append(trail, Piece::One(take, self.rule.atoms[take.atom as usize].label.unwrap_or(NONE)))
+        self.live
+            .trails
+            .append(trail, Piece::One(take, self.machine.plan.atoms[take.atom as usize].label.unwrap_or(NONE)))
     }
 
     /// The stretch of just this take, if its atom is in a loop.
@@ -31,7 +33,7 @@ impl Turn<'_> {
     pub fn record_on_tape(&mut self, take: Take, key: KeyId) -> Option<Stretch> {
         let plan = &self.machine.plan;
         let tape = plan.atoms[take.atom as usize].in_loop?;
-        let Detector { keys, trails, .. } = &mut *self.live;
+        let Store { keys, trails, .. } = &mut *self.live;
         let reel = &mut keys.records[key].reel;
         if *reel == NONE {
             *reel = trails.reels.claim();

@@ -35,9 +35,13 @@ impl Number {
         text.parse().map(Number::Int).or_else(|_| text.parse().map(Number::Float)).ok()
     }
 
+    #[inline]
     pub fn to_f64(self) -> f64 {
         match self {
-            Number::Int(integer) => integer as f64,
+            // Converting all 128 bits is a call, and 64 are one instruction.
+            Number::Int(integer) => {
+                i64::try_from(integer).map_or_else(|_| wide_to_f64(integer), |narrow| narrow as f64)
+            }
             Number::Float(float) => float,
         }
     }
@@ -88,6 +92,12 @@ impl Number {
             },
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn wide_to_f64(integer: i128) -> f64 {
+    integer as f64
 }
 
 /// The shortest text that reads back as `float`; a whole number has no fraction.

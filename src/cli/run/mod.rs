@@ -73,6 +73,15 @@ impl Consumer for Detector {
         self.output.tell_time(event.header.time);
     }
 
+    fn foresight(&self) -> Option<usize> {
+        self.engine.foresight()
+    }
+
+    #[inline]
+    fn foresee(&mut self, event: &Event<'_>) {
+        self.engine.foresee(event);
+    }
+
     fn advance(&mut self, time: Nanos) {
         self.engine.advance_to(time, &mut |detection| self.output.write(detection));
         self.output.tell_time(time);

@@ -42,6 +42,11 @@ impl Routes {
         Routes(vec![Route::default()])
     }
 
+    /// Whether some route has no test at all.
+    pub fn is_open(&self) -> bool {
+        self.0.iter().any(Route::is_empty)
+    }
+
     /// `own` is the label, if any, by which the condition may name the event under test.
     pub fn of(condition: &Expr, own: Option<LabelId>) -> Routes {
         Routes::renumbered(condition, own, &|field| field)

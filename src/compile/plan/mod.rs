@@ -9,7 +9,7 @@ pub use loops::{Amount, GaugeKind, Loop, LoopId, Screen};
 use super::automaton::{Automaton, Layout, Leaf, State};
 use super::expr::{Attribute, Expr, ExprKind, Subject};
 use super::rule::{Atom, LabelId, Rule, Select};
-use crate::event::{Comparison, FieldId};
+use crate::event::{Comparison, FieldId, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 #[derive(Debug)]
@@ -25,10 +25,16 @@ pub struct Plan {
     pub ambiguous: bool,
     /// Some guard reads labels, so it matters which atom took an event.
     pub guards_read_labels: bool,
+    /// A run with one way on can take its step where it lies. Under `select any` it also stays behind.
+    pub steps_in_place: bool,
 }
 
-#[derive(Debug, Default)]
+/// All that the engine needs of most atoms at most events, close together.
+#[derive(Debug)]
 pub struct AtomPlan {
+    pub kind: Option<TypeId>,
+    pub label: Option<LabelId>,
+    pub has_condition: bool,
     /// `None` if the condition reads only the event under test.
     pub split: Option<Box<SplitCondition>>,
     pub in_loop: Option<LoopId>,
@@ -59,7 +65,11 @@ impl Plan {
         whole: Option<FieldId>,
         optimisations: Optimisations,
     ) -> Plan {
-        let mut atoms: Vec<_> = rule.atoms.iter().map(|atom| AtomPlan { split: split(atom), in_loop: None }).collect();
+        let plan = |atom: &Atom| {
+            let Atom { kind, label, .. } = *atom;
+            AtomPlan { kind, label, has_condition: atom.condition.is_some(), split: split(atom), in_loop: None }
+        };
+        let mut atoms: Vec<_> = rule.atoms.iter().map(plan).collect();
         let personal = atoms.iter().any(|atom| atom.split.is_some());
         let mut probes = Vec::new();
         if personal && rule.select != Select::Strict && optimisations.has(Optimisation::AttemptIndex) {
@@ -75,6 +85,7 @@ impl Plan {
             kept: kept_fields(rule, &atoms, whole),
             ambiguous: automaton.states.iter().any(|state| ambiguous(state, rule, automaton)),
             guards_read_labels: personal || !rule.conditions.is_empty(),
+            steps_in_place: rule.select != Select::Any && optimisations.has(Optimisation::StepsInPlace),
             deferral: deferral.flatten(),
             atoms,
             probes,

@@ -78,11 +78,11 @@ struct Restorer<'t, 'a> {
 
 impl<'t, 'a> Restorer<'t, 'a> {
     fn restore(turn: &'t mut Turn<'a>, saved: &'t SavedRule, schema: &Schema) -> Option<()> {
-        let live = &mut *turn.live;
+        let (own, live) = (&mut *turn.own, &mut *turn.live);
         let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
-        live.tally = Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
-        live.seen_intervals = saved.seen_intervals;
-        let memories = live.look_behinds.iter_mut().chain(live.suppressions.as_deref_mut());
+        own.tally = Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
+        own.seen_intervals = saved.seen_intervals;
+        let memories = own.look_behinds.iter_mut().chain(own.suppressions.as_deref_mut());
         memories.zip(saved.look_behinds.iter().chain(&saved.suppressions)).for_each(restore_memory);
 
         let column = |path| saved.fields.iter().position(|field| *field == SavedStep::of(path));
@@ -95,7 +95,7 @@ impl<'t, 'a> Restorer<'t, 'a> {
                 column.and_then(|at| event.values.get(at)).map_or(Value::Missing, |v| v.value())
             };
             let began = event.time.saturating_sub(event.length);
-            events.push(live.trails.held.hold(live.place, began, event.time, columns.iter().map(value)));
+            events.push(live.trails.held.hold(turn.id, live.place, began, event.time, columns.iter().map(value)));
         }
         if events.is_empty() {
             return saved.attempts.is_empty().then_some(());
@@ -120,8 +120,9 @@ impl<'t, 'a> Restorer<'t, 'a> {
         let (mut text, values) = (String::new(), || saved.key.iter().map(|value| value.value()));
         let spelling = join_key(values(), &mut text).filter(|_| saved.key.len() == self.turn.rule.key.len())?;
         live.trails.held.spell_key(attempt, spelling, values());
-        let hash = live.keys.hash(&text);
-        let key = live.keys.find(&text, hash).unwrap_or_else(|| live.keys.insert(&text, hash));
+        let hash = live.keys.hash(self.turn.id, &text);
+        let key =
+            live.keys.find(self.turn.id, &text, hash).unwrap_or_else(|| live.keys.insert(self.turn.id, &text, hash));
         let owner = Owner { key, attempt };
         match (&saved.state, &self.turn.machine.plan.deferral) {
             (SavedState::Combinations { first_fits, later }, Some(_)) => {
@@ -137,7 +138,8 @@ impl<'t, 'a> Restorer<'t, 'a> {
                         let races = progress.registers[self.turn.machine.automaton.registers..].iter();
                         self.turn.live.last_race = races.copied().fold(self.turn.live.last_race, i64::max);
                         progress.trail = self.turn.live.trails.copy(&trail);
-                        progress.stance.riding = if alone { self.turn.loop_to_ride(&progress) } else { 0 };
+                        progress.stance.riding =
+                            if alone { self.turn.loop_to_ride(progress.stance.state, &progress.trail) } else { 0 };
                         self.turn.place(progress, NONE, owner);
                     }
                     self.turn.live.trails.release(trail);

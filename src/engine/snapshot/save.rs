@@ -14,25 +14,36 @@ use crate::compile::plan::LoopId;
 use crate::compile::rule::Rule;
 use crate::compile::{Machine, Program, RuleId};
 use crate::engine::Engine;
-use crate::engine::detector::Detector;
+use crate::engine::detector::{Detector, Store};
 use crate::engine::held::{EventId, Place};
 use crate::engine::keys::{KeyId, Spelling};
 use crate::engine::memory::Memory;
 use crate::engine::runs::Run;
-use crate::engine::slab::NONE;
+use crate::engine::slab::{NONE, beside};
 use crate::engine::trails::{Piece, Stretch, Take};
 
 impl Engine {
     pub fn save(&self) -> Snapshot {
         let program = &*self.program;
-        let rule = |(id, live): (usize, &Detector)| SavedRule {
-            last_overflow: self.state.last_overflow.get(&(id as RuleId)).copied(),
-            ..Saver::new(program, id, live).save(program)
+        let mut events = vec![Vec::new(); program.rules.len()];
+        for (id, event) in self.state.stores.iter().flat_map(|store| store.trails.held.in_use()) {
+            events[event.rule as usize].push((event.place, id));
+        }
+        let mut numbers = Vec::new();
+        let rule = |(id, events): (usize, Vec<_>)| {
+            let (rule, machine, own) = (&program.rules[id], &program.machines[id], &self.state.detectors[id]);
+            let (live, sequences, saved) =
+                (&self.state.stores[own.store as usize], HashMap::default(), SavedRule::default());
+            let saver = Saver { rule, machine, own, live, numbers: &mut numbers, sequences, saved };
+            SavedRule {
+                last_overflow: self.state.last_overflow.get(&(id as RuleId)).copied(),
+                ..saver.save(events, program)
+            }
         };
         Snapshot {
             sources: program.sources.files().map(|(name, text)| (name.into(), text.into())).collect(),
             clock: self.state.clock,
-            rules: self.state.detectors.iter().enumerate().map(rule).collect(),
+            rules: events.into_iter().enumerate().map(rule).collect(),
         }
     }
 }
@@ -40,43 +51,35 @@ impl Engine {
 struct Saver<'a> {
     rule: &'a Rule,
     machine: &'a Machine,
-    live: &'a Detector,
-    /// The held events, in the order seen.
-    events: Vec<(Place, EventId)>,
-    /// For each held event, its index in that order.
-    numbers: Vec<u32>,
+    own: &'a Detector,
+    live: &'a Store,
+    /// For each held event, its index in the order seen.
+    numbers: &'a mut Vec<u32>,
     sequences: HashMap<(u32, LoopId), u32>,
     saved: SavedRule,
 }
 
-impl<'a> Saver<'a> {
-    fn new(program: &'a Program, id: usize, live: &'a Detector) -> Self {
-        let mut events: Vec<_> = live.trails.held.in_use().map(|(id, event)| (event.place, id)).collect();
-        events.sort_unstable();
-        let mut numbers = vec![NONE; live.trails.held.events.all().count()];
-        (0..).zip(&events).for_each(|(number, &(_, id))| numbers[id as usize] = number);
-        let (rule, machine) = (&program.rules[id], &program.machines[id]);
-        Saver { rule, machine, live, events, numbers, sequences: HashMap::default(), saved: SavedRule::default() }
-    }
-
-    fn save(mut self, program: &Program) -> SavedRule {
-        let (live, kept, held) = (self.live, &self.machine.plan.kept, &self.live.trails.held);
+impl Saver<'_> {
+    fn save(mut self, mut in_order: Vec<(Place, EventId)>, program: &Program) -> SavedRule {
+        in_order.sort_unstable();
+        (0..).zip(&in_order).for_each(|(number, &(_, id))| *beside(self.numbers, id) = number);
+        let (own, kept, held) = (self.own, &self.machine.plan.kept, &self.live.trails.held);
         let event = |&(_, id): &(Place, EventId)| SavedEvent {
             time: held.events[id].time,
             length: held.events[id].time.saturating_sub(held.events[id].began),
             values: kept.iter().map(|&field| SavedValue::of(held.read(id, Attribute::Field(field), kept))).collect(),
         };
-        let events = self.events.iter().map(event).collect();
-        let first_events = std::mem::take(&mut self.events).into_iter().filter(|&(_, id)| held.events[id].runs != NONE);
+        let events = in_order.iter().map(event).collect();
+        let first_events = in_order.into_iter().filter(|&(_, id)| held.events[id].runs != NONE);
         let attempts: Vec<_> = first_events.map(|(_, id)| self.attempt(id)).collect();
         let outlines = self.machine.automaton.positions.iter().map(|position| position.outline.clone());
-        let (tally, parts) = (live.tally, self.rule.key.len());
+        let (tally, parts) = (own.tally, self.rule.key.len());
         SavedRule {
             name: self.rule.name.clone(),
             counts: [tally.detections, tally.suppressed, tally.keyless, tally.ended_by_detection, tally.dropped],
-            seen_intervals: live.seen_intervals,
-            look_behinds: live.look_behinds.iter().map(|memory| save_memory(memory, parts)).collect(),
-            suppressions: live.suppressions.as_deref().map(|memory| save_memory(memory, parts)),
+            seen_intervals: own.seen_intervals,
+            look_behinds: own.look_behinds.iter().map(|memory| save_memory(memory, parts)).collect(),
+            suppressions: own.suppressions.as_deref().map(|memory| save_memory(memory, parts)),
             fields: kept.iter().map(|field| SavedStep::of(&program.schema.paths()[field.index()])).collect(),
             outlines: if attempts.is_empty() { Vec::new() } else { outlines.collect() },
             events,

@@ -33,6 +33,14 @@ pub trait Consumer {
     fn advance(&mut self, time: Nanos);
 
     fn problem(&mut self, problem: &Problem);
+
+    /// How many events ahead it would like to be told of them, if at all.
+    fn foresight(&self) -> Option<usize> {
+        None
+    }
+
+    /// An event that will probably come soon.
+    fn foresee(&mut self, _: &Event<'_>) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,7 +249,11 @@ impl Sequencer {
         self.queue.pop(limit, most, |Popped { batch, rows, .. }| {
             self.inputs[batch.input as usize].held -= rows.len();
             self.time = batch.rows[rows.end - 1].time;
+            let foresight = consumer.foresight().filter(|_| rows.len() > 1);
             for index in rows {
+                if let Some(later) = foresight.map(|ahead| index + ahead).filter(|&later| later < batch.len()) {
+                    consumer.foresee(&batch.event(later, fields));
+                }
                 let row = &batch.rows[index];
                 if row.role == Role::Heartbeat && row.kind == TypeId::OTHER {
                     // Events of the same instant may still come.

@@ -1,0 +1,120 @@
+//! Finds ids by hash. Each slot has its hash beside its id, so that a miss, a removal and growth
+//! read nothing but the table, and the slot for a hash can be fetched ahead of its use.
+
+use super::slab::NONE;
+
+#[derive(Clone, Copy, Debug)]
+struct Slot {
+    hash: u32,
+    id: u32,
+}
+
+const EMPTY: Slot = Slot { hash: 0, id: NONE };
+
+/// Open addressing with linear probing. It is a power of two long, and at most half full.
+#[derive(Debug)]
+pub struct Table {
+    slots: Vec<Slot>,
+    count: usize,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Table { slots: vec![EMPTY; 4], count: 0 }
+    }
+}
+
+impl Table {
+    #[inline]
+    fn wrapped(&self, index: usize) -> usize {
+        index & (self.slots.len() - 1)
+    }
+
+    /// Where the search for `hash` stops: at a slot that `is_it`, or at an empty one.
+    #[inline]
+    fn probe(&self, hash: u32, is_it: impl Fn(Slot) -> bool) -> usize {
+        let mut index = self.wrapped(hash as usize);
+        while self.slots[index].id != NONE && !is_it(self.slots[index]) {
+            index = self.wrapped(index + 1);
+        }
+        index
+    }
+
+    #[inline]
+    pub fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+        Some(self.slots[self.probe(hash, |slot| slot.hash == hash && is_it(slot.id))].id).filter(|&id| id != NONE)
+    }
+
+    #[inline]
+    pub fn first_slot(&self, hash: u32) -> &impl Sized {
+        &self.slots[self.wrapped(hash as usize)]
+    }
+
+    #[inline]
+    pub fn insert(&mut self, hash: u32, id: u32) {
+        self.count += 1;
+        if 2 * self.count > self.slots.len() {
+            self.grow();
+        }
+        self.put(Slot { hash, id });
+    }
+
+    #[inline]
+    fn put(&mut self, slot: Slot) {
+        let index = self.probe(slot.hash, |_| false);
+        self.slots[index] = slot;
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![EMPTY; 2 * self.slots.len()];
+        std::mem::replace(&mut self.slots, larger)
+            .into_iter()
+            .filter(|slot| slot.id != NONE)
+            .for_each(|slot| self.put(slot));
+    }
+
+    /// Says whether it was there.
+    #[inline]
+    pub fn remove(&mut self, hash: u32, id: u32) -> bool {
+        let mut hole = self.probe(hash, |slot| slot.id == id);
+        if self.slots[hole].id == NONE {
+            return false;
+        }
+        // Later slots whose search passes through the hole move back into it.
+        let mut index = self.wrapped(hole + 1);
+        while self.slots[index].id != NONE {
+            let from_home = self.wrapped(index.wrapping_sub(self.slots[index].hash as usize));
+            if from_home >= self.wrapped(index.wrapping_sub(hole)) {
+                self.slots[hole] = self.slots[index];
+                hole = index;
+            }
+            index = self.wrapped(index + 1);
+        }
+        self.slots[hole] = EMPTY;
+        self.count -= 1;
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::Table;
+
+    #[test]
+    fn agrees_with_a_set_when_hashes_crowd_together() {
+        let (mut table, mut set, mut random) = (Table::default(), BTreeSet::new(), fastrand::Rng::with_seed(1));
+        let hash = |id: u32| (id % 23).wrapping_sub(9);
+        for _ in 0..20_000 {
+            let id = random.u32(..200);
+            assert_eq!(table.find(hash(id), |other| other == id), set.get(&id).copied());
+            if random.bool() {
+                assert_eq!(table.remove(hash(id), id), set.remove(&id));
+            } else if set.insert(id) {
+                table.insert(hash(id), id);
+            }
+        }
+    }
+}
