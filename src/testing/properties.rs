@@ -1,7 +1,12 @@
-//! The engine against the naive matcher.
+//! The engine against the naive matcher, and against itself when it is restored or listened to.
+
+use std::sync::Arc;
 
 use super::{expect_same, for_random_cases, generate, naive};
 use crate::compile::Program;
+use crate::compile::rule::Report;
+use crate::engine::{Engine, EngineOptions, Snapshot};
+use crate::explain::{Explainer, Focus};
 use crate::optimisations::{Optimisation, Optimisations};
 
 #[test]
@@ -40,4 +45,63 @@ fn random_cases_fire_under_every_optimisation() {
     for (name, is_used) in uses {
         assert!(firing.iter().any(|program| is_used(program)), "no case fires with {name}");
     }
+}
+
+/// The restored engine is saved again a little later, so that what restoring built is put to the test too.
+#[test]
+fn saving_and_restoring_at_any_event_changes_nothing() {
+    for_random_cases(120, |case| {
+        let optimisations = if case.seed % 4 == 0 { Optimisations::NONE } else { Optimisations::ALL };
+        let Some(program) = case.program(optimisations) else { return Ok(()) };
+        let max_attempts = if case.seed % 5 == 0 { 6 } else { usize::MAX };
+        let (options, mut random) = (EngineOptions { max_attempts }, fastrand::Rng::with_seed(case.seed));
+        let mut run = |restores_in_ten: u8| {
+            let (mut engine, mut lines) = (Engine::new(Arc::clone(&program), options), Vec::new());
+            for sample in &case.events {
+                engine.push(&sample.event(&program.schema).view(), &mut |detection| lines.push(detection.to_json()));
+                if random.u8(..10) < restores_in_ten {
+                    let snapshot = Snapshot::from_bytes(&engine.save().to_bytes()).expect("it was just written");
+                    engine =
+                        Engine::restore(Arc::clone(&program), options, &snapshot).expect("the rules are the same").0;
+                }
+            }
+            engine.advance_to(case.end(), &mut |detection| lines.push(detection.to_json()));
+            lines.push(format!("{:?}", engine.tallies()));
+            lines
+        };
+        let uninterrupted = run(0);
+        [2, 10].into_iter().try_for_each(|often| expect_same(&uninterrupted, &run(often)))
+    });
+}
+
+/// Listening changes nothing, and every attempt that a funnel counts is one that the engine counts.
+#[test]
+fn explanations_agree_with_the_engine() {
+    for_random_cases(120, |case| {
+        let focus = Focus { sample_keys: 2, story_length: 10, ..Focus::default() };
+        let [Some(plain), Some(program)] =
+            [Optimisations::ALL, focus.optimisations(Optimisations::ALL)].map(|on| case.program(on))
+        else {
+            return Ok(());
+        };
+        let mut engine = Engine::new(Arc::clone(&plain), EngineOptions::default());
+        let mut explainer = Explainer::new(Arc::clone(&program), EngineOptions::default(), focus);
+        for sample in &case.events {
+            engine.push(&sample.event(&plain.schema).view(), &mut |_| {});
+            explainer.push(&sample.event(&program.schema).view());
+        }
+        engine.advance_to(case.end(), &mut |_| {});
+        explainer.advance_to(case.end());
+        let explanation = explainer.finish(&[]);
+        for ((account, tally), rule) in explanation.accounts.iter().zip(engine.tallies()).zip(&plain.rules) {
+            let ended = |text: &str| account.outcomes.iter().filter(|row| row.2 == text).map(|row| row.0).sum::<u64>();
+            // Under `report all` an attempt that has matched may wait too, and a funnel lists it once.
+            let waiting = if rule.report == Report::All { tally.waiting } else { ended("still waiting") };
+            let told = (account.detections, waiting, ended("ended by another's detection"));
+            if told != (tally.detections, tally.waiting, tally.ended_by_detection) {
+                return Err(format!("{tally:?}\n{}", explanation.to_text(false)));
+            }
+        }
+        (explanation.to_html().ends_with("</html>\n")).then_some(()).ok_or("the page is cut short".into())
+    });
 }
