@@ -3,9 +3,44 @@
 use std::sync::Arc;
 
 use crate::compile::{CompileOptions, Program};
+use crate::engine::{Engine, EngineOptions};
+use crate::event::{Header, Origin, OwnedEvent, json};
 use crate::input::{Batch, Chunk, DecodeOptions, Decoder, Framer, Intake, Plan};
 use crate::optimisations::Optimisations;
 use crate::syntax::Sources;
+
+/// `without` is as `CANTAB_WITHOUT`.
+fn compile(rules: &str, without: &str) -> Arc<Program> {
+    let optimisations = Optimisations::all_but(without).expect("known optimisations");
+    let options = CompileOptions { optimisations, ..CompileOptions::default() };
+    Arc::new(Program::new(Sources::one("rules", rules), &options).expect("valid rules"))
+}
+
+/// Events that are decoded already, to detections.
+pub struct Matching {
+    program: Arc<Program>,
+    events: Vec<OwnedEvent>,
+}
+
+impl Matching {
+    /// Each event is its type, its time in nanoseconds, and a JSON object of its fields.
+    pub fn new<'a>(rules: &str, without: &str, events: impl Iterator<Item = (&'a str, i64, String)>) -> Matching {
+        let program = compile(rules, without);
+        let events = events.map(|(kind, time, fields)| {
+            let (kind, origin) = (program.schema.type_id(kind), Origin::default());
+            let values = program.schema.paths().iter().map(|path| json::find(&json::parse(&fields), &path.0));
+            OwnedEvent::new(Header { kind, began: time, time, derived: false, origin }, values)
+        });
+        Matching { events: events.collect(), program }
+    }
+
+    /// How many detections a new engine makes.
+    pub fn count(&self) -> usize {
+        let (mut engine, mut count) = (Engine::new(Arc::clone(&self.program), EngineOptions::default()), 0);
+        self.events.iter().for_each(|event| engine.push(&event.view(), &mut |_| count += 1));
+        count
+    }
+}
 
 /// Bytes to settled events on one thread, with no ordering and no engine.
 pub struct Decoding {
@@ -16,12 +51,9 @@ pub struct Decoding {
 }
 
 impl Decoding {
-    /// The rules say which format and which fields. `without` is as `CANTAB_WITHOUT`.
+    /// The rules say which format and which fields.
     pub fn new(rules: &str, without: &str) -> Decoding {
-        let optimisations = Optimisations::all_but(without).expect("known optimisations");
-        let options = CompileOptions { optimisations, ..CompileOptions::default() };
-        let program = Program::new(Sources::one("rules", rules), &options).expect("valid rules");
-        let plan = Arc::new(Plan::new(Arc::new(program), DecodeOptions::default()).expect("valid settings"));
+        let plan = Arc::new(Plan::new(compile(rules, without), DecodeOptions::default()).expect("valid settings"));
         Decoding { decoder: Decoder::new(Arc::clone(&plan)), plan, chunk: Chunk::default(), batch: Batch::default() }
     }
 

@@ -14,7 +14,7 @@ use std::process::Command;
 
 use files::Files;
 use measure::{Measured, in_turns};
-use workloads::{FlatCost, LOGIN, ORDERS, START, TICKS, Workload};
+use workloads::{EVERYDAY, FlatCost, LOGIN, START, Workload};
 
 const EVENTS: usize = 2_000_000;
 const ROUNDS: usize = 9;
@@ -44,7 +44,7 @@ fn against_flink(files: &Files, with_flink: bool) -> Vec<(&'static str, f64, f64
     );
     println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut results = Vec::new();
-    for (workload, rules) in [(Workload::Login, LOGIN), (Workload::Orders, ORDERS), (Workload::Ticks, TICKS)] {
+    for (workload, rules) in EVERYDAY {
         let input = files.json_lines(workload, EVENTS);
         let [two, one] =
             in_turns(ROUNDS, ["2", "1"].map(|threads| cantab(files, rules, &input, &["--threads", threads])));

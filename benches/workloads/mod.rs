@@ -9,11 +9,14 @@ use fastrand::Rng;
 pub const START: u64 = 1_750_000_000_000;
 
 pub const LOGIN: &str = "rule Login by user { match LoginFailed{3} -> LoginOk within 60001ms report each }";
-pub const ORDERS: &str = "rule Unpaid by order_id { match OrderPlaced -> not PaymentReceived for 900001ms }";
-pub const TICKS: &str = "rule Reversal by symbol {
+const ORDERS: &str = "rule Unpaid by order_id { match OrderPlaced -> not PaymentReceived for 900001ms }";
+const TICKS: &str = "rule Reversal by symbol {
   match a: Tick(volume > 9000) -> Tick(price > a.price) -> Tick(price < a.price) within 10001ms
   report each
 }";
+
+pub const EVERYDAY: [(Workload, &str); 3] =
+    [(Workload::Login, LOGIN), (Workload::Orders, ORDERS), (Workload::Ticks, TICKS)];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Workload {
@@ -122,7 +125,7 @@ fn orders(mut random: Rng) -> impl Iterator<Item = Record> {
             _ => ("OrderShipped", (slot / 3).saturating_sub(random.u64(320_000..400_000))),
         };
         Record::new(kind, START + slot)
-            .text("order_id", format!("ord-{:08}", order))
+            .text("order_id", format!("ord-{order:08}"))
             .text("customer", format!("cust{:07}", random.u32(..1_000_000)))
             .number("amount", random.u64(100..50_000))
             .one_of("country", &COUNTRIES, &mut random)

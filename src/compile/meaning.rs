@@ -13,6 +13,12 @@ pub fn meaning(rule: &Rule, schema: &Schema) -> String {
     writer.rule(rule).map(|()| writer.text).unwrap_or_default()
 }
 
+/// As [`meaning`], for just the rule's `where` and `emit`.
+pub fn meaning_of_results(rule: &Rule, schema: &Schema) -> String {
+    let mut writer = Writer { schema, text: String::new() };
+    writer.results(rule).map(|()| writer.text).unwrap_or_default()
+}
+
 struct Writer<'a> {
     schema: &'a Schema,
     text: String,
@@ -27,6 +33,10 @@ impl Writer<'_> {
             write!(self.text, " atom {:?}", (atom.label, atom.kind.map(|kind| self.schema.type_name(kind))))?;
             atom.condition.iter().try_for_each(|condition| self.expr(condition))?;
         }
+        self.results(rule)
+    }
+
+    fn results(&mut self, rule: &Rule) -> fmt::Result {
         for condition in &rule.conditions {
             self.text += " where ";
             self.expr(condition)?;

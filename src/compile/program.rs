@@ -92,7 +92,7 @@ impl Program {
         if machines.len() < rules.len() {
             return Err(Refusal { sources, diagnostics });
         }
-        let dispatch = Dispatch::new(&rules, schema.type_count(), optimisations);
+        let dispatch = Dispatch::new(&rules, &machines, &schema, optimisations);
         let (warnings, overrides) = (diagnostics, options.input.clone());
         Ok(Program {
             sources,

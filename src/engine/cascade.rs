@@ -27,8 +27,6 @@ pub struct State {
     derived: Derived,
     /// The rules and sleepers whose alarms are for the current instant.
     woken: BinaryHeap<Reverse<(RuleId, u32)>>,
-    /// Rules that have dropped state since the last input event or instant.
-    overflowed: Vec<RuleId>,
     pub last_overflow: BTreeMap<RuleId, Nanos>,
     scratch: Scratch,
     sleepers: Vec<u32>,
@@ -70,7 +68,7 @@ impl State {
             let shape =
                 (Arc::as_ptr(&machine.automaton), machine.plan.kept.len(), machine.plan.deferral.is_some(), apart);
             let next = stores.len() as u32;
-            Detector::new(rule, *stores.entry(shape).or_insert(next))
+            Detector::new(rule, *stores.entry(shape).or_insert(next), program.dispatch.acts_as[id])
         };
         State {
             options,
@@ -80,7 +78,6 @@ impl State {
             clock: Nanos::MIN,
             derived: Derived::default(),
             woken: BinaryHeap::new(),
-            overflowed: Vec::new(),
             last_overflow: BTreeMap::new(),
             scratch: Scratch { fits: vec![0.into(); most_atoms], ..Scratch::default() },
             sleepers: Vec::new(),
@@ -89,11 +86,10 @@ impl State {
     }
 
     /// Applies an input event at the clock. `concerned` is in running order.
-    #[inline]
     pub fn apply(&mut self, event: &Event<'_>, concerned: &[Concern], program: &Program, outlet: &mut Outlet<'_>) {
-        for &Concern { rule, proven } in concerned {
-            self.run_cascade_before(rule, program, outlet);
-            self.with_turn(rule, Some(event), program, outlet, |turn| turn.on_event(proven));
+        for &concern in concerned {
+            self.run_cascade_before(concern.rule, program, outlet);
+            self.with_turn(concern, Some(event), program, outlet, |turn| turn.on_event());
         }
         self.finish(program, outlet);
     }
@@ -101,28 +97,29 @@ impl State {
     #[inline]
     pub fn with_turn<T>(
         &mut self,
-        id: RuleId,
+        concern: Concern,
         event: Option<&Event<'_>>,
         program: &Program,
         outlet: &mut Outlet<'_>,
         act: impl FnOnce(&mut Turn<'_>) -> T,
     ) -> T {
-        let (rule, machine) = (&program.rules[id as usize], &program.machines[id as usize]);
-        let own = &mut self.detectors[id as usize];
+        let (rule, machine) = (&program.rules[concern.acts_as as usize], &program.machines[concern.acts_as as usize]);
+        let own = &mut self.detectors[concern.rule as usize];
         let live = &mut self.stores[own.store as usize];
-        let (dropped, others) = (own.tally.dropped, live.size().less(own.size));
+        let others = live.size().less(own.size);
         let mut emit = |detection: &Detection<'_>| {
+            let rule = &program.rules[concern.rule as usize];
             if !rule.private {
                 (outlet.sink)(detection);
             }
             self.derived.send(detection, rule.kind, program);
         };
         let mut turn = Turn {
-            id,
+            concern,
+            program,
             rule,
             machine,
             automaton: &machine.automaton,
-            whole: program.whole,
             limit: self.options.max_attempts,
             own,
             live,
@@ -133,7 +130,6 @@ impl State {
             observer: outlet.observer,
             now: self.clock,
             event,
-            proven: 0,
             key_text: "",
             key_room: Some(&mut self.key_room),
             spelling: Spelling::default(),
@@ -141,9 +137,6 @@ impl State {
         };
         let result = act(&mut turn);
         own.size = live.size().less(others);
-        if own.tally.dropped > dropped {
-            self.overflowed.push(id);
-        }
         result
     }
 
@@ -156,7 +149,7 @@ impl State {
     fn deliver_next(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
         let Some(entry) = self.derived.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
         let ((reader, _), event) = entry.remove_entry();
-        self.with_turn(reader, Some(&event.view()), program, outlet, |turn| turn.on_event(0));
+        self.with_turn(reader.into(), Some(&event.view()), program, outlet, |turn| turn.on_event());
         true
     }
 
@@ -183,7 +176,8 @@ impl State {
                 sleepers.push(sleeper);
                 self.woken.pop();
             }
-            self.with_turn(rule, None, program, outlet, |turn| turn.on_instant(&sleepers));
+            let concern = Concern { acts_as: self.detectors[rule as usize].acts_as, ..rule.into() };
+            self.with_turn(concern, None, program, outlet, |turn| turn.on_instant(&sleepers));
             self.sleepers = sleepers;
         }
         self.finish(program, outlet);
@@ -193,7 +187,7 @@ impl State {
     #[inline]
     fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
         self.run_cascade_before(RuleId::MAX, program, outlet);
-        while let Some(rule) = self.overflowed.pop() {
+        while let Some(rule) = self.scratch.overflowed.pop() {
             self.report_overflow(rule, program, outlet);
         }
         self.agenda.sweep_if_grown(|wake| is_wanted(*wake, &self.detectors, &self.stores));

@@ -107,7 +107,9 @@ impl Turn<'_> {
             let run = &self.live.runs.records[id];
             let entry = self.machine.plan.probe(stance.state).and_then(|Probe { label, attribute }| {
                 let scope = self.scope(&run.progress.trail);
-                self.live.runs.index_entry(run.key, stance.state, &scope.read(Subject::Label(label), attribute))
+                self.live
+                    .runs
+                    .index_entry(self.live.keys.records[run.key].hash, &scope.read(Subject::Label(label), attribute))
             });
             entry.into_iter().for_each(|entry| self.live.runs.join_index(id, entry));
         }
@@ -162,6 +164,6 @@ impl Turn<'_> {
                 due = due.min(run.due(way, &clock));
             }
         }
-        self.live.runs.alarms.set(Wake { due, rule: self.id, sleeper: id }, self.agenda);
+        self.live.runs.alarms.set(Wake { due, rule: self.concern.rule, sleeper: id }, self.agenda);
     }
 }

@@ -142,7 +142,7 @@ impl<'a> Turn<'a> {
             }
             (Some(newest), Some(window)) => {
                 let due = trails.held.events[newest.event].time.saturating_add(window);
-                runs.alarms.set(Wake { due, rule: self.id, sleeper: key }, self.agenda);
+                runs.alarms.set(Wake { due, rule: self.concern.rule, sleeper: key }, self.agenda);
             }
             (Some(_), None) => {}
         }

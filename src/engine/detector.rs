@@ -17,8 +17,8 @@ use super::step::Moves;
 use super::trails::{Trail, Trails};
 use crate::compile::automaton::Automaton;
 use crate::compile::rule::{AtomId, Rule};
-use crate::compile::{Machine, RuleId};
-use crate::event::{Event, FieldId, Nanos};
+use crate::compile::{Concern, Machine, Program, RuleId};
+use crate::event::{Event, Nanos};
 
 /// What has become of one rule's events and attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,10 +34,13 @@ pub struct Tally {
     pub dropped: u64,
 }
 
-/// What is one rule's alone.
+/// What is one rule's alone. The fields that every turn reads come first, in one line of the cache.
 #[derive(Debug, Default)]
+#[repr(C, align(64))]
 pub struct Detector {
     pub store: u32,
+    /// See [`Concern::acts_as`].
+    pub acts_as: RuleId,
     /// Its share of the store.
     pub size: Size,
     /// Some event has begun before its `time`.
@@ -80,15 +83,18 @@ pub struct Scratch {
     pub matches: Vec<Match>,
     /// The keys that this turn may have emptied.
     pub touched_keys: Vec<KeyId>,
+    /// The rules that have dropped state since the last input event or instant.
+    pub overflowed: Vec<RuleId>,
 }
 
 /// One rule at one event or one instant. Its methods are spread over this module's neighbours.
 pub struct Turn<'a> {
-    pub id: RuleId,
+    pub concern: Concern,
+    pub program: &'a Program,
+    /// The rule that it acts as.
     pub rule: &'a Rule,
     pub machine: &'a Machine,
     pub automaton: &'a Automaton,
-    pub whole: Option<FieldId>,
     pub limit: usize,
     pub own: &'a mut Detector,
     pub live: &'a mut Store,
@@ -101,8 +107,6 @@ pub struct Turn<'a> {
     pub now: Nanos,
     /// `None` at an instant.
     pub event: Option<&'a Event<'a>>,
-    /// See [`crate::compile::Concern::proven`].
-    pub proven: u32,
     /// The event's key. `key_room` holds it if it is not simply the text of one field.
     pub key_text: &'a str,
     pub key_room: Option<&'a mut String>,
@@ -112,9 +116,10 @@ pub struct Turn<'a> {
 }
 
 impl Detector {
-    pub fn new(rule: &Rule, store: u32) -> Detector {
+    pub fn new(rule: &Rule, store: u32, acts_as: RuleId) -> Detector {
         Detector {
             store,
+            acts_as,
             look_behinds: rule.look_behinds.iter().map(|behind| Memory::new(behind.reach)).collect(),
             suppressions: rule.suppress.map(|suppress| Box::new(Memory::new(Some(suppress.nanos)))),
             ..Detector::default()
@@ -151,8 +156,7 @@ impl Store {
 
 impl Turn<'_> {
     #[inline]
-    pub fn on_event(&mut self, proven: u32) {
-        self.proven = proven;
+    pub fn on_event(&mut self) {
         let Some(event) = self.event else { return };
         self.begin();
         let Some((text, spelling)) = self.key_room.take().and_then(|room| key_of(event, &self.rule.key, room)) else {
@@ -165,19 +169,17 @@ impl Turn<'_> {
         self.note(text, || Note::Seen);
         self.own.seen_intervals |= event.header.began < event.header.time;
 
-        let automaton = self.automaton;
-        let mut opening = automaton.start.targets.iter().flat_map(|target| &automaton.state(target.state).watches);
-        let mut opens = opening.any(|watch| self.may_fit(watch.atom));
-        if !self.own.look_behinds.is_empty() {
+        let mut opens = self.automaton.opening.iter().any(|&atom| self.may_fit(atom));
+        if !self.rule.look_behinds.is_empty() {
             opens = self.look_behind(event, text, opens);
         }
         if !opens && self.own.size.runs == 0 {
             return;
         }
-        let hash = self.live.keys.hash(self.id, text);
-        let key = match self.live.keys.find(self.id, text, hash) {
+        let hash = self.live.keys.hash(self.concern.rule, text);
+        let key = match self.live.keys.find(self.concern.rule, text, hash) {
             Some(key) => key,
-            None if opens => self.live.keys.insert(self.id, text, hash),
+            None if opens => self.live.keys.insert(self.concern.rule, text, hash),
             None => return,
         };
         if let Some(deferral) = &self.machine.plan.deferral {
@@ -200,7 +202,7 @@ impl Turn<'_> {
     pub fn on_instant(&mut self, woken: &[u32]) {
         self.begin();
         for &sleeper in woken {
-            if !self.live.runs.alarms.is_set(Wake { due: self.now, rule: self.id, sleeper }) {
+            if !self.live.runs.alarms.is_set(Wake { due: self.now, rule: self.concern.rule, sleeper }) {
                 continue;
             }
             self.live.runs.alarms.clear(sleeper);
@@ -229,8 +231,11 @@ impl Turn<'_> {
     #[inline]
     pub fn may_fit(&self, id: AtomId) -> bool {
         let (Some(event), atom) = (self.event, &self.machine.plan.atoms[id as usize]) else { return false };
+        let Concern { rule, proven, acts_as } = self.concern;
         atom.kind.map_or(!event.header.derived, |kind| kind == event.header.kind)
-            && (!atom.has_condition || self.proven.unbounded_shr(id) & 1 == 1 || self.passes_shared_tests(id, event))
+            && (!atom.has_condition
+                || proven.unbounded_shr(id) & 1 == 1
+                || acts_as == rule && self.passes_shared_tests(id, event))
     }
 
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>) -> bool {
@@ -266,11 +271,11 @@ impl Turn<'_> {
                 None => unsure |= event.header.began <= memory.forgotten_until,
             }
             if fits {
-                let memory = &mut self.own.look_behinds[index];
-                self.own.tally.dropped += memory.remember(key, self.now, needed_from, self.limit);
+                let dropped = self.own.look_behinds[index].remember(key, self.now, needed_from, self.limit);
+                self.count_dropped(dropped);
             }
         }
-        self.own.tally.dropped += u64::from(opens && unsure);
+        self.count_dropped(u64::from(opens && unsure));
         opens
     }
 
@@ -280,7 +285,7 @@ impl Turn<'_> {
         if self.held == NONE {
             let (header, held, value) = (event.header, &mut self.live.trails.held, |&field| event.field(field));
             self.held = held.hold(
-                self.id,
+                self.concern.rule,
                 self.live.place,
                 header.began,
                 header.time,

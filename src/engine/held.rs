@@ -114,10 +114,15 @@ impl Held {
             Attribute::Time => Value::Time(self.events[id].time),
             Attribute::Began => Value::Time(self.events[id].began),
             Attribute::Field(field) => match kept.binary_search(&field) {
-                Ok(position) => self.values[id as usize * self.width + position].borrowed(),
+                Ok(position) => self.values_of(id)[position].borrowed(),
                 Err(_) => Value::Missing,
             },
         }
+    }
+
+    #[inline]
+    pub fn values_of(&self, id: EventId) -> &[Value<'static>] {
+        &self.values[id as usize * self.width..][..self.width]
     }
 
     /// The key's values, as this event had them.

@@ -19,7 +19,7 @@ pub struct Key {
     /// The identity of its values. If there are several, each has its length in front.
     pub text: CompactString,
     rule: RuleId,
-    hash: u32,
+    pub hash: u32,
     /// The shared records of its loops, or `NONE`.
     pub reel: u32,
     pub buckets: SmallVec<[Bucket; 2]>,

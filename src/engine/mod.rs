@@ -102,7 +102,10 @@ impl Engine {
             state.ring_next(program, outlet);
         }
         state.clock = event.header.time;
-        state.apply(&event, program.dispatch.rules(&event, &mut self.concerned), program, outlet);
+        let concerned = program.dispatch.rules(&event, &mut self.concerned);
+        if !concerned.is_empty() {
+            state.apply(&event, concerned, program, outlet);
+        }
     }
 
     /// Rings the timers that are due at or before `time`.
@@ -121,7 +124,7 @@ impl Engine {
     pub fn observe_waiting(&mut self, observer: &dyn Observer) {
         let mut outlet = Outlet { sink: &mut |_| {}, observer: Some(observer) };
         for rule in 0..self.program.rules.len() as RuleId {
-            self.state.with_turn(rule, None, &self.program, &mut outlet, |turn| turn.note_waiting());
+            self.state.with_turn(rule.into(), None, &self.program, &mut outlet, |turn| turn.note_waiting());
         }
     }
 

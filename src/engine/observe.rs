@@ -114,7 +114,7 @@ impl Turn<'_> {
     pub fn note<'n>(&self, key: &str, note: impl FnOnce() -> Note<'n>) {
         if let Some(observer) = self.observer {
             observer.note(
-                &Context { rule: self.id, key, place: self.live.place, now: self.now, event: self.event },
+                &Context { rule: self.concern.rule, key, place: self.live.place, now: self.now, event: self.event },
                 note(),
             );
         }
@@ -146,7 +146,7 @@ impl Turn<'_> {
     }
 
     pub fn note_waiting(&mut self) {
-        let attempts = if self.own.size.runs == 0 { Vec::new() } else { self.live.attempts_of(self.id) };
+        let attempts = if self.own.size.runs == 0 { Vec::new() } else { self.live.attempts_of(self.concern.rule) };
         for (place, attempt) in attempts.into_iter().rev() {
             let first = &self.live.trails.held.events[attempt];
             if let Some(deferral) = &self.machine.plan.deferral {

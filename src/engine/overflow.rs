@@ -1,6 +1,7 @@
 //! Keeps a rule's live state within its limit, by giving up the oldest attempts.
 
 use super::detector::Turn;
+use super::held::HeldEvent;
 use super::observe::Cause;
 use super::slab::NONE;
 
@@ -17,6 +18,13 @@ impl Turn<'_> {
         }
     }
 
+    pub fn count_dropped(&mut self, count: u64) {
+        self.own.tally.dropped += count;
+        if count > 0 && self.scratch.overflowed.last() != Some(&self.concern.rule) {
+            self.scratch.overflowed.push(self.concern.rule);
+        }
+    }
+
     #[inline]
     fn over_limit(&self) -> bool {
         let size = self.live.size().less(self.others);
@@ -28,21 +36,21 @@ impl Turn<'_> {
         while self.over_limit() {
             // Attempts that start later are younger than all on the list, so it stays in order.
             if self.own.next_to_drop.is_empty() {
-                self.own.next_to_drop = self.live.attempts_of(self.id);
+                self.own.next_to_drop = self.live.attempts_of(self.concern.rule);
             }
             let Some((place, attempt)) = self.own.next_to_drop.pop() else { return };
-            let first = &self.live.trails.held.events[attempt];
-            if first.place != place || first.runs == NONE {
+            let HeldEvent { place: now_at, runs, .. } = self.live.trails.held.events[attempt];
+            if now_at != place || runs == NONE {
                 continue;
             }
-            self.own.tally.dropped += 1;
+            self.count_dropped(1);
             if let Some(deferral) = &self.machine.plan.deferral {
-                let key = first.runs;
+                let key = runs;
                 self.end_buffered_attempt(key, place, Cause::Dropped);
                 self.tidy_buffer(key, deferral.window);
                 continue;
             }
-            let key = self.live.runs.records[first.runs].key;
+            let key = self.live.runs.records[runs].key;
             for run in self.runs_of_attempt(attempt).collect::<Vec<_>>() {
                 self.end_run(run, Cause::Dropped);
             }

@@ -49,8 +49,9 @@ impl<'a> Turn<'a> {
                     let here =
                         |&run: &RunId| (runs.records[run].key, runs.records[run].progress.stance) == (key, stance);
                     for value in values {
-                        candidates
-                            .extend(runs.waiting_for(key, stance.state, &value.value(&Alone(event))).filter(here));
+                        candidates.extend(
+                            runs.waiting_for(&self.live.keys.records[key], &value.value(&Alone(event))).filter(here),
+                        );
                     }
                 }
             }

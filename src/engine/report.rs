@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::detection::Detection;
-use super::detector::{Detector, Store, Turn};
+use super::detector::{Store, Turn};
 use super::held::AttemptId;
 use super::keys::KeyId;
 use super::observe::{Cause, Note};
@@ -108,7 +108,7 @@ impl Turn<'_> {
         let key = held.key_values(owner.attempt, &self.live.keys.records[owner.key].text, rule.key.len());
         let values = key.into_iter().chain(rule.emit.iter().map(|(_, expr)| expr.value(&scope)));
         let fields: SmallVec<[_; 4]> = self.machine.outputs.iter().zip(values).collect();
-        let events: Option<Vec<Value<'_>>> = self.whole.map(|whole| {
+        let events: Option<Vec<Value<'_>>> = self.program.whole.map(|whole| {
             let mut takes = trails.oldest_first(trail);
             takes.dedup_by_key(|take| take.event);
             takes.iter().map(|take| held.read(take.event, Attribute::Field(whole), &plan.kept)).collect()
@@ -117,18 +117,19 @@ impl Turn<'_> {
         if self.own.seen_intervals {
             began = trails.takes(trail).fold(began, |began, take| began.min(held.events[take.event].began));
         }
-        let (name, rule, time) = (&rule.name[..], Some(self.id as usize), self.now);
+        let id = self.concern.rule as usize;
+        let (name, rule, time) = (&self.program.rules[id].name[..], Some(id), self.now);
         (self.emit)(&Detection { name, rule, began, time, fields: &fields, events: events.as_deref() });
     }
 
     /// Whether a match of this key is to be dropped now. Starts the suppression again if it should.
     fn suppresses(&mut self, key: KeyId) -> bool {
-        let (keys, Detector { suppressions, tally, .. }) = (&self.live.keys, &mut *self.own);
-        let (Some(memory), Some(suppress)) = (suppressions, self.rule.suppress) else { return false };
-        let key = &keys.records[key].text;
+        let (Some(memory), Some(suppress)) = (&mut self.own.suppressions, self.rule.suppress) else { return false };
+        let key = &self.live.keys.records[key].text;
         let suppressed = memory.reaches_to(key).is_some_and(|until| self.now < until);
         if !suppressed || suppress.until_quiet {
-            tally.dropped += memory.remember(key, self.now, self.now, self.limit);
+            let dropped = memory.remember(key, self.now, self.now, self.limit);
+            self.count_dropped(dropped);
         }
         suppressed
     }

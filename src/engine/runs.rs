@@ -3,7 +3,6 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
@@ -11,6 +10,7 @@ use super::agenda::Alarms;
 use super::held::{AttemptId, Held, Place};
 use super::keys::{Key, KeyId};
 use super::slab::{NONE, Slab, beside};
+use super::table::Table;
 use super::tape::TapeIndex;
 use super::trails::{Piece, Stretch, Trail, tape_order};
 use crate::compile::automaton::{Clock, StateId, Way, Ways};
@@ -68,8 +68,8 @@ pub struct Run {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Indexed {
-    under: Option<u64>,
+pub struct Indexed {
+    under: Option<u32>,
     neighbours: Neighbours,
 }
 
@@ -78,8 +78,8 @@ pub struct Runs {
     pub records: Slab<Run>,
     pub alarms: Alarms,
     /// The first run that waits for each value.
-    index: HashMap<u64, RunId>,
-    indexed: Vec<Indexed>,
+    pub index: Table,
+    pub indexed: Vec<Indexed>,
     seed: RandomState,
 }
 
@@ -125,14 +125,14 @@ impl Runs {
 
     /// The runs filed under `value`, and perhaps a few others.
     #[inline]
-    pub fn waiting_for(&self, key: KeyId, state: StateId, value: &Value<'_>) -> impl Iterator<Item = RunId> {
-        let first = self.index_entry(key, state, value).and_then(|entry| self.index.get(&entry));
-        follow(first.copied().unwrap_or(NONE), |run| self.indexed[run as usize].neighbours.after)
+    pub fn waiting_for(&self, key: &Key, value: &Value<'_>) -> impl Iterator<Item = RunId> {
+        let first = self.index_entry(key.hash, value).and_then(|entry| self.index.find(entry, |_| true));
+        follow(first.unwrap_or(NONE), |run| self.indexed[run as usize].neighbours.after)
     }
 
     #[inline]
-    pub fn index_entry(&self, key: KeyId, state: StateId, value: &Value<'_>) -> Option<u64> {
-        Some(self.seed.hash_one((key, state, value.equality_hash(&self.seed)?)))
+    pub fn index_entry(&self, key_hash: u32, value: &Value<'_>) -> Option<u32> {
+        Some(self.seed.hash_one((key_hash, value.equality_hash(&self.seed)?)) as u32)
     }
 
     /// A run of `attempt` with no ways and no trail, which is in no bucket yet.
@@ -203,8 +203,8 @@ impl Runs {
     }
 
     #[inline]
-    pub fn join_index(&mut self, id: RunId, entry: u64) {
-        let after = self.index.insert(entry, id).unwrap_or(NONE);
+    pub fn join_index(&mut self, id: RunId, entry: u32) {
+        let after = self.index.replace(entry, id);
         *beside(&mut self.indexed, id) = Indexed { under: Some(entry), neighbours: Neighbours { before: NONE, after } };
         if after != NONE {
             self.indexed[after as usize].neighbours.before = id;
@@ -219,8 +219,8 @@ impl Runs {
             return;
         };
         match (before, after) {
-            (NONE, NONE) => drop(self.index.remove(&entry)),
-            (NONE, _) => drop(self.index.insert(entry, after)),
+            (NONE, NONE) => _ = self.index.remove(entry, id),
+            (NONE, _) => _ = self.index.replace(entry, after),
             _ => self.indexed[before as usize].neighbours.after = after,
         }
         if after != NONE {

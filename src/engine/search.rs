@@ -75,7 +75,7 @@ impl<'a> Turn<'a> {
             search.levels.last_mut().into_iter().for_each(|level| level.fruitful |= complete);
             if complete && !reported {
                 refusals_left = refusals_left.saturating_sub(1);
-                self.own.tally.dropped += u64::from(refusals_left == 0);
+                self.count_dropped(u64::from(refusals_left == 0));
             }
             let levels_to_keep = match self.rule.report {
                 _ if refusals_left == 0 => 0,

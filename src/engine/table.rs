@@ -46,6 +46,22 @@ impl Table {
     }
 
     #[inline]
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// Makes `id` the only one for `hash`, and gives the one that was.
+    #[inline]
+    pub fn replace(&mut self, hash: u32, id: u32) -> u32 {
+        let index = self.probe(hash, |slot| slot.hash == hash);
+        match self.slots[index].id {
+            NONE => self.insert(hash, id),
+            _ => return std::mem::replace(&mut self.slots[index].id, id),
+        }
+        NONE
+    }
+
+    #[inline]
     pub fn first_slot(&self, hash: u32) -> &impl Sized {
         &self.slots[self.wrapped(hash as usize)]
     }

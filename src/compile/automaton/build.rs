@@ -27,7 +27,20 @@ pub fn build(layout: &Layout, width: usize, budget: &mut usize) -> Result<Automa
     states.iter_mut().for_each(|state| state.watches = watches(state, &positions));
     let has_races = states.iter().flat_map(|state| &state.ways).any(|way| !way.races.is_empty());
     let has_split_states = positions.iter().flat_map(|at| &at.edges).any(|edge| edge.arrival.targets.len() > 1);
-    Ok(Automaton { start, states, positions, registers: layout.registers as usize, has_races, has_split_states })
+    let first_ways = start.targets.iter().flat_map(|target| &states[target.state as usize].ways);
+    let first_edges = first_ways.filter_map(|way| way.position).flat_map(|id| &positions[id as usize].edges);
+    let mut opening: Vec<_> = first_edges.flat_map(|edge| edge.takes.iter().copied()).collect();
+    opening.sort_unstable();
+    opening.dedup();
+    Ok(Automaton {
+        start,
+        opening,
+        states,
+        positions,
+        registers: layout.registers as usize,
+        has_races,
+        has_split_states,
+    })
 }
 
 struct Builder<'a> {

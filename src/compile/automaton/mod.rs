@@ -32,6 +32,8 @@ pub type Leaves = u32;
 #[derive(Debug)]
 pub struct Automaton {
     pub start: Arrival,
+    /// The atoms that can take an attempt's first event.
+    pub opening: Vec<AtomId>,
     pub states: Vec<State>,
     pub positions: Vec<Position>,
     /// How many registers hold counts and times. A run keeps its races after them.

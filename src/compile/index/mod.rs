@@ -11,6 +11,7 @@ mod tests;
 
 use std::hash::BuildHasher;
 
+use compact_str::CompactString;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
@@ -18,7 +19,7 @@ use smallvec::SmallVec;
 use self::intervals::Intervals;
 pub use self::routes::Routes;
 use self::routes::{Route, Step};
-use crate::event::{Comparison, Event, FieldId};
+use crate::event::{Comparison, Event, FieldId, Value};
 
 #[derive(Debug)]
 pub struct PredicateIndex<T> {
@@ -46,6 +47,8 @@ enum Probe {
 struct Child<T> {
     hash: u64,
     step: Step,
+    /// A copy of the text that the step tests for equality, where reading it costs no further trip to memory.
+    text: Option<CompactString>,
     /// Those whose routes end here, each with whether its route is exact.
     items: SmallVec<[(T, bool); 2]>,
     deeper: Option<Box<Branches<T>>>,
@@ -83,6 +86,12 @@ impl<T: Copy + Ord> PredicateIndex<T> {
                 self.unindexed.retain(|other| *other != item);
             }
         }
+    }
+
+    /// The items that have no test, in order of insertion.
+    #[inline]
+    pub fn unindexed(&self) -> &[T] {
+        &self.unindexed
     }
 
     /// Every item, in order of insertion, if none is indexed.
@@ -145,7 +154,8 @@ impl<T: Copy + Ord> Branches<T> {
                 Some((_, count)) => *count += 1,
                 None => self.probes.push((step.probe(), 1)),
             }
-            Child { hash, step: step.clone(), items: SmallVec::new(), deeper: None }
+            let text = if let Step::Equal(_, Value::Text(text)) = step { Some(text[..].into()) } else { None };
+            Child { hash, step: step.clone(), text, items: SmallVec::new(), deeper: None }
         });
         if rest.is_empty() && route.range.is_none() {
             child.into_mut().items.push((item, route.is_exact));
@@ -191,7 +201,10 @@ impl<T: Copy + Ord> Branches<T> {
                     for child in self.children.iter_hash(salted(hash, field)) {
                         if let Step::Equal(own, constant) = &child.step
                             && *own == field
-                            && value.compare(Comparison::Equal, constant)
+                            && match (&value, &child.text) {
+                                (Value::Text(text), Some(wanted)) => **text == **wanted,
+                                _ => value.compare(Comparison::Equal, constant),
+                            }
                         {
                             child.enter(event, seed, visit);
                         }

@@ -42,6 +42,11 @@ impl Routes {
         Routes(vec![Route::default()])
     }
 
+    /// Whether an index can always say for certain if the condition holds. At the end of a range it cannot.
+    pub fn is_sure(&self) -> bool {
+        self.0.iter().all(|route| route.is_exact && route.range.is_none())
+    }
+
     /// Whether some route has no test at all.
     pub fn is_open(&self) -> bool {
         self.0.iter().any(Route::is_empty)

@@ -11,12 +11,15 @@ use super::expr::{Attribute, Expr, ExprKind, Subject};
 use super::rule::{Atom, LabelId, Rule, Select};
 use crate::event::{Comparison, FieldId, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
+use crate::syntax::Span;
 
 #[derive(Debug)]
 pub struct Plan {
     pub atoms: Vec<AtomPlan>,
     /// For each state, the earlier value by which its runs are indexed. Empty if none has one.
     pub probes: Vec<Option<Probe>>,
+    /// For events of some types, the value with which they will probably use that index.
+    pub probed: Vec<(Option<TypeId>, Expr)>,
     /// The fields to keep of an event that is taken.
     pub kept: Vec<FieldId>,
     pub loops: Vec<Loop>,
@@ -82,6 +85,7 @@ impl Plan {
         let deferral = (rule.select == Select::Any && !personal && optimisations.has(Optimisation::DeferredSearch))
             .then(|| Deferral::of(rule, layout, automaton));
         Plan {
+            probed: probes.iter().flatten().take(1).flat_map(|&probe| probed(probe, &atoms)).collect(),
             kept: kept_fields(rule, &atoms, whole),
             ambiguous: automaton.states.iter().any(|state| ambiguous(state, rule, automaton)),
             guards_read_labels: personal || !rule.conditions.is_empty(),
@@ -143,6 +147,17 @@ fn probe(state: &State, atoms: &[AtomPlan]) -> Option<Probe> {
     let splits = state.watches.iter().filter_map(|watch| atoms[watch.atom as usize].split.as_ref());
     let probes: Vec<Probe> = splits.flat_map(|split| &split.equalities).map(|(probe, _)| *probe).take(64).collect();
     probes.iter().rev().max_by_key(|probe| probes.iter().filter(|other| other == probe).count()).copied()
+}
+
+fn probed(probe: Probe, atoms: &[AtomPlan]) -> impl Iterator<Item = (Option<TypeId>, Expr)> {
+    atoms.iter().filter_map(move |atom| {
+        let tested = atom.split.iter().flat_map(|split| &split.equalities).find(|(tested, _)| *tested == probe);
+        let filed = Expr { kind: ExprKind::Read(Subject::This, probe.attribute), span: Span::default() };
+        Some((
+            atom.kind,
+            tested.map(|(_, value)| value.clone()).or((atom.label == Some(probe.label)).then_some(filed))?,
+        ))
+    })
 }
 
 fn kept_fields(rule: &Rule, atoms: &[AtomPlan], whole: Option<FieldId>) -> Vec<FieldId> {

@@ -42,7 +42,10 @@ impl Engine {
                 Some(state) => {
                     engine.state.last_overflow.extend(state.last_overflow.map(|time| (id as RuleId, time)));
                     let restore = |turn: &mut Turn<'_>| Restorer::restore(turn, state, &program.schema);
-                    engine.state.with_turn(id as RuleId, None, &program, &mut outlet, restore).ok_or(INCONSISTENT)?;
+                    engine
+                        .state
+                        .with_turn((id as RuleId).into(), None, &program, &mut outlet, restore)
+                        .ok_or(INCONSISTENT)?;
                     &mut changes.kept
                 }
             }
@@ -95,7 +98,13 @@ impl<'t, 'a> Restorer<'t, 'a> {
                 column.and_then(|at| event.values.get(at)).map_or(Value::Missing, |v| v.value())
             };
             let began = event.time.saturating_sub(event.length);
-            events.push(live.trails.held.hold(turn.id, live.place, began, event.time, columns.iter().map(value)));
+            events.push(live.trails.held.hold(
+                turn.concern.rule,
+                live.place,
+                began,
+                event.time,
+                columns.iter().map(value),
+            ));
         }
         if events.is_empty() {
             return saved.attempts.is_empty().then_some(());
@@ -120,9 +129,11 @@ impl<'t, 'a> Restorer<'t, 'a> {
         let (mut text, values) = (String::new(), || saved.key.iter().map(|value| value.value()));
         let spelling = join_key(values(), &mut text).filter(|_| saved.key.len() == self.turn.rule.key.len())?;
         live.trails.held.spell_key(attempt, spelling, values());
-        let hash = live.keys.hash(self.turn.id, &text);
-        let key =
-            live.keys.find(self.turn.id, &text, hash).unwrap_or_else(|| live.keys.insert(self.turn.id, &text, hash));
+        let hash = live.keys.hash(self.turn.concern.rule, &text);
+        let key = live
+            .keys
+            .find(self.turn.concern.rule, &text, hash)
+            .unwrap_or_else(|| live.keys.insert(self.turn.concern.rule, &text, hash));
         let owner = Owner { key, attempt };
         match (&saved.state, &self.turn.machine.plan.deferral) {
             (SavedState::Combinations { first_fits, later }, Some(_)) => {
