@@ -2,6 +2,7 @@
 
 mod check;
 mod corpus;
+mod explain;
 mod formats;
 mod graph;
 mod library;
