@@ -2,12 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::why::one_line;
 use crate::compile::rule::{AtomId, Pattern, Rule};
 use crate::compile::{Machine, Program, RuleId};
 use crate::engine::Cause;
 use crate::event::Nanos;
-use crate::syntax::{Sources, Span, quote};
+use crate::syntax::{Sources, Span, one_line, quote};
 
 /// An atom that takes events.
 #[derive(Clone, Copy, Debug)]

@@ -3,7 +3,7 @@
 use crate::compile::expr::{Expr, ExprKind, Scope};
 use crate::event::time::format_time;
 use crate::event::{Number, Value, json};
-use crate::syntax::{Sources, quote};
+use crate::syntax::{Sources, one_line, quote};
 
 const MOST_PARTS: usize = 4;
 const LONGEST_VALUE: usize = 60;
@@ -43,10 +43,6 @@ pub fn nearness(condition: &Expr, scope: &dyn Scope) -> u16 {
 
 pub fn was_false(condition: &Expr, sources: &Sources) -> String {
     format!("{} was false", quote(&one_line(sources.snippet(condition.span))))
-}
-
-pub fn one_line(text: &str) -> String {
-    text.lines().map(str::trim).collect::<Vec<_>>().join(" ")
 }
 
 /// The value of each field and aggregate in `expr`.

@@ -53,8 +53,12 @@ fn stories_give_the_cause_and_the_values() {
 #[test]
 fn a_long_story_keeps_its_start_and_its_end() {
     let scratch = Scratch::new();
-    scratch.write("e.jsonl", (1..=5000).map(|time| format!("{{\"type\":\"A\",\"time\":{time},\"k\":7}}\n")).collect::<String>());
-    let told = scratch.run(&["explain", "-e", "rule R by k { match A{9999} within 2h }", "e.jsonl", "--key", "7"]).stdout;
+    scratch.write(
+        "e.jsonl",
+        (1..=5000).map(|time| format!("{{\"type\":\"A\",\"time\":{time},\"k\":7}}\n")).collect::<String>(),
+    );
+    let told =
+        scratch.run(&["explain", "-e", "rule R by k { match A{9999} within 2h }", "e.jsonl", "--key", "7"]).stdout;
     assert!(told.lines().count() < 55, "{told}");
     for part in ["e.jsonl:1 ", "4,960 lines left out", "e.jsonl:5000 ", "had 5000 of 9999 `A`; still waiting"] {
         assert!(told.contains(part), "no {part} in {told}");
@@ -75,7 +79,8 @@ fn an_event_s_text_is_never_markup_or_a_terminal_command() {
 #[test]
 fn refuses_an_unknown_rule_and_to_overwrite_its_input() {
     let scratch = Scratch::new();
-    let run = |flags: &[&str]| scratch.run(&[&["explain", "-e", "rule Ordered { match Order }", "e.jsonl"], flags].concat());
+    let run =
+        |flags: &[&str]| scratch.run(&[&["explain", "-e", "rule Ordered { match Order }", "e.jsonl"], flags].concat());
     scratch.write("e.jsonl", EVENTS);
     run(&["--rule", "Orderd"]).expect(2, &["did you mean `Ordered`?"]);
     run(&["--html", "e.jsonl"]).expect(2, &["would overwrite"]);
