@@ -42,6 +42,12 @@ impl Agenda {
         self.first
     }
 
+    /// An entry that will probably be taken after so many others.
+    #[inline]
+    pub fn upcoming(&self, after: usize) -> Option<Wake> {
+        self.in_order.get(after).copied()
+    }
+
     #[inline]
     pub fn add(&mut self, wake: Wake) {
         self.first = self.first.min(wake.due);
@@ -114,6 +120,11 @@ impl Alarms {
         if let Some((due, _)) = self.0.get_mut(sleeper as usize) {
             *due = NEVER;
         }
+    }
+
+    #[inline]
+    pub fn of(&self, sleeper: u32) -> &impl Sized {
+        &self.0[sleeper as usize]
     }
 
     #[inline]

@@ -5,14 +5,15 @@
 //! the one before it, so the waits overlap. Nothing is changed, so a wrong guess is harmless.
 
 use super::Engine;
+use super::cascade::State;
 use super::detector::Store;
 use super::keys::key_of;
 use super::scope::Alone;
-use crate::event::Event;
+use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
 /// With fewer runs than this, they are in the cache anyway.
-const MANY_RUNS: usize = 20_000;
+const MANY_RUNS: usize = 2_000;
 /// How many chases begin between one fetch and the next that depends on it.
 const LAG: usize = 2;
 const STAGES: usize = 4;
@@ -23,6 +24,8 @@ pub struct Foresight {
     /// The latest chases, each with its store.
     chases: [(u32, Chase); STAGES * LAG],
     newest: usize,
+    /// Changes when an alarm has been taken.
+    first_due: Nanos,
 }
 
 /// What has been fetched, and is to be read next.
@@ -84,6 +87,32 @@ impl Foresight {
     }
 }
 
+impl State {
+    /// The same for the runs whose alarms are next.
+    #[inline]
+    fn foresee_alarms(&self) {
+        let upcoming = |stage: usize| {
+            let wake = self.agenda.upcoming(stage * LAG)?;
+            Some((wake, &self.stores[self.detectors[wake.rule as usize].store as usize]))
+        };
+        if let Some(wake) = self.agenda.upcoming(4 * LAG) {
+            fetch(&self.detectors[wake.rule as usize].store);
+        }
+        if let Some((wake, store)) = upcoming(3) {
+            fetch(store.runs.alarms.of(wake.sleeper));
+        }
+        let wanted = |stage| {
+            let (wake, store) = upcoming(stage).filter(|(wake, store)| store.runs.alarms.is_set(*wake))?;
+            Some((store.runs.records.get(wake.sleeper)?, store))
+        };
+        wanted(2).into_iter().for_each(|(run, _)| fetch(run));
+        if let Some((run, store)) = wanted(1) {
+            fetch(&store.keys.records[run.key]);
+            fetch(&store.trails.held.events[run.attempt]);
+        }
+    }
+}
+
 impl Engine {
     /// How many events ahead of [`Engine::push`] to call [`Engine::foresee`], if it would pay now.
     pub fn foresight(&self) -> Option<usize> {
@@ -92,10 +121,15 @@ impl Engine {
         (pays && self.program.optimisations.has(Optimisation::Foresight)).then_some(EVENTS_AHEAD)
     }
 
+    #[inline]
     pub fn foresee(&mut self, event: &Event<'_>) {
         let (program, state) = (&*self.program, &mut self.state);
+        if state.agenda.first_due() != self.foresight.first_due {
+            self.foresight.first_due = state.agenda.first_due();
+            state.foresee_alarms();
+        }
         for concern in program.dispatch.rules(event, &mut self.concerned) {
-            let (id, store) = (concern.rule as usize, state.detectors[concern.rule as usize].store);
+            let (id, store) = (concern.acts_as as usize, state.detectors[concern.rule as usize].store);
             let Store { keys, runs, .. } = &state.stores[store as usize];
             let Some((text, _)) = key_of(event, &program.rules[id].key, &mut state.key_room) else { continue };
             let key_hash = keys.hash(concern.rule, text);

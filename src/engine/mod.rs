@@ -120,6 +120,17 @@ impl Engine {
         self.state.clock = self.state.clock.max(time);
     }
 
+    /// Ends the attempts that only seem to be waiting, which makes [`Engine::tallies`] exact. A rule that
+    /// defers its search does not notice vetoes until it searches.
+    pub fn settle(&mut self) {
+        let mut outlet = Outlet { sink: &mut |_| {}, observer: None };
+        for (rule, machine) in (0..).zip(&self.program.machines) {
+            if machine.plan.deferral.as_ref().is_some_and(|deferral| deferral.vetoes != 0) {
+                self.state.with_turn(Concern::from(rule), None, &self.program, &mut outlet, |turn| turn.note_waiting());
+            }
+        }
+    }
+
     /// Tells the observer how far each waiting attempt has got.
     pub fn observe_waiting(&mut self, observer: &dyn Observer) {
         let mut outlet = Outlet { sink: &mut |_| {}, observer: Some(observer) };

@@ -156,7 +156,7 @@ impl Turn<'_> {
                     || self.is_cancelled(deferral, key, start)
                 {
                     self.end_buffered_attempt(key, place, Cause::WindowOver(0));
-                } else {
+                } else if self.observer.is_some() {
                     self.note_furthest(key, start);
                 }
                 continue;

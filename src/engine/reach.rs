@@ -95,11 +95,16 @@ impl<'a> Turn<'a> {
     /// they go round too, and it is enough to note that on the bucket.
     fn move_riders(&mut self, first: RunId) {
         let (stance, key) = (self.live.runs.records[first].progress.stance, self.live.runs.records[first].key);
-        let mut next = first;
+        let (mut next, mut rounds) = (first, 0_usize);
         while next != NONE {
             let run = next;
             next = self.live.runs.records[run].in_bucket.after;
             if !self.visit(run) || next == NONE {
+                continue;
+            }
+            // Judging the rest has a cost, so after each failure it waits twice as long.
+            rounds += 1;
+            if !rounds.is_power_of_two() {
                 continue;
             }
             let records = &self.live.runs.records;
@@ -110,7 +115,7 @@ impl<'a> Turn<'a> {
             let scope = self.scope(&records[run].progress.trail);
             // A condition tested on a way out of the loop saw other events than the tape has now.
             let same = |&(condition, answer, in_loop)| {
-                in_loop == Some(own.tape) && scope.judge_from(oldest, newest, condition) == Some(answer)
+                in_loop == Some(own.tape) && scope.all_answer(oldest, newest, condition, answer)
             };
             if self.scratch.moves.answers.borrow().iter().all(same)
                 && let Some(bucket) = self.live.keys.records[key].bucket(stance)

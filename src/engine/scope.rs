@@ -4,9 +4,11 @@ use super::held::{EventId, Held};
 use super::screen::Crowd;
 use super::trails::{Piece, Stretch, Take, Trail, Trails};
 use crate::compile::expr::{Attribute, Scope, Subject};
-use crate::compile::plan::Plan;
+use crate::compile::plan::{Plan, Screen};
 use crate::compile::rule::{ConditionId, LabelId, Rule};
 use crate::event::{Event, FieldId, Value};
+
+const MOST_HALVINGS: u32 = 256;
 
 /// For expressions that read only one event, whichever label they call it by.
 pub struct Alone<'a>(pub &'a Event<'a>);
@@ -45,22 +47,27 @@ pub struct RunScope<'a> {
 impl RunScope<'_> {
     /// A `where` condition, from running aggregates if they settle it.
     pub fn satisfies(&self, condition: ConditionId) -> bool {
-        if let Piece::Stretch(stretch) = self.trail.last
-            && let Some(answer) = self.judge_from(stretch, stretch, condition)
-        {
-            return answer;
-        }
-        self.rule.conditions[condition as usize].holds(self)
+        let judged = self.crowd(condition).and_then(|(crowd, screen)| crowd.judge(screen));
+        judged.unwrap_or_else(|| self.rule.conditions[condition as usize].holds(self))
     }
 
-    /// A condition's value for every run of a loop from `oldest` to `newest`, if that is sure.
-    /// This scope's trail must end in the same loop.
-    pub fn judge_from(&self, oldest: Stretch, newest: Stretch, condition: ConditionId) -> Option<bool> {
+    /// Whether a condition is sure to come out as `answer` for every run from `oldest` to `newest` of
+    /// the loop that this scope's trail ends in.
+    pub fn all_answer(&self, oldest: Stretch, newest: Stretch, condition: ConditionId, answer: bool) -> bool {
+        // Beyond this, halving would cost more than testing the runs themselves.
+        let mut tries = (newest.start.wrapping_sub(oldest.start) / 8).min(MOST_HALVINGS);
+        self.crowd(condition).is_some_and(|(own, screen)| {
+            Crowd { oldest: oldest.start, newest: newest.start, ..own }.all_answer(screen, answer, &mut tries)
+        })
+    }
+
+    /// This run alone, if running aggregates cover it.
+    fn crowd(&self, condition: ConditionId) -> Option<(Crowd<'_, Self>, &Screen)> {
         let Piece::Stretch(own) = self.trail.last else { return None };
         let tape = self.trails.tape(own);
-        let crowd = Crowd { tape, oldest: oldest.start, newest: newest.start, scope: self };
         let screen = &self.plan.loops[own.tape as usize].screens[condition as usize];
-        (own.whole && own.end() == tape.end()).then(|| crowd.judge(screen))?
+        (own.whole && own.end() == tape.end())
+            .then_some((Crowd { tape, oldest: own.start, newest: own.start, scope: self }, screen))
     }
 
     #[inline]

@@ -70,6 +70,22 @@ pub struct Crowd<'a, S> {
 }
 
 impl<S: Scope> Crowd<'_, S> {
+    /// Whether the condition is sure to come out as `answer` for all. Bounds on a mean or a ratio are
+    /// loose for a wide crowd, so one that they leave open is halved, as long as `tries` last.
+    pub fn all_answer(&self, screen: &Screen, answer: bool, tries: &mut u32) -> bool {
+        let width = self.newest.wrapping_sub(self.oldest);
+        match self.judge(screen) {
+            Some(judged) => judged == answer,
+            None if width == 0 || *tries == 0 => false,
+            None => {
+                *tries -= 1;
+                let middle = self.oldest.wrapping_add(width / 2);
+                Crowd { newest: middle, ..*self }.all_answer(screen, answer, tries)
+                    && Crowd { oldest: middle.wrapping_add(1), ..*self }.all_answer(screen, answer, tries)
+            }
+        }
+    }
+
     /// The condition's value, if it is sure to be the same for all.
     pub fn judge(&self, screen: &Screen) -> Option<bool> {
         let decided_by = |parts: &[Screen], decisive: bool| {

@@ -38,6 +38,11 @@ impl<T: Default> Slab<T> {
         self.records.len() - self.free.len()
     }
 
+    #[inline]
+    pub fn get(&self, id: u32) -> Option<&T> {
+        self.records.get(id as usize)
+    }
+
     /// Every record, freed ones too.
     pub fn all(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..).zip(&self.records)

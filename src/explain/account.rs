@@ -199,6 +199,10 @@ impl Teller<'_> {
         let mut text = format!("from {}, had {}", stamp(course.began), self.words.progress(&course.counts));
         let (outcome, end) = (self.words.outcome(course.outcome), stamp_since(course.ended, course.began));
         text += &match (course.outcome, &course.unmet) {
+            // When it was cancelled is not known, as such a rule looks only when the window ends.
+            (Outcome::Ended(Cause::Cancelled(_)), _) if self.words.machine.plan.deferral.is_some() => {
+                format!("; {outcome}")
+            }
             (Outcome::Waiting, None) => format!("; {outcome}"),
             (Outcome::Waiting, Some(unmet)) => format!("; {unmet}; {outcome}"),
             (Outcome::Ended(Cause::ConditionFalse(_)), Some(unmet)) => format!("; {unmet} at {end}"),

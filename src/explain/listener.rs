@@ -265,7 +265,9 @@ impl Heard {
             if let (Outcome::Ended(_), Some(entry)) = (course.outcome, self.entry(&course.key)) {
                 entry.remark(Deed::Ended(course.outcome, words.progress(&course.counts)), course.number);
             }
-            self.close(Course { ended: self.latest.1, ..course }, words);
+            // A rule that defers its search notices the end of a window only at its key's next event.
+            let window_end = words.window().map_or(Nanos::MAX, |window| course.began.saturating_add(window));
+            self.close(Course { ended: self.latest.1.min(window_end), ..course }, words);
         }
     }
 

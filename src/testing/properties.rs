@@ -91,6 +91,7 @@ fn explanations_agree_with_the_engine() {
             explainer.push(&sample.event(&program.schema).view());
         }
         engine.advance_to(case.end(), &mut |_| {});
+        engine.settle();
         explainer.advance_to(case.end());
         let explanation = explainer.finish(&[]);
         for ((account, tally), rule) in explanation.accounts.iter().zip(engine.tallies()).zip(&plain.rules) {

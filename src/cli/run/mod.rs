@@ -120,6 +120,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let fed = fed?;
     detector.output.finish().map_err(Failure::output)?;
 
+    detector.engine.settle();
     let (problems, tallies) = (&detector.problems, detector.engine.tallies());
     problems.conclude();
     feed.conclude();
