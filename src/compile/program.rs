@@ -108,6 +108,14 @@ impl Program {
             optimisations,
         })
     }
+
+    /// For an engine whose driver carries detections from rule to rule: none is private, and none is passed on.
+    pub fn without_cascade(mut self) -> Program {
+        self.rules.iter_mut().for_each(|rule| rule.private = false);
+        self.dispatch = Dispatch::new(&[], &[], &self.schema, self.optimisations);
+        self.dispatch.acts_as = (0..).take(self.rules.len()).collect();
+        self
+    }
 }
 
 /// Builds each distinct automaton once, within a budget that grows only as the text does.

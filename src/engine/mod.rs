@@ -108,6 +108,15 @@ impl Engine {
         }
     }
 
+    /// A `push` for some rules only, which are in running order. The event is not from before the clock.
+    pub fn push_to(&mut self, event: &Event<'_>, rules: &[RuleId], sink: Sink<'_>) {
+        self.advance_to(event.header.time.saturating_sub(1), sink);
+        self.state.clock = event.header.time;
+        self.concerned.clear();
+        self.concerned.extend(rules.iter().copied().map(Concern::from));
+        self.state.apply(event, &self.concerned, &self.program, &mut Outlet { sink, observer: None });
+    }
+
     /// Rings the timers that are due at or before `time`.
     pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
         self.advance_observed(time, &mut Outlet { sink, observer: None });

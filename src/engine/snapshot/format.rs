@@ -145,6 +145,13 @@ impl Snapshot {
         }
     }
 
+    /// The rules that `pick` chooses, by snapshot and name, from engines with one program and one clock.
+    pub fn gather(parts: &[Snapshot], pick: impl Fn(usize, &str) -> bool) -> Snapshot {
+        let all = parts.iter().enumerate().flat_map(|(at, part)| part.rules.iter().map(move |rule| (at, rule)));
+        let rules = all.filter(|(at, rule)| pick(*at, &rule.name)).map(|(_, rule)| rule.clone()).collect();
+        Snapshot { sources: parts[0].sources.clone(), clock: parts[0].clock, rules }
+    }
+
     /// Everything up to this time had been applied, if anything had.
     pub fn clock(&self) -> Option<i64> {
         (self.clock != i64::MIN).then_some(self.clock)
