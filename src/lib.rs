@@ -48,7 +48,11 @@ mod api;
 mod broker;
 #[cfg(feature = "cli")]
 mod cli;
+#[cfg(feature = "nats")]
+mod cluster;
 mod compile;
+#[cfg(feature = "connect")]
+mod connect;
 mod engine;
 mod event;
 mod explain;

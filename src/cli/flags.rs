@@ -92,7 +92,7 @@ pub struct ClockFlags {
     wait_for: Vec<String>,
     /// The field that names an event's source
     #[arg(long, value_name = "PATH", default_value = "source", value_parser = parse_field)]
-    source_field: Path,
+    pub source_field: Path,
     /// The most memory for events that wait for their turn
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| parse_size(text, usize::MAX))]
     max_held: usize,
@@ -141,12 +141,7 @@ impl RecordFlags {
     }
 
     pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {
-        let mut wait_for: Vec<String> = clock.wait_for.iter().map(|source| source.trim().into()).collect();
-        wait_for.sort();
-        wait_for.dedup();
-        if wait_for.first().is_some_and(String::is_empty) {
-            return Err(Failure::usage("--wait-for has an empty name"));
-        }
+        let wait_for = clock.sources()?;
         let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
         Ok(DecodeOptions {
             max_record,
@@ -160,6 +155,17 @@ impl RecordFlags {
 }
 
 impl ClockFlags {
+    /// Those of `--wait-for`, once each.
+    pub fn sources(&self) -> Result<Vec<String>, Failure> {
+        let mut wait_for: Vec<String> = self.wait_for.iter().map(|source| source.trim().into()).collect();
+        wait_for.sort();
+        wait_for.dedup();
+        if wait_for.first().is_some_and(String::is_empty) {
+            return Err(Failure::usage("--wait-for has an empty name"));
+        }
+        Ok(wait_for)
+    }
+
     pub fn order(&self) -> OrderOptions {
         OrderOptions {
             lateness: self.lateness,

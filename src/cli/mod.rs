@@ -1,6 +1,10 @@
 //! The `cantab` command.
 
 mod check;
+#[cfg(feature = "nats")]
+mod cluster;
+#[cfg(feature = "connect")]
+mod connect;
 mod explain;
 mod failure;
 mod feed;
@@ -55,6 +59,13 @@ enum Command {
     /// Print the events of a broker that fit a filter or a pattern
     #[cfg(feature = "server")]
     Sub(Box<subscribe::Arguments>),
+    /// Be one of any number of workers that run rules together on NATS JetStream
+    #[cfg(feature = "nats")]
+    Worker(Box<cluster::worker::Arguments>),
+    /// Look at those workers, or change their rules
+    #[cfg(feature = "nats")]
+    #[command(subcommand)]
+    Cluster(cluster::Command),
 }
 
 /// Runs the command that the process was started with.
@@ -71,6 +82,10 @@ pub fn main() -> ExitCode {
         Command::Check(arguments) => check::check(arguments),
         Command::Test(arguments) => test::test(arguments),
         Command::Graph(arguments) => graph::graph(arguments),
+        #[cfg(feature = "nats")]
+        Command::Worker(arguments) => cluster::worker::worker(*arguments),
+        #[cfg(feature = "nats")]
+        Command::Cluster(command) => cluster::cluster(command),
     };
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
 }

@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use clap::Args;
 
+#[cfg(feature = "connect")]
+use super::connect::addresses;
 use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
 use super::rules;
@@ -42,6 +44,14 @@ pub struct Arguments {
     /// Take syslog over UDP and TCP
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     syslog: Option<SocketAddr>,
+    /// Take events from nats://HOST/SUBJECT or mqtt://HOST/TOPIC
+    #[cfg(feature = "connect")]
+    #[arg(long, value_name = "URL")]
+    from: Vec<String>,
+    /// Publish detections to such an address
+    #[cfg(feature = "connect")]
+    #[arg(long, value_name = "URL")]
+    to: Vec<String>,
     /// Keep the log, the subscriptions and the rules' state in this folder, through any crash
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
@@ -126,15 +136,23 @@ enum Bound {
 }
 
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
+    #[cfg(feature = "connect")]
+    let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
     let config = configure(arguments)?;
     let read = config.rule_files.as_ref().map(|files| (files.read)());
     let sources = read.unwrap_or_else(|| Ok(Sources::default())).map_err(Failure::usage)?;
     let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::io("start a thread", &error))?;
-    let ended = runtime.block_on(async { Server::start(config, plan).await?.run().await });
+    let failure = |StartError(cause)| Failure::new(Exit::Failed, cause);
+    let ended = runtime.block_on(async {
+        let server = Server::start(config, plan).await.map_err(failure)?;
+        #[cfg(feature = "connect")]
+        let server = server.connect(&from, &to).await?;
+        server.run().await.map_err(failure)
+    });
     runtime.shutdown_background();
-    ended.map(|()| Exit::Done).map_err(|StartError(cause)| Failure::new(Exit::Failed, cause))
+    ended.map(|()| Exit::Done)
 }
 
 fn configure(arguments: Arguments) -> Result<Config, Failure> {

@@ -127,6 +127,11 @@ impl Plan {
         (name, if let Cell::Json(range) = cell(self.whole_cell) { range.of(event.text) } else { "{}" })
     }
 
+    /// Whether a rule makes this type.
+    pub fn is_rule(&self, name: &str) -> bool {
+        self.is_derived[self.program.schema.type_id(name).index()]
+    }
+
     pub(super) fn projector(&self) -> Projector {
         let paths = self.program.schema.paths().iter().map(Some).chain(self.record_cell.map(|_| None));
         Projector::with_holes(paths, self.program.input.type_field.as_ref())
@@ -194,9 +199,8 @@ impl Batch {
     /// Only a rule makes events of its own type.
     pub fn refuse_rule_names(&mut self, plan: &Plan) {
         if self.rows.iter().any(|row| plan.is_derived[row.kind.index()]) {
-            let is_derived = |name: &str| plan.is_derived[plan.program.schema.type_id(name).index()];
             let cause = |name: &str| format!("its type {} is the name of a rule", excerpt(name));
-            self.refuse_types(plan, |name| is_derived(name).then(|| (cause(name), "rename the type or the rule")));
+            self.refuse_types(plan, |name| plan.is_rule(name).then(|| (cause(name), "rename the type or the rule")));
         }
     }
 

@@ -10,6 +10,8 @@
 mod access;
 pub mod client;
 mod config;
+#[cfg(feature = "connect")]
+mod connectors;
 mod driver;
 mod durable;
 mod error;

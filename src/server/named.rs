@@ -278,6 +278,11 @@ impl Handle {
 }
 
 impl Named {
+    #[cfg(feature = "connect")]
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
     pub fn renew(&self) {
         self.last_used.store(wall_clock(), Ordering::Relaxed);
     }

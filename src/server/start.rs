@@ -35,6 +35,8 @@ pub struct Server {
     driver: JoinHandle<Result<(), StoreError>>,
     /// A stop waits for these to end before it closes the log. They end at [`Phase::Stopping`].
     pub publishers: JoinSet<()>,
+    /// It then gives these a while to send the rest of the log.
+    pub relays: JoinSet<()>,
     http: JoinHandle<()>,
     signals: [Signal; 3],
 }
@@ -78,7 +80,7 @@ impl Server {
             return Err(StartError(format!("cannot change the stored rules: {}", error.message)));
         }
         let (http, publishers) = ports.serve(&handle);
-        Ok(Server { handle, driver, publishers, http, signals })
+        Ok(Server { handle, driver, publishers, relays: JoinSet::new(), http, signals })
     }
 
     /// Serves until SIGINT or SIGTERM.
@@ -101,7 +103,7 @@ impl Server {
             None => self.driver.await,
         };
         handle.phase.send_replace(Phase::Stopped);
-        _ = timeout(STOP_WITHIN, self.http).await;
+        _ = timeout(STOP_WITHIN, async { tokio::join!(self.http, self.relays.join_all()) }).await;
         handle.journal.flush();
         match ended {
             Ok(stored) => stored.map_err(|error| StartError(format!("cannot use the data folder: {error}"))),

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 const HAS_VERSIONS: &str = "ring has ciphers for the default versions";
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is slow to build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     tokio_rustls::rustls::crypto::ring::default_provider().into()
 }
 
@@ -46,7 +46,7 @@ fn trusting(authorities: Vec<CertificateDer<'static>>) -> Arc<ClientConfig> {
     Arc::new(versions.expect(HAS_VERSIONS).with_root_certificates(roots).with_no_client_auth())
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(found) if found.is_empty() => Err(format!("{} has no certificate in PEM form", path.display())),
         read => read.map_err(|error| format!("cannot read certificates from {}: {error}", path.display())),

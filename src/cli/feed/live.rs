@@ -18,6 +18,9 @@ pub const IN_FLIGHT: usize = 64;
 pub enum Arrival {
     Batch(Box<Batch>),
     Ended(u32, Option<ReadError>),
+    /// Asks for word that the batches before it are taken.
+    #[cfg(feature = "connect")]
+    Receipt(tokio::sync::oneshot::Sender<()>),
 }
 
 pub struct Workbench {
@@ -81,8 +84,8 @@ pub struct Line {
 }
 
 pub struct Live {
-    runtime: Runtime,
-    line: Line,
+    pub(super) runtime: Runtime,
+    pub(super) line: Line,
     receiver: mpsc::Receiver<Arrival>,
 }
 

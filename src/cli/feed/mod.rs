@@ -1,5 +1,7 @@
 //! Feeds a command's inputs to a consumer, in time order: files, pipes, followed files and sockets.
 
+#[cfg(feature = "connect")]
+mod brokers;
 mod follow;
 mod live;
 mod open;
@@ -233,6 +235,8 @@ impl Feed {
         match error {
             ReadError::Io(error) if name.contains("://") => Failure::io(format!("listen on {name}"), &error),
             ReadError::Io(error) => Failure::io(format!("read {name}"), &error),
+            #[cfg(feature = "connect")]
+            ReadError::Broker(trouble) => trouble.into(),
             ReadError::Unreadable(unreadable) => {
                 let place = place(&self.names, Origin { input, line: unreadable.line });
                 Failure::usage(format!("{place}: {}", unreadable.cause)).mend(unreadable.mend)
@@ -247,6 +251,8 @@ impl Feed {
             match self.live.as_mut().and_then(|(live, _)| live.next(std::mem::take(&mut patience))) {
                 Some(Arrival::Batch(batch)) => self.push(batch, wall_clock(), sink),
                 Some(Arrival::Ended(input, error)) => self.end(input, error),
+                #[cfg(feature = "connect")]
+                Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
                 None => break,
             }
         }

@@ -99,7 +99,12 @@ impl Feed {
                 *name = live.listen_udp(input, &address)?;
                 (Input::Pushed, Pace::Live)
             }
-            (Source::Tcp(_) | Source::Udp(_), None) => unreachable!("a socket makes the feed live"),
+            #[cfg(feature = "connect")]
+            (Source::Broker(address), Some(live)) => {
+                live.subscribe(input, &address).map_err(ReadError::Broker)?;
+                (Input::Pushed, Pace::Live)
+            }
+            (_, None) => unreachable!("a socket makes the feed live"),
         };
         if is_socket {
             terminal::print_aside(&format!("listening on {name}\n"));

@@ -14,6 +14,8 @@ use crate::input::{Chunk, Framer, Unreadable};
 pub const CHUNK: usize = 256 << 10;
 
 pub enum ReadError {
+    #[cfg(feature = "connect")]
+    Broker(crate::connect::Trouble),
     Io(io::Error),
     Unreadable(Unreadable),
 }

@@ -23,7 +23,7 @@ impl Line {
     }
 }
 
-fn as_rejection(input: u32, Unreadable { line, cause, mend }: Unreadable) -> Box<Batch> {
+pub fn as_rejection(input: u32, Unreadable { line, cause, mend }: Unreadable) -> Box<Batch> {
     Batch::of_problem(input, Problem::new(line, Fault::Rejected, cause, mend))
 }
 

@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::Failure;
+#[cfg(feature = "connect")]
+use crate::connect::Address;
 
 pub enum Source {
     /// With no path, it is standard input.
@@ -14,6 +16,8 @@ pub enum Source {
     Pipe(Option<PathBuf>),
     Tcp(String),
     Udp(String),
+    #[cfg(feature = "connect")]
+    Broker(Box<Address>),
 }
 
 impl Source {
@@ -30,6 +34,10 @@ impl Source {
         let text = argument.to_string_lossy();
         if text == "-" {
             return Ok(Source::standard_input());
+        }
+        #[cfg(feature = "connect")]
+        if Address::is_one(&text) {
+            return Ok(Source::Broker(Box::new(Address::parse(&text)?)));
         }
         if let Some((scheme, address)) = text.split_once("://").filter(|_| !argument.exists()) {
             let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
@@ -61,7 +69,7 @@ impl Source {
     }
 
     pub fn is_socket(&self) -> bool {
-        matches!(self, Source::Tcp(_) | Source::Udp(_))
+        !matches!(self, Source::File { .. } | Source::Pipe(_))
     }
 
     pub fn name(&self) -> String {
@@ -71,6 +79,8 @@ impl Source {
             }
             Source::Tcp(address) => format!("tcp://{address}"),
             Source::Udp(address) => format!("udp://{address}"),
+            #[cfg(feature = "connect")]
+            Source::Broker(address) => address.to_string(),
         }
     }
 }

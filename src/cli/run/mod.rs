@@ -13,6 +13,8 @@ use clap::Args;
 
 use output::{Output, Style};
 
+#[cfg(feature = "connect")]
+use super::connect::Relay;
 use super::failure::{Exit, Failure};
 use super::feed::{Feed, Progress, Sink};
 use super::flags::InputFlags;
@@ -27,7 +29,7 @@ use crate::syntax::parse_duration;
 #[derive(Args)]
 #[command(override_usage = "cantab run [OPTIONS] RULES [INPUT]...\n       cantab run [OPTIONS] -e TEXT [INPUT]...")]
 pub struct Arguments {
-    /// A `.cep` file or a folder of them, and then the inputs: files, `-`, tcp://ADDR or udp://ADDR [default: -]
+    /// A `.cep` file or a folder of them, and then the inputs: files, `-`, tcp://, udp://, nats:// or mqtt:// [default: -]
     #[arg(value_name = "RULES INPUT")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
@@ -42,6 +44,10 @@ pub struct Arguments {
     /// Print only the rules whose names fit
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
+    /// Also publish them to nats://HOST/SUBJECT or mqtt://HOST/TOPIC
+    #[cfg(feature = "connect")]
+    #[arg(long, value_name = "URL")]
+    to: Vec<String>,
     /// Pass the clock on to the next `cantab run`, each time that it has moved this far
     #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
     heartbeat: Option<Nanos>,
@@ -106,6 +112,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     rejects.iter().try_for_each(|rejects| rules::check_is_not_read("--rejects", rejects, inputs, &sources))?;
     let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
     let output = Output::new(&program, arguments.output, &arguments.only, arguments.events, arguments.heartbeat)?;
+    #[cfg(feature = "connect")]
+    let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
     let mut feed = Feed::open(inputs, plan, flags)?;
     feed.stop_on_interrupt();

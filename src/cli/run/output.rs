@@ -6,6 +6,8 @@ use std::io::{self, IsTerminal, Write};
 use clap::ValueEnum;
 use foldhash::HashMap;
 
+#[cfg(feature = "connect")]
+use crate::cli::connect::Relay;
 use crate::cli::failure::Failure;
 use crate::cli::terminal::{self, paint, safe};
 use crate::compile::Program;
@@ -43,6 +45,8 @@ pub struct Output {
     line: String,
     buffer: String,
     failure: Option<io::Error>,
+    #[cfg(feature = "connect")]
+    relays: Vec<Relay>,
 }
 
 impl Output {
@@ -80,11 +84,18 @@ impl Output {
             line: String::new(),
             buffer: String::new(),
             failure: None,
+            #[cfg(feature = "connect")]
+            relays: Vec::new(),
         };
         if style == Style::Csv {
             output.write_header(program, has_events);
         }
         Ok(output)
+    }
+
+    #[cfg(feature = "connect")]
+    pub fn with_relays(self, relays: Vec<Relay>) -> Output {
+        Output { relays, ..self }
     }
 
     fn write_header(&mut self, program: &Program, has_events: bool) {
@@ -105,6 +116,8 @@ impl Output {
         if self.failure.is_some() || !detection.rule.is_some_and(|rule| self.shown[rule]) {
             return;
         }
+        #[cfg(feature = "connect")]
+        self.relays.iter_mut().for_each(|relay| relay.write(detection));
         match self.style {
             Style::Jsonl => detection.write_json(&mut self.line),
             Style::Pretty => self.write_pretty(detection),
@@ -198,6 +211,8 @@ impl Output {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        #[cfg(feature = "connect")]
+        self.relays.iter_mut().for_each(Relay::flush);
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
@@ -215,7 +230,10 @@ impl Output {
         if self.heartbeat.is_some_and(|interval| self.time > self.next_beat.saturating_sub(interval)) {
             self.beat();
         }
-        self.flush()
+        let flushed = self.flush();
+        #[cfg(feature = "connect")]
+        let flushed = self.relays.drain(..).map(Relay::finish).fold(flushed, Result::and);
+        flushed
     }
 }
 

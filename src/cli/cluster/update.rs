@@ -1,0 +1,58 @@
+//! `cantab cluster update`.
+
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::worker::clock_settings;
+use super::{Place, compile};
+use crate::cli::connect::voice;
+use crate::cli::failure::{Exit, Failure};
+use crate::cli::flags::ClockFlags;
+use crate::cli::rules;
+use crate::cli::terminal::{self, Level, safe};
+use crate::cluster::{Cluster, Edition};
+use crate::engine::Changes;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(Args)]
+#[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.")]
+pub struct Arguments {
+    /// A `.cep` file or a folder of them
+    rules: PathBuf,
+    #[command(flatten)]
+    place: Place,
+    /// Only say what would become of each rule's state
+    #[arg(long)]
+    dry_run: bool,
+    /// The most attempts that one rule keeps in one partition [default: as it is]
+    #[arg(long, value_name = "N")]
+    max_attempts: Option<NonZero<usize>>,
+    #[command(flatten)]
+    clock: Option<ClockFlags>,
+}
+
+pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
+    let sources = rules::read(&arguments.rules)?;
+    let clock = arguments.clock.as_ref().map(clock_settings).transpose()?;
+    let cluster = Cluster::find(&arguments.place.address()?, arguments.place.name, &voice()).await?;
+    let current = cluster.edition().await?;
+    let max_attempts = arguments.max_attempts.map_or(current.max_attempts, NonZero::get);
+    let edition = Edition::new(&sources, clock.unwrap_or_else(|| current.clock.clone()), max_attempts);
+    let changes = compile(&edition)?.changes(&current, &edition);
+    let Changes { kept, changed, added, removed } = changes.map_err(|broken| Failure::new(Exit::Failed, broken))?;
+    if !arguments.dry_run && !cluster.change_rules(&edition, PATIENCE).await? {
+        let cause = "the rules are stored, and take effect once the ingress has read the events before them";
+        terminal::say(Level::Note, cause, "`cantab cluster status` says what holds it back");
+    }
+    for (label, names) in [("kept", kept), ("changed", changed), ("added", added), ("removed", removed)] {
+        if !names.is_empty() {
+            writeln!(io::stdout(), "{label}: {}", safe(&names.join(", "))).map_err(Failure::output)?;
+        }
+    }
+    Ok(Exit::Done)
+}

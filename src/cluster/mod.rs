@@ -1,0 +1,18 @@
+//! The same rules on many machines. JetStream stores and replicates; nothing here votes or elects.
+//!
+//! ```text
+//! events -> ingress -> partition 0..N -> egress -> detections
+//!                       ^         |
+//!                       +---------+  derived events, by their readers' keys
+//! ```
+//!
+//! Each of those is a task with one stream for its inbox. In `flow`, what a task sends is a pure function of its
+//! inbox, so it can be run again from a checkpoint, or twice at once, and its receivers drop what they have had.
+//! `nats` runs the tasks on streams.
+
+mod flow;
+mod nats;
+mod share;
+
+pub use flow::{ClockSettings, Edition, Report, Shelf, TaskId};
+pub use nats::{Cluster, Layout, Names, Overview, TaskStatus, Worker};

@@ -1,0 +1,108 @@
+//! Three servers and three workers under faults, held against a single `run`.
+//!
+//! A round is one fault of each kind. `CANTAB_ROUNDS` makes the campaign longer, and `CANTAB_SEED` another one.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fastrand::Rng;
+
+use crate::nats::{Servers, User};
+use crate::support::{Bench, Process, eventually, seconds};
+use crate::workloads;
+
+const FLAGS: &str = "--clock event --partitions 4";
+/// Longer than a lease.
+const PAUSE: f64 = 4.5;
+const STREAMS: [&str; 6] = ["events", "detections", "partition-1", "egress", "checkpoints", "leases"];
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+struct Storm<'a> {
+    servers: Servers<'a>,
+    workers: Vec<Process>,
+    user: User,
+    rng: Rng,
+    started: usize,
+}
+
+impl Storm<'_> {
+    /// Its successor has a new name, so its lease has to run out.
+    fn kill_worker(&mut self) {
+        let at = self.rng.usize(..self.workers.len());
+        drop(self.workers.remove(at));
+        seconds(self.rng.f64() * 2.0);
+        self.started += 1;
+        self.workers.push(self.servers.worker(&format!("w{}", self.started), FLAGS));
+        seconds(self.rng.f64() * 3.0);
+    }
+
+    fn pause_worker(&mut self) {
+        let worker = &self.workers[self.rng.usize(..self.workers.len())];
+        worker.signal("STOP");
+        seconds(PAUSE + self.rng.f64() * 2.0);
+        worker.signal("CONT");
+    }
+
+    fn kill_leader(&mut self, stream: &str) {
+        let leader = self.user.leader(&format!("cantab_{stream}"));
+        self.servers.kill(leader);
+        self.kill_worker();
+        seconds(self.rng.f64() * 6.0);
+        self.servers.revive(leader);
+        self.user.await_health();
+    }
+}
+
+#[test]
+fn three_workers_give_the_detections_of_one_run_through_every_fault() {
+    let (bench, rounds) = (Bench::new(), setting("CANTAB_ROUNDS", 2));
+    let (rules, events) = workloads::chosen(15_000 * rounds);
+    bench.write("rules.cep", rules);
+    bench.write("events.jsonl", &events);
+    let expected = bench.run("cantab run rules.cep events.jsonl");
+    let expected: Vec<&str> = expected.lines().collect();
+    assert!(expected.len() > 1000);
+
+    let servers = Servers::start(&bench, 3, "");
+    let workers: Vec<Process> = (0..3).map(|number| servers.worker(&format!("w{number}"), FLAGS)).collect();
+    workers.iter().for_each(|worker| _ = worker.await_saying("ready"));
+    let (producer, user, rng) = (servers.client(), servers.client(), Rng::with_seed(setting("CANTAB_SEED", 0) as u64));
+    let mut storm = Storm { servers, workers, user, rng, started: 2 };
+
+    // The producer spreads each fault's share of the events over a few seconds, so that every fault meets traffic.
+    let (messages, faults, begun) = (workloads::messages(&events, 100), 3 * rounds, AtomicUsize::new(1));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for (number, share) in messages.chunks(messages.len().div_ceil(faults)).enumerate() {
+                eventually("the next fault", || (begun.load(Ordering::Relaxed) > number).then_some(()));
+                for message in share {
+                    producer.store("cantab.events", message);
+                    seconds(5.0 / share.len() as f64);
+                }
+            }
+        });
+        for fault in 0..faults {
+            begun.store(fault + 1, Ordering::Relaxed);
+            seconds(1.5);
+            match fault % 3 {
+                0 => storm.kill_worker(),
+                1 => storm.pause_worker(),
+                _ => storm.kill_leader(STREAMS[fault / 3 % STREAMS.len()]),
+            }
+            eprintln!("fault {fault}: {} of {} detections", storm.user.count("cantab_detections"), expected.len());
+        }
+    });
+
+    storm.user.read("cantab_detections", expected.len());
+    // Anything doubled would come now.
+    seconds(2.0);
+    let found = storm.user.read("cantab_detections", expected.len());
+    let first_difference = found.iter().zip(&expected).find(|((_, found), expected)| found != *expected);
+    assert_eq!((first_difference, found.len()), (None, expected.len()));
+    eventually("the events to be trimmed behind checkpoints", || {
+        let state = &storm.user.info("cantab_events")["state"];
+        (state["first_seq"].as_u64()? > state["last_seq"].as_u64()? / 2).then_some(())
+    });
+}

@@ -1,0 +1,127 @@
+//! `cantab worker` and `cantab cluster` on one server.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::{Value, json};
+
+use crate::nats::{Servers, User, owner};
+use crate::support::{Bench, await_port, eventually, free_port, seconds};
+
+/// Each detection's subject, and one of its fields.
+fn detections(user: &User, least: usize, field: &str) -> Vec<String> {
+    let show = |(subject, json): (String, String)| {
+        format!("{subject} {}", serde_json::from_str::<Value>(&json).unwrap()[field])
+    };
+    user.read("cantab_detections", least).into_iter().map(show).collect()
+}
+
+#[test]
+fn an_absence_rings_on_a_silent_stream_and_a_failover_causes_no_false_one() {
+    let bench = Bench::new();
+    bench.write("rules.cep", "rule Unpaid by id { match Placed -> not Paid for 4s }");
+    let servers = Servers::start(&bench, 1, "");
+    let mut workers = vec![("a", servers.worker("a", "")), ("b", servers.worker("b", ""))];
+    workers.iter().for_each(|(_, worker)| _ = worker.await_saying("ready"));
+    let (status, user) = (servers.await_owners(&["a", "b"]), servers.client());
+    let all = |kind: &str, ids: std::ops::Range<u8>| {
+        ids.map(|id| format!("{}\n", json!({"type": kind, "id": id}))).collect::<String>()
+    };
+
+    user.store("cantab.events", &all("Placed", 0..20));
+    // The payments are on time, but the ingress is dead, and nothing reads them until after the deadline.
+    workers.retain(|(id, _)| *id != owner(&status, "ingress"));
+    workers[0].1.signal("STOP");
+    user.store("cantab.events", &all("Paid", 1..20));
+    seconds(6.0);
+    workers[0].1.signal("CONT");
+    assert_eq!(detections(&user, 1, "id"), ["cantab.detections.Unpaid 0"]);
+    seconds(1.0);
+    assert_eq!(user.count("cantab_detections"), 1);
+}
+
+#[test]
+fn changed_rules_reach_every_worker_and_unchanged_ones_keep_their_state() {
+    let bench = Bench::new();
+    bench.write(
+        "rules.cep",
+        "rule Kept by k { match A -> B }\nrule Changed by k { match A -> B }\nrule Gone { match B }",
+    );
+    let new = "rule Kept by k { match A -> B }\nrule Changed by k { match A -> B within 1h }\nrule Added { match k: Kept{2} emit k: list(k.k) }";
+    bench.write("new.cep", new);
+    let servers = Servers::start(&bench, 1, "");
+    let (first, user) = (servers.worker("a", "--clock event --lateness 0s"), servers.client());
+    first.await_saying("ready");
+    user.store("cantab.events", r#"[{"type":"A","time":1,"k":"x"},{"type":"A","time":2,"k":"y"}]"#);
+    user.store("cantab.control.rules", "rule Stray { match A }");
+    user.store("cantab.inbox.egress", "{}");
+    first.await_saying("is passed over");
+    let said = bench.run(&format!("cantab cluster update new.cep --nats {}", servers.hosts()));
+    assert_eq!(said, "kept: Kept\nchanged: Changed\nadded: Added\nremoved: Gone\n");
+
+    // A worker that comes back with the old file does not bring the old rules back.
+    drop(first);
+    let second = servers.worker("b", "--clock event --lateness 0s");
+    second.await_saying("the cluster has other rules");
+    user.store("cantab.events", r#"[{"type":"B","time":3,"k":"x"},{"type":"B","time":4,"k":"y"}]"#);
+    let expected = [r#"Kept "x""#, r#"Kept "y""#, r#"Added ["x","y"]"#].map(|end| format!("cantab.detections.{end}"));
+    assert_eq!(detections(&user, 3, "k"), expected);
+}
+
+#[test]
+fn status_and_metrics_show_owners_lag_and_what_holds_the_clock() {
+    let bench = Bench::new();
+    bench.write("rules.cep", "rule Seen by k { match A }");
+    let (servers, flags) = (Servers::start(&bench, 1, ""), "--wait-for north,south --partitions 2");
+    let mut first = servers.worker("a", &format!("{flags} --metrics 127.0.0.1:0"));
+    let metrics = first.await_saying("listening on http://");
+    let user = servers.client();
+    user.store("cantab.events", "{\"type\":\"A\",\"k\":1,\"source\":\"north\"}\n{\"type\":");
+    first.await_saying("ingress: message");
+    let status = eventually("a report", || Some(servers.status()).filter(|status| status["read"] == 1));
+    assert_eq!((&status["rejected"], &status["tasks"][0]["held"]), (&json!(1), &json!(1)));
+    let table = bench.run(&format!("cantab cluster status --nats {}", servers.hosts()));
+    assert!(table.contains("partition-1    a") && table.contains("held back by the source `south`"), "{table}");
+
+    let (mut socket, mut page) = (TcpStream::connect(metrics).unwrap(), String::new());
+    socket.write_all(b"GET /metrics HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
+    socket.read_to_string(&mut page).unwrap();
+    for name in ["task_owned", "events_total", "rejected_total", "clock_held_back"] {
+        assert!(page.contains(&format!("\ncantab_cluster_{name}{{task=\"ingress\",worker=\"a\"}} 1\n")), "{page}");
+    }
+
+    let mut second = servers.worker("b", flags);
+    servers.await_owners(&["a", "b"]);
+    assert_eq!(first.stop(), Some(0));
+    servers.await_owners(&["b"]);
+    assert_eq!(second.stop(), Some(0));
+    user.store("cantab.events", "{}");
+    let status = servers.status();
+    assert_eq!(status["hold_up"], "no worker runs ingress");
+    assert!(status["tasks"][0]["lag"].as_u64().unwrap() > 0);
+}
+
+#[test]
+fn what_cannot_work_is_refused() {
+    let bench = Bench::new();
+    bench.write("rules.cep", "rule Seen { match A }");
+    bench.write("overflow.cep", "rule Full { match sys.Overflow }");
+    let (servers, port) = (Servers::start(&bench, 1, ""), free_port());
+    let nats = format!("--nats nats://{}", servers.hosts());
+    bench.refuses(&format!("cantab worker rules.cep --nats nats://ann:secret@127.0.0.1:{port}"), 1, "cannot connect");
+    let _plain = bench.start(&format!("nats-server -a 127.0.0.1 -p {port}"));
+    await_port(port);
+    bench.refuses(&format!("cantab worker rules.cep --nats 127.0.0.1:{port}"), 1, "has no JetStream");
+    bench.refuses(&format!("cantab cluster status {nats}"), 1, "no cluster called `cantab`");
+    bench.refuses(&format!("cantab worker overflow.cep {nats}"), 2, "cannot read `sys.Overflow`");
+    bench.refuses(&format!("cantab worker rules.cep {nats}/events"), 2, "with no subject");
+    bench.refuses(&format!("cantab worker rules.cep {nats} --replicas 3"), 1, "cannot make the stream");
+
+    servers
+        .client()
+        .api("STREAM.CREATE.own_events", json!({"name": "own_events", "subjects": ["own.events"]}))
+        .unwrap();
+    bench.refuses(&format!("cantab worker rules.cep {nats} --name own"), 1, "own_events needs the subject");
+    servers.worker("a", "--partitions 2").await_saying("ready");
+    bench.refuses(&format!("cantab worker rules.cep {nats} --partitions 3"), 2, "has 2 partitions");
+}

@@ -1,0 +1,9 @@
+//! The real binary against real brokers on loopback. Run `.ci/install-brokers`, then `cargo test --test brokers`.
+
+mod campaign;
+mod cluster;
+mod connectors;
+mod measure;
+mod nats;
+mod support;
+mod workloads;

@@ -1,0 +1,98 @@
+//! The figures of `docs/cluster.md`: `cargo test --release --test brokers measure -- --ignored --nocapture`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use crate::nats::{Servers, owner};
+use crate::support::{Bench, Process, eventually, seconds};
+use crate::workloads::{self, CASCADE, LOGIN, ORDERS};
+
+const IDS: [&str; 3] = ["a", "b", "c"];
+
+fn start_workers(servers: &Servers<'_>, flags: &str) -> Vec<Process> {
+    let workers = Vec::from(IDS.map(|id| servers.worker(id, flags)));
+    workers.iter().for_each(|worker| _ = worker.await_saying("ready"));
+    servers.await_owners(&IDS);
+    workers
+}
+
+/// From the first event published to the last detection stored.
+#[test]
+#[ignore = "a measurement"]
+fn throughput() {
+    for (name, rules, count, size) in [
+        ("login", LOGIN, 1_000_000, 500),
+        ("orders", ORDERS, 1_000_000, 500),
+        ("cascade", CASCADE, 1_000_000, 500),
+        ("login", LOGIN, 100_000, 1),
+    ] {
+        let (bench, (_, events)) = (Bench::new(), workloads::chosen(count));
+        bench.write("rules.cep", rules);
+        bench.write("events.jsonl", &events);
+        let expected = bench.run("cantab run rules.cep events.jsonl").lines().count();
+        let servers = Servers::start(&bench, 3, "");
+        let (_workers, user) = (start_workers(&servers, "--clock event"), servers.client());
+        let (messages, started) = (workloads::messages(&events, size), Instant::now());
+        for window in messages.chunks((8000 / size).min(100)) {
+            let send = |message: &String| user.client.request("cantab.events", message.clone().into());
+            assert!(user.runtime.block_on(join_all(window.iter().map(send))).iter().all(Result::is_ok));
+        }
+        eventually("the detections", || (user.count("cantab_detections") == expected).then_some(()));
+        let taken = started.elapsed().as_secs_f64();
+        println!(
+            "{name}, {size} a message: {:.0} events/s, {:.0} detections/s",
+            count as f64 / taken,
+            expected as f64 / taken
+        );
+    }
+}
+
+/// The longest wait between two detections, when every event makes one and 20 are published a second.
+#[test]
+#[ignore = "a measurement"]
+fn failover() {
+    let bench = Bench::new();
+    bench.write("rules.cep", "rule Echo by k { match A }");
+    let mut servers = Servers::start(&bench, 3, "");
+    let mut workers = start_workers(&servers, "--lateness 0s");
+    let (producer, user, is_done) = (servers.client(), servers.client(), AtomicBool::new(false));
+    let longest_gap = |fault: &mut dyn FnMut(), span: u64| {
+        let mut detections = user.runtime.block_on(user.client.subscribe("cantab.detections.>")).unwrap();
+        let (started, mut last, mut longest) = (Instant::now(), Instant::now(), Duration::ZERO);
+        fault();
+        while started.elapsed().as_secs() < span {
+            user.runtime.block_on(async { timeout(Duration::from_secs(60), detections.next()).await }).unwrap();
+            longest = longest.max(std::mem::replace(&mut last, Instant::now()).elapsed());
+        }
+        longest
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for key in (0..20_000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                producer.store("cantab.events", &format!(r#"{{"type":"A","k":{key}}}"#));
+                seconds(0.05);
+            }
+        });
+        seconds(2.0);
+        println!("no fault: {:.1?}", longest_gap(&mut || {}, 3));
+        for (task, signal) in [("ingress", "KILL"), ("partition-0", "KILL"), ("egress", "KILL"), ("ingress", "TERM")] {
+            let status = servers.await_owners(&IDS);
+            let at = IDS.iter().position(|id| *id == owner(&status, task)).unwrap();
+            println!("{signal} to the worker of {task}: {:.1?}", longest_gap(&mut || workers[at].signal(signal), 6));
+            workers[at] = servers.worker(IDS[at], "--lateness 0s");
+            seconds(3.0);
+        }
+        for _ in 0..3 {
+            let leader = user.leader("cantab_events");
+            println!("KILL to the leader of the events: {:.1?}", longest_gap(&mut || servers.kill(leader), 22));
+            servers.revive(leader);
+            user.await_health();
+            seconds(3.0);
+        }
+        is_done.store(true, Ordering::Relaxed);
+    });
+}

@@ -1,0 +1,178 @@
+//! NATS servers, and a producer and a consumer such as a user might write.
+
+use std::time::{Duration, Instant};
+
+use async_nats::{Client, ConnectOptions, HeaderMap, Request};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio::time::timeout;
+
+use crate::support::{Bench, Process, await_port, eventually, free_port};
+
+const ANSWER: Duration = Duration::from_secs(2);
+
+pub struct Servers<'a> {
+    bench: &'a Bench,
+    ports: Vec<u16>,
+    nodes: Vec<Option<Process>>,
+}
+
+impl<'a> Servers<'a> {
+    /// `extra` is more lines of configuration.
+    pub fn start(bench: &'a Bench, count: usize, extra: &str) -> Servers<'a> {
+        let [ports, routes] = [(); 2].map(|()| (0..count).map(|_| free_port()).collect::<Vec<_>>());
+        let peers: Vec<_> = routes.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
+        for (node, (port, route)) in ports.iter().zip(&routes).enumerate() {
+            let cluster = format!("cluster {{ name: test, listen: 127.0.0.1:{route}, routes: {peers:?} }}");
+            let cluster = if count > 1 { &cluster } else { "" };
+            let own = format!("server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: n{node} }}");
+            bench.write(&format!("n{node}.conf"), [&own, cluster, extra].join("\n"));
+        }
+        let mut servers = Servers { bench, ports, nodes: (0..count).map(|_| None).collect() };
+        (0..count).for_each(|node| servers.revive(node));
+        servers
+    }
+
+    pub fn kill(&mut self, node: usize) {
+        self.nodes[node] = None;
+    }
+
+    pub fn revive(&mut self, node: usize) {
+        self.nodes[node] = Some(self.bench.start(&format!("nats-server -c n{node}.conf")));
+        await_port(self.ports[node]);
+    }
+
+    pub fn hosts(&self) -> String {
+        self.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
+    }
+
+    pub fn client(&self) -> User {
+        let (runtime, hosts) = (Runtime::new().unwrap(), self.hosts());
+        let options = ConnectOptions::new().request_timeout(Some(ANSWER));
+        let options = options.reconnect_delay_callback(|attempts| Duration::from_millis(attempts.min(5) as u64 * 20));
+        User { client: runtime.block_on(options.connect(hosts.split(',').collect::<Vec<_>>())).unwrap(), runtime }
+    }
+
+    /// `flags` follow those that every worker has.
+    pub fn worker(&self, id: &str, flags: &str) -> Process {
+        self.bench.start(&format!("cantab worker rules.cep --nats nats://{} --id {id} {flags}", self.hosts()))
+    }
+
+    pub fn status(&self) -> Value {
+        let line = format!("cantab cluster status --json --nats nats://{}", self.hosts());
+        serde_json::from_str(&self.bench.run(&line)).unwrap()
+    }
+
+    /// Waits until just these workers are running the tasks.
+    pub fn await_owners(&self, expected: &[&str]) -> Value {
+        eventually("the workers to share the tasks", || {
+            let status = self.status();
+            let mut owners: Vec<_> =
+                status["tasks"].as_array()?.iter().map(|task| task["owner"].as_str()).collect::<Option<_>>()?;
+            owners.sort_unstable();
+            owners.dedup();
+            (owners == expected).then(|| status.clone())
+        })
+    }
+}
+
+pub fn owner<'s>(status: &'s Value, task: &str) -> &'s str {
+    let found = status["tasks"].as_array().unwrap().iter().find(|found| found["task"] == task);
+    found.unwrap()["owner"].as_str().unwrap()
+}
+
+pub struct User {
+    pub runtime: Runtime,
+    pub client: Client,
+}
+
+impl User {
+    fn request(&self, subject: String, request: Request) -> Option<Value> {
+        let message = self.runtime.block_on(self.client.send_request(subject, request)).ok()?;
+        serde_json::from_slice::<Value>(&message.payload).ok().filter(|answer| answer["error"].is_null())
+    }
+
+    pub fn api(&self, operation: &str, body: Value) -> Option<Value> {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.request(format!("$JS.API.{operation}"), Request::new().payload(body.into()))
+    }
+
+    pub fn info(&self, stream: &str) -> Value {
+        eventually(stream, || self.api(&format!("STREAM.INFO.{stream}"), Value::Null))
+    }
+
+    pub fn count(&self, stream: &str) -> usize {
+        self.info(stream)["state"]["last_seq"].as_u64().unwrap() as usize
+    }
+
+    pub fn leader(&self, stream: &str) -> usize {
+        eventually("a leader", || self.info(stream)["cluster"]["leader"].as_str()?[1..].parse().ok())
+    }
+
+    /// Waits until every stream has all its replicas again.
+    pub fn await_health(&self) {
+        let is_whole = |stream: &Value| {
+            let is_current = |replicas: &Vec<Value>| replicas.iter().all(|replica| replica["current"] == true);
+            stream["cluster"]["leader"].is_string() && stream["cluster"]["replicas"].as_array().is_some_and(is_current)
+        };
+        eventually("every replica to catch up", || {
+            let list = self.api("STREAM.LIST", Value::Null).filter(|list| list["missing"].is_null())?;
+            list["streams"].as_array()?.iter().all(is_whole).then_some(())
+        });
+    }
+
+    /// With no acknowledgement.
+    pub fn publish(&self, subject: &str, payload: &str) {
+        self.runtime.block_on(self.client.publish(subject.to_owned(), payload.to_owned().into())).unwrap();
+        self.runtime.block_on(self.client.flush()).unwrap();
+    }
+
+    /// Tries until a stream has it, under an id so that it is stored once.
+    pub fn store(&self, subject: &str, payload: &str) {
+        let (mut id, mut doubted) = (self.client.new_inbox(), None);
+        eventually("a stream to store a message", || {
+            let mut headers = HeaderMap::new();
+            headers.insert("Nats-Msg-Id", id.as_str());
+            let answer =
+                self.request(subject.into(), Request::new().headers(headers).payload(payload.to_owned().into()))?;
+            // A server can remember the id of a message that it never stored.
+            if answer["seq"] == 0 && doubted.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(15) {
+                (id, doubted) = (self.client.new_inbox(), None);
+            }
+            (answer["seq"] != 0).then_some(())
+        });
+    }
+
+    /// Waits until the stream has at least `least` messages, and gives the subject and text of all that it has.
+    pub fn read(&self, stream: &str, least: usize) -> Vec<(String, String)> {
+        let mut count = 0;
+        while count < least {
+            count = eventually(&format!("{least} messages in {stream}, which has {count}"), || {
+                Some(self.count(stream)).filter(|now| *now > count)
+            });
+        }
+        eventually("a stream's messages", || {
+            let config = json!({"ack_policy": "none", "num_replicas": 1, "mem_storage": true});
+            let consumer =
+                self.api(&format!("CONSUMER.CREATE.{stream}"), json!({"stream_name": stream, "config": config}))?;
+            let next = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{}", consumer["name"].as_str()?);
+            self.runtime.block_on(self.pull(next, count.max(self.count(stream))))
+        })
+    }
+
+    async fn pull(&self, next: String, count: usize) -> Option<Vec<(String, String)>> {
+        let (inbox, mut all) = (self.client.new_inbox(), Vec::new());
+        let mut messages = self.client.subscribe(inbox.clone()).await.ok()?;
+        while all.len() < count {
+            let batch = (count - all.len()).min(5000);
+            self.client.publish_with_reply(next.clone(), inbox.clone(), batch.to_string().into()).await.ok()?;
+            for _ in 0..batch {
+                let message =
+                    timeout(2 * ANSWER, messages.next()).await.ok()?.filter(|message| message.status.is_none())?;
+                all.push((message.subject.to_string(), String::from_utf8(message.payload.into()).unwrap()));
+            }
+        }
+        Some(all)
+    }
+}
