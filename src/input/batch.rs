@@ -5,6 +5,7 @@ use std::ops::Range;
 use compact_str::CompactString;
 
 use super::problem::Problem;
+use super::saved::Reached;
 use crate::event::time::Stamp;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
 
@@ -58,6 +59,8 @@ pub struct Doubt {
 #[derive(Debug, Default)]
 pub struct Batch {
     pub input: u32,
+    /// That of the chunk that it was decoded from.
+    pub reached: Option<Reached>,
     pub(super) rows: Vec<Row>,
     /// `width` for each row.
     pub(super) cells: Vec<Cell>,

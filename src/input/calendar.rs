@@ -4,6 +4,7 @@ use super::batch::{Batch, Doubt, End};
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem};
 use super::record::{BEGAN_AFTER_TIME, explain_bad_time};
+use super::saved::SavedCalendar;
 use crate::event::Nanos;
 use crate::event::time::{DAY, SECOND, Stamp, year_of};
 
@@ -128,6 +129,16 @@ pub struct Calendar {
 }
 
 impl Calendar {
+    pub fn save(&self) -> SavedCalendar {
+        let Calendar { month_first, first_year, years: Years { month, passed }, first_time, recent, .. } = *self;
+        SavedCalendar { month_first, first_year, years_passed: passed, month, first_time, recent }
+    }
+
+    pub fn restore(saved: SavedCalendar) -> Calendar {
+        let SavedCalendar { month_first, first_year, years_passed: passed, month, first_time, recent } = saved;
+        Calendar { month_first, first_year, years: Years { month, passed }, first_time, recent, survey: None }
+    }
+
     pub fn adopt(&mut self, survey: Survey) {
         self.month_first = self.month_first.or(survey.month_first);
         self.survey = Some(survey).filter(|survey| survey.first.is_some());

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::problem::Problem;
+use super::saved::Reached;
 use super::table::Table;
 use crate::event::Nanos;
 
@@ -30,6 +31,8 @@ pub struct Chunk {
     pub input: u32,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
+    /// How far it takes its file, if that is being kept.
+    pub reached: Option<Reached>,
     buffer: Vec<u8>,
     held: Range<usize>,
     pub(super) layout: Layout,

@@ -30,6 +30,8 @@ pub struct Framer {
     /// The same for a message whose length is known.
     skipping_bytes: usize,
     splitter: Splitter,
+    /// Lines that were passed over, for the next chunk to count.
+    lines_passed: u64,
 }
 
 impl Framer {
@@ -47,6 +49,7 @@ impl Framer {
             skipping_line: false,
             skipping_bytes: 0,
             splitter: Splitter::default(),
+            lines_passed: 0,
         }
     }
 
@@ -59,6 +62,32 @@ impl Framer {
     pub fn jump(&mut self, mid_line: bool) {
         self.carry.clear();
         (self.skipping_line, self.skipping_bytes, self.splitter) = (mid_line, 0, Splitter::default());
+    }
+
+    /// Frames bytes whose records an earlier run took. They still give the encoding, the columns, the count of
+    /// lines and the start of the next record.
+    pub fn pass_over(&mut self, chunk: &mut Chunk, ended: bool) -> Result<(), Unreadable> {
+        self.frame(chunk, ended)?;
+        self.lines_passed += chunk.lines();
+        Ok(())
+    }
+
+    /// The last chunk of a file that may yet grow, once all its bytes are framed. A record that may be half written
+    /// is left, with a warning. Says whether the file ended with a whole one.
+    pub fn frame_end_so_far(&mut self, chunk: &mut Chunk) -> Result<bool, Unreadable> {
+        let rest = self.carry.trim_ascii();
+        let is_object = rest.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(rest).is_ok();
+        let is_undecided = self.layout.is_none() && self.carry.iter().any(|byte| b"\r\n".contains(byte));
+        let is_whole = rest.is_empty() || is_object || is_undecided;
+        chunk.set(&[]);
+        self.frame(chunk, is_whole)?;
+        if !is_whole {
+            chunk.lines_before += std::mem::take(&mut self.lines_passed);
+            let cause = "the last record has no end and may be half written, so it is left for the next run";
+            let mend = "if it is whole, end its line";
+            chunk.problems.push(Problem::warning(chunk.lines() + 1, Caveat::HalfWritten, cause, mend));
+        }
+        Ok(is_whole)
     }
 
     /// Turns the bytes just read into `chunk` into whole records, and says whether there is anything to decode.
@@ -98,6 +127,9 @@ impl Framer {
         self.carry.clear();
         self.carry.extend_from_slice(&chunk.bytes()[whole..]);
         chunk.filled(whole);
+        let passed = std::mem::take(&mut self.lines_passed);
+        chunk.lines_before += passed;
+        chunk.problems.iter_mut().for_each(|problem| problem.origin.line += passed);
         Ok(whole > 0 || chunk.lines_before > 0 || !chunk.problems.is_empty())
     }
 

@@ -8,6 +8,7 @@ use super::declare::Classifier;
 use super::finish::finish;
 use super::plan::Plan;
 use super::problem::{Caveat, Fault, Problem};
+use super::saved::SavedCalendar;
 use crate::event::Nanos;
 use crate::event::time::{DAY, format_time};
 
@@ -51,6 +52,14 @@ impl Intake {
 
     pub fn adopt(&mut self, survey: Survey) {
         self.calendar.adopt(survey);
+    }
+
+    pub fn calendar(&self) -> SavedCalendar {
+        self.calendar.save()
+    }
+
+    pub fn set_calendar(&mut self, saved: SavedCalendar) {
+        self.calendar = Calendar::restore(saved);
     }
 
     /// The next batch starts after this many lines.

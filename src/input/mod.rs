@@ -27,6 +27,7 @@ mod plan;
 mod problem;
 mod raw;
 mod record;
+pub mod saved;
 mod simd;
 mod sniff;
 mod syslog;

@@ -27,6 +27,7 @@ pub enum Caveat {
     ColumnTwice,
     NewestFirst,
     Crowded,
+    HalfWritten,
     Connections,
 }
 

@@ -5,8 +5,10 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::bookmarks::{Start, read_towards};
 use super::live::{Flow, Workbench};
-use super::reader::{CHUNK, ReadError};
+use super::reader::{CHUNK, ReadError, pass_over};
+use crate::input::saved::{Bookmark, Prefix, Reached};
 use crate::input::{Batch, Chunk, Plan};
 
 /// How many of the last bytes read are checked to be still there.
@@ -20,6 +22,10 @@ pub struct Follower {
     position: u64,
     tail: Vec<u8>,
     flow: Flow,
+    /// Present if its place is kept.
+    bookmark: Option<Bookmark>,
+    /// That of a file that it has just left.
+    pub finished: Option<Bookmark>,
 }
 
 #[cfg(unix)]
@@ -34,13 +40,34 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 }
 
 impl Follower {
-    pub fn open(plan: Arc<Plan>, input: u32, path: PathBuf, from_end: bool) -> Result<Follower, ReadError> {
+    pub fn open(plan: Arc<Plan>, input: u32, path: PathBuf, from_end: bool, start: Option<Start>) -> Result<Follower, ReadError> {
         let (file, flow) = (File::open(&path)?, Flow::new(&plan, input, &path.to_string_lossy()));
-        let mut follower = Follower { plan, input, path, file, position: 0, tail: Vec::new(), flow };
-        if from_end {
-            follower.go_to_end()?;
+        let (position, tail, bookmark, finished) = Default::default();
+        let mut follower = Follower { plan, input, path, file, position, tail, flow, bookmark, finished };
+        match start {
+            Some(start) => follower.go_to(start.bookmark, from_end && start.is_first)?,
+            None if from_end => follower.go_to_end()?,
+            None => {}
         }
         Ok(follower)
+    }
+
+    fn go_to(&mut self, mut bookmark: Bookmark, from_end: bool) -> Result<(), ReadError> {
+        if from_end {
+            let (end, mut chunk) = (Prefix { length: self.file.metadata()?.len(), ..Prefix::default() }, Chunk::default());
+            while read_towards(end, &mut self.file, &mut bookmark.reached.prefix, &mut chunk)? {}
+            self.file.rewind()?;
+        }
+        pass_over(bookmark.reached, &mut self.file, &mut self.flow.framer)?;
+        self.flow.intake.set_calendar(bookmark.calendar);
+        (self.position, self.bookmark) = (bookmark.reached.prefix.length, Some(bookmark));
+        self.tail = self.bytes_before_position(TAIL)?;
+        Ok(())
+    }
+
+    /// It has handed on every event before this, and no other.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        self.bookmark.clone().map(|bookmark| Bookmark { calendar: self.flow.intake.calendar(), ..bookmark })
     }
 
     /// The start of the file still says how it is encoded and what its columns are.
@@ -62,13 +89,21 @@ impl Follower {
         let successor = self.successor()?;
         let is_truncated = self.bytes_before_position(self.tail.len())? != self.tail;
         if !is_truncated && self.read(&mut bench.chunk)? > 0 {
-            return Ok(Some(self.flow.take(bench, false, spare)?));
+            let mut prefix = self.bookmark.as_ref().map(|bookmark| bookmark.reached.prefix);
+            prefix.iter_mut().for_each(|prefix| prefix.extend(bench.chunk.bytes()));
+            let batch = self.flow.take(bench, false, spare)?;
+            if let Some((bookmark, prefix)) = self.bookmark.as_mut().zip(prefix) {
+                bookmark.reached = Reached { prefix, ended: false };
+            }
+            return Ok(Some(batch));
         }
         if !is_truncated && successor.is_none() {
             return Ok(None);
         }
         bench.chunk.set(&[]);
         let last = self.flow.take(bench, true, spare)?;
+        self.finished = self.bookmark().map(|old| Bookmark { reached: Reached { ended: true, ..old.reached }, ..old });
+        self.bookmark.iter_mut().for_each(|bookmark| bookmark.reached = Reached::default());
         if let Some(successor) = successor.filter(|_| !is_truncated) {
             self.file = successor;
         }

@@ -37,8 +37,8 @@ impl Workbench {
 /// One connection or one followed file: bytes in, settled batches out.
 pub struct Flow {
     input: u32,
-    framer: Framer,
-    intake: Intake,
+    pub framer: Framer,
+    pub intake: Intake,
 }
 
 impl Flow {

@@ -1,8 +1,10 @@
 //! Feeds a command's inputs to a consumer, in time order: files, pipes, followed files and sockets.
 
+mod bookmarks;
 #[cfg(feature = "connect")]
 mod brokers;
 mod follow;
+mod keep;
 mod live;
 mod open;
 mod pool;
@@ -16,6 +18,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use follow::Follower;
+use keep::Keeper;
+pub use keep::{Keeping, SavedFeed};
 use live::{Arrival, IN_FLIGHT, Live, Workbench};
 use pool::{Next, Pool};
 use pulled::Pulled;
@@ -31,6 +35,8 @@ use crate::input::{Batch, Census, Consumer, Need, Plan, Sequencer};
 const TICK: Duration = Duration::from_millis(10);
 /// Shorter runs show no progress bar.
 const PROGRESS_AFTER: Duration = Duration::from_millis(300);
+/// After Ctrl-C, the longest that senders are still heard, and then the longest that the engine is still fed.
+const LAST_CALL: Duration = Duration::from_secs(1);
 /// How long a source may hold the clock back before it is named.
 const HOLD_UP: Duration = Duration::from_secs(2);
 
@@ -42,6 +48,11 @@ pub fn wall_clock() -> Nanos {
 pub trait Sink: Consumer {
     /// Called between batches, and before any wait. An error ends the feed at once.
     fn pause(&mut self, _: Progress) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    /// Called now and then by a feed that is being kept, straight after `pause`. An error ends the feed at once.
+    fn checkpoint(&mut self, _: SavedFeed) -> Result<(), Failure> {
         Ok(())
     }
 }
@@ -90,6 +101,9 @@ pub struct Feed {
     progress: Arc<AtomicU64>,
     total: Option<u64>,
     interrupt: Option<Arc<AtomicBool>>,
+    /// Set to make the sequencer come back in the middle of a release.
+    pause: Arc<AtomicBool>,
+    keeper: Option<Keeper>,
     failure: Option<Failure>,
     /// The clock, since when it has stood there, and whether that has been said.
     held_since: Option<(Option<Nanos>, Instant, bool)>,
@@ -117,32 +131,42 @@ impl Feed {
     /// the sink failed, or that an input could not be understood before anything ran.
     pub fn run(&mut self, sink: &mut impl Sink) -> Result<Fed, Failure> {
         let mut now = wall_clock();
-        loop {
+        let is_complete = loop {
             let need = self.sequencer.release(now, sink);
+            self.pause.store(false, Ordering::SeqCst);
             sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
             if need == Need::Nothing {
-                break;
+                break true;
             } else if self.is_interrupted() || self.failure.is_some() {
-                self.stop(sink)?;
-                break;
+                break self.stop(sink)?;
             }
+            self.checkpoint_if_due(sink)?;
             if let Need::Input(input) = need {
                 self.pull(input, sink);
             }
             now = self.listen(need, sink);
             self.watch_for_hold_up();
+        };
+        if is_complete {
+            self.move_clock_to_end(sink);
         }
-        let last = self.sequencer.time();
+        sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
+        Ok(Fed { read: self.census.read, untyped: self.census.untyped, failure: self.failure.take() })
+    }
+
+    fn move_clock_to_end(&mut self, sink: &mut impl Sink) {
+        let (clock, is_kept) = (self.sequencer.time(), self.keeper.is_some());
+        let last = if is_kept { self.sequencer.newest() } else { clock };
         let until = match self.until.filter(|_| self.failure.is_none() && !self.sequencer.has_stopped()) {
             Some(Until::Time(time)) => Some(time),
             Some(Until::After(span)) => last.map(|last| last.saturating_add(span)),
             None => None,
         };
-        if let Some(time) = last.max(until) {
+        // The next run may bring more events of the last instant.
+        if let Some(time) = if is_kept { until.filter(|_| until >= clock) } else { clock.max(until) } {
             sink.advance(time);
+            self.sequencer.close_through(time);
         }
-        sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
-        Ok(Fed { read: self.census.read, untyped: self.census.untyped, failure: self.failure.take() })
     }
 
     /// The types and fields that the rules name and the input never had: each cause, and its mend.
@@ -153,15 +177,15 @@ impl Feed {
         })
     }
 
-    /// Warns of those, and of what is still waiting.
-    pub fn conclude(&self) {
-        self.mismatches().for_each(|(cause, mend)| terminal::say(Level::Warning, &cause, &mend));
+    /// Warns of those if the rules `are_new` to the input, and of what is still waiting.
+    pub fn conclude(&self, are_new: bool) {
+        self.mismatches().filter(|_| are_new).for_each(|(cause, mend)| terminal::say(Level::Warning, &cause, &mend));
         let held = self.sequencer.held() as u64;
         if let Some(hold_up) = self.sequencer.hold_up() {
             let outcome = if held == 0 { "; the end of the input let it go on" } else { "" };
             terminal::say(Level::Warning, &format!("{hold_up}{outcome}"), "");
         }
-        if held > 0 && self.total.is_none() && !self.sequencer.has_stopped() {
+        if held > 0 && self.total.is_none() && self.keeper.is_none() && !self.sequencer.has_stopped() {
             terminal::say(Level::Warning, &format!("the clock had not reached {}", counted(held, "event")), "");
         }
     }
@@ -170,24 +194,41 @@ impl Feed {
         self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
     }
 
-    /// Ends early, without losing what has already come.
-    fn stop(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {
+    /// Ends early, without losing what has already come, unless the engine is too slow to take it. Says whether the
+    /// sink has had all that it could; a feed that is being kept holds that back for the next run.
+    fn stop(&mut self, sink: &mut impl Sink) -> Result<bool, Failure> {
+        let unfinished = || Failure::new(Exit::Failed, "stopped before the end of the input");
         match self.failure.take() {
             Some(failure) if failure.exit == Exit::Usage && self.sequencer.time().is_none() => return Err(failure),
             Some(failure) => self.failure = Some(Failure { exit: Exit::Failed, ..failure }),
-            None if self.total.is_some() => {
-                self.failure = Some(Failure::new(Exit::Failed, "stopped before the end of the input"));
-            }
+            None if self.total.is_some() => self.failure = Some(unfinished()),
             None => self.drain(sink),
         }
-        self.sequencer.flush(wall_clock(), sink);
-        Ok(())
+        if self.keeper.is_some() {
+            return Ok(false);
+        } else if self.is_interrupted() {
+            self.pause_after(LAST_CALL);
+        }
+        let is_flushed = self.sequencer.flush(wall_clock(), sink);
+        self.failure = self.failure.take().or_else(|| (!is_flushed).then(unfinished));
+        Ok(is_flushed)
+    }
+
+    fn pause_after(&mut self, span: Duration) {
+        let pause = Arc::<AtomicBool>::default();
+        self.sequencer.pause_on(Arc::clone(&pause));
+        // With no thread, a second Ctrl-C still ends the process.
+        _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(span);
+            pause.store(true, Ordering::Relaxed);
+        });
     }
 
     /// Takes in what senders have already sent, for a second at most.
     fn drain(&mut self, sink: &mut impl Sink) {
         let (started, mut quiet_ticks) = (Instant::now(), 0);
-        while quiet_ticks < 3 && started.elapsed() < Duration::from_secs(1) {
+        self.pause_after(LAST_CALL);
+        while quiet_ticks < 3 && started.elapsed() < LAST_CALL {
             let read = self.census.read;
             let need = self.sequencer.release(wall_clock(), sink);
             if let Need::Input(input) = need {
@@ -209,6 +250,9 @@ impl Feed {
             (Input::Pulled(pulled), _) => pulled.next(&mut self.pool, spare),
             (Input::Followed { follower, has_backlog }, Some((_, bench))) => follower.poll(bench, spare).map(|batch| {
                 *has_backlog = batch.is_some();
+                if let Some(keeper) = &mut self.keeper {
+                    keeper.retire(follower.finished.take());
+                }
                 self.sequencer.set_backlog(input, *has_backlog);
                 batch.map_or(Next::Pending, Next::Batch)
             }),
@@ -223,7 +267,10 @@ impl Feed {
     }
 
     fn end(&mut self, input: u32, error: Option<ReadError>) {
-        self.inputs[input as usize] = Input::Pushed;
+        let ended = std::mem::replace(&mut self.inputs[input as usize], Input::Pushed);
+        // A sort that fails has handed on some of its events, which no bookmark can say.
+        self.keeper.take_if(|_| matches!(&ended, Input::Pulled(pulled) if pulled.is_merging()));
+        self.keeper.iter_mut().for_each(|keeper| keeper.retire(ended.bookmark()));
         match error {
             Some(error) => self.failure = self.failure.take().or(Some(self.failure_of(input, error))),
             None => self.sequencer.close(input),

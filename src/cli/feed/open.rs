@@ -9,7 +9,9 @@ use std::sync::atomic::AtomicBool;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use super::bookmarks::{self, Start};
 use super::follow::Follower;
+use super::keep::{Keeper, Keeping};
 use super::live::{Live, Workbench};
 use super::pool::Pool;
 use super::pulled::{Pulled, Setup};
@@ -29,16 +31,27 @@ const SORT_BUDGET: usize = 32 << 20;
 impl Feed {
     /// Checks that the files are there, and starts listening on the sockets.
     pub fn open(arguments: &[PathBuf], plan: Arc<Plan>, flags: &InputFlags) -> Result<Feed, Failure> {
+        Feed::open_keeping(arguments, plan, flags, None)
+    }
+
+    /// With `keeping`, it takes up where an earlier feed stopped, and can be saved.
+    pub fn open_keeping(arguments: &[PathBuf], plan: Arc<Plan>, flags: &InputFlags, mut keeping: Option<Keeping>) -> Result<Feed, Failure> {
         let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
         let sources = Source::all(arguments)?;
         let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || sources.iter().any(Source::is_socket);
         if is_live && flags.sort {
             return Err(Failure::usage("--sort needs input that ends, and live input does not").mend("use --lateness"));
         }
+        let mut saved = keeping.as_mut().and_then(|keeping| keeping.saved.take());
+        let mut known = saved.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
+        let sources = match keeping {
+            Some(_) => bookmarks::place(sources, &mut known, &plan),
+            None => sources.into_iter().map(|source| (source, None)).collect(),
+        };
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
         let threads = flags.threads.map_or_else(cores, |threads| usize::from(threads.get()).min(256));
         let mut feed = Feed {
-            names: sources.iter().map(Source::name).collect(),
+            names: sources.iter().map(|(source, _)| source.name()).collect(),
             sequencer: Sequencer::new(Arc::clone(&plan), OrderOptions { strict: flags.strict, ..flags.clock.order() }),
             census: Census::new(Arc::clone(&plan)),
             pool: Pool::new(Arc::clone(&plan), threads),
@@ -48,10 +61,13 @@ impl Feed {
             progress: Arc::default(),
             total: Some(0),
             interrupt: None,
+            pause: Arc::default(),
+            keeper: keeping.map(|keeping| Keeper::new(known, keeping.interval, saved.is_none() || flags.from_end)),
             failure: None,
             held_since: None,
             plan,
         };
+        feed.sequencer.pause_on(Arc::clone(&feed.pause));
         if is_live {
             let live = Live::start(&feed.plan).map_err(|error| Failure::io("start a thread", &error))?;
             feed.live = Some((live, Workbench::new(&feed.plan)));
@@ -59,27 +75,41 @@ impl Feed {
             feed.stop_on_interrupt();
         }
         let sort_budget = (SORT_BUDGET / sources.len()).max(1 << 20);
-        for (input, source) in (0..).zip(sources) {
-            feed.add(input, source, flags, sort_budget).map_err(|error| feed.failure_of(input, error))?;
+        let mut former_names = Vec::new();
+        for (input, (source, start)) in (0..).zip(sources) {
+            if let Some(keeper) = &mut feed.keeper {
+                keeper.inputs.push(start.as_ref().map_or(source.name(), |start| start.bookmark.path.clone()));
+                former_names.push(start.as_ref().map_or(source.name(), |start| start.former_path.clone()));
+            }
+            feed.add(input, source, start, flags, sort_budget).map_err(|error| feed.failure_of(input, error))?;
+        }
+        if let Some(saved) = saved {
+            let number = |name: &String| former_names.iter().position(|former| former == name);
+            let renumber = |input: u32| saved.inputs.get(input as usize).and_then(number).unwrap_or(0) as u32;
+            feed.sequencer.restore(&saved.order, renumber, wall_clock());
+        }
+        if feed.keeper.is_some() {
+            feed.pause_regularly();
         }
         Ok(feed)
     }
 
-    fn add(&mut self, input: u32, source: Source, flags: &InputFlags, sort_budget: usize) -> Result<(), ReadError> {
+    fn add(&mut self, input: u32, source: Source, start: Option<Start>, flags: &InputFlags, sort_budget: usize) -> Result<(), ReadError> {
         let (name, is_socket) = (&mut self.names[input as usize], source.is_socket());
         if matches!(source, Source::Pipe(None)) && io::stdin().is_terminal() {
             terminal::say(Level::Note, "reading events from the keyboard; Ctrl-D ends them", "");
         }
         let size = if let Source::File { size, .. } = source { Some(size) } else { None };
         self.total = self.total.zip(size).map(|(total, size)| total + size).filter(|_| self.live.is_none());
+        let follows = flags.follow && !start.as_ref().is_some_and(|start| start.is_rotated);
         let mut pulled = |path, is_file| {
-            let setup = Setup { input, path, is_file, sorts: flags.sort, sort_budget };
+            let setup = Setup { input, path, is_file, sorts: flags.sort, sort_budget, start: start.clone() };
             let pulled = Pulled::new(setup, Arc::clone(&self.plan), &mut self.pool, Arc::clone(&self.progress));
             (Input::Pulled(Box::new(pulled)), if is_file || flags.sort { Pace::File } else { Pace::Pipe })
         };
         let (added, pace) = match (source, self.live.as_ref().map(|(live, _)| live)) {
-            (Source::File { path: Some(path), .. }, _) if flags.follow && !name.to_lowercase().ends_with(".gz") => {
-                let follower = Follower::open(Arc::clone(&self.plan), input, path, flags.from_end)?;
+            (Source::File { path: Some(path), .. }, _) if follows && !name.to_lowercase().ends_with(".gz") => {
+                let follower = Follower::open(Arc::clone(&self.plan), input, path, flags.from_end, start)?;
                 (Input::Followed { follower: Box::new(follower), has_backlog: true }, Pace::Live)
             }
             (Source::File { path, .. }, _) => pulled(path, true),
@@ -123,6 +153,7 @@ impl Feed {
                 // If a handler cannot be set, the signal just ends the process.
                 _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&flag));
                 _ = signal_hook::flag::register(signal, Arc::clone(&flag));
+                _ = signal_hook::flag::register(signal, Arc::clone(&self.pause));
             }
             self.interrupt = Some(flag);
         }

@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use super::bookmarks::Start;
 use super::pool::{Next, Pool, Purpose};
 use super::reader::{ReadError, Reader};
 use super::{TICK, wall_clock};
+use crate::input::saved::{Bookmark, Reached, SavedCalendar};
 use crate::input::{Batch, Caveat, Framer, Intake, Plan, Problem, Sorter, Survey, Unreadable, is_newest_first};
 
 /// How many events of an input that cannot be read twice are held while its dates are in doubt.
@@ -23,6 +25,8 @@ pub struct Setup {
     pub sorts: bool,
     /// The bytes that a sort may hold.
     pub sort_budget: usize,
+    /// Present if its place is kept.
+    pub start: Option<Start>,
 }
 
 #[derive(PartialEq)]
@@ -43,21 +47,42 @@ pub struct Pulled {
     /// Batches that wait for the survey.
     unsettled: VecDeque<Box<Batch>>,
     sorter: Option<Sorter<File>>,
+    /// After the last batch that was settled.
+    settled: Option<(Reached, SavedCalendar)>,
 }
 
 impl Setup {
     fn reader(&self, plan: &Arc<Plan>, progress: Arc<AtomicU64>) -> Reader {
         let name = self.path.as_deref().map(|path| path.to_string_lossy()).unwrap_or_default();
-        let framer = Framer::new(Arc::clone(plan), &name, true);
+        let name = self.start.as_ref().map_or(&*name, |start| &start.former_path);
+        let framer = Framer::new(Arc::clone(plan), name, true);
         Reader::new(self.input, self.path.clone(), framer, self.is_file || self.sorts, progress)
     }
 }
 
 impl Pulled {
     pub fn new(setup: Setup, plan: Arc<Plan>, pool: &mut Pool, progress: Arc<AtomicU64>) -> Pulled {
-        let stream = pool.add(setup.reader(&plan, progress), if setup.is_file { Purpose::File } else { Purpose::Pipe });
-        let (intake, unsettled) = (Intake::new(Arc::clone(&plan), false), VecDeque::new());
-        Pulled { setup, plan, stream, stage: Stage::Starting, intake, survey: None, unsettled, sorter: None }
+        let (mut reader, mut intake) = (setup.reader(&plan, progress), Intake::new(Arc::clone(&plan), false));
+        if let Some(start) = &setup.start {
+            reader = reader.keeping_place(start.bookmark.reached, !start.is_rotated);
+            intake.set_calendar(start.bookmark.calendar);
+        }
+        let stream = pool.add(reader, if setup.is_file { Purpose::File } else { Purpose::Pipe });
+        let (survey, unsettled, sorter, settled) = Default::default();
+        Pulled { setup, plan, stream, stage: Stage::Starting, intake, survey, unsettled, sorter, settled }
+    }
+
+    /// It has handed on every event before this, and unless it is merging, no other.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let start = self.setup.start.as_ref()?.bookmark.clone();
+        Some(match self.settled.filter(|_| self.sorter.is_none()) {
+            Some((reached, calendar)) => Bookmark { reached, calendar, ..start },
+            None => start,
+        })
+    }
+
+    pub fn is_merging(&self) -> bool {
+        self.stage == Stage::Ending && self.sorter.is_some()
     }
 
     /// The next settled batch.
@@ -76,6 +101,7 @@ impl Pulled {
             }
         };
         self.intake.settle(&mut batch, wall_clock());
+        self.settled = batch.reached.map(|reached| (reached, self.intake.calendar()));
         if self.stage == Stage::Starting && !batch.is_empty() {
             self.stage = Stage::Reading;
             let reversed = (self.setup.is_file || self.setup.sorts) && is_newest_first(&batch);

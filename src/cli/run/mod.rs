@@ -1,22 +1,24 @@
 //! `cantab run`.
 
 mod output;
+mod state;
 mod summary;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use clap::Args;
 
 use output::{Output, Style};
+use state::{Folder, Resumed};
 
 #[cfg(feature = "connect")]
 use super::connect::Relay;
 use super::failure::{Exit, Failure};
-use super::feed::{Feed, Progress, Sink};
+use super::feed::{Feed, Keeping, Progress, SavedFeed, Sink};
 use super::flags::InputFlags;
 use super::problems::Problems;
 use super::rules;
@@ -54,6 +56,12 @@ pub struct Arguments {
     /// Keep every record that is unreadable or late in this file
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
+    /// Keep attempts and file positions in this folder, and carry on from them
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// How often the state is saved during a run
+    #[arg(long, value_name = "SPAN", default_value = "5s", value_parser = parse_duration, requires = "state")]
+    checkpoint: Nanos,
     /// The most attempts that one rule keeps; beyond it the oldest are dropped
     #[arg(long, value_name = "N", default_value = "5000000")]
     max_attempts: NonZero<usize>,
@@ -68,6 +76,7 @@ struct Detector {
     engine: Engine,
     output: Output,
     problems: Problems,
+    folder: Option<Folder>,
     /// When it started, if progress is shown.
     started: Option<Instant>,
 }
@@ -104,6 +113,10 @@ impl Sink for Detector {
         self.output.flush().map_err(Failure::output)?;
         self.problems.flush()
     }
+
+    fn checkpoint(&mut self, feed: SavedFeed) -> Result<(), Failure> {
+        self.folder.as_ref().map_or(Ok(()), |folder| folder.save(&self.engine, &feed))
+    }
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
@@ -115,10 +128,18 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     #[cfg(feature = "connect")]
     let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
-    let mut feed = Feed::open(inputs, plan, flags)?;
+    let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
+    let folder = arguments.state.as_deref().map(Folder::open).transpose()?;
+    let (engine, saved, are_rules_new) = match folder.as_ref().map_or(Ok(None), |folder| folder.load(&program, options))? {
+        Some(Resumed { engine, changes, feed }) => (engine, Some(feed), state::tell_of_edits(&changes)),
+        None => (Engine::new(Arc::clone(&program), options), None, true),
+    };
+    let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
+    let mut feed = Feed::open_keeping(inputs, plan, flags, folder.is_some().then_some(Keeping { saved, interval }))?;
     feed.stop_on_interrupt();
     let mut detector = Detector {
-        engine: Engine::new(Arc::clone(&program), EngineOptions { max_attempts: arguments.max_attempts.get() }),
+        engine,
+        folder,
         output,
         problems: Problems::new(feed.names().into(), rejects.as_deref(), feed.is_live())?,
         started: (!arguments.quiet && io::stderr().is_terminal()).then(Instant::now),
@@ -127,11 +148,19 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     terminal::end_progress();
     let fed = fed?;
     detector.output.finish().map_err(Failure::output)?;
+    match feed.save() {
+        Some(saved) => detector.checkpoint(saved)?,
+        None if detector.folder.is_some() => {
+            let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
+            terminal::say(Level::Warning, cause, "");
+        }
+        None => {}
+    }
 
     detector.engine.settle();
     let (problems, tallies) = (&detector.problems, detector.engine.tallies());
     problems.conclude();
-    feed.conclude();
+    feed.conclude(are_rules_new);
     let has_problems = problems.unparsed + problems.late > 0;
     if flags.strict && has_problems {
         terminal::say(Level::Error, "stopped at that record, because of --strict", "");

@@ -4,12 +4,14 @@
 //! all that it safely can and says what it needs next.
 
 mod clock;
+mod keep;
 mod queue;
 pub mod resume;
 mod sift;
 pub mod sort;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use clock::Clock;
 use queue::{Popped, Queue};
@@ -78,7 +80,7 @@ impl Default for OrderOptions {
 pub enum Need {
     /// The next batch of this input, or its end.
     Input(u32),
-    /// A batch of a live input, or time to pass.
+    /// A batch of a live input, or time to pass, or the end of a pause.
     Time,
     /// Every input has ended, or `strict` has stopped them.
     Nothing,
@@ -104,6 +106,7 @@ pub struct Sequencer {
     batches_listed: i64,
     stopped: bool,
     was_crowded: bool,
+    pause: Arc<AtomicBool>,
 }
 
 impl Sequencer {
@@ -121,6 +124,7 @@ impl Sequencer {
             batches_listed: 0,
             stopped: false,
             was_crowded: false,
+            pause: Arc::default(),
         }
     }
 
@@ -134,6 +138,15 @@ impl Sequencer {
     /// While a live input has a backlog, it is asked for batches as a pipe is, and holds the clock back.
     pub fn set_backlog(&mut self, input: u32, has_backlog: bool) {
         self.clock.lanes[input as usize].has_backlog = has_backlog;
+    }
+
+    /// While `flag` is set, `release` and `flush` return after one event, however many more could go.
+    pub fn pause_on(&mut self, flag: Arc<AtomicBool>) {
+        self.pause = flag;
+    }
+
+    fn is_paused(&self) -> bool {
+        self.pause.load(Ordering::Relaxed)
     }
 
     pub fn close(&mut self, input: u32) {
@@ -203,8 +216,8 @@ impl Sequencer {
     pub fn release(&mut self, now: Nanos, consumer: &mut impl Consumer) -> Need {
         if self.stopped {
             let open = self.clock.lanes.iter().filter(|lane| lane.open);
-            self.release_through(open.map(|lane| lane.mark).min().unwrap_or(Nanos::MAX), consumer);
-            return Need::Nothing;
+            let is_done = self.release_through(open.map(|lane| lane.mark).min().unwrap_or(Nanos::MAX), consumer);
+            return if is_done { Need::Nothing } else { Need::Time };
         }
         if let Some(input) = (0..self.inputs.len()).find(|input| self.surplus(*input) == 0) {
             return Need::Input(input as u32);
@@ -221,6 +234,8 @@ impl Sequencer {
             self.pop(limit, self.surplus(input as usize), consumer);
             if self.surplus(input as usize) == 0 {
                 return Need::Input(input);
+            } else if self.is_paused() {
+                return Need::Time;
             }
         }
         if let Some(bound) = bound.filter(|bound| *bound > self.time) {
@@ -246,11 +261,14 @@ impl Sequencer {
 
     fn pop(&mut self, limit: Nanos, most: usize, consumer: &mut impl Consumer) {
         let fields = self.plan.cell_slots.len();
-        self.queue.pop(limit, most, |Popped { batch, rows, .. }| {
-            self.inputs[batch.input as usize].held -= rows.len();
-            self.time = batch.rows[rows.end - 1].time;
+        let pause = &*self.pause;
+        self.queue.offer(limit, most, |Popped { batch, mut rows, .. }| {
             let foresight = consumer.foresight().filter(|_| rows.len() > 1);
-            for index in rows {
+            for index in rows.clone() {
+                if index > rows.start && pause.load(Ordering::Relaxed) {
+                    rows.end = index;
+                    break;
+                }
                 if let Some(later) = foresight.map(|ahead| index + ahead).filter(|&later| later < batch.len()) {
                     consumer.foresee(&batch.event(later, fields));
                 }
@@ -263,20 +281,29 @@ impl Sequencer {
                 let event = batch.event(index, fields);
                 (0..row.copies).for_each(|_| consumer.event(&event));
             }
+            self.inputs[batch.input as usize].held -= rows.len();
+            self.time = batch.rows[rows.end - 1].time;
+            rows.len()
         });
     }
 
-    fn release_through(&mut self, limit: Nanos, consumer: &mut impl Consumer) {
+    /// Says whether it finished before a pause.
+    fn release_through(&mut self, limit: Nanos, consumer: &mut impl Consumer) -> bool {
         while self.queue.peek().is_some_and(|(time, _)| time <= limit) {
             self.pop(limit, usize::MAX, consumer);
+            if self.is_paused() {
+                return false;
+            }
         }
+        true
     }
 
-    /// For a stop before the inputs have ended: hands on what only the lateness still holds.
-    pub fn flush(&mut self, now: Nanos, consumer: &mut impl Consumer) {
+    /// For a stop before the inputs have ended: hands on what only the lateness still holds. Says whether it
+    /// finished before a pause.
+    pub fn flush(&mut self, now: Nanos, consumer: &mut impl Consumer) -> bool {
         let files = self.clock.lanes.iter().filter(|lane| lane.open && lane.pace == Pace::File);
         let limit = files.map(|lane| lane.mark).chain(self.clock.horizon(now, false)).min();
-        self.release_through(limit.unwrap_or(Nanos::MAX), consumer);
+        self.release_through(limit.unwrap_or(Nanos::MAX), consumer)
     }
 
     #[cold]

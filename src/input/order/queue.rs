@@ -82,6 +82,15 @@ impl Queue {
 
     /// Takes the next row, and up to `most` in all that follow it in its batch and are not after `limit`.
     pub fn pop(&mut self, limit: Nanos, most: usize, take: impl FnOnce(Popped<'_>)) {
+        self.offer(limit, most, |popped| {
+            let count = popped.rows.len();
+            take(popped);
+            count
+        });
+    }
+
+    /// A `pop` in which `take` says how many of the rows it took.
+    pub fn offer(&mut self, limit: Nanos, most: usize, take: impl FnOnce(Popped<'_>) -> usize) {
         // The second in a binary heap is a child of the first.
         let rival = self.runs.as_slice().iter().skip(1).take(2).map(|run| run.key).min();
         let Some(mut run) = self.runs.peek_mut() else { return };
@@ -97,7 +106,7 @@ impl Queue {
             true => rows.len(),
             false => 1 + rows[1..].iter().take_while(|row| row.time <= bound).count(),
         };
-        take(Popped { batch: &run.batch, rows: run.next..run.next + count, rank });
+        let count = take(Popped { batch: &run.batch, rows: run.next..run.next + count, rank });
         run.next += count;
         self.rows -= count;
         self.bytes -= count * run.row_size;

@@ -108,19 +108,24 @@ impl Sequencer {
         let Position { time, newest, last_arrival, wall, .. } = *position;
         held.chunks(HELD_IN_A_BATCH).for_each(|held| self.enqueue(Batch::of_held(held, &self.plan)));
         (self.time, self.batches_listed) = (time, self.batches);
+        self.restore_sources(&position.sources);
         let clock = &mut self.clock;
-        for (name, mark) in &position.sources {
-            if let Some(source) = self.plan.sources.get(name) {
-                clock.sources[usize::from(*source) - 1] = *mark;
-            }
-        }
-        clock.slowest = clock.sources.iter().copied().min().unwrap_or(NEVER);
         (clock.newest, clock.last_arrival, clock.lanes[0].mark) = (newest, last_arrival, newest);
         (newest != NEVER && self.options.follows_wall).then(|| {
             self.inputs[0].last_time = Some(newest);
             clock.paused_at = wall;
             Grace { end: grace_end, lag: Some(last_arrival.saturating_sub(newest)).filter(|lag| *lag < CURRENT) }
         })
+    }
+
+    pub(super) fn restore_sources(&mut self, marks: &[(String, Nanos)]) {
+        let clock = &mut self.clock;
+        for (name, mark) in marks {
+            if let Some(source) = self.plan.sources.get(name) {
+                clock.sources[usize::from(*source) - 1] = *mark;
+            }
+        }
+        clock.slowest = clock.sources.iter().copied().min().unwrap_or(NEVER);
     }
 
     /// The wall time at which `end_grace` will next do something.

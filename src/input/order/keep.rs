@@ -1,0 +1,108 @@
+//! Saves a sequencer with the events that it holds, for a later run whose inputs and rules may differ.
+
+use super::Sequencer;
+use super::clock::NEVER;
+use crate::event::{Cell, Nanos, TextRange, TypeId};
+use crate::input::batch::{Batch, Role, Row};
+use crate::input::saved::{SavedCell, SavedEvent, SavedOrder, SavedRole};
+
+const HELD_IN_A_BATCH: usize = 1024;
+
+impl Sequencer {
+    /// The latest time of any event that was taken.
+    pub fn newest(&self) -> Option<Nanos> {
+        Some(self.clock.newest).filter(|time| *time != NEVER)
+    }
+
+    /// The consumer has been told that nothing at or before `time` will follow.
+    pub fn close_through(&mut self, time: Nanos) {
+        self.time = self.time.max(time.saturating_add(1));
+    }
+
+    pub fn save(&self, now: Nanos) -> SavedOrder {
+        let (schema, clock) = (&self.plan.program.schema, &self.clock);
+        let save = |batch: &Batch, index: usize| {
+            let Row { time, began, kind, copies, role, .. } = batch.rows[index];
+            let role = match role {
+                Role::Typed => SavedRole::Typed,
+                Role::Untyped => SavedRole::Untyped,
+                Role::Heartbeat => SavedRole::Heartbeat,
+                Role::Report => SavedRole::Report,
+            };
+            let name = schema.type_name(kind).filter(|_| kind != TypeId::OTHER).map(str::to_owned);
+            let cells = &batch.cells_of(index)[..schema.paths().len()];
+            let values = cells.iter().map(|cell| save_cell(*cell, &batch.text)).collect();
+            SavedEvent { input: batch.input, role, name, began, time, copies, values }
+        };
+        let waiting = self.queue.waiting_after(0);
+        let mut held: Vec<_> = waiting.iter().flat_map(|run| run.rows.clone().map(|at| save(run.batch, at))).collect();
+        held.sort_by_key(|event| (event.input, event.time));
+        let is_live = (0..self.inputs.len()).any(|input| clock.is_live(input));
+        SavedOrder {
+            time: self.time,
+            newest: clock.newest,
+            silence: if is_live { now.saturating_sub(clock.last_arrival).max(0) } else { 0 },
+            sources: self.position(now).sources,
+            fields: schema.paths().iter().map(ToString::to_string).collect(),
+            held,
+        }
+    }
+
+    /// For a new sequencer that has its inputs. `renumber` gives the input that now stands for a saved one.
+    pub fn restore(&mut self, saved: &SavedOrder, renumber: impl Fn(u32) -> u32, now: Nanos) {
+        let plan = std::sync::Arc::clone(&self.plan);
+        let schema = &plan.program.schema;
+        let column = |path: String| saved.fields.iter().position(|field| *field == path);
+        let mut columns: Vec<_> = schema.paths().iter().map(|path| column(path.to_string())).collect();
+        columns.resize(plan.width(), None);
+        for events in saved.held.chunk_by(|a, b| a.input == b.input).flat_map(|run| run.chunks(HELD_IN_A_BATCH)) {
+            let mut batch = Box::<Batch>::default();
+            batch.reset(renumber(events[0].input), plan.width());
+            for &SavedEvent { role, ref name, began, time, copies, ref values, .. } in events {
+                let role = match role {
+                    SavedRole::Typed => Role::Typed,
+                    SavedRole::Untyped => Role::Untyped,
+                    SavedRole::Heartbeat => Role::Heartbeat,
+                    SavedRole::Report => Role::Report,
+                };
+                let kind = name.as_deref().map_or(TypeId::OTHER, |name| schema.type_id(name));
+                batch.rows.push(Row { time, began, line: 0, kind, copies, source: 0, role, stamped: false });
+                for column in &columns {
+                    let value = column.and_then(|at| values.get(at)).unwrap_or(&SavedCell::Missing);
+                    batch.cells.push(restore_cell(value, &mut batch.text));
+                }
+            }
+            self.enqueue(batch);
+        }
+        self.restore_sources(&saved.sources);
+        (self.time, self.clock.newest) = (saved.time, saved.newest);
+        self.clock.last_arrival = now.saturating_sub(saved.silence);
+        self.inputs.iter_mut().for_each(|input| input.last_time = Some(saved.newest).filter(|time| *time != NEVER));
+    }
+}
+
+fn save_cell(cell: Cell, text: &str) -> SavedCell {
+    match cell {
+        Cell::Missing => SavedCell::Missing,
+        Cell::Bool(truth) => SavedCell::Bool(truth),
+        Cell::Int(integer) => SavedCell::Int(integer),
+        Cell::Float(float) => SavedCell::Float(float),
+        Cell::Spelled(near, digits) => SavedCell::Spelled(near, digits.of(text).into()),
+        Cell::Text(range) => SavedCell::Text(range.of(text).into()),
+        Cell::Time(time) => SavedCell::Time(time),
+        Cell::Json(range) => SavedCell::Json(range.of(text).into()),
+    }
+}
+
+fn restore_cell(saved: &SavedCell, text: &mut String) -> Cell {
+    match saved {
+        SavedCell::Missing => Cell::Missing,
+        SavedCell::Bool(truth) => Cell::Bool(*truth),
+        SavedCell::Int(integer) => Cell::Int(*integer),
+        SavedCell::Float(float) => Cell::Float(*float),
+        SavedCell::Spelled(near, digits) => Cell::Spelled(*near, TextRange::store(digits, text)),
+        SavedCell::Text(value) => Cell::Text(TextRange::store(value, text)),
+        SavedCell::Time(time) => Cell::Time(*time),
+        SavedCell::Json(value) => Cell::Json(TextRange::store(value, text)),
+    }
+}
