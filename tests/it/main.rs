@@ -14,4 +14,5 @@ mod output;
 #[cfg(feature = "server")]
 mod serve;
 mod snapshots;
+mod state;
 mod support;

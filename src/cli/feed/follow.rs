@@ -40,7 +40,13 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 }
 
 impl Follower {
-    pub fn open(plan: Arc<Plan>, input: u32, path: PathBuf, from_end: bool, start: Option<Start>) -> Result<Follower, ReadError> {
+    pub fn open(
+        plan: Arc<Plan>,
+        input: u32,
+        path: PathBuf,
+        from_end: bool,
+        start: Option<Start>,
+    ) -> Result<Follower, ReadError> {
         let (file, flow) = (File::open(&path)?, Flow::new(&plan, input, &path.to_string_lossy()));
         let (position, tail, bookmark, finished) = Default::default();
         let mut follower = Follower { plan, input, path, file, position, tail, flow, bookmark, finished };
@@ -54,7 +60,8 @@ impl Follower {
 
     fn go_to(&mut self, mut bookmark: Bookmark, from_end: bool) -> Result<(), ReadError> {
         if from_end {
-            let (end, mut chunk) = (Prefix { length: self.file.metadata()?.len(), ..Prefix::default() }, Chunk::default());
+            let (end, mut chunk) =
+                (Prefix { length: self.file.metadata()?.len(), ..Prefix::default() }, Chunk::default());
             while read_towards(end, &mut self.file, &mut bookmark.reached.prefix, &mut chunk)? {}
             self.file.rewind()?;
         }

@@ -35,7 +35,12 @@ impl Feed {
     }
 
     /// With `keeping`, it takes up where an earlier feed stopped, and can be saved.
-    pub fn open_keeping(arguments: &[PathBuf], plan: Arc<Plan>, flags: &InputFlags, mut keeping: Option<Keeping>) -> Result<Feed, Failure> {
+    pub fn open_keeping(
+        arguments: &[PathBuf],
+        plan: Arc<Plan>,
+        flags: &InputFlags,
+        mut keeping: Option<Keeping>,
+    ) -> Result<Feed, Failure> {
         let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
         let sources = Source::all(arguments)?;
         let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || sources.iter().any(Source::is_socket);
@@ -94,7 +99,14 @@ impl Feed {
         Ok(feed)
     }
 
-    fn add(&mut self, input: u32, source: Source, start: Option<Start>, flags: &InputFlags, sort_budget: usize) -> Result<(), ReadError> {
+    fn add(
+        &mut self,
+        input: u32,
+        source: Source,
+        start: Option<Start>,
+        flags: &InputFlags,
+        sort_budget: usize,
+    ) -> Result<(), ReadError> {
         let (name, is_socket) = (&mut self.names[input as usize], source.is_socket());
         if matches!(source, Source::Pipe(None)) && io::stdin().is_terminal() {
             terminal::say(Level::Note, "reading events from the keyboard; Ctrl-D ends them", "");

@@ -130,10 +130,11 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
     let folder = arguments.state.as_deref().map(Folder::open).transpose()?;
-    let (engine, saved, are_rules_new) = match folder.as_ref().map_or(Ok(None), |folder| folder.load(&program, options))? {
-        Some(Resumed { engine, changes, feed }) => (engine, Some(feed), state::tell_of_edits(&changes)),
-        None => (Engine::new(Arc::clone(&program), options), None, true),
-    };
+    let (engine, saved, are_rules_new) =
+        match folder.as_ref().map_or(Ok(None), |folder| folder.load(&program, options))? {
+            Some(Resumed { engine, changes, feed }) => (engine, Some(feed), state::tell_of_edits(&changes)),
+            None => (Engine::new(Arc::clone(&program), options), None, true),
+        };
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
     let mut feed = Feed::open_keeping(inputs, plan, flags, folder.is_some().then_some(Keeping { saved, interval }))?;
     feed.stop_on_interrupt();

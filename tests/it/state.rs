@@ -1,0 +1,107 @@
+//! `cantab run --state`.
+
+use crate::support::{Ran, Scratch};
+
+const RULES: &str = "rule Unpaid by order { match Placed -> not Paid for 10s }";
+
+fn run(scratch: &Scratch, more: &[&str]) -> Ran {
+    scratch.run(&[&["run", "-e", RULES, "--state", "kept"], more].concat())
+}
+
+fn event(kind: &str, time: u32, order: u32) -> String {
+    format!("{{\"type\":\"{kind}\",\"time\":{time},\"order\":{order}}}\n")
+}
+
+fn orders(random: &mut fastrand::Rng, count: u32, line: fn(&str, u32, u32) -> String) -> String {
+    let lines = (0..count).map(|at| line(if random.bool() { "Placed" } else { "Paid" }, at / 3, random.u32(..20)));
+    // No timer is due at the last instant, which only a run without a state closes.
+    lines.chain([line("Paid", count, 0)]).collect()
+}
+
+#[test]
+fn a_file_cut_at_any_byte_gives_the_detections_of_one_run() {
+    for seed in 0..6 {
+        let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
+        let (name, text) = match seed % 2 {
+            0 => ("a.jsonl", orders(&mut random, 200, event)),
+            _ => (
+                "a.csv",
+                "type,time,order\n".to_owned() + &orders(&mut random, 200, |a, b, c| format!("{a},{b},{c}\n")),
+            ),
+        };
+        let mut cuts: Vec<usize> = (0..5).map(|_| random.usize(..text.len())).chain([text.len(); 2]).collect();
+        cuts.sort();
+        let pieces =
+            cuts.iter().map(|cut| run(scratch.write(name, &text[..*cut]), &[name]).expect(0, &[]).stdout.clone());
+        let pieces: String = pieces.collect();
+        assert!(!pieces.is_empty());
+        assert_eq!(pieces, scratch.run(&["run", "-e", RULES, name]).stdout, "seed {seed}");
+        scratch.append(name, "junk\n");
+        run(&scratch, &[name]).expect(3, &[&format!("{name}:{}:", text.lines().count() + 1)]);
+    }
+}
+
+#[test]
+fn a_rotated_file_is_finished_and_the_last_instant_stays_open() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", event("Placed", 0, 1) + &event("Placed", 10, 2));
+    assert_eq!(run(&scratch, &["a.log"]).stdout, "");
+    scratch.append("a.log", event("Placed", 10, 3));
+    scratch.shell("mv a.log a.log.1 && gzip a.log.1").expect(0, &[]);
+    scratch.write("a.log", event("Paid", 11, 2));
+    let ran = run(&scratch, &["a.log", "--until", "+1m"]);
+    assert_eq!(ran.expect(0, &["goes on in a.log.1.gz", "2 records read"]).column("order"), "1 3");
+    run(&scratch, &["a.log.1.gz", "a.log"]).expect(0, &["0 records read"]);
+}
+
+#[test]
+fn a_followed_file_loses_nothing_to_a_signal() {
+    for (seed, signal) in (0..).zip(["TERM", "KILL", "INT", "KILL"]) {
+        let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));
+        let text = orders(&mut random, 12_000, event);
+        let cut = random.usize(text.len() / 2..text.len());
+        scratch.write("a.jsonl", &text[..cut]);
+        let flags = ["--state", "kept", "--checkpoint", "1ms", "--follow", "--clock", "event", "a.jsonl"];
+        let running = scratch.spawn(&[&["run", "-e", RULES][..], &flags].concat());
+        let mut before: String = (0..random.usize(1..500)).map(|_| running.line() + "\n").collect();
+        running.signal(signal);
+        before += &running.finish().stdout;
+        scratch.append("a.jsonl", &text[cut..]);
+        let after = run(&scratch, &["a.jsonl"]).expect(0, &[]).stdout.clone();
+        let whole = scratch.run(&["run", "-e", RULES, "a.jsonl"]).stdout;
+        assert!(whole.starts_with(before.trim_end()) && whole.ends_with(&after), "seed {seed}");
+        let length = before.len() + after.len();
+        assert!(length == whole.len() || (signal == "KILL" && length > whole.len()), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_folder_that_cannot_be_used_is_left_as_it_is() {
+    let scratch = Scratch::new();
+    scratch.write("a.jsonl", event("Placed", 0, 1));
+    let running = scratch.spawn(&["run", "-e", RULES, "--state", "kept", "tcp://127.0.0.1:0"]);
+    running.address("tcp");
+    run(&scratch, &["a.jsonl"]).expect(1, &["another process"]);
+    running.interrupt().expect(0, &[]);
+    let good = std::fs::read(scratch.path("kept/state")).unwrap();
+    std::fs::create_dir(scratch.path("kept/state.new")).unwrap();
+    run(&scratch, &["a.jsonl"]).expect(1, &["cannot save the state"]);
+    assert_eq!(std::fs::read(scratch.path("kept/state")).unwrap(), good);
+    for (at, cause) in [(9, "use a newer Cantab"), (20, "checksum")] {
+        let mut bad = good.clone();
+        bad[at] ^= 1;
+        run(scratch.write("kept/state", &bad), &["a.jsonl"]).expect(1, &[cause]);
+        assert_eq!(std::fs::read(scratch.path("kept/state")).unwrap(), bad);
+    }
+}
+
+/// It has read the first two events: one is an attempt, and the other was still held.
+#[test]
+fn the_first_format_opens_with_edited_rules() {
+    let scratch = Scratch::new();
+    let fixture = std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/state-1/state")).unwrap();
+    scratch.write("kept/state", fixture);
+    scratch.write("a.jsonl", event("Placed", 0, 1) + &event("Placed", 5, 2) + &event("Paid", 99, 3));
+    let ran = run(&scratch, &["-e", "rule New { match Refund }", "a.jsonl"]);
+    assert_eq!(ran.expect(0, &["1 record read", "rules kept: Unpaid", "rules added: New"]).column("order"), "1 2");
+}
