@@ -13,4 +13,4 @@ pub mod settings;
 
 pub use dispatch::{Concern, RuleId};
 pub use meaning::meaning;
-pub use program::{CompileOptions, Machine, Program, Refusal};
+pub use program::{CompileOptions, Machine, Program};

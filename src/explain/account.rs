@@ -192,7 +192,10 @@ impl Teller<'_> {
                 ),
             )
         });
-        told.collect()
+        // A step and an `unless` often have the same atom.
+        let mut rows: Vec<_> = told.collect();
+        rows.dedup();
+        rows
     }
 
     fn near_miss(&self, NearMiss { course, lacked, came, .. }: &NearMiss) -> String {

@@ -136,7 +136,7 @@ impl Timeline {
         for (bar, row) in self.bars.iter().zip(rows) {
             let (left, top) = (x(bar.began), y(kinds.len() + row) - 7.0);
             write!(out, r#"<g class="{}"><title>{}</title>"#, class_of(bar.outcome), escaped(&bar.title))?;
-            if let Some(end) = bar.window_end {
+            if let Some(end) = bar.window_end.filter(|&end| end > bar.ended) {
                 write!(
                     out,
                     r#"<rect class="window" x="{left}" y="{top}" width="{}" height="14" rx="3"/>"#,
