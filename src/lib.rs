@@ -40,8 +40,8 @@
 //! The default features build the `cantab` command. A library user wants `default-features = false`.
 
 #![warn(missing_docs)]
-// Parts of the inner layers serve only the command. The default build is the one that finds dead code.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+// Parts of the inner layers serve only the commands. The default build is the one that finds dead code.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
 mod api;
 #[cfg(feature = "server")]
