@@ -69,6 +69,7 @@ mod server;
 #[cfg(feature = "server")]
 mod store;
 mod syntax;
+mod table;
 #[cfg(test)]
 mod testing;
 

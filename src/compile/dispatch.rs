@@ -97,6 +97,11 @@ impl Dispatch {
         Dispatch { shortcuts: by_type.iter().map(shortcut).collect(), by_type, every_input, acts_as: all_acts_as }
     }
 
+    #[inline]
+    pub fn index(&self, kind: TypeId) -> &PredicateIndex<Concern> {
+        &self.by_type[kind.index()]
+    }
+
     /// Whether any rule names the type.
     pub fn is_read(&self, kind: TypeId) -> bool {
         self.by_type[kind.index()].without_tests().is_none_or(|rules| !rules.is_empty())

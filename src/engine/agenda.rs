@@ -8,6 +8,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use crate::compile::RuleId;
 use crate::event::Nanos;
+use crate::table::fetch;
 
 pub const NEVER: Nanos = Nanos::MAX;
 
@@ -123,8 +124,8 @@ impl Alarms {
     }
 
     #[inline]
-    pub fn of(&self, sleeper: u32) -> &impl Sized {
-        &self.0[sleeper as usize]
+    pub fn fetch(&self, sleeper: u32) {
+        fetch(&self.0[sleeper as usize]);
     }
 
     #[inline]

@@ -1,95 +1,103 @@
 //! Fetches the records that an event will need into the processor's cache, a few events early.
 //!
-//! With very many attempts, an event waits for memory several times in a row: for a table's slot,
-//! the key, its run, and the run's first event. Here each of those is asked for a few events after
-//! the one before it, so the waits overlap. Nothing is changed, so a wrong guess is harmless.
+//! With very many attempts or rules, an event waits for memory several times in a row: for a table's
+//! slot, the key, its run, and the run's first event. Here each of those is asked for a few events
+//! after the one before it, so the waits overlap. Nothing is changed, so a wrong guess is harmless.
 
 use super::Engine;
 use super::cascade::State;
 use super::detector::Store;
 use super::keys::key_of;
 use super::scope::Alone;
-use crate::event::{Event, Nanos};
+use crate::compile::Program;
+use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
+use crate::table::fetch;
 
-/// With fewer runs than this, they are in the cache anyway.
-const MANY_RUNS: usize = 2_000;
+/// A table with fewer entries than this is in the cache anyway.
+const MANY: usize = 2_000;
 /// How many chases begin between one fetch and the next that depends on it.
 const LAG: usize = 2;
-const STAGES: usize = 4;
-const EVENTS_AHEAD: usize = 20;
+const RING: usize = 16;
+const EVENTS_AHEAD: usize = 28;
 
 #[derive(Debug, Default)]
 pub struct Foresight {
-    /// The latest chases, each with its store.
-    chases: [(u32, Chase); STAGES * LAG],
+    chases: [Chase; RING],
     newest: usize,
     /// Changes when an alarm has been taken.
     first_due: Nanos,
 }
 
-/// What has been fetched, and is to be read next.
+/// What has been fetched, and is to be read next: a hash or an id, in a type's index or in a store.
 #[derive(Clone, Copy, Debug, Default)]
 enum Chase {
-    KeySlot(u32),
-    IndexSlot(u32),
-    Key(u32),
-    Run(u32),
+    RuleSlot(TypeId, u32),
+    Rule(TypeId, u32),
+    KeySlot(u32, u32),
+    IndexSlot(u32, u32),
+    Key(u32, u32),
+    Run(u32, u32),
     #[default]
     Over,
 }
 
-#[inline]
-fn fetch<T>(record: &T) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in [0, size_of::<T>() / 2, size_of::<T>() - 1] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has the instruction, and it reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(record).cast::<i8>().wrapping_add(offset)) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = record;
-}
-
 impl Chase {
     #[inline]
-    fn onward(self, Store { keys, runs, trails, .. }: &Store) -> Option<Chase> {
-        let run = match self {
-            Chase::KeySlot(hash) => {
-                return keys.table.find(hash, |_| true).inspect(|&key| fetch(&keys.records[key])).map(Chase::Key);
+    fn onward(self, state: &State, program: &Program) -> Option<Chase> {
+        let stored = |store: u32| &state.stores[store as usize];
+        let to_run = |store, run| {
+            fetch(&stored(store).runs.records[run]);
+            Chase::Run(store, run)
+        };
+        Some(match self {
+            Chase::RuleSlot(kind, hash) => Chase::Rule(kind, program.dispatch.index(kind).fetch_child(hash)?),
+            Chase::Rule(kind, child) => {
+                let concern = program.dispatch.index(kind).first_item(child)?;
+                fetch(&state.detectors[concern.rule as usize].store);
+                // The event has gone by, so this finds the key only of a rule that has no `by`.
+                let store = state.detectors[concern.acts_as as usize].store;
+                let hash = stored(store).keys.hash(concern.rule, "");
+                stored(store).keys.table.fetch_slot(hash);
+                Chase::KeySlot(store, hash)
             }
-            Chase::IndexSlot(hash) => {
-                runs.index.find(hash, |_| true).inspect(|&run| fetch(&runs.indexed[run as usize]))?
+            Chase::KeySlot(store, hash) => {
+                let key = stored(store).keys.table.find(hash, |_| true)?;
+                fetch(&stored(store).keys.records[key]);
+                Chase::Key(store, key)
             }
-            Chase::Key(key) => keys.records[key].buckets.first()?.first,
-            Chase::Run(run) => {
-                let first = runs.records[run].attempt;
-                fetch(&trails.held.events[first]);
-                trails.held.values_of(first).first().into_iter().for_each(fetch);
+            Chase::IndexSlot(store, hash) => {
+                let run = stored(store).runs.index.find(hash, |_| true)?;
+                fetch(&stored(store).runs.indexed[run as usize]);
+                to_run(store, run)
+            }
+            Chase::Key(store, key) => to_run(store, stored(store).keys.records[key].buckets.first()?.first),
+            Chase::Run(store, run) => {
+                let (first, held) = (stored(store).runs.records[run].attempt, &stored(store).trails.held);
+                fetch(&held.events[first]);
+                held.values_of(first).first().into_iter().for_each(fetch);
                 return None;
             }
             Chase::Over => return None,
-        };
-        fetch(&runs.records[run]);
-        Some(Chase::Run(run))
+        })
     }
 }
 
 impl Foresight {
+    /// Adds a chase of so many stages, and takes the earlier ones a stage further.
     #[inline]
-    fn begin(&mut self, store: u32, chase: Chase, stores: &[Store]) {
-        self.newest = (self.newest + 1) % self.chases.len();
-        self.chases[self.newest] = (store, chase);
+    fn begin<const STAGES: usize>(&mut self, chase: Chase, state: &State, program: &Program) {
+        self.newest = (self.newest + 1) % RING;
+        self.chases[self.newest] = chase;
         for stage in 1..STAGES {
-            let (store, chase) = &mut self.chases[self.newest.wrapping_sub(stage * LAG) % (STAGES * LAG)];
-            *chase = chase.onward(&stores[*store as usize]).unwrap_or_default();
+            let chase = &mut self.chases[self.newest.wrapping_sub(stage * LAG) % RING];
+            *chase = chase.onward(state, program).unwrap_or_default();
         }
     }
 }
 
 impl State {
     /// The same for the runs whose alarms are next.
-    #[inline]
     fn foresee_alarms(&self) {
         let upcoming = |stage: usize| {
             let wake = self.agenda.upcoming(stage * LAG)?;
@@ -99,7 +107,7 @@ impl State {
             fetch(&self.detectors[wake.rule as usize].store);
         }
         if let Some((wake, store)) = upcoming(3) {
-            fetch(store.runs.alarms.of(wake.sleeper));
+            store.runs.alarms.fetch(wake.sleeper);
         }
         let wanted = |stage| {
             let (wake, store) = upcoming(stage).filter(|(wake, store)| store.runs.alarms.is_set(*wake))?;
@@ -116,36 +124,39 @@ impl State {
 impl Engine {
     /// How many events ahead of [`Engine::push`] to call [`Engine::foresee`], if it would pay now.
     pub fn foresight(&self) -> Option<usize> {
-        let scattered = |store: &Store| store.keys.table.len().max(store.runs.index.len()) >= MANY_RUNS;
-        let pays = self.state.stores.iter().take(64).any(scattered);
+        let scattered = |store: &Store| store.keys.table.len().max(store.runs.index.len()) >= MANY;
+        let pays = self.program.rules.len() >= MANY || self.state.stores.iter().take(64).any(scattered);
         (pays && self.program.optimisations.has(Optimisation::Foresight)).then_some(EVENTS_AHEAD)
     }
 
     #[inline]
     pub fn foresee(&mut self, event: &Event<'_>) {
-        let (program, state) = (&*self.program, &mut self.state);
+        let (program, state, kind) = (&*self.program, &mut self.state, event.header.kind);
         if state.agenda.first_due() != self.foresight.first_due {
             self.foresight.first_due = state.agenda.first_due();
             state.foresee_alarms();
+        }
+        if let Some(hash) = program.dispatch.index(kind).fetch_slot(event, MANY) {
+            return self.foresight.begin::<6>(Chase::RuleSlot(kind, hash), state, program);
         }
         for concern in program.dispatch.rules(event, &mut self.concerned) {
             let (id, store) = (concern.acts_as as usize, state.detectors[concern.rule as usize].store);
             let Store { keys, runs, .. } = &state.stores[store as usize];
             let Some((text, _)) = key_of(event, &program.rules[id].key, &mut state.key_room) else { continue };
             let key_hash = keys.hash(concern.rule, text);
-            if keys.table.len() >= MANY_RUNS {
-                fetch(keys.table.first_slot(key_hash));
-                self.foresight.begin(store, Chase::KeySlot(key_hash), &state.stores);
-            } else if runs.index.len() >= MANY_RUNS {
-                let mut probed = program.machines[id].plan.probed.iter();
-                let probed = probed.find(|(kind, _)| kind.is_none_or(|kind| kind == event.header.kind));
-                if let Some(hash) =
-                    probed.and_then(|(_, value)| runs.index_entry(key_hash, &value.value(&Alone(event))))
-                {
-                    fetch(runs.index.first_slot(hash));
-                    self.foresight.begin(store, Chase::IndexSlot(hash), &state.stores);
-                }
-            }
+            let chase = if keys.table.len() >= MANY {
+                keys.table.fetch_slot(key_hash);
+                Chase::KeySlot(store, key_hash)
+            } else {
+                let probed = program.machines[id].plan.probed.iter().find(|(own, _)| own.is_none_or(|own| own == kind));
+                let value = probed.filter(|_| runs.index.len() >= MANY).map(|(_, value)| value);
+                let Some(hash) = value.and_then(|value| runs.index_entry(key_hash, &value.value(&Alone(event)))) else {
+                    continue;
+                };
+                runs.index.fetch_slot(hash);
+                Chase::IndexSlot(store, hash)
+            };
+            self.foresight.begin::<4>(chase, state, program);
         }
     }
 }

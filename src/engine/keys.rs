@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 
 use super::runs::Bucket;
 use super::slab::{NONE, Slab};
-use super::table::Table;
 use crate::compile::RuleId;
 use crate::event::{Event, FieldId, Value};
+use crate::table::Table;
 
 pub type KeyId = u32;
 

@@ -28,7 +28,6 @@ mod search;
 mod slab;
 mod snapshot;
 mod step;
-mod table;
 mod take;
 mod tape;
 mod trails;

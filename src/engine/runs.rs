@@ -10,11 +10,11 @@ use super::agenda::Alarms;
 use super::held::{AttemptId, Held, Place};
 use super::keys::{Key, KeyId};
 use super::slab::{NONE, Slab, beside};
-use super::table::Table;
 use super::tape::TapeIndex;
 use super::trails::{Piece, Stretch, Trail, tape_order};
 use crate::compile::automaton::{Clock, StateId, Way, Ways};
 use crate::event::{Nanos, Value};
+use crate::table::Table;
 
 pub type RunId = u32;
 

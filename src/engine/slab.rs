@@ -2,8 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-/// The id of no record.
-pub const NONE: u32 = u32::MAX;
+pub use crate::table::NONE;
 
 #[derive(Debug, Default)]
 pub struct Slab<T> {

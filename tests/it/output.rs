@@ -59,3 +59,23 @@ fn each_failure_has_its_exit_code() {
     scratch.run(&["run", "rules", "--lateness", "5"]).expect(2, &["--lateness"]);
     scratch.run(&["run", "rules", "http://localhost"]).expect(2, &["tcp://HOST:PORT"]);
 }
+
+/// Fetching ahead begins only with thousands of keys, waiting values or rules, which no small case has.
+#[test]
+fn thousands_of_keys_and_rules_give_the_same_with_no_optimisation() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(4));
+    let event = |time| {
+        let kind = ["A", "A", "B", "C"][random.usize(..4)];
+        format!("{{\"type\":\"{kind}\",\"time\":{time},\"id\":\"k{}\"}}\n", random.u16(..4000))
+    };
+    let own_rule = |key| format!("rule R{key} {{ match A(id == \"k{key}\") -> not B(id == \"k{key}\") for 2h }}\n");
+    scratch.write("e.jsonl", (1..16_000).map(event).collect::<String>());
+    scratch.write("keyed.cep", "rule R by id { match A -> not B for 2h }");
+    scratch.write("probed.cep", "rule R { match a: A -> not B(id == a.id) for 2h }");
+    scratch.write("many.cep", (0..4000).map(own_rule).collect::<String>());
+    let plain = scratch.shell("CANTAB_WITHOUT=all cantab run keyed.cep e.jsonl").column("began");
+    assert!(plain.len() > 10_000, "{plain}");
+    for rules in ["keyed.cep", "probed.cep", "many.cep"] {
+        assert!(scratch.run(&["run", rules, "e.jsonl"]).column("began") == plain, "{rules}");
+    }
+}

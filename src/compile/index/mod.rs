@@ -13,13 +13,13 @@ use std::hash::BuildHasher;
 
 use compact_str::CompactString;
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use self::intervals::Intervals;
 pub use self::routes::Routes;
 use self::routes::{Route, Step};
 use crate::event::{Comparison, Event, FieldId, Value};
+use crate::table::{Table, fetch};
 
 #[derive(Debug)]
 pub struct PredicateIndex<T> {
@@ -32,7 +32,8 @@ pub struct PredicateIndex<T> {
 struct Branches<T> {
     /// What to look up, and how many children each lookup can find.
     probes: SmallVec<[(Probe, u32); 2]>,
-    children: HashTable<Child<T>>,
+    children: Vec<Child<T>>,
+    by_hash: Table,
     ranges: Vec<(FieldId, Intervals<(T, bool)>)>,
 }
 
@@ -45,7 +46,7 @@ enum Probe {
 
 #[derive(Debug)]
 struct Child<T> {
-    hash: u64,
+    hash: u32,
     step: Step,
     /// A copy of the text that the step tests for equality, where reading it costs no further trip to memory.
     text: Option<CompactString>,
@@ -62,7 +63,7 @@ impl<T> Default for PredicateIndex<T> {
 
 impl<T> Default for Branches<T> {
     fn default() -> Self {
-        Branches { probes: SmallVec::new(), children: HashTable::new(), ranges: Vec::new() }
+        Branches { probes: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: Vec::new() }
     }
 }
 
@@ -111,6 +112,29 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     }
 }
 
+/// The first lookup for an event in three parts, so that a large index can be fetched ahead of its use.
+impl<T: Copy> PredicateIndex<T> {
+    /// Gives the hash to pass on, unless the index has fewer than `many` values to look among.
+    #[inline]
+    pub fn fetch_slot(&self, event: &Event<'_>, many: usize) -> Option<u32> {
+        let (Probe::Value(field), _) = *self.root.probes.first().filter(|_| self.root.children.len() >= many)? else {
+            return None;
+        };
+        Some(salted(event.field(field).equality_hash(&self.seed)?, field))
+            .inspect(|&hash| self.root.by_hash.fetch_slot(hash))
+    }
+
+    #[inline]
+    pub fn fetch_child(&self, hash: u32) -> Option<u32> {
+        self.root.by_hash.find(hash, |_| true).inspect(|&id| fetch(&self.root.children[id as usize]))
+    }
+
+    #[inline]
+    pub fn first_item(&self, child: u32) -> Option<T> {
+        Some(self.root.children[child as usize].items.first()?.0)
+    }
+}
+
 impl Step {
     fn probe(&self) -> Probe {
         match self {
@@ -119,7 +143,7 @@ impl Step {
         }
     }
 
-    fn hash(&self, seed: &RandomState) -> u64 {
+    fn hash(&self, seed: &RandomState) -> u32 {
         match self {
             Step::Equal(field, value) => salted(value.equality_hash(seed).unwrap_or_default(), *field),
             Step::Prefix(field, prefix) => salted(seed.hash_one(prefix.as_bytes()), *field),
@@ -128,14 +152,18 @@ impl Step {
 }
 
 #[inline]
-fn salted(hash: u64, field: FieldId) -> u64 {
-    hash.wrapping_add(u64::from(field.0))
+fn salted(hash: u64, field: FieldId) -> u32 {
+    (hash as u32).wrapping_add(field.0)
 }
 
 impl<T: Copy + Ord> Branches<T> {
     #[inline]
     fn is_empty(&self) -> bool {
         self.probes.is_empty() && self.ranges.is_empty()
+    }
+
+    fn child(&self, step: &Step, hash: u32) -> Option<u32> {
+        self.by_hash.find(hash, |id| self.children[id as usize].step == *step)
     }
 
     /// `steps` is what is left of the route's.
@@ -149,18 +177,21 @@ impl<T: Copy + Ord> Branches<T> {
             return self.ranges[at].1.insert(range.low, range.high, (item, route.is_exact));
         };
         let hash = step.hash(seed);
-        let child = self.children.entry(hash, |child| child.step == *step, |child| child.hash).or_insert_with(|| {
+        let id = self.child(step, hash).unwrap_or_else(|| {
             match self.probes.iter_mut().find(|(probe, _)| *probe == step.probe()) {
                 Some((_, count)) => *count += 1,
                 None => self.probes.push((step.probe(), 1)),
             }
             let text = if let Step::Equal(_, Value::Text(text)) = step { Some(text[..].into()) } else { None };
-            Child { hash, step: step.clone(), text, items: SmallVec::new(), deeper: None }
+            self.children.push(Child { hash, step: step.clone(), text, items: SmallVec::new(), deeper: None });
+            self.by_hash.insert(hash, self.children.len() as u32 - 1);
+            self.children.len() as u32 - 1
         });
+        let child = &mut self.children[id as usize];
         if rest.is_empty() && route.range.is_none() {
-            child.into_mut().items.push((item, route.is_exact));
+            child.items.push((item, route.is_exact));
         } else {
-            child.into_mut().deeper.get_or_insert_default().insert(rest, route, item, seed);
+            child.deeper.get_or_insert_default().insert(rest, route, item, seed);
         }
     }
 
@@ -174,8 +205,8 @@ impl<T: Copy + Ord> Branches<T> {
                 !intervals.is_empty()
             });
         };
-        let Ok(mut entry) = self.children.find_entry(step.hash(seed), |child| child.step == *step) else { return };
-        let child = entry.get_mut();
+        let Some(id) = self.child(step, step.hash(seed)) else { return };
+        let child = &mut self.children[id as usize];
         if rest.is_empty() && route.range.is_none() {
             child.items.retain(|(other, _)| *other != item);
         } else if let Some(deeper) = &mut child.deeper {
@@ -183,7 +214,11 @@ impl<T: Copy + Ord> Branches<T> {
         }
         child.deeper.take_if(|deeper| deeper.is_empty());
         if child.items.is_empty() && child.deeper.is_none() {
-            entry.remove();
+            self.by_hash.remove(self.children.swap_remove(id as usize).hash, id);
+            if let Some(moved) = self.children.get(id as usize) {
+                self.by_hash.remove(moved.hash, self.children.len() as u32);
+                self.by_hash.insert(moved.hash, id);
+            }
             self.probes.retain(|(probe, count)| {
                 *count -= u32::from(*probe == step.probe());
                 *count > 0
@@ -198,7 +233,8 @@ impl<T: Copy + Ord> Branches<T> {
                     let value = event.field(field);
                     let Some(hash) = value.equality_hash(seed) else { continue };
                     // `1`, `1.0` and `"1"` are apart in the table, and a value may equal several of them.
-                    for child in self.children.iter_hash(salted(hash, field)) {
+                    self.by_hash.find(salted(hash, field), |id| {
+                        let child = &self.children[id as usize];
                         if let Step::Equal(own, constant) = &child.step
                             && *own == field
                             && match (&value, &child.text) {
@@ -208,15 +244,16 @@ impl<T: Copy + Ord> Branches<T> {
                         {
                             child.enter(event, seed, visit);
                         }
-                    }
+                        false
+                    });
                 }
                 Probe::Prefix(field, length) => {
                     let value = event.field(field);
                     let text = value.text();
                     let Some(start) = text.as_ref().and_then(|text| text.get(..length as usize)) else { continue };
-                    let fits = |child: &Child<T>| matches!(&child.step, Step::Prefix(own, prefix) if *own == field && **prefix == *start);
-                    if let Some(child) = self.children.find(salted(seed.hash_one(start.as_bytes()), field), fits) {
-                        child.enter(event, seed, visit);
+                    let fits = |id: u32| matches!(&self.children[id as usize].step, Step::Prefix(own, prefix) if *own == field && **prefix == *start);
+                    if let Some(id) = self.by_hash.find(salted(seed.hash_one(start.as_bytes()), field), fits) {
+                        self.children[id as usize].enter(event, seed, visit);
                     }
                 }
             }

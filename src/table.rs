@@ -1,7 +1,8 @@
 //! Finds ids by hash. Each slot has its hash beside its id, so that a miss, a removal and growth
 //! read nothing but the table, and the slot for a hash can be fetched ahead of its use.
 
-use super::slab::NONE;
+/// The id of no record.
+pub const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug)]
 struct Slot {
@@ -18,6 +19,19 @@ pub struct Table {
     count: usize,
 }
 
+/// Asks the processor to bring a record into its cache, and does not wait for it.
+#[inline]
+pub fn fetch<T>(record: &T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in [0, size_of::<T>() / 2, size_of::<T>() - 1].into_iter().take(size_of::<T>().div_ceil(24)) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it reads nothing.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(record).cast::<i8>().wrapping_add(offset)) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = record;
+}
+
 impl Default for Table {
     fn default() -> Self {
         Table { slots: vec![EMPTY; 4], count: 0 }
@@ -32,7 +46,7 @@ impl Table {
 
     /// Where the search for `hash` stops: at a slot that `is_it`, or at an empty one.
     #[inline]
-    fn probe(&self, hash: u32, is_it: impl Fn(Slot) -> bool) -> usize {
+    fn probe(&self, hash: u32, mut is_it: impl FnMut(Slot) -> bool) -> usize {
         let mut index = self.wrapped(hash as usize);
         while self.slots[index].id != NONE && !is_it(self.slots[index]) {
             index = self.wrapped(index + 1);
@@ -41,7 +55,7 @@ impl Table {
     }
 
     #[inline]
-    pub fn find(&self, hash: u32, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+    pub fn find(&self, hash: u32, mut is_it: impl FnMut(u32) -> bool) -> Option<u32> {
         Some(self.slots[self.probe(hash, |slot| slot.hash == hash && is_it(slot.id))].id).filter(|&id| id != NONE)
     }
 
@@ -62,8 +76,8 @@ impl Table {
     }
 
     #[inline]
-    pub fn first_slot(&self, hash: u32) -> &impl Sized {
-        &self.slots[self.wrapped(hash as usize)]
+    pub fn fetch_slot(&self, hash: u32) {
+        fetch(&self.slots[self.wrapped(hash as usize)]);
     }
 
     #[inline]
