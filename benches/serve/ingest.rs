@@ -5,29 +5,14 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::server::{CANTAB, Server};
+use crate::workloads::{LOGIN, Workload};
 use crate::{medians, seconds};
 
 const EVENTS: usize = 2_000_000;
-const LOGIN: &str = "rule Login by user { match LoginFailed{3} -> LoginOk within 60001ms  report each }";
 const FLAGS: [&str; 4] = ["-e", LOGIN, "--lateness=0s", "--clock=event"];
 
 fn logins(count: usize) -> Vec<String> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let line = |at: usize| {
-        let kind = match random.u8(..100) {
-            0..20 => "LoginFailed",
-            20..45 => "LoginOk",
-            45..55 => "Logout",
-            _ => "PageView",
-        };
-        let (time, user, [a, b, c]) =
-            (1_700_000_000_000 + 2 * at, random.u16(..10_000), [(); 3].map(|()| random.u8(..)));
-        let country = ["US", "GB", "DE", "IN", "BR", "JP", "FR", "AU"][random.usize(..8)];
-        let agent = ["Firefox/128.0", "Chrome/126.0", "Safari/17.5", "curl/8.5.0"][random.usize(..4)];
-        let rest = format!(r#""country":"{country}","agent":"{agent}","latency_ms":{}"#, random.u16(5..905));
-        format!(r#"{{"type":"{kind}","time":{time},"user":"user{user:05}","ip":"10.{a}.{b}.{c}",{rest}}}"#) + "\n"
-    };
-    (0..count).map(line).collect()
+    Workload::Login.records().take(count).map(|record| record.json() + "\n").collect()
 }
 
 fn millions(seconds: f64) -> f64 {
@@ -59,7 +44,7 @@ pub fn over_tcp() {
 
 pub fn durable() {
     let lines = logins(EVENTS);
-    for (publishers, batch) in [(0, EVENTS), (1, 10_000), (4, 10_000), (4, 1_000), (16, 1_000)] {
+    for (publishers, batch) in [(0, EVENTS), (1, 10_000), (4, 10_000), (4, 1_000)] {
         // Several publishers' batches overtake each other, so the server stamps those on arrival.
         let time_key = if publishers > 1 { r#""sent""# } else { r#""time""# };
         let bodies: Vec<String> =

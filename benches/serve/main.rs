@@ -8,6 +8,9 @@ mod server;
 #[expect(dead_code, reason = "it is shared with the tests")]
 #[path = "../../tests/it/serve/wire.rs"]
 mod wire;
+#[expect(dead_code, reason = "it is shared with the other benchmarks")]
+#[path = "../workloads/mod.rs"]
+mod workloads;
 
 const MEASUREMENTS: [(&str, fn()); 6] = [
     ("ingest", ingest::over_tcp),

@@ -18,6 +18,8 @@ use crate::event::{Cell, Event, FieldId, Header, Origin, Path, TextRange, TypeId
 use crate::input::Projector;
 use crate::optimisations::{Optimisation, Optimisations};
 
+const HITS_AT_ONCE: usize = 256;
+
 pub type FeedId = u32;
 type GroupId = u32;
 
@@ -119,10 +121,12 @@ impl Hub {
     fn find_hits(&mut self, segment: &Segment, woken: &mut Vec<Waker>) {
         let groups_by_kind: Vec<_> = segment.kinds.iter().map(|kind| self.groups_of(kind)).collect();
         let Hub { feeds, members, groups, fields, .. } = self;
+        // Hits are filed in runs of their own, so that the cache misses on many feeds overlap.
+        let mut hits = Vec::new();
         for (row, seq) in segment.seqs().enumerate() {
             let (wanting, has_conditions) = &groups_by_kind[segment.entries[row].kind as usize];
             let event = has_conditions.then(|| fields.projector().event(&segment.record(row), TypeId::OTHER, false));
-            let mut hit = |id: FeedId| woken.extend(feeds.get(id).hit(seq));
+            let mut hit = |id: FeedId| hits.push((id, seq));
             for &group in wanting {
                 let Group { unconditional, by_condition, .. } = groups.get(group);
                 unconditional.iter().copied().for_each(&mut hit);
@@ -132,6 +136,9 @@ impl Hub {
                         hit(id);
                     }
                 });
+            }
+            if hits.len() >= HITS_AT_ONCE || row + 1 == segment.entries.len() {
+                hits.drain(..).for_each(|(id, seq)| woken.extend(feeds.get(id).hit(seq)));
             }
         }
     }

@@ -13,6 +13,8 @@ use crate::input::Record;
 
 /// Large enough that handing one on costs nothing, and small enough to stay in the cache meanwhile.
 const FULL: usize = 256 << 10;
+/// Up to this many, comparing each costs less than hashing.
+const FEW_KINDS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -76,6 +78,21 @@ impl Segment {
         Record { name: &self.kind(row).name, began, time, json: self.json(row) }
     }
 
+    #[cold]
+    fn with_one_line_each(&self) -> Segment {
+        let mut copy =
+            Segment { text: String::new(), kinds: self.kinds.clone(), entries: self.entries.clone(), ..*self };
+        for (row, entry) in copy.entries.iter_mut().enumerate() {
+            match self.json(row) {
+                text if text.contains(['\n', '\r']) => json::write(&Value::Json(text.into()), &mut copy.text),
+                text => copy.text.push_str(text),
+            }
+            entry.end = copy.text.len() as u32;
+        }
+        copy.text.shrink_to_fit();
+        copy
+    }
+
     /// The memory that it takes, with an allowance for its four allocations.
     pub fn size(&self) -> usize {
         size_of::<Segment>() + 96 + size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + self.text.len()
@@ -123,10 +140,7 @@ impl Tail {
 
     #[inline]
     fn add_text(&mut self, record: &Record<'_>, kind: u32) {
-        match memchr::memchr2(b'\n', b'\r', record.json.as_bytes()) {
-            None => self.open.text.push_str(record.json),
-            Some(_) => json::write(&Value::Json(record.json.into()), &mut self.open.text),
-        }
+        self.open.text.push_str(record.json);
         self.end_entry(kind, record.began, record.time);
     }
 
@@ -137,6 +151,10 @@ impl Tail {
     }
 
     fn kind(&mut self, name: &str, class: Class) -> u32 {
+        let is_it = |kind: &Kind| kind.name == name && kind.class == class;
+        if let Some(found) = self.open.kinds.iter().take(FEW_KINDS).position(is_it) {
+            return found as u32;
+        }
         *self.kinds.entry(Kind { name: name.into(), class }).or_insert_with_key(|kind| {
             self.open.kinds.push(kind.clone());
             self.open.kinds.len() as u32 - 1
@@ -157,7 +175,8 @@ impl Tail {
 
     fn seal(&mut self) {
         // A copy has no spare capacity, and the open segment's buffers stay warm.
-        self.sealed.push(self.open.clone());
+        let has_line_ends = memchr::memchr2(b'\n', b'\r', self.open.text.as_bytes()).is_some();
+        self.sealed.push(if has_line_ends { self.open.with_one_line_each() } else { self.open.clone() });
         self.open.first = self.open.seqs().end;
         self.open.kinds.clear();
         self.open.entries.clear();

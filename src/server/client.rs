@@ -57,12 +57,14 @@ impl Url {
     }
 }
 
+/// Dropping the task closes it.
+type Connection = (SendRequest<Full<Bytes>>, JoinSet<hyper::Result<()>>);
+
 pub struct Client {
     url: Url,
     /// `None` trusts what the system does.
     trust: Option<Arc<ClientConfig>>,
-    /// Dropping the task closes the connection.
-    connection: Option<(SendRequest<Full<Bytes>>, JoinSet<hyper::Result<()>>)>,
+    connection: Option<Connection>,
 }
 
 impl Client {
@@ -101,7 +103,7 @@ impl Client {
         self.connection.insert(connection).0.send_request(request).await.map_err(|error| describe(&error))
     }
 
-    async fn connect(&self) -> Result<(SendRequest<Full<Bytes>>, JoinSet<hyper::Result<()>>), String> {
+    async fn connect(&self) -> Result<Connection, String> {
         let host = self.url.host.trim_matches(['[', ']']);
         let stream = TcpStream::connect((host, self.url.port)).await.map_err(|error| describe(&error))?;
         listen::tune(&stream);
@@ -114,9 +116,7 @@ impl Client {
     }
 }
 
-async fn begin(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<(SendRequest<Full<Bytes>>, JoinSet<hyper::Result<()>>), String> {
+async fn begin(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<Connection, String> {
     let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(|error| describe(&error))?;
     let mut task = JoinSet::new();
     task.spawn(connection);

@@ -35,9 +35,11 @@ struct Parcel {
     replies: Vec<Reply>,
 }
 
+type Writer = (SyncSender<Parcel>, JoinHandle<Result<(), StoreError>>);
+
 pub struct Durable {
     handle: Handle,
-    writer: Option<(SyncSender<Parcel>, JoinHandle<Result<(), StoreError>>)>,
+    writer: Option<Writer>,
     /// The bytes logged since the last checkpoint, that checkpoint's stored size, and when it was taken.
     logged: usize,
     checkpoint_size: usize,
@@ -140,6 +142,7 @@ fn write(handle: &Handle, parcels: &Receiver<Parcel>) -> Result<(), StoreError> 
             handle.show(segments, Some(first));
             replies.into_iter().for_each(|reply| reply());
         }
+        lock(store_of(handle)).catch_up();
     }
     Ok(())
 }

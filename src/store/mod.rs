@@ -28,20 +28,24 @@ const SCHEMA: &str = "
     CREATE TABLE subscriptions (name TEXT PRIMARY KEY, body BLOB NOT NULL, progress BLOB NOT NULL);
 ";
 
-/// Exclusive locking needs no shared-memory file, and the sizes are those that measured fastest.
+/// Exclusive locking needs no shared-memory file. Larger pages write faster in bulk, and slower for one event.
 const SETTINGS: &str = "
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA page_size = 16384;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 256;
+    PRAGMA wal_autocheckpoint = 768;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA cache_size = -16384;
 ";
 
 /// Well under SQLite's limit on one value.
 const CHECKPOINT_PART: usize = 64 << 20;
+/// The journal is copied into the database when it has about this many bytes. SQLite would do it at three times that.
+const JOURNAL_FULL: usize = 4 << 20;
+/// The pages that any commit touches.
+const COMMIT_OVERHEAD: usize = 3 * 16384;
 /// What a row of the log takes besides its body.
 const ROW_OVERHEAD: u64 = 32;
 
@@ -127,6 +131,7 @@ pub struct Store {
     folder: Folder,
     /// As last committed. `None` in a new folder.
     state: Option<SavedState>,
+    journal_bytes: usize,
 }
 
 impl Store {
@@ -137,7 +142,7 @@ impl Store {
         let database = Connection::open_with_flags(folder.database()?, flags)?;
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         database.execute_batch(SETTINGS)?;
-        let mut store = Store { database, folder, state: None };
+        let mut store = Store { database, folder, state: None, journal_bytes: 0 };
         store.load_state()?;
         Ok(store)
     }
@@ -168,7 +173,18 @@ impl Store {
         } else if !has_trimmed {
             return Ok(state.first);
         }
+        let segments = commits.iter().flat_map(|commit| &commit.segments);
+        self.journal_bytes += COMMIT_OVERHEAD + segments.map(|segment| segment.body.len()).sum::<usize>();
         Ok(self.state.insert(finish(transaction, state, &self.folder)?).first)
+    }
+
+    /// For after a commit's publishers have been answered: does the work that SQLite would make a later one wait for.
+    pub fn catch_up(&mut self) {
+        if self.journal_bytes >= JOURNAL_FULL {
+            self.journal_bytes = 0;
+            // If it fails the journal still has everything, and grows until a commit fails too.
+            _ = self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
     }
 
     /// Whether there is room again after a failure. It also overwrites what a failed commit may have left.

@@ -34,8 +34,10 @@ struct Branches<T> {
     probes: SmallVec<[(Probe, u32); 2]>,
     children: Vec<Child<T>>,
     by_hash: Table,
-    ranges: Vec<(FieldId, Intervals<(T, bool)>)>,
+    ranges: SmallVec<[FieldRanges<T>; 1]>,
 }
+
+type FieldRanges<T> = (FieldId, Intervals<(T, bool)>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Probe {
@@ -63,7 +65,7 @@ impl<T> Default for PredicateIndex<T> {
 
 impl<T> Default for Branches<T> {
     fn default() -> Self {
-        Branches { probes: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: Vec::new() }
+        Branches { probes: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: SmallVec::new() }
     }
 }
 
@@ -198,7 +200,7 @@ impl<T: Copy + Ord> Branches<T> {
     fn remove(&mut self, steps: &[Step], route: &Route, item: T, seed: &RandomState) {
         let Some((step, rest)) = steps.split_first() else {
             let range = route.range.expect("a route that has no steps left ends in a range");
-            return self.ranges.retain_mut(|(field, intervals)| {
+            return self.ranges.retain(|(field, intervals)| {
                 if *field == range.field {
                     intervals.remove(range.low, range.high, (item, route.is_exact));
                 }

@@ -91,3 +91,25 @@ fn visits_only_what_fits_among_many() {
         assert_eq!(found, [(item, true)]);
     }
 }
+
+#[test]
+fn intervals_agree_with_a_list_through_many_blocks() {
+    let (mut intervals, mut list, mut random) = (Intervals::default(), Vec::new(), fastrand::Rng::with_seed(1));
+    for item in 0..6000 {
+        if item < 3000 {
+            let low = f64::from(random.i8(..));
+            list.push((low, low + f64::from(random.u8(4..7)), item));
+            intervals.insert(low, list[item].1, item);
+        } else {
+            let (low, high, item) = list.swap_remove(random.usize(..list.len()));
+            intervals.remove(low, high, item);
+        }
+        let (number, mut found) = (f64::from(random.i8(..)), 0);
+        intervals.stab(number, |item, _| found += item);
+        assert_eq!(
+            found,
+            list.iter().filter(|(low, high, _)| (low..=high).contains(&&number)).map(|own| own.2).sum::<usize>()
+        );
+    }
+    assert!(intervals.is_empty());
+}

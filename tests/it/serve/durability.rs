@@ -123,7 +123,7 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     let crashed = files(&scratch.path("data"));
     broker.process.interrupt().expect(0, &[]);
     let stopped = files(&scratch.path("data"));
-    fn flip(bytes: &mut Vec<u8>) {
+    fn flip(bytes: &mut [u8]) {
         let at = bytes.windows(6).position(|window| window == b"QZJXKV").unwrap();
         bytes[at] ^= 1;
     }
@@ -131,11 +131,11 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     let damages: [(_, _, Damage, _); 8] = [
         (&stopped, "format", |bytes| *bytes = b"cantab data 2\n".into(), "newer format version 2"),
         (&stopped, "format", Vec::clear, "names no version"),
-        (&stopped, "cantab.db", flip, "checksum"),
+        (&stopped, "cantab.db", |bytes| flip(bytes), "checksum"),
         (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),
         (&stopped, "cantab.db", |bytes| bytes.truncate(bytes.len() / 2), "damaged"),
         (&stopped, "cantab.db", Vec::clear, "missing or empty"),
-        (&crashed, "cantab.db-wal", flip, "commits"),
+        (&crashed, "cantab.db-wal", |bytes| flip(bytes), "commits"),
         (&crashed, "cantab.db-wal", Vec::clear, "commits"),
     ];
     for (sound, name, damage, cause) in damages {
