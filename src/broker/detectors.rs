@@ -184,6 +184,15 @@ impl Consumer for Detectors {
         }
     }
 
+    fn foresight(&self) -> Option<usize> {
+        self.engine.foresight()
+    }
+
+    #[inline]
+    fn foresee(&mut self, event: &Event<'_>) {
+        self.engine.foresee(event);
+    }
+
     fn problem(&mut self, problem: &Problem) {
         self.problems.push(problem.clone());
     }

@@ -189,7 +189,8 @@ fn retention_bounds_the_disk_and_spares_what_recovery_needs() {
     assert!(size < 20 << 20, "{size} bytes");
     let broker = start();
     broker.publish(events(3, "B:1 B:2"));
-    assert_eq!(column(&broker.stream("type=Pair&from=1&follow=false", &[]).collect::<Vec<_>>(), "id"), "null 1 2");
+    let found = column(&broker.stream("type=Pair&from=1&follow=false", &[]).collect::<Vec<_>>(), "id");
+    assert!(found.ends_with("null 1 2"), "a gap, or more if trimming goes on meanwhile, and then both: {found}");
     eventually(|| broker.metric("log_stored_bytes") <= Some(f64::from(1 << 20)));
 }
 
