@@ -11,6 +11,7 @@ use crate::nats::{Servers, owner};
 use crate::support::{Bench, Process, eventually, seconds};
 use crate::workloads::{self, CASCADE, LOGIN, ORDERS};
 
+const RARE: &str = "rule Login by user { match LoginFailed{3} -> LoginOk within 4s }";
 const IDS: [&str; 3] = ["a", "b", "c"];
 
 fn start_workers(servers: &Servers<'_>, flags: &str) -> Vec<Process> {
@@ -25,10 +26,11 @@ fn start_workers(servers: &Servers<'_>, flags: &str) -> Vec<Process> {
 #[ignore = "a measurement"]
 fn throughput() {
     for (name, rules, count, size) in [
-        ("login", LOGIN, 1_000_000, 500),
-        ("orders", ORDERS, 1_000_000, 500),
-        ("cascade", CASCADE, 1_000_000, 500),
-        ("login", LOGIN, 100_000, 1),
+        ("a rare pattern", RARE, 1_000_000, 500),
+        ("an absence", ORDERS, 1_000_000, 500),
+        ("a cascade", CASCADE, 1_000_000, 500),
+        ("a common pattern", LOGIN, 1_000_000, 500),
+        ("a rare pattern", RARE, 100_000, 1),
     ] {
         let (bench, (_, events)) = (Bench::new(), workloads::chosen(count));
         bench.write("rules.cep", rules);
