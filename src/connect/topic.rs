@@ -144,7 +144,8 @@ impl Unpacker {
         let added = self.fixed.iter().cloned().chain(from_topic).collect::<Vec<_>>().join(",");
         // Devices written in C often send the end of their string too.
         let payload = payload.strip_suffix(b"\0").unwrap_or(payload).trim_ascii();
-        if !starts_as_json(payload) {
+        // JSON behind a stray line is damaged, and not one long value.
+        if !starts_as_json(payload) && memchr::memmem::find(payload, b"\n{").is_none() {
             let value = match (serde_json::from_slice::<&RawValue>(payload), str::from_utf8(payload)) {
                 (Ok(value), _) => value.get().into(),
                 (_, Ok("")) => "null".into(),
@@ -234,13 +235,14 @@ mod tests {
 
     #[test]
     fn a_topic_gives_its_fields_to_every_form_of_payload() {
-        let cases: [(&[u8], &str); 12] = [
+        let cases: [(&[u8], &str); 13] = [
             (b"{\"v\":1}", "{\"v\":1,+}\n"),
             (b"{ }", "{+}\n"),
             (b"\xef\xbb\xbf{\r\n \"v\": 1\r\n}\r\n", "{   \"v\": 1,+}\n"),
             (b"[{\"v\":1},{\"v\":2}]", "{\"v\":1,+}\n{\"v\":2,+}\n"),
             (b"{\"v\":1}\n{\"v\":\n{\"v\":3}", "{\"v\":1,+}\n{\"v\":3,+}\n{\"v\":\n"),
             (b"{\n\"v\":,\n}", "{ \"v\":, }\n"),
+            (b"// note\n{\"v\":1}", "{\"v\":1,+}\n// note\n"),
             (b"21.50\0", "{\"value\":21.50,+}\n"),
             (b"[1,2]", "{\"value\":[1,2],+}\n"),
             (b"ON", "{\"value\":\"ON\",+}\n"),

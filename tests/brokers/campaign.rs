@@ -2,8 +2,6 @@
 //!
 //! A round is one fault of each kind. `CANTAB_ROUNDS` makes the campaign longer, and `CANTAB_SEED` another one.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use fastrand::Rng;
 
 use crate::nats::{Servers, User};
@@ -71,29 +69,25 @@ fn three_workers_give_the_detections_of_one_run_through_every_fault() {
     let (producer, user, rng) = (servers.client(), servers.client(), Rng::with_seed(setting("CANTAB_SEED", 0) as u64));
     let mut storm = Storm { servers, workers, user, rng, started: 2 };
 
-    // The producer spreads each fault's share of the events over a few seconds, so that every fault meets traffic.
-    let (messages, faults, begun) = (workloads::messages(&events, 100), 3 * rounds, AtomicUsize::new(1));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            for (number, share) in messages.chunks(messages.len().div_ceil(faults)).enumerate() {
-                eventually("the next fault", || (begun.load(Ordering::Relaxed) > number).then_some(()));
+    // Each fault has its share of the events, spread over a few seconds so that it meets traffic.
+    let messages = workloads::messages(&events, (events.lines().count() / (150 * rounds)).clamp(100, 2000));
+    for (fault, share) in messages.chunks(messages.len().div_ceil(3 * rounds)).enumerate() {
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
                 for message in share {
                     producer.store("cantab.events", message);
                     seconds(5.0 / share.len() as f64);
                 }
-            }
-        });
-        for fault in 0..faults {
-            begun.store(fault + 1, Ordering::Relaxed);
+            });
             seconds(1.5);
             match fault % 3 {
                 0 => storm.kill_worker(),
                 1 => storm.pause_worker(),
                 _ => storm.kill_leader(STREAMS[fault / 3 % STREAMS.len()]),
             }
-            eprintln!("fault {fault}: {} of {} detections", storm.user.count("cantab_detections"), expected.len());
-        }
-    });
+        });
+        eprintln!("fault {fault}: {} of {} detections", storm.user.count("cantab_detections"), expected.len());
+    }
 
     storm.user.read("cantab_detections", expected.len());
     // Anything doubled would come now.
