@@ -48,10 +48,11 @@ mod api;
 mod broker;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
 #[cfg(feature = "nats")]
 mod cluster;
 mod compile;
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 mod connect;
 mod engine;
 mod event;
@@ -72,6 +73,8 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod testing;
+#[cfg(feature = "server")]
+mod tls;
 
 pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, RuleChanges, Rules, Subscription};
 

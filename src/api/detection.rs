@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde::Deserialize;
 
-use super::{Error, ErrorKind, clock};
+use super::{Error, ErrorKind, instants};
 use crate::event::Nanos;
 
 /// One occurrence of a rule's pattern. It prints as the line of JSON that `cantab run` would write.
@@ -29,12 +29,12 @@ impl Detection {
 
     /// When the earliest of its events began.
     pub fn began(&self) -> SystemTime {
-        clock::from_nanos(self.began)
+        instants::from_nanos(self.began)
     }
 
     /// When the pattern was complete.
     pub fn time(&self) -> SystemTime {
-        clock::from_nanos(self.time)
+        instants::from_nanos(self.time)
     }
 
     /// One JSON object: `type`, `began` and `time` (in RFC 3339), the key's fields, then those of `emit`.

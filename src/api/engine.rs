@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::reader::Reader;
 use super::subscribers::{Destination, Subscribers};
-use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, clock, stream};
+use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, instants, stream};
 use crate::engine::{self, Changes, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
@@ -80,7 +80,7 @@ impl Engine {
     /// later. So `SystemTime::now()` is safe to pass, even though it can step back.
     pub fn push_at(&mut self, event: &(impl Serialize + ?Sized), time: SystemTime) -> Result<Vec<Detection>, Error> {
         self.check_room()?;
-        self.reader.read_value(event, Some(clock::to_nanos(time)?).max(self.clock))?;
+        self.reader.read_value(event, Some(instants::to_nanos(time)?).max(self.clock))?;
         self.apply()
     }
 
@@ -105,7 +105,7 @@ impl Engine {
     /// Moves the clock on, and rings every timer that is due at or before `time`. This is how an absence is detected
     /// when no further event comes. The clock never goes back: an earlier time does nothing.
     pub fn advance_to(&mut self, time: SystemTime) -> Result<Vec<Detection>, Error> {
-        self.advance(clock::to_nanos(time)?)
+        self.advance(instants::to_nanos(time)?)
     }
 
     /// As [`Engine::advance_to`], counted from [`Engine::now`]. Before there is a time, it does nothing.
@@ -120,18 +120,18 @@ impl Engine {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn advance_by(&mut self, span: Duration) -> Result<Vec<Detection>, Error> {
-        self.clock.map_or(Ok(Vec::new()), |now| self.advance(clock::later_by(now, span)?))
+        self.clock.map_or(Ok(Vec::new()), |now| self.advance(instants::later_by(now, span)?))
     }
 
     /// The clock, once an event or [`Engine::advance_to`] has set it.
     pub fn now(&self) -> Option<SystemTime> {
-        self.clock.map(clock::from_nanos)
+        self.clock.map(instants::from_nanos)
     }
 
     /// No timer is due before this, so a live program can sleep until then, or until its next event. Advancing to it
     /// may turn out to detect nothing.
     pub fn next_deadline(&self) -> Option<SystemTime> {
-        self.core.next_deadline().map(clock::from_nanos)
+        self.core.next_deadline().map(instants::from_nanos)
     }
 
     /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any

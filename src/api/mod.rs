@@ -1,9 +1,9 @@
 //! The library's whole public interface. Everything here, once released, has to be kept.
 
-mod clock;
 mod detection;
 mod engine;
 mod error;
+mod instants;
 mod reader;
 mod rules;
 mod stream;

@@ -7,7 +7,8 @@ use std::time::SystemTime;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, ErrorKind, clock};
+use super::{Error, ErrorKind, instants};
+use crate::clock::wall_clock;
 use crate::compile::settings::Format;
 use crate::event::Nanos;
 use crate::event::time::format_time;
@@ -96,7 +97,7 @@ impl Reader {
         for start in self.system_times.find_iter(&self.json) {
             let Some(end) = memchr::memchr(b'}', &self.json[start..]).map(|brace| start + brace + 1) else { break };
             let time = SystemTime::deserialize(&mut serde_json::Deserializer::from_slice(&self.json[start..end]));
-            if let Some(time) = time.ok().filter(|_| start > copied).and_then(|time| clock::to_nanos(time).ok()) {
+            if let Some(time) = time.ok().filter(|_| start > copied).and_then(|time| instants::to_nanos(time).ok()) {
                 spelled.extend([&self.json[copied..start], b"\"", format_time(time).as_bytes(), b"\""].concat());
                 copied = end;
             }
@@ -126,10 +127,6 @@ impl io::Write for Bounded<'_> {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
-}
-
-fn wall_clock() -> Nanos {
-    clock::to_nanos(SystemTime::now()).unwrap_or(0)
 }
 
 /// A decoder's mend may name a flag of the command, which a caller here has as a setting of the `input` block.

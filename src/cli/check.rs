@@ -14,12 +14,13 @@ use crate::compile::settings::InputSettings;
 use crate::syntax::Sources;
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  cantab check ssh.cep rules/")]
 pub struct Arguments {
     /// `.cep` files or folders of them. Each is checked by itself, as `run` would read it
     #[arg(value_name = "RULES", required_unless_present = "inline")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
-    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
 }
 

@@ -34,7 +34,7 @@ pub struct Arguments {
     #[arg(value_name = "RULES INPUT")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
-    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
     /// Explain only this rule
     #[arg(long, short, value_name = "NAME")]

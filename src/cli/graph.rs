@@ -7,10 +7,8 @@ use clap::{Args, ValueEnum};
 
 use super::failure::{Exit, Failure};
 use super::rules;
-use crate::compile::Program;
 use crate::compile::settings::InputSettings;
 use crate::graph;
-use crate::syntax::{did_you_mean, quote};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab graph ssh.cep --rule BreakIn > break-in.svg")]
@@ -19,10 +17,10 @@ pub struct Arguments {
     #[arg(value_name = "RULES", required_unless_present = "inline", conflicts_with = "inline")]
     path: Option<PathBuf>,
     /// The rules as text, in place of RULES
-    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
     /// Draw this rule's automaton [default: the cascade, or the automaton if there is just one rule]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, short, value_name = "NAME")]
     rule: Option<String>,
     /// The language of the picture
     #[arg(long, short, value_enum, default_value = "svg")]
@@ -40,7 +38,7 @@ pub fn graph(Arguments { path, inline, rule, output }: Arguments) -> Result<Exit
     let (sources, _) = rules::with_inputs(&inline, path.as_slice())?;
     let program = rules::compile(sources, &rules::options(InputSettings::default(), false)?)?;
     let diagram = match rule {
-        Some(name) => graph::automaton(&program, find(&program, &name)?),
+        Some(name) => graph::automaton(&program, rules::find(&program, &name)? as usize),
         None if program.rules.len() == 1 => graph::automaton(&program, 0),
         None => graph::cascade(&program),
     };
@@ -51,12 +49,4 @@ pub fn graph(Arguments { path, inline, rule, output }: Arguments) -> Result<Exit
     };
     io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
     Ok(Exit::Done)
-}
-
-fn find(program: &Program, name: &str) -> Result<usize, Failure> {
-    let names = || program.rules.iter().map(|rule| rule.name.as_str());
-    names().position(|own| own == name).ok_or_else(|| {
-        let mend = did_you_mean(name, names()).unwrap_or("`cantab check` lists the rules".into());
-        Failure::usage(format!("there is no rule called {}", quote(name))).mend(mend)
-    })
 }

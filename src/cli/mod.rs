@@ -3,7 +3,8 @@
 mod check;
 #[cfg(feature = "nats")]
 mod cluster;
-#[cfg(feature = "connect")]
+mod completions;
+#[cfg(connectors)]
 mod connect;
 mod explain;
 mod failure;
@@ -23,6 +24,8 @@ mod serve;
 mod subscribe;
 mod terminal;
 mod test;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 
@@ -33,6 +36,11 @@ use failure::Failure;
 /// Detects patterns in streams of events: sequences, counts, absences and more.
 #[derive(Parser)]
 #[command(name = "cantab", version)]
+#[command(after_help = "Examples:
+  cantab run -e 'rule Guessing by ip { match Failed{5} within 1m }' logins.jsonl
+  cantab explain ssh.cep auth.log
+
+`cantab COMMAND --help` has each command's flags and examples.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -66,6 +74,8 @@ enum Command {
     #[cfg(feature = "nats")]
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Print a script that lets a shell complete commands and flags
+    Completions(completions::Arguments),
 }
 
 /// Runs the command that the process was started with.
@@ -86,6 +96,7 @@ pub fn main() -> ExitCode {
         Command::Worker(arguments) => cluster::worker::worker(*arguments),
         #[cfg(feature = "nats")]
         Command::Cluster(command) => cluster::cluster(command),
+        Command::Completions(arguments) => completions::completions(arguments),
     };
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
 }

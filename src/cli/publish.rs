@@ -14,6 +14,7 @@ use super::failure::{Exit, Failure};
 use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
 use crate::compile::settings::Format;
+use crate::event::json;
 use crate::server;
 
 /// About the most that one request carries.
@@ -105,7 +106,7 @@ fn is_by_lines(format: Option<Format>, start: &[u8]) -> bool {
         _ if start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]) => false,
         Some(Format::Csv | Format::Tsv) => false,
         Some(Format::Syslog | Format::Lines) => true,
-        _ => !server::starts_as_json(first) || matches!(first, [b'{', .., b'}']),
+        _ => !json::starts_as_json(first) || matches!(first, [b'{', .., b'}']),
     }
 }
 

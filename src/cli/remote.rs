@@ -13,8 +13,9 @@ use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
 use crate::event::Nanos;
 use crate::server::client::{Client, Url, read_body};
-use crate::server::{duration, tls};
+use crate::server::duration;
 use crate::syntax::parse_duration;
+use crate::tls;
 
 /// A server that has never answered is more likely a wrong address than a restart.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
@@ -59,7 +60,8 @@ impl Remote {
         let text = or_variable(flags.server, "CANTAB_SERVER").unwrap_or_else(|| "127.0.0.1:7878".into());
         let text = if text.contains("://") { text } else { format!("http://{text}") };
         let url = Url::parse(&text).map_err(|cause| Failure::usage(format!("the server's URL `{text}` {cause}")))?;
-        let trust = flags.ca.as_deref().map(tls::trust).transpose().map_err(Failure::usage)?;
+        let trust =
+            flags.ca.map(|ca| tls::client(Some(&ca), None).map(Into::into)).transpose().map_err(Failure::usage)?;
         let authorization = or_variable(flags.token, "CANTAB_TOKEN").map(|token| format!("Bearer {}", token.trim()));
         let (client, patience) = (Client::new(url.clone(), trust), flags.retry_for.map(duration));
         Ok(Remote { url, client, authorization, patience, has_answered: false, away_since: None })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 use super::connect::addresses;
 use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
@@ -15,8 +15,9 @@ use super::rules;
 use crate::broker::{self, BrokerOptions, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
-use crate::server::{self, Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration};
+use crate::server::{Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration};
 use crate::syntax::{Sources, parse_duration};
+use crate::tls;
 
 const RETAINED_IN_MEMORY: u64 = 512 << 20;
 const RETAINED_ON_DISK: u64 = 4 << 30;
@@ -27,7 +28,7 @@ pub struct Arguments {
     /// A `.cep` file or a folder of them [default: the stored rules, or none]
     rules: Option<PathBuf>,
     /// The rules as text, in place of RULES
-    #[arg(short = 'e', long = "rules", value_name = "TEXT", conflicts_with = "rules")]
+    #[arg(short = 'e', value_name = "TEXT", conflicts_with = "rules")]
     inline: Vec<String>,
     /// Load the rules again whenever their files change
     #[arg(long, requires = "rules")]
@@ -45,11 +46,11 @@ pub struct Arguments {
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     syslog: Option<SocketAddr>,
     /// Take events from nats://HOST/SUBJECT or mqtt://HOST/TOPIC
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     #[arg(long, value_name = "URL")]
     from: Vec<String>,
     /// Publish detections to such an address
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
     /// Keep the log, the subscriptions and the rules' state in this folder, through any crash
@@ -136,7 +137,7 @@ enum Bound {
 }
 
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
     let config = configure(arguments)?;
     let read = config.rule_files.as_ref().map(|files| (files.read)());
@@ -147,7 +148,7 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
     let failure = |StartError(cause)| Failure::new(Exit::Failed, cause);
     let ended = runtime.block_on(async {
         let server = Server::start(config, plan).await.map_err(failure)?;
-        #[cfg(feature = "connect")]
+        #[cfg(connectors)]
         let server = server.connect(&from, &to).await?;
         server.run().await.map_err(failure)
     });
@@ -168,7 +169,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             return Err(Failure::usage(format!("{flag} {address} would be open to other machines")).mend(mend));
         }
     }
-    let tls = security.tls_cert.zip(security.tls_key).map(|(chain, key)| server::tls::acceptor(&chain, &key));
+    let tls = security.tls_cert.zip(security.tls_key).map(|(chain, key)| tls::acceptor(&chain, &key));
     let tokens = security.tokens.as_deref().map(read_tokens).transpose()?;
     let mut retention =
         Retention { bytes: if data.is_some() { RETAINED_ON_DISK } else { RETAINED_IN_MEMORY }, age: None };

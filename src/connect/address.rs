@@ -4,10 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
+use tokio_rustls::rustls::ClientConfig;
 
 use super::Trouble;
+use crate::tls;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -94,6 +97,13 @@ impl Address {
             }
             None => Ok(()),
         }
+    }
+
+    /// Trusts `ca`, or else the system's authorities, and shows `cert` if the server asks.
+    pub(super) fn tls(&self) -> Result<ClientConfig, Trouble> {
+        let file = |option| self.option(option).map(Path::new);
+        let identity = file("cert").map(|cert| (cert, file("key").unwrap_or(cert)));
+        tls::client(file("ca"), identity).map_err(|cause| Trouble::usage(cause, ""))
     }
 
     pub fn password(&self) -> Result<Option<String>, Trouble> {

@@ -7,7 +7,6 @@ mod address;
 mod mqtt;
 #[cfg(feature = "nats")]
 pub mod nats;
-mod tls;
 pub mod topic;
 
 use std::fmt::Display;

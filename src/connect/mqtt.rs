@@ -17,7 +17,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::topic::Unpacker;
-use super::{Address, Letter, Outage, Trouble, Voice, random_name, tls};
+use super::{Address, Letter, Outage, Trouble, Voice, random_name};
 
 /// A ping goes out this often, and a broker that is silent for twice as long is taken for gone.
 const PING: Duration = Duration::from_secs(10);
@@ -94,7 +94,7 @@ struct Dialler {
 
 impl Dialler {
     fn new(address: &Address, voice: &Voice) -> Result<Dialler, Trouble> {
-        let tls = address.uses_tls.then(|| tls::configuration(address)).transpose()?;
+        let tls = address.uses_tls.then(|| address.tls()).transpose()?;
         let mut hello = Connect::new(address.option("client").map_or_else(random_name, String::from));
         (hello.keep_alive, hello.clean_session) = (KEEP_ALIVE_SECONDS, address.option("client").is_none());
         let password = address.password()?.unwrap_or_default();

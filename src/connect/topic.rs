@@ -5,7 +5,6 @@ use serde_json::value::RawValue;
 use super::{Address, Protocol, Trouble};
 use crate::compile::settings::{Format, InputSettings};
 use crate::event::{Path, Value, json};
-use crate::server::starts_as_json;
 use crate::syntax::parse_path;
 
 /// A level made from a value is cut to this many bytes, since a server drops a client that sends a very long subject.
@@ -145,7 +144,7 @@ impl Unpacker {
         // Devices written in C often send the end of their string too.
         let payload = payload.strip_suffix(b"\0").unwrap_or(payload).trim_ascii();
         // JSON behind a stray line is damaged, and not one long value.
-        if !starts_as_json(payload) && memchr::memmem::find(payload, b"\n{").is_none() {
+        if !json::starts_as_json(payload) && memchr::memmem::find(payload, b"\n{").is_none() {
             let value = match (serde_json::from_slice::<&RawValue>(payload), str::from_utf8(payload)) {
                 (Ok(value), _) => value.get().into(),
                 (_, Ok("")) => "null".into(),

@@ -165,3 +165,11 @@ pub fn safe(text: &str) -> Cow<'_, str> {
     }
     out.into()
 }
+
+/// Whether it starts as an object does, or a list of them.
+pub fn starts_as_json(bytes: &[u8]) -> bool {
+    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]),
+        start => start.starts_with(b"{"),
+    }
+}

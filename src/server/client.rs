@@ -16,7 +16,8 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::{listen, tls};
+use super::listen;
+use crate::tls;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 

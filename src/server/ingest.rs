@@ -10,6 +10,7 @@ use super::handle::{Handle, Pending, Phase, off_thread};
 use super::{lock, wall_clock};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
 use crate::compile::settings::Format;
+use crate::event::json::starts_as_json;
 use crate::input::{Batch, Chunk, Decoder, Framer, HEARTBEAT, Intake, Plan, Unreadable};
 use crate::syntax::quote;
 
@@ -130,13 +131,6 @@ impl Inlet {
             self.decode(pieces.peek().is_none()).map_err(|unreadable| Error::invalid(unreadable.to_string()))?;
         }
         Ok(())
-    }
-}
-
-pub fn starts_as_json(bytes: &[u8]) -> bool {
-    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
-        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]),
-        start => start.starts_with(b"{"),
     }
 }
 

@@ -10,7 +10,7 @@
 mod access;
 pub mod client;
 mod config;
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 mod connectors;
 mod driver;
 mod durable;
@@ -26,23 +26,18 @@ mod rules;
 mod sockets;
 mod start;
 mod subscription;
-pub mod tls;
 mod webhook;
 
 use std::sync::{Mutex, MutexGuard};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 pub use self::access::{Access, Tokens};
 pub use self::config::{Config, Limits, RuleFiles};
-pub use self::ingest::starts_as_json;
 pub use self::journal::LogFormat;
 pub use self::start::{Server, StartError};
 pub use self::subscription::OWN_GAP;
+use crate::clock::wall_clock;
 use crate::event::Nanos;
-
-fn wall_clock() -> Nanos {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as Nanos)
-}
 
 /// A negative span is none.
 pub fn duration(span: Nanos) -> Duration {

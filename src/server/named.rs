@@ -278,7 +278,7 @@ impl Handle {
 }
 
 impl Named {
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     pub fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
     }

@@ -16,6 +16,7 @@ use crate::cluster::{Edition, Names, Shelf};
 use crate::connect::{Address, Protocol};
 
 #[derive(Subcommand)]
+#[command(after_help = "Example:\n  cantab cluster status --nats nats://localhost")]
 pub enum Command {
     /// Show the workers, each task's owner and lag, and what holds the clock back
     Status(status::Arguments),

@@ -14,6 +14,7 @@ use crate::cluster::{Cluster, Overview, Report, TaskStatus};
 use crate::event::time::format_time;
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  cantab cluster status --nats nats://localhost --json")]
 pub struct Arguments {
     #[command(flatten)]
     place: Place,

@@ -20,7 +20,10 @@ use crate::engine::Changes;
 const PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
-#[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.")]
+#[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.
+
+Example:
+  cantab cluster update rules.cep --nats nats://localhost --dry-run")]
 pub struct Arguments {
     /// A `.cep` file or a folder of them
     rules: PathBuf,

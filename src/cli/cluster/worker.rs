@@ -19,6 +19,7 @@ use crate::cluster::{ClockSettings, Cluster, Edition, Layout, Names, Shelf, Work
 const PARTITIONS: u16 = 8;
 
 #[derive(Args)]
+#[command(after_help = "Example:\n  cantab worker rules.cep --nats nats://localhost --metrics 127.0.0.1:9464")]
 pub struct Arguments {
     /// A `.cep` file or a folder of them. The first worker's rules and clock flags become the cluster's
     rules: PathBuf,

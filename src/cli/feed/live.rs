@@ -19,7 +19,7 @@ pub enum Arrival {
     Batch(Box<Batch>),
     Ended(u32, Option<ReadError>),
     /// Asks for word that the batches before it are taken.
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     Receipt(tokio::sync::oneshot::Sender<()>),
 }
 

@@ -1,7 +1,7 @@
 //! Feeds a command's inputs to a consumer, in time order: files, pipes, followed files and sockets.
 
 mod bookmarks;
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 mod brokers;
 mod follow;
 mod keep;
@@ -15,7 +15,7 @@ mod source;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use follow::Follower;
 use keep::Keeper;
@@ -28,6 +28,7 @@ use reader::ReadError;
 use super::failure::{Exit, Failure};
 use super::problems::place;
 use super::terminal::{self, Level, counted};
+use crate::clock::wall_clock;
 use crate::event::{Nanos, Origin};
 use crate::input::{Batch, Census, Consumer, Need, Plan, Sequencer};
 
@@ -39,10 +40,6 @@ const PROGRESS_AFTER: Duration = Duration::from_millis(300);
 const LAST_CALL: Duration = Duration::from_secs(1);
 /// How long a source may hold the clock back before it is named.
 const HOLD_UP: Duration = Duration::from_secs(2);
-
-pub fn wall_clock() -> Nanos {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_nanos() as Nanos)
-}
 
 /// A consumer with output to flush.
 pub trait Sink: Consumer {
@@ -282,7 +279,7 @@ impl Feed {
         match error {
             ReadError::Io(error) if name.contains("://") => Failure::io(format!("listen on {name}"), &error),
             ReadError::Io(error) => Failure::io(format!("read {name}"), &error),
-            #[cfg(feature = "connect")]
+            #[cfg(connectors)]
             ReadError::Broker(trouble) => trouble.into(),
             ReadError::Unreadable(unreadable) => {
                 let place = place(&self.names, Origin { input, line: unreadable.line });
@@ -298,7 +295,7 @@ impl Feed {
             match self.live.as_mut().and_then(|(live, _)| live.next(std::mem::take(&mut patience))) {
                 Some(Arrival::Batch(batch)) => self.push(batch, wall_clock(), sink),
                 Some(Arrival::Ended(input, error)) => self.end(input, error),
-                #[cfg(feature = "connect")]
+                #[cfg(connectors)]
                 Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
                 None => break,
             }

@@ -141,7 +141,7 @@ impl Feed {
                 *name = live.listen_udp(input, &address)?;
                 (Input::Pushed, Pace::Live)
             }
-            #[cfg(feature = "connect")]
+            #[cfg(connectors)]
             (Source::Broker(address), Some(live)) => {
                 live.subscribe(input, &address).map_err(ReadError::Broker)?;
                 (Input::Pushed, Pace::Live)

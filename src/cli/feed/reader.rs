@@ -16,7 +16,7 @@ use crate::input::{Chunk, Framer, Unreadable};
 pub const CHUNK: usize = 256 << 10;
 
 pub enum ReadError {
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     Broker(crate::connect::Trouble),
     Io(io::Error),
     Unreadable(Unreadable),

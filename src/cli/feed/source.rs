@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::Failure;
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 use crate::connect::Address;
 
 pub enum Source {
@@ -16,7 +16,7 @@ pub enum Source {
     Pipe(Option<PathBuf>),
     Tcp(String),
     Udp(String),
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     Broker(Box<Address>),
 }
 
@@ -35,7 +35,7 @@ impl Source {
         if text == "-" {
             return Ok(Source::standard_input());
         }
-        #[cfg(feature = "connect")]
+        #[cfg(connectors)]
         if Address::is_one(&text) {
             return Ok(Source::Broker(Box::new(Address::parse(&text)?)));
         }
@@ -79,7 +79,7 @@ impl Source {
             }
             Source::Tcp(address) => format!("tcp://{address}"),
             Source::Udp(address) => format!("udp://{address}"),
-            #[cfg(feature = "connect")]
+            #[cfg(connectors)]
             Source::Broker(address) => address.to_string(),
         }
     }

@@ -15,7 +15,7 @@ use clap::Args;
 use output::{Output, Style};
 use state::{Folder, Resumed};
 
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 use super::connect::Relay;
 use super::failure::{Exit, Failure};
 use super::feed::{Feed, Keeping, Progress, SavedFeed, Sink};
@@ -30,12 +30,16 @@ use crate::syntax::parse_duration;
 
 #[derive(Args)]
 #[command(override_usage = "cantab run [OPTIONS] RULES [INPUT]...\n       cantab run [OPTIONS] -e TEXT [INPUT]...")]
+#[command(after_help = "Examples:
+  cantab run ssh.cep auth.log.1.gz auth.log
+  cantab run ssh.cep --follow /var/log/auth.log --state ssh-state
+  cantab run -e 'rule Unpaid by order { match Placed -> not Paid for 15m }' orders.csv --until now")]
 pub struct Arguments {
     /// A `.cep` file or a folder of them, and then the inputs: files, `-`, tcp://, udp://, nats:// or mqtt:// [default: -]
     #[arg(value_name = "RULES INPUT")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
-    #[arg(short = 'e', long = "rules", value_name = "TEXT")]
+    #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
     /// How detections are written [default: pretty on a terminal, else jsonl]
     #[arg(long, short, value_enum)]
@@ -47,7 +51,7 @@ pub struct Arguments {
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
     /// Also publish them to nats://HOST/SUBJECT or mqtt://HOST/TOPIC
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
     /// Pass the clock on to the next `cantab run`, each time that it has moved this far
@@ -125,7 +129,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     rejects.iter().try_for_each(|rejects| rules::check_is_not_read("--rejects", rejects, inputs, &sources))?;
     let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
     let output = Output::new(&program, arguments.output, &arguments.only, arguments.events, arguments.heartbeat)?;
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };

@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use clap::ValueEnum;
 use foldhash::HashMap;
 
-#[cfg(feature = "connect")]
+#[cfg(connectors)]
 use crate::cli::connect::Relay;
 use crate::cli::failure::Failure;
 use crate::cli::terminal::{self, paint, safe};
@@ -45,7 +45,7 @@ pub struct Output {
     line: String,
     buffer: String,
     failure: Option<io::Error>,
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     relays: Vec<Relay>,
 }
 
@@ -84,7 +84,7 @@ impl Output {
             line: String::new(),
             buffer: String::new(),
             failure: None,
-            #[cfg(feature = "connect")]
+            #[cfg(connectors)]
             relays: Vec::new(),
         };
         if style == Style::Csv {
@@ -93,7 +93,7 @@ impl Output {
         Ok(output)
     }
 
-    #[cfg(feature = "connect")]
+    #[cfg(connectors)]
     pub fn with_relays(self, relays: Vec<Relay>) -> Output {
         Output { relays, ..self }
     }
@@ -116,7 +116,7 @@ impl Output {
         if self.failure.is_some() || !detection.rule.is_some_and(|rule| self.shown[rule]) {
             return;
         }
-        #[cfg(feature = "connect")]
+        #[cfg(connectors)]
         self.relays.iter_mut().for_each(|relay| relay.write(detection));
         match self.style {
             Style::Jsonl => detection.write_json(&mut self.line),
@@ -211,7 +211,7 @@ impl Output {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        #[cfg(feature = "connect")]
+        #[cfg(connectors)]
         self.relays.iter_mut().for_each(Relay::flush);
         if let Some(failure) = self.failure.take() {
             return Err(failure);
@@ -231,7 +231,7 @@ impl Output {
             self.beat();
         }
         let flushed = self.flush();
-        #[cfg(feature = "connect")]
+        #[cfg(connectors)]
         let flushed = self.relays.drain(..).map(Relay::finish).fold(flushed, Result::and);
         flushed
     }

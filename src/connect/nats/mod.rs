@@ -12,7 +12,7 @@ use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
 
 pub use self::jetstream::{Delivery, Failed, JetStream, Outgoing, Pipeline, Puller};
 pub(super) use self::{input::Subscriber, output::Publisher};
-use super::{Address, Notice, Trouble, Voice, tls};
+use super::{Address, Notice, Trouble, Voice};
 
 /// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
 pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble> {
@@ -46,7 +46,7 @@ pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble
         (None, None) => options,
     };
     if address.uses_tls {
-        options = options.require_tls(true).tls_client_config(tls::configuration(address)?);
+        options = options.require_tls(true).tls_client_config(address.tls()?);
     }
     if let Some(path) = address.option("creds") {
         options = options.credentials_file(path).await.map_err(|error| Trouble::unreadable(path, error))?;
