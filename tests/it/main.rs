@@ -1,10 +1,12 @@
 //! Tests of the `cantab` binary, a module a topic.
 
 mod check;
+mod completions;
 mod corpus;
 mod explain;
 mod formats;
 mod graph;
+mod layers;
 mod library;
 mod limits;
 mod live;

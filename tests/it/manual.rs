@@ -6,18 +6,42 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::support::{ROOT, Ran, Scratch, files_in};
+
+fn pages() -> Vec<PathBuf> {
+    let mut pages = files_in(&Path::new(ROOT).join("docs"));
+    pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
+    pages.push(Path::new(ROOT).join("README.md"));
+    pages
+}
 
 #[test]
 fn examples_in_the_manual_are_true() {
-    let mut pages = files_in(&Path::new(ROOT).join("docs"));
-    pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
-    pages.extend(Some(Path::new(ROOT).join("README.md")).filter(|readme| readme.exists()));
-    assert!(!pages.is_empty());
-    let failures: Vec<String> = pages.iter().flat_map(|page| failures_in(page)).collect();
+    let failures: Vec<String> = pages().iter().flat_map(|page| failures_in(page)).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn links_lead_somewhere() {
+    let has_heading = |file: &Path, anchor: &str| {
+        let slug = |heading: &str| heading.replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "");
+        let text = fs::read_to_string(file).unwrap().to_lowercase();
+        text.lines().any(|line| line.starts_with('#') && slug(line).trim().replace(' ', "-") == anchor)
+    };
+    let mut broken = Vec::new();
+    for page in pages() {
+        let text = fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.contains("://")) {
+            let (name, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let file = if name.is_empty() { page.clone() } else { page.parent().unwrap().join(name) };
+            if !file.exists() || !(anchor.is_empty() || has_heading(&file, anchor)) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{}", broken.join("\n"));
 }
 
 #[test]
@@ -47,20 +71,19 @@ fn blocks(page: &str) -> Vec<Block<'_>> {
 }
 
 fn failures_in(page: &Path) -> Vec<String> {
-    let scratch = tempfile::tempdir().unwrap();
-    let folder = scratch.path();
+    let scratch = Scratch::new();
     for example in files_in(&Path::new(ROOT).join("examples")) {
-        write(&folder.join(example.strip_prefix(ROOT).unwrap()), fs::read(&example).unwrap());
+        scratch.write(example.strip_prefix(ROOT).unwrap().to_str().unwrap(), fs::read(&example).unwrap());
     }
     let mut failures = Vec::new();
     for Block { line, info, lines } in blocks(&fs::read_to_string(page).unwrap()) {
         let text = lines.join("\n") + "\n";
         if let Some(name) = info.iter().find_map(|word| word.strip_prefix("file=")) {
-            write(&folder.join(name), &text);
+            scratch.write(name, &text);
         }
         let failed = match info.first().copied() {
             Some("cep") => compile(&text).into_iter().collect(),
-            Some("console") => replay(&lines, folder),
+            Some("console") => replay(&lines, &scratch),
             _ => Vec::new(),
         };
         failures.extend(failed.iter().map(|failure| format!("{}:{line}: {failure}", page.display())));
@@ -69,13 +92,11 @@ fn failures_in(page: &Path) -> Vec<String> {
 }
 
 fn compile(rules: &str) -> Option<String> {
-    let scratch = tempfile::tempdir().unwrap();
-    write(&scratch.path().join("block.cep"), rules);
-    let (succeeded, output) = shell("cantab check block.cep", scratch.path());
-    (!succeeded).then(|| format!("does not compile\n{output}"))
+    let ran = Scratch::new().write("block.cep", rules).run(&["check", "block.cep"]);
+    (ran.code != 0).then(|| format!("does not compile\n{}", ran.stderr))
 }
 
-fn replay(mut lines: &[&str], folder: &Path) -> Vec<String> {
+fn replay(mut lines: &[&str], scratch: &Scratch) -> Vec<String> {
     let mut failures = Vec::new();
     while !lines.is_empty() {
         let continued = lines.iter().take_while(|line| line.ends_with('\\')).count();
@@ -83,7 +104,9 @@ fn replay(mut lines: &[&str], folder: &Path) -> Vec<String> {
         let wanted;
         (wanted, lines) = rest.split_at(rest.iter().position(|line| line.starts_with("$ ")).unwrap_or(rest.len()));
         let (command, wanted) = (command.join("\n"), wanted.join("\n"));
-        let (_, found) = shell(command.strip_prefix("$ ").expect("a console block starts with `$ `"), folder);
+        let Ran { stdout, stderr, .. } =
+            scratch.shell(command.strip_prefix("$ ").expect("a console block starts with `$ `"));
+        let found = stdout + &stderr;
         if !fits(&trimmed_lines(&wanted), &trimmed_lines(&found)) {
             failures.push(format!("{command}\n--- the page says\n{wanted}\n--- it printed\n{found}"));
         }
@@ -102,27 +125,4 @@ fn fits(wanted: &[&str], found: &[&str]) -> bool {
         ["...", rest @ ..] => (0..=found.len()).any(|skipped| fits(rest, &found[skipped..])),
         [line, rest @ ..] => found.first() == Some(line) && fits(rest, &found[1..]),
     }
-}
-
-/// Whether it succeeded, and its stdout followed by its stderr.
-fn shell(command: &str, folder: &Path) -> (bool, String) {
-    let binaries = Path::new(env!("CARGO_BIN_EXE_cantab")).parent().unwrap().to_owned();
-    let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths([binaries].into_iter().chain(std::env::split_paths(&inherited))).unwrap();
-    let mut sh = Command::new("sh");
-    let output = sh.args(["-c", command]).current_dir(folder).env("PATH", path).stdin(Stdio::null()).output().unwrap();
-    (output.status.success(), String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
-}
-
-/// At any depth, in order of name.
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
-    entries.sort();
-    entries.into_iter().flat_map(|entry| if entry.is_dir() { files_in(&entry) } else { vec![entry] }).collect()
-}
-
-fn write(file: &Path, content: impl AsRef<[u8]>) {
-    fs::create_dir_all(file.parent().unwrap()).unwrap();
-    fs::write(file, content).unwrap();
 }

@@ -8,6 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// Long enough for a loaded machine. Only a failing test waits it out.
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -93,6 +94,14 @@ impl Ran {
         }
         self
     }
+}
+
+/// At any depth, in order of name.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut entries: Vec<PathBuf> =
+        fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()).collect();
+    entries.sort();
+    entries.into_iter().flat_map(|entry| if entry.is_dir() { files_in(&entry) } else { vec![entry] }).collect()
 }
 
 pub fn field_of(line: &str, field: &str) -> String {
