@@ -40,8 +40,24 @@
 //! The default features build the `cantab` command. A library user wants `default-features = false`.
 
 #![warn(missing_docs)]
-// Parts of the inner layers serve only the commands. The default build is the one that finds dead code.
-#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
+
+// Parts of the pure layers serve only some commands. A build with `nats` has all of those, and finds what is dead.
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod compile;
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod engine;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod event;
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod input;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod optimisations;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod replay;
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod syntax;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod table;
 
 mod api;
 #[cfg(feature = "server")]
@@ -51,26 +67,19 @@ mod cli;
 mod clock;
 #[cfg(feature = "nats")]
 mod cluster;
-mod compile;
 #[cfg(connectors)]
 mod connect;
-mod engine;
-mod event;
+#[cfg(any(test, feature = "cli"))]
 mod explain;
 #[cfg(feature = "cli")]
 mod graph;
-mod input;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals;
-mod optimisations;
-mod replay;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
 mod store;
-mod syntax;
-mod table;
 #[cfg(test)]
 mod testing;
 #[cfg(feature = "server")]

@@ -139,6 +139,7 @@ impl Input {
 
 struct Letter {
     topic: String,
+    #[cfg_attr(not(feature = "nats"), expect(dead_code, reason = "MQTT has no ids for messages"))]
     id: String,
     json: String,
 }

@@ -33,6 +33,7 @@ fn level(text: &str, protocol: Protocol) -> String {
 }
 
 /// A type's name, in which dots still part a subject's levels.
+#[cfg(feature = "nats")]
 pub fn levels(name: &str, protocol: Protocol) -> String {
     let name = &name[..name.floor_char_boundary(LONGEST_LEVEL)];
     name.split('.').map(|part| level(part, protocol)).collect::<Vec<_>>().join(".")
@@ -124,6 +125,7 @@ impl Unpacker {
     }
 
     /// The bytes that it holds.
+    #[cfg(feature = "nats")]
     pub fn size(&self) -> usize {
         self.lines.len() + self.damaged.len()
     }
