@@ -44,13 +44,18 @@ pub fn replay(
 
     let engine = Engine::new(Arc::clone(&plan.program), options);
     let mut recorder = Recorder { engine, detections: String::new(), problems: Vec::new() };
+    let end = play(plan, name, batch, END_OF_2000, &mut recorder);
+    Ok(recorder.finish(end))
+}
+
+/// Hands over a whole input in time order, and gives the clock's last reading. `now` is the wall's time.
+pub fn play(plan: &Arc<Plan>, name: &str, batch: Box<Batch>, now: Nanos, to: &mut impl Consumer) -> Option<Nanos> {
     let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
     let input = sequencer.add_input(name, Pace::File);
-    sequencer.push(batch, END_OF_2000, &mut recorder);
+    sequencer.push(batch, now, to);
     sequencer.close(input);
-    sequencer.release(END_OF_2000, &mut recorder);
-    sequencer.time().into_iter().for_each(|end| recorder.advance(end));
-    Ok(recorder.finish(sequencer.time()))
+    sequencer.release(now, to);
+    sequencer.time().inspect(|end| to.advance(*end))
 }
 
 struct Recorder {

@@ -43,15 +43,22 @@ impl Rereader {
     }
 
     pub fn push(&mut self, engine: &mut Engine, record: &Record<'_>, class: &Class, sink: Sink<'_>) {
+        if let Some(event) = self.event(engine.program(), record, class) {
+            engine.push(&event, sink);
+        }
+    }
+
+    /// `None` if the program has no use for it.
+    #[inline]
+    pub fn event(&mut self, program: &Program, record: &Record<'_>, class: &Class) -> Option<Event<'_>> {
         let derived = match class {
             Class::Input => false,
             Class::Report | Class::Derived => true,
-            Class::Notice | Class::Match(_) => return,
+            Class::Notice | Class::Match(_) => return None,
         };
-        let kind = engine.program().schema.type_id(record.name);
-        if kind != TypeId::OTHER || (self.reads_every_input && !derived) {
-            engine.push(&self.projector.event(record, kind, derived), sink);
-        }
+        let kind = program.schema.type_id(record.name);
+        let is_read = kind != TypeId::OTHER || (self.reads_every_input && !derived);
+        is_read.then(|| self.projector.event(record, kind, derived))
     }
 }
 

@@ -72,6 +72,7 @@ pub enum Selector {
     Types {
         wanted: Globs,
         permitted: Globs,
+        only_detections: bool,
     },
     /// The detections of the ad hoc pattern with this key.
     Pattern(Arc<str>),
@@ -82,7 +83,9 @@ impl Selector {
         match (self, class) {
             (Selector::Pattern(key), Class::Match(own)) => key == own,
             (Selector::Pattern(_), _) | (_, Class::Match(_)) => false,
-            (Selector::Types { wanted, permitted }, _) => wanted.select(name) && permitted.permit(name),
+            (Selector::Types { wanted, permitted, only_detections }, _) => {
+                (!only_detections || *class == Class::Derived) && wanted.select(name) && permitted.permit(name)
+            }
         }
     }
 }
@@ -96,8 +99,8 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn of_types(wanted: Globs, permitted: Globs) -> Filter {
-        Filter { selector: Selector::Types { wanted, permitted }, condition: None, paths: Vec::new() }
+    pub fn of_types(wanted: Globs, permitted: Globs, only_detections: bool) -> Filter {
+        Filter { selector: Selector::Types { wanted, permitted, only_detections }, condition: None, paths: Vec::new() }
     }
 
     pub fn of_pattern(key: Arc<str>) -> Filter {

@@ -20,6 +20,7 @@ mod recovery;
 mod segment;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 use std::sync::Arc;
 
@@ -35,6 +36,7 @@ use self::receipts::Receipts;
 pub use self::receipts::{Key, Outcome, Receipt, Rejection};
 pub use self::recovery::{Checkpoint, Recovery, SavedPattern};
 pub use self::segment::{Class, Entry, Kind, Segment};
+pub use self::trace::Tracer;
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, EngineOptions, SnapshotError, Tally};
 use crate::event::{Nanos, Path};

@@ -64,7 +64,7 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
             hub.log.trim(Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None }, 0);
             let end = hub.log.seqs().end;
             if random.u8(..12) == 0 {
-                let filter = Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Globs::all());
+                let filter = Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Globs::all(), false);
                 let filter = Arc::new(match CONDITIONS[random.usize(..7)] {
                     "" => filter,
                     condition => filter.with_condition(condition).unwrap(),

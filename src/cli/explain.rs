@@ -64,11 +64,11 @@ struct Listening {
 
 impl Consumer for Listening {
     fn event(&mut self, event: &Event<'_>) {
-        self.explainer.push(event);
+        self.explainer.push(event, &mut |_| {});
     }
 
     fn advance(&mut self, time: Nanos) {
-        self.explainer.advance_to(time);
+        self.explainer.advance_to(time, &mut |_| {});
     }
 
     fn problem(&mut self, problem: &Problem) {

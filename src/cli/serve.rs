@@ -15,7 +15,7 @@ use super::rules;
 use crate::broker::{self, BrokerOptions, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
-use crate::server::{Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration};
+use crate::server::{Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration, trial};
 use crate::syntax::{Sources, parse_duration};
 use crate::tls;
 
@@ -65,6 +65,9 @@ pub struct Arguments {
     /// How the server's own log is written to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
+    /// Be the process in which a server runs one trial
+    #[arg(long = trial::FLAG, hide = true)]
+    is_trial: bool,
     #[command(flatten)]
     security: SecurityFlags,
     #[command(flatten)]
@@ -119,6 +122,9 @@ struct LimitFlags {
     /// The most connections to each port
     #[arg(long, value_name = "N", default_value = "4096")]
     max_connections: NonZero<u32>,
+    /// The most trials of rules at once, from the console or /v1/trials; 0 allows none
+    #[arg(long, value_name = "N", default_value = "2")]
+    max_trials: u8,
     /// The largest request
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = |text: &str| parse_size(text, 1 << 30))]
     max_body: usize,
@@ -137,6 +143,9 @@ enum Bound {
 }
 
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
+    if arguments.is_trial {
+        return trial::be_the_process().map(|()| Exit::Done).map_err(|error| Failure::io("run a trial", &error));
+    }
     #[cfg(connectors)]
     let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
     let config = configure(arguments)?;
@@ -201,6 +210,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             body: limits.max_body,
             connections: limits.max_connections.get() as usize,
             named_subscriptions: limits.max_subscriptions,
+            trials: limits.max_trials.into(),
             backlog: limits.max_backlog.get(),
             timeout: duration(limits.timeout),
             tcp_timeout: duration(limits.tcp_timeout),

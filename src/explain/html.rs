@@ -1,4 +1,4 @@
-//! An explanation as one page, with no script and nothing to fetch.
+//! An explanation as HTML, with no script and nothing to fetch.
 
 use std::fmt::{Result, Write};
 
@@ -6,7 +6,10 @@ use super::account::{Account, Explanation, Tale, grouped, stamp};
 use super::timeline::class_of;
 use crate::syntax::printable;
 
-const STYLE: &str = include_str!("explain.css");
+pub const STYLE: &str = include_str!("explain.css");
+/// The width that a short story's time is stretched to, on a page of its own and on part of another.
+const ON_A_PAGE: f64 = 820.0;
+const IN_A_PANE: f64 = 540.0;
 
 pub fn escaped(text: &str) -> String {
     let lines: Vec<String> = text.split('\n').map(printable).collect();
@@ -29,6 +32,13 @@ impl Explanation {
         self.write_page(&mut page).map(|()| page).unwrap_or_default()
     }
 
+    /// The accounts alone, for a page that has [`STYLE`].
+    pub fn to_bare_html(&self) -> String {
+        let mut part = String::new();
+        let written = self.accounts.iter().try_for_each(|it| write_account(it, self.for_key, IN_A_PANE, &mut part));
+        written.map(|()| part).unwrap_or_default()
+    }
+
     fn write_page(&self, out: &mut String) -> Result {
         write!(
             out,
@@ -38,12 +48,12 @@ impl Explanation {
 <title>Cantab: why rules fired, or did not</title><style>{STYLE}</style><body>"#
         )?;
         self.warnings.iter().try_for_each(|warning| write!(out, r#"<p class="warning">{}</p>"#, prose(warning)))?;
-        self.accounts.iter().try_for_each(|account| write_account(account, self.for_key, out))?;
+        self.accounts.iter().try_for_each(|account| write_account(account, self.for_key, ON_A_PAGE, out))?;
         out.write_str("<footer>Times are in UTC.</footer></body></html>\n")
     }
 }
 
-fn write_account(account: &Account, for_key: bool, out: &mut String) -> Result {
+fn write_account(account: &Account, for_key: bool, width: f64, out: &mut String) -> Result {
     write!(out, "<section><h1>{} <small>{}</small></h1>", escaped(&account.name), escaped(&account.place))?;
     if let Some(unseen) = &account.unseen {
         return write!(out, "<p>No story: {}.</p></section>", prose(unseen));
@@ -57,7 +67,7 @@ fn write_account(account: &Account, for_key: bool, out: &mut String) -> Result {
         write!(out, r#"<tr><td class="step">{}<td class="{class}">{events}"#, escaped(&row.text))?;
         write!(
             out,
-            r#"<td class="count">{}<td class="share"><div style="width:{share}%"></div>"#,
+            r#"<td class="count">{}<td class="share"><svg width="{share}%" aria-hidden="true"></svg>"#,
             grouped(row.attempts)
         )?;
     }
@@ -80,7 +90,7 @@ fn write_account(account: &Account, for_key: bool, out: &mut String) -> Result {
         account.near_misses.iter().map(|(key, how)| (escaped(key), prose(how))),
         out,
     )?;
-    account.tales.iter().try_for_each(|tale| write_tale(tale, for_key || account.tales.len() == 1, out))?;
+    account.tales.iter().try_for_each(|tale| write_tale(tale, for_key || account.tales.len() == 1, width, out))?;
     out.write_str("</section>\n")
 }
 
@@ -101,10 +111,10 @@ fn write_list(
     out.write_str("</table>")
 }
 
-fn write_tale(tale: &Tale, open: bool, out: &mut String) -> Result {
+fn write_tale(tale: &Tale, open: bool, width: f64, out: &mut String) -> Result {
     let heading = if tale.key.is_empty() { "Timeline".into() } else { escaped(&tale.key) };
     write!(out, r#"<h2>{heading}</h2><div class="timeline" tabindex="0">"#)?;
-    tale.timeline.write_svg(out)?;
+    tale.timeline.write_svg(width, out)?;
     out.write_str(
         r#"</div><p class="legend"><span><i class="taken"></i>event taken</span><span><i class="passed"></i>not taken</span>
 <span><i class="detected"></i>detected</span><span><i class="ended"></i>ended</span>

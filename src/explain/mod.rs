@@ -13,10 +13,12 @@ mod why;
 use std::sync::Arc;
 
 pub use account::Explanation;
+pub use html::STYLE;
 use listener::Listener;
+pub use timeline::Timeline;
 
 use crate::compile::{Program, RuleId};
-use crate::engine::{Engine, EngineOptions, Outlet};
+use crate::engine::{Engine, EngineOptions, Outlet, Sink, Tally};
 use crate::event::{Event, Nanos};
 use crate::optimisations::{Optimisation, Optimisations};
 
@@ -53,12 +55,16 @@ impl Explainer {
         Explainer { listener: Listener::new(Arc::clone(&program), focus), engine: Engine::new(program, options) }
     }
 
-    pub fn push(&mut self, event: &Event<'_>) {
-        self.engine.push_observed(event, &mut Outlet { sink: &mut |_| {}, observer: Some(&self.listener) });
+    pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
+        self.engine.push_observed(event, &mut Outlet { sink, observer: Some(&self.listener) });
     }
 
-    pub fn advance_to(&mut self, time: Nanos) {
-        self.engine.advance_observed(time, &mut Outlet { sink: &mut |_| {}, observer: Some(&self.listener) });
+    pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
+        self.engine.advance_observed(time, &mut Outlet { sink, observer: Some(&self.listener) });
+    }
+
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.engine.tallies()
     }
 
     /// `inputs` names the inputs that events' origins count.

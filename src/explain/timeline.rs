@@ -11,6 +11,7 @@ use super::steps::{Outcome, Wording};
 use super::story::{Deed, Entry, Story};
 use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
+use crate::input::Record;
 
 const LEFT: f64 = 130.0;
 const ROW: f64 = 24.0;
@@ -84,8 +85,29 @@ impl Timeline {
         Timeline { marks: story.entries().map(mark).collect(), bars }
     }
 
-    /// Each instant that is drawn, with its distance from the left.
-    fn axis(&self) -> Vec<(Nanos, f64)> {
+    /// One detection, and the events that it was made of.
+    pub fn of_detection(detection: &Record<'_>, events: &[Record<'_>]) -> Timeline {
+        let mark = |record: &Record<'_>, detects: bool| Mark {
+            began: record.began,
+            time: record.time,
+            kind: match record.name {
+                _ if detects => String::new(),
+                "" => "(no type)".into(),
+                name => name.into(),
+            },
+            title: format!("{} {}", stamp(record.time), record.name),
+            taken: true,
+            detects,
+        };
+        let Record { began, time, .. } = *detection;
+        let title = format!("{} long", format_span(time.saturating_sub(began)));
+        let bar = Bar { number: 1, began, ended: time, window_end: None, outcome: Outcome::Detected, title };
+        let marks = events.iter().map(|event| mark(event, false)).chain([mark(detection, true)]);
+        Timeline { marks: marks.collect(), bars: vec![bar] }
+    }
+
+    /// Each instant that is drawn, with its distance from the left. A few are stretched towards `width`.
+    fn axis(&self, width: f64) -> Vec<(Nanos, f64)> {
         let marked = self.marks.iter().flat_map(|mark| [mark.began, mark.time]);
         let barred = self.bars.iter().flat_map(|bar| [bar.began, bar.ended, bar.window_end.unwrap_or(bar.ended)]);
         let mut times: Vec<Nanos> = marked.chain(barred).collect();
@@ -94,7 +116,7 @@ impl Timeline {
         let gaps = || times.array_windows().map(|[a, b]| b.saturating_sub(*a) as f64);
         let shortest = gaps().fold(f64::MAX, f64::min);
         let widths: Vec<f64> = gaps().map(|gap| (20.0 + 7.0 * (gap / shortest).ln()).min(64.0)).collect();
-        let stretch = (820.0 / widths.iter().sum::<f64>()).clamp(1.0, 5.0);
+        let stretch = (width / widths.iter().sum::<f64>()).clamp(1.0, 12.0);
         let offsets = [0.0].into_iter().chain(widths).scan(LEFT + 20.0, |x, width| {
             *x += width * stretch;
             Some(*x)
@@ -102,8 +124,8 @@ impl Timeline {
         times.iter().copied().zip(offsets).collect()
     }
 
-    pub fn write_svg(&self, out: &mut String) -> std::fmt::Result {
-        let axis = self.axis();
+    pub fn write_svg(&self, width: f64, out: &mut String) -> std::fmt::Result {
+        let axis = self.axis(width);
         let x = |time: Nanos| axis[axis.partition_point(|&(other, _)| other < time)].1.round();
         let mut kinds: Vec<&str> = Vec::new();
         for mark in self.marks.iter().filter(|mark| !mark.kind.is_empty()) {

@@ -34,6 +34,7 @@ pub fn cascade(program: &Program) -> Diagram {
         let mut lines = Tone::Name.lines(&rule.name);
         lines.extend(Tone::Remark.lines(&remark).into_iter().filter(|_| !remark.is_empty()));
         nodes.insert(Some(rule.kind), diagram.add(if rule.private { Shape::Faint } else { Shape::Detection }, lines));
+        diagram.nodes[to].rule = Some(drawn);
     }
     diagram
 }

@@ -22,6 +22,8 @@ pub struct Diagram {
 pub struct Node {
     pub shape: Shape,
     pub lines: Vec<Line>,
+    /// In a cascade, the rule's place in running order.
+    pub rule: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,8 +118,15 @@ fn printable(character: char) -> char {
 
 impl Diagram {
     pub(super) fn add(&mut self, shape: Shape, lines: Vec<Line>) -> usize {
-        self.nodes.push(Node { shape, lines });
+        self.nodes.push(Node { shape, lines, rule: None });
         self.nodes.len() - 1
+    }
+
+    /// Ends each rule's box with a blank line, for a page to write in.
+    pub fn with_room_for_figures(mut self, columns: usize) -> Diagram {
+        let blank = Line { tone: Tone::Event, text: " ".repeat(columns) };
+        self.nodes.iter_mut().filter(|node| node.rule.is_some()).for_each(|node| node.lines.push(blank.clone()));
+        self
     }
 
     pub(super) fn remark(&mut self, tone: Tone, text: &str) {

@@ -15,3 +15,4 @@ mod wording;
 
 pub use automaton::automaton;
 pub use cascade::cascade;
+pub use svg::STYLE;

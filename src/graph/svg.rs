@@ -15,7 +15,7 @@ const CORNER: f64 = 12.0;
 /// A picture wider than this runs down the page instead, if that makes it narrower.
 const PAGE_WIDTH: f64 = 1100.0;
 
-const STYLE: &str = include_str!("style.css");
+pub const STYLE: &str = include_str!("style.css");
 
 #[derive(Clone, Copy, PartialEq)]
 enum Flow {
@@ -45,14 +45,23 @@ impl Flow {
 
 impl Diagram {
     pub fn to_svg(&self) -> String {
+        self.svg(&self.heading, &format!("<style>\n{STYLE}</style>\n"))
+    }
+
+    /// For a page that has [`STYLE`] and a title of its own.
+    pub fn to_bare_svg(&self) -> String {
+        self.svg(self.heading.get(1..).unwrap_or_default(), "")
+    }
+
+    fn svg(&self, heading: &[Line], style: &str) -> String {
         let mut canvas = Canvas::new(self, Flow::Right);
         if canvas.size().0 > PAGE_WIDTH {
             let other = Canvas::new(self, Flow::Down);
             canvas = if other.size().0 < canvas.size().0 { other } else { canvas };
         }
         let (width, height) = canvas.size();
-        let (heading_width, heading_height) = text_size(&self.heading);
-        let top = MARGIN + heading_height + ROW;
+        let (heading_width, heading_height) = text_size(heading);
+        let top = MARGIN + if heading.is_empty() { 0.0 } else { heading_height + ROW };
         let (width, height) = (width.max(heading_width) + 2.0 * MARGIN, top + height + MARGIN);
         let title = self.heading.first().map_or(String::new(), escape);
         [
@@ -60,9 +69,9 @@ impl Diagram {
                 "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"cantab-graph\" role=\"img\" \
                  width=\"{width:.0}\" height=\"{height:.0}\" viewBox=\"0 0 {width:.0} {height:.0}\">\n"
             ),
-            format!("<title>{title}</title>\n<style>\n{STYLE}</style>\n"),
+            format!("<title>{title}</title>\n{style}"),
             format!("<rect class=\"paper\" width=\"{width:.0}\" height=\"{height:.0}\" rx=\"8\"/>\n"),
-            text(&self.heading, (MARGIN, MARGIN + heading_height / 2.0), "start"),
+            text(heading, (MARGIN, MARGIN + heading_height / 2.0), "start"),
             format!("<g transform=\"translate({MARGIN} {top})\">\n{}</g>\n</svg>\n", canvas.draw()),
         ]
         .concat()
@@ -124,7 +133,11 @@ impl<'d> Canvas<'d> {
             Shape::Faint => rectangle("box faint", 0.0, 8.0),
             Shape::Detection => rectangle("box detection", 0.0, 8.0) + &rectangle("box detection", 3.5, 5.0),
         };
-        outline + &text(&node.lines, (x, y), "middle")
+        let drawn = outline + &text(&node.lines, (x, y), "middle");
+        match node.rule {
+            Some(rule) => format!("<g data-rule=\"{rule}\">\n{drawn}</g>\n"),
+            None => drawn,
+        }
     }
 
     fn arrow(&self, index: usize) -> String {

@@ -103,6 +103,12 @@ impl Grant {
         self.scope("admin", &self.admin)
     }
 
+    /// For routes that are of no use to a mere publisher.
+    pub fn check_reads(&self) -> Result<()> {
+        let cause = || format!("the token {} needs the scope `subscribe` or `admin`", quote(&self.name));
+        if self.subscribe.is_some() || self.admin.is_some() { Ok(()) } else { Err(Error::forbidden(cause())) }
+    }
+
     pub fn is_full_admin(&self) -> bool {
         self.admin.as_ref().is_some_and(Globs::is_all)
     }

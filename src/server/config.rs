@@ -44,6 +44,8 @@ pub struct Limits {
     /// For each port.
     pub connections: usize,
     pub named_subscriptions: usize,
+    /// How many may run at once.
+    pub trials: usize,
     /// How many of its events a best-effort subscriber may be behind.
     pub backlog: u64,
     /// For an HTTP connection that is idle, or is sending a request.

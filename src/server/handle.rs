@@ -16,6 +16,7 @@ use super::ingest::Decoders;
 use super::journal::Journal;
 use super::named::Registry;
 use super::subscription::Stats;
+use super::trace::TRACES_AT_ONCE;
 use super::{lock, wall_clock};
 use crate::broker::{FeedId, Hub, Retention, Segment};
 use crate::input::{Batch, Plan};
@@ -51,6 +52,8 @@ pub struct Shared {
     pub(super) spare_batches: Mutex<Vec<Box<Batch>>>,
     /// In KiB.
     pub(super) body_room: Arc<Semaphore>,
+    pub(super) trial_room: Arc<Semaphore>,
+    pub(super) trace_room: Arc<Semaphore>,
     pub(super) named: Registry,
     pub(super) feeds: Mutex<BTreeMap<FeedId, Arc<Stats>>>,
     pub(super) streams_opened: AtomicU64,
@@ -98,6 +101,8 @@ impl Handle {
             decoders: Mutex::new(Decoders::new(plan)),
             spare_batches: Mutex::default(),
             body_room: Arc::new(Semaphore::new(BODIES_AT_ONCE * config.limits.body.max(64 << 20) / 1024)),
+            trial_room: Arc::new(Semaphore::new(config.limits.trials)),
+            trace_room: Arc::new(Semaphore::new(TRACES_AT_ONCE)),
             named: Registry::default(),
             feeds: Mutex::default(),
             streams_opened: AtomicU64::new(0),

@@ -26,6 +26,8 @@ mod rules;
 mod sockets;
 mod start;
 mod subscription;
+mod trace;
+pub mod trial;
 mod webhook;
 
 use std::sync::{Mutex, MutexGuard};

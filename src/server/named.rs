@@ -68,7 +68,7 @@ impl Terms {
 
     fn save(&self, watch: Option<&Watch>) -> SavedSubscription {
         let Terms { wish, lease, ack_within, webhook, owner, permitted } = self.clone();
-        let Wish { types, condition, pattern, by, with_events, best_effort } = wish;
+        let Wish { types, condition, pattern, by, with_events, best_effort, .. } = wish;
         let (webhook, permitted) = (webhook.map(|hook| (hook.url.text, hook.secret)), permitted.as_str().into());
         let pattern_first = watch.map_or(0, Watch::first);
         SavedSubscription {
@@ -90,7 +90,7 @@ impl Terms {
     pub fn load(saved: SavedSubscription) -> Result<Terms> {
         let SavedSubscription { types, condition, pattern, by, with_events, best_effort, .. } = saved;
         Ok(Terms {
-            wish: Wish { types, condition, pattern, by, with_events, best_effort },
+            wish: Wish { types, condition, pattern, by, with_events, best_effort, only_detections: false },
             lease: saved.lease,
             ack_within: saved.ack_within,
             webhook: saved.webhook.map(|(url, secret)| Webhook::new(&url, Some(secret))).transpose()?,

@@ -12,7 +12,8 @@ use super::ingest::Decoders;
 use super::lock;
 use crate::broker;
 use crate::compile::Program;
-use crate::engine::Changes;
+use crate::compile::rule::Rule;
+use crate::engine::{Changes, Tally};
 use crate::input::Plan;
 use crate::store::Change;
 use crate::syntax::{Diagnostic, Sources, render};
@@ -38,9 +39,24 @@ pub fn describe(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<Value> {
     let one = |diagnostic: &Diagnostic| {
         let ((file, line, column), Diagnostic { message, mend, .. }) = (sources.place(diagnostic.span), diagnostic);
         let severity = if diagnostic.is_error() { "error" } else { "warning" };
-        json!({"severity": severity, "message": message, "help": mend, "file": file, "line": line, "column": column})
+        json!({
+            "severity": severity, "message": message, "help": mend,
+            "file": file, "line": line, "column": column, "length": sources.snippet(diagnostic.span).chars().count(),
+        })
     };
     diagnostics.iter().map(one).collect()
+}
+
+/// `tallies` are in running order.
+pub fn progress<'t>(program: &Program, tallies: impl IntoIterator<Item = &'t Tally>) -> Value {
+    let one = |(rule, tally): (&Rule, &Tally)| {
+        let Tally { detections, waiting, dropped, .. } = tally;
+        json!({
+            "name": rule.name, "private": rule.private,
+            "detections": detections, "attempts": waiting, "dropped": dropped,
+        })
+    };
+    program.rules.iter().zip(tallies).map(one).collect()
 }
 
 /// Of the texts alone, so that moving the files changes nothing.

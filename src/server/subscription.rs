@@ -35,6 +35,8 @@ pub struct Wish {
     pub by: Option<String>,
     pub with_events: bool,
     pub best_effort: bool,
+    /// A stream's alone.
+    pub only_detections: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -80,7 +82,7 @@ impl Wish {
                     let cause = format!("the token may subscribe to `{}`, and not to `{glob}`", permitted.as_str());
                     return Err(Error::forbidden(cause));
                 }
-                (Filter::of_types(wanted, permitted.clone()), None)
+                (Filter::of_types(wanted, permitted.clone(), self.only_detections), None)
             }
         };
         let filter = match &self.condition {
@@ -97,6 +99,7 @@ impl Wish {
         let events = with_events.then_some(true);
         let mut all =
             json!({"type": types, "where": condition, "match": pattern, "by": by, "events": events, "qos": qos});
+        all["detections"] = self.only_detections.then_some(true).into();
         all.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
         all
     }
@@ -287,7 +290,7 @@ impl Subscription {
 }
 
 /// It stays `Stored` if the start of it has been trimmed meanwhile, which the log will soon know.
-async fn fetch(handle: &Handle, seqs: Range<Seq>) -> Page {
+pub(super) async fn fetch(handle: &Handle, seqs: Range<Seq>) -> Page {
     let (own, wanted) = (handle.clone(), seqs.clone());
     let fetched = off_thread(move || {
         let read = own.store.as_ref().map_or(Ok(Vec::new()), |store| lock(store).read(wanted.clone()));

@@ -2,11 +2,15 @@
 
 mod body;
 mod cloudevents;
+mod console;
+mod detections;
 mod named;
 mod parameters;
 mod publish;
 mod rules;
+mod status;
 mod stream;
+mod trials;
 
 use std::sync::Arc;
 
@@ -26,13 +30,16 @@ use super::metrics;
 use crate::syntax::quote;
 
 pub fn router(handle: &Handle) -> Router {
-    Router::new()
+    console::router()
         .route("/v1/events", post(publish::post).get(stream::get))
         .route("/v1/subscriptions", get(named::list))
         .route("/v1/subscriptions/{name}", get(named::get).put(named::put).delete(named::delete))
         .route("/v1/subscriptions/{name}/pull", post(named::pull))
         .route("/v1/subscriptions/{name}/ack", post(named::ack))
         .route("/v1/rules", get(rules::get).put(rules::put))
+        .route("/v1/detections/{seq}", get(detections::get))
+        .route("/v1/status", get(status::get))
+        .route("/v1/trials", post(trials::post))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(async || json_text(StatusCode::OK, include_str!("openapi.json").into())))

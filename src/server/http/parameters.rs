@@ -101,6 +101,7 @@ impl Parameters {
             by: self.text("by")?,
             with_events: self.switch("events")?.unwrap_or(false),
             best_effort: self.parsed("qos", "`reliable` or `best-effort`", is_best_effort)?.unwrap_or(false),
+            only_detections: self.switch("detections")?.unwrap_or(false),
         })
     }
 }

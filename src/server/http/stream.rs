@@ -36,7 +36,8 @@ pub async fn get(
     headers: HeaderMap,
 ) -> Result<Response> {
     let permitted = grant.subscribe()?;
-    let parameters = Parameters::new(&uri, &[], &[&OF_A_WISH[..], &["follow", "log", "linger"]].concat())?;
+    let parameters =
+        Parameters::new(&uri, &[], &[&OF_A_WISH[..], &["detections", "follow", "log", "linger"]].concat())?;
     let last_seen = headers.get("last-event-id").map(|id| {
         id.to_str().ok().and_then(parse_seq).ok_or_else(|| Error::invalid("Last-Event-ID must be a sequence number"))
     });

@@ -1,0 +1,170 @@
+//! Finds the events behind a detection, by running its rule again on the log before it.
+//!
+//! So the broker keeps nothing for the purpose. A replay may start too late to know the rule's state, and is believed
+//! only if it makes just the detections that the log has for the key, from this one's beginning up to it.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+
+use super::Seq;
+use super::detectors::Rereader;
+use super::segment::Class;
+use crate::compile::{CompileOptions, Program};
+use crate::engine::{Detection, Engine, EngineOptions};
+use crate::event::{Cell, Event, FieldId, Nanos, Value, json};
+use crate::input::Record;
+use crate::syntax::Sources;
+
+const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
+
+pub struct Tracer<'d> {
+    engine: Engine,
+    rereader: Rereader,
+    cells: Vec<Cell>,
+    /// What an event must have to be worth feeding.
+    key_filter: Vec<(FieldId, String)>,
+    comparison: Comparison<'d>,
+}
+
+/// The detections of one rule and key, in the log and in the replay.
+struct Comparison<'d> {
+    program: Arc<Program>,
+    wanted: Record<'d>,
+    key: Vec<Option<String>>,
+    logged: Vec<u64>,
+    replayed: Vec<u64>,
+    /// The events of each replayed detection that looks like the wanted one, by its position.
+    candidates: BTreeMap<usize, Vec<Seq>>,
+}
+
+impl<'d> Tracer<'d> {
+    /// Just the rule `name`, and the private rules that feed it, since the log has all else that it reads.
+    pub fn program(running: &Program, name: &str) -> Option<Arc<Program>> {
+        let last = running.rules.iter().position(|rule| rule.name == name)?;
+        let mut texts: Vec<Vec<u8>> = running.sources.files().map(|(_, text)| text.into()).collect();
+        let mut read = HashSet::default();
+        for (id, rule) in running.rules.iter().enumerate().rev() {
+            if id == last || (rule.private && read.contains(&Some(rule.kind))) {
+                read.extend(rule.atoms.iter().map(|atom| atom.kind));
+            } else {
+                texts[rule.span.file as usize][rule.span.range()].fill(b' ');
+            }
+        }
+        let mut sources = Sources::default();
+        texts.iter().for_each(|text| sources.add("", String::from_utf8_lossy(text)));
+        let (input, optimisations) = (running.overrides.clone(), running.optimisations);
+        Program::new(sources, &CompileOptions { input, keep_events: true, optimisations }).ok().map(Arc::new)
+    }
+
+    /// `program` is [`Tracer::program`]'s for the detection.
+    pub fn new(program: &Arc<Program>, wanted: Record<'d>) -> Tracer<'d> {
+        let key = key_of(program, wanted.json);
+        let key_filter = match &program.rules[..] {
+            [only] => only.key.iter().zip(&key).filter_map(|(field, part)| Some((*field, part.clone()?))).collect(),
+            // A private rule may have another key.
+            _ => Vec::new(),
+        };
+        let (logged, replayed, candidates) = Default::default();
+        Tracer {
+            engine: Engine::new(Arc::clone(program), ENGINE),
+            rereader: Rereader::new(program),
+            cells: Vec::new(),
+            key_filter,
+            comparison: Comparison { program: Arc::clone(program), wanted, key, logged, replayed, candidates },
+        }
+    }
+
+    /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
+    pub fn push(&mut self, seq: Seq, record: &Record<'_>, class: &Class) {
+        let Tracer { engine, rereader, cells, key_filter, comparison } = self;
+        if record.name == "sys.RulesChanged" && starts_afresh(comparison.wanted.name, record.json) {
+            *engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
+        }
+        if record.name == comparison.wanted.name {
+            if *class == Class::Derived && comparison.concerns(record.time, record.json) {
+                comparison.logged.push(fingerprint(record.json));
+            }
+            return;
+        }
+        let has_key =
+            |event: &Event<'_>| key_filter.iter().all(|(field, part)| event.field(*field).identity() == *part);
+        let Some(event) = rereader.event(&comparison.program, record, class).filter(has_key) else { return };
+        // The engine keeps the event's number where it would keep its whole text.
+        event.cells.clone_into(cells);
+        comparison.program.whole.into_iter().for_each(|whole| cells[whole.index()] = Cell::Int(seq as i64));
+        engine.push(&Event { cells, ..event }, &mut |detection| comparison.note(detection));
+    }
+
+    /// The numbers of the detection's events, in order. `None` if the replay differs from the log.
+    pub fn finish(self) -> Option<Vec<Seq>> {
+        let Tracer { mut engine, mut comparison, .. } = self;
+        engine.advance_to(comparison.wanted.time, &mut |detection| comparison.note(detection));
+        let Comparison { logged, replayed, mut candidates, .. } = comparison;
+        let mut seqs = candidates.remove(&logged.len()).filter(|_| replayed.starts_with(&logged))?;
+        seqs.sort_unstable();
+        seqs.dedup();
+        Some(seqs)
+    }
+}
+
+impl Comparison<'_> {
+    fn concerns(&self, time: Nanos, json: &str) -> bool {
+        time >= self.wanted.began && key_of(&self.program, json) == self.key
+    }
+
+    fn note(&mut self, detection: &Detection<'_>) {
+        if detection.name != self.wanted.name || detection.time < self.wanted.began {
+            return;
+        }
+        let json = Detection { events: None, ..*detection }.to_json();
+        if !self.concerns(detection.time, &json) {
+            return;
+        }
+        let own = fingerprint(&json);
+        if detection.time == self.wanted.time && own == fingerprint(self.wanted.json) {
+            let mut seqs = Vec::new();
+            add_seqs(detection.events.unwrap_or_default(), &mut seqs);
+            self.candidates.insert(self.replayed.len(), seqs);
+        }
+        self.replayed.push(own);
+    }
+}
+
+/// The key of a detection of the program's last rule.
+fn key_of(program: &Program, detection: &str) -> Vec<Option<String>> {
+    let part = |field: &FieldId| {
+        let value = json::find(&Value::Json(detection.into()), &program.schema.paths()[field.index()].0);
+        (!value.is_missing()).then(|| value.identity().into_owned())
+    };
+    program.rules.last().into_iter().flat_map(|rule| &rule.key).map(part).collect()
+}
+
+/// The same whether or not the detection shows its events.
+fn fingerprint(detection: &str) -> u64 {
+    let end = detection.find(r#","events":["#).unwrap_or(detection.len() - 1);
+    FixedState::default().hash_one(&detection[..end])
+}
+
+/// A private rule's detection is not in the log, so its own events stand for it.
+fn add_seqs(events: &[Value<'_>], seqs: &mut Vec<Seq>) {
+    for event in events {
+        match event {
+            Value::Int(seq) => seqs.push(*seq as Seq),
+            Value::Json(text) => match (json::items(text), json::members(text)) {
+                (Some(items), _) => add_seqs(&items, seqs),
+                (_, Some(mut members)) => add_seqs(members.remove("events").as_slice(), seqs),
+                _ => {}
+            },
+            _ => {}
+        }
+    }
+}
+
+fn starts_afresh(rule: &str, changes: &str) -> bool {
+    let changes: serde_json::Value = serde_json::from_str(changes).unwrap_or_default();
+    ["added", "changed"].iter().filter_map(|how| changes[how].as_array()).flatten().any(|name| name == rule)
+}

@@ -1,0 +1,148 @@
+// The server's routes, and the token that they may need.
+
+import { byId } from "./dom.js";
+
+/**
+ * @typedef {Record<string, unknown>} Fields
+ * @typedef {{seq: number, event: Fields, detection?: boolean}} Delivery
+ * @typedef {{name: string, private: boolean, detections: number, attempts: number, dropped: number}} Rule
+ * @typedef {{id: string, first: number, next: number}} Log
+ * @typedef {{accepted: number, rejected: number, late: number}} Totals
+ * @typedef {{log: Log, events?: Totals, rules?: Rule[], edition?: string, cascade?: string}} Status
+ * @typedef {{events: Delivery[], complete: boolean, timeline: string}} Trace
+ * @typedef {object} Problem
+ * @property {"error" | "warning"} severity
+ * @property {string} message
+ * @property {string | null} help
+ * @property {number | null} line
+ * @property {number} [column]
+ * @property {number} [length]
+ * @typedef {{rules: string, events: string, format?: string, rule?: string, key?: string}} Trial
+ * @typedef {object} Outcome
+ * @property {Problem[]} diagnostics
+ * @property {Problem[]} problems
+ * @property {number} records
+ * @property {Rule[]} rules
+ * @property {{key: string, event: Fields}[]} detections
+ * @property {number} more_detections
+ * @property {string} [rule]
+ * @property {string} [automaton]
+ * @property {string} [explanation]
+ */
+
+/** The server answered, and said no. */
+export class Refusal extends Error {
+  /**
+   * @param {number} status
+   * @param {{error?: string, diagnostics?: Problem[]}} answer
+   */
+  constructor(status, answer) {
+    super(answer.error ?? `the server answered with the status ${status}`);
+    this.status = status;
+    this.diagnostics = answer.diagnostics ?? [];
+  }
+}
+
+/** A number that JavaScript would not write as it came, such as a 64-bit id. */
+export class Digits {
+  /** @param {string} text */
+  constructor(text) {
+    this.text = text;
+  }
+}
+
+/** @param {string} text */
+export function parse(text) {
+  /** @type {(key: string, value: unknown, context?: {source: string}) => unknown} */
+  const revive = (_, value, context) =>
+    typeof value === "number" && context && context.source !== String(value) ? new Digits(context.source) : value;
+  return JSON.parse(text, revive);
+}
+
+/** @param {unknown} error */
+export function causeOf(error) {
+  if (error instanceof TypeError || error instanceof DOMException) return "the server cannot be reached";
+  return error instanceof Error ? error.message : String(error);
+}
+
+const dialog = byId("token-dialog", HTMLDialogElement);
+const field = byId("token", HTMLInputElement);
+const changeToken = byId("change-token", HTMLButtonElement);
+
+changeToken.hidden = !sessionStorage.getItem("token");
+changeToken.addEventListener("click", () => {
+  sessionStorage.removeItem("token");
+  location.reload();
+});
+dialog.addEventListener("submit", () => {
+  sessionStorage.setItem("token", field.value.trim());
+  field.value = "";
+  changeToken.hidden = false;
+});
+
+/** @param {boolean} wasRefused */
+function askForToken(wasRefused) {
+  byId("token-refusal", HTMLElement).textContent = wasRefused ? "That token is not one of this server's." : "";
+  if (!dialog.open) dialog.showModal();
+  return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+}
+
+/**
+ * Paths are relative, so that the console works below a proxy's prefix too.
+ * @param {string} path
+ * @param {RequestInit} [options]
+ * @param {number} [patience] Milliseconds for each try. Waiting for a token does not count.
+ */
+export async function request(path, options = {}, patience) {
+  for (;;) {
+    const token = sessionStorage.getItem("token");
+    const headers = new Headers(token ? { Authorization: `Bearer ${token}` } : {});
+    const signal = patience ? AbortSignal.timeout(patience) : options.signal;
+    const response = await fetch(path, { ...options, headers, signal, cache: "no-store" });
+    if (response.ok) return response;
+    if (response.status !== 401) throw new Refusal(response.status, await response.json().catch(() => ({})));
+    if (token === sessionStorage.getItem("token")) await askForToken(token !== null);
+  }
+}
+
+/**
+ * @param {boolean} cascade
+ * @returns {Promise<Status>}
+ */
+export async function getStatus(cascade) {
+  return (await request(`v1/status?cascade=${cascade}`, {}, 10_000)).json();
+}
+
+/**
+ * @param {number} seq
+ * @returns {Promise<Trace>}
+ */
+export async function getTrace(seq) {
+  return parse(await (await request(`v1/detections/${seq}`)).text());
+}
+
+/**
+ * @param {Trial} trial
+ * @param {AbortSignal} signal
+ * @returns {Promise<Outcome>}
+ */
+export async function runTrial(trial, signal) {
+  return parse(await (await request("v1/trials", { method: "POST", body: JSON.stringify(trial), signal })).text());
+}
+
+/**
+ * Gives `take` the stream's lines as they come, unparsed, until it ends.
+ * @param {Record<string, string>} query
+ * @param {AbortSignal} signal
+ * @param {(lines: string[]) => void} take
+ */
+export async function stream(query, signal, take) {
+  const response = await request(`v1/events?${new URLSearchParams(query)}`, { signal });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader?.read(); read?.value && !signal.aborted; read = await reader?.read()) {
+    const lines = (unfinished + read.value).split("\n");
+    unfinished = lines.pop() ?? "";
+    take(lines);
+  }
+}

@@ -1,0 +1,77 @@
+// An event as a row, and a detection as a row that opens to its events.
+
+import { causeOf, getTrace } from "./api.js";
+import { element, prose } from "./dom.js";
+import { counted, spelled, stamp } from "./format.js";
+import { showExplained } from "./markup.js";
+
+const MOST_FIELDS = 40;
+const LONGEST_VALUE = 400;
+
+/** @param {string} text */
+function cut(text) {
+  return text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text;
+}
+
+/**
+ * The time, the type and the other fields.
+ * @param {import("./api.js").Fields} event
+ * @param {boolean} isDetection
+ */
+export function cellsOf(event, isDetection) {
+  const { type, time, ...others } = event;
+  const fields = Object.entries(others).filter(([name]) => !(isDetection && ["began", "events"].includes(name)));
+  const pairs = fields
+    .slice(0, MOST_FIELDS)
+    .flatMap(([name, value]) => [
+      element("span", "", element("span", "hint", cut(name)), " ", cut(spelled(value))),
+      " ",
+    ]);
+  const when = element("span", "time", time === undefined ? "" : cut(stamp(spelled(time))));
+  when.title = time === undefined ? "" : cut(spelled(time));
+  return [
+    when,
+    element("span", isDetection ? "type detected" : "type", type === undefined ? "" : cut(spelled(type))),
+    element("span", "fields", ...pairs, fields.length > MOST_FIELDS ? "…" : ""),
+  ];
+}
+
+/**
+ * @param {import("./api.js").Delivery} delivery
+ * @returns {HTMLElement}
+ */
+export function detectionRow({ seq, event }) {
+  const inside = element("div", "inside");
+  const details = element("details", "", element("summary", "row", ...cellsOf(event, true)), inside);
+  details.addEventListener("toggle", () => {
+    if (details.open) void showEvents(seq, event, inside);
+    else inside.replaceChildren();
+  });
+  return element("li", "", details);
+}
+
+/**
+ * @param {number} seq
+ * @param {import("./api.js").Fields} detection
+ * @param {HTMLElement} inside
+ */
+async function showEvents(seq, detection, inside) {
+  /** @param {import("./api.js").Fields} event */
+  const plainRow = (event) => element("li", "row", ...cellsOf(event, false));
+  inside.replaceChildren(element("p", "hint", "Finding its events…"));
+  try {
+    const { events, complete, timeline } = await getTrace(seq);
+    const picture = element("div", "timeline");
+    showExplained(picture, timeline);
+    const rows = events.map((delivery) => (delivery.detection ? detectionRow(delivery) : plainRow(delivery.event)));
+    const remark = `${counted(events.length, "event")} shown. Others are past the limit, or not this token's to read.`;
+    inside.replaceChildren(picture, element("ol", "rows", ...rows), complete ? "" : element("p", "hint", remark));
+  } catch (error) {
+    const carried = detection.events;
+    inside.replaceChildren(
+      Array.isArray(carried)
+        ? element("ol", "rows", ...carried.slice(0, 200).map((event) => plainRow(event ?? {})))
+        : element("p", "notice", ...prose(causeOf(error))),
+    );
+  }
+}

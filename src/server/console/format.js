@@ -1,0 +1,48 @@
+// Numbers, times and fields as people read them.
+
+import { Digits } from "./api.js";
+
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number} number */
+export function compact(number) {
+  return COMPACT.format(number);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** @param {number} perSecond */
+export function rate(perSecond) {
+  return perSecond >= 10 ? `${compact(Math.round(perSecond))}/s` : `${compact(Math.round(perSecond * 60))}/min`;
+}
+
+/**
+ * A UTC time to the second, with no date if that is today's. Any other spelling stays as it is.
+ * @param {string} time
+ */
+export function stamp(time) {
+  const [, date, clock] = /^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z$/.exec(time) ?? [];
+  if (!date || !clock) return time;
+  return new Date().toISOString().startsWith(date) ? clock : `${date} ${clock}`;
+}
+
+/**
+ * As JSON, but text that stands alone has no quotes.
+ * @param {unknown} value
+ * @returns {string}
+ */
+export function spelled(value, isInside = false) {
+  if (value instanceof Digits) return value.text;
+  if (Array.isArray(value)) return `[${value.map((item) => spelled(item, true)).join(", ")}]`;
+  if (value === null || typeof value !== "object") {
+    return typeof value === "string" && value && !isInside ? value : JSON.stringify(value);
+  }
+  const members = Object.entries(value).map(([name, member]) => `${name}: ${spelled(member, true)}`);
+  return `{${members.join(", ")}}`;
+}

@@ -1,0 +1,140 @@
+//! What a trial does: `check`, `run`, `graph` and `explain` at once.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+
+use super::Trial;
+use crate::compile::settings::{Format, InputSettings};
+use crate::compile::{CompileOptions, Program, RuleId};
+use crate::engine::{Detection, EngineOptions};
+use crate::event::{Event, Nanos, json};
+use crate::explain::{Explainer, Focus};
+use crate::input::{Batch, Census, Consumer, DecodeOptions, Fault, Framer, MemoryInput, Plan, Problem, Unreadable};
+use crate::optimisations::Optimisations;
+use crate::server::rules;
+use crate::syntax::{Sources, render};
+use crate::{graph, replay};
+
+const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
+const MOST_DETECTIONS: usize = 1_000;
+const MOST_PROBLEMS: usize = 20;
+const KEYS_TOLD: usize = 3;
+const STORY_LENGTH: usize = 100;
+/// What the explanation calls the sample.
+const SAMPLE: &str = "events";
+
+/// The status, and JSON. `now` is the wall's time.
+pub fn answer(trial: &Trial, now: Nanos) -> (StatusCode, String) {
+    let mut focus = Focus { rule: None, key: trial.key.clone(), sample_keys: KEYS_TOLD, story_length: STORY_LENGTH };
+    let plan = match plan(trial, focus.optimisations(Optimisations::ALL)) {
+        Ok(plan) => plan,
+        Err(refusal) => return (StatusCode::BAD_REQUEST, refusal.to_string()),
+    };
+    let program = &plan.program;
+    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref()).unwrap_or(0);
+    focus.rule = Some(shown as RuleId);
+    let explainer = Explainer::new(Arc::clone(program), ENGINE, focus);
+    let mut run = Run { explainer, found: Found { program, listed: Vec::new(), count: 0 }, problems: Vec::new() };
+    let mut census = Census::new(Arc::clone(&plan));
+    match read(&plan, trial.events.as_bytes(), now) {
+        Ok(batch) => {
+            census.observe(&batch);
+            replay::play(&plan, SAMPLE, batch, now, &mut run);
+        }
+        Err(Unreadable { line, cause, mend }) => run.problems.push(problem("error", line, &cause, &mend)),
+    }
+    let Run { explainer, found, mut problems } = run;
+    problems.extend(census.mismatches().iter().map(|mismatch| {
+        problem("warning", mismatch.origin.map_or(0, |origin| origin.line), &mismatch.cause, &mismatch.mend)
+    }));
+
+    let mut answer = json!({
+        "diagnostics": rules::describe(&program.warnings, &program.sources),
+        "records": census.read,
+        "problems": problems,
+        "rules": rules::progress(program, &explainer.tallies()),
+        "more_detections": found.count - found.listed.len(),
+    });
+    if let Some(rule) = program.rules.get(shown) {
+        answer["rule"] = rule.name.as_str().into();
+        answer["automaton"] = graph::automaton(program, shown).to_bare_svg().into();
+        answer["explanation"] = explainer.finish(&[SAMPLE.into()]).to_bare_html().into();
+    }
+    // Detections go in as text, so that their fields keep their order and their numbers every digit.
+    (StatusCode::OK, format!(r#"{{"detections":[{}],{}"#, found.listed.join(","), &answer.to_string()[1..]))
+}
+
+fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<Plan>, Value> {
+    let input =
+        InputSettings { format: trial.format.as_ref().and_then(|name| name.parse().ok()), ..Default::default() };
+    let options = CompileOptions { input, keep_events: false, optimisations };
+    let program = Program::new(Sources::one("rules", &trial.rules), &options).map_err(|refusal| {
+        let text = render(&refusal.diagnostics, &refusal.sources, false);
+        json!({"error": text.trim_end(), "diagnostics": rules::describe(&refusal.diagnostics, &refusal.sources)})
+    })?;
+    Plan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|cause| json!({"error": cause}))
+}
+
+/// A pasted sample has no file name to give its format: it is JSON or syslog if it reads as that, or else a table.
+fn read(plan: &Arc<Plan>, sample: &[u8], now: Nanos) -> Result<Box<Batch>, Unreadable> {
+    let read_as = |framer| {
+        let mut batch = Box::<Batch>::default();
+        MemoryInput::new(plan, framer).read(sample, None, || now, &mut batch).map(|()| batch)
+    };
+    let framer = || Framer::new(Arc::clone(plan), ".log", true);
+    let (batch, input) = (read_as(framer())?, &plan.program.input);
+    if batch.len() > 0 || input.format.is_some() || input.line.is_some() || json::starts_as_json(sample) {
+        return Ok(batch);
+    }
+    read_as(framer().with_format(Format::Csv))
+}
+
+/// Line 0 stands for the whole sample.
+fn problem(severity: &str, line: u64, cause: &str, mend: &str) -> Value {
+    let (line, help) = (Some(line).filter(|line| *line > 0), Some(mend).filter(|mend| !mend.is_empty()));
+    json!({"severity": severity, "line": line, "message": cause, "help": help})
+}
+
+struct Run<'p> {
+    explainer: Explainer,
+    found: Found<'p>,
+    problems: Vec<Value>,
+}
+
+struct Found<'p> {
+    program: &'p Program,
+    listed: Vec<String>,
+    count: usize,
+}
+
+impl Found<'_> {
+    fn add(&mut self, detection: &Detection<'_>) {
+        let Some(rule) = detection.rule else { return };
+        self.count += 1;
+        if self.listed.len() < MOST_DETECTIONS {
+            let key = &detection.fields[..self.program.rules[rule].key.len()];
+            let mut text = String::from(r#"{"key":"#);
+            json::write_text(&key.iter().map(|(_, part)| part.identity()).collect::<Vec<_>>().join(","), &mut text);
+            self.listed.push(format!(r#"{text},"event":{}}}"#, detection.to_json()));
+        }
+    }
+}
+
+impl Consumer for Run<'_> {
+    fn event(&mut self, event: &Event<'_>) {
+        self.explainer.push(event, &mut |detection| self.found.add(detection));
+    }
+
+    fn advance(&mut self, time: Nanos) {
+        self.explainer.advance_to(time, &mut |detection| self.found.add(detection));
+    }
+
+    fn problem(&mut self, Problem { origin, fault, cause, mend, .. }: &Problem) {
+        if self.problems.len() < MOST_PROBLEMS {
+            let severity = if matches!(fault, Fault::Warning(_)) { "warning" } else { "error" };
+            self.problems.push(problem(severity, origin.line, cause, mend));
+        }
+    }
+}
