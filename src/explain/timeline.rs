@@ -13,6 +13,7 @@ use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
 use crate::input::Record;
 
+const MILLISECOND: Nanos = SECOND / 1_000;
 const LEFT: f64 = 130.0;
 const ROW: f64 = 24.0;
 const AXIS: f64 = 44.0;
@@ -143,7 +144,7 @@ impl Timeline {
         let rows: Vec<usize> = self.bars.iter().map(&mut row_of).collect();
         let y = |row: usize| AXIS + ROW * (row as f64 + 0.5);
         let detections = kinds.len() + row_ends.len().max(1);
-        let (width, height) = (axis.last().map_or(LEFT, |&(_, x)| x).round() + 70.0, y(detections) + ROW);
+        let (width, height) = (axis.last().map_or(LEFT, |&(_, x)| x).round() + 90.0, y(detections) + ROW);
 
         write!(
             out,
@@ -201,7 +202,7 @@ fn write_axis(axis: &[(Nanos, f64)], bottom: f64, out: &mut String) -> std::fmt:
     for (index, &(time, x)) in axis.iter().enumerate() {
         write!(out, r#"<path class="grid" d="M{x:.0} {AXIS}V{bottom}"/>"#)?;
         if x >= free_from {
-            let label = stamp_since(time, labelled);
+            let label = stamp_since(time.saturating_sub(time.rem_euclid(MILLISECOND)), labelled);
             write!(out, r#"<path class="tick" d="M{x:.0} 6V{AXIS}"/><text x="{:.0}" y="16">{label}</text>"#, x + 4.0)?;
             (free_from, labelled) = (x + 6.6 * label.len() as f64 + 14.0, time);
         }
@@ -217,7 +218,11 @@ fn write_axis(axis: &[(Nanos, f64)], bottom: f64, out: &mut String) -> std::fmt:
 
 /// A span to its two largest units.
 fn rough(span: Nanos) -> String {
-    let units =
-        [(86_400 * SECOND, 3_600 * SECOND), (3_600 * SECOND, 60 * SECOND), (SECOND, SECOND), (1_000_000, 1_000_000)];
+    let units = [
+        (86_400 * SECOND, 3_600 * SECOND),
+        (3_600 * SECOND, 60 * SECOND),
+        (SECOND, SECOND),
+        (MILLISECOND, MILLISECOND),
+    ];
     format_span(units.iter().find(|&&(from, _)| span >= from).map_or(span, |&(_, unit)| span / unit * unit))
 }

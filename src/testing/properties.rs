@@ -88,11 +88,11 @@ fn explanations_agree_with_the_engine() {
         let mut explainer = Explainer::new(Arc::clone(&program), EngineOptions::default(), focus);
         for sample in &case.events {
             engine.push(&sample.event(&plain.schema).view(), &mut |_| {});
-            explainer.push(&sample.event(&program.schema).view());
+            explainer.push(&sample.event(&program.schema).view(), &mut |_| {});
         }
         engine.advance_to(case.end(), &mut |_| {});
         engine.settle();
-        explainer.advance_to(case.end());
+        explainer.advance_to(case.end(), &mut |_| {});
         let explanation = explainer.finish(&[]);
         for ((account, tally), rule) in explanation.accounts.iter().zip(engine.tallies()).zip(&plain.rules) {
             let ended = |text: &str| account.outcomes.iter().filter(|row| row.2 == text).map(|row| row.0).sum::<u64>();

@@ -5,6 +5,7 @@ import { element, prose } from "./dom.js";
 import { counted, spelled, stamp } from "./format.js";
 import { showExplained } from "./markup.js";
 
+const MOST_EVENTS = 200;
 const MOST_FIELDS = 40;
 const LONGEST_VALUE = 400;
 
@@ -14,13 +15,23 @@ function cut(text) {
 }
 
 /**
+ * Those that `--events` adds, as opposed to a field of that name that a rule emits.
+ * @param {import("./api.js").Fields} detection
+ * @returns {import("./api.js").Fields[] | undefined}
+ */
+function carriedEvents({ events }) {
+  return Array.isArray(events) && events.every((event) => event?.constructor === Object) ? events : undefined;
+}
+
+/**
  * The time, the type and the other fields.
  * @param {import("./api.js").Fields} event
  * @param {boolean} isDetection
  */
 export function cellsOf(event, isDetection) {
   const { type, time, ...others } = event;
-  const fields = Object.entries(others).filter(([name]) => !(isDetection && ["began", "events"].includes(name)));
+  const hidden = isDetection ? ["began", carriedEvents(event) && "events"] : [];
+  const fields = Object.entries(others).filter(([name]) => !hidden.includes(name));
   const pairs = fields
     .slice(0, MOST_FIELDS)
     .flatMap(([name, value]) => [
@@ -67,10 +78,10 @@ async function showEvents(seq, detection, inside) {
     const remark = `${counted(events.length, "event")} shown. Others are past the limit, or not this token's to read.`;
     inside.replaceChildren(picture, element("ol", "rows", ...rows), complete ? "" : element("p", "hint", remark));
   } catch (error) {
-    const carried = detection.events;
+    const carried = carriedEvents(detection);
     inside.replaceChildren(
-      Array.isArray(carried)
-        ? element("ol", "rows", ...carried.slice(0, 200).map((event) => plainRow(event ?? {})))
+      carried
+        ? element("ol", "rows", ...carried.slice(0, MOST_EVENTS).map(plainRow))
         : element("p", "notice", ...prose(causeOf(error))),
     );
   }

@@ -16,7 +16,7 @@ const ATTRIBUTES = new Set(
   ),
 );
 /** A drawing shrinks this far to fit, and then scrolls. */
-const SMALLEST_SCALE = 0.75;
+const SMALLEST_SCALE = 0.7;
 
 const asItIs = { createHTML: (/** @type {string} */ text) => text };
 /** @type {typeof asItIs} */

@@ -114,7 +114,8 @@ pub fn be_the_process() -> io::Result<()> {
 
 fn limit_self() -> io::Result<()> {
     // The limit on time is for when the server itself is killed meanwhile.
-    for (resource, most) in [(libc::RLIMIT_AS, MEMORY as u64), (libc::RLIMIT_CPU, SECONDS + 1), (libc::RLIMIT_CORE, 0)] {
+    for (resource, most) in [(libc::RLIMIT_AS, MEMORY as u64), (libc::RLIMIT_CPU, SECONDS + 1), (libc::RLIMIT_CORE, 0)]
+    {
         let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
         // SAFETY: both calls get a valid `rlimit`, and keep no pointer to it.
         let is_set = unsafe {

@@ -65,7 +65,7 @@ impl Connection {
 
     pub fn answer(&mut self) -> Answer {
         let ((status, head), mut body) = (self.head(), String::new());
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
         match head.contains("chunked") {
             true => Chunks { reader: &mut self.reader, left: 0 }.read_to_string(&mut body).unwrap(),
             false => (&mut self.reader).take(length.unwrap_or(0)).read_to_string(&mut body).unwrap(),

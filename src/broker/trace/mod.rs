@@ -168,3 +168,6 @@ fn starts_afresh(rule: &str, changes: &str) -> bool {
     let changes: serde_json::Value = serde_json::from_str(changes).unwrap_or_default();
     ["added", "changed"].iter().filter_map(|how| changes[how].as_array()).flatten().any(|name| name == rule)
 }
+
+#[cfg(test)]
+mod tests;
