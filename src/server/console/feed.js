@@ -121,7 +121,7 @@ export class Feed {
       const event = line.slice(line.indexOf('"event":') + '"event":'.length);
       this.#next = parseInt(line.slice('{"seq":'.length)) + 1;
       if (event.startsWith('{"type":"sys.Gap"')) {
-        this.#notice.textContent = "Some detections came and went faster than this page could read them.";
+        if (event.includes("best-effort")) setText(this.#notice, "Some detections came too fast, and were skipped.");
       } else if (!wanted || event.toLowerCase().includes(wanted)) {
         this.#undrawn.push(line);
         this.#undrawnCount += 1;

@@ -85,7 +85,8 @@ fn read(plan: &Arc<Plan>, sample: &[u8], now: Nanos) -> Result<Box<Batch>, Unrea
     };
     let framer = || Framer::new(Arc::clone(plan), ".log", true);
     let (batch, input) = (read_as(framer())?, &plan.program.input);
-    if batch.len() > 0 || input.format.is_some() || input.line.is_some() || json::starts_as_json(sample) {
+    let has_json = sample.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
+    if batch.len() > 0 || input.format.is_some() || input.line.is_some() || has_json {
         return Ok(batch);
     }
     read_as(framer().with_format(Format::Csv))
@@ -93,8 +94,10 @@ fn read(plan: &Arc<Plan>, sample: &[u8], now: Nanos) -> Result<Box<Batch>, Unrea
 
 /// Line 0 stands for the whole sample.
 fn problem(severity: &str, line: u64, cause: &str, mend: &str) -> Value {
-    let (line, help) = (Some(line).filter(|line| *line > 0), Some(mend).filter(|mend| !mend.is_empty()));
-    json!({"severity": severity, "line": line, "message": cause, "help": help})
+    let has_setting = ["--format", "--time", "-field", "--year"].iter().any(|flag| mend.contains(flag));
+    let aside = if has_setting { " (here, with the rules' `input` block)" } else { "" };
+    let help = (!mend.is_empty()).then(|| format!("{mend}{aside}"));
+    json!({"severity": severity, "line": (line > 0).then_some(line), "message": cause, "help": help})
 }
 
 struct Run<'p> {

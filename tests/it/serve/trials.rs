@@ -82,6 +82,7 @@ fn faults_in_the_rules_the_sample_and_the_request_are_named() {
     let answer = try_it(&broker, &json!({"rules": PAIR, "events": events(1, "A Bb") + "{oops"}));
     assert_eq!(answer.expect(200, "no event of type `B`").json()["problems"][0]["line"], 3);
     try_it(&broker, &json!({"rules": PAIR, "events": "PK\u{3}\u{4}"})).expect(200, "zip archive");
+    try_it(&broker, &json!({"rules": PAIR, "events": "type,when\nA,x"})).expect(200, "`input` block");
     try_it(&broker, &json!({"events": ""})).expect(400, "needs `rules`");
     try_it(&broker, &json!({"rules": PAIR, "format": "xml"})).expect(400, "`format` must be");
     broker.ask("POST /v1/trials", &[], PAIR).expect(400, "one JSON object");
