@@ -4,8 +4,9 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
+use crate::explain::STYLE as EXPLAIN_STYLE;
+use crate::graph::STYLE as GRAPH_STYLE;
 use crate::server::handle::Handle;
-use crate::{explain, graph};
 
 /// Its own files and requests, and nothing inline. Only `markup.js` may turn text into elements.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -30,8 +31,8 @@ pub fn router() -> Router<Handle> {
     );
     let others = [
         ("/", include_str!("../console/index.html")),
-        ("/console/explain.css", explain::STYLE),
-        ("/console/graph.css", graph::STYLE),
+        ("/console/explain.css", EXPLAIN_STYLE),
+        ("/console/graph.css", GRAPH_STYLE),
     ];
     own.into_iter().chain(examples).chain(others).fold(Router::new(), |router, (path, text)| {
         let head = [

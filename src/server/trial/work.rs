@@ -11,11 +11,12 @@ use crate::compile::{CompileOptions, Program, RuleId};
 use crate::engine::{Detection, EngineOptions};
 use crate::event::{Event, Nanos, json};
 use crate::explain::{Explainer, Focus};
+use crate::graph;
 use crate::input::{Batch, Census, Consumer, DecodeOptions, Fault, Framer, MemoryInput, Plan, Problem, Unreadable};
 use crate::optimisations::Optimisations;
+use crate::replay::play;
 use crate::server::rules;
 use crate::syntax::{Sources, render};
-use crate::{graph, replay};
 
 const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
 const MOST_DETECTIONS: usize = 1_000;
@@ -41,7 +42,7 @@ pub fn answer(trial: &Trial, now: Nanos) -> (StatusCode, String) {
     match read(&plan, trial.events.as_bytes(), now) {
         Ok(batch) => {
             census.observe(&batch);
-            replay::play(&plan, SAMPLE, batch, now, &mut run);
+            play(&plan, SAMPLE, batch, now, &mut run);
         }
         Err(Unreadable { line, cause, mend }) => run.problems.push(problem("error", line, &cause, &mend)),
     }
@@ -86,7 +87,7 @@ fn read(plan: &Arc<Plan>, sample: &[u8], now: Nanos) -> Result<Box<Batch>, Unrea
     let framer = || Framer::new(Arc::clone(plan), ".log", true);
     let (batch, input) = (read_as(framer())?, &plan.program.input);
     let has_json = sample.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
-    if batch.len() > 0 || input.format.is_some() || input.line.is_some() || has_json {
+    if !batch.is_empty() || input.format.is_some() || input.line.is_some() || has_json {
         return Ok(batch);
     }
     read_as(framer().with_format(Format::Csv))
