@@ -14,6 +14,10 @@ use crate::syntax::{self, Diagnostic, Sources};
 
 /// Splits `RULES INPUT…` into the rules and the inputs. With `inline` rules, every argument is an input.
 pub fn with_inputs<'a>(inline: &[String], arguments: &'a [PathBuf]) -> Result<(Sources, &'a [PathBuf]), Failure> {
+    if let Some(stray) = arguments.iter().skip(inline.is_empty().into()).find(|input| is_rule_file(input)) {
+        return Err(Failure::usage(format!("{} is a rule file, in the place of an input", stray.display()))
+            .mend("the rules come first, as one file or one folder, and then the inputs"));
+    }
     match (inline, arguments) {
         ([], []) => {
             Err(Failure::usage("no rules were given").mend("name a `.cep` file or a folder, or use -e 'rule …'"))
@@ -65,10 +69,14 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
     Ok(sources)
 }
 
+fn is_rule_file(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep"))
+}
+
 pub fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     let is_hidden = |file: &Path| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    files.retain(|file| file.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep")) && !is_hidden(file));
+    files.retain(|file| is_rule_file(file) && !is_hidden(file));
     files.sort();
     Ok(files)
 }

@@ -40,3 +40,12 @@ fn a_rule_name_cannot_drive_the_terminal() {
     let (code, stdout, _) = check(&["-e", "rule `\x1b[2J` { match A }"]);
     assert_eq!((code, &*stdout), (0, "\\u001b[2J  keeps no attempts\n1 rule, no warnings\n"));
 }
+
+#[test]
+fn a_rule_file_is_not_taken_for_an_input() {
+    let scratch = crate::support::Scratch::new();
+    scratch.write("a.cep", "rule A { match X }").write("b.cep", "rule B { match Y }").write("in.jsonl", "");
+    for arguments in [&["run", "a.cep", "b.cep", "in.jsonl"][..], &["explain", "in.jsonl", "b.cep"]] {
+        scratch.run(arguments).expect(2, &["b.cep is a rule file", "one folder"]);
+    }
+}
