@@ -16,7 +16,8 @@ pub struct Header {
     pub lines: u64,
 }
 
-/// The header is the first row that names the time column; if records need no time, it is simply the first row.
+/// The header is the first row that names the time column. If records need no time, it is the first row of all, unless
+/// a later one names that column and has a time under it.
 /// `text` is whole lines, and `None` asks for more of them, unless they are `complete`.
 pub fn find(
     text: &str,
@@ -28,6 +29,7 @@ pub fn find(
     let bytes = text.as_bytes();
     let mut separators = vec![usual, b',', b';', b'\t', b'|'];
     let mut widest: Option<(u64, Vec<String>)> = None;
+    let mut timeless = None;
     let (mut start, mut line, mut tried) = (0, 0, 0);
     while start < bytes.len() && tried <= MAX_TITLE_LINES {
         line += 1;
@@ -40,25 +42,35 @@ pub fn find(
                 let rows = separators.iter().rev().filter_map(|separator| read_row(text, start, *separator, plan));
                 if let Some(header) = rows.max_by_key(|header| (header.table.time.is_some(), header.table.width)) {
                     let Table { time, width, columns, .. } = &header.table;
-                    if !needs_time || (time.is_some() && !is_label_and_value(columns, plan)) {
-                        return Ok(Some(Header { lines: line + header.lines, ..header }));
-                    }
+                    let names_time = time.is_some() && !is_label_and_value(columns, plan);
                     if widest.as_ref().is_none_or(|(_, names)| names.len() < *width) {
                         widest = Some((line, columns.names[..*width].to_vec()));
                     }
+                    let header = Header { lines: line + header.lines, ..header };
+                    if names_time && (timeless.is_none() || has_time(text, next, &header.table, plan)) {
+                        return Ok(Some(header));
+                    }
+                    timeless = timeless.or((!needs_time).then_some(header));
                 }
             }
         }
         start = next;
     }
     match widest {
-        Some((line, names)) if complete || tried > MAX_TITLE_LINES => {
+        Some((line, names)) if needs_time && (complete || tried > MAX_TITLE_LINES) => {
             let shown: Vec<String> = names.iter().take(20).map(|name| excerpt(name)).collect();
             let cause = format!("no column is called {}; the columns are {}", plan.time_names(), shown.join(", "));
             Err(Unreadable { line, cause, mend: "name the one that holds the time with --time-field".into() })
         }
-        _ => Ok(None),
+        _ => Ok(timeless),
     }
+}
+
+/// Whether the row at `start` has a time in the table's time column.
+fn has_time(text: &str, start: usize, table: &Table, plan: &Plan) -> bool {
+    let row = (start < text.len()).then(|| read_row(text, start, table.dialect.separator, plan)).flatten();
+    let cell = row.as_ref().zip(table.time).and_then(|(row, column)| row.table.columns.names.get(column));
+    cell.is_some_and(|cell| plan.time_format.read(cell, &plan.zone).is_ok())
 }
 
 /// A line such as `Time,2024-03-25 10:00`, which says when the table was exported.

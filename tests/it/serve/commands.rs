@@ -52,3 +52,13 @@ fn clients_carry_on_when_the_server_comes_back_with_another_log() {
     assert_eq!(types.find(|kind| kind != "A").unwrap(), "B");
     publisher.finish().expect(0, &["2 events published"]);
 }
+
+#[test]
+fn a_title_is_not_taken_for_a_published_tables_header() {
+    let scratch = Scratch::new();
+    scratch.write("titled.csv", "Orders,,\nExported,today,\ntype,time,id\nA,1,7\n");
+    scratch.write("timeless.csv", "type,id\nB,time\nB,size\n");
+    let broker = Broker::at_once(&scratch, &[]);
+    scratch.run(&["pub", "--server", &broker.address, "titled.csv", "timeless.csv"]).expect(0, &["3 events published"]);
+    assert_eq!(super::broker::column(&broker.history(""), "id"), "7 time size");
+}
