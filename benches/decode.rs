@@ -1,4 +1,4 @@
-//! Bytes to events on one thread: `cargo bench --features internals --bench decode`.
+//! Bytes to events on one thread: `cargo bench --features _bench --bench decode`.
 //!
 //! Compare the rows of one group: CSV with JSON Lines, and fifty declarations with five.
 

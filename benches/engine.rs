@@ -1,4 +1,4 @@
-//! Matching alone, and whole runs of the binary: `cargo bench --features internals --bench engine`.
+//! Matching alone, and whole runs of the binary: `cargo bench --features _bench --bench engine`.
 //!
 //! Compare the rows of one group: a rule with and without an optimisation, or a hard rule with an easy one.
 

@@ -73,7 +73,7 @@ mod connect;
 mod explain;
 #[cfg(feature = "cli")]
 mod graph;
-#[cfg(feature = "internals")]
+#[cfg(feature = "_bench")]
 #[doc(hidden)]
 pub mod internals;
 #[cfg(feature = "server")]
