@@ -55,6 +55,62 @@ fn a_rotated_file_is_finished_and_the_last_instant_stays_open() {
 }
 
 #[test]
+fn rotations_between_runs_are_read_but_old_ones_and_copies_are_not() {
+    let row = |kind: &str, time: u32, order: u32| format!("{kind},{time},{order}\n");
+    for (name, header, line) in
+        [("a.log", "", event as fn(&str, u32, u32) -> String), ("a.csv", "type,time,order\n", row)]
+    {
+        let scratch = Scratch::new();
+        let write = |end: &str, text: String| scratch.write(&format!("{name}{end}"), header.to_owned() + &text);
+        write(".9", line("Placed", 0, 9)).shell(&format!("touch -t 202001010000 {name}.9")).expect(0, &[]);
+        run(write("", String::new()), &[name]).expect(0, &["0 records read"]);
+        write("-2024-03-25", line("Placed", 1, 1));
+        write(".1", line("Placed", 2, 2));
+        write(".bak", line("Placed", 2, 8));
+        write(".0", line("Placed", 3, 3));
+        let ran = run(write("", line("Placed", 3, 3) + &line("Paid", 99, 0)), &[name]);
+        assert_eq!(ran.expect(0, &[&format!("{name}.1 has been written since")]).column("order"), "1 2 3");
+        run(&scratch, &[name]).expect(0, &["0 records read"]);
+    }
+}
+
+#[test]
+fn a_crash_before_the_first_regular_checkpoint_loses_no_rotated_file() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", event("Placed", 0, 1) + &event("Placed", 20, 2));
+    let running =
+        scratch.spawn(&["run", "-e", RULES, "--state=kept", "--checkpoint=1h", "-f", "--clock=event", "a.log"]);
+    running.line();
+    scratch.append("a.log", event("Paid", 40, 0));
+    running.line();
+    drop(running);
+    scratch.shell("mv a.log a-old.log").expect(0, &[]);
+    let ran = run(scratch.write("a.log", event("Paid", 50, 0)), &["a.log"]);
+    // The first detection comes again if the checkpoint was before it.
+    assert!(["2", "1 2"].contains(&&*ran.expect(0, &["goes on in a-old.log"]).column("order")), "{ran:?}");
+}
+
+#[test]
+fn a_run_that_stops_in_a_rotated_file_is_taken_up_there() {
+    let scratch = Scratch::new();
+    run(scratch.write("a.log", event("Placed", 0, 1)), &["a.log"]).expect(0, &[]);
+    scratch.append("a.log", "junk\n".to_owned() + &event("Placed", 1, 2));
+    scratch.shell("mv a.log a.log.1 && touch -t 202001010000 a.log.1").expect(0, &[]);
+    let stopped = run(scratch.write("a.log", event("Paid", 50, 0)), &["a.log", "-f", "--strict", "--clock=event"]);
+    stopped.expect(3, &["because of --strict"]);
+    assert_eq!(run(&scratch, &["a.log"]).expect(3, &["a.log.1:2"]).column("order"), "1 2");
+}
+
+#[test]
+fn the_summary_and_the_exit_code_are_of_one_run() {
+    let scratch = Scratch::new();
+    scratch.write("a.log", event("Placed", 0, 1) + &event("Placed", 1, 2) + &event("Paid", 50, 0));
+    run(&scratch, &["a.log", "--max-attempts=1"]).expect(3, &["1 detection, 1 attempt dropped"]);
+    scratch.append("a.log", event("Placed", 60, 3));
+    run(&scratch, &["a.log"]).expect(0, &["0 detections, 1 attempt still waiting"]);
+}
+
+#[test]
 fn a_followed_file_loses_nothing_to_a_signal() {
     for (seed, signal) in (0..).zip(["TERM", "KILL", "INT", "KILL"]) {
         let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(seed));

@@ -1,10 +1,13 @@
 //! Knows a file by its content, and so finds where an earlier run left it, whatever it is called now.
 
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::SystemTime;
 
 use super::reader::{CHUNK, unzipped};
+use super::rotated::{Folders, Neighbour};
 use super::source::Source;
 use crate::cli::terminal::{self, Level};
 use crate::input::saved::{Bookmark, HEAD, Prefix, SavedCalendar};
@@ -26,9 +29,14 @@ fn absolute(path: &Path) -> String {
     std::path::absolute(path).as_deref().unwrap_or(path).to_string_lossy().into()
 }
 
-/// A start for each source that is a named file. The rest of a file that was rotated away is added before the file
+/// A start for each source that is a named file. What was rotated away since `saved_at` is added before the file
 /// that took its name. `known` is oldest first, and loses the bookmarks that are taken up.
-pub fn place(sources: Vec<Source>, known: &mut Vec<Bookmark>, plan: &Plan) -> Vec<(Source, Option<Start>)> {
+pub fn place(
+    sources: Vec<Source>,
+    known: &mut Vec<Bookmark>,
+    saved_at: Option<SystemTime>,
+    plan: &Plan,
+) -> Vec<(Source, Option<Start>)> {
     let path_of = |source: &Source| match source {
         Source::File { path, .. } => path.clone(),
         _ => None,
@@ -43,31 +51,56 @@ pub fn place(sources: Vec<Source>, known: &mut Vec<Bookmark>, plan: &Plan) -> Ve
         is_first: false,
         is_rotated: false,
     };
-    let mut placed = Vec::new();
+    let fresh =
+        |path: &Path| Bookmark { path: absolute(path), calendar: first_calendar(known, plan), ..Bookmark::default() };
+    let mut paths: HashSet<String> = sources.iter().filter_map(path_of).map(|path| absolute(&path)).collect();
+    let (mut placed, mut folders) = (Vec::new(), Folders::default());
     for (source, found) in sources.into_iter().zip(found) {
         let Some(path) = path_of(&source) else {
             placed.push((source, None));
             continue;
         };
-        if let Some(found) = found {
-            placed.push((source, Some(start(&path, &known[found]))));
-            continue;
-        }
         let name = absolute(&path);
         let namesake = known.iter().rposition(|bookmark| bookmark.path == name);
-        if let Some(old) = namesake.filter(|old| !taken.contains(old) && known[*old].reached.prefix.length > 0) {
+        let mut add_rotated = |Neighbour { path, size, .. }, bookmark: &Bookmark| {
+            let start = Start { is_rotated: true, ..start(&path, bookmark) };
+            placed.push((Source::File { path: Some(path), size }, Some(start)));
+        };
+        let is_unfound = |old: &usize| found.is_none() && !taken.contains(old) && known[*old].reached.prefix.length > 0;
+        if let Some(old) = namesake.filter(is_unfound) {
             let cause = format!("{} is not the file that was read before, and is read from its start", path.display());
-            if let Some((rotated, size)) = find_rotated(&path, &known[old]) {
-                terminal::say(Level::Note, &format!("{cause}; the old one goes on in {}", rotated.display()), "");
-                let start = Start { is_rotated: true, ..start(&rotated, &known[old]) };
-                placed.push((Source::File { path: Some(rotated), size }, Some(start)));
+            let is_old =
+                |other: &Neighbour| recognise(&other.path, &known[old..=old]).is_ok_and(|found| found.is_some());
+            if let Some(rotated) = folders.neighbours(&path).into_iter().find(is_old) {
+                terminal::say(Level::Note, &format!("{cause}; the old one goes on in {}", rotated.path.display()), "");
+                paths.insert(absolute(&rotated.path));
+                add_rotated(rotated, &known[old]);
                 taken.push(old);
             } else {
                 terminal::say(Level::Note, &cause, "if the old one was moved and had more to read, name it too");
             }
         }
-        let fresh = Bookmark { path: name, calendar: first_calendar(known, plan), ..Bookmark::default() };
-        placed.push((source, Some(Start { is_first: namesake.is_none(), ..start(&path, &fresh) })));
+        // Content cannot lead to these: the log was empty, was rotated again, or a run stopped while finishing one.
+        let is_new = |other: &Neighbour| namesake.and(saved_at).is_some_and(|time| other.written >= time);
+        let is_unfinished = |other: &Neighbour| {
+            let name = absolute(&other.path);
+            known
+                .iter()
+                .rfind(|old| old.path == name)
+                .is_some_and(|old| !old.reached.ended || old.reached.prefix.length < other.size)
+        };
+        let missed = folders.rotations(&path, |other| is_new(other) || is_unfinished(other));
+        for rotated in missed.into_iter().filter(|rotated| paths.insert(absolute(&rotated.path))) {
+            if is_new(&rotated) {
+                let cause = format!("{} has been written since the last run, and is read too", rotated.path.display());
+                terminal::say(Level::Note, &cause, "");
+            }
+            let old = recognise(&rotated.path, known).ok().flatten();
+            add_rotated(rotated, &old.map_or_else(|| fresh(&path), |old| known[old].clone()));
+            taken.extend(old);
+        }
+        let own = found.map_or_else(|| fresh(&path), |found| known[found].clone());
+        placed.push((source, Some(Start { is_first: found.or(namesake).is_none(), ..start(&path, &own) })));
     }
     let mut numbers = 0..;
     known.retain(|old| numbers.next().is_some_and(|at| !taken.contains(&at)) && old.reached.prefix.length > 0);
@@ -109,17 +142,4 @@ pub fn read_towards(wanted: Prefix, bytes: &mut impl Read, read: &mut Prefix, ch
     chunk.filled(length as usize);
     read.extend(chunk.bytes());
     Ok(length > 0)
-}
-
-/// Looks beside `path`, among the names that start as its does: `app.log.1`, `app-0325.log.gz`.
-fn find_rotated(path: &Path, bookmark: &Bookmark) -> Option<(PathBuf, u64)> {
-    let stem = path.file_stem()?.as_encoded_bytes();
-    let entries = fs::read_dir(std::path::absolute(path).ok()?.parent()?).ok()?.flatten();
-    let names = entries.map(|entry| entry.file_name()).filter(|name| name.as_encoded_bytes().starts_with(stem));
-    let mut paths: Vec<PathBuf> = names.map(|name| path.with_file_name(name)).collect();
-    paths.sort();
-    paths.into_iter().find_map(|path| {
-        let size = path.metadata().ok().filter(fs::Metadata::is_file)?.len();
-        recognise(&path, std::slice::from_ref(bookmark)).ok()?.map(|_| (path, size))
-    })
 }

@@ -77,6 +77,10 @@ impl Follower {
         self.bookmark.clone().map(|bookmark| Bookmark { calendar: self.flow.intake.calendar(), ..bookmark })
     }
 
+    pub fn is_at_start(&self) -> bool {
+        self.position == 0
+    }
+
     /// The start of the file still says how it is encoded and what its columns are.
     fn go_to_end(&mut self) -> Result<(), ReadError> {
         let (length, mut chunk) = (self.file.metadata()?.len(), Chunk::default());

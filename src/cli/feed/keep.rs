@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,8 @@ pub struct SavedFeed {
 pub struct Keeping {
     /// `None` for the first run.
     pub saved: Option<SavedFeed>,
+    /// By the clock that stamps files.
+    pub saved_at: Option<SystemTime>,
     pub interval: Duration,
 }
 
@@ -43,13 +45,15 @@ pub struct Keeper {
     wait: Duration,
     /// The records read, the events held and the clock, at the last checkpoint.
     progress: Option<(u64, usize, Option<Nanos>)>,
+    /// How many followed files had nothing read then.
+    unread: usize,
 }
 
 impl Keeper {
     /// `at_once` asks for a checkpoint before anything is read.
     pub fn new(retired: Vec<Bookmark>, interval: Duration, at_once: bool) -> Keeper {
         let wait = if at_once { Duration::ZERO } else { interval };
-        Keeper { retired, inputs: Vec::new(), interval, saved_at: Instant::now(), wait, progress: None }
+        Keeper { retired, inputs: Vec::new(), interval, saved_at: Instant::now(), wait, progress: None, unread: 0 }
     }
 
     pub fn retire(&mut self, bookmark: Option<Bookmark>) {
@@ -86,14 +90,17 @@ impl Feed {
     pub(super) fn checkpoint_if_due(&mut self, sink: &mut impl Sink) -> Result<(), Failure> {
         let Some(keeper) = &self.keeper else { return Ok(()) };
         let progress = Some((self.census.read, self.sequencer.held(), self.sequencer.time()));
-        if keeper.progress == progress || keeper.saved_at.elapsed() < keeper.wait {
+        // Until some of a file's content is saved, nothing would find it after a rotation and a crash.
+        let is_unread = |input: &&Input| matches!(input, Input::Followed { follower, .. } if follower.is_at_start());
+        let unread = self.inputs.iter().filter(is_unread).count();
+        if keeper.progress == progress || (keeper.saved_at.elapsed() < keeper.wait && unread >= keeper.unread) {
             return Ok(());
         }
         let started = Instant::now();
         if let Some((saved, keeper)) = self.save().zip(self.keeper.as_mut()) {
             sink.checkpoint(saved)?;
             keeper.wait = keeper.interval.max(started.elapsed() * WORK_FOR_A_SAVE);
-            (keeper.saved_at, keeper.progress) = (Instant::now(), progress);
+            (keeper.saved_at, keeper.progress, keeper.unread) = (Instant::now(), progress, unread);
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ mod open;
 mod pool;
 mod pulled;
 mod reader;
+mod rotated;
 mod sockets;
 mod source;
 

@@ -49,8 +49,8 @@ impl Feed {
         }
         let mut saved = keeping.as_mut().and_then(|keeping| keeping.saved.take());
         let mut known = saved.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
-        let sources = match keeping {
-            Some(_) => bookmarks::place(sources, &mut known, &plan),
+        let sources = match &keeping {
+            Some(keeping) => bookmarks::place(sources, &mut known, keeping.saved_at, &plan),
             None => sources.into_iter().map(|source| (source, None)).collect(),
         };
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
@@ -67,7 +67,7 @@ impl Feed {
             total: Some(0),
             interrupt: None,
             pause: Arc::default(),
-            keeper: keeping.map(|keeping| Keeper::new(known, keeping.interval, saved.is_none() || flags.from_end)),
+            keeper: keeping.map(|keeping| Keeper::new(known, keeping.interval, saved.is_none() || flags.follow)),
             failure: None,
             held_since: None,
             plan,

@@ -139,8 +139,10 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
             Some(Resumed { engine, changes, feed }) => (engine, Some(feed), state::tell_of_edits(&changes)),
             None => (Engine::new(Arc::clone(&program), options), None, true),
         };
+    let earlier_runs = engine.tallies();
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
-    let mut feed = Feed::open_keeping(inputs, plan, flags, folder.is_some().then_some(Keeping { saved, interval }))?;
+    let keeping = folder.as_ref().map(|folder| Keeping { saved, saved_at: folder.saved_at(), interval });
+    let mut feed = Feed::open_keeping(inputs, plan, flags, keeping)?;
     feed.stop_on_interrupt();
     let mut detector = Detector {
         engine,
@@ -164,6 +166,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
 
     detector.engine.settle();
     let (problems, tallies) = (&detector.problems, detector.engine.tallies());
+    let tallies = summary::since(&earlier_runs, tallies);
     problems.conclude();
     feed.conclude(are_rules_new);
     let has_problems = problems.unparsed + problems.late > 0;

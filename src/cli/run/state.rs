@@ -5,6 +5,7 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::feed::SavedFeed;
@@ -75,6 +76,10 @@ impl Folder {
         let restore = |snapshot| Engine::restore(Arc::clone(program), options, &snapshot);
         let (engine, changes) = Snapshot::from_bytes(rest).and_then(restore).map_err(|error| self.refusal(error))?;
         Ok(Some(Resumed { engine, changes, feed }))
+    }
+
+    pub fn saved_at(&self) -> Option<SystemTime> {
+        self.path.join(CURRENT).metadata().ok()?.modified().ok()
     }
 
     fn check_is_empty(&self) -> Result<(), Failure> {

@@ -8,6 +8,19 @@ use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
 use crate::engine::Tally;
 
+/// A restored engine goes on counting, and a summary is of one run.
+pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
+    let difference = |(earlier, now): (&Tally, Tally)| Tally {
+        detections: now.detections - earlier.detections,
+        suppressed: now.suppressed - earlier.suppressed,
+        keyless: now.keyless - earlier.keyless,
+        ended_by_detection: now.ended_by_detection - earlier.ended_by_detection,
+        dropped: now.dropped - earlier.dropped,
+        waiting: now.waiting,
+    };
+    earlier.iter().zip(now).map(difference).collect()
+}
+
 pub fn text(program: &Program, fed: &Fed, problems: &Problems, tallies: &[Tally]) -> String {
     let (read, Problems { unparsed, late, .. }) = (counted(fed.read, "record"), problems);
     let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", fed.untyped);
