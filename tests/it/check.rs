@@ -1,24 +1,20 @@
 //! `cantab check`.
 
-use std::fs;
-use std::process::Command;
+use crate::support::{Ran, Scratch};
 
 /// The exit code, stdout and stderr of `cantab check` in a folder of rules.
 fn check(arguments: &[&str]) -> (i32, String, String) {
-    let scratch = tempfile::tempdir().unwrap();
-    fs::create_dir(scratch.path().join("set")).unwrap();
+    let scratch = Scratch::new();
     for (name, text) in [
         ("good.cep", "input { format: csv } rule Pair { match A -> B within 5m }"),
         ("bad.cep", "rule R { match A(v = 1) } rule S { match B* }"),
         ("set/a.cep", "rule Second { match First(n > $most) -> B }"),
         ("set/b.cep", "input { format: tsv } let $most = 3 rule First { match A emit n }"),
     ] {
-        fs::write(scratch.path().join(name), text).unwrap();
+        scratch.write(name, text);
     }
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cantab"));
-    let output = command.arg("check").args(arguments).current_dir(&scratch).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    (output.status.code().unwrap(), stdout, stderr)
+    let Ran { code, stdout, stderr } = scratch.run(&[&["check"], arguments].concat());
+    (code, stdout, stderr)
 }
 
 #[test]
@@ -43,7 +39,7 @@ fn a_rule_name_cannot_drive_the_terminal() {
 
 #[test]
 fn a_rule_file_is_not_taken_for_an_input() {
-    let scratch = crate::support::Scratch::new();
+    let scratch = Scratch::new();
     scratch.write("a.cep", "rule A { match X }").write("b.cep", "rule B { match Y }").write("in.jsonl", "");
     for arguments in [&["run", "a.cep", "b.cep", "in.jsonl"][..], &["explain", "in.jsonl", "b.cep"]] {
         scratch.run(arguments).expect(2, &["b.cep is a rule file", "one folder"]);

@@ -1,12 +1,10 @@
 //! Saves a sequencer with the events that it holds, for a later run whose inputs and rules may differ.
 
-use super::Sequencer;
 use super::clock::NEVER;
+use super::{HELD_IN_A_BATCH, Sequencer};
 use crate::event::{Cell, Nanos, TextRange, TypeId};
 use crate::input::batch::{Batch, Role, Row};
 use crate::input::saved::{SavedCell, SavedEvent, SavedOrder, SavedRole};
-
-const HELD_IN_A_BATCH: usize = 1024;
 
 impl Sequencer {
     /// The latest time of any event that was taken.

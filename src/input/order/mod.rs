@@ -26,6 +26,8 @@ use crate::event::{Event, Nanos, TypeId};
 /// How many events a file is read ahead by, and how many all files are together.
 const LOOK_AHEAD: usize = 100_000;
 const TOTAL_LOOK_AHEAD: usize = 16 * LOOK_AHEAD;
+/// How many restored events share a batch.
+const HELD_IN_A_BATCH: usize = 1024;
 
 pub trait Consumer {
     /// Times never go back.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::clock::NEVER;
-use super::{Consumer, Sequencer};
+use super::{Consumer, HELD_IN_A_BATCH, Sequencer};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::input::batch::{Batch, Role};
@@ -14,7 +14,6 @@ use crate::input::plan::Plan;
 const CURRENT: Nanos = 60 * SECOND;
 /// Publishers that have been silent for this long have sent their backlog.
 const BACKLOG_SENT: Nanos = SECOND;
-const HELD_IN_A_BATCH: usize = 1024;
 
 /// All of a sequencer but the events that it holds. `Nanos::MIN` is a time that nothing has set.
 #[derive(Clone, Debug, PartialEq)]
