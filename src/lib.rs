@@ -70,8 +70,10 @@ mod cluster;
 #[cfg(connectors)]
 mod connect;
 #[cfg(any(test, feature = "cli"))]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod explain;
 #[cfg(feature = "cli")]
+#[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod graph;
 #[cfg(feature = "_bench")]
 #[doc(hidden)]

@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use failure::Failure;
+use failure::{Exit, Failure};
 
 /// Detects patterns in streams of events: sequences, counts, absences and more.
 #[derive(Parser)]
@@ -80,7 +80,15 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    ExitCode::from(dispatch().unwrap_or_else(Failure::report) as u8)
+}
+
+fn dispatch() -> Result<Exit, Failure> {
+    #[cfg(feature = "server")]
+    if let Some(outcome) = serve::trial_if_asked() {
+        return outcome;
+    }
+    match Cli::parse().command {
         Command::Run(arguments) => run::run(*arguments),
         Command::Explain(arguments) => explain::explain(*arguments),
         #[cfg(feature = "server")]
@@ -97,6 +105,5 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "nats")]
         Command::Cluster(command) => cluster::cluster(command),
         Command::Completions(arguments) => completions::completions(arguments),
-    };
-    ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
+    }
 }

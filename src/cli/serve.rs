@@ -65,9 +65,6 @@ pub struct Arguments {
     /// How the server's own log is written to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
-    /// Be the process in which a server runs one trial
-    #[arg(long = trial::FLAG, hide = true)]
-    is_trial: bool,
     #[command(flatten)]
     security: SecurityFlags,
     #[command(flatten)]
@@ -142,10 +139,14 @@ enum Bound {
     Age(Nanos),
 }
 
+/// Runs a trial, if a server started this process for one. The parser never hears of that flag, since completion
+/// scripts offer even hidden ones.
+pub fn trial_if_asked() -> Option<Result<Exit, Failure>> {
+    let is_asked = std::env::args_os().skip(1).eq(["serve", &format!("--{}", trial::FLAG)]);
+    is_asked.then(|| trial::be_the_process().map(|()| Exit::Done).map_err(|error| Failure::io("run a trial", &error)))
+}
+
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
-    if arguments.is_trial {
-        return trial::be_the_process().map(|()| Exit::Done).map_err(|error| Failure::io("run a trial", &error));
-    }
     #[cfg(connectors)]
     let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
     let config = configure(arguments)?;

@@ -19,7 +19,8 @@ fn bash_completes_commands_flags_and_values() {
 fn every_shell_has_a_script_and_a_failed_write_is_reported() {
     let scratch = Scratch::new();
     for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
-        assert!(scratch.run(&["completions", shell]).expect(0, &[]).stdout.contains("lateness"), "{shell}");
+        let script = scratch.run(&["completions", shell]).expect(0, &[]).stdout.clone();
+        assert!(script.contains("lateness") && !script.contains("one-trial"), "{shell}");
     }
     scratch.run(&["completions", "csh"]).expect(2, &["bash, elvish, fish"]);
     scratch.shell("cantab completions zsh > /dev/full").expect(1, &["cannot write the output"]);
