@@ -22,6 +22,8 @@ pub enum Optimisation {
     SharedStores,
     /// Keys are fetched into the cache ahead of their events.
     Foresight,
+    /// Keys and rules are spread over several engines, each on a thread.
+    Shards,
     /// JSON is read in one pass that expects each record's keys in the order of the one before.
     KeyPrediction,
     /// The regular expressions and wildcards of all `event` declarations are searched for at once.
@@ -38,6 +40,7 @@ impl Optimisation {
         ("steps-in-place", Optimisation::StepsInPlace),
         ("shared-stores", Optimisation::SharedStores),
         ("foresight", Optimisation::Foresight),
+        ("shards", Optimisation::Shards),
         ("key-prediction", Optimisation::KeyPrediction),
         ("joint-search", Optimisation::JointSearch),
     ];

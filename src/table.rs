@@ -32,6 +32,20 @@ pub fn fetch<T>(record: &T) {
     let _ = record;
 }
 
+/// The same for what lies some way past an index, for a walk through a list that is not in the cache.
+#[inline]
+pub fn fetch_beyond<T>(list: &[T], index: usize) {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        const BYTES_AHEAD: usize = 768;
+        // SAFETY: as in `fetch`. An address past the list is ignored.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(list.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(BYTES_AHEAD)) }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (list, index);
+}
+
 impl Default for Table {
     fn default() -> Self {
         Table { slots: vec![EMPTY; 4], count: 0 }

@@ -1,5 +1,6 @@
 //! Times whole processes.
 
+use std::fs::File;
 use std::io::{Read, Seek};
 use std::process::Command;
 use std::time::Instant;
@@ -41,7 +42,8 @@ pub fn in_turns<const N: usize>(rounds: usize, mut commands: [Command; N]) -> [M
 
 fn once(command: &mut Command) -> Measured {
     let mut file = tempfile::tempfile().expect("a temporary file");
-    command.stdout(file.try_clone().expect("a second handle"));
+    let mut said = tempfile::tempfile().expect("a temporary file");
+    command.stdout(file.try_clone().expect("a second handle")).stderr(said.try_clone().expect("a second handle"));
     let started = Instant::now();
     let id = command.spawn().map(|child| child.id()).expect("the command starts");
     let mut status = 0;
@@ -52,8 +54,12 @@ fn once(command: &mut Command) -> Measured {
         usage
     };
     let seconds = started.elapsed().as_secs_f64();
-    assert_eq!(status, 0, "{command:?} failed");
-    let mut output = String::new();
-    file.rewind().and_then(|()| file.read_to_string(&mut output)).expect("the output is text");
-    Measured { seconds, megabytes: usage.ru_maxrss * 1024 / 1_000_000, output }
+    assert_eq!(status, 0, "{command:?} failed:\n{}", text_of(&mut said));
+    Measured { seconds, megabytes: usage.ru_maxrss * 1024 / 1_000_000, output: text_of(&mut file) }
+}
+
+fn text_of(file: &mut File) -> String {
+    let mut text = String::new();
+    file.rewind().and_then(|()| file.read_to_string(&mut text)).expect("the output is text");
+    text
 }

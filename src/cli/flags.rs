@@ -123,7 +123,7 @@ pub struct InputFlags {
     /// The most senders at once on a tcp:// input
     #[arg(long, value_name = "N", default_value = "1000", help_heading = "Inputs")]
     pub max_connections: NonZero<u16>,
-    /// How many threads read files [default: one for each core, up to 8]
+    /// How many threads read and match [default: one for each core, up to 8]
     #[arg(long, value_name = "N", help_heading = "Inputs")]
     pub threads: Option<NonZero<u16>>,
 }

@@ -86,12 +86,18 @@ impl State {
     }
 
     /// Applies an input event at the clock. `concerned` is in running order.
+    #[inline]
     pub fn apply(&mut self, event: &Event<'_>, concerned: &[Concern], program: &Program, outlet: &mut Outlet<'_>) {
         for &concern in concerned {
-            self.run_cascade_before(concern.rule, program, outlet);
-            self.with_turn(concern, Some(event), program, outlet, |turn| turn.on_event());
+            self.apply_to(event, concern, program, outlet);
         }
         self.finish(program, outlet);
+    }
+
+    #[inline]
+    pub fn apply_to(&mut self, event: &Event<'_>, concern: Concern, program: &Program, outlet: &mut Outlet<'_>) {
+        self.run_cascade_before(concern.rule, program, outlet);
+        self.with_turn(concern, Some(event), program, outlet, |turn| turn.on_event());
     }
 
     #[inline]
@@ -185,7 +191,7 @@ impl State {
 
     /// Ends the work for one input event or one instant.
     #[inline]
-    fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
+    pub fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
         self.run_cascade_before(RuleId::MAX, program, outlet);
         while let Some(rule) = self.scratch.overflowed.pop() {
             self.report_overflow(rule, program, outlet);
@@ -209,7 +215,8 @@ impl State {
         ];
         let fields: Vec<_> = names.iter().zip(values).collect();
         let (began, time) = (self.clock, self.clock);
-        let report = Detection { name: OVERFLOW, rule: None, began, time, fields: &fields, events: None };
+        let report =
+            Detection { name: OVERFLOW, rule: None, began, time, first_event: 0, fields: &fields, events: None };
         (outlet.sink)(&report);
         self.derived.send(&report, program.schema.type_id(OVERFLOW), program);
         self.run_cascade_before(RuleId::MAX, program, outlet);

@@ -89,11 +89,11 @@ impl Turn<'_> {
     /// Files `progress` in the run `vacant`, which it replaces, or else in a new run.
     #[inline]
     pub fn place(&mut self, mut progress: Progress, vacant: RunId, owner: Owner) {
-        let Store { runs, trails, place, .. } = &mut *self.live;
+        let Store { runs, trails, .. } = &mut *self.live;
         let id = if vacant == NONE { runs.add(owner.key, owner.attempt, &mut trails.held) } else { vacant };
         let run = &mut runs.records[id];
         let stance = std::mem::replace(&mut progress.stance, run.progress.stance);
-        run.seen = *place;
+        run.seen = self.scratch.turn;
         trails.release(std::mem::replace(&mut run.progress, progress).trail);
         self.file(id, stance);
     }

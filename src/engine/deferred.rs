@@ -29,6 +29,8 @@ pub struct Buffer {
     /// The first events of the attempts. For each, [`super::held::HeldEvent::runs`] is the key.
     pub starts: Queue,
     pub by_atom: Vec<Queue>,
+    /// No queue has an event at or before this place.
+    trimmed_to: Place,
 }
 
 #[derive(Debug, Default)]
@@ -74,9 +76,10 @@ impl<'a> Turn<'a> {
         let Some(event) = self.event else { return };
         beside(&mut self.live.buffers.by_key, key);
         self.expire_buffered(deferral, key, self.now.saturating_sub(1));
-        let all_atoms = 0..self.rule.atoms.len() as AtomId;
-        let fits = all_atoms.fold(0, |fits, atom| fits | Atoms::from(self.may_fit(atom)) << atom);
-        let entry = Buffered { event: self.hold(event), place: self.live.place, fits };
+        let typed = deferral.of_type(&event.header);
+        let unfit = atoms(typed & deferral.tested).filter(|&atom| !self.may_fit(atom as AtomId));
+        let fits = unfit.fold(typed, |fits, atom| fits & !(1 << atom));
+        let entry = Buffered { event: self.hold(event), place: self.own.place, fits };
         let Store { buffers, trails, .. } = &mut *self.live;
         if !buffers.by_key[key as usize].starts.is_empty() {
             buffers.push(key, entry, atoms(fits & (deferral.continuing | deferral.vetoes)), &mut trails.held);
@@ -129,9 +132,11 @@ impl<'a> Turn<'a> {
         let Store { buffers, trails, keys, runs, .. } = &mut *self.live;
         let buffer = &mut buffers.by_key[key as usize];
         let oldest = buffer.starts.front().map_or(Place::MAX, |start| start.place);
-        for queue in &mut buffer.by_atom {
-            while let Some(entry) = queue.pop_front_if(|entry| entry.place <= oldest) {
-                trails.held.release(entry.event);
+        if std::mem::replace(&mut buffer.trimmed_to, oldest) != oldest {
+            for queue in &mut buffer.by_atom {
+                while let Some(entry) = queue.pop_front_if(|entry| entry.place <= oldest) {
+                    trails.held.release(entry.event);
+                }
             }
         }
         match (buffer.starts.back(), window) {

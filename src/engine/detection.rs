@@ -9,6 +9,8 @@ pub struct Detection<'a> {
     pub rule: Option<usize>,
     pub began: Nanos,
     pub time: Nanos,
+    /// Where its first event came among those of its rule.
+    pub first_event: u64,
     /// The keys, then the emitted fields.
     pub fields: &'a [(&'a Path, Value<'a>)],
     /// The whole events behind it, if the program keeps them.

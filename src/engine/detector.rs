@@ -1,6 +1,7 @@
 //! One rule's live state, and what an event or an instant does to it.
 
 use std::cell::Cell;
+use std::ops::AddAssign;
 
 use super::agenda::{Agenda, Wake};
 use super::deferred::Buffers;
@@ -34,6 +35,17 @@ pub struct Tally {
     pub dropped: u64,
 }
 
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.detections += other.detections;
+        self.suppressed += other.suppressed;
+        self.keyless += other.keyless;
+        self.ended_by_detection += other.ended_by_detection;
+        self.waiting += other.waiting;
+        self.dropped += other.dropped;
+    }
+}
+
 /// What is one rule's alone. The fields that every turn reads come first, in one line of the cache.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
@@ -43,6 +55,10 @@ pub struct Detector {
     pub acts_as: RuleId,
     /// Its share of the store.
     pub size: Size,
+    /// That of its latest event.
+    pub place: Place,
+    /// Spares a rule with no `by` the search for its one key. It may have been freed since.
+    last_key: KeyId,
     /// Some event has begun before its `time`.
     pub seen_intervals: bool,
     pub tally: Tally,
@@ -56,7 +72,6 @@ pub struct Detector {
 /// each hold a little then reuse the same few records, which stay in the processor's cache.
 #[derive(Debug, Default)]
 pub struct Store {
-    pub place: Place,
     pub keys: Keys,
     pub runs: Runs,
     pub trails: Trails,
@@ -74,7 +89,7 @@ pub struct Size {
 /// Working space that all of an engine's rules use in turn.
 #[derive(Debug, Default)]
 pub struct Scratch {
-    /// Counts turns, so that `fits` need never be cleared.
+    /// Counts turns, so that `fits` and the marks on runs need never be cleared.
     pub turn: u64,
     /// For each atom, twice the turn in which it was last tested, plus the answer.
     pub fits: Vec<Cell<u64>>,
@@ -158,7 +173,8 @@ impl Turn<'_> {
     #[inline]
     pub fn on_event(&mut self) {
         let Some(event) = self.event else { return };
-        self.begin();
+        self.scratch.turn += 1;
+        self.own.place += 1;
         let Some((text, spelling)) = self.key_room.take().and_then(|room| key_of(event, &self.rule.key, room)) else {
             self.note("", || Note::Keyless);
             self.observer = None;
@@ -176,12 +192,7 @@ impl Turn<'_> {
         if !opens && self.own.size.runs == 0 {
             return;
         }
-        let hash = self.live.keys.hash(self.concern.rule, text);
-        let key = match self.live.keys.find(self.concern.rule, text, hash) {
-            Some(key) => key,
-            None if opens => self.live.keys.insert(self.concern.rule, text, hash),
-            None => return,
-        };
+        let Some(key) = self.key(text, opens) else { return };
         if let Some(deferral) = &self.machine.plan.deferral {
             self.buffer_and_search(deferral, key, opens);
         } else {
@@ -198,9 +209,22 @@ impl Turn<'_> {
         }
     }
 
+    /// The record of the event's key, which is made if the event `opens` an attempt.
+    #[inline]
+    fn key(&mut self, text: &str, opens: bool) -> Option<KeyId> {
+        let (keys, rule) = (&mut self.live.keys, self.concern.rule);
+        if !self.rule.key.is_empty() || !keys.belongs_to(self.own.last_key, rule) {
+            let hash = keys.hash(rule, text);
+            self.own.last_key = keys.find(rule, text, hash).or_else(|| opens.then(|| keys.insert(rule, text, hash)))?;
+        }
+        Some(self.own.last_key)
+    }
+
     /// `woken` had alarms set for now.
     pub fn on_instant(&mut self, woken: &[u32]) {
-        self.begin();
+        self.scratch.turn += 1;
+        // Observers tell instants apart by their places. Shards count on only events having any.
+        self.own.place += u64::from(self.observer.is_some());
         for &sleeper in woken {
             if !self.live.runs.alarms.is_set(Wake { due: self.now, rule: self.concern.rule, sleeper }) {
                 continue;
@@ -219,12 +243,6 @@ impl Turn<'_> {
             self.tidy(key);
         }
         self.keep_within_limit();
-    }
-
-    #[inline]
-    fn begin(&mut self) {
-        self.live.place += 1;
-        self.scratch.turn += 1;
     }
 
     /// Whether the event has the atom's type and passes the tests that are the same for all runs.
@@ -286,7 +304,7 @@ impl Turn<'_> {
             let (header, held, value) = (event.header, &mut self.live.trails.held, |&field| event.field(field));
             self.held = held.hold(
                 self.concern.rule,
-                self.live.place,
+                self.own.place,
                 header.began,
                 header.time,
                 self.machine.plan.kept.iter().map(value),

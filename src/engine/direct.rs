@@ -54,7 +54,7 @@ impl<'a> Turn<'a> {
         if direct.edge.takes.iter().all(|&atom| self.may_fit(atom) && self.fits_run(atom, &Trail::default())) {
             let id = self.live.runs.add(owner.key, owner.attempt, &mut self.live.trails.held);
             let run = &mut self.live.runs.records[id];
-            (run.seen, run.progress.arrived) = (self.live.place, self.now);
+            (run.seen, run.progress.arrived) = (self.scratch.turn, self.now);
             run.progress.registers.clear();
             run.progress.registers.resize(self.automaton.registers, 0);
             self.step_in_place(id, &direct, owner);

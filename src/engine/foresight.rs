@@ -9,7 +9,7 @@ use super::cascade::State;
 use super::detector::Store;
 use super::keys::key_of;
 use super::scope::Alone;
-use crate::compile::Program;
+use crate::compile::{Concern, Program};
 use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
 use crate::table::fetch;
@@ -132,31 +132,44 @@ impl Engine {
     #[inline]
     pub fn foresee(&mut self, event: &Event<'_>) {
         let (program, state, kind) = (&*self.program, &mut self.state, event.header.kind);
-        if state.agenda.first_due() != self.foresight.first_due {
-            self.foresight.first_due = state.agenda.first_due();
-            state.foresee_alarms();
-        }
+        self.foresight.foresee_alarms(state);
         if let Some(hash) = program.dispatch.index(kind).fetch_slot(event, MANY) {
             return self.foresight.begin::<6>(Chase::RuleSlot(kind, hash), state, program);
         }
-        for concern in program.dispatch.rules(event, &mut self.concerned) {
-            let (id, store) = (concern.acts_as as usize, state.detectors[concern.rule as usize].store);
-            let Store { keys, runs, .. } = &state.stores[store as usize];
-            let Some((text, _)) = key_of(event, &program.rules[id].key, &mut state.key_room) else { continue };
-            let key_hash = keys.hash(concern.rule, text);
-            let chase = if keys.table.len() >= MANY {
-                keys.table.fetch_slot(key_hash);
-                Chase::KeySlot(store, key_hash)
-            } else {
-                let probed = program.machines[id].plan.probed.iter().find(|(own, _)| own.is_none_or(|own| own == kind));
-                let value = probed.filter(|_| runs.index.len() >= MANY).map(|(_, value)| value);
-                let Some(hash) = value.and_then(|value| runs.index_entry(key_hash, &value.value(&Alone(event)))) else {
-                    continue;
-                };
-                runs.index.fetch_slot(hash);
-                Chase::IndexSlot(store, hash)
-            };
-            self.foresight.begin::<4>(chase, state, program);
+        for &concern in program.dispatch.rules(event, &mut self.concerned) {
+            self.foresight.foresee_key(event, concern, state, program);
         }
+    }
+}
+
+impl Foresight {
+    #[inline]
+    pub fn foresee_alarms(&mut self, state: &State) {
+        if state.agenda.first_due() != self.first_due {
+            self.first_due = state.agenda.first_due();
+            state.foresee_alarms();
+        }
+    }
+
+    #[inline]
+    pub fn foresee_key(&mut self, event: &Event<'_>, concern: Concern, state: &mut State, program: &Program) {
+        let kind = event.header.kind;
+        let (id, store) = (concern.acts_as as usize, state.detectors[concern.rule as usize].store);
+        let Store { keys, runs, .. } = &state.stores[store as usize];
+        let Some((text, _)) = key_of(event, &program.rules[id].key, &mut state.key_room) else { return };
+        let key_hash = keys.hash(concern.rule, text);
+        let chase = if keys.table.len() >= MANY {
+            keys.table.fetch_slot(key_hash);
+            Chase::KeySlot(store, key_hash)
+        } else {
+            let probed = program.machines[id].plan.probed.iter().find(|(own, _)| own.is_none_or(|own| own == kind));
+            let value = probed.filter(|_| runs.index.len() >= MANY).map(|(_, value)| value);
+            let Some(hash) = value.and_then(|value| runs.index_entry(key_hash, &value.value(&Alone(event)))) else {
+                return;
+            };
+            runs.index.fetch_slot(hash);
+            Chase::IndexSlot(store, hash)
+        };
+        self.begin::<4>(chase, state, program);
     }
 }

@@ -47,7 +47,7 @@ impl Spelling {
 }
 
 /// The text of an event's key, or `None` if it lacks a key field. `room` is used if needed.
-#[inline]
+#[inline(always)]
 pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], room: &'a mut String) -> Option<(&'a str, Spelling)> {
     match *fields {
         [] => return Some(("", Spelling::default())),
@@ -58,6 +58,11 @@ pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], room: &'a mut String) -
         }
         _ => {}
     }
+    joined_key_of(event, fields, room)
+}
+
+#[inline(never)]
+fn joined_key_of<'a>(event: &Event<'_>, fields: &[FieldId], room: &'a mut String) -> Option<(&'a str, Spelling)> {
     let spelling = join_key(fields.iter().map(|&field| event.field(field)), room)?;
     Some((room, spelling))
 }
@@ -107,7 +112,14 @@ impl Keys {
 
     #[inline]
     pub fn find(&self, rule: RuleId, text: &str, hash: u32) -> Option<KeyId> {
-        self.table.find(hash, |id| self.records[id].rule == rule && self.records[id].text == text)
+        // Some processors are very slow to compare no bytes at the dangling address of an empty text.
+        let is_same = |own: &str| if text.is_empty() { own.is_empty() } else { own == text };
+        self.table.find(hash, |id| self.records[id].rule == rule && is_same(&self.records[id].text))
+    }
+
+    #[inline]
+    pub fn belongs_to(&self, id: KeyId, rule: RuleId) -> bool {
+        self.records.get(id).is_some_and(|key| key.rule == rule)
     }
 
     #[inline]
@@ -123,7 +135,7 @@ impl Keys {
     #[inline]
     pub fn remove(&mut self, id: KeyId) {
         if self.table.remove(self.records[id].hash, id) {
-            self.records[id].text = CompactString::default();
+            (self.records[id].rule, self.records[id].text) = (NONE, CompactString::default());
             self.records.free(id);
         }
     }

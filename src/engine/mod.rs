@@ -25,6 +25,7 @@ mod runs;
 mod scope;
 mod screen;
 mod search;
+mod shards;
 mod slab;
 mod snapshot;
 mod step;
@@ -40,10 +41,11 @@ pub use detection::Detection;
 pub use detector::Tally;
 use foresight::Foresight;
 pub use observe::{Attempt, Cause, Context, Note, Observer, key_parts};
+pub use shards::{Crew, Render, Shard, Shards};
 pub use snapshot::{Changes, Snapshot, SnapshotError};
 
 use crate::compile::{Concern, Program, RuleId};
-use crate::event::{Event, Nanos};
+use crate::event::{Event, Header, Nanos};
 
 pub const OVERFLOW: &str = "sys.Overflow";
 
@@ -95,15 +97,20 @@ impl Engine {
     #[inline]
     pub fn push_observed(&mut self, event: &Event<'_>, outlet: &mut Outlet<'_>) {
         let (program, state) = (&*self.program, &mut self.state);
-        let mut event = *event;
-        event.header.time = event.header.time.max(state.clock);
+        let at_the_clock;
+        let event = if event.header.time < state.clock {
+            at_the_clock = Event { header: Header { time: state.clock, ..event.header }, ..*event };
+            &at_the_clock
+        } else {
+            event
+        };
         while state.agenda.first_due() < event.header.time {
             state.ring_next(program, outlet);
         }
         state.clock = event.header.time;
-        let concerned = program.dispatch.rules(&event, &mut self.concerned);
+        let concerned = program.dispatch.rules(event, &mut self.concerned);
         if !concerned.is_empty() {
-            state.apply(&event, concerned, program, outlet);
+            state.apply(event, concerned, program, outlet);
         }
     }
 
@@ -150,6 +157,11 @@ impl Engine {
     /// No timer is due before this. There may turn out to be nothing to do then.
     pub fn next_deadline(&self) -> Option<Nanos> {
         Some(self.state.agenda.first_due()).filter(|&due| due != NEVER)
+    }
+
+    #[cfg(test)]
+    pub fn runs_of(&self, rule: usize) -> usize {
+        self.state.detectors[rule].size.runs
     }
 
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.

@@ -114,7 +114,7 @@ impl Turn<'_> {
     pub fn note<'n>(&self, key: &str, note: impl FnOnce() -> Note<'n>) {
         if let Some(observer) = self.observer {
             observer.note(
-                &Context { rule: self.concern.rule, key, place: self.live.place, now: self.now, event: self.event },
+                &Context { rule: self.concern.rule, key, place: self.own.place, now: self.now, event: self.event },
                 note(),
             );
         }

@@ -1,6 +1,6 @@
 //! Keeps a rule's live state within its limit, by giving up the oldest attempts.
 
-use super::detector::Turn;
+use super::detector::{Size, Turn};
 use super::held::HeldEvent;
 use super::observe::Cause;
 use super::slab::NONE;
@@ -9,6 +9,14 @@ use super::slab::NONE;
 /// for each attempt allowed, and never fewer than the longest count that a rule can ask for.
 const EVENTS_FOR_AN_ATTEMPT: usize = 4;
 const FEWEST_EVENTS: usize = 2_000_000;
+
+impl Size {
+    /// The most that a rule may have under `--max-attempts`.
+    #[inline]
+    pub fn most(attempts: usize) -> Size {
+        Size { runs: attempts, events: FEWEST_EVENTS.max(attempts.saturating_mul(EVENTS_FOR_AN_ATTEMPT)) }
+    }
+}
 
 impl Turn<'_> {
     #[inline]
@@ -27,8 +35,8 @@ impl Turn<'_> {
 
     #[inline]
     fn over_limit(&self) -> bool {
-        let size = self.live.size().less(self.others);
-        size.runs > self.limit || size.events > FEWEST_EVENTS.max(self.limit.saturating_mul(EVENTS_FOR_AN_ATTEMPT))
+        let (size, most) = (self.live.size().less(self.others), Size::most(self.limit));
+        size.runs > most.runs || size.events > most.events
     }
 
     #[cold]

@@ -119,7 +119,8 @@ impl Turn<'_> {
         }
         let id = self.concern.rule as usize;
         let (name, rule, time) = (&self.program.rules[id].name[..], Some(id), self.now);
-        (self.emit)(&Detection { name, rule, began, time, fields: &fields, events: events.as_deref() });
+        let first_event = held.events[owner.attempt].place;
+        (self.emit)(&Detection { name, rule, began, time, first_event, fields: &fields, events: events.as_deref() });
     }
 
     /// Whether a match of this key is to be dropped now. Starts the suppression again if it should.

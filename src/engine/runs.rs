@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
 use super::agenda::Alarms;
-use super::held::{AttemptId, Held, Place};
+use super::held::{AttemptId, Held};
 use super::keys::{Key, KeyId};
 use super::slab::{NONE, Slab, beside};
 use super::tape::TapeIndex;
@@ -61,8 +61,8 @@ pub struct Run {
     pub progress: Progress,
     pub key: KeyId,
     pub attempt: AttemptId,
-    /// The latest event or instant that has been applied to it.
-    pub seen: Place,
+    /// The latest turn in which it was visited.
+    pub seen: u64,
     pub in_bucket: Neighbours,
     pub in_attempt: Neighbours,
 }

@@ -51,14 +51,14 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn visit(&mut self, id: RunId) -> bool {
         let run = &self.live.runs.records[id];
-        if run.seen == self.live.place || run.progress.stance.ways == 0 {
+        if run.seen == self.scratch.turn || run.progress.stance.ways == 0 {
             return false;
         }
         let (owner, stance) = (Owner { key: run.key, attempt: run.attempt }, run.progress.stance);
         let alone = (run.in_attempt.before, run.in_attempt.after) == (NONE, NONE);
         if let Some(direct) = self.direct(stance.state, stance.ways).filter(|_| alone) {
             self.catch_up(id);
-            self.live.runs.records[id].seen = self.live.place;
+            self.live.runs.records[id].seen = self.scratch.turn;
             return self.visit_directly(id, &direct, owner);
         }
         self.visit_generally(id, owner)
@@ -73,7 +73,7 @@ impl<'a> Turn<'a> {
         while next != NONE {
             self.catch_up(next);
             let run = &mut self.live.runs.records[next];
-            run.seen = self.live.place;
+            run.seen = self.scratch.turn;
             let (progress, after) = (std::mem::take(&mut run.progress), run.in_attempt.after);
             let idle = self.offer(&progress, owner);
             changed |= idle != progress.stance.ways;

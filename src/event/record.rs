@@ -13,6 +13,7 @@ pub struct TextRange {
 
 impl TextRange {
     /// Appends `text` to `arena` and says where it went.
+    #[inline]
     pub fn store(text: &str, arena: &mut String) -> TextRange {
         let start = arena.len() as u32;
         arena.push_str(text);
@@ -51,6 +52,20 @@ impl Cell {
             Value::Text(text) => Cell::Text(TextRange::store(text, arena)),
             Value::Json(text) => Cell::Json(TextRange::store(text, arena)),
             Value::List(_) => Cell::Json(TextRange::store(&json::to_string(value), arena)),
+        }
+    }
+
+    /// Appends `cells`, whose text is in `from`, to others and their text.
+    #[inline]
+    pub fn copy_all(cells: &[Cell], from: &str, others: &mut Vec<Cell>, to: &mut String) {
+        others.reserve(cells.len());
+        for cell in cells {
+            others.push(*cell);
+            if let Cell::Spelled(_, range) | Cell::Text(range) | Cell::Json(range) = cell
+                && let Some(Cell::Spelled(_, copy) | Cell::Text(copy) | Cell::Json(copy)) = others.last_mut()
+            {
+                *copy = TextRange::store(range.of(from), to);
+            }
         }
     }
 

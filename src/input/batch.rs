@@ -8,6 +8,7 @@ use super::problem::Problem;
 use super::saved::Reached;
 use crate::event::time::Stamp;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
+use crate::table::fetch_beyond;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -139,6 +140,14 @@ impl Batch {
         Event { header, cells: &self.cells[index * self.width..][..fields], text: &self.text }
     }
 
+    /// By its turn a batch has left the processor's cache. `text_rate` is 256 times the bytes of text to a row.
+    #[inline]
+    pub(super) fn fetch_beyond(&self, index: usize, text_rate: usize) {
+        fetch_beyond(&self.rows, index);
+        fetch_beyond(&self.cells, index * self.width);
+        fetch_beyond(self.text.as_bytes(), index * text_rate / 256);
+    }
+
     /// The text of a record, if `cell` keeps it.
     pub(super) fn record(&self, index: usize, cell: Option<usize>) -> String {
         let kept = cell.map(|cell| self.cells_of(index)[cell].value(&self.text));
@@ -171,7 +180,7 @@ impl Batch {
     pub(super) fn append(&mut self, other: &Batch, rows: Range<usize>) {
         (self.input, self.width) = (other.input, other.width);
         let cells = &other.cells[rows.start * other.width..rows.end * other.width];
-        self.cells.extend(cells.iter().map(|cell| Cell::store(&cell.value(&other.text), &mut self.text)));
+        Cell::copy_all(cells, &other.text, &mut self.cells, &mut self.text);
         self.rows.extend_from_slice(&other.rows[rows]);
     }
 }

@@ -1,11 +1,13 @@
 //! The engine against the naive matcher, and against itself when it is restored or listened to.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::{expect_same, for_random_cases, generate, naive};
 use crate::compile::Program;
+use crate::compile::plan::never_forks;
 use crate::compile::rule::Report;
-use crate::engine::{Engine, EngineOptions, Snapshot};
+use crate::engine::{Crew, Detection, Engine, EngineOptions, Render, Shard, Shards, Snapshot};
 use crate::explain::{Explainer, Focus};
 use crate::optimisations::{Optimisation, Optimisations};
 
@@ -71,6 +73,98 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
         };
         let uninterrupted = run(0);
         [2, 10].into_iter().try_for_each(|often| expect_same(&uninterrupted, &run(often)))
+    });
+}
+
+/// Works on shards in any order, in rounds of a few events.
+struct Shuffler {
+    random: fastrand::Rng,
+    #[expect(clippy::vec_box, reason = "a crew is given boxes")]
+    started: Vec<Box<Shard>>,
+}
+
+impl Crew for Shuffler {
+    fn start(&mut self, shard: Box<Shard>) {
+        self.started.insert(self.random.usize(..=self.started.len()), shard);
+    }
+
+    fn finish(&mut self) -> Option<Box<Shard>> {
+        let mut shard = self.started.pop()?;
+        shard.work();
+        Some(shard)
+    }
+
+    fn round(&mut self) -> usize {
+        1 << self.random.usize(..if self.started.is_empty() { 2 } else { 5 })
+    }
+}
+
+/// With a low limit the shards are made one engine on the way, and it goes on to drop attempts.
+#[test]
+fn shards_give_the_output_of_one_engine() {
+    let (sharded, rejoined) = (Cell::new(0), Cell::new(0));
+    for_random_cases(300, |case| {
+        let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
+        let mut random = fastrand::Rng::with_seed(case.seed);
+        let options = EngineOptions { max_attempts: if random.bool() { random.usize(1..8) } else { usize::MAX } };
+        let render: Render = Arc::new(|detection, out| detection.write_json(out));
+        let crew = Shuffler { random: random.fork(), started: Vec::new() };
+        let mut shards = Shards::new(&program, options, random.usize(2..5), render, crew);
+        if shards.is_none() {
+            return Ok(());
+        }
+        sharded.set(sharded.get() + 1);
+        let [mut alone, mut joined] = [(); 2].map(|()| Engine::new(Arc::clone(&program), options));
+        let (mut wanted, mut got) = (Vec::new(), Vec::new());
+        let line = |detection: &Detection<'_>| detection.rule.map(|_| detection.to_json());
+        let steps = case.events.iter().map(|sample| (Some(sample), sample.time)).chain([(None, case.end())]);
+        for (sample, time) in steps {
+            if let Some(event) = sample.map(|sample| sample.event(&program.schema)) {
+                alone.push(&event.view(), &mut |detection| wanted.extend(line(detection)));
+                let writer = &mut |text: &str| got.push(text.to_owned());
+                if let Some(full) = shards.take_if(|shards| !shards.has_room(writer)) {
+                    rejoined.set(rejoined.get() + 1);
+                    joined = full.into_engine(writer);
+                }
+                match &mut shards {
+                    Some(shards) => shards.push(&event.view(), writer),
+                    None => joined.push(&event.view(), &mut |detection| got.extend(line(detection))),
+                }
+            }
+            if sample.is_none() || random.u8(..8) == 0 {
+                alone.advance_to(time, &mut |detection| wanted.extend(line(detection)));
+                match &mut shards {
+                    Some(shards) => shards.advance_to(time),
+                    None => joined.advance_to(time, &mut |detection| got.extend(line(detection))),
+                }
+            }
+        }
+        shards.iter_mut().for_each(|shards| shards.flush(&mut |text| got.push(text.to_owned())));
+        [&mut alone, &mut joined].into_iter().for_each(Engine::settle);
+        wanted.push(format!("{:?}", alone.tallies()));
+        got.push(format!("{:?}", shards.map_or_else(|| joined.tallies(), |mut shards| shards.tallies())));
+        expect_same(&wanted, &got)
+    });
+    assert!(sharded.get() > 60 && rejoined.get() > 5, "only {sharded:?} cases had shards, and {rejoined:?} rejoined");
+}
+
+/// Shards count on this to stay within a rule's limit.
+#[test]
+fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
+    for_random_cases(200, |case| {
+        let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
+        let rules = program.rules.iter().zip(&program.machines);
+        let plain: Vec<bool> = rules.map(|(rule, machine)| never_forks(rule, &machine.automaton)).collect();
+        let mut engine = Engine::new(Arc::clone(&program), EngineOptions::default());
+        for sample in &case.events {
+            engine.push(&sample.event(&program.schema).view(), &mut |_| {});
+            for (id, tally) in engine.tallies().iter().enumerate() {
+                if plain[id] && engine.runs_of(id) as u64 != tally.waiting {
+                    return Err(format!("{} has forked", program.rules[id].name));
+                }
+            }
+        }
+        Ok(())
     });
 }
 

@@ -4,6 +4,7 @@ mod bookmarks;
 #[cfg(connectors)]
 mod brokers;
 mod follow;
+mod hands;
 mod keep;
 mod live;
 mod open;
@@ -19,6 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use follow::Follower;
+pub use hands::Hands;
 use keep::Keeper;
 pub use keep::{Keeping, SavedFeed};
 use live::{Arrival, IN_FLIGHT, Live, Workbench};
@@ -60,6 +62,8 @@ pub struct Progress {
     pub bytes: u64,
     /// Known if every input is a file.
     pub total: Option<u64>,
+    /// It may be long before the next event, if there is one.
+    pub may_wait: bool,
 }
 
 impl Progress {
@@ -132,7 +136,7 @@ impl Feed {
         let is_complete = loop {
             let need = self.sequencer.release(now, sink);
             self.pause.store(false, Ordering::SeqCst);
-            sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
+            sink.pause(self.progress(!self.is_at_hand(need)))?;
             if need == Need::Nothing {
                 break true;
             } else if self.is_interrupted() || self.failure.is_some() {
@@ -148,8 +152,22 @@ impl Feed {
         if is_complete {
             self.move_clock_to_end(sink);
         }
-        sink.pause(Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total })?;
+        sink.pause(self.progress(true))?;
         Ok(Fed { read: self.census.read, untyped: self.census.untyped, failure: self.failure.take() })
+    }
+
+    fn progress(&self, may_wait: bool) -> Progress {
+        Progress { bytes: self.progress.load(Ordering::Relaxed), total: self.total, may_wait }
+    }
+
+    fn is_at_hand(&self, need: Need) -> bool {
+        let Need::Input(input) = need else { return false };
+        matches!(&self.inputs[input as usize], Input::Pulled(pulled) if pulled.is_at_hand(&self.pool))
+    }
+
+    /// The threads that decode, for the engine's shards to share.
+    pub fn hands(&self) -> Hands {
+        self.pool.hands()
     }
 
     fn move_clock_to_end(&mut self, sink: &mut impl Sink) {

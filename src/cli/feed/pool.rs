@@ -2,14 +2,17 @@
 //!
 //! Threads take turns to read a chunk, and then decode it alone. The engine's thread joins in whenever the batch that
 //! it needs is not ready, so N threads keep N cores busy. Batches come out in the order of the input.
+//! The engine's shards are worked on by the same threads, which put them before decoding.
 
 use std::collections::VecDeque;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{io, thread};
 
+use super::Hands;
 use super::reader::{ReadError, Reader};
+use crate::engine::Shard;
 use crate::input::{Batch, Chunk, Decoder, Plan};
 
 /// How many streams are read ahead at once: those that were last asked for.
@@ -50,11 +53,13 @@ struct State {
     active: VecDeque<usize>,
     #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
     spare: Vec<Box<Batch>>,
+    posted: VecDeque<Box<Shard>>,
+    worked: Vec<thread::Result<Box<Shard>>>,
     sleepers: usize,
     closed: bool,
 }
 
-struct Shared {
+pub struct Shared {
     state: Mutex<State>,
     changed: Condvar,
     /// The most batches of one stream that are read ahead.
@@ -63,9 +68,15 @@ struct Shared {
 
 type Guard<'a> = MutexGuard<'a, State>;
 
-struct Workbench {
+pub struct Workbench {
     chunk: Chunk,
     decoder: Decoder,
+}
+
+impl Workbench {
+    fn new(plan: &Arc<Plan>) -> Workbench {
+        Workbench { chunk: Chunk::default(), decoder: Decoder::new(Arc::clone(plan)) }
+    }
 }
 
 pub struct Pool {
@@ -80,8 +91,15 @@ pub struct Pool {
 impl Pool {
     pub fn new(plan: Arc<Plan>, threads: usize) -> Pool {
         let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), depth: 4 + 2 * threads });
-        let bench = Workbench { chunk: Chunk::default(), decoder: Decoder::new(Arc::clone(&plan)) };
-        Pool { shared, plan, bench, threads, pipes: 0, workers: 0 }
+        Pool { shared, bench: Workbench::new(&plan), plan, threads, pipes: 0, workers: 0 }
+    }
+
+    pub fn hands(&self) -> Hands {
+        Hands::new(Arc::clone(&self.shared), Workbench::new(&self.plan), self.threads)
+    }
+
+    pub fn has_read_ahead(&self, stream: usize) -> bool {
+        !self.shared.lock().streams[stream].ahead.is_empty()
     }
 
     pub fn add(&mut self, reader: Reader, purpose: Purpose) -> usize {
@@ -144,10 +162,8 @@ impl Pool {
 
     fn start_workers(&mut self) -> io::Result<()> {
         while self.workers < self.pipes.max(self.threads - 1) {
-            let (shared, decoder) = (Arc::clone(&self.shared), Decoder::new(Arc::clone(&self.plan)));
-            let started = thread::Builder::new().name("decode".into()).spawn(move || {
-                shared.serve(&mut Workbench { chunk: Chunk::default(), decoder });
-            });
+            let (shared, mut bench) = (Arc::clone(&self.shared), Workbench::new(&self.plan));
+            let started = thread::Builder::new().name("pool".into()).spawn(move || shared.serve(&mut bench));
             match started {
                 Ok(_) => self.workers += 1,
                 // Files need no other thread, so a limit on threads or memory only slows them.
@@ -198,6 +214,11 @@ impl Shared {
     fn serve(&self, bench: &mut Workbench) {
         let (mut state, mut tries) = (self.lock(), 0);
         while !state.closed {
+            // From the back, so that the first shard tends to stay with the engine's thread, and in its cache.
+            if let Some(shard) = state.posted.pop_back() {
+                (state, tries) = (self.work_on(state, shard), 0);
+                continue;
+            }
             let active = || state.active.iter().map(|number| (*number, &state.streams[*number]));
             let is_being_read =
                 |stream: &Stream| stream.reader.is_none() && !stream.ended && stream.purpose != Purpose::Pipe;
@@ -209,6 +230,43 @@ impl Shared {
                 None => (self.sleep(state, Duration::from_secs(3_600)), tries),
             };
         }
+    }
+
+    pub fn post(&self, shard: Box<Shard>) {
+        let mut state = self.lock();
+        state.posted.push_back(shard);
+        self.wake(&state);
+    }
+
+    /// Works on shards, or else on files, until one of the posted shards has been worked on.
+    pub fn collect(&self, bench: &mut Workbench) -> Box<Shard> {
+        let (mut state, mut tries) = (self.lock(), 0);
+        loop {
+            let is_file_to_read = |number: &usize| {
+                state.streams[*number].purpose == Purpose::File && self.has_work(&state.streams[*number])
+            };
+            let file = state.active.iter().copied().find(is_file_to_read);
+            state = if let Some(shard) = state.posted.pop_front() {
+                self.work_on(state, shard)
+            } else if let Some(worked) = state.worked.pop() {
+                drop(state);
+                return worked.unwrap_or_else(|panic| resume_unwind(panic));
+            } else if let Some(number) = file {
+                self.work(state, number, bench)
+            } else {
+                tries += 1;
+                if tries < PATIENCE { self.give_way(state) } else { self.sleep(state, Duration::from_secs(3_600)) }
+            };
+        }
+    }
+
+    fn work_on<'a>(&'a self, state: Guard<'a>, mut shard: Box<Shard>) -> Guard<'a> {
+        drop(state);
+        let worked = catch_unwind(AssertUnwindSafe(|| shard.work())).map(|()| shard);
+        let mut state = self.lock();
+        state.worked.push(worked);
+        self.wake(&state);
+        state
     }
 
     /// Reads and decodes one chunk, holding the lock for neither.

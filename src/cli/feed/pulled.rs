@@ -81,6 +81,11 @@ impl Pulled {
         })
     }
 
+    /// Whether its next batch can be had without waiting for a writer.
+    pub fn is_at_hand(&self, pool: &Pool) -> bool {
+        self.setup.is_file || pool.has_read_ahead(self.stream)
+    }
+
     pub fn is_merging(&self) -> bool {
         self.stage == Stage::Ending && self.sorter.is_some()
     }

@@ -1,7 +1,9 @@
 //! `cantab run`.
 
+mod detector;
 mod output;
 mod state;
+mod style;
 mod summary;
 
 use std::io::{self, IsTerminal};
@@ -12,20 +14,21 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use output::{Output, Style};
+use detector::Detector;
+use output::Output;
 use state::{Folder, Resumed};
+use style::{Printer, Style};
 
 #[cfg(connectors)]
 use super::connect::Relay;
 use super::failure::{Exit, Failure};
-use super::feed::{Feed, Keeping, Progress, SavedFeed, Sink};
+use super::feed::{Feed, Keeping, Sink};
 use super::flags::InputFlags;
 use super::problems::Problems;
 use super::rules;
 use super::terminal::{self, Level};
-use crate::engine::{Engine, EngineOptions};
-use crate::event::{Event, Nanos};
-use crate::input::{Consumer, Problem};
+use crate::engine::{Engine, EngineOptions, Shards};
+use crate::event::Nanos;
 use crate::syntax::parse_duration;
 
 #[derive(Args)]
@@ -76,59 +79,12 @@ pub struct Arguments {
     input: InputFlags,
 }
 
-struct Detector {
-    engine: Engine,
-    output: Output,
-    problems: Problems,
-    folder: Option<Folder>,
-    /// When it started, if progress is shown.
-    started: Option<Instant>,
-}
-
-impl Consumer for Detector {
-    #[inline]
-    fn event(&mut self, event: &Event<'_>) {
-        self.engine.push(event, &mut |detection| self.output.write(detection));
-        self.output.tell_time(event.header.time);
-    }
-
-    fn foresight(&self) -> Option<usize> {
-        self.engine.foresight()
-    }
-
-    #[inline]
-    fn foresee(&mut self, event: &Event<'_>) {
-        self.engine.foresee(event);
-    }
-
-    fn advance(&mut self, time: Nanos) {
-        self.engine.advance_to(time, &mut |detection| self.output.write(detection));
-        self.output.tell_time(time);
-    }
-
-    fn problem(&mut self, problem: &Problem) {
-        self.problems.note(problem);
-    }
-}
-
-impl Sink for Detector {
-    fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
-        progress.show(self.started);
-        self.output.flush().map_err(Failure::output)?;
-        self.problems.flush()
-    }
-
-    fn checkpoint(&mut self, feed: SavedFeed) -> Result<(), Failure> {
-        self.folder.as_ref().map_or(Ok(()), |folder| folder.save(&self.engine, &feed))
-    }
-}
-
 pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { input: flags, rejects, .. } = &arguments;
     let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
     rejects.iter().try_for_each(|rejects| rules::check_is_not_read("--rejects", rejects, inputs, &sources))?;
     let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
-    let output = Output::new(&program, arguments.output, &arguments.only, arguments.events, arguments.heartbeat)?;
+    let output = Output::new(Printer::new(&program, arguments.output, &arguments.only)?, arguments.heartbeat);
     #[cfg(connectors)]
     let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
@@ -144,8 +100,14 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let keeping = folder.as_ref().map(|folder| Keeping { saved, saved_at: folder.saved_at(), interval });
     let mut feed = Feed::open_keeping(inputs, plan, flags, keeping)?;
     feed.stop_on_interrupt();
+    // Saved state is that of one engine.
+    let shards = output.render().filter(|_| folder.is_none() && !feed.is_live()).and_then(|render| {
+        let hands = feed.hands();
+        Shards::new(&program, options, hands.count(), render, hands)
+    });
     let mut detector = Detector {
         engine,
+        shards,
         folder,
         output,
         problems: Problems::new(feed.names().into(), rejects.as_deref(), feed.is_live())?,
@@ -164,9 +126,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         None => {}
     }
 
-    detector.engine.settle();
-    let (problems, tallies) = (&detector.problems, detector.engine.tallies());
-    let tallies = summary::since(&earlier_runs, tallies);
+    let (tallies, problems) = (summary::since(&earlier_runs, detector.tallies()), &detector.problems);
     problems.conclude();
     feed.conclude(are_rules_new);
     let has_problems = problems.unparsed + problems.late > 0;
@@ -178,6 +138,6 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         terminal::print_aside(&summary::text(&program, &fed, problems, &tallies));
     }
     // The process is about to end, and freeing every attempt one by one would only delay that.
-    std::mem::forget(detector.engine);
+    std::mem::forget((detector.engine, detector.shards));
     fed.failure.map_or(Ok(if has_problems || has_dropped { Exit::Incomplete } else { Exit::Done }), Err)
 }

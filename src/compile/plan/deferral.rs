@@ -5,12 +5,12 @@
 
 use crate::compile::automaton::{Automaton, Guard, Layout, Node, State, Way};
 use crate::compile::rule::{AtomId, Rule};
-use crate::event::Nanos;
+use crate::event::{Header, Nanos, TypeId};
 
 /// A set of a rule's atoms, a bit for each.
 pub type Atoms = u64;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Deferral {
     pub window: Option<Nanos>,
     /// The atoms that can take an attempt's first event.
@@ -22,6 +22,10 @@ pub struct Deferral {
     /// The atoms that can take a match's last event.
     pub completing: Atoms,
     pub vetoes: Atoms,
+    /// Each atom that names a type, those that are `any`, and those with a condition.
+    typed: Vec<(TypeId, Atoms)>,
+    untyped: Atoms,
+    pub tested: Atoms,
 }
 
 impl Deferral {
@@ -41,7 +45,14 @@ impl Deferral {
             return None;
         }
 
-        let mut deferral = Deferral { window, opening: 0, lasting: 0, continuing: 0, completing: 0, vetoes: 0 };
+        let mut deferral = Deferral { window, ..Deferral::default() };
+        for (number, atom) in rule.atoms.iter().enumerate() {
+            match atom.kind {
+                Some(kind) => deferral.typed.push((kind, 1 << number)),
+                None => deferral.untyped |= 1 << number,
+            }
+            deferral.tested |= Atoms::from(atom.condition.is_some()) << number;
+        }
         let first_states = || automaton.start.targets.iter().map(|target| target.state);
         for (_, _, position) in first_states().flat_map(|state| automaton.waiting(state, !0)) {
             for edge in &position.edges {
@@ -63,6 +74,13 @@ impl Deferral {
         }
         // With no window, only a veto would free a kept event, and the search does not look for that.
         (window.is_some() || deferral.vetoes == 0).then_some(deferral)
+    }
+
+    /// The atoms that the event has the type for. Types come in no order, so this does not branch on them.
+    #[inline]
+    pub fn of_type(&self, header: &Header) -> Atoms {
+        let untyped = self.untyped * Atoms::from(!header.derived);
+        self.typed.iter().fold(untyped, |all, &(kind, atoms)| all | (atoms * Atoms::from(kind == header.kind)))
     }
 
     pub fn set(atoms: &[AtomId]) -> Atoms {

@@ -1,9 +1,11 @@
 //! Facts about a rule that let the engine skip work. None of them changes what it detects.
 
 mod deferral;
+mod forks;
 mod loops;
 
 pub use deferral::{Atoms, Deferral};
+pub use forks::never_forks;
 pub use loops::{Amount, GaugeKind, Loop, LoopId, Screen};
 
 use super::automaton::{Automaton, Layout, Leaf, State};

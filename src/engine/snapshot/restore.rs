@@ -11,7 +11,7 @@ use crate::compile::check::check;
 use crate::compile::{Program, RuleId, meaning};
 use crate::engine::deferred::{Buffered, atoms};
 use crate::engine::detector::{Tally, Turn};
-use crate::engine::held::EventId;
+use crate::engine::held::{EventId, Place};
 use crate::engine::keys::{KeyId, join_key};
 use crate::engine::memory::Memory;
 use crate::engine::slab::{NONE, beside};
@@ -34,18 +34,12 @@ impl Engine {
         let mut saved: HashMap<&str, &SavedRule> = snapshot.rules.iter().map(|rule| (&rule.name[..], rule)).collect();
         let (mut engine, mut changes) = (Engine::new(Arc::clone(&program), options), Changes::default());
         engine.state.clock = snapshot.clock;
-        let mut outlet = Outlet { sink: &mut |_| {}, observer: None };
         for (id, rule) in program.rules.iter().enumerate() {
             match saved.remove(&rule.name[..]) {
                 None => &mut changes.added,
                 Some(_) if !is_unchanged[id] => &mut changes.changed,
                 Some(state) => {
-                    engine.state.last_overflow.extend(state.last_overflow.map(|time| (id as RuleId, time)));
-                    let restore = |turn: &mut Turn<'_>| Restorer::restore(turn, state, &program.schema);
-                    engine
-                        .state
-                        .with_turn((id as RuleId).into(), None, &program, &mut outlet, restore)
-                        .ok_or(INCONSISTENT)?;
+                    engine.add_rule_state(id as RuleId, state, 1..).ok_or(INCONSISTENT)?;
                     &mut changes.kept
                 }
             }
@@ -54,6 +48,21 @@ impl Engine {
         let names = snapshot.rules.iter().map(|rule| &rule.name);
         changes.removed = names.filter(|name| saved.contains_key(&name[..])).cloned().collect();
         Ok((engine, changes))
+    }
+
+    /// Adds the state of some of the rules of another engine, which has this program and clock, and other keys.
+    pub fn absorb(&mut self, other: &Engine, is_wanted: impl Fn(RuleId) -> bool) {
+        for (rule, (saved, places)) in (0..).zip(other.save_rules()).filter(|(rule, _)| is_wanted(*rule)) {
+            self.add_rule_state(rule, &saved, places.into_iter()).expect("it was just saved");
+        }
+    }
+
+    /// `places` has one for each saved event.
+    fn add_rule_state(&mut self, rule: RuleId, saved: &SavedRule, places: impl Iterator<Item = Place>) -> Option<()> {
+        self.state.last_overflow.extend(saved.last_overflow.map(|time| (rule, time)));
+        let restore = |turn: &mut Turn<'_>| Restorer::restore(turn, saved, places, &self.program.schema);
+        let mut outlet = Outlet { sink: &mut |_| {}, observer: None };
+        self.state.with_turn(rule.into(), None, &self.program, &mut outlet, restore)
     }
 }
 
@@ -80,11 +89,16 @@ struct Restorer<'t, 'a> {
 }
 
 impl<'t, 'a> Restorer<'t, 'a> {
-    fn restore(turn: &'t mut Turn<'a>, saved: &'t SavedRule, schema: &Schema) -> Option<()> {
+    fn restore(
+        turn: &'t mut Turn<'a>,
+        saved: &'t SavedRule,
+        places: impl Iterator<Item = Place>,
+        schema: &Schema,
+    ) -> Option<()> {
         let (own, live) = (&mut *turn.own, &mut *turn.live);
         let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
-        own.tally = Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
-        own.seen_intervals = saved.seen_intervals;
+        own.tally += Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
+        own.seen_intervals |= saved.seen_intervals;
         let memories = own.look_behinds.iter_mut().chain(own.suppressions.as_deref_mut());
         memories.zip(saved.look_behinds.iter().chain(&saved.suppressions)).for_each(restore_memory);
 
@@ -92,19 +106,13 @@ impl<'t, 'a> Restorer<'t, 'a> {
         let columns: Vec<_> =
             turn.machine.plan.kept.iter().map(|field| column(&schema.paths()[field.index()])).collect();
         let mut events = Vec::with_capacity(saved.events.len());
-        for event in &saved.events {
-            live.place += 1;
+        for (event, place) in saved.events.iter().zip(places) {
+            own.place = own.place.max(place);
             let value = |column: &Option<usize>| {
                 column.and_then(|at| event.values.get(at)).map_or(Value::Missing, |v| v.value())
             };
             let began = event.time.saturating_sub(event.length);
-            events.push(live.trails.held.hold(
-                turn.concern.rule,
-                live.place,
-                began,
-                event.time,
-                columns.iter().map(value),
-            ));
+            events.push(live.trails.held.hold(turn.concern.rule, place, began, event.time, columns.iter().map(value)));
         }
         if events.is_empty() {
             return saved.attempts.is_empty().then_some(());

@@ -24,27 +24,28 @@ use crate::engine::trails::{Piece, Stretch, Take};
 
 impl Engine {
     pub fn save(&self) -> Snapshot {
+        let sources = self.program.sources.files().map(|(name, text)| (name.into(), text.into())).collect();
+        Snapshot { sources, clock: self.state.clock, rules: self.save_rules().map(|(rule, _)| rule).collect() }
+    }
+
+    /// Each rule, with the places of its events.
+    pub(super) fn save_rules(&self) -> impl Iterator<Item = (SavedRule, Vec<Place>)> {
         let program = &*self.program;
         let mut events = vec![Vec::new(); program.rules.len()];
         for (id, event) in self.state.stores.iter().flat_map(|store| store.trails.held.in_use()) {
             events[event.rule as usize].push((event.place, id));
         }
         let mut numbers = Vec::new();
-        let rule = |(id, events): (usize, Vec<_>)| {
+        events.into_iter().enumerate().map(move |(id, mut events)| {
+            events.sort_unstable();
             let (rule, machine, own) = (&program.rules[id], &program.machines[id], &self.state.detectors[id]);
             let (live, sequences, saved) =
                 (&self.state.stores[own.store as usize], HashMap::default(), SavedRule::default());
             let saver = Saver { rule, machine, own, live, numbers: &mut numbers, sequences, saved };
-            SavedRule {
-                last_overflow: self.state.last_overflow.get(&(id as RuleId)).copied(),
-                ..saver.save(events, program)
-            }
-        };
-        Snapshot {
-            sources: program.sources.files().map(|(name, text)| (name.into(), text.into())).collect(),
-            clock: self.state.clock,
-            rules: events.into_iter().enumerate().map(rule).collect(),
-        }
+            let last_overflow = self.state.last_overflow.get(&(id as RuleId)).copied();
+            let saved = SavedRule { last_overflow, ..saver.save(&events, program) };
+            (saved, events.into_iter().map(|(place, _)| place).collect())
+        })
     }
 }
 
@@ -60,9 +61,8 @@ struct Saver<'a> {
 }
 
 impl Saver<'_> {
-    fn save(mut self, mut in_order: Vec<(Place, EventId)>, program: &Program) -> SavedRule {
-        in_order.sort_unstable();
-        (0..).zip(&in_order).for_each(|(number, &(_, id))| *beside(self.numbers, id) = number);
+    fn save(mut self, in_order: &[(Place, EventId)], program: &Program) -> SavedRule {
+        (0..).zip(in_order).for_each(|(number, &(_, id))| *beside(self.numbers, id) = number);
         let (own, kept, held) = (self.own, &self.machine.plan.kept, &self.live.trails.held);
         let event = |&(_, id): &(Place, EventId)| SavedEvent {
             time: held.events[id].time,
@@ -70,7 +70,7 @@ impl Saver<'_> {
             values: kept.iter().map(|&field| SavedValue::of(held.read(id, Attribute::Field(field), kept))).collect(),
         };
         let events = in_order.iter().map(event).collect();
-        let first_events = in_order.into_iter().filter(|&(_, id)| held.events[id].runs != NONE);
+        let first_events = in_order.iter().copied().filter(|&(_, id)| held.events[id].runs != NONE);
         let attempts: Vec<_> = first_events.map(|(_, id)| self.attempt(id)).collect();
         let outlines = self.machine.automaton.positions.iter().map(|position| position.outline.clone());
         let (tally, parts) = (own.tally, self.rule.key.len());

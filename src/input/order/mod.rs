@@ -266,7 +266,9 @@ impl Sequencer {
         let pause = &*self.pause;
         self.queue.offer(limit, most, |Popped { batch, mut rows, .. }| {
             let foresight = consumer.foresight().filter(|_| rows.len() > 1);
+            let text_rate = 256 * batch.text.len() / batch.len();
             for index in rows.clone() {
+                batch.fetch_beyond(index + foresight.unwrap_or(0), text_rate);
                 if index > rows.start && pause.load(Ordering::Relaxed) {
                     rows.end = index;
                     break;
