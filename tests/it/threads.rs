@@ -40,5 +40,5 @@ fn a_pipe_that_falls_silent_has_had_its_detections() {
         run.send(format!("{{\"type\":\"A\",\"time\":{key},\"k\":{key}}}\n"));
         assert!(run.line().ends_with(&format!("\"k\":{key}}}")));
     }
-    run.finish().expect(0, &["20 read"]);
+    run.finish().expect(0, &["20 records read"]);
 }
