@@ -7,6 +7,9 @@ import { Rate } from "./rates.js";
 
 /** @typedef {import("./api.js").Rule} Rule */
 
+/** A drawing wider than this gets more of the window than the feed does. */
+const WIDE = 800;
+
 export class Cascade {
   #host = byId("cascade", HTMLElement);
   /** @type {{box: Element, rule: number, name: string, tip: Element, meter: Rate}[]} */
@@ -31,8 +34,10 @@ export class Cascade {
       return;
     }
     this.#host.replaceChildren(...drawing(cascade));
+    const picture = this.#host.querySelector("svg");
+    picture?.classList.toggle("wide", Number(picture.getAttribute("width")) > WIDE);
     // An image would hide its buttons from a screen reader.
-    this.#host.querySelector("svg")?.setAttribute("role", "group");
+    picture?.setAttribute("role", "group");
     this.#host.querySelector("title")?.remove();
     for (const box of this.#host.querySelectorAll("[data-rule]")) {
       const place = Number(box.getAttribute("data-rule"));

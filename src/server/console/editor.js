@@ -99,7 +99,9 @@ export class Editor {
     const before = lines.reduce((length, line) => length + line.length + 1, 0);
     this.#area.setSelectionRange(before + start, before + end);
     this.#area.focus();
-    this.#copy.children[lines.length]?.scrollIntoView({ block: "nearest", inline: "start" });
+    const painted = this.#copy.children[lines.length];
+    if (painted) painted.scrollIntoView({ block: "nearest", inline: "start" });
+    else this.#area.scrollTo(0, lines.length * parseFloat(getComputedStyle(this.#area).lineHeight));
   }
 }
 

@@ -17,8 +17,9 @@ export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
-/** @param {number} perSecond */
+/** @param {number | undefined} perSecond */
 export function rate(perSecond) {
+  if (perSecond === undefined) return "–/min";
   return perSecond >= 10 ? `${compact(Math.round(perSecond))}/s` : `${compact(Math.round(perSecond * 60))}/min`;
 }
 

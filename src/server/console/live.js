@@ -7,7 +7,7 @@ import { Feed } from "./feed.js";
 import { showFigures } from "./figures.js";
 
 const ASK_EVERY_MS = 1_000;
-const LONGEST_PAUSE_MS = 10_000;
+const LONGEST_PAUSE_MS = 5_000;
 /** Counting attempts takes the broker's time, so a slow answer earns it this many times as long in peace. */
 const PEACE = 20;
 

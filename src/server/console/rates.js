@@ -18,9 +18,10 @@ export class Rate {
     return count > before;
   }
 
+  /** It takes two readings to know. */
   perSecond() {
     const [first, last] = [this.#readings[0], this.#readings.at(-1)];
-    return first && last && last.time > first.time ? (last.count - first.count) / (last.time - first.time) : 0;
+    return first && last && last.time > first.time ? (last.count - first.count) / (last.time - first.time) : undefined;
   }
 
   /** The rate between each reading and the next, oldest first. */
