@@ -10,6 +10,8 @@ use crate::event::time::Stamp;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
 use crate::table::fetch_beyond;
 
+const CACHE_LINE: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Typed,
@@ -145,7 +147,9 @@ impl Batch {
     pub(super) fn fetch_beyond(&self, index: usize, text_rate: usize) {
         fetch_beyond(&self.rows, index);
         fetch_beyond(&self.cells, index * self.width);
-        fetch_beyond(self.text.as_bytes(), index * text_rate / 256);
+        for line in 0..=(text_rate / 256 / CACHE_LINE).min(3) {
+            fetch_beyond(self.text.as_bytes(), index * text_rate / 256 + line * CACHE_LINE);
+        }
     }
 
     /// The text of a record, if `cell` keeps it.
