@@ -26,6 +26,8 @@ pub enum Optimisation {
     Shards,
     /// JSON is read in one pass that expects each record's keys in the order of the one before.
     KeyPrediction,
+    /// A short row of a table, if it has no quotes, is split only as far as its cells are read.
+    PlainRows,
     /// The regular expressions and wildcards of all `event` declarations are searched for at once.
     JointSearch,
 }
@@ -42,6 +44,7 @@ impl Optimisation {
         ("foresight", Optimisation::Foresight),
         ("shards", Optimisation::Shards),
         ("key-prediction", Optimisation::KeyPrediction),
+        ("plain-rows", Optimisation::PlainRows),
         ("joint-search", Optimisation::JointSearch),
     ];
 }

@@ -71,7 +71,12 @@ impl Blocks {
 
     #[inline(always)]
     pub fn equal_to(self, byte: u8) -> u64 {
-        let mask = |block: usize| u64::from(self.0[block].any_of([byte])) << (block * LANES);
+        self.any_of([byte])
+    }
+
+    #[inline(always)]
+    pub fn any_of<const N: usize>(self, wanted: [u8; N]) -> u64 {
+        let mask = |block: usize| u64::from(self.0[block].any_of(wanted)) << (block * LANES);
         mask(0) | mask(1) | mask(2) | mask(3)
     }
 }

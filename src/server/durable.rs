@@ -1,7 +1,7 @@
 //! With `--data`: stores each turn before anyone hears of it, and brings the broker back from what is stored.
 //!
-//! The broker runs ahead while a second thread writes, and all the turns that have queued up meanwhile share the next
-//! wait for the disk. If a write fails, those turns never happened: the broker is recovered as after a crash.
+//! The broker runs ahead while one thread compresses and another writes, and all the turns that have queued up meanwhile
+//! share the next wait for the disk. If a write fails, those turns never happened: the broker is recovered as after a crash.
 
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
@@ -18,6 +18,7 @@ use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::store::{self, Commit, Store, StoreError};
 
+const UNPACKED_TURNS: usize = 16;
 const QUEUED_TURNS: usize = 64;
 /// A checkpoint is taken once the log has grown by the larger of this and a multiple of the last checkpoint. So taking
 /// them costs a fixed share of the work, and a replay is no longer than a multiple of the live state.
@@ -30,6 +31,7 @@ const LONGEST_BETWEEN_CHECKPOINTS: Nanos = 600 * SECOND;
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 
 struct Parcel {
+    /// `pack` adds the segments to it.
     commit: Option<Commit>,
     segments: Vec<Segment>,
     replies: Vec<Reply>,
@@ -56,8 +58,11 @@ pub struct Recovered {
 
 impl Durable {
     pub fn start(handle: Handle, recovered: &Recovered) -> Durable {
-        let (sender, parcels) = sync_channel(QUEUED_TURNS);
+        let ((sender, unpacked), (packed, parcels)) = (sync_channel(UNPACKED_TURNS), sync_channel(QUEUED_TURNS));
         let own = handle.clone();
+        // It ends when the broker's side or the writer's has gone.
+        let packer = std::thread::Builder::new().name("pack".into()).spawn(move || pack(&unpacked, &packed));
+        packer.expect("a thread can be started");
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || write(&own, &parcels));
         let Recovered { logged, checkpoint_size, .. } = *recovered;
         let writer = Some((sender, thread.expect("a thread can be started")));
@@ -79,7 +84,7 @@ impl Durable {
         }
         let is_news = has_published || checkpoint.is_some() || !segments.is_empty() || !changes.is_empty();
         let commit = (is_news || !receipts.is_empty() || turn.is_last).then(|| Commit {
-            segments: segments.iter().map(store::pack_segment).collect(),
+            segments: Vec::new(),
             held: store::pack_held(&turn.broker.newly_held()),
             receipts,
             receipt_count: turn.broker.receipt_count(),
@@ -126,6 +131,17 @@ impl Durable {
 
 fn store_of(handle: &Handle) -> &Mutex<Store> {
     handle.store.as_ref().expect("there is a store")
+}
+
+fn pack(unpacked: &Receiver<Parcel>, packed: &SyncSender<Parcel>) {
+    for mut parcel in unpacked {
+        if let Some(commit) = &mut parcel.commit {
+            commit.segments = parcel.segments.iter().map(store::pack_segment).collect();
+        }
+        if packed.send(parcel).is_err() {
+            return;
+        }
+    }
 }
 
 fn write(handle: &Handle, parcels: &Receiver<Parcel>) -> Result<(), StoreError> {

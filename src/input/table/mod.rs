@@ -9,6 +9,7 @@ use super::columns::{Columns, Fields};
 use super::problem::{Caveat, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
+use crate::optimisations::Optimisation;
 
 pub struct Table {
     dialect: Dialect,
@@ -58,7 +59,7 @@ impl Table {
             b';' => DecimalMark::Either,
             _ => DecimalMark::Point,
         };
-        let mut start = 0;
+        let mut start = self.decode_plain_rows(text, &mut found, out);
         while start < text.len() {
             out.line += 1;
             let Split::Row { end, inner_lines } = self.dialect.split(text.as_bytes(), start, &mut fields) else {
@@ -77,13 +78,39 @@ impl Table {
             let record = &text[start..end];
             let record = record.strip_suffix('\r').unwrap_or(record);
             if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
-                let row = Row { fields: &fields, text };
-                if out.add_columns(&self.columns, &row, &mut found, record) && out.decimal_mark == DecimalMark::Either {
-                    self.check_for_thousands(&found, out);
-                }
+                self.add(&Row { fields: &fields, text }, record, &mut found, out);
             }
             out.line += inner_lines;
             start = end + 1;
+        }
+    }
+
+    /// Says where the first row that needs more care starts.
+    #[inline(never)]
+    fn decode_plain_rows<'t>(&self, text: &'t str, found: &mut [Raw<'t>], out: &mut Builder<'_>) -> usize {
+        let is_on = out.plan.program.optimisations.has(Optimisation::PlainRows) && out.plan.whole_cell.is_none();
+        let Some(time) = self.time.filter(|_| is_on) else { return 0 };
+        let last_read = self.columns.wanted.iter().map(|(position, _)| *position).fold(time, usize::max);
+        let (mut fields, mut start) = (vec![Field::default(); self.width.min(last_read + 1)], 0);
+        while start < text.len()
+            && let Some(end) = self.dialect.split_plain(text.as_bytes(), start, self.width, &mut fields)
+            && fields[time].starts_with_a_digit(text)
+        {
+            out.line += 1;
+            let record = &text[start..end];
+            let record = record.strip_suffix('\r').unwrap_or(record);
+            if out.within_limit(record) {
+                self.add(&Row { fields: &fields, text }, record, found, out);
+            }
+            start = end + 1;
+        }
+        start
+    }
+
+    #[inline(always)]
+    fn add<'t>(&self, row: &Row<'_, 't>, record: &str, found: &mut [Raw<'t>], out: &mut Builder<'_>) {
+        if out.add_columns(&self.columns, row, found, record) && out.decimal_mark == DecimalMark::Either {
+            self.check_for_thousands(found, out);
         }
     }
 

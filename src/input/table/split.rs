@@ -3,8 +3,9 @@
 use crate::input::raw::Raw;
 use crate::input::simd::{Block, Blocks, LANES, byte_at, find};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Quoting {
+    #[default]
     None,
     Quoted,
     Doubled,
@@ -12,7 +13,7 @@ enum Quoting {
     Unseen,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Field {
     start: u32,
     end: u32,
@@ -92,6 +93,29 @@ impl Dialect {
         fields.clear();
         let end = self.split_simply(bytes, start, |start, end| fields.push(Field::new(start, end, Quoting::Unseen)));
         end.map_or_else(|| self.split_with_care(bytes, start, fields), |end| Split::Row { end, inner_lines: 0 })
+    }
+
+    /// Fills `fields` with the first cells of a short row that has `width` of them and no quotes, and says where it
+    /// ends. It gives up on any other row. Rows differ in length, so nothing here branches on that.
+    #[inline(always)]
+    pub fn split_plain(self, bytes: &[u8], start: usize, width: usize, fields: &mut [Field]) -> Option<usize> {
+        let halves = [Blocks::at(bytes, start), Blocks::at(bytes, start + Blocks::WIDTH)];
+        let join = |low: u64, high: u64| u128::from(low) | u128::from(high) << 64;
+        let stops = join(halves[0].any_of([b'\n', b'"']), halves[1].any_of([b'\n', b'"']));
+        let separators = join(halves[0].equal_to(self.separator), halves[1].equal_to(self.separator));
+        let mut ends = (separators | stops) & (stops ^ stops.wrapping_sub(1));
+        let end = start + stops.trailing_zeros() as usize;
+        if stops == 0 || byte_at(bytes, end) == b'"' || ends.count_ones() as usize != width {
+            return None;
+        }
+        let mut cell = start;
+        for field in fields {
+            let cell_end = start + ends.trailing_zeros() as usize;
+            // A carriage return goes as padding does.
+            *field = Field::new(cell, cell_end, Quoting::None);
+            (cell, ends) = (cell_end + 1, ends & (ends - 1));
+        }
+        Some(end)
     }
 
     /// Visits each cell of a row on one line whose only quotes are tight around its cells, and says where it ends.

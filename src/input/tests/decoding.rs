@@ -175,3 +175,30 @@ fn one_search_for_all_declarations_picks_what_testing_each_would() {
         assert_eq!(joint, each, "{rules}");
     }
 }
+
+#[test]
+fn plain_rows_are_read_as_any_others_are() {
+    let cells = ["a", "", " b ", "7", "007", "1.5", "1,5", "true", "é", "x\r", "a cell of some length, or two"];
+    let rare = ["\"q\"", "\"a\nb\"", "\n", "time"];
+    let mut random = fastrand::Rng::with_seed(3);
+    for round in 0..300 {
+        let (separator, line_end) = ([",", ";"][round % 2], ["\n", "\r\n"][round / 2 % 2]);
+        let mut names = ["time", "a", "b", "c", "d", "e"];
+        random.shuffle(&mut names);
+        let mut text = names.join(separator);
+        for row in 0..20 {
+            let cell = |name| match random.u8(..100) {
+                0 => rare[random.usize(..rare.len())].to_owned(),
+                _ if name == "time" => (1_700_000_000 + row).to_string(),
+                _ => cells[random.usize(..cells.len())].replace(',', if separator == ";" { "," } else { "" }),
+            };
+            text += &(line_end.to_owned() + &names.map(cell).join(separator));
+        }
+        let [quick, careful] = [Optimisations::ALL, Optimisations::NONE].map(|on| {
+            let rules = "input { format: csv } rule R { match e: any  emit e.a, e.b }";
+            file(&plan(rules, on, DecodeOptions::default())).read(text.as_bytes(), || 300).unwrap()
+        });
+        assert!(quick.events.len() > 5, "{text}");
+        assert_eq!(quick, careful, "{text}");
+    }
+}
