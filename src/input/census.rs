@@ -38,7 +38,14 @@ pub struct Mismatch {
 impl Census {
     pub fn new(plan: Arc<Plan>) -> Census {
         let program = &*plan.program;
-        let emitted = program.rules.iter().flat_map(|rule| rule.emit.iter().map(|(name, _)| name.as_str()));
+        let read = program.rules.iter().filter(|rule| program.dispatch.is_read(rule.kind));
+        // `emit e.user` only passes a field on, so it still has to come from somewhere.
+        let is_passed_on = |name: &str, expr: &Expr| {
+            let ExprKind::Read(_, Attribute::Field(field)) = expr.kind else { return false };
+            program.schema.paths()[field.index()] == Path::name(name)
+        };
+        let made = read.flat_map(|rule| &rule.emit).filter(|(name, expr)| !is_passed_on(name, expr));
+        let emitted = made.map(|(name, _)| name.as_str());
         let mut not_from_input: BTreeSet<&str> = emitted.chain(["type", "time", "began"]).collect();
         if (1..program.schema.type_count()).any(|kind| type_name(program, kind).starts_with("sys.")) {
             not_from_input.extend(["input", "line", "error", "record", "rule", "dropped"]);

@@ -79,3 +79,18 @@ fn thousands_of_keys_and_rules_give_the_same_with_no_optimisation() {
         assert!(scratch.run(&["run", rules, "e.jsonl"]).column("began") == plain, "{rules}");
     }
 }
+
+#[test]
+fn a_field_that_is_emitted_and_never_came_is_warned_of() {
+    let scratch = Scratch::new();
+    scratch.write("e", r#"{"type":"A","time":1,"user":"al"}"#);
+    let warns = |rules: &str| scratch.run(&["run", "-q", "-e", rules, "e"]).stderr;
+    for rules in [
+        "rule R { match a: A  emit a.usr }",
+        "rule R { match a: A  emit usr: lower(a.usr) }",
+        "rule R { match a: A  emit a.usr }  rule S { match r: R  emit r.usr }",
+    ] {
+        assert!(warns(rules).contains("no event in the input had the field `usr`"), "{rules}");
+    }
+    assert_eq!(warns("rule R { match a: A  emit who: a.user }  rule S { match r: R  emit r.who }"), "");
+}
