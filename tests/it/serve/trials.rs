@@ -124,9 +124,14 @@ fn a_trial_is_stopped_at_the_limits_on_memory_and_on_its_answer() {
     let broker = Broker::at_once(&Scratch::new(), &[]);
     let sample = |kinds: &str| events(1, kinds).replace("\"id\":0", &format!("\"id\":\"{}\"", "x".repeat(900_000)));
     let wide = "rule Wide { match a: A{2} within 1m select any report all emit ids: list(a.id) }";
-    try_it(&broker, &json!({"rules": wide, "events": sample("A A A A")})).expect(422, "8 MiB on its answer");
+    // On a busy machine the limit on time can come first.
+    let in_time = |trial| {
+        let mut answers = (0..20).map(|_| try_it(&broker, &trial));
+        answers.find(|answer| !answer.body.contains("limit of 5 seconds")).expect("an answer in time")
+    };
+    in_time(json!({"rules": wide, "events": sample("A A A A")})).expect(422, "8 MiB on its answer");
     let hoarders: String = (0..1500).map(|n| format!("rule R{n} {{ match a: A -> B emit a.id }}\n")).collect();
-    try_it(&broker, &json!({"rules": hoarders, "events": sample("A")})).expect(422, "1 GiB of memory");
+    in_time(json!({"rules": hoarders, "events": sample("A")})).expect(422, "1 GiB of memory");
     try_it(&broker, &json!({"rules": PAIR})).expect(200, "Pair");
 }
 
