@@ -53,6 +53,8 @@ mod input;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod optimisations;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod prefetch;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod replay;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod syntax;

@@ -20,7 +20,9 @@ pub enum Optimisation {
     StepsInPlace,
     /// Rules of one shape keep their runs in one store.
     SharedStores,
-    /// Keys are fetched into the cache ahead of their events.
+    /// A rule with no `by` remembers where its one key is, and a buffer how far it has been trimmed.
+    Memos,
+    /// Events, and their keys, are fetched into the cache ahead of their turn.
     Foresight,
     /// Keys and rules are spread over several engines, each on a thread.
     Shards,
@@ -41,6 +43,7 @@ impl Optimisation {
         ("deferred-search", Optimisation::DeferredSearch),
         ("steps-in-place", Optimisation::StepsInPlace),
         ("shared-stores", Optimisation::SharedStores),
+        ("memos", Optimisation::Memos),
         ("foresight", Optimisation::Foresight),
         ("shards", Optimisation::Shards),
         ("key-prediction", Optimisation::KeyPrediction),
@@ -69,6 +72,7 @@ impl Optimisations {
         Optimisations(self.0 & !(1 << optimisation as u32))
     }
 
+    #[inline]
     pub fn has(self, optimisation: Optimisation) -> bool {
         self.0 & (1 << optimisation as u32) != 0
     }

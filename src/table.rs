@@ -1,6 +1,8 @@
 //! Finds ids by hash. Each slot has its hash beside its id, so that a miss, a removal and growth
 //! read nothing but the table, and the slot for a hash can be fetched ahead of its use.
 
+use crate::prefetch::fetch;
+
 /// The id of no record.
 pub const NONE: u32 = u32::MAX;
 
@@ -17,33 +19,6 @@ const EMPTY: Slot = Slot { hash: 0, id: NONE };
 pub struct Table {
     slots: Vec<Slot>,
     count: usize,
-}
-
-/// Asks the processor to bring a record into its cache, and does not wait for it.
-#[inline]
-pub fn fetch<T>(record: &T) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in [0, size_of::<T>() / 2, size_of::<T>() - 1].into_iter().take(size_of::<T>().div_ceil(24)) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has the instruction, and it reads nothing.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(record).cast::<i8>().wrapping_add(offset)) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = record;
-}
-
-/// The same for what lies some way past an index, for a walk through a list that is not in the cache.
-#[inline]
-pub fn fetch_beyond<T>(list: &[T], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        const BYTES_AHEAD: usize = 768;
-        // SAFETY: as in `fetch`. An address past the list is ignored.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(list.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(BYTES_AHEAD)) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (list, index);
 }
 
 impl Default for Table {

@@ -8,7 +8,7 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use crate::compile::RuleId;
 use crate::event::Nanos;
-use crate::table::fetch;
+use crate::prefetch::fetch;
 
 pub const NEVER: Nanos = Nanos::MAX;
 

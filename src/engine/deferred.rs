@@ -14,6 +14,7 @@ use super::step::Owner;
 use crate::compile::plan::{Atoms, Deferral};
 use crate::compile::rule::AtomId;
 use crate::event::Nanos;
+use crate::optimisations::Optimisation;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Buffered {
@@ -132,7 +133,8 @@ impl<'a> Turn<'a> {
         let Store { buffers, trails, keys, runs, .. } = &mut *self.live;
         let buffer = &mut buffers.by_key[key as usize];
         let oldest = buffer.starts.front().map_or(Place::MAX, |start| start.place);
-        if std::mem::replace(&mut buffer.trimmed_to, oldest) != oldest {
+        let is_trimmed = std::mem::replace(&mut buffer.trimmed_to, oldest) == oldest;
+        if !is_trimmed || !self.program.optimisations.has(Optimisation::Memos) {
             for queue in &mut buffer.by_atom {
                 while let Some(entry) = queue.pop_front_if(|entry| entry.place <= oldest) {
                     trails.held.release(entry.event);

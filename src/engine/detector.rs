@@ -20,6 +20,7 @@ use crate::compile::automaton::Automaton;
 use crate::compile::rule::{AtomId, Rule};
 use crate::compile::{Concern, Machine, Program, RuleId};
 use crate::event::{Event, Nanos};
+use crate::optimisations::Optimisation;
 
 /// What has become of one rule's events and attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -213,7 +214,8 @@ impl Turn<'_> {
     #[inline]
     fn key(&mut self, text: &str, opens: bool) -> Option<KeyId> {
         let (keys, rule) = (&mut self.live.keys, self.concern.rule);
-        if !self.rule.key.is_empty() || !keys.belongs_to(self.own.last_key, rule) {
+        let remembers = self.rule.key.is_empty() && self.program.optimisations.has(Optimisation::Memos);
+        if !remembers || !keys.belongs_to(self.own.last_key, rule) {
             let hash = keys.hash(rule, text);
             self.own.last_key = keys.find(rule, text, hash).or_else(|| opens.then(|| keys.insert(rule, text, hash)))?;
         }

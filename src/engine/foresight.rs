@@ -12,7 +12,7 @@ use super::scope::Alone;
 use crate::compile::{Concern, Program};
 use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
-use crate::table::fetch;
+use crate::prefetch::fetch;
 
 /// A table with fewer entries than this is in the cache anyway.
 const MANY: usize = 2_000;

@@ -8,9 +8,7 @@ use super::problem::Problem;
 use super::saved::Reached;
 use crate::event::time::Stamp;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
-use crate::table::fetch_beyond;
-
-const CACHE_LINE: usize = 64;
+use crate::prefetch::{TextPace, fetch_beyond};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -142,14 +140,12 @@ impl Batch {
         Event { header, cells: &self.cells[index * self.width..][..fields], text: &self.text }
     }
 
-    /// By its turn a batch has left the processor's cache. `text_rate` is 256 times the bytes of text to a row.
+    /// By its turn a batch has left the processor's cache.
     #[inline]
-    pub(super) fn fetch_beyond(&self, index: usize, text_rate: usize) {
+    pub(super) fn fetch_beyond(&self, index: usize, pace: TextPace) {
         fetch_beyond(&self.rows, index);
         fetch_beyond(&self.cells, index * self.width);
-        for line in 0..=(text_rate / 256 / CACHE_LINE).min(3) {
-            fetch_beyond(self.text.as_bytes(), index * text_rate / 256 + line * CACHE_LINE);
-        }
+        pace.fetch_beyond(&self.text, index);
     }
 
     /// The text of a record, if `cell` keeps it.

@@ -8,6 +8,7 @@ use crate::support::{ROOT, files_in};
 /// Each may name only those before it, and none may do I/O, read a clock or start a thread.
 const PURE: &[&str] = &[
     "optimisations",
+    "prefetch",
     "table",
     "event",
     "syntax",

@@ -37,74 +37,107 @@ pub fn place(
     saved_at: Option<SystemTime>,
     plan: &Plan,
 ) -> Vec<(Source, Option<Start>)> {
-    let path_of = |source: &Source| match source {
-        Source::File { path, .. } => path.clone(),
-        _ => None,
-    };
     // A file that cannot be read is reported when its turn comes.
-    let find = |source| recognise(&path_of(source)?, known).ok()?;
+    let find = |source| recognise(path_of(source)?, known).ok()?;
     let found: Vec<Option<usize>> = sources.iter().map(find).collect();
-    let mut taken: Vec<usize> = found.iter().flatten().copied().collect();
-    let start = |path: &Path, bookmark: &Bookmark| Start {
-        bookmark: Bookmark { path: absolute(path), ..bookmark.clone() },
-        former_path: bookmark.path.clone(),
-        is_first: false,
-        is_rotated: false,
+    let mut placing = Placing {
+        known,
+        saved_at,
+        calendar: first_calendar(known, plan),
+        taken: found.iter().flatten().copied().collect(),
+        paths: sources.iter().filter_map(path_of).map(absolute).collect(),
+        folders: Folders::default(),
+        placed: Vec::new(),
     };
-    let fresh =
-        |path: &Path| Bookmark { path: absolute(path), calendar: first_calendar(known, plan), ..Bookmark::default() };
-    let mut paths: HashSet<String> = sources.iter().filter_map(path_of).map(|path| absolute(&path)).collect();
-    let (mut placed, mut folders) = (Vec::new(), Folders::default());
     for (source, found) in sources.into_iter().zip(found) {
-        let Some(path) = path_of(&source) else {
-            placed.push((source, None));
-            continue;
-        };
-        let name = absolute(&path);
-        let namesake = known.iter().rposition(|bookmark| bookmark.path == name);
-        let mut add_rotated = |Neighbour { path, size, .. }, bookmark: &Bookmark| {
-            let start = Start { is_rotated: true, ..start(&path, bookmark) };
-            placed.push((Source::File { path: Some(path), size }, Some(start)));
-        };
-        let is_unfound = |old: &usize| found.is_none() && !taken.contains(old) && known[*old].reached.prefix.length > 0;
-        if let Some(old) = namesake.filter(is_unfound) {
-            let cause = format!("{} is not the file that was read before, and is read from its start", path.display());
-            let is_old =
-                |other: &Neighbour| recognise(&other.path, &known[old..=old]).is_ok_and(|found| found.is_some());
-            if let Some(rotated) = folders.neighbours(&path).into_iter().find(is_old) {
-                terminal::say(Level::Note, &format!("{cause}; the old one goes on in {}", rotated.path.display()), "");
-                paths.insert(absolute(&rotated.path));
-                add_rotated(rotated, &known[old]);
-                taken.push(old);
-            } else {
-                terminal::say(Level::Note, &cause, "if the old one was moved and had more to read, name it too");
-            }
+        let start = path_of(&source).map(|path| placing.start_after_rotated(path, found));
+        placing.placed.push((source, start));
+    }
+    let (Placing { taken, placed, .. }, mut numbers) = (placing, 0..);
+    known.retain(|old| numbers.next().is_some_and(|at| !taken.contains(&at)) && old.reached.prefix.length > 0);
+    placed
+}
+
+fn path_of(source: &Source) -> Option<&Path> {
+    match source {
+        Source::File { path, .. } => path.as_deref(),
+        _ => None,
+    }
+}
+
+struct Placing<'a> {
+    known: &'a [Bookmark],
+    saved_at: Option<SystemTime>,
+    /// For a file that has no bookmark.
+    calendar: SavedCalendar,
+    /// Which of `known` have a file.
+    taken: Vec<usize>,
+    /// Of the files that are to be read.
+    paths: HashSet<String>,
+    folders: Folders,
+    placed: Vec<(Source, Option<Start>)>,
+}
+
+impl Placing<'_> {
+    /// Adds what was rotated away from `path`, and gives the start of what is there now, whose bookmark is `found`.
+    fn start_after_rotated(&mut self, path: &Path, found: Option<usize>) -> Start {
+        let name = absolute(path);
+        let namesake = self.known.iter().rposition(|bookmark| bookmark.path == name);
+        let is_unfound = |old: &usize| !self.taken.contains(old) && self.known[*old].reached.prefix.length > 0;
+        if let Some(old) = namesake.filter(|old| found.is_none() && is_unfound(old)) {
+            self.add_moved(path, old);
         }
-        // Content cannot lead to these: the log was empty, was rotated again, or a run stopped while finishing one.
-        let is_new = |other: &Neighbour| namesake.and(saved_at).is_some_and(|time| other.written >= time);
+        self.add_missed(path, namesake.and(self.saved_at));
+        Start { is_first: found.or(namesake).is_none(), ..self.start(path, found, path) }
+    }
+
+    /// Looks beside `path` for the file that was there when the bookmark `old` was made.
+    fn add_moved(&mut self, path: &Path, old: usize) {
+        let cause = format!("{} is not the file that was read before, and is read from its start", path.display());
+        let is_old =
+            |other: &Neighbour| recognise(&other.path, &self.known[old..=old]).is_ok_and(|found| found.is_some());
+        let Some(moved) = self.folders.neighbours(path).into_iter().find(is_old) else {
+            return terminal::say(Level::Note, &cause, "if the old one was moved and had more to read, name it too");
+        };
+        terminal::say(Level::Note, &format!("{cause}; the old one goes on in {}", moved.path.display()), "");
+        self.paths.insert(absolute(&moved.path));
+        self.add_rotated(moved, Some(old), path);
+    }
+
+    /// Content cannot lead to these: the log was empty, was rotated again, or a run stopped while finishing one.
+    fn add_missed(&mut self, path: &Path, last_read: Option<SystemTime>) {
+        let is_new = |other: &Neighbour| last_read.is_some_and(|time| other.written >= time);
         let is_unfinished = |other: &Neighbour| {
             let name = absolute(&other.path);
-            known
-                .iter()
-                .rfind(|old| old.path == name)
-                .is_some_and(|old| !old.reached.ended || old.reached.prefix.length < other.size)
+            let old = self.known.iter().rfind(|old| old.path == name);
+            old.is_some_and(|old| !old.reached.ended || old.reached.prefix.length < other.size)
         };
-        let missed = folders.rotations(&path, |other| is_new(other) || is_unfinished(other));
-        for rotated in missed.into_iter().filter(|rotated| paths.insert(absolute(&rotated.path))) {
+        for rotated in self.folders.rotations(path, |other| is_new(other) || is_unfinished(other)) {
+            if !self.paths.insert(absolute(&rotated.path)) {
+                continue;
+            }
             if is_new(&rotated) {
                 let cause = format!("{} has been written since the last run, and is read too", rotated.path.display());
                 terminal::say(Level::Note, &cause, "");
             }
-            let old = recognise(&rotated.path, known).ok().flatten();
-            add_rotated(rotated, &old.map_or_else(|| fresh(&path), |old| known[old].clone()));
-            taken.extend(old);
+            let old = recognise(&rotated.path, self.known).ok().flatten();
+            self.add_rotated(rotated, old, path);
         }
-        let own = found.map_or_else(|| fresh(&path), |found| known[found].clone());
-        placed.push((source, Some(Start { is_first: found.or(namesake).is_none(), ..start(&path, &own) })));
     }
-    let mut numbers = 0..;
-    known.retain(|old| numbers.next().is_some_and(|at| !taken.contains(&at)) && old.reached.prefix.length > 0);
-    placed
+
+    fn add_rotated(&mut self, Neighbour { path, size, .. }: Neighbour, old: Option<usize>, log: &Path) {
+        let start = Start { is_rotated: true, ..self.start(&path, old, log) };
+        self.placed.push((Source::File { path: Some(path), size }, Some(start)));
+        self.taken.extend(old);
+    }
+
+    /// A file with no bookmark has the format of the `log` that it is, or was rotated from.
+    fn start(&self, path: &Path, old: Option<usize>, log: &Path) -> Start {
+        let fresh = || Bookmark { path: absolute(log), calendar: self.calendar, ..Bookmark::default() };
+        let mut bookmark = old.map_or_else(fresh, |old| self.known[old].clone());
+        let former_path = std::mem::replace(&mut bookmark.path, absolute(path));
+        Start { bookmark, former_path, is_first: false, is_rotated: false }
+    }
 }
 
 /// `year` is the one in which a log starts, so its next file goes on counting from its last.

@@ -126,6 +126,9 @@ impl<C: Crew> Shards<C> {
             let shard = self.spread.shard_of(event, concern, &self.program);
             let bytes = self.inboxes[shard].add(self.pushed, time, event, concern);
             self.bytes_left = self.bytes_left.saturating_sub(bytes);
+            if self.program.optimisations.has(Optimisation::Foresight) {
+                self.inboxes[shard].fetch_room();
+            }
         }
         self.events_left -= 1;
         if self.events_left == 0 || self.bytes_left == 0 {
@@ -150,12 +153,12 @@ impl<C: Crew> Shards<C> {
         for shard in &mut self.idle {
             shard.begin_round(&mut self.inboxes[shard.number], self.through);
         }
-        self.start_those_with_room();
+        self.start_awaited();
         (self.events_left, self.bytes_left) = (self.crew.round(), ROUND_BYTES);
     }
 
     /// Says whether there were any.
-    fn start_those_with_room(&mut self) -> bool {
+    fn start_awaited(&mut self) -> bool {
         self.idle.sort_by_key(|shard| shard.number);
         let ready = self.idle.extract_if(.., |shard| is_awaited(shard));
         ready.map(|shard| self.crew.start(shard)).count() > 0
@@ -170,7 +173,7 @@ impl<C: Crew> Shards<C> {
                 let Some((_, first)) = ranked.min_by_key(|(rank, _)| *rank) else { break };
                 writer(first.take());
             }
-            if !self.start_those_with_room() {
+            if !self.start_awaited() {
                 return;
             }
         }

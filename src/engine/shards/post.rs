@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::compile::Concern;
 use crate::engine::held::Place;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId};
-use crate::table::fetch_beyond;
+use crate::prefetch::{TextPace, fetch_beyond};
 
 /// A shard stops for its output to be taken once it has this many bytes.
 const OUTBOX_BYTES: usize = if cfg!(test) { 200 } else { 1 << 20 };
@@ -44,10 +44,15 @@ impl Inbox {
         }
         let (Header { kind, began, derived, .. }, first_cell) = (event.header, (self.cells.len() - self.width) as u32);
         self.letters.push(Letter { number, time, began, concern, kind, first_cell, derived });
+        bytes
+    }
+
+    /// Another processor was the last to read the room that later letters will take.
+    #[inline]
+    pub fn fetch_room(&self) {
         fetch_beyond(&self.letters, self.letters.len());
         fetch_beyond(&self.cells, self.cells.len());
         fetch_beyond(self.text.as_bytes(), self.text.len());
-        bytes
     }
 
     #[inline]
@@ -56,19 +61,18 @@ impl Inbox {
         Event { header, cells: &self.cells[first_cell as usize..][..self.width], text: &self.text }
     }
 
-    /// Another processor wrote all this. `text_rate` is from [`Inbox::text_rate`].
+    /// Another processor wrote all this.
     #[inline]
-    pub fn fetch_beyond(&self, index: usize, text_rate: usize) {
+    pub fn fetch_beyond(&self, index: usize, pace: TextPace) {
         fetch_beyond(&self.letters, index);
         if let Some(letter) = self.letters.get(index) {
             fetch_beyond(&self.cells, letter.first_cell as usize);
         }
-        fetch_beyond(self.text.as_bytes(), index * text_rate / 256);
+        pace.fetch_beyond(&self.text, index);
     }
 
-    /// 256 times the bytes of text to a letter.
-    pub fn text_rate(&self) -> usize {
-        256 * self.text.len() / self.letters.len().max(1)
+    pub fn text_pace(&self) -> TextPace {
+        TextPace::new(&self.text, self.letters.len())
     }
 
     pub fn clear(&mut self) {

@@ -8,6 +8,7 @@ use crate::engine::agenda::NEVER;
 use crate::engine::held::Place;
 use crate::engine::{Detection, Engine, Outlet};
 use crate::event::Nanos;
+use crate::optimisations::Optimisation;
 
 pub struct Shard {
     pub(super) number: usize,
@@ -39,7 +40,8 @@ impl Shard {
 
     /// Goes on to the end of the round, or until the outbox is full.
     pub fn work(&mut self) {
-        let (ahead, text_rate) = (self.engine.foresight(), self.inbox.text_rate());
+        let (ahead, pace) = (self.engine.foresight(), self.inbox.text_pace());
+        let fetches = self.engine.program.optimisations.has(Optimisation::Foresight);
         let (Engine { program, state, foresight, .. }, inbox) = (&mut self.engine, &self.inbox);
         let (cause, is_full) = (Cell::new(Place::MAX), Cell::new(false));
         let sink = &mut |detection: &Detection<'_>| {
@@ -62,7 +64,9 @@ impl Shard {
             state.clock = first.time;
             let event = inbox.event(first);
             for letter in inbox.letters[self.applied..].iter().take_while(|letter| letter.number == first.number) {
-                inbox.fetch_beyond(self.applied + ahead.unwrap_or(0), text_rate);
+                if fetches {
+                    inbox.fetch_beyond(self.applied + ahead.unwrap_or(0), pace);
+                }
                 if let Some(later) = ahead.and_then(|ahead| inbox.letters.get(self.applied + ahead)) {
                     foresight.foresee_alarms(state);
                     foresight.foresee_key(&inbox.event(later), later.concern, state, program);

@@ -14,7 +14,7 @@ use crate::event::{Event, TypeId};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Home {
-    /// Each key has a shard of its own.
+    /// The hash of each key picks its shard.
     ByKey,
     /// The whole rule is here, with the rest of its cascade.
     Shard(u32),

@@ -22,6 +22,8 @@ use super::plan::Plan;
 use super::problem::{Caveat, Problem, excerpt, format_size};
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Event, Nanos, TypeId};
+use crate::optimisations::Optimisation;
+use crate::prefetch::TextPace;
 
 /// How many events a file is read ahead by, and how many all files are together.
 const LOOK_AHEAD: usize = 100_000;
@@ -264,11 +266,14 @@ impl Sequencer {
     fn pop(&mut self, limit: Nanos, most: usize, consumer: &mut impl Consumer) {
         let fields = self.plan.cell_slots.len();
         let pause = &*self.pause;
+        let fetches = self.plan.program.optimisations.has(Optimisation::Foresight);
         self.queue.offer(limit, most, |Popped { batch, mut rows, .. }| {
             let foresight = consumer.foresight().filter(|_| rows.len() > 1);
-            let text_rate = 256 * batch.text.len() / batch.len();
+            let pace = TextPace::new(&batch.text, batch.len());
             for index in rows.clone() {
-                batch.fetch_beyond(index + foresight.unwrap_or(0), text_rate);
+                if fetches {
+                    batch.fetch_beyond(index + foresight.unwrap_or(0), pace);
+                }
                 if index > rows.start && pause.load(Ordering::Relaxed) {
                     rows.end = index;
                     break;
