@@ -49,7 +49,6 @@ impl Storm<'_> {
         self.kill_worker();
         seconds(self.rng.f64() * 6.0);
         self.servers.revive(leader);
-        self.user.await_health();
     }
 }
 

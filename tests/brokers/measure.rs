@@ -92,7 +92,6 @@ fn failover() {
             let leader = user.leader("cantab_events");
             println!("KILL to the leader of the events: {:.1?}", longest_gap(&mut || servers.kill(leader), 22));
             servers.revive(leader);
-            user.await_health();
             seconds(3.0);
         }
         is_done.store(true, Ordering::Relaxed);

@@ -1,5 +1,6 @@
 //! NATS servers, and a producer and a consumer such as a user might write.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use async_nats::{Client, ConnectOptions, HeaderMap, Request};
@@ -8,9 +9,11 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use crate::support::{Bench, Process, await_port, eventually, free_port};
+use crate::support::{Bench, Process, await_port, eventually, free_port, within};
 
 const ANSWER: Duration = Duration::from_secs(2);
+/// Several times what servers take to find each other and catch up.
+const JOINING: Duration = Duration::from_secs(20);
 
 pub struct Servers<'a> {
     bench: &'a Bench,
@@ -30,7 +33,7 @@ impl<'a> Servers<'a> {
             bench.write(&format!("n{node}.conf"), [&own, cluster, extra].join("\n"));
         }
         let mut servers = Servers { bench, ports, nodes: (0..count).map(|_| None).collect() };
-        (0..count).for_each(|node| servers.revive(node));
+        servers.launch(0..count);
         servers
     }
 
@@ -39,8 +42,28 @@ impl<'a> Servers<'a> {
     }
 
     pub fn revive(&mut self, node: usize) {
-        self.nodes[node] = Some(self.bench.start(&format!("nats-server -c n{node}.conf")));
-        await_port(self.ports[node]);
+        self.launch(node..node + 1);
+    }
+
+    /// Starts them again until the cluster is whole. On a busy machine about one nats-server 2.10.27 in a hundred can
+    /// never answer its peers, because its Raft sender has started before the system account that it needs.
+    fn launch(&mut self, nodes: Range<usize>) {
+        eventually("the servers to make one cluster", || {
+            nodes.clone().for_each(|node| self.kill(node));
+            for node in nodes.clone() {
+                self.nodes[node] = Some(self.bench.start(&format!("nats-server -c n{node}.conf")));
+                await_port(self.ports[node]);
+            }
+            if self.nodes.len() == 1 {
+                return Some(());
+            }
+            let user = self.client();
+            let joined = within(JOINING, || user.has_every_replica(self.nodes.len()).then_some(()));
+            if joined.is_none() {
+                eprintln!("the cluster is not whole, so servers {nodes:?} start again");
+            }
+            joined
+        });
     }
 
     pub fn hosts(&self) -> String {
@@ -110,16 +133,15 @@ impl User {
         eventually("a leader", || self.info(stream)["cluster"]["leader"].as_str()?[1..].parse().ok())
     }
 
-    /// Waits until every stream has all its replicas again.
-    pub fn await_health(&self) {
+    /// Whether a stream can be made on that many servers, and every stream's replicas are up to date.
+    fn has_every_replica(&self, servers: usize) -> bool {
         let is_whole = |stream: &Value| {
             let is_current = |replicas: &Vec<Value>| replicas.iter().all(|replica| replica["current"] == true);
             stream["cluster"]["leader"].is_string() && stream["cluster"]["replicas"].as_array().is_some_and(is_current)
         };
-        eventually("every replica to catch up", || {
-            let list = self.api("STREAM.LIST", Value::Null).filter(|list| list["missing"].is_null())?;
-            list["streams"].as_array()?.iter().all(is_whole).then_some(())
-        });
+        let probe = self.api("STREAM.CREATE.probe", json!({"name": "probe", "num_replicas": servers}));
+        let list = probe.and_then(|_| self.api("STREAM.LIST", Value::Null)).filter(|list| list["missing"].is_null());
+        list.is_some_and(|list| list["streams"].as_array().is_some_and(|streams| streams.iter().all(is_whole)))
     }
 
     /// With no acknowledgement.

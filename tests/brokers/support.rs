@@ -16,16 +16,21 @@ pub fn seconds(count: f64) {
     sleep(Duration::from_secs_f64(count));
 }
 
-#[track_caller]
-pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let started = Instant::now();
     loop {
-        if let Some(found) = attempt() {
+        let found = attempt();
+        if found.is_some() || started.elapsed() >= limit {
             return found;
         }
-        assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
         seconds(0.05);
     }
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
+    let Some(found) = within(PATIENCE, attempt) else { panic!("waited in vain for {what}") };
+    found
 }
 
 /// Below the range that the system hands out, so that it stays free while its server restarts.

@@ -36,8 +36,11 @@ pub(super) async fn settled<T>(action: &str, attempt: impl AsyncFn() -> Result<T
             Err(failed) if failed.may_pass() && started.elapsed() < SETTLING => sleep(Duration::from_millis(250)).await,
             Err(failed) => {
                 let mend =
-                    if failed.may_pass() { "check that enough of the servers are up for --replicas" } else { "" };
-                return Err(Trouble::new(format!("cannot {action}: {failed}"), mend));
+                    "check that enough of the servers are up for --replicas, and restart any that has not joined";
+                return Err(Trouble::new(
+                    format!("cannot {action}: {failed}"),
+                    if failed.may_pass() { mend } else { "" },
+                ));
             }
         }
     }
