@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::problem::Problem;
 use super::saved::Reached;
 use crate::event::time::Stamp;
-use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId, Value};
+use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, TypeId, Value};
 use crate::prefetch::{TextPace, fetch_beyond};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,6 +114,10 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()
+    }
+
+    pub(super) fn column(&self, field: FieldId) -> impl Iterator<Item = &Cell> {
+        self.cells.iter().skip(field.index()).step_by(self.width.max(1))
     }
 
     /// The bytes that its events take.

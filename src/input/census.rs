@@ -1,16 +1,17 @@
 //! What the input had, held against what the rules expect of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use compact_str::CompactString;
 
 use super::batch::{Batch, Role};
+use super::numbers::NumberCheck;
 use super::plan::Plan;
-use super::problem::{Fault, excerpt};
+use super::problem::{Fault, Problem, excerpt};
 use crate::compile::Program;
-use crate::compile::expr::{Aggregate, Attribute, Expr, ExprKind, Subject};
-use crate::event::{Cell, Comparison, FieldId, Number, Origin, Path, PathStep, TypeId, Value};
+use crate::compile::expr::{Attribute, Expr, ExprKind};
+use crate::event::{Cell, FieldId, Origin, Path, PathStep, TypeId};
 
 const MAX_NAMES: usize = 1 << 16;
 
@@ -21,9 +22,8 @@ pub struct Census {
     pub untyped: u64,
     seen_kinds: Vec<bool>,
     unseen_fields: Vec<FieldId>,
-    /// Fields that the rules take for numbers, and in which types, until one holds other text. `None` is any type.
-    numeric_fields: BTreeMap<FieldId, BTreeSet<Option<TypeId>>>,
-    non_numbers: Vec<(Origin, FieldId, String)>,
+    numbers: NumberCheck,
+    non_numbers: Vec<Problem>,
     type_names: BTreeSet<CompactString>,
     field_names: BTreeSet<CompactString>,
 }
@@ -58,7 +58,7 @@ impl Census {
             untyped: 0,
             seen_kinds: vec![false; program.schema.type_count()],
             unseen_fields: fields.filter(|(_, path)| is_from_input(path)).map(|(field, _)| field).collect(),
-            numeric_fields: numeric_fields(program),
+            numbers: NumberCheck::new(&plan.program),
             non_numbers: Vec::new(),
             type_names: BTreeSet::new(),
             field_names: BTreeSet::new(),
@@ -76,20 +76,8 @@ impl Census {
             untyped += u64::from(row.role == Role::Untyped);
         }
         self.untyped += untyped;
-        let column = |field: FieldId| batch.cells.iter().skip(field.index()).step_by(batch.width.max(1)).enumerate();
-        self.unseen_fields.retain(|field| column(*field).all(|(_, cell)| matches!(cell, Cell::Missing)));
-        self.numeric_fields.retain(|field, kinds| {
-            let is_amiss = |row: usize, text: &str| {
-                Number::plain(text).is_none() && (kinds.contains(&None) || kinds.contains(&Some(batch.rows[row].kind)))
-            };
-            let amiss = column(*field).find_map(|(row, cell)| match cell {
-                Cell::Text(range) if is_amiss(row, range.of(&batch.text)) => Some((row, range.of(&batch.text))),
-                _ => None,
-            });
-            let place = |row: usize| Origin { input: batch.input, line: batch.rows[row].line };
-            self.non_numbers.extend(amiss.map(|(row, text)| (place(row), *field, excerpt(text))));
-            amiss.is_none()
-        });
+        self.unseen_fields.retain(|field| batch.column(*field).all(|cell| matches!(cell, Cell::Missing)));
+        self.non_numbers.extend(self.numbers.check(batch));
         for (known, new) in [(&mut self.type_names, &batch.new_types), (&mut self.field_names, &batch.new_fields)] {
             known.extend(new.iter().take(MAX_NAMES.saturating_sub(known.len())).cloned());
         }
@@ -127,57 +115,15 @@ impl Census {
             (format!("no event in the input had the field `{name}`"), suggest(&name, others))
         });
         let absent = types.take(20).chain(fields.take(20)).map(|(cause, mend)| Mismatch { origin: None, cause, mend });
-        let non_numbers = self.non_numbers.iter().map(|(origin, field, text)| Mismatch {
-            origin: Some(*origin),
-            cause: format!("the rules use `{}` as a number, but {text} is text", path_of(field)),
-            mend: "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma"
-                .into(),
-        });
+        let non_numbers = self.non_numbers.iter().cloned();
+        let non_numbers =
+            non_numbers.map(|Problem { origin, cause, mend, .. }| Mismatch { origin: Some(origin), cause, mend });
         absent.chain(non_numbers).collect()
     }
 }
 
 fn type_name(program: &Program, kind: usize) -> &str {
     program.schema.type_name(TypeId(kind as u32)).unwrap_or_default()
-}
-
-fn numeric_fields(program: &Program) -> BTreeMap<FieldId, BTreeSet<Option<TypeId>>> {
-    let mut fields = BTreeMap::<_, BTreeSet<_>>::new();
-    for rule in &program.rules {
-        let of_atoms = rule.atoms.iter().filter_map(|atom| Some((atom.condition.as_ref()?, Some(atom))));
-        let of_rule = rule.conditions.iter().chain(rule.emit.iter().map(|(_, expr)| expr)).map(|expr| (expr, None));
-        let mut uses = BTreeSet::new();
-        for (expr, atom) in of_atoms.chain(of_rule) {
-            for (subject, field) in expr.descendants().flat_map(numeric_operands) {
-                match (subject, atom) {
-                    (Subject::This, Some(atom)) => _ = fields.entry(field).or_default().insert(atom.kind),
-                    (Subject::Label(label), _) => _ = uses.insert((field, Some(label))),
-                    _ => _ = uses.insert((field, None)),
-                }
-            }
-        }
-        for (field, label) in uses {
-            let atoms = rule.atoms.iter().filter(|atom| label.is_none() || atom.label == label);
-            fields.entry(field).or_default().extend(atoms.map(|atom| atom.kind));
-        }
-    }
-    fields
-}
-
-/// The fields that this one operation takes for numbers.
-fn numeric_operands(expr: &Expr) -> impl Iterator<Item = (Subject, FieldId)> {
-    let is_number =
-        |operand: &Expr| matches!(operand.constant(), Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)));
-    let is_numeric = match &expr.kind {
-        ExprKind::Compare(Comparison::Equal | Comparison::NotEqual, ..) => false,
-        ExprKind::Compare(_, left, right) => is_number(left) || is_number(right),
-        ExprKind::Aggregate(Aggregate::Sum | Aggregate::Avg, ..) | ExprKind::Arithmetic(..) => true,
-        _ => false,
-    };
-    expr.children().filter(move |_| is_numeric).filter_map(|operand| match operand.kind {
-        ExprKind::Read(subject, Attribute::Field(field)) => Some((subject, field)),
-        _ => None,
-    })
 }
 
 fn suggest<'a>(wanted: &str, names: impl Iterator<Item = &'a CompactString>) -> String {

@@ -23,6 +23,7 @@ pub enum Caveat {
     LoneJump,
     DayCount,
     ThousandsPoint,
+    NotANumber,
     RepeatsUnknown,
     ColumnTwice,
     NewestFirst,

@@ -11,7 +11,7 @@ use super::{lock, wall_clock};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
 use crate::compile::settings::Format;
 use crate::event::json::starts_as_json;
-use crate::input::{Batch, Chunk, Decoder, Framer, HEARTBEAT, Intake, Plan, Unreadable};
+use crate::input::{Batch, Chunk, Decoder, Framer, HEARTBEAT, Intake, NumberCheck, Plan, Unreadable};
 use crate::syntax::quote;
 
 /// The most that is decoded in one piece.
@@ -23,11 +23,13 @@ pub const NOT_PERMITTED: &str = "the token may not publish";
 pub struct Decoders {
     pub plan: Arc<Plan>,
     idle: Mutex<Vec<Decoder>>,
+    /// Shared by all publishers, so that the operator hears of each field once.
+    numbers: Mutex<NumberCheck>,
 }
 
 impl Decoders {
     pub fn new(plan: Arc<Plan>) -> Arc<Decoders> {
-        Arc::new(Decoders { plan, idle: Mutex::default() })
+        Arc::new(Decoders { numbers: Mutex::new(NumberCheck::new(&plan.program)), plan, idle: Mutex::default() })
     }
 }
 
@@ -77,7 +79,7 @@ impl Inlet {
 
     /// Decodes the records that `chunk` completes, and says whether there were any.
     pub fn decode(&mut self, ended: bool) -> std::result::Result<bool, Unreadable> {
-        let Decoders { plan, idle } = &*self.decoders;
+        let Decoders { plan, idle, numbers } = &*self.decoders;
         let framer = self.framer.get_or_insert_with(|| {
             let format = self.publisher.format.or(starts_as_json(self.chunk.bytes()).then_some(Format::Jsonl));
             // With no format in the rules either, this name lets syslog be recognised.
@@ -104,6 +106,7 @@ impl Inlet {
                 (name != HEARTBEAT && !permitted.permit(name)).then(|| (cause(), "ask for a token that may"))
             });
         }
+        lock(numbers).check(&batch).into_iter().for_each(|warning| batch.add_problem(warning));
         self.unlisted += batch.limit_rejections(&mut self.rejection_room);
         self.batches.push(batch);
         Ok(true)

@@ -159,6 +159,20 @@ fn a_stop_delivers_what_was_held_and_ends_the_streams() {
 }
 
 #[test]
+fn text_where_the_rules_expect_a_number_is_logged_once() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", "rule Big { match Sale(amount > 1000) }"]);
+    broker.publish(r#"{"type":"Note","time":1,"amount":"none"}"#);
+    for time in [2, 3] {
+        let sale = |amount: &str| json!({"type": "Sale", "time": time, "amount": amount});
+        broker.publish(format!("{}\n{}\n", sale("1200"), sale("£1,200")));
+    }
+    assert_eq!(column(&broker.history("type=Big"), "type"), "Big Big");
+    let ended = broker.process.interrupt();
+    ended.expect(0, &["the rules use `amount` as a number, but `£1,200` is text", "line=2"]);
+    assert_eq!(ended.stderr.matches("as a number").count(), 1);
+}
+
+#[test]
 fn every_described_route_is_there() {
     let broker = Broker::at_once(&Scratch::new(), &[]);
     let described = broker.ask("GET /openapi.json", &[], "").json();
