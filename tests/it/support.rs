@@ -65,10 +65,7 @@ impl Scratch {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
-        let mut command = self.command(arguments);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (stdout, stderr) = (lines_of(child.stdout.take().unwrap()), lines_of(child.stderr.take().unwrap()));
-        Running { stdin: child.stdin.take(), child, stdout, stderr }
+        Running::start(&mut self.command(arguments))
     }
 }
 
@@ -124,6 +121,12 @@ fn lines_of(stream: impl Read + Send + 'static) -> Receiver<String> {
 }
 
 impl Running {
+    pub fn start(command: &mut Command) -> Running {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (stdout, stderr) = (lines_of(child.stdout.take().unwrap()), lines_of(child.stderr.take().unwrap()));
+        Running { stdin: child.stdin.take(), child, stdout, stderr }
+    }
+
     pub fn send(&mut self, bytes: impl AsRef<[u8]>) {
         self.stdin.as_mut().unwrap().write_all(bytes.as_ref()).unwrap();
     }

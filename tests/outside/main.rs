@@ -13,7 +13,7 @@ mod support;
 mod wire;
 
 use broker::{Broker, column, events, eventually};
-use support::Scratch;
+use support::{Running, Scratch};
 
 const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
@@ -77,13 +77,35 @@ fn the_standard_webhooks_library_accepts_the_signature() {
     assert_eq!(received.expect(0, &[]).column("seq"), "1");
 }
 
-#[test]
-fn tls_is_spoken_and_checked() {
+/// `cert.pem` and `key.pem` for a server on loopback, and their authority in `ca.pem`.
+fn with_certificates() -> Scratch {
     let scratch = Scratch::new();
     let make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
     let own = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -CA ca.pem -CAkey ca.key";
     scratch.shell(&format!("{make} -subj /CN=ca -keyout ca.key -out ca.pem")).expect(0, &[]);
     scratch.shell(&format!("{make} -subj /CN=broker {own} -keyout key.pem -out cert.pem")).expect(0, &[]);
+    scratch
+}
+
+#[test]
+fn a_webhook_goes_over_tls_only_to_a_trusted_receiver() {
+    let scratch = with_certificates();
+    let deliver = |authorities: &str| {
+        let mut serve = scratch.command(&["serve", "--http=0", "--lateness=0s", "--allow-webhook=127.0.0.1"]);
+        let process = Running::start(serve.env("SSL_CERT_FILE", authorities));
+        let broker = Broker { address: process.address("http"), process };
+        broker.publish(events(1, "A"));
+        (scratch.shell(&format!("{} {} cert.pem key.pem", python("receive_webhook.py"), broker.address)), broker)
+    };
+    assert_eq!(deliver("ca.pem").0.expect(0, &[]).column("seq"), "1");
+    let (received, broker) = deliver("/dev/null");
+    assert_eq!(received.expect(0, &[]).stdout, "");
+    broker.process.said("certificate");
+}
+
+#[test]
+fn tls_is_spoken_and_checked() {
+    let scratch = with_certificates();
     scratch.write("tokens", "all 0123456789abcdef publish subscribe");
     let server = scratch.spawn(&[
         "serve",
