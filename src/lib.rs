@@ -88,6 +88,8 @@ mod store;
 mod testing;
 #[cfg(feature = "server")]
 mod tls;
+#[cfg(feature = "cli")]
+mod watchdog;
 
 pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, RuleChanges, Rules, Subscription};
 

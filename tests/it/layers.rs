@@ -21,7 +21,8 @@ const PURE: &[&str] = &[
     "broker",
 ];
 /// These come after them, in this order.
-const OUTER: &[&str] = &["clock", "api", "internals", "store", "tls", "connect", "server", "cluster", "cli"];
+const OUTER: &[&str] =
+    &["clock", "watchdog", "api", "internals", "store", "tls", "connect", "server", "cluster", "cli"];
 const NO_LAYER: &[&str] = &["lib", "main", "huge_pages", "testing"];
 /// A part of an outer layer that tests drive with a virtual clock.
 const PURE_PART: &str = "cluster/flow";

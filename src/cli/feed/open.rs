@@ -167,6 +167,7 @@ impl Feed {
                 _ = signal_hook::flag::register(signal, Arc::clone(&flag));
                 _ = signal_hook::flag::register(signal, Arc::clone(&self.pause));
             }
+            _ = crate::watchdog::limit_time_to_stop();
             self.interrupt = Some(flag);
         }
     }
