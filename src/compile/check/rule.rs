@@ -65,6 +65,11 @@ impl<'s> Checker<'s> {
                 ClauseKind::Emit(ref outputs) => rule.emit = self.outputs(outputs, &tree.key, &labels),
             }
         }
+        // Under `disjoint` a detection uses up its events, and the wait for the next match would pass for quiet.
+        let is_report_written = seen.iter().any(|keyword| keyword.text == "report");
+        if !is_report_written && rule.suppress.is_some_and(|suppress| suppress.until_quiet) {
+            rule.report = Report::Each;
+        }
         rule
     }
 
