@@ -21,6 +21,7 @@ impl Running {
     pub fn new(kind: GaugeKind) -> Running {
         match kind {
             GaugeKind::Count | GaugeKind::Sum | GaugeKind::Avg => Running::Totals(kind, Totals::default()),
+            GaugeKind::CountTrue | GaugeKind::ShareTrue => Running::Totals(kind, Totals::default()),
             GaugeKind::Max => Running::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
             GaugeKind::Min => Running::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
             GaugeKind::Distinct => Running::Distinct(Distinct::default()),
@@ -30,6 +31,10 @@ impl Running {
     pub fn push(&mut self, value: &Value<'_>) {
         match self {
             Running::Totals(GaugeKind::Count, totals) => totals.push((!value.is_missing()).then_some(0.0)),
+            Running::Totals(GaugeKind::CountTrue | GaugeKind::ShareTrue, totals) => totals.push(match value {
+                Value::Bool(holds) => Some(f64::from(*holds)),
+                _ => None,
+            }),
             Running::Totals(_, totals) => totals.push(value.number().map(Number::to_f64)),
             Running::Extreme(extreme) => extreme.push(value),
             Running::Distinct(distinct) => distinct.push(value),
@@ -49,6 +54,10 @@ impl Running {
         match self {
             Running::Totals(GaugeKind::Count, totals) => Some(totals.count(oldest, newest)),
             Running::Totals(GaugeKind::Sum, totals) => Some(totals.sum(oldest, newest)),
+            Running::Totals(GaugeKind::CountTrue, totals) => Some(totals.ones(oldest, newest)),
+            Running::Totals(GaugeKind::ShareTrue, totals) => {
+                totals.ones(oldest, newest).divided_by_count(totals.count(oldest, newest))
+            }
             Running::Totals(_, totals) => totals.sum(oldest, newest).divided_by_count(totals.count(oldest, newest)),
             Running::Extreme(extreme) => extreme.bounds(oldest, newest),
             Running::Distinct(distinct) => Some(Bounds::between(distinct.from(newest), distinct.from(oldest))),
@@ -89,6 +98,12 @@ impl Totals {
 
     fn count(&self, oldest: usize, newest: usize) -> Bounds {
         let from = |offset: usize| (self.all.count - self.before[offset].count) as f64;
+        Bounds::between(from(newest), from(oldest))
+    }
+
+    /// The sum of zeros and ones. It never rounds, so it settles a comparison even with its own value.
+    fn ones(&self, oldest: usize, newest: usize) -> Bounds {
+        let from = |offset: usize| self.all.gains - self.before[offset].gains;
         Bounds::between(from(newest), from(oldest))
     }
 

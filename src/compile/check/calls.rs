@@ -147,6 +147,7 @@ impl<'s> Checker<'s> {
             self.diagnostics.push(refusal.help("summarise each label by itself, or give the events one label"));
             return None;
         }
+        let aggregate = if operand.is_condition() { aggregate.of_condition() } else { aggregate };
         Some(ExprKind::Aggregate(aggregate, label, Box::new(operand)))
     }
 }

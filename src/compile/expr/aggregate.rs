@@ -19,6 +19,10 @@ pub enum Aggregate {
     Last,
     List,
     Set,
+    /// `count` or `sum` of a condition: how many events it holds for.
+    CountTrue,
+    /// `avg` of a condition: the share of the events that it holds for.
+    ShareTrue,
 }
 
 impl Aggregate {
@@ -34,6 +38,15 @@ impl Aggregate {
         ("list", Aggregate::List),
         ("set", Aggregate::Set),
     ];
+
+    /// What it means when its argument is written as a condition.
+    pub fn of_condition(self) -> Aggregate {
+        match self {
+            Aggregate::Count | Aggregate::Sum => Aggregate::CountTrue,
+            Aggregate::Avg => Aggregate::ShareTrue,
+            other => other,
+        }
+    }
 }
 
 /// An aggregate of the values so far. Adding one takes constant time.
@@ -68,6 +81,10 @@ impl Summary {
                     self.total.add(number);
                 }
             }
+            Aggregate::CountTrue | Aggregate::ShareTrue => {
+                self.count += 1;
+                self.total.add(Number::Int(matches!(value, Value::Bool(true)).into()));
+            }
             Aggregate::Min => self.keep_if(Ordering::Less, value),
             Aggregate::Max => self.keep_if(Ordering::Greater, value),
             Aggregate::First if !self.chosen.is_missing() => {}
@@ -80,8 +97,8 @@ impl Summary {
     pub fn value(&self) -> Value<'_> {
         match self.aggregate {
             Aggregate::Count | Aggregate::Distinct => Value::Int(self.count),
-            Aggregate::Sum => self.total.number().into_value(),
-            Aggregate::Avg => {
+            Aggregate::Sum | Aggregate::CountTrue => self.total.number().into_value(),
+            Aggregate::Avg | Aggregate::ShareTrue => {
                 let mean = self.total.number().calculate(Arithmetic::Divide, Number::Int(self.count.into()));
                 mean.map_or(Value::Missing, Number::into_value)
             }

@@ -81,6 +81,11 @@ impl Function {
         })
     }
 
+    /// Whether it always gives true or false.
+    pub fn is_test(&self) -> bool {
+        matches!(self, Function::Has | Function::Contains | Function::StartsWith | Function::EndsWith | Function::Cidr)
+    }
+
     /// Given a value that it has no use for, a test is false and any other function is missing.
     pub fn apply(&self, arguments: &[Value<'_>]) -> Value<'static> {
         let both_texts = |test: fn(&str, &str) -> bool, a: &Value<'_>, b: &Value<'_>| {

@@ -132,6 +132,17 @@ impl Expr {
         })
     }
 
+    /// Whether it is written as a test, so that it is true or false for every event. A field that holds a truth is not.
+    pub fn is_condition(&self) -> bool {
+        use ExprKind::*;
+        match &self.kind {
+            Not(_) | And(_) | Or(_) | Compare(..) | Fails(_) => true,
+            In(..) | InSet(..) | Matches(..) | Like(..) | InNetworks(..) => true,
+            Call(function, _) => function.is_test(),
+            Constant(_) | Read(..) | List(_) | Default(_) | Arithmetic(..) | Count(_) | Aggregate(..) => false,
+        }
+    }
+
     pub fn constant(&self) -> Option<&Value<'static>> {
         match &self.kind {
             ExprKind::Constant(value) => Some(value),

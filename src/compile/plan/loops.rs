@@ -41,6 +41,8 @@ pub enum GaugeKind {
     Avg,
     Min,
     Max,
+    CountTrue,
+    ShareTrue,
 }
 
 /// A `where` condition in a form that can be judged for many attempts at once.
@@ -151,6 +153,8 @@ impl<'a> Screening<'a> {
                     Aggregate::Avg => GaugeKind::Avg,
                     Aggregate::Min => GaugeKind::Min,
                     Aggregate::Max => GaugeKind::Max,
+                    Aggregate::CountTrue => GaugeKind::CountTrue,
+                    Aggregate::ShareTrue => GaugeKind::ShareTrue,
                     _ => return None,
                 };
                 self.gauge(kind, *label, Some(operand))

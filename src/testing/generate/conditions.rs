@@ -105,12 +105,24 @@ impl Writer {
 
     pub fn aggregate(&mut self, label: &str) -> String {
         let name = self.pick(&["count", "sum", "sum", "avg", "min", "max", "distinct", "distinct", "first", "last"]);
-        match self.rng.u32(..12) {
+        match self.rng.u32(..14) {
             0..3 => format!("count({label})"),
             3 => format!("{name}({label}.v * {label}.w)"),
             4 => format!("{name}({label}.{})", self.pick(&["w", "n"])),
             5 if self.chance(30) => format!("max({label}.time) - min({label}.began)"),
+            6 | 7 => format!("{}({})", self.pick(&["count", "sum", "avg"]), self.about_label(label)),
             _ => format!("{name}({label}.v)"),
+        }
+    }
+
+    /// A condition on each event that carries the label.
+    fn about_label(&mut self, label: &str) -> String {
+        match self.rng.u32(..6) {
+            0 => format!("has({label}.w)"),
+            1 => format!("not {label}.v > 2"),
+            2 => format!("{label}.v in [1, 3] or {label}.w == 2"),
+            3 => format!("{label}.v < v"),
+            _ => format!("{label}.v {} 2", self.pick(COMPARISONS)),
         }
     }
 
