@@ -161,3 +161,22 @@ fn the_first_format_opens_with_edited_rules() {
     let ran = run(&scratch, &["-e", "rule New { match Refund }", "a.jsonl"]);
     assert_eq!(ran.expect(0, &["1 record read", "rules kept: Unpaid", "rules added: New"]).column("order"), "1 2");
 }
+
+/// It was saved when `until quiet` did not imply `report each`, and `count` of a condition counted every event. It has
+/// had errors at 0, 40 and 80, with one alert, and requests of status 500 and 200 at 60 and 70.
+#[test]
+fn a_burst_and_a_count_in_the_first_format_carry_on() {
+    let rules = "rule Burst { match Error{2} within 60s suppress until quiet 60s }
+        rule Failing {
+          match r: Request+ within 60s where count(r) >= 3 and count(r.status >= 500) >= 2
+          emit  n: count(r.status >= 500)
+        }";
+    let scratch = Scratch::new();
+    scratch.write("kept/state", include_bytes!("../fixtures/state-1-burst/state"));
+    let rows = "type,time,status\nRequest,85,200\nError,90,\nRequest,95,503\nError,140,\nError,190,\n";
+    scratch.write("a.csv", rows.to_owned() + "Error,400,\nError,410,\n");
+    let ran = scratch.run(&["run", "-e", rules, "--state", "kept", "a.csv"]);
+    assert!(!ran.stderr.contains("afresh"), "{}", ran.stderr);
+    assert_eq!(ran.expect(0, &[]).column("began"), "1970-01-01T00:01:00Z 1970-01-01T00:06:40Z");
+    assert_eq!(ran.column("n"), "2 null");
+}
