@@ -47,8 +47,9 @@ impl Turn<'_> {
                 self.own.next_to_drop = self.live.attempts_of(self.concern.rule);
             }
             let Some((place, attempt)) = self.own.next_to_drop.pop() else { return };
-            let HeldEvent { place: now_at, runs, .. } = self.live.trails.held.events[attempt];
-            if now_at != place || runs == NONE {
+            // The attempt may have ended since, and its record gone to another event, even of another rule.
+            let HeldEvent { rule, place: now_at, runs, .. } = self.live.trails.held.events[attempt];
+            if rule != self.concern.rule || now_at != place || runs == NONE {
                 continue;
             }
             self.count_dropped(1);

@@ -3,6 +3,7 @@
 //! `CANTAB_CASES=100000` raises the number of cases, and `CANTAB_SEED=7000` moves the first seed.
 
 mod case;
+mod disturbances;
 mod generate;
 pub mod naive;
 mod properties;

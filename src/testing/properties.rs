@@ -77,10 +77,16 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
 }
 
 /// Works on shards in any order, in rounds of a few events.
-struct Shuffler {
+pub(super) struct Shuffler {
     random: fastrand::Rng,
     #[expect(clippy::vec_box, reason = "a crew is given boxes")]
     started: Vec<Box<Shard>>,
+}
+
+impl Shuffler {
+    pub(super) fn new(random: fastrand::Rng) -> Shuffler {
+        Shuffler { random, started: Vec::new() }
+    }
 }
 
 impl Crew for Shuffler {
@@ -108,7 +114,7 @@ fn shards_give_the_output_of_one_engine() {
         let mut random = fastrand::Rng::with_seed(case.seed);
         let options = EngineOptions { max_attempts: if random.bool() { random.usize(1..8) } else { usize::MAX } };
         let render: Render = Arc::new(|detection, out| detection.write_json(out));
-        let crew = Shuffler { random: random.fork(), started: Vec::new() };
+        let crew = Shuffler::new(random.fork());
         let mut shards = Shards::new(&program, options, random.usize(2..5), render, crew);
         if shards.is_none() {
             return Ok(());

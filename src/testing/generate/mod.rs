@@ -31,6 +31,23 @@ pub fn generate(seed: u64) -> Case {
     }
 }
 
+/// The rule `R` under another name, with its types and constants rotated. Rules of one shape share their store.
+fn same_shape(rule: &str) -> String {
+    let mut twin = String::new();
+    let mut characters = rule.chars().peekable();
+    while let Some(character) = characters.next() {
+        let is_constant = twin.ends_with("== ") && characters.peek().is_none_or(|next| !next.is_alphanumeric());
+        twin.push(match character {
+            'A' => 'B',
+            'B' => 'A',
+            '1' if is_constant => '2',
+            '2' if is_constant => '1',
+            other => other,
+        });
+    }
+    twin.replacen("rule R", "rule Twin", 1)
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Family {
     AnyShape,
@@ -96,6 +113,9 @@ impl Writer {
             .iter()
             .map(|name| self.rule(name, &inputs, family))
             .collect();
+        if self.chance(25) {
+            rules.push(same_shape(&rules[0]));
+        }
         for (name, kinds) in [("S", &["R", "R", "A", "B"][..]), ("T", &["R", "S", "S", "C", "any"])] {
             if !self.chance(25) {
                 break;
