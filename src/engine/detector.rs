@@ -276,8 +276,10 @@ impl Turn<'_> {
 
     /// Notes the event for later look-behinds, and says whether it may still open an attempt.
     fn look_behind(&mut self, event: &Event<'_>, key: &str, mut opens: bool) -> bool {
-        // An interval reaches back from when it began, so once there are any, nothing lapses.
-        let needed_from = if self.own.seen_intervals { Nanos::MIN } else { self.now };
+        if opens && event.header.began < self.now {
+            let length = self.now.saturating_sub(event.header.began);
+            self.own.look_behinds.iter_mut().for_each(|memory| memory.allow_for_interval(length));
+        }
         let mut unsure = false;
         for (index, behind) in self.rule.look_behinds.iter().enumerate() {
             let fits = self.may_fit(behind.atom) && self.fits_run(behind.atom, &Trail::default());
@@ -291,7 +293,7 @@ impl Turn<'_> {
                 None => unsure |= event.header.began <= memory.forgotten_until,
             }
             if fits {
-                let dropped = self.own.look_behinds[index].remember(key, self.now, needed_from, self.limit);
+                let dropped = self.own.look_behinds[index].remember(key, self.now, self.limit);
                 self.count_dropped(dropped);
             }
         }

@@ -129,7 +129,7 @@ impl Turn<'_> {
         let key = &self.live.keys.records[key].text;
         let suppressed = memory.reaches_to(key).is_some_and(|until| self.now < until);
         if !suppressed || suppress.until_quiet {
-            let dropped = memory.remember(key, self.now, self.now, self.limit);
+            let dropped = memory.remember(key, self.now, self.limit);
             self.count_dropped(dropped);
         }
         suppressed
@@ -157,6 +157,8 @@ impl Turn<'_> {
                 takes.iter().flat_map(|take| held.holders(take.event).iter().copied().chain([take.event])).collect();
             attempts.sort_unstable();
             attempts.dedup();
+            // The record of a holder that has ended may have gone to another rule of this store.
+            attempts.retain(|&attempt| held.events[attempt].rule == self.concern.rule);
             attempts.into_iter().flat_map(|attempt| self.runs_of_attempt(attempt)).collect()
         };
         suspects.retain(|&run| {

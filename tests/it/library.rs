@@ -183,6 +183,27 @@ fn restored_state_keeps_its_clock_and_damaged_state_is_refused() {
         .for_each(|length| assert_fails(Engine::restore(&rules, &saved[..length]), ErrorKind::BadState, "state"));
 }
 
+/// If this fails, mend the code. `CANTAB_NEW_FIXTURE=FILE` is for adding the fixture of a new version.
+#[test]
+fn saved_state_of_every_version_carries_on() {
+    const RULES: &str = "rule Alone { match not Badge for 5s -> Opened -> Closed }";
+    let opened = |began, time| json!({"type": "Opened", "began": began, "time": time});
+    if let Some(path) = std::env::var_os("CANTAB_NEW_FIXTURE") {
+        let mut engine = engine(RULES);
+        engine.push(&opened(1, 3)).unwrap();
+        engine.push(&event("Badge", 4)).unwrap();
+        std::fs::write(path, engine.save()).unwrap();
+    }
+    for version in [1, 2] {
+        let saved = std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(saved[8], version);
+        let (mut engine, _) = Engine::restore(&Rules::compile(RULES).unwrap(), &saved).unwrap();
+        assert_eq!(engine.push(&event("Closed", 10)).unwrap().len(), 1);
+        engine.push(&opened(8, 20)).unwrap();
+        assert!(engine.push(&event("Closed", 21)).unwrap().is_empty());
+    }
+}
+
 #[test]
 fn options_and_warnings() {
     let options = Options::default().keep_events(true).max_attempts(2);

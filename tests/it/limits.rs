@@ -63,3 +63,32 @@ fn dropped_attempts_and_a_full_queue_are_reported() {
         .shell("cat e | cantab run r.cep --max-held 1KiB")
         .expect(0, &["limit of 1 KiB", "--max-held", "100 attempts"]);
 }
+
+/// `Two`'s only attempt gets the record that the first of `One` had, while that is still on `One`'s list to drop.
+#[test]
+fn one_rule_s_overflow_ends_no_attempt_of_another_of_the_same_shape() {
+    let rules = "rule One by id { match A(n == 1) -> B(n == 1) } rule Two by id { match A(n == 2) -> B(n == 2) }";
+    let line = |word: &str| format!(r#"{{"type":"{}","time":1,"n":{},"id":{}}}"#, &word[..1], &word[1..2], &word[3..]);
+    let events = "B2:0 A1:1 A1:2 A1:3 B1:2 A1:4 A2:9 A1:5 B2:9".split(' ').map(line);
+    let scratch = Scratch::new();
+    scratch.write("e.jsonl", events.collect::<Vec<_>>().join("\n"));
+    let ran = scratch.run(&["run", "-e", rules, "e.jsonl", "--max-attempts=2", "--threads=1"]);
+    assert_eq!(ran.expect(3, &["`One` dropped"]).column("type"), "One Two");
+}
+
+/// If nothing lapsed, the look-behind would pass its limit, and the run would say so.
+#[test]
+fn a_look_behind_forgets_old_keys_after_an_interval_and_still_serves_the_next() {
+    let rule = "rule Alone by id { match not Badge for 2s -> Opened }";
+    let event =
+        |kind, began, time, id| format!("{{\"type\":\"{kind}\",\"began\":{began},\"time\":{time},\"id\":{id}}}\n");
+    let mut events = event("Opened", 99_995, 100_000, 0);
+    for time in 100_001..101_000 {
+        events += &event("Badge", time, time, time);
+        if time % 10 == 0 {
+            events += &event("Opened", time - 5, time, time - 6);
+        }
+    }
+    let ran = Scratch::new().write("e.jsonl", events).run(&["run", "-e", rule, "e.jsonl", "--max-attempts=200"]);
+    assert_eq!(ran.expect(0, &[]).column("id"), "0");
+}

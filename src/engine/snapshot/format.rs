@@ -3,8 +3,9 @@
 //! and a migration from these.
 //!
 //! Bytes: `CANTABST`, the version and the CRC-32 of the rest (both little-endian `u32`), then
-//! [`Snapshot`] in postcard's encoding. Times are nanoseconds since the epoch. Atoms and durations
-//! are numbered from 0 within their rule.
+//! [`Snapshot`] in postcard's encoding. From version 2, a list follows: the margin of each look-behind,
+//! rule by rule. Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within
+//! their rule.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use super::SnapshotError;
 use crate::event::{Path, PathStep, Value};
 
 const MAGIC: &[u8; 8] = b"CANTABST";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -49,6 +50,9 @@ pub(super) struct SavedMemory {
     pub times: Vec<(Vec<String>, i64)>,
     pub forgotten_until: i64,
     pub after_sweep: u64,
+    /// Stored in the list of margins.
+    #[serde(skip)]
+    pub margin: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -125,7 +129,8 @@ pub(super) enum SavedValue {
 impl Snapshot {
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
-        let mut bytes = postcard::to_extend(self, header).expect("a vector takes any bytes");
+        let margins: Vec<i64> = self.rules.iter().flat_map(|rule| &rule.look_behinds).map(|it| it.margin).collect();
+        let mut bytes = postcard::to_extend(&(self, margins), header).expect("a vector takes any bytes");
         let checksum = crc32fast::hash(&bytes[16..]);
         bytes[12..16].copy_from_slice(&checksum.to_le_bytes());
         bytes
@@ -138,11 +143,28 @@ impl Snapshot {
         let (checksum, body) = rest.split_first_chunk().ok_or(cut_short)?;
         match u32::from_le_bytes(*version) {
             version if version > VERSION => Err(SnapshotError::Newer { version }),
-            version if version < VERSION || u32::from_le_bytes(*checksum) != crc32fast::hash(body) => {
+            version if version == 0 || u32::from_le_bytes(*checksum) != crc32fast::hash(body) => {
                 Err(SnapshotError::Damaged("its checksum is wrong"))
             }
-            _ => postcard::from_bytes(body).map_err(|_| SnapshotError::Damaged("it does not decode")),
+            version => Snapshot::decode(version, body).ok_or(SnapshotError::Damaged("it does not decode")),
         }
+    }
+
+    fn decode(version: u32, body: &[u8]) -> Option<Snapshot> {
+        let (mut snapshot, rest) = postcard::take_from_bytes::<Snapshot>(body).ok()?;
+        let margins: Vec<i64> = if version == 1 { Vec::new() } else { postcard::from_bytes(rest).ok()? };
+        let mut margins = margins.into_iter();
+        for rule in &mut snapshot.rules {
+            for memory in &mut rule.look_behinds {
+                memory.margin = match version {
+                    // It does not say how long the intervals were.
+                    1 if rule.seen_intervals => i64::MAX,
+                    1 => 0,
+                    _ => margins.next().filter(|margin| *margin >= 0)?,
+                };
+            }
+        }
+        Some(snapshot)
     }
 
     /// The rules that `pick` chooses, by snapshot and name, from engines with one program and one clock.

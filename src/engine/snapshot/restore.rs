@@ -216,4 +216,5 @@ fn restore_memory((memory, saved): (&mut Memory, &SavedMemory)) {
         memory.times.insert(text.as_str().into(), *time);
     }
     (memory.forgotten_until, memory.after_sweep) = (saved.forgotten_until, saved.after_sweep as usize);
+    memory.margin = saved.margin;
 }

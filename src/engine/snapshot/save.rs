@@ -165,5 +165,6 @@ fn save_memory(memory: &Memory, parts: usize) -> SavedMemory {
     let split = |key| Spelling::default().values(key, parts).map(|part| part.identity().into_owned()).collect();
     let mut times: Vec<_> = memory.times.iter().map(|(key, &time)| (split(key), time)).collect();
     times.sort_unstable();
-    SavedMemory { times, forgotten_until: memory.forgotten_until, after_sweep: memory.after_sweep as u64 }
+    let Memory { forgotten_until, after_sweep, margin, .. } = *memory;
+    SavedMemory { times, forgotten_until, after_sweep: after_sweep as u64, margin }
 }
