@@ -9,9 +9,7 @@ use crate::compile::RuleId;
 use crate::engine::{Context, Engine, EngineOptions, Note, Observer, Tally, key_parts};
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Event, Nanos, json};
-use crate::input::{
-    Batch, Census, Consumer, Fault, Framer, MemoryInput, OrderOptions, Pace, Plan, Problem, Sequencer, Unreadable,
-};
+use crate::input::{Caveat, Census, Consumer, Fault, Plan, Problem, Sample, Unreadable};
 
 /// The first line of every snapshot, which gives the version of its form.
 pub const HEADER: &str = "# cantab snapshot, format 1";
@@ -32,30 +30,16 @@ pub fn replay(
     options: EngineOptions,
     name: &str,
     sample: &[u8],
-    census: Option<&mut Census>,
+    census: &mut Census,
 ) -> Result<Replay, Unreadable> {
     if sample.len() > MAX_SAMPLE {
         let (cause, mend) = ("the sample is longer than the limit of 64 MiB", "keep just the events that matter");
         return Err(Unreadable { line: 0, cause: cause.into(), mend: mend.into() });
     }
-    let mut batch = Box::<Batch>::default();
-    MemoryInput::new(plan, Framer::new(Arc::clone(plan), name, true)).read(sample, None, || END_OF_2000, &mut batch)?;
-    census.into_iter().for_each(|census| census.observe(&batch));
-
     let engine = Engine::new(Arc::clone(&plan.program), options);
     let mut recorder = Recorder { engine, detections: String::new(), problems: Vec::new() };
-    let end = play(plan, name, batch, END_OF_2000, &mut recorder);
+    let end = Sample { name, file_name: name, bytes: sample }.play(plan, END_OF_2000, census, &mut recorder)?;
     Ok(recorder.finish(end))
-}
-
-/// Hands over a whole input in time order, and gives the clock's last reading. `now` is the wall's time.
-pub fn play(plan: &Arc<Plan>, name: &str, batch: Box<Batch>, now: Nanos, to: &mut impl Consumer) -> Option<Nanos> {
-    let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
-    let input = sequencer.add_input(name, Pace::File);
-    sequencer.push(batch, now, to);
-    sequencer.close(input);
-    sequencer.release(now, to);
-    sequencer.time().inspect(|end| to.advance(*end))
 }
 
 struct Recorder {
@@ -74,7 +58,10 @@ impl Consumer for Recorder {
     }
 
     fn problem(&mut self, problem: &Problem) {
-        self.problems.push(problem.clone());
+        // These two depend on the wall clock, which is not the real one here.
+        if !matches!(problem.fault, Fault::Warning(Caveat::YearChosen | Caveat::Future)) {
+            self.problems.push(problem.clone());
+        }
     }
 }
 
@@ -151,7 +138,8 @@ mod tests {
             let sample: String = case.events.iter().map(|event| event.to_json() + "\n").collect();
             let lines = |optimisations| {
                 let plan = Arc::new(Plan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
-                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), None).unwrap();
+                let census = &mut Census::new(Arc::clone(&plan));
+                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), census).unwrap();
                 Some(replay.snapshot.lines().map(String::from).collect::<Vec<_>>())
             };
             let both = lines(Optimisations::NONE).zip(lines(Optimisations::ALL));

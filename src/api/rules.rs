@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Error, ErrorKind, reader};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::EngineOptions;
-use crate::input::{DecodeOptions, Fault, Plan};
+use crate::input::{Census, DecodeOptions, Fault, Plan};
 use crate::replay::replay;
 use crate::syntax::{self, Sources};
 
@@ -91,8 +91,9 @@ impl Rules {
     /// Runs the rules over a sample and describes what was detected and what is still waiting, exactly as
     /// `cantab test` would in a `.snap` file.
     ///
-    /// The sample is JSON Lines, unless the rules' `input` block gives another format, and may be in any order.
-    /// A record that cannot be read is an error.
+    /// The sample is JSON Lines, unless the rules' `input` block gives another format. It is put in order as
+    /// `cantab run` does a file, so up to 100,000 events may be in any order. A record that is unreadable or late is
+    /// an error.
     ///
     /// ```
     /// let rules = cantab::Rules::compile("rule Unpaid by id { match Order -> not Paid for 1h }")?;
@@ -109,8 +110,11 @@ impl Rules {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn snapshot(&self, sample: &str) -> Result<String, Error> {
-        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), None)
-            .map_err(|fault| reader::bad_event(&fault.cause, &fault.mend))?;
+        let census = &mut Census::new(Arc::clone(&self.plan));
+        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), census).map_err(|fault| {
+            let place = if fault.line > 0 { format!("line {}: ", fault.line) } else { String::new() };
+            reader::bad_event(&(place + &fault.cause), &fault.mend)
+        })?;
         match replay.problems.iter().find(|problem| !matches!(problem.fault, Fault::Warning(_))) {
             Some(problem) => {
                 Err(reader::bad_event(&format!("line {}: {}", problem.origin.line, problem.cause), &problem.mend))

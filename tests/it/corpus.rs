@@ -7,6 +7,8 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::agreement::assert_all_read_alike;
+
 #[allow(dead_code, reason = "only the list of names is wanted")]
 #[path = "../../src/optimisations.rs"]
 mod optimisations;
@@ -39,26 +41,47 @@ fn with_no_optimisation() {
     run_corpus("all");
 }
 
-fn run_corpus(without: &str) {
-    let folder = tempfile::tempdir().unwrap();
+/// Each input is also read with its lines reversed, which makes most of them newest first.
+#[test]
+fn every_command_reads_it_as_run_does() {
+    for (name, case) in cases().into_iter().filter(|(_, case)| !case.refused) {
+        let heartbeat = case.until.map(|time| format!("{}\n", event(&format!("{time} sys.Heartbeat"))));
+        let input = case.input() + &heartbeat.filter(|_| case.raw.is_none()).unwrap_or_default();
+        let reversed: String = input.lines().rev().flat_map(|line| [line, "\n"]).collect();
+        for text in [input, reversed] {
+            assert_all_read_alike(&case.rules, &name, text.as_bytes());
+        }
+    }
+}
+
+fn cases() -> Vec<(String, Case)> {
     let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).unwrap();
-    let (mut faults, mut count) = (Vec::new(), 0);
+    let mut all = Vec::new();
     for path in files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "toml"))
     {
         let cases: BTreeMap<String, Case> = toml::from_str(&std::fs::read_to_string(&path).unwrap()).unwrap();
-        for (name, case) in cases {
-            count += 1;
-            faults.extend(case.run(without, folder.path()).err().map(|why| format!("{name}: {why}")));
-        }
+        all.extend(cases);
     }
-    assert!(count > 100, "only {count} cases were found");
+    assert!(all.len() > 100, "only {} cases were found", all.len());
+    all
+}
+
+fn run_corpus(without: &str) {
+    let (folder, mut faults) = (tempfile::tempdir().unwrap(), Vec::new());
+    for (name, case) in cases() {
+        faults.extend(case.run(without, folder.path()).err().map(|why| format!("{name}: {why}")));
+    }
     assert!(faults.is_empty(), "CANTAB_WITHOUT={without}\n{}", faults.join("\n"));
 }
 
 impl Case {
-    fn run(&self, without: &str, folder: &Path) -> Result<(), String> {
+    fn input(&self) -> String {
         let lines = || self.events.iter().map(|line| format!("{}\n", event(line))).collect();
-        std::fs::write(folder.join("events"), self.raw.clone().unwrap_or_else(lines)).unwrap();
+        self.raw.clone().unwrap_or_else(lines)
+    }
+
+    fn run(&self, without: &str, folder: &Path) -> Result<(), String> {
+        std::fs::write(folder.join("events"), self.input()).unwrap();
         std::fs::write(folder.join("rules.cep"), &self.rules).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_cantab"));
         command.current_dir(folder).env("CANTAB_WITHOUT", without).args(["run", "rules.cep", "events"]);

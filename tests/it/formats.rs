@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::agreement::{assert_all_read_alike, with_setting};
 use crate::support::{Ran, Scratch};
 
 const ECHO: &str = "rule Seen { match e: any  emit kind: e.type, e.user, amount: e.amount + 0 }";
@@ -13,7 +14,15 @@ const JSONL: &str = r#"{"type":"A","time":"2024-03-25T10:00:00Z","user":"José",
 {"amount":0.25,"user":"cy","ts":"1712052005000","type":"B"}
 "#;
 
+/// Also holds the other commands to `run` on the file. They take no flags, so those go in the rules where they can.
 fn run(name: &str, bytes: impl AsRef<[u8]>, rules: &str, flags: &[&str]) -> Ran {
+    let with_flags = flags.windows(2).fold(rules.to_owned(), |rules, pair| match pair {
+        ["--format", format] => with_setting(&rules, "format", format),
+        ["--time-format", format] => with_setting(&rules, "time_format", &format!("'{format}'")),
+        ["--time-field", field] => with_setting(&rules, "time", &format!("`{field}`")),
+        _ => rules,
+    });
+    assert_all_read_alike(&with_flags, name, bytes.as_ref());
     Scratch::new().write(name, bytes).run(&[&["run", "-e", rules, name], flags].concat())
 }
 
@@ -206,6 +215,8 @@ fn declarations_give_types_and_groups() {
                 Dec 31 23:59:59 h sshd[1]: message repeated 2 times: [ Failed password for al port 22 \xff]\n\
                 Jan  1 00:00:00 h sshd[1]: Accepted\nJan  1 00:00:01 h cron: tick\n";
     let scratch = Scratch::new();
+    assert_all_read_alike(rules, "auth.log", log);
+    assert_all_read_alike(rules, "auth.log", String::from_utf8_lossy(log).as_bytes());
     scratch.write("auth.log", log).write("r.cep", rules);
     let ran = scratch.shell("cantab run r.cep auth.log --year 2017 --events");
     let all = r#"["Root",null,null] ["Failed","al",22] ["Failed","al",22] ["Other",null,null]"#;

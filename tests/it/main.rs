@@ -1,5 +1,6 @@
 //! Tests of the `cantab` binary, a module a topic.
 
+mod agreement;
 mod check;
 mod completions;
 mod corpus;

@@ -1,5 +1,6 @@
 //! Order, lateness and the clock, for files and pipes.
 
+use crate::agreement::assert_all_read_alike;
 use crate::support::{Scratch, field_of};
 
 const ECHO: &str = "rule Seen { match e: any  emit e.n }";
@@ -10,6 +11,12 @@ fn events(times: impl IntoIterator<Item = u64>) -> String {
     times.into_iter().enumerate().map(|(n, time)| format!("{{\"time\":{time},\"n\":{n}}}\n")).collect()
 }
 
+fn assert_read_alike(scratch: &Scratch, files: &[&str]) {
+    for file in files {
+        assert_all_read_alike(&scratch.read("r.cep"), file, scratch.read(file).as_bytes());
+    }
+}
+
 #[test]
 fn files_are_merged_by_time_with_ties_in_the_order_given() {
     let scratch = Scratch::new();
@@ -17,6 +24,7 @@ fn files_are_merged_by_time_with_ties_in_the_order_given() {
     assert_eq!(scratch.run(&["run", "r.cep", "a.jsonl", "b.csv"]).column("n"), "1 2 b 0 c");
     assert_eq!(scratch.run(&["run", "r.cep", "b.csv", "a.jsonl"]).column("n"), "1 b 2 0 c");
     assert_eq!(scratch.shell("cat a.jsonl | cantab run r.cep - b.csv --lateness 2s").column("n"), "1 2 b 0 c");
+    assert_read_alike(&scratch, &["a.jsonl", "b.csv"]);
 }
 
 #[test]
@@ -32,6 +40,7 @@ fn a_late_event_is_skipped_used_kept_or_fatal() {
     assert_eq!(run("--lateness 5s").expect(0, &[]).column("n"), "0 3 2 1 4");
     assert_eq!(run("--sort").expect(0, &[]).column("n"), "0 3 2 1 4");
     scratch.run(&["run", "r.cep", "e", "--rejects", "e"]).expect(2, &["would overwrite"]);
+    assert_read_alike(&scratch, &["e"]);
 }
 
 #[test]
@@ -42,6 +51,7 @@ fn rules_can_watch_late_and_rejected_records() {
         .write("r.cep", "rule R { match e: sys.Late | e: sys.Rejected  emit all: [e.line, e.record.n ?? e.record] }");
     let ran = scratch.shell("cat e | cantab run r.cep");
     assert_eq!(ran.expect(3, &[]).column("all"), r#"[3,2] [4,"oops"]"#);
+    assert_read_alike(&scratch, &["e"]);
 }
 
 #[test]
@@ -53,6 +63,7 @@ fn a_file_looks_ahead_so_far_and_a_sort_any_distance() {
     assert_eq!(ran.expect(3, &["e:130002: it is late", "--sort would", "1 late"]).column("n"), "100000");
     assert_eq!(scratch.run(&["run", "r.cep", "e", "--threads", "3"]), ran);
     assert_eq!(scratch.run(&["run", "r.cep", "e", "--sort"]).expect(0, &[]).column("n"), "100000 130001");
+    assert_read_alike(&scratch, &["e"]);
 }
 
 #[test]
@@ -68,8 +79,10 @@ fn the_clock_stops_at_the_last_event_unless_it_is_moved_on() {
     run(&["--until", "soon"]).expect(2, &["+15m"]);
     scratch.append("e", "{\"type\":\"sys.Heartbeat\",\"time\":110}\n");
     assert_eq!(run(&[]).column("type"), "Unanswered");
+    assert_read_alike(&scratch, &["e"]);
     scratch.append("e", "{\"type\":\"Answer\",\"time\":110}\n");
     assert_eq!(run(&[]).stdout, "");
+    assert_read_alike(&scratch, &["e"]);
 }
 
 #[test]
@@ -111,4 +124,5 @@ fn strange_times_are_warned_of() {
     run(&[5, 6, 1_700_000_000]).expect(0, &["e:3: ", "over a year"]);
     assert_eq!(run(&[5, 6, 1_700_000_000, 1_700_000_001]).stderr, "");
     scratch.run(&["run", "r.cep", "ahead"]).expect(0, &["ahead:1: ", "in the future"]);
+    assert_read_alike(&scratch, &["jump", "ahead", "e"]);
 }

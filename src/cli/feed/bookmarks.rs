@@ -6,12 +6,12 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::reader::{CHUNK, unzipped};
+use super::reader::unzipped;
 use super::rotated::{Folders, Neighbour};
 use super::source::Source;
 use crate::cli::terminal::{self, Level};
 use crate::input::saved::{Bookmark, HEAD, Prefix, SavedCalendar};
-use crate::input::{Chunk, Plan};
+use crate::input::{Chunk, Plan, read_towards};
 
 /// Where to begin a file whose place is kept.
 #[derive(Clone)]
@@ -151,7 +151,7 @@ fn first_calendar(known: &[Bookmark], plan: &Plan) -> SavedCalendar {
 
 /// The longest of the bookmarks that the file starts with.
 fn recognise(path: &Path, known: &[Bookmark]) -> io::Result<Option<usize>> {
-    let (mut bytes, mut head) = (unzipped(File::open(path)?)?.0, Vec::new());
+    let (mut bytes, mut head) = (unzipped(File::open(path)?)?.bytes, Vec::new());
     bytes.by_ref().take(HEAD).read_to_end(&mut head)?;
     let has_head = |Prefix { length, head: checksum, .. }: Prefix| {
         length > 0 && head.get(..length.min(HEAD) as usize).is_some_and(|head| crc32fast::hash(head) == checksum)
@@ -166,13 +166,4 @@ fn recognise(path: &Path, known: &[Bookmark]) -> io::Result<Option<usize>> {
         longest = if read == wanted { Some(candidate) } else { longest };
     }
     Ok(longest)
-}
-
-/// Reads a chunk that does not pass the end of `wanted`, and says whether there was one.
-pub fn read_towards(wanted: Prefix, bytes: &mut impl Read, read: &mut Prefix, chunk: &mut Chunk) -> io::Result<bool> {
-    let most = wanted.length.saturating_sub(read.length).min(CHUNK as u64);
-    let length = io::copy(&mut bytes.take(most), &mut chunk.space(most as usize))?;
-    chunk.filled(length as usize);
-    read.extend(chunk.bytes());
-    Ok(length > 0)
 }

@@ -5,11 +5,11 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::bookmarks::{Start, read_towards};
+use super::bookmarks::Start;
 use super::live::{Flow, Workbench};
-use super::reader::{CHUNK, ReadError, pass_over};
+use super::reader::{CHUNK, ReadError};
 use crate::input::saved::{Bookmark, Prefix, Reached};
-use crate::input::{Batch, Chunk, Plan};
+use crate::input::{Batch, Chunk, Plan, pass_over, read_towards};
 
 /// How many of the last bytes read are checked to be still there.
 const TAIL: usize = 256;

@@ -24,16 +24,17 @@ pub use hands::Hands;
 use keep::Keeper;
 pub use keep::{Keeping, SavedFeed};
 use live::{Arrival, IN_FLIGHT, Live, Workbench};
-use pool::{Next, Pool};
+use pool::Pool;
 use pulled::Pulled;
 use reader::ReadError;
+pub use reader::unzipped;
 
 use super::failure::{Exit, Failure};
 use super::problems::place;
 use super::terminal::{self, Level, counted};
 use crate::clock::wall_clock;
 use crate::event::{Nanos, Origin};
-use crate::input::{Batch, Census, Consumer, Need, Plan, Sequencer};
+use crate::input::{Batch, Census, Consumer, Need, Next, Plan, Sequencer};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);

@@ -11,22 +11,14 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::Hands;
-use super::reader::{ReadError, Reader};
 use crate::engine::Shard;
-use crate::input::{Batch, Chunk, Decoder, Plan};
+use crate::input::{Batch, Chunk, Decoder, InputError, Next, Plan, Reader};
 
 /// How many streams are read ahead at once: those that were last asked for.
 const ACTIVE_STREAMS: usize = 8;
 /// Another thread's read takes less time than going to sleep, so a thread gives way this many times first.
 const PATIENCE: u32 = 200;
 const NEVER_POISONED: &str = "no thread panics while it holds the lock";
-
-pub enum Next {
-    Batch(Box<Batch>),
-    /// Nothing came in time.
-    Pending,
-    Ended,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -39,12 +31,12 @@ pub enum Purpose {
 
 struct Stream {
     /// Absent while a thread is reading, and after the end.
-    reader: Option<Box<Reader>>,
+    reader: Option<Box<Reader<'static>>>,
     purpose: Purpose,
     ended: bool,
     /// How many batches have been handed out, and those that follow, each absent until it is decoded.
     taken: u64,
-    ahead: VecDeque<Option<Result<Box<Batch>, ReadError>>>,
+    ahead: VecDeque<Option<Result<Box<Batch>, InputError>>>,
 }
 
 #[derive(Default)]
@@ -102,7 +94,7 @@ impl Pool {
         !self.shared.lock().streams[stream].ahead.is_empty()
     }
 
-    pub fn add(&mut self, reader: Reader, purpose: Purpose) -> usize {
+    pub fn add(&mut self, reader: Reader<'static>, purpose: Purpose) -> usize {
         self.pipes += usize::from(purpose == Purpose::Pipe);
         let streams = &mut self.shared.lock().streams;
         streams.push(Stream {
@@ -122,7 +114,7 @@ impl Pool {
     }
 
     /// Waits up to `patience` for a pipe, and for as long as it takes for a file. `spare` is used again.
-    pub fn next(&mut self, stream: usize, spare: Box<Batch>, patience: Duration) -> Result<Next, ReadError> {
+    pub fn next(&mut self, stream: usize, spare: Box<Batch>, patience: Duration) -> Result<Next, InputError> {
         let shared = Arc::clone(&self.shared);
         let mut state = shared.lock();
         // There is room for every batch in flight, since freeing and allocating on different threads fragments memory.
@@ -302,6 +294,6 @@ impl Shared {
 }
 
 /// A bug on another thread must end the run, and not leave it waiting for ever.
-fn surviving<T>(work: impl FnOnce() -> T) -> Result<T, ReadError> {
+fn surviving<T>(work: impl FnOnce() -> T) -> Result<T, InputError> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|_| io::Error::other("this is a bug in Cantab").into())
 }

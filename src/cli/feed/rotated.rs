@@ -60,6 +60,6 @@ fn is_copy(other: &Path, log: &Path) -> bool {
 
 fn head(path: &Path) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    unzipped(File::open(path)?)?.0.take(HEAD).read_to_end(&mut head)?;
+    unzipped(File::open(path)?)?.bytes.take(HEAD).read_to_end(&mut head)?;
     Ok(head)
 }

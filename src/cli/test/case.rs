@@ -9,9 +9,11 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::find::snapshot_of;
+use crate::cli::feed::unzipped;
+use crate::cli::problems::place;
 use crate::cli::terminal::{self, Level};
 use crate::engine::{EngineOptions, Tally};
-use crate::input::{Caveat, Census, Fault, Plan};
+use crate::input::{Census, Plan};
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
 
 const MOST_DIFF_LINES: usize = 200;
@@ -41,13 +43,17 @@ pub fn run(plan: &Arc<Plan>, sample: &Path, census: &mut Census, update: bool) -
 
 fn play(plan: &Arc<Plan>, sample: &Path, census: &mut Census) -> Result<Replay, String> {
     let (name, mut bytes) = (sample.display().to_string(), Vec::new());
-    let read = File::open(sample).and_then(|file| file.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
+    let content = File::open(sample).and_then(unzipped);
+    let read = content.and_then(|content| content.bytes.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| format!("cannot read it: {error}"))?;
-    let replay = replay(plan, EngineOptions::default(), &name, &bytes, Some(census)).map_err(|it| it.to_string())?;
-    let problems = replay.problems.iter().filter(|problem| problem.fault != Fault::Warning(Caveat::YearChosen));
-    for problem in problems.take(MOST_PROBLEMS) {
+    let replay =
+        replay(plan, EngineOptions::default(), &name, &bytes, census).map_err(|unreadable| match unreadable.line {
+            0 => unreadable.to_string(),
+            line => format!("line {line}: {unreadable}"),
+        })?;
+    for problem in replay.problems.iter().take(MOST_PROBLEMS) {
         let aside = if problem.mend.contains("--") { " (in a test, with the rules' `input` block)" } else { "" };
-        let place = format!("{name}:{}", problem.origin.line);
+        let place = place(std::slice::from_ref(&name), problem.origin);
         terminal::say(Level::Warning, &format!("{place}: {}", problem.cause), &format!("{}{aside}", problem.mend));
     }
     Ok(replay)

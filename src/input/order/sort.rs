@@ -33,11 +33,13 @@ impl<S: Read + Write + Seek> Sorter<S> {
         Sorter { reversed, budget, queue: Queue::default(), batches: 0, store: None, runs: Vec::new(), merging: false }
     }
 
-    /// Takes the events of a settled batch, and leaves its problems. `open` is called when memory first runs out.
+    /// Takes the events of a settled batch, and leaves the rest. `open` is called when memory first runs out.
     pub fn add(&mut self, batch: &mut Box<Batch>, open: impl FnOnce() -> io::Result<S>) -> io::Result<()> {
         let mut taken = std::mem::replace(batch, self.queue.spare());
         batch.reset(taken.input, taken.width);
         batch.problems = std::mem::take(&mut taken.problems);
+        batch.new_types = std::mem::take(&mut taken.new_types);
+        batch.new_fields = std::mem::take(&mut taken.new_fields);
         if self.reversed || !taken.in_order {
             let mut order: Vec<u32> = (0..taken.len() as u32).collect();
             if self.reversed {

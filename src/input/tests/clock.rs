@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::event::time::SECOND;
+use crate::input::order::sort::Sorter;
 
 const MILLI: Nanos = 1_000_000;
 /// A wall time, in seconds.

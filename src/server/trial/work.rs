@@ -6,15 +6,14 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::Trial;
-use crate::compile::settings::{Format, InputSettings};
+use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
 use crate::engine::{Detection, EngineOptions};
 use crate::event::{Event, Nanos, json};
 use crate::explain::{Explainer, Focus};
 use crate::graph;
-use crate::input::{Batch, Census, Consumer, DecodeOptions, Fault, Framer, MemoryInput, Plan, Problem, Unreadable};
+use crate::input::{Census, Consumer, DecodeOptions, Fault, Plan, Problem, Sample, Unreadable};
 use crate::optimisations::Optimisations;
-use crate::replay::play;
 use crate::server::rules;
 use crate::syntax::{Sources, render};
 
@@ -39,12 +38,9 @@ pub fn answer(trial: &Trial, now: Nanos) -> (StatusCode, String) {
     let explainer = Explainer::new(Arc::clone(program), ENGINE, focus);
     let mut run = Run { explainer, found: Found { program, listed: Vec::new(), count: 0 }, problems: Vec::new() };
     let mut census = Census::new(Arc::clone(&plan));
-    match read(&plan, trial.events.as_bytes(), now) {
-        Ok(batch) => {
-            census.observe(&batch);
-            play(&plan, SAMPLE, batch, now, &mut run);
-        }
-        Err(Unreadable { line, cause, mend }) => run.problems.push(problem("error", line, &cause, &mend)),
+    if let Err(Unreadable { line, cause, mend }) = sample(&plan, &trial.events).play(&plan, now, &mut census, &mut run)
+    {
+        run.problems.push(problem("error", line, &cause, &mend));
     }
     let Run { explainer, found, mut problems } = run;
     problems.extend(census.mismatches().iter().map(|mismatch| {
@@ -79,18 +75,10 @@ fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<Plan>, Value>
 }
 
 /// A pasted sample has no file name to give its format: it is JSON or syslog if it reads as that, or else a table.
-fn read(plan: &Arc<Plan>, sample: &[u8], now: Nanos) -> Result<Box<Batch>, Unreadable> {
-    let read_as = |framer| {
-        let mut batch = Box::<Batch>::default();
-        MemoryInput::new(plan, framer).read(sample, None, || now, &mut batch).map(|()| batch)
-    };
-    let framer = || Framer::new(Arc::clone(plan), ".log", true);
-    let (batch, input) = (read_as(framer())?, &plan.program.input);
-    let has_json = sample.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
-    if !batch.is_empty() || input.format.is_some() || input.line.is_some() || has_json {
-        return Ok(batch);
-    }
-    read_as(framer().with_format(Format::Csv))
+fn sample<'s>(plan: &Arc<Plan>, events: &'s str) -> Sample<'s> {
+    let log = Sample { name: SAMPLE, file_name: ".log", bytes: events.as_bytes() };
+    let has_json = log.bytes.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
+    if has_json || log.has_events(plan) { log } else { Sample { file_name: ".csv", ..log } }
 }
 
 /// Line 0 stands for the whole sample.

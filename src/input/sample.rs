@@ -1,0 +1,111 @@
+//! A whole file that is in memory, read on one thread as `run` reads one from disk.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use super::{
+    Access, Batch, Batches, Census, Chunk, Consumer, Content, Decoder, FileInput, FileOptions, Framer, InputError,
+    Need, Next, OrderOptions, Pace, Plan, Reader, Sequencer, Unreadable,
+};
+use crate::event::Nanos;
+
+#[derive(Clone, Copy)]
+pub struct Sample<'s> {
+    /// What reports call it.
+    pub name: &'s str,
+    /// Its extension stands in for a `format` setting.
+    pub file_name: &'s str,
+    pub bytes: &'s [u8],
+}
+
+impl<'s> Sample<'s> {
+    /// Hands over its events in time order, and gives the clock's last reading. `now` is the wall time.
+    pub fn play(
+        self,
+        plan: &Arc<Plan>,
+        now: Nanos,
+        census: &mut Census,
+        consumer: &mut impl Consumer,
+    ) -> Result<Option<Nanos>, Unreadable> {
+        let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
+        let input = sequencer.add_input(self.name, Pace::File);
+        let options = FileOptions {
+            input,
+            access: Access::File,
+            sorts: false,
+            sort_budget: usize::MAX,
+            open_sort_store: || Ok(Cursor::new(Vec::new())),
+        };
+        let mut file = FileInput::new(Arc::clone(plan), options);
+        let mut batches = self.batches(plan);
+        while sequencer.release(now, consumer) != Need::Nothing {
+            match file.next(&mut batches, sequencer.spare(), now).map_err(into_unreadable)? {
+                Next::Batch(batch) => {
+                    census.observe(&batch);
+                    sequencer.push(batch, now, consumer);
+                }
+                Next::Pending => {}
+                Next::Ended => sequencer.close(input),
+            }
+        }
+        Ok(sequencer.time().inspect(|end| consumer.advance(*end)))
+    }
+
+    /// Whether any of its records can be decoded.
+    pub fn has_events(self, plan: &Arc<Plan>) -> bool {
+        let mut has_events = false;
+        self.batches(plan).read_again(&mut |batch| {
+            has_events = !batch.is_empty();
+            !has_events
+        });
+        has_events
+    }
+
+    fn batches(self, plan: &Arc<Plan>) -> SampleBatches<'s> {
+        let open = move || Ok(Content { bytes: Box::new(self.bytes), is_compressed: false });
+        SampleBatches {
+            sample: self,
+            plan: Arc::clone(plan),
+            reader: Reader::new(0, open, Framer::new(Arc::clone(plan), self.file_name, true), true),
+            decoder: Decoder::new(Arc::clone(plan)),
+            chunk: Chunk::default(),
+        }
+    }
+}
+
+fn into_unreadable(error: InputError) -> Unreadable {
+    match error {
+        InputError::Unreadable(unreadable) => unreadable,
+        InputError::Io(error) | InputError::Sort(error) => {
+            Unreadable { line: 0, cause: error.to_string(), mend: String::new() }
+        }
+    }
+}
+
+struct SampleBatches<'s> {
+    sample: Sample<'s>,
+    plan: Arc<Plan>,
+    reader: Reader<'s>,
+    decoder: Decoder,
+    chunk: Chunk,
+}
+
+impl Batches for SampleBatches<'_> {
+    fn next(&mut self, mut spare: Box<Batch>) -> Result<Next, InputError> {
+        if !self.reader.next(&mut self.chunk)? {
+            return Ok(Next::Ended);
+        }
+        self.decoder.decode(&self.chunk, &mut spare);
+        Ok(Next::Batch(spare))
+    }
+
+    fn read_again(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) {
+        let (mut again, mut batch) = (self.sample.batches(&self.plan), Batch::default());
+        while let Ok(true) = again.reader.next(&mut again.chunk) {
+            again.decoder.decode_records(&again.chunk, &mut batch);
+            if !visit(&batch) {
+                break;
+            }
+        }
+    }
+}
