@@ -36,7 +36,7 @@ pub struct Arguments {
     /// The rules as text, in place of RULES
     #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
-    /// Explain only this rule
+    /// Explain only this rule, and run only it and the rules that feed it
     #[arg(long, short, value_name = "NAME")]
     rule: Option<String>,
     /// Tell this key's story. Join the parts of a key with commas; a rule with no `by` has the key ''
@@ -96,8 +96,13 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     };
     let mut options = rules::options(flags.records.settings(), false)?;
     options.optimisations = focus.optimisations(options.optimisations);
-    let program = rules::compile(sources, &options)?;
-    focus.rule = arguments.rule.as_deref().map(|name| rules::find(&program, name)).transpose()?;
+    let mut program = rules::compile(sources, &options)?;
+    if let Some(name) = &arguments.rule {
+        if let Some(narrowed) = program.narrowed_to(rules::find(&program, name)?) {
+            program = Arc::new(narrowed);
+        }
+        focus.rule = Some(rules::find(&program, name)?);
+    }
 
     let mut feed = Feed::open(inputs, flags.records.plan(Arc::clone(&program), &flags.clock, false)?, flags)?;
     feed.stop_on_interrupt();

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::automaton::{self, Automaton, Layout, Ways};
-use super::check::check;
-use super::dispatch::Dispatch;
+use super::check::check_some;
+use super::dispatch::{Dispatch, RuleId};
 use super::plan::Plan;
 use super::rule::{Declaration, Duration, Rule, RuleSet};
 use super::settings::InputSettings;
-use crate::event::{FieldId, Path, Schema};
+use crate::event::{FieldId, Path, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
-use crate::syntax::{Diagnostic, Sources};
+use crate::syntax::{Diagnostic, Sources, Span};
 
 /// The work that building one rule's automaton may take, counted in parts of its states.
 const RULE_BUDGET: usize = 2_000_000;
@@ -67,7 +67,40 @@ pub struct Refusal {
 
 impl Program {
     pub fn new(sources: Sources, options: &CompileOptions) -> Result<Program, Refusal> {
-        let (checked, mut diagnostics) = check(&sources, &options.input);
+        Program::of_some(sources, options, &|_| true)
+    }
+
+    /// A program of one rule and those that feed it, which detect there just what they do here. `None` if it needs
+    /// all the others.
+    pub fn narrowed_to(&self, rule: RuleId) -> Option<Program> {
+        let last = &self.rules[rule as usize];
+        let mut read: HashSet<TypeId> = [last.kind].into_iter().collect();
+        let mut needed = HashSet::default();
+        // In running order, a rule comes after all that it reads.
+        for rule in self.rules.iter().rev() {
+            if read.contains(&rule.kind) {
+                needed.insert(rule.span);
+                read.extend(rule.atoms.iter().filter_map(|atom| atom.kind));
+            }
+        }
+        // Any rule can overflow.
+        if needed.len() == self.rules.len() || read.contains(&self.schema.type_id("sys.Overflow")) {
+            return None;
+        }
+        let options = CompileOptions {
+            input: self.overrides.clone(),
+            keep_events: self.whole.is_some(),
+            optimisations: self.optimisations,
+        };
+        Program::of_some(self.sources.clone(), &options, &|span| needed.contains(&span)).ok()
+    }
+
+    fn of_some(
+        sources: Sources,
+        options: &CompileOptions,
+        is_wanted: &dyn Fn(Span) -> bool,
+    ) -> Result<Program, Refusal> {
+        let (checked, mut diagnostics) = check_some(&sources, &options.input, is_wanted);
         let Some(RuleSet { rules, declarations, input, mut schema }) = checked else {
             return Err(Refusal { sources, diagnostics });
         };

@@ -86,3 +86,25 @@ fn refuses_an_unknown_rule_and_to_overwrite_its_input() {
     run(&["--html", "e.jsonl"]).expect(2, &["would overwrite"]);
     assert_eq!(scratch.read("e.jsonl"), EVENTS);
 }
+
+/// `Every` would complete more matches than could ever be counted.
+#[test]
+fn one_rule_is_explained_without_running_those_that_do_not_feed_it() {
+    let rules = "rule Every { match A{12} -> B within 1h select any report all emit unrelated }
+        rule Top { match Middle -> B }
+        rule Middle { match not Blocker -> Bottom{2} }
+        private rule Blocker { match A(time - began > 1) }
+        private rule Bottom { match A{100} }";
+    let scratch = Scratch::new();
+    scratch.write("e.csv", format!("type,time\n{}B,2\n", "A,1\n".repeat(300)));
+    let running = scratch.spawn(&["explain", "-e", rules, "e.csv", "--rule", "Top"]);
+    assert_eq!(running.line(), "Top (-e:2): 2 events, 1 attempt, 1 detection");
+    assert!(!running.finish().expect(0, &[]).stdout.contains("unrelated"));
+}
+
+#[test]
+fn a_rule_that_reads_overflows_is_fed_by_every_rule() {
+    let rules = "rule Waits by id { match Order -> Never } rule Alarm { match sys.Overflow }";
+    let told = explain(rules, &["--rule", "Alarm", "--max-attempts", "2"]);
+    assert!(told.starts_with("Alarm (-e:1): 1 event, 1 attempt, 1 detection"), "{told}");
+}

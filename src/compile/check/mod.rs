@@ -30,6 +30,15 @@ use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span, quote};
 
 /// The rules, unless there is an error, and every error and warning. `overrides` beat the `input` block.
 pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
+    check_some(sources, overrides, &|_| true)
+}
+
+/// As [`check`], as if the text had only the rules whose spans are wanted.
+pub fn check_some(
+    sources: &Sources,
+    overrides: &InputSettings,
+    is_wanted: &dyn Fn(Span) -> bool,
+) -> (Option<RuleSet>, Vec<Diagnostic>) {
     if let Some(refusal) = too_long(sources) {
         return (None, vec![refusal]);
     }
@@ -38,6 +47,7 @@ pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, 
     for (file, (_, text)) in sources.files().enumerate() {
         // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
         syntax::parse_file(file as u32, text, &mut diagnostics, &mut |item| match &item.kind {
+            ItemKind::Rule(_) if !is_wanted(item.span) => {}
             ItemKind::Rule(rule) if !may_need_other_items(sources.snippet(item.span)) => {
                 rules.add(&mut checker, rule, item.span);
             }
