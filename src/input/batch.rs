@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use compact_str::CompactString;
 
+use super::chunk::Layout;
 use super::problem::Problem;
 use super::saved::Reached;
 use crate::event::time::Stamp;
@@ -57,7 +58,7 @@ pub struct Doubt {
     pub stamp: Stamp,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Batch {
     pub input: u32,
     /// That of the chunk that it was decoded from.
@@ -76,6 +77,8 @@ pub struct Batch {
     pub(super) in_order: bool,
     /// Its declarations and whole events wait for its times.
     pub(super) unfinished: bool,
+    /// That of the chunk that it was decoded from.
+    pub(super) layout: Layout,
     /// Its records were JSON objects.
     pub(super) from_json: bool,
     /// Names that its decoder had not met before.

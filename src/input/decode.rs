@@ -46,6 +46,7 @@ impl Decoder {
     pub fn decode_records(&mut self, chunk: &Chunk, batch: &mut Batch) {
         batch.reset(chunk.input, self.plan.width());
         batch.reached = chunk.reached;
+        batch.layout = chunk.layout.clone();
         batch.from_json = matches!(chunk.layout, Layout::JsonLines | Layout::JsonDocuments);
         match simdutf8::basic::from_utf8(chunk.bytes()) {
             Ok(text) => self.decode_text(text, &chunk.spans, chunk, batch),

@@ -30,6 +30,7 @@ mod problem;
 mod raw;
 mod reader;
 mod record;
+mod reread;
 mod sample;
 pub mod saved;
 mod simd;

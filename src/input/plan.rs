@@ -24,7 +24,7 @@ pub struct DecodeOptions {
     /// The sources whose slowest the clock follows, and the field that names a record's source.
     pub wait_for: Vec<String>,
     pub source_field: Path,
-    /// Keep each record's text until it is known not to be late.
+    /// Keep each record's text until its turn, in case it is late or has to be saved.
     pub keep_records: bool,
 }
 

@@ -180,3 +180,87 @@ fn a_burst_and_a_count_in_the_first_format_carry_on() {
     assert_eq!(ran.expect(0, &[]).column("began"), "1970-01-01T00:01:00Z 1970-01-01T00:06:40Z");
     assert_eq!(ran.column("n"), "2 null");
 }
+
+/// Stops a run while its events are held, by `--lateness`. `sample` ends with an unreadable record, whose report
+/// shows that the rest have been read.
+fn stop_with_events_held(scratch: &Scratch, rules: &str, name: &str, sample: &str) {
+    scratch.write(name, sample);
+    let flags = ["--state=kept", "--follow", "--clock=event", "--lateness=1h", name];
+    let running = scratch.spawn(&[&["run", "-e", rules][..], &flags].concat());
+    running.said(&format!("{name}:"));
+    running.interrupt().expect(3, &[]);
+}
+
+#[test]
+fn held_events_have_the_types_and_fields_that_edited_rules_name() {
+    let old = "rule Old { match Placed -> Refund }";
+    let new = "rule Unpaid by id { match Placed -> not Paid(sum > 5) for 10s emit note }";
+    let objects = [
+        r#"{"type":"Placed","time":1,"id":1}"#,
+        r#"{"type":"Placed","time":1,"id":2,"note":"a\nb"}"#,
+        r#"{"type":"Paid","time":2,"id":1,"sum":5.5}"#,
+        r#"{"type":"Paid","time":2,"id":2,"sum":4}"#,
+        r#"{"time":"never"}"#,
+    ];
+    let table = "Type;Time;ID;Sum;Note\nPlaced;1;1;;\nPlaced;1;2;;\"a\nb\"\nPaid;2;1;5,5;\nPaid;2;2;4;\n;never;;;\n";
+    let array = format!("[{}]\n", objects.join(",\n").replace(",\"id", ",\n \"id"));
+    for (name, sample) in [("a.jsonl", objects.join("\n") + "\n"), ("a.json", array), ("a.csv", table.into())] {
+        let scratch = Scratch::new();
+        stop_with_events_held(&scratch, old, name, &sample);
+        // The events are saved again by a run that only took them up, and read one more bad record.
+        stop_with_events_held(&scratch, old, "other.jsonl", "oops\n");
+        let ran = scratch.run(&["run", "-e", new, "--state=kept", name, "--until=+1m"]);
+        assert_eq!(ran.expect(0, &["0 records read"]).column("note"), "a\nb", "{name}");
+        assert_eq!(ran.stdout, scratch.run(&["run", "-e", new, name, "--until=+1m"]).stdout, "{name}");
+    }
+}
+
+#[test]
+fn held_events_are_given_to_edited_declarations() {
+    let log = "Mar  7 13:06:56 web sshd: message repeated 2 times: [ Failed for al]\noops\n";
+    let counted = "43 <13>Mar  7 13:06:56 web sshd: Failed for aloops\n";
+    let line = r"line: '^(?<time>\w+ +\d+ \S+) \S+ \S+ (?<message>.*)'";
+    for (setting, sample, users) in
+        [("format: syslog", log, "al al"), ("format: syslog", counted, "al"), (line, log, "al")]
+    {
+        let (scratch, input) = (Scratch::new(), format!("input {{ year: 2024, {setting} }}"));
+        let old = format!("{input} event Any where has(message) rule Old {{ match Any }}");
+        stop_with_events_held(&scratch, &old, "a.log", sample);
+        let new = format!(
+            r"{input} event Failed where message matches 'for (?<user>\w+)' rule R {{ match Failed emit user }}"
+        );
+        let flags = ["a.log", "--events", "--until=+1m"];
+        let ran = scratch.run(&[&["run", "-e", &new, "--state=kept"][..], &flags].concat());
+        assert_eq!(ran.expect(0, &["0 records read"]).column("user"), users, "{sample}");
+        assert_eq!(ran.stdout, scratch.run(&[&["run", "-e", &new][..], &flags].concat()).stdout);
+    }
+}
+
+#[test]
+fn a_held_report_has_the_fields_that_edited_rules_name() {
+    let scratch = Scratch::new();
+    stop_with_events_held(&scratch, "rule R { match sys.Rejected }", "a.jsonl", &(event("Placed", 1, 1) + "oops\n"));
+    let ran = scratch.run(&["run", "-e", "rule R { match sys.Rejected emit record }", "--state=kept", "a.jsonl"]);
+    assert_eq!(ran.expect(0, &[]).column("record"), "oops");
+}
+
+#[test]
+fn a_held_event_that_new_settings_cannot_read_keeps_what_it_had() {
+    let scratch = Scratch::new();
+    stop_with_events_held(&scratch, RULES, "a.jsonl", &(event("Placed", 1, 7) + "oops\n"));
+    assert_eq!(
+        run(&scratch, &["a.jsonl", "--time-format=%Y-%m-%d", "--until=+1m"]).expect(0, &[]).column("order"),
+        "7"
+    );
+}
+
+/// It has read a table: one order is an attempt, and another and its refund were still held.
+#[test]
+fn the_second_format_opens_with_edited_rules() {
+    let scratch = Scratch::new();
+    scratch.write("kept/state", include_bytes!("../fixtures/state-2/state"));
+    scratch.write("a.jsonl", event("Paid", 99, 3));
+    let ran = run(&scratch, &["-e", "rule New { match Refund emit order, reason }", "a.jsonl"]);
+    assert_eq!(ran.expect(0, &["rules kept: Unpaid", "rules added: New"]).column("order"), "2 1 2");
+    assert_eq!(ran.column("reason"), "broken null null");
+}

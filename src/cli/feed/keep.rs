@@ -5,27 +5,15 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use serde::{Deserialize, Serialize};
-
 use super::{Feed, Input, Sink, wall_clock};
 use crate::cli::failure::Failure;
 use crate::event::Nanos;
-use crate::input::saved::{Bookmark, SavedOrder};
+use crate::input::saved::{Bookmark, SavedFeed};
 
 /// How many files that are no longer read are remembered.
 const MAX_RETIRED: usize = 10_000;
 /// However large the state, the run goes on for this many times as long as it took to save.
 const WORK_FOR_A_SAVE: u32 = 9;
-
-/// A part of the stored format.
-#[derive(Serialize, Deserialize)]
-pub struct SavedFeed {
-    /// Oldest first.
-    pub files: Vec<Bookmark>,
-    /// By a held event's `input`.
-    pub inputs: Vec<String>,
-    pub order: SavedOrder,
-}
 
 pub struct Keeping {
     /// `None` for the first run.

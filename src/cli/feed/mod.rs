@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use follow::Follower;
 pub use hands::Hands;
 use keep::Keeper;
-pub use keep::{Keeping, SavedFeed};
+pub use keep::Keeping;
 use live::{Arrival, IN_FLIGHT, Live, Workbench};
 use pool::Pool;
 use pulled::Pulled;
@@ -34,6 +34,7 @@ use super::problems::place;
 use super::terminal::{self, Level, counted};
 use crate::clock::wall_clock;
 use crate::event::{Nanos, Origin};
+use crate::input::saved::SavedFeed;
 use crate::input::{Batch, Census, Consumer, Need, Next, Plan, Sequencer};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.

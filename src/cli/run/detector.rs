@@ -5,10 +5,11 @@ use std::time::Instant;
 use super::output::Output;
 use super::state::Folder;
 use crate::cli::failure::Failure;
-use crate::cli::feed::{Hands, Progress, SavedFeed, Sink};
+use crate::cli::feed::{Hands, Progress, Sink};
 use crate::cli::problems::Problems;
 use crate::engine::{Engine, Shards, Tally};
 use crate::event::{Event, Nanos};
+use crate::input::saved::SavedFeed;
 use crate::input::{Consumer, Problem};
 
 pub struct Detector {

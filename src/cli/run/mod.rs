@@ -87,7 +87,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let output = Output::new(Printer::new(&program, arguments.output, &arguments.only)?, arguments.heartbeat);
     #[cfg(connectors)]
     let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
-    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, rejects.is_some())?;
+    let keeps_records = rejects.is_some() || arguments.state.is_some();
+    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
     let folder = arguments.state.as_deref().map(Folder::open).transpose()?;
     let (engine, saved, are_rules_new) =

@@ -8,14 +8,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::cli::failure::{Exit, Failure};
-use crate::cli::feed::SavedFeed;
 use crate::cli::terminal::{self, Level};
 use crate::compile::Program;
-use crate::engine::{Changes, Engine, EngineOptions, Snapshot};
+use crate::engine::{Changes, Engine, EngineOptions};
+use crate::input::saved::SavedFeed;
+use crate::input::saved::file::{self, StateError, VERSION};
 
-const MAGIC: &[u8; 8] = b"CANTABRN";
-const VERSION: u32 = 1;
-const HEADER: usize = 16;
 const CURRENT: &str = "state";
 const NEXT: &str = "state.new";
 /// Where a folder cannot itself be locked.
@@ -62,19 +60,16 @@ impl Folder {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return self.check_is_empty().map(|()| None),
             read => read.map_err(|error| self.refusal(error))?,
         };
-        let (header, body) = bytes.split_at_checked(HEADER).ok_or_else(|| self.damage("`state` is cut short"))?;
-        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| header[at + byte]));
-        if !header.starts_with(MAGIC) {
-            return Err(self.damage("`state` is not a file that `cantab run` wrote"));
-        } else if word(8) > VERSION {
-            let cause = format!("it has format version {}, and this build reads up to {VERSION}", word(8));
-            return Err(self.refusal(cause).mend("use a newer Cantab"));
-        } else if word(8) < VERSION || word(12) != crc32fast::hash(body) {
-            return Err(self.damage("the checksum of `state` is wrong"));
-        }
-        let (feed, rest) = postcard::take_from_bytes(body).map_err(|_| self.damage("`state` does not decode"))?;
-        let restore = |snapshot| Engine::restore(Arc::clone(program), options, &snapshot);
-        let (engine, changes) = Snapshot::from_bytes(rest).and_then(restore).map_err(|error| self.refusal(error))?;
+        let (feed, snapshot) = file::decode(&bytes).map_err(|error| match error {
+            StateError::Newer { version } => {
+                let cause = format!("it has format version {version}, and this build reads up to {VERSION}");
+                self.refusal(cause).mend("use a newer Cantab")
+            }
+            StateError::Damaged(cause) => self.damage(cause),
+            StateError::Snapshot(error) => self.refusal(error),
+        })?;
+        let restored = Engine::restore(Arc::clone(program), options, &snapshot);
+        let (engine, changes) = restored.map_err(|error| self.refusal(error))?;
         Ok(Some(Resumed { engine, changes, feed }))
     }
 
@@ -95,24 +90,20 @@ impl Folder {
     /// Call it only once every detection so far has been written.
     pub fn save(&self, engine: &Engine, feed: &SavedFeed) -> Result<(), Failure> {
         sync_output();
-        let mut body = postcard::to_stdvec(feed).expect("a vector takes any bytes");
-        body.extend(engine.save().to_bytes());
-        let header = [&MAGIC[..], &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes()].concat();
-        self.replace(&header, &body).map_err(|error| {
+        self.replace(&file::encode(feed, &engine.save())).map_err(|error| {
             _ = fs::remove_file(self.path.join(NEXT));
             Failure::io(format!("save the state in {}", self.path.display()), &error)
                 .mend("the last checkpoint stands, and the next run carries on from it")
         })
     }
 
-    fn replace(&self, header: &[u8], body: &[u8]) -> io::Result<()> {
+    fn replace(&self, bytes: &[u8]) -> io::Result<()> {
         let mut options = OpenOptions::new();
         // It holds parts of events.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let mut file = options.write(true).create(true).truncate(true).open(self.path.join(NEXT))?;
-        file.write_all(header)?;
-        file.write_all(body)?;
+        file.write_all(bytes)?;
         file.sync_all()?;
         fs::rename(self.path.join(NEXT), self.path.join(CURRENT))?;
         self.lock.sync_all()

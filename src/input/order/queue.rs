@@ -150,6 +150,7 @@ impl Queue {
         if Queue::is_sparse(run) {
             let mut small = Box::<Batch>::default();
             small.append(&run.batch, run.next..run.batch.len());
+            small.layout = run.batch.layout.clone();
             self.recycle(std::mem::replace(&mut run.batch, small));
             run.next = 0;
         }

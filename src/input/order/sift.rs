@@ -6,6 +6,7 @@ use crate::event::{Nanos, Origin, TypeId};
 use crate::input::batch::{Batch, Role, Row};
 use crate::input::json::walk;
 use crate::input::order::Pace;
+use crate::input::plan::Plan;
 use crate::input::problem::{Fault, Problem};
 use crate::input::raw::{DecimalMark, Raw};
 
@@ -102,11 +103,7 @@ impl Sequencer {
             self.stopped = true;
         } else if kind != TypeId::OTHER {
             let report = problem.to_json(&self.inputs[batch.input as usize].name, &problem.record_as_json());
-            let found =
-                schema.paths().iter().map(|path| walk::find(&report, &path.0).map_or(Raw::Missing, Raw::of_json));
-            let cells =
-                found.chain([Raw::Missing]).take(batch.width).map(|raw| raw.store(DecimalMark::Point, &mut batch.text));
-            batch.cells.extend(cells);
+            batch.add_report_cells(&report, &self.plan);
             let row = Row {
                 time,
                 began: time,
@@ -124,6 +121,16 @@ impl Sequencer {
             kept.push(batch.len() as u32);
             batch.rows.push(row);
         }
+    }
+}
+
+impl Batch {
+    /// The cells of a `sys.Late` or a `sys.Rejected`, from its JSON.
+    pub(super) fn add_report_cells(&mut self, report: &str, plan: &Plan) {
+        let paths = plan.program.schema.paths().iter();
+        let found = paths.map(|path| walk::find(report, &path.0).map_or(Raw::Missing, Raw::of_json));
+        let record = plan.record_cell.map(|_| Raw::Text(report));
+        self.cells.extend(found.chain(record).map(|raw| raw.store(DecimalMark::Point, &mut self.text)));
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use super::queue::Queue;
 use crate::event::{Cell, Nanos, TextRange, TypeId};
 use crate::input::batch::{Batch, Role, Row};
+use crate::input::chunk::Layout;
 
 /// The bytes in one block of a stored run. A merge holds one block of each.
 const BLOCK: usize = 64 << 10;
@@ -19,6 +20,8 @@ pub struct Sorter<S> {
     /// Where each stored run goes on, and where it ends.
     runs: Vec<(u64, u64)>,
     merging: bool,
+    /// That of the input, for the merged batches.
+    layout: Layout,
 }
 
 /// Whether the start of an input falls in time, with few steps the other way.
@@ -30,7 +33,16 @@ pub fn is_newest_first(batch: &Batch) -> bool {
 impl<S: Read + Write + Seek> Sorter<S> {
     /// It holds about `budget` bytes of events.
     pub fn new(reversed: bool, budget: usize) -> Sorter<S> {
-        Sorter { reversed, budget, queue: Queue::default(), batches: 0, store: None, runs: Vec::new(), merging: false }
+        Sorter {
+            reversed,
+            budget,
+            queue: Queue::default(),
+            batches: 0,
+            store: None,
+            runs: Vec::new(),
+            merging: false,
+            layout: Layout::default(),
+        }
     }
 
     /// Takes the events of a settled batch, and leaves the rest. `open` is called when memory first runs out.
@@ -40,6 +52,9 @@ impl<S: Read + Write + Seek> Sorter<S> {
         batch.problems = std::mem::take(&mut taken.problems);
         batch.new_types = std::mem::take(&mut taken.new_types);
         batch.new_fields = std::mem::take(&mut taken.new_fields);
+        if !taken.is_empty() {
+            self.layout = taken.layout.clone();
+        }
         if self.reversed || !taken.in_order {
             let mut order: Vec<u32> = (0..taken.len() as u32).collect();
             if self.reversed {
@@ -83,6 +98,7 @@ impl<S: Read + Write + Seek> Sorter<S> {
             (0..self.runs.len()).try_for_each(|run| self.load(run))?;
         }
         batch.reset(batch.input, batch.width);
+        batch.layout = self.layout.clone();
         while batch.size() < 2 * BLOCK && self.queue.rows() > 0 {
             let mut emptied = None;
             self.queue.pop(Nanos::MAX, 256, |popped| {

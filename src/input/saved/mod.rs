@@ -1,11 +1,23 @@
 //! What reading and ordering keep from one run to the next. These types are a stored format, which `docs/state.md`
 //! describes: a change to any of them needs a new version of it.
 
+pub mod file;
+mod v1;
+
 use crc32fast::Hasher;
 use serde::{Deserialize, Serialize};
 
 /// How many of a file's first bytes tell it from most others.
 pub const HEAD: u64 = 4096;
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedFeed {
+    /// Oldest first.
+    pub files: Vec<Bookmark>,
+    /// By a held event's `input`.
+    pub inputs: Vec<String>,
+    pub order: SavedOrder,
+}
 
 /// The start of a file's content, after gzip. It names the file as well as a place in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -65,6 +77,7 @@ pub struct SavedOrder {
     pub sources: Vec<(String, i64)>,
     /// What each event's values are of.
     pub fields: Vec<String>,
+    pub layouts: Vec<SavedLayout>,
     pub held: Vec<SavedEvent>,
 }
 
@@ -79,6 +92,25 @@ pub struct SavedEvent {
     pub time: i64,
     pub copies: u32,
     pub values: Vec<SavedCell>,
+    /// What the type and the values were decoded from. They stand in for it if it is absent or cannot be read again.
+    pub record: Option<SavedRecord>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SavedRecord {
+    /// An index into [`SavedOrder::layouts`]. A report is always JSON.
+    pub layout: u32,
+    pub text: String,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum SavedLayout {
+    JsonLines,
+    JsonDocuments,
+    Table { separator: u8, header: String },
+    Syslog,
+    CountedSyslog,
+    Lines,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

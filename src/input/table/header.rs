@@ -66,6 +66,11 @@ pub fn find(
     }
 }
 
+/// The table that has this header, for other rules than those that it was found with.
+pub fn read_again(header: &str, separator: u8, plan: &Plan) -> Option<Table> {
+    read_row(header, 0, separator, plan).map(|header| header.table)
+}
+
 /// Whether the row at `start` has a time in the table's time column.
 fn has_time(text: &str, start: usize, table: &Table, plan: &Plan) -> bool {
     let row = (start < text.len()).then(|| read_row(text, start, table.dialect.separator, plan)).flatten();
@@ -84,7 +89,7 @@ fn is_label_and_value(columns: &Columns, plan: &Plan) -> bool {
 fn read_row(text: &str, start: usize, separator: u8, plan: &Plan) -> Option<Header> {
     let dialect = Dialect { separator, max_record: plan.options.max_record, max_cells: usize::MAX };
     let mut fields = Vec::new();
-    let Split::Row { inner_lines, .. } = dialect.split(text.as_bytes(), start, &mut fields) else { return None };
+    let Split::Row { end, inner_lines } = dialect.split(text.as_bytes(), start, &mut fields) else { return None };
     let mut names: Vec<String> =
         fields.iter().map(|field| field.raw(text).text().as_deref().unwrap_or_default().trim().into()).collect();
     // Some tools write the header as a comment.
@@ -93,5 +98,5 @@ fn read_row(text: &str, start: usize, separator: u8, plan: &Plan) -> Option<Head
     let columns = Columns::new(names, true, plan);
     let time = plan.time_slots.iter().find_map(|slot| columns.position(*slot));
     let dialect = Dialect { max_cells: columns.names.len(), ..dialect };
-    Some(Header { table: Table { dialect, columns, width, time }, lines: inner_lines })
+    Some(Header { table: Table { dialect, header: text[start..end].into(), columns, width, time }, lines: inner_lines })
 }

@@ -13,6 +13,8 @@ use crate::optimisations::Optimisation;
 
 pub struct Table {
     dialect: Dialect,
+    /// As it was written.
+    header: String,
     columns: Columns,
     /// Up to the last column that has a name.
     width: usize,
@@ -38,6 +40,14 @@ impl Table {
     /// How many of `bytes`, which are whole lines, are whole rows.
     pub fn whole_rows(&self, bytes: &[u8]) -> usize {
         self.dialect.whole_rows(bytes)
+    }
+
+    pub fn separator(&self) -> u8 {
+        self.dialect.separator
+    }
+
+    pub fn header(&self) -> &str {
+        &self.header
     }
 
     pub fn names(&self) -> &[String] {
