@@ -10,6 +10,8 @@ pub struct Publisher {
     jetstream: JetStream,
     /// If a stream has to acknowledge each message.
     pipeline: Option<Pipeline>,
+    /// Ends each message's id. Other outputs get the same events with the same ids, and may share the stream.
+    id_suffix: String,
     outage: Outage,
 }
 
@@ -20,7 +22,9 @@ impl Publisher {
         let jetstream = JetStream { client: connect(address, voice).await? };
         let pipeline = if is_stored { Some(jetstream.pipeline().await) } else { None };
         let pipeline = pipeline.transpose().map_err(|failed| Trouble::new(format!("{address}: {failed}"), ""))?;
-        Ok(Publisher { jetstream, pipeline, outage: Outage::new(address, voice) })
+        let identity = format!("{address} {}", address.option("only").unwrap_or_default());
+        let id_suffix = format!("-{:08x}", crc32fast::hash(identity.as_bytes()));
+        Ok(Publisher { jetstream, pipeline, id_suffix, outage: Outage::new(address, voice) })
     }
 
     pub fn largest(&self) -> usize {
@@ -37,7 +41,10 @@ impl Publisher {
             _ = self.jetstream.client.flush().await;
             return;
         };
-        let message = |letter: &Letter| Outgoing::new(&letter.topic, &letter.json[..]).with("Nats-Msg-Id", &letter.id);
+        let message = |letter: &Letter| {
+            let id = format!("{}{}", letter.id, self.id_suffix);
+            Outgoing::new(&letter.topic, &letter.json[..]).with("Nats-Msg-Id", id)
+        };
         let messages: Vec<Outgoing> = letters.iter().map(message).collect();
         let mut rest = &messages[..];
         while let (stored, Some(failed)) = pipeline.publish(rest).await {
