@@ -3,6 +3,7 @@
 mod campaign;
 mod cluster;
 mod connectors;
+mod delivery;
 mod measure;
 mod nats;
 mod support;

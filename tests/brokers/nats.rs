@@ -144,6 +144,12 @@ impl User {
         list.is_some_and(|list| list["streams"].as_array().is_some_and(|streams| streams.iter().all(is_whole)))
     }
 
+    /// Takes deliveries from a consumer and acknowledges none, as a reader does that then crashes.
+    pub fn take_unacknowledged(&self, stream: &str, consumer: &str, count: usize) {
+        let next = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}");
+        self.runtime.block_on(self.pull(next, count)).expect("the consumer has that many");
+    }
+
     /// With no acknowledgement.
     pub fn publish(&self, subject: &str, payload: &str) {
         self.runtime.block_on(self.client.publish(subject.to_owned(), payload.to_owned().into())).unwrap();

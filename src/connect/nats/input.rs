@@ -1,32 +1,20 @@
 //! Messages from a subject: as they pass, or from the stream that keeps them.
 
-use async_nats::{Message, Subject};
 use futures_util::{FutureExt, StreamExt};
-use serde_json::json;
 use tokio::task::coop::unconstrained;
 
-use super::{Failed, JetStream, Puller, connect};
+use super::consumer::Consumer;
+use super::durable::Durable;
+use super::{JetStream, connect};
 use crate::connect::topic::Unpacker;
 use crate::connect::{Address, Outage, Trouble, Voice};
-use crate::event::time::SECOND;
 
 /// The bytes after which a batch takes no more messages.
-const GATHER: usize = 256 << 10;
-const NO_CONSUMER: u64 = 10014;
+pub const GATHER: usize = 256 << 10;
 
 pub enum Subscriber {
     Passing(async_nats::Subscriber),
     Durable(Box<Durable>),
-}
-
-pub struct Durable {
-    jetstream: JetStream,
-    stream: String,
-    name: String,
-    puller: Option<Puller>,
-    /// Where to acknowledge what has been gathered.
-    taken: Vec<Subject>,
-    outage: Outage,
 }
 
 impl Subscriber {
@@ -52,95 +40,31 @@ impl Subscriber {
         let stream = jetstream.stream_of(filter).await.map_err(|failed| failure(&failed))?.ok_or_else(|| {
             Trouble::new(format!("no stream keeps {address}"), "make one, or leave durable= out to take what passes")
         })?;
-        let (name, outage) = (name.into(), Outage::new(address, voice));
-        let mut durable = Durable { jetstream, stream, name, puller: None, taken: Vec::new(), outage };
-        durable.puller = Some(durable.start(filter).await.map_err(|failed| failure(&failed))?);
-        Ok(Subscriber::Durable(Box::new(durable)))
+        let consumer = Consumer { stream, name: name.into(), filter: filter.into() };
+        match Durable::open(jetstream, consumer, Outage::new(address, voice)).await {
+            Ok(durable) => Ok(Subscriber::Durable(Box::new(durable))),
+            Err(trouble) => Err(Trouble { mend: trouble.mend, ..failure(&trouble.cause) }),
+        }
     }
 
     /// Waits for a message, and adds those that have come behind it.
     pub async fn gather(&mut self, unpacker: &mut Unpacker) {
-        let mut next = Some(self.next(&unpacker.filter).await);
-        while let Some(message) = next {
+        let subscriber = match self {
+            Subscriber::Passing(subscriber) => subscriber,
+            Subscriber::Durable(durable) => return durable.gather(unpacker).await,
+        };
+        let Some(first) = subscriber.next().await else { return std::future::pending().await };
+        unpacker.add(&first.subject, &first.payload);
+        while unpacker.size() < GATHER
+            && let Some(Some(message)) = unconstrained(subscriber.next()).now_or_never()
+        {
             unpacker.add(&message.subject, &message.payload);
-            next = match self {
-                Subscriber::Passing(_) if unpacker.size() >= GATHER => None,
-                Subscriber::Passing(subscriber) => unconstrained(subscriber.next()).now_or_never().flatten(),
-                Subscriber::Durable(durable) => {
-                    durable.taken.extend(message.reply);
-                    (unpacker.size() < GATHER).then(|| durable.ready()).flatten()
-                }
-            };
         }
     }
 
-    async fn next(&mut self, filter: &str) -> Message {
-        match self {
-            Subscriber::Passing(subscriber) => match subscriber.next().await {
-                Some(message) => message,
-                None => std::future::pending().await,
-            },
-            Subscriber::Durable(durable) => loop {
-                match durable.next(filter).await {
-                    Ok(message) => break message,
-                    Err(failed) => durable.outage.wait(failed).await,
-                }
-            },
-        }
-    }
-
-    /// An acknowledgement that is lost only brings its message again.
     pub async fn acknowledge(&mut self) {
         if let Subscriber::Durable(durable) = self {
-            for subject in durable.taken.drain(..) {
-                _ = durable.jetstream.client.publish(subject, Default::default()).await;
-            }
-            durable.jetstream.round_trip().await;
+            durable.acknowledge().await;
         }
-    }
-}
-
-impl Durable {
-    /// A consumer would send what was left unacknowledged only later, behind newer events and so too late. One with
-    /// any such message is therefore made again, to start from the first.
-    async fn start(&self, filter: &str) -> Result<Puller, Failed> {
-        let (jetstream, which) = (&self.jetstream, format!("{}.{}", self.stream, self.name));
-        let first = match jetstream.call(format!("CONSUMER.INFO.{which}"), &json!(null)).await {
-            Ok(info) if info["num_ack_pending"] == 0 && info["config"]["filter_subject"] == filter => None,
-            Ok(info) => {
-                jetstream.call(format!("CONSUMER.DELETE.{which}"), &json!(null)).await?;
-                let after = info["ack_floor"]["stream_seq"].as_u64().unwrap_or(0) + 1;
-                Some(after.max(info["config"]["opt_start_seq"].as_u64().unwrap_or(1)))
-            }
-            Err(failed) if failed.is(NO_CONSUMER) => Some(1),
-            Err(failed) => return Err(failed),
-        };
-        if let Some(first) = first {
-            let config = json!({
-                "durable_name": self.name, "filter_subject": filter, "deliver_policy": "by_start_sequence",
-                "opt_start_seq": first, "ack_policy": "explicit", "ack_wait": 300 * SECOND, "max_ack_pending": 8192,
-            });
-            jetstream
-                .call(format!("CONSUMER.CREATE.{which}"), &json!({"stream_name": self.stream, "config": config}))
-                .await?;
-        }
-        jetstream.puller(&self.stream, &self.name).await
-    }
-
-    async fn next(&mut self, filter: &str) -> Result<Message, Failed> {
-        let mut puller = match self.puller.take() {
-            Some(puller) => puller,
-            None => self.start(filter).await?,
-        };
-        self.outage.end();
-        let message = puller.next().await?.message;
-        self.puller = Some(puller);
-        Ok(message)
-    }
-
-    fn ready(&mut self) -> Option<Message> {
-        let ready = unconstrained(self.puller.as_mut()?.next()).now_or_never()?;
-        self.puller.take_if(|_| ready.is_err());
-        ready.ok().map(|delivery| delivery.message)
     }
 }

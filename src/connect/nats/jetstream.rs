@@ -92,6 +92,21 @@ pub struct StreamState {
     pub subjects: std::collections::BTreeMap<String, u64>,
 }
 
+/// A message as its stream has it.
+#[derive(Clone, Debug)]
+pub struct StoredMessage {
+    pub sequence: u64,
+    pub stored: Nanos,
+    pub subject: String,
+    pub payload: Vec<u8>,
+}
+
+/// A time in one of the server's answers.
+pub fn time_of(value: &Value) -> Result<Nanos, Failed> {
+    let time: jiff::Timestamp = value.as_str().unwrap_or_default().parse().map_err(Failed::unknown)?;
+    time.as_nanosecond().try_into().map_err(Failed::unknown)
+}
+
 pub struct Outgoing {
     pub subject: String,
     pub header: Option<(&'static str, String)>,
@@ -159,24 +174,35 @@ impl JetStream {
         serde_json::from_value(info["state"].take()).map_err(Failed::unknown)
     }
 
-    /// A message and its sequence number. Only the leader answers this, whereas a direct get can be stale.
-    async fn get(&self, stream: &str, which: Value) -> Result<Option<(u64, Vec<u8>)>, Failed> {
-        match self.call(format!("STREAM.MSG.GET.{stream}"), &which).await {
-            Ok(found) => {
-                let data = BASE64_STANDARD.decode(found["message"]["data"].as_str().unwrap_or_default());
-                Ok(Some((sequence_of(&found["message"])?, data.map_err(Failed::unknown)?)))
-            }
-            Err(failed) if failed.is(Failed::NO_MESSAGE) => Ok(None),
-            Err(failed) => Err(failed),
-        }
+    /// Only the leader answers this, whereas a direct get can be stale.
+    async fn get(&self, stream: &str, which: Value) -> Result<Option<StoredMessage>, Failed> {
+        let found = match self.call(format!("STREAM.MSG.GET.{stream}"), &which).await {
+            Ok(found) => found,
+            Err(failed) if failed.is(Failed::NO_MESSAGE) => return Ok(None),
+            Err(failed) => return Err(failed),
+        };
+        let message = &found["message"];
+        Ok(Some(StoredMessage {
+            sequence: sequence_of(message)?,
+            stored: time_of(&message["time"])?,
+            subject: message["subject"].as_str().unwrap_or_default().into(),
+            payload: BASE64_STANDARD.decode(message["data"].as_str().unwrap_or_default()).map_err(Failed::unknown)?,
+        }))
     }
 
     pub async fn at(&self, stream: &str, sequence: u64) -> Result<Option<Vec<u8>>, Failed> {
-        Ok(self.get(stream, json!({"seq": sequence})).await?.map(|(_, payload)| payload))
+        Ok(self.get(stream, json!({"seq": sequence})).await?.map(|message| message.payload))
     }
 
+    /// With its sequence number.
     pub async fn last(&self, stream: &str, subject: &str) -> Result<Option<(u64, Vec<u8>)>, Failed> {
-        self.get(stream, json!({"last_by_subj": subject})).await
+        let found = self.get(stream, json!({"last_by_subj": subject})).await?;
+        Ok(found.map(|message| (message.sequence, message.payload)))
+    }
+
+    /// The first message at or after `sequence` that fits `filter`.
+    pub async fn first_from(&self, stream: &str, filter: &str, sequence: u64) -> Result<Option<StoredMessage>, Failed> {
+        self.get(stream, json!({"seq": sequence, "next_by_subj": filter})).await
     }
 
     /// Removes the messages before `sequence` that fit `filter`, which may be empty.
@@ -253,6 +279,8 @@ impl Pipeline {
 pub struct Delivery {
     pub message: Message,
     pub sequence: u64,
+    /// Counts the consumer's deliveries, repeats included.
+    pub number: u64,
     pub stored: Nanos,
     /// How many messages the stream had after it.
     pub pending: u64,
@@ -263,11 +291,12 @@ impl Delivery {
     /// with a domain and an account before the stream.
     fn of(message: Message) -> Option<Delivery> {
         let tokens: Vec<&str> = message.reply.as_ref()?.split('.').collect();
-        let [sequence, _, stored, pending, ..] = tokens.get(if tokens.len() == 9 { 5 } else { 7 }..)? else {
+        let [sequence, number, stored, pending, ..] = tokens.get(if tokens.len() == 9 { 5 } else { 7 }..)? else {
             return None;
         };
         let (sequence, stored, pending) = (sequence.parse().ok()?, stored.parse().ok()?, pending.parse().ok()?);
-        Some(Delivery { message, sequence, stored, pending })
+        let number = number.parse().ok()?;
+        Some(Delivery { message, sequence, number, stored, pending })
     }
 }
 

@@ -1,5 +1,7 @@
 //! A connection to NATS.
 
+mod consumer;
+mod durable;
 mod input;
 mod jetstream;
 mod output;
@@ -13,6 +15,12 @@ use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
 pub use self::jetstream::{Delivery, Failed, JetStream, Outgoing, Pipeline, Puller};
 pub(super) use self::{input::Subscriber, output::Publisher};
 use super::{Address, Notice, Trouble, Voice};
+
+impl From<Failed> for Trouble {
+    fn from(failed: Failed) -> Trouble {
+        Trouble::new(failed, "")
+    }
+}
 
 /// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
 pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble> {
