@@ -95,6 +95,8 @@ enum Subscriber {
 }
 
 pub struct Input {
+    name: String,
+    voice: Voice,
     unpacker: Unpacker,
     subscriber: Subscriber,
 }
@@ -112,7 +114,7 @@ impl Input {
             #[cfg(not(all(feature = "nats", feature = "mqtt")))]
             _ => return Err(left_out(address)),
         };
-        Ok(Input { unpacker, subscriber })
+        Ok(Input { name: address.to_string(), voice: Arc::clone(voice), unpacker, subscriber })
     }
 
     /// Waits for messages, and gives their records as whole lines.
@@ -122,6 +124,9 @@ impl Input {
             Subscriber::Nats(subscriber) => subscriber.gather(&mut self.unpacker).await,
             #[cfg(feature = "mqtt")]
             Subscriber::Mqtt(subscriber) => subscriber.gather(&mut self.unpacker).await,
+        }
+        if let Some(Trouble { cause, mend, .. }) = self.unpacker.refusal.take() {
+            (self.voice)(Notice::Warning(Trouble::new(format!("{}: {cause}", self.name), mend)));
         }
         self.unpacker.take()
     }

@@ -9,6 +9,8 @@ use crate::syntax::parse_path;
 
 /// A level made from a value is cut to this many bytes, since a server drops a client that sends a very long subject.
 const LONGEST_LEVEL: usize = 200;
+/// The most bytes that a topic's fields may add to one message. Every record in it gets a copy of them.
+const MOST_ADDED: usize = 64 << 20;
 
 impl Protocol {
     /// What parts levels, and the wildcards for one level and for all the rest.
@@ -87,6 +89,10 @@ pub struct Unpacker {
     lines: Vec<u8>,
     /// Kept to the end, where they cannot run into a good record.
     damaged: Vec<u8>,
+    /// What the topic's fields have added to the message that is being read.
+    added_bytes: usize,
+    /// Why a message was rejected whole, if one was since this was last taken.
+    pub refusal: Option<Trouble>,
 }
 
 fn quoted(text: &str) -> String {
@@ -121,7 +127,17 @@ impl Unpacker {
             return Err(Trouble::usage(format!("{address} can add fields only to JSON"), "use a wildcard"));
         }
         let (lines, damaged) = Default::default();
-        Ok(Unpacker { filter: filter.join(separator), separator, fields, fixed, is_json, lines, damaged })
+        Ok(Unpacker {
+            filter: filter.join(separator),
+            separator,
+            fields,
+            fixed,
+            is_json,
+            lines,
+            damaged,
+            added_bytes: 0,
+            refusal: None,
+        })
     }
 
     /// The bytes that it holds.
@@ -136,6 +152,19 @@ impl Unpacker {
     }
 
     pub fn add(&mut self, topic: &str, payload: &[u8]) {
+        let start = self.lines.len();
+        self.added_bytes = 0;
+        self.add_records(topic, payload);
+        if self.added_bytes > MOST_ADDED {
+            self.lines.truncate(start);
+            let cause = format!("a message is rejected: its topic's fields would add over {} MiB", MOST_ADDED >> 20);
+            // As a line that is not JSON, it is counted like any other rejected record.
+            one_line(cause.as_bytes(), b"", &mut self.damaged);
+            self.refusal = Some(Trouble::new(cause, "put fewer records in a message, or shorten its topic"));
+        }
+    }
+
+    fn add_records(&mut self, topic: &str, payload: &[u8]) {
         let payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
         if !self.is_json {
             return self.lines.extend(payload.trim_ascii_end().iter().chain(b"\n"));
@@ -177,6 +206,10 @@ impl Unpacker {
 
     /// Of equal keys the last counts, so a payload cannot contradict the topic that a broker has let it use.
     fn add_object(&mut self, record: &str, added: &str) {
+        self.added_bytes += added.len();
+        if self.added_bytes > MOST_ADDED {
+            return;
+        }
         match record.strip_suffix('}').map(str::trim_ascii_end) {
             Some(open) => {
                 let comma = if open == "{" || added.is_empty() { "" } else { "," };
@@ -257,6 +290,16 @@ mod tests {
         }
         assert_eq!(unpacked("mqtt://h/$share/g/home/{room}", "home/hall", b"{}"), "{\"room\":\"hall\"}\n");
         assert_eq!(unpacked("nats://h/{a.b}.*?type=T", "x.y", b"{}"), "{\"type\":\"T\",\"a.b\":\"x\"}\n");
+    }
+
+    #[test]
+    fn a_message_that_its_topic_would_make_huge_is_rejected_alone() {
+        let mut unpacker = Unpacker::new(&Address::parse("mqtt://h/{a}").unwrap(), &InputSettings::default()).unwrap();
+        unpacker.add("x", b"{}");
+        unpacker.add(&"y".repeat(60_000), &b"{}\n".repeat(100_000));
+        unpacker.add("z", b"{}");
+        let cause = unpacker.refusal.take().unwrap().cause;
+        assert_eq!(String::from_utf8(unpacker.take()).unwrap(), format!("{{\"a\":\"x\"}}\n{{\"a\":\"z\"}}\n{cause}\n"));
     }
 
     #[test]
