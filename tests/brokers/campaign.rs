@@ -94,6 +94,7 @@ fn three_workers_give_the_detections_of_one_run_through_every_fault() {
     let found = storm.user.read("cantab_detections", expected.len());
     let first_difference = found.iter().zip(&expected).find(|((_, found), expected)| found != *expected);
     assert_eq!((first_difference, found.len()), (None, expected.len()));
+    storm.user.edit_stream("cantab_events", serde_json::json!({"duplicate_window": 1_000_000_000}));
     eventually("the events to be trimmed behind checkpoints", || {
         let state = &storm.user.info("cantab_events")["state"];
         (state["first_seq"].as_u64()? > state["last_seq"].as_u64()? / 2).then_some(())

@@ -1,12 +1,9 @@
 //! `cantab worker` and `cantab cluster` on one server.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use serde_json::{Value, json};
 
 use crate::nats::{Servers, User, owner};
-use crate::support::{Bench, await_port, eventually, free_port, seconds};
+use crate::support::{Bench, await_port, eventually, free_port, http_get, seconds};
 
 /// Each detection's subject, and one of its fields.
 fn detections(user: &User, least: usize, field: &str) -> Vec<String> {
@@ -83,9 +80,7 @@ fn status_and_metrics_show_owners_lag_and_what_holds_the_clock() {
     let table = bench.run(&format!("cantab cluster status --nats {}", servers.hosts()));
     assert!(table.contains("partition-1    a") && table.contains("held back by the source `south`"), "{table}");
 
-    let (mut socket, mut page) = (TcpStream::connect(metrics).unwrap(), String::new());
-    socket.write_all(b"GET /metrics HTTP/1.1\r\nhost: localhost\r\n\r\n").unwrap();
-    socket.read_to_string(&mut page).unwrap();
+    let page = http_get(&metrics, "/metrics");
     for name in ["task_owned", "events_total", "rejected_total", "clock_held_back"] {
         assert!(page.contains(&format!("\ncantab_cluster_{name}{{task=\"ingress\",worker=\"a\"}} 1\n")), "{page}");
     }

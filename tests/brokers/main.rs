@@ -4,6 +4,8 @@ mod campaign;
 mod cluster;
 mod connectors;
 mod delivery;
+mod events_stream;
+mod health;
 mod measure;
 mod nats;
 mod support;

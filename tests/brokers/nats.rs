@@ -129,6 +129,13 @@ impl User {
         self.info(stream)["state"]["last_seq"].as_u64().unwrap() as usize
     }
 
+    /// Changes the settings that `changes` has.
+    pub fn edit_stream(&self, stream: &str, changes: Value) {
+        let mut config = self.info(stream)["config"].take();
+        config.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        eventually("a stream to be edited", || self.api(&format!("STREAM.UPDATE.{stream}"), config.clone()));
+    }
+
     pub fn leader(&self, stream: &str) -> usize {
         eventually("a leader", || self.info(stream)["cluster"]["leader"].as_str()?[1..].parse().ok())
     }
@@ -156,14 +163,18 @@ impl User {
         self.runtime.block_on(self.client.flush()).unwrap();
     }
 
+    /// Gives the stream's acknowledgement, unless it refuses the message.
+    pub fn store_once(&self, subject: &str, id: &str, payload: &str) -> Option<Value> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Msg-Id", id);
+        self.request(subject.into(), Request::new().headers(headers).payload(payload.to_owned().into()))
+    }
+
     /// Tries until a stream has it, under an id so that it is stored once.
     pub fn store(&self, subject: &str, payload: &str) {
         let (mut id, mut doubted) = (self.client.new_inbox(), None);
         eventually("a stream to store a message", || {
-            let mut headers = HeaderMap::new();
-            headers.insert("Nats-Msg-Id", id.as_str());
-            let answer =
-                self.request(subject.into(), Request::new().headers(headers).payload(payload.to_owned().into()))?;
+            let answer = self.store_once(subject, &id, payload)?;
             // A server can remember the id of a message that it never stored.
             if answer["seq"] == 0 && doubted.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(15) {
                 (id, doubted) = (self.client.new_inbox(), None);

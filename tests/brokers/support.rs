@@ -1,6 +1,7 @@
 //! Processes, ports and waiting.
 
 use std::fs::{self, File};
+use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -39,6 +40,14 @@ pub fn free_port() -> u16 {
     let next = || 12_000 + (std::process::id() * 211 + TRIED.fetch_add(1, Ordering::Relaxed)) % 18_000;
     let mut ports = std::iter::repeat_with(next).map(|port| port as u16).take(100);
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("some port is free")
+}
+
+/// The whole response to a GET.
+pub fn http_get(address: &str, path: &str) -> String {
+    let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
+    socket.read_to_string(&mut response).unwrap();
+    response
 }
 
 pub fn await_port(port: u16) {

@@ -1,4 +1,4 @@
-//! A worker's own tasks, for Prometheus.
+//! A worker's own tasks, for Prometheus, and its health.
 
 use std::convert::Infallible;
 use std::fmt::Write as _;
@@ -65,7 +65,10 @@ pub async fn serve(listener: TcpListener, worker: Arc<Worker>) {
         let answer = service_fn(move |request: Request<_>| {
             let (status, body) = match request.uri().path() {
                 "/metrics" => (StatusCode::OK, render(&worker)),
-                "/healthz" => (StatusCode::OK, "ok\n".into()),
+                "/healthz" => match worker.stall() {
+                    Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause + "\n"),
+                    None => (StatusCode::OK, "ok\n".into()),
+                },
                 _ => (StatusCode::NOT_FOUND, "a worker serves /metrics and /healthz\n".into()),
             };
             let response = Response::builder().status(status).header("content-type", "text/plain; version=0.0.4");

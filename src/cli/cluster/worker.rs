@@ -15,6 +15,7 @@ use crate::cli::flags::ClockFlags;
 use crate::cli::rules;
 use crate::cli::terminal::{self, Level};
 use crate::cluster::{ClockSettings, Cluster, Edition, Layout, Names, Shelf, Worker};
+use crate::watchdog::limit_time_to_stop;
 
 const PARTITIONS: u16 = 8;
 
@@ -85,6 +86,7 @@ async fn work(arguments: Arguments, edition: Edition, shelf: Arc<Shelf>) -> Resu
     let worker = Arc::new(Worker::new(cluster, shelf, id.unwrap_or_else(default_id)));
     let watch = |kind| signal(kind).map_err(|error| Failure::io("watch for signals", &error));
     let (mut interrupt, mut terminate) = (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
+    limit_time_to_stop().map_err(|error| Failure::io("watch for signals", &error))?;
     if let Some(listener) = listener {
         let at = listener.local_addr().map_err(|error| Failure::io("listen", &error))?;
         terminal::print_aside(&format!("listening on http://{at}\n"));

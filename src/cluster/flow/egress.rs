@@ -1,5 +1,7 @@
 //! Merges the partitions' detections into the order of a single run, and gives each its place in the stream.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use serde::{Deserialize, Serialize};
 
 use super::link::{Entry, Inbox};
@@ -45,7 +47,7 @@ impl Task for Egress {
         })
     }
 
-    fn settle(&mut self) -> Result<Output, Broken> {
+    fn settle(&mut self, steps: &AtomicU64) -> Result<Output, Broken> {
         let (limit, mut output) = (self.mark(), Output::default());
         while let Some(item) = self.state.waiting.pop_through(limit) {
             let (mut name, mut json): (String, String) = postcard::from_bytes(&item.body)?;
@@ -59,8 +61,14 @@ impl Task for Egress {
             }
             output.detections.push(Numbered { sequence: self.first + self.state.detections, name, json });
             self.state.detections += 1;
+            steps.fetch_add(1, Ordering::Relaxed);
         }
         Ok(output)
+    }
+
+    /// Its output is no larger than what it held.
+    fn has_work_left(&self) -> bool {
+        false
     }
 
     fn mark(&self) -> Mark {

@@ -2,6 +2,7 @@
 //! passed, and it goes by when its stream stored each record, so a failover further on can only cause a delay.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use super::rulebook::{Routing, Rulebook, Shelf};
 use super::wire::{Broken, seal, unseal};
 use super::{Charter, Checkpoint, Edition, Output, Record, RecordKind, Report, Task, TaskId};
 use crate::event::time::SECOND;
-use crate::event::{Event, Nanos};
+use crate::event::{Event, Nanos, OwnedEvent};
 use crate::input::{
     Batch, Chunk, Consumer, Decoder, Fault, Framer, Grace, Held, Intake, Pace, Position, Problem, Sequencer,
 };
@@ -23,6 +24,8 @@ const GRACE: Nanos = 5 * SECOND;
 /// The least time between two states that can be saved, and what each held event adds to it.
 const SAVE_AFTER: Nanos = SECOND;
 const SAVE_AFTER_EACH: Nanos = 20_000;
+/// About the bytes that an entry has besides its body.
+const ENTRY_OVERHEAD: usize = 16;
 /// How many problems of a kind are logged before only every tenfold count is.
 const SHOWN: u64 = 5;
 
@@ -67,6 +70,13 @@ struct Dealer {
     sequence: u64,
     caveats: u64,
     warnings: Vec<(String, String)>,
+    /// About how many bytes this round has made, and how many it may.
+    round_size: usize,
+    round_limit: usize,
+    /// Set at the limit. The sequencer then stops before its next event.
+    is_round_full: Arc<AtomicBool>,
+    /// The sequencer gives all copies of a repeated event at once. These are the ones that the round had no room for.
+    copies_left: Option<(OwnedEvent, u32)>,
 }
 
 struct Pause {
@@ -86,6 +96,8 @@ pub struct Ingress {
     now: Nanos,
     pause: Option<Pause>,
     saved: Saved,
+    /// A round has ended before all that the last record let go was dealt.
+    is_releasing: bool,
 }
 
 impl Ingress {
@@ -128,8 +140,13 @@ impl Ingress {
                 sequence: saved.position,
                 caveats: 0,
                 warnings: Vec::new(),
+                round_size: 0,
+                round_limit: charter.round_limit(),
+                is_round_full: Arc::default(),
+                copies_left: None,
             },
             saved,
+            is_releasing: false,
         };
         ingress.resume(&position, None);
         Ok(ingress)
@@ -149,6 +166,7 @@ impl Ingress {
         let book = &self.dealer.book;
         self.sequencer = Sequencer::new(Arc::clone(&book.plan), book.edition.clock.order());
         self.sequencer.add_input("events", Pace::Live);
+        self.sequencer.pause_on(Arc::clone(&self.dealer.is_round_full));
         let grace = self.sequencer.resume(position, &self.held, until.unwrap_or(Nanos::MIN));
         self.pause = match (grace, until) {
             (Some(grace), Some(until)) => Some(Pause { grace, until }),
@@ -226,6 +244,18 @@ impl Ingress {
         self.sequencer.push(batch, self.now, &mut self.dealer);
     }
 
+    /// Deals the events whose turn has come, until the round is full.
+    fn release(&mut self) {
+        self.dealer.deal_copies_left();
+        if !self.dealer.is_round_full() {
+            self.sequencer.release(self.now, &mut self.dealer);
+        }
+        self.is_releasing = self.dealer.is_round_full();
+        if !self.is_releasing && self.is_due_to_save() {
+            self.save_here();
+        }
+    }
+
     /// Events that wait for their turn go to the new rules.
     fn change_rules(&mut self, sealed: &[u8]) -> Result<(), Broken> {
         let book = self.shelf.get(&unseal(sealed)?)?;
@@ -253,18 +283,24 @@ impl Task for Ingress {
             RecordKind::Rules => self.change_rules(record.payload)?,
             RecordKind::Tick => {}
         }
-        self.sequencer.release(self.now, &mut self.dealer);
-        if self.is_due_to_save() {
-            self.save_here();
-        }
+        self.release();
         Ok(())
     }
 
-    fn settle(&mut self) -> Result<Output, Broken> {
+    fn settle(&mut self, _: &AtomicU64) -> Result<Output, Broken> {
+        if self.is_releasing {
+            self.release();
+        }
+        self.dealer.round_size = 0;
+        self.dealer.is_round_full.store(false, Ordering::Relaxed);
         let Dealer { outbox, partitions, dealt, warnings, .. } = &mut self.dealer;
         let pack = |to| outbox.pack((TaskId::Ingress, TaskId::Partition(to)), &[dealt.mark], self.max_message);
         let parcels = (0..*partitions).filter_map(pack).collect();
         Ok(Output { parcels, warnings: std::mem::take(warnings), ..Output::default() })
+    }
+
+    fn has_work_left(&self) -> bool {
+        self.is_releasing
     }
 
     fn mark(&self) -> Mark {
@@ -289,14 +325,40 @@ impl Dealer {
         self.dealt.mark = Mark { time, step: self.dealt.steps };
         self.dealt.mark
     }
+
+    fn is_round_full(&self) -> bool {
+        self.is_round_full.load(Ordering::Relaxed)
+    }
+
+    fn deal(&mut self, event: &Event<'_>) {
+        let mark = self.step(event.header.time);
+        // An event that no rule reads counts too, since it takes time.
+        self.round_size += ENTRY_OVERHEAD;
+        self.book.route(event, self.partitions, &mut self.routing, |partition, level, body| {
+            self.outbox.write(TaskId::Partition(partition), 0, &Entry::Item { level, mark, lineage: INPUT, body });
+            self.round_size += body.len();
+        });
+        self.is_round_full.store(self.round_size >= self.round_limit, Ordering::Relaxed);
+    }
+
+    fn deal_copies_left(&mut self) {
+        let Some((event, mut count)) = self.copies_left.take() else { return };
+        while count > 0 && !self.is_round_full() {
+            self.deal(&event.view());
+            count -= 1;
+        }
+        self.copies_left = (count > 0).then_some((event, count));
+    }
 }
 
 impl Consumer for Dealer {
     fn event(&mut self, event: &Event<'_>) {
-        let mark = self.step(event.header.time);
-        self.book.route(event, self.partitions, &mut self.routing, |partition, level, body| {
-            self.outbox.write(TaskId::Partition(partition), 0, &Entry::Item { level, mark, lineage: INPUT, body });
-        });
+        if !self.is_round_full() {
+            return self.deal(event);
+        }
+        let copy = || OwnedEvent { header: event.header, cells: event.cells.into(), text: event.text.into() };
+        let (_, count) = self.copies_left.get_or_insert_with(|| (copy(), 0));
+        *count += 1;
     }
 
     fn advance(&mut self, time: Nanos) {

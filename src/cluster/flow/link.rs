@@ -135,7 +135,8 @@ impl Inbox {
             };
             let Some((old, new)) = piece.split_at_checked(known as usize) else { continue };
             if start.after(old) != lane.cursor {
-                return Err(Broken(format!("{from} has sent two different things; do all workers run one build?")));
+                let causes = "do all workers run one build, and were no events deleted just after they were read?";
+                return Err(Broken(format!("{from} has sent two different things; {causes}")));
             }
             lane.cursor = lane.cursor.after(new);
             lane.bytes.extend_from_slice(new);

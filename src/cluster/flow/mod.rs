@@ -15,6 +15,7 @@ mod wire;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,6 +63,11 @@ impl Charter {
     pub fn tasks(&self) -> Vec<TaskId> {
         let partitions = (0..self.partitions).map(TaskId::Partition);
         [TaskId::Ingress].into_iter().chain(partitions).chain([TaskId::Egress]).collect()
+    }
+
+    /// The bytes of output after which a round ends early, since a small record can make any amount.
+    fn round_limit(&self) -> usize {
+        (4 * self.max_message).min(4 << 20)
     }
 }
 
@@ -117,11 +123,14 @@ pub struct Report {
 }
 
 pub trait Task: Send {
-    /// Records come in order, with none left out.
+    /// Records come in order, and only while it has no work left.
     fn take(&mut self, record: Record<'_>) -> Result<(), Broken>;
 
-    /// Ends a round.
-    fn settle(&mut self) -> Result<Output, Broken>;
+    /// Ends a round. It adds to `steps` as its rules take events, which shows that they are not stuck.
+    fn settle(&mut self, steps: &AtomicU64) -> Result<Output, Broken>;
+
+    /// Its records make more output than one round may have, and further rounds will give the rest.
+    fn has_work_left(&self) -> bool;
 
     /// Everything up to here has been sent.
     fn mark(&self) -> Mark;

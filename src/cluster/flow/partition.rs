@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,10 @@ pub struct Partition {
     own: u16,
     partitions: u16,
     max_message: usize,
+    /// For each level.
+    round_limit: usize,
+    /// A level has stopped short of its limit.
+    has_work_left: bool,
     shelf: Arc<Shelf>,
     book: Arc<Rulebook>,
     engines: Vec<Engine>,
@@ -68,7 +73,18 @@ impl Partition {
             }
         };
         let Charter { partitions, max_message, .. } = *charter;
-        Ok(Partition { own, partitions, max_message, shelf, book, engines, post, warnings: Vec::new() })
+        Ok(Partition {
+            own,
+            partitions,
+            max_message,
+            round_limit: charter.round_limit(),
+            has_work_left: false,
+            shelf,
+            book,
+            engines,
+            post,
+            warnings: Vec::new(),
+        })
     }
 
     fn others(&self) -> impl Iterator<Item = TaskId> + use<> {
@@ -88,8 +104,8 @@ impl Partition {
         }
     }
 
-    fn run_level(&mut self, level: usize) -> Result<(), Broken> {
-        let limit = self.limit(level).max(self.post.reached[level]);
+    fn run_level(&mut self, level: usize, steps: &AtomicU64) -> Result<(), Broken> {
+        let mut limit = self.limit(level).max(self.post.reached[level]);
         let engine = &mut self.engines[level];
         let mut courier = Courier {
             book: &self.book,
@@ -100,12 +116,19 @@ impl Partition {
             warnings: &mut self.warnings,
             lineages: Lineages::default(),
             routing: Routing::default(),
+            steps,
+            bytes: 0,
         };
         while let Some(item) = at_level(&mut courier.post.waiting, level).pop_through(limit) {
             let (event, rules) = self.book.unpack(&item)?;
             engine.advance_to(item.mark.time.saturating_sub(1), &mut |detection| courier.on_timer(detection));
             let trigger = Trigger::Event { lineage: &item.lineage };
             engine.push_to(&event.view(), &rules, &mut |detection| courier.carry(detection, item.mark, trigger));
+            steps.fetch_add(1, Ordering::Relaxed);
+            if courier.bytes >= self.round_limit && item.mark < limit {
+                limit = item.mark.max(courier.post.reached[level]);
+                self.has_work_left = true;
+            }
         }
         engine.advance_to(limit.rung_through(), &mut |detection| courier.on_timer(detection));
         self.post.reached[level] = limit;
@@ -141,12 +164,13 @@ impl Task for Partition {
         })
     }
 
-    fn settle(&mut self) -> Result<Output, Broken> {
+    fn settle(&mut self, steps: &AtomicU64) -> Result<Output, Broken> {
+        self.has_work_left = false;
         // Other partitions wait to hear that the old rules have ended, even if the new ones have no cascade.
         let mut cascades = false;
         loop {
             cascades |= self.book.depth > 1;
-            (0..self.book.depth).try_for_each(|level| self.run_level(level))?;
+            (0..self.book.depth).try_for_each(|level| self.run_level(level, steps))?;
             let reached = self.mark();
             let Some((mark, edition)) = self.post.changes.pop_front_if(|(mark, _)| *mark == reached) else { break };
             self.change_rules(mark, &edition)?;
@@ -158,6 +182,10 @@ impl Task for Partition {
         let receivers = others.map(|other| (other, read)).chain([(TaskId::Egress, last)]);
         let parcels = receivers.filter_map(|(to, progress)| outbox.pack((own, to), progress, self.max_message));
         Ok(Output { parcels: parcels.collect(), warnings: std::mem::take(&mut self.warnings), ..Output::default() })
+    }
+
+    fn has_work_left(&self) -> bool {
+        self.has_work_left
     }
 
     fn mark(&self) -> Mark {
@@ -186,12 +214,16 @@ struct Courier<'a> {
     warnings: &'a mut Vec<(String, String)>,
     lineages: Lineages,
     routing: Routing,
+    steps: &'a AtomicU64,
+    /// How much it has carried.
+    bytes: usize,
 }
 
 impl Courier<'_> {
     fn on_timer(&mut self, detection: &Detection<'_>) {
         let opener_tag = if let Some([Value::Text(tag), ..]) = detection.events { tag } else { "" };
         self.carry(detection, Mark::instant(detection.time), Trigger::Timer { opener_tag });
+        self.steps.fetch_add(1, Ordering::Relaxed);
     }
 
     fn carry(&mut self, detection: &Detection<'_>, mark: Mark, trigger: Trigger<'_>) {
@@ -203,10 +235,12 @@ impl Courier<'_> {
             let mut body = Vec::new();
             append(&(detection.name, detection.to_json()), &mut body);
             outbox.write(TaskId::Egress, self.lane, &Entry::Item { level: 0, mark, lineage, body: &body });
+            self.bytes += lineage.len() + body.len();
         }
         if program.dispatch.is_read(rule.kind) {
             let event = detection.to_event(rule.kind, &self.book.schema);
             self.book.route(&event.view(), self.partitions, &mut self.routing, |partition, level, body| {
+                self.bytes += lineage.len() + body.len();
                 if partition == self.own {
                     at_level(waiting, level as usize).push(mark, lineage, body);
                 } else {

@@ -79,15 +79,18 @@ impl Simulation {
         self.inboxes.get_mut(&TaskId::Ingress).unwrap().push((stored, kind, payload.into()));
     }
 
-    /// One round, of which only what `is_sent` allows gets out. Says whether there was anything to take.
+    /// One round, of which only what `is_sent` allows gets out. Says whether there was anything to do.
     fn round(&mut self, at: usize, most: usize, mut is_sent: impl FnMut() -> bool) -> bool {
         let Running { id, task, position } = &mut self.running[at];
-        let before = *position;
+        let (before, had_work_left) = (*position, task.has_work_left());
         for (stored, kind, payload) in self.inboxes[id].iter().skip(*position as usize).take(most) {
+            if task.has_work_left() {
+                break;
+            }
             *position += 1;
             task.take(Record { sequence: *position, stored: *stored, kind: *kind, payload }).unwrap();
         }
-        let output = task.settle().unwrap();
+        let output = task.settle(&Default::default()).unwrap();
         for (to, parcels) in output.parcels {
             assert!(parcels.iter().all(|parcel| parcel.len() <= self.charter.max_message));
             let sent = parcels.into_iter().take_while(|_| is_sent()).map(|parcel| (0, RecordKind::Data, parcel));
@@ -99,7 +102,7 @@ impl Simulation {
                 None => self.detections.push(json),
             }
         }
-        *position > before
+        *position > before || had_work_left || task.has_work_left()
     }
 
     fn stir(&mut self, rng: &mut Rng) {
@@ -318,4 +321,40 @@ fn a_lost_parcel_or_a_newer_format_stops_a_task() {
     assert_eq!(take(&parcel), "JetStream has lost a message from ingress that it had acknowledged");
     parcel[3] += 1;
     assert!(take(&parcel).contains("format version 2"));
+}
+
+/// Runs a cluster to its end through crashes, and gives the most bytes that any round has sent.
+fn largest_round(cluster: &mut Simulation) -> usize {
+    let stored =
+        |cluster: &Simulation| cluster.inboxes.values().flatten().map(|(.., bytes)| bytes.len()).sum::<usize>();
+    let (mut rng, mut largest, mut is_working) = (Rng::with_seed(1), 0, true);
+    (0..100).for_each(|_| cluster.stir(&mut rng));
+    cluster.checkpoints.clear();
+    cluster.running = cluster.charter.tasks().into_iter().map(|id| cluster.start(id)).collect();
+    while std::mem::take(&mut is_working) {
+        for at in 0..cluster.running.len() {
+            let before = stored(cluster);
+            is_working |= cluster.round(at, usize::MAX, || true);
+            largest = largest.max(stored(cluster) - before);
+        }
+    }
+    largest
+}
+
+#[test]
+fn a_small_message_that_makes_much_output_is_sent_in_rounds_of_bounded_size() {
+    let line = |second, text| format!("<13>1 1970-01-01T00:00:{second}Z host app - - - {text}\n");
+    let repeats = line(10, "message repeated 2000 times: [ a]") + &line(11, "message repeated 30 times: [ b]");
+    let pairs = (0..60).map(|n| format!("{{\"type\":\"A\",\"time\":{n},\"n\":{n}}}\n")).collect::<String>();
+    for (rules, events, count) in [
+        ("input { format: syslog }\nrule Echo { match a: any emit a.message }", repeats + &line(59, "end"), 2030),
+        ("rule Pairs { match a: A -> b: A within 1h select any report all emit a: a.n, b: b.n }", pairs, 58 * 59 / 2),
+    ] {
+        let mut cluster = Simulation::new(edition(rules, &by_events()), 2);
+        cluster.publish(0, RecordKind::Data, events.clone());
+        let largest = largest_round(&mut cluster);
+        assert!(largest < 16_000, "a round sent {largest} bytes");
+        assert_eq!(cluster.detections.len(), count);
+        assert_eq!(cluster.detections[..], *run_alone(rules, &[Step::Events(events)]));
+    }
 }

@@ -2,27 +2,27 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures_util::StreamExt;
 use futures_util::future::join_all;
-use tokio::sync::watch;
 use tokio::task::{JoinSet, block_in_place};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Cluster;
+use super::credit::Credit;
 use super::detections::Writer;
-use super::reader::Inbox;
-use crate::cluster::flow::{
-    self, Mark, Numbered, Record, RecordKind, Report, Shelf, Task, TaskId, is_sealed, seal, unseal,
-};
-use crate::connect::nats::{Failed, Outgoing};
+use super::reader::{Inbox, Received};
+use super::trim::Trimmer;
+use crate::cluster::flow::{self, Broken, Numbered, Record, RecordKind, Report, Shelf, Task, TaskId, is_sealed, seal};
+use crate::connect::nats::{Failed, Outgoing, StoredMessage};
 use crate::connect::{Notice, Trouble};
+use crate::watchdog::StallDetector;
 
 /// Rounds that find little to do start this far apart, so that each parcel is worth its replication.
 const PACE: Duration = Duration::from_millis(25);
-/// The ingress waits while this many bytes of its parcels have yet to pass the egress.
+/// The ingress waits while this many bytes of its parcels have yet to pass the egress. The partitions share as many.
 const IN_FLIGHT: usize = 32 << 20;
 /// Checkpoints are at least this far apart, and take a tenth of a task's time at most.
 const CHECKPOINT_AFTER: Duration = Duration::from_secs(2);
@@ -31,12 +31,23 @@ const CHECKPOINT_BY: Duration = Duration::from_secs(60);
 /// A hindrance that passes sooner is not worth a word.
 const WORTH_SAYING: Duration = Duration::from_secs(2);
 
+/// What a task shows to its worker.
 #[derive(Default)]
-pub struct Board(Mutex<Report>);
+pub struct Board {
+    report: Mutex<Report>,
+    /// While the task is working through a round.
+    round_started: Mutex<Option<Instant>>,
+    /// Nothing that the task has sent comes from a later message than this.
+    pub last_received: AtomicU64,
+}
 
 impl Board {
     pub fn lock(&self) -> MutexGuard<'_, Report> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.report.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn round_started(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.round_started.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -45,6 +56,7 @@ pub struct Driver {
     pub shelf: Arc<Shelf>,
     pub id: TaskId,
     pub board: Arc<Board>,
+    pub stalls: StallDetector,
 }
 
 /// When the next checkpoint is due.
@@ -58,8 +70,11 @@ struct Saving {
 impl Driver {
     /// Whatever breaks a task, it starts again from its checkpoint.
     pub async fn run(self) {
+        // It is watched from a failure until the task gets further, so that failing again and again is a stall.
+        let mut failing = None;
         loop {
-            let Err(trouble) = self.attempt().await;
+            let Err(trouble) = self.attempt(&mut failing).await;
+            failing.get_or_insert_with(|| self.stalls.watch());
             self.complain(trouble);
             sleep(Duration::from_secs(1)).await;
         }
@@ -84,7 +99,7 @@ impl Driver {
         sleep((since.elapsed() / 4).clamp(Duration::from_millis(20), Duration::from_millis(250))).await;
     }
 
-    async fn attempt(&self) -> Result<Infallible, Trouble> {
+    async fn attempt(&self, failing: &mut Option<Arc<AtomicU64>>) -> Result<Infallible, Trouble> {
         let (cluster, id, since) = (&*self.cluster, self.id, Instant::now());
         let checkpoint = loop {
             match cluster.load(id).await {
@@ -101,32 +116,42 @@ impl Driver {
 
         // These end with this attempt.
         let mut helpers = JoinSet::new();
-        let mut inbox = Inbox::open(&cluster.jetstream, cluster.names.inbox_stream(id), position + 1, &mut helpers);
-        let mut credit = (id == TaskId::Ingress).then(|| Credit::new(cluster, &mut helpers));
-        let mut writer = Writer::new(cluster).await.map_err(|failed| Trouble::new(failed, ""))?;
+        let mut inbox = Inbox::open(Arc::clone(&self.cluster), id, position + 1, &mut helpers);
+        let mut credit = match id {
+            TaskId::Ingress => {
+                helpers.spawn(Trimmer::new(Arc::clone(&self.cluster), Arc::clone(&self.board)).run());
+                Some(Credit::new(cluster, IN_FLIGHT, &mut helpers))
+            }
+            TaskId::Partition(_) => {
+                Some(Credit::new(cluster, IN_FLIGHT / usize::from(cluster.charter.partitions), &mut helpers))
+            }
+            TaskId::Egress => None,
+        };
+        let mut writer = Writer::new(cluster).await?;
         let (ticks, rules) = (cluster.names.ticks(), cluster.names.rules());
-        let mut backlog = 0;
+        let (mut unread, mut backlog) = (VecDeque::new(), 0);
         loop {
-            let deliveries = inbox.next_round(|trouble| self.complain(trouble)).await?;
-            let started = Instant::now();
-            let output = block_in_place(|| {
-                for delivery in &deliveries {
-                    let (sequence, stored, payload) = (delivery.sequence, delivery.stored, &delivery.message.payload);
-                    let kind = match delivery.message.subject.as_str() {
-                        subject if subject == ticks => RecordKind::Tick,
-                        subject if subject == rules => RecordKind::Rules,
+            if unread.is_empty() && !task.has_work_left() {
+                unread = inbox.next_round(|trouble| self.complain(trouble)).await?;
+                let last = unread.back().map_or(position, |last: &Received| last.message.sequence);
+                self.board.last_received.fetch_max(last, Ordering::Relaxed);
+            }
+            let (started, is_idle) = (Instant::now(), unread.is_empty());
+            let output = self.compute(|steps| {
+                while !task.has_work_left()
+                    && let Some(Received { message, backlog: behind }) = unread.pop_front()
+                {
+                    let kind = match &message.subject {
+                        subject if *subject == ticks => RecordKind::Tick,
+                        subject if *subject == rules => RecordKind::Rules,
                         _ => RecordKind::Data,
                     };
-                    if (id == TaskId::Ingress && kind != RecordKind::Rules) || is_sealed(payload) {
-                        task.take(Record { sequence, stored, kind, payload })?;
-                    } else {
-                        let cause = format!("message {sequence} is not a worker's, and is passed over");
-                        self.warn(Trouble::new(cause, format!("publish nothing to {}", delivery.message.subject)));
-                    }
-                    (position, backlog) = (sequence, delivery.pending);
-                    saving.bytes_since += delivery.message.length;
+                    self.give(&mut *task, kind, &message)?;
+                    (position, backlog) = (message.sequence, behind);
+                    saving.bytes_since += message.size();
+                    steps.fetch_add(1, Ordering::Relaxed);
                 }
-                task.settle()
+                task.settle(steps)
             })?;
             output.warnings.into_iter().for_each(|(cause, mend)| self.warn(Trouble::new(cause, mend)));
             let bytes = output.parcels.iter().flat_map(|(_, parcels)| parcels).map(Vec::len).sum();
@@ -137,6 +162,9 @@ impl Driver {
             }
             // A complaint stands until the task has got further than it ever had.
             let earlier = self.board.lock().clone();
+            if position > earlier.position || (is_idle && position == earlier.position) {
+                *failing = None;
+            }
             if position >= earlier.position {
                 let trouble = earlier.trouble.filter(|_| position == earlier.position);
                 *self.board.lock() = Report { position, backlog, trouble, ..task.report() };
@@ -144,12 +172,32 @@ impl Driver {
 
             self.save_if_due(&mut *task, position, &mut saving).await;
             if let Some(credit) = &mut credit {
-                credit.spend(task.mark(), bytes, &self.board).await;
+                let on_wait =
+                    || self.board.lock().hold_up = Some(format!("{id} waits for the later tasks to catch up"));
+                credit.spend(task.mark(), bytes, on_wait).await;
             }
-            if backlog == 0 {
+            if backlog == 0 && unread.is_empty() && !task.has_work_left() {
                 sleep_until(started + PACE).await;
             }
         }
+    }
+
+    /// Runs `work` off the runtime's threads. It counts its steps, and is stalled if it takes none for long.
+    fn compute<T>(&self, work: impl FnOnce(&AtomicU64) -> T) -> T {
+        *self.board.round_started() = Some(Instant::now());
+        let outcome = block_in_place(|| work(&self.stalls.watch()));
+        *self.board.round_started() = None;
+        outcome
+    }
+
+    fn give(&self, task: &mut dyn Task, kind: RecordKind, message: &StoredMessage) -> Result<(), Broken> {
+        let StoredMessage { sequence, stored, ref subject, ref payload } = *message;
+        if (self.id == TaskId::Ingress && kind != RecordKind::Rules) || is_sealed(payload) {
+            return task.take(Record { sequence, stored, kind, payload });
+        }
+        let cause = format!("message {sequence} is not a worker's, and is passed over");
+        self.warn(Trouble::new(cause, format!("publish nothing to {subject}")));
+        Ok(())
     }
 
     /// One at a time, so that none can overtake another.
@@ -189,45 +237,5 @@ impl Driver {
             Err(failed) => self.complain(Trouble::new(format!("cannot store a checkpoint for now: {failed}"), "")),
         }
         saving.last = Instant::now();
-    }
-}
-
-/// Keeps the ingress from running far ahead of the egress, which bounds every queue between the two.
-struct Credit {
-    egress: watch::Receiver<Mark>,
-    /// The bytes of each round that has yet to pass it.
-    rounds: VecDeque<(Mark, usize)>,
-    bytes: usize,
-}
-
-impl Credit {
-    fn new(cluster: &Cluster, helpers: &mut JoinSet<()>) -> Credit {
-        let (sender, egress) = watch::channel(Mark::START);
-        let (client, subject) = (cluster.jetstream.client.clone(), cluster.names.progress());
-        helpers.spawn(async move {
-            let Ok(mut news) = client.subscribe(subject).await else { return };
-            while let Some(message) = news.next().await {
-                sender.send_modify(|known| *known = unseal(&message.payload).unwrap_or(*known).max(*known));
-            }
-        });
-        Credit { egress, rounds: VecDeque::new(), bytes: 0 }
-    }
-
-    async fn spend(&mut self, mark: Mark, bytes: usize, board: &Board) {
-        self.rounds.extend((bytes > 0).then_some((mark, bytes)));
-        self.bytes += bytes;
-        loop {
-            let passed = *self.egress.borrow_and_update();
-            while let Some((_, bytes)) = self.rounds.pop_front_if(|(mark, _)| *mark <= passed) {
-                self.bytes -= bytes;
-            }
-            if self.bytes <= IN_FLIGHT {
-                return;
-            }
-            board.lock().hold_up = Some("the ingress waits for the later tasks to catch up".into());
-            if self.egress.changed().await.is_err() {
-                return;
-            }
-        }
     }
 }

@@ -1,12 +1,15 @@
 //! The tasks on JetStream: their streams, checkpoints and leases.
 
 mod checkpoints;
+mod credit;
 mod detections;
 mod driver;
 mod names;
 mod reader;
 mod setup;
+mod spill;
 mod status;
+mod trim;
 mod worker;
 
 pub use self::names::Names;

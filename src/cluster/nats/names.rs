@@ -56,6 +56,10 @@ impl Names {
         self.subject(format_args!("checkpoints.{task}.{part}"))
     }
 
+    pub fn spill(&self, part: &str) -> String {
+        self.subject(format_args!("checkpoints.spill.{part}"))
+    }
+
     pub fn lease(&self, worker: &str) -> String {
         self.subject(format_args!("leases.{worker}"))
     }

@@ -4,13 +4,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
 use super::driver::{Board, Driver};
@@ -18,11 +18,14 @@ use crate::cluster::flow::{Report, Shelf, TaskId};
 use crate::cluster::share::share;
 use crate::connect::nats::{Failed, Outgoing};
 use crate::connect::{Notice, Trouble};
+use crate::watchdog::StallDetector;
 
 /// A worker that has not renewed its lease for this long is taken for dead.
 pub const LEASE: Duration = Duration::from_secs(3);
 const RENEW: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(200);
+/// How long a worker that stops may spend on copying the last events that it read.
+const SPILL_WITHIN: Duration = Duration::from_secs(5);
 /// How many workers send ticks. With two, one can die without the ingress taking it for an outage.
 const TICKERS: usize = 2;
 
@@ -46,6 +49,7 @@ pub struct Worker {
     pub id: String,
     running: Mutex<BTreeMap<TaskId, Running>>,
     ticks: AtomicBool,
+    stalls: StallDetector,
 }
 
 impl Cluster {
@@ -58,12 +62,37 @@ impl Cluster {
 
 impl Worker {
     pub fn new(cluster: Cluster, shelf: Arc<Shelf>, id: String) -> Worker {
-        Worker { cluster: Arc::new(cluster), shelf, id, running: Mutex::default(), ticks: AtomicBool::new(false) }
+        Worker {
+            cluster: Arc::new(cluster),
+            shelf,
+            id,
+            running: Mutex::default(),
+            ticks: AtomicBool::new(false),
+            stalls: StallDetector::start(),
+        }
+    }
+
+    fn running(&self) -> MutexGuard<'_, BTreeMap<TaskId, Running>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn reports(&self) -> Vec<(TaskId, Report)> {
-        let running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = self.running();
         running.iter().map(|(task, running)| (*task, running.board.lock().clone())).collect()
+    }
+
+    /// Why its rules make no progress, if they make none.
+    pub fn stall(&self) -> Option<String> {
+        let stalled_for = self.stalls.stalled_for()?;
+        let mut text = format!("the rules have made no progress for {}s", stalled_for.as_secs());
+        for (task, Running { board, .. }) in self.running().iter() {
+            if board.round_started().is_some_and(|started| started.elapsed() >= stalled_for) {
+                text += &format!("\n{task}: one event is taking all that time; look for a rule with too many matches");
+            } else if let Some(trouble) = &board.lock().trouble {
+                text += &format!("\n{task}: {trouble}");
+            }
+        }
+        Some(text)
     }
 
     /// Runs until `stop`, and then gives up its lease so that the others take over at once.
@@ -73,11 +102,16 @@ impl Worker {
             () = self.tick() => {}
             () = stop => {}
         }
+        let ingress = self.running().get(&TaskId::Ingress).map(|running| Arc::clone(&running.board));
         self.take_on(&[]);
         let Cluster { jetstream, names, .. } = &*self.cluster;
         let purge = format!("STREAM.PURGE.{}", names.stream("leases"));
         // If this fails, the lease runs out.
         _ = jetstream.call(purge, &json!({"filter": names.lease(&self.id)})).await;
+        // The copy matters only if someone purges the events stream before the next checkpoint.
+        if let Some(board) = ingress {
+            _ = timeout(SPILL_WITHIN, self.cluster.spill_through(board.last_received.load(Ordering::Relaxed))).await;
+        }
     }
 
     async fn tick(&self) {
@@ -125,7 +159,7 @@ impl Worker {
 
     /// A task can be dropped at any point, as if its worker had died.
     fn take_on(&self, tasks: &[TaskId]) {
-        let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut running = self.running();
         let is_changed = !running.keys().eq(tasks);
         for (_, ended) in running.extract_if(.., |task, running| !tasks.contains(task) || running.handle.is_finished())
         {
@@ -134,7 +168,8 @@ impl Worker {
         for &id in tasks {
             running.entry(id).or_insert_with(|| {
                 let (cluster, shelf, board) = (Arc::clone(&self.cluster), Arc::clone(&self.shelf), Arc::default());
-                Running { board: Arc::clone(&board), handle: tokio::spawn(Driver { cluster, shelf, id, board }.run()) }
+                let driver = Driver { cluster, shelf, id, board: Arc::clone(&board), stalls: self.stalls.clone() };
+                Running { board, handle: tokio::spawn(driver.run()) }
             });
         }
         if is_changed {

@@ -10,7 +10,7 @@ use tokio::task::coop::unconstrained;
 
 use super::consumer::{Consumer, covers};
 use super::input::GATHER;
-use super::{JetStream, Puller};
+use super::{JetStream, Puller, StoredMessage};
 use crate::connect::topic::Unpacker;
 use crate::connect::{Outage, Trouble};
 use crate::event::Nanos;
@@ -40,10 +40,7 @@ struct Session {
 }
 
 struct Received {
-    subject: String,
-    payload: Vec<u8>,
-    sequence: u64,
-    stored: Nanos,
+    message: StoredMessage,
     acknowledge_at: String,
 }
 
@@ -67,13 +64,8 @@ impl Session {
         };
         self.unacknowledged.start = message.sequence + 1;
         self.acknowledged = (self.acknowledged + 1).min(self.deliveries);
-        Ok(Some(Received {
-            acknowledge_at: consumer.acknowledgement_subject(message.sequence, self.acknowledged),
-            subject: message.subject,
-            payload: message.payload,
-            sequence: message.sequence,
-            stored: message.stored,
-        }))
+        let acknowledge_at = consumer.acknowledgement_subject(message.sequence, self.acknowledged);
+        Ok(Some(Received { message, acknowledge_at }))
     }
 
     async fn pull(&mut self) -> Result<Received, Trouble> {
@@ -82,13 +74,7 @@ impl Session {
             return Err(Trouble::new("a delivery was lost, or went to another reader of the same consumer", ""));
         }
         self.deliveries = delivery.number;
-        Ok(Received {
-            subject: delivery.message.subject.to_string(),
-            payload: delivery.message.payload.into(),
-            sequence: delivery.sequence,
-            stored: delivery.stored,
-            acknowledge_at: delivery.message.reply.map(|reply| reply.to_string()).unwrap_or_default(),
-        })
+        Ok(Received { message: delivery.message, acknowledge_at: delivery.acknowledge_at })
     }
 }
 
@@ -139,15 +125,16 @@ impl Durable {
     }
 
     fn take(&mut self, received: Received, unpacker: &mut Unpacker) {
+        let Received { message, acknowledge_at } = received;
         // The time tells a repeat from a new message of a stream that was made again, whose numbers start anew.
         let (last_sequence, last_stored) = self.last_taken;
-        let is_repeat = received.sequence <= last_sequence && received.stored <= last_stored;
+        let is_repeat = message.sequence <= last_sequence && message.stored <= last_stored;
         // A consumer still repeats what it delivered under an earlier filter.
-        if !is_repeat && covers(&self.consumer.filter, &received.subject) {
-            unpacker.add(&received.subject, &received.payload);
-            self.last_taken = (received.sequence, received.stored);
+        if !is_repeat && covers(&self.consumer.filter, &message.subject) {
+            unpacker.add(&message.subject, &message.payload);
+            self.last_taken = (message.sequence, message.stored);
         }
-        self.to_acknowledge.push(received.acknowledge_at);
+        self.to_acknowledge.push(acknowledge_at);
     }
 
     /// An acknowledgement that is lost only brings its message again.

@@ -93,12 +93,17 @@ pub struct StreamState {
 }
 
 /// A message as its stream has it.
-#[derive(Clone, Debug)]
 pub struct StoredMessage {
     pub sequence: u64,
     pub stored: Nanos,
     pub subject: String,
     pub payload: Vec<u8>,
+}
+
+impl StoredMessage {
+    pub fn size(&self) -> usize {
+        self.subject.len() + self.payload.len()
+    }
 }
 
 /// A time in one of the server's answers.
@@ -277,11 +282,10 @@ impl Pipeline {
 }
 
 pub struct Delivery {
-    pub message: Message,
-    pub sequence: u64,
+    pub message: StoredMessage,
+    pub acknowledge_at: String,
     /// Counts the consumer's deliveries, repeats included.
     pub number: u64,
-    pub stored: Nanos,
     /// How many messages the stream had after it.
     pub pending: u64,
 }
@@ -290,13 +294,18 @@ impl Delivery {
     /// Its reply subject is `$JS.ACK.stream.consumer.deliveries.sequence.own sequence.time.pending`, in newer servers
     /// with a domain and an account before the stream.
     fn of(message: Message) -> Option<Delivery> {
-        let tokens: Vec<&str> = message.reply.as_ref()?.split('.').collect();
+        let acknowledge_at = message.reply?.to_string();
+        let tokens: Vec<&str> = acknowledge_at.split('.').collect();
         let [sequence, number, stored, pending, ..] = tokens.get(if tokens.len() == 9 { 5 } else { 7 }..)? else {
             return None;
         };
-        let (sequence, stored, pending) = (sequence.parse().ok()?, stored.parse().ok()?, pending.parse().ok()?);
-        let number = number.parse().ok()?;
-        Some(Delivery { message, sequence, number, stored, pending })
+        let message = StoredMessage {
+            sequence: sequence.parse().ok()?,
+            stored: stored.parse().ok()?,
+            subject: message.subject.to_string(),
+            payload: message.payload.into(),
+        };
+        Some(Delivery { message, number: number.parse().ok()?, pending: pending.parse().ok()?, acknowledge_at })
     }
 }
 

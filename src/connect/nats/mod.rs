@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
 
-pub use self::jetstream::{Delivery, Failed, JetStream, Outgoing, Pipeline, Puller};
+pub use self::jetstream::{Failed, JetStream, Outgoing, Pipeline, Puller, StoredMessage, time_of};
 pub(super) use self::{input::Subscriber, output::Publisher};
 use super::{Address, Notice, Trouble, Voice};
 
