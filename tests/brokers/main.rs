@@ -9,4 +9,5 @@ mod health;
 mod measure;
 mod nats;
 mod support;
+mod upgrade;
 mod workloads;
