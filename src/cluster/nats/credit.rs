@@ -1,6 +1,6 @@
 //! Keeps a task from running far ahead of the egress, which bounds the queues between the two.
 //!
-//! A task waits only for the egress to reach a mark that the task has sent on, so the slowest task never waits for long.
+//! A task waits only for the egress to reach a mark that it has already sent on, so the slowest is never held up.
 
 use std::collections::VecDeque;
 

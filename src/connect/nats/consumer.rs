@@ -85,7 +85,7 @@ impl Consumer {
             && stream["config"]["retention"] != "limits"
         {
             let cause = format!(
-                "the consumer `{}` has messages waiting under {left_out}, and the stream {} could drop those outside {}",
+                "the consumer `{}` has messages waiting under {left_out}, and the stream {} may drop those outside {}",
                 self.name, self.stream, self.filter
             );
             return Err(Trouble::new(cause, format!("read {left_out} until none wait, or edit the consumer's filter")));
