@@ -8,11 +8,15 @@ use std::ops::Range;
 use std::task::Waker;
 
 use super::Seq;
+use super::budget::Overrun;
 use super::log::{Gap, GapReason, Log, Page};
 
 /// The most runs that a reliable feed lists, and the most until it is first read.
 const MAX_RUNS: usize = 8192;
 const MAX_RUNS_UNREAD: usize = 256;
+/// The most runs of all feeds together, shared equally, and the least that a feed's share is.
+const MAX_RUNS_IN_ALL: usize = 4 << 20;
+const FEWEST_RUNS: usize = 16;
 const HITS_AT_ONCE: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +32,13 @@ pub struct Counts {
     pub matched: u64,
     /// How many of those its reader has yet to pass.
     pub backlog: u64,
+    /// Why it has stopped counting, if it has.
+    pub overrun: Option<Overrun>,
+}
+
+/// How many runs each feed may list, when there are so many.
+pub fn share_of_runs(feeds: usize) -> usize {
+    (MAX_RUNS_IN_ALL / feeds.max(1)).max(FEWEST_RUNS)
 }
 
 pub struct Feed {
@@ -45,6 +56,8 @@ pub struct Feed {
     /// Its reader found nothing, and has not been woken since.
     is_awaited: bool,
     waker: Waker,
+    /// Its subscription ends once the reader has had what came before.
+    overrun: Option<Overrun>,
 }
 
 impl Feed {
@@ -62,17 +75,28 @@ impl Feed {
             was_read: false,
             is_awaited: false,
             waker,
+            overrun: None,
         }
     }
 
     pub fn counts(&self) -> Counts {
-        Counts { matched: self.matched, backlog: self.listed + self.dropped }
+        Counts { matched: self.matched, backlog: self.listed + self.dropped, overrun: self.overrun }
     }
 
-    /// Hits come in order, some twice. It gives the waker of a reader that is waiting.
+    /// It takes no more hits. Gives the waker of a reader that is waiting.
+    pub fn end(&mut self, overrun: Overrun) -> Option<Waker> {
+        self.overrun.get_or_insert(overrun);
+        self.wake()
+    }
+
+    fn wake(&mut self) -> Option<Waker> {
+        std::mem::take(&mut self.is_awaited).then(|| self.waker.clone())
+    }
+
+    /// Hits come in order, some twice. `share` is [`share_of_runs`]. Gives the waker of a reader that is waiting.
     #[inline]
-    pub fn hit(&mut self, seq: Seq) -> Option<Waker> {
-        if seq < self.latest.end {
+    pub fn hit(&mut self, seq: Seq, share: usize) -> Option<Waker> {
+        if seq < self.latest.end || self.overrun.is_some() {
             return None;
         }
         if seq > self.latest.end {
@@ -84,14 +108,22 @@ impl Feed {
         self.latest.end += 1;
         self.listed += 1;
         self.matched += 1;
-        match self.qos {
-            Qos::Reliable if self.earlier.len() >= if self.was_read { MAX_RUNS } else { MAX_RUNS_UNREAD } => {
-                self.drop_oldest(self.earlier[0].end - self.earlier[0].start);
+        let most_runs = match self.qos {
+            Qos::Reliable => share.min(if self.was_read { MAX_RUNS } else { MAX_RUNS_UNREAD }),
+            Qos::BestEffort(most) => {
+                if self.listed > most {
+                    self.drop_oldest(1);
+                }
+                share
             }
-            Qos::BestEffort(most) if self.listed > most => self.drop_oldest(1),
-            _ => {}
+        };
+        while self.earlier.len() >= most_runs {
+            self.drop_oldest(self.earlier[0].end - self.earlier[0].start);
         }
-        std::mem::take(&mut self.is_awaited).then(|| self.waker.clone())
+        if self.earlier.capacity() > 2 * share {
+            self.earlier.shrink_to(share);
+        }
+        self.wake()
     }
 
     fn drop_oldest(&mut self, count: u64) {
@@ -121,6 +153,9 @@ impl Feed {
                 return Page::Gap(Gap { seqs: self.unknown.clone(), reason: GapReason::Skipped });
             }
             _ => return log.page(self.unknown.clone()),
+        }
+        if let Some(overrun) = self.overrun.filter(|_| self.listed == 0) {
+            return Page::Overrun(overrun);
         }
         if self.listed == 0 {
             self.is_awaited = true;

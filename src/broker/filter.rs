@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::segment::{Class, Kind};
+use super::viewer::Viewer;
 use crate::compile::check::check_filter;
-use crate::compile::expr::{Expr, wildcard};
-use crate::event::{Path, Schema};
+use crate::compile::expr::{Expr, RegexMemory, wildcard};
+use crate::compile::index::Routes;
+use crate::event::{FieldId, Path, Schema};
 use crate::syntax::{Sources, render};
 
 const MAX_GLOB_TEXT: usize = 4 << 10;
@@ -68,10 +70,15 @@ impl Globs {
 
 /// The part of a filter that looks only at an event's kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Selector {
+pub struct Selector {
+    pub selection: Selection,
+    pub viewer: Viewer,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Selection {
     Types {
-        wanted: Globs,
-        permitted: Globs,
+        globs: Globs,
         only_detections: bool,
     },
     /// The detections of the ad hoc pattern with this key.
@@ -80,11 +87,11 @@ pub enum Selector {
 
 impl Selector {
     pub fn admits(&self, Kind { name, class }: &Kind) -> bool {
-        match (self, class) {
-            (Selector::Pattern(key), Class::Match(own)) => key == own,
-            (Selector::Pattern(_), _) | (_, Class::Match(_)) => false,
-            (Selector::Types { wanted, permitted, only_detections }, _) => {
-                (!only_detections || *class == Class::Derived) && wanted.select(name) && permitted.permit(name)
+        match (&self.selection, class) {
+            (Selection::Pattern(key), Class::Match(own)) => key == own,
+            (Selection::Pattern(_), _) | (_, Class::Match(_)) => false,
+            (Selection::Types { globs, only_detections }, _) => {
+                (!only_detections || *class == Class::Derived) && globs.select(name) && self.viewer.types.permit(name)
             }
         }
     }
@@ -99,25 +106,41 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn of_types(wanted: Globs, permitted: Globs, only_detections: bool) -> Filter {
-        Filter { selector: Selector::Types { wanted, permitted, only_detections }, condition: None, paths: Vec::new() }
+    pub fn of_types(globs: Globs, viewer: Viewer, only_detections: bool) -> Filter {
+        let selector = Selector { selection: Selection::Types { globs, only_detections }, viewer };
+        Filter { selector, condition: None, paths: Vec::new() }
     }
 
-    pub fn of_pattern(key: Arc<str>) -> Filter {
-        Filter { selector: Selector::Pattern(key), condition: None, paths: Vec::new() }
+    pub fn of_pattern(key: Arc<str>, viewer: Viewer) -> Filter {
+        Filter { selector: Selector { selection: Selection::Pattern(key), viewer }, condition: None, paths: Vec::new() }
     }
 
     /// The error is for the subscriber to read.
-    pub fn with_condition(self, text: &str) -> Result<Filter, String> {
+    pub fn with_condition(self, text: &str, regex_memory: &mut RegexMemory) -> Result<Filter, String> {
         if text.len() > MAX_CONDITION {
             return Err("the condition is longer than the limit of 1 MiB".into());
         }
         let (sources, mut schema) = (Sources::one("where", text), Schema::default());
-        let condition = check_filter(&sources, &mut schema)
+        let condition = check_filter(&sources, &mut schema, regex_memory)
             .map_err(|diagnostics| render(&diagnostics, &sources, false).trim_end().to_owned())?;
         if schema.paths().len() > MAX_FIELDS {
             return Err(format!("the condition reads more than the limit of {MAX_FIELDS} fields"));
         }
         Ok(Filter { condition: Some(condition), paths: schema.paths().to_vec(), ..self })
+    }
+
+    pub fn viewer(&self) -> &Viewer {
+        &self.selector.viewer
+    }
+
+    /// About how many bytes it takes, in the hub's indexes too, but for compiled regular expressions.
+    pub fn memory(&self) -> usize {
+        let of_types = match &self.selector.selection {
+            Selection::Types { globs, .. } => Routes::of_wildcards(FieldId(0), globs.iter()).memory(),
+            Selection::Pattern(_) => 0,
+        };
+        let of_condition = self.condition.as_ref().map_or(0, |it| it.memory() + Routes::of(it, None).memory());
+        let of_paths: usize = self.paths.iter().map(|path| 200 * path.0.len()).sum();
+        of_types + of_condition + of_paths
     }
 }

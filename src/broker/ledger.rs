@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Seq;
+use super::budget::{MemoryPool, Reservation};
 use crate::event::Nanos;
 
 /// Past either, nothing new is handed out until something is acknowledged.
 const MAX_UNACKNOWLEDGED: usize = 10_000;
 const MAX_BYTES: usize = 8 << 20;
+/// What a loan takes besides its event.
+const LOAN_OVERHEAD: usize = 80;
 
 /// All of a ledger that has to outlive it.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +34,7 @@ pub struct Ledger {
     pending: BTreeMap<Seq, Option<Loan>>,
     lent: usize,
     bytes: usize,
+    memory: Reservation,
 }
 
 struct Loan {
@@ -39,9 +43,22 @@ struct Loan {
 }
 
 impl Ledger {
-    pub fn new(progress: &Progress) -> Ledger {
+    pub fn new(progress: &Progress, pool: &MemoryPool) -> Ledger {
         let pending = progress.pending.iter().map(|seq| (*seq, None)).collect();
-        Ledger { cursor: progress.cursor, pending, lent: 0, bytes: 0 }
+        Ledger { cursor: progress.cursor, pending, lent: 0, bytes: 0, memory: pool.reserve(0) }
+    }
+
+    pub fn pool(&self) -> &MemoryPool {
+        self.memory.pool()
+    }
+
+    /// Takes it out of the budget that subscribers share. Its own limits still hold.
+    pub fn leave_pool(&mut self) {
+        self.memory = MemoryPool::new(usize::MAX).reserve(self.memory.bytes());
+    }
+
+    pub fn has_loans(&self) -> bool {
+        self.lent > 0
     }
 
     pub fn progress(&self) -> Progress {
@@ -61,12 +78,16 @@ impl Ledger {
         seq >= self.cursor || self.pending.contains_key(&seq)
     }
 
-    /// The event comes again at `due`, unless it is acknowledged by then.
-    pub fn lend(&mut self, seq: Seq, json: Arc<str>, due: Nanos) {
+    /// The event comes again at `due`, unless it is acknowledged by then. Says whether there was memory for it.
+    pub fn lend(&mut self, seq: Seq, json: Arc<str>, due: Nanos) -> bool {
+        if !self.memory.try_grow(LOAN_OVERHEAD + json.len()) {
+            return false;
+        }
         self.acknowledge(seq);
         (self.lent, self.bytes) = (self.lent + 1, self.bytes + json.len());
         self.pending.insert(seq, Some(Loan { json, due }));
         self.cursor = self.cursor.max(seq + 1);
+        true
     }
 
     /// The reader has passed everything before `next`.
@@ -77,14 +98,15 @@ impl Ledger {
         }
     }
 
-    /// Lends again, oldest first, up to `most` events that are overdue.
-    pub fn relend(&mut self, most: usize, now: Nanos, due: Nanos) -> Vec<(Seq, Arc<str>)> {
+    /// Lends overdue events again, oldest first, for as long as `take` takes them.
+    pub fn relend(&mut self, now: Nanos, due: Nanos, mut take: impl FnMut(Seq, &Arc<str>) -> bool) {
         let loans = self.pending.iter_mut().filter_map(|(seq, loan)| Some((*seq, loan.as_mut()?)));
-        let renew = |(seq, loan): (Seq, &mut Loan)| {
+        for (seq, loan) in loans.filter(|(_, loan)| loan.due <= now) {
+            if !take(seq, &loan.json) {
+                return;
+            }
             loan.due = due;
-            (seq, Arc::clone(&loan.json))
-        };
-        loans.filter(|(_, loan)| loan.due <= now).take(most).map(renew).collect()
+        }
     }
 
     pub fn next_due(&self) -> Option<Nanos> {
@@ -96,6 +118,7 @@ impl Ledger {
         let removed = self.pending.remove(&seq);
         if let Some(Some(loan)) = &removed {
             (self.lent, self.bytes) = (self.lent - 1, self.bytes - loan.json.len());
+            self.memory.resize(self.memory.bytes() - LOAN_OVERHEAD - loan.json.len());
         }
         removed.is_some()
     }

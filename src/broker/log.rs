@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Seq;
+use super::budget::Overrun;
 use super::segment::Segment;
 use crate::event::Nanos;
 
@@ -77,6 +78,8 @@ pub enum Page {
     Gap(Gap),
     /// There is nothing more before this.
     End(Seq),
+    /// There will be nothing more, since the subscription went past a budget.
+    Overrun(Overrun),
 }
 
 #[derive(Debug)]

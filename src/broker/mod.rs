@@ -7,6 +7,9 @@
 //! The [`Broker`] has one driver, and is a function of what that driver tells it. The [`Hub`] is shared, and gets a
 //! segment only once it is safe to show. A [`Reader`] belongs to one subscriber, and does its work away from both.
 
+mod budget;
+mod carried;
+mod condition;
 mod detectors;
 mod feed;
 mod filter;
@@ -14,29 +17,38 @@ mod hub;
 mod ledger;
 mod log;
 mod pattern;
+mod pattern_detector;
+mod patterns;
 mod reader;
 mod receipts;
 mod recovery;
+mod rereader;
 mod segment;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod viewer;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
+pub use self::budget::{MemoryPool, Overrun, Reservation};
+pub use self::carried::{CarriedEvents, starts_as_detection};
 use self::detectors::Detectors;
 pub use self::feed::{Counts, Qos};
 pub use self::filter::{Filter, Globs};
 pub use self::hub::{FeedId, Hub};
 pub use self::ledger::{Ledger, Progress};
 pub use self::log::{Gap, GapReason, Log, Page, Retention};
-pub use self::pattern::{Pattern, PatternText, Watch};
+pub use self::pattern::{Pattern, PatternText};
+pub use self::pattern_detector::Watch;
 pub use self::reader::Reader;
 use self::receipts::Receipts;
 pub use self::receipts::{Key, Outcome, Receipt, Rejection};
 pub use self::recovery::{Checkpoint, Recovery, SavedPattern};
-pub use self::segment::{Class, Entry, Kind, Segment};
-pub use self::trace::Tracer;
+pub use self::segment::{Class, Entry, Kind, Overflow, Segment};
+pub use self::trace::{Tracer, edited_rules};
+pub use self::viewer::{RULES_CHANGED, Viewer};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, EngineOptions, SnapshotError, Tally};
 use crate::event::{Nanos, Path};
@@ -52,6 +64,8 @@ pub struct BrokerOptions {
     /// For each ad hoc pattern.
     pub pattern_engine: EngineOptions,
     pub max_patterns: usize,
+    /// Shared by all subscriptions.
+    pub memory: MemoryPool,
 }
 
 /// How to read input for a broker, which needs each event's type and whole text besides what the rules read.
@@ -77,6 +91,13 @@ pub struct Publication {
 /// The key was used before, for other events.
 #[derive(Debug, PartialEq, Eq)]
 pub struct KeyReused;
+
+/// The limit that keeps a subscription from starting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRoom {
+    Patterns,
+    Memory,
+}
 
 /// What has happened since the last was taken.
 #[derive(Default)]
@@ -114,6 +135,12 @@ impl Broker {
         let detectors = Detectors::new(plan, engine, next);
         let (receipts, output, totals) = Default::default();
         Broker { options, sequencer, detectors, receipts, output, totals, grace: None }
+    }
+
+    /// `progress` counts the events and instants that the rules are done with.
+    pub fn attach(&mut self, progress: Arc<AtomicU64>, overflow: Overflow) {
+        self.detectors.progress = progress;
+        self.detectors.writer.tail.overflow = Some(overflow);
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -171,6 +198,7 @@ impl Broker {
 
     /// Hands the rules every event whose turn has come, and moves the clock.
     pub fn tick(&mut self, now: Nanos) {
+        self.detectors.writer.tail.now = now;
         self.grace.take_if(|grace| self.sequencer.end_grace(grace, now));
         self.sequencer.release(now, &mut self.detectors);
     }
@@ -190,6 +218,7 @@ impl Broker {
 
     /// For a stop after which nothing is kept: hands on the events that only the lateness still holds.
     pub fn flush(&mut self, now: Nanos) {
+        self.detectors.writer.tail.now = now;
         self.sequencer.flush(now, &mut self.detectors);
     }
 
@@ -203,6 +232,7 @@ impl Broker {
     }
 
     fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
+        self.detectors.writer.tail.now = now;
         let is_read = self.detectors.anyone_names(name);
         if is_read && self.sequencer.time().is_none() {
             self.sequencer.start_clock(now);
@@ -212,9 +242,9 @@ impl Broker {
         self.detectors.report(name, object, time, is_read);
     }
 
-    /// Starts the pattern's detector, or shares the one that runs. `None` if too many do.
-    pub fn watch(&mut self, pattern: &Pattern) -> Option<Watch> {
-        self.detectors.watch(pattern, self.options.pattern_engine, self.options.max_patterns)
+    /// Starts the pattern's detector, or shares the one that runs.
+    pub fn watch(&mut self, pattern: &Pattern) -> Result<Watch, NoRoom> {
+        self.detectors.watch(pattern, &self.options)
     }
 
     /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
@@ -223,14 +253,15 @@ impl Broker {
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
         self.sequencer.change_plan(Arc::clone(&plan));
         self.detectors.change_rules(plan, engine);
-        self.report("sys.RulesChanged", &changes.to_json(), now);
+        self.report(RULES_CHANGED, &changes.to_json(), now);
         Ok(changes)
     }
 
     pub fn take_output(&mut self, now: Nanos) -> Output {
         self.detectors.drop_unwatched();
         self.receipts.expire(now);
-        Output { segments: self.detectors.take_segments(now), ..std::mem::take(&mut self.output) }
+        self.detectors.writer.tail.now = now;
+        Output { segments: self.detectors.writer.tail.take(), ..std::mem::take(&mut self.output) }
     }
 
     /// The events that have come since this was last asked, and still wait for their turn.
@@ -265,7 +296,7 @@ impl Broker {
         Status {
             totals: self.totals,
             rules: names.zip(self.detectors.engine.tallies()).collect(),
-            patterns: self.detectors.patterns.len(),
+            patterns: self.detectors.writer.patterns.by_key.len(),
             held: self.sequencer.held(),
             clock: self.sequencer.time(),
             hold_up: self.sequencer.hold_up(),

@@ -1,12 +1,13 @@
-//! A pattern that no rule file has, which gets a detector while someone wants it.
+//! A pattern that no rule file has, compiled for a subscriber.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use super::Seq;
-use super::detectors::Rereader;
+use super::segment::Class;
+use super::viewer::Viewer;
+use crate::compile::expr::RegexMemory;
 use crate::compile::rule::Select;
 use crate::compile::{CompileOptions, Program};
-use crate::engine::Engine;
+use crate::event::{Path, PathStep};
 use crate::optimisations::Optimisations;
 use crate::syntax::{Sources, lex, render};
 
@@ -26,11 +27,19 @@ pub struct Pattern {
     /// The same for patterns that differ only in layout and comments.
     pub key: Arc<str>,
     pub program: Arc<Program>,
+    /// Its detector is given the log as this sees it.
+    pub viewer: Viewer,
+    /// About how many bytes the program takes.
+    pub memory: usize,
 }
 
 impl Pattern {
     /// The error is for the subscriber to read.
-    pub fn compile(text: PatternText<'_>, optimisations: Optimisations) -> Result<Pattern, String> {
+    pub fn compile(
+        text: PatternText<'_>,
+        optimisations: Optimisations,
+        regex_memory: &mut RegexMemory,
+    ) -> Result<Pattern, String> {
         let PatternText { pattern, by, with_events } = text;
         let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
         if pattern.len() + by.len() > MAX_TEXT {
@@ -47,62 +56,41 @@ impl Pattern {
             Some(word == "}" && *depth == 0)
         });
         let is_one_rule = closes_early.filter(|closes| *closes).count() == 1;
-        let program = Program::new(Sources::one("pattern", source), &options)
+        let program = Program::within(Sources::one("pattern", source), &options, regex_memory)
             .map_err(|refusal| render(&refusal.diagnostics, &refusal.sources, false).trim_end().to_owned())?;
         match &program.rules[..] {
             [rule] if rule.select == Select::Any => {
                 Err("`select any` can make too many matches for a subscription; put it in a rule file".into())
             }
-            [_] if is_one_rule => Ok(Pattern { key: key.into(), program: Arc::new(program) }),
+            [_] if is_one_rule => {
+                let memory = program.memory() + regex_memory.in_use();
+                Ok(Pattern { key: key.into(), program: Arc::new(program), viewer: Viewer::unlimited(), memory })
+            }
             _ => Err("a subscription takes one pattern, and no other rule or declaration".into()),
         }
     }
+
+    /// All subscribers share one detector, unless the pattern reads something that they see differently.
+    /// `rules_carry_events` is `--events`.
+    pub fn seen_by(self, viewer: &Viewer, rules_carry_events: bool) -> Pattern {
+        let schema = &self.program.schema;
+        let mut types =
+            self.program.rules.iter().flat_map(|rule| &rule.atoms).filter_map(|atom| schema.type_name(atom.kind?));
+        let reads_altered_type = types.any(|name| viewer.may_alter(name, &Class::Report));
+        let reads_carried =
+            rules_carry_events && !viewer.is_unlimited() && schema.paths().iter().any(leads_into_events);
+        if !reads_altered_type && !reads_carried {
+            return self;
+        }
+        let key = format!("{} as {:?} {}", self.key, viewer.token, viewer.types.as_str());
+        Pattern { key: key.into(), viewer: viewer.clone(), ..self }
+    }
+}
+
+fn leads_into_events(path: &Path) -> bool {
+    matches!(path.0.first(), Some(PathStep::Name(name)) if name == "events")
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     lex(text).into_iter().map(|(start, _, end)| &text[start as usize..end as usize])
-}
-
-/// Keeps a pattern's detector running until every copy is dropped.
-#[derive(Clone, Debug)]
-pub struct Watch(Arc<Start>);
-
-#[derive(Debug)]
-struct Start {
-    first: Seq,
-    complete_from: Seq,
-}
-
-impl Watch {
-    /// The first event that the detector saw.
-    pub fn first(&self) -> Seq {
-        self.0.first
-    }
-
-    /// A subscriber that starts here or later has missed no event that could have matched.
-    pub fn complete_from(&self) -> Seq {
-        self.0.complete_from
-    }
-}
-
-pub struct Running {
-    pub engine: Engine,
-    pub rereader: Rereader,
-    pub first: Seq,
-    watchers: Weak<Start>,
-}
-
-impl Running {
-    pub fn new(engine: Engine, first: Seq, complete_from: Seq) -> (Running, Watch) {
-        let (start, rereader) = (Arc::new(Start { first, complete_from }), Rereader::new(engine.program()));
-        (Running { engine, rereader, first, watchers: Arc::downgrade(&start) }, Watch(start))
-    }
-
-    pub fn share(&self) -> Option<Watch> {
-        self.watchers.upgrade().map(Watch)
-    }
-
-    pub fn is_watched(&self) -> bool {
-        self.watchers.strong_count() > 0
-    }
 }

@@ -1,58 +1,96 @@
 //! One subscriber's place in the log.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Seq;
+use super::budget::{Overrun, steps_for_one_event};
 use super::filter::Filter;
+use super::patterns::{is_end_of_pattern, overrun_in};
 use super::segment::Segment;
-use crate::event::TypeId;
-use crate::input::Projector;
+use super::{Seq, condition};
+use crate::event::{Path, TypeId};
+use crate::input::{Projector, Record};
+
+/// A scan stops after this much work, so that its caller can let others run.
+const STEPS_IN_A_SCAN: u64 = 200_000;
+
+/// Takes an event's number and JSON, and says whether it wants another.
+type Take<'a> = &'a mut dyn FnMut(Seq, &str) -> bool;
 
 pub struct Reader {
     filter: Arc<Filter>,
     /// The first event that it has not passed.
     pub next: Seq,
+    /// The rules' setting, which a limited viewer needs.
+    pub type_field: Option<Path>,
     /// Made when it first has to test events for itself.
     projector: Option<Box<Projector>>,
 }
 
 impl Reader {
     pub fn new(filter: Arc<Filter>, next: Seq) -> Reader {
-        Reader { filter, next, projector: None }
+        Reader { filter, next, type_field: None, projector: None }
     }
 
-    /// Gives `take` each event in the runs, as its number and its JSON, until that says that it has had enough.
-    pub fn read(&mut self, segments: &[Arc<Segment>], runs: &[Range<Seq>], take: &mut dyn FnMut(Seq, &str) -> bool) {
-        let mut segments = segments;
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    /// Gives `take` each event in the runs, until that has had enough.
+    pub fn read(&mut self, segments: &[Arc<Segment>], runs: &[Range<Seq>], take: Take<'_>) {
+        let (mut segments, is_unlimited) = (segments, self.filter.viewer().is_unlimited());
         for seq in runs.iter().cloned().flatten() {
             while segments[0].seqs().end <= seq {
                 segments = &segments[1..];
             }
             self.next = seq + 1;
-            if !take(seq, segments[0].json((seq - segments[0].first) as usize)) {
+            let (segment, row) = (&segments[0], (seq - segments[0].first) as usize);
+            let json = if is_unlimited { Some(segment.json(row).into()) } else { self.view(segment, row) };
+            if json.is_some_and(|json| !take(seq, &json)) {
                 return;
             }
         }
     }
 
-    /// The same for those of `seqs` that the segments have and that fit the filter.
-    pub fn scan(&mut self, segments: &[Arc<Segment>], seqs: Range<Seq>, take: &mut dyn FnMut(Seq, &str) -> bool) {
-        let Filter { selector, condition, paths } = &*self.filter;
+    /// The same for those of `seqs` that the segments have and that fit the filter. It may stop before the last.
+    pub fn scan(&mut self, segments: &[Arc<Segment>], seqs: Range<Seq>, take: Take<'_>) -> Result<(), Overrun> {
+        let mut steps = 0;
         for segment in segments {
-            let admitted: Vec<bool> = segment.kinds.iter().map(|kind| selector.admits(kind)).collect();
+            let admitted: Vec<bool> = segment.kinds.iter().map(|kind| self.filter.selector.admits(kind)).collect();
             for seq in seqs.start.max(segment.first)..seqs.end.min(segment.seqs().end) {
                 let row = (seq - segment.first) as usize;
+                let fitting = if admitted[segment.entries[row].kind as usize] {
+                    self.test(segment, row, &mut steps)?
+                } else {
+                    None
+                };
                 self.next = seq + 1;
-                let fits = admitted[segment.entries[row].kind as usize]
-                    && condition.as_ref().is_none_or(|condition| {
-                        let projector = self.projector.get_or_insert_with(|| Projector::new(paths, None).into());
-                        condition.holds(&projector.event(&segment.record(row), TypeId::OTHER, false))
-                    });
-                if fits && !take(seq, segment.json(row)) {
-                    return;
+                if fitting.is_some_and(|json| !take(seq, &json)) || steps > STEPS_IN_A_SCAN {
+                    return Ok(());
                 }
             }
         }
+        Ok(())
+    }
+
+    /// The event as the subscriber sees it, if that satisfies the condition. The work is added to `steps`.
+    fn test<'s>(&mut self, segment: &'s Segment, row: usize, steps: &mut u64) -> Result<Option<Cow<'s, str>>, Overrun> {
+        if is_end_of_pattern(segment.kind(row)) {
+            return Err(overrun_in(segment.json(row)));
+        }
+        let Some(json) = self.view(segment, row) else { return Ok(None) };
+        let Some(condition) = &self.filter.condition else { return Ok(Some(json)) };
+        let projector = self.projector.get_or_insert_with(|| Projector::new(&self.filter.paths, None).into());
+        let event = projector.event(&Record { json: &json, ..segment.record(row) }, TypeId::OTHER, false);
+        let (holds, taken) =
+            condition::test(condition, &event, None, steps_for_one_event(json.len())).ok_or(Overrun::Work)?;
+        *steps += taken;
+        Ok(holds.then_some(json))
+    }
+
+    fn view<'s>(&self, segment: &'s Segment, row: usize) -> Option<Cow<'s, str>> {
+        let kind = segment.kind(row);
+        self.filter.viewer().view(&kind.name, &kind.class, segment.json(row), self.type_field.as_ref())
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::pattern::{Pattern, Running, Watch};
+use super::pattern::Pattern;
+use super::pattern_detector::{Allowance, PatternDetector, Watch};
+use super::patterns::is_end_of_pattern;
 use super::segment::{Class, Segment};
 use super::{Broker, BrokerOptions, Receipt, Seq};
 use crate::compile::Program;
@@ -28,10 +30,10 @@ pub struct SavedPattern {
 
 impl Broker {
     pub fn checkpoint(&self) -> Checkpoint {
-        let patterns = self.detectors.patterns.iter().map(|(key, running)| SavedPattern {
+        let patterns = self.detectors.writer.patterns.by_key.iter().map(|(key, detector)| SavedPattern {
             key: key.to_string(),
-            first: running.first,
-            state: running.engine.save(),
+            first: detector.first,
+            state: detector.engine.save(),
         });
         Checkpoint {
             next: self.next_seq(),
@@ -64,27 +66,39 @@ impl Recovery {
 
     /// Brings back a detector that started at `first`. This comes before the replay.
     pub fn watch(&mut self, pattern: &Pattern, first: Seq) -> Result<Watch, SnapshotError> {
-        if let Some(watch) = self.broker.detectors.patterns.get(&pattern.key).and_then(Running::share) {
-            return Ok(watch);
+        match self.broker.detectors.writer.patterns.by_key.get(&pattern.key) {
+            // A pattern gets a second detector only once its first has gone past a budget.
+            Some(later) if later.first > first => return Ok(Watch::of_ended(first)),
+            Some(same) if let Some(watch) = same.share(first).filter(|_| same.first == first) => return Ok(watch),
+            _ => {}
         }
-        let (running, watch) = Running::new(self.engine(&pattern.key, &pattern.program, first)?, first, first);
-        self.broker.detectors.patterns.insert(Arc::clone(&pattern.key), running);
+        // One that the checkpoint should have and lacks starts again from there.
+        let is_saved = self.saved(&pattern.key, first).is_some();
+        let complete_from = if is_saved { first } else { first.max(self.checkpoint.next) };
+        let engine = self.engine(&pattern.key, &pattern.program, first)?;
+        let memory = self.broker.options.memory.reserve(pattern.memory + engine.memory());
+        let (detector, watch) = PatternDetector::new(pattern, engine, first, complete_from, memory);
+        self.broker.detectors.writer.patterns.by_key.insert(Arc::clone(&pattern.key), detector);
         Ok(watch)
     }
 
     /// The same for all the detectors of a broker that ran ahead of what could be stored. Their watches stay good.
     pub fn inherit(&mut self, earlier: Broker) -> Result<(), SnapshotError> {
-        for (key, mut running) in earlier.detectors.patterns {
-            running.engine = self.engine(&key, running.engine.program(), running.first)?;
-            self.broker.detectors.patterns.insert(key, running);
+        for (key, mut detector) in earlier.detectors.writer.patterns.by_key {
+            detector.engine = self.engine(&key, detector.engine.program(), detector.first)?;
+            self.broker.detectors.writer.patterns.by_key.insert(key, detector);
         }
         self.broker.totals = earlier.totals;
         Ok(())
     }
 
+    fn saved(&self, key: &str, first: Seq) -> Option<&SavedPattern> {
+        self.checkpoint.patterns.iter().find(|saved| saved.key == key && saved.first == first)
+    }
+
     fn engine(&self, key: &str, program: &Arc<Program>, first: Seq) -> Result<Engine, SnapshotError> {
         let (program, options) = (Arc::clone(program), self.broker.options.pattern_engine);
-        match self.checkpoint.patterns.iter().find(|saved| saved.key == key && saved.first == first) {
+        match self.saved(key, first) {
             Some(saved) => Ok(Engine::restore(program, options, &saved.state)?.0),
             None => Ok(Engine::new(program, options)),
         }
@@ -93,13 +107,18 @@ impl Recovery {
     /// Segments come in order, from the one that holds the checkpoint's `next`.
     pub fn replay(&mut self, segment: &Segment) {
         let detectors = &mut self.broker.detectors;
+        let patterns = &mut detectors.writer.patterns;
         for (row, seq) in segment.seqs().enumerate().filter(|(_, seq)| *seq >= self.checkpoint.next) {
-            let (record, class) = (segment.record(row), &segment.kind(row).class);
-            if *class != Class::Derived {
-                detectors.rereader.push(&mut detectors.engine, &record, class, &mut |_| {});
+            let (record, kind) = (segment.record(row), segment.kind(row));
+            if kind.class != Class::Derived {
+                detectors.rereader.push(&mut detectors.engine, &record, &kind.class, &mut |_| {});
             }
-            for running in detectors.patterns.values_mut().filter(|running| running.first <= seq) {
-                running.rereader.push(&mut running.engine, &record, class, &mut |_| {});
+            if is_end_of_pattern(kind) {
+                let has_ended = |key: &Arc<str>, first| kind.class == Class::Match(Arc::clone(key)) && first <= seq;
+                patterns.by_key.retain(|key, detector| !has_ended(key, detector.first));
+            }
+            for detector in patterns.by_key.values_mut().filter(|detector| detector.first <= seq) {
+                detector.push(&record, &kind.class, patterns.type_field.as_ref(), Allowance::Replay, &mut |_| {});
             }
         }
     }
@@ -110,8 +129,13 @@ impl Recovery {
         let mut broker = self.broker;
         broker.grace = broker.sequencer.resume(position, held, grace_end);
         if let Some(time) = broker.sequencer.time() {
-            let patterns = broker.detectors.patterns.values_mut().map(|running| &mut running.engine);
-            patterns.chain([&mut broker.detectors.engine]).for_each(|engine| engine.advance_to(time - 1, &mut |_| {}));
+            broker.detectors.engine.advance_to(time - 1, &mut |_| {});
+            let writer = &mut broker.detectors.writer;
+            writer.tail.now = position.wall;
+            writer.patterns.run_each(&mut writer.tail, |detector, _, _, _| {
+                detector.advance_to(time - 1, Allowance::Replay, &mut |_| {});
+            });
+            writer.mark_fed();
         }
         receipts.into_iter().for_each(|receipt| broker.receipts.add(receipt));
         broker

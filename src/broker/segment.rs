@@ -13,6 +13,10 @@ use crate::input::Record;
 
 /// Large enough that handing one on costs nothing, and small enough to stay in the cache meanwhile.
 const FULL: usize = 256 << 10;
+/// A segment ends between two input events, unless one of them takes it past this.
+const OVERFULL: usize = 4 * FULL;
+/// The most bytes of sealed segments that wait for the end of the driver's turn.
+const MOST_KEPT: usize = 16 << 20;
 /// Up to this many, comparing each costs less than hashing.
 const FEW_KINDS: usize = 8;
 
@@ -99,10 +103,17 @@ impl Segment {
     }
 }
 
+/// Takes the segments that a turn makes beyond what it may keep, in order, ahead of the turn's output.
+pub type Overflow = Box<dyn FnMut(Segment) + Send>;
+
 /// The end of the log, where events are added.
 pub struct Tail {
     pub open: Segment,
+    /// The wall time.
+    pub now: Nanos,
+    pub overflow: Option<Overflow>,
     sealed: Vec<Segment>,
+    sealed_bytes: usize,
     kinds: HashMap<Kind, u32>,
     /// The same for the input types that rules name, by [`TypeId`].
     known_inputs: Vec<Option<u32>>,
@@ -111,7 +122,15 @@ pub struct Tail {
 impl Tail {
     pub fn new(first: Seq) -> Tail {
         let open = Segment { first, ..Segment::default() };
-        Tail { open, sealed: Vec::new(), kinds: HashMap::default(), known_inputs: Vec::new() }
+        Tail {
+            open,
+            now: 0,
+            overflow: None,
+            sealed: Vec::new(),
+            sealed_bytes: 0,
+            kinds: HashMap::default(),
+            known_inputs: Vec::new(),
+        }
     }
 
     #[inline]
@@ -173,10 +192,22 @@ impl Tail {
         }
     }
 
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        self.open.text.len() >= OVERFULL
+    }
+
     fn seal(&mut self) {
+        self.open.sealed = self.now;
         // A copy has no spare capacity, and the open segment's buffers stay warm.
         let has_line_ends = memchr::memchr2(b'\n', b'\r', self.open.text.as_bytes()).is_some();
-        self.sealed.push(if has_line_ends { self.open.with_one_line_each() } else { self.open.clone() });
+        let segment = if has_line_ends { self.open.with_one_line_each() } else { self.open.clone() };
+        self.sealed_bytes += segment.size();
+        self.sealed.push(segment);
+        if let Some(overflow) = self.overflow.as_mut().filter(|_| self.sealed_bytes > MOST_KEPT) {
+            self.sealed.drain(..).for_each(overflow);
+            self.sealed_bytes = 0;
+        }
         self.open.first = self.open.seqs().end;
         self.open.kinds.clear();
         self.open.entries.clear();
@@ -186,11 +217,11 @@ impl Tail {
         self.known_inputs.clear();
     }
 
-    pub fn take(&mut self, now: Nanos) -> Vec<Segment> {
+    pub fn take(&mut self) -> Vec<Segment> {
         if !self.open.entries.is_empty() {
             self.seal();
         }
-        self.sealed.iter_mut().for_each(|segment| segment.sealed = now);
+        self.sealed_bytes = 0;
         std::mem::take(&mut self.sealed)
     }
 }

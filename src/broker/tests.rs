@@ -28,14 +28,14 @@ impl Subscriber {
         };
         match hub.page(self.id, self.reader.next) {
             Page::Hits { segments, runs } => self.reader.read(&segments, &runs, &mut take),
-            Page::Scan { segments, seqs } => self.reader.scan(&segments, seqs, &mut take),
+            Page::Scan { segments, seqs } => self.reader.scan(&segments, seqs, &mut take).unwrap(),
             Page::Gap(Gap { seqs, reason }) => {
                 assert!(if reason == GapReason::Skipped { self.may_skip } else { seqs.end <= hub.log.seqs().start });
                 let lost = self.expected.iter().take_while(|seq| seqs.contains(seq)).count();
                 self.expected.drain(..lost);
                 self.reader.next = seqs.end;
             }
-            Page::Stored(_) => unreachable!("there is no store"),
+            Page::Stored(_) | Page::Overrun(_) => unreachable!("there is no store, and the conditions are cheap"),
             Page::End(end) => {
                 assert_eq!(self.expected.front(), None);
                 self.reader.next = end;
@@ -59,15 +59,16 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                 let json = &format!(r#"{{"type":"{name}","n":{n},"m":{m},"k":{{"deep":{deep}}}}}"#);
                 tail.add(&Record { name, began: 0, time: 0, json }, Class::Input);
             }
-            history.extend(tail.take(0).into_iter().map(Arc::new));
-            hub.append(Arc::clone(history.last().unwrap()), &mut Vec::new());
+            history.extend(tail.take().into_iter().map(Arc::new));
+            hub.append(Arc::clone(history.last().unwrap()), None, &mut Vec::new());
             hub.log.trim(Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None }, 0);
             let end = hub.log.seqs().end;
             if random.u8(..12) == 0 {
-                let filter = Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Globs::all(), false);
+                let filter =
+                    Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Viewer::unlimited(), false);
                 let filter = Arc::new(match CONDITIONS[random.usize(..7)] {
                     "" => filter,
-                    condition => filter.with_condition(condition).unwrap(),
+                    condition => filter.with_condition(condition, &mut Default::default()).unwrap(),
                 });
                 let (next, may_skip) = (if random.bool() { end } else { random.u64(1..=end) }, random.u8(..4) == 0);
                 let qos = if may_skip { Qos::BestEffort(20) } else { Qos::Reliable };
@@ -77,10 +78,12 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
             }
             for Subscriber { oracle, expected, .. } in &mut subscribers {
                 let unread = history.partition_point(|segment| segment.seqs().end <= oracle.next);
-                oracle.scan(&history[unread..], oracle.next..end, &mut |seq, _| {
-                    expected.push_back(seq);
-                    true
-                });
+                oracle
+                    .scan(&history[unread..], oracle.next..end, &mut |seq, _| {
+                        expected.push_back(seq);
+                        true
+                    })
+                    .unwrap();
             }
             // Every third stays away to the end, so that its feed overflows.
             for subscriber in subscribers.iter_mut().filter(|subscriber| subscriber.id % 3 != 0) {

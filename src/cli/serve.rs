@@ -12,7 +12,7 @@ use super::connect::addresses;
 use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
 use super::rules;
-use crate::broker::{self, BrokerOptions, Retention};
+use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
 use crate::server::{Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration, trial};
@@ -113,6 +113,9 @@ struct LimitFlags {
     /// The most named subscriptions
     #[arg(long, value_name = "N", default_value = "200000")]
     max_subscriptions: usize,
+    /// The most memory for subscriptions' conditions, patterns and unacknowledged events
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| parse_size(text, usize::MAX))]
+    max_subscription_memory: usize,
     /// How many of its events a best-effort subscriber may fall behind
     #[arg(long, value_name = "N", default_value = "10000")]
     max_backlog: NonZero<u64>,
@@ -203,6 +206,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             engine: EngineOptions { max_attempts: limits.max_attempts.get() },
             pattern_engine: EngineOptions { max_attempts: limits.max_pattern_attempts.get() },
             max_patterns: limits.max_patterns,
+            memory: MemoryPool::new(limits.max_subscription_memory),
         },
         retention,
         data,

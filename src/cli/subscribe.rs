@@ -73,6 +73,8 @@ struct Printer {
     /// How many more are wanted.
     left: u64,
     has_missed: bool,
+    /// Why the server is about to end the stream, if it has said that it will.
+    end: Option<String>,
     text: String,
 }
 
@@ -85,7 +87,7 @@ pub fn subscribe(arguments: Arguments) -> Result<Exit, Failure> {
     let given = given.into_iter().chain([("qos", qos), ("from", from)]);
     let query: Query = given.filter_map(|(name, value)| Some((name, value?))).collect();
     let (left, is_terminal) = (count.unwrap_or(u64::MAX), io::stdout().is_terminal());
-    let mut printer = Printer { shows_seq: seq, is_terminal, left, has_missed: false, text: String::new() };
+    let mut printer = Printer { shows_seq: seq, is_terminal, left, has_missed: false, end: None, text: String::new() };
     let mut remote = Remote::new(server)?;
     match name {
         Some(name) => remote::block_on(pull(&mut remote, &name, query, !no_follow, &mut printer))?,
@@ -109,6 +111,9 @@ async fn stream(remote: &mut Remote, mut query: Query, follows: bool, printer: &
         let (mut body, mut unread) = (response.into_body(), Vec::new());
         let cause = loop {
             let data = match body.frame().await {
+                None if let Some(cause) = printer.end.take() => {
+                    return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
+                }
                 None if !follows => return Ok(()),
                 None => break "it ended the stream".into(),
                 Some(Err(error)) => break describe(&error),
@@ -148,10 +153,17 @@ async fn pull(
     let own = format!("/v1/subscriptions/{}", form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>());
     let mut ask = async |method, route: &str, body: Value| {
         let request = Request { method, path: &format!("{own}{route}"), headers: &[], body: body.to_string().into() };
-        match remote.exchange(&request).await? {
-            (StatusCode::NOT_FOUND, _) => Ok(None),
-            (status, answer) if status.is_success() => Ok(Some(answer)),
-            (status, answer) => Err(remote::refusal(status, &answer)),
+        loop {
+            match remote.exchange(&request).await? {
+                (StatusCode::NOT_FOUND, _) => return Ok(None),
+                (status, answer) if status.is_success() => return Ok(Some(answer)),
+                // Other subscribers have the memory for now.
+                (status @ StatusCode::TOO_MANY_REQUESTS, answer) if route == "/pull" && follows => {
+                    terminal::say(Level::Warning, &remote::refusal(status, &answer).cause, "");
+                    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+                }
+                (status, answer) => return Err(remote::refusal(status, &answer)),
+            }
         }
     };
     // With no filter given, one that the subscription has already is kept.
@@ -184,6 +196,12 @@ fn not_a_broker() -> Failure {
 impl Printer {
     fn add(&mut self, seq: u64, event: &str) {
         if self.left == 0 {
+            return;
+        }
+        if event.starts_with(crate::server::OWN_END)
+            && let Ok(notice) = serde_json::from_str::<Value>(event)
+        {
+            self.end = notice["error"].as_str().map(str::to_owned);
             return;
         }
         // It goes to standard error, since the next command of a pipe would take it for a forgery.

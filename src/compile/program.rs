@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::automaton::{self, Automaton, Layout, Ways};
 use super::check::check_some;
 use super::dispatch::{Dispatch, RuleId};
+use super::expr::{Expr, RegexMemory};
 use super::plan::Plan;
 use super::rule::{Declaration, Duration, Rule, RuleSet};
 use super::settings::InputSettings;
@@ -67,7 +68,16 @@ pub struct Refusal {
 
 impl Program {
     pub fn new(sources: Sources, options: &CompileOptions) -> Result<Program, Refusal> {
-        Program::of_some(sources, options, &|_| true)
+        Program::within(sources, options, &mut RegexMemory::default())
+    }
+
+    /// The same, with another limit on the memory of regular expressions.
+    pub fn within(
+        sources: Sources,
+        options: &CompileOptions,
+        regex_memory: &mut RegexMemory,
+    ) -> Result<Program, Refusal> {
+        Program::of_some(sources, options, &|_| true, regex_memory)
     }
 
     /// A program of one rule and those that feed it, which detect there just what they do here. `None` if it needs
@@ -92,15 +102,18 @@ impl Program {
             keep_events: self.whole.is_some(),
             optimisations: self.optimisations,
         };
-        Program::of_some(self.sources.clone(), &options, &|span| needed.contains(&span)).ok()
+        Program::of_some(self.sources.clone(), &options, &|span| needed.contains(&span), &mut RegexMemory::default())
+            .ok()
     }
 
-    fn of_some(
+    /// As if the text had only the rules whose spans are wanted.
+    pub fn of_some(
         sources: Sources,
         options: &CompileOptions,
         is_wanted: &dyn Fn(Span) -> bool,
+        regex_memory: &mut RegexMemory,
     ) -> Result<Program, Refusal> {
-        let (checked, mut diagnostics) = check_some(&sources, &options.input, is_wanted);
+        let (checked, mut diagnostics) = check_some(&sources, &options.input, is_wanted, regex_memory);
         let Some(RuleSet { rules, declarations, input, mut schema }) = checked else {
             return Err(Refusal { sources, diagnostics });
         };
@@ -140,6 +153,18 @@ impl Program {
             whole,
             optimisations,
         })
+    }
+
+    /// About how many bytes its automata and expressions take, but for compiled regular expressions.
+    pub fn memory(&self) -> usize {
+        let of_rule = |rule: &Rule| {
+            let tests = rule.atoms.iter().filter_map(|atom| atom.condition.as_ref());
+            let emitted = rule.emit.iter().map(|(_, expr)| expr);
+            // The plan has copies.
+            2 * tests.chain(&rule.conditions).chain(emitted).map(Expr::memory).sum::<usize>()
+        };
+        let automata: usize = self.machines.iter().map(|machine| machine.automaton.memory()).sum();
+        automata + self.rules.iter().map(of_rule).sum::<usize>()
     }
 
     /// For an engine whose driver carries detections from rule to rule: none is private, and none is passed on.

@@ -50,6 +50,11 @@ impl FromStr for Format {
 }
 
 impl InputSettings {
+    /// The format that these settings name, or that a `line` implies.
+    pub fn stated_format(&self) -> Option<Format> {
+        self.format.or(self.line.as_ref().map(|_| Format::Lines))
+    }
+
     /// These settings, with `fallback`'s where they say nothing.
     pub fn or(self, fallback: InputSettings) -> InputSettings {
         InputSettings {

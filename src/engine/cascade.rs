@@ -9,12 +9,15 @@ use foldhash::HashMap;
 use super::agenda::{Agenda, Wake};
 use super::detector::{Detector, Scratch, Store, Turn};
 use super::keys::Spelling;
-use super::slab::NONE;
+use super::slab::{NONE, beside};
 use super::{Detection, EngineOptions, OVERFLOW, Outlet};
 use crate::compile::{Concern, Machine, Program, RuleId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, OwnedEvent, Path, TypeId, Value};
 use crate::optimisations::Optimisation;
+
+/// However low `--max-attempts` is, this many detections of one event or instant can wait for each rule that reads them.
+const FEWEST_PENDING: usize = 100_000;
 
 #[derive(Debug)]
 pub struct State {
@@ -40,6 +43,10 @@ struct Derived {
     pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
     count: u64,
     readers: Vec<Concern>,
+    /// By rule: how many are pending, and how many it has lost since the last that it got.
+    backlogs: Vec<(usize, u64)>,
+    /// The most that may be pending for one rule. One event can lead to any number.
+    limit: usize,
 }
 
 impl Derived {
@@ -48,7 +55,13 @@ impl Derived {
             let event = Arc::new(detection.to_event(kind, &program.schema));
             self.count += 1;
             for concern in program.dispatch.rules(&event.view(), &mut self.readers) {
-                self.pending.insert((concern.rule, self.count), Arc::clone(&event));
+                let (pending, lost) = beside(&mut self.backlogs, concern.rule);
+                if *pending < self.limit {
+                    *pending += 1;
+                    self.pending.insert((concern.rule, self.count), Arc::clone(&event));
+                } else {
+                    *lost += 1;
+                }
             }
         }
     }
@@ -76,7 +89,7 @@ impl State {
             stores: stores.values().map(|_| Store::default()).collect(),
             agenda: Agenda::default(),
             clock: Nanos::MIN,
-            derived: Derived::default(),
+            derived: Derived { limit: options.max_attempts.max(FEWEST_PENDING), ..Derived::default() },
             woken: BinaryHeap::new(),
             last_overflow: BTreeMap::new(),
             scratch: Scratch { fits: vec![0.into(); most_atoms], ..Scratch::default() },
@@ -155,7 +168,13 @@ impl State {
     fn deliver_next(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
         let Some(entry) = self.derived.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
         let ((reader, _), event) = entry.remove_entry();
-        self.with_turn(reader.into(), Some(&event.view()), program, outlet, |turn| turn.on_event());
+        let (pending, lost) = &mut self.derived.backlogs[reader as usize];
+        *pending -= 1;
+        let lost = std::mem::take(lost);
+        self.with_turn(reader.into(), Some(&event.view()), program, outlet, |turn| {
+            turn.count_dropped(lost);
+            turn.on_event();
+        });
         true
     }
 

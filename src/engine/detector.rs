@@ -259,7 +259,7 @@ impl Turn<'_> {
     }
 
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>) -> bool {
-        let (known, scope) = (&self.scratch.fits[id as usize], Alone(event));
+        let (known, scope) = (&self.scratch.fits[id as usize], Alone(event, self.live.trails.meter.as_ref()));
         if known.get() >> 1 != self.scratch.turn {
             let tests = match &self.machine.plan.atoms[id as usize].split {
                 Some(split) => &split.shared,

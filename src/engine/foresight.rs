@@ -164,7 +164,8 @@ impl Foresight {
         } else {
             let probed = program.machines[id].plan.probed.iter().find(|(own, _)| own.is_none_or(|own| own == kind));
             let value = probed.filter(|_| runs.index.len() >= MANY).map(|(_, value)| value);
-            let Some(hash) = value.and_then(|value| runs.index_entry(key_hash, &value.value(&Alone(event)))) else {
+            let Some(hash) = value.and_then(|value| runs.index_entry(key_hash, &value.value(&Alone(event, None))))
+            else {
                 return;
             };
             runs.index.fetch_slot(hash);

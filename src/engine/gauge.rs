@@ -49,6 +49,15 @@ impl Running {
         }
     }
 
+    pub fn memory(&self) -> usize {
+        size_of::<Running>()
+            + match self {
+                Running::Totals(_, totals) => totals.before.len() * size_of::<Total>(),
+                Running::Extreme(extreme) => extreme.leaders.len() * size_of::<(u64, f64)>(),
+                Running::Distinct(distinct) => distinct.latest.keys().map(|value| 48 + value.len()).sum(),
+            }
+    }
+
     /// Bounds for every tail that starts between two offsets, both included.
     pub fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
         match self {

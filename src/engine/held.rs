@@ -83,6 +83,14 @@ impl Held {
         }
     }
 
+    /// Freed records count too, since they keep their values until they are used again.
+    pub fn memory(&self) -> usize {
+        let values = self.values.iter().chain(self.unusual_keys.values().flatten());
+        let of_values: usize = values.map(|value| size_of_val(value) + value.heap_size()).sum();
+        let of_holders: usize = self.holders.iter().map(|list| size_of_val(list) + size_of_val(&list[..])).sum();
+        self.events.memory() + of_values + of_holders
+    }
+
     pub fn in_use(&self) -> impl Iterator<Item = (EventId, &HeldEvent)> {
         self.events.all().filter(|(_, event)| event.references > 0)
     }

@@ -16,6 +16,7 @@ mod gauge;
 mod held;
 mod keys;
 mod memory;
+mod metering;
 mod observe;
 mod overflow;
 mod races;

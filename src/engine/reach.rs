@@ -46,11 +46,13 @@ impl<'a> Turn<'a> {
                 Reach::Alike if stance.riding != 0 => riders.push(bucket.first),
                 Reach::Alike | Reach::Each => candidates.extend(runs.of_bucket(bucket)),
                 Reach::Indexed(values) => {
+                    let meter = self.live.trails.meter.as_ref();
                     let here =
                         |&run: &RunId| (runs.records[run].key, runs.records[run].progress.stance) == (key, stance);
                     for value in values {
                         candidates.extend(
-                            runs.waiting_for(&self.live.keys.records[key], &value.value(&Alone(event))).filter(here),
+                            runs.waiting_for(&self.live.keys.records[key], &value.value(&Alone(event, meter)))
+                                .filter(here),
                         );
                     }
                 }

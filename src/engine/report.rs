@@ -13,7 +13,7 @@ use super::scope::RunScope;
 use super::slab::NONE;
 use super::step::Owner;
 use super::trails::Trail;
-use crate::compile::expr::Attribute;
+use crate::compile::expr::{Attribute, Scope};
 use crate::compile::rule::Report;
 use crate::event::Value;
 
@@ -40,6 +40,9 @@ impl Turn<'_> {
         let mut reported = 0;
         let several = matches.len() > 1;
         for rivals in matches.chunk_by(|a, b| a.owner.attempt == b.owner.attempt) {
+            if !self.live.trails.spend(rivals.len()) {
+                break;
+            }
             let (owner, reported_before) = (rivals[0].owner, reported);
             // Every match at an event holds that event.
             let closed = |reported, closed_keys: &HashSet<KeyId>| match self.rule.report {
@@ -116,6 +119,14 @@ impl Turn<'_> {
         let mut began = held.events[owner.attempt].began;
         if self.own.seen_intervals {
             began = trails.takes(trail).fold(began, |began, take| began.min(held.events[take.event].began));
+        }
+        let size = || {
+            let values = fields.iter().map(|(_, value)| value).chain(events.iter().flatten());
+            values.map(|value| 16 + value.heap_size()).sum()
+        };
+        // Each byte will be logged.
+        if !scope.spend(&size) {
+            return;
         }
         let id = self.concern.rule as usize;
         let (name, rule, time) = (&self.program.rules[id].name[..], Some(id), self.now);

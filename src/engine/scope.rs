@@ -3,7 +3,7 @@
 use super::held::{EventId, Held};
 use super::screen::Crowd;
 use super::trails::{Piece, Stretch, Take, Trail, Trails};
-use crate::compile::expr::{Attribute, Scope, Subject};
+use crate::compile::expr::{Attribute, Meter, Scope, Subject};
 use crate::compile::plan::{Plan, Screen};
 use crate::compile::rule::{ConditionId, LabelId, Rule};
 use crate::event::{Event, FieldId, Value};
@@ -11,12 +11,17 @@ use crate::event::{Event, FieldId, Value};
 const MOST_HALVINGS: u32 = 256;
 
 /// For expressions that read only one event, whichever label they call it by.
-pub struct Alone<'a>(pub &'a Event<'a>);
+pub struct Alone<'a>(pub &'a Event<'a>, pub Option<&'a Meter>);
 
 impl Scope for Alone<'_> {
     #[inline]
     fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
         self.0.read(Subject::This, attribute)
+    }
+
+    #[inline]
+    fn meter(&self) -> Option<&Meter> {
+        self.1
     }
 }
 
@@ -25,12 +30,18 @@ pub struct HeldAlone<'a> {
     pub held: &'a Held,
     pub event: EventId,
     pub kept: &'a [FieldId],
+    pub meter: Option<&'a Meter>,
 }
 
 impl Scope for HeldAlone<'_> {
     #[inline]
     fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
         self.held.read(self.event, attribute, self.kept)
+    }
+
+    #[inline]
+    fn meter(&self) -> Option<&Meter> {
+        self.meter
     }
 }
 
@@ -84,7 +95,8 @@ impl RunScope<'_> {
     fn last_labelled(&self, label: LabelId) -> Option<EventId> {
         self.trails.last_labelled(self.trail, label, |stretch| {
             let takes = self.loop_has_label(stretch, label).then(|| self.trails.tape(stretch).takes(stretch))?;
-            Some(takes.rev().find(|take| self.has_label(take, label))?.event)
+            let mut newest_first = takes.rev().take_while(|_| self.trails.spend(1));
+            Some(newest_first.find(|take| self.has_label(take, label))?.event)
         })
     }
 
@@ -122,7 +134,9 @@ impl Scope for RunScope<'_> {
     fn count(&self, label: LabelId) -> usize {
         let in_piece = |piece| match piece {
             Piece::One(_, own) => usize::from(own == label),
-            Piece::Stretch(stretch) if self.loop_has_label(stretch, label) => {
+            Piece::Stretch(stretch)
+                if self.loop_has_label(stretch, label) && self.trails.spend(stretch.length as usize) =>
+            {
                 self.trails.tape(stretch).takes(stretch).filter(|take| self.has_label(take, label)).count()
             }
             _ => 0,
@@ -138,6 +152,11 @@ impl Scope for RunScope<'_> {
         if self.tested.is_some_and(|(_, own)| own == Some(label)) {
             visit(self);
         }
+    }
+
+    #[inline]
+    fn meter(&self) -> Option<&Meter> {
+        self.trails.meter.as_ref()
     }
 }
 
@@ -161,5 +180,9 @@ impl Scope for Member<'_> {
 
     fn each(&self, _: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
         visit(self);
+    }
+
+    fn meter(&self) -> Option<&Meter> {
+        self.run.meter()
     }
 }

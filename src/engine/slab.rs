@@ -42,6 +42,11 @@ impl<T: Default> Slab<T> {
         self.records.get(id as usize)
     }
 
+    /// Without what the records point to.
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.records[..]) + size_of_val(&self.free[..])
+    }
+
     /// Every record, freed ones too.
     pub fn all(&self) -> impl Iterator<Item = (u32, &T)> {
         (0..).zip(&self.records)

@@ -15,6 +15,10 @@ use crate::compile::automaton::{Arrival, Edge, Guard, Lane, Leaf, Leaves, Positi
 use crate::compile::plan::LoopId;
 use crate::compile::rule::{AtomId, ConditionId, Select};
 
+/// What a meter is charged for looking at a run, and for moving one along an edge.
+const STEPS_TO_VISIT: usize = 4;
+const STEPS_TO_FOLLOW: usize = 10;
+
 /// The moves of one attempt, held back until its races are settled.
 #[derive(Debug, Default)]
 pub struct Moves {
@@ -51,7 +55,7 @@ impl<'a> Turn<'a> {
     #[inline]
     pub fn visit(&mut self, id: RunId) -> bool {
         let run = &self.live.runs.records[id];
-        if run.seen == self.scratch.turn || run.progress.stance.ways == 0 {
+        if run.seen == self.scratch.turn || run.progress.stance.ways == 0 || !self.live.trails.spend(STEPS_TO_VISIT) {
             return false;
         }
         let (owner, stance) = (Owner { key: run.key, attempt: run.attempt }, run.progress.stance);
@@ -125,7 +129,10 @@ impl<'a> Turn<'a> {
     pub fn wake(&mut self, run: RunId) {
         self.scratch.touched_keys.push(self.live.runs.records[run].key);
         self.visit(run);
-        self.set_alarm(run);
+        // A run that the meter kept from moving would be woken again at once, for ever.
+        if self.live.trails.spend(0) {
+            self.set_alarm(run);
+        }
     }
 
     /// Follows every edge that is open to the run, and gives the ways on which it may also stay.
@@ -207,6 +214,9 @@ impl<'a> Turn<'a> {
     }
 
     fn follow(&mut self, run: &Progress, way: &Way, edge: &Edge, owner: Owner) {
+        if !self.live.trails.spend(STEPS_TO_FOLLOW) {
+            return;
+        }
         if let Some(atom) = self.veto(&edge.idle.vetoes, &run.trail) {
             return self.note_closed(owner, Cause::Cancelled(atom));
         }

@@ -39,7 +39,8 @@ impl Turn<'_> {
             *reel = trails.reels.claim();
             trails.reels[*reel].extend(plan.loops.iter().map(Tape::new));
         }
-        let start = trails.reels[*reel][tape as usize].record(take, self.rule, plan, &mut trails.held)?;
+        let (held, meter) = (&mut trails.held, trails.meter.as_ref());
+        let start = trails.reels[*reel][tape as usize].record(take, self.rule, plan, held, meter)?;
         Some(Stretch { reel: *reel, tape, start, length: 1, whole: false })
     }
 }

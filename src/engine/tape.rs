@@ -6,6 +6,7 @@ use super::gauge::Running;
 use super::held::{Held, Place};
 use super::scope::HeldAlone;
 use super::trails::{Stretch, Take, tape_order};
+use crate::compile::expr::Meter;
 use crate::compile::plan::{Loop, Plan};
 use crate::compile::rule::Rule;
 use crate::event::Value;
@@ -51,6 +52,11 @@ impl Tape {
         self.entries[self.offset(index)].take
     }
 
+    pub fn memory(&self) -> usize {
+        let gauges: usize = self.gauges.iter().map(Running::memory).sum();
+        size_of::<Tape>() + self.entries.len() * size_of::<Entry>() + gauges
+    }
+
     pub fn gauge(&self, index: usize) -> &Running {
         &self.gauges[index]
     }
@@ -66,7 +72,14 @@ impl Tape {
 
     /// Where the tape has `take`, once it is put there. `None` if another atom has its event there.
     #[inline]
-    pub fn record(&mut self, take: Take, rule: &Rule, plan: &Plan, held: &mut Held) -> Option<TapeIndex> {
+    pub fn record(
+        &mut self,
+        take: Take,
+        rule: &Rule,
+        plan: &Plan,
+        held: &mut Held,
+        meter: Option<&Meter>,
+    ) -> Option<TapeIndex> {
         match self.entries.back() {
             Some(last) if last.take == take => {}
             Some(last) if last.take.event == take.event => return None,
@@ -75,7 +88,7 @@ impl Tape {
                 held.events[take.event].taped = true;
                 self.entries.push_back(Entry { take, pins: 0 });
                 let gauges = &plan.loops[plan.atoms[take.atom as usize].in_loop? as usize].gauges;
-                let scope = HeldAlone { held, event: take.event, kept: &plan.kept };
+                let scope = HeldAlone { held, event: take.event, kept: &plan.kept, meter };
                 for (running, gauge) in self.gauges.iter_mut().zip(gauges) {
                     running.push(&match &gauge.operand {
                         _ if rule.atoms[take.atom as usize].label != Some(gauge.label) => Value::Missing,

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::held::{EventId, Held, Place};
 use super::slab::{NONE, Slab};
 use super::tape::{Tape, TapeIndex};
+use crate::compile::expr::Meter;
 use crate::compile::plan::{LoopId, Plan};
 use crate::compile::rule::{AtomId, LabelId};
 
@@ -56,6 +57,8 @@ pub struct Trails {
     links: Slab<Link>,
     /// For each key that has been in a loop, one tape for each of the rule's loops.
     pub reels: Slab<Vec<Tape>>,
+    /// Counts the store's work during [`super::Engine::metered`]. It is here since most work is walking trails.
+    pub meter: Option<Meter>,
 }
 
 impl Default for Trail {
@@ -72,6 +75,17 @@ impl Stretch {
 }
 
 impl Trails {
+    /// Says whether the work may go on.
+    #[inline]
+    pub fn spend(&self, steps: usize) -> bool {
+        self.meter.as_ref().is_none_or(|meter| meter.spend(steps))
+    }
+
+    pub fn memory(&self) -> usize {
+        let tapes = self.reels.all().flat_map(|(_, reel)| reel).map(Tape::memory).sum::<usize>();
+        self.held.memory() + self.links.memory() + self.reels.memory() + tapes
+    }
+
     #[inline]
     pub fn tape(&self, stretch: Stretch) -> &Tape {
         &self.reels[stretch.reel][stretch.tape as usize]
@@ -156,7 +170,7 @@ impl Trails {
     #[inline]
     pub fn pieces<'a>(&'a self, trail: &'a Trail) -> impl Iterator<Item = Piece> + 'a {
         let older = |trail: &&Trail| (trail.earlier != NONE).then(|| &self.links[trail.earlier].trail);
-        std::iter::successors(Some(trail), older).map(|trail| trail.last)
+        std::iter::successors(Some(trail), older).map(|trail| trail.last).take_while(|_| self.spend(1))
     }
 
     /// Newest first.
@@ -167,7 +181,7 @@ impl Trails {
                 Piece::One(take, _) => (Some(take), None),
                 Piece::Stretch(stretch) => (None, Some(self.tape(stretch).takes(stretch).rev())),
             };
-            one.into_iter().chain(taped.into_iter().flatten())
+            one.into_iter().chain(taped.into_iter().flatten().take_while(|_| self.spend(1)))
         })
     }
 
@@ -201,7 +215,7 @@ impl Trails {
                 Piece::Stretch(stretch) => in_stretch(stretch),
                 _ => None,
             };
-            if found.is_some() || next == NONE {
+            if found.is_some() || next == NONE || !self.spend(1) {
                 return found;
             }
             let link = &self.links[next];

@@ -78,6 +78,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn heap_size(&self) -> usize {
+        match self {
+            Value::Missing | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Time(_) => 0,
+            Value::Spelled(_, text) | Value::Text(text) | Value::Json(text) => text.len(),
+            Value::List(items) => items.iter().map(|item| size_of::<Value<'_>>() + item.heap_size()).sum(),
+        }
+    }
+
     pub fn into_owned(self) -> Value<'static> {
         match self {
             Value::Missing => Value::Missing,

@@ -31,6 +31,8 @@ pub struct Chunk {
     pub input: u32,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
+    /// A table's rows are rejected once its whole events take this many bytes, or else 1 GiB. Each repeats the header.
+    pub most_text: Option<usize>,
     /// How far it takes its file, if that is being kept.
     pub reached: Option<Reached>,
     buffer: Vec<u8>,

@@ -27,6 +27,8 @@ pub struct Decoder {
 
 /// What stands in for a byte that is not UTF-8 in JSON, where it is sure to be refused.
 const NOT_UTF8: u8 = 1;
+/// Well within what a cell can point to.
+const MOST_TEXT: usize = 1 << 30;
 
 impl Decoder {
     pub fn new(plan: Arc<Plan>) -> Decoder {
@@ -64,6 +66,7 @@ impl Decoder {
             batch,
             kinds: &mut self.kinds,
             arrival: chunk.arrival,
+            most_text: chunk.most_text.unwrap_or(usize::MAX).min(MOST_TEXT),
             line: chunk.lines_before,
             decimal_mark: DecimalMark::Point,
             framed_by_lines: !matches!(chunk.layout, Layout::JsonDocuments),

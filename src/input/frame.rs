@@ -58,6 +58,11 @@ impl Framer {
         Framer { hint: Hint::Format(format), ..self }
     }
 
+    /// For bytes that are UTF-8 whatever they start with, and that have this layout if it is given.
+    pub(super) fn of_utf8(self, layout: Option<Layout>) -> Framer {
+        Framer { transcoder: Some(None), layout, ..self }
+    }
+
     /// The next bytes come from further on in the input, in the middle of a line if `mid_line`.
     pub fn jump(&mut self, mid_line: bool) {
         self.carry.clear();
@@ -243,13 +248,4 @@ impl Framer {
         }
         at
     }
-}
-
-/// Appends a datagram as whole lines.
-pub fn add_datagram(datagram: &[u8], lines: &mut Vec<u8>) {
-    let bytes = datagram.trim_ascii_end();
-    // A syslog message is one record, even if it has several lines.
-    let continues = |at: usize| bytes[at] == b'\n' && bytes[0] == b'<' && bytes[at + 1] != b'<';
-    lines.extend((0..bytes.len()).map(|at| if continues(at) { b' ' } else { bytes[at] }));
-    lines.push(b'\n');
 }

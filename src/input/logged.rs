@@ -206,10 +206,19 @@ impl Batch {
 
     /// Rejects each record for whose type `refusal` gives a cause and a mend.
     pub fn refuse_types(&mut self, plan: &Plan, refusal: impl Fn(&str) -> Option<(String, &'static str)>) {
+        self.refuse_rows(plan, |_, _, name| refusal(name));
+    }
+
+    /// `refusal` gets each row's index and its type.
+    fn refuse_rows(
+        &mut self,
+        plan: &Plan,
+        mut refusal: impl FnMut(&Batch, usize, &str) -> Option<(String, &'static str)>,
+    ) {
         let mut kept = Vec::with_capacity(self.len());
         for index in 0..self.len() {
             let (name, json) = plan.name_and_json(&self.event(index, self.width));
-            let Some((cause, mend)) = refusal(&name) else {
+            let Some((cause, mend)) = refusal(self, index, &name) else {
                 kept.push(index as u32);
                 continue;
             };
@@ -220,6 +229,35 @@ impl Batch {
             self.reorder(&kept);
             self.problems.sort_by_key(|problem| problem.origin.line);
         }
+    }
+
+    /// The bytes that its events take here, and that the copies of the repeated ones will take in a log.
+    pub fn size_with_repeats(&self, plan: &Plan) -> usize {
+        self.size() + (0..self.len()).map(|index| self.size_of_repeats(index, plan)).sum::<usize>()
+    }
+
+    fn size_of_repeats(&self, index: usize, plan: &Plan) -> usize {
+        match self.rows[index].copies as usize {
+            0 | 1 => 0,
+            copies => (copies - 1) * (size_of::<Row>() + plan.name_and_json(&self.event(index, self.width)).1.len()),
+        }
+    }
+
+    /// Rejects the repeated messages whose copies would take more than `room` bytes, with those before them.
+    pub fn refuse_repeats_beyond(&mut self, mut room: usize, plan: &Plan) {
+        if self.rows.iter().all(|row| row.copies <= 1) {
+            return;
+        }
+        self.refuse_rows(plan, |batch, index, _| match room.checked_sub(batch.size_of_repeats(index, plan)) {
+            Some(left) => {
+                room = left;
+                None
+            }
+            None => Some((
+                "`message repeated` stands for more events than can be taken at once".into(),
+                "turn off the logger's reduction of repeated messages",
+            )),
+        });
     }
 
     /// Keeps as many rejections as there is `room` for, and says how many others there were.

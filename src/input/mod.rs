@@ -8,10 +8,12 @@
 //! Only decoding is costly, and chunks can be decoded in any order, on any number of threads.
 
 mod batch;
+mod browser;
 mod calendar;
 mod census;
 mod chunk;
 mod columns;
+mod datagrams;
 mod declare;
 mod decode;
 mod file;
@@ -39,11 +41,13 @@ mod syslog;
 mod table;
 
 pub use batch::Batch;
+pub use browser::BrowserCheck;
 pub use census::Census;
 pub use chunk::Chunk;
+pub use datagrams::Datagrams;
 pub use decode::Decoder;
 pub use file::{Access, Batches, FileInput, FileOptions, Next};
-pub use frame::{Framer, add_datagram};
+pub use frame::Framer;
 pub use intake::Intake;
 pub use logged::{Held, Projector, Record};
 pub use memory::{Entry, MemoryInput};

@@ -18,6 +18,8 @@ pub struct Builder<'b> {
     pub kinds: &'b mut Kinds,
     /// The time of records that have none.
     pub arrival: Option<Nanos>,
+    /// See [`super::Chunk::most_text`].
+    pub most_text: usize,
     /// Where the current record starts.
     pub line: u64,
     pub decimal_mark: DecimalMark,
@@ -130,6 +132,11 @@ impl Builder<'_> {
         found: &mut [Raw<'t>],
         record: &str,
     ) -> bool {
+        if self.plan.whole_cell.is_some() && self.batch.text.len() > self.most_text {
+            let cause = "with their columns' names, the rows up to here take too much memory";
+            self.reject(record, cause, "shorten the names in the header");
+            return false;
+        }
         for &(position, slot) in &columns.wanted {
             found[slot] = row.field(position);
         }

@@ -15,7 +15,7 @@ pub enum Hint {
 }
 
 pub fn hint(settings: &InputSettings, name: &str) -> Hint {
-    if let Some(format) = settings.format.or(settings.line.as_ref().map(|_| Format::Lines)) {
+    if let Some(format) = settings.stated_format() {
         return Hint::Format(format);
     }
     let name = name.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();

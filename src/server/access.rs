@@ -10,10 +10,8 @@ use ring::digest::{SHA256, digest};
 
 use super::client::Url;
 use super::error::{Error, Result};
-use crate::broker::Globs;
-use crate::compile::Program;
+use crate::broker::{Globs, Viewer};
 use crate::compile::expr::wildcard;
-use crate::compile::rule::Select;
 use crate::syntax::quote;
 
 const SHORTEST_TOKEN: usize = 16;
@@ -39,6 +37,21 @@ pub struct Grant {
     publish: Option<Globs>,
     subscribe: Option<Globs>,
     admin: Option<Globs>,
+}
+
+/// A client as it reads the log.
+#[derive(Clone)]
+pub struct Subscriber {
+    /// Its token's. Empty on a server with no tokens.
+    pub name: String,
+    pub viewer: Viewer,
+}
+
+impl Subscriber {
+    fn new(name: &str, types: &Globs, is_full_admin: bool) -> Subscriber {
+        let token = (!is_full_admin).then(|| name.into());
+        Subscriber { name: name.into(), viewer: Viewer { types: types.clone(), token } }
+    }
 }
 
 impl Tokens {
@@ -95,8 +108,9 @@ impl Grant {
         self.scope("publish", &self.publish)
     }
 
-    pub fn subscribe(&self) -> Result<&Globs> {
-        self.scope("subscribe", &self.subscribe)
+    pub fn subscribe(&self) -> Result<Subscriber> {
+        let types = self.scope("subscribe", &self.subscribe)?;
+        Ok(Subscriber::new(&self.name, types, self.is_full_admin()))
     }
 
     pub fn admin(&self) -> Result<&Globs> {
@@ -120,23 +134,6 @@ impl Grant {
     }
 }
 
-/// What of `program` goes beyond the types that are permitted, if anything. `makes` counts what its rules make too.
-pub fn overreach(program: &Program, permitted: &Globs, makes: bool) -> Option<String> {
-    let atoms = || program.rules.iter().flat_map(|rule| &rule.atoms);
-    if permitted.is_all() {
-        return None;
-    }
-    if atoms().any(|atom| atom.kind.is_none())
-        || program.rules.iter().any(|rule| rule.select == Select::Strict)
-        || !program.declarations.is_empty()
-    {
-        return Some("events of every type".into());
-    }
-    let made = program.rules.iter().filter(|_| makes).map(|rule| rule.name.as_str());
-    let read = atoms().filter_map(|atom| program.schema.type_name(atom.kind?));
-    read.chain(made).find(|name| !permitted.permit(name)).map(|name| format!("the type {}", quote(name)))
-}
-
 impl Access {
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Grant>> {
         let Some(Tokens(tokens)) = &self.tokens else { return Ok(Grant::full()) };
@@ -149,10 +146,24 @@ impl Access {
         Err(Error::new(StatusCode::UNAUTHORIZED, cause))
     }
 
+    /// The owner of a named subscription, with the types that it had when it made that.
+    pub fn owner(&self, name: &str, permitted: &Globs) -> Subscriber {
+        // One with no owner was made by the operator, or on a server with no tokens.
+        let is_full_admin = name.is_empty() || self.grant_of(name).is_some_and(|grant| grant.is_full_admin());
+        Subscriber::new(name, permitted, is_full_admin)
+    }
+
     /// Whether the token that had these types to subscribe to still has them.
     pub fn still_permits(&self, owner: &str, permitted: &Globs) -> bool {
-        let covers = |grant: &Arc<Grant>| grant.subscribe.as_ref().is_some_and(|now| now.is_all() || now == permitted);
-        self.tokens.as_ref().is_none_or(|tokens| tokens.0.values().any(|grant| grant.name == owner && covers(grant)))
+        let types = self.grant_of(owner).and_then(|grant| grant.subscribe.clone());
+        types.is_some_and(|now| now.is_all() || now == *permitted)
+    }
+
+    fn grant_of(&self, name: &str) -> Option<Arc<Grant>> {
+        match &self.tokens {
+            None => Some(Grant::full()),
+            Some(Tokens(tokens)) => tokens.values().find(|grant| grant.name == name).cloned(),
+        }
     }
 
     /// Keeps out other sites' pages, which a browser lets reach this port, and names that have been pointed at it.

@@ -11,8 +11,9 @@ use super::handle::{Handle, Phase};
 use super::ingest::Publisher;
 use super::named::{Named, Terms};
 use super::start::Server;
-use super::subscription::{OWN_GAP, Start, Wish};
-use super::wall_clock;
+use super::subscription::{OWN_GAP, Start};
+use super::wish::Wish;
+use super::{lock, message_id, wall_clock};
 use crate::broker::Globs;
 use crate::connect::{Address, Input, Notice, Output, Trouble, Voice};
 use crate::event::time::{DAY, SECOND};
@@ -38,7 +39,12 @@ impl Server {
         }
         for address in from {
             let input = Input::open(address, &handle.plan().program.input, &voice).await?;
-            let publisher = Publisher { name: address.to_string().into(), format: None, permitted: Globs::all() };
+            let publisher = Publisher {
+                name: address.to_string().into(),
+                format: None,
+                permitted: Globs::all(),
+                request_size: None,
+            };
             self.publishers.spawn(take(handle.clone(), input, publisher));
             handle.journal.plain(format!("listening on {address}\n"));
         }
@@ -82,9 +88,12 @@ async fn take(handle: Handle, mut input: Input, publisher: Publisher) {
 /// Without `only=` it sends what the rules detect, so that input does not go back to where it came from.
 async fn relay(handle: Handle, named: Arc<Named>, mut output: Output, only_detections: bool) {
     let type_field = Path::name("type");
+    // It is the operator's, so no client may keep it waiting for memory.
+    lock(&named.ledger).leave_pool();
     loop {
         let is_last = *handle.phase.borrow() == Phase::Stopped;
         let lent = output.during(handle.pull(&named, BATCH, wall_clock() + 60 * SECOND)).await;
+        let lent = lent.expect("it has no condition, and memory of its own").events;
         let Some(&(last, _)) = lent.last() else {
             if is_last || named.is_closed() {
                 return;
@@ -103,7 +112,7 @@ async fn relay(handle: Handle, named: Arc<Named>, mut output: Output, only_detec
                     .journal
                     .error("events left the log before they were sent", json!({"to": output.name, "gap": *event}));
             } else if !only_detections || is_detection(&event) {
-                events.push((format!("{}-{seq}", handle.log_id), event.to_string()));
+                events.push((format!("{}-{}", handle.log_id, message_id::of_event(seq, &event)), event.to_string()));
             }
         }
         output.send(events).await;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::durable::Durable;
 use super::handle::Handle;
 use super::{duration, lock, wall_clock};
-use crate::broker::{Broker, Output};
+use crate::broker::{Broker, Output, Overflow};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::input::Fault;
@@ -21,6 +21,7 @@ const JOBS_IN_A_TURN: usize = 256;
 /// The longest sleep, which bounds how late old events are trimmed and unwanted detectors dropped.
 const HOUSEKEEPING: Nanos = SECOND / 5;
 const SPARE_BATCHES: usize = 16;
+const LARGEST_SPARE: usize = 8 << 20;
 
 pub type Job = Box<dyn FnOnce(&mut Turn) + Send>;
 pub type Reply = Box<dyn FnOnce() + Send>;
@@ -69,10 +70,12 @@ impl Turn {
 /// Runs until a job says that it is the last.
 pub fn drive(
     handle: &Handle,
-    broker: Broker,
+    mut broker: Broker,
     mut durable: Option<Durable>,
     jobs: &Receiver<Job>,
 ) -> Result<(), StoreError> {
+    let progress = handle.stalls.watch();
+    broker.attach(Arc::clone(&progress), overflow(handle, durable.as_ref()));
     let (effects, answered) = (Effects::default(), Arc::new(AtomicI64::new(Nanos::MIN)));
     let mut turn = Turn { broker, now: wall_clock(), effects, answered, is_last: false };
     while !turn.is_last {
@@ -82,6 +85,7 @@ pub fn drive(
             received => received.ok(),
         };
         turn.now = turn.now.max(wall_clock());
+        progress.fetch_add(1, Ordering::Relaxed);
         let (first, mut is_busy) = (turn.broker.next_seq(), false);
         while let Some(job) = next {
             job(&mut turn);
@@ -106,6 +110,7 @@ pub fn drive(
                 if !durable.commit(&mut turn, output, effects) {
                     let Some(recovered) = durable.ride_out(turn.broker, jobs)? else { return Ok(()) };
                     turn.broker = recovered;
+                    turn.broker.attach(Arc::clone(&progress), durable.overflow());
                     turn.answered.store(Nanos::MIN, Ordering::Relaxed);
                 }
             }
@@ -114,10 +119,19 @@ pub fn drive(
     durable.map_or(Ok(()), Durable::close)
 }
 
+/// What a turn logs beyond its share of memory is shown at once, or else waits on disk for the turn to be stored.
+fn overflow(handle: &Handle, durable: Option<&Durable>) -> Overflow {
+    let handle = handle.clone();
+    match durable {
+        Some(durable) => durable.overflow(),
+        None => Box::new(move |segment| handle.show([segment], None)),
+    }
+}
+
 fn return_batches(handle: &Handle, broker: &mut Broker) {
     let mut spare = lock(&handle.spare_batches);
     let room = SPARE_BATCHES.saturating_sub(spare.len());
-    spare.extend(std::iter::from_fn(|| broker.spare()).take(room));
+    spare.extend(std::iter::from_fn(|| broker.spare()).filter(|batch| batch.size() <= LARGEST_SPARE).take(room));
 }
 
 fn tell_operator(handle: &Handle, output: &Output) {

@@ -3,6 +3,7 @@
 //! The broker runs ahead while one thread compresses and another writes, and all the turns that have queued up meanwhile
 //! share the next wait for the disk. If a write fails, those turns never happened: the broker is recovered as after a crash.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -13,13 +14,15 @@ use super::driver::{Effects, Job, Reply, Turn};
 use super::handle::{Handle, Phase};
 use super::ingest::Decoders;
 use super::{lock, rules, wall_clock};
-use crate::broker::{Broker, Output, Recovery, Segment};
+use crate::broker::{Broker, Output, Overflow, Recovery, Segment};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
-use crate::store::{self, Commit, Store, StoreError};
+use crate::store::{self, Commit, Spill, Store, StoreError};
 
 const UNPACKED_TURNS: usize = 16;
 const QUEUED_TURNS: usize = 64;
+/// The most that the queued turns may have logged, in MiB. One turn keeps less than this in memory.
+const QUEUED_MIB: usize = 48;
 /// A checkpoint is taken once the log has grown by the larger of this and a multiple of the last checkpoint. So taking
 /// them costs a fixed share of the work, and a replay is no longer than a multiple of the live state.
 const LEAST_BETWEEN_CHECKPOINTS: usize = 8 << 20;
@@ -37,11 +40,25 @@ struct Parcel {
     replies: Vec<Reply>,
 }
 
-type Writer = (SyncSender<Parcel>, JoinHandle<Result<(), StoreError>>);
+impl Parcel {
+    /// How many whole MiB its segments take. No parcel may need more than the queue can ever give.
+    fn mib(&self) -> usize {
+        (self.segments.iter().map(Segment::size).sum::<usize>() >> 20).min(QUEUED_MIB)
+    }
+}
+
+struct Writer {
+    parcels: SyncSender<Parcel>,
+    /// Holds a token for each MiB that is queued, so that the broker waits when there are too many.
+    queued_mib: SyncSender<()>,
+    thread: JoinHandle<Result<(), StoreError>>,
+}
 
 pub struct Durable {
     handle: Handle,
     writer: Option<Writer>,
+    /// Of the present turn.
+    spill: Arc<Mutex<Spill>>,
     /// The bytes logged since the last checkpoint, that checkpoint's stored size, and when it was taken.
     logged: usize,
     checkpoint_size: usize,
@@ -59,22 +76,39 @@ pub struct Recovered {
 impl Durable {
     pub fn start(handle: Handle, recovered: &Recovered) -> Durable {
         let ((sender, unpacked), (packed, parcels)) = (sync_channel(UNPACKED_TURNS), sync_channel(QUEUED_TURNS));
-        let own = handle.clone();
+        let (own, (queued_mib, tokens)) = (handle.clone(), sync_channel(QUEUED_MIB));
         // It ends when the broker's side or the writer's has gone.
         let packer = std::thread::Builder::new().name("pack".into()).spawn(move || pack(&unpacked, &packed));
         packer.expect("a thread can be started");
-        let thread = std::thread::Builder::new().name("store".into()).spawn(move || write(&own, &parcels));
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || write(&own, &parcels, &tokens));
         let Recovered { logged, checkpoint_size, .. } = *recovered;
-        let writer = Some((sender, thread.expect("a thread can be started")));
-        Durable { handle, writer, logged, checkpoint_size, checkpoint_time: wall_clock(), last_logged: wall_clock() }
+        let writer = Some(Writer { parcels: sender, queued_mib, thread: thread.expect("a thread can be started") });
+        let now = wall_clock();
+        Durable {
+            handle,
+            writer,
+            spill: Arc::default(),
+            logged,
+            checkpoint_size,
+            checkpoint_time: now,
+            last_logged: now,
+        }
+    }
+
+    /// Keeps segments on disk until the turn that logged them is committed.
+    pub fn overflow(&self) -> Overflow {
+        let (spill, folder) = (Arc::clone(&self.spill), self.handle.config.data.clone().expect("there is a store"));
+        Box::new(move |segment| lock(&spill).add(store::pack_segment(&segment), segment.size(), &folder))
     }
 
     /// Says whether the writer is still at work.
     pub fn commit(&mut self, turn: &mut Turn, output: Output, effects: Effects) -> bool {
         let (Output { segments, receipts, .. }, Effects { changes, has_published, needs_checkpoint, replies }) =
             (output, effects);
-        self.logged += segments.iter().map(Segment::size).sum::<usize>();
-        self.last_logged = if segments.is_empty() { self.last_logged } else { turn.now };
+        let spill = std::mem::take(&mut *lock(&self.spill));
+        let has_logged = !segments.is_empty() || !spill.is_empty();
+        self.logged += spill.plain_bytes + segments.iter().map(Segment::size).sum::<usize>();
+        self.last_logged = if has_logged { turn.now } else { self.last_logged };
         let is_due = self.logged >= LEAST_BETWEEN_CHECKPOINTS.max(CHECKPOINT_MULTIPLE * self.checkpoint_size)
             || (turn.now - self.last_logged >= LULL && self.logged >= (256 << 10).max(4 * self.checkpoint_size))
             || (self.logged > 0 && (turn.is_last || turn.now - self.checkpoint_time > LONGEST_BETWEEN_CHECKPOINTS));
@@ -82,8 +116,9 @@ impl Durable {
         if let Some((_, body)) = &checkpoint {
             (self.logged, self.checkpoint_size, self.checkpoint_time) = (0, body.len(), turn.now);
         }
-        let is_news = has_published || checkpoint.is_some() || !segments.is_empty() || !changes.is_empty();
+        let is_news = has_published || checkpoint.is_some() || has_logged || !changes.is_empty();
         let commit = (is_news || !receipts.is_empty() || turn.is_last).then(|| Commit {
+            spill,
             segments: Vec::new(),
             held: store::pack_held(&turn.broker.newly_held()),
             receipts,
@@ -92,12 +127,13 @@ impl Durable {
             checkpoint,
             position: turn.broker.position(turn.now),
         });
-        self.writer.as_ref().is_some_and(|(sender, _)| sender.send(Parcel { commit, segments, replies }).is_ok())
+        let (Some(writer), parcel) = (&self.writer, Parcel { commit, segments, replies }) else { return false };
+        (0..parcel.mib()).all(|_| writer.queued_mib.send(()).is_ok()) && writer.parcels.send(parcel).is_ok()
     }
 
     fn join(&mut self) -> Result<(), StoreError> {
-        let Some((sender, thread)) = self.writer.take() else { return Ok(()) };
-        drop(sender);
+        let Some(Writer { parcels, thread, .. }) = self.writer.take() else { return Ok(()) };
+        drop(parcels);
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
@@ -144,30 +180,50 @@ fn pack(unpacked: &Receiver<Parcel>, packed: &SyncSender<Parcel>) {
     }
 }
 
-fn write(handle: &Handle, parcels: &Receiver<Parcel>) -> Result<(), StoreError> {
+fn write(handle: &Handle, parcels: &Receiver<Parcel>, queued_mib: &Receiver<()>) -> Result<(), StoreError> {
     while let Ok(first) = parcels.recv() {
-        let mut group: Vec<Parcel> = std::iter::once(first).chain(parcels.try_iter().take(QUEUED_TURNS)).collect();
-        let commits: Vec<Commit> = group.iter_mut().filter_map(|parcel| parcel.commit.take()).collect();
+        let progress = handle.stalls.watch();
+        let group: Vec<Parcel> = std::iter::once(first).chain(parcels.try_iter().take(QUEUED_TURNS)).collect();
+        let commits: Vec<&Commit> = group.iter().filter_map(|parcel| parcel.commit.as_ref()).collect();
         let stored = lock(store_of(handle)).commit(&commits, handle.config.retention, wall_clock());
         let first = stored.inspect_err(|error| {
             handle.set_outage(Some(error.to_string()));
             // Wakes the driver.
             handle.submit(|_| ());
         })?;
-        for Parcel { segments, replies, .. } in group {
-            handle.show(segments, Some(first));
-            replies.into_iter().for_each(|reply| reply());
+        for parcel in group {
+            let mib = parcel.mib();
+            if let Some(commit) = &parcel.commit {
+                show_spilled(handle, &commit.spill, first, &progress)?;
+            }
+            handle.show(parcel.segments, Some(first));
+            parcel.replies.into_iter().for_each(|reply| reply());
+            queued_mib.try_iter().take(mib).for_each(drop);
+            progress.fetch_add(1, Ordering::Relaxed);
         }
         lock(store_of(handle)).catch_up();
     }
     Ok(())
 }
 
+fn show_spilled(handle: &Handle, spill: &Spill, stored_from: u64, progress: &AtomicU64) -> Result<(), StoreError> {
+    let shown = spill.for_each(|packed| {
+        handle.show([store::unpack_segment(packed)?], Some(stored_from));
+        progress.fetch_add(1, Ordering::Relaxed);
+        Ok(())
+    });
+    // They are stored, so unlike a failed write this cannot be ridden out. A restart reads them from the database.
+    shown.map_err(|error| {
+        handle.submit(|_| ());
+        StoreError::Unshown(error.to_string())
+    })
+}
+
 /// Gives a new folder its first commit.
 pub fn begin(store: &mut Store, broker: &Broker) -> Result<(), StoreError> {
     let (checkpoint, position) = (Some(store::pack_checkpoint(&broker.checkpoint())), broker.position(wall_clock()));
-    let (segments, held, receipts, changes) = Default::default();
-    let commit = Commit { segments, held, receipts, receipt_count: 0, changes, checkpoint, position };
+    let (spill, segments, held, receipts, changes) = Default::default();
+    let commit = Commit { spill, segments, held, receipts, receipt_count: 0, changes, checkpoint, position };
     store.begin(u64::from_le_bytes(super::random()), &commit)
 }
 

@@ -12,15 +12,17 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use super::config::Config;
 use super::driver::{Job, Turn};
 use super::error::{Error, Result};
-use super::ingest::Decoders;
+use super::ingest::{DECODES_AT_ONCE, Decoders, most_decoded};
 use super::journal::Journal;
 use super::named::Registry;
 use super::subscription::Stats;
-use super::trace::TRACES_AT_ONCE;
+use super::trace::{RuleEdits, TRACES_AT_ONCE};
+use super::wish::COMPILES_AT_ONCE;
 use super::{lock, wall_clock};
 use crate::broker::{FeedId, Hub, Retention, Segment};
 use crate::input::{Batch, Plan};
 use crate::store::Store;
+use crate::watchdog::StallDetector;
 
 /// With a store, memory keeps only the end of the log.
 const CACHED_BYTES: u64 = 32 << 20;
@@ -52,8 +54,14 @@ pub struct Shared {
     pub(super) spare_batches: Mutex<Vec<Box<Batch>>>,
     /// In KiB.
     pub(super) body_room: Arc<Semaphore>,
+    /// The same for what they decode to.
+    pub(super) decoded_room: Arc<Semaphore>,
+    pub(super) decoding_threads: Arc<Semaphore>,
+    pub(super) compile_room: Arc<Semaphore>,
     pub(super) trial_room: Arc<Semaphore>,
     pub(super) trace_room: Arc<Semaphore>,
+    pub(super) rule_edits: Mutex<RuleEdits>,
+    pub(super) stalls: StallDetector,
     pub(super) named: Registry,
     pub(super) feeds: Mutex<BTreeMap<FeedId, Arc<Stats>>>,
     pub(super) streams_opened: AtomicU64,
@@ -96,11 +104,16 @@ impl Handle {
         Handle(Arc::new(Shared {
             journal: Journal::start(config.log_format),
             log_id: format!("{log_id:016x}"),
+            rule_edits: Mutex::new(RuleEdits::new(hub.log.seqs().end)),
+            stalls: StallDetector::start(),
             hub: Mutex::new(hub),
             store: store.map(Mutex::new),
             decoders: Mutex::new(Decoders::new(plan)),
             spare_batches: Mutex::default(),
             body_room: Arc::new(Semaphore::new(BODIES_AT_ONCE * config.limits.body.max(64 << 20) / 1024)),
+            decoded_room: Arc::new(Semaphore::new(most_decoded(config.limits.body.max(64 << 20)) / 1024)),
+            decoding_threads: Arc::new(Semaphore::new(DECODES_AT_ONCE)),
+            compile_room: Arc::new(Semaphore::new(COMPILES_AT_ONCE)),
             trial_room: Arc::new(Semaphore::new(config.limits.trials)),
             trace_room: Arc::new(Semaphore::new(TRACES_AT_ONCE)),
             named: Registry::default(),
@@ -153,13 +166,13 @@ impl Handle {
     pub(super) fn show(&self, segments: impl IntoIterator<Item = Segment>, stored_from: Option<u64>) {
         let Retention { bytes, age } = self.config.retention;
         let retention = Retention { bytes: if stored_from.is_some() { bytes.min(CACHED_BYTES) } else { bytes }, age };
-        let mut woken = Vec::new();
+        let (plan, mut woken) = (self.plan(), Vec::new());
         for segment in segments {
-            lock(&self.hub).append(Arc::new(segment), &mut woken);
+            lock(&self.hub).append(Arc::new(segment), plan.program.input.type_field.as_ref(), &mut woken);
             woken.drain(..).for_each(std::task::Waker::wake);
         }
         let log = &mut lock(&self.hub).log;
-        log.stored_from = stored_from;
+        log.stored_from = stored_from.map(|first| first.min(log.seqs().end));
         log.trim(retention, wall_clock());
     }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::error::{Error, Result};
 use super::handle::{Handle, Pending, Phase, off_thread};
@@ -11,13 +12,30 @@ use super::{lock, wall_clock};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
 use crate::compile::settings::Format;
 use crate::event::json::starts_as_json;
-use crate::input::{Batch, Chunk, Decoder, Framer, HEARTBEAT, Intake, NumberCheck, Plan, Unreadable};
+use crate::input::{
+    Batch, Chunk, Datagrams, Decoder, Framer, HEARTBEAT, Intake, NumberCheck, Plan, Unreadable, format_size,
+};
 use crate::syntax::quote;
 
 /// The most that is decoded in one piece.
-pub const CHUNK: usize = 256 << 10;
+const CHUNK: usize = 256 << 10;
+/// How many large requests are decoded at once.
+pub const DECODES_AT_ONCE: usize = 4;
+/// What a record that is rejected counts as, once there are too many to list.
+const UNLISTED_BYTES: usize = 64;
 /// How the cause of a rejection starts if the token is to blame.
 pub const NOT_PERMITTED: &str = "the token may not publish";
+
+/// Any publisher's bytes may decode to this much, in memory or in the log.
+const ALWAYS_DECODED: usize = 64 << 20;
+/// And to so much more for each byte, since a table's rows gain their columns' names.
+const DECODED_A_BYTE: usize = 16;
+/// But to no more than this for each byte that was sent, however well those were compressed.
+const DECODED_A_BYTE_SENT: usize = 500;
+
+pub fn most_decoded(bytes: usize) -> usize {
+    ALWAYS_DECODED + DECODED_A_BYTE * bytes
+}
 
 /// Decoders for one set of rules. They learn the shape of records, so they are used again.
 pub struct Decoders {
@@ -41,6 +59,9 @@ pub struct Publisher {
     /// `None` is JSON if it starts as JSON does, and otherwise what the rules' `input` block says.
     pub format: Option<Format>,
     pub permitted: Globs,
+    /// A request's size before it was unzipped. A request that decodes to too much is refused whole. Any other
+    /// publisher cannot be told to send less, so its excess records are rejected one by one.
+    pub request_size: Option<usize>,
 }
 
 /// One stream of bytes.
@@ -57,6 +78,9 @@ pub struct Inlet {
     batches: Vec<Box<Batch>>,
     unlisted: u64,
     rejection_room: usize,
+    /// The bytes taken since the last `send`, and what they have decoded to.
+    taken: usize,
+    decoded: usize,
 }
 
 impl Inlet {
@@ -64,7 +88,20 @@ impl Inlet {
         let decoders = Arc::clone(&lock(&handle.decoders));
         let intake = Intake::new(Arc::clone(&decoders.plan), true);
         let ((framer, chunk, batches, unlisted), rejection_room) = (Default::default(), Outcome::MOST_LISTED);
-        Inlet { handle: handle.clone(), publisher, decoders, framer, intake, chunk, batches, unlisted, rejection_room }
+        let (handle, taken, decoded) = (handle.clone(), 0, 0);
+        Inlet { handle, publisher, decoders, framer, intake, chunk, batches, unlisted, rejection_room, taken, decoded }
+    }
+
+    /// For the chunks that `datagrams` fills.
+    pub fn of_datagrams(handle: &Handle, publisher: Publisher, datagrams: &Datagrams) -> Inlet {
+        let inlet = Inlet::new(handle, publisher);
+        Inlet { framer: Some(datagrams.framer(Arc::clone(&inlet.decoders.plan))), ..inlet }
+    }
+
+    /// The most bytes to put in `chunk` at once. Each record has a cell for every field that the rules read.
+    pub fn piece_size(&self) -> usize {
+        let fields = self.decoders.plan.program.schema.paths().len();
+        (CHUNK * 16 / fields.max(16)).max(4 << 10)
     }
 
     /// For a stream that lasts, before it decodes more. Its format cannot be a table, whose header depends on the rules.
@@ -77,8 +114,17 @@ impl Inlet {
         }
     }
 
+    /// For the bytes taken so far, so that a request which decodes to far too much is refused early.
+    fn decoding_limit(&self) -> usize {
+        let by_size_sent =
+            self.publisher.request_size.map_or(usize::MAX, |sent| ALWAYS_DECODED + DECODED_A_BYTE_SENT * sent);
+        most_decoded(self.taken).min(by_size_sent)
+    }
+
     /// Decodes the records that `chunk` completes, and says whether there were any.
     pub fn decode(&mut self, ended: bool) -> std::result::Result<bool, Unreadable> {
+        self.taken += self.chunk.bytes().len();
+        let room = self.decoding_limit().saturating_sub(self.decoded);
         let Decoders { plan, idle, numbers } = &*self.decoders;
         let framer = self.framer.get_or_insert_with(|| {
             let format = self.publisher.format.or(starts_as_json(self.chunk.bytes()).then_some(Format::Jsonl));
@@ -87,7 +133,7 @@ impl Inlet {
             if let Some(format) = format { framer.with_format(format) } else { framer }
         });
         let now = wall_clock();
-        self.chunk.arrival = Some(now);
+        (self.chunk.arrival, self.chunk.most_text) = (Some(now), Some(room));
         if !framer.frame(&mut self.chunk, ended)? {
             return Ok(false);
         }
@@ -98,28 +144,33 @@ impl Inlet {
         lock(idle).push(decoder);
         self.intake.settle(&mut batch, now);
         batch.write_stamps(plan);
+        // This comes first, so that a refusal does not show which hidden types are rules.
+        refuse_forbidden_types(&mut batch, plan, &self.publisher.permitted);
         batch.refuse_rule_names(plan);
-        let permitted = &self.publisher.permitted;
-        if !permitted.is_all() {
-            batch.refuse_types(plan, |name| {
-                let cause = || format!("{NOT_PERMITTED} the type {}", quote(name));
-                (name != HEARTBEAT && !permitted.permit(name)).then(|| (cause(), "ask for a token that may"))
-            });
+        if self.publisher.request_size.is_none() {
+            batch.refuse_repeats_beyond(room, plan);
         }
         lock(numbers).check(&batch).into_iter().for_each(|warning| batch.add_problem(warning));
-        self.unlisted += batch.limit_rejections(&mut self.rejection_room);
+        let unlisted = batch.limit_rejections(&mut self.rejection_room);
+        self.unlisted += unlisted;
+        self.decoded += batch.size_with_repeats(plan) + UNLISTED_BYTES * unlisted as usize;
         self.batches.push(batch);
         Ok(true)
     }
 
-    /// Hands the broker all that has been decoded.
-    pub fn send(&mut self, key: Option<Key>) -> Pending<std::result::Result<Arc<Outcome>, KeyReused>> {
-        self.rejection_room = Outcome::MOST_LISTED;
+    /// Hands the broker all that has been decoded. `memory` is held until it has that, even if the client has gone.
+    pub fn send(
+        &mut self,
+        key: Option<Key>,
+        memory: Option<OwnedSemaphorePermit>,
+    ) -> Pending<std::result::Result<Arc<Outcome>, KeyReused>> {
+        (self.rejection_room, self.taken, self.decoded) = (Outcome::MOST_LISTED, 0, 0);
         let (batches, unlisted) = (std::mem::take(&mut self.batches), std::mem::take(&mut self.unlisted));
         let (input, plan) = (Arc::clone(&self.publisher.name), Arc::clone(&self.decoders.plan));
         self.handle.submit(move |turn| {
             let before = turn.broker.totals().accepted;
             let outcome = turn.broker.publish(Publication { input, plan, batches, unlisted, key }, turn.now);
+            drop(memory);
             if turn.broker.totals().accepted > before {
                 turn.has_published();
             }
@@ -127,14 +178,47 @@ impl Inlet {
         })
     }
 
-    fn decode_all(&mut self, body: &[u8]) -> Result<()> {
-        let mut pieces = body.chunks(CHUNK).peekable();
+    /// Gives the batches' share of the memory for all that requests have decoded to.
+    fn decode_all(&mut self, body: &[u8]) -> Result<OwnedSemaphorePermit> {
+        let room = Arc::clone(&self.handle.decoded_room);
+        let take_room = |kib: usize| {
+            let busy = |_| Error::unavailable("too many large requests are being decoded at once; try again");
+            Arc::clone(&room).try_acquire_many_owned(kib.try_into().unwrap_or(u32::MAX)).map_err(busy)
+        };
+        let mut memory = take_room(0)?;
+        let mut pieces = body.chunks(self.piece_size()).peekable();
         while let Some(piece) = pieces.next() {
             self.chunk.set(piece);
-            self.decode(pieces.peek().is_none()).map_err(|unreadable| Error::invalid(unreadable.to_string()))?;
+            let is_last = pieces.peek().is_none();
+            let has_batch = self.decode(is_last).map_err(|unreadable| Error::invalid(unreadable.to_string()))?;
+            if self.publisher.request_size.is_some() && self.decoded > self.decoding_limit() {
+                let cause = format!(
+                    "its events take far more room than its text, and over {}; send it in smaller parts",
+                    format_size(ALWAYS_DECODED)
+                );
+                return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+            }
+            if let Some(batch) = self.batches.last().filter(|_| has_batch) {
+                memory.merge(take_room(batch.size() / 1024)?);
+            }
         }
-        Ok(())
+        Ok(memory)
     }
+}
+
+fn refuse_forbidden_types(batch: &mut Batch, plan: &Plan, permitted: &Globs) {
+    if permitted.is_all() {
+        return;
+    }
+    batch.refuse_types(plan, |name| {
+        if name == HEARTBEAT || permitted.permit(name) {
+            return None;
+        }
+        // A declaration may have given it the type, and the token is not to learn the declarations' names.
+        let is_own = plan.program.declarations.is_empty();
+        let kind = if is_own { format!("the type {}", quote(name)) } else { "this record's type".into() };
+        Some((format!("{NOT_PERMITTED} {kind}"), "ask for a token that may"))
+    });
 }
 
 impl Handle {
@@ -145,9 +229,11 @@ impl Handle {
             return Err(self.unavailable());
         }
         let (mut inlet, is_small) = (Inlet::new(self, publisher), body.len() <= CHUNK);
-        let mut send = move || {
+        let thread = if is_small { None } else { Arc::clone(&self.decoding_threads).acquire_owned().await.ok() };
+        let send = move || {
+            let _thread = thread;
             let key = key.as_deref().map(|text| Key { text: text.into(), checksum: crc32fast::hash(&body) });
-            inlet.decode_all(&body).map(|()| inlet.send(key))
+            inlet.decode_all(&body).map(|memory| inlet.send(key, Some(memory)))
         };
         let pending = if is_small { send() } else { off_thread(send).await? };
         pending?.stored(self).await?.map_err(|KeyReused| {

@@ -80,6 +80,11 @@ pub fn render(handle: &Handle, status: Option<&Status>) -> String {
     page.one("log_first_seq", "The oldest event that is kept.", seqs.start);
     page.one("log_next_seq", "The number that the next event will get.", seqs.end);
     page.one("log_memory_bytes", "The size of the log in memory.", bytes);
+    page.one(
+        "subscriptions_memory_bytes",
+        "What counts against --max-subscription-memory.",
+        handle.config.broker.memory.used(),
+    );
     if let Some(store) = &handle.store {
         page.one("log_stored_bytes", "The size of the log on disk.", lock(store).log_bytes());
         page.one("store_failing", "1 while nothing can be stored.", u8::from(handle.outage.borrow().is_some()));

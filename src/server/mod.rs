@@ -10,6 +10,7 @@
 mod access;
 pub mod client;
 mod config;
+mod connection;
 #[cfg(connectors)]
 mod connectors;
 mod driver;
@@ -20,8 +21,10 @@ mod http;
 mod ingest;
 mod journal;
 mod listen;
+mod message_id;
 mod metrics;
 mod named;
+mod permitted_rules;
 mod rules;
 mod sockets;
 mod start;
@@ -29,6 +32,7 @@ mod subscription;
 mod trace;
 pub mod trial;
 mod webhook;
+mod wish;
 
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
@@ -37,7 +41,7 @@ pub use self::access::{Access, Tokens};
 pub use self::config::{Config, Limits, RuleFiles};
 pub use self::journal::LogFormat;
 pub use self::start::{Server, StartError};
-pub use self::subscription::OWN_GAP;
+pub use self::subscription::{OWN_END, OWN_GAP};
 use crate::clock::wall_clock;
 use crate::event::Nanos;
 

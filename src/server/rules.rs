@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::config::Config;
@@ -19,6 +20,16 @@ use crate::store::Change;
 use crate::syntax::{Diagnostic, Sources, render};
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
+
+/// Where new rules come from.
+pub enum Origin {
+    Files,
+    Admin,
+    /// An admin for some types, who may replace these rules but perhaps no others.
+    LimitedAdmin {
+        checked_against: Arc<Plan>,
+    },
+}
 
 /// Rules that cannot run.
 pub struct Refusal {
@@ -67,13 +78,22 @@ pub fn checksum(sources: &Sources) -> u32 {
 }
 
 impl Handle {
-    /// Swaps the rules between two events. `from_files` says that they are what the rule files now have.
-    pub async fn change_rules(&self, plan: Arc<Plan>, from_files: bool) -> Result<Changes> {
+    /// Swaps the rules between two events.
+    pub async fn change_rules(&self, plan: Arc<Plan>, origin: Origin) -> Result<Changes> {
         let handle = self.clone();
         let changed = self.call(move |turn| {
-            let changes = turn.broker.change_rules(Arc::clone(&plan), turn.now)?;
+            if matches!(&origin, Origin::LimitedAdmin { checked_against } if !Arc::ptr_eq(checked_against, turn.broker.plan())) {
+                return Err(Error::unavailable("the rules have just been changed by another request; try again"));
+            }
+            let seq = turn.broker.next_seq();
+            let changes = turn.broker.change_rules(Arc::clone(&plan), turn.now);
+            let changes = changes.map_err(|error| Error::new(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+            let edited = changes.added.iter().chain(&changes.changed).chain(&changes.removed);
+            lock(&handle.rule_edits).note(seq, edited.cloned());
             turn.effects.needs_checkpoint = true;
-            turn.effects.changes.extend(from_files.then(|| Change::RuleFiles(checksum(&plan.program.sources))));
+            if matches!(origin, Origin::Files) {
+                turn.effects.changes.push(Change::RuleFiles(checksum(&plan.program.sources)));
+            }
             let fields = changes.to_json();
             turn.once_stored(move || {
                 *lock(&handle.decoders) = Decoders::new(plan);
@@ -81,9 +101,7 @@ impl Handle {
             });
             Ok(changes)
         });
-        changed.await?.map_err(|error: crate::engine::SnapshotError| {
-            Error::new(axum::http::StatusCode::INTERNAL_SERVER_ERROR, error.to_string())
-        })
+        changed.await?
     }
 
     async fn read_rule_files(&self) -> std::result::Result<Sources, String> {
@@ -108,7 +126,7 @@ impl Handle {
                 for warning in describe(&plan.program.warnings, &plan.program.sources) {
                     self.journal.warn("a rule may not mean what it says", json!({"warning": warning}));
                 }
-                let Err(error) = self.change_rules(plan, true).await else { return false };
+                let Err(error) = self.change_rules(plan, Origin::Files).await else { return false };
                 (error.message, true)
             }
             Ok(Err(cause)) | Err(Error { message: cause, .. }) => (cause, false),

@@ -11,11 +11,11 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::{Instant, timeout};
 
 use super::handle::{Handle, Pending, Phase};
-use super::ingest::{CHUNK, Inlet, Publisher};
+use super::ingest::{Inlet, Publisher};
 use super::listen;
 use crate::broker::{Globs, KeyReused, Outcome};
 use crate::compile::settings::Format;
-use crate::input::add_datagram;
+use crate::input::{BrowserCheck, Datagrams};
 
 /// How many chunks one publisher may have on their way to being stored. Then it is not read, and so has to wait.
 const WINDOW: usize = 16;
@@ -33,9 +33,13 @@ struct Pipe {
 }
 
 impl Pipe {
-    fn new(handle: &Handle, name: String, format: Option<Format>) -> Pipe {
+    fn new(handle: &Handle, name: String, format: Option<Format>, datagrams: Option<&Datagrams>) -> Pipe {
         let name = Arc::<str>::from(name);
-        let inlet = Inlet::new(handle, Publisher { name: Arc::clone(&name), format, permitted: Globs::all() });
+        let publisher = Publisher { name: Arc::clone(&name), format, permitted: Globs::all(), request_size: None };
+        let inlet = match datagrams {
+            Some(datagrams) => Inlet::of_datagrams(handle, publisher, datagrams),
+            None => Inlet::new(handle, publisher),
+        };
         Pipe { handle: handle.clone(), name, inlet, unstored: VecDeque::new() }
     }
 
@@ -48,7 +52,7 @@ impl Pipe {
         if !self.inlet.decode(ended).map_err(|unreadable| unreadable.to_string())? {
             return Ok(false);
         }
-        self.unstored.push_back(self.inlet.send(None));
+        self.unstored.push_back(self.inlet.send(None, None));
         self.settle(WINDOW - 1).await;
         Ok(true)
     }
@@ -89,8 +93,9 @@ async fn read_connection(
         Some(Format::Csv | Format::Tsv) => Some(Format::Jsonl),
         _ => None,
     };
-    let mut pipe = Pipe::new(handle, format!("tcp://{peer}"), format);
-    let (patience, mut size, mut is_first) = (handle.config.limits.tcp_timeout, FIRST_READ, true);
+    let mut pipe = Pipe::new(handle, format!("tcp://{peer}"), format, None);
+    let (patience, mut size, mut browser_check) =
+        (handle.config.limits.tcp_timeout, FIRST_READ, BrowserCheck::default());
     let mut stopping = std::pin::pin!(handle.reached(Phase::Stopping));
     let mut idle = std::pin::pin!(tokio::time::sleep(patience));
     let mut stopped_at = None::<Instant>;
@@ -114,12 +119,10 @@ async fn read_connection(
         };
         let length = *read.as_ref().unwrap_or(&0);
         pipe.inlet.chunk.filled(length);
-        // A web page can make a browser send a request here, with lines of the page's choosing in its body.
-        let starts = |method: &&str| pipe.inlet.chunk.bytes().starts_with(method.as_bytes());
-        if std::mem::take(&mut is_first) && ["GET /", "POST /", "PUT /", "OPTIONS /"].iter().any(starts) {
-            break Err("it sent an HTTP request to a port that takes plain lines".into());
+        if let Err(unreadable) = browser_check.check(pipe.inlet.chunk.bytes()) {
+            break Err(unreadable.to_string());
         }
-        size = if length == size { CHUNK.min(4 * size) } else { size };
+        size = if length == size { pipe.inlet.piece_size().min(4 * size) } else { size };
         match pipe.pass_on(length == 0).await {
             Err(cause) => break Err(cause),
             Ok(_) if length == 0 => break read.map(drop).map_err(|error| error.to_string()),
@@ -135,27 +138,25 @@ pub async fn udp(handle: Handle, socket: UdpSocket) {
     // A burst has nowhere else to wait. The system may grant less.
     _ = socket2::SockRef::from(&socket).set_recv_buffer_size(8 << 20);
     let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
-    let mut pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog));
-    let (mut datagram, mut lines) = (vec![0; 1 << 16], Vec::new());
+    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Datagrams::new(Format::Syslog, &handle.plan()));
+    let mut pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog), Some(&gathered));
     let mut is_last = false;
     while !is_last {
         tokio::select! {
             _ = socket.readable() => {}
             () = handle.reached(Phase::Stopping) => is_last = true,
         }
-        lines.clear();
-        while lines.len() < CHUNK
+        while gathered.has_room(pipe.inlet.piece_size())
             && let Ok(length) = socket.try_recv(&mut datagram)
         {
-            add_datagram(&datagram[..length], &mut lines);
+            gathered.add(&datagram[..length]);
         }
-        if lines.is_empty() {
+        if gathered.is_empty() {
             continue;
         }
-        pipe.inlet.chunk.set(&lines);
+        gathered.fill(&mut pipe.inlet.chunk);
         if let Err(cause) = pipe.pass_on(true).await {
             handle.journal.warn("datagrams were rejected", json!({"input": name, "cause": cause}));
-            pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog));
         }
         tokio::task::consume_budget().await;
     }

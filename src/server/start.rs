@@ -16,7 +16,8 @@ use super::config::Config;
 use super::durable::{self, Durable, Recovered};
 use super::handle::{Handle, Phase};
 use super::named::Terms;
-use super::subscription::Wanted;
+use super::rules::Origin;
+use super::wish::Wanted;
 use super::{driver, http, listen, lock, rules, sockets};
 use crate::broker::{Broker, Hub, Log, Progress, Watch};
 use crate::input::Plan;
@@ -115,6 +116,7 @@ impl Server {
 fn catch_signals() -> io::Result<[Signal; 3]> {
     // Then a file that reaches `ulimit -f` is a full disk, and not the end of the process.
     drop(signal(SignalKind::from_raw(signal_hook::consts::SIGXFSZ))?);
+    crate::watchdog::limit_time_to_stop()?;
     Ok([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?])
 }
 
@@ -149,7 +151,8 @@ fn open_store(
             let refused =
                 |error: super::error::Error| StoreError::Io(format!("its subscription `{name}`: {}", error.message));
             let (first, terms) = (saved.pattern_first, Terms::load(saved).map_err(refused)?);
-            let wanted = terms.wish.clone().compile(&terms.permitted, config.compile.optimisations).map_err(refused)?;
+            let owner = config.access.owner(&terms.owner, &terms.permitted);
+            let wanted = terms.wish.clone().compile_stored(&owner.viewer, config).map_err(refused)?;
             let watch = wanted.pattern.as_ref().map(|pattern| recovery.watch(pattern, first)).transpose()?;
             named.push((name, terms, wanted, watch, progress));
         }
@@ -171,7 +174,7 @@ async fn adopt_rule_files(handle: &Handle, plan: Arc<Plan>) -> super::error::Res
             handle.journal.info("the rules last sent by PUT are running, since the files have not changed", fields);
         }
         (false, true) => handle.call(move |turn| turn.effects.changes.push(Change::RuleFiles(checksum))).await?,
-        (false, false) => _ = handle.change_rules(plan, true).await?,
+        (false, false) => _ = handle.change_rules(plan, Origin::Files).await?,
     }
     if files.is_watched {
         tokio::spawn(handle.clone().watch_rules(checksum));

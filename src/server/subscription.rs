@@ -1,4 +1,4 @@
-//! A subscription, whichever way it is delivered: what was asked for, and the reading of it.
+//! The reading of a subscription, whichever way it is delivered.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,36 +8,22 @@ use std::task::{Wake, Waker};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use super::access::overreach;
-use super::error::{Error, Result};
+use super::access::Subscriber;
+use super::error::Result;
 use super::handle::{Handle, off_thread};
+use super::wish::{Wanted, Wish, no_room};
 use super::{lock, wall_clock};
-use crate::broker::{
-    FeedId, Filter, Gap, GapReason, Globs, Page, Pattern, PatternText, Qos, Reader, Segment, Seq, Watch,
-};
+use crate::broker::{FeedId, Gap, GapReason, Overrun, Page, Qos, Reader, Reservation, Segment, Seq, Watch};
 use crate::event::time::format_time;
-use crate::optimisations::Optimisations;
 use crate::store::{StoreError, unpack_segment};
 
 /// How a `sys.Gap` starts if it is the subscriber's own, and not the log's record of someone's.
 pub const OWN_GAP: &str = r#"{"type":"sys.Gap","time":"#;
+/// The same for the `sys.Unsubscribed` that is the last of a stream which has gone past a budget.
+pub const OWN_END: &str = r#"{"type":"sys.Unsubscribed","time":"#;
 /// What a scan has found goes out after this many pages, since more may be a long way off.
 const SCANS_AT_ONCE: usize = 8;
-/// Shorter conditions are compiled on the spot, unless they have a regular expression.
-const QUICK_CONDITION: usize = 1024;
-
-/// What a subscriber asks for, in its own words.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wish {
-    pub types: Option<String>,
-    pub condition: Option<String>,
-    pub pattern: Option<String>,
-    pub by: Option<String>,
-    pub with_events: bool,
-    pub best_effort: bool,
-    /// A stream's alone.
-    pub only_detections: bool,
-}
+const UNPACKED_AT_ONCE: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Start {
@@ -50,66 +36,22 @@ pub enum Start {
     Restarted,
 }
 
-/// A [`Wish`] that has been checked.
-pub struct Wanted {
-    pub wish: Wish,
-    pub filter: Arc<Filter>,
-    pub pattern: Option<Pattern>,
-}
-
-impl Wish {
-    pub fn compile(self, permitted: &Globs, optimisations: Optimisations) -> Result<Wanted> {
-        let (filter, pattern) = match &self.pattern {
-            Some(_) if self.types.is_some() => {
-                return Err(Error::invalid(
-                    "`type` and `match` do not go together, since a pattern names its own types",
-                ));
-            }
-            Some(pattern) => {
-                let text = PatternText { pattern, by: self.by.as_deref(), with_events: self.with_events };
-                let pattern = Pattern::compile(text, optimisations).map_err(Error::invalid)?;
-                if let Some(what) = overreach(&pattern.program, permitted, false) {
-                    return Err(Error::forbidden(format!("the pattern reads {what}, which the token may not")));
-                }
-                (Filter::of_pattern(Arc::clone(&pattern.key)), Some(pattern))
-            }
-            None if self.by.is_some() || self.with_events => {
-                return Err(Error::invalid("`by` and `events` need a `match`"));
-            }
-            None => {
-                let wanted = Globs::parse(self.types.as_deref().unwrap_or("*")).map_err(Error::invalid)?;
-                if let Some(glob) = wanted.iter().find(|glob| !permitted.may_overlap(glob)) {
-                    let cause = format!("the token may subscribe to `{}`, and not to `{glob}`", permitted.as_str());
-                    return Err(Error::forbidden(cause));
-                }
-                (Filter::of_types(wanted, permitted.clone(), self.only_detections), None)
-            }
-        };
-        let filter = match &self.condition {
-            Some(condition) => filter.with_condition(condition).map_err(Error::invalid)?,
-            None => filter,
-        };
-        Ok(Wanted { wish: self, filter: Arc::new(filter), pattern })
-    }
-
-    /// With the names that requests use.
-    pub fn to_json(&self) -> Value {
-        let qos = if self.best_effort { "best-effort" } else { "reliable" };
-        let Wish { types, condition, pattern, by, with_events, .. } = self;
-        let events = with_events.then_some(true);
-        let mut all =
-            json!({"type": types, "where": condition, "match": pattern, "by": by, "events": events, "qos": qos});
-        all["detections"] = self.only_detections.then_some(true).into();
-        all.as_object_mut().into_iter().for_each(|members| members.retain(|_, value| !value.is_null()));
-        all
-    }
-}
-
 #[derive(Default)]
 pub struct Stats {
     pub name: String,
+    /// The name of the token whose subscription it is.
+    pub owner: String,
     pub delivered: AtomicU64,
     pub gaps: AtomicU64,
+}
+
+/// Adds to one of the broker's own events the members that say which subscription it is about.
+pub fn about_subscription(name: &str, owner: &str, mut fields: Value) -> Value {
+    fields["subscription"] = name.into();
+    if !owner.is_empty() {
+        fields["token"] = owner.into();
+    }
+    fields
 }
 
 /// Rung when a subscription that had nothing to read has something.
@@ -128,11 +70,16 @@ pub struct Subscription {
     source: Source,
     /// To be announced before anything else.
     opening_gap: Option<Gap>,
+    /// In case it is given back.
+    last_gap: Option<Gap>,
     pub watch: Option<Watch>,
     pub bell: Arc<Bell>,
     pub stats: Arc<Stats>,
+    /// Set once it has given all that came before it went past a budget.
+    pub overrun: Option<Overrun>,
     /// Its end is reported when it is dropped.
     is_announced: bool,
+    _memory: Arc<Reservation>,
 }
 
 enum Source {
@@ -145,49 +92,42 @@ enum Source {
 pub type Take<'a> = &'a mut (dyn FnMut(Seq, &str) -> bool + Send);
 
 impl Handle {
-    pub(super) async fn check(&self, wish: Wish, permitted: &Globs) -> Result<Wanted> {
-        let (permitted, optimisations) = (permitted.clone(), self.config.compile.optimisations);
-        let is_slow = |text: &String| text.len() > QUICK_CONDITION || text.contains("matches");
-        if wish.pattern.is_none() && !wish.condition.as_ref().is_some_and(is_slow) {
-            return wish.compile(&permitted, optimisations);
-        }
-        off_thread(move || wish.compile(&permitted, optimisations)).await?
-    }
-
     /// Starts the detector that it needs, if it needs one.
     pub(super) async fn watch(&self, wanted: &Wanted) -> Result<Option<Watch>> {
         let Some(pattern) = wanted.pattern.clone() else { return Ok(None) };
-        let watch = self.call(move |turn| turn.broker.watch(&pattern)).await?.ok_or_else(|| {
-            let limit = self.config.broker.max_patterns;
-            Error::too_many(format!("the limit of {limit} patterns is reached; the operator can raise --max-patterns"))
-        })?;
-        Ok(Some(watch))
+        let watch = self.call(move |turn| turn.broker.watch(&pattern)).await?;
+        watch.map(Some).map_err(|limit| no_room(limit, &self.config))
     }
 
-    pub(super) fn first_wanted(&self, start: Start) -> Seq {
+    pub(super) fn first_wanted(&self, start: Start, watch: Option<&Watch>) -> Seq {
         let kept = lock(&self.hub).log.seqs();
         match start {
-            Start::Now => kept.end,
+            // The detector may have ended already, and the subscriber must not start past the news of that.
+            Start::Now => watch.map_or(kept.end, |watch| watch.joined_at),
             Start::Oldest | Start::Restarted => kept.start,
             Start::At(seq) => seq.max(1),
         }
     }
 
     /// A subscription that lasts until it is dropped. Unless it `follows`, it ends where the log now does.
-    pub async fn subscribe(&self, wish: Wish, permitted: &Globs, start: Start, follows: bool) -> Result<Subscription> {
-        let wanted = self.check(wish, permitted).await?;
+    pub async fn subscribe(
+        &self,
+        wish: Wish,
+        subscriber: Subscriber,
+        start: Start,
+        follows: bool,
+    ) -> Result<Subscription> {
+        let wanted = self.check(wish, &subscriber.viewer).await?;
         let watch = self.watch(&wanted).await?;
-        let next = self.first_wanted(start);
-        let mut subscription = Subscription::new(self, self.next_stream_name(), &wanted, watch, next, follows);
+        let next = self.first_wanted(start, watch.as_ref());
+        let stats = Stats { name: self.next_stream_name(), owner: subscriber.name, ..Stats::default() };
+        let mut subscription = Subscription::new(self, stats, &wanted, watch, next, follows);
         if start == Start::Restarted {
             subscription.opening_gap = Some(Gap { seqs: next..next, reason: GapReason::Restarted });
         }
         if follows {
             subscription.is_announced = true;
-            self.report(
-                "sys.Subscribed",
-                json!({"subscription": subscription.stats.name, "filter": wanted.wish.to_json()}),
-            );
+            subscription.report("sys.Subscribed", json!({"filter": wanted.wish.to_json()}));
         }
         Ok(subscription)
     }
@@ -196,13 +136,13 @@ impl Handle {
 impl Subscription {
     pub(super) fn new(
         handle: &Handle,
-        name: String,
+        stats: Stats,
         wanted: &Wanted,
         watch: Option<Watch>,
         next: Seq,
         follows: bool,
     ) -> Self {
-        let (bell, stats) = (Arc::<Bell>::default(), Arc::new(Stats { name, ..Stats::default() }));
+        let (bell, stats) = (Arc::<Bell>::default(), Arc::new(stats));
         let unwatched = watch.as_ref().map(|watch| next..watch.complete_from()).filter(|seqs| !seqs.is_empty());
         let source = if follows {
             let qos =
@@ -222,13 +162,45 @@ impl Subscription {
             watch,
             bell,
             stats,
+            last_gap: None,
+            overrun: None,
             is_announced: false,
+            _memory: Arc::clone(&wanted.memory),
         }
     }
 
     /// The first event that it has not passed.
     pub fn next(&self) -> Seq {
         self.reader.next
+    }
+
+    /// Goes back to the event that the last `read` ended with, for a caller that could not take it after all.
+    pub fn give_back(&mut self, seq: Seq) {
+        self.reader.next = seq;
+        self.opening_gap = self.last_gap.take().filter(|gap| gap.seqs.end - 1 == seq);
+        if let Some(gap) = &self.opening_gap {
+            self.reader.next = gap.seqs.start;
+        }
+        self.stats.delivered.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// The last event of a stream that has gone past a budget, and its number.
+    pub fn end_notice(&self, overrun: Overrun) -> (Seq, String) {
+        let fields = json!({"subscription": self.stats.name, "reason": overrun.reason(), "error": overrun.message()});
+        (self.reader.next - 1, own_event(OWN_END, &fields))
+    }
+
+    fn report(&self, name: &'static str, fields: Value) {
+        self.handle.report(name, about_subscription(&self.stats.name, &self.stats.owner, fields));
+    }
+
+    fn end(&mut self, overrun: Overrun) {
+        self.overrun = Some(overrun);
+        self.is_announced = false;
+        self.watch = None;
+        let fields = json!({"subscription": self.stats.name, "cause": overrun.message()});
+        self.handle.journal.warn("a subscription was ended", fields);
+        self.report("sys.Unsubscribed", json!({"reason": overrun.reason()}));
     }
 
     pub fn feed(&self) -> Option<FeedId> {
@@ -239,7 +211,13 @@ impl Subscription {
     /// notification before the call. A `sys.Gap` comes as an event does, numbered as the last that it stands for.
     pub async fn read(&mut self, take: Take<'_>) -> bool {
         let (mut is_full, mut delivered, mut scans) = (false, 0, 0);
+        if !self.reader.filter().viewer().is_unlimited() {
+            self.reader.type_field.clone_from(&self.handle.plan().program.input.type_field);
+        }
         let is_all = loop {
+            if self.overrun.is_some() {
+                break true;
+            }
             let page = match (self.opening_gap.take(), &self.source) {
                 (Some(gap), _) => Page::Gap(gap),
                 (None, Source::Feed(id)) => lock(&self.handle.hub).page(*id, self.reader.next),
@@ -253,7 +231,9 @@ impl Subscription {
             match page {
                 Page::Hits { segments, runs } => self.reader.read(&segments, &runs, take),
                 Page::Scan { segments, seqs } => {
-                    self.reader.scan(&segments, seqs, take);
+                    if let Err(overrun) = self.reader.scan(&segments, seqs, take) {
+                        self.end(overrun);
+                    }
                     drop(segments);
                     scans += 1;
                     if delivered == 0 {
@@ -264,6 +244,7 @@ impl Subscription {
                 }
                 Page::Gap(gap) => self.announce(&gap, take),
                 Page::Stored(_) => {}
+                Page::Overrun(overrun) => self.end(overrun),
                 Page::End(end) => {
                     self.reader.next = self.reader.next.max(end);
                     break true;
@@ -280,13 +261,18 @@ impl Subscription {
     fn announce(&mut self, gap: &Gap, take: Take<'_>) {
         let mut fields = gap.fields();
         fields["subscription"] = self.stats.name.as_str().into();
-        let head = format!(r#"{OWN_GAP}"{}","#, format_time(wall_clock()));
         self.reader.next = gap.seqs.end;
-        take(gap.seqs.end - 1, &(head + &fields.to_string()[1..]));
+        self.last_gap = Some(gap.clone());
+        take(gap.seqs.end - 1, &own_event(OWN_GAP, &fields));
         self.stats.gaps.fetch_add(1, Ordering::Relaxed);
         self.handle.journal.warn("a subscriber may have missed events", fields.clone());
-        self.handle.report("sys.Gap", fields);
+        self.report("sys.Gap", fields);
     }
+}
+
+/// An event for one subscriber alone. `head` ends with the name `time`.
+fn own_event(head: &str, fields: &Value) -> String {
+    format!(r#"{head}"{}",{}"#, format_time(wall_clock()), &fields.to_string()[1..])
 }
 
 /// It stays `Stored` if the start of it has been trimmed meanwhile, which the log will soon know.
@@ -297,6 +283,10 @@ pub(super) async fn fetch(handle: &Handle, seqs: Range<Seq>) -> Page {
         let rows = read.map_err(|error| (error, wanted.end))?;
         let mut segments: Vec<Arc<Segment>> = Vec::new();
         for row in &rows {
+            // The rows were limited by their compressed size, and the reader may want only a few events.
+            if segments.iter().map(|segment| segment.size()).sum::<usize>() >= UNPACKED_AT_ONCE {
+                break;
+            }
             match unpack_segment(row) {
                 Ok(segment) => segments.push(segment.into()),
                 Err(error) if segments.is_empty() => return Err((error, row.seqs.end)),
@@ -329,7 +319,7 @@ impl Drop for Subscription {
             hub.close(id);
         }
         if self.is_announced {
-            self.handle.report("sys.Unsubscribed", json!({"subscription": self.stats.name, "reason": "closed"}));
+            self.report("sys.Unsubscribed", json!({"reason": "closed"}));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use ring::hmac;
@@ -13,13 +13,14 @@ use super::client::{Client, Url};
 use super::error::{Error, Result};
 use super::handle::{Handle, Phase};
 use super::named::Named;
-use super::{lock, random, wall_clock};
+use super::{lock, message_id, random, wall_clock};
 use crate::broker::Seq;
 use crate::event::time::SECOND;
 
 const SECRET_PREFIX: &str = "whsec_";
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(1);
 const ANSWER_WITHIN: Duration = Duration::from_secs(15);
 
 #[derive(Clone, PartialEq)]
@@ -85,8 +86,19 @@ pub async fn deliver(handle: Handle, named: Arc<Named>, hook: Webhook) {
     }
     let mut client = Client::new(hook.url.clone(), None);
     while *handle.phase.borrow() < Phase::Stopped {
-        for (seq, event) in handle.pull(&named, 1, wall_clock() + 60 * SECOND).await {
-            let (id, body) = (message_id(&handle, name, seq), format!(r#"{{"seq":{seq},"event":{event}}}"#));
+        let lent = match handle.pull(&named, 1, wall_clock() + 60 * SECOND).await {
+            Ok(lent) => lent,
+            Err(error) => {
+                *lock(&named.failure) = Some(error.message);
+                if error.status == StatusCode::GONE {
+                    return;
+                }
+                tokio::time::sleep(WAIT_FOR_MEMORY).await;
+                continue;
+            }
+        };
+        for &(seq, ref event) in &lent.events {
+            let (id, body) = (webhook_id(&handle, name, seq, event), format!(r#"{{"seq":{seq},"event":{event}}}"#));
             let mut delay = FIRST_RETRY;
             while let Err(cause) = hook.post(&mut client, &id, &body).await {
                 handle.journal.warn("a webhook failed", json!({"subscription": name, "seq": seq, "cause": cause}));
@@ -103,6 +115,6 @@ pub async fn deliver(handle: Handle, named: Arc<Named>, hook: Webhook) {
 }
 
 /// The same for each attempt. It has no full stop, which parts the pieces that are signed.
-fn message_id(handle: &Handle, name: &str, seq: Seq) -> String {
-    format!("msg_{}_{:08x}_{seq}", handle.log_id, crc32fast::hash(name.as_bytes()))
+fn webhook_id(handle: &Handle, name: &str, seq: Seq, event: &str) -> String {
+    format!("msg_{}_{:08x}_{}", handle.log_id, crc32fast::hash(name.as_bytes()), message_id::of_event(seq, event))
 }

@@ -23,7 +23,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(path: &Path) -> Result<Folder, StoreError> {
-        fs::create_dir_all(path)?;
+        create_durably(path)?;
         let has_database = path.join(DATABASE).exists();
         if has_database && !path.join(FORMAT).exists() {
             return Err(StoreError::Foreign);
@@ -44,6 +44,10 @@ impl Folder {
                 _ => return Err(StoreError::Damaged(format!("its `{FORMAT}` file names no version"))),
             }
         }
+        // It is made before the database. Without it, nothing would show that a journal has gone too.
+        if has_database && !path.join(COMMITS).exists() {
+            return Err(StoreError::Uncounted);
+        }
         let commits = open(&path.join(COMMITS))?;
         // It is written with no wait for the disk, so it may be torn. Then it says nothing.
         let text = read_start(&commits)?;
@@ -61,9 +65,10 @@ impl Folder {
         if self.known_commits > 0 {
             return Err(StoreError::Damaged(format!("`{DATABASE}` is missing or empty")));
         }
+        // The other files' names must reach the disk before the database's does.
+        sync_folder(&self.path)?;
         open(&path)?;
-        #[cfg(unix)]
-        File::open(&self.path)?.sync_all()?;
+        sync_folder(&self.path)?;
         Ok(path)
     }
 
@@ -73,6 +78,18 @@ impl Folder {
         // The commit itself is safe, and a count that is too low does no harm.
         _ = file.rewind().and_then(|()| file.write_all(commits_line(count).as_bytes()));
     }
+}
+
+/// A folder's name is on the disk only once its parent is synced.
+fn create_durably(path: &Path) -> std::io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
+    fs::create_dir_all(&path)?;
+    missing.into_iter().filter_map(Path::parent).try_for_each(sync_folder)
+}
+
+fn sync_folder(path: &Path) -> std::io::Result<()> {
+    File::open(path)?.sync_all()
 }
 
 fn commits_line(count: u64) -> String {

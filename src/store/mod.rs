@@ -3,6 +3,7 @@
 mod folder;
 mod format;
 mod load;
+mod spill;
 
 use std::fmt;
 use std::path::Path;
@@ -13,6 +14,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, params};
 use self::folder::Folder;
 use self::format::SavedState;
 pub use self::format::{Packed, SavedSubscription, pack_checkpoint, pack_held, pack_segment, unpack_segment};
+pub use self::spill::Spill;
 use crate::broker::{Progress, Receipt, Retention, Seq};
 use crate::engine::SnapshotError;
 use crate::event::Nanos;
@@ -54,9 +56,13 @@ pub enum StoreError {
     InUse,
     /// The folder has other things in it, and no broker's data.
     Foreign,
+    /// The count of commits has gone, and perhaps commits with it.
+    Uncounted,
     Newer(u32),
     Damaged(String),
     Io(String),
+    /// A commit was stored, but its events could not be read back for subscribers.
+    Unshown(String),
 }
 
 impl fmt::Display for StoreError {
@@ -64,6 +70,11 @@ impl fmt::Display for StoreError {
         match self {
             StoreError::InUse => write!(out, "it is in use by another process; stop that one, or use another folder"),
             StoreError::Foreign => write!(out, "it has a database but no `format` file; use an empty folder"),
+            StoreError::Uncounted => write!(
+                out,
+                "its `commits` file is missing, so events may be missing too; restore it from a copy, or make an empty \
+                 `commits` file to go on with what is left"
+            ),
             StoreError::Newer(version) => write!(
                 out,
                 "it has the newer format version {version}, and this build reads up to {}; use a newer Cantab",
@@ -71,6 +82,7 @@ impl fmt::Display for StoreError {
             ),
             StoreError::Damaged(cause) => write!(out, "it is damaged: {cause}; restore it from a copy"),
             StoreError::Io(cause) => write!(out, "{cause}"),
+            StoreError::Unshown(cause) => write!(out, "a temporary file in it cannot be read: {cause}; start again"),
         }
     }
 }
@@ -105,6 +117,8 @@ impl From<SnapshotError> for StoreError {
 
 /// What one turn of the broker adds. It is packed beforehand, so that the writer does little but write.
 pub struct Commit {
+    /// These segments come before the others.
+    pub spill: Spill,
     pub segments: Vec<Packed>,
     /// With the latest of their times.
     pub held: Vec<(Nanos, Vec<u8>)>,
@@ -158,7 +172,7 @@ impl Store {
     }
 
     /// All of them or none, with one wait for the disk. It gives the first event that is still kept.
-    pub fn commit(&mut self, commits: &[Commit], retention: Retention, now: Nanos) -> Result<Seq, StoreError> {
+    pub fn commit(&mut self, commits: &[&Commit], retention: Retention, now: Nanos) -> Result<Seq, StoreError> {
         let mut state = self.state.clone().expect("the folder was begun");
         let transaction = self.database.transaction()?;
         for commit in commits {
@@ -175,6 +189,7 @@ impl Store {
         }
         let segments = commits.iter().flat_map(|commit| &commit.segments);
         self.journal_bytes += COMMIT_OVERHEAD + segments.map(|segment| segment.body.len()).sum::<usize>();
+        self.journal_bytes += commits.iter().map(|commit| commit.spill.packed_bytes()).sum::<usize>();
         Ok(self.state.insert(finish(transaction, state, &self.folder)?).first)
     }
 
@@ -204,10 +219,13 @@ impl Store {
 
 fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedState) -> Result<(), StoreError> {
     let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
-    for Packed { seqs, sealed, body } in &commit.segments {
+    let mut insert = |Packed { seqs, sealed, body }: &Packed| {
         run("INSERT INTO log VALUES (?, ?, ?, ?)", params![seqs.start as i64, seqs.end as i64, sealed, body])?;
         (state.next, state.log_bytes) = (seqs.end, state.log_bytes + body.len() as u64 + ROW_OVERHEAD);
-    }
+        Ok(())
+    };
+    commit.spill.for_each(&mut insert)?;
+    commit.segments.iter().try_for_each(insert)?;
     for (latest, body) in &commit.held {
         run("INSERT INTO held (latest, body) VALUES (?, ?)", params![latest, body])?;
     }

@@ -92,3 +92,11 @@ fn a_look_behind_forgets_old_keys_after_an_interval_and_still_serves_the_next() 
     let ran = Scratch::new().write("e.jsonl", events).run(&["run", "-e", rule, "e.jsonl", "--max-attempts=200"]);
     assert_eq!(ran.expect(0, &[]).column("id"), "0");
 }
+
+#[test]
+fn the_detections_of_one_event_that_wait_for_another_rule_are_limited() {
+    let rules = "private rule Every { match A{3} -> B select any report all } private rule Many { match Every }";
+    let events = "{\"type\":\"A\",\"time\":1}\n".repeat(90) + "{\"type\":\"B\",\"time\":2}\n";
+    let ran = Scratch::new().write("e.jsonl", events).run(&["run", "-e", rules, "e.jsonl", "--max-attempts=100"]);
+    ran.expect(3, &["117480 detections", "100000 detections", "`Many` dropped 17480"]);
+}

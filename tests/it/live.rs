@@ -65,6 +65,56 @@ fn many_senders_at_once_keep_their_lines_apart() {
     run.interrupt().expect(3, &["past --max-ahead 1h", "42 records read: 1 unparsed, 0 late"]);
 }
 
+/// Syslog from the hosts `first second third fourth last`, among datagrams that would forge others or spoil the rest.
+pub fn troublesome_datagrams() -> Vec<Vec<u8>> {
+    let message = |host: &str| format!("<13>1 - {host} app - - - text");
+    let utf16: Vec<u8> = format!("\u{feff}{}", message("first")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let mut datagrams = vec![utf16, b"\xff\xfe".into(), b"PK\x03\x04".into(), b"999 <".into()];
+    datagrams.push(format!("{}\n{}", message("second"), message("forged")).into());
+    datagrams.push(format!("{}\r\n{}\n", message("third"), message("forged")).into());
+    datagrams.push(format!("{} {}", message("fourth").len(), message("fourth")).into());
+    datagrams.push(message("last").into());
+    datagrams
+}
+
+#[test]
+fn a_datagram_changes_no_other() {
+    let json = ["{\n  \"n\": 1\n}", "[", "{\"n\":", "[{\"n\":2},\n{\"n\":3}]", "{\"n\":4}\n{\"n\":5}"];
+    let cases = [
+        ("syslog", troublesome_datagrams(), "first second third fourth last"),
+        ("jsonl", json.map(Vec::from).into(), "1 2 3 4 5"),
+        ("csv", ["n\n1", "\"2", "2\n3", "4", "5"].map(Vec::from).into(), "1 2 3 4 5"),
+    ];
+    for (format, datagrams, wanted) in cases {
+        let rule = "rule R { match e: any  emit n: e.n ?? e.host }";
+        let run = Scratch::new().spawn(&["run", "-e", rule, "udp://127.0.0.1:0", "--lateness=0", "--format", format]);
+        let (address, socket) = (run.address("udp"), UdpSocket::bind("127.0.0.1:0").unwrap());
+        for datagram in datagrams {
+            socket.send_to(&datagram, &address).unwrap();
+        }
+        assert_eq!(next(&run, 5), wanted, "{format}");
+    }
+}
+
+#[test]
+fn a_web_page_cannot_feed_a_socket() {
+    let rule = "rule R { match e: any  emit n: e.message }";
+    let scratch = Scratch::new();
+    let run = scratch.spawn(&["run", "-e", rule, "tcp://127.0.0.1:0", "--lateness=0", "--format=lines"]);
+    let address = run.address("tcp");
+    for start in ["POST /".into(), "patch /x".into(), format!("POST /{}", "x".repeat(20_000))] {
+        let mut browser = TcpStream::connect(&address).unwrap();
+        browser.set_nodelay(true).unwrap();
+        // It may be closed before all is sent.
+        _ = [&start[..2], &start[2..], " HTTP/1.1\r\nHost: localhost\r\n\r\nforged\n"]
+            .iter()
+            .try_for_each(|piece| browser.write_all(piece.as_bytes()));
+        run.said("an HTTP request");
+    }
+    send(&address, "GET /index.html 200\n");
+    assert_eq!(next(&run, 1), "GET /index.html 200");
+}
+
 #[test]
 fn syslog_comes_in_either_framing() {
     let rules = "input { format: syslog } rule R { match e: any  emit n: e.message }";

@@ -11,13 +11,14 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
 use super::Seq;
-use super::detectors::Rereader;
+use super::rereader::Rereader;
 use super::segment::Class;
+use super::viewer::RULES_CHANGED;
+use crate::compile::expr::RegexMemory;
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::{Cell, Event, FieldId, Nanos, Value, json};
 use crate::input::Record;
-use crate::syntax::Sources;
 
 const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
 
@@ -28,6 +29,10 @@ pub struct Tracer<'d> {
     /// What an event must have to be worth feeding.
     key_filter: Vec<(FieldId, String)>,
     comparison: Comparison<'d>,
+    /// It has had an event that the detection could have taken.
+    has_reached_detection: bool,
+    /// A private rule that feeds the detection's was edited after that, so a replay would not be of the same rules.
+    is_spoiled: bool,
 }
 
 /// The detections of one rule and key, in the log and in the replay.
@@ -45,19 +50,17 @@ impl<'d> Tracer<'d> {
     /// Just the rule `name`, and the private rules that feed it, since the log has all else that it reads.
     pub fn program(running: &Program, name: &str) -> Option<Arc<Program>> {
         let last = running.rules.iter().position(|rule| rule.name == name)?;
-        let mut texts: Vec<Vec<u8>> = running.sources.files().map(|(_, text)| text.into()).collect();
-        let mut read = HashSet::default();
+        let (mut read, mut needed) = (HashSet::default(), HashSet::default());
         for (id, rule) in running.rules.iter().enumerate().rev() {
             if id == last || (rule.private && read.contains(&Some(rule.kind))) {
                 read.extend(rule.atoms.iter().map(|atom| atom.kind));
-            } else {
-                texts[rule.span.file as usize][rule.span.range()].fill(b' ');
+                needed.insert(rule.span);
             }
         }
-        let mut sources = Sources::default();
-        texts.iter().for_each(|text| sources.add("", String::from_utf8_lossy(text)));
         let (input, optimisations) = (running.overrides.clone(), running.optimisations);
-        Program::new(sources, &CompileOptions { input, keep_events: true, optimisations }).ok().map(Arc::new)
+        let options = CompileOptions { input, keep_events: true, optimisations };
+        let is_needed = |span| needed.contains(&span);
+        Program::of_some(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok().map(Arc::new)
     }
 
     /// `program` is [`Tracer::program`]'s for the detection.
@@ -74,16 +77,24 @@ impl<'d> Tracer<'d> {
             rereader: Rereader::new(program),
             cells: Vec::new(),
             key_filter,
+            has_reached_detection: false,
+            is_spoiled: false,
             comparison: Comparison { program: Arc::clone(program), wanted, key, logged, replayed, candidates },
         }
     }
 
     /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
     pub fn push(&mut self, seq: Seq, record: &Record<'_>, class: &Class) {
-        let Tracer { engine, rereader, cells, key_filter, comparison } = self;
-        if record.name == "sys.RulesChanged" && starts_afresh(comparison.wanted.name, record.json) {
-            *engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
+        let Tracer { engine, rereader, cells, key_filter, comparison, .. } = self;
+        if record.name == RULES_CHANGED {
+            let edited = edited_rules(record.json);
+            if comparison.program.rules.iter().any(|rule| edited.contains(&rule.name)) {
+                *engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
+                self.is_spoiled =
+                    self.has_reached_detection && !edited.iter().any(|name| name == comparison.wanted.name);
+            }
         }
+        self.has_reached_detection |= *class != Class::Notice && record.time >= comparison.wanted.began;
         if record.name == comparison.wanted.name {
             if *class == Class::Derived && comparison.concerns(record.time, record.json) {
                 comparison.logged.push(fingerprint(record.json));
@@ -101,7 +112,7 @@ impl<'d> Tracer<'d> {
 
     /// The numbers of the detection's events, in order. `None` if the replay differs from the log.
     pub fn finish(self) -> Option<Vec<Seq>> {
-        let Tracer { mut engine, mut comparison, .. } = self;
+        let Tracer { mut engine, mut comparison, is_spoiled: false, .. } = self else { return None };
         engine.advance_to(comparison.wanted.time, &mut |detection| comparison.note(detection));
         let Comparison { logged, replayed, mut candidates, .. } = comparison;
         let mut seqs = candidates.remove(&logged.len()).filter(|_| replayed.starts_with(&logged))?;
@@ -164,9 +175,11 @@ fn add_seqs(events: &[Value<'_>], seqs: &mut Vec<Seq>) {
     }
 }
 
-fn starts_afresh(rule: &str, changes: &str) -> bool {
+/// The rules that a `sys.RulesChanged` does not list as kept.
+pub fn edited_rules(changes: &str) -> Vec<String> {
     let changes: serde_json::Value = serde_json::from_str(changes).unwrap_or_default();
-    ["added", "changed"].iter().filter_map(|how| changes[how].as_array()).flatten().any(|name| name == rule)
+    let lists = ["added", "changed", "removed"].into_iter().filter_map(|how| changes[how].as_array());
+    lists.flatten().filter_map(|name| name.as_str()).map(str::to_owned).collect()
 }
 
 #[cfg(test)]

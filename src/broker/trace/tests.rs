@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::*;
 use crate::broker::segment::{Segment, Tail};
+use crate::syntax::Sources;
 use crate::testing::{Case, for_random_cases};
 
 /// A broker's log, with each detection carrying its events, and each input numbered to tell it from its like.

@@ -8,7 +8,8 @@ use tokio::sync::Semaphore;
 
 use super::TICK;
 use super::live::{Arrival, Flow, Line, Workbench};
-use crate::input::{Batch, Caveat, Fault, Problem, Unreadable, add_datagram};
+use crate::compile::settings::Format;
+use crate::input::{Batch, BrowserCheck, Caveat, Datagrams, Fault, Problem, Unreadable};
 
 const READ: usize = 64 << 10;
 
@@ -61,7 +62,7 @@ async fn read_connection(stream: TcpStream, input: u32, line: Line) {
     // A sender that vanished must give its place back in the end.
     _ = socket2::SockRef::from(&stream).set_keepalive(true);
     let mut flow = Flow::new(&line.plan, input, "");
-    let mut ended = false;
+    let (mut browser_check, mut ended) = (BrowserCheck::default(), false);
     while !ended {
         let ready = stream.readable().await;
         let taken = {
@@ -72,7 +73,7 @@ async fn read_connection(stream: TcpStream, input: u32, line: Line) {
             };
             bench.chunk.filled(length);
             ended = length == 0;
-            flow.take(&mut bench, ended, Box::default())
+            browser_check.check(bench.chunk.bytes()).and_then(|()| flow.take(&mut bench, ended, Box::default()))
         };
         ended |= taken.is_err();
         line.send(taken.unwrap_or_else(|unreadable| as_rejection(input, unreadable))).await;
@@ -80,29 +81,30 @@ async fn read_connection(stream: TcpStream, input: u32, line: Line) {
 }
 
 pub async fn receive(socket: UdpSocket, input: u32, line: Line) {
+    let format = line.plan.program.input.stated_format().unwrap_or(Format::Jsonl);
+    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Datagrams::new(format, &line.plan));
     let mut flow = Flow::new(&line.plan, input, "");
-    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Vec::new());
+    flow.framer = gathered.framer(Arc::clone(&line.plan));
     loop {
-        gathered.clear();
         if let Err(error) = gather(&socket, &mut datagram, &mut gathered).await {
             _ = line.sender.send(Arrival::Ended(input, Some(error.into()))).await;
             return;
         }
         let taken = {
             let mut bench = line.bench();
-            bench.chunk.set(&gathered);
+            gathered.fill(&mut bench.chunk);
             flow.take(&mut bench, true, Box::default())
         };
         line.send(taken.unwrap_or_else(|unreadable| as_rejection(input, unreadable))).await;
     }
 }
 
-/// Waits for one datagram, and adds those that have come behind it, each ending its line.
-async fn gather(socket: &UdpSocket, datagram: &mut [u8], gathered: &mut Vec<u8>) -> io::Result<()> {
+/// Waits for one datagram, and adds those that have come behind it.
+async fn gather(socket: &UdpSocket, datagram: &mut [u8], gathered: &mut Datagrams) -> io::Result<()> {
     let mut length = socket.recv(datagram).await?;
     loop {
-        add_datagram(&datagram[..length], gathered);
-        match (gathered.len() < READ).then(|| socket.try_recv(datagram)) {
+        gathered.add(&datagram[..length]);
+        match gathered.has_room(READ).then(|| socket.try_recv(datagram)) {
             Some(Ok(next)) => length = next,
             _ => return Ok(()),
         }

@@ -17,6 +17,8 @@ use crate::input::{
     Batch, Chunk, Consumer, Decoder, Fault, Framer, Grace, Held, Intake, Pace, Position, Problem, Sequencer,
 };
 
+/// The most that one message's rows may take once they have their columns' names.
+const MOST_DECODED_TEXT: usize = 64 << 20;
 /// Ticks come several times in this span. Without any, the stream cannot have been taking events either.
 const OUTAGE: Nanos = 3 * SECOND / 4;
 /// After an outage the clock waits for as long again, up to this, so that producers can send what they could not.
@@ -230,6 +232,7 @@ impl Ingress {
         let plan = &self.dealer.book.plan;
         self.chunk.set(payload);
         self.chunk.arrival = Some(self.now);
+        self.chunk.most_text = Some(MOST_DECODED_TEXT);
         let batch = match Framer::new(Arc::clone(plan), "", false).frame(&mut self.chunk, true) {
             Ok(false) => return,
             Ok(true) => {

@@ -173,6 +173,14 @@ pub fn members(mut set: u32) -> impl Iterator<Item = usize> {
 }
 
 impl Automaton {
+    /// About how many bytes it takes. The short lists in each part are taken to double its size.
+    pub fn memory(&self) -> usize {
+        let of_state =
+            |state: &State| size_of::<State>() + size_of_val(&state.ways[..]) + size_of_val(&state.watches[..]);
+        let of_position = |at: &Position| size_of::<Position>() + size_of_val(&at.edges[..]) + at.outline.len();
+        2 * (self.states.iter().map(of_state).sum::<usize>() + self.positions.iter().map(of_position).sum::<usize>())
+    }
+
     #[inline]
     pub fn state(&self, id: StateId) -> &State {
         &self.states[id as usize]

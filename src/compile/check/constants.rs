@@ -16,8 +16,6 @@ use crate::syntax::{MAX_NESTING, Span, did_you_mean, quote, too_deep};
 
 /// The most bytes that copies of constants may take, so that constants that double each other stop.
 const MAX_COPIED: usize = 128 << 20;
-/// The most bytes that all the regular expressions may take.
-const MAX_REGEX_TOTAL: usize = 512 << 20;
 
 #[derive(Default)]
 pub struct Constants<'s> {
@@ -27,7 +25,6 @@ pub struct Constants<'s> {
     pub networks: HashMap<&'s str, Arc<Networks>>,
     regexes: HashMap<String, Regex>,
     copied: usize,
-    regex_total: usize,
 }
 
 impl<'s> Checker<'s> {
@@ -90,7 +87,7 @@ impl<'s> Checker<'s> {
     /// Counts a value that the text does not spell out.
     pub(super) fn charge(&mut self, value: Value<'static>, span: Span) -> Option<Value<'static>> {
         let before = self.constants.copied;
-        self.constants.copied += size(&value);
+        self.constants.copied += size_of::<Value<'_>>() + value.heap_size();
         if self.constants.copied <= MAX_COPIED {
             return Some(value);
         }
@@ -145,18 +142,19 @@ impl<'s> Checker<'s> {
         if let Some(known) = self.constants.regexes.get(source) {
             return Some(known.clone());
         }
-        if self.constants.regex_total > MAX_REGEX_TOTAL || self.diagnostics.is_full() {
+        if self.regex_memory.is_past_limit() || self.diagnostics.is_full() {
             return None;
         }
         let compiled = Regex::new(source);
-        self.constants.regex_total += match &compiled {
+        self.regex_memory.used += match &compiled {
             Ok(regex) => regex.compiled.memory_usage(),
             Err(error) => usize::from(error.too_large) * Regex::MAX_SIZE,
         };
         match compiled {
-            Ok(_) if self.constants.regex_total > MAX_REGEX_TOTAL => {
+            Ok(_) if self.regex_memory.is_past_limit() => {
                 let mend = "use smaller counts in `{…}`, or run the rules in several sets";
-                self.refuse(span, "the regular expressions together pass the limit of 512 MiB", mend);
+                let limit = self.regex_memory.limit >> 20;
+                self.refuse(span, format!("the regular expressions together pass the limit of {limit} MiB"), mend);
                 None
             }
             Ok(regex) => Some(self.constants.regexes.entry(source.to_owned()).or_insert(regex).clone()),
@@ -199,15 +197,6 @@ fn regex_mend(source: &str, error: &expr::RegexError) -> &'static str {
 /// A `let` that lacked its `$` has been reported, and still defines the name.
 fn bare(name: &str) -> &str {
     name.trim_start_matches('$')
-}
-
-fn size(value: &Value<'_>) -> usize {
-    size_of::<Value<'_>>()
-        + match value {
-            Value::Text(text) | Value::Spelled(_, text) | Value::Json(text) => text.len(),
-            Value::List(items) => items.iter().map(size).sum(),
-            _ => 0,
-        }
 }
 
 fn depth(value: &Value<'_>) -> usize {

@@ -21,7 +21,7 @@ use jiff::tz::TimeZone;
 
 use self::constants::Constants;
 use self::expression::Place;
-use super::expr::Expr;
+use super::expr::{Expr, RegexMemory};
 use super::rule::{Declaration, Rule, RuleSet, Select};
 use super::settings::InputSettings;
 use crate::event::{Schema, TypeId};
@@ -30,19 +30,21 @@ use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span, quote};
 
 /// The rules, unless there is an error, and every error and warning. `overrides` beat the `input` block.
 pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
-    check_some(sources, overrides, &|_| true)
+    check_some(sources, overrides, &|_| true, &mut RegexMemory::default())
 }
 
-/// As [`check`], as if the text had only the rules whose spans are wanted.
+/// As [`check`], as if the text had only the rules whose spans are wanted, and with a limit on the memory of
+/// regular expressions.
 pub fn check_some(
     sources: &Sources,
     overrides: &InputSettings,
     is_wanted: &dyn Fn(Span) -> bool,
+    regex_memory: &mut RegexMemory,
 ) -> (Option<RuleSet>, Vec<Diagnostic>) {
     if let Some(refusal) = too_long(sources) {
         return (None, vec![refusal]);
     }
-    let mut checker = Checker::new(sources, Schema::default());
+    let mut checker = Checker::new(sources, Schema::default(), *regex_memory);
     let (mut diagnostics, mut rules, mut items) = (Diagnostics::default(), Rules::default(), Vec::new());
     for (file, (_, text)) in sources.files().enumerate() {
         // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
@@ -70,6 +72,7 @@ pub fn check_some(
     let makers = checker.makers(&rules);
     let order = checker.running_order(&rules, &makers);
 
+    *regex_memory = checker.regex_memory;
     checker.diagnostics.finish().into_iter().for_each(|diagnostic| diagnostics.push(diagnostic));
     let mut set = RuleSet { rules, declarations, input, schema: checker.schema };
     doubts::warn(&set, &faulty, sources, &mut diagnostics);
@@ -107,13 +110,19 @@ impl Rules {
 }
 
 /// One condition on one event, such as a subscription has. A bad one leaves the schema as it was.
-pub fn check_filter(sources: &Sources, schema: &mut Schema) -> Result<Expr, Vec<Diagnostic>> {
+pub fn check_filter(
+    sources: &Sources,
+    schema: &mut Schema,
+    regex_memory: &mut RegexMemory,
+) -> Result<Expr, Vec<Diagnostic>> {
     if let Some(refusal) = too_long(sources) {
         return Err(vec![refusal]);
     }
-    let mut checker = Checker::new(sources, schema.clone());
+    let mut checker = Checker::new(sources, schema.clone(), *regex_memory);
     let tree = syntax::parse_expression(0, sources.text(0), &mut checker.diagnostics);
-    match tree.map(|tree| checker.expression(&tree, Place::Event)) {
+    let filter = tree.map(|tree| checker.expression(&tree, Place::Event));
+    *regex_memory = checker.regex_memory;
+    match filter {
         Some(filter) if checker.diagnostics.error_count() == 0 => {
             *schema = checker.schema;
             Ok(filter)
@@ -139,12 +148,13 @@ struct Checker<'s> {
     schema: Schema,
     zone: TimeZone,
     constants: Constants<'s>,
+    regex_memory: RegexMemory,
 }
 
 impl<'s> Checker<'s> {
-    fn new(sources: &'s Sources, schema: Schema) -> Checker<'s> {
+    fn new(sources: &'s Sources, schema: Schema, regex_memory: RegexMemory) -> Checker<'s> {
         let (diagnostics, constants) = Default::default();
-        Checker { sources, diagnostics, schema, zone: TimeZone::UTC, constants }
+        Checker { sources, diagnostics, schema, zone: TimeZone::UTC, constants, regex_memory }
     }
 
     fn refuse(&mut self, span: Span, message: impl Into<String>, mend: impl Into<String>) {

@@ -1,6 +1,7 @@
 //! What an expression is worth in a scope.
 
-use super::{Expr, ExprKind, Function, Scope, Summary, wildcard};
+use super::meter::steps_for;
+use super::{Expr, ExprKind, Function, Meter, Scope, Summary, wildcard};
 use crate::event::{Comparison, Value};
 
 impl Expr {
@@ -13,7 +14,7 @@ impl Expr {
             },
             ExprKind::And(all) => all.iter().all(|term| term.holds(scope)),
             ExprKind::Or(all) => all.iter().any(|term| term.holds(scope)),
-            ExprKind::Not(inner) => !inner.holds(scope),
+            ExprKind::Not(inner) => scope.spend(&|| 1) && !inner.holds(scope),
             ExprKind::Fails(test) => test.verdict(scope) == Some(false),
             ExprKind::In(..)
             | ExprKind::InSet(..)
@@ -26,10 +27,20 @@ impl Expr {
 
     #[inline]
     pub fn value<'a>(&'a self, scope: &'a (impl Scope + ?Sized)) -> Value<'a> {
-        match &self.kind {
-            ExprKind::Read(subject, attribute) => scope.read(*subject, *attribute),
-            _ => self.compute(scope),
+        match (scope.meter(), &self.kind) {
+            (Some(meter), _) => self.metered_value(scope, meter),
+            (None, ExprKind::Read(subject, attribute)) => scope.read(*subject, *attribute),
+            (None, _) => self.compute(scope),
         }
+    }
+
+    #[cold]
+    fn metered_value<'a>(&'a self, scope: &'a (impl Scope + ?Sized), meter: &Meter) -> Value<'a> {
+        if meter.left().is_none() {
+            return Value::Missing;
+        }
+        let value = self.compute(scope);
+        if meter.spend(steps_for(&value)) { value } else { Value::Missing }
     }
 
     /// Kept apart from `value`, so that reading a field inlines.
@@ -81,11 +92,14 @@ impl Expr {
             }
             ExprKind::Matches(tested, regex) => {
                 let tested = Some(tested.value(scope)).filter(present)?;
-                tested.text().is_some_and(|text| regex.compiled.is_match(&*text))
+                let text = tested.text().filter(|text| scope.spend(&|| regex.steps_to_search(text)));
+                text.is_some_and(|text| regex.compiled.is_match(&*text))
             }
             ExprKind::Like(tested, pattern) => {
                 let (tested, pattern) = (Some(tested.value(scope)).filter(present)?, pattern.value(scope));
-                tested.text().zip(pattern.text()).is_some_and(|(text, pattern)| wildcard::fits(&text, &pattern))
+                tested.text().zip(pattern.text()).is_some_and(|(text, pattern)| {
+                    scope.spend(&|| wildcard::steps_to_fit(&text, &pattern)) && wildcard::fits(&text, &pattern)
+                })
             }
             ExprKind::InNetworks(tested, networks) => networks.contains(&Some(tested.value(scope)).filter(present)?),
             _ => self.holds(scope),

@@ -3,6 +3,7 @@
 mod aggregate;
 mod evaluate;
 mod function;
+mod meter;
 mod regex;
 mod set;
 #[cfg(test)]
@@ -13,7 +14,8 @@ use std::sync::Arc;
 
 pub use aggregate::{Aggregate, Summary};
 pub use function::Function;
-pub use regex::{Regex, RegexError};
+pub use meter::Meter;
+pub use regex::{Regex, RegexError, RegexMemory};
 pub use set::{ConstantSet, Networks};
 
 use super::rule::LabelId;
@@ -82,6 +84,18 @@ pub trait Scope {
     /// Calls `visit` for each event with the label, oldest first, in a scope where the label
     /// means that event.
     fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
+
+    /// What counts the work of evaluating, if anything does.
+    #[inline]
+    fn meter(&self) -> Option<&Meter> {
+        None
+    }
+
+    /// Says whether the work may go on. `steps` is called only if there is a meter.
+    #[inline]
+    fn spend(&self, steps: &dyn Fn() -> usize) -> bool {
+        self.meter().is_none_or(|meter| meter.spend(steps()))
+    }
 }
 
 /// One event alone: it has no labels, and nothing came before it.
@@ -141,6 +155,20 @@ impl Expr {
             Call(function, _) => function.is_test(),
             Constant(_) | Read(..) | List(_) | Default(_) | Arithmetic(..) | Count(_) | Aggregate(..) => false,
         }
+    }
+
+    /// About how many bytes it takes, but for its compiled regular expressions.
+    pub fn memory(&self) -> usize {
+        /// An allowance for what a search keeps from one text to the next.
+        const SEARCH_CACHE: usize = 16 << 10;
+        let owned = |expr: &Expr| match &expr.kind {
+            ExprKind::Constant(value) => value.heap_size(),
+            ExprKind::InSet(_, set) => set.items().iter().map(|item| 64 + item.heap_size()).sum(),
+            ExprKind::InNetworks(_, networks) => networks.memory(),
+            ExprKind::Matches(..) => SEARCH_CACHE,
+            _ => 0,
+        };
+        self.descendants().map(|expr| size_of::<Expr>() + owned(expr)).sum()
     }
 
     pub fn constant(&self) -> Option<&Value<'static>> {

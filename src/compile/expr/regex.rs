@@ -6,12 +6,38 @@ use std::sync::Arc;
 
 use regex_automata::meta;
 use regex_syntax::ast::{self, Ast};
-use regex_syntax::hir::{self, Hir};
+use regex_syntax::hir::{self, Hir, HirKind};
 
 #[derive(Clone, Debug)]
 pub struct Regex {
     pub hir: Arc<Hir>,
     pub compiled: Arc<meta::Regex>,
+    /// See [`width`].
+    width: usize,
+}
+
+/// The bytes that the regular expressions of one text take, and the most that they may.
+#[derive(Clone, Copy, Debug)]
+pub struct RegexMemory {
+    pub used: usize,
+    pub limit: usize,
+}
+
+impl RegexMemory {
+    /// With the working space that searches make, which grows with the automaton.
+    pub fn in_use(&self) -> usize {
+        2 * self.used
+    }
+
+    pub fn is_past_limit(&self) -> bool {
+        self.used > self.limit
+    }
+}
+
+impl Default for RegexMemory {
+    fn default() -> RegexMemory {
+        RegexMemory { used: 0, limit: 512 << 20 }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -51,7 +77,15 @@ impl Regex {
         let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE));
         let compiled = meta::Builder::new().configure(config).build_from_hir(&hir);
         let compiled = compiled.map_err(|_| too_large("it compiles to more than the limit of 10 MiB"))?;
-        Ok(Regex { hir: Arc::new(hir), compiled: Arc::new(compiled) })
+        Ok(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
+    }
+
+    /// What a search costs. A narrow expression runs as a table. The wider it is, the likelier that its table outgrows
+    /// the cache, and then each byte costs a step for each place that the search is at.
+    pub fn steps_to_search(&self, text: &str) -> usize {
+        let width = self.width.min(text.len());
+        let for_eight_bytes = 1 + (width.saturating_mul(width) / 128).min(8 * width);
+        (text.len() / 8 + 1).saturating_mul(for_eight_bytes)
     }
 
     /// Each named group, with its number.
@@ -68,6 +102,25 @@ impl fmt::Display for RegexError {
 }
 
 impl std::error::Error for RegexError {}
+
+/// About how many places in the expression a search can be at, at once. Few alternatives fit the same text.
+fn width(hir: &Hir) -> usize {
+    match hir.kind() {
+        HirKind::Empty | HirKind::Look(_) => 0,
+        HirKind::Class(_) => 1,
+        HirKind::Literal(literal) => 1 + literal.0.len() / 16,
+        HirKind::Capture(capture) => width(&capture.sub),
+        HirKind::Repetition(repetition) => {
+            let copies = repetition.max.unwrap_or(repetition.min).max(1);
+            width(&repetition.sub).saturating_mul(copies as usize)
+        }
+        HirKind::Concat(parts) => parts.iter().map(width).sum(),
+        HirKind::Alternation(parts) => {
+            let widths: Vec<usize> = parts.iter().map(width).collect();
+            widths.iter().max().unwrap_or(&0) + widths.iter().sum::<usize>() / 256
+        }
+    }
+}
 
 fn make_ascii(tree: &mut Ast) {
     use ast::AssertionKind::{EndLine, EndText, StartLine, StartText};

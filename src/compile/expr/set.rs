@@ -67,6 +67,10 @@ impl Networks {
         Ok(Networks(networks))
     }
 
+    pub fn memory(&self) -> usize {
+        size_of_val(&self.0[..])
+    }
+
     /// An IPv4 address in IPv6 form (`::ffff:10.0.0.1`) counts as both.
     pub fn contains(&self, address: &Value<'_>) -> bool {
         let Some(address) = address.text().and_then(|text| text.parse::<IpAddr>().ok()) else { return false };

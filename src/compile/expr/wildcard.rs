@@ -16,6 +16,12 @@ pub fn fits(text: &str, pattern: &str) -> bool {
     tail.chars().rev().all(|wanted| from_the_end.next().is_some_and(|found| wanted == '?' || wanted == found))
 }
 
+/// The most that [`fits`] costs. A piece with a `?` in it is tried at every place in the text.
+pub fn steps_to_fit(text: &str, pattern: &str) -> usize {
+    let longest_tried = pattern.split('*').skip(1).filter(|piece| piece.contains('?')).map(str::len).max();
+    (pattern.len() + text.len().saturating_mul(longest_tried.unwrap_or(1))) / 8
+}
+
 /// What is left of both once the pattern up to its first `*` has been matched.
 fn strip_head<'t, 'p>(text: &'t str, pattern: &'p str) -> Option<(&'t str, &'p str)> {
     let mut characters = text.chars();

@@ -80,6 +80,15 @@ impl Routes {
         self.0.iter().all(|route| route.steps.iter().any(|step| matches!(step, Step::Equal(..))))
     }
 
+    /// About how many bytes they add to an index. Each test after a route's first may need a table of its own.
+    pub fn memory(&self) -> usize {
+        let of_route = |route: &Route| {
+            let tests = route.steps.len() + usize::from(route.range.is_some());
+            200 + 800 * tests.saturating_sub(1)
+        };
+        self.0.iter().map(of_route).sum()
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = &Route> {
         self.0.iter()
     }

@@ -39,7 +39,7 @@ fn schema() -> Schema {
 }
 
 fn compile(text: &str) -> Option<Expr> {
-    check_filter(&Sources::one("filter", text), &mut schema()).ok()
+    check_filter(&Sources::one("filter", text), &mut schema(), &mut Default::default()).ok()
 }
 
 fn event(values: [&str; 3]) -> OwnedEvent {

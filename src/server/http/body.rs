@@ -57,7 +57,12 @@ fn busy() -> Error {
     Error::unavailable("too many large requests are being read at once; try again")
 }
 
-pub async fn read(handle: &Handle, headers: &HeaderMap, mut body: Body, limit: Limit) -> Result<Bytes> {
+pub async fn read(handle: &Handle, headers: &HeaderMap, body: Body, limit: Limit) -> Result<Bytes> {
+    Ok(read_sized(handle, headers, body, limit).await?.0)
+}
+
+/// With its size before it was unzipped.
+pub async fn read_sized(handle: &Handle, headers: &HeaderMap, mut body: Body, limit: Limit) -> Result<(Bytes, usize)> {
     let is_zipped = match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
         None | Some(b"identity") => false,
         Some(b"gzip") => true,
@@ -75,11 +80,12 @@ pub async fn read(handle: &Handle, headers: &HeaderMap, mut body: Body, limit: L
             Ok(Some(Ok(frame))) => read.extend(frame.data_ref().map_or(&[], |data| data), limit)?,
         }
     }
+    let size = read.0.len();
     if is_zipped {
         let plain = Counted::new(handle)?;
         read = off_thread(move || unzip(&read.0, plain, limit)).await??;
     }
-    Ok(Bytes::from_owner(read))
+    Ok((Bytes::from_owner(read), size))
 }
 
 fn unzip(zipped: &[u8], mut plain: Counted, limit: Limit) -> Result<Counted> {

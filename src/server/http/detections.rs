@@ -15,11 +15,11 @@ use crate::server::trace::{Logged, Trace};
 const TIMELINE_WIDTH: f64 = 380.0;
 
 pub async fn get(State(handle): State<Handle>, Caller(grant): Caller, uri: Uri) -> Result<Response> {
-    let permitted = grant.subscribe()?.clone();
+    let viewer = grant.subscribe()?.viewer;
     Parameters::new(&uri, &[], &[])?;
     let seq = uri.path().rsplit('/').next().and_then(parse_seq);
     let seq = seq.ok_or_else(|| Error::invalid("a detection is named by its sequence number, as a stream gives it"))?;
-    let Trace { detection, events, is_complete } = handle.trace(seq, permitted).await?;
+    let Trace { detection, events, is_complete } = handle.trace(seq, viewer).await?;
 
     let (records, mut timeline): (Vec<_>, _) = (events.iter().map(Logged::record).collect(), String::new());
     _ = Timeline::of_detection(&detection.record(), &records).write_svg(TIMELINE_WIDTH, &mut timeline);

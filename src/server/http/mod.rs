@@ -15,6 +15,7 @@ mod trials;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -24,6 +25,7 @@ use axum::routing::{get, post};
 use serde_json::json;
 
 use super::access::Grant;
+use super::connection::Connection;
 use super::error::{Error, Result};
 use super::handle::{Handle, Phase, off_thread};
 use super::metrics;
@@ -42,7 +44,7 @@ pub fn router(handle: &Handle) -> Router {
         .route("/v1/trials", post(trials::post))
         .route("/healthz", get(health))
         .route("/metrics", get(metrics))
-        .route("/openapi.json", get(async || json_text(StatusCode::OK, include_str!("openapi.json").into())))
+        .route("/openapi.json", get(async || json_text(StatusCode::OK, include_str!("openapi.json"))))
         .fallback(async |request: Request| {
             let cause = format!("there is no route {}; see /openapi.json", quote(request.uri().path()));
             Error::new(StatusCode::NOT_FOUND, cause)
@@ -69,12 +71,16 @@ impl FromRequestParts<Handle> for Caller {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, handle: &Handle) -> Result<Caller> {
-        handle.config.access.authenticate(&parts.headers).map(Caller)
+        let grant = handle.config.access.authenticate(&parts.headers)?;
+        if let Some(connection) = parts.extensions.get::<Connection>() {
+            connection.set_authenticated();
+        }
+        Ok(Caller(grant))
     }
 }
 
-pub fn json_text(status: StatusCode, text: String) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], text).into_response()
+pub fn json_text(status: StatusCode, text: impl Into<Bytes>) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], text.into()).into_response()
 }
 
 pub fn json_answer(status: StatusCode, value: &serde_json::Value) -> Response {
@@ -95,6 +101,10 @@ impl IntoResponse for Error {
 async fn health(State(handle): State<Handle>) -> Result<Response> {
     if handle.outage.borrow().is_some() || *handle.phase.borrow() > Phase::Serving {
         return Err(handle.unavailable());
+    }
+    if let Some(stall) = handle.stalls.stalled_for() {
+        let mend = "restart the server, and look for a rule that one event can keep busy";
+        return Err(Error::unavailable(format!("the rules have made no progress for {}s; {mend}", stall.as_secs())));
     }
     Ok(json_answer(StatusCode::OK, &json!({"status": "ok"})))
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use axum::body::Bytes;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
@@ -11,11 +12,13 @@ use serde_json::{Value, json};
 use super::body::{self, Limit};
 use super::parameters::{MINUTE, OF_A_WISH, Parameters, parse_seq};
 use super::{Caller, json_answer, json_text};
+use crate::broker::Reservation;
+use crate::event::json;
 use crate::event::time::{DAY, SECOND, format_span, format_time};
 use crate::server::access::Grant;
 use crate::server::error::{Error, Result};
 use crate::server::handle::{Handle, off_thread};
-use crate::server::named::{Named, Terms};
+use crate::server::named::{Lent, Named, Terms};
 use crate::server::webhook::Webhook;
 use crate::server::{lock, wall_clock};
 
@@ -42,6 +45,9 @@ fn describe(handle: &Handle, named: &Named) -> Value {
     all["cursor"] = progress.first_needed().into();
     all["unacknowledged"] = progress.pending.len().into();
     all["backlog"] = lock(&handle.hub).counts(named.feed).backlog.into();
+    if let Some(overrun) = handle.overrun_of(named) {
+        all["ended"] = overrun.message().into();
+    }
     all["ack_within"] = format_span(terms.ack_within).into();
     if let Some((lease, expiry)) = terms.lease.zip(named.expiry()) {
         (all["lease"], all["expires"]) = (format_span(lease).into(), format_time(expiry).into());
@@ -77,8 +83,15 @@ pub async fn put(
     name: Name,
     request: Request,
 ) -> Result<Response> {
-    let (permitted, name) = (grant.subscribe()?.clone(), checked(name)?);
+    let (permitted, name) = (grant.subscribe()?.viewer.types, checked(name)?);
     let given = parameters(&handle, request, &[&OF_A_WISH[..], &["lease", "ack_within", "webhook"]].concat()).await?;
+    let start = given.start()?;
+    // `from` is no term, since it means nothing once the subscription is there.
+    if given.names().all(|name| name == "from")
+        && let Some(named) = handle.renew_named(&name, &grant).await?
+    {
+        return Ok(json_answer(StatusCode::OK, &describe(&handle, &named)));
+    }
     let earlier = handle.find_named(&name, &grant).ok();
     let earlier_secret = earlier.and_then(|named| Some(named.terms.webhook.as_ref()?.secret.clone()));
     let webhook = given.raw("webhook").map(|given| webhook(given, earlier_secret)).transpose()?;
@@ -91,7 +104,7 @@ pub async fn put(
         owner: grant.name.clone(),
         permitted,
     };
-    let (named, is_new) = handle.put_named(name, terms, given.start()?, grant).await?;
+    let (named, is_new) = handle.put_named(name, terms, start, grant).await?;
     let mut described = describe(&handle, &named);
     if let Some(hook) = &named.terms.webhook {
         described["webhook"]["secret"] = hook.secret.as_str().into();
@@ -113,8 +126,8 @@ fn webhook(given: &Value, earlier_secret: Option<String>) -> Result<Webhook> {
 }
 
 fn pulled(handle: &Handle, grant: &Grant, name: Name) -> Result<Arc<Named>> {
-    let (permitted, named) = (grant.subscribe()?, handle.find_named(&checked(name)?, grant)?);
-    if !permitted.is_all() && *permitted != named.terms.permitted {
+    let (permitted, named) = (grant.subscribe()?.viewer.types, handle.find_named(&checked(name)?, grant)?);
+    if !permitted.is_all() && permitted != named.terms.permitted {
         return Err(Error::forbidden("the subscription was made with other types than the token has; PUT it again"));
     } else if named.terms.webhook.is_some() {
         return Err(Error::new(StatusCode::CONFLICT, "the subscription's events go to its webhook"));
@@ -134,16 +147,24 @@ pub async fn pull(
     let in_range = |text: &str| text.parse().ok().filter(|most| (1..=MOST_PULLED).contains(most));
     let most = given.parsed("max", "from 1 to 10000", in_range)?.unwrap_or(100);
     let until = wall_clock() + given.span("wait", 0, 5 * MINUTE)?.unwrap_or(20 * SECOND);
+    let Lent { events, memory } = handle.pull(&named, most, until).await?;
     let mut text = String::from("{\"events\":");
-    crate::event::json::write_joined(
-        ['[', ']'],
-        handle.pull(&named, most, until).await,
-        &mut text,
-        |(seq, event), out| {
-            out.extend(["{\"seq\":", itoa::Buffer::new().format(seq), ",\"event\":", &event, "}"]);
-        },
-    );
-    Ok(json_text(StatusCode::OK, text + "}\n"))
+    json::write_joined(['[', ']'], events, &mut text, |(seq, event), out| {
+        out.extend(["{\"seq\":", itoa::Buffer::new().format(seq), ",\"event\":", &event, "}"]);
+    });
+    Ok(json_text(StatusCode::OK, Bytes::from_owner(PullAnswer { text: text + "}\n", _memory: memory })))
+}
+
+/// It counts against the subscriptions' memory until it has been sent.
+struct PullAnswer {
+    text: String,
+    _memory: Reservation,
+}
+
+impl AsRef<[u8]> for PullAnswer {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
 }
 
 pub async fn ack(

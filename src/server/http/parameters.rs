@@ -9,7 +9,8 @@ use crate::broker::Seq;
 use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
 use crate::server::error::{Error, Result};
-use crate::server::subscription::{Start, Wish};
+use crate::server::subscription::Start;
+use crate::server::wish::Wish;
 use crate::syntax::{did_you_mean, parse_duration, quote};
 
 /// Those that every kind of subscription has.
@@ -42,6 +43,10 @@ impl Parameters {
         }
         all.retain(|_, value| !value.is_null());
         Ok(Parameters(all))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
     }
 
     pub fn raw(&self, name: &str) -> Option<&Value> {

@@ -10,10 +10,10 @@ use super::{Caller, cloudevents, json_text};
 use crate::broker::Outcome;
 use crate::compile::settings::Format;
 use crate::event::json;
+use crate::server::connection::Connection;
 use crate::server::error::{Error, Result};
 use crate::server::handle::Handle;
 use crate::server::ingest::{NOT_PERMITTED, Publisher};
-use crate::server::listen::Peer;
 
 const LONGEST_KEY: usize = 255;
 
@@ -28,7 +28,7 @@ pub async fn post(State(handle): State<Handle>, Caller(grant): Caller, request: 
         Some(_) => return Err(Error::invalid("an Idempotency-Key is 1 to 255 ASCII characters")),
     };
     let limit = Limit(handle.config.limits.body, "send it in parts, or raise --max-body");
-    let mut body = body::read(&handle, &head.headers, body, limit).await?;
+    let (mut body, size) = body::read_sized(&handle, &head.headers, body, limit).await?;
     let media_type = media_type(&head.headers);
     let mut format = named.or(format_of(&media_type));
     if cloudevents::is_binary(&head.headers, &media_type) {
@@ -39,9 +39,8 @@ pub async fn post(State(handle): State<Handle>, Caller(grant): Caller, request: 
     if body.trim_ascii().is_empty() {
         return Err(Error::invalid("the body is empty; send a JSON object, an array of them, or JSON Lines"));
     }
-    let name = head.extensions.get::<Peer>().map_or_else(|| "http".into(), |peer| peer.0.clone());
-    // Its share of the memory for bodies stands for its batches too, until those are stored.
-    let outcome = handle.publish(Publisher { name, format, permitted }, body.clone(), key).await?;
+    let name = head.extensions.get::<Connection>().map_or_else(|| "http".into(), Connection::peer);
+    let outcome = handle.publish(Publisher { name, format, permitted, request_size: Some(size) }, body, key).await?;
     Ok(answer(&outcome))
 }
 

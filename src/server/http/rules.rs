@@ -8,28 +8,22 @@ use serde_json::json;
 use super::body::{self, Limit};
 use super::parameters::Parameters;
 use super::{Caller, json_answer};
-use crate::broker::Globs;
-use crate::compile::Program;
-use crate::server::access::overreach;
 use crate::server::error::{Error, Result};
 use crate::server::handle::{Handle, off_thread};
-use crate::server::rules::{self, Refusal};
+use crate::server::permitted_rules::{check_new_rules, check_running_rules};
+use crate::server::rules::{self, Origin, Refusal};
 use crate::syntax::Sources;
-
-fn check_reach(program: &Program, permitted: &Globs) -> Result<()> {
-    let refusal = |what| Error::forbidden(format!("the rules concern {what}, for which the token is no admin"));
-    overreach(program, permitted, true).map(refusal).map_or(Ok(()), Err)
-}
 
 pub async fn get(State(handle): State<Handle>, Caller(grant): Caller) -> Result<String> {
     let program = &handle.plan().program;
-    check_reach(program, grant.admin()?)?;
+    check_running_rules(program, grant.admin()?)?;
     Ok(program.sources.files().map(|(_, text)| text).collect::<Vec<_>>().join("\n"))
 }
 
 pub async fn put(State(handle): State<Handle>, Caller(grant): Caller, request: Request) -> Result<Response> {
-    let (permitted, (head, body)) = (grant.admin()?, request.into_parts());
-    check_reach(&handle.plan().program, permitted)?;
+    let (permitted, (head, body)) = (grant.admin()?.clone(), request.into_parts());
+    let running = handle.plan();
+    check_running_rules(&running.program, &permitted)?;
     Parameters::new(&head.uri, &[], &[])?;
     let body = body::read(&handle, &head.headers, body, Limit(Sources::MAX_BYTES, "run fewer rules")).await?;
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&body);
@@ -45,9 +39,12 @@ pub async fn put(State(handle): State<Handle>, Caller(grant): Caller, request: R
             return Ok(json_answer(StatusCode::BAD_REQUEST, &json!({"error": text, "diagnostics": diagnostics})));
         }
     };
-    check_reach(&plan.program, permitted)?;
+    let origin =
+        if permitted.is_all() { Origin::Admin } else { Origin::LimitedAdmin { checked_against: running.clone() } };
+    let new = plan.clone();
+    off_thread(move || check_new_rules(&new.program, &running.program, &permitted)).await??;
     let warnings = rules::describe(&plan.program.warnings, &plan.program.sources);
-    let mut answer = handle.change_rules(plan, false).await?.to_json();
+    let mut answer = handle.change_rules(plan, origin).await?.to_json();
     answer["diagnostics"] = warnings.into();
     Ok(json_answer(StatusCode::OK, &answer))
 }

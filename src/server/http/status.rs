@@ -8,9 +8,9 @@ use serde_json::json;
 use super::parameters::Parameters;
 use super::{Caller, json_answer};
 use crate::graph;
-use crate::server::access::overreach;
 use crate::server::error::Result;
 use crate::server::handle::{Handle, off_thread};
+use crate::server::permitted_rules::check_running_rules;
 use crate::server::{lock, rules};
 
 /// Room for such as `1.2K/min · 345K waiting`.
@@ -29,7 +29,7 @@ pub async fn get(State(handle): State<Handle>, Caller(grant): Caller, uri: Uri) 
         if permitted.is_all() {
             answer["events"] = json!({"accepted": totals.accepted, "rejected": totals.rejected, "late": totals.late});
         }
-        if overreach(program, &permitted, true).is_none() {
+        if check_running_rules(program, &permitted).is_ok() {
             answer["rules"] = rules::progress(program, status.rules.iter().map(|(_, tally)| tally));
             answer["edition"] = format!("{:08x}", rules::checksum(&program.sources)).into();
             if draws {

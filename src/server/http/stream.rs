@@ -4,12 +4,13 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::{HeaderMap, Uri, header};
 use axum::response::{IntoResponse, Response};
 
 use super::Caller;
 use super::parameters::{MINUTE, OF_A_WISH, Parameters, parse_seq};
+use crate::server::connection::Connection;
 use crate::server::duration;
 use crate::server::error::{Error, Result};
 use crate::server::handle::{Handle, Phase};
@@ -32,24 +33,29 @@ struct Stream {
 pub async fn get(
     State(handle): State<Handle>,
     Caller(grant): Caller,
+    Extension(connection): Extension<Connection>,
     uri: Uri,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let permitted = grant.subscribe()?;
+    let subscriber = grant.subscribe()?;
     let parameters =
         Parameters::new(&uri, &[], &[&OF_A_WISH[..], &["detections", "follow", "log", "linger"]].concat())?;
     let last_seen = headers.get("last-event-id").map(|id| {
         id.to_str().ok().and_then(parse_seq).ok_or_else(|| Error::invalid("Last-Event-ID must be a sequence number"))
     });
-    let start = match last_seen.transpose()? {
-        _ if parameters.text("log")?.is_some_and(|log| log != handle.log_id) => Start::Restarted,
-        Some(seq) if seq >= handle.first_wanted(Start::Now) => Start::Restarted,
-        Some(seq) => Start::At(seq + 1),
-        None => parameters.start()?,
+    let (log, end) = (parameters.text("log")?, handle.first_wanted(Start::Now, None));
+    let start = match (last_seen.transpose()?, parameters.start()?) {
+        _ if log.as_ref().is_some_and(|log| *log != handle.log_id) => Start::Restarted,
+        (Some(seq), _) if seq >= end => Start::Restarted,
+        (Some(seq), _) => Start::At(seq + 1),
+        // It has read further than this log goes, as after a data folder is restored from a copy.
+        (None, Start::At(seq)) if log.is_some() && seq > end => Start::Restarted,
+        (None, start) => start,
     };
     let linger = duration(parameters.span("linger", 0, 5 * MINUTE)?.unwrap_or(0));
     let follows = parameters.switch("follow")?.unwrap_or(true);
-    let subscription = handle.subscribe(parameters.wish()?, permitted, start, follows).await?;
+    let subscription = handle.subscribe(parameters.wish()?, subscriber, start, follows).await?;
+    connection.start_streaming();
     let accepts =
         |value: &axum::http::HeaderValue| value.to_str().is_ok_and(|types| types.contains("text/event-stream"));
     let is_sse = headers.get_all(header::ACCEPT).iter().any(accepts);
@@ -84,6 +90,11 @@ impl Stream {
             };
             let is_all = self.subscription.read(&mut write).await;
             self.has_ended = is_all && is_complete;
+            if let Some(overrun) = self.subscription.overrun {
+                let (seq, notice) = self.subscription.end_notice(overrun);
+                write(seq, &notice);
+                self.has_ended = true;
+            }
             if !piece.is_empty() {
                 return Some(piece.into());
             } else if is_all && !is_complete {

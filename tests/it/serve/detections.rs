@@ -72,6 +72,50 @@ fn what_cannot_be_found_is_not_guessed() {
     trace(&broker, seq, &[]).expect(410, "`Pair` is no longer running");
 }
 
+/// The new rule makes the same detection from other events.
+#[test]
+fn an_edited_rule_is_not_replayed_for_what_it_detected_before() {
+    let rules = |id| {
+        format!(
+            "private rule Step {{ match B(id == {id}) }} rule Direct {{ match A -> B(id == {id}) -> C }} rule Fed {{ match A -> Step -> C }}"
+        )
+    };
+    for flags in [&["--data=data"][..], &["--data=data", "--events"]] {
+        let scratch = Scratch::new();
+        let mut broker = Broker::at_once(&scratch, flags);
+        broker.ask("PUT /v1/rules", &[], rules(1)).expect(200, "");
+        broker.publish(events(1, "A B:1 B:2 C"));
+        let seqs = [seqs_of(&broker, "Direct")[0], seqs_of(&broker, "Fed")[0]];
+        broker.ask("PUT /v1/rules", &[], rules(1) + " rule Other { match D }").expect(200, "");
+        assert_eq!(seqs.map(|seq| column(&behind(&broker, seq), "time")), ["1 2 4"; 2]);
+
+        broker.ask("PUT /v1/rules", &[], rules(2)).expect(200, "");
+        broker.publish(fillers(5, 5_000));
+        for _ in ["before a restart", "after it"] {
+            for seq in seqs {
+                if flags.contains(&"--events") {
+                    let answer = trace(&broker, seq, &[]).expect(200, r#""complete":true"#).json();
+                    assert_eq!(column(answer["events"].as_array().unwrap(), "time"), "1 2 4");
+                } else {
+                    trace(&broker, seq, &[]).expect(410, "its rule has changed");
+                }
+            }
+            drop(broker);
+            broker = Broker::at_once(&scratch, flags);
+        }
+    }
+}
+
+#[test]
+fn a_private_rule_that_was_edited_during_the_match_is_not_replayed() {
+    let rules = |id| format!("private rule Step {{ match B(id == {id}) }} rule Fed {{ match A -> Step -> C }}");
+    let broker = Broker::at_once(&Scratch::new(), &["-e", &rules(1)]);
+    broker.publish(events(1, "A B:1"));
+    broker.ask("PUT /v1/rules", &[], rules(2)).expect(200, "");
+    broker.publish(events(3, "B:2 C"));
+    trace(&broker, seqs_of(&broker, "Fed")[0], &[]).expect(410, "the rules changed");
+}
+
 #[test]
 fn a_long_match_shows_its_two_ends() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", "rule Many { match A{300} }"]);

@@ -94,16 +94,26 @@ fn edited_files_change_the_rules_and_unedited_ones_do_not_undo_a_put() {
 
 #[test]
 fn timers_that_fell_due_while_it_was_down_wait_for_the_backlog() {
-    let (scratch, rule) = (Scratch::new(), "rule Unpaid by id { match Order -> not Paid for 2s }");
-    let start = |grace| Broker::start(&scratch, &["--data=data", "-e", rule, "--lateness=0s", grace]);
-    let broker = start("--grace=1h");
-    let began = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
-    broker.publish(events(began, "Order:1 Order:2"));
-    drop(broker);
-    std::thread::sleep(Duration::from_millis(2100));
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let start_in = |scratch: &Scratch, window: u64, grace| {
+        let rule = format!("rule Unpaid by id {{ match Order -> not Paid for {window}ms }}");
+        Broker::start(scratch, &["--data=data", "-e", &rule, "--lateness=0s", grace])
+    };
+    // It has to be killed before the timers are due, which on a busy machine takes a longer window.
+    let killed_in_time = |window: u64| {
+        let scratch = Scratch::new();
+        let broker = start_in(&scratch, window, "--grace=1h");
+        let began = now();
+        broker.publish(events(began, "Order:1 Order:2"));
+        drop(broker);
+        (now() < began + window - 1).then_some((scratch, window, began))
+    };
+    let (scratch, window, began) = [500, 2_000, 8_000, 32_000].into_iter().find_map(killed_in_time).unwrap();
+    let start = |grace| start_in(&scratch, window, grace);
+    eventually(|| now() > began + window);
     let broker = start("--grace=1h");
     broker.publish(r#"{"type":"Other"}"#);
-    broker.publish(events(began + 1999, "Paid:1"));
+    broker.publish(events(began + window - 1, "Paid:1"));
     assert!(broker.history("type=Unpaid").is_empty());
     drop(broker);
     assert_eq!(start("--grace=100ms").stream("type=Unpaid&from=start", &[]).column(1, "id"), "2");
@@ -144,6 +154,28 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
         put_files(&scratch, &damaged);
         refused(cause);
     }
+    let mut short = crashed.clone();
+    short.retain(|name, _| name != "cantab.db-wal" && name != "commits");
+    put_files(&scratch, &short);
+    refused("`commits` file is missing");
+
+    let mut whole = stopped.clone();
+    whole.insert("commits".into(), Vec::new());
+    put_files(&scratch, &whole);
+    assert_eq!(column(&Broker::at_once(&scratch, &["--data=data"]).history(""), "note"), "QZJXKVBWPY");
+}
+
+#[test]
+fn a_subscriber_that_has_read_further_than_a_restored_folder_goes_is_told() {
+    let scratch = Scratch::new();
+    let start = || Broker::at_once(&scratch, &["--data=data"]);
+    start().publish(events(1, "A"));
+    let copy = files(&scratch.path("data"));
+    start().publish(events(2, "B B B"));
+    put_files(&scratch, &copy);
+    let broker = start();
+    let log = broker.ask("GET /v1/status", &[], "").json()["log"]["id"].as_str().unwrap().to_owned();
+    assert_eq!(broker.stream(&format!("from=5&log={log}"), &[]).column(2, "type"), "sys.Gap A");
 }
 
 #[test]

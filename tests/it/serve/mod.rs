@@ -1,14 +1,18 @@
 //! `cantab serve`, `pub` and `sub`, over real sockets.
 
 mod broker;
+mod budgets;
 mod changing_rules;
 mod commands;
+mod connections;
 mod console;
 mod detections;
 mod durability;
 mod named;
 mod publishing;
+mod routes_by_token;
 mod security;
 mod streams;
 mod trials;
+mod visibility;
 mod wire;

@@ -53,6 +53,55 @@ fn a_lease_lapses_and_takes_its_detector_with_it() {
 }
 
 #[test]
+fn an_empty_put_only_renews() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    let put = |query: &str, body: &str| broker.ask(&format!("PUT /v1/subscriptions/work?{query}"), &[], body);
+    let mut before = put("type=A&where=id > 1&lease=1h&ack_within=1m", "").expect(201, "").json();
+    for (query, body) in [("", ""), ("", "{}"), ("from=start", "")] {
+        let mut after = put(query, body).expect(200, "").json();
+        let expiries = [&mut before, &mut after]
+            .map(|terms| terms["expires"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+        assert!(expiries[0] < expiries[1]);
+        before["expires"] = after["expires"].clone();
+        assert_eq!(before, after);
+    }
+    assert_eq!(put("type=*", "").expect(200, "").json()["lease"], json!(null));
+
+    put("type=A&lease=100ms", "").expect(200, "");
+    eventually(|| broker.ask("GET /v1/subscriptions/work", &[], "").status == 404);
+    put("", "").expect(404, "has lapsed");
+    put("type=A", "").expect(201, "");
+}
+
+#[test]
+fn a_folder_that_is_restored_from_a_copy_gives_new_events_new_webhook_ids() {
+    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (scratch, place) = (Scratch::new(), receiver.local_addr().unwrap().to_string());
+    let start = |folder| Broker::at_once(&scratch, &["--allow-webhook", &place, "--data", folder]);
+    let first = start("data");
+    first
+        .ask("PUT /v1/subscriptions/hook", &[], json!({"webhook": format!("http://{place}/")}).to_string())
+        .expect(201, "");
+    drop(first);
+    scratch.shell("cp -r data copy").expect(0, &[]);
+    // No request is answered, so each broker sends its first event, and then nothing for a long time.
+    let next_id = |broker: Broker| {
+        let request = BufReader::new(receiver.accept().unwrap().0);
+        let mut lines = request.lines().map(Result::unwrap);
+        let id = lines.find(|line| line.starts_with("webhook-id")).unwrap();
+        drop(broker);
+        id
+    };
+    let ids = [("data", "A:1"), ("copy", "A:2")].map(|(folder, event)| {
+        let broker = start(folder);
+        broker.publish(events(1, event));
+        next_id(broker)
+    });
+    assert_ne!(ids[0], ids[1]);
+    assert_eq!(next_id(start("data")), ids[0]);
+}
+
+#[test]
 fn an_absent_subscriber_gets_everything_that_is_kept() {
     let broker = Broker::at_once(&Scratch::new(), &[]);
     broker.ask("PUT /v1/subscriptions/odd?where=id %25 2 == 1", &[], "").expect(201, "");

@@ -148,6 +148,17 @@ fn syslog_comes_by_udp_and_in_both_framings() {
 }
 
 #[test]
+fn a_datagram_is_one_message_and_changes_no_other() {
+    let broker = Broker::at_once(&Scratch::new(), &["--syslog=0"]);
+    let (address, mut stream) = (broker.process.address("syslog"), broker.stream("", &[]));
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    for datagram in crate::live::troublesome_datagrams() {
+        socket.send_to(&datagram, &address).unwrap();
+    }
+    assert_eq!(stream.column(5, "host"), "first second third fourth last");
+}
+
+#[test]
 fn a_stop_delivers_what_was_held_and_ends_the_streams() {
     let broker = Broker::start(&Scratch::new(), &["-e", PAIR, "--lateness=1h", "--log-format=json"]);
     let stream = broker.stream("", &[]);

@@ -1,7 +1,4 @@
-use std::io::{Read, Write};
-
-use super::broker::{Broker, column, events, eventually};
-use super::wire::{self, Connection};
+use super::broker::{Broker, column, events};
 use crate::support::Scratch;
 
 const TOKENS: &str = "# Who may do what.
@@ -62,7 +59,22 @@ fn a_token_has_its_scopes_and_types_and_no_more() {
     broker.ask("PUT /v1/rules", DEPUTY, "rule order.leak { match pay }").expect(403, "`pay`");
     broker.ask("PUT /v1/rules", DEPUTY, "rule order.two { match order.new{2} }").expect(200, "order.two");
     broker.ask("PUT /v1/rules", ROOT, "rule Paid { match pay }").expect(200, "Paid");
-    broker.ask("GET /v1/rules", DEPUTY, "").expect(403, "`pay`");
+    broker.ask("GET /v1/rules", DEPUTY, "").expect(403, "the running rules");
+}
+
+#[test]
+fn only_an_admin_for_every_type_may_touch_the_input_block() {
+    let broker = Broker::at_once(Scratch::new().write("tokens", TOKENS), &["--tokens=tokens", "--timezone=UTC"]);
+    let put =
+        |token, block: &str| broker.ask("PUT /v1/rules", token, format!("{block} rule order.a {{ match order.new }}"));
+    put(DEPUTY, "input { type: kind }").expect(403, "`input` block");
+    // The flag hides this setting, but only until a restart without it.
+    put(DEPUTY, "input { timezone: 'Asia/Tokyo' }").expect(403, "`input` block");
+    put(ROOT, "input { type: kind }").expect(200, "");
+    for block in ["", "input { type: other }", "input { type: kind, time: at }"] {
+        put(DEPUTY, block).expect(403, "`input` block");
+    }
+    put(DEPUTY, "input {\n  type: kind  # as it was\n} rule order.b { match order.a }").expect(200, "order.b");
 }
 
 #[test]
@@ -84,33 +96,4 @@ fn other_sites_are_refused() {
         broker.ask("GET /nowhere", &[header], "").expect(403, "");
     }
     assert!(broker.history("").is_empty());
-}
-
-#[test]
-fn idle_and_trickling_connections_are_closed_but_streams_are_not() {
-    let broker = Broker::at_once(&Scratch::new(), &["--timeout=1s", "--tcp=0", "--tcp-timeout=1s"]);
-    let (tcp, mut stream) = (broker.process.address("tcp"), broker.stream("", &[]));
-    let mut slow = Connection::new(&broker.address);
-    slow.send("POST /v1/events", &["Content-Length: 100"], b"{");
-    let starts = [(&broker.address, ""), (&broker.address, "GET /healthz HTT"), (&tcp, "{\"type\":")];
-    let connections = starts.map(|(address, start)| {
-        let mut connection = wire::connect(address);
-        connection.write_all(start.as_bytes()).unwrap();
-        connection
-    });
-    for mut connection in connections {
-        connection.read_to_end(&mut Vec::new()).unwrap();
-    }
-    slow.answer().expect(408, "too slowly");
-    broker.publish(events(1, "A"));
-    assert_eq!(stream.column(1, "type"), "A");
-}
-
-#[test]
-fn a_connection_past_the_limit_is_told_so() {
-    let broker = Broker::at_once(&Scratch::new(), &["--max-connections=2"]);
-    let streams = [broker.stream("", &[]), broker.stream("", &[])];
-    broker.ask("GET /healthz", &[], "").expect(503, "--max-connections");
-    drop(streams);
-    eventually(|| broker.ask("GET /healthz", &[], "").status == 200);
 }

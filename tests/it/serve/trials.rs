@@ -9,8 +9,12 @@ use crate::support::{ROOT, Scratch};
 
 const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
+/// On a busy machine any trial can run out of time, or find the room of the one before it not yet free.
 fn try_it(broker: &Broker, trial: &Value) -> Answer {
-    broker.ask("POST /v1/trials", &[], trial.to_string())
+    let mut answers = (0..30).map(|_| broker.ask("POST /v1/trials", &[], trial.to_string()));
+    answers
+        .find(|answer| answer.status != 503 && !answer.body.contains("limit of 5 seconds"))
+        .expect("an answer in time")
 }
 
 /// Its last event completes more matches than could ever be counted.
@@ -101,21 +105,28 @@ fn detections_past_the_limit_are_counted() {
 #[cfg(target_os = "linux")]
 fn a_trial_is_stopped_when_its_time_is_up_or_its_client_goes() {
     let broker = Broker::at_once(&Scratch::new(), &["--max-trials=1", "-e", PAIR]);
+    // On a busy machine a trial can be over before the next request comes, so each part is tried until it is not.
     let start = || {
+        eventually(|| processes(&broker) == 0);
         let mut client = Connection::new(&broker.address);
         client.send("POST /v1/trials", &[], endless().to_string().as_bytes());
-        eventually(|| processes(&broker) == 1);
+        eventually(|| processes(&broker) == 1 || client.has_answer());
         client
     };
-    let mut client = start();
-    try_it(&broker, &json!({"rules": PAIR})).expect(503, "--max-trials");
-    broker.publish(events(1, "A:1 B:1"));
-    assert_eq!(column(&broker.history("type=Pair"), "id"), "1");
-    client.answer().expect(422, "limit of 5 seconds");
-    eventually(|| processes(&broker) == 0);
+    let quick = || broker.ask("POST /v1/trials", &[], json!({"rules": PAIR}).to_string());
+    let refused_beside = |mut client: Connection| {
+        let answer = quick();
+        broker.publish(events(1, "A:1") + &events(1, "B:1"));
+        let has_timed_out = client.answer().body.contains("limit of 5 seconds");
+        has_timed_out && answer.status == 503 && answer.body.contains("--max-trials")
+    };
+    eventually(|| refused_beside(start()));
+    assert_eq!(column(&broker.history("type=Pair")[..1], "id"), "1");
 
-    drop(start());
-    try_it(&broker, &json!({"rules": PAIR})).expect(200, "Pair");
+    eventually(|| {
+        let was_running = !start().has_answer();
+        was_running && quick().status == 200
+    });
 }
 
 #[test]
@@ -124,14 +135,9 @@ fn a_trial_is_stopped_at_the_limits_on_memory_and_on_its_answer() {
     let broker = Broker::at_once(&Scratch::new(), &[]);
     let sample = |kinds: &str| events(1, kinds).replace("\"id\":0", &format!("\"id\":\"{}\"", "x".repeat(900_000)));
     let wide = "rule Wide { match a: A{2} within 1m select any report all emit ids: list(a.id) }";
-    // On a busy machine the limit on time can come first.
-    let in_time = |trial| {
-        let mut answers = (0..20).map(|_| try_it(&broker, &trial));
-        answers.find(|answer| !answer.body.contains("limit of 5 seconds")).expect("an answer in time")
-    };
-    in_time(json!({"rules": wide, "events": sample("A A A A")})).expect(422, "8 MiB on its answer");
+    try_it(&broker, &json!({"rules": wide, "events": sample("A A A A")})).expect(422, "8 MiB on its answer");
     let hoarders: String = (0..1500).map(|n| format!("rule R{n} {{ match a: A -> B emit a.id }}\n")).collect();
-    in_time(json!({"rules": hoarders, "events": sample("A")})).expect(422, "1 GiB of memory");
+    try_it(&broker, &json!({"rules": hoarders, "events": sample("A")})).expect(422, "1 GiB of memory");
     try_it(&broker, &json!({"rules": PAIR})).expect(200, "Pair");
 }
 

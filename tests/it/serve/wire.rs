@@ -37,6 +37,18 @@ impl Connection {
         Connection { address: address.into(), reader: BufReader::new(connect(address)) }
     }
 
+    pub fn socket(&mut self) -> &mut TcpStream {
+        self.reader.get_mut()
+    }
+
+    /// Whether an answer has begun to come. It does not wait.
+    pub fn has_answer(&mut self) -> bool {
+        self.socket().set_nonblocking(true).unwrap();
+        let has_bytes = self.reader.fill_buf().is_ok();
+        self.socket().set_nonblocking(false).unwrap();
+        has_bytes
+    }
+
     /// `line` is a method and a target, in which characters that a URL may not have are escaped here.
     pub fn send(&mut self, line: &str, headers: &[&str], body: &[u8]) {
         let (method, target) = line.split_once(' ').unwrap();

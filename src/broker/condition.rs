@@ -1,0 +1,31 @@
+//! Tests a subscriber's condition on an event, within a number of steps.
+
+use crate::compile::expr::{Attribute, Expr, Meter, Scope, Subject};
+use crate::event::{Event, FieldId, Value};
+
+/// Whether it holds, and how many steps that took. `None` if `steps` were too few.
+/// `cells` says where the event has each of the condition's fields, if not under the condition's own ids.
+pub fn test(condition: &Expr, event: &Event<'_>, cells: Option<&[FieldId]>, steps: u64) -> Option<(bool, u64)> {
+    let scope = Tested { event, cells, meter: Meter::new(steps) };
+    let holds = condition.holds(&scope);
+    Some((holds, steps - scope.meter.left()?))
+}
+
+struct Tested<'a> {
+    event: &'a Event<'a>,
+    cells: Option<&'a [FieldId]>,
+    meter: Meter,
+}
+
+impl Scope for Tested<'_> {
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        match (attribute, self.cells) {
+            (Attribute::Field(field), Some(cells)) => self.event.read(subject, Attribute::Field(cells[field.index()])),
+            _ => self.event.read(subject, attribute),
+        }
+    }
+
+    fn meter(&self) -> Option<&Meter> {
+        Some(&self.meter)
+    }
+}

@@ -1,0 +1,171 @@
+//! The detector of a subscriber's pattern, which runs while someone wants it and it keeps within its budgets.
+
+use std::sync::{Arc, Weak};
+
+use super::Seq;
+use super::budget::{Overrun, Reservation, WorkBudget, steps_for_one_event};
+use super::pattern::Pattern;
+use super::rereader::Rereader;
+use super::segment::Class;
+use crate::engine::{Engine, Sink};
+use crate::event::{Event, Nanos, Path};
+use crate::input::Record;
+
+/// Its memory is measured after this many steps, or a step for every 128 bytes that it had, whichever is more. So
+/// measuring costs a fixed share of the work.
+const STEPS_BETWEEN_MEASURES: u64 = 10_000;
+
+/// Keeps a pattern's detector running until every copy is dropped.
+#[derive(Clone, Debug)]
+pub struct Watch {
+    start: Arc<Start>,
+    /// Where the log ended when this subscriber came.
+    pub joined_at: Seq,
+}
+
+#[derive(Debug)]
+struct Start {
+    first: Seq,
+    complete_from: Seq,
+}
+
+impl Watch {
+    /// Of a detector that has gone.
+    pub(super) fn of_ended(first: Seq) -> Watch {
+        Watch { start: Arc::new(Start { first, complete_from: first }), joined_at: first }
+    }
+
+    /// The first event that the detector saw.
+    pub fn first(&self) -> Seq {
+        self.start.first
+    }
+
+    /// A subscriber that starts here or later has missed no event that could have matched.
+    pub fn complete_from(&self) -> Seq {
+        self.start.complete_from
+    }
+}
+
+/// What decides how much work a detector may do now.
+#[derive(Clone, Copy)]
+pub enum Allowance {
+    Live {
+        now: Nanos,
+        /// How many detectors are in debt.
+        debtors: usize,
+    },
+    /// It did this work within its budget before.
+    Replay,
+}
+
+pub struct PatternDetector {
+    pub engine: Engine,
+    pub first: Seq,
+    /// Once this is set it does no more, and is to be removed.
+    pub overrun: Option<Overrun>,
+    pattern: Pattern,
+    rereader: Rereader,
+    watchers: Weak<Start>,
+    budget: WorkBudget,
+    memory: Reservation,
+    steps_since_measure: u64,
+}
+
+impl PatternDetector {
+    pub fn new(
+        pattern: &Pattern,
+        engine: Engine,
+        first: Seq,
+        complete_from: Seq,
+        memory: Reservation,
+    ) -> (PatternDetector, Watch) {
+        let start = Arc::new(Start { first, complete_from });
+        let detector = PatternDetector {
+            first,
+            overrun: None,
+            pattern: pattern.clone(),
+            rereader: Rereader::new(&pattern.program),
+            watchers: Arc::downgrade(&start),
+            budget: WorkBudget::for_pattern(),
+            memory,
+            steps_since_measure: 0,
+            engine,
+        };
+        (detector, Watch { start, joined_at: first })
+    }
+
+    pub fn share(&self, joined_at: Seq) -> Option<Watch> {
+        Some(Watch { start: self.watchers.upgrade()?, joined_at })
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watchers.strong_count() > 0
+    }
+
+    pub fn is_in_debt(&self) -> bool {
+        self.budget.is_in_debt()
+    }
+
+    /// What `sink` gets is worthless if this goes past the budget of work.
+    pub fn push(
+        &mut self,
+        record: &Record<'_>,
+        class: &Class,
+        type_field: Option<&Path>,
+        allowance: Allowance,
+        sink: Sink<'_>,
+    ) {
+        let Pattern { program, viewer, .. } = &self.pattern;
+        if self.overrun.is_some() || !self.rereader.reads(program, record.name, class) {
+            return;
+        }
+        let Some(json) = viewer.view(record.name, class, record.json, type_field) else { return };
+        let Some(event) = self.rereader.event(program, &Record { json: &json, ..*record }, class) else { return };
+        let work = |allowed: u64| {
+            let reading = steps_to_read(&event);
+            let matching = self.engine.metered(allowed.checked_sub(reading)?, |engine| engine.push(&event, sink))?;
+            Some(reading + matching)
+        };
+        let steps = spend(&mut self.budget, json.len(), allowance, work);
+        self.settle(steps);
+    }
+
+    /// The same for its timers up to `time`.
+    pub fn advance_to(&mut self, time: Nanos, allowance: Allowance, sink: Sink<'_>) {
+        if self.overrun.is_none() {
+            let work = |allowed| self.engine.metered(allowed, |engine| engine.advance_to(time, sink));
+            let steps = spend(&mut self.budget, 0, allowance, work);
+            self.settle(steps);
+        }
+    }
+
+    fn settle(&mut self, steps: Result<u64, Overrun>) {
+        match steps {
+            Ok(steps) => self.steps_since_measure += steps,
+            Err(overrun) => return self.overrun = Some(overrun),
+        }
+        if self.steps_since_measure >= STEPS_BETWEEN_MEASURES.max(self.memory.bytes() as u64 / 128) {
+            self.steps_since_measure = 0;
+            if !self.memory.try_resize(self.pattern.memory + self.engine.memory()) {
+                self.overrun = Some(Overrun::Memory);
+            }
+        }
+    }
+}
+
+fn spend(
+    budget: &mut WorkBudget,
+    bytes: usize,
+    allowance: Allowance,
+    work: impl FnOnce(u64) -> Option<u64>,
+) -> Result<u64, Overrun> {
+    match allowance {
+        Allowance::Live { now, debtors } => budget.spend(bytes, now, debtors, work),
+        Allowance::Replay => work(steps_for_one_event(bytes)).ok_or(Overrun::Work),
+    }
+}
+
+/// For building its fields, and for keeping them.
+fn steps_to_read(event: &Event<'_>) -> u64 {
+    (1 + event.cells.len() + event.text.len() / 16) as u64
+}

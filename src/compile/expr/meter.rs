@@ -1,0 +1,41 @@
+//! Counts the work of an evaluation, so that one which takes too much can be cut short.
+
+use std::cell::Cell;
+
+use crate::event::Value;
+
+/// The steps that are left. A step is about one comparison, or 16 bytes of text.
+///
+/// Once they run out, every value is missing and every search fails, so the work soon ends. Its result is worthless.
+#[derive(Debug)]
+pub struct Meter(Cell<Option<u64>>);
+
+impl Meter {
+    pub fn new(steps: u64) -> Meter {
+        Meter(Cell::new(Some(steps)))
+    }
+
+    /// Says whether there were enough.
+    #[inline]
+    pub fn spend(&self, steps: usize) -> bool {
+        let left = self.0.get().and_then(|left| left.checked_sub(steps as u64));
+        self.0.set(left);
+        left.is_some()
+    }
+
+    /// `None` if they ran out.
+    pub fn left(&self) -> Option<u64> {
+        self.0.get()
+    }
+}
+
+/// What it costs to make a value and to go through it once.
+pub(super) fn steps_for(value: &Value<'_>) -> usize {
+    1 + match value {
+        Value::Missing | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Time(_) => 0,
+        Value::Text(text) | Value::Spelled(_, text) => text.len() / 16,
+        // Whatever looks inside has to parse it.
+        Value::Json(text) => text.len() / 2,
+        Value::List(items) => items.iter().map(steps_for).sum(),
+    }
+}
