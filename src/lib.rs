@@ -74,6 +74,9 @@ mod connect;
 #[cfg(any(test, feature = "cli"))]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod explain;
+#[cfg(feature = "_fuzz")]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(feature = "cli")]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod graph;

@@ -10,7 +10,7 @@
 //! inbox, so it can be run again from a checkpoint, or twice at once, and its receivers drop what they have had.
 //! `nats` runs the tasks on streams.
 
-mod flow;
+pub mod flow;
 mod nats;
 mod share;
 

@@ -129,9 +129,18 @@ pub fn checked<'b>(body: &'b [u8], what: &str) -> Result<&'b [u8], StoreError> {
 }
 
 pub fn unpack<T: DeserializeOwned>(body: &[u8], what: &str) -> Result<T, StoreError> {
-    let plain = lz4_flex::block::decompress_size_prepended(checked(body, what)?).ok();
-    let value = plain.and_then(|plain| postcard::from_bytes(&plain).ok());
+    let value = decompress(checked(body, what)?).and_then(|plain| postcard::from_bytes(&plain).ok());
     value.ok_or_else(|| StoreError::Damaged(format!("{what} does not decode")))
+}
+
+/// The length in front says how much to allocate, so it is first held against what the block could expand to.
+fn decompress(stored: &[u8]) -> Option<Vec<u8>> {
+    const MAX_LZ4_RATIO: usize = 255;
+    let (length, block) = lz4_flex::block::uncompressed_size(stored).ok()?;
+    if length > block.len().saturating_mul(MAX_LZ4_RATIO) {
+        return None;
+    }
+    lz4_flex::block::decompress(block, length).ok()
 }
 
 impl SavedState {
@@ -216,7 +225,8 @@ pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
     let fits = |entry: &Entry| {
         (entry.kind as usize) < segment.kinds.len() && segment.text.is_char_boundary(entry.end as usize)
     };
-    if segment.seqs() != packed.seqs || !segment.entries.iter().all(fits) {
+    let next = first.checked_add(segment.entries.len() as Seq);
+    if (first, next) != (packed.seqs.start, Some(packed.seqs.end)) || !segment.entries.iter().all(fits) {
         return Err(StoreError::Damaged(format!("{what} does not agree with its row")));
     }
     Ok(segment)

@@ -1,7 +1,7 @@
 //! A broker's data folder: one SQLite database, changed only by whole commits. `docs/durability.md` has the format.
 
 mod folder;
-mod format;
+pub mod format;
 mod load;
 mod spill;
 

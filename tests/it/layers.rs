@@ -22,7 +22,7 @@ const PURE: &[&str] = &[
 ];
 /// These come after them, in this order.
 const OUTER: &[&str] =
-    &["clock", "watchdog", "api", "internals", "store", "tls", "connect", "server", "cluster", "cli"];
+    &["clock", "watchdog", "api", "internals", "store", "tls", "connect", "server", "cluster", "cli", "fuzzing"];
 const NO_LAYER: &[&str] = &["lib", "main", "huge_pages", "testing"];
 /// A part of an outer layer that tests drive with a virtual clock.
 const PURE_PART: &str = "cluster/flow";

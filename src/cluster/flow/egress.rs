@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::link::{Entry, Inbox};
 use super::place::{Mark, Waiting};
-use super::wire::{Broken, seal};
+use super::wire::{Broken, MAX_COUNT, seal};
 use super::{Charter, Checkpoint, Output, Record, Report, Task, TaskId};
 use crate::event::time::format_time;
 
@@ -32,9 +32,13 @@ pub struct Egress {
 }
 
 impl Egress {
-    pub fn new(charter: &Charter, saved: Option<Saved>) -> Egress {
+    pub fn new(charter: &Charter, saved: Option<Saved>) -> Result<Egress, Broken> {
         let Charter { partitions, max_message, first_detection: first, .. } = *charter;
-        Egress { partitions, max_message, first, state: saved.unwrap_or_default() }
+        let state = saved.unwrap_or_default();
+        if state.detections > MAX_COUNT {
+            return Err(Broken::inconsistent_checkpoint());
+        }
+        Ok(Egress { partitions, max_message, first, state })
     }
 }
 

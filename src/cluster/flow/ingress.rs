@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::link::{Entry, Outbox};
 use super::place::{INPUT, Mark};
 use super::rulebook::{Routing, Rulebook, Shelf};
-use super::wire::{Broken, seal, unseal};
+use super::wire::{Broken, MAX_COUNT, seal, unseal};
 use super::{Charter, Checkpoint, Edition, Output, Record, RecordKind, Report, Task, TaskId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, OwnedEvent};
@@ -113,6 +113,10 @@ impl Ingress {
             sources: Vec::new(),
             held: Vec::new(),
         });
+        let (Dealt { steps, read, rejected, late, .. }, wall) = (saved.dealt, saved.times[3]);
+        if steps.max(read).max(rejected).max(late) > MAX_COUNT || !(0..Nanos::MAX - GRACE).contains(&wall) {
+            return Err(Broken::inconsistent_checkpoint());
+        }
         let book = shelf.get(&saved.edition)?;
         let held = saved.held.iter().map(|SavedEvent { name, began, time, json, copies }| Held {
             name: name.into(),
@@ -268,7 +272,8 @@ impl Ingress {
         self.resume(&position, self.paused_until());
 
         let last = self.dealer.dealt.mark;
-        let mark = self.dealer.step(if last == Mark::instant(last.time) { last.time + 1 } else { last.time });
+        let mark =
+            self.dealer.step(if last == Mark::instant(last.time) { last.time.saturating_add(1) } else { last.time });
         for partition in (0..self.dealer.partitions).map(TaskId::Partition) {
             self.dealer.outbox.write(partition, 0, &Entry::Change { mark, edition: sealed });
         }

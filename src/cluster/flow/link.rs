@@ -33,7 +33,7 @@ impl Cursor {
     fn after(self, bytes: &[u8]) -> Cursor {
         let mut hasher = crc32fast::Hasher::new_with_initial(self.checksum);
         hasher.update(bytes);
-        Cursor { offset: self.offset + bytes.len() as u64, checksum: hasher.finalize() }
+        Cursor { offset: self.offset.saturating_add(bytes.len() as u64), checksum: hasher.finalize() }
     }
 }
 

@@ -153,7 +153,7 @@ pub fn start(id: TaskId, charter: &Charter, shelf: &Arc<Shelf>, state: Option<&[
     Ok(match id {
         TaskId::Ingress => Box::new(Ingress::new(charter, shelf, state.map(unseal).transpose()?)?),
         TaskId::Partition(own) => Box::new(Partition::new(own, charter, shelf, state.map(unseal).transpose()?)?),
-        TaskId::Egress => Box::new(Egress::new(charter, state.map(unseal).transpose()?)),
+        TaskId::Egress => Box::new(Egress::new(charter, state.map(unseal).transpose()?)?),
     })
 }
 

@@ -12,10 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::link::{Entry, Inbox, Outbox};
 use super::place::{Lineages, Mark, Trigger, Waiting};
 use super::rulebook::{Routing, Rulebook, Shelf};
-use super::wire::{Broken, append, seal, unseal};
+use super::wire::{Broken, MAX_COUNT, append, seal, unseal};
 use super::{Charter, Checkpoint, Edition, Output, Record, Report, Task, TaskId};
 use crate::engine::{Detection, Engine, Snapshot};
 use crate::event::Value;
+use crate::syntax::Sources;
+
+/// Each level has a rule, and no rule is this short.
+const MAX_LEVELS: usize = Sources::MAX_BYTES / 12;
 
 #[derive(Serialize, Deserialize)]
 pub struct Saved {
@@ -64,6 +68,9 @@ impl Partition {
         let book = shelf.get(saved.as_ref().map_or(&charter.edition, |saved| &saved.edition))?;
         let (engines, post) = match saved {
             Some(Saved { engines, post, .. }) => {
+                if engines.len() != book.depth || post.reached.len() != book.depth || post.overflows > MAX_COUNT {
+                    return Err(Broken::inconsistent_checkpoint());
+                }
                 let restore = |bytes: &Vec<u8>| restore(&book, &Snapshot::from_bytes(bytes)?);
                 (engines.iter().map(restore).collect::<Result<_, _>>()?, post)
             }
@@ -158,10 +165,18 @@ fn restore(book: &Rulebook, snapshot: &Snapshot) -> Result<Engine, Broken> {
 impl Task for Partition {
     fn take(&mut self, record: Record<'_>) -> Result<(), Broken> {
         let Post { inbox, waiting, changes, .. } = &mut self.post;
+        let mut is_too_deep = false;
         inbox.open(record.payload, |entry| match entry {
+            Entry::Item { level, .. } if level as usize > MAX_LEVELS => is_too_deep = true,
             Entry::Item { level, mark, lineage, body } => at_level(waiting, level as usize).push(mark, lineage, body),
             Entry::Change { mark, edition } => changes.push_back((mark, edition.into())),
-        })
+        })?;
+        if is_too_deep {
+            return Err(Broken(
+                "a message of the cluster's own is damaged: it is for a level that no rules have".into(),
+            ));
+        }
+        Ok(())
     }
 
     fn settle(&mut self, steps: &AtomicU64) -> Result<Output, Broken> {

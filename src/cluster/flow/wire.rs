@@ -11,6 +11,8 @@ use crate::event::{Cell, Nanos, Value};
 
 const MAGIC: &[u8; 3] = b"CTB";
 const VERSION: u8 = 1;
+/// Nothing is counted this far, and counting on from here cannot overflow.
+pub const MAX_COUNT: u64 = 1 << 62;
 
 /// Why a task cannot go on from where it is.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +33,12 @@ impl From<SnapshotError> for Broken {
 impl From<postcard::Error> for Broken {
     fn from(error: postcard::Error) -> Broken {
         Broken(format!("a message of the cluster's own is damaged: {error}"))
+    }
+}
+
+impl Broken {
+    pub fn inconsistent_checkpoint() -> Broken {
+        Broken("a checkpoint is damaged: its parts do not agree with each other or with its rules".into())
     }
 }
 

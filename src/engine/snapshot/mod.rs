@@ -1,5 +1,6 @@
 //! An engine's state as a value: to store, or to carry over to changed rules.
 
+mod consistent;
 mod format;
 mod restore;
 mod save;

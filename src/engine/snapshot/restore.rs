@@ -14,6 +14,7 @@ use crate::engine::detector::{Tally, Turn};
 use crate::engine::held::{EventId, Place};
 use crate::engine::keys::{KeyId, join_key};
 use crate::engine::memory::Memory;
+use crate::engine::runs::Progress;
 use crate::engine::slab::{NONE, beside};
 use crate::engine::step::Owner;
 use crate::engine::trails::{Stretch, Take, Trail};
@@ -38,6 +39,7 @@ impl Engine {
             match saved.remove(&rule.name[..]) {
                 None => &mut changes.added,
                 Some(_) if !is_unchanged[id] => &mut changes.changed,
+                Some(state) if !state.is_consistent(rule.key.len()) => return Err(INCONSISTENT),
                 Some(state) => {
                     engine.add_rule_state(id as RuleId, state, 1..).ok_or(INCONSISTENT)?;
                     &mut changes.kept
@@ -152,6 +154,9 @@ impl<'t, 'a> Restorer<'t, 'a> {
                     let trail =
                         run.trail.iter().try_fold(Trail::default(), |trail, &piece| self.piece(trail, piece, owner))?;
                     let forms = self.stances.solve(&run.paths)?;
+                    if forms.iter().any(|progress| self.has_overdue_timer(progress)) {
+                        return None;
+                    }
                     let alone = runs.len() == 1 && forms.len() == 1;
                     for mut progress in forms {
                         let races = progress.registers[self.turn.machine.automaton.registers..].iter();
@@ -169,13 +174,24 @@ impl<'t, 'a> Restorer<'t, 'a> {
         Some(key)
     }
 
+    /// A timer rings only at its own instant, so one from before the clock would be looked at for ever.
+    fn has_overdue_timer(&self, run: &Progress) -> bool {
+        let mut ways = self.turn.machine.automaton.waiting(run.stance.state, run.stance.ways);
+        ways.any(|(_, way, position)| position.timers().any(|timer| run.due(way, &timer) < self.turn.now))
+    }
+
     fn combinations(&mut self, Owner { key, attempt }: Owner, first_fits: u64, later: &[(u32, u64)]) -> Option<()> {
         let (buffers, held) = (&mut self.turn.live.buffers, &mut self.turn.live.trails.held);
         beside(&mut buffers.by_key, key);
         buffers.open(key, Buffered { place: held.events[attempt].place, event: attempt, fits: first_fits }, held);
         for &(event, fits) in later {
             let event = *self.events.get(event as usize)?;
-            buffers.push(key, Buffered { place: held.events[event].place, event, fits }, atoms(fits), held);
+            let place = held.events[event].place;
+            let mut newest = buffers.by_key[key as usize].by_atom.iter().filter_map(|queue| queue.back());
+            if newest.any(|entry| entry.place >= place) {
+                return None;
+            }
+            buffers.push(key, Buffered { place, event, fits }, atoms(fits), held);
         }
         Some(())
     }
@@ -196,6 +212,10 @@ impl<'t, 'a> Restorer<'t, 'a> {
             let takes: Vec<Take> = all.iter().map(|&take| self.take(take)).collect::<Option<_>>()?;
             let taped: Option<Vec<_>> =
                 takes.into_iter().map(|take| self.turn.record_on_tape(take, owner.key)).collect();
+            let follows = |[earlier, later]: &[Stretch; 2]| (earlier.tape, earlier.end()) == (later.tape, later.start);
+            if taped.as_ref().is_some_and(|stretches| !stretches.array_windows().all(follows)) {
+                return None;
+            }
             self.sequences.insert(sequence, (owner.key, taped.map(|stretches| stretches[0])));
         }
         match self.sequences[&sequence] {

@@ -130,7 +130,7 @@ impl Sequencer {
     /// The wall time at which `end_grace` will next do something.
     pub fn next_step_of(&self, grace: &Grace) -> Nanos {
         match self.clock.paused_at {
-            Nanos::MAX => self.clock.last_arrival + BACKLOG_SENT,
+            Nanos::MAX => self.clock.last_arrival.saturating_add(BACKLOG_SENT),
             _ => grace.end,
         }
     }
@@ -144,7 +144,7 @@ impl Sequencer {
         clock.paused_at = Nanos::MAX;
         let Some(lag) = grace.lag else { return true };
         // Silence counts from the last arrival, so a short backlog would leave the clock behind by all the downtime.
-        let is_silent = now >= clock.last_arrival + BACKLOG_SENT;
+        let is_silent = now >= clock.last_arrival.saturating_add(BACKLOG_SENT);
         if is_silent {
             clock.last_arrival = clock.last_arrival.min(clock.newest.saturating_add(lag.max(0)));
         }

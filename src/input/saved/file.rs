@@ -40,5 +40,8 @@ pub fn decode(bytes: &[u8]) -> Result<(SavedFeed, Snapshot), StateError> {
         _ => postcard::take_from_bytes::<SavedFeed>(body),
     };
     let (feed, rest) = decoded.map_err(|_| StateError::Damaged("`state` does not decode"))?;
+    if !feed.files.iter().all(|file| file.calendar.is_plausible()) {
+        return Err(StateError::Damaged("`state` has an impossible date"));
+    }
     Ok((feed, Snapshot::from_bytes(rest).map_err(StateError::Snapshot)?))
 }

@@ -67,6 +67,13 @@ pub struct SavedCalendar {
     pub recent: [Option<i64>; 3],
 }
 
+impl SavedCalendar {
+    /// Whether counting on from its years cannot overflow.
+    fn is_plausible(&self) -> bool {
+        [self.first_year.unwrap_or(0), self.years_passed].iter().all(|years| years.unsigned_abs() < 1 << 29)
+    }
+}
+
 /// A time that nothing has set is `i64::MIN`.
 #[derive(Serialize, Deserialize)]
 pub struct SavedOrder {

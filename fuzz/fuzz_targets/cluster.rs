@@ -1,0 +1,8 @@
+#![no_main]
+
+use cantab::fuzzing::cluster;
+
+libfuzzer_sys::fuzz_target!(init: cantab_fuzz::seed("cluster", cluster::seeds), |input: &[u8]| cluster::run(input));
+libfuzzer_sys::fuzz_mutator!(|buffer: &mut [u8], size: usize, max_size: usize, seed: u32| {
+    cantab_fuzz::mutate_numbers(buffer, size, max_size, seed)
+});
