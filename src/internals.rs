@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Resolver};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::{Header, Origin, OwnedEvent, json};
-use crate::input::{Batch, Chunk, DecodeOptions, Decoder, Framer, Intake, Plan};
 use crate::optimisations::Optimisations;
 use crate::syntax::Sources;
 
@@ -44,7 +44,7 @@ impl Matching {
 
 /// Bytes to settled events on one thread, with no ordering and no engine.
 pub struct Decoding {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     decoder: Decoder,
     chunk: Chunk,
     batch: Batch,
@@ -53,14 +53,15 @@ pub struct Decoding {
 impl Decoding {
     /// The rules say which format and which fields.
     pub fn new(rules: &str, without: &str) -> Decoding {
-        let plan = Arc::new(Plan::new(compile(rules, without), DecodeOptions::default()).expect("valid settings"));
+        let plan =
+            Arc::new(DecodePlan::new(compile(rules, without), DecodeOptions::default()).expect("valid settings"));
         Decoding { decoder: Decoder::new(Arc::clone(&plan)), plan, chunk: Chunk::default(), batch: Batch::default() }
     }
 
     /// How many events `bytes` hold. They must end in a line feed.
     pub fn count(&mut self, bytes: &[u8]) -> usize {
         let mut framer = Framer::new(Arc::clone(&self.plan), "", true);
-        let mut intake = Intake::new(Arc::clone(&self.plan), false);
+        let mut intake = Resolver::new(Arc::clone(&self.plan), false);
         let each = bytes.chunks(256 << 10).map(|piece| {
             self.chunk.set(piece);
             framer.frame(&mut self.chunk, false).expect("readable input");

@@ -43,15 +43,21 @@
 
 // Parts of the pure layers serve only some commands. A build with `nats` has all of those, and finds what is dead.
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod codec;
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod compile;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod engine;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod event;
+#[allow(dead_code, unused)]
+mod help;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod input;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod optimisations;
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
+mod pipeline;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod prefetch;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
@@ -70,7 +76,7 @@ mod clock;
 #[cfg(feature = "nats")]
 mod cluster;
 #[cfg(connectors)]
-mod connect;
+mod connectors;
 #[cfg(any(test, feature = "cli"))]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod explain;
@@ -86,7 +92,7 @@ pub mod internals;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]
-mod store;
+mod storage;
 #[cfg(test)]
 mod testing;
 #[cfg(feature = "server")]

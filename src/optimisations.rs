@@ -23,9 +23,9 @@ pub enum Optimisation {
     /// A rule with no `by` remembers where its one key is, and a buffer how far it has been trimmed.
     Memos,
     /// Events, and their keys, are fetched into the cache ahead of their turn.
-    Foresight,
+    Prefetch,
     /// Keys and rules are spread over several engines, each on a thread.
-    Shards,
+    Partitions,
     /// JSON is read in one pass that expects each record's keys in the order of the one before.
     KeyPrediction,
     /// A short row of a table, if it has no quotes, is split only as far as its cells are read.
@@ -44,8 +44,8 @@ impl Optimisation {
         ("steps-in-place", Optimisation::StepsInPlace),
         ("shared-stores", Optimisation::SharedStores),
         ("memos", Optimisation::Memos),
-        ("foresight", Optimisation::Foresight),
-        ("shards", Optimisation::Shards),
+        ("prefetch", Optimisation::Prefetch),
+        ("partitions", Optimisation::Partitions),
         ("key-prediction", Optimisation::KeyPrediction),
         ("plain-rows", Optimisation::PlainRows),
         ("joint-search", Optimisation::JointSearch),

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use crate::codec::{DecodePlan, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::RuleId;
-use crate::engine::{Context, Engine, EngineOptions, Note, Observer, Tally, key_parts};
+use crate::engine::{Context, Detection, Engine, EngineOptions, Note, Observer, Tally, key_parts};
 use crate::event::time::{SECOND, format_time};
-use crate::event::{Event, Nanos, json};
-use crate::input::{Caveat, Census, Consumer, Fault, Plan, Problem, Sample, Unreadable};
+use crate::event::{Nanos, json};
+use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
 
 /// The first line of every snapshot, which gives the version of its form.
 pub const HEADER: &str = "# cantab snapshot, format 1";
@@ -26,55 +27,52 @@ pub struct Replay {
 
 /// The extension of `name` stands in for a `format` setting. `census` is shown every record.
 pub fn replay(
-    plan: &Arc<Plan>,
+    plan: &Arc<DecodePlan>,
     options: EngineOptions,
     name: &str,
     sample: &[u8],
-    census: &mut Census,
+    census: &mut InputSummary,
 ) -> Result<Replay, Unreadable> {
     if sample.len() > MAX_SAMPLE {
-        let (cause, mend) = ("the sample is longer than the limit of 64 MiB", "keep just the events that matter");
-        return Err(Unreadable { line: 0, cause: cause.into(), mend: mend.into() });
+        let (cause, help) = ("the sample is longer than the limit of 64 MiB", "keep just the events that matter");
+        return Err(Unreadable { line: 0, cause: cause.into(), help: help.into() });
     }
     let engine = Engine::new(Arc::clone(&plan.program), options);
-    let mut recorder = Recorder { engine, detections: String::new(), problems: Vec::new() };
-    let end = Sample { name, file_name: name, bytes: sample }.play(plan, END_OF_2000, census, &mut recorder)?;
-    Ok(recorder.finish(end))
+    let mut stage = MatchStage::new(engine, Recorder::default());
+    let end = Sample { name, file_name: name, bytes: sample }.play(plan, END_OF_2000, census, &mut stage)?;
+    Ok(stage.output.finish(&mut stage.engine, end))
 }
 
+#[derive(Default)]
 struct Recorder {
-    engine: Engine,
     detections: String,
     problems: Vec<Problem>,
 }
 
-impl Consumer for Recorder {
-    fn event(&mut self, event: &Event<'_>) {
-        self.engine.push(event, &mut |detection| self.detections += &(detection.to_json() + "\n"));
-    }
-
-    fn advance(&mut self, time: Nanos) {
-        self.engine.advance_to(time, &mut |detection| self.detections += &(detection.to_json() + "\n"));
+impl Output for Recorder {
+    fn detection(&mut self, detection: &Detection<'_>) {
+        detection.write_json(&mut self.detections);
+        self.detections.push('\n');
     }
 
     fn problem(&mut self, problem: &Problem) {
         // These two depend on the wall clock, which is not the real one here.
-        if !matches!(problem.fault, Fault::Warning(Caveat::YearChosen | Caveat::Future)) {
+        if !matches!(problem.kind, ProblemKind::Warning(Warning::YearChosen | Warning::Future)) {
             self.problems.push(problem.clone());
         }
     }
 }
 
 impl Recorder {
-    fn finish(mut self, end: Option<Nanos>) -> Replay {
-        let tallies = self.engine.tallies();
-        let set_aside = self.problems.iter().filter(|problem| !matches!(problem.fault, Fault::Warning(_)));
+    fn finish(self, engine: &mut Engine, end: Option<Nanos>) -> Replay {
+        let tallies = engine.tallies();
+        let set_aside = self.problems.iter().filter(|problem| !matches!(problem.kind, ProblemKind::Warning(_)));
         let set_aside: String = set_aside.map(|problem| format!("line {}\n", problem.origin.line)).collect();
         let clock = end.map_or(String::new(), |end| format!(" at {}", format_time(end)));
         let section =
             |title: &str, lines: &str| format!("\n## {title}\n{}", if lines.is_empty() { "none\n" } else { lines });
         let mut snapshot = format!("{HEADER}\n{}", section("detections", &self.detections));
-        snapshot += &section(&format!("still waiting{clock}"), &waiting(&mut self.engine));
+        snapshot += &section(&format!("still waiting{clock}"), &waiting(engine));
         if !set_aside.is_empty() {
             snapshot += &section("unreadable", &set_aside);
         }
@@ -127,7 +125,7 @@ fn waiting(engine: &mut Engine) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::input::DecodeOptions;
+    use crate::codec::DecodeOptions;
     use crate::optimisations::Optimisations;
     use crate::testing::{expect_same, for_random_cases};
 
@@ -137,8 +135,8 @@ mod tests {
         for_random_cases(26, |case| {
             let sample: String = case.events.iter().map(|event| event.to_json() + "\n").collect();
             let lines = |optimisations| {
-                let plan = Arc::new(Plan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
-                let census = &mut Census::new(Arc::clone(&plan));
+                let plan = Arc::new(DecodePlan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
+                let census = &mut InputSummary::new(Arc::clone(&plan));
                 let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), census).unwrap();
                 Some(replay.snapshot.lines().map(String::from).collect::<Vec<_>>())
             };

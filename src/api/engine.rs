@@ -13,7 +13,7 @@ use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, i
 use crate::engine::{self, Changes, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
-use crate::input::Entry;
+use crate::pipeline::Entry;
 
 /// Runs [`Rules`] over the events that are pushed into it.
 ///

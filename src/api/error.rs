@@ -4,7 +4,7 @@ use std::fmt;
 
 /// Why a call failed. A call that fails changes nothing in the [`Engine`](super::Engine)'s attempts or its clock.
 ///
-/// Its text gives the cause and the mend, and may be reworded. Programs should go by [`Error::kind`].
+/// Its text gives the cause and the remedy, and may be reworded. Programs should go by [`Error::kind`].
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,

@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, ErrorKind, instants};
 use crate::clock::wall_clock;
+use crate::codec::{Batch, DecodePlan, Framer};
 use crate::compile::settings::Format;
 use crate::event::Nanos;
 use crate::event::time::format_time;
-use crate::input::{Batch, Entry, Framer, MemoryInput, Plan};
+use crate::pipeline::{Entry, MemoryInput};
 
 /// How serde begins a `SystemTime`. Quotes inside JSON text are escaped, so no text can look like this.
 const SYSTEM_TIME: &[u8] = br#"{"secs_since_epoch":"#;
 
 pub struct Reader {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     values: MemoryInput,
     texts: MemoryInput,
     json: Vec<u8>,
@@ -29,7 +30,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(plan: &Arc<Plan>) -> Reader {
+    pub fn new(plan: &Arc<DecodePlan>) -> Reader {
         let framer = || Framer::new(Arc::clone(plan), "", true);
         let mut atoms = plan.program.rules.iter().flat_map(|rule| &rule.atoms);
         Reader {
@@ -54,7 +55,7 @@ impl Reader {
         }
         self.spell_system_times();
         let read = self.values.read(&self.json, arrival, wall_clock, &mut self.batch);
-        read.map_err(|fault| bad_event(&fault.cause, &fault.mend))?;
+        read.map_err(|fault| bad_event(&fault.cause, &fault.help))?;
         self.check("give the struct or enum `#[serde(tag = \"type\")]`").map_err(|error| match self.is_wrapped() {
             true => bad_event("its fields are wrapped in a variant's name", "give the enum `#[serde(tag = \"type\")]`"),
             false => error,
@@ -66,7 +67,7 @@ impl Reader {
             return Err(bad_event("the text is longer than the limit of 64 MiB", "push it a line at a time"));
         }
         let read = self.texts.read(records.as_bytes(), None, wall_clock, &mut self.batch);
-        read.map_err(|fault| bad_event(&fault.cause, &fault.mend))?;
+        read.map_err(|fault| bad_event(&fault.cause, &fault.help))?;
         self.check("name the type's field in the rules' `input` block, or declare types with `event`")
     }
 
@@ -77,7 +78,7 @@ impl Reader {
 
     fn check(&self, how_to_type: &str) -> Result<(), Error> {
         if let Some(fault) = self.batch.faults().next() {
-            return Err(bad_event(&fault.cause, &fault.mend));
+            return Err(bad_event(&fault.cause, &fault.help));
         }
         match self.needs_types && self.entries().any(|entry| matches!(entry, Entry::Event { is_typed: false, .. })) {
             true => Err(bad_event("it has no type, so no rule could see it", how_to_type)),
@@ -129,9 +130,10 @@ impl io::Write for Bounded<'_> {
     }
 }
 
-/// A decoder's mend may name a flag of the command, which a caller here has as a setting of the `input` block.
-pub fn bad_event(cause: &str, mend: &str) -> Error {
-    let aside = if mend.contains("--") { " (here, the same setting in the rules' `input` block)" } else { "" };
-    let joint = if mend.is_empty() { "" } else { "; " };
-    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{joint}{mend}{aside}"))
+/// A decoder's remedy may name a flag of the command, which a caller here has as a setting of the `input` block.
+pub fn bad_event(cause: &str, help: impl std::fmt::Display) -> Error {
+    let help = help.to_string();
+    let aside = if help.contains("--") { " (here, the same setting in the rules' `input` block)" } else { "" };
+    let joint = if help.is_empty() { "" } else { "; " };
+    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{joint}{help}{aside}"))
 }

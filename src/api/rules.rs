@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, ErrorKind, reader};
+use crate::codec::{DecodeOptions, DecodePlan, ProblemKind};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::EngineOptions;
-use crate::input::{Census, DecodeOptions, Fault, Plan};
+use crate::pipeline::InputSummary;
 use crate::replay::replay;
 use crate::syntax::{self, Sources};
 
@@ -14,7 +15,7 @@ use crate::syntax::{self, Sources};
 /// on any threads can share it.
 #[derive(Clone)]
 pub struct Rules {
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: Arc<DecodePlan>,
     pub(super) limits: EngineOptions,
 }
 
@@ -72,7 +73,7 @@ impl Rules {
         let invalid = |text: String| Error::new(ErrorKind::InvalidRules, text.trim_end());
         let program = Program::new(sources, &CompileOptions { keep_events: options.keep_events, ..Default::default() })
             .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
-        let plan = Plan::new(Arc::new(program), DecodeOptions::default()).map_err(invalid)?;
+        let plan = DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(invalid)?;
         Ok(Rules { plan: Arc::new(plan), limits: options.limits })
     }
 
@@ -110,14 +111,14 @@ impl Rules {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn snapshot(&self, sample: &str) -> Result<String, Error> {
-        let census = &mut Census::new(Arc::clone(&self.plan));
+        let census = &mut InputSummary::new(Arc::clone(&self.plan));
         let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), census).map_err(|fault| {
             let place = if fault.line > 0 { format!("line {}: ", fault.line) } else { String::new() };
-            reader::bad_event(&(place + &fault.cause), &fault.mend)
+            reader::bad_event(&(place + &fault.cause), &fault.help)
         })?;
-        match replay.problems.iter().find(|problem| !matches!(problem.fault, Fault::Warning(_))) {
+        match replay.problems.iter().find(|problem| !matches!(problem.kind, ProblemKind::Warning(_))) {
             Some(problem) => {
-                Err(reader::bad_event(&format!("line {}: {}", problem.origin.line, problem.cause), &problem.mend))
+                Err(reader::bad_event(&format!("line {}: {}", problem.origin.line, problem.cause), &problem.help))
             }
             None => Ok(replay.snapshot),
         }

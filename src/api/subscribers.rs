@@ -26,8 +26,8 @@ impl Subscribers {
         // Unique among all engines, so that one engine's subscription cannot end another's.
         static COUNT: AtomicU64 = AtomicU64::new(0);
         if !rules.names().chain([OVERFLOW]).any(|name| wildcard::fits(name, glob)) {
-            let mend = did_you_mean(glob, rules.names()).unwrap_or("a `private` rule cannot be subscribed to".into());
-            return Err(Error::new(ErrorKind::UnknownRule, format!("`{glob}` fits no public rule; {mend}")));
+            let help = did_you_mean(glob, rules.names()).unwrap_or("a `private` rule cannot be subscribed to".into());
+            return Err(Error::new(ErrorKind::UnknownRule, format!("`{glob}` fits no public rule; {help}")));
         }
         let subscription = Subscription(COUNT.fetch_add(1, Ordering::Relaxed));
         self.0.push((subscription, glob.into(), destination));

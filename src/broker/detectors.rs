@@ -12,13 +12,14 @@ use super::patterns::Patterns;
 use super::rereader::Rereader;
 use super::segment::{Class, Tail};
 use super::{BrokerOptions, NoRoom, Seq};
+use crate::codec::{DecodePlan, JsonEvent, Problem};
 use crate::engine::{Detection, Engine, Sink};
 use crate::event::time::format_time;
 use crate::event::{Event, Nanos, TypeId};
-use crate::input::{Consumer, Plan, Problem, Record};
+use crate::pipeline::Consumer;
 
 pub struct Detectors {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<DecodePlan>,
     pub engine: Engine,
     /// Gives the rules events that were not decoded for them.
     pub rereader: Rereader,
@@ -61,7 +62,7 @@ impl LogWriter {
 }
 
 impl Detectors {
-    pub fn new(plan: Arc<Plan>, engine: Engine, next: Seq) -> Detectors {
+    pub fn new(plan: Arc<DecodePlan>, engine: Engine, next: Seq) -> Detectors {
         let mut patterns = Patterns::default();
         patterns.type_field.clone_from(&plan.program.input.type_field);
         Detectors {
@@ -74,7 +75,7 @@ impl Detectors {
         }
     }
 
-    pub fn change_rules(&mut self, plan: Arc<Plan>, engine: Engine) {
+    pub fn change_rules(&mut self, plan: Arc<DecodePlan>, engine: Engine) {
         self.writer.tail.forget_type_ids();
         self.writer.patterns.type_field.clone_from(&plan.program.input.type_field);
         (self.rereader, self.plan, self.engine) = (Rereader::new(&plan.program), plan, engine);
@@ -100,7 +101,7 @@ impl Detectors {
     /// `object` is the report without its time.
     pub fn report(&mut self, name: &str, object: &str, time: Nanos, is_read: bool) {
         let json = format!(r#"{},"time":"{}"}}"#, &object[..object.len() - 1], format_time(time));
-        let record = Record { name, began: time, time, json: &json };
+        let record = JsonEvent { name, began: time, time, json: &json };
         if !is_read {
             self.writer.tail.add(&record, Class::Notice);
             return self.writer.tail.seal_if_full();
@@ -158,7 +159,7 @@ impl Consumer for Detectors {
         let header = event.header;
         self.advance(header.time.saturating_sub(1));
         let (name, json) = self.plan.name_and_json(event);
-        let record = Record { name: &name, began: header.began, time: header.time, json };
+        let record = JsonEvent { name: &name, began: header.began, time: header.time, json };
         match header.derived {
             false => self.writer.tail.add_input(&record, header.kind),
             true => self.writer.tail.add(&record, Class::Report),
@@ -174,13 +175,13 @@ impl Consumer for Detectors {
         }
     }
 
-    fn foresight(&self) -> Option<usize> {
-        self.engine.foresight()
+    fn prefetch_distance(&self) -> Option<usize> {
+        self.engine.prefetch_distance()
     }
 
     #[inline]
-    fn foresee(&mut self, event: &Event<'_>) {
-        self.engine.foresee(event);
+    fn prefetch(&mut self, event: &Event<'_>) {
+        self.engine.prefetch(event);
     }
 
     fn problem(&mut self, problem: &Problem) {

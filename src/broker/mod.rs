@@ -49,10 +49,11 @@ pub use self::recovery::{Checkpoint, Recovery, SavedPattern};
 pub use self::segment::{Class, Entry, Kind, Overflow, Segment};
 pub use self::trace::{Tracer, edited_rules};
 pub use self::viewer::{RULES_CHANGED, Viewer};
+use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, EngineOptions, SnapshotError, Tally};
 use crate::event::{Nanos, Path};
-use crate::input::{Batch, DecodeOptions, Fault, Grace, Held, OrderOptions, Pace, Plan, Position, Problem, Sequencer};
+use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer};
 
 /// An event's place in the log, from 1.
 pub type Seq = u64;
@@ -69,10 +70,10 @@ pub struct BrokerOptions {
 }
 
 /// How to read input for a broker, which needs each event's type and whole text besides what the rules read.
-pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<Plan>, String> {
+pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePlan>, String> {
     program.schema.add_field(&Path::name("type"));
     program.schema.add_field(&Path::default());
-    Plan::new(Arc::new(program), options).map(Arc::new)
+    DecodePlan::new(Arc::new(program), options).map(Arc::new)
 }
 
 /// Events that are taken together, or not at all.
@@ -80,7 +81,7 @@ pub struct Publication {
     /// Names the publisher in reports.
     pub input: Arc<str>,
     /// What the batches were decoded with, which a change of rules may have outdated since.
-    pub plan: Arc<Plan>,
+    pub plan: Arc<DecodePlan>,
     #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
     pub batches: Vec<Box<Batch>>,
     /// Rejected records that the batches no longer list.
@@ -122,15 +123,15 @@ pub struct Broker {
     receipts: Receipts,
     output: Output,
     totals: Totals,
-    grace: Option<Grace>,
+    grace: Option<GracePeriod>,
 }
 
 impl Broker {
     /// The first event gets the number `next`.
-    pub fn new(plan: Arc<Plan>, options: BrokerOptions, next: Seq) -> Broker {
+    pub fn new(plan: Arc<DecodePlan>, options: BrokerOptions, next: Seq) -> Broker {
         let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());
         // With one input, events of equal time keep their order of arrival.
-        sequencer.add_input("", Pace::Live);
+        sequencer.add_input("", InputKind::Live);
         let engine = Engine::new(Arc::clone(&plan.program), options.engine);
         let detectors = Detectors::new(plan, engine, next);
         let (receipts, output, totals) = Default::default();
@@ -143,7 +144,7 @@ impl Broker {
         self.detectors.writer.tail.overflow = Some(overflow);
     }
 
-    pub fn plan(&self) -> &Arc<Plan> {
+    pub fn plan(&self) -> &Arc<DecodePlan> {
         &self.detectors.plan
     }
 
@@ -178,13 +179,13 @@ impl Broker {
     }
 
     fn take_problem(&mut self, problem: Problem, input: &Arc<str>, outcome: &mut Outcome, now: Nanos) {
-        let (name, total) = match problem.fault {
-            Fault::Rejected => ("sys.Rejected", &mut self.totals.rejected),
-            Fault::Late { .. } => ("sys.Late", &mut self.totals.late),
-            Fault::Warning(_) => return self.output.problems.push((Arc::clone(input), problem)),
+        let (name, total) = match problem.kind {
+            ProblemKind::Rejected => ("sys.Rejected", &mut self.totals.rejected),
+            ProblemKind::Late { .. } => ("sys.Late", &mut self.totals.late),
+            ProblemKind::Warning(_) => return self.output.problems.push((Arc::clone(input), problem)),
         };
         *total += 1;
-        if !matches!(problem.fault, Fault::Late { used: true, .. }) {
+        if !matches!(problem.kind, ProblemKind::Late { used: true, .. }) {
             outcome.reject(&problem);
         }
         // The sequencer makes the reports that a rule names, in their turn.
@@ -248,7 +249,7 @@ impl Broker {
     }
 
     /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
-    pub fn change_rules(&mut self, plan: Arc<Plan>, now: Nanos) -> Result<Changes, SnapshotError> {
+    pub fn change_rules(&mut self, plan: Arc<DecodePlan>, now: Nanos) -> Result<Changes, SnapshotError> {
         let snapshot = self.detectors.engine.save();
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
         self.sequencer.change_plan(Arc::clone(&plan));
@@ -265,11 +266,11 @@ impl Broker {
     }
 
     /// The events that have come since this was last asked, and still wait for their turn.
-    pub fn newly_held(&mut self) -> Vec<Held> {
+    pub fn newly_held(&mut self) -> Vec<HeldEvent> {
         self.sequencer.newly_held()
     }
 
-    pub fn position(&self, now: Nanos) -> Position {
+    pub fn position(&self, now: Nanos) -> OrderState {
         self.sequencer.position(now)
     }
 

@@ -7,9 +7,9 @@ use super::budget::{Overrun, Reservation, WorkBudget, steps_for_one_event};
 use super::pattern::Pattern;
 use super::rereader::Rereader;
 use super::segment::Class;
+use crate::codec::JsonEvent;
 use crate::engine::{Engine, Sink};
 use crate::event::{Event, Nanos, Path};
-use crate::input::Record;
 
 /// Its memory is measured after this many steps, or a step for every 128 bytes that it had, whichever is more. So
 /// measuring costs a fixed share of the work.
@@ -109,7 +109,7 @@ impl PatternDetector {
     /// What `sink` gets is worthless if this goes past the budget of work.
     pub fn push(
         &mut self,
-        record: &Record<'_>,
+        record: &JsonEvent<'_>,
         class: &Class,
         type_field: Option<&Path>,
         allowance: Allowance,
@@ -120,7 +120,7 @@ impl PatternDetector {
             return;
         }
         let Some(json) = viewer.view(record.name, class, record.json, type_field) else { return };
-        let Some(event) = self.rereader.event(program, &Record { json: &json, ..*record }, class) else { return };
+        let Some(event) = self.rereader.event(program, &JsonEvent { json: &json, ..*record }, class) else { return };
         let work = |allowed: u64| {
             let reading = steps_to_read(&event);
             let matching = self.engine.metered(allowed.checked_sub(reading)?, |engine| engine.push(&event, sink))?;

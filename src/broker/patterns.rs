@@ -7,10 +7,10 @@ use super::Seq;
 use super::budget::Overrun;
 use super::pattern_detector::{Allowance, PatternDetector};
 use super::segment::{Class, Kind, Segment, Tail};
+use crate::codec::JsonEvent;
 use crate::engine::Sink;
 use crate::event::time::format_time;
 use crate::event::{Nanos, Path};
-use crate::input::Record;
 
 /// The type of the last thing that a pattern logs when it goes past a budget.
 const ENDED: &str = "sys.Unsubscribed";
@@ -68,14 +68,14 @@ impl Patterns {
             });
             if detector.overrun != Some(Overrun::Work) {
                 for (name, began, time, json) in found {
-                    tail.add(&Record { name: &name, began, time, json: &json }, Class::Match(Arc::clone(key)));
+                    tail.add(&JsonEvent { name: &name, began, time, json: &json }, Class::Match(Arc::clone(key)));
                 }
             }
             debtors += usize::from(detector.is_in_debt() || detector.overrun.is_some());
             let Some(overrun) = detector.overrun else { return true };
             let (time, reason) = (tail.now, overrun.reason());
             let json = format!(r#"{{"type":"{ENDED}","time":"{}","reason":"{reason}"}}"#, format_time(time));
-            tail.add(&Record { name: ENDED, began: time, time, json: &json }, Class::Match(Arc::clone(key)));
+            tail.add(&JsonEvent { name: ENDED, began: time, time, json: &json }, Class::Match(Arc::clone(key)));
             false
         });
         self.debtors = debtors;

@@ -9,8 +9,8 @@ use super::filter::Filter;
 use super::patterns::{is_end_of_pattern, overrun_in};
 use super::segment::Segment;
 use super::{Seq, condition};
+use crate::codec::{JsonEvent, Projector};
 use crate::event::{Path, TypeId};
-use crate::input::{Projector, Record};
 
 /// A scan stops after this much work, so that its caller can let others run.
 const STEPS_IN_A_SCAN: u64 = 200_000;
@@ -82,7 +82,7 @@ impl Reader {
         let Some(json) = self.view(segment, row) else { return Ok(None) };
         let Some(condition) = &self.filter.condition else { return Ok(Some(json)) };
         let projector = self.projector.get_or_insert_with(|| Projector::new(&self.filter.paths, None).into());
-        let event = projector.event(&Record { json: &json, ..segment.record(row) }, TypeId::OTHER, false);
+        let event = projector.event(&JsonEvent { json: &json, ..segment.record(row) }, TypeId::OTHER, false);
         let (holds, taken) =
             condition::test(condition, &event, None, steps_for_one_event(json.len())).ok_or(Overrun::Work)?;
         *steps += taken;

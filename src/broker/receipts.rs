@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::KeyReused;
+use crate::codec::Problem;
 use crate::event::Nanos;
 use crate::event::time::DAY;
-use crate::input::Problem;
 
 /// Keys are remembered for a day, or until they take this much memory.
 const MAX_BYTES: usize = 64 << 20;
@@ -33,13 +33,13 @@ impl Outcome {
     pub const MOST_LISTED: usize = 1000;
 
     pub(super) fn reject(&mut self, problem: &Problem) {
-        self.late += u64::from(problem.fault != crate::input::Fault::Rejected);
+        self.late += u64::from(problem.kind != crate::codec::ProblemKind::Rejected);
         if self.rejected.len() == Outcome::MOST_LISTED {
             self.unlisted += 1;
             return;
         }
-        let Problem { origin, cause, mend, .. } = problem;
-        let error = if mend.is_empty() { cause.clone() } else { format!("{cause}; {mend}") };
+        let Problem { origin, cause, help, .. } = problem;
+        let error = if help.is_empty() { cause.clone() } else { format!("{cause}; {help}") };
         self.rejected.push(Rejection { line: origin.line, error });
     }
 }

@@ -7,10 +7,11 @@ use super::pattern_detector::{Allowance, PatternDetector, Watch};
 use super::patterns::is_end_of_pattern;
 use super::segment::{Class, Segment};
 use super::{Broker, BrokerOptions, Receipt, Seq};
+use crate::codec::DecodePlan;
 use crate::compile::Program;
 use crate::engine::{Engine, Snapshot, SnapshotError};
 use crate::event::Nanos;
-use crate::input::{Held, Plan, Position};
+use crate::pipeline::{HeldEvent, OrderState};
 use crate::syntax::Sources;
 
 /// The detectors, as they were before the event `next`.
@@ -53,7 +54,7 @@ pub struct Recovery {
 impl Recovery {
     /// `plan` is of the checkpoint's rules, and `next` is the end of the log.
     pub fn new(
-        plan: Arc<Plan>,
+        plan: Arc<DecodePlan>,
         options: BrokerOptions,
         checkpoint: Checkpoint,
         next: Seq,
@@ -125,7 +126,7 @@ impl Recovery {
 
     /// Until the wall time `grace_end`, the clock takes the wall to stand where it did at `position`, so that
     /// publishers can send what has happened since.
-    pub fn finish(self, position: &Position, held: &[Held], receipts: Vec<Receipt>, grace_end: Nanos) -> Broker {
+    pub fn finish(self, position: &OrderState, held: &[HeldEvent], receipts: Vec<Receipt>, grace_end: Nanos) -> Broker {
         let mut broker = self.broker;
         broker.grace = broker.sequencer.resume(position, held, grace_end);
         if let Some(time) = broker.sequencer.time() {

@@ -1,11 +1,11 @@
 //! Feeds an engine from the log's text.
 
 use super::segment::Class;
+use crate::codec::{JsonEvent, Projector};
 use crate::compile::Program;
 use crate::compile::rule::Select;
 use crate::engine::{Engine, Sink};
 use crate::event::{Event, TypeId};
-use crate::input::{Projector, Record};
 
 pub struct Rereader {
     projector: Projector,
@@ -20,7 +20,7 @@ impl Rereader {
         Rereader { projector, reads_every_input }
     }
 
-    pub fn push(&mut self, engine: &mut Engine, record: &Record<'_>, class: &Class, sink: Sink<'_>) {
+    pub fn push(&mut self, engine: &mut Engine, record: &JsonEvent<'_>, class: &Class, sink: Sink<'_>) {
         if let Some(event) = self.event(engine.program(), record, class) {
             engine.push(&event, sink);
         }
@@ -39,7 +39,7 @@ impl Rereader {
 
     /// `None` if the program has no use for it.
     #[inline]
-    pub fn event(&mut self, program: &Program, record: &Record<'_>, class: &Class) -> Option<Event<'_>> {
+    pub fn event(&mut self, program: &Program, record: &JsonEvent<'_>, class: &Class) -> Option<Event<'_>> {
         let is_read = self.reads(program, record.name, class);
         is_read.then(|| self.projector.event(record, program.schema.type_id(record.name), *class != Class::Input))
     }

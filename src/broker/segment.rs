@@ -7,9 +7,9 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 
 use super::Seq;
+use crate::codec::JsonEvent;
 use crate::engine::Detection;
 use crate::event::{Nanos, TypeId, Value, json};
-use crate::input::Record;
 
 /// Large enough that handing one on costs nothing, and small enough to stay in the cache meanwhile.
 const FULL: usize = 256 << 10;
@@ -77,9 +77,9 @@ impl Segment {
     }
 
     #[inline]
-    pub fn record(&self, row: usize) -> Record<'_> {
+    pub fn record(&self, row: usize) -> JsonEvent<'_> {
         let Entry { began, time, .. } = self.entries[row];
-        Record { name: &self.kind(row).name, began, time, json: self.json(row) }
+        JsonEvent { name: &self.kind(row).name, began, time, json: self.json(row) }
     }
 
     #[cold]
@@ -134,7 +134,7 @@ impl Tail {
     }
 
     #[inline]
-    pub fn add_input(&mut self, record: &Record<'_>, id: TypeId) {
+    pub fn add_input(&mut self, record: &JsonEvent<'_>, id: TypeId) {
         let kind = self.known_inputs.get(id.index()).copied().flatten().unwrap_or_else(|| {
             let kind = self.kind(record.name, Class::Input);
             if id != TypeId::OTHER {
@@ -146,7 +146,7 @@ impl Tail {
         self.add_text(record, kind);
     }
 
-    pub fn add(&mut self, record: &Record<'_>, class: Class) {
+    pub fn add(&mut self, record: &JsonEvent<'_>, class: Class) {
         let kind = self.kind(record.name, class);
         self.add_text(record, kind);
     }
@@ -158,7 +158,7 @@ impl Tail {
     }
 
     #[inline]
-    fn add_text(&mut self, record: &Record<'_>, kind: u32) {
+    fn add_text(&mut self, record: &JsonEvent<'_>, kind: u32) {
         self.open.text.push_str(record.json);
         self.end_entry(kind, record.began, record.time);
     }

@@ -1,7 +1,7 @@
 use std::task::Waker;
 
 use super::*;
-use crate::input::Record;
+use crate::codec::JsonEvent;
 use crate::optimisations::Optimisations;
 
 const TYPES: [&str; 5] = ["a", "a.x", "a.y", "b", "sys.Late"];
@@ -57,7 +57,7 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
             for _ in 0..random.u8(1..30) {
                 let (name, [n, m, deep]) = (TYPES[random.usize(..5)], [10, 4, 3].map(|most| random.u8(..most)));
                 let json = &format!(r#"{{"type":"{name}","n":{n},"m":{m},"k":{{"deep":{deep}}}}}"#);
-                tail.add(&Record { name, began: 0, time: 0, json }, Class::Input);
+                tail.add(&JsonEvent { name, began: 0, time: 0, json }, Class::Input);
             }
             history.extend(tail.take().into_iter().map(Arc::new));
             hub.append(Arc::clone(history.last().unwrap()), None, &mut Vec::new());

@@ -11,7 +11,7 @@ use super::failure::{Exit, Failure};
 use super::terminal::{self, Level, counted};
 use crate::compile::Program;
 use crate::compile::expr::wildcard;
-use crate::connect::{Address, Notice, Output, Trouble, Voice, random_name};
+use crate::connectors::{Address, Notice, Output, Trouble, Voice, random_name};
 use crate::engine::Detection;
 
 /// The most detections in a batch, and batches on their way. Beyond that the engine waits.
@@ -19,8 +19,8 @@ const BATCH: usize = 512;
 const IN_FLIGHT: usize = 16;
 
 impl From<Trouble> for Failure {
-    fn from(Trouble { cause, mend, is_usage }: Trouble) -> Failure {
-        Failure::new(if is_usage { Exit::Usage } else { Exit::Failed }, cause).mend(mend)
+    fn from(Trouble { cause, help, is_usage }: Trouble) -> Failure {
+        Failure::new(if is_usage { Exit::Usage } else { Exit::Failed }, cause).help(help)
     }
 }
 
@@ -28,7 +28,7 @@ impl From<Trouble> for Failure {
 pub fn voice() -> Voice {
     Arc::new(|notice| match notice {
         Notice::Note(text) => terminal::say(Level::Note, &text, ""),
-        Notice::Warning(trouble) => terminal::say(Level::Warning, &trouble.cause, &trouble.mend),
+        Notice::Warning(trouble) => terminal::say(Level::Warning, &trouble.cause, &trouble.help),
     })
 }
 

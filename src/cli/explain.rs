@@ -14,10 +14,10 @@ use super::feed::{Feed, Progress, Sink};
 use super::flags::InputFlags;
 use super::problems::Problems;
 use super::{rules, terminal};
-use crate::engine::EngineOptions;
-use crate::event::{Event, Nanos};
-use crate::explain::{Explainer, Focus};
-use crate::input::{Consumer, Problem};
+use crate::codec::Problem;
+use crate::engine::{Engine, EngineOptions};
+use crate::explain::{self, Explainer, Focus};
+use crate::pipeline::{MatchStage, Output};
 
 /// A page has room for longer stories than a screen, and with no `--key` it tells a few keys'.
 const LINES_ON_A_SCREEN: u16 = 40;
@@ -55,30 +55,21 @@ pub struct Arguments {
     input: InputFlags,
 }
 
-struct Listening {
-    explainer: Explainer,
+struct Messages {
     problems: Problems,
     /// When it started, if progress is shown.
     started: Option<Instant>,
 }
 
-impl Consumer for Listening {
-    fn event(&mut self, event: &Event<'_>) {
-        self.explainer.push(event, &mut |_| {});
-    }
-
-    fn advance(&mut self, time: Nanos) {
-        self.explainer.advance_to(time, &mut |_| {});
-    }
-
+impl Output for Messages {
     fn problem(&mut self, problem: &Problem) {
         self.problems.note(problem);
     }
 }
 
-impl Sink for Listening {
+impl Sink for MatchStage<Messages, Explainer> {
     fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
-        progress.show(self.started);
+        progress.show(self.output.started);
         Ok(())
     }
 }
@@ -106,19 +97,20 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
 
     let mut feed = Feed::open(inputs, flags.records.plan(Arc::clone(&program), &flags.clock, false)?, flags)?;
     feed.stop_on_interrupt();
-    let mut listening = Listening {
-        explainer: Explainer::new(program, EngineOptions { max_attempts: arguments.max_attempts.get() }, focus),
+    let messages = Messages {
         problems: Problems::new(feed.names().into(), None, feed.is_live())?,
         started: io::stderr().is_terminal().then(Instant::now),
     };
-    let fed = feed.run(&mut listening);
+    let engine = Engine::new(Arc::clone(&program), EngineOptions { max_attempts: arguments.max_attempts.get() });
+    let mut stage = MatchStage::observed(engine, Explainer::new(program, focus), messages);
+    let fed = feed.run(&mut stage);
     terminal::end_progress();
     let fed = fed?;
 
-    let Listening { explainer, problems, .. } = listening;
-    let mut explanation = explainer.finish(&short_names(feed.names()));
+    let problems = stage.output.problems;
+    let mut explanation = explain::explain(stage.observer, &mut stage.engine, &short_names(feed.names()));
     explanation.warnings =
-        feed.mismatches().map(|(cause, mend)| [cause, mend].join("; ").trim_end_matches("; ").into()).collect();
+        feed.mismatches().map(|(cause, help)| [cause, help].join("; ").trim_end_matches("; ").into()).collect();
     if let Some(page) = html {
         std::fs::write(page, explanation.to_html())
             .map_err(|error| Failure::io(format!("write {}", page.display()), &error))?;

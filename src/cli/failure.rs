@@ -21,12 +21,12 @@ pub struct Failure {
     pub exit: Exit,
     /// Empty if all has been said.
     pub cause: String,
-    pub mend: String,
+    pub help: String,
 }
 
 impl Failure {
     pub fn new(exit: Exit, cause: impl Display) -> Failure {
-        Failure { exit, cause: cause.to_string(), mend: String::new() }
+        Failure { exit, cause: cause.to_string(), help: String::new() }
     }
 
     pub fn usage(cause: impl Display) -> Failure {
@@ -46,13 +46,13 @@ impl Failure {
         }
     }
 
-    pub fn mend(self, mend: impl Display) -> Failure {
-        Failure { mend: mend.to_string(), ..self }
+    pub fn help(self, help: impl Display) -> Failure {
+        Failure { help: help.to_string(), ..self }
     }
 
     pub fn report(self) -> Exit {
         if !self.cause.is_empty() {
-            terminal::say(Level::Error, &self.cause, &self.mend);
+            terminal::say(Level::Error, &self.cause, &self.help);
         }
         self.exit
     }

@@ -8,12 +8,13 @@ use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
 use super::failure::Failure;
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::Program;
 use crate::compile::expr::Regex;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::time::TimeFormat;
 use crate::event::{Nanos, Path};
-use crate::input::{DecodeOptions, OrderOptions, Plan};
+use crate::pipeline::OrderOptions;
 use crate::syntax::{parse_duration, parse_path};
 
 /// How records are read. Most of these override the rules' `input` block.
@@ -136,8 +137,13 @@ impl RecordFlags {
     }
 
     /// `keep_records` lets a late record's problem carry its text.
-    pub fn plan(&self, program: Arc<Program>, clock: &ClockFlags, keep_records: bool) -> Result<Arc<Plan>, Failure> {
-        Plan::new(program, self.decoding(clock, keep_records)?).map(Arc::new).map_err(Failure::usage)
+    pub fn plan(
+        &self,
+        program: Arc<Program>,
+        clock: &ClockFlags,
+        keep_records: bool,
+    ) -> Result<Arc<DecodePlan>, Failure> {
+        DecodePlan::new(program, self.decoding(clock, keep_records)?).map(Arc::new).map_err(Failure::usage)
     }
 
     pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {

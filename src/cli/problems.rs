@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::failure::Failure;
 use super::terminal::{self, Level};
+use crate::codec::{Problem, ProblemKind, Warning};
 use crate::event::{Nanos, Origin};
-use crate::input::{Caveat, Fault, Problem, round_up};
+use crate::pipeline::round_up;
 
 const SHOWN: u64 = 5;
 
@@ -43,13 +44,15 @@ impl Problems {
     pub fn note(&mut self, problem: &Problem) {
         let say = |level| {
             let cause = format!("{}: {}", place(&self.names, problem.origin), problem.cause);
-            terminal::say(level, &cause, &problem.mend);
+            terminal::say(level, &cause, &problem.help);
         };
-        let (count, what) = match problem.fault {
-            Fault::Warning(Caveat::YearChosen | Caveat::NewestFirst | Caveat::RepeatedHour) => return say(Level::Note),
-            Fault::Warning(_) => return say(Level::Warning),
-            Fault::Rejected => (&mut self.unparsed, "unparsed"),
-            Fault::Late { lateness, .. } => {
+        let (count, what) = match problem.kind {
+            ProblemKind::Warning(Warning::YearChosen | Warning::NewestFirst | Warning::RepeatedHour) => {
+                return say(Level::Note);
+            }
+            ProblemKind::Warning(_) => return say(Level::Warning),
+            ProblemKind::Rejected => (&mut self.unparsed, "unparsed"),
+            ProblemKind::Late { lateness, .. } => {
                 self.lateness_needed = self.lateness_needed.zip(lateness).map(|(most, this)| most.max(this));
                 (&mut self.late, "late")
             }
@@ -62,7 +65,7 @@ impl Problems {
             terminal::say(Level::Note, &format!("that makes {count} {what} records so far"), "");
         }
         if let Some((_, file)) = &mut self.rejects
-            && !matches!(problem.fault, Fault::Late { used: true, .. })
+            && !matches!(problem.kind, ProblemKind::Late { used: true, .. })
         {
             let line = problem.to_json(&self.names[problem.origin.input as usize], &problem.quoted_record());
             self.failure = self.failure.take().or(writeln!(file, "{line}").err());
@@ -87,8 +90,8 @@ impl Problems {
         if self.late > SHOWN {
             let cure =
                 self.lateness_needed.map_or("--sort".into(), |needed| format!("--lateness {}", round_up(needed)));
-            let mend = format!("{cure} would have caught every one; {keeping}");
-            terminal::say(Level::Warning, &format!("{} records in all were late", self.late), &mend);
+            let help = format!("{cure} would have caught every one; {keeping}");
+            terminal::say(Level::Warning, &format!("{} records in all were late", self.late), &help);
         }
     }
 }

@@ -143,7 +143,7 @@ impl Publisher {
             whole_lines = memchr::memrchr(b'\n', &piece).map_or(whole_lines, |end| unsent.len() + end + 1);
             unsent.extend(piece);
             if unsent.len() > LARGEST_WHOLE {
-                return Err(Failure::new(Exit::Failed, format!("{name} is too large for one request")).mend("split it"));
+                return Err(Failure::new(Exit::Failed, format!("{name} is too large for one request")).help("split it"));
             }
             let is_due =
                 !unsent[..whole_lines].trim_ascii_start().is_empty() && (pieces.is_empty() || whole_lines >= REQUEST);
@@ -172,8 +172,8 @@ impl Publisher {
             Request { method: Method::POST, path: &path, headers: &[("idempotency-key", &key)], body: body.into() };
         let (status, answer) = self.remote.exchange(&request).await?;
         let Ok(Answer { accepted, rejected, more_rejected }) = serde_json::from_slice(&answer) else {
-            let Failure { cause, mend, .. } = remote::refusal(status, &answer);
-            return Err(Failure::new(Exit::Failed, format!("cannot publish {name}: {cause}")).mend(mend));
+            let Failure { cause, help, .. } = remote::refusal(status, &answer);
+            return Err(Failure::new(Exit::Failed, format!("cannot publish {name}: {cause}")).help(help));
         };
         for Rejection { line, error } in rejected {
             self.rejected += 1;

@@ -114,7 +114,7 @@ impl Remote {
         if self.patience.or((!self.has_answered).then_some(FIRST_PATIENCE)).is_some_and(|patience| away >= patience) {
             let failure = Failure::new(Exit::Failed, format!("cannot reach {}: {cause}", self.url.text));
             return Err(
-                failure.mend("start it with `cantab serve`, name another with --server, or wait with --retry-for")
+                failure.help("start it with `cantab serve`, name another with --server, or wait with --retry-for")
             );
         }
         tokio::time::sleep((away / 4).clamp(Duration::from_millis(25), Duration::from_secs(1))).await;
@@ -143,7 +143,7 @@ pub fn refusal(status: StatusCode, body: &[u8]) -> Failure {
             Failure::new(exit, "")
         }
         Some(_) if status == StatusCode::UNAUTHORIZED => {
-            Failure::new(exit, "the server needs a token that it knows").mend("set CANTAB_TOKEN, or use --token")
+            Failure::new(exit, "the server needs a token that it knows").help("set CANTAB_TOKEN, or use --token")
         }
         Some(said) => Failure::new(exit, said),
         None => Failure::new(exit, format!("the server answered {status}")),

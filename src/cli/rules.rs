@@ -16,11 +16,11 @@ use crate::syntax::{self, Diagnostic, Sources};
 pub fn with_inputs<'a>(inline: &[String], arguments: &'a [PathBuf]) -> Result<(Sources, &'a [PathBuf]), Failure> {
     if let Some(stray) = arguments.iter().skip(inline.is_empty().into()).find(|input| is_rule_file(input)) {
         return Err(Failure::usage(format!("{} is a rule file, in the place of an input", stray.display()))
-            .mend("the rules come first, as one file or one folder, and then the inputs"));
+            .help("the rules come first, as one file or one folder, and then the inputs"));
     }
     match (inline, arguments) {
         ([], []) => {
-            Err(Failure::usage("no rules were given").mend("name a `.cep` file or a folder, or use -e 'rule …'"))
+            Err(Failure::usage("no rules were given").help("name a `.cep` file or a folder, or use -e 'rule …'"))
         }
         ([], [rules, inputs @ ..]) => Ok((read(rules)?, inputs)),
         _ => Ok((from_text(inline), arguments)),
@@ -39,7 +39,7 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
         let failure =
             Failure { exit: Exit::Usage, ..Failure::io(format!("read the rules in {}", path.display()), &error) };
         if path.to_string_lossy().contains('{') {
-            failure.mend("to give the rules as text, put -e before them")
+            failure.help("to give the rules as text, put -e before them")
         } else {
             failure
         }
@@ -55,13 +55,13 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
         let read = File::open(&file).and_then(|opened| opened.take(room as u64 + 1).read_to_end(&mut bytes));
         room = room.checked_sub(read.map_err(|error| unreadable(&file, error))?).ok_or_else(|| {
             Failure::usage(format!("{}: the rule text is longer than the limit of 16 MiB", file.display()))
-                .mend("the rules come first, and then the inputs")
+                .help("the rules come first, and then the inputs")
         })?;
         let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
         if is_damaged {
             let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
             return Err(
-                Failure::usage(format!("{}:{line}: it is not valid UTF-8", file.display())).mend("save it as UTF-8")
+                Failure::usage(format!("{}:{line}: it is not valid UTF-8", file.display())).help("save it as UTF-8")
             );
         }
         sources.add(file.display().to_string(), text);
@@ -126,5 +126,5 @@ pub fn find(program: &Program, name: &str) -> Result<RuleId, Failure> {
     let listed = || format!("the rules are {}", names().take(20).map(syntax::quote).collect::<Vec<_>>().join(", "));
     let unknown = || Failure::usage(format!("there is no rule {}", syntax::quote(name)));
     let found = names().position(|other| other == name).map(|position| position as RuleId);
-    found.ok_or_else(|| unknown().mend(syntax::did_you_mean(name, names()).unwrap_or_else(listed)))
+    found.ok_or_else(|| unknown().help(syntax::did_you_mean(name, names()).unwrap_or_else(listed)))
 }

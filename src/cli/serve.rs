@@ -175,11 +175,11 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
     for (flag, address) in ports.into_iter().filter_map(|(flag, address)| Some((flag, address?))) {
         let has_tokens = flag == "--http" && security.tokens.is_some();
         if !(address.ip().is_loopback() || has_tokens || security.insecure) {
-            let mend = match flag {
+            let help = match flag {
                 "--http" => "require tokens with --tokens FILE, or trust the network with --insecure",
                 _ => "this port cannot check tokens; if you trust the network, add --insecure",
             };
-            return Err(Failure::usage(format!("{flag} {address} would be open to other machines")).mend(mend));
+            return Err(Failure::usage(format!("{flag} {address} would be open to other machines")).help(help));
         }
     }
     let tls = security.tls_cert.zip(security.tls_key).map(|(chain, key)| tls::acceptor(&chain, &key));
@@ -225,7 +225,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
 }
 
 fn rule_files(path: Option<PathBuf>, inline: Vec<String>, is_watched: bool) -> Option<RuleFiles> {
-    let as_text = |Failure { cause, mend, .. }| if mend.is_empty() { cause } else { format!("{cause}; {mend}") };
+    let as_text = |Failure { cause, help, .. }| if help.is_empty() { cause } else { format!("{cause}; {help}") };
     match path {
         Some(path) => Some(RuleFiles { read: Box::new(move || rules::read(&path).map_err(as_text)), is_watched }),
         None if inline.is_empty() => None,

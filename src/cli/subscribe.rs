@@ -175,7 +175,7 @@ async fn pull(
         let wish = json!({"max": printer.left.min(1000), "wait": if follows { "20s" } else { "0s" }});
         let answer = ask(Method::POST, "/pull", wish).await?.ok_or_else(|| {
             let failure = Failure::new(Exit::Failed, format!("the subscription `{name}` has gone"));
-            failure.mend("it was deleted or has lapsed, or the server was restarted without --data")
+            failure.help("it was deleted or has lapsed, or the server was restarted without --data")
         })?;
         let Pulled { events } = serde_json::from_slice(&answer).map_err(|_| not_a_broker())?;
         events.iter().for_each(|delivery| printer.add(delivery.seq, delivery.event.get()));
@@ -190,7 +190,7 @@ async fn pull(
 }
 
 fn not_a_broker() -> Failure {
-    Failure::new(Exit::Failed, "the answer is not a Cantab server's").mend("check --server")
+    Failure::new(Exit::Failed, "the answer is not a Cantab server's").help("check --server")
 }
 
 impl Printer {

@@ -1,7 +1,7 @@
 //! Standard error, colour, the progress bar, and text that is safe to show.
 
 use std::borrow::Cow;
-use std::fmt::Write as _;
+use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
@@ -28,8 +28,9 @@ pub fn paint<'t>(text: &'t str, style: &str, colour: bool) -> Cow<'t, str> {
     if colour { format!("\x1b[{style}m{text}\x1b[0m").into() } else { text.into() }
 }
 
-/// A message on standard error, and under it the mend, unless that is empty.
-pub fn say(level: Level, cause: &str, mend: &str) {
+/// A message on standard error, and under it the remedy, unless that is empty.
+pub fn say(level: Level, cause: &str, help: impl Display) {
+    let help = help.to_string();
     let colour = has_colour(&io::stderr());
     let label = match level {
         Level::Error => paint("error", "1;31", colour),
@@ -37,8 +38,8 @@ pub fn say(level: Level, cause: &str, mend: &str) {
         Level::Note => paint("note", "1", colour),
     };
     let mut text = format!("{label}: {}\n", safe(cause));
-    if !mend.is_empty() {
-        _ = writeln!(text, "  {}: {}", paint("help", "1", colour), safe(mend));
+    if !help.is_empty() {
+        _ = writeln!(text, "  {}: {}", paint("help", "1", colour), safe(&help));
     }
     print_aside(&text);
 }

@@ -70,7 +70,7 @@ impl InputSettings {
     }
 }
 
-/// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`). The error is the mend.
+/// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`). The error is the remedy.
 pub fn parse_time_zone(name: &str) -> Result<TimeZone, String> {
     if name.eq_ignore_ascii_case("utc") || name == "Z" {
         return Ok(TimeZone::UTC);

@@ -225,7 +225,7 @@ impl Turn<'_> {
     /// `woken` had alarms set for now.
     pub fn on_instant(&mut self, woken: &[u32]) {
         self.scratch.turn += 1;
-        // Observers tell instants apart by their places. Shards count on only events having any.
+        // Observers tell instants apart by their places. Partitions count on only events having any.
         self.own.place += u64::from(self.observer.is_some());
         for &sleeper in woken {
             if !self.live.runs.alarms.is_set(Wake { due: self.now, rule: self.concern.rule, sleeper }) {

@@ -122,15 +122,15 @@ impl State {
 }
 
 impl Engine {
-    /// How many events ahead of [`Engine::push`] to call [`Engine::foresee`], if it would pay now.
-    pub fn foresight(&self) -> Option<usize> {
+    /// How many events ahead of [`Engine::push`] to call [`Engine::prefetch`], if it would pay now.
+    pub fn prefetch_distance(&self) -> Option<usize> {
         let scattered = |store: &Store| store.keys.table.len().max(store.runs.index.len()) >= MANY;
         let pays = self.program.rules.len() >= MANY || self.state.stores.iter().take(64).any(scattered);
-        (pays && self.program.optimisations.has(Optimisation::Foresight)).then_some(EVENTS_AHEAD)
+        (pays && self.program.optimisations.has(Optimisation::Prefetch)).then_some(EVENTS_AHEAD)
     }
 
     #[inline]
-    pub fn foresee(&mut self, event: &Event<'_>) {
+    pub fn prefetch(&mut self, event: &Event<'_>) {
         let (program, state, kind) = (&*self.program, &mut self.state, event.header.kind);
         self.foresight.foresee_alarms(state);
         if let Some(hash) = program.dispatch.index(kind).fetch_slot(event, MANY) {

@@ -22,11 +22,11 @@ mod overflow;
 mod races;
 mod reach;
 mod report;
+mod routed;
 mod runs;
 mod scope;
 mod screen;
 mod search;
-mod shards;
 mod slab;
 mod snapshot;
 mod step;
@@ -42,7 +42,7 @@ pub use detection::Detection;
 pub use detector::Tally;
 use foresight::Foresight;
 pub use observe::{Attempt, Cause, Context, Note, Observer, key_parts};
-pub use shards::{Crew, Render, Shard, Shards};
+pub use routed::{key_text, room_left};
 pub use snapshot::{Changes, Snapshot, SnapshotError};
 
 use crate::compile::{Concern, Program, RuleId};
@@ -113,15 +113,6 @@ impl Engine {
         if !concerned.is_empty() {
             state.apply(event, concerned, program, outlet);
         }
-    }
-
-    /// A `push` for some rules only, which are in running order. The event is not from before the clock.
-    pub fn push_to(&mut self, event: &Event<'_>, rules: &[RuleId], sink: Sink<'_>) {
-        self.advance_to(event.header.time.saturating_sub(1), sink);
-        self.state.clock = event.header.time;
-        self.concerned.clear();
-        self.concerned.extend(rules.iter().copied().map(Concern::from));
-        self.state.apply(event, &self.concerned, &self.program, &mut Outlet { sink, observer: None });
     }
 
     /// Rings the timers that are due at or before `time`.

@@ -10,16 +10,13 @@ mod text;
 mod timeline;
 mod why;
 
-use std::sync::Arc;
-
 pub use account::Explanation;
 pub use html::STYLE;
 use listener::Listener;
 pub use timeline::Timeline;
 
-use crate::compile::{Program, RuleId};
-use crate::engine::{Engine, EngineOptions, Outlet, Sink, Tally};
-use crate::event::{Event, Nanos};
+use crate::compile::RuleId;
+use crate::engine::Engine;
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// What to explain.
@@ -44,32 +41,11 @@ impl Focus {
     }
 }
 
-pub struct Explainer {
-    engine: Engine,
-    listener: Listener,
-}
+/// The observer that [`explain`] reads.
+pub type Explainer = Listener;
 
-impl Explainer {
-    /// `program` is compiled with [`Focus::optimisations`].
-    pub fn new(program: Arc<Program>, options: EngineOptions, focus: Focus) -> Explainer {
-        Explainer { listener: Listener::new(Arc::clone(&program), focus), engine: Engine::new(program, options) }
-    }
-
-    pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
-        self.engine.push_observed(event, &mut Outlet { sink, observer: Some(&self.listener) });
-    }
-
-    pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
-        self.engine.advance_observed(time, &mut Outlet { sink, observer: Some(&self.listener) });
-    }
-
-    pub fn tallies(&self) -> Vec<Tally> {
-        self.engine.tallies()
-    }
-
-    /// `inputs` names the inputs that events' origins count.
-    pub fn finish(mut self, inputs: &[String]) -> Explanation {
-        self.engine.observe_waiting(&self.listener);
-        self.listener.finish(inputs)
-    }
+/// Ends a run that `explainer` has observed. `inputs` names the inputs that events' origins count.
+pub fn explain(explainer: Explainer, engine: &mut Engine, inputs: &[String]) -> Explanation {
+    engine.observe_waiting(&explainer);
+    explainer.finish(inputs)
 }

@@ -9,9 +9,9 @@ use super::account::{Line, stamp, stamp_since};
 use super::html::escaped;
 use super::steps::{Outcome, Wording};
 use super::story::{Deed, Entry, Story};
+use crate::codec::JsonEvent;
 use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
-use crate::input::Record;
 
 const MILLISECOND: Nanos = SECOND / 1_000;
 const LEFT: f64 = 130.0;
@@ -87,8 +87,8 @@ impl Timeline {
     }
 
     /// One detection, and the events that it was made of.
-    pub fn of_detection(detection: &Record<'_>, events: &[Record<'_>]) -> Timeline {
-        let mark = |record: &Record<'_>, detects: bool| Mark {
+    pub fn of_detection(detection: &JsonEvent<'_>, events: &[JsonEvent<'_>]) -> Timeline {
+        let mark = |record: &JsonEvent<'_>, detects: bool| Mark {
             began: record.began,
             time: record.time,
             kind: match record.name {
@@ -100,7 +100,7 @@ impl Timeline {
             taken: true,
             detects,
         };
-        let Record { began, time, .. } = *detection;
+        let JsonEvent { began, time, .. } = *detection;
         let title = format!("{} long", format_span(time.saturating_sub(began)));
         let bar = Bar { number: 1, began, ended: time, window_end: None, outcome: Outcome::Detected, title };
         let marks = events.iter().map(|event| mark(event, false)).chain([mark(detection, true)]);

@@ -9,7 +9,7 @@ use super::{Example, join, split};
 use crate::cluster::flow::{self, Charter, ClockSettings, Edition, Record, RecordKind, Task, TaskId, seal};
 use crate::event::Path;
 use crate::event::time::SECOND;
-use crate::input::OrderOptions;
+use crate::pipeline::OrderOptions;
 use crate::syntax::Sources;
 
 const TASKS: [TaskId; 3] = [TaskId::Ingress, TaskId::Partition(0), TaskId::Egress];

@@ -9,9 +9,10 @@ use rusqlite::{Connection, OpenFlags};
 use super::Example;
 use super::support::{NOW, Runner, with_sound_snapshots};
 use crate::broker::{self, Checkpoint, Class, Entry, Kind, Segment};
+use crate::codec::{DecodeOptions, DecodePlan, Projector};
 use crate::compile::{CompileOptions, Program};
-use crate::input::{Consumer, DecodeOptions, Held, OrderOptions, Pace, Plan, Position, Projector, Sequencer};
-use crate::store::format::{self, Packed, SavedState, SavedSubscription};
+use crate::pipeline::{Consumer, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer};
+use crate::storage::data_folder::format::{self, Packed, SavedState, SavedSubscription};
 use crate::syntax::Sources;
 
 const STATE: u8 = 0;
@@ -23,12 +24,12 @@ const SUBSCRIPTION: u8 = 5;
 const PROGRESS: u8 = 6;
 const BLOCK: u8 = 7;
 
-static PLAN: LazyLock<Arc<Plan>> = LazyLock::new(|| {
+static PLAN: LazyLock<Arc<DecodePlan>> = LazyLock::new(|| {
     let rules = "rule R by k { match a: any -> not B for 5s emit a.v, a.order, a.source.ip, kind: a.type }";
     plan(Sources::one("rules", rules)).expect("the rules are valid")
 });
 
-fn plan(sources: Sources) -> Option<Arc<Plan>> {
+fn plan(sources: Sources) -> Option<Arc<DecodePlan>> {
     broker::plan(Program::new(sources, &CompileOptions::default()).ok()?, DecodeOptions::default()).ok()
 }
 
@@ -94,7 +95,7 @@ pub fn run(input: &[u8]) {
         CHECKPOINT => read_checkpoint(&body),
         SEGMENT => read_segment(&plain, body),
         HELD => {
-            let mut held: Vec<Held> = format::unpack_held(&body).into_iter().flatten().collect();
+            let mut held: Vec<HeldEvent> = format::unpack_held(&body).into_iter().flatten().collect();
             // Each copy takes a call.
             held.retain(|held| held.copies <= 1_000);
             held.sort_by_key(|held| held.time);
@@ -107,10 +108,10 @@ pub fn run(input: &[u8]) {
     }
 }
 
-fn resume(position: &Position, held: &[Held]) {
+fn resume(position: &OrderState, held: &[HeldEvent]) {
     let (mut sequencer, mut runner) =
         (Sequencer::new(Arc::clone(&PLAN), OrderOptions::default()), Runner::fresh(&PLAN));
-    sequencer.add_input("", Pace::Live);
+    sequencer.add_input("", InputKind::Live);
     if let Some(grace) = sequencer.resume(position, held, NOW) {
         sequencer.end_grace(&grace, NOW);
         sequencer.next_step_of(&grace);

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use super::support::{NOW, assert_is_json};
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Problem, Resolver};
 use crate::compile::{CompileOptions, Program};
 use crate::event::{Event, FieldId, Nanos, Origin, json};
-use crate::input::{
-    Batch, Census, Chunk, Consumer, DecodeOptions, Decoder, Entry, Framer, Intake, Plan, Problem, Sample,
-};
 use crate::optimisations::Optimisations;
+use crate::pipeline::{Consumer, Entry, InputSummary, Sample};
 use crate::syntax::Sources;
 
 /// It reads fields of each kind that a decoder treats differently.
@@ -16,10 +15,10 @@ const RULES: &str = "rule R { match any | sys.Rejected emit all: [type, k, v + 1
 
 /// One way to read a file.
 pub struct Reading {
-    plain: Arc<Plan>,
-    optimised: Arc<Plan>,
+    plain: Arc<DecodePlan>,
+    optimised: Arc<DecodePlan>,
     /// With whole events and a small limit on records.
-    whole: Arc<Plan>,
+    whole: Arc<DecodePlan>,
 }
 
 impl Reading {
@@ -29,7 +28,7 @@ impl Reading {
             let sources = Sources::one("rules", format!("input {{ timezone: 'Europe/London', {settings} }} {RULES}"));
             let compile = CompileOptions { optimisations, keep_events, ..CompileOptions::default() };
             let program = Program::new(sources, &compile).expect("the rules are valid");
-            Arc::new(Plan::new(Arc::new(program), options).expect("the settings are valid"))
+            Arc::new(DecodePlan::new(Arc::new(program), options).expect("the settings are valid"))
         };
         let small = DecodeOptions { max_record: 200, decimal_comma: true, keep_records: true, ..Default::default() };
         Reading {
@@ -69,7 +68,7 @@ impl Consumer for Log {
     fn advance(&mut self, _: Nanos) {}
 
     fn problem(&mut self, problem: &Problem) {
-        self.lines.push(format!("{}: {:?}", problem.origin.line, problem.fault));
+        self.lines.push(format!("{}: {:?}", problem.origin.line, problem.kind));
     }
 }
 
@@ -79,16 +78,17 @@ fn checked_fields(event: &Event<'_>) -> String {
     fields.inspect(|field| assert_is_json(field)).collect::<Vec<_>>().join(" ")
 }
 
-fn read_whole(plan: &Arc<Plan>, bytes: &[u8]) -> Vec<String> {
-    let (mut log, mut census) = (Log::default(), Census::new(Arc::clone(plan)));
+fn read_whole(plan: &Arc<DecodePlan>, bytes: &[u8]) -> Vec<String> {
+    let (mut log, mut census) = (Log::default(), InputSummary::new(Arc::clone(plan)));
     let played = Sample { name: "input", file_name: ".log", bytes }.play(plan, NOW, &mut census, &mut log);
     log.lines.push(format!("{played:?}"));
     log.lines
 }
 
-fn read_in_pieces(plan: &Arc<Plan>, bytes: &[u8], piece: usize) {
+fn read_in_pieces(plan: &Arc<DecodePlan>, bytes: &[u8], piece: usize) {
     let (mut framer, mut decoder) = (Framer::new(Arc::clone(plan), ".log", false), Decoder::new(Arc::clone(plan)));
-    let (mut intake, mut chunk, mut batch) = (Intake::new(Arc::clone(plan), true), Chunk::default(), Batch::default());
+    let (mut intake, mut chunk, mut batch) =
+        (Resolver::new(Arc::clone(plan), true), Chunk::default(), Batch::default());
     for piece in bytes.chunks(piece).chain([&[][..]]) {
         chunk.set(piece);
         chunk.arrival = Some(NOW);

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use super::Example;
 use super::decoding::Reading;
 use crate::compile::settings::InputSettings;
-use crate::connect::Address;
-use crate::connect::topic::Unpacker;
+use crate::connectors::Address;
+use crate::connectors::topic::Unpacker;
 
 static LINES: LazyLock<Reading> = LazyLock::new(|| Reading::new("format: jsonl"));
 static DOCUMENTS: LazyLock<Reading> = LazyLock::new(|| Reading::new("format: json"));

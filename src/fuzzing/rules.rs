@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::support::Runner;
 use super::{Example, join, split};
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::check::unbounded_state;
 use crate::compile::{CompileOptions, Program};
 use crate::graph;
-use crate::input::{DecodeOptions, Plan};
 use crate::syntax::{Diagnostics, Sources, parse_duration, parse_expression, parse_path, render};
 
 /// Makes inputs from an example.
@@ -37,7 +37,7 @@ pub fn run(input: &[u8]) {
     for rule in 0..program.rules.len() {
         graph::automaton(&program, rule).to_dot();
     }
-    if let Ok(plan) = Plan::new(program, DecodeOptions::default()).map(Arc::new) {
+    if let Ok(plan) = DecodePlan::new(program, DecodeOptions::default()).map(Arc::new) {
         let mut runner = Runner::fresh(&plan);
         runner.feed(&plan, sample);
         assert!(runner.restarted().is_some(), "what was just saved is refused");

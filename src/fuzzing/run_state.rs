@@ -4,25 +4,25 @@ use std::sync::Arc;
 
 use super::support::{NOW, Runner, plan, with_sound_snapshots};
 use super::{Example, join, split};
+use crate::codec::{Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Resolver};
 use crate::input::saved::{Bookmark, Prefix, Reached, SavedFeed, file};
-use crate::input::{Chunk, DecodeOptions, Decoder, Framer, Intake, OrderOptions, Pace, Plan, Reader, Sequencer};
-use crate::input::{Content, Need};
+use crate::pipeline::{Content, InputKind, Need, OrderOptions, Reader, Sequencer};
 
 const HEADER: usize = 16;
 
 /// One input of a run.
 struct Run {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     sequencer: Sequencer,
-    intake: Intake,
+    intake: Resolver,
 }
 
 impl Run {
     fn new(rules: &[u8]) -> Option<Run> {
         let plan = plan(rules, DecodeOptions { keep_records: true, ..DecodeOptions::default() })?;
         let mut sequencer = Sequencer::new(Arc::clone(&plan), OrderOptions::default());
-        sequencer.add_input("input", Pace::Live);
-        Some(Run { intake: Intake::new(Arc::clone(&plan), false), sequencer, plan })
+        sequencer.add_input("input", InputKind::Live);
+        Some(Run { intake: Resolver::new(Arc::clone(&plan), false), sequencer, plan })
     }
 
     /// Reads a file from `start`.

@@ -3,8 +3,8 @@
 
 use super::support::{Runner, plan, with_sound_snapshots};
 use super::{Example, join, split};
+use crate::codec::DecodeOptions;
 use crate::engine::Snapshot;
-use crate::input::DecodeOptions;
 
 /// A snapshot's bytes as far as the end of its rules. Mutating a second copy of those would only waste time.
 fn start_of_snapshot(rules: &[u8]) -> Vec<u8> {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::Example;
+use crate::codec::{Batch, DecodeOptions, DecodePlan, Framer, Problem};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos};
-use crate::input::{Batch, Consumer, DecodeOptions, Entry, Framer, MemoryInput, Plan, Problem};
+use crate::pipeline::{Consumer, Entry, MemoryInput};
 use crate::syntax::Sources;
 
 /// The wall time.
@@ -16,14 +17,14 @@ pub const LIMITS: EngineOptions = EngineOptions { max_attempts: 200 };
 /// The matches of `select any report all` can double with each event.
 const MOST_EVENTS: usize = 12;
 
-pub fn plan(rules: &[u8], options: DecodeOptions) -> Option<Arc<Plan>> {
+pub fn plan(rules: &[u8], options: DecodeOptions) -> Option<Arc<DecodePlan>> {
     let sources = Sources::one("rules", str::from_utf8(rules).ok()?);
     let program = Program::new(sources, &CompileOptions::default()).ok()?;
-    Plan::new(Arc::new(program), options).ok().map(Arc::new)
+    DecodePlan::new(Arc::new(program), options).ok().map(Arc::new)
 }
 
 /// The events of a sample, in its own order.
-pub fn decode(plan: &Arc<Plan>, sample: &[u8]) -> Box<Batch> {
+pub fn decode(plan: &Arc<DecodePlan>, sample: &[u8]) -> Box<Batch> {
     let mut batch = Box::<Batch>::default();
     let mut input = MemoryInput::new(plan, Framer::new(Arc::clone(plan), "", true));
     _ = input.read(sample, None, || NOW, &mut batch);
@@ -57,15 +58,15 @@ impl Runner {
         Runner { engine, events: 0 }
     }
 
-    pub fn fresh(plan: &Plan) -> Runner {
+    pub fn fresh(plan: &DecodePlan) -> Runner {
         Runner::new(Engine::new(Arc::clone(&plan.program), LIMITS))
     }
 
-    pub fn restore(plan: &Plan, snapshot: &Snapshot) -> Option<Runner> {
+    pub fn restore(plan: &DecodePlan, snapshot: &Snapshot) -> Option<Runner> {
         Engine::restore(Arc::clone(&plan.program), LIMITS, snapshot).ok().map(|(engine, _)| Runner::new(engine))
     }
 
-    pub fn feed(&mut self, plan: &Arc<Plan>, sample: &[u8]) {
+    pub fn feed(&mut self, plan: &Arc<DecodePlan>, sample: &[u8]) {
         for entry in decode(plan, sample).entries(plan).take(MOST_EVENTS) {
             match entry {
                 Entry::Event { event, .. } => self.event(&event),

@@ -50,6 +50,6 @@ fn starts_as_request(line: &[u8]) -> bool {
 }
 
 fn refusal(cause: &str) -> Unreadable {
-    let mend = "send the lines alone, as `nc` does, or send the request to the HTTP port of `cantab serve`";
-    Unreadable { line: 1, cause: cause.into(), mend: mend.into() }
+    let help = "send the lines alone, as `nc` does, or send the request to the HTTP port of `cantab serve`";
+    Unreadable { line: 1, cause: cause.into(), help: help.into() }
 }

@@ -1,8 +1,8 @@
 //! Stamps that need the records around them: no year, a day and month that could be swapped, a repeated hour.
 
 use super::batch::{Batch, Doubt, End};
-use super::plan::Plan;
-use super::problem::{Caveat, Fault, Problem};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, Warning};
 use super::record::{BEGAN_AFTER_TIME, explain_bad_time};
 use super::saved::SavedCalendar;
 use crate::event::Nanos;
@@ -82,13 +82,13 @@ impl Survey {
     }
 
     /// Whether the rest of the input could change how its start is read.
-    pub fn wants_more(&self, plan: &Plan) -> bool {
+    pub fn wants_more(&self, plan: &DecodePlan) -> bool {
         let runs_backwards = self.first.map(in_order) > self.last.map(in_order);
         self.ambiguity().is_some() || (self.first.is_some() && (plan.program.input.year.is_none() || runs_backwards))
     }
 
     /// The year of the first stamp that has none, and whether that was a guess.
-    fn first_year(&self, plan: &Plan, now: Nanos) -> Option<(i32, bool)> {
+    fn first_year(&self, plan: &DecodePlan, now: Nanos) -> Option<(i32, bool)> {
         let (latest, (passed_at_end, _)) = (self.latest?, self.last?);
         if let Some(year) = plan.program.input.year {
             return Some((i32::from(year) - passed_at_end.min(0), false));
@@ -110,9 +110,9 @@ fn spelled(stamp: &Stamp) -> String {
 
 fn ambiguous(line: u64, stamp: &Stamp) -> Problem {
     let cause = format!("the date {} is ambiguous: it may be day-first or month-first", spelled(stamp));
-    let mend =
+    let help =
         "say which with --time-format, or `time_format` in the rules: '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'";
-    Problem::new(line, Fault::Rejected, cause, mend)
+    Problem::new(line, ProblemKind::Rejected, cause, help)
 }
 
 /// One for each input.
@@ -154,7 +154,7 @@ impl Calendar {
     }
 
     /// Fills in each time that was in doubt, or rejects its row. Lines count from the start of the input.
-    pub fn settle(&mut self, batch: &mut Batch, plan: &Plan, now: Nanos) {
+    pub fn settle(&mut self, batch: &mut Batch, plan: &DecodePlan, now: Nanos) {
         if !batch.doubts.is_empty() {
             self.settle_doubts(batch, plan, now);
         }
@@ -168,7 +168,7 @@ impl Calendar {
         })
     }
 
-    fn settle_doubts(&mut self, batch: &mut Batch, plan: &Plan, now: Nanos) {
+    fn settle_doubts(&mut self, batch: &mut Batch, plan: &DecodePlan, now: Nanos) {
         if self.needs_survey(batch) {
             let mut survey = Survey::default();
             survey.observe(batch);
@@ -184,7 +184,7 @@ impl Calendar {
                 row.began = if end == End::Time { row.began } else { time };
                 row.time = if end == End::Began { row.time } else { time };
                 match is_rows_last && row.began > row.time {
-                    true => Err(Problem::new(row.line, Fault::Rejected, BEGAN_AFTER_TIME.0, BEGAN_AFTER_TIME.1)),
+                    true => Err(Problem::new(row.line, ProblemKind::Rejected, BEGAN_AFTER_TIME.0, BEGAN_AFTER_TIME.1)),
                     false => Ok(()),
                 }
             });
@@ -209,7 +209,7 @@ impl Calendar {
         batch: &mut Batch,
         row: usize,
         end: End,
-        plan: &Plan,
+        plan: &DecodePlan,
         now: Nanos,
     ) -> Result<Nanos, Problem> {
         let line = batch.rows[row].line;
@@ -221,9 +221,9 @@ impl Calendar {
             None => self.first_year(line, &mut batch.problems, plan, now) + self.years.follow(stamp.month),
         };
         let [earlier, later] = plan.zone.instants(&stamp, year).map_err(|bad| {
-            let (what, mend) = explain_bad_time(bad, plan);
+            let (what, help) = explain_bad_time(bad, plan);
             let cause = format!("its date, {year}-{:02}-{:02}, {what}", stamp.month, stamp.day);
-            Problem::new(line, Fault::Rejected, cause, mend)
+            Problem::new(line, ProblemKind::Rejected, cause, help)
         })?;
         if earlier == later {
             return Ok(earlier);
@@ -231,7 +231,7 @@ impl Calendar {
         let cause = "the clocks went back here, so an hour came twice; the order of the records tells the two apart";
         batch.problems.push(Problem::warning(
             line,
-            Caveat::RepeatedHour,
+            Warning::RepeatedHour,
             cause,
             "stamps with an offset leave no doubt",
         ));
@@ -248,7 +248,7 @@ impl Calendar {
             (Some(month_first), Some(this)) if this != month_first => {
                 let order = if month_first { "month-first" } else { "day-first" };
                 let cause = format!("the date {} is not {order}, as others in this input are", spelled(&stamp));
-                Err(Problem::new(line, Fault::Rejected, cause, "write every date in one order"))
+                Err(Problem::new(line, ProblemKind::Rejected, cause, "write every date in one order"))
             }
             (Some(true), _) => Ok(stamp.month_first()),
             (None, _) if stamp.month <= 12 => Err(ambiguous(line, &stamp)),
@@ -257,13 +257,13 @@ impl Calendar {
     }
 
     #[inline]
-    fn first_year(&mut self, line: u64, problems: &mut Vec<Problem>, plan: &Plan, now: Nanos) -> i32 {
+    fn first_year(&mut self, line: u64, problems: &mut Vec<Problem>, plan: &DecodePlan, now: Nanos) -> i32 {
         *self.first_year.get_or_insert_with(|| {
             let chosen = self.survey.take().and_then(|survey| survey.first_year(plan, now));
             let (year, is_guess) = chosen.unwrap_or((year_of(now), true));
             if is_guess {
                 let cause = format!("the times have no year, so the first is taken to be in {year}");
-                problems.push(Problem::warning(line, Caveat::YearChosen, cause, "set another with --year"));
+                problems.push(Problem::warning(line, Warning::YearChosen, cause, "set another with --year"));
             }
             year
         })

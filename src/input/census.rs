@@ -7,16 +7,17 @@ use compact_str::CompactString;
 
 use super::batch::{Batch, Role};
 use super::numbers::NumberCheck;
-use super::plan::Plan;
-use super::problem::{Fault, Problem, excerpt};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind};
 use crate::event::{Cell, FieldId, Origin, Path, PathStep, TypeId};
+use crate::help::Help;
 
 const MAX_NAMES: usize = 1 << 16;
 
-pub struct Census {
-    plan: Arc<Plan>,
+pub struct InputSummary {
+    plan: Arc<DecodePlan>,
     /// Records, readable or not.
     pub read: u64,
     pub untyped: u64,
@@ -32,11 +33,11 @@ pub struct Census {
 pub struct Mismatch {
     pub origin: Option<Origin>,
     pub cause: String,
-    pub mend: String,
+    pub help: Help,
 }
 
-impl Census {
-    pub fn new(plan: Arc<Plan>) -> Census {
+impl InputSummary {
+    pub fn new(plan: Arc<DecodePlan>) -> InputSummary {
         let program = &*plan.program;
         let read = program.rules.iter().filter(|rule| program.dispatch.is_read(rule.kind));
         // `emit e.user` only passes a field on, so it still has to come from somewhere.
@@ -53,7 +54,7 @@ impl Census {
         let is_from_input =
             |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !not_from_input.contains(&**name));
         let fields = (0..).map(FieldId).zip(program.schema.paths());
-        Census {
+        InputSummary {
             read: 0,
             untyped: 0,
             seen_kinds: vec![false; program.schema.type_count()],
@@ -68,7 +69,7 @@ impl Census {
 
     /// `batch` is settled.
     pub fn observe(&mut self, batch: &Batch) {
-        let rejected = batch.problems.iter().filter(|problem| problem.fault == Fault::Rejected);
+        let rejected = batch.problems.iter().filter(|problem| problem.kind == ProblemKind::Rejected);
         self.read += (batch.len() + rejected.count()) as u64;
         let mut untyped = 0;
         for row in &batch.rows {
@@ -101,8 +102,8 @@ impl Census {
         let types = types.map(|(kind, name)| match declared.contains(&kind) {
             true => (format!("no record fitted the declaration of `{name}`"), String::new()),
             false if self.type_names.is_empty() => {
-                let mend = "no record had a type: name its field with --type-field, or declare it with `event`";
-                (format!("the input had no event of type `{name}`"), mend.into())
+                let help = "no record had a type: name its field with --type-field, or declare it with `event`";
+                (format!("the input had no event of type `{name}`"), help.into())
             }
             false => {
                 let others = self.type_names.iter().filter(|other| program.schema.type_id(other) == TypeId::OTHER);
@@ -114,10 +115,14 @@ impl Census {
             let others = self.field_names.iter().filter(|other| **other != name);
             (format!("no event in the input had the field `{name}`"), suggest(&name, others))
         });
-        let absent = types.take(20).chain(fields.take(20)).map(|(cause, mend)| Mismatch { origin: None, cause, mend });
+        let absent = types.take(20).chain(fields.take(20)).map(|(cause, help)| Mismatch {
+            origin: None,
+            cause,
+            help: help.into(),
+        });
         let non_numbers = self.non_numbers.iter().cloned();
         let non_numbers =
-            non_numbers.map(|Problem { origin, cause, mend, .. }| Mismatch { origin: Some(origin), cause, mend });
+            non_numbers.map(|Problem { origin, cause, help, .. }| Mismatch { origin: Some(origin), cause, help });
         absent.chain(non_numbers).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::plan::{Plan, Slot};
+use super::plan::{DecodePlan, Slot};
 use super::raw::{DecimalMark, Raw};
 use crate::event::json;
 
@@ -26,7 +26,7 @@ pub struct Columns {
 
 impl Columns {
     /// A column of exactly a path's name goes first, and then, if `any_case`, one in another case.
-    pub fn new(mut names: Vec<String>, any_case: bool, plan: &Plan) -> Columns {
+    pub fn new(mut names: Vec<String>, any_case: bool, plan: &DecodePlan) -> Columns {
         let positions = |spell: fn(&str) -> String| -> HashMap<String, usize> {
             names.iter().enumerate().rev().map(|(position, name)| (spell(name), position)).collect()
         };

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, UTF_8};
 use super::chunk::{Chunk, Layout};
 use super::frame::Framer;
 use super::json::documents::Splitter;
-use super::plan::Plan;
+use super::plan::DecodePlan;
 use super::sniff::{self, Hint};
 use crate::compile::settings::Format;
 
@@ -20,12 +20,12 @@ pub struct Datagrams {
 }
 
 impl Datagrams {
-    pub fn new(format: Format, plan: &Plan) -> Datagrams {
+    pub fn new(format: Format, plan: &DecodePlan) -> Datagrams {
         Datagrams { format, encoding: plan.options.encoding.unwrap_or(UTF_8), lines: Vec::new() }
     }
 
     /// For the chunks that this fills. A table's header is the first datagram's.
-    pub fn framer(&self, plan: Arc<Plan>) -> Framer {
+    pub fn framer(&self, plan: Arc<DecodePlan>) -> Framer {
         let layout = match self.format {
             Format::Jsonl | Format::Json => Some(Layout::JsonLines),
             Format::Syslog => Some(Layout::Syslog),

@@ -10,7 +10,7 @@ use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
 use super::batch::{Batch, Role};
 use super::lines::Capturer;
-use super::plan::Plan;
+use super::plan::DecodePlan;
 use super::raw::{DecimalMark, Raw};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
@@ -165,13 +165,13 @@ pub struct Classifier {
 }
 
 impl Classifier {
-    pub fn new(plan: &Plan) -> Classifier {
+    pub fn new(plan: &DecodePlan) -> Classifier {
         let caches = plan.declarations.searches.iter().map(|search| search.automaton.create_cache()).collect();
         let groups = plan.program.declarations.iter().map(|_| None).collect();
         Classifier { caches, groups, candidates: Vec::new(), tested: String::new(), gained: Vec::new() }
     }
 
-    pub fn classify(&mut self, batch: &mut Batch, row: usize, plan: &Plan) {
+    pub fn classify(&mut self, batch: &mut Batch, row: usize, plan: &DecodePlan) {
         self.gained.clear();
         let Some(number) = self.first_fit(&batch.event(row, plan.cell_slots.len()), plan) else { return };
         let declaration = &plan.program.declarations[number];
@@ -207,7 +207,7 @@ impl Classifier {
         (batch.rows[row].kind, batch.rows[row].role) = (declaration.kind, Role::Typed);
     }
 
-    fn first_fit(&mut self, event: &Event<'_>, plan: &Plan) -> Option<usize> {
+    fn first_fit(&mut self, event: &Event<'_>, plan: &DecodePlan) -> Option<usize> {
         let Declarations { searches, unsearched, decided, .. } = &plan.declarations;
         self.candidates.clone_from(unsearched);
         for (search, cache) in searches.iter().zip(&mut self.caches) {
@@ -222,7 +222,7 @@ impl Classifier {
     }
 }
 
-fn groups_of(condition: &Expr, plan: &Plan) -> Vec<Groups> {
+fn groups_of(condition: &Expr, plan: &DecodePlan) -> Vec<Groups> {
     let cell_of = |name: &str| {
         let dotted = || Path(name.split('.').flat_map(|step| Path::name(step).0).collect());
         let schema = &plan.program.schema;

@@ -9,15 +9,15 @@ use super::finish::{finish, waits_for_times};
 use super::json::JsonDecoder;
 use super::kinds::Kinds;
 use super::lines::LineDecoder;
-use super::plan::Plan;
-use super::problem::{Caveat, Fault, Problem};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, Warning};
 use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
 use super::syslog::SyslogDecoder;
 
 /// One for each thread. It serves any number of inputs, and what it makes of a chunk depends on that chunk alone.
 pub struct Decoder {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     kinds: Kinds,
     json: Option<JsonDecoder>,
     syslog: Option<SyslogDecoder>,
@@ -31,7 +31,7 @@ const NOT_UTF8: u8 = 1;
 const MOST_TEXT: usize = 1 << 30;
 
 impl Decoder {
-    pub fn new(plan: Arc<Plan>) -> Decoder {
+    pub fn new(plan: Arc<DecodePlan>) -> Decoder {
         Decoder { plan, kinds: Kinds::new(), json: None, syslog: None, lines: None, classifier: None }
     }
 
@@ -113,14 +113,14 @@ impl Decoder {
         }
         self.decode_text(&text, &chunk.spans, chunk, batch);
         let mut damaged = damaged_lines(chunk).peekable();
-        for problem in batch.problems.iter_mut().filter(|problem| problem.fault == Fault::Rejected) {
+        for problem in batch.problems.iter_mut().filter(|problem| problem.kind == ProblemKind::Rejected) {
             let first = problem.origin.line;
             while damaged.next_if(|line| *line < first).is_some() {}
             let last = first + problem.record.matches('\n').count() as u64;
             if damaged.peek().is_some_and(|line| *line <= last) && problem.record.contains(char::from(NOT_UTF8)) {
                 problem.record = problem.record.replace(char::from(NOT_UTF8), "\u{fffd}");
-                if !problem.cause.contains("limit") {
-                    (problem.cause, problem.mend) = ("it is not valid UTF-8".into(), ENCODING_MEND.into());
+                if problem.reason != crate::codec::Reason::OverLimit {
+                    (problem.cause, problem.help) = ("it is not valid UTF-8".into(), ENCODING_HELP.into());
                 }
             }
         }
@@ -141,11 +141,11 @@ impl Decoder {
         self.decode_text(&text, &spans, chunk, batch);
         let cause = "a byte that is not UTF-8 is read as \u{fffd}";
         let line = damaged_lines(chunk).next();
-        batch.problems.extend(line.map(|line| Problem::warning(line, Caveat::NotUtf8, cause, ENCODING_MEND)));
+        batch.problems.extend(line.map(|line| Problem::warning(line, Warning::NotUtf8, cause, ENCODING_HELP)));
     }
 }
 
-const ENCODING_MEND: &str = "if the input has another encoding, name it, as in --encoding windows-1252";
+const ENCODING_HELP: &str = "if the input has another encoding, name it, as in --encoding windows-1252";
 
 fn damaged_lines(chunk: &Chunk) -> impl Iterator<Item = u64> {
     let lines = (chunk.lines_before + 1..).zip(chunk.bytes().split(|byte| *byte == b'\n'));

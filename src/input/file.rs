@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::calendar::Survey;
 use super::order::sort::{Sorter, is_newest_first};
 use super::saved::{Reached, SavedCalendar};
-use super::{Batch, Caveat, InputError, Intake, Plan, Problem, Unreadable};
+use super::{Batch, DecodePlan, InputError, Problem, Resolver, Unreadable, Warning};
 use crate::event::Nanos;
 
 /// How many events of an input that cannot be read twice are held while its dates are in doubt.
@@ -67,9 +67,9 @@ enum Stage {
 
 pub struct FileInput<S> {
     options: FileOptions<S>,
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     stage: Stage,
-    intake: Intake,
+    intake: Resolver,
     survey: Option<Survey>,
     /// Batches that wait for the survey.
     unsettled: VecDeque<Box<Batch>>,
@@ -79,11 +79,11 @@ pub struct FileInput<S> {
 }
 
 impl<S: Read + Write + Seek> FileInput<S> {
-    pub fn new(plan: Arc<Plan>, options: FileOptions<S>) -> FileInput<S> {
+    pub fn new(plan: Arc<DecodePlan>, options: FileOptions<S>) -> FileInput<S> {
         FileInput {
             options,
             stage: Stage::Starting,
-            intake: Intake::new(Arc::clone(&plan), false),
+            intake: Resolver::new(Arc::clone(&plan), false),
             survey: None,
             unsettled: VecDeque::new(),
             sorter: None,
@@ -133,7 +133,7 @@ impl<S: Read + Write + Seek> FileInput<S> {
             self.sorter = (reversed || self.options.sorts).then(|| Sorter::new(reversed, self.options.sort_budget));
             if reversed {
                 let cause = "the records are newest first, so they are read from last to first";
-                batch.add_problem(Problem::warning(0, Caveat::NewestFirst, cause, ""));
+                batch.add_problem(Problem::warning(0, Warning::NewestFirst, cause, ""));
             }
         }
         if let Some(sorter) = &mut self.sorter {
@@ -166,8 +166,8 @@ impl<S: Read + Write + Seek> FileInput<S> {
                 return Ok(Next::Pending);
             }
         }
-        if let Some(Problem { origin, cause, mend, .. }) = survey.ambiguity() {
-            return Err(Unreadable { line: lines_before + origin.line, cause, mend }.into());
+        if let Some(Problem { origin, cause, help, .. }) = survey.ambiguity() {
+            return Err(Unreadable { line: lines_before + origin.line, cause, help }.into());
         }
         self.intake.adopt(survey);
         Ok(Next::Pending)

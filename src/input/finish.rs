@@ -3,16 +3,16 @@
 use super::batch::{Batch, Role};
 use super::declare::Classifier;
 use super::json::walk;
-use super::plan::Plan;
+use super::plan::DecodePlan;
 use crate::event::{Cell, TextRange, Value, json};
 
 /// Whether finishing has to wait until the batch's times are settled.
-pub fn waits_for_times(batch: &Batch, plan: &Plan) -> bool {
+pub fn waits_for_times(batch: &Batch, plan: &DecodePlan) -> bool {
     !batch.doubts.is_empty() && (plan.declarations.read_time || plan.whole_cell.is_some())
 }
 
 /// `classifier` is made when it is first needed.
-pub fn finish(batch: &mut Batch, classifier: &mut Option<Classifier>, plan: &Plan) {
+pub fn finish(batch: &mut Batch, classifier: &mut Option<Classifier>, plan: &DecodePlan) {
     batch.unfinished = false;
     if plan.program.declarations.is_empty() && (plan.whole_cell.is_none() || batch.from_json) {
         return;

@@ -7,15 +7,15 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use super::chunk::{Chunk, Layout};
 use super::json::documents::Splitter;
-use super::plan::Plan;
-use super::problem::{Caveat, Fault, Problem, Unreadable, excerpt};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, Unreadable, Warning, excerpt};
 use super::sniff::{self, Hint};
 use super::table::header;
 use crate::compile::settings::Format;
 
 /// One for each file or connection.
 pub struct Framer {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     hint: Hint,
     needs_time: bool,
     /// `None` until the first bytes have shown it, and then `None` inside for UTF-8.
@@ -37,7 +37,7 @@ pub struct Framer {
 impl Framer {
     /// `name` is a file's, whose extension stands in for a `format` setting. Unless `needs_time`, a table may lack a
     /// time column.
-    pub fn new(plan: Arc<Plan>, name: &str, needs_time: bool) -> Framer {
+    pub fn new(plan: Arc<DecodePlan>, name: &str, needs_time: bool) -> Framer {
         Framer {
             hint: sniff::hint(&plan.program.input, name),
             plan,
@@ -89,8 +89,8 @@ impl Framer {
         if !is_whole {
             chunk.lines_before += std::mem::take(&mut self.lines_passed);
             let cause = "the last record has no end and may be half written, so it is left for the next run";
-            let mend = "if it is whole, end its line";
-            chunk.problems.push(Problem::warning(chunk.lines() + 1, Caveat::HalfWritten, cause, mend));
+            let help = "if it is whole, end its line";
+            chunk.problems.push(Problem::warning(chunk.lines() + 1, Warning::HalfWritten, cause, help));
         }
         Ok(is_whole)
     }
@@ -105,7 +105,7 @@ impl Framer {
             return Ok(false);
         }
         if self.old_mac {
-            sniff::mend_line_ends(chunk.bytes_mut());
+            sniff::fix_line_ends(chunk.bytes_mut());
         }
         if self.skipping_line {
             let feed = memchr(b'\n', chunk.bytes());
@@ -170,7 +170,7 @@ impl Framer {
         sniff::check_is_text(chunk.bytes())?;
         if sniff::has_old_mac_line_ends(chunk.bytes(), complete) {
             self.old_mac = true;
-            sniff::mend_line_ends(chunk.bytes_mut());
+            sniff::fix_line_ends(chunk.bytes_mut());
         }
         let separator = match self.hint {
             Hint::Format(Format::Csv) => b',',
@@ -191,7 +191,7 @@ impl Framer {
         chunk.lines_before = header.lines;
         if let Some(name) = header.table.doubled_column() {
             let cause = format!("two columns are called {}, and only the first is read", excerpt(name));
-            chunk.problems.push(Problem::warning(header.lines, Caveat::ColumnTwice, cause, "rename one"));
+            chunk.problems.push(Problem::warning(header.lines, Warning::ColumnTwice, cause, "rename one"));
         }
         Ok(Some(Layout::Table(Arc::new(header.table))))
     }
@@ -217,9 +217,9 @@ impl Framer {
         };
         if ended {
             if self.splitter.is_cut_short() {
-                let (cause, mend) = ("the array has no closing `]`", "check that the file is complete");
+                let (cause, help) = ("the array has no closing `]`", "check that the file is complete");
                 let line = memchr_iter(b'\n', bytes).count() as u64 + 1;
-                chunk.problems.push(Problem::new(line, Fault::Rejected, cause, mend));
+                chunk.problems.push(Problem::new(line, ProblemKind::Rejected, cause, help));
             }
             (self.splitter, self.skipping_line, self.skipping_bytes) = (Splitter::default(), false, 0);
         }

@@ -6,8 +6,8 @@ use super::batch::{Batch, Row};
 use super::calendar::{Calendar, Survey};
 use super::declare::Classifier;
 use super::finish::finish;
-use super::plan::Plan;
-use super::problem::{Caveat, Fault, Problem};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, Warning};
 use super::saved::SavedCalendar;
 use crate::event::Nanos;
 use crate::event::time::{DAY, format_time};
@@ -15,12 +15,12 @@ use crate::event::time::{DAY, format_time};
 const YEAR: u64 = 366 * DAY as u64;
 
 /// One for each file or connection.
-pub struct Intake {
-    plan: Arc<Plan>,
+pub struct Resolver {
+    plan: Arc<DecodePlan>,
     lines: u64,
     calendar: Calendar,
     classifier: Option<Classifier>,
-    warned: Vec<Caveat>,
+    warned: Vec<Warning>,
     last: Option<Row>,
     /// The row before the last, if the two are over a year apart, and whether it was the first of all.
     before_jump: Option<(Row, bool)>,
@@ -29,10 +29,10 @@ pub struct Intake {
     is_live: bool,
 }
 
-impl Intake {
-    pub fn new(plan: Arc<Plan>, is_live: bool) -> Intake {
+impl Resolver {
+    pub fn new(plan: Arc<DecodePlan>, is_live: bool) -> Resolver {
         let (calendar, warned) = Default::default();
-        Intake {
+        Resolver {
             plan,
             lines: 0,
             calendar,
@@ -97,7 +97,7 @@ impl Intake {
         batch.problems.sort_by_key(|problem| problem.origin.line);
         batch.problems.retain_mut(|problem| {
             problem.origin.input = batch.input;
-            let Fault::Warning(caveat) = problem.fault else { return true };
+            let ProblemKind::Warning(caveat) = problem.kind else { return true };
             let is_new = !self.warned.contains(&caveat);
             self.warned.extend(is_new.then_some(caveat));
             is_new
@@ -114,8 +114,8 @@ impl Intake {
         }
         if let Some(row) = batch.rows.iter().find(|row| row.time > future) {
             let cause = format!("the time {} is in the future", format_time(row.time));
-            let mend = "check the writer's clock, --timezone, --year and --time-format";
-            batch.problems.push(Problem::warning(row.line, Caveat::Future, cause, mend));
+            let help = "check the writer's clock, --timezone, --year and --time-format";
+            batch.problems.push(Problem::warning(row.line, Warning::Future, cause, help));
         }
         let mut lone = None;
         for &row in &batch.rows {
@@ -134,5 +134,5 @@ impl Intake {
 
 fn lone_jump(row: Row) -> Problem {
     let cause = format!("the time {} jumps over a year away from the records around it", format_time(row.time));
-    Problem::warning(row.line, Caveat::LoneJump, cause, "check it, since a jump ahead rings every timer before it")
+    Problem::warning(row.line, Warning::LoneJump, cause, "check it, since a jump ahead rings every timer before it")
 }

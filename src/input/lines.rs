@@ -4,7 +4,7 @@ use regex_automata::util::captures::Captures;
 use regex_automata::{Input, PatternID, meta};
 
 use super::columns::Columns;
-use super::plan::Plan;
+use super::plan::DecodePlan;
 use super::raw::Raw;
 use super::record::Builder;
 use crate::compile::expr::Regex;
@@ -43,7 +43,7 @@ pub struct LineDecoder {
 }
 
 impl LineDecoder {
-    pub fn new(plan: &Plan) -> LineDecoder {
+    pub fn new(plan: &DecodePlan) -> LineDecoder {
         let regex = plan.program.input.line.as_ref();
         let names = regex.map_or(vec!["message".into()], |regex| {
             let names = regex.compiled.group_info().pattern_names(PatternID::ZERO);

@@ -9,14 +9,14 @@ use smallvec::{SmallVec, smallvec};
 use super::batch::{Batch, Role, Row};
 use super::json::scan::Scanner;
 use super::json::shape::Shape;
-use super::plan::{HEARTBEAT, Plan};
-use super::problem::{Fault, Problem, excerpt};
+use super::plan::{DecodePlan, HEARTBEAT};
+use super::problem::{Problem, ProblemKind, Reason, excerpt};
 use super::raw::{DecimalMark, Raw};
 use crate::event::time::format_time;
 use crate::event::{Cell, Event, Header, Nanos, Origin, Path, TextRange, TypeId};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
+pub struct JsonEvent<'a> {
     /// Its type. Empty if it has none.
     pub name: &'a str,
     pub began: Nanos,
@@ -27,7 +27,7 @@ pub struct Record<'a> {
 
 /// A record that waits for its turn.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Held {
+pub struct HeldEvent {
     pub name: compact_str::CompactString,
     pub began: Nanos,
     pub time: Nanos,
@@ -86,7 +86,7 @@ impl Projector {
         }
     }
 
-    pub fn event(&mut self, record: &Record<'_>, kind: TypeId, derived: bool) -> Event<'_> {
+    pub fn event(&mut self, record: &JsonEvent<'_>, kind: TypeId, derived: bool) -> Event<'_> {
         let (mut cells, mut text) = (std::mem::take(&mut self.cells), std::mem::take(&mut self.text));
         cells.clear();
         text.clear();
@@ -96,7 +96,7 @@ impl Projector {
         Event { header, cells: &self.cells, text: &self.text }
     }
 
-    fn append(&mut self, record: &Record<'_>, cells: &mut Vec<Cell>, text: &mut String) {
+    fn append(&mut self, record: &JsonEvent<'_>, cells: &mut Vec<Cell>, text: &mut String) {
         let mut found: SmallVec<[Raw<'_>; 8]> = smallvec![Raw::Missing; self.slots];
         if let Some(shape) = &mut self.shape {
             // A detection can wrap its events past the limit on nesting. Its fields up to there are still found.
@@ -115,7 +115,7 @@ impl Projector {
     }
 }
 
-impl Plan {
+impl DecodePlan {
     /// An event's type, which is empty if it has none, and its JSON.
     #[inline]
     pub fn name_and_json<'e>(&self, event: &Event<'e>) -> (Cow<'e, str>, &'e str) {
@@ -139,17 +139,17 @@ impl Plan {
 }
 
 impl Batch {
-    pub(super) fn held(&self, index: usize, plan: &Plan) -> Held {
+    pub(super) fn held(&self, index: usize, plan: &DecodePlan) -> HeldEvent {
         let (name, json) = plan.name_and_json(&self.event(index, self.width));
         let Row { began, time, copies, .. } = self.rows[index];
-        Held { name: name.into(), began, time, json: json.into(), copies }
+        HeldEvent { name: name.into(), began, time, json: json.into(), copies }
     }
 
     /// `held` is in time order.
-    pub(super) fn of_held(held: &[Held], plan: &Plan) -> Box<Batch> {
+    pub(super) fn of_held(held: &[HeldEvent], plan: &DecodePlan) -> Box<Batch> {
         let (mut batch, mut projector) = (Box::<Batch>::default(), plan.projector());
         batch.reset(0, plan.width());
-        for Held { name, began, time, json, copies } in held {
+        for HeldEvent { name, began, time, json, copies } in held {
             let role = match name.as_str() {
                 "" => Role::Untyped,
                 HEARTBEAT => Role::Heartbeat,
@@ -158,28 +158,28 @@ impl Batch {
             };
             let (began, time, copies, kind) = (*began, *time, *copies, plan.program.schema.type_id(name));
             batch.rows.push(Row { time, began, line: 0, kind, copies, source: 0, role, stamped: false });
-            projector.append(&Record { name, began, time, json }, &mut batch.cells, &mut batch.text);
+            projector.append(&JsonEvent { name, began, time, json }, &mut batch.cells, &mut batch.text);
         }
         batch
     }
 
     /// Builds the cells again, for other rules. Each record keeps the type and the times that it was given.
-    pub fn change_plan(&mut self, old: &Plan, new: &Plan) {
+    pub fn change_plan(&mut self, old: &DecodePlan, new: &DecodePlan) {
         self.reproject(old, new, &mut new.projector());
     }
 
-    pub(super) fn reproject(&mut self, old: &Plan, new: &Plan, projector: &mut Projector) {
+    pub(super) fn reproject(&mut self, old: &DecodePlan, new: &DecodePlan, projector: &mut Projector) {
         let (mut cells, mut text) = (Vec::new(), String::new());
         for index in 0..self.len() {
             let (name, json) = old.name_and_json(&self.event(index, self.width));
-            projector.append(&Record { name: &name, began: 0, time: 0, json }, &mut cells, &mut text);
+            projector.append(&JsonEvent { name: &name, began: 0, time: 0, json }, &mut cells, &mut text);
             self.rows[index].kind = new.program.schema.type_id(&name);
         }
         (self.cells, self.text, self.width) = (cells, text, new.width());
     }
 
     /// Writes the time of arrival into JSON records that had no time, so that subscribers can see it.
-    pub fn write_stamps(&mut self, plan: &Plan) {
+    pub fn write_stamps(&mut self, plan: &DecodePlan) {
         let (Some(cell), true) = (plan.whole_cell, self.from_json) else { return };
         let mut stamp = (Nanos::MIN, String::new());
         for (index, row) in self.rows.iter().enumerate().filter(|(_, row)| row.stamped) {
@@ -197,33 +197,36 @@ impl Batch {
     }
 
     /// Only a rule makes events of its own type.
-    pub fn refuse_rule_names(&mut self, plan: &Plan) {
+    pub fn refuse_rule_names(&mut self, plan: &DecodePlan) {
         if self.rows.iter().any(|row| plan.is_derived[row.kind.index()]) {
             let cause = |name: &str| format!("its type {} is the name of a rule", excerpt(name));
-            self.refuse_types(plan, |name| plan.is_rule(name).then(|| (cause(name), "rename the type or the rule")));
+            self.refuse_rows(plan, Reason::Other, |_, _, name| {
+                plan.is_rule(name).then(|| (cause(name), "rename the type or the rule"))
+            });
         }
     }
 
-    /// Rejects each record for whose type `refusal` gives a cause and a mend.
-    pub fn refuse_types(&mut self, plan: &Plan, refusal: impl Fn(&str) -> Option<(String, &'static str)>) {
-        self.refuse_rows(plan, |_, _, name| refusal(name));
+    /// Rejects each record for whose type `refusal` gives a cause and a remedy.
+    pub fn refuse_types(&mut self, plan: &DecodePlan, refusal: impl Fn(&str) -> Option<(String, &'static str)>) {
+        self.refuse_rows(plan, Reason::NotPermitted, |_, _, name| refusal(name));
     }
 
     /// `refusal` gets each row's index and its type.
     fn refuse_rows(
         &mut self,
-        plan: &Plan,
+        plan: &DecodePlan,
+        reason: Reason,
         mut refusal: impl FnMut(&Batch, usize, &str) -> Option<(String, &'static str)>,
     ) {
         let mut kept = Vec::with_capacity(self.len());
         for index in 0..self.len() {
             let (name, json) = plan.name_and_json(&self.event(index, self.width));
-            let Some((cause, mend)) = refusal(self, index, &name) else {
+            let Some((cause, help)) = refusal(self, index, &name) else {
                 kept.push(index as u32);
                 continue;
             };
-            let problem = Problem::new(self.rows[index].line, Fault::Rejected, cause, mend);
-            self.problems.push(Problem { record: json.into(), ..problem });
+            let problem = Problem::new(self.rows[index].line, ProblemKind::Rejected, cause, help);
+            self.problems.push(Problem { record: json.into(), reason, ..problem });
         }
         if kept.len() < self.len() {
             self.reorder(&kept);
@@ -232,11 +235,11 @@ impl Batch {
     }
 
     /// The bytes that its events take here, and that the copies of the repeated ones will take in a log.
-    pub fn size_with_repeats(&self, plan: &Plan) -> usize {
+    pub fn size_with_repeats(&self, plan: &DecodePlan) -> usize {
         self.size() + (0..self.len()).map(|index| self.size_of_repeats(index, plan)).sum::<usize>()
     }
 
-    fn size_of_repeats(&self, index: usize, plan: &Plan) -> usize {
+    fn size_of_repeats(&self, index: usize, plan: &DecodePlan) -> usize {
         match self.rows[index].copies as usize {
             0 | 1 => 0,
             copies => (copies - 1) * (size_of::<Row>() + plan.name_and_json(&self.event(index, self.width)).1.len()),
@@ -244,19 +247,21 @@ impl Batch {
     }
 
     /// Rejects the repeated messages whose copies would take more than `room` bytes, with those before them.
-    pub fn refuse_repeats_beyond(&mut self, mut room: usize, plan: &Plan) {
+    pub fn refuse_repeats_beyond(&mut self, mut room: usize, plan: &DecodePlan) {
         if self.rows.iter().all(|row| row.copies <= 1) {
             return;
         }
-        self.refuse_rows(plan, |batch, index, _| match room.checked_sub(batch.size_of_repeats(index, plan)) {
-            Some(left) => {
-                room = left;
-                None
+        self.refuse_rows(plan, Reason::OverLimit, |batch, index, _| {
+            match room.checked_sub(batch.size_of_repeats(index, plan)) {
+                Some(left) => {
+                    room = left;
+                    None
+                }
+                None => Some((
+                    "`message repeated` stands for more events than can be taken at once".into(),
+                    "turn off the logger's reduction of repeated messages",
+                )),
             }
-            None => Some((
-                "`message repeated` stands for more events than can be taken at once".into(),
-                "turn off the logger's reduction of repeated messages",
-            )),
         });
     }
 
@@ -264,8 +269,8 @@ impl Batch {
     pub fn limit_rejections(&mut self, room: &mut usize) -> u64 {
         let before = self.problems.len();
         self.problems.retain(|problem| {
-            let is_kept = problem.fault != Fault::Rejected || *room > 0;
-            *room = room.saturating_sub(usize::from(problem.fault == Fault::Rejected));
+            let is_kept = problem.kind != ProblemKind::Rejected || *room > 0;
+            *room = room.saturating_sub(usize::from(problem.kind == ProblemKind::Rejected));
             is_kept
         });
         self.problems.shrink_to_fit();

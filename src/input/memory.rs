@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::batch::{Batch, Role};
-use super::{Chunk, Decoder, Framer, Intake, Plan, Problem, Unreadable};
+use super::{Chunk, DecodePlan, Decoder, Framer, Problem, Resolver, Unreadable};
 use crate::event::{Event, Nanos, TypeId};
 
 pub struct MemoryInput {
     framer: Framer,
     decoder: Decoder,
-    intake: Intake,
+    intake: Resolver,
     chunk: Chunk,
 }
 
@@ -24,8 +24,8 @@ pub enum Entry<'a> {
 }
 
 impl MemoryInput {
-    pub fn new(plan: &Arc<Plan>, framer: Framer) -> MemoryInput {
-        let (decoder, intake) = (Decoder::new(Arc::clone(plan)), Intake::new(Arc::clone(plan), true));
+    pub fn new(plan: &Arc<DecodePlan>, framer: Framer) -> MemoryInput {
+        let (decoder, intake) = (Decoder::new(Arc::clone(plan)), Resolver::new(Arc::clone(plan), true));
         MemoryInput { framer, decoder, intake, chunk: Chunk::default() }
     }
 
@@ -49,7 +49,7 @@ impl MemoryInput {
 
 impl Batch {
     /// In the order of the input.
-    pub fn entries<'a>(&'a self, plan: &Plan) -> impl Iterator<Item = Entry<'a>> + use<'a> {
+    pub fn entries<'a>(&'a self, plan: &DecodePlan) -> impl Iterator<Item = Entry<'a>> + use<'a> {
         let fields = plan.cell_slots.len();
         self.rows.iter().enumerate().flat_map(move |(index, row)| {
             (0..row.copies).map(move |_| match (row.role, row.kind) {
@@ -60,6 +60,6 @@ impl Batch {
     }
 
     pub fn faults(&self) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(|problem| problem.fault == super::Fault::Rejected)
+        self.problems.iter().filter(|problem| problem.kind == super::ProblemKind::Rejected)
     }
 }

@@ -1,7 +1,7 @@
 //! Bytes to events in time order. Nothing here opens a file, starts a thread or reads a clock.
 //!
 //! ```text
-//! bytes -> Framer -> Chunk -> Decoder -> Batch -> Intake -> Sequencer -> Consumer
+//! bytes -> Framer -> Chunk -> Decoder -> Batch -> Resolver -> Sequencer -> Consumer
 //!          an input's         a thread's          an input's  one for all
 //! ```
 //!
@@ -42,20 +42,20 @@ mod table;
 
 pub use batch::Batch;
 pub use browser::BrowserCheck;
-pub use census::Census;
+pub use census::InputSummary;
 pub use chunk::Chunk;
 pub use datagrams::Datagrams;
 pub use decode::Decoder;
 pub use file::{Access, Batches, FileInput, FileOptions, Next};
 pub use frame::Framer;
-pub use intake::Intake;
-pub use logged::{Held, Projector, Record};
+pub use intake::Resolver;
+pub use logged::{HeldEvent, JsonEvent, Projector};
 pub use memory::{Entry, MemoryInput};
 pub use numbers::NumberCheck;
-pub use order::resume::{Grace, Position};
-pub use order::{Consumer, Need, OrderOptions, Pace, Sequencer, round_up};
-pub use plan::{DecodeOptions, HEARTBEAT, Plan};
-pub use problem::{Caveat, Fault, Problem, Unreadable, format_size};
+pub use order::resume::{GracePeriod, OrderState};
+pub use order::{Consumer, InputKind, Need, OrderOptions, Sequencer, round_up};
+pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT};
+pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning};
 pub use reader::{CHUNK, Content, InputError, Reader, pass_over, read_towards};
 pub use sample::Sample;
 

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::batch::Batch;
-use super::problem::{Caveat, Problem, excerpt};
+use super::problem::{Problem, Warning, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Aggregate, Attribute, Expr, ExprKind, Subject};
 use crate::event::{Cell, Comparison, FieldId, Number, TypeId, Value};
 
-const MEND: &str = "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma";
+const HELP: &str = "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use --decimal-comma";
 
 pub struct NumberCheck {
     program: Arc<Program>,
@@ -37,7 +37,7 @@ impl NumberCheck {
             };
             let path = &self.program.schema.paths()[field.index()];
             let cause = format!("the rules use `{path}` as a number, but {} is text", excerpt(text));
-            let mut warning = Problem::warning(row.line, Caveat::NotANumber, cause, MEND);
+            let mut warning = Problem::warning(row.line, Warning::NotANumber, cause, HELP);
             warning.origin.input = batch.input;
             warnings.push(warning);
             false

@@ -41,11 +41,11 @@ impl Default for DecodeOptions {
     }
 }
 
-/// A position among [`Plan::paths`].
+/// A position among [`DecodePlan::paths`].
 pub type Slot = usize;
 
 /// Immutable, and shared by every input and thread.
-pub struct Plan {
+pub struct DecodePlan {
     pub program: Arc<Program>,
     pub options: DecodeOptions,
     /// Every path that a decoder looks for, once each.
@@ -69,9 +69,9 @@ pub struct Plan {
     pub(super) declarations: Declarations,
 }
 
-impl Plan {
+impl DecodePlan {
     /// The error says which setting is at fault.
-    pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<Plan, String> {
+    pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<DecodePlan, String> {
         let (settings, schema) = (&program.input, &program.schema);
         let mut paths = Vec::new();
         let mut slots: HashMap<Path, Slot> = HashMap::default();
@@ -97,7 +97,7 @@ impl Plan {
         let keeps_records = options.keep_records || schema.type_id("sys.Late") != TypeId::OTHER;
         let mut is_derived = vec![false; schema.type_count()];
         program.rules.iter().for_each(|rule| is_derived[rule.kind.index()] = true);
-        Ok(Plan {
+        Ok(DecodePlan {
             is_derived,
             paths,
             type_slot,

@@ -1,21 +1,22 @@
-//! What went wrong with a record, and how to mend it.
+//! What went wrong with a record, and how to fix it.
 
 use std::fmt;
 
 use crate::event::{Nanos, Origin, json};
+use crate::help::Help;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum ProblemKind {
     /// The record was set aside.
     Rejected,
     /// The record came behind the clock. `lateness` would have caught it, if any could.
     Late { used: bool, lateness: Option<Nanos> },
     /// The record was read, but perhaps not as its writer meant. Each is said once for an input.
-    Warning(Caveat),
+    Warning(Warning),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caveat {
+pub enum Warning {
     NotUtf8,
     YearChosen,
     RepeatedHour,
@@ -32,30 +33,40 @@ pub enum Caveat {
     Connections,
 }
 
+/// Why a record was rejected, where a program has to tell the reasons apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It is too long, or nested too deeply.
+    OverLimit,
+    /// Its publisher may not send its type.
+    NotPermitted,
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub struct Problem {
     pub origin: Origin,
-    pub fault: Fault,
+    pub kind: ProblemKind,
+    pub reason: Reason,
     pub cause: String,
-    /// Empty if there is nothing to add.
-    pub mend: String,
+    pub help: Help,
     /// As it was written, or its start if it is too long. Empty if it was not kept.
     pub record: String,
 }
 
 impl Problem {
-    pub fn new(line: u64, fault: Fault, cause: impl Into<String>, mend: impl Into<String>) -> Problem {
+    pub fn new(line: u64, kind: ProblemKind, cause: impl Into<String>, help: impl Into<Help>) -> Problem {
         let origin = Origin { input: 0, line };
-        Problem { origin, fault, cause: cause.into(), mend: mend.into(), record: String::new() }
+        Problem { origin, kind, reason: Reason::Other, cause: cause.into(), help: help.into(), record: String::new() }
     }
 
-    pub fn warning(line: u64, caveat: Caveat, cause: impl Into<String>, mend: impl Into<String>) -> Problem {
-        Problem::new(line, Fault::Warning(caveat), cause, mend)
+    pub fn warning(line: u64, caveat: Warning, cause: impl Into<String>, help: impl Into<Help>) -> Problem {
+        Problem::new(line, ProblemKind::Warning(caveat), cause, help)
     }
 
     /// One JSON object, in which `record` stands for the record.
     pub fn to_json(&self, input_name: &str, record: &str) -> String {
-        let kind = if self.fault == Fault::Rejected { "sys.Rejected" } else { "sys.Late" };
+        let kind = if self.kind == ProblemKind::Rejected { "sys.Rejected" } else { "sys.Late" };
         let mut out = format!(r#"{{"type":"{kind}","input":"#);
         json::write_text(input_name, &mut out);
         out += &format!(r#","line":{},"error":"#, self.origin.line);
@@ -81,12 +92,12 @@ impl Problem {
 pub struct Unreadable {
     pub line: u64,
     pub cause: String,
-    pub mend: String,
+    pub help: Help,
 }
 
 impl fmt::Display for Unreadable {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}; {}", self.cause, self.mend)
+        write!(out, "{}; {}", self.cause, self.help)
     }
 }
 
@@ -98,9 +109,4 @@ pub fn excerpt(text: &str) -> String {
     format!("`{}{}`", &text[..end], if end < text.len() { "…" } else { "" })
 }
 
-/// `1 MiB`, `64 KiB` or `100 bytes`.
-pub fn format_size(bytes: usize) -> String {
-    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
-    let (shift, unit) = units.into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift).unwrap_or((0, "bytes"));
-    format!("{} {unit}", bytes >> shift)
-}
+pub use crate::help::format_size;

@@ -6,14 +6,14 @@ use super::batch::{Batch, Doubt, End, Role, Row};
 use super::columns::{Columns, Fields};
 use super::json::walk;
 use super::kinds::{Kind, Kinds};
-use super::plan::Plan;
-use super::problem::{Caveat, Fault, Problem, excerpt, format_size};
+use super::plan::DecodePlan;
+use super::problem::{Problem, ProblemKind, Warning, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use crate::event::time::{BadTime, Reading, TimeFormat};
 use crate::event::{Cell, Nanos, TextRange, TypeId};
 
 pub struct Builder<'b> {
-    pub plan: &'b Plan,
+    pub plan: &'b DecodePlan,
     pub batch: &'b mut Batch,
     pub kinds: &'b mut Kinds,
     /// The time of records that have none.
@@ -42,19 +42,19 @@ impl Builder<'_> {
     }
 
     #[cold]
-    pub fn reject(&mut self, record: &str, cause: impl Into<String>, mend: impl Into<String>) {
-        let colour_mend = || "it has a terminal's colour codes: turn them off where the log is written".into();
-        let mend = if record.contains("\x1b[") { colour_mend() } else { mend.into() };
-        let problem = Problem::new(self.line, Fault::Rejected, cause, mend);
+    pub fn reject(&mut self, record: &str, cause: impl Into<String>, help: impl Into<String>) {
+        let colour_help = || "it has a terminal's colour codes: turn them off where the log is written".into();
+        let help: String = if record.contains("\x1b[") { colour_help() } else { help.into() };
+        let problem = Problem::new(self.line, ProblemKind::Rejected, cause, help);
         self.batch.problems.push(Problem { record: record.into(), ..problem });
     }
 
     /// At most once a batch.
     #[cold]
-    pub fn warn(&mut self, caveat: Caveat, cause: impl Into<String>, mend: &str) {
+    pub fn warn(&mut self, caveat: Warning, cause: impl Into<String>, help: &str) {
         let problems = &mut self.batch.problems;
-        if !problems.iter().rev().take(16).any(|problem| problem.fault == Fault::Warning(caveat)) {
-            problems.push(Problem::warning(self.line, caveat, cause, mend));
+        if !problems.iter().rev().take(16).any(|problem| problem.kind == ProblemKind::Warning(caveat)) {
+            problems.push(Problem::warning(self.line, caveat, cause, help));
         }
     }
 
@@ -73,6 +73,7 @@ impl Builder<'_> {
         let limit = self.plan.options.max_record;
         let cause = format!("the record is longer than the limit of {}", format_size(limit));
         self.reject(&record[..record.floor_char_boundary(limit.min(1024))], cause, "raise it with --max-record");
+        self.batch.problems.last_mut().expect("it was just rejected").reason = super::Reason::OverLimit;
     }
 
     /// Adds a row, or rejects the record, and says which. `found` has one entry for each of the plan's paths.
@@ -220,17 +221,17 @@ impl Builder<'_> {
         let is_first = self.batch.rows.is_empty() && self.batch.problems.is_empty();
         if is_first && matches!(seconds, 36_526..=55_000 | 19_700_101..=21_001_231) {
             let cause = format!("the time {} is read as seconds since 1970, but it looks like a date", excerpt(text));
-            let mend = "save a spreadsheet's dates as text, or say what it is with --time-format (`s`, `%Y%m%d`)";
-            self.warn(Caveat::DayCount, cause, mend);
+            let help = "save a spreadsheet's dates as text, or say what it is with --time-format (`s`, `%Y%m%d`)";
+            self.warn(Warning::DayCount, cause, help);
         }
     }
 
     #[cold]
     fn reject_time(&mut self, bad: BadTime, text: Option<&str>, end: End, record: &str) {
         let name = if end == End::Began { "start" } else { "time" };
-        let (what, mend) = explain_bad_time(bad, self.plan);
+        let (what, help) = explain_bad_time(bad, self.plan);
         match text {
-            Some(text) => self.reject(record, format!("its {name} {} {what}", excerpt(text)), mend),
+            Some(text) => self.reject(record, format!("its {name} {} {what}", excerpt(text)), help),
             None => self.reject(record, format!("its {name} is neither text nor a number"), "name another field"),
         }
     }
@@ -239,21 +240,21 @@ impl Builder<'_> {
     fn reject_as_timeless(&mut self, record: &str) -> Option<Nanos> {
         let is_likely = |key: &str| ["time", "date", "created"].iter().any(|word| key.to_lowercase().contains(word));
         let likely = walk::members(record).filter(|(_, value)| *value != "null").find(|(key, _)| is_likely(key));
-        let mend = match likely {
+        let help = match likely {
             Some((key, _)) => format!("if {} is the time, say so with --time-field", excerpt(&key)),
             None if self.batch.from_json => "name the field that holds it with --time-field".into(),
             None => "give it one, or name the column or group that holds it with --time-field".into(),
         };
-        self.reject(record, format!("it has no time in {}", self.plan.time_names()), mend);
+        self.reject(record, format!("it has no time in {}", self.plan.time_names()), help);
         None
     }
 }
 
 pub const BEGAN_AFTER_TIME: (&str, &str) = ("it began after its time", "check --began-field and --time-field");
 
-/// What is wrong with a time, and the mend.
-pub fn explain_bad_time(bad: BadTime, plan: &Plan) -> (String, &'static str) {
-    let (what, mend) = match (bad, &plan.program.input.time_format) {
+/// What is wrong with a time, and the remedy.
+pub fn explain_bad_time(bad: BadTime, plan: &DecodePlan) -> (String, &'static str) {
+    let (what, help) = match (bad, &plan.program.input.time_format) {
         (BadTime::Unreadable, Some(format)) => {
             return (format!("does not fit the time format `{format}`"), "check --time-format");
         }
@@ -266,5 +267,5 @@ pub fn explain_bad_time(bad: BadTime, plan: &Plan) -> (String, &'static str) {
             ("names a zone that is unknown or has several meanings", "name it with --timezone")
         }
     };
-    (what.into(), mend)
+    (what.into(), help)
 }

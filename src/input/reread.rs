@@ -8,7 +8,7 @@ use super::declare::Classifier;
 use super::finish::finish;
 use super::saved::{SavedEvent, SavedLayout};
 use super::table::header;
-use super::{Decoder, Plan};
+use super::{DecodePlan, Decoder};
 
 impl Layout {
     pub(super) fn save(&self) -> SavedLayout {
@@ -23,7 +23,7 @@ impl Layout {
     }
 
     /// `None` if a table's header cannot be read.
-    pub(super) fn restore(saved: &SavedLayout, plan: &Plan) -> Option<Layout> {
+    pub(super) fn restore(saved: &SavedLayout, plan: &DecodePlan) -> Option<Layout> {
         Some(match saved {
             SavedLayout::JsonLines => Layout::JsonLines,
             SavedLayout::JsonDocuments => Layout::JsonDocuments,
@@ -38,7 +38,7 @@ impl Layout {
 }
 
 pub struct Rereader {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     decoder: Decoder,
     classifier: Option<Classifier>,
     chunk: Chunk,
@@ -46,7 +46,7 @@ pub struct Rereader {
 }
 
 impl Rereader {
-    pub fn new(plan: &Arc<Plan>) -> Rereader {
+    pub fn new(plan: &Arc<DecodePlan>) -> Rereader {
         Rereader {
             plan: Arc::clone(plan),
             decoder: Decoder::new(Arc::clone(plan)),

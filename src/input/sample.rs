@@ -4,8 +4,8 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use super::{
-    Access, Batch, Batches, Census, Chunk, Consumer, Content, Decoder, FileInput, FileOptions, Framer, InputError,
-    Need, Next, OrderOptions, Pace, Plan, Reader, Sequencer, Unreadable,
+    Access, Batch, Batches, Chunk, Consumer, Content, DecodePlan, Decoder, FileInput, FileOptions, Framer, InputError,
+    InputKind, InputSummary, Need, Next, OrderOptions, Reader, Sequencer, Unreadable,
 };
 use crate::event::Nanos;
 
@@ -22,13 +22,13 @@ impl<'s> Sample<'s> {
     /// Hands over its events in time order, and gives the clock's last reading. `now` is the wall time.
     pub fn play(
         self,
-        plan: &Arc<Plan>,
+        plan: &Arc<DecodePlan>,
         now: Nanos,
-        census: &mut Census,
+        census: &mut InputSummary,
         consumer: &mut impl Consumer,
     ) -> Result<Option<Nanos>, Unreadable> {
         let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
-        let input = sequencer.add_input(self.name, Pace::File);
+        let input = sequencer.add_input(self.name, InputKind::File);
         let options = FileOptions {
             input,
             access: Access::File,
@@ -52,7 +52,7 @@ impl<'s> Sample<'s> {
     }
 
     /// Whether any of its records can be decoded.
-    pub fn has_events(self, plan: &Arc<Plan>) -> bool {
+    pub fn has_events(self, plan: &Arc<DecodePlan>) -> bool {
         let mut has_events = false;
         self.batches(plan).read_again(&mut |batch| {
             has_events = !batch.is_empty();
@@ -61,7 +61,7 @@ impl<'s> Sample<'s> {
         has_events
     }
 
-    fn batches(self, plan: &Arc<Plan>) -> SampleBatches<'s> {
+    fn batches(self, plan: &Arc<DecodePlan>) -> SampleBatches<'s> {
         let open = move || Ok(Content { bytes: Box::new(self.bytes), is_compressed: false });
         SampleBatches {
             sample: self,
@@ -77,14 +77,14 @@ fn into_unreadable(error: InputError) -> Unreadable {
     match error {
         InputError::Unreadable(unreadable) => unreadable,
         InputError::Io(error) | InputError::Sort(error) => {
-            Unreadable { line: 0, cause: error.to_string(), mend: String::new() }
+            Unreadable { line: 0, cause: error.to_string(), help: "".into() }
         }
     }
 }
 
 struct SampleBatches<'s> {
     sample: Sample<'s>,
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     reader: Reader<'s>,
     decoder: Decoder,
     chunk: Chunk,

@@ -77,13 +77,13 @@ pub fn has_old_mac_line_ends(bytes: &[u8], complete: bool) -> bool {
     is_enough && memchr(b'\n', bytes).is_none() && memchr(b'\r', &bytes[..bytes.len().saturating_sub(1)]).is_some()
 }
 
-pub fn mend_line_ends(bytes: &mut [u8]) {
+pub fn fix_line_ends(bytes: &mut [u8]) {
     bytes.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
 }
 
 /// Files that people mistake for text get one clear message, and not one for each line.
 pub fn check_is_text(bytes: &[u8]) -> Result<(), Unreadable> {
-    let (cause, mend) = match bytes {
+    let (cause, help) = match bytes {
         [b'P', b'K', 3, 4, ..] => ("it is a zip archive or a workbook", "unpack it, or save the sheet as CSV"),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => ("it is compressed with zstd", "pipe it in through `zstd -dc`"),
         [0xfd, b'7', b'z', b'X', b'Z', ..] => ("it is compressed with xz", "pipe it in through `xz -dc`"),
@@ -98,10 +98,10 @@ pub fn check_is_text(bytes: &[u8]) -> Result<(), Unreadable> {
         }
         _ => return Ok(()),
     };
-    Err(Unreadable { line: 1, cause: cause.into(), mend: mend.into() })
+    Err(Unreadable { line: 1, cause: cause.into(), help: help.into() })
 }
 
 pub fn no_header() -> Unreadable {
     let cause = "the table has no header within the limit on a record".into();
-    Unreadable { line: 1, cause, mend: "check --format, or raise the limit with --max-record".into() }
+    Unreadable { line: 1, cause, help: "check --format, or raise the limit with --max-record".into() }
 }

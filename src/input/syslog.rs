@@ -2,8 +2,8 @@
 
 use super::columns::{Columns, Fields};
 use super::json::walk;
-use super::plan::Plan;
-use super::problem::Caveat;
+use super::plan::DecodePlan;
+use super::problem::Warning;
 use super::raw::Raw;
 use super::record::Builder;
 use super::simd::{find, small_integer};
@@ -53,7 +53,7 @@ pub struct SyslogDecoder {
 }
 
 impl SyslogDecoder {
-    pub fn new(plan: &Plan) -> SyslogDecoder {
+    pub fn new(plan: &DecodePlan) -> SyslogDecoder {
         let paths = plan.program.schema.paths().iter().enumerate();
         let in_data = paths.filter(|(_, path)| matches!(&path.0[..], [PathStep::Name(name), ..] if name == "data"));
         let columns = Columns::new(FIELDS.map(String::from).into(), false, plan);
@@ -66,8 +66,8 @@ impl SyslogDecoder {
 
     pub fn decode<'t>(&self, record: &'t str, found: &mut [Raw<'t>], out: &mut Builder<'_>) {
         let Some(mut message) = parse(record) else {
-            let mend = "a line starts with `<13>`, `Mar 27 13:06:56` or an RFC 3339 time; for others, set `line`";
-            return out.reject(record, "it is not a syslog message", mend);
+            let help = "a line starts with `<13>`, `Mar 27 13:06:56` or an RFC 3339 time; for others, set `line`";
+            return out.reject(record, "it is not a syslog message", help);
         };
         let mut copies = 1;
         if let Some((count, repeated)) = repeats(message.text) {
@@ -77,7 +77,7 @@ impl SyslogDecoder {
             (copies, message.text) = (count, repeated);
         } else if message.text.starts_with("last message repeated ") {
             let cause = "`last message repeated` does not say which message, so it is read as one event";
-            out.warn(Caveat::RepeatsUnknown, cause, "turn off the logger's reduction of repeated messages");
+            out.warn(Warning::RepeatsUnknown, cause, "turn off the logger's reduction of repeated messages");
         }
         if out.add_columns(&self.columns, &message, found, record) {
             out.batch.rows.last_mut().expect("a row was added").copies = copies;

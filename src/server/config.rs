@@ -9,9 +9,9 @@ use tokio_rustls::TlsAcceptor;
 use super::access::Access;
 use super::journal::LogFormat;
 use crate::broker::{BrokerOptions, Retention};
+use crate::codec::DecodeOptions;
 use crate::compile::CompileOptions;
 use crate::event::Nanos;
-use crate::input::DecodeOptions;
 use crate::syntax::Sources;
 
 pub struct Config {

@@ -15,7 +15,7 @@ use super::subscription::{OWN_GAP, Start};
 use super::wish::Wish;
 use super::{lock, message_id, wall_clock};
 use crate::broker::Globs;
-use crate::connect::{Address, Input, Notice, Output, Trouble, Voice};
+use crate::connectors::{Address, Input, Notice, Output, Trouble, Voice};
 use crate::event::time::{DAY, SECOND};
 use crate::event::{Path, Value, json};
 

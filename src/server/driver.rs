@@ -10,10 +10,10 @@ use super::durable::Durable;
 use super::handle::Handle;
 use super::{duration, lock, wall_clock};
 use crate::broker::{Broker, Output, Overflow};
+use crate::codec::ProblemKind;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
-use crate::input::Fault;
-use crate::store::{Change, StoreError};
+use crate::storage::data_folder::{Change, StoreError};
 
 /// A turn takes no further job once it has logged this many events, so that their subscribers do not wait.
 const EVENTS_IN_A_TURN: u64 = 1024;
@@ -136,13 +136,13 @@ fn return_batches(handle: &Handle, broker: &mut Broker) {
 
 fn tell_operator(handle: &Handle, output: &Output) {
     for (input, problem) in &output.problems {
-        let message = match problem.fault {
-            Fault::Rejected => "a record was rejected",
-            Fault::Late { .. } => "a record was late",
-            Fault::Warning(_) => "a record may not have been read as it was meant",
+        let message = match problem.kind {
+            ProblemKind::Rejected => "a record was rejected",
+            ProblemKind::Late { .. } => "a record was late",
+            ProblemKind::Warning(_) => "a record may not have been read as it was meant",
         };
-        let mend = Some(&problem.mend).filter(|mend| !mend.is_empty());
-        let fields = json!({"input": **input, "line": problem.origin.line, "cause": problem.cause, "mend": mend});
+        let help = Some(problem.help.to_string()).filter(|help| !help.is_empty());
+        let fields = json!({"input": **input, "line": problem.origin.line, "cause": problem.cause, "help": help});
         handle.journal.warn(message, fields);
     }
 }

@@ -17,7 +17,7 @@ use super::{lock, rules, wall_clock};
 use crate::broker::{Broker, Output, Overflow, Recovery, Segment};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
-use crate::store::{self, Commit, Spill, Store, StoreError};
+use crate::storage::data_folder::{self, Commit, Spill, Store, StoreError};
 
 const UNPACKED_TURNS: usize = 16;
 const QUEUED_TURNS: usize = 64;
@@ -98,7 +98,7 @@ impl Durable {
     /// Keeps segments on disk until the turn that logged them is committed.
     pub fn overflow(&self) -> Overflow {
         let (spill, folder) = (Arc::clone(&self.spill), self.handle.config.data.clone().expect("there is a store"));
-        Box::new(move |segment| lock(&spill).add(store::pack_segment(&segment), segment.size(), &folder))
+        Box::new(move |segment| lock(&spill).add(data_folder::pack_segment(&segment), segment.size(), &folder))
     }
 
     /// Says whether the writer is still at work.
@@ -112,7 +112,7 @@ impl Durable {
         let is_due = self.logged >= LEAST_BETWEEN_CHECKPOINTS.max(CHECKPOINT_MULTIPLE * self.checkpoint_size)
             || (turn.now - self.last_logged >= LULL && self.logged >= (256 << 10).max(4 * self.checkpoint_size))
             || (self.logged > 0 && (turn.is_last || turn.now - self.checkpoint_time > LONGEST_BETWEEN_CHECKPOINTS));
-        let checkpoint = (is_due || needs_checkpoint).then(|| store::pack_checkpoint(&turn.broker.checkpoint()));
+        let checkpoint = (is_due || needs_checkpoint).then(|| data_folder::pack_checkpoint(&turn.broker.checkpoint()));
         if let Some((_, body)) = &checkpoint {
             (self.logged, self.checkpoint_size, self.checkpoint_time) = (0, body.len(), turn.now);
         }
@@ -120,7 +120,7 @@ impl Durable {
         let commit = (is_news || !receipts.is_empty() || turn.is_last).then(|| Commit {
             spill,
             segments: Vec::new(),
-            held: store::pack_held(&turn.broker.newly_held()),
+            held: data_folder::pack_held(&turn.broker.newly_held()),
             receipts,
             receipt_count: turn.broker.receipt_count(),
             changes,
@@ -172,7 +172,7 @@ fn store_of(handle: &Handle) -> &Mutex<Store> {
 fn pack(unpacked: &Receiver<Parcel>, packed: &SyncSender<Parcel>) {
     for mut parcel in unpacked {
         if let Some(commit) = &mut parcel.commit {
-            commit.segments = parcel.segments.iter().map(store::pack_segment).collect();
+            commit.segments = parcel.segments.iter().map(data_folder::pack_segment).collect();
         }
         if packed.send(parcel).is_err() {
             return;
@@ -208,7 +208,7 @@ fn write(handle: &Handle, parcels: &Receiver<Parcel>, queued_mib: &Receiver<()>)
 
 fn show_spilled(handle: &Handle, spill: &Spill, stored_from: u64, progress: &AtomicU64) -> Result<(), StoreError> {
     let shown = spill.for_each(|packed| {
-        handle.show([store::unpack_segment(packed)?], Some(stored_from));
+        handle.show([data_folder::unpack_segment(packed)?], Some(stored_from));
         progress.fetch_add(1, Ordering::Relaxed);
         Ok(())
     });
@@ -221,7 +221,8 @@ fn show_spilled(handle: &Handle, spill: &Spill, stored_from: u64, progress: &Ato
 
 /// Gives a new folder its first commit.
 pub fn begin(store: &mut Store, broker: &Broker) -> Result<(), StoreError> {
-    let (checkpoint, position) = (Some(store::pack_checkpoint(&broker.checkpoint())), broker.position(wall_clock()));
+    let (checkpoint, position) =
+        (Some(data_folder::pack_checkpoint(&broker.checkpoint())), broker.position(wall_clock()));
     let (spill, segments, held, receipts, changes) = Default::default();
     let commit = Commit { spill, segments, held, receipts, receipt_count: 0, changes, checkpoint, position };
     store.begin(u64::from_le_bytes(super::random()), &commit)

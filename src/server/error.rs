@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 #[derive(Clone, Debug)]
 pub struct Error {
     pub status: StatusCode,
-    /// The cause, and the mend if there is one.
+    /// The cause, and the remedy if there is one.
     pub message: String,
 }
 

@@ -20,8 +20,8 @@ use super::trace::{RuleEdits, TRACES_AT_ONCE};
 use super::wish::COMPILES_AT_ONCE;
 use super::{lock, wall_clock};
 use crate::broker::{FeedId, Hub, Retention, Segment};
-use crate::input::{Batch, Plan};
-use crate::store::Store;
+use crate::codec::{Batch, DecodePlan};
+use crate::storage::data_folder::Store;
 use crate::watchdog::StallDetector;
 
 /// With a store, memory keeps only the end of the log.
@@ -95,7 +95,7 @@ impl<T> Pending<T> {
 impl Handle {
     pub(super) fn new(
         config: Config,
-        plan: Arc<Plan>,
+        plan: Arc<DecodePlan>,
         hub: Hub,
         store: Option<Store>,
         jobs: SyncSender<Job>,
@@ -127,7 +127,7 @@ impl Handle {
     }
 
     /// How input is read, and the rules that are running.
-    pub fn plan(&self) -> Arc<Plan> {
+    pub fn plan(&self) -> Arc<DecodePlan> {
         Arc::clone(&lock(&self.decoders).plan)
     }
 

@@ -10,11 +10,11 @@ use super::error::{Error, Result};
 use super::handle::{Handle, Pending, Phase, off_thread};
 use super::{lock, wall_clock};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
+use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, Framer, HEARTBEAT, Resolver, Unreadable};
 use crate::compile::settings::Format;
 use crate::event::json::starts_as_json;
-use crate::input::{
-    Batch, Chunk, Datagrams, Decoder, Framer, HEARTBEAT, Intake, NumberCheck, Plan, Unreadable, format_size,
-};
+use crate::help::format_size;
+use crate::pipeline::NumberCheck;
 use crate::syntax::quote;
 
 /// The most that is decoded in one piece.
@@ -39,14 +39,14 @@ pub fn most_decoded(bytes: usize) -> usize {
 
 /// Decoders for one set of rules. They learn the shape of records, so they are used again.
 pub struct Decoders {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<DecodePlan>,
     idle: Mutex<Vec<Decoder>>,
     /// Shared by all publishers, so that the operator hears of each field once.
     numbers: Mutex<NumberCheck>,
 }
 
 impl Decoders {
-    pub fn new(plan: Arc<Plan>) -> Arc<Decoders> {
+    pub fn new(plan: Arc<DecodePlan>) -> Arc<Decoders> {
         Arc::new(Decoders { numbers: Mutex::new(NumberCheck::new(&plan.program)), plan, idle: Mutex::default() })
     }
 }
@@ -71,7 +71,7 @@ pub struct Inlet {
     decoders: Arc<Decoders>,
     /// Made when the first bytes have shown the format.
     framer: Option<Framer>,
-    intake: Intake,
+    intake: Resolver,
     /// For the caller to fill before each `decode`.
     pub chunk: Chunk,
     #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
@@ -86,7 +86,7 @@ pub struct Inlet {
 impl Inlet {
     pub fn new(handle: &Handle, publisher: Publisher) -> Inlet {
         let decoders = Arc::clone(&lock(&handle.decoders));
-        let intake = Intake::new(Arc::clone(&decoders.plan), true);
+        let intake = Resolver::new(Arc::clone(&decoders.plan), true);
         let ((framer, chunk, batches, unlisted), rejection_room) = (Default::default(), Outcome::MOST_LISTED);
         let (handle, taken, decoded) = (handle.clone(), 0, 0);
         Inlet { handle, publisher, decoders, framer, intake, chunk, batches, unlisted, rejection_room, taken, decoded }
@@ -109,7 +109,7 @@ impl Inlet {
         let current = lock(&self.handle.decoders);
         if !Arc::ptr_eq(&current, &self.decoders) {
             let lines = self.intake.lines();
-            (self.intake, self.decoders) = (Intake::new(Arc::clone(&current.plan), true), Arc::clone(&current));
+            (self.intake, self.decoders) = (Resolver::new(Arc::clone(&current.plan), true), Arc::clone(&current));
             self.intake.set_lines(lines);
         }
     }
@@ -206,7 +206,7 @@ impl Inlet {
     }
 }
 
-fn refuse_forbidden_types(batch: &mut Batch, plan: &Plan, permitted: &Globs) {
+fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, permitted: &Globs) {
     if permitted.is_all() {
         return;
     }

@@ -66,13 +66,13 @@ pub async fn accept<F>(
                 connections.spawn(serve(stream, peer));
             }
             Err(error) => {
-                let fields = json!({"cause": error.to_string(), "mend": "raise `ulimit -n`"});
+                let fields = json!({"cause": error.to_string(), "help": "raise `ulimit -n`"});
                 handle.journal.warn("a connection cannot be accepted", fields);
                 sleep(Duration::from_millis(100)).await;
             }
         }
         if connections.len() >= most {
-            handle.journal.warn("new connections have to wait", json!({"mend": "raise --max-connections"}));
+            handle.journal.warn("new connections have to wait", json!({"help": "raise --max-connections"}));
         }
     }
     drop(listener);

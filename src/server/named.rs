@@ -17,7 +17,7 @@ use super::wish::{Wanted, Wish, no_room};
 use super::{duration, lock, wall_clock};
 use crate::broker::{FeedId, Globs, Ledger, NoRoom, Overrun, Progress, Reservation, Seq, Watch};
 use crate::event::Nanos;
-use crate::store::{Change, SavedSubscription};
+use crate::storage::data_folder::{Change, SavedSubscription};
 use crate::syntax::quote;
 
 const LAPSED: &str = "lapsed";
@@ -180,9 +180,9 @@ impl Handle {
             let earlier = match handle.find_named(&name, &grant) {
                 Err(error) if error.status != StatusCode::NOT_FOUND => return Err(error),
                 Err(_) if lock(&handle.named.by_name).len() >= limit => {
-                    let mend = "the operator can raise --max-subscriptions";
+                    let help = "the operator can raise --max-subscriptions";
                     return Err(Error::too_many(format!(
-                        "the limit of {limit} named subscriptions is reached; {mend}"
+                        "the limit of {limit} named subscriptions is reached; {help}"
                     )));
                 }
                 found => found.ok(),

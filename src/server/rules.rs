@@ -12,11 +12,11 @@ use super::handle::{Handle, off_thread};
 use super::ingest::Decoders;
 use super::lock;
 use crate::broker;
+use crate::codec::DecodePlan;
 use crate::compile::Program;
 use crate::compile::rule::Rule;
 use crate::engine::{Changes, Tally};
-use crate::input::Plan;
-use crate::store::Change;
+use crate::storage::data_folder::Change;
 use crate::syntax::{Diagnostic, Sources, render};
 
 const WATCH_EVERY: Duration = Duration::from_millis(250);
@@ -27,7 +27,7 @@ pub enum Origin {
     Admin,
     /// An admin for some types, who may replace these rules but perhaps no others.
     LimitedAdmin {
-        checked_against: Arc<Plan>,
+        checked_against: Arc<DecodePlan>,
     },
 }
 
@@ -38,7 +38,7 @@ pub struct Refusal {
     pub diagnostics: Vec<Value>,
 }
 
-pub fn compile(sources: Sources, config: &Config) -> std::result::Result<Arc<Plan>, Refusal> {
+pub fn compile(sources: Sources, config: &Config) -> std::result::Result<Arc<DecodePlan>, Refusal> {
     let program = Program::new(sources, &config.compile).map_err(|refusal| Refusal {
         text: render(&refusal.diagnostics, &refusal.sources, false).trim_end().into(),
         diagnostics: describe(&refusal.diagnostics, &refusal.sources),
@@ -48,10 +48,10 @@ pub fn compile(sources: Sources, config: &Config) -> std::result::Result<Arc<Pla
 
 pub fn describe(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<Value> {
     let one = |diagnostic: &Diagnostic| {
-        let ((file, line, column), Diagnostic { message, mend, .. }) = (sources.place(diagnostic.span), diagnostic);
+        let ((file, line, column), Diagnostic { message, help, .. }) = (sources.place(diagnostic.span), diagnostic);
         let severity = if diagnostic.is_error() { "error" } else { "warning" };
         json!({
-            "severity": severity, "message": message, "help": mend,
+            "severity": severity, "message": message, "help": help,
             "file": file, "line": line, "column": column, "length": sources.snippet(diagnostic.span).chars().count(),
         })
     };
@@ -79,7 +79,7 @@ pub fn checksum(sources: &Sources) -> u32 {
 
 impl Handle {
     /// Swaps the rules between two events.
-    pub async fn change_rules(&self, plan: Arc<Plan>, origin: Origin) -> Result<Changes> {
+    pub async fn change_rules(&self, plan: Arc<DecodePlan>, origin: Origin) -> Result<Changes> {
         let handle = self.clone();
         let changed = self.call(move |turn| {
             if matches!(&origin, Origin::LimitedAdmin { checked_against } if !Arc::ptr_eq(checked_against, turn.broker.plan())) {

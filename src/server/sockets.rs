@@ -14,8 +14,8 @@ use super::handle::{Handle, Pending, Phase};
 use super::ingest::{Inlet, Publisher};
 use super::listen;
 use crate::broker::{Globs, KeyReused, Outcome};
+use crate::codec::{BrowserCheck, Datagrams};
 use crate::compile::settings::Format;
-use crate::input::{BrowserCheck, Datagrams};
 
 /// How many chunks one publisher may have on their way to being stored. Then it is not read, and so has to wait.
 const WINDOW: usize = 16;

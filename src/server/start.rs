@@ -20,8 +20,8 @@ use super::rules::Origin;
 use super::wish::Wanted;
 use super::{driver, http, listen, lock, rules, sockets};
 use crate::broker::{Broker, Hub, Log, Progress, Watch};
-use crate::input::Plan;
-use crate::store::{Change, Store, StoreError};
+use crate::codec::DecodePlan;
+use crate::storage::data_folder::{Change, Store, StoreError};
 
 /// More than the limits on connections and on their windows let queue up, at their defaults.
 const QUEUED_JOBS: usize = 1 << 17;
@@ -52,7 +52,7 @@ type Restored = (String, Terms, Wanted, Option<Watch>, Progress);
 
 impl Server {
     /// `plan` is of the rule files, or of no rules if there are none.
-    pub async fn start(config: Config, plan: Arc<Plan>) -> Result<Server, StartError> {
+    pub async fn start(config: Config, plan: Arc<DecodePlan>) -> Result<Server, StartError> {
         let signals = catch_signals().map_err(|error| StartError(format!("cannot catch signals: {error}")))?;
         let fresh = Broker::new(Arc::clone(&plan), config.broker.clone(), 1);
         let opened = config.data.as_ref().map(|path| {
@@ -130,7 +130,7 @@ fn finish_log(handle: &Handle) {
             let held = turn.broker.position(turn.now).held;
             if held > 0 {
                 own.journal
-                    .error("events whose turn had not come are lost", json!({"count": held, "mend": "use --data"}));
+                    .error("events whose turn had not come are lost", json!({"count": held, "help": "use --data"}));
             }
         }
     });
@@ -163,14 +163,14 @@ fn open_store(
 
 /// The files replace stored rules only if they have changed since they were last loaded. Otherwise a crash would undo
 /// a `PUT /v1/rules`.
-async fn adopt_rule_files(handle: &Handle, plan: Arc<Plan>) -> super::error::Result<()> {
+async fn adopt_rule_files(handle: &Handle, plan: Arc<DecodePlan>) -> super::error::Result<()> {
     let Some(files) = &handle.config.rule_files else { return Ok(()) };
     let (checksum, running) = (rules::checksum(&plan.program.sources), rules::checksum(&handle.plan().program.sources));
     let loaded = handle.store.as_ref().map_or(Some(checksum), |store| lock(store).rule_files());
     match (loaded == Some(checksum), running == checksum) {
         (true, true) => {}
         (true, false) => {
-            let fields = json!({"mend": "send SIGHUP to go back to the files"});
+            let fields = json!({"help": "send SIGHUP to go back to the files"});
             handle.journal.info("the rules last sent by PUT are running, since the files have not changed", fields);
         }
         (false, true) => handle.call(move |turn| turn.effects.changes.push(Change::RuleFiles(checksum))).await?,

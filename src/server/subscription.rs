@@ -15,7 +15,7 @@ use super::wish::{Wanted, Wish, no_room};
 use super::{lock, wall_clock};
 use crate::broker::{FeedId, Gap, GapReason, Overrun, Page, Qos, Reader, Reservation, Segment, Seq, Watch};
 use crate::event::time::format_time;
-use crate::store::{StoreError, unpack_segment};
+use crate::storage::data_folder::{StoreError, unpack_segment};
 
 /// How a `sys.Gap` starts if it is the subscriber's own, and not the log's record of someone's.
 pub const OWN_GAP: &str = r#"{"type":"sys.Gap","time":"#;

@@ -10,7 +10,7 @@ use super::handle::{Handle, off_thread};
 use super::permitted_rules::check_pattern;
 use crate::broker::{Filter, Globs, NoRoom, Pattern, PatternText, Reservation, Viewer};
 use crate::compile::expr::RegexMemory;
-use crate::input::format_size;
+use crate::help::format_size;
 
 /// Compiling takes memory before its result can be counted, so only this many go on at once.
 pub const COMPILES_AT_ONCE: usize = 2;

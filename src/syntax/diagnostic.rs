@@ -1,4 +1,4 @@
-//! What is wrong with the rules: the place, the cause and the mend.
+//! What is wrong with the rules: the place, the cause and the remedy.
 
 use foldhash::HashSet;
 
@@ -19,13 +19,13 @@ pub struct Diagnostic {
     pub label: Option<String>,
     /// Other places that bear on it.
     pub related: Vec<(Span, String)>,
-    pub mend: Option<String>,
+    pub help: Option<String>,
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>, span: Span) -> Diagnostic {
         let message = message.into();
-        Diagnostic { severity: Severity::Error, message, span, label: None, related: Vec::new(), mend: None }
+        Diagnostic { severity: Severity::Error, message, span, label: None, related: Vec::new(), help: None }
     }
 
     pub fn warning(message: impl Into<String>, span: Span) -> Diagnostic {
@@ -41,8 +41,8 @@ impl Diagnostic {
         self
     }
 
-    pub fn help(self, mend: impl Into<String>) -> Diagnostic {
-        Diagnostic { mend: Some(mend.into()), ..self }
+    pub fn help(self, help: impl Into<String>) -> Diagnostic {
+        Diagnostic { help: Some(help.into()), ..self }
     }
 
     pub fn is_error(&self) -> bool {

@@ -32,8 +32,8 @@ impl Unexpected<'_, '_> {
             .or_else(|| self.synonym())
     }
 
-    fn error(&self, offset: isize, message: impl Into<String>, mend: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(message, self.span(offset)).help(mend)
+    fn error(&self, offset: isize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(message, self.span(offset)).help(help)
     }
 
     fn after_value(&self) -> bool {
@@ -85,16 +85,16 @@ impl Unexpected<'_, '_> {
                 (self.error(0, format!("`{}` takes no colon", self.text(-1)), "remove it"), 0..1, None)
             }
             _ if self.expected == ["match"] && self.begins_pattern() => {
-                let mend = "write `match` before the pattern";
-                (self.error(0, "a rule's body starts with `match`", mend), 0..0, Some(Token::Match))
+                let help = "write `match` before the pattern";
+                (self.error(0, "a rule's body starts with `match`", help), 0..0, Some(Token::Match))
             }
             _ if self.expected == ["constant"] && is_word(text) => {
-                let mend = format!("write {}", quote(&format!("${text}")));
-                (self.error(0, "a constant's name starts with `$`", mend), 0..1, Some(Token::Constant))
+                let help = format!("write {}", quote(&format!("${text}")));
+                (self.error(0, "a constant's name starts with `$`", help), 0..1, Some(Token::Constant))
             }
             _ if self.expects(",") && self.token(0) == Some(Token::Name) && self.token(1) == Some(Token::Colon) => {
-                let mend = format!("add `,` after {}", quote(self.text(-1)));
-                (self.error(0, format!("a comma is missing before {}", quote(text)), mend), 0..0, Some(Token::Comma))
+                let help = format!("add `,` after {}", quote(self.text(-1)));
+                (self.error(0, format!("a comma is missing before {}", quote(text)), help), 0..0, Some(Token::Comma))
             }
             _ => return None,
         };
@@ -115,7 +115,7 @@ impl Unexpected<'_, '_> {
         let text = self.text(0);
         let after_step = self.expects("within") && !self.expects("name");
         let touches = self.index > 0 && self.span(-1).end == self.span(0).start;
-        let (message, mend): (&str, String) = match &*text.to_lowercase() {
+        let (message, help): (&str, String) = match &*text.to_lowercase() {
             "==" | "!=" | "<" | "<=" | ">" | ">=" if self.after_value() => {
                 ("comparisons do not chain", "join them with `and`, as in `1 < x and x < 5`".into())
             }
@@ -174,7 +174,7 @@ impl Unexpected<'_, '_> {
             }
             _ => return None,
         };
-        Some(self.error(0, message, mend))
+        Some(self.error(0, message, help))
     }
 
     /// `where a & b` more likely means `and` than a pattern that goes on.

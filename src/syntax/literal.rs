@@ -35,13 +35,13 @@ pub(super) fn duration_parts(text: &str) -> impl Iterator<Item = Option<(&str, &
     })
 }
 
-/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`. The error is the mend.
+/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`. The error is the remedy.
 pub fn parse_duration(text: &str) -> Result<Nanos, String> {
     if text == "0" {
         return Ok(0);
     }
     if text.is_empty() || duration_parts(text).any(|part| part.is_none()) {
-        return Err(duration_mend(text));
+        return Err(duration_help(text));
     }
     let total = duration_parts(text).flatten().try_fold(0, |total: Nanos, (whole, decimals, size)| {
         let decimals = &decimals[..decimals.len().min(20)];
@@ -52,7 +52,7 @@ pub fn parse_duration(text: &str) -> Result<Nanos, String> {
     total.ok_or_else(|| "the longest duration is 106751d, about 292 years".into())
 }
 
-pub(super) fn duration_mend(text: &str) -> String {
+pub(super) fn duration_help(text: &str) -> String {
     match respelled_duration(text) {
         Some(duration) => format!("write `{duration}`"),
         None => "a duration is a number and a unit (ns, us, ms, s, m, h or d), as in `30s`, `1.5h` or `1h30m`".into(),

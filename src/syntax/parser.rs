@@ -1,6 +1,6 @@
 //! Drives the generated parser, and carries on after an error.
 //!
-//! A mistake whose mend is certain, such as `&&` for `and`, is mended in the tokens and the item is
+//! A mistake whose remedy is certain, such as `&&` for `and`, is fixed in the tokens and the item is
 //! parsed again, so that its other mistakes are found too. After any other, the item is skipped.
 
 use lalrpop_util::ParseError;

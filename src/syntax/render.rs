@@ -56,7 +56,7 @@ fn group(diagnostic: &Diagnostic, sources: &Sources) -> Group<'static> {
             }
         };
     }
-    group.elements(diagnostic.mend.as_deref().map(|mend| Level::HELP.message(printable(mend))))
+    group.elements(diagnostic.help.as_deref().map(|help| Level::HELP.message(printable(help))))
 }
 
 /// The lines that hold all the marks, if they are in one file and short enough to show.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lexer::{CURLY_QUOTES, Lexeme, Token, keyword};
-use super::literal::{duration_mend, respelled_duration};
+use super::literal::{duration_help, respelled_duration};
 use super::parser::{Cursor, starts_item};
 use super::{Diagnostic, Span, nearest, quote};
 
@@ -87,14 +87,14 @@ impl<'s> Unexpected<'s, '_> {
 
     fn bad_literal(&self) -> Option<Explanation> {
         let (text, span) = (self.text(0), self.span(0));
-        let error = |message: &str, mend: &str| Diagnostic::error(message, span).help(mend);
+        let error = |message: &str, help: &str| Diagnostic::error(message, span).help(help);
         let wants_duration = self.expects("duration") && !self.expects("number");
         if self.token(0) == Some(Token::Name) && self.token(-1) == Some(Token::Number) {
             return self.spaced_duration(-1).filter(|_| self.expects("+"));
         }
         if self.token(0) == Some(Token::Number) && wants_duration {
-            let mend = format!("add ns, us, ms, s, m, h or d, as in {}", quote(&format!("{text}s")));
-            let no_unit = (error("this duration has no unit", &mend), self.repair(0..1, Some(Token::Duration)));
+            let help = format!("add ns, us, ms, s, m, h or d, as in {}", quote(&format!("{text}s")));
+            let no_unit = (error("this duration has no unit", &help), self.repair(0..1, Some(Token::Duration)));
             return self.spaced_duration(0).or(Some(no_unit));
         }
         let (diagnostic, meant) = match text.chars().next().filter(|_| self.token(0) == Some(Token::Invalid))? {
@@ -104,11 +104,11 @@ impl<'s> Unexpected<'s, '_> {
             }
             '$' => (error("a constant's name is missing", "a constant is `$` and a word, as in `$limit`"), None),
             '0'..='9' if wants_duration || respelled_duration(text).is_some() => {
-                (error(&format!("{} is not a duration", quote(text)), &duration_mend(text)), Some(Token::Duration))
+                (error(&format!("{} is not a duration", quote(text)), &duration_help(text)), Some(Token::Duration))
             }
             '0'..='9' => {
-                let mend = "a number is plain digits, as in `1500` or `0.25`; text goes in \"quotes\", and an odd name in backticks";
-                (error(&format!("{} is not a number", quote(text)), mend), Some(Token::Number))
+                let help = "a number is plain digits, as in `1500` or `0.25`; text goes in \"quotes\", and an odd name in backticks";
+                (error(&format!("{} is not a number", quote(text)), help), Some(Token::Number))
             }
             mark if CURLY_QUOTES.contains(&mark) => {
                 (error("these are typographic quotes", "use straight quotes: \"…\" or '…'"), Some(Token::Text))
@@ -174,13 +174,13 @@ impl<'s> Unexpected<'s, '_> {
     }
 
     pub fn plain(&self) -> Diagnostic {
-        let (wanted, mend) = self.wanted();
-        Diagnostic::error(format!("expected {wanted}, found {}", self.found()), self.span(0)).help(mend)
+        let (wanted, help) = self.wanted();
+        Diagnostic::error(format!("expected {wanted}, found {}", self.found()), self.span(0)).help(help)
     }
 
     /// What would have fitted, in a writer's terms, and how that is written.
     fn wanted(&self) -> (String, &'static str) {
-        let fixed = |wanted: &str, mend| (wanted.to_owned(), mend);
+        let fixed = |wanted: &str, help| (wanted.to_owned(), help);
         let lone = self.tokens.first().is_some_and(|&(_, token, _)| token == Token::LoneExpression);
         if self.expects("text") {
             fixed("a value", "a value is a field, a number, a \"text\", a [list], a $constant or a function's result")

@@ -1,4 +1,4 @@
-//! Low limits, shards, checkpoints and edits of the rules, all at once, against an engine that is left alone.
+//! Low limits, partitions, checkpoints and edits of the rules, all at once, against an engine that is left alone.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -8,8 +8,9 @@ use fastrand::Rng;
 use super::properties::Shuffler;
 use super::{Case, expect_same, for_random_cases, naive};
 use crate::compile::Program;
-use crate::engine::{Detection, Engine, EngineOptions, Render, Shards, Snapshot, Tally};
+use crate::engine::{Detection, Engine, EngineOptions, Snapshot, Tally};
 use crate::optimisations::Optimisations;
+use crate::pipeline::{Partitions, Render};
 
 /// The name of the rule that edits add, change and remove.
 const EXTRA: &str = "Extra";
@@ -53,19 +54,21 @@ fn edited(case: &Case, random: &mut Rng) -> Option<Arc<Program>> {
     Case { rules, ..case.clone() }.program(Optimisations::ALL)
 }
 
-/// It starts on shards if it can, and goes on with one engine, which is now and then restored or given edited rules.
+/// It starts on partitions if it can, and goes on with one engine, which is now and then restored or given edited rules.
 fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random: &mut Rng) -> Vec<String> {
     let (mut engine, mut results) = (Engine::new(Arc::clone(&program), options), Results::default());
     let mut samples = case.events.iter().peekable();
 
     let render: Render = Arc::new(|detection, out| detection.write_json(out));
-    if let Some(mut shards) = Shards::new(&program, options, random.usize(1..5), render, Shuffler::new(random.fork())) {
+    if let Some(mut partitions) =
+        Partitions::new(&program, options, random.usize(1..5), render, Box::new(Shuffler::new(random.fork())))
+    {
         let writer = &mut |text: &str| results.0.push(text.to_owned());
         for _ in 0..random.usize(..=case.events.len()) {
-            let Some(sample) = samples.next_if(|_| shards.has_room(writer)) else { break };
-            shards.push(&sample.event(&program.schema).view(), writer);
+            let Some(sample) = samples.next_if(|_| partitions.has_room(writer)) else { break };
+            partitions.push(&sample.event(&program.schema).view(), writer);
         }
-        engine = shards.into_engine(writer);
+        engine = partitions.into_engine(writer);
     }
 
     for sample in samples {
@@ -89,7 +92,7 @@ fn random_limit(random: &mut Rng) -> EngineOptions {
 
 /// The undisturbed engine gives each rule a store of its own, so one rule cannot touch another's attempts there.
 #[test]
-fn no_limit_shard_checkpoint_or_edit_of_another_rule_changes_what_a_rule_does() {
+fn no_limit_partition_checkpoint_or_edit_of_another_rule_changes_what_a_rule_does() {
     let overflowed = Cell::new(0);
     for_random_cases(250, |case| {
         let apart = Optimisations::all_but("shared-stores")?;

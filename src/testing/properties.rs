@@ -7,9 +7,10 @@ use super::{expect_same, for_random_cases, generate, naive};
 use crate::compile::Program;
 use crate::compile::plan::never_forks;
 use crate::compile::rule::Report;
-use crate::engine::{Crew, Detection, Engine, EngineOptions, Render, Shard, Shards, Snapshot};
-use crate::explain::{Explainer, Focus};
+use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
+use crate::explain::{Explainer, Focus, explain};
 use crate::optimisations::{Optimisation, Optimisations};
+use crate::pipeline::{Consumer, MatchStage, Partition, Partitions, Render, Workers};
 
 #[test]
 fn the_engine_detects_what_the_naive_matcher_does() {
@@ -76,11 +77,11 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
     });
 }
 
-/// Works on shards in any order, in rounds of a few events.
+/// Works on partitions in any order, in rounds of a few events.
 pub(super) struct Shuffler {
     random: fastrand::Rng,
     #[expect(clippy::vec_box, reason = "a crew is given boxes")]
-    started: Vec<Box<Shard>>,
+    started: Vec<Box<Partition>>,
 }
 
 impl Shuffler {
@@ -89,37 +90,37 @@ impl Shuffler {
     }
 }
 
-impl Crew for Shuffler {
-    fn start(&mut self, shard: Box<Shard>) {
-        self.started.insert(self.random.usize(..=self.started.len()), shard);
+impl Workers for Shuffler {
+    fn start(&mut self, partition: Box<Partition>) {
+        self.started.insert(self.random.usize(..=self.started.len()), partition);
     }
 
-    fn finish(&mut self) -> Option<Box<Shard>> {
-        let mut shard = self.started.pop()?;
-        shard.work();
-        Some(shard)
+    fn finish(&mut self) -> Option<Box<Partition>> {
+        let mut partition = self.started.pop()?;
+        partition.work();
+        Some(partition)
     }
 
-    fn round(&mut self) -> usize {
+    fn round_size(&mut self) -> usize {
         1 << self.random.usize(..if self.started.is_empty() { 2 } else { 5 })
     }
 }
 
-/// With a low limit the shards are made one engine on the way, and it goes on to drop attempts.
+/// With a low limit the partitions are made one engine on the way, and it goes on to drop attempts.
 #[test]
-fn shards_give_the_output_of_one_engine() {
-    let (sharded, rejoined) = (Cell::new(0), Cell::new(0));
+fn partitions_give_the_output_of_one_engine() {
+    let (partitioned, rejoined) = (Cell::new(0), Cell::new(0));
     for_random_cases(300, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let mut random = fastrand::Rng::with_seed(case.seed);
         let options = EngineOptions { max_attempts: if random.bool() { random.usize(1..8) } else { usize::MAX } };
         let render: Render = Arc::new(|detection, out| detection.write_json(out));
-        let crew = Shuffler::new(random.fork());
-        let mut shards = Shards::new(&program, options, random.usize(2..5), render, crew);
-        if shards.is_none() {
+        let workers = Shuffler::new(random.fork());
+        let mut partitions = Partitions::new(&program, options, random.usize(2..5), render, Box::new(workers));
+        if partitions.is_none() {
             return Ok(());
         }
-        sharded.set(sharded.get() + 1);
+        partitioned.set(partitioned.get() + 1);
         let [mut alone, mut joined] = [(); 2].map(|()| Engine::new(Arc::clone(&program), options));
         let (mut wanted, mut got) = (Vec::new(), Vec::new());
         let line = |detection: &Detection<'_>| detection.rule.map(|_| detection.to_json());
@@ -128,33 +129,36 @@ fn shards_give_the_output_of_one_engine() {
             if let Some(event) = sample.map(|sample| sample.event(&program.schema)) {
                 alone.push(&event.view(), &mut |detection| wanted.extend(line(detection)));
                 let writer = &mut |text: &str| got.push(text.to_owned());
-                if let Some(full) = shards.take_if(|shards| !shards.has_room(writer)) {
+                if let Some(full) = partitions.take_if(|partitions| !partitions.has_room(writer)) {
                     rejoined.set(rejoined.get() + 1);
                     joined = full.into_engine(writer);
                 }
-                match &mut shards {
-                    Some(shards) => shards.push(&event.view(), writer),
+                match &mut partitions {
+                    Some(partitions) => partitions.push(&event.view(), writer),
                     None => joined.push(&event.view(), &mut |detection| got.extend(line(detection))),
                 }
             }
             if sample.is_none() || random.u8(..8) == 0 {
                 alone.advance_to(time, &mut |detection| wanted.extend(line(detection)));
-                match &mut shards {
-                    Some(shards) => shards.advance_to(time),
+                match &mut partitions {
+                    Some(partitions) => partitions.advance_to(time),
                     None => joined.advance_to(time, &mut |detection| got.extend(line(detection))),
                 }
             }
         }
-        shards.iter_mut().for_each(|shards| shards.flush(&mut |text| got.push(text.to_owned())));
+        partitions.iter_mut().for_each(|partitions| partitions.flush(&mut |text| got.push(text.to_owned())));
         [&mut alone, &mut joined].into_iter().for_each(Engine::settle);
         wanted.push(format!("{:?}", alone.tallies()));
-        got.push(format!("{:?}", shards.map_or_else(|| joined.tallies(), |mut shards| shards.tallies())));
+        got.push(format!("{:?}", partitions.map_or_else(|| joined.tallies(), |mut partitions| partitions.tallies())));
         expect_same(&wanted, &got)
     });
-    assert!(sharded.get() > 60 && rejoined.get() > 5, "only {sharded:?} cases had shards, and {rejoined:?} rejoined");
+    assert!(
+        partitioned.get() > 60 && rejoined.get() > 5,
+        "only {partitioned:?} cases had partitions, and {rejoined:?} rejoined"
+    );
 }
 
-/// Shards count on this to stay within a rule's limit.
+/// Partitions count on this to stay within a rule's limit.
 #[test]
 fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
     for_random_cases(200, |case| {
@@ -185,15 +189,16 @@ fn explanations_agree_with_the_engine() {
             return Ok(());
         };
         let mut engine = Engine::new(Arc::clone(&plain), EngineOptions::default());
-        let mut explainer = Explainer::new(Arc::clone(&program), EngineOptions::default(), focus);
+        let observed = Engine::new(Arc::clone(&program), EngineOptions::default());
+        let mut stage = MatchStage::observed(observed, Explainer::new(Arc::clone(&program), focus), ());
         for sample in &case.events {
             engine.push(&sample.event(&plain.schema).view(), &mut |_| {});
-            explainer.push(&sample.event(&program.schema).view(), &mut |_| {});
+            stage.event(&sample.event(&program.schema).view());
         }
         engine.advance_to(case.end(), &mut |_| {});
         engine.settle();
-        explainer.advance_to(case.end(), &mut |_| {});
-        let explanation = explainer.finish(&[]);
+        stage.advance(case.end());
+        let explanation = explain(stage.observer, &mut stage.engine, &[]);
         for ((account, tally), rule) in explanation.accounts.iter().zip(engine.tallies()).zip(&plain.rules) {
             let ended = |text: &str| account.outcomes.iter().filter(|row| row.2 == text).map(|row| row.0).sum::<u64>();
             // Under `report all` an attempt that has matched may wait too, and a funnel lists it once.

@@ -7,6 +7,7 @@ use crate::support::{ROOT, files_in};
 
 /// Each may name only those before it, and none may do I/O, read a clock or start a thread.
 const PURE: &[&str] = &[
+    "help",
     "optimisations",
     "prefetch",
     "table",
@@ -15,14 +16,28 @@ const PURE: &[&str] = &[
     "compile",
     "engine",
     "input",
+    "codec",
+    "pipeline",
     "explain",
     "graph",
     "replay",
     "broker",
 ];
 /// These come after them, in this order.
-const OUTER: &[&str] =
-    &["clock", "watchdog", "api", "internals", "store", "tls", "connect", "server", "cluster", "cli", "fuzzing"];
+const OUTER: &[&str] = &[
+    "clock",
+    "watchdog",
+    "api",
+    "internals",
+    "telemetry",
+    "storage",
+    "tls",
+    "connectors",
+    "server",
+    "cluster",
+    "cli",
+    "fuzzing",
+];
 const NO_LAYER: &[&str] = &["lib", "main", "huge_pages", "testing"];
 /// A part of an outer layer that tests drive with a virtual clock.
 const PURE_PART: &str = "cluster/flow";

@@ -183,7 +183,7 @@ fn restored_state_keeps_its_clock_and_damaged_state_is_refused() {
         .for_each(|length| assert_fails(Engine::restore(&rules, &saved[..length]), ErrorKind::BadState, "state"));
 }
 
-/// If this fails, mend the code. `CANTAB_NEW_FIXTURE=FILE` is for adding the fixture of a new version.
+/// If this fails, fix the code. `CANTAB_NEW_FIXTURE=FILE` is for adding the fixture of a new version.
 #[test]
 fn saved_state_of_every_version_carries_on() {
     const RULES: &str = "rule Alone { match not Badge for 5s -> Opened -> Closed }";

@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::slots::Slots;
+use crate::codec::Projector;
 use crate::event::{FieldId, Path};
-use crate::input::Projector;
 
 #[derive(Default)]
 pub struct Fields {

@@ -20,9 +20,9 @@ use super::filter::{Filter, Selection, Selector};
 use super::log::{Log, Page};
 use super::patterns::{is_end_of_pattern, overrun_in};
 use super::segment::{Kind, Segment};
+use crate::codec::JsonEvent;
 use crate::compile::index::{PredicateIndex, Routes};
 use crate::event::{Cell, Event, FieldId, Header, Origin, Path, TextRange, TypeId};
-use crate::input::Record;
 use crate::optimisations::{Optimisation, Optimisations};
 
 const HITS_AT_ONCE: usize = 256;
@@ -194,7 +194,7 @@ impl Hub {
             let has_conditions = group.conditions > 0;
             let seen = group.selector.viewer.view(record.name, &kind.class, record.json, type_field);
             if let Some(json) = seen {
-                self.match_groups(&[id], has_conditions, &Record { json: &json, ..record }, seq, segment, findings);
+                self.match_groups(&[id], has_conditions, &JsonEvent { json: &json, ..record }, seq, segment, findings);
             }
         }
     }
@@ -205,7 +205,7 @@ impl Hub {
         &mut self,
         ids: &[GroupId],
         has_conditions: bool,
-        record: &Record<'_>,
+        record: &JsonEvent<'_>,
         seq: Seq,
         segment: &Segment,
         findings: &mut Findings,

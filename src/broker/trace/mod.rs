@@ -14,11 +14,11 @@ use super::Seq;
 use super::rereader::Rereader;
 use super::segment::Class;
 use super::viewer::RULES_CHANGED;
+use crate::codec::JsonEvent;
 use crate::compile::expr::RegexMemory;
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::{Cell, Event, FieldId, Nanos, Value, json};
-use crate::input::Record;
 
 const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
 
@@ -38,7 +38,7 @@ pub struct Tracer<'d> {
 /// The detections of one rule and key, in the log and in the replay.
 struct Comparison<'d> {
     program: Arc<Program>,
-    wanted: Record<'d>,
+    wanted: JsonEvent<'d>,
     key: Vec<Option<String>>,
     logged: Vec<u64>,
     replayed: Vec<u64>,
@@ -64,7 +64,7 @@ impl<'d> Tracer<'d> {
     }
 
     /// `program` is [`Tracer::program`]'s for the detection.
-    pub fn new(program: &Arc<Program>, wanted: Record<'d>) -> Tracer<'d> {
+    pub fn new(program: &Arc<Program>, wanted: JsonEvent<'d>) -> Tracer<'d> {
         let key = key_of(program, wanted.json);
         let key_filter = match &program.rules[..] {
             [only] => only.key.iter().zip(&key).filter_map(|(field, part)| Some((*field, part.clone()?))).collect(),
@@ -84,7 +84,7 @@ impl<'d> Tracer<'d> {
     }
 
     /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
-    pub fn push(&mut self, seq: Seq, record: &Record<'_>, class: &Class) {
+    pub fn push(&mut self, seq: Seq, record: &JsonEvent<'_>, class: &Class) {
         let Tracer { engine, rereader, cells, key_filter, comparison, .. } = self;
         if record.name == RULES_CHANGED {
             let edited = edited_rules(record.json);

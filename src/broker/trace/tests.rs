@@ -13,7 +13,7 @@ fn log_of(case: &Case, program: &Arc<Program>) -> Segment {
     let mut rereader = Rereader::new(program);
     for (number, sample) in case.events.iter().enumerate() {
         let json = &format!(r#"{{"number":{number},{}"#, &sample.to_json()[1..]);
-        let record = Record { name: sample.kind, began: sample.began, time: sample.time, json };
+        let record = JsonEvent { name: sample.kind, began: sample.began, time: sample.time, json };
         engine.advance_to(sample.time - 1, &mut |detection| tail.add_detection(detection, Class::Derived));
         tail.add(&record, Class::Input);
         rereader.push(&mut engine, &record, &Class::Input, &mut |found| tail.add_detection(found, Class::Derived));

@@ -13,7 +13,7 @@ use tokio::runtime::{self, Runtime};
 use super::failure::{Exit, Failure};
 use super::rules;
 use crate::cluster::{Edition, Names, Shelf};
-use crate::connect::{Address, Protocol};
+use crate::connectors::{Address, Protocol};
 
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  cantab cluster status --nats nats://localhost")]
@@ -48,7 +48,7 @@ impl Place {
         let address = Address::parse(&format!("{scheme}{}", self.nats))?;
         if address.protocol != Protocol::Nats || !address.topic.is_empty() {
             return Err(Failure::usage(format!("--nats takes NATS servers with no subject, not {address}"))
-                .mend("--name chooses the subjects"));
+                .help("--name chooses the subjects"));
         }
         address.allow(&[])?;
         Ok(address)

@@ -72,7 +72,7 @@ async fn work(arguments: Arguments, edition: Edition, shelf: Arc<Shelf>) -> Resu
     let fixed = cluster.charter.partitions;
     if partitions.is_some_and(|asked| asked != fixed) {
         let failure = Failure::usage(format!("the cluster has {fixed} partitions, and that cannot change"));
-        return Err(failure.mend("leave --partitions out, or start another cluster with --name"));
+        return Err(failure.help("leave --partitions out, or start another cluster with --name"));
     }
     let current = cluster.edition().await?;
     if !current.has_text_of(&edition)

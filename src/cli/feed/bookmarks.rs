@@ -10,8 +10,9 @@ use super::reader::unzipped;
 use super::rotated::{Folders, Neighbour};
 use super::source::Source;
 use crate::cli::terminal::{self, Level};
+use crate::codec::{Chunk, DecodePlan};
 use crate::input::saved::{Bookmark, HEAD, Prefix, SavedCalendar};
-use crate::input::{Chunk, Plan, read_towards};
+use crate::pipeline::read_towards;
 
 /// Where to begin a file whose place is kept.
 #[derive(Clone)]
@@ -35,7 +36,7 @@ pub fn place(
     sources: Vec<Source>,
     known: &mut Vec<Bookmark>,
     saved_at: Option<SystemTime>,
-    plan: &Plan,
+    plan: &DecodePlan,
 ) -> Vec<(Source, Option<Start>)> {
     // A file that cannot be read is reported when its turn comes.
     let find = |source| recognise(path_of(source)?, known).ok()?;
@@ -141,7 +142,7 @@ impl Placing<'_> {
 }
 
 /// `year` is the one in which a log starts, so its next file goes on counting from its last.
-fn first_calendar(known: &[Bookmark], plan: &Plan) -> SavedCalendar {
+fn first_calendar(known: &[Bookmark], plan: &DecodePlan) -> SavedCalendar {
     let year = plan.program.input.year.map(i32::from);
     let counted = known.iter().map(|old| old.calendar).filter(|old| year.is_some() && old.first_year == year);
     let SavedCalendar { first_year, years_passed, month, .. } =

@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 use super::live::{Arrival, Flow, Live, Workbench};
 use super::sockets::as_rejection;
 use crate::cli::connect::voice;
-use crate::connect::{Address, Input, Trouble};
+use crate::connectors::{Address, Input, Trouble};
 
 impl Live {
     /// Messages are acknowledged once the engine's thread has them.

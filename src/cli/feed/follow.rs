@@ -8,14 +8,15 @@ use std::sync::Arc;
 use super::bookmarks::Start;
 use super::live::{Flow, Workbench};
 use super::reader::{CHUNK, ReadError};
+use crate::codec::{Batch, Chunk, DecodePlan};
 use crate::input::saved::{Bookmark, Prefix, Reached};
-use crate::input::{Batch, Chunk, Plan, pass_over, read_towards};
+use crate::pipeline::{pass_over, read_towards};
 
 /// How many of the last bytes read are checked to be still there.
 const TAIL: usize = 256;
 
 pub struct Follower {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     input: u32,
     path: PathBuf,
     file: File,
@@ -41,7 +42,7 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 
 impl Follower {
     pub fn open(
-        plan: Arc<Plan>,
+        plan: Arc<DecodePlan>,
         input: u32,
         path: PathBuf,
         from_end: bool,

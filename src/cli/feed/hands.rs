@@ -1,10 +1,10 @@
-//! The pool's threads as the crew of the engine's shards.
+//! The pool's threads as the crew of the engine's partitions.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pool::{Shared, Workbench};
-use crate::engine::{Crew, Shard};
+use crate::pipeline::{Partition, Workers};
 
 /// Long rounds spread the cost of handing over. Slow rules get short ones, so that output and Ctrl-C stay prompt.
 const SHORTEST_ROUND: usize = 32;
@@ -27,24 +27,24 @@ impl Hands {
         Hands { pool, bench, threads, started: 0, round: SHORTEST_ROUND, round_began: Instant::now() }
     }
 
-    /// How many shards they can keep busy.
+    /// How many partitions they can keep busy.
     pub fn count(&self) -> usize {
         self.threads.min(MOST_SHARDS)
     }
 }
 
-impl Crew for Hands {
-    fn start(&mut self, shard: Box<Shard>) {
+impl Workers for Hands {
+    fn start(&mut self, partition: Box<Partition>) {
         self.started += 1;
-        self.pool.post(shard);
+        self.pool.post(partition);
     }
 
-    fn finish(&mut self) -> Option<Box<Shard>> {
+    fn finish(&mut self) -> Option<Box<Partition>> {
         self.started = self.started.checked_sub(1)?;
         Some(self.pool.collect(&mut self.bench))
     }
 
-    fn round(&mut self) -> usize {
+    fn round_size(&mut self) -> usize {
         let was_slow = std::mem::replace(&mut self.round_began, Instant::now()).elapsed() > SLOW_ROUND;
         self.round = if was_slow { self.round / 4 } else { self.round * 2 }.clamp(SHORTEST_ROUND, LONGEST_ROUND);
         self.round

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use super::reader::{CHUNK, ReadError};
 use super::{sockets, wall_clock};
-use crate::input::{Batch, Chunk, Decoder, Framer, Intake, Plan, Unreadable};
+use crate::codec::{Batch, Chunk, DecodePlan, Decoder, Framer, Resolver, Unreadable};
 
 /// How many batches may be on their way to the engine. Beyond it, senders wait.
 pub const IN_FLIGHT: usize = 64;
@@ -29,7 +29,7 @@ pub struct Workbench {
 }
 
 impl Workbench {
-    pub fn new(plan: &Arc<Plan>) -> Workbench {
+    pub fn new(plan: &Arc<DecodePlan>) -> Workbench {
         Workbench { chunk: Chunk::default(), decoder: Decoder::new(Arc::clone(plan)) }
     }
 }
@@ -38,12 +38,16 @@ impl Workbench {
 pub struct Flow {
     input: u32,
     pub framer: Framer,
-    pub intake: Intake,
+    pub intake: Resolver,
 }
 
 impl Flow {
-    pub fn new(plan: &Arc<Plan>, input: u32, name: &str) -> Flow {
-        Flow { input, framer: Framer::new(Arc::clone(plan), name, false), intake: Intake::new(Arc::clone(plan), true) }
+    pub fn new(plan: &Arc<DecodePlan>, input: u32, name: &str) -> Flow {
+        Flow {
+            input,
+            framer: Framer::new(Arc::clone(plan), name, false),
+            intake: Resolver::new(Arc::clone(plan), true),
+        }
     }
 
     /// The events of the bytes in the workbench's chunk, written over `batch`.
@@ -78,7 +82,7 @@ impl Flow {
 /// What the tasks of one runtime share.
 #[derive(Clone)]
 pub struct Line {
-    pub plan: Arc<Plan>,
+    pub plan: Arc<DecodePlan>,
     pub bench: Arc<Mutex<Workbench>>,
     pub sender: mpsc::Sender<Arrival>,
 }
@@ -91,7 +95,7 @@ pub struct Live {
 
 impl Live {
     /// One thread reads and decodes for every socket, beside the engine's.
-    pub fn start(plan: &Arc<Plan>) -> io::Result<Live> {
+    pub fn start(plan: &Arc<DecodePlan>) -> io::Result<Live> {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_io().enable_time().build()?;
         let (sender, receiver) = mpsc::channel(IN_FLIGHT);
         let line = Line { plan: Arc::clone(plan), bench: Arc::new(Mutex::new(Workbench::new(plan))), sender };

@@ -33,9 +33,10 @@ use super::failure::{Exit, Failure};
 use super::problems::place;
 use super::terminal::{self, Level, counted};
 use crate::clock::wall_clock;
+use crate::codec::{Batch, DecodePlan};
 use crate::event::{Nanos, Origin};
 use crate::input::saved::SavedFeed;
-use crate::input::{Batch, Census, Consumer, Need, Next, Plan, Sequencer};
+use crate::pipeline::{Consumer, InputSummary, Need, Next, Sequencer};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);
@@ -94,11 +95,11 @@ enum Input {
 }
 
 pub struct Feed {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     names: Vec<String>,
     inputs: Vec<Input>,
     sequencer: Sequencer,
-    census: Census,
+    census: InputSummary,
     pool: Pool,
     live: Option<(Live, Workbench)>,
     until: Option<Until>,
@@ -187,17 +188,17 @@ impl Feed {
         }
     }
 
-    /// The types and fields that the rules name and the input never had: each cause, and its mend.
+    /// The types and fields that the rules name and the input never had: each cause, and its remedy.
     pub fn mismatches(&self) -> impl Iterator<Item = (String, String)> {
         self.census.mismatches().into_iter().filter(|_| !self.sequencer.has_stopped()).map(|mismatch| {
             let place = mismatch.origin.map_or(String::new(), |origin| place(&self.names, origin) + ": ");
-            (place + &mismatch.cause, mismatch.mend)
+            (place + &mismatch.cause, mismatch.help.to_string())
         })
     }
 
     /// Warns of those if the rules `are_new` to the input, and of what is still waiting.
     pub fn conclude(&self, are_new: bool) {
-        self.mismatches().filter(|_| are_new).for_each(|(cause, mend)| terminal::say(Level::Warning, &cause, &mend));
+        self.mismatches().filter(|_| are_new).for_each(|(cause, help)| terminal::say(Level::Warning, &cause, &help));
         let held = self.sequencer.held() as u64;
         if let Some(hold_up) = self.sequencer.hold_up() {
             let outcome = if held == 0 { "; the end of the input let it go on" } else { "" };
@@ -304,7 +305,7 @@ impl Feed {
             ReadError::Broker(trouble) => trouble.into(),
             ReadError::Unreadable(unreadable) => {
                 let place = place(&self.names, Origin { input, line: unreadable.line });
-                Failure::usage(format!("{place}: {}", unreadable.cause)).mend(unreadable.mend)
+                Failure::usage(format!("{place}: {}", unreadable.cause)).help(unreadable.help)
             }
         }
     }
@@ -339,8 +340,8 @@ impl Feed {
                 if let Some(hold_up) = (!*said && since.elapsed() > HOLD_UP).then(|| self.sequencer.hold_up()).flatten()
                 {
                     *said = true;
-                    let mend = r#"a source with nothing to say can send {"type":"sys.Heartbeat","source":…,"time":…}"#;
-                    terminal::say(Level::Warning, &hold_up, mend);
+                    let help = r#"a source with nothing to say can send {"type":"sys.Heartbeat","source":…,"time":…}"#;
+                    terminal::say(Level::Warning, &hold_up, help);
                 }
             }
             moved => *moved = Some((self.sequencer.time(), Instant::now(), false)),

@@ -21,8 +21,9 @@ use super::{Feed, Input, Until, wall_clock};
 use crate::cli::failure::Failure;
 use crate::cli::flags::{Clock, InputFlags};
 use crate::cli::terminal::{self, Level};
+use crate::codec::DecodePlan;
 use crate::event::time::{Reading, TimeFormat, Zone};
-use crate::input::{Census, OrderOptions, Pace, Plan, Sequencer};
+use crate::pipeline::{InputKind, InputSummary, OrderOptions, Sequencer};
 use crate::syntax::parse_duration;
 
 /// The bytes of events that all sorts together hold in memory.
@@ -30,14 +31,14 @@ const SORT_BUDGET: usize = 32 << 20;
 
 impl Feed {
     /// Checks that the files are there, and starts listening on the sockets.
-    pub fn open(arguments: &[PathBuf], plan: Arc<Plan>, flags: &InputFlags) -> Result<Feed, Failure> {
+    pub fn open(arguments: &[PathBuf], plan: Arc<DecodePlan>, flags: &InputFlags) -> Result<Feed, Failure> {
         Feed::open_keeping(arguments, plan, flags, None)
     }
 
     /// With `keeping`, it takes up where an earlier feed stopped, and can be saved.
     pub fn open_keeping(
         arguments: &[PathBuf],
-        plan: Arc<Plan>,
+        plan: Arc<DecodePlan>,
         flags: &InputFlags,
         mut keeping: Option<Keeping>,
     ) -> Result<Feed, Failure> {
@@ -45,7 +46,7 @@ impl Feed {
         let sources = Source::all(arguments)?;
         let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || sources.iter().any(Source::is_socket);
         if is_live && flags.sort {
-            return Err(Failure::usage("--sort needs input that ends, and live input does not").mend("use --lateness"));
+            return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
         }
         let mut saved = keeping.as_mut().and_then(|keeping| keeping.saved.take());
         let mut known = saved.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
@@ -58,7 +59,7 @@ impl Feed {
         let mut feed = Feed {
             names: sources.iter().map(|(source, _)| source.name()).collect(),
             sequencer: Sequencer::new(Arc::clone(&plan), OrderOptions { strict: flags.strict, ..flags.clock.order() }),
-            census: Census::new(Arc::clone(&plan)),
+            census: InputSummary::new(Arc::clone(&plan)),
             pool: Pool::new(Arc::clone(&plan), threads),
             live: None,
             inputs: Vec::new(),
@@ -117,12 +118,12 @@ impl Feed {
         let mut pulled = |path, is_file| {
             let setup = Setup { input, path, is_file, sorts: flags.sort, sort_budget, start: start.clone() };
             let pulled = Pulled::new(setup, Arc::clone(&self.plan), &mut self.pool, Arc::clone(&self.progress));
-            (Input::Pulled(Box::new(pulled)), if is_file || flags.sort { Pace::File } else { Pace::Pipe })
+            (Input::Pulled(Box::new(pulled)), if is_file || flags.sort { InputKind::File } else { InputKind::Pipe })
         };
         let (added, pace) = match (source, self.live.as_ref().map(|(live, _)| live)) {
             (Source::File { path: Some(path), .. }, _) if follows && !name.to_lowercase().ends_with(".gz") => {
                 let follower = Follower::open(Arc::clone(&self.plan), input, path, flags.from_end, start)?;
-                (Input::Followed { follower: Box::new(follower), has_backlog: true }, Pace::Live)
+                (Input::Followed { follower: Box::new(follower), has_backlog: true }, InputKind::Live)
             }
             (Source::File { path, .. }, _) => pulled(path, true),
             (Source::Pipe(path), None) => pulled(path, false),
@@ -131,20 +132,20 @@ impl Feed {
                     Some(path) => Ok(Box::new(File::open(path)?) as Box<dyn Read>),
                     None => Ok(Box::new(io::stdin())),
                 })?;
-                (Input::Pushed, Pace::Live)
+                (Input::Pushed, InputKind::Live)
             }
             (Source::Tcp(address), Some(live)) => {
                 *name = live.listen_tcp(input, &address, flags.max_connections.get().into())?;
-                (Input::Pushed, Pace::Live)
+                (Input::Pushed, InputKind::Live)
             }
             (Source::Udp(address), Some(live)) => {
                 *name = live.listen_udp(input, &address)?;
-                (Input::Pushed, Pace::Live)
+                (Input::Pushed, InputKind::Live)
             }
             #[cfg(connectors)]
             (Source::Broker(address), Some(live)) => {
                 live.subscribe(input, &address).map_err(ReadError::Broker)?;
-                (Input::Pushed, Pace::Live)
+                (Input::Pushed, InputKind::Live)
             }
             (_, None) => unreachable!("a socket makes the feed live"),
         };
@@ -173,10 +174,10 @@ impl Feed {
     }
 }
 
-fn parse_until(text: &str, plan: &Plan) -> Result<Until, Failure> {
+fn parse_until(text: &str, plan: &DecodePlan) -> Result<Until, Failure> {
     let refusal = || {
         Failure::usage(format!("--until `{text}` is neither a time nor a span"))
-            .mend("write a time such as 2024-03-25T10:00:00Z, a span such as +15m, or now")
+            .help("write a time such as 2024-03-25T10:00:00Z, a span such as +15m, or now")
     };
     if let Some(span) = text.strip_prefix('+') {
         return parse_duration(span).map(Until::After).map_err(|_| refusal());

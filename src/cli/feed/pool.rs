@@ -2,7 +2,7 @@
 //!
 //! Threads take turns to read a chunk, and then decode it alone. The engine's thread joins in whenever the batch that
 //! it needs is not ready, so N threads keep N cores busy. Batches come out in the order of the input.
-//! The engine's shards are worked on by the same threads, which put them before decoding.
+//! The engine's partitions are worked on by the same threads, which put them before decoding.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -11,8 +11,8 @@ use std::time::Duration;
 use std::{io, thread};
 
 use super::Hands;
-use crate::engine::Shard;
-use crate::input::{Batch, Chunk, Decoder, InputError, Next, Plan, Reader};
+use crate::codec::{Batch, Chunk, DecodePlan, Decoder};
+use crate::pipeline::{InputError, Next, Partition, Reader};
 
 /// How many streams are read ahead at once: those that were last asked for.
 const ACTIVE_STREAMS: usize = 8;
@@ -45,8 +45,8 @@ struct State {
     active: VecDeque<usize>,
     #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
     spare: Vec<Box<Batch>>,
-    posted: VecDeque<Box<Shard>>,
-    worked: Vec<thread::Result<Box<Shard>>>,
+    posted: VecDeque<Box<Partition>>,
+    worked: Vec<thread::Result<Box<Partition>>>,
     sleepers: usize,
     closed: bool,
 }
@@ -66,14 +66,14 @@ pub struct Workbench {
 }
 
 impl Workbench {
-    fn new(plan: &Arc<Plan>) -> Workbench {
+    fn new(plan: &Arc<DecodePlan>) -> Workbench {
         Workbench { chunk: Chunk::default(), decoder: Decoder::new(Arc::clone(plan)) }
     }
 }
 
 pub struct Pool {
     shared: Arc<Shared>,
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     bench: Workbench,
     threads: usize,
     pipes: usize,
@@ -81,7 +81,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    pub fn new(plan: Arc<Plan>, threads: usize) -> Pool {
+    pub fn new(plan: Arc<DecodePlan>, threads: usize) -> Pool {
         let shared = Arc::new(Shared { state: Mutex::default(), changed: Condvar::new(), depth: 4 + 2 * threads });
         Pool { shared, bench: Workbench::new(&plan), plan, threads, pipes: 0, workers: 0 }
     }
@@ -206,9 +206,9 @@ impl Shared {
     fn serve(&self, bench: &mut Workbench) {
         let (mut state, mut tries) = (self.lock(), 0);
         while !state.closed {
-            // From the back, so that the first shard tends to stay with the engine's thread, and in its cache.
-            if let Some(shard) = state.posted.pop_back() {
-                (state, tries) = (self.work_on(state, shard), 0);
+            // From the back, so that the first partition tends to stay with the engine's thread, and in its cache.
+            if let Some(partition) = state.posted.pop_back() {
+                (state, tries) = (self.work_on(state, partition), 0);
                 continue;
             }
             let active = || state.active.iter().map(|number| (*number, &state.streams[*number]));
@@ -224,22 +224,22 @@ impl Shared {
         }
     }
 
-    pub fn post(&self, shard: Box<Shard>) {
+    pub fn post(&self, partition: Box<Partition>) {
         let mut state = self.lock();
-        state.posted.push_back(shard);
+        state.posted.push_back(partition);
         self.wake(&state);
     }
 
-    /// Works on shards, or else on files, until one of the posted shards has been worked on.
-    pub fn collect(&self, bench: &mut Workbench) -> Box<Shard> {
+    /// Works on partitions, or else on files, until one of the posted partitions has been worked on.
+    pub fn collect(&self, bench: &mut Workbench) -> Box<Partition> {
         let (mut state, mut tries) = (self.lock(), 0);
         loop {
             let is_file_to_read = |number: &usize| {
                 state.streams[*number].purpose == Purpose::File && self.has_work(&state.streams[*number])
             };
             let file = state.active.iter().copied().find(is_file_to_read);
-            state = if let Some(shard) = state.posted.pop_front() {
-                self.work_on(state, shard)
+            state = if let Some(partition) = state.posted.pop_front() {
+                self.work_on(state, partition)
             } else if let Some(worked) = state.worked.pop() {
                 drop(state);
                 return worked.unwrap_or_else(|panic| resume_unwind(panic));
@@ -252,9 +252,9 @@ impl Shared {
         }
     }
 
-    fn work_on<'a>(&'a self, state: Guard<'a>, mut shard: Box<Shard>) -> Guard<'a> {
+    fn work_on<'a>(&'a self, state: Guard<'a>, mut partition: Box<Partition>) -> Guard<'a> {
         drop(state);
-        let worked = catch_unwind(AssertUnwindSafe(|| shard.work())).map(|()| shard);
+        let worked = catch_unwind(AssertUnwindSafe(|| partition.work())).map(|()| partition);
         let mut state = self.lock();
         state.worked.push(worked);
         self.wake(&state);

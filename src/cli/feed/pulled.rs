@@ -9,8 +9,9 @@ use super::bookmarks::Start;
 use super::pool::{Pool, Purpose};
 use super::reader::{self, ReadError};
 use super::{TICK, wall_clock};
+use crate::codec::{Batch, DecodePlan, Framer};
 use crate::input::saved::Bookmark;
-use crate::input::{Access, Batch, Batches, FileInput, FileOptions, Framer, InputError, Next, Plan, Reader};
+use crate::pipeline::{Access, Batches, FileInput, FileOptions, InputError, Next, Reader};
 
 pub struct Setup {
     pub input: u32,
@@ -26,7 +27,7 @@ pub struct Setup {
 
 pub struct Pulled {
     setup: Setup,
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     stream: usize,
     file: FileInput<File>,
 }
@@ -42,7 +43,7 @@ impl Setup {
         FileOptions { input, access, sorts, sort_budget, open_sort_store: tempfile::tempfile }
     }
 
-    fn reader(&self, plan: &Arc<Plan>, progress: Arc<AtomicU64>) -> Reader<'static> {
+    fn reader(&self, plan: &Arc<DecodePlan>, progress: Arc<AtomicU64>) -> Reader<'static> {
         let name = self.path.as_deref().map(|path| path.to_string_lossy()).unwrap_or_default();
         let name = self.start.as_ref().map_or(&*name, |start| &start.former_path);
         let framer = Framer::new(Arc::clone(plan), name, true);
@@ -53,7 +54,7 @@ impl Setup {
 }
 
 impl Pulled {
-    pub fn new(setup: Setup, plan: Arc<Plan>, pool: &mut Pool, progress: Arc<AtomicU64>) -> Pulled {
+    pub fn new(setup: Setup, plan: Arc<DecodePlan>, pool: &mut Pool, progress: Arc<AtomicU64>) -> Pulled {
         let mut reader = setup.reader(&plan, progress);
         let mut file = FileInput::new(Arc::clone(&plan), setup.options());
         if let Some(start) = &setup.start {
@@ -93,7 +94,7 @@ struct PoolStream<'a> {
     pool: &'a mut Pool,
     stream: usize,
     setup: &'a Setup,
-    plan: &'a Arc<Plan>,
+    plan: &'a Arc<DecodePlan>,
 }
 
 impl Batches for PoolStream<'_> {

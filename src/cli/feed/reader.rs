@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use flate2::read::MultiGzDecoder;
 
-pub use crate::input::CHUNK;
-use crate::input::{Content, InputError, Unreadable};
+use crate::codec::Unreadable;
+pub use crate::pipeline::CHUNK;
+use crate::pipeline::{Content, InputError};
 
 pub enum ReadError {
     #[cfg(connectors)]
-    Broker(crate::connect::Trouble),
+    Broker(crate::connectors::Trouble),
     Io(io::Error),
     Unreadable(Unreadable),
 }

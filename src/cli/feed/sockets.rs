@@ -8,8 +8,8 @@ use tokio::sync::Semaphore;
 
 use super::TICK;
 use super::live::{Arrival, Flow, Line, Workbench};
+use crate::codec::{Batch, BrowserCheck, Datagrams, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::settings::Format;
-use crate::input::{Batch, BrowserCheck, Caveat, Datagrams, Fault, Problem, Unreadable};
 
 const READ: usize = 64 << 10;
 
@@ -24,8 +24,8 @@ impl Line {
     }
 }
 
-pub fn as_rejection(input: u32, Unreadable { line, cause, mend }: Unreadable) -> Box<Batch> {
-    Batch::of_problem(input, Problem::new(line, Fault::Rejected, cause, mend))
+pub fn as_rejection(input: u32, Unreadable { line, cause, help }: Unreadable) -> Box<Batch> {
+    Batch::of_problem(input, Problem::new(line, ProblemKind::Rejected, cause, help))
 }
 
 /// Senders beyond the limit wait in the system's queue, so that nothing of theirs is lost.
@@ -43,8 +43,8 @@ pub async fn accept(listener: TcpListener, input: u32, max_connections: usize, l
         };
         if let Some(cause) = hindrance.filter(|_| !has_warned) {
             has_warned = true;
-            let mend = "raise --max-connections, and `ulimit -n` with it";
-            line.send(Batch::of_problem(input, Problem::warning(0, Caveat::Connections, cause, mend))).await;
+            let help = "raise --max-connections, and `ulimit -n` with it";
+            line.send(Batch::of_problem(input, Problem::warning(0, Warning::Connections, cause, help))).await;
         }
         let Ok((stream, _)) = accepted else {
             tokio::time::sleep(TICK).await;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::failure::Failure;
 #[cfg(connectors)]
-use crate::connect::Address;
+use crate::connectors::Address;
 
 pub enum Source {
     /// With no path, it is standard input.
@@ -46,14 +46,14 @@ impl Source {
                 ("tcp", Ok(_)) => Ok(Source::Tcp(address)),
                 ("udp", Ok(_)) => Ok(Source::Udp(address)),
                 _ => Err(Failure::usage(format!("`{text}` is not an input"))
-                    .mend("to listen, write tcp://HOST:PORT or udp://HOST:PORT")),
+                    .help("to listen, write tcp://HOST:PORT or udp://HOST:PORT")),
             };
         }
         let unreadable = |error: &io::Error| Failure::io(format!("read {text}"), error);
         match argument.metadata().map_err(|error| unreadable(&error))? {
             found if found.is_dir() => {
                 Err(unreadable(&io::ErrorKind::IsADirectory.into())
-                    .mend(format!("name its files, as in {text}/*.jsonl")))
+                    .help(format!("name its files, as in {text}/*.jsonl")))
             }
             found if found.is_file() => Ok(Source::File { path: Some(argument.into()), size: found.len() }),
             _ => Ok(Source::Pipe(Some(argument.into()))),

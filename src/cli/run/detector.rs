@@ -1,21 +1,19 @@
-//! Gives a feed's events to the engine, or to its shards, and their detections to the output.
+//! Writes the results of a run, and saves its state.
 
 use std::time::Instant;
 
 use super::output::Output;
 use super::state::Folder;
 use crate::cli::failure::Failure;
-use crate::cli::feed::{Hands, Progress, Sink};
+use crate::cli::feed::{Progress, Sink};
 use crate::cli::problems::Problems;
-use crate::engine::{Engine, Shards, Tally};
-use crate::event::{Event, Nanos};
+use crate::codec::Problem;
+use crate::engine::Detection;
+use crate::event::Nanos;
 use crate::input::saved::SavedFeed;
-use crate::input::{Consumer, Problem};
+use crate::pipeline::{self, MatchStage};
 
-pub struct Detector {
-    pub engine: Engine,
-    /// While there are any, they stand in for the engine.
-    pub shards: Option<Shards<Hands>>,
+pub struct Results {
     pub output: Output,
     pub problems: Problems,
     pub folder: Option<Folder>,
@@ -23,52 +21,17 @@ pub struct Detector {
     pub started: Option<Instant>,
 }
 
-impl Detector {
-    /// Once the feed has ended.
-    pub fn tallies(&mut self) -> Vec<Tally> {
-        if let Some(shards) = &mut self.shards {
-            return shards.tallies();
-        }
-        self.engine.settle();
-        self.engine.tallies()
+impl pipeline::Output for Results {
+    fn detection(&mut self, detection: &Detection<'_>) {
+        self.output.write(detection);
     }
 
-    #[cold]
-    fn unshard(&mut self) {
-        if let Some(shards) = self.shards.take() {
-            self.engine = shards.into_engine(&mut |text| self.output.write_text(text));
-        }
-    }
-}
-
-impl Consumer for Detector {
-    #[inline]
-    fn event(&mut self, event: &Event<'_>) {
-        if let Some(shards) = &mut self.shards {
-            let writer = &mut |text: &str| self.output.write_text(text);
-            if shards.has_room(writer) {
-                return shards.push(event, writer);
-            }
-            self.unshard();
-        }
-        self.engine.push(event, &mut |detection| self.output.write(detection));
-        self.output.tell_time(event.header.time);
-    }
-
-    fn foresight(&self) -> Option<usize> {
-        self.engine.foresight().filter(|_| self.shards.is_none())
+    fn rendered(&mut self, text: &str) {
+        self.output.write_text(text);
     }
 
     #[inline]
-    fn foresee(&mut self, event: &Event<'_>) {
-        self.engine.foresee(event);
-    }
-
-    fn advance(&mut self, time: Nanos) {
-        match &mut self.shards {
-            Some(shards) => shards.advance_to(time),
-            None => self.engine.advance_to(time, &mut |detection| self.output.write(detection)),
-        }
+    fn clock(&mut self, time: Nanos) {
         self.output.tell_time(time);
     }
 
@@ -77,17 +40,17 @@ impl Consumer for Detector {
     }
 }
 
-impl Sink for Detector {
+impl Sink for MatchStage<Results> {
     fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
-        progress.show(self.started);
-        if let Some(shards) = self.shards.as_mut().filter(|_| progress.may_wait) {
-            shards.flush(&mut |text| self.output.write_text(text));
+        progress.show(self.output.started);
+        if progress.may_wait {
+            self.flush();
         }
-        self.output.flush().map_err(Failure::output)?;
-        self.problems.flush()
+        self.output.output.flush().map_err(Failure::output)?;
+        self.output.problems.flush()
     }
 
     fn checkpoint(&mut self, feed: SavedFeed) -> Result<(), Failure> {
-        self.folder.as_ref().map_or(Ok(()), |folder| folder.save(&self.engine, &feed))
+        self.output.folder.as_ref().map_or(Ok(()), |folder| folder.save(&self.engine, &feed))
     }
 }

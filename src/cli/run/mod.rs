@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use detector::Detector;
+use detector::Results;
 use output::Output;
 use state::{Folder, Resumed};
 use style::{Printer, Style};
@@ -27,8 +27,9 @@ use super::flags::InputFlags;
 use super::problems::Problems;
 use super::rules;
 use super::terminal::{self, Level};
-use crate::engine::{Engine, EngineOptions, Shards};
+use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
+use crate::pipeline::{MatchStage, Partitions};
 use crate::syntax::parse_duration;
 
 #[derive(Args)]
@@ -102,32 +103,31 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let mut feed = Feed::open_keeping(inputs, plan, flags, keeping)?;
     feed.stop_on_interrupt();
     // Saved state is that of one engine.
-    let shards = output.render().filter(|_| folder.is_none() && !feed.is_live()).and_then(|render| {
+    let partitions = output.render().filter(|_| folder.is_none() && !feed.is_live()).and_then(|render| {
         let hands = feed.hands();
-        Shards::new(&program, options, hands.count(), render, hands)
+        Partitions::new(&program, options, hands.count(), render, Box::new(hands))
     });
-    let mut detector = Detector {
-        engine,
-        shards,
+    let results = Results {
         folder,
         output,
         problems: Problems::new(feed.names().into(), rejects.as_deref(), feed.is_live())?,
         started: (!arguments.quiet && io::stderr().is_terminal()).then(Instant::now),
     };
+    let mut detector = MatchStage::partitioned(engine, partitions, results);
     let fed = feed.run(&mut detector);
     terminal::end_progress();
     let fed = fed?;
-    detector.output.finish().map_err(Failure::output)?;
+    detector.output.output.finish().map_err(Failure::output)?;
     match feed.save() {
         Some(saved) => detector.checkpoint(saved)?,
-        None if detector.folder.is_some() => {
+        None if detector.output.folder.is_some() => {
             let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
             terminal::say(Level::Warning, cause, "");
         }
         None => {}
     }
 
-    let (tallies, problems) = (summary::since(&earlier_runs, detector.tallies()), &detector.problems);
+    let (tallies, problems) = (summary::since(&earlier_runs, detector.final_tallies()), &detector.output.problems);
     problems.conclude();
     feed.conclude(are_rules_new);
     let has_problems = problems.unparsed + problems.late > 0;
@@ -139,6 +139,6 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         terminal::print_aside(&summary::text(&program, &fed, problems, &tallies));
     }
     // The process is about to end, and freeing every attempt one by one would only delay that.
-    std::mem::forget((detector.engine, detector.shards));
+    std::mem::forget(detector);
     fed.failure.map_or(Ok(if has_problems || has_dropped { Exit::Incomplete } else { Exit::Done }), Err)
 }

@@ -7,8 +7,9 @@ use super::style::{Printer, Style};
 #[cfg(connectors)]
 use crate::cli::connect::Relay;
 use crate::cli::terminal;
-use crate::engine::{Detection, Render};
+use crate::engine::Detection;
 use crate::event::Nanos;
+use crate::pipeline::Render;
 
 const BUFFER: usize = 64 << 10;
 

@@ -41,7 +41,7 @@ impl Folder {
             Ok(()) => Ok(folder),
             Err(TryLockError::Error(error)) => Err(cannot(error)),
             Err(TryLockError::WouldBlock) => {
-                Err(folder.refusal("another process is using it").mend("give each run a folder of its own"))
+                Err(folder.refusal("another process is using it").help("give each run a folder of its own"))
             }
         }
     }
@@ -51,7 +51,7 @@ impl Folder {
     }
 
     fn damage(&self, cause: &str) -> Failure {
-        self.refusal(format!("it is damaged: {cause}")).mend("restore it from a copy, or remove it to start afresh")
+        self.refusal(format!("it is damaged: {cause}")).help("restore it from a copy, or remove it to start afresh")
     }
 
     /// `None` if nothing has been saved in it yet.
@@ -63,7 +63,7 @@ impl Folder {
         let (feed, snapshot) = file::decode(&bytes).map_err(|error| match error {
             StateError::Newer { version } => {
                 let cause = format!("it has format version {version}, and this build reads up to {VERSION}");
-                self.refusal(cause).mend("use a newer Cantab")
+                self.refusal(cause).help("use a newer Cantab")
             }
             StateError::Damaged(cause) => self.damage(cause),
             StateError::Snapshot(error) => self.refusal(error),
@@ -82,7 +82,7 @@ impl Folder {
         match entries.find(|entry| [NEXT, LOCK, "lost+found"].iter().all(|known| entry.file_name() != *known)) {
             Some(entry) => Err(self
                 .refusal(format!("it holds `{}`, and no saved run", entry.file_name().display()))
-                .mend("name a new or empty folder")),
+                .help("name a new or empty folder")),
             None => Ok(()),
         }
     }
@@ -93,7 +93,7 @@ impl Folder {
         self.replace(&file::encode(feed, &engine.save())).map_err(|error| {
             _ = fs::remove_file(self.path.join(NEXT));
             Failure::io(format!("save the state in {}", self.path.display()), &error)
-                .mend("the last checkpoint stands, and the next run carries on from it")
+                .help("the last checkpoint stands, and the next run carries on from it")
         })
     }
 

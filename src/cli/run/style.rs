@@ -9,12 +9,12 @@ use foldhash::HashMap;
 
 use crate::cli::failure::Failure;
 use crate::cli::terminal::{self, paint, safe};
+use crate::codec::HEARTBEAT;
 use crate::compile::Program;
 use crate::compile::expr::wildcard;
 use crate::engine::Detection;
 use crate::event::time::{format_span, format_time};
 use crate::event::{Nanos, Number, Path, Value, json};
-use crate::input::HEARTBEAT;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Style {
@@ -45,7 +45,7 @@ impl Printer {
         if let Some(glob) = only.iter().find(|glob| !public().any(|name| wildcard::fits(name, glob))) {
             let names: Vec<&str> = public().take(20).collect();
             let failure = Failure::usage(format!("--only `{glob}` fits no rule that prints"));
-            return Err(failure.mend(format!("the rules are {}", names.join(", "))));
+            return Err(failure.help(format!("the rules are {}", names.join(", "))));
         }
         let is_terminal = io::stdout().is_terminal();
         let is_chosen = |name: &str| only.is_empty() || only.iter().any(|glob| wildcard::fits(name, glob));

@@ -12,8 +12,9 @@ use super::find::snapshot_of;
 use crate::cli::feed::unzipped;
 use crate::cli::problems::place;
 use crate::cli::terminal::{self, Level};
+use crate::codec::DecodePlan;
 use crate::engine::{EngineOptions, Tally};
-use crate::input::{Census, Plan};
+use crate::pipeline::InputSummary;
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
 
 const MOST_DIFF_LINES: usize = 200;
@@ -32,7 +33,7 @@ pub enum Verdict {
 }
 
 /// Also gives each rule's tally, if the sample could be run.
-pub fn run(plan: &Arc<Plan>, sample: &Path, census: &mut Census, update: bool) -> (Verdict, Vec<Tally>) {
+pub fn run(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary, update: bool) -> (Verdict, Vec<Tally>) {
     match play(plan, sample, census) {
         Ok(replay) => {
             (compare(&snapshot_of(sample), &replay.snapshot, update).unwrap_or_else(Verdict::Broken), replay.tallies)
@@ -41,7 +42,7 @@ pub fn run(plan: &Arc<Plan>, sample: &Path, census: &mut Census, update: bool) -
     }
 }
 
-fn play(plan: &Arc<Plan>, sample: &Path, census: &mut Census) -> Result<Replay, String> {
+fn play(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary) -> Result<Replay, String> {
     let (name, mut bytes) = (sample.display().to_string(), Vec::new());
     let content = File::open(sample).and_then(unzipped);
     let read = content.and_then(|content| content.bytes.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
@@ -52,9 +53,10 @@ fn play(plan: &Arc<Plan>, sample: &Path, census: &mut Census) -> Result<Replay, 
             line => format!("line {line}: {unreadable}"),
         })?;
     for problem in replay.problems.iter().take(MOST_PROBLEMS) {
-        let aside = if problem.mend.contains("--") { " (in a test, with the rules' `input` block)" } else { "" };
+        let aside =
+            if problem.help.to_string().contains("--") { " (in a test, with the rules' `input` block)" } else { "" };
         let place = place(std::slice::from_ref(&name), problem.origin);
-        terminal::say(Level::Warning, &format!("{place}: {}", problem.cause), &format!("{}{aside}", problem.mend));
+        terminal::say(Level::Warning, &format!("{place}: {}", problem.cause), &format!("{}{aside}", problem.help));
     }
     Ok(replay)
 }

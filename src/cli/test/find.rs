@@ -48,7 +48,7 @@ pub fn suites(paths: &[PathBuf]) -> Result<Suites, Failure> {
         let is_meant = |sample: &&PathBuf| *sample == path || snapshot_of(sample) == *path;
         let owner = beside.iter().find_map(|(rules, suite)| Some((rules, suite.samples.iter().find(is_meant)?)));
         let (rules, sample) = owner.ok_or_else(|| {
-            Failure::usage(format!("{} is neither a rule file nor a sample of one", path.display())).mend(NAMING)
+            Failure::usage(format!("{} is neither a rule file nor a sample of one", path.display())).help(NAMING)
         })?;
         found.entry(rules.clone()).or_default().samples.insert(sample.clone());
     }

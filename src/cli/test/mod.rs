@@ -16,9 +16,10 @@ use self::find::{Suite, snapshot_of};
 use super::failure::{Exit, Failure};
 use super::rules;
 use super::terminal::{self, Level, counted, paint, safe};
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program};
-use crate::input::{Census, DecodeOptions, Plan};
+use crate::pipeline::InputSummary;
 use crate::syntax;
 
 #[derive(Args)]
@@ -56,7 +57,7 @@ pub fn test(Arguments { paths, update, junit }: Arguments) -> Result<Exit, Failu
     let suites = find::suites(&paths)?;
     if suites.values().all(|suite| suite.samples.is_empty()) {
         let cause = if suites.is_empty() { "no `.cep` file was found" } else { "no rule file has a sample" };
-        return Err(Failure::usage(format!("there is nothing to test: {cause}")).mend(find::NAMING));
+        return Err(Failure::usage(format!("there is nothing to test: {cause}")).help(find::NAMING));
     }
     let options = rules::options(InputSettings::default(), false)?;
     let mut session = Session { options, update, outcomes: Vec::new(), has_invalid_rules: false };
@@ -73,8 +74,8 @@ pub fn test(Arguments { paths, update, junit }: Arguments) -> Result<Exit, Failu
 
 impl Session {
     fn run_suite(&mut self, rules: &Path, suite: &Suite) {
-        let warn = |path: &Path, cause: &str, mend| {
-            terminal::say(Level::Warning, &format!("{}: {cause}", path.display()), mend)
+        let warn = |path: &Path, cause: &str, help| {
+            terminal::say(Level::Warning, &format!("{}: {cause}", path.display()), help)
         };
         suite
             .orphans
@@ -90,7 +91,7 @@ impl Session {
                 return self.record(rules, rules, Verdict::Broken(cause), Instant::now());
             }
         };
-        let (mut census, mut fired) = (Census::new(Arc::clone(&plan)), vec![false; plan.program.rules.len()]);
+        let (mut census, mut fired) = (InputSummary::new(Arc::clone(&plan)), vec![false; plan.program.rules.len()]);
         for sample in &suite.samples {
             let started = Instant::now();
             let twin = suite.samples.iter().find(|other| *other != sample && other.file_stem() == sample.file_stem());
@@ -110,17 +111,17 @@ impl Session {
         let silent = plan.program.rules.iter().zip(fired).filter(|(_, fired)| !fired && suite.is_whole);
         let silent: Vec<String> = silent.map(|(rule, _)| syntax::quote(&rule.name)).collect();
         if !silent.is_empty() {
-            let mend = "add a sample in which it does; `cantab explain` says why it did not";
-            warn(rules, &format!("no sample made {} fire", silent.join(", ")), mend);
+            let help = "add a sample in which it does; `cantab explain` says why it did not";
+            warn(rules, &format!("no sample made {} fire", silent.join(", ")), help);
         }
         // Small samples often lack a type or a field. That is worth a word only if some rule never fired.
         for mismatch in census.mismatches().iter().filter(|it| it.origin.is_some() || !silent.is_empty()) {
-            terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.mend);
+            terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.help);
         }
     }
 
     /// The error is plain text, for a report.
-    fn compile(&self, path: &Path) -> Result<Arc<Plan>, String> {
+    fn compile(&self, path: &Path) -> Result<Arc<DecodePlan>, String> {
         let sources = rules::read(path).map_err(|failure| failure.cause)?;
         let program = Program::new(sources, &self.options).map_err(|refusal| {
             format!(
@@ -129,7 +130,7 @@ impl Session {
             )
         })?;
         rules::print(&program.warnings, &program.sources);
-        Plan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new)
+        DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new)
     }
 
     fn record(&mut self, rules: &Path, sample: &Path, verdict: Verdict, started: Instant) {
@@ -162,9 +163,9 @@ impl Session {
         let updated = count(|verdict| matches!(verdict, Verdict::Updated(_)));
         let counts = [(self.outcomes.len() - failed - updated, "passed"), (updated, "updated"), (failed, "failed")];
         let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"));
-        let mend = if differing > 0 { "; if the new results are right, accept them with --update" } else { "" };
+        let help = if differing > 0 { "; if the new results are right, accept them with --update" } else { "" };
         let cases = counted(self.outcomes.len() as u64, "case");
-        print(&format!("{cases}: {}{mend}\n", counts.collect::<Vec<_>>().join(", ")));
+        print(&format!("{cases}: {}{help}\n", counts.collect::<Vec<_>>().join(", ")));
         match (self.has_invalid_rules, failed) {
             (true, _) => Exit::Usage,
             (false, 0) => Exit::Done,

@@ -3,8 +3,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::codec::DecodeOptions;
 use crate::event::{Nanos, Path, PathStep};
-use crate::input::{DecodeOptions, OrderOptions};
+use crate::pipeline::OrderOptions;
 use crate::syntax::Sources;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,11 +11,10 @@ use super::place::{INPUT, Mark};
 use super::rulebook::{Routing, Rulebook, Shelf};
 use super::wire::{Broken, MAX_COUNT, seal, unseal};
 use super::{Charter, Checkpoint, Edition, Output, Record, RecordKind, Report, Task, TaskId};
+use crate::codec::{Batch, Chunk, Decoder, Framer, Problem, ProblemKind, Resolver};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, OwnedEvent};
-use crate::input::{
-    Batch, Chunk, Consumer, Decoder, Fault, Framer, Grace, Held, Intake, Pace, Position, Problem, Sequencer,
-};
+use crate::pipeline::{Consumer, GracePeriod, HeldEvent, InputKind, OrderState, Sequencer};
 
 /// The most that one message's rows may take once they have their columns' names.
 const MOST_DECODED_TEXT: usize = 64 << 20;
@@ -82,7 +81,7 @@ struct Dealer {
 }
 
 struct Pause {
-    grace: Grace,
+    grace: GracePeriod,
     until: Nanos,
 }
 
@@ -94,7 +93,7 @@ pub struct Ingress {
     chunk: Chunk,
     sequencer: Sequencer,
     /// What the sequencer started with.
-    held: Vec<Held>,
+    held: Vec<HeldEvent>,
     now: Nanos,
     pause: Option<Pause>,
     saved: Saved,
@@ -118,16 +117,16 @@ impl Ingress {
             return Err(Broken::inconsistent_checkpoint());
         }
         let book = shelf.get(&saved.edition)?;
-        let held = saved.held.iter().map(|SavedEvent { name, began, time, json, copies }| Held {
+        let held = saved.held.iter().map(|SavedEvent { name, began, time, json, copies }| HeldEvent {
             name: name.into(),
             began: *began,
             time: *time,
             json: json.clone(),
             copies: *copies,
         });
-        let held: Vec<Held> = held.collect();
+        let held: Vec<HeldEvent> = held.collect();
         let ([time, newest, last_arrival, wall], sources) = (saved.times, saved.sources.clone());
-        let position = Position { time, newest, last_arrival, wall, sources, held: held.len() as u64 };
+        let position = OrderState { time, newest, last_arrival, wall, sources, held: held.len() as u64 };
         let mut ingress = Ingress {
             shelf,
             max_message: charter.max_message,
@@ -159,7 +158,7 @@ impl Ingress {
     }
 
     /// Brings `held` up to date, and gives the rest of the sequencer's state.
-    fn suspend(&mut self) -> Position {
+    fn suspend(&mut self) -> OrderState {
         let position = self.sequencer.position(self.now);
         self.held.extend(self.sequencer.newly_held());
         self.held.sort_by_key(|held| held.time);
@@ -168,10 +167,10 @@ impl Ingress {
     }
 
     /// Starts a new sequencer. Its clock stands still until the wall time `until`, if that is given.
-    fn resume(&mut self, position: &Position, until: Option<Nanos>) {
+    fn resume(&mut self, position: &OrderState, until: Option<Nanos>) {
         let book = &self.dealer.book;
         self.sequencer = Sequencer::new(Arc::clone(&book.plan), book.edition.clock.order());
-        self.sequencer.add_input("events", Pace::Live);
+        self.sequencer.add_input("events", InputKind::Live);
         self.sequencer.pause_on(Arc::clone(&self.dealer.is_round_full));
         let grace = self.sequencer.resume(position, &self.held, until.unwrap_or(Nanos::MIN));
         self.pause = match (grace, until) {
@@ -188,7 +187,7 @@ impl Ingress {
     /// then left out for both, at the same record.
     fn save_here(&mut self) {
         let position = self.suspend();
-        let held = self.held.iter().map(|Held { name, began, time, json, copies }| SavedEvent {
+        let held = self.held.iter().map(|HeldEvent { name, began, time, json, copies }| SavedEvent {
             name: name.to_string(),
             began: *began,
             time: *time,
@@ -242,10 +241,12 @@ impl Ingress {
             Ok(true) => {
                 let mut batch = self.sequencer.spare();
                 self.decoder.decode(&self.chunk, &mut batch);
-                Intake::new(Arc::clone(plan), true).settle(&mut batch, self.now);
+                Resolver::new(Arc::clone(plan), true).settle(&mut batch, self.now);
                 batch
             }
-            Err(error) => Batch::of_problem(0, Problem::new(error.line, Fault::Rejected, error.cause, error.mend)),
+            Err(error) => {
+                Batch::of_problem(0, Problem::new(error.line, ProblemKind::Rejected, error.cause, error.help))
+            }
         };
         self.dealer.dealt.read += batch.len() as u64;
         self.sequencer.push(batch, self.now, &mut self.dealer);
@@ -374,16 +375,16 @@ impl Consumer for Dealer {
     }
 
     fn problem(&mut self, problem: &Problem) {
-        let count = match problem.fault {
-            Fault::Rejected => &mut self.dealt.rejected,
-            Fault::Late { .. } => &mut self.dealt.late,
-            Fault::Warning(_) => &mut self.caveats,
+        let count = match problem.kind {
+            ProblemKind::Rejected => &mut self.dealt.rejected,
+            ProblemKind::Late { .. } => &mut self.dealt.late,
+            ProblemKind::Warning(_) => &mut self.caveats,
         };
         *count += 1;
         if *count <= SHOWN || 10_u64.pow(count.ilog10()) == *count {
             let so_far = if *count > SHOWN { format!(" ({count} so far)") } else { String::new() };
             let cause = format!("message {}, line {}: {}{so_far}", self.sequence, problem.origin.line, problem.cause);
-            self.warnings.push((cause, problem.mend.clone()));
+            self.warnings.push((cause, problem.help.to_string()));
         }
     }
 }

@@ -4,12 +4,10 @@
 //! step the input event comes first. Derived events follow by rule, then by what set the rule off, with its timers
 //! last and ranked by their attempts' first events: that is the lineage, as text that sorts in that order.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use serde::{Deserialize, Serialize};
 
 use crate::event::Nanos;
+use crate::pipeline::MergeQueue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark {
@@ -94,16 +92,15 @@ pub struct Item {
 
 /// Items from several senders, which leave in the order of a single run.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Waiting(BinaryHeap<Reverse<Item>>);
+pub struct Waiting(MergeQueue<Item>);
 
 impl Waiting {
     pub fn push(&mut self, mark: Mark, lineage: &str, body: &[u8]) {
-        self.0.push(Reverse(Item { mark, lineage: lineage.into(), body: body.into() }));
+        self.0.push(Item { mark, lineage: lineage.into(), body: body.into() });
     }
 
     pub fn pop_through(&mut self, limit: Mark) -> Option<Item> {
-        self.0.peek().filter(|Reverse(first)| first.mark <= limit)?;
-        self.0.pop().map(|Reverse(item)| item)
+        self.0.pop_if(|first| first.mark <= limit)
     }
 
     pub fn len(&self) -> usize {

@@ -7,17 +7,17 @@ use foldhash::HashMap;
 use super::edition::Edition;
 use super::place::{Item, push_tag};
 use super::wire::{Broken, Cargo, Field, append};
+use crate::codec::DecodePlan;
 use crate::compile::rule::{Pattern, Rule};
 use crate::compile::{CompileOptions, Concern, Program, RuleId};
 use crate::engine::{Changes, Engine, EngineOptions, OVERFLOW};
 use crate::event::{Cell, Event, FieldId, Header, Origin, OwnedEvent, Path, Schema, TextRange, TypeId};
-use crate::input::Plan;
 use crate::optimisations::Optimisations;
 
 pub struct Rulebook {
     pub edition: Edition,
     /// For the ingress. Its program says which rules an event concerns.
-    pub plan: Arc<Plan>,
+    pub plan: Arc<DecodePlan>,
     /// For the engines. The cell meant for a whole event holds the event's tag, so each detection shows its opener's.
     pub staged: Arc<Program>,
     /// What the rules themselves read.
@@ -105,7 +105,7 @@ impl Rulebook {
             edition: edition.clone(),
             depth: levels.iter().max().map_or(1, |deepest| *deepest as usize + 1),
             rings: program.rules.iter().map(|rule| has_timer(&rule.pattern)).collect(),
-            plan: Arc::new(Plan::new(Arc::new(program), edition.clock.decoding()).map_err(Broken)?),
+            plan: Arc::new(DecodePlan::new(Arc::new(program), edition.clock.decoding()).map_err(Broken)?),
             staged: Arc::new(staged),
             schema,
             levels,

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
+use crate::codec::{Chunk, DecodePlan, Decoder, Framer, Problem, Resolver};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::time::SECOND;
 use crate::event::{Event, Path};
-use crate::input::{Chunk, Consumer, Decoder, Framer, Intake, OrderOptions, Pace, Plan, Problem, Sequencer};
+use crate::pipeline::{Consumer, InputKind, OrderOptions, Sequencer};
 use crate::syntax::Sources;
 
 /// Each is short of a rule or has one more, at another depth, than the last, so that changes move state about.
@@ -159,11 +160,11 @@ fn run_alone(rules: &str, steps: &[Step]) -> Vec<String> {
         let mut program = Program::new(Sources::one("rules", rules), &options).expect("the rules compile");
         program.schema.add_field(&Path::name("type"));
         program.schema.add_field(&Path::default());
-        Arc::new(Plan::new(Arc::new(program), Default::default()).unwrap())
+        Arc::new(DecodePlan::new(Arc::new(program), Default::default()).unwrap())
     };
     let mut plan = plan_of(rules);
     let mut sequencer = Sequencer::new(Arc::clone(&plan), by_events());
-    sequencer.add_input("events", Pace::Live);
+    sequencer.add_input("events", InputKind::Live);
     let engine = Engine::new(Arc::clone(&plan.program), EngineOptions::default());
     let mut single = Single { engine, detections: Vec::new() };
     for step in steps {
@@ -173,7 +174,7 @@ fn run_alone(rules: &str, steps: &[Step]) -> Vec<String> {
                 chunk.set(text.as_bytes());
                 Framer::new(Arc::clone(&plan), "", false).frame(&mut chunk, true).unwrap();
                 Decoder::new(Arc::clone(&plan)).decode(&chunk, &mut batch);
-                Intake::new(Arc::clone(&plan), true).settle(&mut batch, 0);
+                Resolver::new(Arc::clone(&plan), true).settle(&mut batch, 0);
                 sequencer.push(batch, 0, &mut single);
                 sequencer.release(0, &mut single);
             }

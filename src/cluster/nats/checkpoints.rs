@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Cluster;
 use crate::cluster::flow::{Checkpoint, TaskId, seal, unseal};
-use crate::connect::nats::{Failed, Outgoing};
+use crate::connectors::nats::{Failed, Outgoing};
 
 const PART: usize = 512 << 10;
 

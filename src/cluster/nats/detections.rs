@@ -2,8 +2,8 @@
 
 use super::Cluster;
 use crate::cluster::flow::Numbered;
-use crate::connect::nats::{Failed, Outgoing, Pipeline};
-use crate::connect::{Protocol, Trouble, topic};
+use crate::connectors::nats::{Failed, Outgoing, Pipeline};
+use crate::connectors::{Protocol, Trouble, topic};
 
 /// How many messages, and bytes, may wait for their acknowledgements.
 const WINDOW: usize = 1024;

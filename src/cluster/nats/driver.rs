@@ -16,8 +16,8 @@ use super::detections::Writer;
 use super::reader::{Inbox, Received};
 use super::trim::Trimmer;
 use crate::cluster::flow::{self, Broken, Numbered, Record, RecordKind, Report, Shelf, Task, TaskId, is_sealed, seal};
-use crate::connect::nats::{Failed, Outgoing, StoredMessage};
-use crate::connect::{Notice, Trouble};
+use crate::connectors::nats::{Failed, Outgoing, StoredMessage};
+use crate::connectors::{Notice, Trouble};
 use crate::watchdog::StallDetector;
 
 /// Rounds that find little to do start this far apart, so that each parcel is worth its replication.
@@ -153,7 +153,7 @@ impl Driver {
                 }
                 task.settle(steps)
             })?;
-            output.warnings.into_iter().for_each(|(cause, mend)| self.warn(Trouble::new(cause, mend)));
+            output.warnings.into_iter().for_each(|(cause, help)| self.warn(Trouble::new(cause, help)));
             let bytes = output.parcels.iter().flat_map(|(_, parcels)| parcels).map(Vec::len).sum();
             join_all(output.parcels.into_iter().map(|(to, parcels)| self.send(to, parcels))).await;
             self.write(&mut writer, &output.detections).await?;

@@ -17,8 +17,8 @@ pub use self::setup::Layout;
 pub use self::status::{Overview, TaskStatus};
 pub use self::worker::Worker;
 use super::flow::{Broken, Charter};
-use crate::connect::nats::JetStream;
-use crate::connect::{Trouble, Voice};
+use crate::connectors::nats::JetStream;
+use crate::connectors::{Trouble, Voice};
 
 /// A connection to a cluster whose streams exist.
 pub struct Cluster {

@@ -6,7 +6,7 @@ use crate::cluster::TaskId;
 pub struct Names(String);
 
 impl Names {
-    /// The error is the mend.
+    /// The error is the remedy.
     pub fn new(name: &str) -> Result<Names, String> {
         let is_fit = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         match is_fit && (1..=64).contains(&name.len()) {

@@ -11,8 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use super::Cluster;
 use crate::cluster::TaskId;
-use crate::connect::nats::{Failed, StoredMessage};
-use crate::connect::{Notice, Trouble};
+use crate::connectors::nats::{Failed, StoredMessage};
+use crate::connectors::{Notice, Trouble};
 
 /// The most records, and bytes, that are read ahead and so that a round takes.
 const AHEAD: usize = 8192;

@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 use super::worker::LEASE;
 use super::{Cluster, Names};
 use crate::cluster::flow::{Charter, Edition, TaskId, seal, unseal};
-use crate::connect::nats::{self, Failed, JetStream, Outgoing};
-use crate::connect::{Address, Trouble, Voice};
+use crate::connectors::nats::{self, Failed, JetStream, Outgoing};
+use crate::connectors::{Address, Trouble, Voice};
 
 /// Older servers let two writers both win a compare-and-set.
 const OLDEST_SERVER: [u64; 3] = [2, 10, 27];
@@ -35,11 +35,11 @@ pub(super) async fn settled<T>(action: &str, attempt: impl AsyncFn() -> Result<T
             Ok(value) => return Ok(value),
             Err(failed) if failed.may_pass() && started.elapsed() < SETTLING => sleep(Duration::from_millis(250)).await,
             Err(failed) => {
-                let mend =
+                let help =
                     "check that enough of the servers are up for --replicas, and restart any that has not joined";
                 return Err(Trouble::new(
                     format!("cannot {action}: {failed}"),
-                    if failed.may_pass() { mend } else { "" },
+                    if failed.may_pass() { help } else { "" },
                 ));
             }
         }

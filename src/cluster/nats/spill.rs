@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Cluster;
 use super::checkpoints::decode;
 use crate::cluster::flow::seal;
-use crate::connect::nats::{Failed, StoredMessage};
+use crate::connectors::nats::{Failed, StoredMessage};
 use crate::event::Nanos;
 
 /// The most messages in a batch, and the bytes after which it takes no more.

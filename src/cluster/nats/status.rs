@@ -8,8 +8,8 @@ use super::Cluster;
 use super::setup::{check_size, settled};
 use super::worker::Lease;
 use crate::cluster::flow::{Edition, Report, TaskId, edition_of, seal};
-use crate::connect::Trouble;
-use crate::connect::nats::Outgoing;
+use crate::connectors::Trouble;
+use crate::connectors::nats::Outgoing;
 
 pub struct Overview {
     /// Each one's name and version.

@@ -11,8 +11,8 @@ use tokio::time::sleep;
 
 use super::Cluster;
 use super::driver::Board;
-use crate::connect::nats::{Failed, time_of};
-use crate::connect::{Notice, Trouble};
+use crate::connectors::nats::{Failed, time_of};
+use crate::connectors::{Notice, Trouble};
 use crate::event::Nanos;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -61,8 +61,8 @@ impl Trimmer {
         }
     }
 
-    fn warn(&self, cause: String, mend: &str) {
-        (self.cluster.voice)(Notice::Warning(Trouble::new(format!("ingress: {cause}"), mend)));
+    fn warn(&self, cause: String, help: &str) {
+        (self.cluster.voice)(Notice::Warning(Trouble::new(format!("ingress: {cause}"), help)));
     }
 
     /// Gives the time until it should look again.

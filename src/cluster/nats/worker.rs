@@ -16,8 +16,8 @@ use super::Cluster;
 use super::driver::{Board, Driver};
 use crate::cluster::flow::{Report, Shelf, TaskId};
 use crate::cluster::share::share;
-use crate::connect::nats::{Failed, Outgoing};
-use crate::connect::{Notice, Trouble};
+use crate::connectors::nats::{Failed, Outgoing};
+use crate::connectors::{Notice, Trouble};
 use crate::watchdog::StallDetector;
 
 /// A worker that has not renewed its lease for this long is taken for dead.

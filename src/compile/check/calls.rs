@@ -55,8 +55,8 @@ impl<'s> Checker<'s> {
 
     fn refuse_count(&mut self, name: &str, given: usize, span: Span) {
         let plural = if given == 1 { "" } else { "s" };
-        let mend = format!("write `{}`", usage(name).unwrap_or(name));
-        self.refuse(span, format!("`{name}` does not take {given} argument{plural}"), mend);
+        let help = format!("write `{}`", usage(name).unwrap_or(name));
+        self.refuse(span, format!("`{name}` does not take {given} argument{plural}"), help);
     }
 
     fn refuse_unknown(&mut self, callee: &tree::Path<'s>) {
@@ -64,11 +64,11 @@ impl<'s> Checker<'s> {
         let functions = Function::USAGES.iter().filter_map(|usage| usage.split('(').next());
         let known: Vec<&str> = functions.chain(Aggregate::NAMED.iter().map(|&(name, _)| name)).collect();
         let foreign = FOREIGN.iter().find(|(names, _)| names.iter().any(|foreign| foreign.eq_ignore_ascii_case(name)));
-        let mend = (foreign.map(|&(_, written)| written).or_else(|| usage(name)))
+        let help = (foreign.map(|&(_, written)| written).or_else(|| usage(name)))
             .map(|written| format!("write `{written}`"))
             .or_else(|| did_you_mean(name, known.iter().copied()))
             .unwrap_or_else(|| format!("the functions are {}", known.join(", ")));
-        self.refuse(callee.span, format!("there is no function called {}", quote(&callee.dotted())), mend);
+        self.refuse(callee.span, format!("there is no function called {}", quote(&callee.dotted())), help);
     }
 
     fn cidr(&mut self, address: &tree::Expr<'s>, list: &tree::Expr<'s>, setting: Setting<'_, 's>) -> Option<ExprKind> {
@@ -85,8 +85,8 @@ impl<'s> Checker<'s> {
                 Some(ExprKind::InNetworks(Box::new(address?), networks))
             }
             Some(Err(item)) => {
-                let mend = "write an address and a prefix length, as in \"10.0.0.0/8\" or \"fc00::/7\"";
-                self.refuse(list.span, format!("{} is not a network", quote(&item)), mend);
+                let help = "write an address and a prefix length, as in \"10.0.0.0/8\" or \"fc00::/7\"";
+                self.refuse(list.span, format!("{} is not a network", quote(&item)), help);
                 None
             }
         }
@@ -100,7 +100,7 @@ impl<'s> Checker<'s> {
         span: Span,
         setting: Setting<'_, 's>,
     ) -> Option<ExprKind> {
-        let (message, mend) = match (setting.place, arguments) {
+        let (message, help) = match (setting.place, arguments) {
             (Place::Constant | Place::Event, _) => {
                 (format!("`{name}` means nothing outside a rule"), "it summarises the events that carry a label".into())
             }
@@ -114,7 +114,7 @@ impl<'s> Checker<'s> {
                 format!("it summarises the events that carry a label, as in `{name}(a.price)`"),
             ),
         };
-        self.refuse(span, message, mend);
+        self.refuse(span, message, help);
         None
     }
 
@@ -139,7 +139,7 @@ impl<'s> Checker<'s> {
         };
         let reads: Vec<_> = operand.descendants().filter_map(label_read).collect();
         let Some(&(label, first)) = reads.first() else {
-            self.refuse(argument.span, format!("`{name}` reads no label"), label_mend(name, argument, labels));
+            self.refuse(argument.span, format!("`{name}` reads no label"), label_help(name, argument, labels));
             return None;
         };
         if let Some(&(_, second)) = reads.iter().find(|&&(other, _)| other != label) {
@@ -156,7 +156,7 @@ fn usage(name: &str) -> Option<&'static str> {
     Function::USAGES.iter().copied().find(|usage| usage.split('(').next() == Some(name))
 }
 
-fn label_mend(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -> String {
+fn label_help(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -> String {
     let head = if let tree::ExprKind::Path(path) = &argument.kind { path.head } else { "" };
     let example = |label: &str| match aggregate {
         "count" => quote(&format!("count({label})")),

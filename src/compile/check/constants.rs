@@ -73,11 +73,11 @@ impl<'s> Checker<'s> {
         }
         let Some(known) = self.constants.values.get(bare(name)) else {
             let near = crate::syntax::nearest(bare(name), self.constants.values.keys().copied());
-            let mend = match near {
+            let help = match near {
                 Some(near) => format!("did you mean {}?", quote(&format!("${near}"))),
                 None => format!("define it: {}", quote(&format!("let {name} = …"))),
             };
-            self.refuse(span, format!("there is no constant called {}", quote(name)), mend);
+            self.refuse(span, format!("there is no constant called {}", quote(name)), help);
             return None;
         };
         let value = known.clone()?;
@@ -92,8 +92,8 @@ impl<'s> Checker<'s> {
             return Some(value);
         }
         if before <= MAX_COPIED {
-            let mend = "make them smaller; a list is not copied where it stands alone after `in`";
-            self.refuse(span, "the constants, written out at each use, pass the limit of 128 MiB", mend);
+            let help = "make them smaller; a list is not copied where it stands alone after `in`";
+            self.refuse(span, "the constants, written out at each use, pass the limit of 128 MiB", help);
         }
         None
     }
@@ -101,8 +101,8 @@ impl<'s> Checker<'s> {
     pub(super) fn number(&mut self, span: Span, sign: &str) -> Option<Value<'static>> {
         let digits = self.sources.snippet(span);
         if let [b'0', b'0'..=b'9', ..] = digits.as_bytes() {
-            let mend = format!("drop the zero, or write the text {}", quote(&format!("\"{digits}\"")));
-            self.refuse(span, "a number does not start with a zero", mend);
+            let help = format!("drop the zero, or write the text {}", quote(&format!("\"{digits}\"")));
+            self.refuse(span, "a number does not start with a zero", help);
             return None;
         }
         Some(Value::from_digits(&[sign, digits].concat()).into_owned())
@@ -111,15 +111,15 @@ impl<'s> Checker<'s> {
     pub(super) fn text(&mut self, span: Span) -> Option<Cow<'s, str>> {
         let text = unquote(self.sources.snippet(span));
         if text.is_none() {
-            let mend = r"use 'single quotes', which have no escapes, or write each backslash as `\\`";
-            self.refuse(span, "this text has an escape that JSON does not have", mend);
+            let help = r"use 'single quotes', which have no escapes, or write each backslash as `\\`";
+            self.refuse(span, "this text has an escape that JSON does not have", help);
         }
         text
     }
 
     fn nanos(&mut self, span: Span) -> Option<Nanos> {
         let parsed = parse_duration(self.sources.snippet(span));
-        parsed.map_err(|mend| self.refuse(span, "this duration is too long", mend)).ok()
+        parsed.map_err(|help| self.refuse(span, "this duration is too long", help)).ok()
     }
 
     /// A duration in an expression, where it is a number of seconds.
@@ -152,9 +152,9 @@ impl<'s> Checker<'s> {
         };
         match compiled {
             Ok(_) if self.regex_memory.is_past_limit() => {
-                let mend = "use smaller counts in `{…}`, or run the rules in several sets";
+                let help = "use smaller counts in `{…}`, or run the rules in several sets";
                 let limit = self.regex_memory.limit >> 20;
-                self.refuse(span, format!("the regular expressions together pass the limit of {limit} MiB"), mend);
+                self.refuse(span, format!("the regular expressions together pass the limit of {limit} MiB"), help);
                 None
             }
             Ok(regex) => Some(self.constants.regexes.entry(source.to_owned()).or_insert(regex).clone()),
@@ -163,7 +163,7 @@ impl<'s> Checker<'s> {
                 let verbatim = written.get(1..written.len().saturating_sub(1)) == Some(source);
                 let inside = |offset: usize| span.start + 1 + offset as u32;
                 let fault = Span { start: inside(error.place.start), end: inside(error.place.end), ..span };
-                self.refuse(if verbatim { fault } else { span }, error.to_string(), regex_mend(source, &error));
+                self.refuse(if verbatim { fault } else { span }, error.to_string(), regex_help(source, &error));
                 None
             }
         }
@@ -173,16 +173,16 @@ impl<'s> Checker<'s> {
         let found = choices.iter().find(|(name, _)| *name == word.text).map(|&(_, choice)| choice);
         if found.is_none() {
             let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-            let mend = did_you_mean(word.text, names.iter().copied());
-            let mend =
-                mend.unwrap_or_else(|| format!("the choices are {}; fields are named by `emit`", names.join(", ")));
-            self.refuse(word.span, format!("there is no {}", quote(&format!("{keyword} {}", word.text))), mend);
+            let help = did_you_mean(word.text, names.iter().copied());
+            let help =
+                help.unwrap_or_else(|| format!("the choices are {}; fields are named by `emit`", names.join(", ")));
+            self.refuse(word.span, format!("there is no {}", quote(&format!("{keyword} {}", word.text))), help);
         }
         found
     }
 }
 
-fn regex_mend(source: &str, error: &expr::RegexError) -> &'static str {
+fn regex_help(source: &str, error: &expr::RegexError) -> &'static str {
     if error.too_large {
         "use smaller counts in `{…}`, or split it into several joined by `or`"
     } else if error.cause.contains("look-around") || error.cause.contains("backreference") {

@@ -89,7 +89,7 @@ impl<'a> Doubts<'a> {
     fn unknown_types(&mut self, known: Option<&HashSet<TypeId>>) {
         for atom in &self.rule.atoms {
             let (name, Some(kind)) = (self.type_name(atom), atom.kind) else { continue };
-            let mend = if !self.diagnostics.wants_warnings() || SYSTEM_TYPES.contains(&name) {
+            let help = if !self.diagnostics.wants_warnings() || SYSTEM_TYPES.contains(&name) {
                 continue;
             } else if name.starts_with("sys.") {
                 did_you_mean(name, SYSTEM_TYPES).unwrap_or(format!("the engine's are {}", SYSTEM_TYPES.join(", ")))
@@ -101,7 +101,7 @@ impl<'a> Doubts<'a> {
                 continue;
             };
             let message = format!("no event will have the type {}", quote(name));
-            self.diagnostics.push(Diagnostic::warning(message, atom.span).help(mend));
+            self.diagnostics.push(Diagnostic::warning(message, atom.span).help(help));
         }
     }
 

@@ -94,10 +94,10 @@ impl<'a> Emitted<'a> {
         let name = path.to_string();
         let keys: Vec<String> = rule.key.iter().map(|key| self.schema.paths()[key.index()].to_string()).collect();
         let given = keys.iter().chain(rule.emit.iter().map(|(name, _)| name)).map(String::as_str);
-        let mend = did_you_mean(&name, given);
-        let mend = mend.unwrap_or_else(|| format!("add it to the `emit` or the `by` of {}", quote(&rule.name)));
+        let help = did_you_mean(&name, given);
+        let help = help.unwrap_or_else(|| format!("add it to the `emit` or the `by` of {}", quote(&rule.name)));
         let doubt = Diagnostic::warning(format!("{} does not emit {}{result}", quote(&rule.name), quote(&name)), at);
-        out.push(doubt.also(rule.name_span, "a detection has only its key and what it emits").help(mend));
+        out.push(doubt.also(rule.name_span, "a detection has only its key and what it emits").help(help));
     }
 
     fn gives(&self, maker: &Maker<'a>, path: &Path) -> bool {

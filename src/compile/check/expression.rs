@@ -82,8 +82,8 @@ impl<'s> Checker<'s> {
             tree::ExprKind::Constant => self.constant(tree.span),
             tree::ExprKind::Bool(truth) => Some(Value::Bool(truth)),
             _ => {
-                let mend = "`null` in the input is a missing value: test for it with `has(x)`, or replace it with `??`";
-                self.refuse(tree.span, "`null` is not a value", mend);
+                let help = "`null` in the input is a missing value: test for it with `has(x)`, or replace it with `??`";
+                self.refuse(tree.span, "`null` is not a value", help);
                 None
             }
         }
@@ -161,8 +161,8 @@ impl<'s> Checker<'s> {
         let span = left.span.to(right.span);
         if let (Test::Compare(comparison), tree::ExprKind::Null) = (test, &right.kind) {
             let not = if comparison == Comparison::Equal { "not " } else { "" };
-            let mend = format!("write {}", quote(&format!("{not}has({})", self.sources.snippet(left.span))));
-            self.refuse(span, "a comparison with `null` is never true", mend);
+            let help = format!("write {}", quote(&format!("{not}has({})", self.sources.snippet(left.span))));
+            self.refuse(span, "a comparison with `null` is never true", help);
             return None;
         }
         let tested = self.operand(left, setting).map(Box::new);
@@ -187,7 +187,7 @@ impl<'s> Checker<'s> {
 
     fn doubt_comparison(&mut self, left: &Expr, right: &Expr) {
         let written = self.sources.snippet(right.span);
-        let doubt = |message: String, mend: &str| Diagnostic::warning(message, right.span).help(mend);
+        let doubt = |message: String, help: &str| Diagnostic::warning(message, right.span).help(help);
         let as_field = || format!("{} is read as the name of a field", quote(written));
         self.diagnostics.push(match (&left.kind, &right.kind, written) {
             (.., "True" | "TRUE" | "False" | "FALSE") => doubt(as_field(), "write `true` or `false` in lower case"),
@@ -222,8 +222,8 @@ impl<'s> Checker<'s> {
                 Some(ExprKind::InSet(tested?, set))
             }
             Expr { kind: ExprKind::Constant(_), .. } => {
-                let mend = "write a list as `[1, 2]`; to look inside a text, use `contains(text, part)`";
-                self.refuse(list.span, "`in` needs a list", mend);
+                let help = "write a list as `[1, 2]`; to look inside a text, use `contains(text, part)`";
+                self.refuse(list.span, "`in` needs a list", help);
                 None
             }
             list => Some(ExprKind::In(tested?, Box::new(list))),
@@ -237,8 +237,8 @@ impl<'s> Checker<'s> {
         setting: Setting<'_, 's>,
     ) -> Option<ExprKind> {
         let ExprKind::Constant(Value::Text(text)) = self.operand(source, setting)?.kind else {
-            let mend = "write it in 'quotes', or use `like` or `contains` with a field";
-            self.refuse(source.span, "`matches` needs a regular expression that is constant text", mend);
+            let help = "write it in 'quotes', or use `like` or `contains` with a field";
+            self.refuse(source.span, "`matches` needs a regular expression that is constant text", help);
             return None;
         };
         let regex = self.regex(&text, source.span)?;

@@ -18,8 +18,8 @@ impl<'s> Checker<'s> {
             let ItemKind::Input(block) = &item.kind else { continue };
             let keyword = crate::syntax::Span { end: item.span.start + "input".len() as u32, ..item.span };
             if let Some(first) = first_block {
-                let mend = "keep one: it serves all the rule files that are run together";
-                self.refuse_repeat("there are two `input` blocks", [first, keyword], mend);
+                let help = "keep one: it serves all the rule files that are run together";
+                self.refuse_repeat("there are two `input` blocks", [first, keyword], help);
                 continue;
             }
             first_block = Some(keyword);
@@ -51,24 +51,24 @@ impl<'s> Checker<'s> {
                 settings.line = self.text(value.span).and_then(|source| self.regex(&source, value.span));
             }
             "line" => {
-                let mend = r"write it in quotes, as in `line: '^(?<time>\S+) (?<message>.*)$'`";
-                self.refuse(value.span, "`line` is a regular expression", mend);
+                let help = r"write it in quotes, as in `line: '^(?<time>\S+) (?<message>.*)$'`";
+                self.refuse(value.span, "`line` is a regular expression", help);
             }
             unknown => {
                 let stem = unknown.trim_end_matches("_field");
-                let mend = did_you_mean(stem, SETTINGS).unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
-                self.refuse(name.span, format!("there is no setting called {}", quote(unknown)), mend);
+                let help = did_you_mean(stem, SETTINGS).unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
+                self.refuse(name.span, format!("there is no setting called {}", quote(unknown)), help);
             }
         }
     }
 
-    /// A setting that may be written with or without quotes. `parse` fails with the mend.
+    /// A setting that may be written with or without quotes. `parse` fails with the remedy.
     fn parsed<T>(&mut self, value: &Expr<'s>, what: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
         let text = match value.kind {
             ExprKind::Text => self.text(value.span)?,
             _ => self.sources.snippet(value.span).into(),
         };
-        parse(&text).map_err(|mend| self.refuse(value.span, format!("{} is not a {what}", quote(&text)), mend)).ok()
+        parse(&text).map_err(|help| self.refuse(value.span, format!("{} is not a {what}", quote(&text)), help)).ok()
     }
 
     fn field_setting(&mut self, value: &Expr<'s>) -> Option<Path> {
@@ -76,8 +76,8 @@ impl<'s> Checker<'s> {
             ExprKind::Path(path) => self.field_path(path, 0),
             ExprKind::Text => self.parsed(value, "field", crate::syntax::parse_path),
             _ => {
-                let mend = "a name that is not a plain word goes in backticks, as in `event-time`";
-                self.refuse(value.span, "this setting names a field", mend);
+                let help = "a name that is not a plain word goes in backticks, as in `event-time`";
+                self.refuse(value.span, "this setting names a field", help);
                 None
             }
         }

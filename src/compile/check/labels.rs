@@ -67,7 +67,7 @@ impl<'s> Labels<'s> {
 
     pub fn fault_in_reading(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
         let first = self.bindings[label as usize][0];
-        let (fault, bound, mend) = if at.start < self.look_behinds_end {
+        let (fault, bound, help) = if at.start < self.look_behinds_end {
             ("in a look-behind", first, "a look-behind sees its event before any is taken; relate the two with `by`")
         } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {
             (
@@ -85,15 +85,15 @@ impl<'s> Labels<'s> {
             return None;
         };
         let message = format!("the label {} is read {fault}", quote(self.names[label as usize]));
-        Some(Diagnostic::error(message, at).also(bound, "bound here").help(mend))
+        Some(Diagnostic::error(message, at).also(bound, "bound here").help(help))
     }
 
     pub fn fault_in_reading_prev(&self, at: Span) -> Option<Diagnostic> {
         if at.start < self.look_behinds_end {
-            let mend = "a look-behind sees its event before any is taken; relate the two with `by`";
-            return Some(Diagnostic::error("`prev` is read in a look-behind", at).help(mend));
+            let help = "a look-behind sees its event before any is taken; relate the two with `by`";
+            return Some(Diagnostic::error("`prev` is read in a look-behind", at).help(help));
         }
-        let mend = "the sides come in any order, so it could mean either; label the event and read the label";
-        (!self.sides.is_empty()).then(|| Diagnostic::error("`prev` is read inside `&`", at).help(mend))
+        let help = "the sides come in any order, so it could mean either; label the event and read the label";
+        (!self.sides.is_empty()).then(|| Diagnostic::error("`prev` is read inside `&`", at).help(help))
     }
 }

@@ -157,13 +157,13 @@ impl<'s> Checker<'s> {
         Checker { sources, diagnostics, schema, zone: TimeZone::UTC, constants, regex_memory }
     }
 
-    fn refuse(&mut self, span: Span, message: impl Into<String>, mend: impl Into<String>) {
-        self.diagnostics.push(Diagnostic::error(message, span).help(mend));
+    fn refuse(&mut self, span: Span, message: impl Into<String>, help: impl Into<String>) {
+        self.diagnostics.push(Diagnostic::error(message, span).help(help));
     }
 
-    fn refuse_repeat(&mut self, message: impl Into<String>, [first, again]: [Span; 2], mend: &str) {
+    fn refuse_repeat(&mut self, message: impl Into<String>, [first, again]: [Span; 2], help: &str) {
         self.diagnostics
-            .push(Diagnostic::error(message, again).label("again here").also(first, "first here").help(mend));
+            .push(Diagnostic::error(message, again).label("again here").also(first, "first here").help(help));
     }
 
     /// The name that a rule or a declaration gives its events.
@@ -188,8 +188,8 @@ impl<'s> Checker<'s> {
             let first = *makers.entry(rule.kind).or_insert(index);
             if first != index {
                 let message = format!("two rules are named {}", quote(&rule.name));
-                let mend = "rename one, or join their patterns with `|`";
-                self.refuse_repeat(message, [rules[first].name_span, rule.name_span], mend);
+                let help = "rename one, or join their patterns with `|`";
+                self.refuse_repeat(message, [rules[first].name_span, rule.name_span], help);
             }
         }
         makers
@@ -209,8 +209,8 @@ impl<'s> Checker<'s> {
         let order = order::sort(rules.len(), reads);
         for cycle in &order.cycles {
             let refusal = cycle.refusal("rules feed each other in a cycle", |index| &rules[index].name);
-            let mend = "a rule cannot read its own detections; if you mean an input type of that name, rename the rule";
-            self.diagnostics.push(refusal.help(mend));
+            let help = "a rule cannot read its own detections; if you mean an input type of that name, rename the rule";
+            self.diagnostics.push(refusal.help(help));
         }
         order.sorted
     }

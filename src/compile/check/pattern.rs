@@ -37,17 +37,17 @@ impl<'c, 's> PatternChecker<'c, 's> {
     pub fn whole(&mut self, tree: &tree::Pattern<'s>) -> Option<Pattern> {
         self.labels.collect(tree);
         if find_look_behinds(tree, &mut self.labels.look_behinds_end) {
-            let mend = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";
-            self.checker.refuse(tree.chain_span(), "this pattern takes no event", mend);
+            let help = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";
+            self.checker.refuse(tree.chain_span(), "this pattern takes no event", help);
             return None;
         }
         let pattern = self.pattern(tree, Depth::default())?;
         if may_be_empty(&pattern) {
-            let mend = "make one step required: `A+` is one or more, where `A*` and `A?` may be none";
-            self.checker.refuse(tree.chain_span(), "this pattern could match no event at all", mend);
+            let help = "make one step required: `A+` is one or more, where `A*` and `A?` may be none";
+            self.checker.refuse(tree.chain_span(), "this pattern could match no event at all", help);
         } else if let Some(timer) = opening_timer(&pattern) {
-            let mend = "a timer counts from the event before it, so begin with a step that must take one";
-            self.checker.refuse(timer, "a match could begin with this timer", mend);
+            let help = "a timer counts from the event before it, so begin with a step that must take one";
+            self.checker.refuse(timer, "a match could begin with this timer", help);
         }
         Some(pattern)
     }
@@ -143,7 +143,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
             (0..steps.len()).rfind(|&index| !may_be_empty(&steps[index]) || timed_behind(written[index]));
         for (index, (step, span)) in steps.iter().zip(written.iter().map(|step| step.span)).enumerate() {
             let after_strong = index > 0 && tree.rest[index - 1].0.kind == JointKind::StrictlyThen;
-            let (message, mend) = match step {
+            let (message, help) = match step {
                 Pattern::Not(_) if kind != JointKind::Then => (
                     "a bare `not` has no end inside `|` or `&`",
                     "say how long, as in `not B for 5m`, or write `P unless B`",
@@ -161,7 +161,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
                 ),
                 _ => continue,
             };
-            self.checker.refuse(span, message, mend);
+            self.checker.refuse(span, message, help);
         }
     }
 
@@ -188,14 +188,14 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let lasting = step.lasting.map(|timer| self.duration(timer));
         let Some(repeat) = &step.repeat else {
             let Some(Duration { span, .. }) = lasting else { return Some(body) };
-            let mend = "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`";
-            self.checker.refuse(span, "`for` goes only after a repetition or a `not`", mend);
+            let help = "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`";
+            self.checker.refuse(span, "`for` goes only after a repetition or a `not`", help);
             return None;
         };
         let (least, most) = self.counts(repeat)?;
         if may_take_nothing(&body) {
-            let mend = "make one of its steps a required event, as in `(A -> B?)+`";
-            self.checker.refuse(step.span, "a repetition of this could take no event", mend);
+            let help = "make one of its steps a required event, as in `(A -> B?)+`";
+            self.checker.refuse(step.span, "a repetition of this could take no event", help);
             return None;
         }
         let repeated = Pattern::Repeat { body: Box::new(body), least, most };
@@ -215,12 +215,12 @@ impl<'c, 's> PatternChecker<'c, 's> {
         };
         match most {
             Some(most) if most < least => {
-                let mend = format!("write `{{{most},{least}}}`");
-                self.checker.refuse(repeat.span, "the least count is above the most", mend);
+                let help = format!("write `{{{most},{least}}}`");
+                self.checker.refuse(repeat.span, "the least count is above the most", help);
             }
             Some(0) => {
-                let mend = "to say that it does not happen, write `not`";
-                self.checker.refuse(repeat.span, "this repetition takes no event", mend);
+                let help = "to say that it does not happen, write `not`";
+                self.checker.refuse(repeat.span, "this repetition takes no event", help);
             }
             _ => return Some((least, most)),
         }

@@ -50,9 +50,9 @@ impl<'s> Checker<'s> {
         let mut seen: SmallVec<[Word<'s>; 4]> = SmallVec::new();
         for tree::Clause { keyword, kind } in &tree.clauses {
             if let Some(first) = seen.iter().find(|first| first.text == keyword.text) {
-                let mend = if keyword.text == "emit" { "join them with a comma" } else { "keep one" };
+                let help = if keyword.text == "emit" { "join them with a comma" } else { "keep one" };
                 let message = format!("this rule has two `{}` clauses", keyword.text);
-                self.refuse_repeat(message, [first.span, keyword.span], mend);
+                self.refuse_repeat(message, [first.span, keyword.span], help);
                 continue;
             }
             seen.push(*keyword);
@@ -82,8 +82,8 @@ impl<'s> Checker<'s> {
         for path in paths {
             if RESERVED.contains(&path.head) {
                 let message = format!("`{}` cannot be a key, because a detection has its own", path.head);
-                let mend = format!("emit it as `k: {}` from a `private rule`, and read that rule `by k`", path.head);
-                self.refuse(path.span, message, mend);
+                let help = format!("emit it as `k: {}` from a `private rule`, and read that rule `by k`", path.head);
+                self.refuse(path.span, message, help);
             }
             let Some(field) = self.field_path(path, 0) else { continue };
             let overlaps = |(earlier, _): &&(FieldId, Span)| {
@@ -114,15 +114,15 @@ impl<'s> Checker<'s> {
             };
             let is_named_so = |path: &&tree::Path<'s>| path.head == name || name.contains('.') && path.dotted() == name;
             if RESERVED.contains(&name) {
-                let mend = format!("give it another name: {}", renaming(self.sources, &format!("event_{name}")));
-                self.refuse(span, format!("a detection has its own `{name}`"), mend);
+                let help = format!("give it another name: {}", renaming(self.sources, &format!("event_{name}")));
+                self.refuse(span, format!("a detection has its own `{name}`"), help);
             } else if let Some(key) = key.iter().take(MAX_KEY_FIELDS).find(is_named_so) {
                 let refusal =
                     Diagnostic::error(format!("{} is already emitted, as part of the key", quote(name)), span);
                 self.diagnostics.push(refusal.also(key.span, "the key").help("remove it, or give it another name"));
             } else if let Some(first) = places.insert(name, span) {
-                let mend = "give each its own name, as in `emit from: a.city, to: b.city`";
-                self.refuse_repeat(format!("{} is emitted twice", quote(name)), [first, span], mend);
+                let help = "give each its own name, as in `emit from: a.city, to: b.city`";
+                self.refuse_repeat(format!("{} is emitted twice", quote(name)), [first, span], help);
             }
             emitted.push((name.to_owned(), checked));
         }

@@ -6,7 +6,7 @@ use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use super::stamp::Cursor;
 use super::{BadTime, Nanos, Reading, SECOND, Stamp, Zone, epoch, iso, words};
 
-const MEND: &str =
+const HELP: &str =
     r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or the unit of a number: "s", "ms", "us" or "ns""#;
 
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`. The error is the mend.
+    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`. The error is the remedy.
     pub fn new(format: &str) -> Result<TimeFormat, String> {
         let units = [("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
         if let Some((_, unit)) = units.into_iter().find(|(name, _)| *name == format) {
@@ -36,7 +36,7 @@ impl TimeFormat {
         let body = body.replace(".%f", "%.f").replace(",%f", ",%3f");
         match StrftimeItems::new(&body).parse_to_owned() {
             Ok(items) if body.contains('%') => Ok(TimeFormat::Strftime { items, ends_in_zone }),
-            _ => Err(MEND.into()),
+            _ => Err(HELP.into()),
         }
     }
 

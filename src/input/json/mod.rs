@@ -11,7 +11,7 @@ pub use scan::unescape;
 use scan::{Expected, Flaw, Scanned, Scanner, flaw};
 use shape::{Shape, find_each};
 
-use super::plan::Plan;
+use super::plan::DecodePlan;
 use super::problem::excerpt;
 use super::raw::Raw;
 use super::record::Builder;
@@ -30,7 +30,7 @@ pub fn is_object(text: &str) -> bool {
 }
 
 impl JsonDecoder {
-    pub fn new(plan: &Plan) -> JsonDecoder {
+    pub fn new(plan: &DecodePlan) -> JsonDecoder {
         JsonDecoder { lines: Shape::new(&plan.paths), documents: Shape::new(&plan.paths) }
     }
 
@@ -131,11 +131,13 @@ fn refuse(record: &str, at: usize, flaw: Flaw, out: &mut Builder<'_>) {
     let wanted = match flaw.expected {
         Expected::Object => return out.reject(record, "it is not a JSON object", other_format(record)),
         Expected::LessNesting => {
-            return out.reject(record, "it is nested deeper than the limit of 128 levels", "flatten the record");
+            out.reject(record, "it is nested deeper than the limit of 128 levels", "flatten the record");
+            out.batch.problems.last_mut().expect("it was just rejected").reason = super::Reason::OverLimit;
+            return;
         }
         _ if rest.trim().is_empty() => {
-            let mend = "if each record spans several lines, use --format json";
-            return out.reject(record, "its JSON is cut short", if out.framed_by_lines { mend } else { "" });
+            let help = "if each record spans several lines, use --format json";
+            return out.reject(record, "its JSON is cut short", if out.framed_by_lines { help } else { "" });
         }
         Expected::Value => "a value",
         Expected::Key => "a key in double quotes",
@@ -147,9 +149,9 @@ fn refuse(record: &str, at: usize, flaw: Flaw, out: &mut Builder<'_>) {
         Expected::Quote => "`\"`, or a control character written as an escape,",
         Expected::Nothing => "the end of the line",
     };
-    let mend =
+    let help =
         if flaw.expected == Expected::Nothing { "put each object on its own line, or use --format json" } else { "" };
-    out.reject(record, format!("invalid JSON at {place}: expected {wanted} but found {}", excerpt(rest)), mend);
+    out.reject(record, format!("invalid JSON at {place}: expected {wanted} but found {}", excerpt(rest)), help);
 }
 
 fn other_format(record: &str) -> &'static str {

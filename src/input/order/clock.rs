@@ -1,6 +1,6 @@
 //! How far time is known to have got, going by what each input and each source has sent.
 
-use super::{OrderOptions, Pace};
+use super::{InputKind, OrderOptions};
 use crate::event::Nanos;
 use crate::input::batch::Row;
 
@@ -8,7 +8,7 @@ use crate::input::batch::Row;
 pub const NEVER: Nanos = Nanos::MIN;
 
 pub struct Lane {
-    pub pace: Pace,
+    pub pace: InputKind,
     pub open: bool,
     /// A live input has more to give at once, so the others wait for it as they do for a pipe.
     pub has_backlog: bool,
@@ -18,7 +18,7 @@ pub struct Lane {
 
 impl Lane {
     fn holds_back(&self) -> bool {
-        self.open && (self.pace == Pace::Pipe || self.has_backlog)
+        self.open && (self.pace == InputKind::Pipe || self.has_backlog)
     }
 }
 
@@ -50,7 +50,7 @@ impl Clock {
         }
     }
 
-    pub fn add(&mut self, pace: Pace) {
+    pub fn add(&mut self, pace: InputKind) {
         self.lanes.push(Lane { pace, open: true, has_backlog: false, mark: NEVER });
     }
 
@@ -60,7 +60,7 @@ impl Clock {
 
     /// Whether the wall clock bounds this input's times.
     pub fn is_live(&self, input: usize) -> bool {
-        self.follows_wall && self.lanes[input].pace == Pace::Live
+        self.follows_wall && self.lanes[input].pace == InputKind::Live
     }
 
     /// The time by which an event of a stream is judged: it is late if it is more than the lateness before this.
@@ -68,7 +68,7 @@ impl Clock {
     pub fn front(&self, input: usize, now: Nanos) -> Nanos {
         let lane = &self.lanes[input];
         let front = match lane.pace {
-            Pace::File => NEVER,
+            InputKind::File => NEVER,
             _ if self.waits_for_sources() => self.slowest,
             _ => lane.mark,
         };
@@ -93,7 +93,7 @@ impl Clock {
     pub fn horizon(&self, now: Nanos, with_silence: bool) -> Option<Nanos> {
         let now = now.min(self.paused_at);
         let open = || self.lanes.iter().filter(|lane| lane.open);
-        let any_live = open().any(|lane| lane.pace == Pace::Live);
+        let any_live = open().any(|lane| lane.pace == InputKind::Live);
         let horizon = if self.waits_for_sources() {
             open().next().map(|_| self.slowest)
         } else {
@@ -112,7 +112,7 @@ impl Clock {
 
     /// The input to read in order to move the horizon, unless only waiting can.
     pub fn laggard(&self) -> Option<usize> {
-        let any_live = self.lanes.iter().any(|lane| lane.open && lane.pace == Pace::Live);
+        let any_live = self.lanes.iter().any(|lane| lane.open && lane.pace == InputKind::Live);
         let can_help = |lane: &Lane| lane.holds_back() || (lane.open && !any_live && self.waits_for_sources());
         self.lanes
             .iter()

@@ -8,7 +8,7 @@ use crate::event::{Cell, Nanos, TextRange, TypeId};
 use crate::input::batch::{Batch, Role, Row};
 use crate::input::chunk::Layout;
 use crate::input::json::is_object;
-use crate::input::plan::Plan;
+use crate::input::plan::DecodePlan;
 use crate::input::reread::Rereader;
 use crate::input::saved::{SavedCell, SavedEvent, SavedLayout, SavedOrder, SavedRecord, SavedRole};
 
@@ -91,7 +91,7 @@ impl Sequencer {
     }
 }
 
-fn save_event(batch: &Batch, index: usize, layout: u32, plan: &Plan) -> SavedEvent {
+fn save_event(batch: &Batch, index: usize, layout: u32, plan: &DecodePlan) -> SavedEvent {
     let schema = &plan.program.schema;
     let Row { time, began, kind, copies, role, .. } = batch.rows[index];
     let role = match role {
@@ -108,7 +108,7 @@ fn save_event(batch: &Batch, index: usize, layout: u32, plan: &Plan) -> SavedEve
     SavedEvent { input: batch.input, role, name, began, time, copies, values, record }
 }
 
-fn restore_row(saved: &SavedEvent, plan: &Plan) -> Row {
+fn restore_row(saved: &SavedEvent, plan: &DecodePlan) -> Row {
     let role = match saved.role {
         SavedRole::Typed => Role::Typed,
         SavedRole::Untyped => Role::Untyped,

@@ -18,8 +18,8 @@ use queue::{Popped, Queue};
 pub use sift::round_up;
 
 use super::batch::{Batch, Role};
-use super::plan::Plan;
-use super::problem::{Caveat, Problem, excerpt, format_size};
+use super::plan::DecodePlan;
+use super::problem::{Problem, Warning, excerpt, format_size};
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
@@ -41,16 +41,16 @@ pub trait Consumer {
     fn problem(&mut self, problem: &Problem);
 
     /// How many events ahead it would like to be told of them, if at all.
-    fn foresight(&self) -> Option<usize> {
+    fn prefetch_distance(&self) -> Option<usize> {
         None
     }
 
     /// An event that will probably come soon.
-    fn foresee(&mut self, _: &Event<'_>) {}
+    fn prefetch(&mut self, _: &Event<'_>) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum InputKind {
     /// Read on demand, and put in order by looking ahead.
     File,
     /// Read on demand, and held for the lateness.
@@ -98,7 +98,7 @@ struct Input {
 }
 
 pub struct Sequencer {
-    plan: Arc<Plan>,
+    plan: Arc<DecodePlan>,
     options: OrderOptions,
     inputs: Vec<Input>,
     clock: Clock,
@@ -114,7 +114,7 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    pub fn new(plan: Arc<Plan>, options: OrderOptions) -> Sequencer {
+    pub fn new(plan: Arc<DecodePlan>, options: OrderOptions) -> Sequencer {
         let (clock, queue) = (Clock::new(&options, plan.options.wait_for.len()), Queue::default());
         let (inputs, time) = (Vec::new(), Nanos::MIN);
         Sequencer {
@@ -133,7 +133,7 @@ impl Sequencer {
     }
 
     /// Inputs are numbered from zero, and the lower number wins a tie. All of a socket's senders are one input.
-    pub fn add_input(&mut self, name: &str, pace: Pace) -> u32 {
+    pub fn add_input(&mut self, name: &str, pace: InputKind) -> u32 {
         self.inputs.push(Input { name: name.into(), held: 0, last_time: None });
         self.clock.add(pace);
         self.inputs.len() as u32 - 1
@@ -257,8 +257,10 @@ impl Sequencer {
     fn surplus(&self, input: usize) -> usize {
         let (lane, held) = (&self.clock.lanes[input], self.inputs[input].held);
         match lane.pace {
-            Pace::File if lane.open && self.queue.bytes() > self.options.max_held => held.saturating_sub(1).min(64),
-            Pace::File if lane.open => held.saturating_sub(LOOK_AHEAD.min(TOTAL_LOOK_AHEAD / self.inputs.len())),
+            InputKind::File if lane.open && self.queue.bytes() > self.options.max_held => {
+                held.saturating_sub(1).min(64)
+            }
+            InputKind::File if lane.open => held.saturating_sub(LOOK_AHEAD.min(TOTAL_LOOK_AHEAD / self.inputs.len())),
             _ => usize::MAX,
         }
     }
@@ -266,9 +268,9 @@ impl Sequencer {
     fn pop(&mut self, limit: Nanos, most: usize, consumer: &mut impl Consumer) {
         let fields = self.plan.cell_slots.len();
         let pause = &*self.pause;
-        let fetches = self.plan.program.optimisations.has(Optimisation::Foresight);
+        let fetches = self.plan.program.optimisations.has(Optimisation::Prefetch);
         self.queue.offer(limit, most, |Popped { batch, mut rows, .. }| {
-            let foresight = consumer.foresight().filter(|_| rows.len() > 1);
+            let foresight = consumer.prefetch_distance().filter(|_| rows.len() > 1);
             let pace = TextPace::new(&batch.text, batch.len());
             for index in rows.clone() {
                 if fetches {
@@ -279,7 +281,7 @@ impl Sequencer {
                     break;
                 }
                 if let Some(later) = foresight.map(|ahead| index + ahead).filter(|&later| later < batch.len()) {
-                    consumer.foresee(&batch.event(later, fields));
+                    consumer.prefetch(&batch.event(later, fields));
                 }
                 let row = &batch.rows[index];
                 if row.role == Role::Heartbeat && row.kind == TypeId::OTHER {
@@ -310,7 +312,7 @@ impl Sequencer {
     /// For a stop before the inputs have ended: hands on what only the lateness still holds. Says whether it
     /// finished before a pause.
     pub fn flush(&mut self, now: Nanos, consumer: &mut impl Consumer) -> bool {
-        let files = self.clock.lanes.iter().filter(|lane| lane.open && lane.pace == Pace::File);
+        let files = self.clock.lanes.iter().filter(|lane| lane.open && lane.pace == InputKind::File);
         let limit = files.map(|lane| lane.mark).chain(self.clock.horizon(now, false)).min();
         self.release_through(limit.unwrap_or(Nanos::MAX), consumer)
     }
@@ -320,7 +322,7 @@ impl Sequencer {
         if !std::mem::replace(&mut self.was_crowded, true) {
             let limit = format_size(self.options.max_held);
             let cause = format!("waiting events passed the limit of {limit}, so the oldest go on before their turn");
-            let mut problem = Problem::warning(0, Caveat::Crowded, cause, "raise it with --max-held");
+            let mut problem = Problem::warning(0, Warning::Crowded, cause, "raise it with --max-held");
             problem.origin.input = input;
             consumer.problem(&problem);
         }

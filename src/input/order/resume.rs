@@ -7,8 +7,8 @@ use super::{Consumer, HELD_IN_A_BATCH, Sequencer};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::input::batch::{Batch, Role};
-use crate::input::logged::Held;
-use crate::input::plan::Plan;
+use crate::input::logged::HeldEvent;
+use crate::input::plan::DecodePlan;
 
 /// A stream whose times are this near the wall clock's is taken to keep up with it.
 const CURRENT: Nanos = 60 * SECOND;
@@ -17,7 +17,7 @@ const BACKLOG_SENT: Nanos = SECOND;
 
 /// All of a sequencer but the events that it holds. `Nanos::MIN` is a time that nothing has set.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Position {
+pub struct OrderState {
     pub time: Nanos,
     /// The latest time of any event, and the wall time at which the last one came.
     pub newest: Nanos,
@@ -29,7 +29,7 @@ pub struct Position {
 }
 
 /// The time after a restart in which the clock waits for what publishers could not send.
-pub struct Grace {
+pub struct GracePeriod {
     end: Nanos,
     /// How far a current stream was behind the wall clock.
     lag: Option<Nanos>,
@@ -77,22 +77,22 @@ impl Sequencer {
         Some(wall).filter(|wall| *wall <= clock.paused_at)
     }
 
-    pub fn change_plan(&mut self, plan: Arc<Plan>) {
+    pub fn change_plan(&mut self, plan: Arc<DecodePlan>) {
         let mut projector = plan.projector();
         self.queue.change_each(|batch| batch.reproject(&self.plan, &plan, &mut projector));
         self.plan = plan;
     }
 
     /// The events that have come since this was last asked and are still held. Sorted by time, with ties left as
-    /// they are, the last [`Position::held`] of all that it has ever listed are the ones that are held.
-    pub fn newly_held(&mut self) -> Vec<Held> {
+    /// they are, the last [`OrderState::held`] of all that it has ever listed are the ones that are held.
+    pub fn newly_held(&mut self) -> Vec<HeldEvent> {
         let waiting = self.queue.waiting_after(std::mem::replace(&mut self.batches_listed, self.batches));
         waiting.iter().flat_map(|run| run.rows.clone().map(|index| run.batch.held(index, &self.plan))).collect()
     }
 
-    pub fn position(&self, now: Nanos) -> Position {
+    pub fn position(&self, now: Nanos) -> OrderState {
         let clock = &self.clock;
-        Position {
+        OrderState {
             time: self.time,
             newest: clock.newest,
             last_arrival: clock.last_arrival,
@@ -103,8 +103,8 @@ impl Sequencer {
     }
 
     /// For a new sequencer. `held` is in time order. The clock stays paused until the grace is ended.
-    pub fn resume(&mut self, position: &Position, held: &[Held], grace_end: Nanos) -> Option<Grace> {
-        let Position { time, newest, last_arrival, wall, .. } = *position;
+    pub fn resume(&mut self, position: &OrderState, held: &[HeldEvent], grace_end: Nanos) -> Option<GracePeriod> {
+        let OrderState { time, newest, last_arrival, wall, .. } = *position;
         held.chunks(HELD_IN_A_BATCH).for_each(|held| self.enqueue(Batch::of_held(held, &self.plan)));
         (self.time, self.batches_listed) = (time, self.batches);
         self.restore_sources(&position.sources);
@@ -113,7 +113,7 @@ impl Sequencer {
         (newest != NEVER && self.options.follows_wall).then(|| {
             self.inputs[0].last_time = Some(newest);
             clock.paused_at = wall;
-            Grace { end: grace_end, lag: Some(last_arrival.saturating_sub(newest)).filter(|lag| *lag < CURRENT) }
+            GracePeriod { end: grace_end, lag: Some(last_arrival.saturating_sub(newest)).filter(|lag| *lag < CURRENT) }
         })
     }
 
@@ -128,7 +128,7 @@ impl Sequencer {
     }
 
     /// The wall time at which `end_grace` will next do something.
-    pub fn next_step_of(&self, grace: &Grace) -> Nanos {
+    pub fn next_step_of(&self, grace: &GracePeriod) -> Nanos {
         match self.clock.paused_at {
             Nanos::MAX => self.clock.last_arrival.saturating_add(BACKLOG_SENT),
             _ => grace.end,
@@ -136,7 +136,7 @@ impl Sequencer {
     }
 
     /// Says whether the grace is over and done with.
-    pub fn end_grace(&mut self, grace: &Grace, now: Nanos) -> bool {
+    pub fn end_grace(&mut self, grace: &GracePeriod, now: Nanos) -> bool {
         if now < grace.end {
             return false;
         }

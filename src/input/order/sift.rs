@@ -5,9 +5,9 @@ use crate::event::time::{format_span, format_time};
 use crate::event::{Nanos, Origin, TypeId};
 use crate::input::batch::{Batch, Role, Row};
 use crate::input::json::walk;
-use crate::input::order::Pace;
-use crate::input::plan::Plan;
-use crate::input::problem::{Fault, Problem};
+use crate::input::order::InputKind;
+use crate::input::plan::DecodePlan;
+use crate::input::problem::{Problem, ProblemKind};
 use crate::input::raw::{DecimalMark, Raw};
 
 impl Sequencer {
@@ -50,10 +50,13 @@ impl Sequencer {
                 record: batch.record(index, self.plan.record_cell.or(self.plan.whole_cell)),
                 ..problem
             };
-            let time =
-                if problem.fault == Fault::Rejected { self.clock.front(input, now).max(threshold) } else { threshold };
+            let time = if problem.kind == ProblemKind::Rejected {
+                self.clock.front(input, now).max(threshold)
+            } else {
+                threshold
+            };
             self.report(&problem, if time == Nanos::MIN { now } else { time }, batch, &mut kept, now, consumer);
-            if matches!(problem.fault, Fault::Late { used: true, .. }) {
+            if matches!(problem.kind, ProblemKind::Late { used: true, .. }) {
                 batch.rows[index] = row.moved_to(threshold);
                 kept.push(index as u32);
             }
@@ -64,14 +67,21 @@ impl Sequencer {
     fn too_far_ahead(&self, row: &Row, now: Nanos) -> Problem {
         let (ahead, limit) = (round_up(row.time.saturating_sub(now)), format_span(self.options.max_ahead));
         let cause = format!("its time {} is {ahead} in the future, past --max-ahead {limit}", format_time(row.time));
-        Problem::new(row.line, Fault::Rejected, cause, "check the sender's clock and --timezone, or use --clock event")
+        Problem::new(
+            row.line,
+            ProblemKind::Rejected,
+            cause,
+            "check the sender's clock and --timezone, or use --clock event",
+        )
     }
 
     fn late(&self, row: &Row, input: usize, threshold: Nanos, now: Nanos) -> Problem {
         let front = self.clock.front(input, now).max(self.time.saturating_add(self.options.lateness));
-        let lateness = (self.clock.lanes[input].pace != Pace::File).then(|| front.saturating_sub(row.time));
-        let mend = match (lateness, self.clock.lanes[input].pace) {
-            (Some(needed), Pace::Pipe) => format!("--lateness {} or --sort would have caught it", round_up(needed)),
+        let lateness = (self.clock.lanes[input].pace != InputKind::File).then(|| front.saturating_sub(row.time));
+        let help = match (lateness, self.clock.lanes[input].pace) {
+            (Some(needed), InputKind::Pipe) => {
+                format!("--lateness {} or --sort would have caught it", round_up(needed))
+            }
             (Some(needed), _) => format!("--lateness {} would have caught it", round_up(needed)),
             (None, _) => "--sort would have caught it".into(),
         };
@@ -79,7 +89,7 @@ impl Sequencer {
         let (time, clock) = (format_time(row.time), format_time(threshold));
         let fate = if used { ", and is taken at the clock" } else { "" };
         let cause = format!("it is late: its time {time} is behind the clock at {clock}{fate}");
-        Problem::new(row.line, Fault::Late { used, lateness }, cause, mend)
+        Problem::new(row.line, ProblemKind::Late { used, lateness }, cause, help)
     }
 
     /// Tells the consumer, and the rules that name `sys.Late` or `sys.Rejected`.
@@ -94,10 +104,10 @@ impl Sequencer {
     ) {
         consumer.problem(problem);
         let schema = &self.plan.program.schema;
-        let kind = match problem.fault {
-            Fault::Rejected => schema.type_id("sys.Rejected"),
-            Fault::Late { .. } => schema.type_id("sys.Late"),
-            Fault::Warning(_) => return,
+        let kind = match problem.kind {
+            ProblemKind::Rejected => schema.type_id("sys.Rejected"),
+            ProblemKind::Late { .. } => schema.type_id("sys.Late"),
+            ProblemKind::Warning(_) => return,
         };
         if self.options.strict {
             self.stopped = true;
@@ -126,7 +136,7 @@ impl Sequencer {
 
 impl Batch {
     /// The cells of a `sys.Late` or a `sys.Rejected`, from its JSON.
-    pub(super) fn add_report_cells(&mut self, report: &str, plan: &Plan) {
+    pub(super) fn add_report_cells(&mut self, report: &str, plan: &DecodePlan) {
         let paths = plan.program.schema.paths().iter();
         let found = paths.map(|path| walk::find(report, &path.0).map_or(Raw::Missing, Raw::of_json));
         let record = plan.record_cell.map(|_| Raw::Text(report));

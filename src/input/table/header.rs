@@ -4,7 +4,7 @@ use super::Table;
 use super::split::{Dialect, Split, line_end};
 use crate::event::time::{Reading, TimeFormat};
 use crate::input::columns::Columns;
-use crate::input::plan::Plan;
+use crate::input::plan::DecodePlan;
 use crate::input::problem::{Unreadable, excerpt};
 
 /// How many lines that are not blank may stand above the header.
@@ -24,7 +24,7 @@ pub fn find(
     usual: u8,
     needs_time: bool,
     complete: bool,
-    plan: &Plan,
+    plan: &DecodePlan,
 ) -> Result<Option<Header>, Unreadable> {
     let bytes = text.as_bytes();
     let mut separators = vec![usual, b',', b';', b'\t', b'|'];
@@ -60,33 +60,33 @@ pub fn find(
         Some((line, names)) if needs_time && (complete || tried > MAX_TITLE_LINES) => {
             let shown: Vec<String> = names.iter().take(20).map(|name| excerpt(name)).collect();
             let cause = format!("no column is called {}; the columns are {}", plan.time_names(), shown.join(", "));
-            Err(Unreadable { line, cause, mend: "name the one that holds the time with --time-field".into() })
+            Err(Unreadable { line, cause, help: "name the one that holds the time with --time-field".into() })
         }
         _ => Ok(timeless),
     }
 }
 
 /// The table that has this header, for other rules than those that it was found with.
-pub fn read_again(header: &str, separator: u8, plan: &Plan) -> Option<Table> {
+pub fn read_again(header: &str, separator: u8, plan: &DecodePlan) -> Option<Table> {
     read_row(header, 0, separator, plan).map(|header| header.table)
 }
 
 /// Whether the row at `start` has a time in the table's time column.
-fn has_time(text: &str, start: usize, table: &Table, plan: &Plan) -> bool {
+fn has_time(text: &str, start: usize, table: &Table, plan: &DecodePlan) -> bool {
     let row = (start < text.len()).then(|| read_row(text, start, table.dialect.separator, plan)).flatten();
     let cell = row.as_ref().zip(table.time).and_then(|(row, column)| row.table.columns.names.get(column));
     cell.is_some_and(|cell| plan.time_format.read(cell, &plan.zone).is_ok())
 }
 
 /// A line such as `Time,2024-03-25 10:00`, which says when the table was exported.
-fn is_label_and_value(columns: &Columns, plan: &Plan) -> bool {
+fn is_label_and_value(columns: &Columns, plan: &DecodePlan) -> bool {
     let mut named = columns.names.iter().filter(|name| !name.is_empty());
     let is_time = |text: &String| text.contains(':') && text.starts_with(|first: char| first.is_ascii_digit());
     let is_date = |text: &String| matches!(TimeFormat::Any.read(text, &plan.zone), Ok(Reading::Stamp(_)));
     named.nth(1).is_some_and(|value| is_time(value) || is_date(value)) && named.next().is_none()
 }
 
-fn read_row(text: &str, start: usize, separator: u8, plan: &Plan) -> Option<Header> {
+fn read_row(text: &str, start: usize, separator: u8, plan: &DecodePlan) -> Option<Header> {
     let dialect = Dialect { separator, max_record: plan.options.max_record, max_cells: usize::MAX };
     let mut fields = Vec::new();
     let Split::Row { end, inner_lines } = dialect.split(text.as_bytes(), start, &mut fields) else { return None };

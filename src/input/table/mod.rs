@@ -6,7 +6,7 @@ mod split;
 use split::{Dialect, Field, Split, line_end};
 
 use super::columns::{Columns, Fields};
-use super::problem::{Caveat, excerpt, format_size};
+use super::problem::{Warning, excerpt, format_size};
 use super::raw::{DecimalMark, Raw};
 use super::record::Builder;
 use crate::optimisations::Optimisation;
@@ -79,8 +79,8 @@ impl Table {
                     let cause = format!(
                         "a quote is opened, and is not closed at the end of a cell within the limit of {limit}"
                     );
-                    let mend = "close it, and write a quote inside a cell as two; --max-record raises the limit";
-                    out.reject(text[start..end].trim_end_matches('\r'), cause, mend);
+                    let help = "close it, and write a quote inside a cell as two; --max-record raises the limit";
+                    out.reject(text[start..end].trim_end_matches('\r'), cause, help);
                 }
                 start = end + 1;
                 continue;
@@ -142,12 +142,12 @@ impl Table {
         }
         let fits = fields.len() >= self.width && last < self.names().len();
         if !fits {
-            let mend = match fields.len() > self.width {
+            let help = match fields.len() > self.width {
                 true => format!("put quotes around a cell that holds {:?}", char::from(self.dialect.separator)),
                 false => "give it a cell for each column, even an empty one".into(),
             };
             let cells = if fields.len() == 1 { "1 cell".into() } else { format!("{} cells", fields.len()) };
-            out.reject(record, format!("it has {cells}, and the header has {}", self.width), mend);
+            out.reject(record, format!("it has {cells}, and the header has {}", self.width), help);
         }
         fits
     }
@@ -161,7 +161,7 @@ impl Table {
                 && more.iter().chain([a, b, c]).all(u8::is_ascii_digit)
             {
                 let cause = format!("the point in {} is read as a decimal point", excerpt(cell));
-                return out.warn(Caveat::ThousandsPoint, cause, "if it marks thousands, use --decimal-comma");
+                return out.warn(Warning::ThousandsPoint, cause, "if it marks thousands, use --decimal-comma");
             }
         }
     }

@@ -10,7 +10,7 @@ const MILLI: Nanos = 1_000_000;
 /// A wall time, in seconds.
 const NOON: i64 = 1_700_000_000;
 
-fn echo() -> Arc<Plan> {
+fn echo() -> Arc<DecodePlan> {
     plan("input { time_format: \"ms\" } rule R { match any  emit n }", Optimisations::ALL, DecodeOptions::default())
 }
 
@@ -31,7 +31,8 @@ fn any_shuffle_within_the_lateness_comes_out_in_order() {
         let mut shuffled: Vec<(i64, i64)> = sorted.iter().map(|time| (time + random.i64(0..=1_000), *time)).collect();
         shuffled.sort_by_key(|(arrival, _)| *arrival);
         let text: String = shuffled.iter().map(|(_, time)| at(*time)).collect();
-        let rig = Rig::new(&plan, [Pace::File, Pace::Pipe, Pace::Live][round % 3], OrderOptions::default());
+        let rig =
+            Rig::new(&plan, [InputKind::File, InputKind::Pipe, InputKind::Live][round % 3], OrderOptions::default());
         let log = rig.read(text.as_bytes(), || random.usize(1..900)).unwrap();
         assert_eq!((times(&log), &log.problems), (sorted, &Vec::new()));
         assert!(log.events.is_sorted_by_key(|(time, line, _)| (*time, *line)));
@@ -43,7 +44,7 @@ fn what_is_late_in_a_pipe_does_not_depend_on_how_it_is_read() {
     let (plan, mut random) = (echo(), Rng::with_seed(5));
     for uses_late in [false, true] {
         let text: String = (0..2_000).map(|n| at(n * 10 + random.i64(0..1_500))).collect();
-        let pipe = || Rig::new(&plan, Pace::Pipe, OrderOptions { uses_late, ..OrderOptions::default() });
+        let pipe = || Rig::new(&plan, InputKind::Pipe, OrderOptions { uses_late, ..OrderOptions::default() });
         let whole = pipe().read(text.as_bytes(), || usize::MAX).unwrap();
         assert!(whole.problems.len() > 100);
         assert_eq!(whole.events.len(), if uses_late { 2_000 } else { 2_000 - whole.problems.len() });
@@ -54,7 +55,7 @@ fn what_is_late_in_a_pipe_does_not_depend_on_how_it_is_read() {
 
 #[test]
 fn silence_moves_a_live_clock_from_the_last_event_and_not_to_now() {
-    let mut rig = Rig::new(&echo(), Pace::Live, OrderOptions::default());
+    let mut rig = Rig::new(&echo(), InputKind::Live, OrderOptions::default());
     rig.feed(b"", false, (NOON - 50) * SECOND).unwrap();
     assert_eq!(rig.log.clock, None);
     rig.feed(at(5_000).as_bytes(), false, NOON * SECOND).unwrap();
@@ -63,24 +64,24 @@ fn silence_moves_a_live_clock_from_the_last_event_and_not_to_now() {
     rig.feed(b"", false, (NOON + 3) * SECOND).unwrap();
     assert_eq!((times(&rig.log), rig.log.clock), (vec![5_000], Some(7 * SECOND - 1)));
     rig.feed(at(6_000).as_bytes(), false, (NOON + 3) * SECOND).unwrap();
-    assert_eq!(rig.log.problems[0].1, Fault::Late { used: false, lateness: Some(2 * SECOND) });
+    assert_eq!(rig.log.problems[0].1, ProblemKind::Late { used: false, lateness: Some(2 * SECOND) });
 }
 
 #[test]
 fn a_fast_sender_makes_no_other_late() {
-    let mut rig = Rig::new(&echo(), Pace::Live, OrderOptions::default());
+    let mut rig = Rig::new(&echo(), InputKind::Live, OrderOptions::default());
     let [now, ahead, too_far] = [0, 600, 3_601].map(|seconds| (NOON + seconds) * 1_000);
     rig.feed((at(ahead) + &at(too_far) + &at(now)).as_bytes(), false, NOON * SECOND).unwrap();
     rig.feed(b"", false, (NOON + 600) * SECOND).unwrap();
     assert_eq!(times(&rig.log), [now]);
     rig.feed(b"", false, (NOON + 601) * SECOND).unwrap();
     assert_eq!(times(&rig.log), [now, ahead]);
-    assert!(matches!(&rig.log.problems[..], [(2, Fault::Rejected, cause)] if cause.contains("--max-ahead")));
+    assert!(matches!(&rig.log.problems[..], [(2, ProblemKind::Rejected, cause)] if cause.contains("--max-ahead")));
 }
 
 #[test]
 fn the_event_clock_heeds_neither_silence_nor_the_wall() {
-    let mut rig = Rig::new(&echo(), Pace::Live, OrderOptions { follows_wall: false, ..OrderOptions::default() });
+    let mut rig = Rig::new(&echo(), InputKind::Live, OrderOptions { follows_wall: false, ..OrderOptions::default() });
     rig.feed((at(9_000_000) + &at(9_002_000)).as_bytes(), false, 0).unwrap();
     rig.feed(b"", false, NOON * SECOND).unwrap();
     assert_eq!((times(&rig.log), rig.log.clock), (vec![9_000_000], Some(9_001 * SECOND - 1)));

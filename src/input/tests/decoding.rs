@@ -116,7 +116,7 @@ fn mangled_records_read_the_same_however_they_are_cut() {
         );
         let plan = plan(&rules, Optimisations::ALL, DecodeOptions { max_record: 200, ..DecodeOptions::default() });
         assert_eq!(
-            file(&plan).read(sample.as_bytes(), || 1).unwrap().problems.iter().find(|p| p.1 == Fault::Rejected),
+            file(&plan).read(sample.as_bytes(), || 1).unwrap().problems.iter().find(|p| p.1 == ProblemKind::Rejected),
             None
         );
         for _ in 0..std::env::var("CANTAB_CASES").map_or(150, |rounds| rounds.parse().unwrap()) {
@@ -127,8 +127,9 @@ fn mangled_records_read_the_same_however_they_are_cut() {
             let at = random.usize(..bytes.len());
             bytes.splice(at..at, std::iter::repeat_n(b'x', [0, 0, 150, 700][random.usize(..4)]));
             let bytes = [sample.as_bytes(), &bytes].concat();
-            let rejected =
-                |log: &Log| log.problems.iter().filter(|p| p.1 == Fault::Rejected).map(|p| p.0).collect::<Vec<_>>();
+            let rejected = |log: &Log| {
+                log.problems.iter().filter(|p| p.1 == ProblemKind::Rejected).map(|p| p.0).collect::<Vec<_>>()
+            };
             let whole = file(&plan).read(&bytes, || usize::MAX).unwrap();
             let cut = file(&plan).read(&bytes, || random.usize(1..40)).unwrap();
             assert_eq!(

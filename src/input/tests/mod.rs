@@ -12,10 +12,10 @@ use crate::event::{Event, FieldId, Nanos, json};
 use crate::optimisations::Optimisations;
 use crate::syntax::Sources;
 
-fn plan(rules: &str, optimisations: Optimisations, options: DecodeOptions) -> Arc<Plan> {
+fn plan(rules: &str, optimisations: Optimisations, options: DecodeOptions) -> Arc<DecodePlan> {
     let compile = CompileOptions { optimisations, ..CompileOptions::default() };
     let program = Program::new(Sources::one("rules", rules), &compile).unwrap();
-    Arc::new(Plan::new(Arc::new(program), options).unwrap())
+    Arc::new(DecodePlan::new(Arc::new(program), options).unwrap())
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -23,7 +23,7 @@ struct Log {
     /// Each event's time, line and cells.
     events: Vec<(Nanos, u64, Vec<String>)>,
     clock: Option<Nanos>,
-    problems: Vec<(u64, Fault, String)>,
+    problems: Vec<(u64, ProblemKind, String)>,
 }
 
 impl Consumer for Log {
@@ -40,7 +40,7 @@ impl Consumer for Log {
     }
 
     fn problem(&mut self, problem: &Problem) {
-        self.problems.push((problem.origin.line, problem.fault, problem.cause.clone()));
+        self.problems.push((problem.origin.line, problem.kind, problem.cause.clone()));
     }
 }
 
@@ -48,20 +48,20 @@ impl Consumer for Log {
 struct Rig {
     framer: Framer,
     decoder: Decoder,
-    intake: Intake,
+    intake: Resolver,
     sequencer: Sequencer,
     chunk: Chunk,
     log: Log,
 }
 
 impl Rig {
-    fn new(plan: &Arc<Plan>, pace: Pace, options: OrderOptions) -> Rig {
+    fn new(plan: &Arc<DecodePlan>, pace: InputKind, options: OrderOptions) -> Rig {
         let mut sequencer = Sequencer::new(Arc::clone(plan), options);
         sequencer.add_input("input", pace);
         Rig {
             framer: Framer::new(Arc::clone(plan), "", true),
             decoder: Decoder::new(Arc::clone(plan)),
-            intake: Intake::new(Arc::clone(plan), pace == Pace::Live),
+            intake: Resolver::new(Arc::clone(plan), pace == InputKind::Live),
             sequencer,
             chunk: Chunk::default(),
             log: Log::default(),
@@ -97,6 +97,6 @@ impl Rig {
     }
 }
 
-fn file(plan: &Arc<Plan>) -> Rig {
-    Rig::new(plan, Pace::File, OrderOptions::default())
+fn file(plan: &Arc<DecodePlan>) -> Rig {
+    Rig::new(plan, InputKind::File, OrderOptions::default())
 }

@@ -29,7 +29,7 @@ fn a_log_with_no_year_ends_as_late_as_it_can_in_the_past() {
         let (times, log) = read(settings, &stamps.iter().map(String::as_str).collect::<Vec<_>>());
         assert_eq!(times.iter().map(|time| time[..4].parse().unwrap()).collect::<Vec<i32>>(), years, "{days:?}");
         assert_eq!(
-            log.problems.iter().any(|problem| problem.1 == Fault::Warning(Caveat::YearChosen)),
+            log.problems.iter().any(|problem| problem.1 == ProblemKind::Warning(Warning::YearChosen)),
             settings.is_empty()
         );
     }
@@ -59,5 +59,5 @@ fn the_order_of_the_records_tells_a_repeated_hour_apart() {
 fn dates_in_both_orders_are_not_guessed_at() {
     let (times, log) = read("", &["03/04/2024", "25/04/2024", "04/26/2024"]);
     assert_eq!(times, ["2024-04-03T00:00:00Z", "2024-04-25T00:00:00Z"]);
-    assert!(matches!(&log.problems[..], [(4, Fault::Rejected, cause)] if cause.contains("not day-first")));
+    assert!(matches!(&log.problems[..], [(4, ProblemKind::Rejected, cause)] if cause.contains("not day-first")));
 }

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
-use crate::input::format_size;
+use crate::help::format_size;
 use crate::server::client::describe;
 use crate::server::error::{Error, Result};
 use crate::server::handle::{Handle, off_thread};

@@ -103,8 +103,8 @@ async fn health(State(handle): State<Handle>) -> Result<Response> {
         return Err(handle.unavailable());
     }
     if let Some(stall) = handle.stalls.stalled_for() {
-        let mend = "restart the server, and look for a rule that one event can keep busy";
-        return Err(Error::unavailable(format!("the rules have made no progress for {}s; {mend}", stall.as_secs())));
+        let help = "restart the server, and look for a rule that one event can keep busy";
+        return Err(Error::unavailable(format!("the rules have made no progress for {}s; {help}", stall.as_secs())));
     }
     Ok(json_answer(StatusCode::OK, &json!({"status": "ok"})))
 }

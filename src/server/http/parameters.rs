@@ -35,11 +35,11 @@ impl Parameters {
             }
         }
         if let Some(name) = all.keys().find(|name| !known.contains(&name.as_str())) {
-            let mend = did_you_mean(name, known.iter().copied()).unwrap_or_else(|| match known {
+            let help = did_you_mean(name, known.iter().copied()).unwrap_or_else(|| match known {
                 [] => "this route has none".into(),
                 _ => format!("this route has {}", known.join(", ")),
             });
-            return Err(Error::invalid(format!("there is no parameter {}; {mend}", quote(name))));
+            return Err(Error::invalid(format!("there is no parameter {}; {help}", quote(name))));
         }
         all.retain(|_, value| !value.is_null());
         Ok(Parameters(all))

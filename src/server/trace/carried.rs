@@ -5,8 +5,8 @@ use foldhash::HashMap;
 use super::Behind;
 use super::log_search::LogSearch;
 use crate::broker::{CarriedEvents, Class, Seq, starts_as_detection};
+use crate::codec::JsonEvent;
 use crate::event::{Value, json};
-use crate::input::Record;
 use crate::server::error::Result;
 
 /// Private rules' detections that are carried deeper than this are not followed.
@@ -19,7 +19,7 @@ struct Matches<'d> {
 }
 
 /// `None` if the detection at `seq` carries no events, or the log has none of them.
-pub fn find(search: &LogSearch, seq: Seq, detection: Record<'_>) -> Result<Option<Behind>> {
+pub fn find(search: &LogSearch, seq: Seq, detection: JsonEvent<'_>) -> Result<Option<Behind>> {
     let Some(carried) = CarriedEvents::of(detection.json) else { return Ok(None) };
     let mut matches = Matches { by_text: HashMap::default(), has_passed_beginning: false };
     matches.want(&carried.events, 0);

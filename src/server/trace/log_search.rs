@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::untraceable;
 use crate::broker::{Class, Page, Seq};
-use crate::input::Record;
+use crate::codec::JsonEvent;
 use crate::server::error::Result;
 use crate::server::handle::Handle;
 use crate::server::lock;
@@ -26,7 +26,7 @@ impl LogSearch {
     }
 
     /// Gives `take` those of the events that are kept, until it says that it has had enough. This blocks.
-    pub fn scan(&self, mut seqs: Range<Seq>, take: &mut dyn FnMut(Seq, Record<'_>, &Class) -> bool) -> Result<()> {
+    pub fn scan(&self, mut seqs: Range<Seq>, take: &mut dyn FnMut(Seq, JsonEvent<'_>, &Class) -> bool) -> Result<()> {
         seqs.end = seqs.end.min(lock(&self.handle.hub).log.seqs().end);
         loop {
             self.check_time()?;
@@ -61,7 +61,7 @@ impl LogSearch {
         &self,
         seqs: Range<Seq>,
         state: &mut S,
-        take: impl Fn(&mut S, Seq, Record<'_>, &Class),
+        take: impl Fn(&mut S, Seq, JsonEvent<'_>, &Class),
         is_done: impl Fn(&mut S, Seq) -> bool,
     ) -> Result<()> {
         let (mut end, mut stride) = (seqs.end, FIRST_STRIDE);

@@ -13,8 +13,8 @@ use self::log_search::LogSearch;
 use super::error::{Error, Result};
 use super::handle::{Handle, off_thread};
 use crate::broker::{Class, Seq, Tracer, Viewer};
+use crate::codec::JsonEvent;
 use crate::event::Nanos;
-use crate::input::Record;
 use crate::syntax::quote;
 
 pub const TRACES_AT_ONCE: usize = 2;
@@ -36,8 +36,8 @@ pub struct Logged {
 }
 
 impl Logged {
-    pub fn record(&self) -> Record<'_> {
-        Record { name: &self.name, began: self.began, time: self.time, json: &self.json }
+    pub fn record(&self) -> JsonEvent<'_> {
+        JsonEvent { name: &self.name, began: self.began, time: self.time, json: &self.json }
     }
 }
 
@@ -98,7 +98,7 @@ fn trace(search: &LogSearch, seq: Seq, viewer: &Viewer) -> Result<Trace> {
 }
 
 /// Runs the rule on the log before the detection, from further back each time that it fails.
-fn replay(search: &LogSearch, seq: Seq, detection: Record<'_>) -> Result<Vec<Seq>> {
+fn replay(search: &LogSearch, seq: Seq, detection: JsonEvent<'_>) -> Result<Vec<Seq>> {
     let program = Tracer::program(&search.handle.plan().program, detection.name)
         .ok_or_else(|| untraceable(format!("the rule {} is no longer running", quote(detection.name))))?;
     if edits::is_edited_since(search, &program, seq)? {
@@ -131,7 +131,7 @@ fn replay(search: &LogSearch, seq: Seq, detection: Record<'_>) -> Result<Vec<Seq
 /// `None` if it is not kept, or not for this viewer.
 fn read(search: &LogSearch, seq: Seq, viewer: &Viewer) -> Result<Option<Logged>> {
     let (plan, mut found) = (search.handle.plan(), None);
-    search.scan(seq..seq + 1, &mut |_, Record { name, began, time, json }, class| {
+    search.scan(seq..seq + 1, &mut |_, JsonEvent { name, began, time, json }, class| {
         // A pattern's matches are for its own subscribers.
         if !matches!(class, Class::Match(_)) {
             let is_detection = *class == Class::Derived;

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use super::{Trial, work};
 use crate::clock::wall_clock;
-use crate::input::format_size;
+use crate::help::format_size;
 use crate::server::error::{Error, Result};
 use crate::server::handle::Handle;
 
@@ -74,8 +74,8 @@ impl Handle {
 }
 
 fn past_limit(limit: &str) -> Error {
-    let mend = "try a shorter sample or a narrower pattern, or use `cantab explain`";
-    Error::new(StatusCode::UNPROCESSABLE_ENTITY, format!("the trial was stopped at the limit of {limit}; {mend}"))
+    let help = "try a shorter sample or a narrower pattern, or use `cantab explain`";
+    Error::new(StatusCode::UNPROCESSABLE_ENTITY, format!("the trial was stopped at the limit of {limit}; {help}"))
 }
 
 /// What the process writes to standard output and to standard error.

@@ -6,14 +6,15 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::Trial;
+use crate::codec::{DecodeOptions, DecodePlan, Problem, ProblemKind, Unreadable};
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
-use crate::engine::{Detection, EngineOptions};
-use crate::event::{Event, Nanos, json};
-use crate::explain::{Explainer, Focus};
+use crate::engine::{Detection, Engine, EngineOptions};
+use crate::event::{Nanos, json};
+use crate::explain::{Explainer, Focus, explain};
 use crate::graph;
-use crate::input::{Census, Consumer, DecodeOptions, Fault, Plan, Problem, Sample, Unreadable};
 use crate::optimisations::Optimisations;
+use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
 use crate::server::rules;
 use crate::syntax::{Sources, render};
 
@@ -35,35 +36,37 @@ pub fn answer(trial: &Trial, now: Nanos) -> (StatusCode, String) {
     let program = &plan.program;
     let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref()).unwrap_or(0);
     focus.rule = Some(shown as RuleId);
-    let explainer = Explainer::new(Arc::clone(program), ENGINE, focus);
-    let mut run = Run { explainer, found: Found { program, listed: Vec::new(), count: 0 }, problems: Vec::new() };
-    let mut census = Census::new(Arc::clone(&plan));
-    if let Err(Unreadable { line, cause, mend }) = sample(&plan, &trial.events).play(&plan, now, &mut census, &mut run)
+    let results = Results { program, detections: Vec::new(), detection_count: 0, problems: Vec::new() };
+    let engine = Engine::new(Arc::clone(program), ENGINE);
+    let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
+    let mut census = InputSummary::new(Arc::clone(&plan));
+    if let Err(Unreadable { line, cause, help }) =
+        sample(&plan, &trial.events).play(&plan, now, &mut census, &mut stage)
     {
-        run.problems.push(problem("error", line, &cause, &mend));
+        stage.output.problems.push(problem("error", line, &cause, &help));
     }
-    let Run { explainer, found, mut problems } = run;
+    let Results { detections, detection_count, mut problems, .. } = stage.output;
     problems.extend(census.mismatches().iter().map(|mismatch| {
-        problem("warning", mismatch.origin.map_or(0, |origin| origin.line), &mismatch.cause, &mismatch.mend)
+        problem("warning", mismatch.origin.map_or(0, |origin| origin.line), &mismatch.cause, &mismatch.help)
     }));
 
     let mut answer = json!({
         "diagnostics": rules::describe(&program.warnings, &program.sources),
         "records": census.read,
         "problems": problems,
-        "rules": rules::progress(program, &explainer.tallies()),
-        "more_detections": found.count - found.listed.len(),
+        "rules": rules::progress(program, &stage.engine.tallies()),
+        "more_detections": detection_count - detections.len(),
     });
     if let Some(rule) = program.rules.get(shown) {
         answer["rule"] = rule.name.as_str().into();
         answer["automaton"] = graph::automaton(program, shown).to_bare_svg().into();
-        answer["explanation"] = explainer.finish(&[SAMPLE.into()]).to_bare_html().into();
+        answer["explanation"] = explain(stage.observer, &mut stage.engine, &[SAMPLE.into()]).to_bare_html().into();
     }
     // Detections go in as text, so that their fields keep their order and their numbers every digit.
-    (StatusCode::OK, format!(r#"{{"detections":[{}],{}"#, found.listed.join(","), &answer.to_string()[1..]))
+    (StatusCode::OK, format!(r#"{{"detections":[{}],{}"#, detections.join(","), &answer.to_string()[1..]))
 }
 
-fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<Plan>, Value> {
+fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<DecodePlan>, Value> {
     let input =
         InputSettings { format: trial.format.as_ref().and_then(|name| name.parse().ok()), ..Default::default() };
     let options = CompileOptions { input, keep_events: false, optimisations };
@@ -71,62 +74,49 @@ fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<Plan>, Value>
         let text = render(&refusal.diagnostics, &refusal.sources, false);
         json!({"error": text.trim_end(), "diagnostics": rules::describe(&refusal.diagnostics, &refusal.sources)})
     })?;
-    Plan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|cause| json!({"error": cause}))
+    DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|cause| json!({"error": cause}))
 }
 
 /// A pasted sample has no file name to give its format: it is JSON or syslog if it reads as that, or else a table.
-fn sample<'s>(plan: &Arc<Plan>, events: &'s str) -> Sample<'s> {
+fn sample<'s>(plan: &Arc<DecodePlan>, events: &'s str) -> Sample<'s> {
     let log = Sample { name: SAMPLE, file_name: ".log", bytes: events.as_bytes() };
     let has_json = log.bytes.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
     if has_json || log.has_events(plan) { log } else { Sample { file_name: ".csv", ..log } }
 }
 
 /// Line 0 stands for the whole sample.
-fn problem(severity: &str, line: u64, cause: &str, mend: &str) -> Value {
-    let has_setting = ["--format", "--time", "-field", "--year"].iter().any(|flag| mend.contains(flag));
+fn problem(severity: &str, line: u64, cause: &str, help: &crate::help::Help) -> Value {
+    let help = help.to_string();
+    let has_setting = ["--format", "--time", "-field", "--year"].iter().any(|flag| help.contains(flag));
     let aside = if has_setting { " (here, with the rules' `input` block)" } else { "" };
-    let help = (!mend.is_empty()).then(|| format!("{mend}{aside}"));
+    let help = (!help.is_empty()).then(|| format!("{help}{aside}"));
     json!({"severity": severity, "line": (line > 0).then_some(line), "message": cause, "help": help})
 }
 
-struct Run<'p> {
-    explainer: Explainer,
-    found: Found<'p>,
+struct Results<'p> {
+    program: &'p Program,
+    /// The first ones.
+    detections: Vec<String>,
+    detection_count: usize,
     problems: Vec<Value>,
 }
 
-struct Found<'p> {
-    program: &'p Program,
-    listed: Vec<String>,
-    count: usize,
-}
-
-impl Found<'_> {
-    fn add(&mut self, detection: &Detection<'_>) {
+impl Output for Results<'_> {
+    fn detection(&mut self, detection: &Detection<'_>) {
         let Some(rule) = detection.rule else { return };
-        self.count += 1;
-        if self.listed.len() < MOST_DETECTIONS {
+        self.detection_count += 1;
+        if self.detections.len() < MOST_DETECTIONS {
             let key = &detection.fields[..self.program.rules[rule].key.len()];
             let mut text = String::from(r#"{"key":"#);
             json::write_text(&key.iter().map(|(_, part)| part.identity()).collect::<Vec<_>>().join(","), &mut text);
-            self.listed.push(format!(r#"{text},"event":{}}}"#, detection.to_json()));
+            self.detections.push(format!(r#"{text},"event":{}}}"#, detection.to_json()));
         }
     }
-}
 
-impl Consumer for Run<'_> {
-    fn event(&mut self, event: &Event<'_>) {
-        self.explainer.push(event, &mut |detection| self.found.add(detection));
-    }
-
-    fn advance(&mut self, time: Nanos) {
-        self.explainer.advance_to(time, &mut |detection| self.found.add(detection));
-    }
-
-    fn problem(&mut self, Problem { origin, fault, cause, mend, .. }: &Problem) {
+    fn problem(&mut self, Problem { origin, kind, cause, help, .. }: &Problem) {
         if self.problems.len() < MOST_PROBLEMS {
-            let severity = if matches!(fault, Fault::Warning(_)) { "warning" } else { "error" };
-            self.problems.push(problem(severity, origin.line, cause, mend));
+            let severity = if matches!(kind, ProblemKind::Warning(_)) { "warning" } else { "error" };
+            self.problems.push(problem(severity, origin.line, cause, help));
         }
     }
 }

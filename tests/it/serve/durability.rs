@@ -63,7 +63,7 @@ fn everything_survives_a_crash() {
     find_everything(&scratch);
 }
 
-/// If this fails, mend the code. `CANTAB_NEW_FIXTURE=DIR` is for adding the fixture of a new format.
+/// If this fails, fix the code. `CANTAB_NEW_FIXTURE=DIR` is for adding the fixture of a new format.
 #[test]
 fn the_first_format_still_opens() {
     let scratch = Scratch::new();

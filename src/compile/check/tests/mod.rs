@@ -24,7 +24,7 @@ fn checked(text: &str) -> (Option<RuleSet>, String) {
     let sources = Sources::one("r.cep", text);
     let (rules, diagnostics) = check(&sources, &InputSettings::default());
     assert_eq!(rules.is_none(), diagnostics.iter().any(Diagnostic::is_error), "{text}");
-    assert!(diagnostics.iter().all(|diagnostic| diagnostic.mend.is_some()), "no mend for {text}");
+    assert!(diagnostics.iter().all(|diagnostic| diagnostic.help.is_some()), "no help for {text}");
     (rules, render(&diagnostics, &sources, false))
 }
 

@@ -6,8 +6,8 @@ use tokio::task::coop::unconstrained;
 use super::consumer::Consumer;
 use super::durable::Durable;
 use super::{JetStream, connect};
-use crate::connect::topic::Unpacker;
-use crate::connect::{Address, Outage, Trouble, Voice};
+use crate::connectors::topic::Unpacker;
+use crate::connectors::{Address, Outage, Trouble, Voice};
 
 /// The bytes after which a batch takes no more messages.
 pub const GATHER: usize = 256 << 10;
@@ -43,7 +43,7 @@ impl Subscriber {
         let consumer = Consumer { stream, name: name.into(), filter: filter.into() };
         match Durable::open(jetstream, consumer, Outage::new(address, voice)).await {
             Ok(durable) => Ok(Subscriber::Durable(Box::new(durable))),
-            Err(trouble) => Err(Trouble { mend: trouble.mend, ..failure(&trouble.cause) }),
+            Err(trouble) => Err(Trouble { help: trouble.help, ..failure(&trouble.cause) }),
         }
     }
 

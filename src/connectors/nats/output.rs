@@ -1,7 +1,7 @@
 //! Messages to a subject: simply sent, or stored by a stream.
 
 use super::{Failed, JetStream, Outgoing, Pipeline, connect};
-use crate::connect::{Address, Letter, Outage, Trouble, Voice};
+use crate::connectors::{Address, Letter, Outage, Trouble, Voice};
 
 /// Room for the header that carries a message's id.
 const HEADER: usize = 128;
@@ -32,7 +32,7 @@ impl Publisher {
     }
 
     /// Ends once a stream has stored them all, or else once they are sent.
-    pub(in crate::connect) async fn send(&mut self, letters: &[Letter]) {
+    pub(in crate::connectors) async fn send(&mut self, letters: &[Letter]) {
         let Some(pipeline) = &mut self.pipeline else {
             for Letter { topic, json, .. } in letters {
                 // It fails only for a message that is too large, or a subject that is not valid.

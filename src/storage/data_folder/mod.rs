@@ -18,7 +18,7 @@ pub use self::spill::Spill;
 use crate::broker::{Progress, Receipt, Retention, Seq};
 use crate::engine::SnapshotError;
 use crate::event::Nanos;
-use crate::input::Position;
+use crate::pipeline::OrderState;
 
 const SCHEMA: &str = "
     CREATE TABLE state (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
@@ -128,7 +128,7 @@ pub struct Commit {
     pub changes: Vec<Change>,
     /// With the first event that it does not cover.
     pub checkpoint: Option<(Seq, Vec<u8>)>,
-    pub position: Position,
+    pub position: OrderState,
 }
 
 pub enum Change {

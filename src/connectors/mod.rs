@@ -23,18 +23,18 @@ use crate::compile::settings::InputSettings;
 pub struct Trouble {
     pub cause: String,
     /// Empty if there is nothing to add.
-    pub mend: String,
+    pub help: String,
     /// The fault is in what was asked for.
     pub is_usage: bool,
 }
 
 impl Trouble {
-    pub fn new(cause: impl Display, mend: impl Display) -> Trouble {
-        Trouble { cause: cause.to_string(), mend: mend.to_string(), is_usage: false }
+    pub fn new(cause: impl Display, help: impl Display) -> Trouble {
+        Trouble { cause: cause.to_string(), help: help.to_string(), is_usage: false }
     }
 
-    pub fn usage(cause: impl Display, mend: impl Display) -> Trouble {
-        Trouble { is_usage: true, ..Trouble::new(cause, mend) }
+    pub fn usage(cause: impl Display, help: impl Display) -> Trouble {
+        Trouble { is_usage: true, ..Trouble::new(cause, help) }
     }
 
     fn unreadable(path: &str, error: impl Display) -> Trouble {
@@ -125,8 +125,8 @@ impl Input {
             #[cfg(feature = "mqtt")]
             Subscriber::Mqtt(subscriber) => subscriber.gather(&mut self.unpacker).await,
         }
-        if let Some(Trouble { cause, mend, .. }) = self.unpacker.refusal.take() {
-            (self.voice)(Notice::Warning(Trouble::new(format!("{}: {cause}", self.name), mend)));
+        if let Some(Trouble { cause, help, .. }) = self.unpacker.refusal.take() {
+            (self.voice)(Notice::Warning(Trouble::new(format!("{}: {cause}", self.name), help)));
         }
         self.unpacker.take()
     }

@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::{Failed, JetStream};
-use crate::connect::Trouble;
+use crate::connectors::Trouble;
 use crate::event::time::SECOND;
 
 const NO_CONSUMER: u64 = 10014;

@@ -49,8 +49,8 @@ impl Address {
     pub fn parse(text: &str) -> Result<Address, Trouble> {
         let (scheme, rest) = text.split_once("://").unwrap_or_default();
         let Some(&(_, protocol, is_secure)) = SCHEMES.iter().find(|known| known.0 == scheme) else {
-            let mend = "write one such as nats://localhost:4222 or mqtt://localhost/alerts";
-            return Err(Trouble::usage("an address starts with nats://, tls://, mqtt:// or mqtts://", mend));
+            let help = "write one such as nats://localhost:4222 or mqtt://localhost/alerts";
+            return Err(Trouble::usage("an address starts with nats://, tls://, mqtt:// or mqtts://", help));
         };
         let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         // NATS's own tools repeat the scheme, and the login, before each host of a list.

@@ -15,10 +15,10 @@ use crate::broker::{
 };
 use crate::engine::Snapshot;
 use crate::event::Nanos;
-use crate::input::{Held, Position};
+use crate::pipeline::{HeldEvent, OrderState};
 use crate::syntax::Sources;
 
-/// Held events are stored this many to a row, so that rows can go as they are released.
+/// HeldEvent events are stored this many to a row, so that rows can go as they are released.
 const HELD_IN_A_ROW: usize = 512;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -164,15 +164,15 @@ impl SavedState {
         }
     }
 
-    pub fn set_position(&mut self, position: &Position) {
+    pub fn set_position(&mut self, position: &OrderState) {
         (self.clock, self.newest, self.held) = (position.time, position.newest, position.held);
         (self.last_arrival, self.wall) = (position.last_arrival, position.wall);
         self.sources.clone_from(&position.sources);
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> OrderState {
         let SavedState { clock, newest, last_arrival, wall, held, .. } = *self;
-        Position { time: clock, newest, last_arrival, wall, sources: self.sources.clone(), held }
+        OrderState { time: clock, newest, last_arrival, wall, sources: self.sources.clone(), held }
     }
 }
 
@@ -233,9 +233,9 @@ pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
 }
 
 /// Rows, each with the latest of its times.
-pub fn pack_held(held: &[Held]) -> Vec<(Nanos, Vec<u8>)> {
-    let row = |held: &[Held]| {
-        let saved = held.iter().map(|Held { name, began, time, json, copies }| SavedHeld {
+pub fn pack_held(held: &[HeldEvent]) -> Vec<(Nanos, Vec<u8>)> {
+    let row = |held: &[HeldEvent]| {
+        let saved = held.iter().map(|HeldEvent { name, began, time, json, copies }| SavedHeld {
             name: name.as_str().into(),
             began: *began,
             time: *time,
@@ -247,9 +247,9 @@ pub fn pack_held(held: &[Held]) -> Vec<(Nanos, Vec<u8>)> {
     held.chunks(HELD_IN_A_ROW).map(row).collect()
 }
 
-pub fn unpack_held(body: &[u8]) -> Result<impl Iterator<Item = Held> + use<>, StoreError> {
+pub fn unpack_held(body: &[u8]) -> Result<impl Iterator<Item = HeldEvent> + use<>, StoreError> {
     let saved: Vec<SavedHeld<'static>> = unpack(body, "a row of waiting events")?;
-    Ok(saved.into_iter().map(|SavedHeld { name, began, time, copies, json }| Held {
+    Ok(saved.into_iter().map(|SavedHeld { name, began, time, copies, json }| HeldEvent {
         name: name.into(),
         began,
         time,

@@ -142,12 +142,12 @@ impl Dialler {
 }
 
 fn cannot_connect(address: &Address, error: &io::Error) -> Trouble {
-    let mend = match error.kind() {
+    let help = match error.kind() {
         io::ErrorKind::PermissionDenied => "give USER:PASSWORD@ before the host, or USER@ and ?password-file=FILE",
         _ if error.to_string().contains("certificate") => "name the broker's authority with ?ca=FILE",
         _ => "",
     };
-    Trouble::new(format!("cannot connect to {address}: {error}"), mend)
+    Trouble::new(format!("cannot connect to {address}: {error}"), help)
 }
 
 pub struct Subscriber {

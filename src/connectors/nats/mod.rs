@@ -26,7 +26,7 @@ impl From<Failed> for Trouble {
 pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble> {
     let (name, voice, was_lost) = (address.to_string(), Arc::clone(voice), AtomicBool::new(false));
     let tell = move |event| {
-        let warn = |cause: String, mend: &str| voice(Notice::Warning(Trouble::new(format!("{name}: {cause}"), mend)));
+        let warn = |cause: String, help: &str| voice(Notice::Warning(Trouble::new(format!("{name}: {cause}"), help)));
         match event {
             Event::Disconnected if !was_lost.swap(true, Ordering::Relaxed) => {
                 warn("the connection is lost; reconnecting".into(), "");
@@ -60,13 +60,13 @@ pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble
         options = options.credentials_file(path).await.map_err(|error| Trouble::unreadable(path, error))?;
     }
     options.connect(&address.hosts).await.map_err(|error| {
-        let mend = match error.kind() {
+        let help = match error.kind() {
             ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
                 "give USER:PASSWORD@ or TOKEN@ before the host, or ?password-file=FILE or ?creds=FILE after it"
             }
             _ if error.to_string().contains("certificate") => "name the server's authority with ?ca=FILE",
             _ => "",
         };
-        Trouble::new(format!("cannot connect to {address}: {error}"), mend)
+        Trouble::new(format!("cannot connect to {address}: {error}"), help)
     })
 }

@@ -11,8 +11,8 @@ use tokio::task::coop::unconstrained;
 use super::consumer::{Consumer, covers};
 use super::input::GATHER;
 use super::{JetStream, Puller, StoredMessage};
-use crate::connect::topic::Unpacker;
-use crate::connect::{Outage, Trouble};
+use crate::connectors::topic::Unpacker;
+use crate::connectors::{Outage, Trouble};
 use crate::event::Nanos;
 
 /// The most messages in a batch that are read by sequence number, each with a request of its own.

@@ -7,7 +7,7 @@ use rusqlite::{OptionalExtension, Row};
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use super::{Store, StoreError};
 use crate::broker::{Checkpoint, Progress, Receipt, Segment, Seq};
-use crate::input::{Held, Position};
+use crate::pipeline::{HeldEvent, OrderState};
 
 /// Checking all of the log would make a restart as slow as the log is long. The rest is checked as it is read.
 const CHECKED_AT_START: usize = 1 << 20;
@@ -52,7 +52,7 @@ impl Store {
         self.state().rule_files
     }
 
-    pub fn position(&self) -> Position {
+    pub fn position(&self) -> OrderState {
         self.state().position()
     }
 
@@ -63,7 +63,7 @@ impl Store {
     }
 
     /// In the order of their turns.
-    pub fn held(&self) -> Result<Vec<Held>, StoreError> {
+    pub fn held(&self) -> Result<Vec<HeldEvent>, StoreError> {
         let mut held = Vec::new();
         for body in self.bodies("SELECT body FROM held ORDER BY id")? {
             held.extend(format::unpack_held(&body)?);

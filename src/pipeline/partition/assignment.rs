@@ -1,0 +1,118 @@
+//! Which partition has the state that an event concerns.
+//!
+//! Its hash never outlives the process. A cluster stores its assignment, and so has a hash of its own.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use foldhash::fast::FixedState;
+
+use crate::compile::plan::never_forks;
+use crate::compile::rule::{Report, Rule};
+use crate::compile::{Concern, Machine, Program, RuleId};
+use crate::engine::{OVERFLOW, key_text};
+use crate::event::{Event, TypeId};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    /// The hash of each key picks its partition.
+    ByKey,
+    /// The whole rule is in this partition, with the rest of its cascade.
+    Whole(u32),
+}
+
+pub struct Assignment {
+    /// By rule.
+    placements: Vec<Placement>,
+    partitions: u64,
+    key_buffer: String,
+}
+
+impl Assignment {
+    /// `None` if the program cannot keep two partitions busy, or has to run in one engine.
+    pub fn new(program: &Program, partitions: usize) -> Option<Assignment> {
+        if partitions < 2 || needs_one_engine(program) {
+            return None;
+        }
+        let cascades = cascades(&program.rules);
+        let mut cascade_sizes = vec![0; cascades.len()];
+        for &cascade in &cascades {
+            cascade_sizes[cascade] += 1;
+        }
+        let mut partition_of_cascade = HashMap::default();
+        let mut placements = Vec::new();
+        for ((rule, machine), &cascade) in program.rules.iter().zip(&program.machines).zip(&cascades) {
+            if cascade_sizes[cascade] == 1 && keys_are_independent(rule, machine) {
+                placements.push(Placement::ByKey);
+            } else {
+                let next = (partition_of_cascade.len() % partitions) as u32;
+                placements.push(Placement::Whole(*partition_of_cascade.entry(cascade).or_insert(next)));
+            }
+        }
+        if placements.iter().all(|placement| *placement == Placement::Whole(0)) {
+            return None;
+        }
+        Some(Assignment { placements, partitions: partitions as u64, key_buffer: String::new() })
+    }
+
+    #[inline]
+    pub fn partition_of(&mut self, event: &Event<'_>, concern: Concern, program: &Program) -> usize {
+        match self.placements[concern.rule as usize] {
+            Placement::Whole(partition) => partition as usize,
+            Placement::ByKey => {
+                let key = key_text(event, &program.rules[concern.acts_as as usize].key, &mut self.key_buffer);
+                let hash = FixedState::default().hash_one(key.unwrap_or_default().as_bytes());
+                // This scales the hash to the count without a division.
+                (((hash >> 32) * self.partitions) >> 32) as usize
+            }
+        }
+    }
+
+    /// The rules whose keys are spread over the partitions.
+    pub fn split_rules(&self) -> impl Iterator<Item = RuleId> {
+        (0..).zip(&self.placements).filter(|(_, placement)| **placement == Placement::ByKey).map(|(rule, _)| rule)
+    }
+
+    pub fn has_state_in(&self, rule: RuleId, partition: usize) -> bool {
+        [Placement::ByKey, Placement::Whole(partition as u32)].contains(&self.placements[rule as usize])
+    }
+}
+
+fn needs_one_engine(program: &Program) -> bool {
+    let overflow = program.schema.type_id(OVERFLOW);
+    let reads_overflow = overflow != TypeId::OTHER && program.dispatch.is_read(overflow);
+    // One event can complete any number of such a rule's matches, and a partition would have to hold them all.
+    let can_flood = |(rule, machine): (&Rule, &Machine)| machine.plan.deferral.is_some() && rule.report == Report::All;
+    reads_overflow || program.rules.iter().zip(&program.machines).any(can_flood)
+}
+
+/// A rule's keys affect each other only through its limit, and through the sweeps of its look-behinds and
+/// suppressions. If an event adds at most one run, the partitions can be joined before the limit is reached.
+fn keys_are_independent(rule: &Rule, machine: &Machine) -> bool {
+    !rule.key.is_empty()
+        && rule.look_behinds.is_empty()
+        && rule.suppress.is_none()
+        && (machine.plan.deferral.is_some() || never_forks(rule, &machine.automaton))
+}
+
+/// For each rule, the first of those that it is joined to by reading or being read. It is a union-find.
+fn cascades(rules: &[Rule]) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut rule: usize) -> usize {
+        while parents[rule] != rule {
+            parents[rule] = parents[parents[rule]];
+            rule = parents[rule];
+        }
+        rule
+    }
+    let makers: HashMap<TypeId, usize> = rules.iter().enumerate().map(|(id, rule)| (rule.kind, id)).collect();
+    let mut parents: Vec<usize> = (0..rules.len()).collect();
+    for (reader, rule) in rules.iter().enumerate() {
+        for kind in rule.atoms.iter().filter_map(|atom| atom.kind).filter(|kind| *kind != TypeId::OTHER) {
+            if let Some(&maker) = makers.get(&kind) {
+                let (a, b) = (root(&mut parents, maker), root(&mut parents, reader));
+                parents[a.max(b)] = a.min(b);
+            }
+        }
+    }
+    (0..rules.len()).map(|rule| root(&mut parents, rule)).collect()
+}
