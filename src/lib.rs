@@ -50,6 +50,8 @@ mod compile;
 mod engine;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod event;
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
+mod hash_table;
 #[allow(dead_code, unused)]
 mod help;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
@@ -64,8 +66,6 @@ mod prefetch;
 mod replay;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod syntax;
-#[cfg_attr(not(feature = "nats"), allow(dead_code))]
-mod table;
 
 mod api;
 #[cfg(feature = "server")]

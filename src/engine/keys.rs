@@ -10,7 +10,7 @@ use super::runs::Bucket;
 use super::slab::{NONE, Slab};
 use crate::compile::RuleId;
 use crate::event::{Event, FieldId, Value};
-use crate::table::Table;
+use crate::hash_table::Table;
 
 pub type KeyId = u32;
 

@@ -14,7 +14,7 @@ use super::tape::TapeIndex;
 use super::trails::{Piece, Stretch, Trail, tape_order};
 use crate::compile::automaton::{Clock, StateId, Way, Ways};
 use crate::event::{Nanos, Value};
-use crate::table::Table;
+use crate::hash_table::Table;
 
 pub type RunId = u32;
 

@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-pub use crate::table::NONE;
+pub use crate::hash_table::NONE;
 
 #[derive(Debug, Default)]
 pub struct Slab<T> {

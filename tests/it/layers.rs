@@ -10,7 +10,7 @@ const PURE: &[&str] = &[
     "help",
     "optimisations",
     "prefetch",
-    "table",
+    "hash_table",
     "event",
     "syntax",
     "compile",

@@ -19,8 +19,8 @@ use self::intervals::Intervals;
 pub use self::routes::Routes;
 use self::routes::{Route, Step};
 use crate::event::{Comparison, Event, FieldId, Value};
+use crate::hash_table::Table;
 use crate::prefetch::fetch;
-use crate::table::Table;
 
 #[derive(Debug)]
 pub struct PredicateIndex<T> {
