@@ -93,6 +93,8 @@ pub mod internals;
 mod server;
 #[cfg(feature = "server")]
 mod storage;
+#[cfg(feature = "server")]
+mod telemetry;
 #[cfg(test)]
 mod testing;
 #[cfg(feature = "server")]

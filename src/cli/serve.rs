@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 #[cfg(connectors)]
 use super::connect::addresses;
@@ -15,8 +15,9 @@ use super::rules;
 use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
-use crate::server::{Access, Config, Limits, LogFormat, RuleFiles, Server, StartError, Tokens, duration, trial};
+use crate::server::{Access, Config, Limits, RuleFiles, Server, StartError, Tokens, duration, trial};
 use crate::syntax::{Sources, parse_duration};
+use crate::telemetry::logging::{self, Style};
 use crate::tls;
 
 const RETAINED_IN_MEMORY: u64 = 512 << 20;
@@ -136,6 +137,14 @@ struct LimitFlags {
     tcp_timeout: Nanos,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    /// key=value pairs
+    Text,
+    /// One JSON object a line
+    Json,
+}
+
 #[derive(Clone, Copy)]
 enum Bound {
     Size(u64),
@@ -152,6 +161,10 @@ pub fn trial_if_asked() -> Option<Result<Exit, Failure>> {
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
     #[cfg(connectors)]
     let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
+    logging::start(match arguments.log_format {
+        LogFormat::Text => Style::Text,
+        LogFormat::Json => Style::Json,
+    });
     let config = configure(arguments)?;
     let read = config.rule_files.as_ref().map(|files| (files.read)());
     let sources = read.unwrap_or_else(|| Ok(Sources::default())).map_err(Failure::usage)?;
@@ -220,7 +233,6 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             timeout: duration(limits.timeout),
             tcp_timeout: duration(limits.tcp_timeout),
         },
-        log_format: arguments.log_format,
     })
 }
 

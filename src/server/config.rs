@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio_rustls::TlsAcceptor;
 
 use super::access::Access;
-use super::journal::LogFormat;
 use crate::broker::{BrokerOptions, Retention};
 use crate::codec::DecodeOptions;
 use crate::compile::CompileOptions;
@@ -29,7 +28,6 @@ pub struct Config {
     /// How long the clock waits for publishers' backlogs after a restart.
     pub grace: Nanos,
     pub limits: Limits,
-    pub log_format: LogFormat,
 }
 
 pub struct RuleFiles {

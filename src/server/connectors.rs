@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
-use serde_json::json;
 
 use super::access::Grant;
 use super::handle::{Handle, Phase};
@@ -18,6 +17,7 @@ use crate::broker::Globs;
 use crate::connectors::{Address, Input, Notice, Output, Trouble, Voice};
 use crate::event::time::{DAY, SECOND};
 use crate::event::{Path, Value, json};
+use crate::telemetry::logging;
 
 const BATCH: usize = 512;
 const RETRY: Duration = Duration::from_millis(500);
@@ -25,11 +25,11 @@ const RETRY: Duration = Duration::from_millis(500);
 impl Server {
     /// Outputs come first, so that they miss nothing.
     pub async fn connect(mut self, from: &[Address], to: &[Address]) -> Result<Server, Trouble> {
-        let (handle, own) = (self.handle.clone(), self.handle.clone());
+        let handle = self.handle.clone();
         let voice: Voice = Arc::new(move |notice| match notice {
-            Notice::Note(text) => own.journal.info(&text, json!({})),
+            Notice::Note(text) => tracing::info!("{text}"),
             Notice::Warning(Trouble { cause, .. }) => {
-                own.journal.warn("a connector is in trouble", json!({"cause": cause}))
+                tracing::warn!(cause, "a connector is in trouble")
             }
         });
         for address in to {
@@ -46,7 +46,7 @@ impl Server {
                 request_size: None,
             };
             self.publishers.spawn(take(handle.clone(), input, publisher));
-            handle.journal.plain(format!("listening on {address}\n"));
+            logging::write_plain(format!("listening on {address}\n"));
         }
         Ok(self)
     }
@@ -72,9 +72,7 @@ async fn take(handle: Handle, mut input: Input, publisher: Publisher) {
         };
         while let Err(error) = handle.publish(publisher.clone(), lines.clone(), None).await {
             if error.status.is_client_error() {
-                handle
-                    .journal
-                    .warn("messages are unreadable", json!({"input": *publisher.name, "cause": error.message}));
+                tracing::warn!(input = &*publisher.name, cause = error.message, "messages are unreadable");
                 break;
             } else if *handle.phase.borrow() > Phase::Serving {
                 return;
@@ -108,9 +106,7 @@ async fn relay(handle: Handle, named: Arc<Named>, mut output: Output, only_detec
         let mut events = Vec::new();
         for (seq, event) in lent {
             if event.starts_with(OWN_GAP) {
-                handle
-                    .journal
-                    .error("events left the log before they were sent", json!({"to": output.name, "gap": *event}));
+                tracing::error!(to = output.name, gap = &*event, "events left the log before they were sent");
             } else if !only_detections || is_detection(&event) {
                 events.push((format!("{}-{}", handle.log_id, message_id::of_event(seq, &event)), event.to_string()));
             }

@@ -4,8 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
-use serde_json::json;
-
 use super::durable::Durable;
 use super::handle::Handle;
 use super::{duration, lock, wall_clock};
@@ -97,7 +95,7 @@ pub fn drive(
             turn.broker.tick(turn.now);
         }
         let (output, effects) = (turn.broker.take_output(turn.now), std::mem::take(&mut turn.effects));
-        tell_operator(handle, &output);
+        tell_operator(&output);
         if effects.has_published {
             return_batches(handle, &mut turn.broker);
         }
@@ -134,7 +132,7 @@ fn return_batches(handle: &Handle, broker: &mut Broker) {
     spare.extend(std::iter::from_fn(|| broker.spare()).filter(|batch| batch.size() <= LARGEST_SPARE).take(room));
 }
 
-fn tell_operator(handle: &Handle, output: &Output) {
+fn tell_operator(output: &Output) {
     for (input, problem) in &output.problems {
         let message = match problem.kind {
             ProblemKind::Rejected => "a record was rejected",
@@ -142,7 +140,6 @@ fn tell_operator(handle: &Handle, output: &Output) {
             ProblemKind::Warning(_) => "a record may not have been read as it was meant",
         };
         let help = Some(problem.help.to_string()).filter(|help| !help.is_empty());
-        let fields = json!({"input": **input, "line": problem.origin.line, "cause": problem.cause, "help": help});
-        handle.journal.warn(message, fields);
+        tracing::warn!(input = &**input, line = problem.origin.line, cause = problem.cause, help, "{message}");
     }
 }

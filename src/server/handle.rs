@@ -6,14 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Semaphore, oneshot, watch};
 
 use super::config::Config;
 use super::driver::{Job, Turn};
 use super::error::{Error, Result};
 use super::ingest::{DECODES_AT_ONCE, Decoders, most_decoded};
-use super::journal::Journal;
 use super::named::Registry;
 use super::subscription::Stats;
 use super::trace::{RuleEdits, TRACES_AT_ONCE};
@@ -44,7 +43,6 @@ pub enum Phase {
 
 pub struct Shared {
     pub config: Config,
-    pub journal: Journal,
     /// Tells this log's sequence numbers from those of any other.
     pub log_id: String,
     pub(super) hub: Mutex<Hub>,
@@ -102,7 +100,6 @@ impl Handle {
     ) -> Handle {
         let log_id = store.as_ref().map_or_else(|| u64::from_le_bytes(super::random()), Store::log_id);
         Handle(Arc::new(Shared {
-            journal: Journal::start(config.log_format),
             log_id: format!("{log_id:016x}"),
             rule_edits: Mutex::new(RuleEdits::new(hub.log.seqs().end)),
             stalls: StallDetector::start(),
@@ -186,8 +183,8 @@ impl Handle {
 
     pub(super) fn set_outage(&self, cause: Option<String>) {
         match &cause {
-            Some(cause) => self.journal.error("nothing can be stored; publishers get 503", json!({"cause": cause})),
-            None => self.journal.info("storing works again", json!({})),
+            Some(cause) => tracing::error!(cause, "nothing can be stored; publishers get 503"),
+            None => tracing::info!("storing works again"),
         }
         self.outage.send_replace(cause);
     }

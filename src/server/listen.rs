@@ -66,13 +66,12 @@ pub async fn accept<F>(
                 connections.spawn(serve(stream, peer));
             }
             Err(error) => {
-                let fields = json!({"cause": error.to_string(), "help": "raise `ulimit -n`"});
-                handle.journal.warn("a connection cannot be accepted", fields);
+                tracing::warn!(cause = %error, help = "raise `ulimit -n`", "a connection cannot be accepted");
                 sleep(Duration::from_millis(100)).await;
             }
         }
         if connections.len() >= most {
-            handle.journal.warn("new connections have to wait", json!({"help": "raise --max-connections"}));
+            tracing::warn!(help = "raise --max-connections", "new connections have to wait");
         }
     }
     drop(listener);
@@ -116,7 +115,7 @@ async fn connect(handle: &Handle, stream: TcpStream, peer: SocketAddr, router: O
     match timeout(patience, tls.accept(stream)).await {
         Ok(Ok(stream)) => answer(handle, stream, connection, router).await,
         Ok(Err(error)) => {
-            handle.journal.warn("a TLS handshake failed", json!({"peer": peer, "cause": error.to_string()}))
+            tracing::warn!(%peer, cause = %error, "a TLS handshake failed")
         }
         Err(_) => {}
     }
@@ -184,7 +183,7 @@ async fn converse(
 async fn refuse(handle: &Handle, stream: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
     let cause =
         format!("the limit of {} connections is reached; raise --max-connections", handle.config.limits.connections);
-    handle.journal.warn("a connection was refused", json!({"cause": cause}));
+    tracing::warn!(cause, "a connection was refused");
     let body = json!({"error": cause}).to_string();
     let head =
         "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\nretry-after: 1\r\nconnection: close";

@@ -19,7 +19,6 @@ mod error;
 mod handle;
 mod http;
 mod ingest;
-mod journal;
 mod listen;
 mod message_id;
 mod metrics;
@@ -39,7 +38,6 @@ use std::time::Duration;
 
 pub use self::access::{Access, Tokens};
 pub use self::config::{Config, Limits, RuleFiles};
-pub use self::journal::LogFormat;
 pub use self::start::{Server, StartError};
 pub use self::subscription::{OWN_END, OWN_GAP};
 use crate::clock::wall_clock;

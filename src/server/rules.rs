@@ -97,7 +97,7 @@ impl Handle {
             let fields = changes.to_json();
             turn.once_stored(move || {
                 *lock(&handle.decoders) = Decoders::new(plan);
-                handle.journal.info("the rules have changed", fields);
+                tracing::info!(json = %fields, "the rules have changed");
             });
             Ok(changes)
         });
@@ -124,14 +124,15 @@ impl Handle {
         let (cause, is_passing) = match compiled {
             Ok(Ok(plan)) => {
                 for warning in describe(&plan.program.warnings, &plan.program.sources) {
-                    self.journal.warn("a rule may not mean what it says", json!({"warning": warning}));
+                    let fields = json!({"warning": warning});
+                    tracing::warn!(json = %fields, "a rule may not mean what it says");
                 }
                 let Err(error) = self.change_rules(plan, Origin::Files).await else { return false };
                 (error.message, true)
             }
             Ok(Err(cause)) | Err(Error { message: cause, .. }) => (cause, false),
         };
-        self.journal.error("the rules stay as they were", json!({"cause": cause}));
+        tracing::error!(cause, "the rules stay as they were");
         is_passing
     }
 

@@ -5,7 +5,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::{Instant, timeout};
@@ -63,7 +62,7 @@ impl Pipe {
             self.unstored.pop_front_if(|oldest| has_to_wait || oldest.is_settled())
         } {
             if let Err(error) = oldest.stored(&self.handle).await {
-                self.handle.journal.error("events were lost", json!({"input": *self.name, "cause": error.message}));
+                tracing::error!(input = &*self.name, cause = error.message, "events were lost");
             }
         }
     }
@@ -74,7 +73,7 @@ pub async fn tcp(handle: Handle, listener: TcpListener, is_syslog: bool) {
         let handle = handle.clone();
         async move {
             if let Err(cause) = read_connection(&handle, stream, peer, is_syslog).await {
-                handle.journal.warn("a publisher's connection was closed", json!({"peer": peer, "cause": cause}));
+                tracing::warn!(%peer, cause, "a publisher's connection was closed");
             }
         }
     };
@@ -156,7 +155,7 @@ pub async fn udp(handle: Handle, socket: UdpSocket) {
         }
         gathered.fill(&mut pipe.inlet.chunk);
         if let Err(cause) = pipe.pass_on(true).await {
-            handle.journal.warn("datagrams were rejected", json!({"input": name, "cause": cause}));
+            tracing::warn!(input = name, cause, "datagrams were rejected");
         }
         tokio::task::consume_budget().await;
     }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::mpsc::sync_channel;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::{JoinHandle, JoinSet};
@@ -22,6 +21,7 @@ use super::{driver, http, listen, lock, rules, sockets};
 use crate::broker::{Broker, Hub, Log, Progress, Watch};
 use crate::codec::DecodePlan;
 use crate::storage::data_folder::{Change, Store, StoreError};
+use crate::telemetry::logging;
 
 /// More than the limits on connections and on their windows let queue up, at their defaults.
 const QUEUED_JOBS: usize = 1 << 17;
@@ -95,7 +95,7 @@ impl Server {
                 ended = &mut self.driver => break Some(ended),
             }
         };
-        handle.journal.info("stopping", json!({}));
+        tracing::info!("stopping");
         handle.phase.send_replace(Phase::Stopping);
         _ = timeout(STOP_WITHIN, self.publishers.join_all()).await;
         finish_log(handle);
@@ -105,7 +105,7 @@ impl Server {
         };
         handle.phase.send_replace(Phase::Stopped);
         _ = timeout(STOP_WITHIN, async { tokio::join!(self.http, self.relays.join_all()) }).await;
-        handle.journal.flush();
+        logging::flush();
         match ended {
             Ok(stored) => stored.map_err(|error| StartError(format!("cannot use the data folder: {error}"))),
             Err(error) => Err(StartError(format!("the broker failed: {error}"))),
@@ -129,8 +129,7 @@ fn finish_log(handle: &Handle) {
             turn.broker.flush(turn.now);
             let held = turn.broker.position(turn.now).held;
             if held > 0 {
-                own.journal
-                    .error("events whose turn had not come are lost", json!({"count": held, "help": "use --data"}));
+                tracing::error!(count = held, help = "use --data", "events whose turn had not come are lost");
             }
         }
     });
@@ -170,8 +169,8 @@ async fn adopt_rule_files(handle: &Handle, plan: Arc<DecodePlan>) -> super::erro
     match (loaded == Some(checksum), running == checksum) {
         (true, true) => {}
         (true, false) => {
-            let fields = json!({"help": "send SIGHUP to go back to the files"});
-            handle.journal.info("the rules last sent by PUT are running, since the files have not changed", fields);
+            let help = "send SIGHUP to go back to the files";
+            tracing::info!(help, "the rules last sent by PUT are running, since the files have not changed");
         }
         (false, true) => handle.call(move |turn| turn.effects.changes.push(Change::RuleFiles(checksum))).await?,
         (false, false) => _ = handle.change_rules(plan, Origin::Files).await?,
@@ -214,7 +213,7 @@ impl Ports {
             publishers.spawn(sockets::tcp(handle.clone(), listener, true));
             publishers.spawn(sockets::udp(handle.clone(), socket));
         }
-        handle.journal.plain(announcement);
+        logging::write_plain(announcement);
         (tokio::spawn(listen::http(handle.clone(), self.http, http::router(handle))), publishers)
     }
 }

@@ -198,8 +198,7 @@ impl Subscription {
         self.overrun = Some(overrun);
         self.is_announced = false;
         self.watch = None;
-        let fields = json!({"subscription": self.stats.name, "cause": overrun.message()});
-        self.handle.journal.warn("a subscription was ended", fields);
+        tracing::warn!(subscription = self.stats.name, cause = overrun.message(), "a subscription was ended");
         self.report("sys.Unsubscribed", json!({"reason": overrun.reason()}));
     }
 
@@ -265,7 +264,7 @@ impl Subscription {
         self.last_gap = Some(gap.clone());
         take(gap.seqs.end - 1, &own_event(OWN_GAP, &fields));
         self.stats.gaps.fetch_add(1, Ordering::Relaxed);
-        self.handle.journal.warn("a subscriber may have missed events", fields.clone());
+        tracing::warn!(json = %fields, "a subscriber may have missed events");
         self.report("sys.Gap", fields);
     }
 }
@@ -298,12 +297,12 @@ pub(super) async fn fetch(handle: &Handle, seqs: Range<Seq>) -> Page {
     match fetched.await {
         Ok(Ok(segments)) if !segments.is_empty() => Page::Scan { segments, seqs },
         Ok(Err((StoreError::Damaged(cause), end))) => {
-            handle.journal.error("the data folder is damaged", json!({"cause": cause}));
+            tracing::error!(cause, "the data folder is damaged");
             Page::Gap(Gap { seqs: seqs.start..end.min(seqs.end), reason: GapReason::Damaged })
         }
         other => {
             if let Ok(Err((error, _))) = other {
-                handle.journal.warn("the log cannot be read", json!({"cause": error.to_string()}));
+                tracing::warn!(cause = %error, "the log cannot be read");
             }
             tokio::time::sleep(std::time::Duration::from_millis(20)).await;
             Page::Stored(seqs)

@@ -7,7 +7,6 @@ use axum::http::{Method, StatusCode};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use ring::hmac;
-use serde_json::json;
 
 use super::client::{Client, Url};
 use super::error::{Error, Result};
@@ -80,7 +79,7 @@ pub async fn deliver(handle: Handle, named: Arc<Named>, hook: Webhook) {
         (!is_permitted).then(|| "the token that made it no longer has the same types".into())
     });
     if let Some(cause) = refusal {
-        handle.journal.error("a webhook is held back", json!({"subscription": name, "cause": cause}));
+        tracing::error!(subscription = name, cause, "a webhook is held back");
         *lock(&named.failure) = Some(cause);
         return;
     }
@@ -101,7 +100,7 @@ pub async fn deliver(handle: Handle, named: Arc<Named>, hook: Webhook) {
             let (id, body) = (webhook_id(&handle, name, seq, event), format!(r#"{{"seq":{seq},"event":{event}}}"#));
             let mut delay = FIRST_RETRY;
             while let Err(cause) = hook.post(&mut client, &id, &body).await {
-                handle.journal.warn("a webhook failed", json!({"subscription": name, "seq": seq, "cause": cause}));
+                tracing::warn!(subscription = name, seq, cause, "a webhook failed");
                 *lock(&named.failure) = Some(cause);
                 client.disconnect();
                 tokio::time::sleep(delay.mul_f64(0.75 + f64::from(random::<1>()[0]) / 1024.0)).await;

@@ -30,6 +30,7 @@ use super::error::{Error, Result};
 use super::handle::{Handle, Phase, off_thread};
 use super::metrics;
 use crate::syntax::quote;
+use crate::telemetry;
 
 pub fn router(handle: &Handle) -> Router {
     console::router()
@@ -115,5 +116,5 @@ async fn metrics(State(handle): State<Handle>, Caller(grant): Caller) -> Result<
     }
     let status = handle.call(|turn| turn.broker.status()).await.ok();
     let page = off_thread(move || metrics::render(&handle, status.as_ref())).await?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page).into_response())
+    Ok(([(header::CONTENT_TYPE, telemetry::metrics::CONTENT_TYPE)], page).into_response())
 }

@@ -1,0 +1,4 @@
+//! What a long-running command tells its operator: log lines on standard error, and metrics for Prometheus.
+
+pub mod logging;
+pub mod metrics;
