@@ -2,100 +2,77 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
-use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::agenda::{Agenda, Wake};
-use super::detector::{Detector, Scratch, Store, Turn};
-use super::keys::Spelling;
-use super::slab::{NONE, beside};
-use super::{Detection, EngineOptions, OVERFLOW, Outlet};
-use crate::compile::{Concern, Machine, Program, RuleId};
+use super::derived::DerivedQueue;
+use super::detection::{Detection, OVERFLOW, Sink};
+use super::group::{Group, Groups};
+use super::matchers::{Matcher, Resources, Scratch};
+use super::observer::Observer;
+use super::reporter::{Destinations, Reporter};
+use super::runner::RuleRunner;
+use super::state::ids::Handle;
+use super::state::key_text::key_of;
+use super::state::rule::RuleState;
+use super::timers::{Timer, TimerQueue};
+use super::turn::{AtomCache, CompiledRule, Turn};
+use crate::compile::{Concern, Program, RuleId};
 use crate::event::time::SECOND;
-use crate::event::{Event, Nanos, OwnedEvent, Path, TypeId, Value};
-use crate::optimisations::Optimisation;
+use crate::event::{Event, Nanos, Path, Value};
 
-/// However low `--max-attempts` is, this many detections of one event or instant can wait for each rule that reads them.
-const FEWEST_PENDING: usize = 100_000;
+/// Where an engine's results go.
+pub struct Outlet<'a> {
+    pub sink: Sink<'a>,
+    pub observer: Option<&'a dyn Observer>,
+}
 
 #[derive(Debug)]
-pub struct State {
-    options: EngineOptions,
-    pub detectors: Vec<Detector>,
-    pub stores: Vec<Store>,
-    pub agenda: Agenda,
+pub struct Cascade {
+    max_attempts: usize,
+    /// In running order.
+    pub rules: Vec<RuleState>,
+    pub groups: Groups,
+    pub timers: TimerQueue,
     /// Everything up to here has been applied.
     pub clock: Nanos,
-    derived: Derived,
-    /// The rules and sleepers whose alarms are for the current instant.
-    woken: BinaryHeap<Reverse<(RuleId, u32)>>,
+    derived: DerivedQueue,
+    /// The rules that have dropped state since the last input event or instant.
+    overflowed: Vec<RuleId>,
+    /// When each rule's overflow was last reported.
     pub last_overflow: BTreeMap<RuleId, Nanos>,
-    scratch: Scratch,
-    sleepers: Vec<u32>,
-    pub key_room: String,
+    buffers: Buffers,
 }
 
-/// Derived events on their way to the rules that read them.
+/// Working space, which is kept so that turns need not allocate.
 #[derive(Debug, Default)]
-struct Derived {
-    /// By rule, then in the order derived.
-    pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
-    count: u64,
-    readers: Vec<Concern>,
-    /// By rule: how many are pending, and how many it has lost since the last that it got.
-    backlogs: Vec<(usize, u64)>,
-    /// The most that may be pending for one rule. One event can lead to any number.
-    limit: usize,
+struct Buffers {
+    atoms: AtomCache,
+    matchers: Scratch,
+    key_text: String,
+    /// The timers of the current instant, in running order.
+    due: BinaryHeap<Reverse<(RuleId, Handle)>>,
+    due_for_rule: Vec<Handle>,
 }
 
-impl Derived {
-    fn send(&mut self, detection: &Detection<'_>, kind: TypeId, program: &Program) {
-        if kind != TypeId::OTHER && program.dispatch.is_read(kind) {
-            let event = Arc::new(detection.to_event(kind, &program.schema));
-            self.count += 1;
-            for concern in program.dispatch.rules(&event.view(), &mut self.readers) {
-                let (pending, lost) = beside(&mut self.backlogs, concern.rule);
-                if *pending < self.limit {
-                    *pending += 1;
-                    self.pending.insert((concern.rule, self.count), Arc::clone(&event));
-                } else {
-                    *lost += 1;
-                }
-            }
+impl Cascade {
+    pub fn new(program: &Program, max_attempts: usize) -> Cascade {
+        let (groups, group_of_rule) = Groups::new(program);
+        let new_state = |(id, rule)| RuleState::new(rule, group_of_rule[id], program.dispatch.acts_as[id]);
+        Cascade {
+            max_attempts,
+            rules: program.rules.iter().enumerate().map(new_state).collect(),
+            groups,
+            timers: TimerQueue::default(),
+            clock: Nanos::MIN,
+            derived: DerivedQueue::new(max_attempts),
+            overflowed: Vec::new(),
+            last_overflow: BTreeMap::new(),
+            buffers: Buffers { atoms: AtomCache::new(program), ..Buffers::default() },
         }
     }
-}
 
-#[inline]
-fn is_wanted(wake: Wake, detectors: &[Detector], stores: &[Store]) -> bool {
-    stores[detectors[wake.rule as usize].store as usize].runs.alarms.is_set(wake)
-}
-
-impl State {
-    pub fn new(program: &Program, options: EngineOptions) -> State {
-        let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
-        let mut stores = HashMap::default();
-        let mut detector = |(id, (rule, machine)): (usize, (_, &Machine))| {
-            let apart = (!program.optimisations.has(Optimisation::SharedStores)).then_some(id);
-            let shape =
-                (Arc::as_ptr(&machine.automaton), machine.plan.kept.len(), machine.plan.deferral.is_some(), apart);
-            let next = stores.len() as u32;
-            Detector::new(rule, *stores.entry(shape).or_insert(next), program.dispatch.acts_as[id])
-        };
-        State {
-            options,
-            detectors: program.rules.iter().zip(&program.machines).enumerate().map(&mut detector).collect(),
-            stores: stores.values().map(|_| Store::default()).collect(),
-            agenda: Agenda::default(),
-            clock: Nanos::MIN,
-            derived: Derived { limit: options.max_attempts.max(FEWEST_PENDING), ..Derived::default() },
-            woken: BinaryHeap::new(),
-            last_overflow: BTreeMap::new(),
-            scratch: Scratch { fits: vec![0.into(); most_atoms], ..Scratch::default() },
-            sleepers: Vec::new(),
-            key_room: String::new(),
-        }
+    #[inline]
+    pub fn group_of(&self, rule: RuleId) -> &Group {
+        &self.groups[self.rules[rule as usize].group]
     }
 
     /// Applies an input event at the clock. `concerned` is in running order.
@@ -107,115 +84,128 @@ impl State {
         self.finish(program, outlet);
     }
 
+    /// Gives the event to one rule, once the rules before it have had the events derived so far.
     #[inline]
     pub fn apply_to(&mut self, event: &Event<'_>, concern: Concern, program: &Program, outlet: &mut Outlet<'_>) {
-        self.run_cascade_before(concern.rule, program, outlet);
-        self.with_turn(concern, Some(event), program, outlet, |turn| turn.on_event());
+        self.deliver_all_before(concern.rule, program, outlet);
+        let (turn, mut runner) = self.begin_turn(concern, Some(event), program, outlet);
+        runner.on_event(&turn);
+        runner.finish();
     }
 
-    #[inline]
-    pub fn with_turn<T>(
-        &mut self,
+    /// Gathers what one rule needs at an event, or at the clock if there is none.
+    #[inline(always)]
+    pub fn begin_turn<'a>(
+        &'a mut self,
         concern: Concern,
-        event: Option<&Event<'_>>,
-        program: &Program,
-        outlet: &mut Outlet<'_>,
-        act: impl FnOnce(&mut Turn<'_>) -> T,
-    ) -> T {
-        let (rule, machine) = (&program.rules[concern.acts_as as usize], &program.machines[concern.acts_as as usize]);
-        let own = &mut self.detectors[concern.rule as usize];
-        let live = &mut self.stores[own.store as usize];
-        let others = live.size().less(own.size);
-        let mut emit = |detection: &Detection<'_>| {
-            let rule = &program.rules[concern.rule as usize];
-            if !rule.private {
-                (outlet.sink)(detection);
-            }
-            self.derived.send(detection, rule.kind, program);
-        };
-        let mut turn = Turn {
-            concern,
-            program,
+        event: Option<&'a Event<'a>>,
+        program: &'a Program,
+        outlet: &'a mut Outlet<'_>,
+    ) -> (Turn<'a>, RuleRunner<'a>) {
+        let rule = CompiledRule::new(concern, program);
+        let state = &mut self.rules[concern.rule as usize];
+        let mut key = None;
+        if let Some(event) = event {
+            state.place += 1;
+            key = key_of(event, &rule.definition.key, &mut self.buffers.key_text);
+        }
+        self.buffers.atoms.next_turn();
+        let turn = Turn {
             rule,
-            machine,
-            automaton: &machine.automaton,
-            limit: self.options.max_attempts,
-            own,
-            live,
-            others,
-            scratch: &mut self.scratch,
-            agenda: &mut self.agenda,
-            emit: &mut emit,
-            observer: outlet.observer,
             now: self.clock,
+            place: state.place,
             event,
-            key_text: "",
-            key_room: Some(&mut self.key_room),
-            spelling: Spelling::default(),
-            held: NONE,
+            key,
+            observer: outlet.observer,
+            atoms: &self.buffers.atoms,
         };
-        let result = act(&mut turn);
-        own.size = live.size().less(others);
-        result
+
+        let Group { store, matcher } = &mut self.groups[state.group];
+        let destinations =
+            Destinations { sink: &mut *outlet.sink, derived: &mut self.derived, overflowed: &mut self.overflowed };
+        let reporter = Reporter { state, max_attempts: self.max_attempts, destinations };
+        let resources = Resources { store, timers: &mut self.timers, scratch: &mut self.buffers.matchers, reporter };
+        (turn, RuleRunner::new(matcher, resources))
     }
 
     #[inline]
-    fn run_cascade_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
-        while !self.derived.pending.is_empty() && self.deliver_next(rule, program, outlet) {}
+    fn deliver_all_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+        while !self.derived.is_empty() && self.deliver_next_before(rule, program, outlet) {}
     }
 
-    /// Delivers the next derived event, if it is for a rule before `rule`.
-    fn deliver_next(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
-        let Some(entry) = self.derived.pending.first_entry().filter(|entry| entry.key().0 < rule) else { return false };
-        let ((reader, _), event) = entry.remove_entry();
-        let (pending, lost) = &mut self.derived.backlogs[reader as usize];
-        *pending -= 1;
-        let lost = std::mem::take(lost);
-        self.with_turn(reader.into(), Some(&event.view()), program, outlet, |turn| {
-            turn.count_dropped(lost);
-            turn.on_event();
-        });
+    /// Delivers the next derived event if it is for a rule before `rule`, and says whether it was.
+    fn deliver_next_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
+        let Some(delivery) = self.derived.pop_before(rule) else { return false };
+        let event = delivery.event.view();
+        let (turn, mut runner) = self.begin_turn(delivery.reader.into(), Some(&event), program, outlet);
+        runner.resources.reporter.count_dropped(delivery.reader, delivery.lost);
+        runner.on_event(&turn);
+        runner.finish();
         true
     }
 
-    /// Runs the earliest instant on the agenda. Each rule gets what earlier rules derived at that
+    /// Runs the earliest instant that has a timer. Each rule gets what earlier rules derived at that
     /// instant, and then its own timers.
-    pub fn ring_next(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
-        let now = self.agenda.first_due();
+    pub fn fire_next_timers(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
+        let now = self.timers.first_due();
         self.clock = self.clock.max(now);
         loop {
-            while let Some(wake) = self.agenda.take_due(now) {
-                if is_wanted(wake, &self.detectors, &self.stores) {
-                    self.woken.push(Reverse((wake.rule, wake.sleeper)));
+            // A turn can set a timer for this same instant.
+            while let Some(timer) = self.timers.pop_due(now) {
+                if is_wanted(timer, &self.rules, &self.groups) {
+                    self.buffers.due.push(Reverse((timer.rule, timer.target)));
                 }
             }
-            let next = self.woken.peek().map(|Reverse((rule, _))| *rule);
-            let through = next.map_or(RuleId::MAX, |rule| rule + 1);
-            if !self.derived.pending.is_empty() && self.deliver_next(through, program, outlet) {
+            let next_rule = self.buffers.due.peek().map(|Reverse((rule, _))| *rule);
+            let after_next_rule = next_rule.map_or(RuleId::MAX, |rule| rule + 1);
+            if !self.derived.is_empty() && self.deliver_next_before(after_next_rule, program, outlet) {
                 continue;
             }
-            let Some(rule) = next else { break };
-            let mut sleepers = std::mem::take(&mut self.sleepers);
-            sleepers.clear();
-            while let Some(&Reverse((_, sleeper))) = self.woken.peek().filter(|Reverse(wake)| wake.0 == rule) {
-                sleepers.push(sleeper);
-                self.woken.pop();
-            }
-            let concern = Concern { acts_as: self.detectors[rule as usize].acts_as, ..rule.into() };
-            self.with_turn(concern, None, program, outlet, |turn| turn.on_instant(&sleepers));
-            self.sleepers = sleepers;
+            let Some(rule) = next_rule else { break };
+            self.fire_timers_of(rule, program, outlet);
         }
         self.finish(program, outlet);
+    }
+
+    #[inline]
+    fn fire_timers_of(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+        let mut targets = std::mem::take(&mut self.buffers.due_for_rule);
+        targets.clear();
+        while let Some(&Reverse((owner, target))) = self.buffers.due.peek()
+            && owner == rule
+        {
+            targets.push(target);
+            self.buffers.due.pop();
+        }
+        let state = &mut self.rules[rule as usize];
+        // Observers tell instants apart by their places. Partitions need only events to have places, and have no
+        // observer.
+        if outlet.observer.is_some() {
+            state.place += 1;
+        }
+        let concern = Concern { acts_as: state.acts_as, ..rule.into() };
+        let (turn, mut runner) = self.begin_turn(concern, None, program, outlet);
+        runner.on_timers(&turn, &targets);
+        runner.finish();
+        self.buffers.due_for_rule = targets;
+    }
+
+    /// Ends the rule's attempts that only seem to be waiting, and tells the observer how far the others have got.
+    pub fn review_attempts(&mut self, rule: RuleId, program: &Program, observer: Option<&dyn Observer>) {
+        let mut outlet = Outlet { sink: &mut |_| {}, observer };
+        let (turn, mut runner) = self.begin_turn(rule.into(), None, program, &mut outlet);
+        runner.review_attempts(&turn);
+        runner.finish();
     }
 
     /// Ends the work for one input event or one instant.
     #[inline]
     pub fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
-        self.run_cascade_before(RuleId::MAX, program, outlet);
-        while let Some(rule) = self.scratch.overflowed.pop() {
+        self.deliver_all_before(RuleId::MAX, program, outlet);
+        while let Some(rule) = self.overflowed.pop() {
             self.report_overflow(rule, program, outlet);
         }
-        self.agenda.sweep_if_grown(|wake| is_wanted(*wake, &self.detectors, &self.stores));
+        self.timers.sweep_if_grown(|timer| is_wanted(*timer, &self.rules, &self.groups));
     }
 
     /// At most one report a second for each rule, since a full rule drops something at every event.
@@ -229,15 +219,26 @@ impl State {
         let count = |count: u64| Value::Int(count.try_into().unwrap_or(i64::MAX));
         let values = [
             Value::Text(program.rules[rule as usize].name.as_str().into()),
-            count(self.detectors[rule as usize].tally.dropped),
-            count(self.options.max_attempts as u64),
+            count(self.rules[rule as usize].tally.dropped),
+            count(self.max_attempts as u64),
         ];
         let fields: Vec<_> = names.iter().zip(values).collect();
-        let (began, time) = (self.clock, self.clock);
-        let report =
-            Detection { name: OVERFLOW, rule: None, began, time, first_event: 0, fields: &fields, events: None };
+        let report = Detection {
+            name: OVERFLOW,
+            rule: None,
+            began: self.clock,
+            time: self.clock,
+            first_event: 0,
+            fields: &fields,
+            events: None,
+        };
         (outlet.sink)(&report);
-        self.derived.send(&report, program.schema.type_id(OVERFLOW), program);
-        self.run_cascade_before(RuleId::MAX, program, outlet);
+        self.derived.push(&report, program.schema.type_id(OVERFLOW), program);
+        self.deliver_all_before(RuleId::MAX, program, outlet);
     }
+}
+
+#[inline]
+fn is_wanted(timer: Timer, rules: &[RuleState], groups: &Groups) -> bool {
+    groups[rules[timer.rule as usize].group].matcher.alarms().is_set(timer)
 }

@@ -2,6 +2,11 @@
 
 use crate::event::{Header, Nanos, Origin, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
 
+/// The type of the event that the engine derives when a rule has dropped state.
+pub const OVERFLOW: &str = "sys.Overflow";
+
+pub type Sink<'a> = &'a mut dyn FnMut(&Detection<'_>);
+
 #[derive(Debug)]
 pub struct Detection<'a> {
     pub name: &'a str,
@@ -17,6 +22,7 @@ pub struct Detection<'a> {
     pub events: Option<&'a [Value<'a>]>,
 }
 
+/// A member of a JSON object: the rest of its path, and its value.
 type Member<'a> = (&'a [PathStep], &'a Value<'a>);
 
 impl Detection<'_> {
@@ -54,33 +60,45 @@ impl Detection<'_> {
     }
 
     fn find(&self, path: &Path) -> Value<'_> {
+        // The empty path is the whole event.
         let Some(PathStep::Name(head)) = path.0.first() else { return Value::Json(self.to_json().into()) };
         if let Some((_, value)) = self.fields.iter().find(|(own, _)| *own == path) {
             return value.borrowed();
         }
+        if path.0.len() == 1 && head == "type" {
+            return Value::Text(self.name.into());
+        }
         // A path may also lead into a field, hold a nested key, or spell a dotted name another way.
-        let stem = |name: &str| name.split(['.', '[']).next() == head.split(['.', '[']).next();
-        let related = |(own, _): &(&Path, _)| matches!(own.0.first(), Some(PathStep::Name(name)) if stem(name));
-        match path.0.len() {
-            1 if head == "type" => Value::Text(self.name.into()),
-            _ if self.fields.iter().any(related) => json::find(&Value::Json(self.to_json().into()), &path.0),
-            _ => Value::Missing,
+        let is_related = |own: &Path| matches!(own.0.first(), Some(PathStep::Name(name)) if stem(name) == stem(head));
+        if self.fields.iter().any(|(own, _)| is_related(own)) {
+            json::find(&Value::Json(self.to_json().into()), &path.0)
+        } else {
+            Value::Missing
         }
     }
 }
 
+/// A name up to its first dot or bracket.
+fn stem(name: &str) -> &str {
+    name.split(['.', '[']).next().unwrap_or(name)
+}
+
 /// The key `source.ip` is written nested. It is written flat if `source` is a field too, and so is
 /// a key with an index in it.
+#[inline]
+fn is_nested(path: &[PathStep], members: &[Member<'_>]) -> bool {
+    let [head, rest @ ..] = path else { return false };
+    !rest.is_empty()
+        && rest.iter().all(|step| matches!(step, PathStep::Name(_)))
+        && !members.iter().any(|(other, _)| matches!(other, [only] if only == head))
+}
+
 fn write_members(members: &[Member<'_>], out: &mut String) {
-    let is_field = |head: &PathStep| members.iter().any(|(path, _)| matches!(path, [only] if only == head));
-    let nests = |path: &'_ [PathStep]| match path {
-        [head, rest @ ..] => !rest.is_empty() && rest.iter().all(|s| matches!(s, PathStep::Name(_))) && !is_field(head),
-        [] => false,
-    };
     for (position, &(path, value)) in members.iter().enumerate() {
-        let in_same_object = |&&(other, _): &&Member<'_>| other[0] == path[0] && nests(other);
-        let nested = nests(path);
-        if nested && members[..position].iter().any(|member| in_same_object(&member)) {
+        let nested = is_nested(path, members);
+        let is_in_same_object = |other: &[PathStep]| other[0] == path[0] && is_nested(other, members);
+        // A nested object is written whole at its first member.
+        if nested && members[..position].iter().any(|(other, _)| is_in_same_object(other)) {
             continue;
         }
         if position > 0 {
@@ -92,8 +110,8 @@ fn write_members(members: &[Member<'_>], out: &mut String) {
         }
         out.push(':');
         if nested {
-            let inner: Vec<_> =
-                members.iter().filter(in_same_object).map(|&(path, value)| (&path[1..], value)).collect();
+            let in_object = members.iter().filter(|(other, _)| is_in_same_object(other));
+            let inner: Vec<_> = in_object.map(|&(path, value)| (&path[1..], value)).collect();
             out.push('{');
             write_members(&inner, out);
             out.push('}');

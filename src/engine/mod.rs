@@ -1,62 +1,43 @@
 //! A program and events in, derived events out. No clock and no I/O.
 //!
-//! `cascade` gives each event and instant to the rules that it concerns. A rule's state is a
-//! `Detector`, and it takes a `Turn`: `reach` finds the runs to move, `step` runs the automaton,
-//! `races` and `commit` settle and file the moves, and `report` makes detections of the matches.
+//! `cascade` gives each event and instant to the rules that it concerns, in running order. For each rule that is one
+//! `Turn`, which `runner` carries out: it finds the key and calls the rule's matcher (`matchers`). The matcher gives
+//! its matches to `reporter`, which makes detections of them. What lasts between turns is in `state` and `timers`, and
+//! `snapshot` saves and restores it.
 
-mod agenda;
 mod cascade;
-mod commit;
-mod deferred;
+mod derived;
 mod detection;
-mod detector;
-mod direct;
-mod foresight;
-mod gauge;
-mod held;
-mod keys;
-mod memory;
-mod metering;
-mod observe;
-mod overflow;
-mod races;
-mod reach;
-mod report;
-mod routed;
-mod runs;
+mod group;
+mod look_behind;
+mod matchers;
+mod notes;
+mod observer;
+mod prefetcher;
+mod reporter;
+mod runner;
 mod scope;
-mod screen;
-mod search;
-mod slab;
 mod snapshot;
-mod step;
-mod take;
-mod tape;
-mod trails;
+mod state;
+mod timers;
+mod turn;
 
 use std::sync::Arc;
 
-use agenda::NEVER;
-use cascade::State;
-pub use detection::Detection;
-pub use detector::Tally;
-use foresight::Foresight;
-pub use observe::{Attempt, Cause, Context, Note, Observer, key_parts};
-pub use routed::{key_text, room_left};
+use cascade::Cascade;
+pub use cascade::Outlet;
+pub use detection::{Detection, OVERFLOW, Sink};
+pub use observer::{Attempt, Cause, Context, Note, Observer};
+use prefetcher::Prefetcher;
 pub use snapshot::{Changes, Snapshot, SnapshotError};
+pub use state::key_text::{key_parts, key_text};
+use state::rule::Size;
+pub use state::rule::Tally;
+use timers::NEVER;
 
+use crate::compile::expr::Meter;
 use crate::compile::{Concern, Program, RuleId};
 use crate::event::{Event, Header, Nanos};
-
-pub const OVERFLOW: &str = "sys.Overflow";
-
-pub type Sink<'a> = &'a mut dyn FnMut(&Detection<'_>);
-
-/// Where an engine's results go.
-pub struct Outlet<'a> {
-    pub sink: Sink<'a>,
-    pub observer: Option<&'a dyn Observer>,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct EngineOptions {
@@ -73,22 +54,23 @@ impl Default for EngineOptions {
 #[derive(Debug)]
 pub struct Engine {
     program: Arc<Program>,
-    state: State,
-    /// The rules that the current input event concerns.
+    cascade: Cascade,
+    /// Working space for the rules that an input event concerns.
     concerned: Vec<Concern>,
-    foresight: Foresight,
+    prefetcher: Prefetcher,
 }
 
 impl Engine {
     pub fn new(program: Arc<Program>, options: EngineOptions) -> Engine {
-        Engine { state: State::new(&program, options), program, concerned: Vec::new(), foresight: Foresight::default() }
+        let cascade = Cascade::new(&program, options.max_attempts);
+        Engine { program, cascade, concerned: Vec::new(), prefetcher: Prefetcher::default() }
     }
 
     pub fn program(&self) -> &Arc<Program> {
         &self.program
     }
 
-    /// Rings the timers that are due before the event, then applies it. An event from before the
+    /// Fires the timers that are due before the event, then applies it. An event from before the
     /// clock is taken at the clock.
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
@@ -97,74 +79,211 @@ impl Engine {
 
     #[inline]
     pub fn push_observed(&mut self, event: &Event<'_>, outlet: &mut Outlet<'_>) {
-        let (program, state) = (&*self.program, &mut self.state);
+        let program = &*self.program;
+        let cascade = &mut self.cascade;
         let at_the_clock;
-        let event = if event.header.time < state.clock {
-            at_the_clock = Event { header: Header { time: state.clock, ..event.header }, ..*event };
+        let event = if event.header.time < cascade.clock {
+            at_the_clock = Event { header: Header { time: cascade.clock, ..event.header }, ..*event };
             &at_the_clock
         } else {
             event
         };
-        while state.agenda.first_due() < event.header.time {
-            state.ring_next(program, outlet);
+        while cascade.timers.first_due() < event.header.time {
+            cascade.fire_next_timers(program, outlet);
         }
-        state.clock = event.header.time;
+        cascade.clock = event.header.time;
         let concerned = program.dispatch.rules(event, &mut self.concerned);
         if !concerned.is_empty() {
-            state.apply(event, concerned, program, outlet);
+            cascade.apply(event, concerned, program, outlet);
         }
     }
 
-    /// Rings the timers that are due at or before `time`.
+    /// Fires the timers that are due at or before `time`.
     pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
         self.advance_observed(time, &mut Outlet { sink, observer: None });
     }
 
     pub fn advance_observed(&mut self, time: Nanos, outlet: &mut Outlet<'_>) {
-        while self.state.agenda.first_due() <= time.min(NEVER - 1) {
-            self.state.ring_next(&self.program, outlet);
+        while self.cascade.timers.has_due(time) {
+            self.cascade.fire_next_timers(&self.program, outlet);
         }
-        self.state.clock = self.state.clock.max(time);
+        self.cascade.clock = self.cascade.clock.max(time);
     }
 
     /// Ends the attempts that only seem to be waiting, which makes [`Engine::tallies`] exact. A rule that
     /// defers its search does not notice vetoes until it searches.
     pub fn settle(&mut self) {
-        let mut outlet = Outlet { sink: &mut |_| {}, observer: None };
         for (rule, machine) in (0..).zip(&self.program.machines) {
             if machine.plan.deferral.as_ref().is_some_and(|deferral| deferral.vetoes != 0) {
-                self.state.with_turn(Concern::from(rule), None, &self.program, &mut outlet, |turn| turn.note_waiting());
+                self.cascade.review_attempts(rule, &self.program, None);
             }
         }
     }
 
     /// Tells the observer how far each waiting attempt has got.
     pub fn observe_waiting(&mut self, observer: &dyn Observer) {
-        let mut outlet = Outlet { sink: &mut |_| {}, observer: Some(observer) };
         for rule in 0..self.program.rules.len() as RuleId {
-            self.state.with_turn(rule.into(), None, &self.program, &mut outlet, |turn| turn.note_waiting());
+            self.cascade.review_attempts(rule, &self.program, Some(observer));
         }
     }
 
     /// No timer is due before this. There may turn out to be nothing to do then.
     pub fn next_deadline(&self) -> Option<Nanos> {
-        Some(self.state.agenda.first_due()).filter(|&due| due != NEVER)
+        match self.cascade.timers.first_due() {
+            NEVER => None,
+            due => Some(due),
+        }
     }
 
     #[cfg(test)]
     pub fn runs_of(&self, rule: usize) -> usize {
-        self.state.detectors[rule].size.runs
+        self.cascade.rules[rule].size.runs
     }
 
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.
     pub fn tallies(&self) -> Vec<Tally> {
-        let mut tallies: Vec<Tally> = self.state.detectors.iter().map(|detector| detector.tally).collect();
-        for (_, first) in self.state.stores.iter().flat_map(|store| store.attempts()) {
+        let mut tallies: Vec<Tally> = self.cascade.rules.iter().map(|rule| rule.tally).collect();
+        for (_, first) in self.cascade.groups.iter().flat_map(|group| group.store.history.events.first_events()) {
             // A rule that defers its search expires attempts only when it next sees their key.
-            let window = self.program.machines[first.rule as usize].plan.deferral.as_ref().and_then(|it| it.window);
-            let is_open = window.is_none_or(|span| first.time.saturating_add(span) > self.state.clock);
-            tallies[first.rule as usize].waiting += u64::from(is_open);
+            let deferral = self.program.machines[first.rule as usize].plan.deferral.as_ref();
+            let window = deferral.and_then(|deferral| deferral.window);
+            if window.is_none_or(|window| first.time.saturating_add(window) > self.cascade.clock) {
+                tallies[first.rule as usize].waiting += 1;
+            }
         }
         tallies
+    }
+}
+
+/// Prefetching, for callers that have a batch of events.
+impl Engine {
+    /// How many events ahead of [`Engine::push`] to call [`Engine::prefetch`], if it would pay now.
+    pub fn prefetch_distance(&self) -> Option<usize> {
+        prefetcher::distance(&self.cascade, &self.program)
+    }
+
+    #[inline]
+    pub fn prefetch(&mut self, event: &Event<'_>) {
+        self.prefetcher.fetch_for_timers(&self.cascade);
+        if self.prefetcher.fetch_through_rule_index(event, &self.cascade, &self.program) {
+            return;
+        }
+        for &concern in self.program.dispatch.rules(event, &mut self.concerned) {
+            self.prefetcher.fetch_for_rule(event, concern, &self.cascade, &self.program);
+        }
+    }
+
+    /// [`Engine::prefetch`] for one rule.
+    #[inline]
+    pub fn prefetch_for(&mut self, event: &Event<'_>, concern: Concern) {
+        self.prefetcher.fetch_for_timers(&self.cascade);
+        self.prefetcher.fetch_for_rule(event, concern, &self.cascade, &self.program);
+    }
+}
+
+/// For an engine that has only some of the keys, and is told which rules each event is for.
+impl Engine {
+    /// A `push` for some rules only, which are in running order. The event is not from before the clock.
+    pub fn push_to(&mut self, event: &Event<'_>, rules: &[RuleId], sink: Sink<'_>) {
+        self.advance_to(event.header.time.saturating_sub(1), sink);
+        self.cascade.clock = event.header.time;
+        self.concerned.clear();
+        self.concerned.extend(rules.iter().copied().map(Concern::from));
+        self.cascade.apply(event, &self.concerned, &self.program, &mut Outlet { sink, observer: None });
+    }
+
+    /// Applies an event to some rules only, once every earlier timer has fired. `number` counts the events of all
+    /// engines from 1, so that the engines which share a rule agree on the order of its events.
+    #[inline]
+    pub fn push_numbered(
+        &mut self,
+        event: &Event<'_>,
+        number: u64,
+        rules: impl Iterator<Item = Concern>,
+        sink: Sink<'_>,
+    ) {
+        let outlet = &mut Outlet { sink, observer: None };
+        self.cascade.clock = event.header.time;
+        for concern in rules {
+            let place = &mut self.cascade.rules[concern.rule as usize].place;
+            *place = (number - 1).max(*place);
+            self.cascade.apply_to(event, concern, &self.program, outlet);
+        }
+        self.cascade.finish(&self.program, outlet);
+    }
+
+    #[inline]
+    pub fn has_timer_due(&self, through: Nanos) -> bool {
+        self.cascade.timers.has_due(through)
+    }
+
+    /// Fires the timers of the earliest instant that has any.
+    #[inline]
+    pub fn fire_next_timers(&mut self, sink: Sink<'_>) {
+        self.cascade.fire_next_timers(&self.program, &mut Outlet { sink, observer: None });
+    }
+
+    /// Moves the clock to where other engines have got, without firing the timers of that instant.
+    pub fn set_clock(&mut self, time: Nanos) {
+        self.cascade.clock = time;
+    }
+}
+
+/// How many more events `rule` can take, across these engines, before it could reach its limit.
+pub fn room_left<'e>(engines: impl Iterator<Item = &'e Engine>, rule: RuleId, max_attempts: usize) -> usize {
+    let mut left = Size::limit(max_attempts);
+    for engine in engines {
+        left = left.minus(engine.cascade.rules[rule as usize].size);
+    }
+    left.runs.min(left.events)
+}
+
+/// For an engine whose rules are not trusted, such as a subscriber's pattern.
+impl Engine {
+    /// Runs `work` with so many steps for each rule, and says how many it took in all. If they run out it gives `None`:
+    /// the engine has then skipped part of the work, and neither it nor what it has just emitted can be used.
+    ///
+    /// The search of a rule that has `select any` is not counted.
+    pub fn metered(&mut self, steps: u64, work: impl FnOnce(&mut Engine)) -> Option<u64> {
+        for group in self.cascade.groups.iter_mut() {
+            group.store.history.meter = Some(Meter::new(steps));
+        }
+        work(self);
+        let mut used = 0;
+        for group in self.cascade.groups.iter_mut() {
+            let meter = group.store.history.meter.take()?;
+            used += steps - meter.left()?;
+        }
+        Some(used)
+    }
+
+    /// About how many bytes its state takes. It walks all of that state.
+    pub fn memory(&self) -> usize {
+        let of_groups: usize = self.cascade.groups.iter().map(|group| group.memory()).sum();
+        let of_rules: usize = self.cascade.rules.iter().map(|rule| rule.memory()).sum();
+        of_groups + of_rules
+    }
+}
+
+/// Saving and restoring.
+impl Engine {
+    pub fn save(&self) -> Snapshot {
+        snapshot::save(&self.cascade, &self.program)
+    }
+
+    /// Rules whose meaning is unchanged carry on; the others start afresh.
+    pub fn restore(
+        program: Arc<Program>,
+        options: EngineOptions,
+        snapshot: &Snapshot,
+    ) -> Result<(Engine, Changes), SnapshotError> {
+        let mut engine = Engine::new(program, options);
+        let changes = snapshot::restore(&mut engine.cascade, &engine.program, snapshot)?;
+        Ok((engine, changes))
+    }
+
+    /// Adds the state of some of the rules of another engine, which has this program and clock, and other keys.
+    pub fn absorb(&mut self, other: &Engine, is_wanted: impl Fn(RuleId) -> bool) {
+        snapshot::copy_rules(&other.cascade, &mut self.cascade, &self.program, is_wanted);
     }
 }

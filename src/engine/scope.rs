@@ -1,42 +1,28 @@
-//! What an expression sees of a run: its trail, and perhaps an event under test.
+//! What an expression can read: one event, or the events that a run has taken.
 
-use super::held::{EventId, Held};
-use super::screen::Crowd;
-use super::trails::{Piece, Stretch, Take, Trail, Trails};
+use super::state::events::Take;
+use super::state::history::{History, Segment, TakenEvents};
+use super::state::ids::EventId;
+use super::state::loops::{LoopRange, WhereBounds};
 use crate::compile::expr::{Attribute, Meter, Scope, Subject};
 use crate::compile::plan::{Plan, Screen};
 use crate::compile::rule::{ConditionId, LabelId, Rule};
-use crate::event::{Event, FieldId, Value};
+use crate::event::{Event, Value};
 
-const MOST_HALVINGS: u32 = 256;
+const MAX_HALVINGS: u32 = 256;
+/// With fewer runs than this for each halving, it would be cheaper to test the runs themselves.
+const RUNS_PER_HALVING: u32 = 8;
 
-/// For expressions that read only one event, whichever label they call it by.
-pub struct Alone<'a>(pub &'a Event<'a>, pub Option<&'a Meter>);
-
-impl Scope for Alone<'_> {
-    #[inline]
-    fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
-        self.0.read(Subject::This, attribute)
-    }
-
-    #[inline]
-    fn meter(&self) -> Option<&Meter> {
-        self.1
-    }
-}
-
-/// As [`Alone`], for an event that has been taken.
-pub struct HeldAlone<'a> {
-    pub held: &'a Held,
-    pub event: EventId,
-    pub kept: &'a [FieldId],
+/// The scope of an expression that reads only one event, whichever label it calls it by.
+pub struct EventScope<'a> {
+    pub event: &'a Event<'a>,
     pub meter: Option<&'a Meter>,
 }
 
-impl Scope for HeldAlone<'_> {
+impl Scope for EventScope<'_> {
     #[inline]
     fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
-        self.held.read(self.event, attribute, self.kept)
+        self.event.read(Subject::This, attribute)
     }
 
     #[inline]
@@ -49,36 +35,36 @@ impl Scope for HeldAlone<'_> {
 pub struct RunScope<'a> {
     pub rule: &'a Rule,
     pub plan: &'a Plan,
-    pub trails: &'a Trails,
-    pub trail: &'a Trail,
+    pub history: &'a History,
+    pub taken: &'a TakenEvents,
     /// The event under test, and the label of the atom that tests it.
     pub tested: Option<(&'a Event<'a>, Option<LabelId>)>,
 }
 
 impl RunScope<'_> {
-    /// A `where` condition, from running aggregates if they settle it.
+    /// Evaluates a `where` condition, from running aggregates if they settle it.
     pub fn satisfies(&self, condition: ConditionId) -> bool {
-        let judged = self.crowd(condition).and_then(|(crowd, screen)| crowd.judge(screen));
-        judged.unwrap_or_else(|| self.rule.conditions[condition as usize].holds(self))
+        let from_bounds = self.where_bounds(condition).and_then(|(bounds, planned)| bounds.evaluate(planned));
+        from_bounds.unwrap_or_else(|| self.rule.conditions[condition as usize].holds(self))
     }
 
     /// Whether a condition is sure to come out as `answer` for every run from `oldest` to `newest` of
-    /// the loop that this scope's trail ends in.
-    pub fn all_answer(&self, oldest: Stretch, newest: Stretch, condition: ConditionId, answer: bool) -> bool {
-        // Beyond this, halving would cost more than testing the runs themselves.
-        let mut tries = (newest.start.wrapping_sub(oldest.start) / 8).min(MOST_HALVINGS);
-        self.crowd(condition).is_some_and(|(own, screen)| {
-            Crowd { oldest: oldest.start, newest: newest.start, ..own }.all_answer(screen, answer, &mut tries)
-        })
+    /// the loop that this run is in.
+    pub fn all_give(&self, oldest: LoopRange, newest: LoopRange, condition: ConditionId, answer: bool) -> bool {
+        let Some((own, planned)) = self.where_bounds(condition) else { return false };
+        let mut halvings = (newest.start.since(oldest.start) / RUNS_PER_HALVING).min(MAX_HALVINGS);
+        WhereBounds { oldest: oldest.start, newest: newest.start, ..own }.all_give(planned, answer, &mut halvings)
     }
 
-    /// This run alone, if running aggregates cover it.
-    fn crowd(&self, condition: ConditionId) -> Option<(Crowd<'_, Self>, &Screen)> {
-        let Piece::Stretch(own) = self.trail.last else { return None };
-        let tape = self.trails.tape(own);
-        let screen = &self.plan.loops[own.tape as usize].screens[condition as usize];
-        (own.whole && own.end() == tape.end())
-            .then_some((Crowd { tape, oldest: own.start, newest: own.start, scope: self }, screen))
+    /// The bounds for this run alone, if running aggregates cover it, and the condition in the form that they take.
+    fn where_bounds(&self, condition: ConditionId) -> Option<(WhereBounds<'_, Self>, &Screen)> {
+        let range = self.taken.last_range()?;
+        let events = self.history.loop_of(range);
+        if !range.is_whole || range.end() != events.end() {
+            return None;
+        }
+        let planned = &self.plan.loops[range.loop_id as usize].screens[condition as usize];
+        Some((WhereBounds { events, oldest: range.start, newest: range.start, scope: self }, planned))
     }
 
     #[inline]
@@ -87,29 +73,49 @@ impl RunScope<'_> {
     }
 
     #[inline]
-    fn loop_has_label(&self, stretch: Stretch, label: LabelId) -> bool {
-        self.plan.loops[stretch.tape as usize].labels.contains(&label)
+    fn loop_has_label(&self, range: LoopRange, label: LabelId) -> bool {
+        self.plan.loops[range.loop_id as usize].labels.contains(&label)
+    }
+
+    fn tested_has_label(&self, label: LabelId) -> bool {
+        self.tested.is_some_and(|(_, own)| own == Some(label))
     }
 
     #[inline]
     fn last_labelled(&self, label: LabelId) -> Option<EventId> {
-        self.trails.last_labelled(self.trail, label, |stretch| {
-            let takes = self.loop_has_label(stretch, label).then(|| self.trails.tape(stretch).takes(stretch))?;
-            let mut newest_first = takes.rev().take_while(|_| self.trails.spend(1));
-            Some(newest_first.find(|take| self.has_label(take, label))?.event)
+        self.history.last_labelled(self.taken, label, |range| {
+            if !self.loop_has_label(range, label) {
+                return None;
+            }
+            let mut newest_first =
+                self.history.loop_of(range).takes(range).rev().take_while(|_| self.history.charge(1));
+            newest_first.find(|take| self.has_label(take, label)).map(|take| take.event)
         })
     }
 
     fn last_taken(&self) -> Option<EventId> {
-        match self.trail.last {
-            Piece::One(take, _) => Some(take.event),
-            _ => self.trails.takes(self.trail).next().map(|take| take.event),
+        match self.taken.last {
+            Segment::One { take, .. } => Some(take.event),
+            Segment::Empty | Segment::Range(_) => self.history.takes(self.taken).next().map(|take| take.event),
+        }
+    }
+
+    fn count_in(&self, segment: Segment, wanted: LabelId) -> usize {
+        match segment {
+            Segment::Empty => 0,
+            Segment::One { label, .. } => usize::from(label == wanted),
+            Segment::Range(range) => {
+                if !self.loop_has_label(range, wanted) || !self.history.charge(range.length as usize) {
+                    return 0;
+                }
+                self.history.loop_of(range).takes(range).filter(|take| self.has_label(take, wanted)).count()
+            }
         }
     }
 
     #[inline]
-    fn read_held(&self, event: Option<EventId>, attribute: Attribute) -> Value<'_> {
-        event.map_or(Value::Missing, |event| self.trails.held.read(event, attribute, &self.plan.kept))
+    fn read_stored(&self, event: Option<EventId>, attribute: Attribute) -> Value<'_> {
+        event.map_or(Value::Missing, |event| self.history.events.read(event, attribute, &self.plan.kept))
     }
 }
 
@@ -125,51 +131,44 @@ impl Scope for RunScope<'_> {
             (Subject::This, None) | (Subject::Prev, Some(_)) => self.last_taken(),
             (Subject::Prev, None) => {
                 let last = self.last_taken();
-                self.trails.takes(self.trail).map(|take| take.event).find(|&event| Some(event) != last)
+                self.history.takes(self.taken).map(|take| take.event).find(|&event| Some(event) != last)
             }
         };
-        self.read_held(event, attribute)
+        self.read_stored(event, attribute)
     }
 
     fn count(&self, label: LabelId) -> usize {
-        let in_piece = |piece| match piece {
-            Piece::One(_, own) => usize::from(own == label),
-            Piece::Stretch(stretch)
-                if self.loop_has_label(stretch, label) && self.trails.spend(stretch.length as usize) =>
-            {
-                self.trails.tape(stretch).takes(stretch).filter(|take| self.has_label(take, label)).count()
-            }
-            _ => 0,
-        };
-        let tested = self.tested.is_some_and(|(_, own)| own == Some(label));
-        self.trails.pieces(self.trail).map(in_piece).sum::<usize>() + usize::from(tested)
+        let taken: usize = self.history.segments(self.taken).map(|segment| self.count_in(segment, label)).sum();
+        taken + usize::from(self.tested_has_label(label))
     }
 
     fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
-        for take in self.trails.oldest_first(self.trail).iter().filter(|take| self.has_label(take, label)) {
-            visit(&Member { run: self, event: take.event });
+        for take in self.history.oldest_first(self.taken) {
+            if self.has_label(&take, label) {
+                visit(&AggregateScope { run: self, event: take.event });
+            }
         }
-        if self.tested.is_some_and(|(_, own)| own == Some(label)) {
+        if self.tested_has_label(label) {
             visit(self);
         }
     }
 
     #[inline]
     fn meter(&self) -> Option<&Meter> {
-        self.trails.meter.as_ref()
+        self.history.meter.as_ref()
     }
 }
 
-/// Inside an aggregate, whose one label means each of its events in turn.
-struct Member<'a> {
+/// The scope inside an aggregate, where its label means just one of its events.
+struct AggregateScope<'a> {
     run: &'a RunScope<'a>,
     event: EventId,
 }
 
-impl Scope for Member<'_> {
+impl Scope for AggregateScope<'_> {
     fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
         match subject {
-            Subject::Label(_) => self.run.read_held(Some(self.event), attribute),
+            Subject::Label(_) => self.run.read_stored(Some(self.event), attribute),
             Subject::This | Subject::Prev => self.run.read(subject, attribute),
         }
     }

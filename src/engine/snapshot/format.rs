@@ -7,13 +7,27 @@
 //! rule by rule. Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within
 //! their rule.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
-use super::SnapshotError;
 use crate::event::{Path, PathStep, Value};
 
 const MAGIC: &[u8; 8] = b"CANTABST";
-pub const VERSION: u32 = 2;
+const VERSION: u32 = 2;
+/// Where the checksum lies, after the magic and the version. The body follows it.
+const CHECKSUM: Range<usize> = 12..16;
+
+/// Why saved state cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SnapshotError {
+    #[error("this is not saved Cantab state")]
+    NotASnapshot,
+    #[error("the saved state has format version {version}, and this build reads up to {VERSION}; use a newer Cantab")]
+    Newer { version: u32 },
+    #[error("the saved state is damaged: {0}; restore it from a copy")]
+    Damaged(&'static str),
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -23,29 +37,29 @@ pub struct Snapshot {
     pub(super) rules: Vec<SavedRule>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedRule {
     pub name: String,
     /// Detections, suppressed, keyless, ended by a detection, dropped.
     pub counts: [u64; 5],
     pub last_overflow: Option<i64>,
     pub seen_intervals: bool,
-    pub look_behinds: Vec<SavedMemory>,
-    pub suppressions: Option<SavedMemory>,
-    /// What each event's values are of.
+    pub look_behinds: Vec<SavedKeyTimes>,
+    pub suppressions: Option<SavedKeyTimes>,
+    /// The path of the field that each of an event's values belongs to.
     pub fields: Vec<Vec<SavedStep>>,
     /// In the order seen.
     pub events: Vec<SavedEvent>,
     /// Places in the pattern, as `compile::automaton::outline` spells them.
     pub outlines: Vec<String>,
-    /// Takes of one key that many trails have in common.
+    /// Takes of one key that many runs have in common.
     pub sequences: Vec<Vec<SavedTake>>,
     /// The oldest first.
     pub attempts: Vec<SavedAttempt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct SavedMemory {
+pub(super) struct SavedKeyTimes {
     /// The identity of each part of a key, and the key's time.
     pub times: Vec<(Vec<String>, i64)>,
     pub forgotten_until: i64,
@@ -88,12 +102,12 @@ pub(super) enum SavedState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedRun {
     /// What it has taken, oldest first.
-    pub trail: Vec<SavedPiece>,
+    pub taken: Vec<SavedSegment>,
     pub paths: Vec<SavedPath>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum SavedPiece {
+pub(super) enum SavedSegment {
     One(SavedTake),
     Range { sequence: u32, start: u32, length: u32 },
 }
@@ -129,10 +143,11 @@ pub(super) enum SavedValue {
 impl Snapshot {
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
-        let margins: Vec<i64> = self.rules.iter().flat_map(|rule| &rule.look_behinds).map(|it| it.margin).collect();
+        let margins: Vec<i64> =
+            self.rules.iter().flat_map(|rule| &rule.look_behinds).map(|times| times.margin).collect();
         let mut bytes = postcard::to_extend(&(self, margins), header).expect("a vector takes any bytes");
-        let checksum = crc32fast::hash(&bytes[16..]);
-        bytes[12..16].copy_from_slice(&checksum.to_le_bytes());
+        let checksum = crc32fast::hash(&bytes[CHECKSUM.end..]);
+        bytes[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
         bytes
     }
 
@@ -141,13 +156,14 @@ impl Snapshot {
         let cut_short = SnapshotError::Damaged("it is cut short");
         let (version, rest) = rest.split_first_chunk().ok_or(cut_short.clone())?;
         let (checksum, body) = rest.split_first_chunk().ok_or(cut_short)?;
-        match u32::from_le_bytes(*version) {
-            version if version > VERSION => Err(SnapshotError::Newer { version }),
-            version if version == 0 || u32::from_le_bytes(*checksum) != crc32fast::hash(body) => {
-                Err(SnapshotError::Damaged("its checksum is wrong"))
-            }
-            version => Snapshot::decode(version, body).ok_or(SnapshotError::Damaged("it does not decode")),
+        let version = u32::from_le_bytes(*version);
+        if version > VERSION {
+            return Err(SnapshotError::Newer { version });
         }
+        if version == 0 || u32::from_le_bytes(*checksum) != crc32fast::hash(body) {
+            return Err(SnapshotError::Damaged("its checksum is wrong"));
+        }
+        Snapshot::decode(version, body).ok_or(SnapshotError::Damaged("it does not decode"))
     }
 
     fn decode(version: u32, body: &[u8]) -> Option<Snapshot> {
@@ -155,9 +171,9 @@ impl Snapshot {
         let margins: Vec<i64> = if version == 1 { Vec::new() } else { postcard::from_bytes(rest).ok()? };
         let mut margins = margins.into_iter();
         for rule in &mut snapshot.rules {
-            for memory in &mut rule.look_behinds {
-                memory.margin = match version {
-                    // It does not say how long the intervals were.
+            for key_times in &mut rule.look_behinds {
+                key_times.margin = match version {
+                    // Version 1 does not say how long the intervals were.
                     1 if rule.seen_intervals => i64::MAX,
                     1 => 0,
                     _ => margins.next().filter(|margin| *margin >= 0)?,
@@ -169,14 +185,16 @@ impl Snapshot {
 
     /// The rules that `pick` chooses, by snapshot and name, from engines with one program and one clock.
     pub fn gather(parts: &[Snapshot], pick: impl Fn(usize, &str) -> bool) -> Snapshot {
-        let all = parts.iter().enumerate().flat_map(|(at, part)| part.rules.iter().map(move |rule| (at, rule)));
-        let rules = all.filter(|(at, rule)| pick(*at, &rule.name)).map(|(_, rule)| rule.clone()).collect();
+        let mut rules = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            rules.extend(part.rules.iter().filter(|rule| pick(index, &rule.name)).cloned());
+        }
         Snapshot { sources: parts[0].sources.clone(), clock: parts[0].clock, rules }
     }
 
     /// Everything up to this time had been applied, if anything had.
     pub fn clock(&self) -> Option<i64> {
-        (self.clock != i64::MIN).then_some(self.clock)
+        if self.clock == i64::MIN { None } else { Some(self.clock) }
     }
 }
 

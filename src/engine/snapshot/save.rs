@@ -5,166 +5,193 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::format::{
-    SavedAttempt, SavedEvent, SavedMemory, SavedPath, SavedPiece, SavedRule, SavedRun, SavedState, SavedStep,
-    SavedValue, Snapshot,
+    SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedRule, SavedRun, SavedSegment, SavedState, SavedStep,
+    SavedTake, SavedValue, Snapshot,
 };
-use crate::compile::automaton::{Position, Way};
 use crate::compile::expr::Attribute;
 use crate::compile::plan::LoopId;
-use crate::compile::rule::Rule;
-use crate::compile::{Machine, Program, RuleId};
-use crate::engine::Engine;
-use crate::engine::detector::{Detector, Store};
-use crate::engine::held::{EventId, Place};
-use crate::engine::keys::{KeyId, Spelling};
-use crate::engine::memory::Memory;
-use crate::engine::runs::Run;
-use crate::engine::slab::{NONE, beside};
-use crate::engine::trails::{Piece, Stretch, Take};
+use crate::compile::{Program, RuleId};
+use crate::engine::cascade::Cascade;
+use crate::engine::group::Group;
+use crate::engine::matchers::{AnyMatcher, DeferredSearch, Run};
+use crate::engine::state::events::{Place, Take};
+use crate::engine::state::history::Segment;
+use crate::engine::state::ids::{EventId, Handle, KeyId, LoopSetId};
+use crate::engine::state::key_text::key_parts;
+use crate::engine::state::key_times::KeyTimes;
+use crate::engine::state::loops::LoopRange;
+use crate::engine::state::rule::RuleState;
+use crate::engine::state::slab::SideTable;
+use crate::engine::turn::CompiledRule;
+use crate::event::Nanos;
 
-impl Engine {
-    pub fn save(&self) -> Snapshot {
-        let sources = self.program.sources.files().map(|(name, text)| (name.into(), text.into())).collect();
-        Snapshot { sources, clock: self.state.clock, rules: self.save_rules().map(|(rule, _)| rule).collect() }
+pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
+    let sources = program.sources.files().map(|(name, text)| (name.into(), text.into())).collect();
+    let rules = save_rules(cascade, program).map(|(rule, _)| rule).collect();
+    Snapshot { sources, clock: cascade.clock, rules }
+}
+
+/// Each rule, with the places of its events.
+pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<Item = (SavedRule, Vec<Place>)> {
+    let mut events_by_rule = vec![Vec::new(); program.rules.len()];
+    for (id, event) in cascade.groups.iter().flat_map(|group| group.store.history.events.in_use()) {
+        events_by_rule[event.rule as usize].push((event.place, id));
     }
-
-    /// Each rule, with the places of its events.
-    pub(super) fn save_rules(&self) -> impl Iterator<Item = (SavedRule, Vec<Place>)> {
-        let program = &*self.program;
-        let mut events = vec![Vec::new(); program.rules.len()];
-        for (id, event) in self.state.stores.iter().flat_map(|store| store.trails.held.in_use()) {
-            events[event.rule as usize].push((event.place, id));
+    let mut numbers = SideTable::default();
+    (0..).zip(events_by_rule).map(move |(id, mut events): (RuleId, _)| {
+        events.sort_unstable();
+        let (places, events): (Vec<Place>, Vec<EventId>) = events.into_iter().unzip();
+        for (number, &event) in (0..).zip(&events) {
+            *numbers.entry(event) = number;
         }
-        let mut numbers = Vec::new();
-        events.into_iter().enumerate().map(move |(id, mut events)| {
-            events.sort_unstable();
-            let (rule, machine, own) = (&program.rules[id], &program.machines[id], &self.state.detectors[id]);
-            let (live, sequences, saved) =
-                (&self.state.stores[own.store as usize], HashMap::default(), SavedRule::default());
-            let saver = Saver { rule, machine, own, live, numbers: &mut numbers, sequences, saved };
-            let last_overflow = self.state.last_overflow.get(&(id as RuleId)).copied();
-            let saved = SavedRule { last_overflow, ..saver.save(&events, program) };
-            (saved, events.into_iter().map(|(place, _)| place).collect())
-        })
-    }
-}
-
-struct Saver<'a> {
-    rule: &'a Rule,
-    machine: &'a Machine,
-    own: &'a Detector,
-    live: &'a Store,
-    /// For each held event, its index in the order seen.
-    numbers: &'a mut Vec<u32>,
-    sequences: HashMap<(u32, LoopId), u32>,
-    saved: SavedRule,
-}
-
-impl Saver<'_> {
-    fn save(mut self, in_order: &[(Place, EventId)], program: &Program) -> SavedRule {
-        (0..).zip(in_order).for_each(|(number, &(_, id))| *beside(self.numbers, id) = number);
-        let (own, kept, held) = (self.own, &self.machine.plan.kept, &self.live.trails.held);
-        let event = |&(_, id): &(Place, EventId)| SavedEvent {
-            time: held.events[id].time,
-            length: held.events[id].time.saturating_sub(held.events[id].began),
-            values: kept.iter().map(|&field| SavedValue::of(held.read(id, Attribute::Field(field), kept))).collect(),
+        let saver = RuleSaver {
+            rule: CompiledRule::new(id.into(), program),
+            group: cascade.group_of(id),
+            numbers: &numbers,
+            sequence_numbers: HashMap::default(),
+            sequences: Vec::new(),
         };
-        let events = in_order.iter().map(event).collect();
-        let first_events = in_order.iter().copied().filter(|&(_, id)| held.events[id].runs != NONE);
-        let attempts: Vec<_> = first_events.map(|(_, id)| self.attempt(id)).collect();
-        let outlines = self.machine.automaton.positions.iter().map(|position| position.outline.clone());
-        let (tally, parts) = (own.tally, self.rule.key.len());
+        let last_overflow = cascade.last_overflow.get(&id).copied();
+        (saver.save(&cascade.rules[id as usize], &events, last_overflow), places)
+    })
+}
+
+struct RuleSaver<'a> {
+    rule: CompiledRule<'a>,
+    group: &'a Group,
+    /// For each of the rule's events, its index in the order seen.
+    numbers: &'a SideTable<EventId, u32>,
+    /// For each shared loop that has been saved, its index in `sequences`.
+    sequence_numbers: HashMap<(LoopSetId, LoopId), u32>,
+    sequences: Vec<Vec<SavedTake>>,
+}
+
+impl RuleSaver<'_> {
+    /// `events` are all the rule's events, in the order seen.
+    fn save(mut self, state: &RuleState, events: &[EventId], last_overflow: Option<Nanos>) -> SavedRule {
+        let stored = &self.group.store.history.events;
+        let first_events = events.iter().filter(|&&event| stored[event].attempt != Handle::NONE);
+        let attempts: Vec<_> = first_events.map(|&first| self.attempt(first)).collect();
+        let mut outlines = Vec::new();
+        if !attempts.is_empty() {
+            outlines.extend(self.rule.automaton.positions.iter().map(|position| position.outline.clone()));
+        }
+        let tally = state.tally;
+        let key_length = self.rule.definition.key.len();
+        let paths = self.rule.program.schema.paths();
         SavedRule {
-            name: self.rule.name.clone(),
+            name: self.rule.definition.name.clone(),
             counts: [tally.detections, tally.suppressed, tally.keyless, tally.ended_by_detection, tally.dropped],
-            seen_intervals: own.seen_intervals,
-            look_behinds: own.look_behinds.iter().map(|memory| save_memory(memory, parts)).collect(),
-            suppressions: own.suppressions.as_deref().map(|memory| save_memory(memory, parts)),
-            fields: kept.iter().map(|field| SavedStep::of(&program.schema.paths()[field.index()])).collect(),
-            outlines: if attempts.is_empty() { Vec::new() } else { outlines.collect() },
-            events,
+            last_overflow,
+            seen_intervals: state.seen_intervals,
+            look_behinds: state.look_behinds.iter().map(|times| save_key_times(times, key_length)).collect(),
+            suppressions: state.suppressions.as_deref().map(|times| save_key_times(times, key_length)),
+            fields: self.rule.plan().kept.iter().map(|field| SavedStep::of(&paths[field.index()])).collect(),
+            events: events.iter().map(|&event| self.event(event)).collect(),
+            outlines,
+            sequences: self.sequences,
             attempts,
-            ..self.saved
         }
     }
 
-    fn attempt(&mut self, first: EventId) -> SavedAttempt {
-        let (live, held) = (self.live, &self.live.trails.held);
-        let link = held.events[first].runs;
-        let (key, state) = if self.machine.plan.deferral.is_some() {
-            (link, self.combinations(link, held.events[first].place))
+    fn event(&self, id: EventId) -> SavedEvent {
+        let stored = &self.group.store.history.events;
+        let kept = &self.rule.plan().kept;
+        SavedEvent {
+            time: stored[id].time,
+            length: stored[id].time.saturating_sub(stored[id].began),
+            values: kept.iter().map(|&field| SavedValue::of(stored.read(id, Attribute::Field(field), kept))).collect(),
+        }
+    }
+
+    fn attempt(&mut self, first_event: EventId) -> SavedAttempt {
+        let Group { store, matcher } = self.group;
+        let stored = &store.history.events;
+        let first = &stored[first_event];
+        let (key, state) = if let AnyMatcher::DeferredSearch(deferred) = matcher {
+            (first.attempt.key(), self.combinations(deferred, first.attempt.key(), first.place))
         } else {
-            let runs = live.runs.of_attempt(first, held).map(|run| self.run(&live.runs.records[run]));
-            (live.runs.records[link].key, SavedState::Runs(runs.collect()))
+            let runs = matcher.runs().expect("the other matchers keep runs");
+            let saved_runs = runs.of_attempt(first_event, stored).map(|run| self.run(&runs[run]));
+            (runs[first.attempt.run()].key, SavedState::Runs(saved_runs.collect()))
         };
-        let values = held.key_values(first, &live.keys.records[key].text, self.rule.key.len());
-        SavedAttempt {
-            first_event: self.numbers[first as usize],
-            key: values.into_iter().map(SavedValue::of).collect(),
-            state,
-        }
+        let key_values = stored.key_values(first_event, &store.keys[key].text, self.rule.definition.key.len());
+        let key = key_values.into_iter().map(SavedValue::of).collect();
+        SavedAttempt { first_event: self.numbers[first_event], key, state }
     }
 
-    /// The buffered events after the attempt's first, up to and including the next attempt's.
-    fn combinations(&self, key: KeyId, place: Place) -> SavedState {
-        let buffer = &self.live.buffers.by_key[key as usize];
-        let own = buffer.starts.partition_point(|start| start.place < place);
-        let until = buffer.starts.get(own + 1).map_or(Place::MAX, |next| next.place);
+    /// The queued events after the attempt's first, which is at `place`, up to and including the next attempt's.
+    fn combinations(&self, matcher: &DeferredSearch, key: KeyId, place: Place) -> SavedState {
+        let queues = &matcher.attempts.queues[key];
+        let start = queues.next_start(place).expect("a waiting attempt is among its key's starts");
+        let until = queues.next_start(place + 1).map_or(Place::MAX, |next| next.place);
         let mut later = BTreeMap::<u32, u64>::new();
-        for (atom, queue) in buffer.by_atom.iter().enumerate() {
+        for (atom, queue) in queues.by_atom.iter().enumerate() {
             let after = queue.range(queue.partition_point(|entry| entry.place <= place)..);
             for entry in after.take_while(|entry| entry.place <= until) {
-                *later.entry(self.numbers[entry.event as usize]).or_default() |= 1 << atom;
+                *later.entry(self.numbers[entry.event]).or_default() |= 1 << atom;
             }
         }
-        SavedState::Combinations { first_fits: buffer.starts[own].fits, later: later.into_iter().collect() }
+        SavedState::Combinations { first_fits: start.fits, later: later.into_iter().collect() }
     }
 
     fn run(&mut self, run: &Run) -> SavedRun {
-        let (live, automaton) = (self.live, &*self.machine.automaton);
-        let mut pieces: Vec<Piece> = live.trails.pieces(&run.progress.trail).collect();
-        let (mut registers, mut arrived) = (run.progress.registers.clone(), run.progress.arrived);
-        if let Some(lag) = live.lag(run) {
-            lag.make_up(&mut pieces[0], &mut registers, &mut arrived, &self.machine.plan);
+        let store = &self.group.store;
+        let mut newest_first: Vec<Segment> = store.history.segments(&run.progress.taken).collect();
+        let mut registers = run.progress.registers.clone();
+        let mut arrived = run.progress.arrived;
+        if let Some(lag) = run.lag(store) {
+            lag.apply(&mut newest_first[0], &mut registers, &mut arrived, self.rule.plan());
         }
-        let (own, races) = registers.split_at(automaton.registers);
-        let path = |(_, way, position): (_, &Way, &Position)| {
-            let mut registers = own.to_vec();
-            way.write(&mut registers, arrived);
-            SavedPath {
+
+        let (counts_and_times, races) = registers.split_at(self.rule.automaton.registers);
+        let mut paths = Vec::new();
+        for (_, way, position) in run.progress.open_ways(self.rule.automaton) {
+            let mut written = counts_and_times.to_vec();
+            way.write(&mut written, arrived);
+            paths.push(SavedPath {
                 outline: way.position.unwrap_or_default(),
-                values: position.registers.iter().map(|&register| registers[register as usize]).collect(),
+                values: position.registers.iter().map(|&register| written[register as usize]).collect(),
                 races: way.races.iter().map(|&race| races[race as usize]).collect(),
-            }
-        };
-        let paths = automaton.waiting(run.progress.stance.state, run.progress.stance.ways).map(path).collect();
-        let trail = pieces.into_iter().rev().filter_map(|piece| match piece {
-            Piece::Nothing => None,
-            Piece::One(take, _) => Some(SavedPiece::One(self.take(take))),
-            Piece::Stretch(stretch) => Some(self.range(stretch)),
-        });
-        SavedRun { trail: trail.collect(), paths }
-    }
-
-    fn take(&self, take: Take) -> (u32, u32) {
-        (self.numbers[take.event as usize], take.atom)
-    }
-
-    fn range(&mut self, stretch: Stretch) -> SavedPiece {
-        let (tape, next) = (self.live.trails.tape(stretch), self.saved.sequences.len() as u32);
-        let sequence = *self.sequences.entry((stretch.reel, stretch.tape)).or_insert(next);
-        if sequence == next {
-            let takes = tape.all_takes().map(|take| self.take(take)).collect();
-            self.saved.sequences.push(takes);
+            });
         }
-        SavedPiece::Range { sequence, start: tape.offset(stretch.start) as u32, length: stretch.length }
+
+        let mut taken = Vec::new();
+        for segment in newest_first.into_iter().rev() {
+            match segment {
+                Segment::Empty => {}
+                Segment::One { take, .. } => taken.push(SavedSegment::One(self.take(take))),
+                Segment::Range(range) => taken.push(self.range(range)),
+            }
+        }
+        SavedRun { taken, paths }
+    }
+
+    fn take(&self, take: Take) -> SavedTake {
+        (self.numbers[take.event], take.atom)
+    }
+
+    /// Saves the range's whole loop as a sequence, the first time that it is met.
+    fn range(&mut self, range: LoopRange) -> SavedSegment {
+        let loop_events = self.group.store.history.loop_of(range);
+        let next_number = self.sequences.len() as u32;
+        let sequence = *self.sequence_numbers.entry((range.set, range.loop_id)).or_insert(next_number);
+        if sequence == next_number {
+            let takes = loop_events.all_takes().map(|take| self.take(take)).collect();
+            self.sequences.push(takes);
+        }
+        SavedSegment::Range { sequence, start: loop_events.offset(range.start) as u32, length: range.length }
     }
 }
 
-fn save_memory(memory: &Memory, parts: usize) -> SavedMemory {
-    let split = |key| Spelling::default().values(key, parts).map(|part| part.identity().into_owned()).collect();
-    let mut times: Vec<_> = memory.times.iter().map(|(key, &time)| (split(key), time)).collect();
+fn save_key_times(key_times: &KeyTimes, key_length: usize) -> SavedKeyTimes {
+    let split = |key| key_parts(key, key_length).map(|part| part.identity().into_owned()).collect();
+    let mut times: Vec<_> = key_times.times.iter().map(|(key, &time)| (split(key), time)).collect();
     times.sort_unstable();
-    let Memory { forgotten_until, after_sweep, margin, .. } = *memory;
-    SavedMemory { times, forgotten_until, after_sweep: after_sweep as u64, margin }
+    SavedKeyTimes {
+        times,
+        forgotten_until: key_times.forgotten_until,
+        after_sweep: key_times.after_sweep as u64,
+        margin: key_times.margin,
+    }
 }

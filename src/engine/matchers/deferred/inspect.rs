@@ -1,0 +1,80 @@
+//! Searches that ask about one waiting attempt, for `explain` and for exact tallies.
+
+use foldhash::HashSet;
+
+use super::queues::{KeyQueues, QueuedEvent, atoms_in};
+use super::search::{Future, Search};
+use crate::compile::plan::Deferral;
+use crate::compile::rule::AtomId;
+use crate::engine::notes;
+use crate::engine::observer::Cause;
+use crate::engine::state::events::Place;
+use crate::engine::state::history::History;
+use crate::engine::state::ids::{AttemptRef, KeyId};
+use crate::engine::state::store::Store;
+use crate::engine::turn::Turn;
+
+/// Tells the observer how far an attempt gets by taking each event that brings it further.
+/// Gives the veto that then cancelled it, if one did.
+#[cold]
+pub fn note_furthest(
+    turn: &Turn<'_>,
+    deferral: &Deferral,
+    queues: &KeyQueues,
+    store: &mut Store,
+    key: KeyId,
+    start: QueuedEvent,
+) -> Option<Cause> {
+    let automaton = turn.rule.automaton;
+    let attempt = AttemptRef { key, first_event: start.event };
+    let mut search = Search::new(&turn.rule, deferral, Place::MAX, queues, &mut store.history);
+    let mut seen_futures = HashSet::default();
+    let mut next = Some(start);
+    while let Some(entry) = next {
+        let runs = search.take(entry, &mut store.history);
+        let mut got_further = false;
+        for run in &runs {
+            notes::reached(turn, store, attempt, &run.taken);
+            if run.open_ways(automaton).next().is_some() {
+                got_further |= seen_futures.insert(Future::of(run, automaton));
+            }
+        }
+        search.descend(entry, runs, queues);
+        if !got_further {
+            search.backtrack(queues, &mut store.history);
+        }
+        next = if search.depth() > 1 { search.next_event(queues) } else { None };
+    }
+    let last_closed_at = if search.depth() > 1 { search.closing_places().max() } else { None };
+    search.cut_to(0, &mut store.history);
+
+    let closed_at = last_closed_at.filter(|&place| place != Place::MAX)?;
+    let fits_there = |&atom: &usize| queues.next_for(atom, closed_at).is_some_and(|entry| entry.place == closed_at);
+    atoms_in(deferral.vetoes).find(fits_there).map(|atom| Cause::Cancelled(atom as AtomId))
+}
+
+/// Whether vetoes have closed every way on for an attempt, whichever events it takes.
+#[cold]
+pub fn is_cancelled(
+    turn: &Turn<'_>,
+    deferral: &Deferral,
+    queues: &KeyQueues,
+    history: &mut History,
+    start: QueuedEvent,
+) -> bool {
+    let mut search = Search::new(&turn.rule, deferral, Place::MAX, queues, history);
+    let runs = search.take(start, history);
+    search.descend(start, runs, queues);
+    while search.depth() > 1 && search.closing_places().all(|place| place != Place::MAX) {
+        match search.next_event(queues) {
+            Some(entry) => {
+                let runs = search.take(entry, history);
+                search.descend(entry, runs, queues);
+            }
+            None => search.backtrack(queues, history),
+        }
+    }
+    let is_cancelled = search.depth() == 1;
+    search.cut_to(0, history);
+    is_cancelled
+}

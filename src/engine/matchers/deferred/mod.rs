@@ -1,0 +1,136 @@
+//! The matcher for `select any`, which keeps events instead of their combinations.
+//!
+//! Each key has a queue for each atom, of the events that fit it. All the runs in one state would have the same future,
+//! so the queues stand for them all. The combinations are searched only when an event can complete a match.
+
+mod attempts;
+mod inspect;
+mod queues;
+mod report;
+mod search;
+
+use attempts::{Attempts, WINDOW_OVER, deferral_of};
+pub use queues::QueuedEvent;
+use queues::{KeyQueues, atoms_in};
+
+use super::interface::{Matcher, Resources};
+use crate::compile::plan::Plan;
+use crate::compile::rule::AtomId;
+use crate::engine::notes;
+use crate::engine::observer::{Cause, Note};
+use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId};
+use crate::engine::timers::Alarms;
+use crate::engine::turn::Turn;
+use crate::optimisations::Optimisation;
+
+#[derive(Debug, Default)]
+pub struct DeferredSearch {
+    pub attempts: Attempts,
+    /// By key.
+    alarms: Alarms,
+}
+
+impl DeferredSearch {
+    /// The rule is `select any`, and the future of each run depends on its state alone.
+    pub fn applies(plan: &Plan) -> bool {
+        plan.deferral.is_some()
+    }
+}
+
+impl Matcher for DeferredSearch {
+    #[inline]
+    fn live_runs(&self) -> usize {
+        self.attempts.count()
+    }
+
+    #[inline]
+    fn alarms(&self) -> &Alarms {
+        &self.alarms
+    }
+
+    fn on_event(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, key: KeyId, opens: bool) {
+        let Some(event) = turn.event else { return };
+        let deferral = deferral_of(turn);
+        let store = &mut *resources.store;
+        // A new key may have no queues yet.
+        self.attempts.queues.entry(key);
+        self.attempts.expire(turn, store, key, turn.now.saturating_sub(1));
+
+        let mut fits = deferral.of_type(&event.header);
+        for atom in atoms_in(fits & deferral.tested) {
+            if !turn.may_fit(atom as AtomId, &store.history) {
+                fits &= !(1 << atom);
+            }
+        }
+        let entry = QueuedEvent { event: turn.store_event(event, store), place: turn.place, fits };
+        let queues = &mut self.attempts.queues[key];
+        if !queues.starts.is_empty() {
+            queues.push(entry, fits & (deferral.continuing | deferral.vetoes), &mut store.history.events);
+        }
+        let opening = fits & deferral.opening;
+        if opens && opening != 0 {
+            self.attempts.open(key, entry, &mut store.history.events);
+            let first_atom = [opening.trailing_zeros()];
+            let attempt = AttemptRef { key, first_event: entry.event };
+            notes::about(turn, store, attempt, |attempt| Note::Took { attempt, atoms: &first_atom });
+        }
+        if fits & deferral.completing != 0 {
+            report::report_matches(turn, &mut self.attempts, resources, key, entry);
+        }
+        // An attempt that can only match with its first event alone has had its chance.
+        if opening != 0 && fits & deferral.lasting == 0 {
+            self.attempts.end(turn, resources.store, key, entry.place, Cause::ConditionFalse(0));
+        }
+        self.tidy_key(turn, resources, key);
+    }
+
+    fn on_timers(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, targets: &[Handle]) {
+        for &target in targets {
+            if self.alarms.take(turn.timer(turn.now, target)) {
+                self.attempts.expire(turn, resources.store, target.key(), turn.now);
+                self.tidy_key(turn, resources, target.key());
+            }
+        }
+    }
+
+    fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
+        let first = &resources.store.history.events[first_event];
+        let key = first.attempt.key();
+        let place = first.place;
+        self.attempts.end(turn, resources.store, key, place, Cause::Dropped);
+        key
+    }
+
+    fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {
+        let deferral = deferral_of(turn);
+        let store = &mut *resources.store;
+        let first = &store.history.events[first_event];
+        let key = first.attempt.key();
+        let queues = &self.attempts.queues[key];
+        let start = queues.next_start(first.place).expect("a waiting attempt is among its key's starts");
+        let has_expired = deferral.window.is_some_and(|window| first.time.saturating_add(window) <= turn.now);
+        if has_expired || inspect::is_cancelled(turn, deferral, queues, &mut store.history, start) {
+            self.attempts.end(turn, store, key, start.place, WINDOW_OVER);
+        } else if turn.observer.is_some() {
+            inspect::note_furthest(turn, deferral, queues, store, key, start);
+        }
+    }
+
+    /// Events do most of the expiring, so the key's alarm is only for when its last attempt's window ends.
+    #[inline]
+    fn tidy_key(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, key: KeyId) {
+        let store = &mut *resources.store;
+        let queues = &mut self.attempts.queues[key];
+        queues.trim(&mut store.history.events, turn.rule.program.optimisations.has(Optimisation::Memos));
+        let Some(newest) = queues.starts.back() else {
+            *queues = KeyQueues::default();
+            self.alarms.clear(key.into());
+            store.keys.remove(key);
+            return;
+        };
+        if let Some(window) = deferral_of(turn).window {
+            let due = store.history.events[newest.event].time.saturating_add(window);
+            self.alarms.set(turn.timer(due, key), resources.timers);
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! A depth-first search through the sets of one key's events that an attempt could take.
+//!
+//! It tries earlier events first, which is the order of reporting. If taking an event leads nowhere, taking a later one
+//! for the same step cannot either, unless a veto lies between them. So each dead end is tried once, and the time
+//! taken is in proportion to the matches found.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::queues::{KeyQueues, QueuedEvent, atoms_in};
+use crate::compile::automaton::{Arrival, Automaton, Edge, StateId, Way, Ways};
+use crate::compile::plan::Deferral;
+use crate::compile::rule::AtomId;
+use crate::engine::state::events::{Place, Take};
+use crate::engine::state::history::{History, Segment, TakenEvents};
+use crate::engine::state::ids::EventId;
+use crate::engine::state::progress::{Progress, Registers};
+use crate::engine::state::wait_state::WaitState;
+use crate::engine::turn::CompiledRule;
+
+/// The runs that have taken one set of events. Each holds references, so they must be given to [`release_runs`].
+pub type LevelRuns = SmallVec<[Progress; 1]>;
+
+pub fn release_runs(runs: LevelRuns, history: &mut History) {
+    for run in runs {
+        history.release(run.taken);
+    }
+}
+
+/// All that decides which events a run can take from now on.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Future {
+    state: StateId,
+    ways: Ways,
+    live_registers: Registers,
+}
+
+impl Future {
+    pub fn of(run: &Progress, automaton: &Automaton) -> Future {
+        let WaitState { state, ways, .. } = run.waiting;
+        let live = automaton.state(state).live_registers.iter();
+        Future { state, ways, live_registers: live.map(|&register| run.registers[register as usize]).collect() }
+    }
+}
+
+/// An edge that one run of a level may follow, with an event whose place is in `from..=to`.
+struct OpenEdge<'a> {
+    run: usize,
+    way: &'a Way,
+    edge: &'a Edge,
+    from: Place,
+    /// The place of the next veto, or `Place::MAX`.
+    to: Place,
+}
+
+impl OpenEdge<'_> {
+    fn accepts(&self, entry: QueuedEvent) -> bool {
+        let fits = |atom: &AtomId| entry.fits >> atom & 1 == 1;
+        entry.place <= self.to && self.edge.takes.iter().all(fits) && !self.edge.idle.vetoes.iter().any(fits)
+    }
+}
+
+/// One set of events, and where the search can go from it.
+struct Level<'a> {
+    /// The latest event of the set.
+    last_taken: QueuedEvent,
+    runs: LevelRuns,
+    edges: SmallVec<[OpenEdge<'a>; 2]>,
+    /// Some larger set reached the end of the pattern.
+    reached_end: bool,
+}
+
+pub struct Search<'a> {
+    rule: &'a CompiledRule<'a>,
+    deferral: &'a Deferral,
+    /// The place of the event that every match must end with, or `Place::MAX`.
+    last_place: Place,
+    /// The current path. The first level is the empty set, and each further one adds an event.
+    levels: Vec<Level<'a>>,
+    /// For runs with this future, the places from which nothing completes.
+    dead_ends: HashMap<Future, Range<Place>>,
+}
+
+impl<'a> Search<'a> {
+    /// A search that is at the start of the pattern.
+    pub fn new(
+        rule: &'a CompiledRule<'a>,
+        deferral: &'a Deferral,
+        last_place: Place,
+        queues: &KeyQueues,
+        history: &mut History,
+    ) -> Search<'a> {
+        let automaton = rule.automaton;
+        let mut runs = LevelRuns::new();
+        let registers = Registers::from_elem(0, automaton.registers);
+        arrive(automaton, &automaton.start, registers, TakenEvents::default(), history, &mut runs);
+        let mut search = Search { rule, deferral, last_place, levels: Vec::new(), dead_ends: HashMap::default() };
+        search.descend(QueuedEvent { place: 0, event: EventId::NONE, fits: 0 }, runs, queues);
+        // No veto applies before an attempt's first event.
+        for edge in &mut search.levels[0].edges {
+            edge.to = Place::MAX;
+        }
+        search
+    }
+
+    /// How many levels the path has. It is 1 at the start of the pattern, and 0 when the search is over.
+    #[inline]
+    pub fn depth(&self) -> usize {
+        self.levels.len()
+    }
+
+    /// The first event on the path.
+    #[inline]
+    pub fn first_taken(&self) -> Option<QueuedEvent> {
+        self.levels.get(1).map(|level| level.last_taken)
+    }
+
+    /// For each edge from the deepest level, the place of the veto that closes it, or `Place::MAX`.
+    pub fn closing_places(&self) -> impl Iterator<Item = Place> {
+        self.levels.last().into_iter().flat_map(|level| &level.edges).map(|edge| edge.to)
+    }
+
+    /// The earliest event that the deepest level has not tried yet.
+    pub fn next_event(&self, queues: &KeyQueues) -> Option<QueuedEvent> {
+        let is_at_start = self.depth() == 1;
+        let next_for = |open: &OpenEdge<'_>| {
+            let next = if is_at_start {
+                queues.next_start(open.from)
+            } else {
+                queues.next_for(open.edge.takes[0] as usize, open.from)
+            };
+            next.filter(|entry| entry.place <= open.to)
+        };
+        self.levels.last()?.edges.iter().filter_map(next_for).min_by_key(|entry| entry.place)
+    }
+
+    /// Tries `entry` at the deepest level, and gives the runs that come of taking it.
+    pub fn take(&mut self, entry: QueuedEvent, history: &mut History) -> LevelRuns {
+        let mut runs = LevelRuns::new();
+        let Some(level) = self.levels.last_mut() else { return runs };
+        for open in level.edges.iter_mut().filter(|open| open.from <= entry.place) {
+            open.from = entry.place + 1;
+            if !open.accepts(entry) {
+                continue;
+            }
+            let source = &level.runs[open.run];
+            let mut registers = source.registers.clone();
+            open.way.write(&mut registers, 0);
+            let mut taken = history.copy(&source.taken);
+            for &atom in &open.edge.takes {
+                taken = history.append(taken, Segment::one(Take { event: entry.event, atom }, self.rule.plan()));
+            }
+            arrive(self.rule.automaton, &open.edge.arrival, registers, taken, history, &mut runs);
+        }
+        if entry.place < self.last_place {
+            self.drop_dead_ends(&mut runs, entry.place, history);
+        }
+        // A `where` could tell runs with the same future apart.
+        if runs.len() > 1 && self.rule.definition.conditions.is_empty() {
+            self.drop_duplicates(&mut runs, history);
+        }
+        runs
+    }
+
+    #[inline]
+    fn drop_dead_ends(&self, runs: &mut LevelRuns, place: Place, history: &mut History) {
+        for index in (0..runs.len()).rev() {
+            let dead_places = self.dead_ends.get(&Future::of(&runs[index], self.rule.automaton));
+            if dead_places.is_some_and(|places| places.contains(&place)) {
+                history.release(runs.swap_remove(index).taken);
+            }
+        }
+    }
+
+    /// Keeps the first in rank of the runs with each future.
+    fn drop_duplicates(&self, runs: &mut LevelRuns, history: &mut History) {
+        let future = |run: &Progress| Future::of(run, self.rule.automaton);
+        runs.sort_by_cached_key(|run| (future(run), history.rank(&run.taken)));
+        for index in (1..runs.len()).rev() {
+            if future(&runs[index]) == future(&runs[index - 1]) {
+                history.release(runs.remove(index).taken);
+            }
+        }
+    }
+
+    /// Adds a level for the runs that have just taken `entry`.
+    pub fn descend(&mut self, entry: QueuedEvent, runs: LevelRuns, queues: &KeyQueues) {
+        let mut edges = SmallVec::new();
+        for (index, run) in runs.iter().enumerate() {
+            for (_, way, position) in run.open_ways(self.rule.automaton) {
+                let vetoes = position.idle.vetoes.iter().map(|&atom| atom as usize);
+                let to = queues.next_place_after(vetoes, entry.place);
+                for edge in &position.edges {
+                    edges.push(OpenEdge { run: index, way, edge, from: entry.place + 1, to });
+                }
+            }
+        }
+        self.levels.push(Level { last_taken: entry, runs, edges, reached_end: false });
+    }
+
+    /// Notes that an event taken from the deepest level reached the end of the pattern.
+    #[inline]
+    pub fn mark_end_reached(&mut self) {
+        if let Some(level) = self.levels.last_mut() {
+            level.reached_end = true;
+        }
+    }
+
+    /// Leaves the deepest level. If it led nowhere, the edges into it skip ahead to the next veto.
+    pub fn backtrack(&mut self, queues: &KeyQueues, history: &mut History) {
+        let Some(level) = self.levels.pop() else { return };
+        if let Some(parent) = self.levels.last_mut() {
+            if level.reached_end {
+                parent.reached_end = true;
+            } else {
+                let place = level.last_taken.place;
+                let until = queues.next_place_after(atoms_in(self.deferral.vetoes), place).min(self.last_place);
+                for run in &level.runs {
+                    self.dead_ends.insert(Future::of(run, self.rule.automaton), place..until);
+                }
+                for open in &mut parent.edges {
+                    if open.from == place + 1 && open.accepts(level.last_taken) {
+                        open.from = until;
+                    }
+                }
+            }
+        }
+        release_runs(level.runs, history);
+    }
+
+    /// Abandons the levels beyond `depth`. A search must be cut to depth 0 before it is dropped.
+    pub fn cut_to(&mut self, depth: usize, history: &mut History) {
+        for level in self.levels.drain(depth..) {
+            release_runs(level.runs, history);
+        }
+    }
+}
+
+/// Adds a run for each target of the arrival. Only counts are checked: a `where` is left for the end of the pattern.
+fn arrive(
+    automaton: &Automaton,
+    arrival: &Arrival,
+    registers: Registers,
+    taken: TakenEvents,
+    history: &mut History,
+    runs: &mut LevelRuns,
+) {
+    for target in &arrival.targets {
+        let mut ways = 0;
+        for (index, way) in automaton.state(target.state).ways.iter().enumerate() {
+            ways |= Ways::from(way.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
+        }
+        let waiting = WaitState::new(target.state, ways);
+        runs.push(Progress { waiting, arrived: 0, registers: registers.clone(), taken: history.copy(&taken) });
+    }
+    history.release(taken);
+}

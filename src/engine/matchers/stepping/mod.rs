@@ -1,0 +1,93 @@
+//! The general matcher: it keeps a record for each run of the automaton, and steps the runs that an event can move.
+//!
+//! `candidates` finds those runs, and `stepper` visits them. A run with one way on is moved by `in_place`. For any
+//! other, `general` gathers the moves of its attempt, `races` settles them, and `commit` carries them out. `report`
+//! then chooses among the matches. All of them change runs through `writer`.
+
+mod candidates;
+mod commit;
+mod general;
+mod in_place;
+mod index;
+mod leaves;
+mod races;
+mod report;
+mod runs;
+mod stepper;
+mod writer;
+
+pub use runs::{Run, Runs};
+pub use stepper::Stepper;
+pub use writer::RunWriter;
+
+use super::interface::{Matcher, Resources};
+use crate::engine::notes;
+use crate::engine::observer::Cause;
+use crate::engine::state::ids::{EventId, Handle, KeyId};
+use crate::engine::timers::Alarms;
+use crate::engine::turn::Turn;
+
+#[derive(Debug, Default)]
+pub struct Stepping {
+    pub runs: Runs,
+}
+
+impl Matcher for Stepping {
+    #[inline]
+    fn live_runs(&self) -> usize {
+        self.runs.records.live()
+    }
+
+    #[inline]
+    fn alarms(&self) -> &Alarms {
+        &self.runs.alarms
+    }
+
+    #[inline]
+    fn on_event(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, key: KeyId, opens: bool) {
+        let mut stepper = Stepper::new(turn, &mut self.runs, resources);
+        if !stepper.visit_if_at_most_one(key) {
+            stepper.find_candidates(key, |_| false);
+            stepper.visit_candidates();
+        }
+        if opens {
+            stepper.start_attempt(key);
+        }
+        stepper.report();
+        self.tidy_key(turn, resources, key);
+    }
+
+    fn on_timers(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, targets: &[Handle]) {
+        Stepper::new(turn, &mut self.runs, resources).wake_and_report(targets);
+        while let Some(key) = resources.scratch.touched_keys.pop() {
+            self.tidy_key(turn, resources, key);
+        }
+    }
+
+    fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
+        let mut writer = RunWriter::new(turn, &mut self.runs, resources);
+        let runs = writer.runs_of_attempt(first_event);
+        let key = writer.runs[runs[0]].key;
+        for run in runs {
+            writer.end_run(run, Cause::Dropped);
+        }
+        key
+    }
+
+    fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {
+        let mut writer = RunWriter::new(turn, &mut self.runs, resources);
+        for id in writer.runs_of_attempt(first_event) {
+            writer.catch_up(id);
+            let run = &writer.runs[id];
+            notes::reached(turn, writer.store, run.attempt(), &run.progress.taken);
+        }
+    }
+
+    #[inline]
+    fn tidy_key(&mut self, _: &Turn<'_>, resources: &mut Resources<'_>, key: KeyId) {
+        let keys = &mut resources.store.keys;
+        if keys[key].buckets.is_empty() {
+            keys.remove(key);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Offers one turn's event or instant to runs, by the quickest method that each allows.
+
+use super::general::GeneralStep;
+use super::in_place::{self, OnlyStep};
+use super::index::Neighbours;
+use super::runs::Runs;
+use super::writer::RunWriter;
+use super::{candidates, report};
+use crate::engine::matchers::interface::Resources;
+use crate::engine::matchers::scratch::Scratch;
+use crate::engine::reporter::Reporter;
+use crate::engine::state::ids::{AttemptRef, Handle, KeyId, RunId};
+use crate::engine::state::keys::Bucket;
+use crate::engine::turn::Turn;
+
+/// What a meter is charged for looking at a run.
+const STEPS_TO_VISIT: usize = 4;
+
+pub struct Stepper<'t, 'r> {
+    pub writer: RunWriter<'t>,
+    pub scratch: &'t mut Scratch,
+    reporter: &'t mut Reporter<'r>,
+}
+
+impl<'t, 'r> Stepper<'t, 'r> {
+    #[inline]
+    pub fn new(turn: &'t Turn<'t>, runs: &'t mut Runs, resources: &'t mut Resources<'r>) -> Self {
+        let Resources { store, timers, scratch, reporter } = resources;
+        Stepper { writer: RunWriter { turn, runs, store, timers }, scratch, reporter }
+    }
+
+    /// If the key has at most one run, visits that and says so.
+    ///
+    /// Most keys have one, and offering it the event costs less than finding out whether to.
+    #[inline]
+    pub fn visit_if_at_most_one(&mut self, key: KeyId) -> bool {
+        match &self.writer.store.keys[key].buckets[..] {
+            [] => true,
+            [only] if only.first == only.last => {
+                self.visit(only.first);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// See [`candidates::find`].
+    #[inline]
+    pub fn find_candidates(&mut self, key: KeyId, takes_bucket: impl FnMut(&Bucket) -> bool) {
+        let RunWriter { turn, runs, store, .. } = &self.writer;
+        candidates::find(turn, store, runs, key, &mut self.scratch.candidates, takes_bucket);
+    }
+
+    #[inline]
+    pub fn visit_candidates(&mut self) {
+        let mut candidates = std::mem::take(&mut self.scratch.candidates);
+        for run in candidates.drain(..) {
+            self.visit(run);
+        }
+        self.scratch.candidates = candidates;
+    }
+
+    /// Applies the event or the instant to a run, and to the others of its attempt if they can affect each other.
+    ///
+    /// Says whether the run only repeated: it took a step, made no match, and waits as it did before.
+    #[inline]
+    pub fn visit(&mut self, id: RunId) -> bool {
+        let turn = self.writer.turn;
+        let run = &self.writer.runs[id];
+        let waiting = run.progress.waiting;
+        if run.visited_in == turn.number() || waiting.ways == 0 || !self.writer.store.history.charge(STEPS_TO_VISIT) {
+            return false;
+        }
+        let attempt = run.attempt();
+        if run.in_attempt == Neighbours::NONE
+            && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.ways)
+        {
+            return step.visit(&mut self.writer, self.scratch, id, attempt);
+        }
+        GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id)
+    }
+
+    /// Offers the event to a new attempt.
+    #[inline(always)]
+    pub fn start_attempt(&mut self, key: KeyId) {
+        let turn = self.writer.turn;
+        let Some(event) = turn.event else { return };
+        let attempt = AttemptRef { key, first_event: turn.store_event(event, self.writer.store) };
+        match in_place::first_step(turn) {
+            Some(step) => step.start(&mut self.writer, self.scratch, attempt),
+            None => GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.start(),
+        }
+    }
+
+    /// Visits the runs whose alarms are still set for now. Their keys are left in `touched_keys`, to be tidied.
+    pub fn wake_and_report(&mut self, targets: &[Handle]) {
+        let turn = self.writer.turn;
+        for &target in targets {
+            if !self.writer.runs.alarms.take(turn.timer(turn.now, target)) {
+                continue;
+            }
+            let run = target.run();
+            self.scratch.touched_keys.push(self.writer.runs[run].key);
+            self.visit(run);
+            // A run that the meter kept from moving would be woken again at once, for ever.
+            if self.writer.store.history.charge(0) {
+                self.writer.set_alarm(run);
+            }
+        }
+        self.report();
+    }
+
+    /// Reports the turn's matches.
+    #[inline]
+    pub fn report(&mut self) {
+        if !self.scratch.matches.is_empty() {
+            report::report_matches(&mut self.writer, self.reporter, &mut self.scratch.matches);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Makes detections of a rule's matches, and counts what the rule suppresses or drops.
+
+use smallvec::SmallVec;
+
+use super::derived::DerivedQueue;
+use super::detection::{Detection, Sink};
+use super::notes;
+use super::observer::Note;
+use super::state::history::TakenEvents;
+use super::state::ids::AttemptRef;
+use super::state::rule::RuleState;
+use super::state::store::Store;
+use super::turn::Turn;
+use crate::compile::RuleId;
+use crate::compile::expr::{Attribute, Scope};
+use crate::event::Value;
+
+/// What a meter is charged for each value of a detection, besides its text.
+const BYTES_PER_VALUE: usize = 16;
+
+pub struct Destinations<'a> {
+    pub sink: Sink<'a>,
+    pub derived: &'a mut DerivedQueue,
+    /// The rules whose overflow is to be reported.
+    pub overflowed: &'a mut Vec<RuleId>,
+}
+
+pub struct Reporter<'a> {
+    pub state: &'a mut RuleState,
+    pub max_attempts: usize,
+    pub destinations: Destinations<'a>,
+}
+
+impl Reporter<'_> {
+    pub fn count_dropped(&mut self, rule: RuleId, count: u64) {
+        self.state.tally.dropped += count;
+        let overflowed = &mut *self.destinations.overflowed;
+        if count > 0 && overflowed.last() != Some(&rule) {
+            overflowed.push(rule);
+        }
+    }
+
+    /// Emits the detection for a match, unless it is suppressed.
+    pub fn report(&mut self, turn: &Turn<'_>, store: &Store, attempt: AttemptRef, taken: &TakenEvents) {
+        let suppressed = self.suppresses(turn, &store.keys[attempt.key].text);
+        notes::reached(turn, store, attempt, taken);
+        notes::about(turn, store, attempt, |attempt| Note::Matched { attempt, suppressed });
+        if suppressed {
+            self.state.tally.suppressed += 1;
+        } else {
+            self.state.tally.detections += 1;
+            self.emit(turn, store, attempt, taken);
+        }
+    }
+
+    /// Whether a match of this key is to be dropped now. Starts the suppression again if it should.
+    #[inline]
+    fn suppresses(&mut self, turn: &Turn<'_>, key: &str) -> bool {
+        let Some(suppress) = turn.rule.definition.suppress else { return false };
+        let Some(started) = &mut self.state.suppressions else { return false };
+        let suppressed = started.expiry_for(key).is_some_and(|expiry| turn.now < expiry);
+        if !suppressed || suppress.until_quiet {
+            let dropped = started.remember(key, turn.now, self.max_attempts);
+            self.count_dropped(turn.rule.id(), dropped);
+        }
+        suppressed
+    }
+
+    #[inline]
+    fn emit(&mut self, turn: &Turn<'_>, store: &Store, attempt: AttemptRef, taken: &TakenEvents) {
+        let rule = &turn.rule;
+        let history = &store.history;
+        let scope = rule.scope(taken, history);
+        let key_text = &store.keys[attempt.key].text;
+        let key = history.events.key_values(attempt.first_event, key_text, rule.definition.key.len());
+        let emitted = rule.definition.emit.iter().map(|(_, expr)| expr.value(&scope));
+        let fields: SmallVec<[_; 4]> = rule.machine.outputs.iter().zip(key.into_iter().chain(emitted)).collect();
+        let events: Option<Vec<Value<'_>>> = rule.program.whole.map(|whole| {
+            let mut takes = history.oldest_first(taken);
+            takes.dedup_by_key(|take| take.event);
+            let kept = &rule.plan().kept;
+            takes.iter().map(|take| history.events.read(take.event, Attribute::Field(whole), kept)).collect()
+        });
+
+        let first = &history.events[attempt.first_event];
+        let mut began = first.began;
+        if self.state.seen_intervals {
+            for take in history.takes(taken) {
+                began = began.min(history.events[take.event].began);
+            }
+        }
+
+        // A meter is charged for each byte, since each will be logged.
+        let size = || {
+            let values = fields.iter().map(|(_, value)| value).chain(events.iter().flatten());
+            values.map(|value| BYTES_PER_VALUE + value.heap_size()).sum()
+        };
+        if !scope.spend(&size) {
+            return;
+        }
+
+        // The name and the type are the rule's own, even if it acts as another.
+        let own = &rule.program.rules[rule.id() as usize];
+        let detection = Detection {
+            name: &own.name,
+            rule: Some(rule.id() as usize),
+            began,
+            time: turn.now,
+            first_event: first.place,
+            fields: &fields,
+            events: events.as_deref(),
+        };
+        if !own.private {
+            (self.destinations.sink)(&detection);
+        }
+        self.destinations.derived.push(&detection, own.kind, rule.program);
+    }
+}

@@ -1,0 +1,119 @@
+//! Finds a state, and values for its registers, in which a run has exactly the saved paths.
+//!
+//! A snapshot names places in the pattern, not states, since another build may make other states of the same pattern.
+
+use foldhash::HashMap;
+
+use super::format::SavedPath;
+use crate::compile::automaton::{Automaton, StateId, Way, Ways, Write};
+use crate::engine::state::progress::Progress;
+use crate::engine::state::wait_state::WaitState;
+use crate::event::Nanos;
+
+pub struct StateSolver<'a> {
+    automaton: &'a Automaton,
+    /// For each saved outline, its position, if the automaton has it.
+    positions: Vec<Option<u32>>,
+    /// For each position, the states with a way to it.
+    states: Vec<Vec<StateId>>,
+}
+
+/// The ways chosen so far, and the values that they need. `None` is a value that is still free.
+#[derive(Clone)]
+struct Solution {
+    waiting: WaitState,
+    arrived: Option<Nanos>,
+    registers: Vec<Option<i64>>,
+}
+
+impl<'a> StateSolver<'a> {
+    pub fn new(automaton: &'a Automaton, outlines: &[String]) -> Self {
+        let by_outline: HashMap<&str, u32> =
+            automaton.positions.iter().map(|position| &position.outline[..]).zip(0..).collect();
+        let positions = outlines.iter().map(|outline| by_outline.get(&outline[..]).copied()).collect();
+        let mut states = vec![Vec::new(); automaton.positions.len()];
+        for (id, state) in (0..).zip(&automaton.states) {
+            for position in state.ways.iter().filter_map(|way| way.position) {
+                states[position as usize].push(id);
+            }
+        }
+        StateSolver { automaton, positions, states }
+    }
+
+    /// One run if some state has all the paths, and otherwise a run for each. They have no events yet.
+    pub fn solve(&self, paths: &[SavedPath]) -> Option<Vec<Progress>> {
+        match self.one_run_for(paths) {
+            Some(run) => Some(vec![run]),
+            None => paths.chunks(1).map(|path| self.one_run_for(path)).collect(),
+        }
+    }
+
+    fn position(&self, path: &SavedPath) -> Option<u32> {
+        *self.positions.get(path.outline as usize)?
+    }
+
+    fn one_run_for(&self, paths: &[SavedPath]) -> Option<Progress> {
+        let states = &self.states[self.position(paths.first()?)? as usize];
+        let solution = states.iter().find_map(|&state| self.solve_in(state, paths))?;
+        Some(Progress {
+            waiting: solution.waiting,
+            arrived: solution.arrived.unwrap_or(0),
+            registers: solution.registers.iter().map(|value| value.unwrap_or(0)).collect(),
+            ..Progress::default()
+        })
+    }
+
+    /// Gives each path the first of the state's ways that can stand for it.
+    fn solve_in(&self, state: StateId, paths: &[SavedPath]) -> Option<Solution> {
+        let registers = vec![None; self.automaton.registers];
+        let mut solution = Solution { waiting: WaitState::new(state, 0), arrived: None, registers };
+        for path in paths {
+            let mut ways = self.automaton.state(state).ways.iter().enumerate();
+            solution = ways.find_map(|(index, way)| self.with_way(&solution, 1 << index, way, path))?;
+        }
+        Some(solution)
+    }
+
+    /// The solution with `way` standing for `path`, unless they conflict.
+    fn with_way(&self, solution: &Solution, bit: Ways, way: &Way, path: &SavedPath) -> Option<Solution> {
+        let position = self.position(path)?;
+        if way.position != Some(position) || solution.waiting.ways & bit != 0 {
+            return None;
+        }
+        let registers = &self.automaton.positions[position as usize].registers;
+        if registers.len() != path.values.len() || way.races.len() != path.races.len() {
+            return None;
+        }
+
+        let mut solution = solution.clone();
+        solution.waiting.ways |= bit;
+        // The saved values are those after the way's writes, so each write is undone.
+        for (&register, &value) in registers.iter().zip(&path.values) {
+            let slot = &mut solution.registers[register as usize];
+            let agrees = match way.writes.iter().find(|&&(written, _)| written == register) {
+                None => require(slot, value),
+                Some((_, Write::Increment)) => require(slot, value.checked_sub(1)?),
+                Some((_, Write::Zero)) => value == 0,
+                Some((_, Write::Arrived)) => require(&mut solution.arrived, value),
+            };
+            if !agrees {
+                return None;
+            }
+        }
+        for (&race, &id) in way.races.iter().zip(&path.races) {
+            let index = self.automaton.registers + race as usize;
+            if solution.registers.len() <= index {
+                solution.registers.resize(index + 1, None);
+            }
+            if !require(&mut solution.registers[index], id) {
+                return None;
+            }
+        }
+        Some(solution)
+    }
+}
+
+/// Fills the slot if it is free, and says whether it then has `value`.
+fn require(slot: &mut Option<i64>, value: i64) -> bool {
+    *slot.get_or_insert(value) == value
+}

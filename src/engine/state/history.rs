@@ -1,0 +1,253 @@
+//! Which events each run has taken. A run has a linked list, newest first, and runs that fork share its older part.
+
+use super::events::{EventStore, Place, Take};
+use super::ids::{EventId, LinkId, LoopSetId};
+use super::loops::{LoopEvents, LoopRange};
+use super::slab::Slab;
+use crate::compile::expr::Meter;
+use crate::compile::plan::Plan;
+use crate::compile::rule::{AtomId, LabelId};
+
+/// The label of a take whose atom has none.
+const NO_LABEL: LabelId = LabelId::MAX;
+
+/// One element of a list of taken events.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Segment {
+    #[default]
+    Empty,
+    One {
+        take: Take,
+        label: LabelId,
+    },
+    /// Consecutive events of a shared loop.
+    Range(LoopRange),
+}
+
+impl Segment {
+    #[inline]
+    pub fn one(take: Take, plan: &Plan) -> Segment {
+        Segment::One { take, label: plan.atoms[take.atom as usize].label.unwrap_or(NO_LABEL) }
+    }
+}
+
+/// The events that one run has taken. It holds references, so it must be given to [`History::release`].
+#[derive(Debug, Default)]
+pub struct TakenEvents {
+    pub last: Segment,
+    earlier: LinkId,
+}
+
+impl TakenEvents {
+    /// The range that the list ends in, if it ends in a shared loop.
+    #[inline]
+    pub fn last_range(&self) -> Option<LoopRange> {
+        if let Segment::Range(range) = self.last { Some(range) } else { None }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Link {
+    list: TakenEvents,
+    /// The nearest earlier link that does not have this one's label. A search for a label skips to it.
+    other_label: LinkId,
+    references: u32,
+}
+
+/// The stored events, and all the lists that refer to them.
+#[derive(Debug, Default)]
+pub struct History {
+    pub events: EventStore,
+    links: Slab<LinkId, Link>,
+    /// For each key that has been in a shared loop, the events of each of the rule's loops.
+    pub loops: Slab<LoopSetId, Vec<LoopEvents>>,
+    /// Counts the work done for rules that are not trusted. It is here because most work is walking these lists.
+    pub meter: Option<Meter>,
+}
+
+impl History {
+    /// Charges the meter, if there is one, and says whether the work may go on.
+    #[inline]
+    pub fn charge(&self, steps: usize) -> bool {
+        self.meter.as_ref().is_none_or(|meter| meter.spend(steps))
+    }
+
+    /// About how many bytes it takes.
+    pub fn memory(&self) -> usize {
+        let of_loops: usize = self.loops.all().flat_map(|(_, set)| set).map(LoopEvents::memory).sum();
+        self.events.memory() + self.links.memory() + self.loops.memory() + of_loops
+    }
+
+    #[inline]
+    pub fn loop_of(&self, range: LoopRange) -> &LoopEvents {
+        &self.loops[range.set][range.loop_id as usize]
+    }
+
+    #[inline]
+    fn loop_of_mut(&mut self, range: LoopRange) -> &mut LoopEvents {
+        &mut self.loops[range.set][range.loop_id as usize]
+    }
+
+    #[inline]
+    fn retain(&mut self, segment: Segment) {
+        match segment {
+            Segment::Empty => {}
+            Segment::One { take, .. } => self.events.retain(take.event),
+            Segment::Range(range) => self.loop_of_mut(range).pin(range.start),
+        }
+    }
+
+    #[inline]
+    pub fn copy(&mut self, list: &TakenEvents) -> TakenEvents {
+        self.retain(list.last);
+        if list.earlier != LinkId::NONE {
+            self.links[list.earlier].references += 1;
+        }
+        TakenEvents { last: list.last, earlier: list.earlier }
+    }
+
+    #[inline]
+    pub fn release(&mut self, mut list: TakenEvents) {
+        loop {
+            match list.last {
+                Segment::Empty => {}
+                Segment::One { take, .. } => self.events.release(take.event),
+                Segment::Range(range) => self.loop_of_mut(range).unpin(range.start),
+            }
+            if list.earlier == LinkId::NONE {
+                return;
+            }
+            let link = &mut self.links[list.earlier];
+            link.references -= 1;
+            if link.references > 0 {
+                return;
+            }
+            let older = std::mem::take(&mut link.list);
+            self.links.free(list.earlier);
+            list = older;
+        }
+    }
+
+    #[inline]
+    pub fn append(&mut self, list: TakenEvents, segment: Segment) -> TakenEvents {
+        self.retain(segment);
+        let mut other_label = list.earlier;
+        match list.last {
+            Segment::Empty => return TakenEvents { last: segment, earlier: LinkId::NONE },
+            Segment::One { label, .. } if list.earlier != LinkId::NONE => {
+                let link = &self.links[list.earlier];
+                if matches!(link.list.last, Segment::One { label: earlier, .. } if earlier == label) {
+                    other_label = link.other_label;
+                }
+            }
+            Segment::One { .. } | Segment::Range(_) => {}
+        }
+        TakenEvents { last: segment, earlier: self.links.insert(Link { list, other_label, references: 1 }) }
+    }
+
+    /// Appends a range of a loop's events. It is merged into the list's last range if it follows on from that.
+    #[inline]
+    pub fn append_range(&mut self, mut list: TakenEvents, added: LoopRange, plan: &Plan) -> TakenEvents {
+        if let Segment::Range(last) = &mut list.last
+            && last.is_followed_by(added)
+        {
+            last.length += added.length;
+            return list;
+        }
+        let was_in_loop = self.segments(&list).any(|segment| match segment {
+            Segment::Empty => false,
+            Segment::One { take, .. } => plan.atoms[take.atom as usize].in_loop == Some(added.loop_id),
+            Segment::Range(other) => other.loop_id == added.loop_id,
+        });
+        self.append(list, Segment::Range(LoopRange { is_whole: !was_in_loop, ..added }))
+    }
+
+    /// Newest first. It stops early if the meter runs out.
+    #[inline]
+    pub fn segments<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Segment> + 'a {
+        let older = |list: &&TakenEvents| match list.earlier {
+            LinkId::NONE => None,
+            link => Some(&self.links[link].list),
+        };
+        std::iter::successors(Some(list), older).map(|list| list.last).take_while(|_| self.charge(1))
+    }
+
+    /// Newest first. It stops early if the meter runs out.
+    pub fn takes<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Take> + 'a {
+        self.segments(list).flat_map(move |segment| {
+            let (one, range) = match segment {
+                Segment::Empty => (None, None),
+                Segment::One { take, .. } => (Some(take), None),
+                Segment::Range(range) => (None, Some(self.loop_of(range).takes(range).rev())),
+            };
+            one.into_iter().chain(range.into_iter().flatten().take_while(|_| self.charge(1)))
+        })
+    }
+
+    /// How many takes the list has.
+    pub fn length(&self, list: &TakenEvents) -> usize {
+        let length = |segment| match segment {
+            Segment::Empty => 0,
+            Segment::One { .. } => 1,
+            Segment::Range(range) => range.length as usize,
+        };
+        self.segments(list).map(length).sum()
+    }
+
+    pub fn oldest_first(&self, list: &TakenEvents) -> Vec<Take> {
+        let mut takes: Vec<Take> = self.takes(list).collect();
+        takes.reverse();
+        takes
+    }
+
+    /// The newest event with the label. `find_in_range` finds it among a loop's events.
+    #[inline]
+    pub fn last_labelled(
+        &self,
+        list: &TakenEvents,
+        wanted: LabelId,
+        find_in_range: impl Fn(LoopRange) -> Option<EventId>,
+    ) -> Option<EventId> {
+        let mut segment = list.last;
+        let mut next = list.earlier;
+        loop {
+            let found = match segment {
+                Segment::One { take, label } if label == wanted => Some(take.event),
+                Segment::Range(range) => find_in_range(range),
+                Segment::One { .. } | Segment::Empty => None,
+            };
+            if found.is_some() || next == LinkId::NONE || !self.charge(1) {
+                return found;
+            }
+            let link = &self.links[next];
+            segment = link.list.last;
+            next = link.other_label;
+        }
+    }
+
+    /// Whether a `disjoint` detection has used one of the list's events.
+    pub fn has_consumed_event(&self, list: &TakenEvents) -> bool {
+        self.segments(list).any(|segment| match segment {
+            Segment::Empty => false,
+            Segment::One { take, .. } => self.events[take.event].is_consumed,
+            Segment::Range(range) => self.loop_of(range).has_consumed_event(range),
+        })
+    }
+
+    pub fn rank(&self, list: &TakenEvents) -> Rank {
+        let placed = self.oldest_first(list).into_iter().map(|take| (self.events[take.event].place, take.atom));
+        let takes: Vec<_> = placed.chain([(Place::MAX, 0)]).collect();
+        let mut places: Vec<Place> = takes.iter().map(|&(place, _)| place).collect();
+        places.dedup();
+        Rank { places, takes }
+    }
+}
+
+/// The order of matches that complete together: earlier and more events first, then atoms as written.
+///
+/// Both lists end in `Place::MAX`, so that a list sorts before its own prefix.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub places: Vec<Place>,
+    pub takes: Vec<(Place, AtomId)>,
+}

@@ -1,0 +1,102 @@
+//! The ids of the engine's records.
+//!
+//! Each type has a `NONE`, which is also its default. An `Option` would double the size of every link.
+
+/// The position of a record in a slab.
+pub trait Id: Copy {
+    fn from_position(position: u32) -> Self;
+    fn position(self) -> usize;
+}
+
+macro_rules! id_type {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub const NONE: $name = $name(crate::hash_table::NONE);
+        }
+
+        impl Default for $name {
+            #[inline]
+            fn default() -> $name {
+                $name::NONE
+            }
+        }
+
+        impl Id for $name {
+            #[inline]
+            fn from_position(position: u32) -> $name {
+                $name(position)
+            }
+
+            #[inline]
+            fn position(self) -> usize {
+                self.0 as usize
+            }
+        }
+    };
+}
+
+id_type! {
+    /// A stored event. An event starts at most one attempt, so an attempt is known by the id of its first event.
+    EventId
+}
+id_type! {
+    /// A key that has something waiting.
+    KeyId
+}
+id_type! {
+    /// One run of the automaton.
+    RunId
+}
+id_type! {
+    /// The older part of a list of taken events.
+    LinkId
+}
+id_type! {
+    /// One key's events for all of a rule's shared loops.
+    LoopSetId
+}
+id_type! {
+    /// The rules of one shape, which share a store and a matcher.
+    GroupId
+}
+id_type! {
+    /// What a matcher files an attempt or an alarm under: a run if it steps runs, and a key if it defers its search.
+    Handle
+}
+
+impl Handle {
+    #[inline]
+    pub fn run(self) -> RunId {
+        RunId(self.0)
+    }
+
+    #[inline]
+    pub fn key(self) -> KeyId {
+        KeyId(self.0)
+    }
+}
+
+impl From<RunId> for Handle {
+    #[inline]
+    fn from(run: RunId) -> Handle {
+        Handle(run.0)
+    }
+}
+
+impl From<KeyId> for Handle {
+    #[inline]
+    fn from(key: KeyId) -> Handle {
+        Handle(key.0)
+    }
+}
+
+/// An attempt, with its key.
+#[derive(Clone, Copy, Debug)]
+pub struct AttemptRef {
+    pub key: KeyId,
+    pub first_event: EventId,
+}

@@ -1,0 +1,103 @@
+//! A key as one piece of text, which is equal just for equal keys.
+//!
+//! The text is the identity of each value. If there are several, each has its length and a colon in front.
+
+use crate::event::{Event, FieldId, Value};
+
+/// The parts of a key after these have no bit in [`KeyTypes`].
+const MARKED_PARTS: usize = 7;
+
+/// The key of one event.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EventKey<'a> {
+    pub text: &'a str,
+    pub types: KeyTypes,
+}
+
+/// Which parts of a key were integers, a bit for each. `42` and `"42"` are one key, but print differently.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct KeyTypes(u8);
+
+impl KeyTypes {
+    /// Not just text and integers, so the values themselves have to be kept.
+    pub const OTHER: KeyTypes = KeyTypes(u8::MAX);
+
+    /// The values behind a key's text.
+    pub fn values(self, text: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
+        let mut rest = text;
+        (0..parts).map(move |index| {
+            let mut part = rest;
+            if parts > 1
+                && let Some((length, after)) = rest.split_once(':')
+            {
+                (part, rest) = after.split_at(length.parse().unwrap_or(0));
+            }
+            if self.is_integer(index) { Value::from_digits(part) } else { Value::Text(part.into()) }
+        })
+    }
+
+    fn is_integer(self, part: usize) -> bool {
+        part < MARKED_PARTS && self.0 & (1 << part) != 0
+    }
+}
+
+/// The identity of each part of a key's text.
+pub fn key_parts(key: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
+    KeyTypes::default().values(key, parts)
+}
+
+/// The text that identifies an event's key, or `None` if a part is missing. `buffer` is working space.
+#[inline]
+pub fn key_text<'a>(event: &Event<'a>, fields: &[FieldId], buffer: &'a mut String) -> Option<&'a str> {
+    key_of(event, fields, buffer).map(|key| key.text)
+}
+
+/// An event's key, or `None` if it lacks a key field. `buffer` holds the text unless that is simply one field's.
+#[inline(always)]
+pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], buffer: &'a mut String) -> Option<EventKey<'a>> {
+    match *fields {
+        [] => return Some(EventKey::default()),
+        [field] => {
+            if let Some(text) = event.text_field(field) {
+                return Some(EventKey { text, types: KeyTypes::default() });
+            }
+        }
+        _ => {}
+    }
+    joined_key_of(event, fields, buffer)
+}
+
+#[inline(never)]
+fn joined_key_of<'a>(event: &Event<'_>, fields: &[FieldId], buffer: &'a mut String) -> Option<EventKey<'a>> {
+    let types = join_key(fields.iter().map(|&field| event.field(field)), buffer)?;
+    Some(EventKey { text: buffer, types })
+}
+
+/// Makes `text` the text of the key with these values. Gives `None` if one is missing.
+pub fn join_key<'v>(values: impl ExactSizeIterator<Item = Value<'v>>, text: &mut String) -> Option<KeyTypes> {
+    text.clear();
+    let mut types = KeyTypes::default();
+    let has_several_parts = values.len() > 1;
+    let mut append = |part: &str| {
+        if has_several_parts {
+            text.push_str(itoa::Buffer::new().format(part.len()));
+            text.push(':');
+        }
+        text.push_str(part);
+    };
+    for (index, value) in values.enumerate() {
+        match value {
+            Value::Missing => return None,
+            Value::Text(text) => append(&text),
+            Value::Int(integer) if index < MARKED_PARTS => {
+                append(itoa::Buffer::new().format(integer));
+                types.0 |= 1 << index;
+            }
+            other => {
+                append(&other.identity());
+                types = KeyTypes::OTHER;
+            }
+        }
+    }
+    Some(types)
+}

@@ -1,0 +1,195 @@
+//! The events that one loop has taken for one key. Each attempt in the loop holds a range of them.
+
+use std::collections::VecDeque;
+
+use super::aggregates::RunningAggregate;
+use crate::compile::expr::Meter;
+use crate::compile::plan::{Loop, LoopId, Plan};
+use crate::engine::state::events::{EventStore, Place, StoredEventScope, Take};
+use crate::engine::state::ids::LoopSetId;
+use crate::event::Value;
+
+/// Counts a loop's events from its very first, and wraps around.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoopIndex(u32);
+
+impl LoopIndex {
+    /// Starting just short of the wrap makes every test cross it.
+    const FIRST: LoopIndex = LoopIndex(u32::MAX - 2);
+
+    #[inline]
+    pub fn plus(self, count: u32) -> LoopIndex {
+        LoopIndex(self.0.wrapping_add(count))
+    }
+
+    #[inline]
+    pub fn previous(self) -> LoopIndex {
+        LoopIndex(self.0.wrapping_sub(1))
+    }
+
+    /// How many events it is after `earlier`.
+    #[inline]
+    pub fn since(self, earlier: LoopIndex) -> u32 {
+        self.0.wrapping_sub(earlier.0)
+    }
+
+    #[inline]
+    pub fn is_before(self, other: LoopIndex) -> bool {
+        self.since(other).cast_signed() < 0
+    }
+}
+
+/// Consecutive events of one loop.
+#[derive(Clone, Copy, Debug)]
+pub struct LoopRange {
+    pub set: LoopSetId,
+    pub start: LoopIndex,
+    pub length: u32,
+    pub loop_id: LoopId,
+    /// It is all that its run has taken from this loop.
+    pub is_whole: bool,
+}
+
+impl LoopRange {
+    #[inline]
+    pub fn end(self) -> LoopIndex {
+        self.start.plus(self.length)
+    }
+
+    #[inline]
+    pub fn is_followed_by(self, next: LoopRange) -> bool {
+        self.loop_id == next.loop_id && self.end() == next.start
+    }
+}
+
+#[derive(Debug)]
+struct Entry {
+    take: Take,
+    /// How many ranges start here.
+    pins: u32,
+}
+
+#[derive(Debug)]
+pub struct LoopEvents {
+    first: LoopIndex,
+    entries: VecDeque<Entry>,
+    /// The entries that `disjoint` detections have used in this turn, in order.
+    consumed: Vec<LoopIndex>,
+    aggregates: Vec<RunningAggregate>,
+}
+
+impl LoopEvents {
+    pub fn new(plan: &Loop) -> LoopEvents {
+        let aggregates = plan.gauges.iter().map(|aggregate| RunningAggregate::new(aggregate.kind)).collect();
+        LoopEvents { first: LoopIndex::FIRST, entries: VecDeque::new(), consumed: Vec::new(), aggregates }
+    }
+
+    #[inline]
+    pub fn end(&self) -> LoopIndex {
+        self.first.plus(self.entries.len() as u32)
+    }
+
+    /// The index's position among the entries that are still kept.
+    #[inline]
+    pub fn offset(&self, index: LoopIndex) -> usize {
+        index.since(self.first) as usize
+    }
+
+    #[inline]
+    pub fn get(&self, index: LoopIndex) -> Take {
+        self.entries[self.offset(index)].take
+    }
+
+    pub fn memory(&self) -> usize {
+        let of_aggregates: usize = self.aggregates.iter().map(RunningAggregate::memory).sum();
+        size_of::<LoopEvents>() + self.entries.len() * size_of::<Entry>() + of_aggregates
+    }
+
+    pub(super) fn aggregate(&self, index: usize) -> &RunningAggregate {
+        &self.aggregates[index]
+    }
+
+    pub fn takes(&self, range: LoopRange) -> impl DoubleEndedIterator<Item = Take> {
+        let start = self.offset(range.start);
+        self.entries.range(start..start + range.length as usize).map(|entry| entry.take)
+    }
+
+    pub fn all_takes(&self) -> impl Iterator<Item = Take> {
+        self.entries.iter().map(|entry| entry.take)
+    }
+
+    /// Appends `take` unless it is the last entry already, and gives its index. Gives `None` if another atom of the
+    /// loop has taken the same event.
+    #[inline]
+    pub fn record(
+        &mut self,
+        take: Take,
+        plan: &Plan,
+        events: &mut EventStore,
+        meter: Option<&Meter>,
+    ) -> Option<LoopIndex> {
+        match self.entries.back() {
+            Some(last) if last.take == take => {}
+            Some(last) if last.take.event == take.event => return None,
+            _ => {
+                events.retain(take.event);
+                events[take.event].is_in_loop = true;
+                self.entries.push_back(Entry { take, pins: 0 });
+                let atom = &plan.atoms[take.atom as usize];
+                let planned = &plan.loops[atom.in_loop? as usize].gauges;
+                let scope = StoredEventScope { events, event: take.event, kept: &plan.kept, meter };
+                for (running, planned) in self.aggregates.iter_mut().zip(planned) {
+                    let value = if atom.label != Some(planned.label) {
+                        Value::Missing
+                    } else if let Some(operand) = &planned.operand {
+                        operand.value(&scope)
+                    } else {
+                        Value::Bool(true)
+                    };
+                    running.push(&value);
+                }
+            }
+        }
+        Some(self.end().previous())
+    }
+
+    /// Keeps the entries from `index` on, until it is unpinned.
+    #[inline]
+    pub fn pin(&mut self, index: LoopIndex) {
+        let offset = self.offset(index);
+        self.entries[offset].pins += 1;
+    }
+
+    #[inline]
+    pub fn unpin(&mut self, index: LoopIndex) {
+        let offset = self.offset(index);
+        self.entries[offset].pins -= 1;
+    }
+
+    /// Frees the entries before the oldest range.
+    #[inline]
+    pub fn trim(&mut self, events: &mut EventStore) {
+        self.consumed.clear();
+        while let Some(entry) = self.entries.pop_front_if(|entry| entry.pins == 0) {
+            events.release(entry.take.event);
+            self.first = self.first.plus(1);
+            for aggregate in &mut self.aggregates {
+                aggregate.pop();
+            }
+        }
+    }
+
+    /// Marks the event at `place`, if the loop has it, as used by a `disjoint` detection.
+    pub fn consume(&mut self, place: Place, events: &EventStore) {
+        if let Ok(offset) = self.entries.binary_search_by_key(&place, |entry| events[entry.take.event].place) {
+            let index = self.first.plus(offset as u32);
+            let position = self.consumed.partition_point(|other| other.is_before(index));
+            self.consumed.insert(position, index);
+        }
+    }
+
+    pub fn has_consumed_event(&self, range: LoopRange) -> bool {
+        let from = self.consumed.partition_point(|index| index.is_before(range.start));
+        self.consumed.get(from).is_some_and(|index| index.is_before(range.end()))
+    }
+}

@@ -1,0 +1,99 @@
+//! The state that belongs to one rule alone.
+
+use std::ops::AddAssign;
+
+use super::events::Place;
+use super::ids::{EventId, GroupId, KeyId};
+use super::key_times::KeyTimes;
+use crate::compile::RuleId;
+use crate::compile::rule::Rule;
+
+/// A few attempts in a loop can hold any number of events, so events are limited too: to this many for each attempt
+/// allowed.
+const EVENTS_PER_ATTEMPT: usize = 4;
+/// The limit on events is never lower than the longest count that a rule can ask for.
+const MIN_EVENT_LIMIT: usize = 2_000_000;
+
+/// The fields that every turn reads come first, in one cache line.
+#[derive(Debug, Default)]
+#[repr(C, align(64))]
+pub struct RuleState {
+    pub group: GroupId,
+    /// See [`crate::compile::Concern::acts_as`].
+    pub acts_as: RuleId,
+    /// Its share of its group's runs and events.
+    pub size: Size,
+    /// The place of its latest event.
+    pub place: Place,
+    /// Spares a rule with no `by` the search for its one key. The key may have been freed since.
+    pub last_key: KeyId,
+    /// Some event has begun before its `time`.
+    pub seen_intervals: bool,
+    pub tally: Tally,
+    pub look_behinds: Vec<KeyTimes>,
+    pub suppressions: Option<Box<KeyTimes>>,
+    /// The first events of the attempts to drop next if the limit is reached, the oldest last.
+    pub next_to_drop: Vec<(Place, EventId)>,
+}
+
+impl RuleState {
+    pub fn new(rule: &Rule, group: GroupId, acts_as: RuleId) -> RuleState {
+        RuleState {
+            group,
+            acts_as,
+            look_behinds: rule.look_behinds.iter().map(|behind| KeyTimes::new(behind.reach)).collect(),
+            suppressions: rule.suppress.map(|suppress| Box::new(KeyTimes::new(Some(suppress.nanos)))),
+            ..RuleState::default()
+        }
+    }
+
+    /// About how many bytes its look-behinds and suppressions take.
+    pub fn memory(&self) -> usize {
+        self.look_behinds.iter().chain(self.suppressions.as_deref()).map(KeyTimes::memory).sum()
+    }
+}
+
+/// An amount of live state.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Size {
+    pub runs: usize,
+    pub events: usize,
+}
+
+impl Size {
+    /// The most that one rule may have.
+    #[inline]
+    pub fn limit(max_attempts: usize) -> Size {
+        Size { runs: max_attempts, events: MIN_EVENT_LIMIT.max(max_attempts.saturating_mul(EVENTS_PER_ATTEMPT)) }
+    }
+
+    #[inline]
+    pub fn minus(self, other: Size) -> Size {
+        Size { runs: self.runs - other.runs, events: self.events - other.events }
+    }
+}
+
+/// What has become of one rule's events and attempts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub detections: u64,
+    pub suppressed: u64,
+    /// Events that fit one of its atoms but lacked a key field.
+    pub keyless: u64,
+    /// Attempts that another attempt's detection ended.
+    pub ended_by_detection: u64,
+    pub waiting: u64,
+    /// Attempts and remembered keys given up to stay within the limit.
+    pub dropped: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, other: Tally) {
+        self.detections += other.detections;
+        self.suppressed += other.suppressed;
+        self.keyless += other.keyless;
+        self.ended_by_detection += other.ended_by_detection;
+        self.waiting += other.waiting;
+        self.dropped += other.dropped;
+    }
+}

@@ -1,0 +1,192 @@
+//! One rule at one event or one instant: what stays fixed during the turn, and which atoms the event fits.
+
+use std::cell::Cell;
+
+use super::observer::{Context, Note, Observer};
+use super::scope::{EventScope, RunScope};
+use super::state::events::Place;
+use super::state::history::{History, TakenEvents};
+use super::state::ids::{EventId, Handle};
+use super::state::key_text::EventKey;
+use super::state::store::Store;
+use super::timers::Timer;
+use crate::compile::automaton::Automaton;
+use crate::compile::plan::Plan;
+use crate::compile::rule::{AtomId, Rule};
+use crate::compile::{Concern, Machine, Program, RuleId};
+use crate::event::{Event, Nanos};
+
+/// The parts of the program that one rule runs by. They are those of the rule that it acts as.
+#[derive(Clone, Copy)]
+pub struct CompiledRule<'a> {
+    concern: Concern,
+    pub program: &'a Program,
+    pub definition: &'a Rule,
+    pub machine: &'a Machine,
+    pub automaton: &'a Automaton,
+}
+
+impl<'a> CompiledRule<'a> {
+    #[inline]
+    pub fn new(concern: Concern, program: &'a Program) -> CompiledRule<'a> {
+        let definition = &program.rules[concern.acts_as as usize];
+        let machine = &program.machines[concern.acts_as as usize];
+        CompiledRule { concern, program, definition, machine, automaton: &machine.automaton }
+    }
+
+    #[inline]
+    pub fn id(&self) -> RuleId {
+        self.concern.rule
+    }
+
+    #[inline]
+    pub fn plan(&self) -> &'a Plan {
+        &self.machine.plan
+    }
+
+    /// What expressions see of a run that has taken these events.
+    #[inline]
+    pub fn scope<'s>(&'s self, taken: &'s TakenEvents, history: &'s History) -> RunScope<'s> {
+        RunScope { rule: self.definition, plan: self.plan(), history, taken, tested: None }
+    }
+}
+
+/// Remembers which atoms the current event fits, so that each is tested once for all runs.
+#[derive(Debug, Default)]
+pub struct AtomCache {
+    /// Counts turns, so that the results need never be cleared.
+    turn: u64,
+    /// For each atom, twice the turn in which it was last tested, plus 1 if it fitted.
+    results: Vec<Cell<u64>>,
+}
+
+impl AtomCache {
+    pub fn new(program: &Program) -> AtomCache {
+        let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
+        AtomCache { turn: 0, results: vec![Cell::new(0); most_atoms] }
+    }
+
+    #[inline]
+    pub fn next_turn(&mut self) {
+        self.turn += 1;
+    }
+
+    #[inline]
+    fn get_or_test(&self, atom: AtomId, test: impl FnOnce() -> bool) -> bool {
+        let result = &self.results[atom as usize];
+        if result.get() >> 1 != self.turn {
+            result.set(self.turn << 1 | u64::from(test()));
+        }
+        result.get() & 1 == 1
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub rule: CompiledRule<'a>,
+    pub now: Nanos,
+    /// The event's place among those of the rule.
+    pub place: Place,
+    /// `None` at an instant.
+    pub event: Option<&'a Event<'a>>,
+    /// `None` at an instant, or if the event lacks a key field.
+    pub key: Option<EventKey<'a>>,
+    pub observer: Option<&'a dyn Observer>,
+    pub atoms: &'a AtomCache,
+}
+
+impl Turn<'_> {
+    /// No other turn of the engine has this number.
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.atoms.turn
+    }
+
+    /// A timer of this rule.
+    #[inline]
+    pub fn timer(&self, due: Nanos, target: impl Into<Handle>) -> Timer {
+        Timer { due, rule: self.rule.id(), target: target.into() }
+    }
+
+    /// Whether the event has the atom's type and passes the tests that are the same for all runs.
+    #[inline]
+    pub fn may_fit(&self, id: AtomId, history: &History) -> bool {
+        let Some(event) = self.event else { return false };
+        let atom = &self.rule.plan().atoms[id as usize];
+        let has_type = match atom.kind {
+            Some(kind) => kind == event.header.kind,
+            None => !event.header.derived,
+        };
+        if !has_type {
+            return false;
+        }
+        let Concern { rule, proven, acts_as } = self.rule.concern;
+        if !atom.has_condition || proven.unbounded_shr(id) & 1 == 1 {
+            return true;
+        }
+        // A rule that acts as another has other constants in its conditions, and the rule index has tested them all.
+        acts_as == rule && self.passes_shared_tests(id, event, history)
+    }
+
+    fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>, history: &History) -> bool {
+        self.atoms.get_or_test(id, || {
+            let tests = match &self.rule.plan().atoms[id as usize].split {
+                Some(split) => &split.shared,
+                None => self.rule.definition.atoms[id as usize].condition.as_slice(),
+            };
+            let scope = EventScope { event, meter: history.meter.as_ref() };
+            let passes = tests.iter().all(|test| test.holds(&scope));
+            if !passes {
+                self.note(|| Note::Unfit { atom: id, scope: &scope });
+            }
+            passes
+        })
+    }
+
+    /// Whether the event passes those tests of the atom that read a run's earlier events.
+    #[inline]
+    pub fn passes_run_tests(&self, id: AtomId, taken: &TakenEvents, history: &History) -> bool {
+        let atom = &self.rule.plan().atoms[id as usize];
+        let Some(split) = &atom.split else { return true };
+        let tested = self.event.map(|event| (event, atom.label));
+        let scope = RunScope { tested, ..self.rule.scope(taken, history) };
+        let passes = split.personal.iter().all(|test| test.holds(&scope));
+        if !passes {
+            self.note(|| Note::Unfit { atom: id, scope: &scope });
+        }
+        passes
+    }
+
+    /// Whether the event fits the atom, for a run that has taken these events.
+    #[inline]
+    pub fn fits(&self, atom: AtomId, taken: &TakenEvents, history: &History) -> bool {
+        self.may_fit(atom, history) && self.passes_run_tests(atom, taken, history)
+    }
+
+    /// Stores the turn's event, unless that has been done. The runner releases it at the end of the turn.
+    #[inline]
+    pub fn store_event(&self, event: &Event<'_>, store: &mut Store) -> EventId {
+        if store.current_event == EventId::NONE {
+            let events = &mut store.history.events;
+            let value_of = |&field| event.field(field);
+            let kept = self.rule.plan().kept.iter().map(value_of);
+            let id = events.insert(self.rule.id(), self.place, event.header.began, event.header.time, kept);
+            events.set_key(id, self.key.unwrap_or_default().types, self.rule.definition.key.iter().map(value_of));
+            store.current_event = id;
+        }
+        store.current_event
+    }
+
+    /// Tells the observer something about the event. `note` is called only if there is an observer.
+    #[inline]
+    pub fn note<'n>(&self, note: impl FnOnce() -> Note<'n>) {
+        if let Some(observer) = self.observer {
+            observer.note(&self.context(self.key.map_or("", |key| key.text)), note());
+        }
+    }
+
+    #[inline]
+    pub fn context<'c>(&'c self, key: &'c str) -> Context<'c> {
+        Context { rule: self.rule.id(), key, place: self.place, now: self.now, event: self.event }
+    }
+}
