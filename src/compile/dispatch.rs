@@ -1,31 +1,29 @@
-//! Which rules an event concerns.
+//! Finds the rules that an event could move, by its type and through the predicate index.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Machine;
+use super::automaton::Automaton;
+use super::compiled_rule::Machine;
+use super::fingerprint::results_fingerprint;
+use super::ids::{AtomId, LabelId, RuleId};
 use super::index::{PredicateIndex, Routes};
-use super::meaning::meaning_of_results;
-use super::rule::{Rule, Select};
-use crate::event::{Event, Schema, TypeId};
+use super::rule::{Atom, Report, Rule, Select};
+use crate::event::{Event, FieldId, Nanos, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
-
-/// A rule's place in running order.
-pub type RuleId = u32;
 
 /// Up to this many atoms of one type test their own ranges and prefixes faster than an index would.
 const FEW_ATOMS: usize = 4;
 
-/// A rule that an event concerns.
+/// A rule that an event could move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Concern {
     pub rule: RuleId,
-    /// A bit for each of its first atoms whose condition the index has shown to hold.
+    /// A bit for each of its first 32 atoms, set if the index has shown that the atom's condition holds.
     pub proven: u32,
-    /// The rule whose compiled form is to be run. It is another only if the index settles every
-    /// condition of this one's atoms, and nothing else tells the two apart. One rule for each user,
-    /// host or symbol then costs little more than one rule with a key.
+    /// The rule whose compiled form is to be run. Rules share one if they differ only in conditions that the index
+    /// decides. One rule for each user, host or symbol then costs little more than one rule with a key.
     pub acts_as: RuleId,
 }
 
@@ -40,61 +38,64 @@ pub struct Dispatch {
     by_type: Vec<PredicateIndex<Concern>>,
     /// The rules that see input events of every type, through `any` or `select strict`.
     every_input: PredicateIndex<Concern>,
-    /// For each type, whether its input events simply go to the rules of one of those two.
+    /// One for each type.
     shortcuts: Vec<Shortcut>,
     /// For each rule, [`Concern::acts_as`].
     pub acts_as: Vec<RuleId>,
 }
 
+/// The fixed list of rules, if there is one, that all the input events of a type go to.
 #[derive(Clone, Copy, Debug)]
 enum Shortcut {
-    Typed,
-    Untyped,
+    ByType,
+    EveryInput,
     None,
 }
 
 impl Dispatch {
     pub fn new(rules: &[Rule], machines: &[Machine], schema: &Schema, optimisations: Optimisations) -> Dispatch {
-        let mut by_type: Vec<_> = (0..schema.type_count()).map(|_| PredicateIndex::default()).collect();
-        let mut every_input = PredicateIndex::default();
-        let mut atoms_of = vec![0; schema.type_count()];
+        let mut atoms_per_type = vec![0; schema.type_count()];
         for atom in rules.iter().flat_map(|rule| &rule.atoms) {
-            atoms_of[atom.kind.unwrap_or(TypeId::OTHER).index()] += 1;
+            atoms_per_type[atom.kind.unwrap_or(TypeId::OTHER).index()] += 1;
         }
-        let (mut first_alike, mut all_acts_as) = (HashMap::default(), Vec::with_capacity(rules.len()));
+        let mut dispatch = Dispatch {
+            by_type: (0..schema.type_count()).map(|_| PredicateIndex::default()).collect(),
+            every_input: PredicateIndex::default(),
+            shortcuts: Vec::new(),
+            acts_as: Vec::with_capacity(rules.len()),
+        };
+        let mut representatives = HashMap::default();
         for ((id, rule), machine) in (0..).zip(rules).zip(machines) {
-            let strict = rule.select == Select::Strict;
-            if strict {
-                every_input.insert(&Routes::open(), id.into());
+            let is_strict = rule.select == Select::Strict;
+            if is_strict {
+                dispatch.every_input.insert(&Routes::open(), id.into());
             }
-            let indexed = !strict && optimisations.has(Optimisation::RuleIndex);
-            let routes: Vec<Option<Routes>> = (rule.atoms.iter())
-                .map(|atom| {
-                    let is_crowded = atoms_of[atom.kind.unwrap_or(TypeId::OTHER).index()] > FEW_ATOMS;
-                    let routes = atom.condition.as_ref().filter(|_| indexed).map(|test| Routes::of(test, atom.label));
-                    routes.filter(|routes| !routes.is_open() && (is_crowded || routes.require_equality()))
-                })
-                .collect();
-
-            let mut atoms = rule.atoms.iter().zip(&routes);
-            let settled = atoms.all(|(atom, routes)| routes.as_ref().map_or(atom.condition.is_none(), Routes::is_sure));
-            let acts_as = match settled && indexed && rule.atoms.len() <= u32::BITS as usize {
-                true => *first_alike.entry(likeness(rule, machine, schema)).or_insert(id),
-                false => id,
+            let is_indexed = !is_strict && optimisations.has(Optimisation::RuleIndex);
+            let routes_of = |atom| if is_indexed { useful_routes(atom, &atoms_per_type) } else { None };
+            let routes: Vec<Option<Routes>> = rule.atoms.iter().map(routes_of).collect();
+            let acts_as = if is_indexed && index_decides_all_conditions(rule, &routes) {
+                *representatives.entry(SharingKey::of(rule, machine, schema)).or_insert(id)
+            } else {
+                id
             };
-            all_acts_as.push(acts_as);
+            dispatch.acts_as.push(acts_as);
             for ((number, atom), routes) in (0..).zip(&rule.atoms).zip(routes) {
-                let index = atom.kind.map_or(&mut every_input, |kind| &mut by_type[kind.index()]);
+                let index = match atom.kind {
+                    Some(kind) => &mut dispatch.by_type[kind.index()],
+                    None => &mut dispatch.every_input,
+                };
                 let proven = u32::from(routes.is_some()).unbounded_shl(number);
                 index.insert(&routes.unwrap_or_else(Routes::open), Concern { rule: id, proven, acts_as });
             }
         }
-        let shortcut = |typed: &PredicateIndex<_>| match (typed.without_tests(), every_input.without_tests()) {
-            (Some(_), Some([])) => Shortcut::Typed,
-            (Some([]), Some(_)) => Shortcut::Untyped,
-            _ => Shortcut::None,
-        };
-        Dispatch { shortcuts: by_type.iter().map(shortcut).collect(), by_type, every_input, acts_as: all_acts_as }
+        for index in &dispatch.by_type {
+            dispatch.shortcuts.push(match (index.without_tests(), dispatch.every_input.without_tests()) {
+                (Some(_), Some([])) => Shortcut::ByType,
+                (Some([]), Some(_)) => Shortcut::EveryInput,
+                _ => Shortcut::None,
+            });
+        }
+        dispatch
     }
 
     #[inline]
@@ -107,39 +108,89 @@ impl Dispatch {
         self.by_type[kind.index()].without_tests().is_none_or(|rules| !rules.is_empty())
     }
 
-    /// In running order. `room` is used if they have to be gathered.
+    /// The rules that the event could move, in running order. `buffer` holds them if they have to be searched for.
     #[inline]
-    pub fn rules<'a>(&'a self, event: &Event<'_>, room: &'a mut Vec<Concern>) -> &'a [Concern] {
+    pub fn rules<'a>(&'a self, event: &Event<'_>, buffer: &'a mut Vec<Concern>) -> &'a [Concern] {
         match self.shortcuts[event.header.kind.index()] {
-            Shortcut::Typed => self.by_type[event.header.kind.index()].unindexed(),
-            Shortcut::Untyped if !event.header.derived => self.every_input.unindexed(),
-            _ => self.gather(event, room),
+            Shortcut::ByType => self.by_type[event.header.kind.index()].unindexed(),
+            Shortcut::EveryInput if !event.header.derived => self.every_input.unindexed(),
+            _ => self.search(event, buffer),
         }
     }
 
-    fn gather<'a>(&self, event: &Event<'_>, room: &'a mut Vec<Concern>) -> &'a [Concern] {
-        room.clear();
-        let mut gather =
-            |concern: Concern, holds| room.push(Concern { proven: concern.proven * u32::from(holds), ..concern });
-        self.by_type[event.header.kind.index()].candidates(event, &mut gather);
+    fn search<'a>(&self, event: &Event<'_>, found: &'a mut Vec<Concern>) -> &'a [Concern] {
+        found.clear();
+        let mut add = |candidate: Concern, is_certain: bool| {
+            let proven = if is_certain { candidate.proven } else { 0 };
+            found.push(Concern { proven, ..candidate });
+        };
+        self.by_type[event.header.kind.index()].candidates(event, &mut add);
         if !event.header.derived {
-            self.every_input.candidates(event, &mut gather);
+            self.every_input.candidates(event, &mut add);
         }
-        if room.len() > 1 {
-            room.sort_unstable();
-            room.dedup_by(|later, kept| {
-                kept.proven |= if later.rule == kept.rule { later.proven } else { 0 };
-                later.rule == kept.rule
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup_by(|later, kept| {
+                let is_same_rule = later.rule == kept.rule;
+                if is_same_rule {
+                    kept.proven |= later.proven;
+                }
+                is_same_rule
             });
         }
-        room
+        found
     }
 }
 
+/// The routes of the atom's condition, if indexing them is faster than testing it.
+fn useful_routes(atom: &Atom, atoms_per_type: &[usize]) -> Option<Routes> {
+    let routes = Routes::of(atom.condition.as_ref()?, atom.label);
+    let has_many_atoms = atoms_per_type[atom.kind.unwrap_or(TypeId::OTHER).index()] > FEW_ATOMS;
+    if !routes.is_open() && (has_many_atoms || routes.require_equality()) { Some(routes) } else { None }
+}
+
+/// Whether [`Concern::proven`] always says which of the rule's atoms fit. `routes` has an entry for each atom.
+fn index_decides_all_conditions(rule: &Rule, routes: &[Option<Routes>]) -> bool {
+    let is_decided = |(atom, routes): (&Atom, &Option<Routes>)| match routes {
+        Some(routes) => routes.are_conclusive(),
+        None => atom.condition.is_none(),
+    };
+    rule.atoms.len() <= u32::BITS as usize && rule.atoms.iter().zip(routes).all(is_decided)
+}
+
 /// Equal for rules that differ only in their names and in their atoms' conditions.
-fn likeness<'a>(rule: &'a Rule, machine: &Machine, schema: &Schema) -> impl std::hash::Hash + Eq + use<'a> {
-    let atoms: Vec<_> = rule.atoms.iter().map(|atom| (atom.kind, atom.label, atom.condition.is_some())).collect();
-    let look_behinds: Vec<_> = rule.look_behinds.iter().map(|behind| (behind.atom, behind.reach)).collect();
-    let clauses = (rule.select, rule.report, rule.suppress.map(|suppress| (suppress.nanos, suppress.until_quiet)));
-    (Arc::as_ptr(&machine.automaton), &rule.key, atoms, look_behinds, clauses, meaning_of_results(rule, schema))
+#[derive(PartialEq, Eq, Hash)]
+struct SharingKey<'a> {
+    automaton: *const Automaton,
+    key: &'a [FieldId],
+    atoms: Vec<AtomKey>,
+    look_behinds: Vec<(AtomId, Option<Nanos>)>,
+    select: Select,
+    report: Report,
+    suppress: Option<(Nanos, bool)>,
+    results: String,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct AtomKey {
+    kind: Option<TypeId>,
+    label: Option<LabelId>,
+    has_condition: bool,
+}
+
+impl<'a> SharingKey<'a> {
+    fn of(rule: &'a Rule, machine: &Machine, schema: &Schema) -> SharingKey<'a> {
+        let atom_key =
+            |atom: &Atom| AtomKey { kind: atom.kind, label: atom.label, has_condition: atom.condition.is_some() };
+        SharingKey {
+            automaton: Arc::as_ptr(&machine.automaton),
+            key: &rule.key,
+            atoms: rule.atoms.iter().map(atom_key).collect(),
+            look_behinds: rule.look_behinds.iter().map(|behind| (behind.atom, behind.reach)).collect(),
+            select: rule.select,
+            report: rule.report,
+            suppress: rule.suppress.map(|suppress| (suppress.nanos, suppress.until_quiet)),
+            results: results_fingerprint(rule, schema),
+        }
+    }
 }

@@ -1,16 +1,20 @@
-//! A syntax tree to checked rules, and those to automata.
+//! Checks a syntax tree, and compiles its rules to automata, plans and a dispatch index.
 
 pub mod automaton;
 pub mod check;
+mod compiled_rule;
 mod dispatch;
 pub mod expr;
+mod fingerprint;
+mod ids;
 pub mod index;
-mod meaning;
 pub mod plan;
 mod program;
 pub mod rule;
 pub mod settings;
 
-pub use dispatch::{Concern, RuleId};
-pub use meaning::meaning;
-pub use program::{CompileOptions, Machine, Program};
+pub use compiled_rule::Machine;
+pub use dispatch::Concern;
+pub use fingerprint::meaning;
+pub use ids::RuleId;
+pub use program::{CompileOptions, Program};

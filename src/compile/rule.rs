@@ -1,16 +1,10 @@
-//! Checked rules: what is left of the text once every refusal has been made.
+//! Rules that have passed the checker, with their names resolved.
 
 use super::expr::Expr;
+pub use super::ids::{AtomId, ConditionId, LabelId};
 use super::settings::InputSettings;
 use crate::event::{FieldId, Nanos, Schema, TypeId};
 use crate::syntax::Span;
-
-/// An index into [`Rule::atoms`], which are in the order of the text.
-pub type AtomId = u32;
-/// An index into [`Rule::conditions`].
-pub type ConditionId = u32;
-/// An index into [`Rule::labels`].
-pub type LabelId = u32;
 
 #[derive(Debug)]
 pub struct RuleSet {
@@ -51,6 +45,23 @@ pub struct Rule {
     pub emit: Vec<(String, Expr)>,
 }
 
+impl Rule {
+    /// The conditions of its atoms, such as `v > 1` in `A(v > 1)`.
+    pub fn atom_conditions(&self) -> impl Iterator<Item = &Expr> {
+        self.atoms.iter().filter_map(|atom| atom.condition.as_ref())
+    }
+
+    /// Its `where` conditions and emitted values, which are evaluated on events already taken.
+    pub fn result_expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.conditions.iter().chain(self.emit.iter().map(|(_, value)| value))
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.atom_conditions().chain(self.result_expressions())
+    }
+}
+
+/// A test of one event: `label: Type(condition)`.
 #[derive(Debug)]
 pub struct Atom {
     pub label: Option<LabelId>,
@@ -60,6 +71,7 @@ pub struct Atom {
     pub span: Span,
 }
 
+/// A `not` at the start of a pattern: no such event may have come shortly before the match.
 #[derive(Debug)]
 pub struct LookBehind {
     pub atom: AtomId,
@@ -94,6 +106,33 @@ pub enum Pattern {
     Where(Box<Pattern>, ConditionId),
 }
 
+impl Pattern {
+    /// The patterns directly inside this one.
+    pub fn parts(&self) -> impl Iterator<Item = &Pattern> {
+        let mut links: &[Link] = &[];
+        let mut others: &[Pattern] = &[];
+        match self {
+            Pattern::Atom(_) | Pattern::Wait(_) | Pattern::Not(_) => {}
+            Pattern::Chain(chain) => links = chain,
+            Pattern::Either(parts) | Pattern::Both(parts) => others = parts,
+            Pattern::Repeat { body, .. }
+            | Pattern::Within(body, _)
+            | Pattern::Unless(body, _)
+            | Pattern::Where(body, _) => others = std::slice::from_ref(body),
+        }
+        links.iter().map(|link| &link.step).chain(others)
+    }
+
+    /// Visits this pattern and all those inside it.
+    pub fn walk<'p>(&'p self, visit: &mut impl FnMut(&'p Pattern)) {
+        visit(self);
+        for part in self.parts() {
+            part.walk(visit);
+        }
+    }
+}
+
+/// One step of a chain.
 #[derive(Debug)]
 pub struct Link {
     /// Joined to the step before by `;`, not `->`.

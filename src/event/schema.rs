@@ -44,6 +44,11 @@ impl Path {
     pub fn name(name: &str) -> Path {
         Path(vec![PathStep::Name(name.to_owned())])
     }
+
+    /// Whether the two are equal, or one leads into the other.
+    pub fn overlaps(&self, other: &Path) -> bool {
+        self.0.starts_with(&other.0) || other.0.starts_with(&self.0)
+    }
 }
 
 impl fmt::Display for Path {

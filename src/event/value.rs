@@ -132,6 +132,11 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Whether this is a list with an item that equals `wanted`.
+    pub fn has_item(&self, wanted: &Value<'_>) -> bool {
+        self.items().is_some_and(|items| items.iter().any(|item| wanted.compare(Comparison::Equal, item)))
+    }
+
     /// Two values are the same key, or the same member of a set, when these are equal.
     pub fn identity(&self) -> Cow<'_, str> {
         match self {

@@ -32,6 +32,11 @@ impl Diagnostic {
         Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message, span) }
     }
 
+    /// An error for something that is given twice.
+    pub fn duplicate(message: impl Into<String>, first: Span, again: Span) -> Diagnostic {
+        Diagnostic::error(message, again).label("again here").also(first, "first here")
+    }
+
     pub fn label(self, label: impl Into<String>) -> Diagnostic {
         Diagnostic { label: Some(label.into()), ..self }
     }

@@ -3,7 +3,7 @@
 mod diagnostic;
 mod habits;
 mod lexer;
-pub mod literal;
+mod literal;
 mod parser;
 mod render;
 mod sources;
@@ -13,7 +13,7 @@ mod unexpected;
 pub use diagnostic::{Diagnostic, Diagnostics, did_you_mean, nearest, quote};
 pub use lexer::lex;
 pub use lexer::one_line;
-pub use literal::parse_duration;
+pub use literal::{parse_duration, unquote};
 pub use parser::{MAX_NESTING, parse_expression, parse_file, parse_path, too_deep};
 pub use render::{printable, render};
 pub use sources::Sources;

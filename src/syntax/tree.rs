@@ -69,7 +69,7 @@ pub struct Output<'s> {
 #[derive(Debug)]
 pub struct Pattern<'s> {
     pub first: Step<'s>,
-    pub rest: Vec<(Joint, Box<Step<'s>>)>,
+    pub rest: Vec<(Connective, Box<Step<'s>>)>,
     pub suffixes: Vec<Suffix<'s>>,
 }
 
@@ -85,13 +85,13 @@ impl<'s> Pattern<'s> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Joint {
-    pub kind: JointKind,
+pub struct Connective {
+    pub kind: ConnectiveKind,
     pub span: Span,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JointKind {
+pub enum ConnectiveKind {
     /// `->`
     Then,
     /// `;`

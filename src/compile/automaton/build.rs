@@ -2,33 +2,33 @@
 
 use foldhash::HashMap;
 
-use super::outline::outline;
-use super::term::{Branch, Derivation, Frame, Route, Term};
+use super::budget::{Budget, TooLarge};
+use super::derivation::{Derivation, Effects, Successor};
+use super::stored_name::stored_name;
+use super::term::{Frame, Term};
 use super::{
     Arrival, Automaton, Edge, Guard, Idle, Lane, Layout, Leaf, Leaves, Position, Register, State, StateId, Target,
     Watch, Way, Ways, Write, members,
 };
 
-/// The automaton would take more work to build than one rule may have.
-#[derive(Debug)]
-pub struct TooLarge;
-
-/// Builds within `budget`, which is counted in parts of terms. A state gets at most `width` ways.
-pub fn build(layout: &Layout, width: usize, budget: &mut usize) -> Result<Automaton, TooLarge> {
-    let mut builder = Builder { layout, width, budget, found: Found::default() };
-    let mut derivation = builder.derivation(0, true);
-    let branches = derivation.enter(layout.root(), Route::default())?;
-    let start = builder.arrive(branches, 0)?;
+/// A step with more than `max_branches` successors leads to several states.
+pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Result<Automaton, TooLarge> {
+    let mut builder = Builder { layout, max_branches, budget, found: Found::default() };
+    let successors = builder.derivation(0, true).enter(layout.root(), Effects::default())?;
+    let start = builder.arrival(successors, 0)?;
     let mut positions = Vec::new();
-    while let Some((term, races)) = builder.found.terms.get(positions.len()).cloned() {
-        positions.push(builder.position(&term, races)?);
+    // Building a position can find more terms.
+    while let Some((term, choice_count)) = builder.found.terms.get(positions.len()).cloned() {
+        positions.push(builder.position(&term, choice_count)?);
     }
     let mut states = builder.found.states;
-    states.iter_mut().for_each(|state| state.watches = watches(state, &positions));
+    for state in &mut states {
+        state.watches = watches(state, &positions);
+    }
     let has_races = states.iter().flat_map(|state| &state.ways).any(|way| !way.races.is_empty());
     let has_split_states = positions.iter().flat_map(|at| &at.edges).any(|edge| edge.arrival.targets.len() > 1);
-    let first_ways = start.targets.iter().flat_map(|target| &states[target.state as usize].ways);
-    let first_edges = first_ways.filter_map(|way| way.position).flat_map(|id| &positions[id as usize].edges);
+    let first_branches = start.targets.iter().flat_map(|target| &states[target.state as usize].ways);
+    let first_edges = first_branches.filter_map(|way| way.position).flat_map(|id| &positions[id as usize].edges);
     let mut opening: Vec<_> = first_edges.flat_map(|edge| edge.takes.iter().copied()).collect();
     opening.sort_unstable();
     opening.dedup();
@@ -45,14 +45,14 @@ pub fn build(layout: &Layout, width: usize, budget: &mut usize) -> Result<Automa
 
 struct Builder<'a> {
     layout: &'a Layout,
-    width: usize,
-    budget: &'a mut usize,
+    max_branches: usize,
+    budget: &'a mut Budget,
     found: Found,
 }
 
 #[derive(Default)]
 struct Found {
-    /// Each position's term, and how many races it is in.
+    /// Each position's term, and how many choices it is in.
     terms: Vec<(Term, u32)>,
     position_ids: HashMap<Term, u32>,
     states: Vec<State>,
@@ -75,8 +75,8 @@ impl Numbering {
     }
 }
 
-/// What a term waits for, and the registers that it reads.
-fn survey(term: &Term) -> Position {
+/// A position with just what the term waits for and the registers that it reads.
+fn unlinked_position(term: &Term) -> Position {
     fn visit(term: &Term, floor: Option<Register>, position: &mut Position) {
         match *term {
             Term::Done(_) => {}
@@ -85,7 +85,11 @@ fn survey(term: &Term) -> Position {
                 position.registers.push(clock.register);
                 position.leaves.push(Leaf::Timer(clock));
             }
-            Term::Sides(ref sides) => sides.iter().for_each(|side| visit(side, floor, position)),
+            Term::Sides(ref sides) => {
+                for side in sides {
+                    visit(side, floor, position);
+                }
+            }
             Term::Inside(Frame::Floor(register), ref inner) => {
                 position.registers.push(register);
                 visit(inner, Some(register), position);
@@ -106,30 +110,31 @@ fn survey(term: &Term) -> Position {
 }
 
 impl Builder<'_> {
-    fn derivation(&mut self, races: u32, at_start: bool) -> Derivation<'_> {
-        let (layout, budget) = (self.layout, &mut *self.budget);
-        Derivation { layout, budget, at_start, next_race: races, wins: Vec::new(), idle: Idle::default() }
+    fn derivation(&mut self, choice_count: u32, at_start: bool) -> Derivation<'_> {
+        Derivation {
+            layout: self.layout,
+            budget: self.budget,
+            at_start,
+            next_choice: choice_count,
+            wins: Vec::new(),
+            idle: Idle::default(),
+        }
     }
 
-    fn spend(&mut self, work: usize) -> Result<(), TooLarge> {
-        self.derivation(0, false).spend(work)
-    }
-
-    fn position(&mut self, term: &Term, races: u32) -> Result<Position, TooLarge> {
-        let mut position = Position { outline: outline(term), ..survey(term) };
-        let mut resting = self.derivation(races, false);
+    fn position(&mut self, term: &Term, choice_count: u32) -> Result<Position, TooLarge> {
+        let mut position = Position { outline: stored_name(term), ..unlinked_position(term) };
+        // A step of no leaves finds what holds while nothing moves.
+        let mut resting = self.derivation(choice_count, false);
         resting.step(term, &mut 0)?;
         position.idle = resting.idle;
         for leaves in self.simultaneous(&position.leaves)? {
-            let mut derivation = self.derivation(races, false);
-            let branches = derivation.step(term, &mut { leaves })?.unwrap_or_default();
+            let mut derivation = self.derivation(choice_count, false);
+            let mut unvisited = leaves;
+            let successors = derivation.step(term, &mut unvisited)?.unwrap_or_default();
             let Derivation { wins, idle, .. } = derivation;
-            let takes = members(leaves).filter_map(|index| match position.leaves[index] {
-                Leaf::Atom { atom, .. } => Some(atom),
-                Leaf::Timer(_) => None,
-            });
-            let (takes, arrival) = (takes.collect(), self.arrive(branches, races)?);
-            position.edges.push(Edge { leaves, takes, idle, wins: simplest(wins), arrival });
+            let takes = members(leaves).filter_map(|index| position.leaves[index].atom()).collect();
+            let arrival = self.arrival(successors, choice_count)?;
+            position.edges.push(Edge { leaves, takes, idle, wins: simplify_wins(wins), arrival });
         }
         Ok(position)
     }
@@ -139,46 +144,55 @@ impl Builder<'_> {
         if leaves.len() >= Leaves::BITS as usize {
             return Err(TooLarge);
         }
-        let (mut timers, mut any, mut typed) = (0, 0, HashMap::<u32, Leaves>::default());
+        let mut timers: Leaves = 0;
+        let mut any_type: Leaves = 0;
+        let mut by_type: HashMap<u32, Leaves> = HashMap::default();
         for (index, leaf) in leaves.iter().enumerate() {
-            *match *leaf {
-                Leaf::Timer(_) => &mut timers,
+            let bit = 1 << index;
+            match *leaf {
+                Leaf::Timer(_) => timers |= bit,
                 Leaf::Atom { atom, .. } => match self.layout.atom_types[atom as usize] {
-                    Some(kind) => typed.entry(kind).or_default(),
-                    None => &mut any,
+                    Some(kind) => *by_type.entry(kind).or_default() |= bit,
+                    None => any_type |= bit,
                 },
-            } |= 1 << index;
+            }
         }
         let mut sets = Vec::new();
-        for group in typed.into_values().map(|group| group | any).chain([any, timers]) {
-            self.spend(leaves.len() << group.count_ones())?;
-            let subsets = std::iter::successors(Some(group), |subset| Some(subset.checked_sub(1)? & group));
-            sets.extend(subsets.filter(|&subset| subset != 0));
+        for group in by_type.into_values().map(|group| group | any_type).chain([any_type, timers]) {
+            self.budget.spend(leaves.len() << group.count_ones())?;
+            // Counts down through every subset of the group but the empty one.
+            let mut subset = group;
+            while subset != 0 {
+                sets.push(subset);
+                subset = (subset - 1) & group;
+            }
         }
         sets.sort_unstable();
         sets.dedup();
         Ok(sets)
     }
 
-    /// Makes states of the branches of one step, whose first `inherited` races are older than it.
-    fn arrive(&mut self, branches: Vec<Branch>, inherited: u32) -> Result<Arrival, TooLarge> {
+    /// Makes states of the successors of one step. The choices numbered below `inherited` were open before that step.
+    fn arrival(&mut self, successors: Vec<Successor>, inherited: u32) -> Result<Arrival, TooLarge> {
         let mut races = Numbering::default();
         let mut targets = Vec::new();
-        let mut branches = branches.into_iter().peekable();
-        while branches.peek().is_some() {
+        let mut successors = successors.into_iter().peekable();
+        while successors.peek().is_some() {
             let mut state = State { ways: Vec::new(), accepting: 0, watches: Vec::new(), live_registers: Vec::new() };
             let mut ties: Vec<(Lane, Ways)> = Vec::new();
-            for (term, route) in branches.by_ref().take(self.width) {
-                self.spend(4 + term.size() + route.guards.len())?;
+            for (term, effects) in successors.by_ref().take(self.max_branches) {
+                self.budget.spend(4 + term.size() + effects.guards.len())?;
                 let bit = 1 << state.ways.len();
-                for &lane in &route.finished {
+                for &lane in &effects.finished {
                     match ties.iter_mut().find(|(tied, _)| *tied == lane) {
                         Some((_, ways)) => *ways |= bit,
                         None => ties.push((lane, bit)),
                     }
                 }
-                let way = self.way(term, route, &mut races, &mut state.live_registers);
-                state.accepting |= if way.position.is_none() { bit } else { 0 };
+                let way = self.way(term, effects, &mut races, &mut state.live_registers);
+                if way.position.is_none() {
+                    state.accepting |= bit;
+                }
                 state.ways.push(way);
             }
             state.live_registers.sort_unstable();
@@ -190,21 +204,25 @@ impl Builder<'_> {
             });
             targets.push(Target { state, ties });
         }
-        Ok(Arrival { targets, races: races.originals.iter().map(|&race| (race < inherited).then_some(race)).collect() })
+        let continued = |&race: &u32| if race < inherited { Some(race) } else { None };
+        Ok(Arrival { targets, races: races.originals.iter().map(continued).collect() })
     }
 
-    fn way(&mut self, mut term: Term, route: Route, races: &mut Numbering, live: &mut Vec<Register>) -> Way {
-        let Route { guards, mut writes, .. } = route;
+    /// Makes a branch of one successor, and adds to `live` the registers whose old values it reads.
+    fn way(&mut self, mut term: Term, effects: Effects, races: &mut Numbering, live: &mut Vec<Register>) -> Way {
+        let Effects { guards, mut writes, .. } = effects;
         if let Term::Done(_) = term {
             return Way { guards, writes: Vec::new(), position: None, races: Vec::new() };
         }
-        let read = survey(&term).registers;
+        let read = unlinked_position(&term).registers;
         writes.retain(|(register, _)| read.contains(register));
-        let replaced = |register| writes.iter().any(|&write| write.0 == register && write.1 != Write::Increment);
+        let replaced =
+            |register| writes.iter().any(|&(written, write)| written == register && write != Write::Increment);
         live.extend(read.iter().filter(|&&register| !replaced(register)));
 
+        // Terms that differ only in the numbers of their choices are one position.
         let mut own = Numbering::default();
-        term.rename_races(&mut |race| own.number(race));
+        term.renumber_choices(&mut |race| own.number(race));
         let Found { terms, position_ids, .. } = &mut self.found;
         let position = *position_ids.entry(term).or_insert_with_key(|term| {
             terms.push((term.clone(), own.originals.len() as u32));
@@ -215,8 +233,8 @@ impl Builder<'_> {
     }
 }
 
-/// Drops each win that repeats another, or that one with no guards makes needless.
-fn simplest(mut wins: Vec<(Vec<Guard>, Lane)>) -> Vec<(Vec<Guard>, Lane)> {
+/// Drops each win whose guards begin with all those of a shorter or equal win of the same arm.
+fn simplify_wins(mut wins: Vec<(Vec<Guard>, Lane)>) -> Vec<(Vec<Guard>, Lane)> {
     wins.sort_by_key(|(guards, lane)| (lane.race, lane.lane, guards.len()));
     wins.dedup_by(|(guards, lane), (kept, kept_lane)| lane == kept_lane && guards.starts_with(kept));
     wins

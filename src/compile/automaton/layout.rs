@@ -37,12 +37,12 @@ pub struct Layout {
     pub registers: Register,
     /// For each atom, a number shared by the atoms of its type. `None` is `any`.
     pub atom_types: Vec<Option<u32>>,
-    /// Under `select any` every choice stays open, so there are no races.
-    pub races: bool,
+    /// Taking one arm of a choice ends the others. Under `select any` it does not.
+    pub exclusive_choices: bool,
 }
 
 impl Layout {
-    /// Also gives the durations that [`Clock::duration`] counts.
+    /// Also gives the pattern's durations, which [`Clock::duration`] indexes.
     pub fn of(rule: &Rule) -> (Layout, Vec<Duration>) {
         let mut numbers = HashMap::default();
         let mut number = |kind| {
@@ -50,10 +50,13 @@ impl Layout {
             *numbers.entry(kind).or_insert(next)
         };
         let atom_types = rule.atoms.iter().map(|atom| atom.kind.map(&mut number)).collect();
-        let mut layout = Layout { nodes: Vec::new(), registers: 0, atom_types, races: rule.select != Select::Any };
-        let mut durations = Vec::new();
-        layout.registers = layout.add(&rule.pattern, 0, &mut durations).1;
-        (layout, durations)
+        let mut builder = Builder::default();
+        builder.add(&rule.pattern, 0);
+        let Builder { nodes, durations, registers_used } = builder;
+        (
+            Layout { nodes, registers: registers_used, atom_types, exclusive_choices: rule.select != Select::Any },
+            durations,
+        )
     }
 
     pub fn root(&self) -> NodeId {
@@ -63,51 +66,68 @@ impl Layout {
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id as usize]
     }
+}
 
-    /// Registers are taken like a stack, from `free` up, so that parts which never run together
-    /// share them. Gives the node, and the first register that it leaves alone.
-    fn add(&mut self, pattern: &Pattern, free: Register, durations: &mut Vec<Duration>) -> (NodeId, Register) {
-        let mut end = free;
-        let number = durations.len() as u32;
-        if let Pattern::Wait(duration) | Pattern::Within(_, duration) = pattern {
-            durations.push(*duration);
-            end += 1;
-        }
-        let clock = |duration: &Duration| Clock { register: free, span: duration.nanos, duration: number };
-        let mut part = |pattern, from| {
-            let (id, used) = self.add(pattern, from, durations);
-            end = end.max(used);
-            (id, used)
-        };
+#[derive(Default)]
+struct Builder {
+    nodes: Vec<Node>,
+    durations: Vec<Duration>,
+    /// The first register that no node added so far uses.
+    registers_used: Register,
+}
+
+impl Builder {
+    /// Registers are taken like a stack, from `free` up, so that parts which never run together share them.
+    fn add(&mut self, pattern: &Pattern, free: Register) -> NodeId {
+        self.registers_used = self.registers_used.max(free);
         let node = match pattern {
-            Pattern::Within(body, duration) => Node::Within(part(body, free + 1).0, clock(duration)),
-            Pattern::Wait(duration) => Node::Wait(clock(duration)),
             Pattern::Atom(atom) => Node::Atom(*atom),
             Pattern::Not(atom) => Node::Not(*atom),
-            Pattern::Unless(body, atom) => Node::Unless(part(body, free).0, *atom),
-            Pattern::Where(body, condition) => Node::Where(part(body, free).0, *condition),
-            Pattern::Either(parts) => Node::Either(parts.iter().map(|each| part(each, free).0).collect()),
-            Pattern::Chain(links) => Node::Chain(
-                (links.iter())
-                    .map(|link| (part(&link.step, free + Register::from(link.strong)).0, link.strong.then_some(free)))
-                    .collect(),
-            ),
-            Pattern::Both(sides) => {
-                let mut from = free;
-                let side = |each| {
-                    let id;
-                    (id, from) = part(each, from);
-                    id
-                };
-                Node::Both(sides.iter().map(side).collect())
+            Pattern::Wait(duration) => Node::Wait(self.clock(*duration, free)),
+            Pattern::Within(body, duration) => {
+                let clock = self.clock(*duration, free);
+                Node::Within(self.add(body, free + 1), clock)
             }
+            Pattern::Unless(body, atom) => Node::Unless(self.add(body, free), *atom),
+            Pattern::Where(body, condition) => Node::Where(self.add(body, free), *condition),
+            Pattern::Either(parts) => Node::Either(parts.iter().map(|part| self.add(part, free)).collect()),
+            Pattern::Chain(links) => {
+                let mut steps = Vec::with_capacity(links.len());
+                for link in links {
+                    if link.strong {
+                        steps.push((self.add(&link.step, free + 1), Some(free)));
+                    } else {
+                        steps.push((self.add(&link.step, free), None));
+                    }
+                }
+                Node::Chain(steps)
+            }
+            Pattern::Both(sides) => Node::Both(self.add_sides(sides, free)),
             &Pattern::Repeat { ref body, least, most } => {
-                let counted = most.unwrap_or(least) > 1;
-                let body = part(body, free + Register::from(counted)).0;
-                Node::Repeat(Repeat { body, least, most, counter: counted.then_some(free) })
+                let needs_counter = most.unwrap_or(least) > 1;
+                if needs_counter {
+                    Node::Repeat(Repeat { body: self.add(body, free + 1), least, most, counter: Some(free) })
+                } else {
+                    Node::Repeat(Repeat { body: self.add(body, free), least, most, counter: None })
+                }
             }
         };
         self.nodes.push(node);
-        (self.root(), end)
+        self.nodes.len() as NodeId - 1
+    }
+
+    /// The sides of an `&` run together, so each starts at the first register that the one before leaves alone.
+    fn add_sides(&mut self, sides: &[Pattern], free: Register) -> Vec<NodeId> {
+        let used_elsewhere = self.registers_used;
+        self.registers_used = free;
+        let nodes = sides.iter().map(|side| self.add(side, self.registers_used)).collect();
+        self.registers_used = self.registers_used.max(used_elsewhere);
+        nodes
+    }
+
+    fn clock(&mut self, duration: Duration, register: Register) -> Clock {
+        self.registers_used = self.registers_used.max(register + 1);
+        self.durations.push(duration);
+        Clock { register, span: duration.nanos, duration: self.durations.len() as u32 - 1 }
     }
 }

@@ -1,30 +1,34 @@
 //! A pattern as a finite automaton with guarded transitions, counters and timers.
 //!
-//! A run rests in a [`State`]. The state lists the [`Way`]s on from there, and the guards of each
-//! decide, on arrival, whether it is open to this run. A way waits at a [`Position`]: one atom or
-//! timer, or one for each unfinished side of an `&`. When some of those fit, the run follows the
+//! A run rests in a [`State`]. The state lists its branches ([`Way`]), and when a run arrives the
+//! guards of each decide whether it is open to that run. A branch waits at a [`Position`]: one atom
+//! or timer, or one for each unfinished side of an `&`. When some of those fit, the run follows the
 //! position's [`Edge`] for exactly that subset.
 //!
-//! Counts and times live in registers, so a repetition is never unrolled. A way's writes to them
-//! are made only when it is followed, which lets all the ways of a state share one set.
+//! Counts and times live in registers, so a repetition is never unrolled. A branch's writes to them
+//! are made only when it is followed, which lets all the branches of a state share one set.
 //!
-//! Choices are *races*. Each way runs in a [`Lane`] of the races that it is in, and once a lane
-//! wins, the ways that stood idle in the others close.
+//! A *choice* is an `|`, or whether to repeat once more. Each branch is in one arm ([`Lane`]) of each
+//! choice that it is inside. Once an arm wins, the branches in the other arms close, unless they
+//! moved on the same event.
 
+mod budget;
 mod build;
+mod derivation;
 mod layout;
-mod outline;
+mod stored_name;
 mod term;
 
+pub use budget::{Budget, TooLarge};
 pub use build::build;
 pub use layout::{Layout, Node, NodeId};
 
-use super::rule::{AtomId, ConditionId};
+use super::ids::{AtomId, ConditionId};
 use crate::event::Nanos;
 
 pub type StateId = u32;
 pub type Register = u32;
-/// A set of one state's ways, a bit for each.
+/// A set of one state's branches, a bit for each.
 pub type Ways = u32;
 /// A set of one position's leaves, a bit for each.
 pub type Leaves = u32;
@@ -36,7 +40,7 @@ pub struct Automaton {
     pub opening: Vec<AtomId>,
     pub states: Vec<State>,
     pub positions: Vec<Position>,
-    /// How many registers hold counts and times. A run keeps its races after them.
+    /// How many registers hold counts and times. A run keeps its open choices after them.
     pub registers: usize,
     pub has_races: bool,
     /// Some arrival has more than one target.
@@ -46,7 +50,7 @@ pub struct Automaton {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
     pub ways: Vec<Way>,
-    /// The ways that complete the pattern.
+    /// The branches that complete the pattern.
     pub accepting: Ways,
     /// Every atom that can move or end a run here.
     pub watches: Vec<Watch>,
@@ -54,6 +58,7 @@ pub struct State {
     pub live_registers: Vec<Register>,
 }
 
+/// An atom that matters in a state, and the branches that it can move or end.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Watch {
     pub atom: AtomId,
@@ -62,19 +67,20 @@ pub struct Watch {
     pub floored: bool,
 }
 
+/// One possible continuation from a state.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Way {
     pub guards: Vec<Guard>,
     pub writes: Vec<(Register, Write)>,
     /// `None` completes the pattern.
     pub position: Option<u32>,
-    /// For each race of the position, which of the run's races it is.
+    /// For each choice of the position, which of the run's choices it is.
     pub races: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Guard {
-    /// Counting the repetition just finished, there have been this many, bounds included.
+    /// The number of repetitions, with the one just finished, is in `least..=most`.
     Count {
         register: Register,
         least: u32,
@@ -91,6 +97,7 @@ pub enum Write {
     Arrived,
 }
 
+/// A place in the pattern at which a branch waits.
 #[derive(Debug, Default)]
 pub struct Position {
     pub leaves: Vec<Leaf>,
@@ -100,14 +107,16 @@ pub struct Position {
     pub idle: Idle,
     /// Sorted by [`Edge::leaves`].
     pub edges: Vec<Edge>,
-    /// Its name in saved state, and the registers that it reads.
+    /// Its name in saved state.
     pub outline: String,
+    /// The registers that it reads.
     pub registers: Vec<Register>,
 }
 
+/// One thing that a position waits for.
 #[derive(Clone, Copy, Debug)]
 pub enum Leaf {
-    /// With a floor, the transition is strong: the event must begin after that register's time.
+    /// An atom after a `;` has a floor: the event must begin after the time in that register.
     Atom {
         atom: AtomId,
         floor: Option<Register>,
@@ -115,7 +124,7 @@ pub enum Leaf {
     Timer(Clock),
 }
 
-/// Runs out `span` after the time in `register`.
+/// A timer or a window. It expires `span` after the time in `register`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Clock {
     pub register: Register,
@@ -127,38 +136,44 @@ pub struct Clock {
 /// What can end the parts of a position that do not move.
 #[derive(Debug, Default)]
 pub struct Idle {
+    /// The atoms of the `not`s and `unless`es in force.
     pub vetoes: Vec<AtomId>,
+    /// The arms that those parts are in. They end if another arm wins.
     pub lanes: Vec<Lane>,
 }
 
+/// One arm of a choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Lane {
     pub race: u32,
     pub lane: u32,
 }
 
+/// What happens when exactly these leaves of a position fit.
 #[derive(Debug)]
 pub struct Edge {
     pub leaves: Leaves,
     /// The atoms that take the event. None if the leaves are timers.
     pub takes: Vec<AtomId>,
     pub idle: Idle,
+    /// The arms that win their choices, each if its guards hold.
     pub wins: Vec<(Vec<Guard>, Lane)>,
     pub arrival: Arrival,
 }
 
+/// Where an edge leads.
 #[derive(Debug, Default)]
 pub struct Arrival {
-    /// One state, unless its ways are too many for [`Ways`].
+    /// One state, unless its branches are too many for [`Ways`].
     pub targets: Vec<Target>,
-    /// For each race of the targets, which race of the position it continues. `None` is a new one.
+    /// For each choice of the targets, which choice of the position it continues. `None` is a new one.
     pub races: Vec<Option<u32>>,
 }
 
 #[derive(Debug)]
 pub struct Target {
     pub state: StateId,
-    /// These ways finished an alternative, and close if one written earlier finished with it.
+    /// These branches finished an alternative. They close if one written earlier finished on the same event.
     pub ties: Vec<(Lane, Ways)>,
 }
 
@@ -166,7 +181,10 @@ pub struct Target {
 #[inline]
 pub fn members(mut set: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let index = (set != 0).then_some(set.trailing_zeros() as usize)?;
+        if set == 0 {
+            return None;
+        }
+        let index = set.trailing_zeros() as usize;
         set &= set - 1;
         Some(index)
     })
@@ -186,21 +204,24 @@ impl Automaton {
         &self.states[id as usize]
     }
 
-    /// The first timer that rings when `way` follows `edge`.
-    pub fn timer_on(&self, way: &Way, edge: &Edge) -> Option<Clock> {
-        match self.positions[way.position? as usize].leaves[members(edge.leaves).next()?] {
-            Leaf::Timer(clock) => Some(clock),
-            Leaf::Atom { .. } => None,
-        }
+    /// Where the branch waits. `None` if it completes the pattern.
+    #[inline]
+    pub fn position_of(&self, way: &Way) -> Option<&Position> {
+        Some(&self.positions[way.position? as usize])
     }
 
-    /// The ways among `ways` that wait for something, each with its bit and its position.
+    /// The first timer that fires when the branch follows `edge`.
+    pub fn timer_on(&self, way: &Way, edge: &Edge) -> Option<Clock> {
+        self.position_of(way)?.leaves[members(edge.leaves).next()?].timer()
+    }
+
+    /// Those of the given branches that wait for something, each with its bit and its position.
     #[inline]
     pub fn waiting(&self, state: StateId, ways: Ways) -> impl Iterator<Item = (Ways, &Way, &Position)> {
         let state = self.state(state);
         members(ways).filter_map(move |index| {
             let way = state.ways.get(index)?;
-            Some((1 << index, way, &self.positions[way.position? as usize]))
+            Some((1 << index, way, self.position_of(way)?))
         })
     }
 }
@@ -215,7 +236,7 @@ impl Guard {
 }
 
 impl Way {
-    /// The time in `register`, as this way sees it.
+    /// The time in `register`, or the time of arrival if this branch restarts it.
     #[inline]
     pub fn time(&self, register: Register, registers: &[i64], arrived: Nanos) -> Nanos {
         let restarted = self.writes.iter().any(|&(written, _)| written == register);
@@ -243,9 +264,24 @@ impl Position {
     }
 
     pub fn timers(&self) -> impl Iterator<Item = Clock> {
-        self.leaves.iter().filter_map(|leaf| match leaf {
-            Leaf::Timer(clock) => Some(*clock),
+        self.leaves.iter().filter_map(Leaf::timer)
+    }
+}
+
+impl Leaf {
+    #[inline]
+    pub fn atom(&self) -> Option<AtomId> {
+        match *self {
+            Leaf::Atom { atom, .. } => Some(atom),
+            Leaf::Timer(_) => None,
+        }
+    }
+
+    #[inline]
+    pub fn timer(&self) -> Option<Clock> {
+        match *self {
+            Leaf::Timer(clock) => Some(clock),
             Leaf::Atom { .. } => None,
-        })
+        }
     }
 }

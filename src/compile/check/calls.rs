@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Checker;
-use super::expression::{Place, Setting};
+use super::checker::Checker;
+use super::expression::{Context, Place};
 use super::labels::Labels;
-use crate::compile::expr::{Aggregate, Expr, ExprKind, Function, Networks, Subject};
+use crate::compile::expr::{Aggregate, ExprKind, Function, Networks, NotANetwork};
 use crate::syntax::tree;
 use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
 
 /// Other languages' names, and what to write for them.
-const FOREIGN: &[(&[&str], &str)] = &[
+const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     (&["length", "size", "strlen"], "len(x)"),
     (&["mean", "average"], "avg(a.x)"),
     (&["exists", "defined", "isnotnull"], "has(x)"),
@@ -33,60 +33,77 @@ impl<'s> Checker<'s> {
         callee: &tree::Path<'s>,
         arguments: &[tree::Expr<'s>],
         span: Span,
-        setting: Setting<'_, 's>,
+        context: Context<'_, 's>,
     ) -> Option<ExprKind> {
         let name = callee.dotted();
         if let Some(&(name, aggregate)) = Aggregate::NAMED.iter().find(|(known, _)| *known == name) {
-            return self.aggregate(name, aggregate, arguments, span, setting);
+            return self.aggregate(name, aggregate, arguments, span, context);
         }
-        let Some((function, counts)) = Function::named(&name, &self.zone) else {
-            self.refuse_unknown(callee);
+        let Some(function) = Function::named(&name, &self.zone) else {
+            self.unknown_function(callee);
             return None;
         };
-        if !counts.contains(&arguments.len()) {
-            self.refuse_count(&name, arguments.len(), span);
+        if !function.takes(arguments.len()) {
+            self.wrong_argument_count(&function, arguments.len(), span);
             return None;
         }
-        match (function, arguments) {
-            (Function::Cidr, [address, networks]) => self.cidr(address, networks, setting),
-            (function, _) => Some(ExprKind::Call(function, self.operands(arguments, setting)?)),
+        match (function.name(), arguments) {
+            (Function::CIDR, [address, networks]) => self.cidr(function, address, networks, context),
+            _ => Some(ExprKind::Call(function, self.operands(arguments, context)?)),
         }
     }
 
-    fn refuse_count(&mut self, name: &str, given: usize, span: Span) {
+    fn wrong_argument_count(&mut self, function: &Function, given: usize, span: Span) {
         let plural = if given == 1 { "" } else { "s" };
-        let help = format!("write `{}`", usage(name).unwrap_or(name));
-        self.refuse(span, format!("`{name}` does not take {given} argument{plural}"), help);
+        let message = format!("`{}` does not take {given} argument{plural}", function.name());
+        self.error(span, message, format!("write `{}`", function.usage()));
     }
 
-    fn refuse_unknown(&mut self, callee: &tree::Path<'s>) {
+    fn unknown_function(&mut self, callee: &tree::Path<'s>) {
         let name = callee.names().next_back().unwrap_or_default();
-        let functions = Function::USAGES.iter().filter_map(|usage| usage.split('(').next());
-        let known: Vec<&str> = functions.chain(Aggregate::NAMED.iter().map(|&(name, _)| name)).collect();
-        let foreign = FOREIGN.iter().find(|(names, _)| names.iter().any(|foreign| foreign.eq_ignore_ascii_case(name)));
-        let help = (foreign.map(|&(_, written)| written).or_else(|| usage(name)))
-            .map(|written| format!("write `{written}`"))
-            .or_else(|| did_you_mean(name, known.iter().copied()))
-            .unwrap_or_else(|| format!("the functions are {}", known.join(", ")));
-        self.refuse(callee.span, format!("there is no function called {}", quote(&callee.dotted())), help);
+        let foreign =
+            FOREIGN_NAMES.iter().find(|(names, _)| names.iter().any(|foreign| foreign.eq_ignore_ascii_case(name)));
+        let help = if let Some((_, replacement)) = foreign {
+            format!("write `{replacement}`")
+        } else if let Some(function) = Function::named(name, &self.zone) {
+            // It is called as a method: `x.lower()`.
+            format!("write `{}`", function.usage())
+        } else {
+            let known: Vec<&str> = Function::names().chain(Aggregate::NAMED.iter().map(|&(name, _)| name)).collect();
+            did_you_mean(name, known.iter().copied())
+                .unwrap_or_else(|| format!("the functions are {}", known.join(", ")))
+        };
+        self.error(callee.span, format!("there is no function called {}", quote(&callee.dotted())), help);
     }
 
-    fn cidr(&mut self, address: &tree::Expr<'s>, list: &tree::Expr<'s>, setting: Setting<'_, 's>) -> Option<ExprKind> {
-        let (address, name) = (self.operand(address, setting), self.constant_name(list));
+    /// Compiles the networks now if they are constant.
+    fn cidr(
+        &mut self,
+        function: Function,
+        address: &tree::Expr<'s>,
+        list: &tree::Expr<'s>,
+        context: Context<'_, 's>,
+    ) -> Option<ExprKind> {
+        let address = self.operand(address, context);
+        let name = self.constant_name(list);
         if let Some(networks) = name.and_then(|name| self.constants.networks.get(name)) {
             return Some(ExprKind::InNetworks(Box::new(address?), networks.clone()));
         }
-        let list = self.operand(list, setting)?;
-        match list.constant().map(Networks::new) {
-            None => Some(ExprKind::Call(Function::Cidr, vec![address?, list])),
-            Some(Ok(networks)) => {
+        let list = self.operand(list, context)?;
+        let Some(constant) = list.constant() else {
+            return Some(ExprKind::Call(function, vec![address?, list]));
+        };
+        match Networks::new(constant) {
+            Ok(networks) => {
                 let networks = Arc::new(networks);
-                self.constants.networks.extend(name.map(|name| (name, networks.clone())));
+                if let Some(name) = name {
+                    self.constants.networks.insert(name, networks.clone());
+                }
                 Some(ExprKind::InNetworks(Box::new(address?), networks))
             }
-            Some(Err(item)) => {
+            Err(NotANetwork(item)) => {
                 let help = "write an address and a prefix length, as in \"10.0.0.0/8\" or \"fc00::/7\"";
-                self.refuse(list.span, format!("{} is not a network", quote(&item)), help);
+                self.error(list.span, format!("{} is not a network", quote(&item)), help);
                 None
             }
         }
@@ -98,62 +115,48 @@ impl<'s> Checker<'s> {
         aggregate: Aggregate,
         arguments: &[tree::Expr<'s>],
         span: Span,
-        setting: Setting<'_, 's>,
+        context: Context<'_, 's>,
     ) -> Option<ExprKind> {
-        let (message, help) = match (setting.place, arguments) {
-            (Place::Constant | Place::Event, _) => {
-                (format!("`{name}` means nothing outside a rule"), "it summarises the events that carry a label".into())
-            }
-            _ if setting.in_aggregate => (
-                "one aggregate is inside another".into(),
-                "emit the inner one from a `private rule`, and summarise that rule's detections".into(),
-            ),
-            (Place::Rule(labels), [only]) => return self.summary(name, aggregate, only, labels, setting),
-            _ => (
-                format!("`{name}` takes one argument"),
-                format!("it summarises the events that carry a label, as in `{name}(a.price)`"),
-            ),
-        };
-        self.refuse(span, message, help);
-        None
-    }
-
-    fn summary(
-        &mut self,
-        name: &str,
-        aggregate: Aggregate,
-        argument: &tree::Expr<'s>,
-        labels: &Labels<'s>,
-        setting: Setting<'_, 's>,
-    ) -> Option<ExprKind> {
-        if let (Aggregate::Count, tree::ExprKind::Path(path)) = (aggregate, &argument.kind)
-            && let Some(label) = labels.id(path.head).filter(|_| path.rest.is_empty())
-        {
-            let fault = labels.fault_in_reading(label, path.span);
-            return fault.map(|fault| self.diagnostics.push(fault)).is_none().then_some(ExprKind::Count(label));
-        }
-        let operand = self.operand(argument, Setting { in_aggregate: true, ..setting })?;
-        let label_read = |expr: &Expr| match expr.kind {
-            ExprKind::Read(Subject::Label(label), _) => Some((label, expr.span)),
-            _ => None,
-        };
-        let reads: Vec<_> = operand.descendants().filter_map(label_read).collect();
-        let Some(&(label, first)) = reads.first() else {
-            self.refuse(argument.span, format!("`{name}` reads no label"), label_help(name, argument, labels));
+        let Place::Rule(labels) = context.place else {
+            let help = "it summarises the events that carry a label";
+            self.error(span, format!("`{name}` means nothing outside a rule"), help);
             return None;
         };
-        if let Some(&(_, second)) = reads.iter().find(|&&(other, _)| other != label) {
-            let refusal = Diagnostic::error(format!("`{name}` reads two labels"), second).also(first, "the other");
-            self.diagnostics.push(refusal.help("summarise each label by itself, or give the events one label"));
+        if context.in_aggregate {
+            let help = "emit the inner one from a `private rule`, and summarise that rule's detections";
+            self.error(span, "one aggregate is inside another", help);
+            return None;
+        }
+        let [argument] = arguments else {
+            let help = format!("it summarises the events that carry a label, as in `{name}(a.price)`");
+            self.error(span, format!("`{name}` takes one argument"), help);
+            return None;
+        };
+        if aggregate == Aggregate::Count
+            && let tree::ExprKind::Path(path) = &argument.kind
+            && path.rest.is_empty()
+            && let Some(label) = labels.id(path.head)
+        {
+            if let Some(error) = labels.error_in_reading(label, path.span) {
+                self.diagnostics.push(error);
+                return None;
+            }
+            return Some(ExprKind::Count(label));
+        }
+        let operand = self.operand(argument, Context { in_aggregate: true, ..context })?;
+        let labels_read: Vec<_> = operand.reads().labels().collect();
+        let Some(&(label, first)) = labels_read.first() else {
+            self.error(argument.span, format!("`{name}` reads no label"), label_help(name, argument, labels));
+            return None;
+        };
+        if let Some(&(_, second)) = labels_read.iter().find(|&&(other, _)| other != label) {
+            let error = Diagnostic::error(format!("`{name}` reads two labels"), second).also(first, "the other");
+            self.diagnostics.push(error.help("summarise each label by itself, or give the events one label"));
             return None;
         }
         let aggregate = if operand.is_condition() { aggregate.of_condition() } else { aggregate };
         Some(ExprKind::Aggregate(aggregate, label, Box::new(operand)))
     }
-}
-
-fn usage(name: &str) -> Option<&'static str> {
-    Function::USAGES.iter().copied().find(|usage| usage.split('(').next() == Some(name))
 }
 
 fn label_help(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -> String {
@@ -162,8 +165,10 @@ fn label_help(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -
         "count" => quote(&format!("count({label})")),
         _ => quote(&format!("{aggregate}({label}.price)")),
     };
+    if labels.id(head).is_some() {
+        return format!("name a field of those events, as in {}", example(head));
+    }
     match labels.names.first() {
-        _ if labels.id(head).is_some() => format!("name a field of those events, as in {}", example(head)),
         Some(label) => did_you_mean(head, labels.names.iter().copied())
             .unwrap_or_else(|| format!("say whose events to summarise, as in {}", example(label))),
         None => format!("label the events, as in `a: Order+`, and write {}", example("a")),

@@ -2,36 +2,34 @@
 
 use foldhash::HashMap;
 
-use super::Checker;
+use super::checker::Checker;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::Path;
 use crate::event::time::TimeFormat;
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
-use crate::syntax::{did_you_mean, quote};
+use crate::syntax::{Span, did_you_mean, parse_path, quote};
 
 const SETTINGS: [&str; 8] = ["format", "type", "time", "began", "time_format", "timezone", "year", "line"];
 
 impl<'s> Checker<'s> {
     pub(super) fn input(&mut self, items: &[Item<'s>]) -> InputSettings {
-        let (mut settings, mut first_block) = (InputSettings::default(), None);
+        let mut settings = InputSettings::default();
+        let mut first_block = None;
         for item in items {
             let ItemKind::Input(block) = &item.kind else { continue };
-            let keyword = crate::syntax::Span { end: item.span.start + "input".len() as u32, ..item.span };
+            let keyword = Span { end: item.span.start + "input".len() as u32, ..item.span };
             if let Some(first) = first_block {
                 let help = "keep one: it serves all the rule files that are run together";
-                self.refuse_repeat("there are two `input` blocks", [first, keyword], help);
+                self.duplicate_error("there are two `input` blocks", first, keyword, help);
                 continue;
             }
             first_block = Some(keyword);
             let mut given = HashMap::default();
             for (name, value) in block {
-                match given.insert(name.name(), name.span) {
-                    Some(first) => self.refuse_repeat(
-                        format!("{} is set twice", quote(name.name())),
-                        [first, name.span],
-                        "keep one",
-                    ),
-                    None => self.setting(name, value, &mut settings),
+                if let Some(first) = given.insert(name.name(), name.span) {
+                    self.duplicate_error(format!("{} is set twice", quote(name.name())), first, name.span, "keep one");
+                } else {
+                    self.setting(name, value, &mut settings);
                 }
             }
         }
@@ -52,32 +50,38 @@ impl<'s> Checker<'s> {
             }
             "line" => {
                 let help = r"write it in quotes, as in `line: '^(?<time>\S+) (?<message>.*)$'`";
-                self.refuse(value.span, "`line` is a regular expression", help);
+                self.error(value.span, "`line` is a regular expression", help);
             }
             unknown => {
                 let stem = unknown.trim_end_matches("_field");
                 let help = did_you_mean(stem, SETTINGS).unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
-                self.refuse(name.span, format!("there is no setting called {}", quote(unknown)), help);
+                self.error(name.span, format!("there is no setting called {}", quote(unknown)), help);
             }
         }
     }
 
-    /// A setting that may be written with or without quotes. `parse` fails with the remedy.
+    /// A setting that may be written with or without quotes. The error of `parse` is shown as help.
     fn parsed<T>(&mut self, value: &Expr<'s>, what: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
         let text = match value.kind {
             ExprKind::Text => self.text(value.span)?,
             _ => self.sources.snippet(value.span).into(),
         };
-        parse(&text).map_err(|help| self.refuse(value.span, format!("{} is not a {what}", quote(&text)), help)).ok()
+        match parse(&text) {
+            Ok(parsed) => Some(parsed),
+            Err(help) => {
+                self.error(value.span, format!("{} is not a {what}", quote(&text)), help);
+                None
+            }
+        }
     }
 
     fn field_setting(&mut self, value: &Expr<'s>) -> Option<Path> {
         match &value.kind {
             ExprKind::Path(path) => self.field_path(path, 0),
-            ExprKind::Text => self.parsed(value, "field", crate::syntax::parse_path),
+            ExprKind::Text => self.parsed(value, "field", parse_path),
             _ => {
                 let help = "a name that is not a plain word goes in backticks, as in `event-time`";
-                self.refuse(value.span, "this setting names a field", help);
+                self.error(value.span, "this setting names a field", help);
                 None
             }
         }
@@ -93,6 +97,8 @@ fn parse_time_format(format: &str) -> Result<String, String> {
 }
 
 fn parse_year(digits: &str) -> Result<i16, String> {
-    let year = digits.parse().ok().filter(|year| (1678..=2261).contains(year));
-    year.ok_or_else(|| "write all four digits, from 1678 to 2261".into())
+    match digits.parse() {
+        Ok(year @ 1678..=2261) => Ok(year),
+        _ => Err("write all four digits, from 1678 to 2261".into()),
+    }
 }

@@ -6,13 +6,15 @@ use crate::compile::rule::LabelId;
 use crate::syntax::tree::{Pattern, StepKind};
 use crate::syntax::{Diagnostic, Span, quote};
 
+const LOOK_BEHIND_HELP: &str = "a look-behind sees its event before any is taken; relate the two with `by`";
+
 #[derive(Default)]
 pub struct Labels<'s> {
     pub names: Vec<&'s str>,
     ids: HashMap<&'s str, LabelId>,
     /// Where each is bound, in the order of the text.
     bindings: Vec<Vec<Span>>,
-    /// The written `&`s around what is being checked.
+    /// One for each `&` that encloses what is being checked.
     pub sides: Vec<Side>,
     /// The look-behinds are the steps that end by this offset.
     pub look_behinds_end: u32,
@@ -29,12 +31,12 @@ impl<'s> Labels<'s> {
             match &step.kind {
                 StepKind::Group(inner) => self.collect(inner),
                 StepKind::Atom(Some(label), _) => {
-                    let id = *self.ids.entry(label.name()).or_insert(self.names.len() as LabelId) as usize;
-                    if id == self.names.len() {
+                    let id = *self.ids.entry(label.name()).or_insert_with(|| {
                         self.names.push(label.name());
                         self.bindings.push(Vec::new());
-                    }
-                    self.bindings[id].push(label.span);
+                        self.names.len() as LabelId - 1
+                    });
+                    self.bindings[id as usize].push(label.span);
                 }
                 StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) => {}
             }
@@ -59,41 +61,39 @@ impl<'s> Labels<'s> {
         self.sides.iter().find_map(|side| self.bound_between(label, side.this_side.end, side.all_sides.end))
     }
 
-    pub fn fault_in_binding(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
+    pub fn error_in_binding(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
         let other = self.bound_on_earlier_side(label)?;
         let message = format!("the label {} is on both sides of `&`", quote(self.names[label as usize]));
         Some(Diagnostic::error(message, at).also(other, "also here").help("give each side a label of its own"))
     }
 
-    pub fn fault_in_reading(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
-        let first = self.bindings[label as usize][0];
-        let (fault, bound, help) = if at.start < self.look_behinds_end {
-            ("in a look-behind", first, "a look-behind sees its event before any is taken; relate the two with `by`")
-        } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {
-            (
-                "from the other side of `&`",
-                other,
-                "the sides come in any order; relate them with `by`, or in a `where` after the `&`",
-            )
-        } else if at.start < first.start {
-            (
-                "before it is bound",
-                first,
-                "move the test to the later event; for a field of that name, start with `this.`",
-            )
-        } else {
-            return None;
+    pub fn error_in_reading(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
+        let error = |how: &str, bound: Span, help: &str| {
+            let message = format!("the label {} is read {how}", quote(self.names[label as usize]));
+            Diagnostic::error(message, at).also(bound, "bound here").help(help)
         };
-        let message = format!("the label {} is read {fault}", quote(self.names[label as usize]));
-        Some(Diagnostic::error(message, at).also(bound, "bound here").help(help))
+        let first = self.bindings[label as usize][0];
+        if at.start < self.look_behinds_end {
+            Some(error("in a look-behind", first, LOOK_BEHIND_HELP))
+        } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {
+            let help = "the sides come in any order; relate them with `by`, or in a `where` after the `&`";
+            Some(error("from the other side of `&`", other, help))
+        } else if at.start < first.start {
+            let help = "move the test to the later event; for a field of that name, start with `this.`";
+            Some(error("before it is bound", first, help))
+        } else {
+            None
+        }
     }
 
-    pub fn fault_in_reading_prev(&self, at: Span) -> Option<Diagnostic> {
+    pub fn error_in_reading_prev(&self, at: Span) -> Option<Diagnostic> {
         if at.start < self.look_behinds_end {
-            let help = "a look-behind sees its event before any is taken; relate the two with `by`";
-            return Some(Diagnostic::error("`prev` is read in a look-behind", at).help(help));
+            Some(Diagnostic::error("`prev` is read in a look-behind", at).help(LOOK_BEHIND_HELP))
+        } else if !self.sides.is_empty() {
+            let help = "the sides come in any order, so it could mean either; label the event and read the label";
+            Some(Diagnostic::error("`prev` is read inside `&`", at).help(help))
+        } else {
+            None
         }
-        let help = "the sides come in any order, so it could mean either; label the event and read the label";
-        (!self.sides.is_empty()).then(|| Diagnostic::error("`prev` is read inside `&`", at).help(help))
     }
 }

@@ -1,13 +1,13 @@
-//! Patterns: shorthand spelled out, and the look-behinds split off.
+//! Checks patterns: expands their shorthand, and separates the look-behinds.
 
-use super::Checker;
+use super::checker::Checker;
 use super::expression::Place;
 use super::labels::{Labels, Side};
-use super::shape::{may_be_empty, may_take_nothing, opening_timer};
+use super::pattern_properties::{may_be_empty, may_take_nothing, opening_timer};
 use crate::compile::expr::Expr;
 use crate::compile::rule::{Atom, AtomId, ConditionId, Duration, Link, LookBehind, Pattern};
-use crate::syntax::tree::{self, JointKind, RepeatKind, StepKind, Suffix, Timed, Word};
-use crate::syntax::{Diagnostic, MAX_NESTING, Span, quote, too_deep};
+use crate::syntax::tree::{self, ConnectiveKind, RepeatKind, StepKind, Suffix, Timed, Word};
+use crate::syntax::{Diagnostic, MAX_NESTING, quote, too_deep};
 
 const MAX_COUNT: u32 = 1_000_000;
 
@@ -29,8 +29,13 @@ struct Depth {
 
 impl<'c, 's> PatternChecker<'c, 's> {
     pub fn new(checker: &'c mut Checker<'s>) -> Self {
-        let (labels, atoms, conditions, look_behinds) = Default::default();
-        PatternChecker { checker, labels, atoms, conditions, look_behinds }
+        PatternChecker {
+            checker,
+            labels: Labels::default(),
+            atoms: Vec::new(),
+            conditions: Vec::new(),
+            look_behinds: Vec::new(),
+        }
     }
 
     /// `None` once an error has been reported.
@@ -38,16 +43,16 @@ impl<'c, 's> PatternChecker<'c, 's> {
         self.labels.collect(tree);
         if find_look_behinds(tree, &mut self.labels.look_behinds_end) {
             let help = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";
-            self.checker.refuse(tree.chain_span(), "this pattern takes no event", help);
+            self.checker.error(tree.chain_span(), "this pattern takes no event", help);
             return None;
         }
         let pattern = self.pattern(tree, Depth::default())?;
         if may_be_empty(&pattern) {
             let help = "make one step required: `A+` is one or more, where `A*` and `A?` may be none";
-            self.checker.refuse(tree.chain_span(), "this pattern could match no event at all", help);
+            self.checker.error(tree.chain_span(), "this pattern could match no event at all", help);
         } else if let Some(timer) = opening_timer(&pattern) {
             let help = "a timer counts from the event before it, so begin with a step that must take one";
-            self.checker.refuse(timer, "a match could begin with this timer", help);
+            self.checker.error(timer, "a match could begin with this timer", help);
         }
         Some(pattern)
     }
@@ -83,58 +88,68 @@ impl<'c, 's> PatternChecker<'c, 's> {
     }
 
     fn chain(&mut self, tree: &tree::Pattern<'s>, depth: Depth) -> Option<Pattern> {
-        let kind = self.joint_kind(tree);
+        let kind = self.connective_kind(tree);
         let mut steps = Vec::with_capacity(tree.rest.len() + 1);
         for step in tree.steps() {
-            let is_side = kind == Some(JointKind::Both);
-            self.labels.sides.extend(is_side.then(|| Side { all_sides: tree.chain_span(), this_side: step.span }));
-            steps.extend(self.step(step, depth));
-            self.labels.sides.pop_if(|_| is_side);
+            if kind == Some(ConnectiveKind::Both) {
+                self.labels.sides.push(Side { all_sides: tree.chain_span(), this_side: step.span });
+                steps.extend(self.step(step, depth));
+                self.labels.sides.pop();
+            } else {
+                steps.extend(self.step(step, depth));
+            }
         }
-        if steps.len() <= tree.rest.len() {
+        if steps.len() < tree.steps().count() {
             return None;
         }
-        let errors = self.checker.diagnostics.error_count();
-        self.refuse_misplaced_steps(tree, kind?, &steps);
-        if self.checker.diagnostics.error_count() > errors {
+        let kind = kind?;
+        let errors_before = self.checker.diagnostics.error_count();
+        self.check_step_positions(tree, kind, &steps);
+        if self.checker.diagnostics.error_count() > errors_before {
             return None;
         }
-        match kind? {
-            JointKind::Either => Some(Pattern::Either(steps)),
-            JointKind::Both => Some(Pattern::Both(steps)),
-            JointKind::Then | JointKind::StrictlyThen => Some(self.linked(tree, steps)),
+        match kind {
+            ConnectiveKind::Either => Some(Pattern::Either(steps)),
+            ConnectiveKind::Both => Some(Pattern::Both(steps)),
+            ConnectiveKind::Then | ConnectiveKind::StrictlyThen => Some(self.linked(tree, steps)),
         }
     }
 
-    /// Leaves out the look-behinds. A group of nothing else becomes an empty chain, which its parent leaves out.
+    /// Makes a chain without the look-behinds. A group of only look-behinds becomes an empty chain, which its parent
+    /// leaves out in turn.
     fn linked(&self, tree: &tree::Pattern<'s>, mut steps: Vec<Pattern>) -> Pattern {
-        let behind = tree.steps().take_while(|step| step.span.end <= self.labels.look_behinds_end).count();
-        if steps.len() == behind + 1 {
-            return steps.swap_remove(behind);
+        let look_behinds = tree.steps().take_while(|step| step.span.end <= self.labels.look_behinds_end).count();
+        if steps.len() == look_behinds + 1 {
+            return steps.swap_remove(look_behinds);
         }
-        let joints = tree.rest.iter().skip(behind).map(|(joint, _)| joint.kind == JointKind::StrictlyThen);
-        let links = std::iter::once(false).chain(joints).zip(steps.into_iter().skip(behind));
-        Pattern::Chain(links.map(|(strong, step)| Link { strong, step }).collect())
+        let mut links = Vec::with_capacity(steps.len() - look_behinds);
+        for (index, step) in steps.into_iter().enumerate().skip(look_behinds) {
+            links.push(Link { strong: index > look_behinds && follows_semicolon(tree, index), step });
+        }
+        Pattern::Chain(links)
     }
 
     /// What joins all the steps, with `;` counted as `->`.
-    fn joint_kind(&mut self, tree: &tree::Pattern<'s>) -> Option<JointKind> {
-        let family = |kind| if kind == JointKind::StrictlyThen { JointKind::Then } else { kind };
-        let Some((first, _)) = tree.rest.first() else { return Some(JointKind::Then) };
-        let Some((other, _)) = tree.rest.iter().find(|(joint, _)| family(joint.kind) != family(first.kind)) else {
+    fn connective_kind(&mut self, tree: &tree::Pattern<'s>) -> Option<ConnectiveKind> {
+        let family = |kind| if kind == ConnectiveKind::StrictlyThen { ConnectiveKind::Then } else { kind };
+        let Some((first, _)) = tree.rest.first() else { return Some(ConnectiveKind::Then) };
+        let Some((other, _)) = tree.rest.iter().find(|(connective, _)| family(connective.kind) != family(first.kind))
+        else {
             return Some(family(first.kind));
         };
-        let [a, b] = [first, other].map(|joint| self.checker.sources.snippet(joint.span));
-        let refusal = Diagnostic::error(format!("`{a}` and `{b}` do not mix without parentheses"), other.span)
+        let a = self.checker.sources.snippet(first.span);
+        let b = self.checker.sources.snippet(other.span);
+        let error = Diagnostic::error(format!("`{a}` and `{b}` do not mix without parentheses"), other.span)
             .also(first.span, "the other operator")
             .help(format!("write `(A {a} B) {b} C` or `A {a} (B {b} C)`"));
-        self.checker.diagnostics.push(refusal);
+        self.checker.diagnostics.push(error);
         None
     }
 
-    fn refuse_misplaced_steps(&mut self, tree: &tree::Pattern<'s>, kind: JointKind, steps: &[Pattern]) {
+    /// Reports each bare `not` that has no end, and each alternative that could be empty.
+    fn check_step_positions(&mut self, tree: &tree::Pattern<'s>, kind: ConnectiveKind, steps: &[Pattern]) {
         let is_bare_not = |step: &Pattern| matches!(step, Pattern::Not(_));
-        if kind != JointKind::Either && !steps.iter().any(is_bare_not) {
+        if kind != ConnectiveKind::Either && !steps.iter().any(is_bare_not) {
             return;
         }
         let timed_behind = |step: &tree::Step<'_>| step.span.end <= self.labels.look_behinds_end && has_timer(step);
@@ -142,9 +157,8 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let last_required =
             (0..steps.len()).rfind(|&index| !may_be_empty(&steps[index]) || timed_behind(written[index]));
         for (index, (step, span)) in steps.iter().zip(written.iter().map(|step| step.span)).enumerate() {
-            let after_strong = index > 0 && tree.rest[index - 1].0.kind == JointKind::StrictlyThen;
             let (message, help) = match step {
-                Pattern::Not(_) if kind != JointKind::Then => (
+                Pattern::Not(_) if kind != ConnectiveKind::Then => (
                     "a bare `not` has no end inside `|` or `&`",
                     "say how long, as in `not B for 5m`, or write `P unless B`",
                 ),
@@ -152,16 +166,16 @@ impl<'c, 's> PatternChecker<'c, 's> {
                     "this `not` never ends, because no step has to come after it",
                     "say how long, as in `not B for 5m`, or follow it with a required step",
                 ),
-                Pattern::Not(_) if after_strong => {
+                Pattern::Not(_) if follows_semicolon(tree, index) => {
                     ("a bare `not` cannot follow `;`", "put the `;` after it, as in `A -> not B ; C`")
                 }
-                _ if kind == JointKind::Either && may_be_empty(step) => (
+                _ if kind == ConnectiveKind::Either && may_be_empty(step) => (
                     "this alternative could be empty, so it would always win",
                     "make it required, and the whole choice optional, as in `(A | B)?`",
                 ),
                 _ => continue,
             };
-            self.checker.refuse(span, message, help);
+            self.checker.error(span, message, help);
         }
     }
 
@@ -181,7 +195,10 @@ impl<'c, 's> PatternChecker<'c, 's> {
         if step.span.end <= self.labels.look_behinds_end {
             self.look_behinds.push(LookBehind { atom, reach: lasting.map(|lasting| lasting.nanos) });
         }
-        lasting.map_or(Pattern::Not(atom), |lasting| Pattern::Unless(Box::new(Pattern::Wait(lasting)), atom))
+        match lasting {
+            Some(lasting) => Pattern::Unless(Box::new(Pattern::Wait(lasting)), atom),
+            None => Pattern::Not(atom),
+        }
     }
 
     fn repeated(&mut self, body: Pattern, step: &tree::Step<'s>) -> Option<Pattern> {
@@ -189,13 +206,13 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let Some(repeat) = &step.repeat else {
             let Some(Duration { span, .. }) = lasting else { return Some(body) };
             let help = "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`";
-            self.checker.refuse(span, "`for` goes only after a repetition or a `not`", help);
+            self.checker.error(span, "`for` goes only after a repetition or a `not`", help);
             return None;
         };
         let (least, most) = self.counts(repeat)?;
         if may_take_nothing(&body) {
             let help = "make one of its steps a required event, as in `(A -> B?)+`";
-            self.checker.refuse(step.span, "a repetition of this could take no event", help);
+            self.checker.error(step.span, "a repetition of this could take no event", help);
             return None;
         }
         let repeated = Pattern::Repeat { body: Box::new(body), least, most };
@@ -216,11 +233,11 @@ impl<'c, 's> PatternChecker<'c, 's> {
         match most {
             Some(most) if most < least => {
                 let help = format!("write `{{{most},{least}}}`");
-                self.checker.refuse(repeat.span, "the least count is above the most", help);
+                self.checker.error(repeat.span, "the least count is above the most", help);
             }
             Some(0) => {
                 let help = "to say that it does not happen, write `not`";
-                self.checker.refuse(repeat.span, "this repetition takes no event", help);
+                self.checker.error(repeat.span, "this repetition takes no event", help);
             }
             _ => return Some((least, most)),
         }
@@ -231,7 +248,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let parsed = count.text.parse().ok().filter(|&count| count <= MAX_COUNT);
         if parsed.is_none() {
             let message = format!("{} is not a count", quote(count.text));
-            self.checker.refuse(count.span, message, "a count is a whole number, up to the limit of 1,000,000");
+            self.checker.error(count.span, message, "a count is a whole number, up to the limit of 1,000,000");
         }
         parsed
     }
@@ -242,9 +259,10 @@ impl<'c, 's> PatternChecker<'c, 's> {
 
     fn atom(&mut self, written_label: Option<Word<'s>>, atom: &tree::Atom<'s>) -> AtomId {
         let label = written_label.and_then(|label| self.labels.id(label.name()));
-        let at: Option<Span> = written_label.map(|label| label.span);
-        if let Some(fault) = label.zip(at).and_then(|(label, at)| self.labels.fault_in_binding(label, at)) {
-            self.checker.diagnostics.push(fault);
+        if let (Some(label), Some(written)) = (label, written_label)
+            && let Some(error) = self.labels.error_in_binding(label, written.span)
+        {
+            self.checker.diagnostics.push(error);
         }
         let kind = atom.name.as_ref().map(|name| self.checker.schema.add_type(&name.dotted()));
         let condition = atom.condition.as_ref().map(|test| self.checker.expression(test, Place::Rule(&self.labels)));
@@ -255,27 +273,36 @@ impl<'c, 's> PatternChecker<'c, 's> {
 
 /// Moves `end` past the `not` steps that lead the pattern, and says whether it has nothing else.
 fn find_look_behinds(pattern: &tree::Pattern<'_>, end: &mut u32) -> bool {
-    let before = *end;
-    let is_chain =
-        pattern.rest.iter().all(|(joint, _)| matches!(joint.kind, JointKind::Then | JointKind::StrictlyThen));
-    let nothing_else = is_chain
-        && pattern.steps().all(|step| {
-            let is_behind = match &step.kind {
-                StepKind::Not(_) => true,
-                StepKind::Group(inner) => step.repeat.is_none() && find_look_behinds(inner, end),
-                StepKind::Atom(..) | StepKind::Wait(_) => false,
-            };
-            if is_behind {
-                *end = step.span.end;
-            }
-            is_behind
-        });
-    if nothing_else && !pattern.suffixes.is_empty() {
-        // The suffixes would be left with nothing to apply to.
-        *end = before;
+    let is_sequence = |kind| matches!(kind, ConnectiveKind::Then | ConnectiveKind::StrictlyThen);
+    if !pattern.rest.iter().all(|(connective, _)| is_sequence(connective.kind)) {
         return false;
     }
-    nothing_else
+    let end_before = *end;
+    for step in pattern.steps() {
+        let is_look_behind = match &step.kind {
+            StepKind::Not(_) => true,
+            StepKind::Group(inner) => step.repeat.is_none() && find_look_behinds(inner, end),
+            StepKind::Atom(..) | StepKind::Wait(_) => false,
+        };
+        if !is_look_behind {
+            return false;
+        }
+        *end = step.span.end;
+    }
+    if !pattern.suffixes.is_empty() {
+        // Taking the steps away would leave the suffixes with nothing to apply to.
+        *end = end_before;
+        return false;
+    }
+    true
+}
+
+fn follows_semicolon(pattern: &tree::Pattern<'_>, step_index: usize) -> bool {
+    if step_index == 0 {
+        return false;
+    }
+    let (connective, _) = &pattern.rest[step_index - 1];
+    connective.kind == ConnectiveKind::StrictlyThen
 }
 
 fn has_timer(step: &tree::Step<'_>) -> bool {

@@ -1,4 +1,4 @@
-//! Summaries of the events that carry a label.
+//! Aggregates, such as `sum` and `max`, over the events that carry a label.
 
 use std::cmp::Ordering;
 
@@ -51,28 +51,33 @@ impl Aggregate {
 
 /// An aggregate of the values so far. Adding one takes constant time.
 #[derive(Clone, Debug)]
-pub struct Summary {
+pub struct Accumulator {
     aggregate: Aggregate,
     count: i64,
-    total: Total,
+    total: ExactSum,
     /// The first, last, least or greatest value.
     chosen: Value<'static>,
     items: Vec<Value<'static>>,
     seen: HashSet<CompactString>,
 }
 
-impl Summary {
-    pub fn new(aggregate: Aggregate) -> Summary {
-        let (total, chosen, items, seen) = Default::default();
-        Summary { aggregate, count: 0, total, chosen, items, seen }
+impl Accumulator {
+    pub fn new(aggregate: Aggregate) -> Accumulator {
+        Accumulator {
+            aggregate,
+            count: 0,
+            total: ExactSum::default(),
+            chosen: Value::Missing,
+            items: Vec::new(),
+            seen: HashSet::default(),
+        }
     }
 
     pub fn add(&mut self, value: Value<'_>) {
         if value.is_missing() {
             return;
         }
-        let aggregate = self.aggregate;
-        match aggregate {
+        match self.aggregate {
             Aggregate::Count => self.count += 1,
             Aggregate::Distinct => self.count += i64::from(self.is_new(&value)),
             Aggregate::Sum | Aggregate::Avg => {
@@ -89,8 +94,12 @@ impl Summary {
             Aggregate::Max => self.keep_if(Ordering::Greater, value),
             Aggregate::First if !self.chosen.is_missing() => {}
             Aggregate::First | Aggregate::Last => self.chosen = value.into_owned(),
-            Aggregate::Set if !self.is_new(&value) => {}
-            Aggregate::List | Aggregate::Set => self.items.push(value.into_owned()),
+            Aggregate::List => self.items.push(value.into_owned()),
+            Aggregate::Set => {
+                if self.is_new(&value) {
+                    self.items.push(value.into_owned());
+                }
+            }
         }
     }
 
@@ -122,7 +131,7 @@ impl Summary {
         })
     }
 
-    /// Numbers compete with numbers and times with times, and any number beats every time.
+    /// Keeps `value` if it orders as `wanted` against the one kept so far. Any number is preferred to any time.
     fn keep_if(&mut self, wanted: Ordering, value: Value<'_>) {
         let better = match (value.number(), &value, &self.chosen) {
             (Some(number), _, chosen) => chosen.number().is_none_or(|best| number.order(best) == Some(wanted)),
@@ -141,25 +150,28 @@ impl Summary {
 
 /// Integers are added exactly, and floats with Neumaier's compensation, so 0.1 + 0.2 + 0.3 is 0.6.
 #[derive(Clone, Copy, Debug, Default)]
-struct Total {
+struct ExactSum {
     integers: i128,
     floats: Option<f64>,
-    lost: f64,
+    compensation: f64,
 }
 
-impl Total {
+impl ExactSum {
     fn add(&mut self, number: Number) {
-        if let Number::Int(integer) = number {
-            match self.integers.checked_add(integer) {
+        match number {
+            Number::Int(integer) => match self.integers.checked_add(integer) {
                 Some(sum) => self.integers = sum,
+                // An overflow makes the result missing.
                 None => self.floats = Some(f64::NAN),
+            },
+            Number::Float(float) => {
+                let before = self.floats.unwrap_or(0.0);
+                let sum = before + float;
+                self.compensation +=
+                    if before.abs() >= float.abs() { (before - sum) + float } else { (float - sum) + before };
+                self.floats = Some(sum);
             }
-            return;
         }
-        let (before, float) = (self.floats.unwrap_or(0.0), number.to_f64());
-        let sum = before + float;
-        self.lost += if before.abs() >= float.abs() { (before - sum) + float } else { (float - sum) + before };
-        self.floats = Some(sum);
     }
 
     fn number(mut self) -> Number {
@@ -167,6 +179,6 @@ impl Total {
             return Number::Int(self.integers);
         }
         self.add(Number::Float(self.integers as f64));
-        Number::Float(self.floats.unwrap_or(0.0) + self.lost)
+        Number::Float(self.floats.unwrap_or(0.0) + self.compensation)
     }
 }

@@ -1,7 +1,7 @@
-//! What an expression is worth in a scope.
+//! Evaluates an expression in a scope.
 
-use super::meter::steps_for;
-use super::{Expr, ExprKind, Function, Meter, Scope, Summary, wildcard};
+use super::step_budget::steps_for;
+use super::{Accumulator, Expr, ExprKind, Function, Meter, Scope, wildcard};
 use crate::event::{Comparison, Value};
 
 impl Expr {
@@ -15,12 +15,12 @@ impl Expr {
             ExprKind::And(all) => all.iter().all(|term| term.holds(scope)),
             ExprKind::Or(all) => all.iter().any(|term| term.holds(scope)),
             ExprKind::Not(inner) => scope.spend(&|| 1) && !inner.holds(scope),
-            ExprKind::Fails(test) => test.verdict(scope) == Some(false),
+            ExprKind::NegatedTest(test) => test.test_result(scope) == Some(false),
             ExprKind::In(..)
             | ExprKind::InSet(..)
             | ExprKind::Matches(..)
             | ExprKind::Like(..)
-            | ExprKind::InNetworks(..) => self.verdict(scope) == Some(true),
+            | ExprKind::InNetworks(..) => self.test_result(scope) == Some(true),
             _ => matches!(self.value(scope), Value::Bool(true)),
         }
     }
@@ -28,19 +28,19 @@ impl Expr {
     #[inline]
     pub fn value<'a>(&'a self, scope: &'a (impl Scope + ?Sized)) -> Value<'a> {
         match (scope.meter(), &self.kind) {
-            (Some(meter), _) => self.metered_value(scope, meter),
+            (Some(budget), _) => self.value_within_budget(scope, budget),
             (None, ExprKind::Read(subject, attribute)) => scope.read(*subject, *attribute),
             (None, _) => self.compute(scope),
         }
     }
 
     #[cold]
-    fn metered_value<'a>(&'a self, scope: &'a (impl Scope + ?Sized), meter: &Meter) -> Value<'a> {
-        if meter.left().is_none() {
+    fn value_within_budget<'a>(&'a self, scope: &'a (impl Scope + ?Sized), budget: &Meter) -> Value<'a> {
+        if budget.left().is_none() {
             return Value::Missing;
         }
         let value = self.compute(scope);
-        if meter.spend(steps_for(&value)) { value } else { Value::Missing }
+        if budget.spend(steps_for(&value)) { value } else { Value::Missing }
     }
 
     /// Kept apart from `value`, so that reading a field inlines.
@@ -53,20 +53,25 @@ impl Expr {
             ExprKind::Default(choices) => {
                 choices.iter().map(|choice| choice.value(scope)).find(|value| !value.is_missing()).unwrap_or_default()
             }
-            ExprKind::Arithmetic(first, terms) => (terms.iter())
-                .fold(first.value(scope), |so_far, (operator, term)| so_far.calculate(*operator, &term.value(scope))),
+            ExprKind::Arithmetic(first, terms) => {
+                let mut result = first.value(scope);
+                for (operator, term) in terms {
+                    result = result.calculate(*operator, &term.value(scope));
+                }
+                result
+            }
             ExprKind::Call(function, arguments) => call(function, arguments, scope),
             ExprKind::Count(label) => Value::Int(scope.count(*label) as i64),
             ExprKind::Aggregate(aggregate, label, operand) => {
-                let mut summary = Summary::new(*aggregate);
-                scope.each(*label, &mut |event| summary.add(operand.value(event)));
-                summary.finish()
+                let mut accumulator = Accumulator::new(*aggregate);
+                scope.each(*label, &mut |event| accumulator.add(operand.value(event)));
+                accumulator.finish()
             }
             ExprKind::Compare(..)
             | ExprKind::And(_)
             | ExprKind::Or(_)
             | ExprKind::Not(_)
-            | ExprKind::Fails(_)
+            | ExprKind::NegatedTest(_)
             | ExprKind::In(..)
             | ExprKind::InSet(..)
             | ExprKind::Matches(..)
@@ -75,38 +80,43 @@ impl Expr {
         }
     }
 
-    /// The outcome of a test on one value, or `None` if that value is missing.
+    /// The result of `in`, `matches`, `like` or `cidr`, or `None` if the tested value is missing.
     #[inline(never)]
-    fn verdict(&self, scope: &(impl Scope + ?Sized)) -> Option<bool> {
-        let present = |value: &Value<'_>| !value.is_missing();
+    fn test_result(&self, scope: &(impl Scope + ?Sized)) -> Option<bool> {
         Some(match &self.kind {
-            ExprKind::InSet(tested, set) => set.contains(&Some(tested.value(scope)).filter(present)?),
+            ExprKind::InSet(tested, set) => set.contains(&present(tested.value(scope))?),
             ExprKind::In(tested, list) => {
-                let tested = Some(tested.value(scope)).filter(present)?;
+                let tested = present(tested.value(scope))?;
                 match &list.kind {
                     ExprKind::List(items) => {
                         items.iter().any(|item| tested.compare(Comparison::Equal, &item.value(scope)))
                     }
-                    _ => super::function::has_item(&list.value(scope), &tested),
+                    _ => list.value(scope).has_item(&tested),
                 }
             }
             ExprKind::Matches(tested, regex) => {
-                let tested = Some(tested.value(scope)).filter(present)?;
-                let text = tested.text().filter(|text| scope.spend(&|| regex.steps_to_search(text)));
-                text.is_some_and(|text| regex.compiled.is_match(&*text))
+                let tested = present(tested.value(scope))?;
+                let Some(text) = tested.text() else { return Some(false) };
+                scope.spend(&|| regex.steps_to_search(&text)) && regex.compiled.is_match(&*text)
             }
             ExprKind::Like(tested, pattern) => {
-                let (tested, pattern) = (Some(tested.value(scope)).filter(present)?, pattern.value(scope));
-                tested.text().zip(pattern.text()).is_some_and(|(text, pattern)| {
-                    scope.spend(&|| wildcard::steps_to_fit(&text, &pattern)) && wildcard::fits(&text, &pattern)
-                })
+                let tested = present(tested.value(scope))?;
+                let pattern = pattern.value(scope);
+                let (Some(text), Some(pattern)) = (tested.text(), pattern.text()) else { return Some(false) };
+                scope.spend(&|| wildcard::steps_to_fit(&text, &pattern)) && wildcard::fits(&text, &pattern)
             }
-            ExprKind::InNetworks(tested, networks) => networks.contains(&Some(tested.value(scope)).filter(present)?),
+            ExprKind::InNetworks(tested, networks) => networks.contains(&present(tested.value(scope))?),
             _ => self.holds(scope),
         })
     }
 }
 
+#[inline]
+fn present(value: Value<'_>) -> Option<Value<'_>> {
+    if value.is_missing() { None } else { Some(value) }
+}
+
+/// Calls with one or two arguments allocate nothing for them.
 #[inline(never)]
 fn call(function: &Function, arguments: &[Expr], scope: &(impl Scope + ?Sized)) -> Value<'static> {
     match arguments {

@@ -1,140 +1,176 @@
-//! The built-in functions of single values.
+//! The functions of the rule language. A new one is an entry in [`FUNCTIONS`] and the Rust function that it names.
+//!
+//! A function's result depends only on its arguments and the time zone, so calls with constant arguments are evaluated
+//! when the rules are compiled. Anything that reads state is a kind of expression instead.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::Networks;
+use self::Body::{BinaryTest, OfLocalTime, Unary, UnaryTest, Variadic};
+use super::set::Networks;
 use crate::event::time::SECOND;
-use crate::event::{Arithmetic, Comparison, Number, Value, json};
+use crate::event::{Arithmetic, Number, Value, json};
 
-#[derive(Clone, Debug)]
-pub enum Function {
-    Has,
-    Abs,
-    Round,
-    Floor,
-    Ceil,
-    Len,
-    Lower,
-    Upper,
-    Contains,
-    StartsWith,
-    EndsWith,
-    Concat,
-    Number,
-    Text,
-    Cidr,
-    Hour(TimeZone),
-    Weekday(TimeZone),
-    DistanceKm,
+/// In the order that error messages list them.
+static FUNCTIONS: &[Definition] = &[
+    Definition { name: "has", parameters: "x", body: UnaryTest(has) },
+    Definition { name: "abs", parameters: "x", body: Unary(abs) },
+    Definition { name: "round", parameters: "x, decimals", body: Variadic(1..=2, round) },
+    Definition { name: "floor", parameters: "x", body: Unary(floor) },
+    Definition { name: "ceil", parameters: "x", body: Unary(ceil) },
+    Definition { name: "len", parameters: "x", body: Unary(len) },
+    Definition { name: "lower", parameters: "text", body: Unary(lower) },
+    Definition { name: "upper", parameters: "text", body: Unary(upper) },
+    Definition { name: "contains", parameters: "text, part", body: BinaryTest(contains) },
+    Definition { name: Function::STARTS_WITH, parameters: "text, start", body: BinaryTest(starts_with) },
+    Definition { name: "ends_with", parameters: "text, end", body: BinaryTest(ends_with) },
+    Definition { name: Function::CONCAT, parameters: "a, b, …", body: Variadic(1..=usize::MAX, concat) },
+    Definition { name: "number", parameters: "x", body: Unary(number) },
+    Definition { name: Function::TEXT, parameters: "x", body: Variadic(1..=1, concat) },
+    Definition { name: Function::CIDR, parameters: "ip, \"10.0.0.0/8\"", body: BinaryTest(cidr) },
+    Definition { name: "hour", parameters: "time", body: OfLocalTime(hour) },
+    Definition { name: "weekday", parameters: "time", body: OfLocalTime(weekday) },
+    Definition { name: "distance_km", parameters: "lat1, lon1, lat2, lon2", body: Variadic(4..=4, distance_km) },
+];
+
+struct Definition {
+    name: &'static str,
+    /// As error messages show them.
+    parameters: &'static str,
+    body: Body,
+}
+
+/// What a function takes and gives, and its code. Given a value that it has no use for, a test is false, and any other
+/// function gives `None`, which is a missing value.
+enum Body {
+    UnaryTest(fn(&Value<'_>) -> bool),
+    BinaryTest(fn(&Value<'_>, &Value<'_>) -> bool),
+    Unary(fn(&Value<'_>) -> Option<Value<'static>>),
+    /// With how many arguments it takes.
+    Variadic(RangeInclusive<usize>, fn(&[Value<'_>]) -> Option<Value<'static>>),
+    /// Takes one time, converted to the rules' time zone.
+    OfLocalTime(fn(DateTime) -> Value<'static>),
+}
+
+/// A function as a rule calls it.
+#[derive(Clone)]
+pub struct Function {
+    definition: &'static Definition,
+    zone: TimeZone,
 }
 
 impl Function {
-    /// How each is called.
-    pub const USAGES: &[&str] = &[
-        "has(x)",
-        "abs(x)",
-        "round(x, decimals)",
-        "floor(x)",
-        "ceil(x)",
-        "len(x)",
-        "lower(text)",
-        "upper(text)",
-        "contains(text, part)",
-        "starts_with(text, start)",
-        "ends_with(text, end)",
-        "concat(a, b, …)",
-        "number(x)",
-        "text(x)",
-        "cidr(ip, \"10.0.0.0/8\")",
-        "hour(time)",
-        "weekday(time)",
-        "distance_km(lat1, lon1, lat2, lon2)",
-    ];
+    /// The checker compiles its networks once, if they are constant.
+    pub const CIDR: &str = "cidr";
+    /// The predicate index can test it.
+    pub const STARTS_WITH: &str = "starts_with";
+    /// The checker refuses a constant result of either that is too long.
+    pub const CONCAT: &str = "concat";
+    pub const TEXT: &str = "text";
 
-    /// The function, and how many arguments it takes.
-    pub fn named(name: &str, zone: &TimeZone) -> Option<(Function, RangeInclusive<usize>)> {
-        Some(match name {
-            "has" => (Function::Has, 1..=1),
-            "abs" => (Function::Abs, 1..=1),
-            "round" => (Function::Round, 1..=2),
-            "floor" => (Function::Floor, 1..=1),
-            "ceil" => (Function::Ceil, 1..=1),
-            "len" => (Function::Len, 1..=1),
-            "lower" => (Function::Lower, 1..=1),
-            "upper" => (Function::Upper, 1..=1),
-            "contains" => (Function::Contains, 2..=2),
-            "starts_with" => (Function::StartsWith, 2..=2),
-            "ends_with" => (Function::EndsWith, 2..=2),
-            "concat" => (Function::Concat, 1..=usize::MAX),
-            "number" => (Function::Number, 1..=1),
-            "text" => (Function::Text, 1..=1),
-            "cidr" => (Function::Cidr, 2..=2),
-            "hour" => (Function::Hour(zone.clone()), 1..=1),
-            "weekday" => (Function::Weekday(zone.clone()), 1..=1),
-            "distance_km" => (Function::DistanceKm, 4..=4),
-            _ => return None,
-        })
+    pub fn named(name: &str, zone: &TimeZone) -> Option<Function> {
+        let definition = FUNCTIONS.iter().find(|definition| definition.name == name)?;
+        Some(Function { definition, zone: zone.clone() })
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FUNCTIONS.iter().map(|definition| definition.name)
+    }
+
+    /// The names of those whose results depend on the time zone.
+    pub fn names_using_zone() -> impl Iterator<Item = &'static str> {
+        FUNCTIONS.iter().filter(|definition| definition.uses_zone()).map(|definition| definition.name)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.definition.name
+    }
+
+    /// How it is called: `contains(text, part)`.
+    pub fn usage(&self) -> String {
+        format!("{}({})", self.definition.name, self.definition.parameters)
+    }
+
+    pub fn takes(&self, argument_count: usize) -> bool {
+        match &self.definition.body {
+            UnaryTest(_) | Unary(_) | OfLocalTime(_) => argument_count == 1,
+            BinaryTest(_) => argument_count == 2,
+            Variadic(counts, _) => counts.contains(&argument_count),
+        }
     }
 
     /// Whether it always gives true or false.
     pub fn is_test(&self) -> bool {
-        matches!(self, Function::Has | Function::Contains | Function::StartsWith | Function::EndsWith | Function::Cidr)
+        match self.definition.body {
+            UnaryTest(_) | BinaryTest(_) => true,
+            Unary(_) | Variadic(..) | OfLocalTime(_) => false,
+        }
     }
 
-    /// Given a value that it has no use for, a test is false and any other function is missing.
+    /// The checker has made sure that it takes this many arguments.
+    #[inline]
     pub fn apply(&self, arguments: &[Value<'_>]) -> Value<'static> {
-        let both_texts = |test: fn(&str, &str) -> bool, a: &Value<'_>, b: &Value<'_>| {
-            a.text().zip(b.text()).is_some_and(|(a, b)| test(&a, &b))
-        };
-        let owned = |text: String| Value::Text(text.into());
-        let result = match (self, arguments) {
-            (Function::Has, [x]) => Some(Value::Bool(!x.is_missing())),
-            (Function::Abs, [x]) => x.number().and_then(absolute),
-            (Function::Round, [x]) => whole(x, f64::round),
-            (Function::Round, [x, decimals]) => round_to(x, decimals),
-            (Function::Floor, [x]) => whole(x, f64::floor),
-            (Function::Ceil, [x]) => whole(x, f64::ceil),
-            (Function::Len, [x]) => length(x).map(|length| Value::Int(length as i64)),
-            (Function::Lower, [x]) => x.text().map(|text| owned(text.to_lowercase())),
-            (Function::Upper, [x]) => x.text().map(|text| owned(text.to_uppercase())),
-            (Function::Contains, [x, part]) => {
-                Some(Value::Bool(both_texts(|a, b| a.contains(b), x, part) || has_item(x, part)))
-            }
-            (Function::StartsWith, [x, start]) => Some(Value::Bool(both_texts(|a, b| a.starts_with(b), x, start))),
-            (Function::EndsWith, [x, end]) => Some(Value::Bool(both_texts(|a, b| a.ends_with(b), x, end))),
-            (Function::Concat | Function::Text, _) => joined(arguments).map(owned),
-            (Function::Number, [x]) => to_number(x),
-            (Function::Cidr, [address, networks]) => {
-                Some(Value::Bool(Networks::new(networks).is_ok_and(|networks| networks.contains(address))))
-            }
-            (Function::Hour(zone), [x]) => local_time(x, zone).map(|local| Value::Int(local.hour().into())),
-            (Function::Weekday(zone), [x]) => {
-                local_time(x, zone).map(|local| Value::Int(local.weekday().to_monday_one_offset().into()))
-            }
-            (Function::DistanceKm, [lat1, lon1, lat2, lon2]) => distance_km([lat1, lon1, lat2, lon2]),
-            _ => None,
-        };
-        result.unwrap_or_default()
+        match self.definition.body {
+            UnaryTest(test) => Value::Bool(test(&arguments[0])),
+            BinaryTest(test) => Value::Bool(test(&arguments[0], &arguments[1])),
+            Unary(body) => body(&arguments[0]).unwrap_or_default(),
+            Variadic(_, body) => body(arguments).unwrap_or_default(),
+            OfLocalTime(body) => local_time(&arguments[0], &self.zone).map_or(Value::Missing, body),
+        }
     }
 }
 
-pub(super) fn has_item(list: &Value<'_>, wanted: &Value<'_>) -> bool {
-    list.items().is_some_and(|items| items.iter().any(|item| wanted.compare(Comparison::Equal, item)))
+impl Definition {
+    fn uses_zone(&self) -> bool {
+        matches!(self.body, OfLocalTime(_))
+    }
 }
 
-fn absolute(number: Number) -> Option<Value<'static>> {
-    Some(match number {
-        Number::Int(integer) => Number::Int(integer.checked_abs()?).into_value(),
-        Number::Float(float) => Number::Float(float.abs()).into_value(),
-    })
+/// A rule's fingerprint includes this, so the zone is shown only where it affects the result.
+impl fmt::Debug for Function {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())?;
+        if self.definition.uses_zone() {
+            write!(out, " in {:?}", self.zone)?;
+        }
+        Ok(())
+    }
 }
 
-fn whole(value: &Value<'_>, rounding: fn(f64) -> f64) -> Option<Value<'static>> {
+fn has(value: &Value<'_>) -> bool {
+    !value.is_missing()
+}
+
+fn abs(value: &Value<'_>) -> Option<Value<'static>> {
+    let absolute = match value.number()? {
+        Number::Int(integer) => Number::Int(integer.checked_abs()?),
+        Number::Float(float) => Number::Float(float.abs()),
+    };
+    Some(absolute.into_value())
+}
+
+fn round(arguments: &[Value<'_>]) -> Option<Value<'static>> {
+    match arguments {
+        [value] => to_integer(value, f64::round),
+        [value, decimals] => round_to(value, decimals),
+        _ => None,
+    }
+}
+
+fn floor(value: &Value<'_>) -> Option<Value<'static>> {
+    to_integer(value, f64::floor)
+}
+
+fn ceil(value: &Value<'_>) -> Option<Value<'static>> {
+    to_integer(value, f64::ceil)
+}
+
+fn to_integer(value: &Value<'_>, rounding: fn(f64) -> f64) -> Option<Value<'static>> {
     Some(match value.number()? {
         Number::Float(float) if float.abs() < i64::MAX as f64 => Value::Int(rounding(float) as i64),
         already_whole => already_whole.into_value(),
@@ -153,7 +189,7 @@ fn round_to(value: &Value<'_>, decimals: &Value<'_>) -> Option<Value<'static>> {
             Number::Int(integer.checked_add(integer.signum() * (unit / 2))? / unit * unit)
         }
         Number::Float(float) => {
-            // Moving the point in the decimal spelling keeps 1.005 a half, which multiplying would not.
+            // The point is moved in the decimal text, because 1.005 * 100.0 is just under 100.5 and would round down.
             let shift = |float: f64, places: f64| format!("{float}e{places}").parse::<f64>().ok();
             let shifted = shift(float, decimals)?;
             Number::Float(if shifted.is_finite() { shift(shifted.round(), -decimals)? } else { float })
@@ -162,23 +198,57 @@ fn round_to(value: &Value<'_>, decimals: &Value<'_>) -> Option<Value<'static>> {
     Some(rounded.into_value())
 }
 
-fn length(value: &Value<'_>) -> Option<usize> {
-    match value {
-        Value::Json(text) if text.starts_with('{') => json::members(text).map(|members| members.len()),
-        Value::Json(_) | Value::List(_) => value.items().map(|items| items.len()),
-        _ => value.text().map(|text| text.chars().count()),
+fn len(value: &Value<'_>) -> Option<Value<'static>> {
+    let length = match value {
+        Value::Json(text) if text.starts_with('{') => json::members(text)?.len(),
+        Value::Json(_) | Value::List(_) => value.items()?.len(),
+        _ => value.text()?.chars().count(),
+    };
+    Some(Value::Int(length as i64))
+}
+
+fn lower(value: &Value<'_>) -> Option<Value<'static>> {
+    Some(Value::Text(value.text()?.to_lowercase().into()))
+}
+
+fn upper(value: &Value<'_>) -> Option<Value<'static>> {
+    Some(Value::Text(value.text()?.to_uppercase().into()))
+}
+
+fn contains(whole: &Value<'_>, part: &Value<'_>) -> bool {
+    test_texts(whole, part, |whole, part| whole.contains(part)) || whole.has_item(part)
+}
+
+fn starts_with(text: &Value<'_>, start: &Value<'_>) -> bool {
+    test_texts(text, start, |text, start| text.starts_with(start))
+}
+
+fn ends_with(text: &Value<'_>, end: &Value<'_>) -> bool {
+    test_texts(text, end, |text, end| text.ends_with(end))
+}
+
+fn test_texts(first: &Value<'_>, second: &Value<'_>, test: impl Fn(&str, &str) -> bool) -> bool {
+    match (first.text(), second.text()) {
+        (Some(first), Some(second)) => test(&first, &second),
+        _ => false,
     }
 }
 
-/// Text overflows as numbers do, since each `text([…])` around another can double its escapes.
-fn joined(parts: &[Value<'_>]) -> Option<String> {
+/// A result that is too long is missing, as a number that overflows is. Each `text([…])` around another can double the
+/// escapes, so a short rule could otherwise fill the memory.
+fn concat(parts: &[Value<'_>]) -> Option<Value<'static>> {
     const MAX_BYTES: usize = 16 << 20;
-    parts
-        .iter()
-        .try_fold(String::new(), |text, part| Some(text + &spelling(part)?).filter(|text| text.len() <= MAX_BYTES))
+    let mut text = String::new();
+    for part in parts {
+        text += &to_text(part)?;
+        if text.len() > MAX_BYTES {
+            return None;
+        }
+    }
+    Some(Value::Text(text.into()))
 }
 
-fn spelling<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
+fn to_text<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
     match value {
         Value::Missing => None,
         Value::Json(_) | Value::List(_) => Some(json::to_string(value).into()),
@@ -186,8 +256,8 @@ fn spelling<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
     }
 }
 
-/// More willing than arithmetic is: it reads `007`, ` +1 ` and `1e3`.
-fn to_number(value: &Value<'_>) -> Option<Value<'static>> {
+/// Accepts more texts than arithmetic does, such as `007`, ` +1 ` and `1e3`.
+fn number(value: &Value<'_>) -> Option<Value<'static>> {
     let number = match value {
         Value::Bool(truth) => Number::Int((*truth).into()),
         Value::Time(time) => Number::Int((*time).into()).calculate(Arithmetic::Divide, Number::Int(SECOND.into()))?,
@@ -198,25 +268,45 @@ fn to_number(value: &Value<'_>) -> Option<Value<'static>> {
                 Err(_) => Number::Float(text.parse().ok()?),
             }
         }
-        _ => return value.number().map(|_| value.clone().into_owned()),
+        Value::Int(_) | Value::Float(_) | Value::Spelled(..) => return Some(value.clone().into_owned()),
+        Value::Missing | Value::Json(_) | Value::List(_) => return None,
     };
     Some(number.into_value())
 }
 
-/// A time, or text in RFC 3339's form, as the clocks of `zone` show it.
+fn cidr(address: &Value<'_>, networks: &Value<'_>) -> bool {
+    Networks::new(networks).is_ok_and(|networks| networks.contains(address))
+}
+
+fn hour(local: DateTime) -> Value<'static> {
+    Value::Int(local.hour().into())
+}
+
+fn weekday(local: DateTime) -> Value<'static> {
+    Value::Int(local.weekday().to_monday_one_offset().into())
+}
+
+/// A time, or text in RFC 3339's form, as the clocks of `zone` show it. Text with no offset is local already.
 fn local_time(value: &Value<'_>, zone: &TimeZone) -> Option<DateTime> {
     match value {
         Value::Time(time) => Some(zone.to_datetime(Timestamp::from_nanosecond((*time).into()).ok()?)),
-        Value::Text(text) => text.parse().map(|instant| zone.to_datetime(instant)).or_else(|_| text.parse()).ok(),
+        Value::Text(text) => match text.parse::<Timestamp>() {
+            Ok(instant) => Some(zone.to_datetime(instant)),
+            Err(_) => text.parse::<DateTime>().ok(),
+        },
         _ => None,
     }
 }
 
 /// The haversine formula, on a sphere of the Earth's mean radius.
-fn distance_km(degrees: [&Value<'_>; 4]) -> Option<Value<'static>> {
+fn distance_km(degrees: &[Value<'_>]) -> Option<Value<'static>> {
     const EARTH_RADIUS_KM: f64 = 6371.0088;
-    let [lat1, lon1, lat2, lon2] = degrees.map(|angle| Some(angle.number()?.to_f64().to_radians()));
-    let (lat1, lon1, lat2, lon2) = (lat1?, lon1?, lat2?, lon2?);
+    let [lat1, lon1, lat2, lon2] = degrees else { return None };
+    let radians = |angle: &Value<'_>| Some(angle.number()?.to_f64().to_radians());
+    let lat1 = radians(lat1)?;
+    let lon1 = radians(lon1)?;
+    let lat2 = radians(lat2)?;
+    let lon2 = radians(lon2)?;
     let haversine = |angle: f64| (angle / 2.0).sin().powi(2);
     let between = haversine(lat2 - lat1) + lat1.cos() * lat2.cos() * haversine(lon2 - lon1);
     Some(Number::Float(2.0 * EARTH_RADIUS_KM * between.clamp(0.0, 1.0).sqrt().asin()).into_value())

@@ -3,23 +3,26 @@
 mod aggregate;
 mod evaluate;
 mod function;
-mod meter;
+mod reads;
 mod regex;
+mod scope;
 mod set;
+mod step_budget;
 #[cfg(test)]
 mod tests;
 pub mod wildcard;
 
 use std::sync::Arc;
 
-pub use aggregate::{Aggregate, Summary};
+pub use aggregate::{Accumulator, Aggregate};
 pub use function::Function;
-pub use meter::Meter;
-pub use regex::{Regex, RegexError, RegexMemory};
-pub use set::{ConstantSet, Networks};
+pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
+pub use scope::{Attribute, NoEvents, Scope, Subject};
+pub use set::{ConstantSet, Networks, NotANetwork};
+pub use step_budget::Meter;
 
-use super::rule::LabelId;
-use crate::event::{Arithmetic, Comparison, Event, FieldId, Value};
+use super::ids::LabelId;
+use crate::event::{Arithmetic, Comparison, Value};
 use crate::syntax::Span;
 
 #[derive(Clone, Debug)]
@@ -46,7 +49,7 @@ pub enum ExprKind {
     InNetworks(Box<Expr>, Arc<Networks>),
     /// `not in`, `not matches` or `not like`, around the test that it negates. Unlike `Not`, it is
     /// false when the tested value is missing.
-    Fails(Box<Expr>),
+    NegatedTest(Box<Expr>),
     /// `a ?? b ?? c`.
     Default(Vec<Expr>),
     /// `a + b - c`, from left to right.
@@ -54,78 +57,40 @@ pub enum ExprKind {
     Call(Function, Vec<Expr>),
     /// `count(a)`: how many events carry the label.
     Count(LabelId),
-    /// The operand, for each event that carries the label, summarised.
+    /// `sum(a.price)`: an aggregate of the operand's values for the events that carry the label.
     Aggregate(Aggregate, LabelId, Box<Expr>),
-}
-
-/// Whose field an expression reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
-    This,
-    Prev,
-    Label(LabelId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Attribute {
-    Time,
-    Began,
-    Field(FieldId),
-}
-
-/// The events that an expression can see.
-pub trait Scope {
-    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_>;
-
-    fn count(&self, _label: LabelId) -> usize {
-        0
-    }
-
-    /// Calls `visit` for each event with the label, oldest first, in a scope where the label
-    /// means that event.
-    fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
-
-    /// What counts the work of evaluating, if anything does.
-    #[inline]
-    fn meter(&self) -> Option<&Meter> {
-        None
-    }
-
-    /// Says whether the work may go on. `steps` is called only if there is a meter.
-    #[inline]
-    fn spend(&self, steps: &dyn Fn() -> usize) -> bool {
-        self.meter().is_none_or(|meter| meter.spend(steps()))
-    }
-}
-
-/// One event alone: it has no labels, and nothing came before it.
-impl Scope for Event<'_> {
-    #[inline]
-    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
-        match (subject, attribute) {
-            (Subject::This, Attribute::Field(id)) => self.field(id),
-            (Subject::This, Attribute::Time) => Value::Time(self.header.time),
-            (Subject::This, Attribute::Began) => Value::Time(self.header.began),
-            (Subject::Prev | Subject::Label(_), _) => Value::Missing,
-        }
-    }
 }
 
 impl Expr {
     /// The direct operands, in the order of the text.
     pub fn children(&self) -> impl DoubleEndedIterator<Item = &Expr> {
         use ExprKind::*;
-        let (first, others, terms): (Option<&Expr>, &[Expr], &[(_, Expr)]) = match &self.kind {
-            Constant(_) | Read(..) | Count(_) => (None, &[], &[]),
-            Not(only) | Fails(only) | InSet(only, _) | Matches(only, _) | InNetworks(only, _) => (Some(only), &[], &[]),
-            Aggregate(_, _, only) => (Some(only), &[], &[]),
+        let mut first: Option<&Expr> = None;
+        let mut others: &[Expr] = &[];
+        let mut terms: &[(_, Expr)] = &[];
+        match &self.kind {
+            Constant(_) | Read(..) | Count(_) => {}
+            Not(only) | NegatedTest(only) | Aggregate(_, _, only) => first = Some(only),
+            InSet(tested, _) | Matches(tested, _) | InNetworks(tested, _) => first = Some(tested),
             Compare(_, left, right) | In(left, right) | Like(left, right) => {
-                (Some(left), std::slice::from_ref(right), &[])
+                first = Some(left);
+                others = std::slice::from_ref(right);
             }
-            List(all) | And(all) | Or(all) | Default(all) | Call(_, all) => (None, all, &[]),
-            Arithmetic(first, terms) => (Some(first), &[], terms),
-        };
+            List(all) | And(all) | Or(all) | Default(all) | Call(_, all) => others = all,
+            Arithmetic(left, rest) => {
+                first = Some(left);
+                terms = rest;
+            }
+        }
         first.into_iter().chain(others).chain(terms.iter().map(|(_, term)| term))
+    }
+
+    /// The parts that `and` joins, however they are bracketed. The expression holds if they all do.
+    pub fn conjuncts(&self) -> Vec<&Expr> {
+        match &self.kind {
+            ExprKind::And(parts) => parts.iter().flat_map(Expr::conjuncts).collect(),
+            _ => vec![self],
+        }
     }
 
     /// This expression and all those inside it, in the order of the text.
@@ -146,20 +111,20 @@ impl Expr {
         })
     }
 
-    /// Whether it is written as a test, so that it is true or false for every event. A field that holds a truth is not.
+    /// Whether it is written as a test, and so is true or false for every event. Reading a Boolean field is not a test.
     pub fn is_condition(&self) -> bool {
         use ExprKind::*;
         match &self.kind {
-            Not(_) | And(_) | Or(_) | Compare(..) | Fails(_) => true,
+            Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) => true,
             In(..) | InSet(..) | Matches(..) | Like(..) | InNetworks(..) => true,
             Call(function, _) => function.is_test(),
             Constant(_) | Read(..) | List(_) | Default(_) | Arithmetic(..) | Count(_) | Aggregate(..) => false,
         }
     }
 
-    /// About how many bytes it takes, but for its compiled regular expressions.
+    /// About how many bytes it takes, without its compiled regular expressions.
     pub fn memory(&self) -> usize {
-        /// An allowance for what a search keeps from one text to the next.
+        /// An allowance for the cache that a regular expression keeps between searches.
         const SEARCH_CACHE: usize = 16 << 10;
         let owned = |expr: &Expr| match &expr.kind {
             ExprKind::Constant(value) => value.heap_size(),

@@ -1,6 +1,5 @@
 //! Regular expressions whose `\d \w \s \b` are ASCII, which makes them many times faster to run.
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,7 +11,7 @@ use regex_syntax::hir::{self, Hir, HirKind};
 pub struct Regex {
     pub hir: Arc<Hir>,
     pub compiled: Arc<meta::Regex>,
-    /// See [`width`].
+    /// About how many automaton states a search can be in at once.
     width: usize,
 }
 
@@ -24,7 +23,7 @@ pub struct RegexMemory {
 }
 
 impl RegexMemory {
-    /// With the working space that searches make, which grows with the automaton.
+    /// The bytes used, with the caches of searches, which grow to about the size of the automata.
     pub fn in_use(&self) -> usize {
         2 * self.used
     }
@@ -40,12 +39,21 @@ impl Default for RegexMemory {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("bad regular expression: {cause}")]
 pub struct RegexError {
+    pub kind: RegexErrorKind,
     pub cause: String,
     /// The bytes of the regular expression that are at fault.
     pub place: Range<usize>,
-    pub too_large: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RegexErrorKind {
+    Invalid,
+    /// It has look-around or a backreference.
+    NeedsBacktracking,
+    TooLarge,
 }
 
 impl Regex {
@@ -57,31 +65,25 @@ impl Regex {
     const MAX_UNICODE_CLASSES: usize = 1000;
 
     pub fn new(source: &str) -> Result<Regex, RegexError> {
-        let too_large = |cause: &str| RegexError { cause: cause.into(), place: 0..source.len(), too_large: true };
-        let fault = |cause: &dyn fmt::Display, span: &ast::Span| RegexError {
-            cause: cause.to_string(),
-            place: span.start.offset..span.end.offset,
-            too_large: false,
-        };
+        let too_large =
+            |cause: &str| RegexError { kind: RegexErrorKind::TooLarge, cause: cause.into(), place: 0..source.len() };
         if source.len() > Self::MAX_LENGTH {
             return Err(too_large("it is longer than the limit of 256 KiB"));
         }
         if source.matches(r"\p").chain(source.matches(r"\P")).count() > Self::MAX_UNICODE_CLASSES {
             return Err(too_large("it has more than the limit of 1,000 Unicode classes"));
         }
-        let parsed = ast::parse::ParserBuilder::new().nest_limit(100).build().parse(source);
-        let mut tree = parsed.map_err(|error| fault(error.kind(), error.span()))?;
+        let mut tree = ast::parse::ParserBuilder::new().nest_limit(100).build().parse(source)?;
         make_ascii(&mut tree);
-        let translated = hir::translate::Translator::new().translate(source, &tree);
-        let hir = translated.map_err(|error| fault(error.kind(), error.span()))?;
+        let hir = hir::translate::Translator::new().translate(source, &tree)?;
         let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE));
         let compiled = meta::Builder::new().configure(config).build_from_hir(&hir);
         let compiled = compiled.map_err(|_| too_large("it compiles to more than the limit of 10 MiB"))?;
         Ok(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
     }
 
-    /// What a search costs. A narrow expression runs as a table. The wider it is, the likelier that its table outgrows
-    /// the cache, and then each byte costs a step for each place that the search is at.
+    /// An estimate of what a search costs. A narrow expression runs as a lazy DFA. A wide one is likely to overflow the
+    /// DFA's cache, and then each byte costs a step for each state that the search is in.
     pub fn steps_to_search(&self, text: &str) -> usize {
         let width = self.width.min(text.len());
         let for_eight_bytes = 1 + (width.saturating_mul(width) / 128).min(8 * width);
@@ -95,15 +97,29 @@ impl Regex {
     }
 }
 
-impl fmt::Display for RegexError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "bad regular expression: {}", self.cause)
+impl From<ast::Error> for RegexError {
+    fn from(error: ast::Error) -> RegexError {
+        let kind = match error.kind() {
+            ast::ErrorKind::UnsupportedLookAround | ast::ErrorKind::UnsupportedBackreference => {
+                RegexErrorKind::NeedsBacktracking
+            }
+            _ => RegexErrorKind::Invalid,
+        };
+        RegexError { kind, cause: error.kind().to_string(), place: byte_range(error.span()) }
     }
 }
 
-impl std::error::Error for RegexError {}
+impl From<hir::Error> for RegexError {
+    fn from(error: hir::Error) -> RegexError {
+        RegexError { kind: RegexErrorKind::Invalid, cause: error.kind().to_string(), place: byte_range(error.span()) }
+    }
+}
 
-/// About how many places in the expression a search can be at, at once. Few alternatives fit the same text.
+fn byte_range(span: &ast::Span) -> Range<usize> {
+    span.start.offset..span.end.offset
+}
+
+/// About how many automaton states a search can be in at once. Alternatives add little, as few fit the same text.
 fn width(hir: &Hir) -> usize {
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) => 0,
@@ -139,8 +155,16 @@ fn make_ascii(tree: &mut Ast) {
         }
         Ast::Repetition(repetition) => make_ascii(&mut repetition.ast),
         Ast::Group(group) => make_ascii(&mut group.ast),
-        Ast::Alternation(alternation) => alternation.asts.iter_mut().for_each(make_ascii),
-        Ast::Concat(concatenation) => concatenation.asts.iter_mut().for_each(make_ascii),
+        Ast::Alternation(alternation) => {
+            for part in &mut alternation.asts {
+                make_ascii(part);
+            }
+        }
+        Ast::Concat(concatenation) => {
+            for part in &mut concatenation.asts {
+                make_ascii(part);
+            }
+        }
         _ => {}
     }
 }
@@ -159,7 +183,11 @@ fn make_item_ascii(item: &mut ast::ClassSetItem) {
     match item {
         ast::ClassSetItem::Perl(class) => *item = ascii_class(class),
         ast::ClassSetItem::Bracketed(class) => make_set_ascii(&mut class.kind),
-        ast::ClassSetItem::Union(union) => union.items.iter_mut().for_each(make_item_ascii),
+        ast::ClassSetItem::Union(union) => {
+            for member in &mut union.items {
+                make_item_ascii(member);
+            }
+        }
         _ => {}
     }
 }

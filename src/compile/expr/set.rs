@@ -11,7 +11,7 @@ use crate::event::{Comparison, Value};
 #[derive(Debug)]
 pub struct ConstantSet {
     items: Vec<Value<'static>>,
-    /// Hashes, with places in `items`.
+    /// Each item's hash, and its index in `items`.
     table: HashTable<(u64, usize)>,
     seed: RandomState,
 }
@@ -42,8 +42,8 @@ impl ConstantSet {
         if self.items.len() <= Self::FEW {
             return self.items.iter().any(equal);
         }
-        let hash = value.equality_hash(&self.seed);
-        hash.and_then(|hash| self.table.find(hash, |&(_, place)| equal(&self.items[place]))).is_some()
+        let Some(hash) = value.equality_hash(&self.seed) else { return false };
+        self.table.find(hash, |&(_, place)| equal(&self.items[place])).is_some()
     }
 }
 
@@ -51,17 +51,23 @@ impl ConstantSet {
 #[derive(Debug)]
 pub struct Networks(Vec<IpNet>);
 
+/// The text of an item that is neither a network nor an address.
+#[derive(Debug)]
+pub struct NotANetwork(pub String);
+
 impl Networks {
-    /// From one network or a list of them. The error is the first item that is not a network.
-    pub fn new(value: &Value<'_>) -> Result<Networks, String> {
+    /// From one network or a list of them.
+    pub fn new(value: &Value<'_>) -> Result<Networks, NotANetwork> {
         let items = value.items();
         let items = items.as_deref().unwrap_or(std::slice::from_ref(value));
-        let parse = |item: &Value<'_>| {
+        let mut networks = Vec::with_capacity(items.len());
+        for item in items {
             let text = item.identity();
-            let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-            network.map(|network| network.trunc()).ok_or_else(|| text.into_owned())
-        };
-        let mut networks = items.iter().map(parse).collect::<Result<Vec<IpNet>, String>>()?;
+            match text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)) {
+                Some(network) => networks.push(network.trunc()),
+                None => return Err(NotANetwork(text.into_owned())),
+            }
+        }
         networks.sort_by_key(|network| (network.network(), network.prefix_len()));
         networks.dedup_by(|later, earlier| earlier.contains(&*later));
         Ok(Networks(networks))
@@ -78,6 +84,6 @@ impl Networks {
             let after = self.0.partition_point(|network| network.network() <= address);
             self.0[..after].last().is_some_and(|network| network.contains(&address))
         };
-        holds(address) || address.is_ipv6() && holds(address.to_canonical())
+        holds(address) || (address.is_ipv6() && holds(address.to_canonical()))
     }
 }

@@ -1,6 +1,6 @@
 //! Each line of `cases.txt` is an expression and the JSON of its value in the scope below.
 
-use super::{Attribute, Scope, Subject};
+use super::{Attribute, Function, Scope, Subject};
 use crate::compile::check::check;
 use crate::compile::rule::LabelId;
 use crate::compile::settings::InputSettings;
@@ -40,7 +40,9 @@ impl Scope for Taken<'_> {
     }
 
     fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
-        (0..self.count(label)).for_each(|labelled| visit(&Taken { labelled, ..*self }));
+        for labelled in 0..self.count(label) {
+            visit(&Taken { labelled, ..*self });
+        }
     }
 }
 
@@ -53,7 +55,8 @@ fn every_operator_and_function() {
         let sources = Sources::one("case", rule);
         let (set, diagnostics) = check(&sources, &InputSettings::default());
         let set = set.unwrap_or_else(|| panic!("{}", render(&diagnostics, &sources, false)));
-        let (expr, scope) = (&set.rules[0].emit[0].1, Taken { schema: &set.schema, labelled: 2 });
+        let (_, expr) = &set.rules[0].emit[0];
+        let scope = Taken { schema: &set.schema, labelled: 2 };
         let found = json::to_string(&expr.value(&scope));
         if found != wanted || expr.holds(&scope) != (wanted == "true") {
             wrong.push(format!("{written} is {found}, not {wanted}"));
@@ -76,8 +79,16 @@ fn wildcards_agree_with_trying_every_split() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut draw = |from: &[char]| (0..random.usize(..7)).map(|_| from[random.usize(..from.len())]).collect::<Vec<_>>();
     for _ in 0..20_000 {
-        let (text, pattern) = (draw(&['a', 'é']), draw(&['a', 'é', '*', '?']));
+        let text = draw(&['a', 'é']);
+        let pattern = draw(&['a', 'é', '*', '?']);
         let fits = super::wildcard::fits(&String::from_iter(&text), &String::from_iter(&pattern));
         assert_eq!(fits, naive(&text, &pattern), "{text:?} like {pattern:?}");
+    }
+}
+
+#[test]
+fn every_function_has_a_case() {
+    for name in Function::names() {
+        assert!(include_str!("cases.txt").contains(&format!("{name}(")), "{name} is not in cases.txt");
     }
 }

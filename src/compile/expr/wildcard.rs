@@ -29,7 +29,10 @@ fn strip_head<'t, 'p>(text: &'t str, pattern: &'p str) -> Option<(&'t str, &'p s
         if wanted == '*' {
             return Some((characters.as_str(), &pattern[at..]));
         }
-        characters.next().filter(|&found| wanted == '?' || wanted == found)?;
+        let found = characters.next()?;
+        if wanted != '?' && wanted != found {
+            return None;
+        }
     }
     Some((characters.as_str(), ""))
 }

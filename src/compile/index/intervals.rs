@@ -1,21 +1,21 @@
-//! A changing set of closed intervals, which finds those that hold a number.
+//! A changing set of closed intervals, for stabbing queries: which intervals contain a number?
 //!
-//! Intervals of about the same width are kept together, in order of their low ends. Those that hold a number then
-//! start less than that width below it, and most of those that start there do hold it.
+//! Intervals of about the same width are kept together, sorted by their low ends. A query scans only those that start
+//! less than that width below the number, and most of those do contain it.
 
 use smallvec::SmallVec;
 
 /// Bounds the work of an insertion.
-const BLOCK: usize = 512;
+const BLOCK_SIZE: usize = 512;
 
-/// With many conditions a search is a chain of cache misses, so the usual case has as few links as it can.
+/// With many conditions a query is a chain of cache misses, so the first class and its first block are stored inline.
 #[derive(Debug)]
 pub struct Intervals<T> {
-    classes: SmallVec<[Class<T>; 1]>,
+    classes: SmallVec<[WidthClass<T>; 1]>,
 }
 
 #[derive(Debug)]
-struct Class<T> {
+struct WidthClass<T> {
     width: Width,
     /// In order, and none of them empty.
     blocks: SmallVec<[Block<T>; 1]>,
@@ -23,6 +23,7 @@ struct Class<T> {
 
 #[derive(Debug)]
 struct Block<T> {
+    /// The sort key of each interval's low end, or of its high end if it has no low one.
     ends: Vec<i64>,
     /// Each interval's other end, and its item.
     entries: Vec<(f64, T)>,
@@ -33,22 +34,25 @@ enum Width {
     /// A power of four, or infinity.
     Under(f64),
     /// These have no low end, and are in order of their high ends.
-    FromBelow,
+    Unbounded,
 }
 
-/// An interval's class, the end by which it is filed, and its other end.
-fn file(low: f64, high: f64) -> (Width, i64, f64) {
+/// An interval's class, the sort key of the end by which that class is sorted, and its other end.
+fn classify(low: f64, high: f64) -> (Width, i64, f64) {
+    const MANTISSA_BITS: u32 = 52;
+    const INFINITE_EXPONENT: u64 = 0x7ff;
     if low == f64::NEG_INFINITY {
-        return (Width::FromBelow, ordered(high), low);
+        return (Width::Unbounded, sort_key(high), low);
     }
     let width = if high > low { high - low } else { 0.0 };
-    let exponent = ((width.to_bits() >> 52) + 1) | 1;
-    (Width::Under(f64::from_bits(exponent.min(0x7ff) << 52)), ordered(low), high)
+    // The next power of four above the width is the float with the next odd biased exponent, and no mantissa.
+    let exponent = ((width.to_bits() >> MANTISSA_BITS) + 1) | 1;
+    (Width::Under(f64::from_bits(exponent.min(INFINITE_EXPONENT) << MANTISSA_BITS)), sort_key(low), high)
 }
 
 /// An integer that sorts as the float does.
 #[inline]
-fn ordered(float: f64) -> i64 {
+fn sort_key(float: f64) -> i64 {
     // Adding zero turns -0.0 into 0.0.
     let bits = (float + 0.0).to_bits() as i64;
     if bits < 0 { bits ^ i64::MAX } else { bits }
@@ -66,16 +70,16 @@ impl<T: Copy + PartialEq> Intervals<T> {
     }
 
     pub fn insert(&mut self, low: f64, high: f64, item: T) {
-        let (width, end, other_end) = file(low, high);
+        let (width, end, other_end) = classify(low, high);
         let at = self.classes.iter().position(|class| class.width == width).unwrap_or_else(|| {
-            self.classes.push(Class { width, blocks: SmallVec::new() });
+            self.classes.push(WidthClass { width, blocks: SmallVec::new() });
             self.classes.len() - 1
         });
         self.classes[at].insert(end, (other_end, item));
     }
 
     pub fn remove(&mut self, low: f64, high: f64, item: T) {
-        let (width, end, other_end) = file(low, high);
+        let (width, end, other_end) = classify(low, high);
         self.classes.retain(|class| {
             if class.width == width {
                 class.remove(end, (other_end, item));
@@ -84,16 +88,17 @@ impl<T: Copy + PartialEq> Intervals<T> {
         });
     }
 
-    /// With each item comes whether the number is clear of both ends. On an end, rounding may have hidden its side.
+    /// Visits the items whose intervals contain the number. With each comes whether the number is strictly inside. On an
+    /// end it may be outside after all, because the bound was strict or was rounded.
     #[inline]
     pub fn stab(&self, number: f64, mut visit: impl FnMut(T, bool)) {
-        let key = ordered(number);
+        let key = sort_key(number);
         for class in &self.classes {
             let Width::Under(width) = class.width else {
                 class.between(key, i64::MAX, |end, (low, item)| visit(item, low < number && key < end));
                 continue;
             };
-            let lowest = if width.is_finite() { ordered((number - width).next_down()) } else { i64::MIN };
+            let lowest = if width.is_finite() { sort_key((number - width).next_down()) } else { i64::MIN };
             class.between(lowest, key, |end, (high, item)| {
                 if number <= high {
                     visit(item, end < key && number < high);
@@ -103,7 +108,7 @@ impl<T: Copy + PartialEq> Intervals<T> {
     }
 }
 
-impl<T: Copy + PartialEq> Class<T> {
+impl<T: Copy + PartialEq> WidthClass<T> {
     /// The first block that may have `end` or a later one.
     #[inline]
     fn block_of(&self, end: i64) -> usize {
@@ -119,8 +124,8 @@ impl<T: Copy + PartialEq> Class<T> {
         let at = ends.partition_point(|other| *other < end);
         ends.insert(at, end);
         entries.insert(at, entry);
-        if ends.len() > BLOCK {
-            let upper = Block { ends: ends.split_off(BLOCK / 2), entries: entries.split_off(BLOCK / 2) };
+        if ends.len() > BLOCK_SIZE {
+            let upper = Block { ends: ends.split_off(BLOCK_SIZE / 2), entries: entries.split_off(BLOCK_SIZE / 2) };
             self.blocks.insert(number + 1, upper);
         }
     }
@@ -142,7 +147,7 @@ impl<T: Copy + PartialEq> Class<T> {
     #[inline]
     fn between(&self, first: i64, last: i64, mut visit: impl FnMut(i64, (f64, T))) {
         for Block { ends, entries } in &self.blocks[self.block_of(first)..] {
-            // A scan's cache misses overlap, and a bisection's do not.
+            // A linear scan is faster here than a binary search, because its cache misses overlap.
             let skipped = ends.chunks(8).take_while(|eight| eight[eight.len() - 1] < first).count() * 8;
             for (at, &end) in ends.iter().enumerate().skip(skipped).skip_while(|(_, end)| **end < first) {
                 if end > last {

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 
 use self::intervals::Intervals;
 pub use self::routes::Routes;
-use self::routes::{Route, Step};
+use self::routes::{KeyTest, Route};
 use crate::event::{Comparison, Event, FieldId, Value};
 use crate::hash_table::Table;
 use crate::prefetch::fetch;
@@ -25,23 +25,24 @@ use crate::prefetch::fetch;
 #[derive(Debug)]
 pub struct PredicateIndex<T> {
     unindexed: Vec<T>,
-    root: Branches<T>,
+    root: Node<T>,
     seed: RandomState,
 }
 
 #[derive(Debug)]
-struct Branches<T> {
+struct Node<T> {
     /// What to look up, and how many children each lookup can find.
-    probes: SmallVec<[(Probe, u32); 2]>,
+    lookups: SmallVec<[(Lookup, u32); 2]>,
     children: Vec<Child<T>>,
     by_hash: Table,
     ranges: SmallVec<[FieldRanges<T>; 1]>,
 }
 
+/// The ranges of one field. With each item is whether its route is exact.
 type FieldRanges<T> = (FieldId, Intervals<(T, bool)>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Probe {
+enum Lookup {
     Value(FieldId),
     /// The first so many bytes.
     Prefix(FieldId, u32),
@@ -50,23 +51,23 @@ enum Probe {
 #[derive(Debug)]
 struct Child<T> {
     hash: u32,
-    step: Step,
-    /// A copy of the text that the step tests for equality, where reading it costs no further trip to memory.
+    test: KeyTest,
+    /// A copy of the text that must be equal. A short one is stored inline, which saves a cache miss.
     text: Option<CompactString>,
     /// Those whose routes end here, each with whether its route is exact.
     items: SmallVec<[(T, bool); 2]>,
-    deeper: Option<Box<Branches<T>>>,
+    deeper: Option<Box<Node<T>>>,
 }
 
 impl<T> Default for PredicateIndex<T> {
     fn default() -> Self {
-        PredicateIndex { unindexed: Vec::new(), root: Branches::default(), seed: RandomState::default() }
+        PredicateIndex { unindexed: Vec::new(), root: Node::default(), seed: RandomState::default() }
     }
 }
 
-impl<T> Default for Branches<T> {
+impl<T> Default for Node<T> {
     fn default() -> Self {
-        Branches { probes: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: SmallVec::new() }
+        Node { lookups: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: SmallVec::new() }
     }
 }
 
@@ -74,7 +75,7 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     pub fn insert(&mut self, routes: &Routes, item: T) {
         for route in routes.iter() {
             if !route.is_empty() {
-                self.root.insert(&route.steps, route, item, &self.seed);
+                self.root.insert(&route.tests, route, item, &self.seed);
             } else if self.unindexed.last() != Some(&item) {
                 self.unindexed.push(item);
             }
@@ -85,7 +86,7 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     pub fn remove(&mut self, routes: &Routes, item: T) {
         for route in routes.iter() {
             if !route.is_empty() {
-                self.root.remove(&route.steps, route, item, &self.seed);
+                self.root.remove(&route.tests, route, item, &self.seed);
             } else {
                 self.unindexed.retain(|other| *other != item);
             }
@@ -101,95 +102,126 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     /// Every item, in order of insertion, if none is indexed.
     #[inline]
     pub fn without_tests(&self) -> Option<&[T]> {
-        self.root.is_empty().then_some(&self.unindexed)
+        if self.root.is_empty() { Some(&self.unindexed) } else { None }
     }
 
     /// Visits at least the items whose conditions hold, some perhaps twice. With each comes whether its condition is
     /// certain to hold.
     #[inline]
     pub fn candidates(&self, event: &Event<'_>, visit: &mut impl FnMut(T, bool)) {
-        self.unindexed.iter().for_each(|item| visit(*item, false));
+        for &item in &self.unindexed {
+            visit(item, false);
+        }
         if !self.root.is_empty() {
             self.root.search(event, &self.seed, visit);
         }
     }
 }
 
-/// The first lookup for an event in three parts, so that a large index can be fetched ahead of its use.
+/// An event's first lookup, in three stages. Each prefetches what the next reads, to hide the cache misses of a large index.
 impl<T: Copy> PredicateIndex<T> {
-    /// Gives the hash to pass on, unless the index has fewer than `many` values to look among.
+    /// Gives the hash for the next stage. `None` if the index has fewer than `many` values, and so is likely cached.
     #[inline]
     pub fn fetch_slot(&self, event: &Event<'_>, many: usize) -> Option<u32> {
-        let (Probe::Value(field), _) = *self.root.probes.first().filter(|_| self.root.children.len() >= many)? else {
+        if self.root.children.len() < many {
             return None;
-        };
-        Some(salted(event.field(field).equality_hash(&self.seed)?, field))
-            .inspect(|&hash| self.root.by_hash.fetch_slot(hash))
+        }
+        let (Lookup::Value(field), _) = *self.root.lookups.first()? else { return None };
+        let hash = hash_with_field(event.field(field).equality_hash(&self.seed)?, field);
+        self.root.by_hash.fetch_slot(hash);
+        Some(hash)
     }
 
     #[inline]
     pub fn fetch_child(&self, hash: u32) -> Option<u32> {
-        self.root.by_hash.find(hash, |_| true).inspect(|&id| fetch(&self.root.children[id as usize]))
+        let id = self.root.by_hash.find(hash, |_| true)?;
+        fetch(&self.root.children[id as usize]);
+        Some(id)
     }
 
     #[inline]
     pub fn first_item(&self, child: u32) -> Option<T> {
-        Some(self.root.children[child as usize].items.first()?.0)
+        let &(item, _) = self.root.children[child as usize].items.first()?;
+        Some(item)
     }
 }
 
-impl Step {
-    fn probe(&self) -> Probe {
+impl KeyTest {
+    fn lookup(&self) -> Lookup {
         match self {
-            Step::Equal(field, _) => Probe::Value(*field),
-            Step::Prefix(field, prefix) => Probe::Prefix(*field, prefix.len() as u32),
+            KeyTest::Equal(field, _) => Lookup::Value(*field),
+            KeyTest::Prefix(field, prefix) => Lookup::Prefix(*field, prefix.len() as u32),
         }
     }
 
     fn hash(&self, seed: &RandomState) -> u32 {
         match self {
-            Step::Equal(field, value) => salted(value.equality_hash(seed).unwrap_or_default(), *field),
-            Step::Prefix(field, prefix) => salted(seed.hash_one(prefix.as_bytes()), *field),
+            KeyTest::Equal(field, value) => hash_with_field(value.equality_hash(seed).unwrap_or_default(), *field),
+            KeyTest::Prefix(field, prefix) => hash_with_field(seed.hash_one(prefix.as_bytes()), *field),
         }
     }
 }
 
 #[inline]
-fn salted(hash: u64, field: FieldId) -> u32 {
+fn hash_with_field(hash: u64, field: FieldId) -> u32 {
     (hash as u32).wrapping_add(field.0)
 }
 
-impl<T: Copy + Ord> Branches<T> {
+impl<T: Copy + Ord> Node<T> {
     #[inline]
     fn is_empty(&self) -> bool {
-        self.probes.is_empty() && self.ranges.is_empty()
+        self.lookups.is_empty() && self.ranges.is_empty()
     }
 
-    fn child(&self, step: &Step, hash: u32) -> Option<u32> {
-        self.by_hash.find(hash, |id| self.children[id as usize].step == *step)
+    fn child(&self, test: &KeyTest, hash: u32) -> Option<u32> {
+        self.by_hash.find(hash, |id| self.children[id as usize].test == *test)
     }
 
-    /// `steps` is what is left of the route's.
-    fn insert(&mut self, steps: &[Step], route: &Route, item: T, seed: &RandomState) {
-        let Some((step, rest)) = steps.split_first() else {
-            let range = route.range.expect("a route that has no steps left ends in a range");
+    fn add_child(&mut self, test: &KeyTest, hash: u32) -> u32 {
+        match self.lookups.iter_mut().find(|(lookup, _)| *lookup == test.lookup()) {
+            Some((_, count)) => *count += 1,
+            None => self.lookups.push((test.lookup(), 1)),
+        }
+        let id = self.children.len() as u32;
+        let text = if let KeyTest::Equal(_, Value::Text(text)) = test { Some(text[..].into()) } else { None };
+        self.children.push(Child { hash, test: test.clone(), text, items: SmallVec::new(), deeper: None });
+        self.by_hash.insert(hash, id);
+        id
+    }
+
+    /// The last child takes its id.
+    fn remove_child(&mut self, id: u32) {
+        let removed = self.children.swap_remove(id as usize);
+        self.by_hash.remove(removed.hash, id);
+        if let Some(moved) = self.children.get(id as usize) {
+            self.by_hash.remove(moved.hash, self.children.len() as u32);
+            self.by_hash.insert(moved.hash, id);
+        }
+        self.lookups.retain(|(lookup, count)| {
+            if *lookup == removed.test.lookup() {
+                *count -= 1;
+            }
+            *count > 0
+        });
+    }
+
+    /// `tests` are those of the route that the nodes above have not used.
+    fn insert(&mut self, tests: &[KeyTest], route: &Route, item: T, seed: &RandomState) {
+        let Some((test, rest)) = tests.split_first() else {
+            let range = route.range.expect("a route that has no tests left ends in a range");
             let at = self.ranges.iter().position(|(field, _)| *field == range.field).unwrap_or_else(|| {
                 self.ranges.push((range.field, Intervals::default()));
                 self.ranges.len() - 1
             });
-            return self.ranges[at].1.insert(range.low, range.high, (item, route.is_exact));
+            let (_, intervals) = &mut self.ranges[at];
+            intervals.insert(range.low, range.high, (item, route.is_exact));
+            return;
         };
-        let hash = step.hash(seed);
-        let id = self.child(step, hash).unwrap_or_else(|| {
-            match self.probes.iter_mut().find(|(probe, _)| *probe == step.probe()) {
-                Some((_, count)) => *count += 1,
-                None => self.probes.push((step.probe(), 1)),
-            }
-            let text = if let Step::Equal(_, Value::Text(text)) = step { Some(text[..].into()) } else { None };
-            self.children.push(Child { hash, step: step.clone(), text, items: SmallVec::new(), deeper: None });
-            self.by_hash.insert(hash, self.children.len() as u32 - 1);
-            self.children.len() as u32 - 1
-        });
+        let hash = test.hash(seed);
+        let id = match self.child(test, hash) {
+            Some(id) => id,
+            None => self.add_child(test, hash),
+        };
         let child = &mut self.children[id as usize];
         if rest.is_empty() && route.range.is_none() {
             child.items.push((item, route.is_exact));
@@ -198,17 +230,18 @@ impl<T: Copy + Ord> Branches<T> {
         }
     }
 
-    fn remove(&mut self, steps: &[Step], route: &Route, item: T, seed: &RandomState) {
-        let Some((step, rest)) = steps.split_first() else {
-            let range = route.range.expect("a route that has no steps left ends in a range");
-            return self.ranges.retain(|(field, intervals)| {
+    fn remove(&mut self, tests: &[KeyTest], route: &Route, item: T, seed: &RandomState) {
+        let Some((test, rest)) = tests.split_first() else {
+            let range = route.range.expect("a route that has no tests left ends in a range");
+            self.ranges.retain(|(field, intervals)| {
                 if *field == range.field {
                     intervals.remove(range.low, range.high, (item, route.is_exact));
                 }
                 !intervals.is_empty()
             });
+            return;
         };
-        let Some(id) = self.child(step, step.hash(seed)) else { return };
+        let Some(id) = self.child(test, test.hash(seed)) else { return };
         let child = &mut self.children[id as usize];
         if rest.is_empty() && route.range.is_none() {
             child.items.retain(|(other, _)| *other != item);
@@ -217,45 +250,32 @@ impl<T: Copy + Ord> Branches<T> {
         }
         child.deeper.take_if(|deeper| deeper.is_empty());
         if child.items.is_empty() && child.deeper.is_none() {
-            self.by_hash.remove(self.children.swap_remove(id as usize).hash, id);
-            if let Some(moved) = self.children.get(id as usize) {
-                self.by_hash.remove(moved.hash, self.children.len() as u32);
-                self.by_hash.insert(moved.hash, id);
-            }
-            self.probes.retain(|(probe, count)| {
-                *count -= u32::from(*probe == step.probe());
-                *count > 0
-            });
+            self.remove_child(id);
         }
     }
 
     fn search(&self, event: &Event<'_>, seed: &RandomState, visit: &mut impl FnMut(T, bool)) {
-        for &(probe, _) in &self.probes {
-            match probe {
-                Probe::Value(field) => {
+        for &(lookup, _) in &self.lookups {
+            match lookup {
+                Lookup::Value(field) => {
                     let value = event.field(field);
                     let Some(hash) = value.equality_hash(seed) else { continue };
-                    // `1`, `1.0` and `"1"` are apart in the table, and a value may equal several of them.
-                    self.by_hash.find(salted(hash, field), |id| {
+                    // `1`, `1.0` and `"1"` are separate children, and a value may equal several of them. So the closure
+                    // always says `false`, which makes `find` visit every child with the hash.
+                    self.by_hash.find(hash_with_field(hash, field), |id| {
                         let child = &self.children[id as usize];
-                        if let Step::Equal(own, constant) = &child.step
-                            && *own == field
-                            && match (&value, &child.text) {
-                                (Value::Text(text), Some(wanted)) => **text == **wanted,
-                                _ => value.compare(Comparison::Equal, constant),
-                            }
-                        {
+                        if child.has_value(field, &value) {
                             child.enter(event, seed, visit);
                         }
                         false
                     });
                 }
-                Probe::Prefix(field, length) => {
+                Lookup::Prefix(field, length) => {
                     let value = event.field(field);
                     let text = value.text();
                     let Some(start) = text.as_ref().and_then(|text| text.get(..length as usize)) else { continue };
-                    let fits = |id: u32| matches!(&self.children[id as usize].step, Step::Prefix(own, prefix) if *own == field && **prefix == *start);
-                    if let Some(id) = self.by_hash.find(salted(seed.hash_one(start.as_bytes()), field), fits) {
+                    let fits = |id: u32| self.children[id as usize].has_prefix(field, start);
+                    if let Some(id) = self.by_hash.find(hash_with_field(seed.hash_one(start.as_bytes()), field), fits) {
                         self.children[id as usize].enter(event, seed, visit);
                     }
                 }
@@ -270,9 +290,28 @@ impl<T: Copy + Ord> Branches<T> {
 }
 
 impl<T: Copy + Ord> Child<T> {
+    #[inline(always)]
+    fn has_value(&self, field: FieldId, value: &Value<'_>) -> bool {
+        let KeyTest::Equal(own_field, constant) = &self.test else { return false };
+        if *own_field != field {
+            return false;
+        }
+        match (value, &self.text) {
+            (Value::Text(text), Some(wanted)) => **text == **wanted,
+            _ => value.compare(Comparison::Equal, constant),
+        }
+    }
+
+    #[inline]
+    fn has_prefix(&self, field: FieldId, start: &str) -> bool {
+        matches!(&self.test, KeyTest::Prefix(own_field, prefix) if *own_field == field && **prefix == *start)
+    }
+
     #[inline]
     fn enter(&self, event: &Event<'_>, seed: &RandomState, visit: &mut impl FnMut(T, bool)) {
-        self.items.iter().for_each(|&(item, is_exact)| visit(item, is_exact));
+        for &(item, is_exact) in &self.items {
+            visit(item, is_exact);
+        }
         if let Some(deeper) = &self.deeper {
             deeper.search(event, seed, visit);
         }

@@ -1,34 +1,35 @@
-//! The parts of a condition that an index can test.
+//! Rewrites a condition as alternatives that an index can test: its disjunctive normal form, less what cannot be indexed.
 
 use smallvec::SmallVec;
 
 use crate::compile::expr::{Attribute, Expr, ExprKind, Function, Subject};
 use crate::compile::rule::LabelId;
-use crate::event::{Comparison, FieldId, Value};
+use crate::event::{Comparison, FieldId, Number, Value};
 
-/// How far `and` may multiply alternatives, unless one side has more already.
+/// The most routes that an `and` of alternatives may multiply out to, unless one of its parts has more already.
 const MOST_ROUTES: usize = 64;
-const MOST_STEPS: usize = 6;
+const MOST_TESTS: usize = 6;
 
 /// An event that satisfies the condition follows at least one of these.
 #[derive(Clone, Debug)]
 pub struct Routes(Vec<Route>);
 
+/// Tests that must extract_conjunction hold: some by hash lookup, and at most one by numeric range.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Route {
-    pub steps: SmallVec<[Step; 1]>,
+    pub tests: SmallVec<[KeyTest; 1]>,
     pub range: Option<Range>,
     /// An event that follows it satisfies the condition.
     pub is_exact: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Step {
+pub(super) enum KeyTest {
     Equal(FieldId, Value<'static>),
     Prefix(FieldId, Box<str>),
 }
 
-/// With both its ends.
+/// Both ends are included.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Range {
     pub field: FieldId,
@@ -42,8 +43,8 @@ impl Routes {
         Routes(vec![Route::default()])
     }
 
-    /// Whether an index can always say for certain if the condition holds. At the end of a range it cannot.
-    pub fn is_sure(&self) -> bool {
+    /// Whether the index always knows for certain if the condition holds. It does not for a number at the end of a range.
+    pub fn are_conclusive(&self) -> bool {
         self.0.iter().all(|route| route.is_exact && route.range.is_none())
     }
 
@@ -67,7 +68,7 @@ impl Routes {
             }
             _ => None,
         };
-        Routes::within(condition, &field).unwrap_or_else(Routes::open)
+        Routes::extract(condition, &field).unwrap_or_else(Routes::open)
     }
 
     /// For a field that is `like` one of the patterns.
@@ -77,13 +78,13 @@ impl Routes {
 
     /// Whether every route has a test for equality.
     pub fn require_equality(&self) -> bool {
-        self.0.iter().all(|route| route.steps.iter().any(|step| matches!(step, Step::Equal(..))))
+        self.0.iter().all(|route| route.tests.iter().any(|test| matches!(test, KeyTest::Equal(..))))
     }
 
     /// About how many bytes they add to an index. Each test after a route's first may need a table of its own.
     pub fn memory(&self) -> usize {
         let of_route = |route: &Route| {
-            let tests = route.steps.len() + usize::from(route.range.is_some());
+            let tests = route.tests.len() + usize::from(route.range.is_some());
             200 + 800 * tests.saturating_sub(1)
         };
         self.0.iter().map(of_route).sum()
@@ -94,17 +95,20 @@ impl Routes {
     }
 
     /// `None` if an index is of no help.
-    fn within(condition: &Expr, field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
+    fn extract(condition: &Expr, field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
         let text = |expr: &Expr| Some(expr.constant()?.text()?.into_owned());
         let route = match &condition.kind {
-            ExprKind::And(parts) => return Routes::all(parts, field),
+            ExprKind::And(parts) => return Routes::extract_conjunction(parts, field),
             ExprKind::Or(parts) => {
-                let each: Option<Vec<_>> = parts.iter().map(|part| Routes::within(part, field)).collect();
-                return Some(Routes(each?.into_iter().flat_map(|routes| routes.0).collect()));
+                let mut routes = Vec::new();
+                for part in parts {
+                    routes.extend(Routes::extract(part, field)?.0);
+                }
+                return Some(Routes(routes));
             }
             ExprKind::InSet(tested, set) => {
                 let field = field(tested)?;
-                let each = set.items().iter().map(|item| Route::step(Step::Equal(field, item.clone())));
+                let each = set.items().iter().map(|item| Route::test(KeyTest::Equal(field, item.clone())));
                 return Some(Routes(each.collect()));
             }
             ExprKind::Compare(comparison, left, right) => match (field(left), field(right)) {
@@ -113,24 +117,29 @@ impl Routes {
                 _ => return None,
             },
             ExprKind::Like(tested, pattern) => Route::like(field(tested)?, &text(pattern)?),
-            ExprKind::Call(Function::StartsWith, arguments) => {
-                Route::step(Step::Prefix(field(&arguments[0])?, text(&arguments[1])?.into()))
+            ExprKind::Call(function, arguments) if function.name() == Function::STARTS_WITH => {
+                Route::test(KeyTest::Prefix(field(&arguments[0])?, text(&arguments[1])?.into()))
             }
+            // Leaving any other kind to be tested in full is always right.
             _ => return None,
         };
-        (!route.is_empty()).then(|| Routes(vec![route]))
+        if route.is_empty() { None } else { Some(Routes(vec![route])) }
     }
 
-    fn all(parts: &[Expr], field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
+    fn extract_conjunction(parts: &[Expr], field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
         let mut joined = vec![Route { is_exact: true, ..Route::default() }];
         for part in parts {
             let fits = |more: &Routes| joined.len() * more.0.len() <= MOST_ROUTES.max(joined.len()).max(more.0.len());
-            match Routes::within(part, field).filter(fits) {
+            match Routes::extract(part, field).filter(fits) {
                 Some(more) => joined = joined.iter().flat_map(|a| more.iter().map(move |b| a.and(b))).collect(),
-                None => joined.iter_mut().for_each(|route| route.is_exact = false),
+                None => {
+                    for route in &mut joined {
+                        route.is_exact = false;
+                    }
+                }
             }
         }
-        (!joined.iter().any(Route::is_empty)).then_some(Routes(joined))
+        if joined.iter().any(Route::is_empty) { None } else { Some(Routes(joined)) }
     }
 }
 
@@ -146,46 +155,50 @@ fn mirrored(comparison: Comparison) -> Comparison {
 
 impl Route {
     pub fn is_empty(&self) -> bool {
-        self.steps.is_empty() && self.range.is_none()
+        self.tests.is_empty() && self.range.is_none()
     }
 
-    fn step(step: Step) -> Route {
-        Route { steps: [step].into(), range: None, is_exact: true }
+    fn test(test: KeyTest) -> Route {
+        Route { tests: [test].into(), range: None, is_exact: true }
     }
 
     fn compare(field: FieldId, comparison: Comparison, constant: &Value<'static>) -> Option<Route> {
-        // Text is ordered as a number against some values, and as text against others.
-        let bound = || Some(constant.number().filter(|_| !matches!(constant, Value::Text(_)))?.to_f64());
-        let (low, high) = match comparison {
-            Comparison::Equal => return Some(Route::step(Step::Equal(field, constant.clone()))),
-            Comparison::NotEqual => return None,
-            Comparison::Less | Comparison::LessOrEqual => (f64::NEG_INFINITY, bound()?),
-            Comparison::Greater | Comparison::GreaterOrEqual => (bound()?, f64::INFINITY),
+        let bound = match constant {
+            // Text is ordered as a number against some values and as text against others, so no range covers it.
+            Value::Text(_) => None,
+            _ => constant.number().map(Number::to_f64),
         };
-        Some(Route { steps: SmallVec::new(), range: Some(Range { field, low, high }), is_exact: true })
+        let (low, high) = match comparison {
+            Comparison::Equal => return Some(Route::test(KeyTest::Equal(field, constant.clone()))),
+            Comparison::NotEqual => return None,
+            Comparison::Less | Comparison::LessOrEqual => (f64::NEG_INFINITY, bound?),
+            Comparison::Greater | Comparison::GreaterOrEqual => (bound?, f64::INFINITY),
+        };
+        Some(Route { tests: SmallVec::new(), range: Some(Range { field, low, high }), is_exact: true })
     }
 
     fn like(field: FieldId, pattern: &str) -> Route {
         let (prefix, rest) = pattern.split_at(pattern.find(['*', '?']).unwrap_or(pattern.len()));
-        match rest {
-            _ if prefix.is_empty() => Route::default(),
-            // A number is `like` its own spelling only, but equals other spellings too.
-            "" if !prefix.starts_with(|first: char| first.is_ascii_digit() || first == '-') => {
-                Route::step(Step::Equal(field, Value::Text(prefix.to_owned().into())))
-            }
-            _ => Route { is_exact: rest == "*", ..Route::step(Step::Prefix(field, prefix.into())) },
+        // A number is `like` only its own spelling, but equals other spellings too, so it cannot be an equality.
+        let may_be_number = prefix.starts_with(|first: char| first.is_ascii_digit() || first == '-');
+        if prefix.is_empty() {
+            Route::default()
+        } else if rest.is_empty() && !may_be_number {
+            Route::test(KeyTest::Equal(field, Value::Text(prefix.to_owned().into())))
+        } else {
+            Route { is_exact: rest == "*", ..Route::test(KeyTest::Prefix(field, prefix.into())) }
         }
     }
 
     fn and(&self, other: &Route) -> Route {
-        let mut steps: SmallVec<_> = self.steps.iter().chain(&other.steps).cloned().collect();
+        let mut tests: SmallVec<_> = self.tests.iter().chain(&other.tests).cloned().collect();
         // One order for all conditions, so that their paths are shared.
-        steps.sort_by_key(|step| match step {
-            Step::Equal(field, _) => (false, *field),
-            Step::Prefix(field, _) => (true, *field),
+        tests.sort_by_key(|test| match test {
+            KeyTest::Equal(field, _) => (false, *field),
+            KeyTest::Prefix(field, _) => (true, *field),
         });
-        let mut is_exact = self.is_exact && other.is_exact && steps.len() <= MOST_STEPS;
-        steps.truncate(MOST_STEPS);
+        let mut is_exact = self.is_exact && other.is_exact && tests.len() <= MOST_TESTS;
+        tests.truncate(MOST_TESTS);
         let range = match (self.range, other.range) {
             (Some(a), Some(b)) if a.field == b.field => {
                 Some(Range { low: a.low.max(b.low), high: a.high.min(b.high), ..a })
@@ -196,6 +209,6 @@ impl Route {
             }
             (a, b) => a.or(b),
         };
-        Route { steps, range, is_exact }
+        Route { tests, range, is_exact }
     }
 }

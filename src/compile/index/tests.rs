@@ -18,7 +18,8 @@ fn constant(random: &mut fastrand::Rng) -> &'static str {
 }
 
 fn condition(random: &mut fastrand::Rng, depth: u32) -> String {
-    let (field, comparison) = (pick(random, &FIELDS), pick(random, &["==", "!=", "<", "<=", ">", ">="]));
+    let field = pick(random, &FIELDS);
+    let comparison = pick(random, &["==", "!=", "<", "<=", ">", ">="]);
     match random.u8(..if depth == 0 { 6 } else { 12 }) {
         0 | 1 => format!("{field} {comparison} {}", constant(random)),
         2 => format!("{} {comparison} {field}", pick(random, &NUMBERS)),
@@ -34,7 +35,9 @@ fn condition(random: &mut fastrand::Rng, depth: u32) -> String {
 
 fn schema() -> Schema {
     let mut schema = Schema::default();
-    FIELDS.iter().for_each(|name| _ = schema.add_field(&Path::name(name)));
+    for name in FIELDS {
+        schema.add_field(&Path::name(name));
+    }
     schema
 }
 
@@ -56,7 +59,9 @@ fn finds_all_that_hold_and_is_certain_of_no_others() {
         assert!(conditions.iter().flatten().count() > 100);
         let mut index = PredicateIndex::default();
         for (item, condition) in conditions.iter().enumerate() {
-            condition.iter().for_each(|condition| index.insert(&Routes::of(condition, None), item));
+            if let Some(condition) = condition {
+                index.insert(&Routes::of(condition, None), item);
+            }
         }
         for round in 0..conditions.len() {
             let values = [(); 3].map(|()| if random.u8(..8) == 0 { "null" } else { constant(random) });
@@ -70,7 +75,9 @@ fn finds_all_that_hold_and_is_certain_of_no_others() {
             for item in (0..texts.len()).filter(|item| conditions[*item].is_some() && holds(*item)) {
                 assert!(found.contains(&item), "{} on {values:?}", texts[item]);
             }
-            conditions[round].take().iter().for_each(|condition| index.remove(&Routes::of(condition, None), round));
+            if let Some(condition) = conditions[round].take() {
+                index.remove(&Routes::of(&condition, None), round);
+            }
         }
         assert_eq!(index.without_tests(), Some(&[][..]));
     }
@@ -80,7 +87,8 @@ fn finds_all_that_hold_and_is_certain_of_no_others() {
 fn visits_only_what_fits_among_many() {
     let mut index = PredicateIndex::default();
     for item in 0..3000 {
-        let (name, low) = (item / 100, item % 100 * 10);
+        let name = item / 100;
+        let low = item % 100 * 10;
         let test = [format!("a == 's{name}'"), format!("a like 's{name}.*'"), format!("a in ['s{name}', 'other']")];
         let text = format!("b >= {low} and {} and b < {}", test[name % 3], low + 10);
         index.insert(&Routes::of(&compile(&text).unwrap(), None), item);
@@ -94,7 +102,9 @@ fn visits_only_what_fits_among_many() {
 
 #[test]
 fn intervals_agree_with_a_list_through_many_blocks() {
-    let (mut intervals, mut list, mut random) = (Intervals::default(), Vec::new(), fastrand::Rng::with_seed(1));
+    let mut intervals = Intervals::default();
+    let mut list = Vec::new();
+    let mut random = fastrand::Rng::with_seed(1);
     for item in 0..6000 {
         if item < 3000 {
             let low = f64::from(random.i8(..));
@@ -104,7 +114,8 @@ fn intervals_agree_with_a_list_through_many_blocks() {
             let (low, high, item) = list.swap_remove(random.usize(..list.len()));
             intervals.remove(low, high, item);
         }
-        let (number, mut found) = (f64::from(random.i8(..)), 0);
+        let number = f64::from(random.i8(..));
+        let mut found = 0;
         intervals.stab(number, |item, _| found += item);
         assert_eq!(
             found,

@@ -9,32 +9,32 @@ use crate::event::{Path, PathStep};
 use crate::syntax::{Sources, parse_duration, parse_path};
 
 /// Atoms by their numbers, and every group in parentheses.
-fn outline(pattern: &Pattern) -> String {
-    let joined = |joint: &str| format!("({})", pattern.parts().map(outline).collect::<Vec<_>>().join(joint));
+fn bracketed(pattern: &Pattern) -> String {
+    let joined = |joint: &str| format!("({})", pattern.parts().map(bracketed).collect::<Vec<_>>().join(joint));
     match pattern {
         Pattern::Atom(atom) => atom.to_string(),
         Pattern::Chain(links) => {
-            let joints = links.iter().map(|link| [if link.strong { " ; " } else { " " }.into(), outline(&link.step)]);
+            let joints = links.iter().map(|link| [if link.strong { " ; " } else { " " }.into(), bracketed(&link.step)]);
             format!("({})", joints.flatten().collect::<String>().trim_start())
         }
         Pattern::Either(_) => joined(" | "),
         Pattern::Both(_) => joined(" & "),
         Pattern::Repeat { body, least, most } => {
-            format!("{}{{{least},{}}}", outline(body), most.map(|most| most.to_string()).unwrap_or_default())
+            format!("{}{{{least},{}}}", bracketed(body), most.map(|most| most.to_string()).unwrap_or_default())
         }
         Pattern::Wait(timer) => format_span(timer.nanos),
         Pattern::Not(atom) => format!("!{atom}"),
-        Pattern::Within(body, limit) => format!("({} within {})", outline(body), format_span(limit.nanos)),
-        Pattern::Unless(body, atom) => format!("({} unless {atom})", outline(body)),
-        Pattern::Where(body, condition) => format!("({} where {condition})", outline(body)),
+        Pattern::Within(body, limit) => format!("({} within {})", bracketed(body), format_span(limit.nanos)),
+        Pattern::Unless(body, atom) => format!("({} unless {atom})", bracketed(body)),
+        Pattern::Where(body, condition) => format!("({} where {condition})", bracketed(body)),
     }
 }
 
-fn outline_with_look_behinds(rule: &Rule) -> String {
+fn bracketed_with_look_behinds(rule: &Rule) -> String {
     let behinds = rule.look_behinds.iter();
     let behinds =
         behinds.map(|behind| format!("[{} {}] ", behind.atom, behind.reach.map_or("ever".into(), format_span)));
-    behinds.chain([outline(&rule.pattern)]).collect()
+    behinds.chain([bracketed(&rule.pattern)]).collect()
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn patterns() {
         ("wait -> wait: within within 1s", "((0 1) within 1s)"),
     ] {
         let set = accepted(&format!("rule R {{ match {written} }}"));
-        assert_eq!(outline_with_look_behinds(&set.rules[0]), form, "{written}");
+        assert_eq!(bracketed_with_look_behinds(&set.rules[0]), form, "{written}");
     }
 }
 
@@ -77,7 +77,7 @@ fn the_schema_has_only_the_fields_that_are_read() {
 }
 
 #[test]
-fn flags_beat_the_input_block() {
+fn flags_override_the_input_block() {
     let sources = Sources::one("r.cep", "input { format: csv, year: 2017, time: `time:timestamp`, }");
     let overrides = InputSettings { format: Some(Format::Tsv), ..InputSettings::default() };
     let input = check(&sources, &overrides).0.unwrap().input;

@@ -87,7 +87,8 @@ fn a_flood_of_errors_is_cut_short() {
 
 #[test]
 fn mangled_rules_never_panic() {
-    let texts: Vec<&str> = [SYNTAX, HABITS, REFUSALS, WARNINGS, CLEAN, CLEAN].into_iter().flat_map(cases).collect();
+    let texts: Vec<&str> =
+        [SYNTAX, COMMON_MISTAKES, REFUSALS, WARNINGS, CLEAN, CLEAN].into_iter().flat_map(cases).collect();
     let pieces: Vec<&str> = texts.iter().flat_map(|text| text.split_inclusive([' ', '(', ')'])).collect();
     let oddities: Vec<char> = "\"'`\\$#(){}[].,:;-0\n\r\t\0é→“\u{301}\u{feff}💥".chars().collect();
     let mut random = fastrand::Rng::with_seed(1);

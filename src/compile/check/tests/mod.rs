@@ -9,7 +9,7 @@ use crate::syntax::{Diagnostic, Sources, render};
 
 /// Rule texts, with a blank line between one and the next.
 const SYNTAX: &str = include_str!("cases/syntax.txt");
-const HABITS: &str = include_str!("cases/habits.txt");
+const COMMON_MISTAKES: &str = include_str!("cases/common_mistakes.txt");
 const REFUSALS: &str = include_str!("cases/refusals.txt");
 const WARNINGS: &str = include_str!("cases/warnings.txt");
 const CLEAN: &str = include_str!("cases/clean.txt");
@@ -48,8 +48,8 @@ fn syntax_errors() {
 }
 
 #[test]
-fn habits_from_elsewhere() {
-    insta::assert_snapshot!(reports(HABITS, false));
+fn common_mistakes() {
+    insta::assert_snapshot!(reports(COMMON_MISTAKES, false));
 }
 
 #[test]

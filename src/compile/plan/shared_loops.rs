@@ -3,13 +3,11 @@
 //! Every attempt inside one takes the same events, so they can share one record of them, and
 //! running aggregates over it.
 
-use super::{AtomPlan, reads_only_this};
+use super::atoms::{AtomPlan, LoopId};
 use crate::compile::automaton::{Layout, Node, NodeId, Register};
-use crate::compile::expr::{Aggregate, Expr, ExprKind, Subject};
+use crate::compile::expr::{Aggregate, Expr, ExprKind};
 use crate::compile::rule::{AtomId, LabelId, Rule};
 use crate::event::{Arithmetic, Comparison};
-
-pub type LoopId = u8;
 
 /// Up to this many repetitions, moving each attempt is cheaper than keeping a shared record.
 const SHORT: u32 = 8;
@@ -54,12 +52,16 @@ pub enum Screen {
     Not(Box<Screen>),
     And(Vec<Screen>),
     Or(Vec<Screen>),
+    /// It has to be evaluated for each attempt.
     Unknown,
 }
 
+/// One side of a comparison in such a condition.
 #[derive(Debug)]
 pub enum Amount {
+    /// It reads only the loop's latest event.
     Same(Expr),
+    /// An index into the loop's running aggregates.
     Gauge(usize),
     Arithmetic(Box<Amount>, Vec<(Arithmetic, Amount)>),
 }
@@ -73,21 +75,26 @@ pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<Loop> {
             Node::Chain(steps) => unvisited.extend(steps.iter().map(|&(step, _)| step)),
             Node::Either(parts) | Node::Both(parts) => unvisited.extend(parts),
             Node::Within(body, _) | Node::Unless(body, _) | Node::Where(body, _) => unvisited.push(*body),
-            // A loop inside another repetition starts its count again, so it is not looked for.
-            Node::Repeat(repeat) if repeat.most.is_none_or(|most| most > SHORT) => {
-                let atoms = single_events(layout, repeat.body);
-                let shared = |atoms: &Vec<AtomId>| atoms.iter().all(|&atom| plans[atom as usize].split.is_none());
-                if let (Some(atoms), Ok(id)) = (atoms.filter(shared), LoopId::try_from(loops.len())) {
-                    atoms.iter().for_each(|&atom| plans[atom as usize].in_loop = Some(id));
-                    loops.push(Screening::new(rule, &atoms).into_loop(repeat.counter));
+            // The body is not searched: a loop inside another repetition restarts its count, so it cannot be shared.
+            Node::Repeat(repeat) => {
+                if repeat.most.is_none_or(|most| most > SHORT)
+                    && let Some(atoms) = single_events(layout, repeat.body)
+                    && atoms.iter().all(|&atom| plans[atom as usize].split.is_none())
+                    && let Ok(id) = LoopId::try_from(loops.len())
+                {
+                    for &atom in &atoms {
+                        plans[atom as usize].in_loop = Some(id);
+                    }
+                    loops.push(LoopPlanner::new(rule, &atoms).into_loop(repeat.counter));
                 }
             }
-            _ => {}
+            Node::Atom(_) | Node::Wait(_) | Node::Not(_) => {}
         }
     }
     loops
 }
 
+/// The atoms of a body that is one atom, or a choice of single atoms.
 fn single_events(layout: &Layout, body: NodeId) -> Option<Vec<AtomId>> {
     let atom = |id: &NodeId| if let Node::Atom(atom) = *layout.node(*id) { Some(atom) } else { None };
     match layout.node(body) {
@@ -96,15 +103,15 @@ fn single_events(layout: &Layout, body: NodeId) -> Option<Vec<AtomId>> {
     }
 }
 
-struct Screening<'a> {
+struct LoopPlanner<'a> {
     rule: &'a Rule,
     atoms: &'a [AtomId],
     gauges: Vec<Gauge>,
 }
 
-impl<'a> Screening<'a> {
+impl<'a> LoopPlanner<'a> {
     fn new(rule: &'a Rule, atoms: &'a [AtomId]) -> Self {
-        Screening { rule, atoms, gauges: Vec::new() }
+        LoopPlanner { rule, atoms, gauges: Vec::new() }
     }
 
     fn labels(&self) -> impl Iterator<Item = Option<LabelId>> {
@@ -122,14 +129,15 @@ impl<'a> Screening<'a> {
         }
     }
 
-    fn is_same_for_all(&self, expr: &Expr) -> bool {
+    fn is_same_for_all_attempts(&self, expr: &Expr) -> bool {
         let first = self.labels().next().flatten();
-        reads_only_this(expr, first.filter(|_| self.labels().all(|label| label == first)))
+        let common_label = if self.labels().all(|label| label == first) { first } else { None };
+        expr.reads().only_this_event(common_label)
     }
 
     fn screen(&mut self, condition: &Expr) -> Screen {
         match &condition.kind {
-            _ if self.is_same_for_all(condition) => Screen::Same(condition.clone()),
+            _ if self.is_same_for_all_attempts(condition) => Screen::Same(condition.clone()),
             ExprKind::Not(inner) => Screen::Not(Box::new(self.screen(inner))),
             ExprKind::And(parts) => Screen::And(parts.iter().map(|part| self.screen(part)).collect()),
             ExprKind::Or(parts) => Screen::Or(parts.iter().map(|part| self.screen(part)).collect()),
@@ -143,7 +151,7 @@ impl<'a> Screening<'a> {
 
     fn amount(&mut self, expr: &Expr) -> Option<Amount> {
         match &expr.kind {
-            _ if self.is_same_for_all(expr) => Some(Amount::Same(expr.clone())),
+            _ if self.is_same_for_all_attempts(expr) => Some(Amount::Same(expr.clone())),
             ExprKind::Count(label) => self.gauge(GaugeKind::Count, *label, None),
             ExprKind::Aggregate(aggregate, label, operand) => {
                 let kind = match aggregate {
@@ -155,7 +163,7 @@ impl<'a> Screening<'a> {
                     Aggregate::Max => GaugeKind::Max,
                     Aggregate::CountTrue => GaugeKind::CountTrue,
                     Aggregate::ShareTrue => GaugeKind::ShareTrue,
-                    _ => return None,
+                    Aggregate::First | Aggregate::Last | Aggregate::List | Aggregate::Set => return None,
                 };
                 self.gauge(kind, *label, Some(operand))
             }
@@ -168,15 +176,14 @@ impl<'a> Screening<'a> {
         }
     }
 
-    /// A gauge serves only if the loop alone gives the label, and each event alone gives its value.
+    /// Adds a running aggregate, if only the loop's events carry the label, and each event alone gives its value.
     fn gauge(&mut self, kind: GaugeKind, label: LabelId, operand: Option<&Expr>) -> Option<Amount> {
         let inside = self.labels().filter(|&own| own == Some(label)).count();
         let everywhere = self.rule.atoms.iter().filter(|atom| atom.label == Some(label)).count();
-        let reads_this = |part: &Expr| matches!(part.kind, ExprKind::Read(Subject::This, _));
-        let fixed = |operand: &Expr| reads_only_this(operand, Some(label)) && !operand.descendants().any(reads_this);
-        (inside == everywhere && operand.is_none_or(fixed)).then(|| {
-            self.gauges.push(Gauge { kind, label, operand: operand.cloned() });
-            Amount::Gauge(self.gauges.len() - 1)
-        })
+        if inside != everywhere || operand.is_some_and(|operand| !operand.reads().only_label(label)) {
+            return None;
+        }
+        self.gauges.push(Gauge { kind, label, operand: operand.cloned() });
+        Some(Amount::Gauge(self.gauges.len() - 1))
     }
 }

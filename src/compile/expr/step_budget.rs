@@ -1,4 +1,4 @@
-//! Counts the work of an evaluation, so that one which takes too much can be cut short.
+//! A limit on the work of evaluating expressions.
 
 use std::cell::Cell;
 
@@ -6,7 +6,8 @@ use crate::event::Value;
 
 /// The steps that are left. A step is about one comparison, or 16 bytes of text.
 ///
-/// Once they run out, every value is missing and every search fails, so the work soon ends. Its result is worthless.
+/// Once they run out, every value is missing and every search fails. The evaluation then ends quickly, and the caller
+/// must discard its result.
 #[derive(Debug)]
 pub struct Meter(Cell<Option<u64>>);
 
@@ -15,7 +16,7 @@ impl Meter {
         Meter(Cell::new(Some(steps)))
     }
 
-    /// Says whether there were enough.
+    /// Takes the steps, and says whether there were enough.
     #[inline]
     pub fn spend(&self, steps: usize) -> bool {
         let left = self.0.get().and_then(|left| left.checked_sub(steps as u64));
@@ -34,7 +35,7 @@ pub(super) fn steps_for(value: &Value<'_>) -> usize {
     1 + match value {
         Value::Missing | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Time(_) => 0,
         Value::Text(text) | Value::Spelled(_, text) => text.len() / 16,
-        // Whatever looks inside has to parse it.
+        // Reading inside it means parsing it.
         Value::Json(text) => text.len() / 2,
         Value::List(items) => items.iter().map(steps_for).sum(),
     }

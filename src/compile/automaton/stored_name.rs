@@ -1,0 +1,64 @@
+//! A name for a position in the pattern's own terms. Saved state uses it, so the spelling is part
+//! of that format, and does not depend on how states or registers are numbered.
+
+use super::Lane;
+use super::term::{Frame, Mark, Term};
+
+/// For example `then(window(repeat#(atom0)))`. Each `floor`, `window`, `timer` and `#` has a value,
+/// in the order of [`super::Position::registers`].
+pub fn stored_name(term: &Term) -> String {
+    match term {
+        Term::Done(marks) => format!("done[{}]", marks_name(marks)),
+        Term::Awaiting(atom) => format!("atom{atom}"),
+        Term::Timer(clock) => format!("timer{}", clock.duration),
+        Term::Sides(sides) => format!("both({})", sides.iter().map(stored_name).collect::<Vec<_>>().join(" ")),
+        Term::Inside(frame, inner) => format!("{}({})", frame_name(frame), stored_name(inner)),
+    }
+}
+
+fn frame_name(frame: &Frame) -> String {
+    match frame {
+        Frame::Then { .. } => "then".into(),
+        Frame::Floor(_) => "floor".into(),
+        Frame::Deadline(_) => "window".into(),
+        Frame::Unless(_) => "unless".into(),
+        Frame::Where(_) => "where".into(),
+        Frame::Alternative(lane) => format!("either[{}]", arm_name(*lane)),
+        Frame::Marked(marks) => format!("until[{}]", marks_name(marks)),
+        Frame::Repetition { optional, lane, .. } => {
+            let mut name = String::from(if *optional { "more" } else { "repeat" });
+            if frame.counter().is_some() {
+                name.push('#');
+            }
+            if let Some(lane) = lane {
+                name += &format!("[{}]", arm_name(*lane));
+            }
+            name
+        }
+    }
+}
+
+fn marks_name(marks: &[Mark]) -> String {
+    let name = |mark: &Mark| match *mark {
+        Mark::Veto(atom) => format!("not{atom}"),
+        Mark::Lane(lane) => arm_name(lane),
+    };
+    marks.iter().map(name).collect::<Vec<_>>().join(" ")
+}
+
+fn arm_name(lane: Lane) -> String {
+    format!("race{}.{}", lane.race, lane.lane)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spelling_is_that_of_saved_state() {
+        let lane = Lane { race: 0, lane: 1 };
+        let waiting = Term::Inside(Frame::Alternative(lane), Box::new(Term::Awaiting(2)));
+        let done = Term::Done(vec![Mark::Veto(3), Mark::Lane(lane)]);
+        assert_eq!(stored_name(&Term::Sides(vec![waiting, done])), "both(either[race0.1](atom2) done[not3 race0.1])");
+    }
+}

@@ -1,0 +1,107 @@
+//! Numbers, texts, durations and regular expressions, from their spellings.
+
+use std::borrow::Cow;
+
+use super::checker::Checker;
+use crate::compile::expr::{Regex, RegexError, RegexErrorKind};
+use crate::event::time::SECOND;
+use crate::event::{Nanos, Value};
+use crate::syntax::tree::Word;
+use crate::syntax::{Span, parse_duration, quote, unquote};
+
+impl<'s> Checker<'s> {
+    pub(super) fn number(&mut self, span: Span, sign: &str) -> Option<Value<'static>> {
+        let digits = self.sources.snippet(span);
+        if let [b'0', b'0'..=b'9', ..] = digits.as_bytes() {
+            let help = format!("drop the zero, or write the text {}", quote(&format!("\"{digits}\"")));
+            self.error(span, "a number does not start with a zero", help);
+            return None;
+        }
+        Some(Value::from_digits(&[sign, digits].concat()).into_owned())
+    }
+
+    pub(super) fn text(&mut self, span: Span) -> Option<Cow<'s, str>> {
+        let text = unquote(self.sources.snippet(span));
+        if text.is_none() {
+            let help = r"use 'single quotes', which have no escapes, or write each backslash as `\\`";
+            self.error(span, "this text has an escape that JSON does not have", help);
+        }
+        text
+    }
+
+    fn nanos(&mut self, span: Span) -> Option<Nanos> {
+        match parse_duration(self.sources.snippet(span)) {
+            Ok(nanos) => Some(nanos),
+            Err(help) => {
+                self.error(span, "this duration is too long", help);
+                None
+            }
+        }
+    }
+
+    /// A duration in an expression, where it is a number of seconds.
+    pub(super) fn seconds(&mut self, span: Span) -> Option<Value<'static>> {
+        let nanos = self.nanos(span)?;
+        Some(if nanos % SECOND == 0 { Value::Int(nanos / SECOND) } else { Value::Float(nanos as f64 / SECOND as f64) })
+    }
+
+    /// The duration of a timer or a limit. After an error it is a placeholder, so that checking can go on.
+    pub(super) fn duration(&mut self, length: Word<'s>) -> Nanos {
+        let nanos = self.nanos(length.span);
+        if nanos == Some(0) {
+            self.error(length.span, "a duration must be above zero", "the shortest is `1ns`");
+        }
+        nanos.unwrap_or(1)
+    }
+
+    /// `span` is where the rule gives the source, which may be a constant's name.
+    pub(super) fn regex(&mut self, source: &str, span: Span) -> Option<Regex> {
+        if let Some(known) = self.regexes.get(source) {
+            return Some(known.clone());
+        }
+        if self.regex_memory.is_past_limit() || self.diagnostics.is_full() {
+            return None;
+        }
+        let regex = match Regex::new(source) {
+            Ok(regex) => regex,
+            Err(error) => {
+                // Finding that it is too large takes as long as compiling the largest, so it counts as that.
+                if error.kind == RegexErrorKind::TooLarge {
+                    self.regex_memory.used += Regex::MAX_SIZE;
+                }
+                self.regex_error(&error, source, span);
+                return None;
+            }
+        };
+        self.regex_memory.used += regex.compiled.memory_usage();
+        if self.regex_memory.is_past_limit() {
+            let help = "use smaller counts in `{…}`, or run the rules in several sets";
+            let limit = self.regex_memory.limit >> 20;
+            self.error(span, format!("the regular expressions together pass the limit of {limit} MiB"), help);
+            return None;
+        }
+        self.regexes.insert(source.to_owned(), regex.clone());
+        Some(regex)
+    }
+
+    fn regex_error(&mut self, error: &RegexError, source: &str, span: Span) {
+        // The error can point inside the quotes only if the source is written there with no escapes.
+        let written = self.sources.snippet(span);
+        let is_verbatim = written.get(1..written.len().saturating_sub(1)) == Some(source);
+        let inside = |offset: usize| span.start + 1 + offset as u32;
+        let at = if is_verbatim {
+            Span { start: inside(error.place.start), end: inside(error.place.end), ..span }
+        } else {
+            span
+        };
+        let help = match error.kind {
+            RegexErrorKind::TooLarge => "use smaller counts in `{…}`, or split it into several joined by `or`",
+            RegexErrorKind::NeedsBacktracking => "test in two parts, as in `x matches 'a' and x not matches 'b'`",
+            RegexErrorKind::Invalid if source.starts_with('*') => "for a wildcard use `like`; here, any text is `.*`",
+            RegexErrorKind::Invalid => {
+                r"put `\` before a character that should stand for itself; a named group is `(?<name>…)`"
+            }
+        };
+        self.error(at, error.to_string(), help);
+    }
+}

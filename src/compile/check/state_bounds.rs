@@ -1,0 +1,172 @@
+//! Works out how long a rule's attempts can last, which is what bounds its state.
+
+use super::pattern_properties::may_be_empty;
+use crate::compile::rule::{AtomId, Pattern, Report, Rule, Select};
+use crate::event::Nanos;
+use crate::event::time::format_span;
+use crate::syntax::{Diagnostic, Diagnostics, quote};
+
+/// From the tightest bound to the loosest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lifetime {
+    AtMost(Nanos),
+    /// For as long as repetitions keep coming.
+    WhileRepeating,
+    /// Waiting for this atom.
+    Endless(AtomId),
+}
+
+impl Lifetime {
+    const ZERO: Lifetime = Lifetime::AtMost(0);
+
+    /// The lifetime of this part followed by `next`.
+    fn then(self, next: Lifetime) -> Lifetime {
+        match (self, next) {
+            (Lifetime::AtMost(a), Lifetime::AtMost(b)) => Lifetime::AtMost(a.saturating_add(b)),
+            (Lifetime::Endless(_), _) => self,
+            _ => self.max(next),
+        }
+    }
+
+    fn times(self, count: u32) -> Lifetime {
+        if count == 0 {
+            return Lifetime::ZERO;
+        }
+        match self {
+            Lifetime::AtMost(each) => Lifetime::AtMost(each.saturating_mul(count.into())),
+            Lifetime::WhileRepeating | Lifetime::Endless(_) => self,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Context {
+    /// The attempt begins with this part's first event, so it does not wait for that.
+    opening: bool,
+    /// Once this part is complete, something is sure to end the runs that are still inside it.
+    ends_when_complete: bool,
+    /// Taking one arm of a choice ends the others. Under `select any` it does not.
+    exclusive_choices: bool,
+}
+
+fn attempt_lifetime(rule: &Rule) -> Lifetime {
+    let ends_when_complete = rule.report != Report::All;
+    lifetime(
+        &rule.pattern,
+        Context { opening: true, ends_when_complete, exclusive_choices: rule.select != Select::Any },
+    )
+}
+
+fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
+    let later = Context { opening: false, ..at };
+    match pattern {
+        Pattern::Atom(id) if !at.opening => Lifetime::Endless(*id),
+        Pattern::Atom(_) | Pattern::Not(_) => Lifetime::ZERO,
+        Pattern::Wait(timer) => Lifetime::AtMost(timer.nanos),
+        Pattern::Within(body, limit) => lifetime(body, at).min(Lifetime::AtMost(limit.nanos)),
+        Pattern::Unless(body, _) => lifetime(body, at),
+        Pattern::Where(body, _) => lifetime(body, Context { ends_when_complete: false, ..at }),
+        Pattern::Chain(links) => {
+            let mut total = Lifetime::ZERO;
+            let mut ends_when_complete = at.ends_when_complete;
+            for (index, link) in links.iter().enumerate().rev() {
+                total = lifetime(&link.step, Context { opening: at.opening && index == 0, ends_when_complete, ..at })
+                    .then(total);
+                ends_when_complete = (at.exclusive_choices && completes_by_timers(&link.step).is_some())
+                    || (ends_when_complete && may_be_empty(&link.step));
+            }
+            total
+        }
+        Pattern::Either(parts) => {
+            let longest = parts.iter().map(|part| lifetime(part, at)).max().unwrap_or(Lifetime::ZERO);
+            match completes_by_timers(pattern) {
+                Some(end) if at.exclusive_choices => longest.min(Lifetime::AtMost(end)),
+                _ => longest,
+            }
+        }
+        Pattern::Both(sides) => sides.iter().map(|side| lifetime(side, later)).max().unwrap_or(Lifetime::ZERO),
+        Pattern::Repeat { body, least, most } => {
+            let first = lifetime(body, Context { ends_when_complete: at.ends_when_complete && *least <= 1, ..at });
+            // Derived from `first`, because a second recursive call would double the work at each level of nesting.
+            let again = if at.opening { wait_to_begin(body).then(first) } else { first };
+            let required = if *least > 0 || at.opening {
+                first.then(again.times(least.saturating_sub(1)))
+            } else {
+                Lifetime::ZERO
+            };
+            required.then(match most.map(|most| most - least) {
+                Some(0) => Lifetime::ZERO,
+                _ if at.ends_when_complete => Lifetime::WhileRepeating,
+                Some(more) => again.times(more),
+                None => again.max(Lifetime::WhileRepeating),
+            })
+        }
+    }
+}
+
+/// How long a pattern can wait for its first event.
+fn wait_to_begin(pattern: &Pattern) -> Lifetime {
+    match pattern {
+        Pattern::Atom(id) => Lifetime::Endless(*id),
+        Pattern::Within(body, limit) => wait_to_begin(body).min(Lifetime::AtMost(limit.nanos)),
+        Pattern::Chain(_) => {
+            pattern.parts().find(|step| !matches!(step, Pattern::Not(_))).map_or(Lifetime::ZERO, wait_to_begin)
+        }
+        _ => pattern.parts().map(wait_to_begin).max().unwrap_or(Lifetime::ZERO),
+    }
+}
+
+/// The time by which timers alone complete it, whatever events come.
+fn completes_by_timers(pattern: &Pattern) -> Option<Nanos> {
+    let mut parts = pattern.parts().map(completes_by_timers);
+    match pattern {
+        Pattern::Wait(timer) => Some(timer.nanos),
+        Pattern::Either(_) => parts.flatten().min(),
+        Pattern::Chain(_) => parts.try_fold(0, |total: Nanos, step| Some(total.saturating_add(step?))),
+        _ => None,
+    }
+}
+
+/// One line that says what bounds the rule's state.
+pub fn describe_bound(rule: &Rule) -> String {
+    let mut parts = vec![match attempt_lifetime(rule) {
+        Lifetime::AtMost(0) => "keeps no attempts".to_owned(),
+        Lifetime::AtMost(longest) => format!("an attempt lasts at most {}", format_span(longest)),
+        Lifetime::WhileRepeating if ends_at_once(rule) => "keeps no attempts".to_owned(),
+        Lifetime::WhileRepeating => "an attempt lasts as long as its repetition goes on".to_owned(),
+        Lifetime::Endless(_) => "an attempt can wait for ever".to_owned(),
+    }];
+    if rule.look_behinds.iter().any(|behind| behind.reach.is_none()) {
+        parts.push("looks back for ever".to_owned());
+    } else if let Some(reach) = rule.look_behinds.iter().filter_map(|behind| behind.reach).max() {
+        parts.push(format!("looks back {}", format_span(reach)));
+    }
+    if let Some(suppress) = rule.suppress {
+        parts.push(format!("remembers a detection for {}", format_span(suppress.nanos)));
+    }
+    parts.join("; ")
+}
+
+/// `match A+` is reported, and so ended, at its first event.
+fn ends_at_once(rule: &Rule) -> bool {
+    let is_one_event = |pattern: &Pattern| matches!(pattern, Pattern::Atom(_));
+    rule.report != Report::All && matches!(&rule.pattern, Pattern::Repeat { body, least: 1, .. } if is_one_event(body))
+}
+
+/// Warnings for the attempts and look-behinds that can wait for ever.
+pub fn unbounded_state(rules: &[Rule]) -> Vec<Diagnostic> {
+    let mut warnings = Diagnostics::default();
+    for rule in rules {
+        let span = |atom: AtomId| rule.atoms[atom as usize].span;
+        if let Lifetime::Endless(atom) = attempt_lifetime(rule) {
+            let message = format!("attempts of {} can wait for ever, so its state has no bound", quote(&rule.name));
+            let warning = Diagnostic::warning(message, span(atom)).label("nothing limits the wait for this");
+            warnings.push(warning.help("add a limit to the end of the pattern, as in `within 1h`"));
+        }
+        for behind in rule.look_behinds.iter().filter(|behind| behind.reach.is_none()) {
+            let message = format!("{} looks back for ever, so it can forget no key", quote(&rule.name));
+            warnings.push(Diagnostic::warning(message, span(behind.atom)).help("say how far back, as in `for 30d`"));
+        }
+    }
+    warnings.finish()
+}

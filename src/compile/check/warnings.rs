@@ -1,0 +1,233 @@
+//! Warnings about rules that are legal, but probably not what was meant.
+
+use foldhash::{HashMap, HashSet};
+
+use super::pattern_properties::shortest_duration;
+use super::unemitted_fields::EmittedFields;
+use crate::compile::expr::{Expr, ExprKind, Subject};
+use crate::compile::rule::{Atom, Duration, Pattern, Rule, RuleSet, Select};
+use crate::compile::settings::Format;
+use crate::event::time::format_span;
+use crate::event::{Comparison, TypeId};
+use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
+
+const SYSTEM_TYPES: [&str; 8] = [
+    "sys.Late",
+    "sys.Rejected",
+    "sys.Overflow",
+    "sys.Gap",
+    "sys.RulesChanged",
+    "sys.Subscribed",
+    "sys.Unsubscribed",
+    "sys.Heartbeat",
+];
+
+/// Skips the rules whose spans are in `with_errors`.
+pub fn warn(set: &RuleSet, with_errors: &HashSet<Span>, sources: &Sources, diagnostics: &mut Diagnostics) {
+    let sound_rules = || set.rules.iter().filter(|rule| !with_errors.contains(&rule.span));
+    let emitted = EmittedFields::new(set, sound_rules());
+    // With an error, the declaration of a type may be what failed to parse.
+    let all_types_are_known =
+        set.input.format == Some(Format::Syslog) && set.input.type_field.is_none() && diagnostics.error_count() == 0;
+    let mut known_types: Option<HashSet<TypeId>> = None;
+    if all_types_are_known {
+        let declared = set.declarations.iter().map(|declaration| declaration.kind);
+        known_types = Some(declared.chain(set.rules.iter().map(|rule| rule.kind)).collect());
+    }
+    for rule in sound_rules() {
+        let mut warnings = RuleWarnings { rule, set, sources, diagnostics, has_other_tests: None, repeated: None };
+        warnings.unknown_types(known_types.as_ref());
+        rule.pattern.walk(&mut |pattern| warnings.pattern(pattern));
+        emitted.warn_of_absent_fields(rule, diagnostics);
+    }
+}
+
+struct RuleWarnings<'a> {
+    rule: &'a Rule,
+    set: &'a RuleSet,
+    sources: &'a Sources,
+    diagnostics: &'a mut Diagnostics,
+    /// These two are worked out when first needed.
+    has_other_tests: Option<bool>,
+    repeated: Option<Repeated>,
+}
+
+impl<'a> RuleWarnings<'a> {
+    fn atom(&self, pattern: &Pattern) -> Option<&'a Atom> {
+        if let Pattern::Atom(id) = pattern { Some(&self.rule.atoms[*id as usize]) } else { None }
+    }
+
+    fn type_name(&self, atom: &Atom) -> &'a str {
+        atom.kind.and_then(|kind| self.set.schema.type_name(kind)).unwrap_or("any")
+    }
+
+    fn pattern(&mut self, pattern: &Pattern) {
+        if !self.diagnostics.wants_warnings() {
+            return;
+        }
+        match pattern {
+            Pattern::Where(_, condition) if self.rule.select == Select::Next => {
+                for part in self.rule.conditions[*condition as usize].conjuncts() {
+                    self.join_in_where(part);
+                }
+            }
+            Pattern::Chain(links) => {
+                for pair in links.windows(2) {
+                    self.restarted_absence(&pair[0].step, &pair[1].step);
+                }
+            }
+            Pattern::Within(body, limit) => self.window_too_short(body, *limit),
+            Pattern::Both(sides) => match &sides[..] {
+                // What `P+ for 5m` expands to.
+                [Pattern::Within(body, limit), Pattern::Wait(timer)] if limit.span == timer.span => {
+                    self.skipped_failures(body, *timer);
+                }
+                _ => self.identical_sides(sides),
+            },
+            _ => {}
+        }
+    }
+
+    fn unknown_types(&mut self, known: Option<&HashSet<TypeId>>) {
+        for atom in &self.rule.atoms {
+            let Some(kind) = atom.kind else { continue };
+            let name = self.type_name(atom);
+            if !self.diagnostics.wants_warnings() || SYSTEM_TYPES.contains(&name) {
+                continue;
+            }
+            let help = if name.starts_with("sys.") {
+                did_you_mean(name, SYSTEM_TYPES).unwrap_or(format!("the engine's are {}", SYSTEM_TYPES.join(", ")))
+            } else if known.is_some_and(|known| !known.contains(&kind)) {
+                let declared = self.set.declarations.iter().map(|declaration| declaration.name.as_str());
+                did_you_mean(name, declared.chain(self.set.rules.iter().map(|rule| rule.name.as_str())))
+                    .unwrap_or_else(|| format!("declare it: {}", quote(&format!("event {name} where …"))))
+            } else {
+                continue;
+            };
+            let message = format!("no event will have the type {}", quote(name));
+            self.diagnostics.push(Diagnostic::warning(message, atom.span).help(help));
+        }
+    }
+
+    /// `o: Order -> p: Paid where p.id == o.id`
+    fn join_in_where(&mut self, condition: &Expr) {
+        let ExprKind::Compare(Comparison::Equal, left, right) = &condition.kind else { return };
+        let (ExprKind::Read(a, _), ExprKind::Read(b, _)) = (&left.kind, &right.kind) else { return };
+        let rule = self.rule;
+        let repeated = self.repeated.get_or_insert_with(|| Repeated::of(rule));
+        let later_event_is_repeated = match (*a, *b) {
+            (Subject::Label(a), Subject::Label(b)) if a != b => repeated.labels[a.max(b) as usize],
+            (Subject::Label(_), Subject::This) | (Subject::This, Subject::Label(_)) => repeated.last_atom,
+            _ => return,
+        };
+        if later_event_is_repeated {
+            return;
+        }
+        let message = "`where` tests only the first event that fits, and does not look for another";
+        let help = "pair the events with `by`, or test in the later step, as in `Paid(id == o.id)`";
+        self.diagnostics.push(Diagnostic::warning(message, condition.span).help(help));
+    }
+
+    /// `Down+ -> not Up for 5m`
+    fn restarted_absence(&mut self, step: &Pattern, next_step: &Pattern) {
+        let Pattern::Repeat { body, most: None, .. } = step else { return };
+        let Some(repeated) = self.atom(body) else { return };
+        let Pattern::Unless(wait, absent) = next_step else { return };
+        let Pattern::Wait(timer) = &**wait else { return };
+        let absent = &self.rule.atoms[*absent as usize];
+        let repeated_text = self.sources.snippet(repeated.span);
+        let absent_text = self.sources.snippet(absent.span);
+        // In `Beat+ -> not Beat for 5m`, restarting the timer is what the writer wants.
+        let is_same_event =
+            absent.kind == repeated.kind && (absent.condition.is_none() || repeated_text == absent_text);
+        if absent.kind.is_none() || is_same_event {
+            return;
+        }
+        let length = format_span(timer.nanos);
+        let message = format!("each {} starts the {length} again", quote(repeated_text));
+        let meant = quote(&format!("{repeated_text}+ for {length} unless {absent_text}"));
+        let warning = Diagnostic::warning(message, timer.span).also(repeated.span, "repeated");
+        self.diagnostics.push(warning.help(format!("to count from the first, write {meant}")));
+    }
+
+    /// `Temp(v > 80)+ for 5m`
+    fn skipped_failures(&mut self, repetition: &Pattern, timer: Duration) {
+        let Pattern::Repeat { body, least: 1, most: None } = repetition else { return };
+        let Some(atom) = self.atom(body) else { return };
+        let Some(condition) = &atom.condition else { return };
+        let rule = self.rule;
+        if rule.select == Select::Strict || *self.has_other_tests.get_or_insert_with(|| has_other_tests(rule)) {
+            return;
+        }
+        let opposite =
+            quote(&format!("unless {}(not ({}))", self.type_name(atom), self.sources.snippet(condition.span)));
+        let message = "events that fail the condition are skipped, so one that passes is enough";
+        let help = format!("to require it all the time, add {opposite}");
+        self.diagnostics.push(Diagnostic::warning(message, atom.span.to(timer.span)).help(help));
+    }
+
+    /// `Login & Login`
+    fn identical_sides(&mut self, sides: &[Pattern]) {
+        let mut seen = HashMap::default();
+        for side in sides {
+            let Some(atom) = self.atom(side) else { continue };
+            let text = self.sources.snippet(atom.span);
+            if let Some(first) = seen.insert(text, atom.span) {
+                let meant = quote(&format!("{text}{{2}}"));
+                let warning =
+                    Diagnostic::warning("one event serves both sides of `&`", atom.span).also(first, "the same");
+                self.diagnostics.push(warning.help(format!("for two events, write {meant}")));
+                return;
+            }
+        }
+    }
+
+    /// `A -> wait 10m within 5m`
+    fn window_too_short(&mut self, body: &Pattern, limit: Duration) {
+        let needed = shortest_duration(body);
+        if needed <= limit.nanos {
+            return;
+        }
+        let needed = format_span(needed);
+        let message = format!("this can never match: the timers inside take {needed}");
+        let help =
+            format!("allow at least {needed}, or put only the steps that it should limit in parentheses with it");
+        self.diagnostics.push(Diagnostic::warning(message, limit.span).help(help));
+    }
+}
+
+/// Whether the rule has an `unless`, a `where` or an aggregate.
+fn has_other_tests(rule: &Rule) -> bool {
+    let mut has_unless = false;
+    rule.pattern.walk(&mut |pattern| {
+        // `not N for 5m` also expands to an `Unless`, around a `Wait`.
+        has_unless |= matches!(pattern, Pattern::Unless(body, _) if !matches!(**body, Pattern::Wait(_)));
+    });
+    has_unless || !rule.conditions.is_empty() || rule.expressions().any(|expr| expr.reads().has_aggregate())
+}
+
+/// Which of a rule's labels, and whether its last atom, are inside a repetition.
+struct Repeated {
+    labels: Vec<bool>,
+    last_atom: bool,
+}
+
+impl Repeated {
+    fn of(rule: &Rule) -> Repeated {
+        let mut repeated = Repeated { labels: vec![false; rule.labels.len()], last_atom: false };
+        repeated.mark(&rule.pattern, false, rule);
+        repeated
+    }
+
+    fn mark(&mut self, pattern: &Pattern, in_repetition: bool, rule: &Rule) {
+        if let Pattern::Atom(id) = pattern {
+            self.last_atom = in_repetition;
+            if let Some(label) = rule.atoms[*id as usize].label {
+                self.labels[label as usize] |= in_repetition;
+            }
+        }
+        for part in pattern.parts() {
+            self.mark(part, in_repetition || matches!(pattern, Pattern::Repeat { .. }), rule);
+        }
+    }
+}

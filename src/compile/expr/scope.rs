@@ -1,0 +1,69 @@
+//! How an expression gets at events while it is evaluated.
+
+use super::step_budget::Meter;
+use crate::compile::ids::LabelId;
+use crate::event::{Event, FieldId, Value};
+
+/// Which event an expression reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    This,
+    Prev,
+    Label(LabelId),
+}
+
+/// What it reads of that event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Attribute {
+    Time,
+    Began,
+    Field(FieldId),
+}
+
+/// The events that an expression can see.
+pub trait Scope {
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_>;
+
+    /// How many events carry the label.
+    fn count(&self, _label: LabelId) -> usize {
+        0
+    }
+
+    /// Calls `visit` for each event with the label, oldest first, in a scope where the label
+    /// means that event.
+    fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
+
+    /// The limit on the work of evaluating, if there is one.
+    #[inline]
+    fn meter(&self) -> Option<&Meter> {
+        None
+    }
+
+    /// Takes steps from the budget, and says whether it had enough. `steps` is called only if there is a budget.
+    #[inline]
+    fn spend(&self, steps: &dyn Fn() -> usize) -> bool {
+        self.meter().is_none_or(|budget| budget.spend(steps()))
+    }
+}
+
+/// One event alone: it has no labels, and nothing came before it.
+impl Scope for Event<'_> {
+    #[inline]
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        match (subject, attribute) {
+            (Subject::This, Attribute::Field(id)) => self.field(id),
+            (Subject::This, Attribute::Time) => Value::Time(self.header.time),
+            (Subject::This, Attribute::Began) => Value::Time(self.header.began),
+            (Subject::Prev | Subject::Label(_), _) => Value::Missing,
+        }
+    }
+}
+
+/// The scope of a constant expression.
+pub struct NoEvents;
+
+impl Scope for NoEvents {
+    fn read(&self, _: Subject, _: Attribute) -> Value<'_> {
+        Value::Missing
+    }
+}

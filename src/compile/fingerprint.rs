@@ -1,0 +1,137 @@
+//! A text that is equal for rules that behave alike. It decides whether saved state still fits an edited rule.
+
+use std::fmt::{self, Write};
+
+use super::expr::{Attribute, Expr, ExprKind};
+use super::rule::{Pattern, Rule};
+use crate::event::Schema;
+
+/// Equal for two rules that differ only in comments, layout, label names, the spelling of durations
+/// and constants, and `private`. It is never stored: only one build's answers are compared.
+pub fn meaning(rule: &Rule, schema: &Schema) -> String {
+    let mut writer = Writer { schema, text: String::new() };
+    writer.rule(rule).expect("writing to a String cannot fail");
+    writer.text
+}
+
+/// As [`meaning`], for just the rule's `where` and `emit`.
+pub fn results_fingerprint(rule: &Rule, schema: &Schema) -> String {
+    let mut writer = Writer { schema, text: String::new() };
+    writer.results(rule).expect("writing to a String cannot fail");
+    writer.text
+}
+
+struct Writer<'a> {
+    schema: &'a Schema,
+    text: String,
+}
+
+impl Writer<'_> {
+    fn rule(&mut self, rule: &Rule) -> fmt::Result {
+        let key: Vec<_> = rule.key.iter().map(|field| &self.schema.paths()[field.index()]).collect();
+        write!(self.text, "{:?}", (key, &rule.look_behinds, rule.select, rule.report, rule.suppress))?;
+        self.pattern(&rule.pattern)?;
+        for atom in &rule.atoms {
+            write!(self.text, " atom {:?}", (atom.label, atom.kind.map(|kind| self.schema.type_name(kind))))?;
+            if let Some(condition) = &atom.condition {
+                self.expr(condition)?;
+            }
+        }
+        self.results(rule)
+    }
+
+    fn results(&mut self, rule: &Rule) -> fmt::Result {
+        for condition in &rule.conditions {
+            self.text += " where ";
+            self.expr(condition)?;
+        }
+        for (name, value) in &rule.emit {
+            write!(self.text, " emit {name:?}")?;
+            self.expr(value)?;
+        }
+        Ok(())
+    }
+
+    fn pattern(&mut self, pattern: &Pattern) -> fmt::Result {
+        let out = &mut self.text;
+        write!(out, "({:?}", std::mem::discriminant(pattern))?;
+        match pattern {
+            Pattern::Atom(atom) | Pattern::Not(atom) | Pattern::Unless(_, atom) => write!(out, "{atom}")?,
+            Pattern::Where(_, condition) => write!(out, "{condition}")?,
+            Pattern::Wait(duration) | Pattern::Within(_, duration) => write!(out, "{}", duration.nanos)?,
+            Pattern::Repeat { least, most, .. } => write!(out, "{least} {most:?}")?,
+            Pattern::Chain(links) => {
+                for link in links {
+                    write!(out, "{}", link.strong)?;
+                }
+            }
+            Pattern::Either(_) | Pattern::Both(_) => {}
+        }
+        for part in pattern.parts() {
+            self.pattern(part)?;
+        }
+        self.text.write_char(')')
+    }
+
+    fn expr(&mut self, expr: &Expr) -> fmt::Result {
+        use ExprKind::*;
+        let out = &mut self.text;
+        write!(out, "({:?}", std::mem::discriminant(&expr.kind))?;
+        match &expr.kind {
+            Constant(value) => write!(out, "{value:?}")?,
+            Read(subject, Attribute::Field(field)) => {
+                write!(out, "{:?}", (subject, &self.schema.paths()[field.index()]))?;
+            }
+            Read(subject, attribute) => write!(out, "{:?}", (subject, attribute))?,
+            Compare(comparison, ..) => write!(out, "{comparison:?}")?,
+            InSet(_, set) => write!(out, "{:?}", set.items())?,
+            Matches(_, regex) => write!(out, "{:?}", regex.hir.to_string())?,
+            InNetworks(_, networks) => write!(out, "{networks:?}")?,
+            Arithmetic(_, terms) => {
+                for (operator, _) in terms {
+                    write!(out, "{operator:?}")?;
+                }
+            }
+            Call(function, _) => write!(out, "{function:?}")?,
+            Count(label) => write!(out, "{label}")?,
+            Aggregate(aggregate, label, _) => write!(out, "{:?}", (aggregate, label))?,
+            List(_) | Not(_) | And(_) | Or(_) | In(..) | Like(..) | NegatedTest(_) | Default(_) => {}
+        }
+        for child in expr.children() {
+            self.expr(child)?;
+        }
+        self.text.write_char(')')
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::meaning;
+    use crate::compile::{CompileOptions, Program};
+    use crate::syntax::Sources;
+
+    /// The fingerprint of the only rule, and the names under which its positions are saved.
+    fn identity_of(text: &str) -> (String, Vec<String>) {
+        let program = Program::new(Sources::one("r.cep", text), &CompileOptions::default()).unwrap();
+        let positions = &program.machines[0].automaton.positions;
+        (meaning(&program.rules[0], &program.schema), positions.iter().map(|at| at.outline.clone()).collect())
+    }
+
+    #[test]
+    fn comments_change_neither_the_fingerprint_nor_the_saved_names() {
+        let plain = "rule R by k { match a : A ( v > 1 ) + -> ( B | not C for 5s ) within 1m emit n : count ( a ) }";
+        let commented = plain.replace(' ', " # within $1 hour\r\n") + " # the end";
+        assert_eq!(identity_of(&commented), identity_of(plain));
+        assert_ne!(identity_of(&plain.replace("v > 1", "v > 2")).0, identity_of(plain).0);
+    }
+
+    #[test]
+    fn the_time_zone_counts_only_for_the_functions_that_use_it() {
+        let in_zone = |zone: &str, call: &str| {
+            identity_of(&format!("rule R {{ match A({call} > 1) }} input {{ timezone: '{zone}' }}")).0
+        };
+        assert_ne!(in_zone("+01:00", "hour(t)"), in_zone("+02:00", "hour(t)"));
+        assert_ne!(in_zone("+01:00", "abs(t)"), in_zone("+01:00", "floor(t)"));
+        assert_eq!(in_zone("+01:00", "abs(t)"), in_zone("+02:00", "abs(t)"));
+    }
+}
