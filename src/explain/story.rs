@@ -1,110 +1,151 @@
 //! What happened to one key of one rule, in order, in bounded space.
 
+use std::cmp::Ordering;
 use std::collections::VecDeque;
 
-use super::funnel::Course;
+use super::funnel::AttemptRecord;
 use super::steps::Outcome;
 use crate::compile::rule::AtomId;
 use crate::event::{Header, Nanos};
 
-const MOST_REMARKS: usize = 8;
+/// Beyond this many remarks, an entry takes only those about the end of an attempt.
+const MAX_REMARKS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Deed {
-    Began,
-    Took(AtomId),
-    Rang(u32),
-    /// With how far the first of the attempts had got.
-    Ended(Outcome, String),
-    /// An event that was not taken, or a `where` that was false, and why.
-    Stalled(String),
+/// One event or instant of a rule.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Moment {
+    pub place: u64,
+    pub time: Nanos,
+    pub event: Option<Header>,
 }
 
-/// One deed, of one attempt or several.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Began,
+    Took(AtomId),
+    /// The index of the timer among the rule's durations.
+    TimerFired(u32),
+    /// `progress` says how far the first of the attempts had got.
+    Ended {
+        outcome: Outcome,
+        progress: String,
+    },
+    /// Why the event was not taken, or why a `where` was false.
+    Blocked(String),
+}
+
+impl Action {
+    /// Whether one remark can stand for both.
+    fn is_like(&self, other: &Action) -> bool {
+        match (self, other) {
+            (Action::Ended { outcome, .. }, Action::Ended { outcome: other, .. }) => outcome == other,
+            _ => self == other,
+        }
+    }
+}
+
+/// One action, of one attempt or several.
 #[derive(Debug)]
 pub struct Remark {
-    pub deed: Deed,
-    /// The lowest number among them, or 0 if the deed is no attempt's.
+    pub action: Action,
+    /// The lowest number among the attempts, or 0 if the action is no attempt's.
     pub attempt: u64,
     pub others: u64,
     /// Younger attempts in the same loop did the same.
     pub and_younger: bool,
 }
 
-/// One event or instant.
+/// What happened at one moment.
 #[derive(Debug)]
 pub struct Entry {
-    place: u64,
-    pub time: Nanos,
-    pub event: Option<Header>,
+    pub moment: Moment,
     pub remarks: Vec<Remark>,
-}
-
-#[derive(Debug)]
-pub struct Story {
-    pub key: String,
-    length: usize,
-    pub attempts: u64,
-    pub opening: Vec<Entry>,
-    pub left_out: u64,
-    pub closing: VecDeque<Entry>,
-    /// The first attempts and the latest, to draw.
-    pub courses: VecDeque<Course>,
-}
-
-impl Story {
-    pub fn new(key: &str, length: usize) -> Story {
-        let (opening, closing, courses) = Default::default();
-        Story { key: key.into(), length: length.max(2), attempts: 0, opening, left_out: 0, closing, courses }
-    }
-
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.opening.iter().chain(&self.closing)
-    }
-
-    /// The entry for a place, which is the latest so far.
-    pub fn entry(&mut self, place: u64, time: Nanos, event: Option<Header>) -> &mut Entry {
-        if self.closing.back().is_none_or(|entry| entry.place != place) {
-            if self.opening.len() < self.length / 2 {
-                self.opening.extend(self.closing.pop_front());
-            } else if self.opening.len() + self.closing.len() >= self.length {
-                self.closing.pop_front();
-                self.left_out += 1;
-            }
-            self.closing.push_back(Entry { place, time, event, remarks: Vec::new() });
-        }
-        let last = self.closing.len() - 1;
-        &mut self.closing[last]
-    }
-
-    pub fn add_course(&mut self, course: Course) {
-        if self.courses.len() >= self.length {
-            self.courses.remove(self.length / 2);
-        }
-        self.courses.push_back(course);
-    }
 }
 
 impl Entry {
     /// Whether another remark would be kept.
     pub fn has_room(&self) -> bool {
-        self.remarks.len() < MOST_REMARKS
+        self.remarks.len() < MAX_REMARKS
     }
 
-    pub fn remark(&mut self, deed: Deed, attempt: u64) {
-        let alike = |remark: &&mut Remark| match (&remark.deed, &deed) {
-            (Deed::Ended(a, _), Deed::Ended(b, _)) => a == b,
-            (a, b) => a == b,
-        };
-        let has_room = self.has_room();
-        match self.remarks.iter_mut().find(alike) {
-            Some(remark) if remark.attempt == attempt => {}
-            Some(remark) if remark.attempt < attempt => remark.others += 1,
-            Some(remark) => *remark = Remark { deed, attempt, others: remark.others + 1, ..*remark },
-            None if has_room || matches!(deed, Deed::Ended(..)) => {
-                self.remarks.push(Remark { deed, attempt, others: 0, and_younger: false });
+    pub fn add(&mut self, action: Action, attempt: u64) {
+        let Some(remark) = self.remarks.iter_mut().find(|remark| remark.action.is_like(&action)) else {
+            if self.has_room() || matches!(action, Action::Ended { .. }) {
+                self.remarks.push(Remark { action, attempt, others: 0, and_younger: false });
             }
-            None => {}
+            return;
+        };
+        match attempt.cmp(&remark.attempt) {
+            Ordering::Equal => {}
+            Ordering::Greater => remark.others += 1,
+            Ordering::Less => {
+                remark.action = action;
+                remark.attempt = attempt;
+                remark.others += 1;
+            }
         }
+    }
+
+    pub fn extend_last_take_to_younger(&mut self) {
+        if let Some(remark) = self.remarks.iter_mut().rfind(|remark| matches!(remark.action, Action::Took(_))) {
+            remark.and_younger = true;
+        }
+    }
+}
+
+/// It keeps its first entries and its latest, and counts those between.
+#[derive(Debug)]
+pub struct Story {
+    pub key: String,
+    max_length: usize,
+    attempts_begun: u64,
+    pub first_entries: Vec<Entry>,
+    pub left_out: u64,
+    pub latest_entries: VecDeque<Entry>,
+    /// The first attempts and the latest, to draw.
+    pub attempts: VecDeque<AttemptRecord>,
+}
+
+impl Story {
+    pub fn new(key: &str, max_length: usize) -> Story {
+        Story {
+            key: key.into(),
+            max_length: max_length.max(2),
+            attempts_begun: 0,
+            first_entries: Vec::new(),
+            left_out: 0,
+            latest_entries: VecDeque::new(),
+            attempts: VecDeque::new(),
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.first_entries.iter().chain(&self.latest_entries)
+    }
+
+    /// The entry for a moment, which must be the latest so far.
+    pub fn entry(&mut self, moment: Moment) -> &mut Entry {
+        if self.latest_entries.back().is_none_or(|entry| entry.moment.place != moment.place) {
+            if self.first_entries.len() < self.max_length / 2 {
+                self.first_entries.extend(self.latest_entries.pop_front());
+            } else if self.first_entries.len() + self.latest_entries.len() >= self.max_length {
+                self.latest_entries.pop_front();
+                self.left_out += 1;
+            }
+            self.latest_entries.push_back(Entry { moment, remarks: Vec::new() });
+        }
+        self.latest_entries.back_mut().expect("it has the moment's entry")
+    }
+
+    pub fn next_attempt_number(&mut self) -> u64 {
+        self.attempts_begun += 1;
+        self.attempts_begun
+    }
+
+    pub fn add_attempt(&mut self, attempt: AttemptRecord) {
+        if self.attempts.len() >= self.max_length {
+            self.attempts.remove(self.max_length / 2);
+        }
+        self.attempts.push_back(attempt);
     }
 }

@@ -1,12 +1,49 @@
 //! An explanation for a terminal.
 
-use super::account::{Account, Explanation, Tale, counted, grouped, stamp};
+use super::format::{counted, timestamp, with_commas};
+use super::report::{Explanation, RuleReport, StoryReport};
 use super::steps::Outcome;
 use crate::syntax::printable;
 
-const BAR: u64 = 24;
+/// The width of the bar for a step that every attempt reached.
+const FULL_BAR: u64 = 24;
 
-/// Lines of text, of which the headings may be bold.
+/// Codes of ANSI styles.
+const BOLD: &str = "1";
+const GREEN: &str = "32";
+const YELLOW: &str = "33";
+
+impl Explanation {
+    pub fn to_text(&self, colour: bool) -> String {
+        let mut page = Page { text: String::new(), colour };
+        // If some rule saw the key that was asked for, the rules that did not are left out.
+        let only_stories = self.for_key && self.rules.iter().any(|rule| !rule.stories.is_empty());
+        for rule in &self.rules {
+            if only_stories && rule.stories.is_empty() {
+                continue;
+            }
+            if !page.text.is_empty() {
+                page.line("");
+            }
+            if only_stories {
+                page.story(rule, &rule.stories[0]);
+            } else if let Some(why) = &rule.why_no_story {
+                page.styled(BOLD, &format!("{} ({}): {why}", rule.name, rule.location));
+                page.obstacles(rule);
+            } else {
+                page.funnel(rule);
+            }
+        }
+        if !self.warnings.is_empty() {
+            page.line("");
+        }
+        for warning in &self.warnings {
+            page.styled(YELLOW, &format!("warning: {warning}"));
+        }
+        page.text
+    }
+}
+
 struct Page {
     text: String,
     colour: bool,
@@ -14,108 +51,96 @@ struct Page {
 
 impl Page {
     fn line(&mut self, text: &str) {
-        self.text.extend([printable(text.trim_end()).as_str(), "\n"]);
+        self.text += &printable(text.trim_end());
+        self.text.push('\n');
     }
 
     fn styled(&mut self, style: &str, text: &str) {
-        match self.colour {
-            true => self.text += &format!("\x1b[{style}m{}\x1b[0m\n", printable(text.trim_end())),
-            false => self.line(text),
+        if self.colour {
+            self.text += &format!("\x1b[{style}m{}\x1b[0m\n", printable(text.trim_end()));
+        } else {
+            self.line(text);
         }
     }
 
-    fn heading(&mut self, text: &str) {
-        self.styled("1", text);
+    fn source(&mut self, rule: &RuleReport) {
+        for line in &rule.source {
+            self.line(&format!("  {line}"));
+        }
+        self.line("");
     }
 
-    fn counts<'a>(&mut self, heading: &str, rows: impl Iterator<Item = (u64, &'a String)> + Clone) {
-        let Some(width) = rows.clone().map(|(count, _)| grouped(count).len()).max() else { return };
+    /// Writes nothing if there are no rows.
+    fn counted_list<'a>(&mut self, heading: &str, rows: impl Iterator<Item = (u64, &'a String)> + Clone) {
+        let Some(width) = rows.clone().map(|(count, _)| with_commas(count).len()).max() else { return };
         self.line("");
         self.line(&format!("  {heading}"));
-        rows.for_each(|(count, text)| self.line(&format!("    {:>width$}  {text}", grouped(count))));
+        for (count, text) in rows {
+            self.line(&format!("    {:>width$}  {text}", with_commas(count)));
+        }
+    }
+
+    fn obstacles(&mut self, rule: &RuleReport) {
+        self.counted_list("What stood in the way", rule.obstacles.iter().map(|row| (row.events, &row.text)));
+    }
+
+    fn funnel(&mut self, rule: &RuleReport) {
+        self.styled(BOLD, &format!("{} ({}): {}", rule.name, rule.location, rule.totals()));
+        self.source(rule);
+        let width = widest(rule.steps.iter().map(|row| &row.text)).max("Step".len());
+        self.line(&format!("  {:width$}  {:>10}  {:>10}", "Step", "Events", "Attempts"));
+        for row in &rule.steps {
+            let bar = "█".repeat((row.attempts * FULL_BAR).div_ceil(rule.attempts.max(1)) as usize);
+            let remark = if row.events == Some(0) { "the rule saw no event of this type" } else { &bar };
+            let events = row.events.map(with_commas).unwrap_or_default();
+            self.line(&format!("  {:width$}  {events:>10}  {:>10}  {remark}", row.text, with_commas(row.attempts)));
+        }
+        self.counted_list("How the attempts ended", rule.outcomes.iter().map(|row| (row.attempts, &row.text)));
+        self.obstacles(rule);
+        if !rule.near_misses.is_empty() {
+            self.line("");
+            self.line("  Closest without a detection");
+        }
+        let width = widest(rule.near_misses.iter().map(|row| &row.key));
+        for row in &rule.near_misses {
+            let text = format!("{:width$}  {}", row.key, row.text);
+            self.line(&format!("    {}", text.trim_start()));
+        }
+    }
+
+    fn story(&mut self, rule: &RuleReport, story: &StoryReport) {
+        let whose = if story.key.is_empty() { String::new() } else { format!(" for {}", story.key) };
+        self.styled(BOLD, &format!("{} ({}){whose}", rule.name, rule.location));
+        self.source(rule);
+        let times: Vec<String> = story.lines.iter().map(|line| line.time.map(timestamp).unwrap_or_default()).collect();
+        let time_width = widest(times.iter());
+        let location_width = widest(story.lines.iter().map(|line| &line.location));
+        let kind_width = widest(story.lines.iter().map(|line| &line.kind));
+        for (line, time) in story.lines.iter().zip(&times) {
+            let text = format!(
+                "  {time:time_width$}  {:location_width$}  {:kind_width$}  {}",
+                line.location, line.kind, line.text
+            );
+            if line.detects {
+                self.styled(GREEN, &text);
+            } else {
+                self.line(&text);
+            }
+        }
+        self.line("");
+        self.styled(BOLD, &format!("  {}.", rule.totals()));
+        for row in rule.outcomes.iter().filter(|row| row.outcome != Outcome::Detected) {
+            self.line(&format!("  {}: {}", counted(row.attempts, "attempt"), row.text));
+        }
+        for row in &rule.near_misses {
+            self.line(&format!("  Closest: {}", row.text));
+        }
+        if let Some(row) = rule.obstacles.iter().find(|row| row.is_keyless) {
+            self.line(&format!("  {} {}", with_commas(row.events), row.text));
+        }
     }
 }
 
 fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> usize {
     texts.map(|text| text.chars().count()).max().unwrap_or(0)
-}
-
-impl Explanation {
-    pub fn to_text(&self, colour: bool) -> String {
-        let mut page = Page { text: String::new(), colour };
-        let any_story = self.accounts.iter().any(|account| !account.tales.is_empty());
-        for account in self.accounts.iter().filter(|account| !any_story || !account.tales.is_empty() || !self.for_key) {
-            if !page.text.is_empty() {
-                page.line("");
-            }
-            match (self.for_key, account.tales.first(), &account.unseen) {
-                (true, Some(tale), _) => story(account, tale, &mut page),
-                (_, _, Some(unseen)) => {
-                    page.heading(&format!("{} ({}): {unseen}", account.name, account.place));
-                    page.counts("What stood in the way", account.obstacles.iter().map(|(count, text)| (*count, text)));
-                }
-                _ => funnel(account, &mut page),
-            }
-        }
-        if !self.warnings.is_empty() {
-            page.line("");
-        }
-        self.warnings.iter().for_each(|warning| page.styled("33", &format!("warning: {warning}")));
-        page.text
-    }
-}
-
-impl Account {
-    pub fn totals(&self) -> String {
-        let detections =
-            if self.detections == 0 { "no detection".into() } else { counted(self.detections, "detection") };
-        format!("{}, {}, {detections}", counted(self.events, "event"), counted(self.attempts, "attempt"))
-    }
-}
-
-fn funnel(account: &Account, page: &mut Page) {
-    page.heading(&format!("{} ({}): {}", account.name, account.place, account.totals()));
-    account.source.iter().for_each(|line| page.line(&format!("  {line}")));
-    page.line("");
-    let width = widest(account.steps.iter().map(|row| &row.text)).max(4);
-    page.line(&format!("  {:width$}  {:>10}  {:>10}", "Step", "Events", "Attempts"));
-    for row in &account.steps {
-        let bar = "█".repeat((row.attempts * BAR).div_ceil(account.attempts.max(1)) as usize);
-        let remark = if row.events == Some(0) { "the rule saw no event of this type" } else { &bar };
-        let events = row.events.map(grouped).unwrap_or_default();
-        page.line(&format!("  {:width$}  {events:>10}  {:>10}  {remark}", row.text, grouped(row.attempts)));
-    }
-    page.counts("How the attempts ended", account.outcomes.iter().map(|(count, _, text)| (*count, text)));
-    page.counts("What stood in the way", account.obstacles.iter().map(|(count, text)| (*count, text)));
-    if !account.near_misses.is_empty() {
-        page.line("");
-        page.line("  Closest without a detection");
-    }
-    let width = widest(account.near_misses.iter().map(|(key, _)| key));
-    for (key, how) in &account.near_misses {
-        page.line(&format!("    {}", format!("{key:width$}  {how}").trim_start()));
-    }
-}
-
-fn story(account: &Account, tale: &Tale, page: &mut Page) {
-    let whose = if tale.key.is_empty() { String::new() } else { format!(" for {}", tale.key) };
-    page.heading(&format!("{} ({}){whose}", account.name, account.place));
-    account.source.iter().for_each(|line| page.line(&format!("  {line}")));
-    page.line("");
-    let stamps: Vec<String> = tale.lines.iter().map(|line| line.time.map(stamp).unwrap_or_default()).collect();
-    let (places, kinds) = (tale.lines.iter().map(|line| &line.place), tale.lines.iter().map(|line| &line.kind));
-    let (time_width, place_width, kind_width) = (widest(stamps.iter()), widest(places), widest(kinds));
-    for (line, time) in tale.lines.iter().zip(&stamps) {
-        let text =
-            format!("  {time:time_width$}  {:place_width$}  {:kind_width$}  {}", line.place, line.kind, line.text);
-        if line.detects { page.styled("32", &text) } else { page.line(&text) }
-    }
-    page.line("");
-    page.heading(&format!("  {}.", account.totals()));
-    let ended = account.outcomes.iter().filter(|(_, outcome, _)| *outcome != Outcome::Detected);
-    ended.for_each(|(count, _, text)| page.line(&format!("  {}: {text}", counted(*count, "attempt"))));
-    account.near_misses.iter().for_each(|(_, how)| page.line(&format!("  Closest: {how}")));
-    if let Some((count, text)) = account.keyless.map(|index| &account.obstacles[index]) {
-        page.line(&format!("  {} {text}", grouped(*count)));
-    }
 }

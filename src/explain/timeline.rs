@@ -3,21 +3,27 @@
 //! Time runs to the right, but long gaps are squeezed, since a window of a minute would otherwise
 //! vanish in a log of days. Each gap is labelled with its true length.
 
-use std::fmt::Write;
+use std::fmt::{Result, Write};
 
-use super::account::{Line, stamp, stamp_since};
-use super::html::escaped;
-use super::steps::{Outcome, Wording};
-use super::story::{Deed, Entry, Story};
+use super::format::{escaped, timestamp, timestamp_since};
+use super::steps::Outcome;
 use crate::codec::JsonEvent;
+use crate::engine::Cause;
 use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
 
 const MILLISECOND: Nanos = SECOND / 1_000;
-const LEFT: f64 = 130.0;
-const ROW: f64 = 24.0;
-const AXIS: f64 = 44.0;
-const MOST_ATTEMPT_ROWS: usize = 12;
+const MINUTE: Nanos = 60 * SECOND;
+const HOUR: Nanos = 60 * MINUTE;
+const DAY: Nanos = 24 * HOUR;
+
+/// In pixels.
+const NAMES_WIDTH: f64 = 130.0;
+const ROW_HEIGHT: f64 = 24.0;
+const AXIS_HEIGHT: f64 = 44.0;
+
+const MAX_ATTEMPT_ROWS: usize = 12;
+const MAX_NAME_LENGTH: usize = 18;
 
 pub struct Timeline {
     marks: Vec<Mark>,
@@ -25,204 +31,250 @@ pub struct Timeline {
 }
 
 /// An event or an instant.
-struct Mark {
-    began: Nanos,
-    time: Nanos,
+pub struct Mark {
+    pub began: Nanos,
+    pub time: Nanos,
     /// The event's type, or nothing for an instant.
-    kind: String,
-    title: String,
-    taken: bool,
-    detects: bool,
+    pub kind: String,
+    pub title: String,
+    pub is_taken: bool,
+    pub detects: bool,
 }
 
-struct Bar {
-    number: u64,
-    began: Nanos,
-    ended: Nanos,
-    window_end: Option<Nanos>,
-    outcome: Outcome,
-    title: String,
+/// An attempt.
+pub struct Bar {
+    pub number: u64,
+    pub began: Nanos,
+    pub ended: Nanos,
+    pub window_end: Option<Nanos>,
+    pub outcome: Outcome,
+    pub title: String,
 }
 
-pub fn class_of(outcome: Outcome) -> &'static str {
+pub fn css_class(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Detected => "detected",
-        Outcome::Suppressed | Outcome::Ended(crate::engine::Cause::Detection) => "merged",
+        Outcome::Suppressed | Outcome::Ended(Cause::Detection) => "merged",
         Outcome::Ended(_) => "ended",
         Outcome::Waiting => "waiting",
     }
 }
 
 impl Timeline {
-    pub fn new(story: &Story, words: Wording<'_>, line: impl Fn(&Entry) -> Line) -> Timeline {
-        let mark = |entry: &Entry| {
-            let Line { place, kind, text, detects, .. } = line(entry);
-            let taken = entry.remarks.iter().any(|remark| matches!(remark.deed, Deed::Began | Deed::Took(_)));
-            let title = format!("{} {place} {kind}\n{text}", stamp(entry.time));
-            Mark {
-                began: entry.event.map_or(entry.time, |header| header.began),
-                time: entry.time,
-                kind,
-                title,
-                taken,
-                detects,
-            }
-        };
-        let bar = |course: &super::funnel::Course| Bar {
-            number: course.number,
-            began: course.began,
-            ended: course.ended,
-            window_end: words.window().map(|window| course.began.saturating_add(window)),
-            outcome: course.outcome,
-            title: format!(
-                "attempt {}: had {}\n{}",
-                course.number,
-                words.progress(&course.counts),
-                words.outcome(course.outcome)
-            ),
-        };
-        let mut bars: Vec<Bar> = story.courses.iter().map(bar).collect();
-        bars.sort_by_key(|bar| bar.number);
-        Timeline { marks: story.entries().map(mark).collect(), bars }
+    pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>) -> Timeline {
+        Timeline { marks, bars }
     }
 
     /// One detection, and the events that it was made of.
     pub fn of_detection(detection: &JsonEvent<'_>, events: &[JsonEvent<'_>]) -> Timeline {
-        let mark = |record: &JsonEvent<'_>, detects: bool| Mark {
+        let mark = |record: &JsonEvent<'_>| Mark {
             began: record.began,
             time: record.time,
-            kind: match record.name {
-                _ if detects => String::new(),
-                "" => "(no type)".into(),
-                name => name.into(),
-            },
-            title: format!("{} {}", stamp(record.time), record.name),
-            taken: true,
-            detects,
+            kind: if record.name.is_empty() { "(no type)".into() } else { record.name.into() },
+            title: format!("{} {}", timestamp(record.time), record.name),
+            is_taken: true,
+            detects: false,
         };
+        let mut marks: Vec<Mark> = events.iter().map(mark).collect();
+        marks.push(Mark { kind: String::new(), detects: true, ..mark(detection) });
         let JsonEvent { began, time, .. } = *detection;
         let title = format!("{} long", format_span(time.saturating_sub(began)));
         let bar = Bar { number: 1, began, ended: time, window_end: None, outcome: Outcome::Detected, title };
-        let marks = events.iter().map(|event| mark(event, false)).chain([mark(detection, true)]);
-        Timeline { marks: marks.collect(), bars: vec![bar] }
+        Timeline { marks, bars: vec![bar] }
     }
 
-    /// Each instant that is drawn, with its distance from the left. A few are stretched towards `width`.
-    fn axis(&self, width: f64) -> Vec<(Nanos, f64)> {
-        let marked = self.marks.iter().flat_map(|mark| [mark.began, mark.time]);
-        let barred = self.bars.iter().flat_map(|bar| [bar.began, bar.ended, bar.window_end.unwrap_or(bar.ended)]);
-        let mut times: Vec<Nanos> = marked.chain(barred).collect();
-        times.sort_unstable();
-        times.dedup();
-        let gaps = || times.array_windows().map(|[a, b]| b.saturating_sub(*a) as f64);
-        let shortest = gaps().fold(f64::MAX, f64::min);
-        let widths: Vec<f64> = gaps().map(|gap| (20.0 + 7.0 * (gap / shortest).ln()).min(64.0)).collect();
-        let stretch = (width / widths.iter().sum::<f64>()).clamp(1.0, 12.0);
-        let offsets = [0.0].into_iter().chain(widths).scan(LEFT + 20.0, |x, width| {
-            *x += width * stretch;
-            Some(*x)
-        });
-        times.iter().copied().zip(offsets).collect()
-    }
-
-    pub fn write_svg(&self, width: f64, out: &mut String) -> std::fmt::Result {
-        let axis = self.axis(width);
-        let x = |time: Nanos| axis[axis.partition_point(|&(other, _)| other < time)].1.round();
-        let mut kinds: Vec<&str> = Vec::new();
-        for mark in self.marks.iter().filter(|mark| !mark.kind.is_empty()) {
-            kinds.extend((!kinds.contains(&&mark.kind[..])).then_some(&mark.kind[..]));
-        }
-        // Each attempt goes in the first row that is free, and the last row takes all the rest.
-        let mut row_ends: Vec<Nanos> = Vec::new();
-        let mut row_of = |bar: &Bar| {
-            let row =
-                row_ends.iter().position(|&end| end < bar.began).unwrap_or(row_ends.len().min(MOST_ATTEMPT_ROWS - 1));
-            row_ends.resize(row_ends.len().max(row + 1), 0);
-            row_ends[row] = bar.window_end.unwrap_or(bar.ended).max(bar.ended);
-            row
-        };
-        let rows: Vec<usize> = self.bars.iter().map(&mut row_of).collect();
-        let y = |row: usize| AXIS + ROW * (row as f64 + 0.5);
-        let detections = kinds.len() + row_ends.len().max(1);
-        let (width, height) = (axis.last().map_or(LEFT, |&(_, x)| x).round() + 90.0, y(detections) + ROW);
+    /// There is a row for each type of event, then some for the attempts, then one for the detections.
+    pub fn write_svg(&self, wanted_width: f64, out: &mut String) -> Result {
+        let axis = Axis::new(self.times(), wanted_width);
+        let kinds = self.kinds();
+        let bar_rows = self.bar_rows();
+        let attempt_rows = bar_rows.iter().max().map_or(1, |last| last + 1);
+        let detection_row = kinds.len() + attempt_rows;
+        let width = axis.end().round() + 90.0;
+        let height = middle_of_row(detection_row) + ROW_HEIGHT;
 
         write!(
             out,
             r#"<svg width="{width}" height="{height}" role="img" aria-label="Timeline of events, attempts and detections">"#
         )?;
-        write_axis(&axis, height - ROW / 2.0, out)?;
-        for (row, name) in kinds.iter().enumerate().chain([(kinds.len(), &"attempts"), (detections, &"detections")]) {
-            let (y, name) = (y(row), escaped(&name.chars().take(18).collect::<String>()));
-            write!(out, r#"<text class="row" x="{LEFT}" y="{}">{name}</text>"#, y + 4.0)?;
-            write!(out, r#"<path class="grid" d="M0 {}H{width}"/>"#, y - ROW / 2.0)?;
+        axis.write(height - ROW_HEIGHT / 2.0, out)?;
+        for (row, kind) in kinds.iter().enumerate() {
+            write_row_name(row, kind, width, out)?;
         }
-        for (bar, row) in self.bars.iter().zip(rows) {
-            let (left, top) = (x(bar.began), y(kinds.len() + row) - 7.0);
-            write!(out, r#"<g class="{}"><title>{}</title>"#, class_of(bar.outcome), escaped(&bar.title))?;
-            if let Some(end) = bar.window_end.filter(|&end| end > bar.ended) {
-                write!(
-                    out,
-                    r#"<rect class="window" x="{left}" y="{top}" width="{}" height="14" rx="3"/>"#,
-                    x(end) - left
-                )?;
-            }
-            let length = (x(bar.ended) - left).max(5.0);
-            write!(out, r#"<rect class="bar" x="{left}" y="{top}" width="{length}" height="14" rx="3"/>"#)?;
-            let label = if length > 19.0 { bar.number.to_string() } else { String::new() };
-            write!(out, r#"<text class="number" x="{}" y="{}">{label}</text></g>"#, left + 4.0, top + 11.0)?;
+        write_row_name(kinds.len(), "attempts", width, out)?;
+        write_row_name(detection_row, "detections", width, out)?;
+        for (bar, row) in self.bars.iter().zip(bar_rows) {
+            write_bar(bar, kinds.len() + row, &axis, out)?;
         }
-        let mut stacked = (Nanos::MIN, "", 0.0);
-        for mark in &self.marks {
-            let (left, right, title) = (x(mark.began), x(mark.time), escaped(&mark.title));
-            if let Some(row) = kinds.iter().position(|kind| *kind == mark.kind) {
-                // Events at one instant fan out a little, so that each shows.
-                let same = (stacked.0, stacked.1) == (mark.time, &mark.kind[..]);
-                stacked = (mark.time, &mark.kind, if same { f64::min(stacked.2 + 4.0, 12.0) } else { 0.0 });
-                let (class, left, top) = (if mark.taken { "taken" } else { "passed" }, left - 5.0, y(row) - 5.0);
-                let (left, length) = (left + stacked.2, right - left + 5.0);
-                write!(
-                    out,
-                    r#"<rect class="{class}" x="{left}" y="{top}" width="{length}" height="10" rx="5"><title>{title}</title></rect>"#
-                )?;
-            }
-            if mark.detects {
-                write!(
-                    out,
-                    r#"<path class="found" d="M{right} {}l8 8-8 8-8-8z"><title>{title}</title></path>"#,
-                    y(detections) - 8.0
-                )?;
-            }
-        }
+        self.write_marks(&kinds, detection_row, &axis, out)?;
         out.write_str("</svg>")
     }
-}
 
-fn write_axis(axis: &[(Nanos, f64)], bottom: f64, out: &mut String) -> std::fmt::Result {
-    let (mut free_from, mut labelled) = (0.0, Nanos::MIN);
-    for (index, &(time, x)) in axis.iter().enumerate() {
-        write!(out, r#"<path class="grid" d="M{x:.0} {AXIS}V{bottom}"/>"#)?;
-        if x >= free_from {
-            let label = stamp_since(time.saturating_sub(time.rem_euclid(MILLISECOND)), labelled);
-            write!(out, r#"<path class="tick" d="M{x:.0} 6V{AXIS}"/><text x="{:.0}" y="16">{label}</text>"#, x + 4.0)?;
-            (free_from, labelled) = (x + 6.6 * label.len() as f64 + 14.0, time);
-        }
-        if let Some(&(next, next_x)) = axis.get(index + 1) {
-            let label = rough(next.saturating_sub(time));
-            if 6.0 * label.len() as f64 + 2.0 < next_x - x {
-                write!(out, r#"<text class="gap" x="{:.0}" y="{}">{label}</text>"#, (x + next_x) / 2.0, AXIS - 6.0)?;
+    /// Every instant that is drawn, in order.
+    fn times(&self) -> Vec<Nanos> {
+        let of_marks = self.marks.iter().flat_map(|mark| [mark.began, mark.time]);
+        let of_bars = self.bars.iter().flat_map(|bar| [bar.began, bar.ended, bar.window_end.unwrap_or(bar.ended)]);
+        let mut times: Vec<Nanos> = of_marks.chain(of_bars).collect();
+        times.sort_unstable();
+        times.dedup();
+        times
+    }
+
+    /// The types of the events, in the order that they first come.
+    fn kinds(&self) -> Vec<&str> {
+        let mut kinds = Vec::new();
+        for mark in &self.marks {
+            if !mark.kind.is_empty() && !kinds.contains(&mark.kind.as_str()) {
+                kinds.push(mark.kind.as_str());
             }
         }
+        kinds
     }
-    Ok(())
+
+    /// Each attempt goes in the first row that is free, and the last row takes all the rest.
+    fn bar_rows(&self) -> Vec<usize> {
+        let mut row_ends: Vec<Nanos> = Vec::new();
+        let mut rows = Vec::new();
+        for bar in &self.bars {
+            let free_row = row_ends.iter().position(|&end| end < bar.began);
+            let row = free_row.unwrap_or(row_ends.len().min(MAX_ATTEMPT_ROWS - 1));
+            let end = bar.window_end.unwrap_or(bar.ended).max(bar.ended);
+            if row == row_ends.len() {
+                row_ends.push(end);
+            } else {
+                row_ends[row] = end;
+            }
+            rows.push(row);
+        }
+        rows
+    }
+
+    fn write_marks(&self, kinds: &[&str], detection_row: usize, axis: &Axis, out: &mut String) -> Result {
+        let mut previous_event: Option<&Mark> = None;
+        let mut shift: f64 = 0.0;
+        for mark in &self.marks {
+            let right = axis.x(mark.time);
+            let title = escaped(&mark.title);
+            if let Some(row) = kinds.iter().position(|kind| *kind == mark.kind) {
+                // Events of one type at one instant fan out a little, so that each shows.
+                let overlaps = previous_event.is_some_and(|other| other.time == mark.time && other.kind == mark.kind);
+                shift = if overlaps { (shift + 4.0).min(12.0) } else { 0.0 };
+                previous_event = Some(mark);
+                let class = if mark.is_taken { "taken" } else { "passed" };
+                let left = axis.x(mark.began) - 5.0;
+                let length = right - left + 5.0;
+                let x = left + shift;
+                let y = middle_of_row(row) - 5.0;
+                write!(out, r#"<rect class="{class}" x="{x}" y="{y}" width="{length}" height="10" rx="5">"#)?;
+                write!(out, "<title>{title}</title></rect>")?;
+            }
+            if mark.detects {
+                let top = middle_of_row(detection_row) - 8.0;
+                write!(out, r#"<path class="found" d="M{right} {top}l8 8-8 8-8-8z"><title>{title}</title></path>"#)?;
+            }
+        }
+        Ok(())
+    }
 }
 
-/// A span to its two largest units.
-fn rough(span: Nanos) -> String {
-    let units = [
-        (86_400 * SECOND, 3_600 * SECOND),
-        (3_600 * SECOND, 60 * SECOND),
-        (SECOND, SECOND),
-        (MILLISECOND, MILLISECOND),
-    ];
-    format_span(units.iter().find(|&&(from, _)| span >= from).map_or(span, |&(_, unit)| span / unit * unit))
+fn middle_of_row(row: usize) -> f64 {
+    AXIS_HEIGHT + ROW_HEIGHT * (row as f64 + 0.5)
+}
+
+/// With the line above the row.
+fn write_row_name(row: usize, name: &str, width: f64, out: &mut String) -> Result {
+    let y = middle_of_row(row);
+    let name = escaped(&name.chars().take(MAX_NAME_LENGTH).collect::<String>());
+    write!(out, r#"<text class="row" x="{NAMES_WIDTH}" y="{}">{name}</text>"#, y + 4.0)?;
+    write!(out, r#"<path class="grid" d="M0 {}H{width}"/>"#, y - ROW_HEIGHT / 2.0)
+}
+
+fn write_bar(bar: &Bar, row: usize, axis: &Axis, out: &mut String) -> Result {
+    let left = axis.x(bar.began);
+    let top = middle_of_row(row) - 7.0;
+    write!(out, r#"<g class="{}"><title>{}</title>"#, css_class(bar.outcome), escaped(&bar.title))?;
+    if let Some(window_end) = bar.window_end
+        && window_end > bar.ended
+    {
+        let length = axis.x(window_end) - left;
+        write!(out, r#"<rect class="window" x="{left}" y="{top}" width="{length}" height="14" rx="3"/>"#)?;
+    }
+    let length = (axis.x(bar.ended) - left).max(5.0);
+    write!(out, r#"<rect class="bar" x="{left}" y="{top}" width="{length}" height="14" rx="3"/>"#)?;
+    let label = if length > 19.0 { bar.number.to_string() } else { String::new() };
+    write!(out, r#"<text class="number" x="{}" y="{}">{label}</text></g>"#, left + 4.0, top + 11.0)
+}
+
+struct Axis {
+    ticks: Vec<Tick>,
+}
+
+#[derive(Clone, Copy)]
+struct Tick {
+    time: Nanos,
+    x: f64,
+}
+
+impl Axis {
+    /// A gap's width grows with the logarithm of its length. A short axis is stretched towards `wanted_width`.
+    fn new(times: Vec<Nanos>, wanted_width: f64) -> Axis {
+        let gaps: Vec<f64> = times.array_windows().map(|[from, to]| to.saturating_sub(*from) as f64).collect();
+        let shortest = gaps.iter().copied().fold(f64::MAX, f64::min);
+        let widths: Vec<f64> = gaps.iter().map(|gap| (20.0 + 7.0 * (gap / shortest).ln()).min(64.0)).collect();
+        let scale = (wanted_width / widths.iter().sum::<f64>()).clamp(1.0, 12.0);
+        let mut ticks = Vec::new();
+        let mut x = NAMES_WIDTH + 20.0;
+        for (index, time) in times.into_iter().enumerate() {
+            if index > 0 {
+                x += widths[index - 1] * scale;
+            }
+            ticks.push(Tick { time, x });
+        }
+        Axis { ticks }
+    }
+
+    /// `time` is one of those that the axis was made for.
+    fn x(&self, time: Nanos) -> f64 {
+        self.ticks[self.ticks.partition_point(|tick| tick.time < time)].x.round()
+    }
+
+    fn end(&self) -> f64 {
+        self.ticks.last().map_or(NAMES_WIDTH, |tick| tick.x)
+    }
+
+    /// A line for each tick, and labels for those ticks and gaps that have room for one.
+    fn write(&self, bottom: f64, out: &mut String) -> Result {
+        let mut free_from = 0.0;
+        let mut last_labelled = Nanos::MIN;
+        for (index, &Tick { time, x }) in self.ticks.iter().enumerate() {
+            write!(out, r#"<path class="grid" d="M{x:.0} {AXIS_HEIGHT}V{bottom}"/>"#)?;
+            if x >= free_from {
+                let label = timestamp_since(time.saturating_sub(time.rem_euclid(MILLISECOND)), last_labelled);
+                write!(out, r#"<path class="tick" d="M{x:.0} 6V{AXIS_HEIGHT}"/>"#)?;
+                write!(out, r#"<text x="{:.0}" y="16">{label}</text>"#, x + 4.0)?;
+                free_from = x + 6.6 * label.len() as f64 + 14.0;
+                last_labelled = time;
+            }
+            if let Some(next) = self.ticks.get(index + 1) {
+                let label = format_span(rounded_down(next.time.saturating_sub(time)));
+                if 6.0 * label.len() as f64 + 2.0 < next.x - x {
+                    let middle = (x + next.x) / 2.0;
+                    write!(out, r#"<text class="gap" x="{middle:.0}" y="{}">{label}</text>"#, AXIS_HEIGHT - 6.0)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A span to at most its two largest units.
+fn rounded_down(span: Nanos) -> Nanos {
+    let unit = match span {
+        DAY.. => HOUR,
+        HOUR.. => MINUTE,
+        SECOND.. => SECOND,
+        MILLISECOND.. => MILLISECOND,
+        _ => 1,
+    };
+    span / unit * unit
 }

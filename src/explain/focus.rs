@@ -1,0 +1,25 @@
+//! Which rules and keys to explain.
+
+use crate::compile::RuleId;
+use crate::optimisations::{Optimisation, Optimisations};
+
+#[derive(Clone, Debug, Default)]
+pub struct Focus {
+    /// Just this rule.
+    pub rule: Option<RuleId>,
+    /// Just this key, with its story. The parts of a key are joined by commas.
+    pub key: Option<String>,
+    /// With no key: tell the stories of this many of each rule's keys, the first that it meets.
+    pub sample_keys: usize,
+    /// The most entries of one story to keep. The middle of a longer one is left out.
+    pub story_length: usize,
+}
+
+impl Focus {
+    /// Turns the indexes off: they skip tests that are bound to fail, and those are what a reader wants to see.
+    /// The index of attempts stays on if there are no stories, since one key may have very many attempts.
+    pub fn optimisations(&self, wanted: Optimisations) -> Optimisations {
+        let wanted = wanted.without(Optimisation::RuleIndex);
+        if self.key.is_some() || self.sample_keys > 0 { wanted.without(Optimisation::AttemptIndex) } else { wanted }
+    }
+}
