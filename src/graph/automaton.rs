@@ -1,8 +1,10 @@
 //! The automaton that the engine runs for a rule, as a diagram.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 
-use super::diagram::{Arrow, Diagram, Line, MOST_ARROWS, MOST_NODES, Shape, Stroke, Tone};
+use super::diagram::{Arrow, Diagram, Line, MAX_ARROWS, MAX_NODES, Shape, Stroke, Tone};
 use super::wording::{self, Step, Wording};
 use crate::compile::Program;
 use crate::compile::automaton::{Automaton, Clock, Guard, Leaf, Position, StateId, members};
@@ -10,21 +12,30 @@ use crate::compile::rule::{AtomId, Report, Rule, Select};
 use crate::event::time::format_span;
 
 /// How many transitions one arrow lists, and how many limits or guards one label does.
-const MOST_LISTED: usize = 6;
+const MAX_LISTED: usize = 6;
 
 /// `index` is the rule's place in running order.
 pub fn automaton(program: &Program, index: usize) -> Diagram {
-    let (rule, automaton) = (&program.rules[index], &*program.machines[index].automaton);
-    let wording = Wording::new(program, rule);
-    let (diagram, nodes, queue, labels) = Default::default();
-    let mut walk = Walk { rule, automaton, wording, diagram, nodes, queue, labels, end: None, is_cut_short: false };
+    let rule = &program.rules[index];
+    let automaton = &*program.machines[index].automaton;
+    let mut walk = Walk {
+        rule,
+        automaton,
+        wording: Wording::new(program, rule),
+        diagram: Diagram::default(),
+        nodes: HashMap::default(),
+        queue: VecDeque::new(),
+        labels: Vec::new(),
+        end: None,
+        is_cut_short: false,
+    };
     walk.diagram.remark(Tone::Name, &format!("rule {}{}", rule.name, wording::key(program, rule)));
     walk.describe_clauses();
-    automaton.start.targets.iter().for_each(|target| _ = walk.node(target.state, &[]));
-    let mut done = 0;
-    while let Some((state, after)) = walk.queue.get(done).cloned() {
-        walk.leave(state, &after, done < automaton.start.targets.len());
-        done += 1;
+    for target in &automaton.start.targets {
+        walk.node(target.state, &[]);
+    }
+    while let Some((state, after)) = walk.queue.pop_front() {
+        walk.draw_arrows_from(state, &after);
     }
     walk.finish()
 }
@@ -36,12 +47,20 @@ struct Walk<'p> {
     wording: Wording<'p>,
     diagram: Diagram,
     nodes: HashMap<StateId, usize>,
-    /// Each state found, with the steps that first led to it.
-    queue: Vec<(StateId, Vec<Step>)>,
-    /// For each arrow, the first few of its transitions, and how many more it has.
-    labels: Vec<(Vec<Vec<Line>>, usize)>,
+    /// The states whose arrows are still to be drawn, each with the steps that first led to it. A start state has none.
+    queue: VecDeque<(StateId, Vec<Step>)>,
+    /// One for each arrow.
+    labels: Vec<Label>,
+    /// The node of the detection, once it is drawn.
     end: Option<usize>,
     is_cut_short: bool,
+}
+
+/// The transitions that one arrow stands for.
+#[derive(Default)]
+struct Label {
+    listed: Vec<Vec<Line>>,
+    unlisted: usize,
 }
 
 /// What ends a run that waits too long, or meets the wrong event.
@@ -65,32 +84,29 @@ impl Walk<'_> {
             Report::All => Some("report all"),
         };
         let suppress = self.rule.suppress.map(|suppress| {
-            format!(
-                "suppress {}{}",
-                if suppress.until_quiet { "until quiet " } else { "" },
-                format_span(suppress.nanos)
-            )
+            let until_quiet = if suppress.until_quiet { "until quiet " } else { "" };
+            format!("suppress {until_quiet}{}", format_span(suppress.nanos))
         });
         let clauses: Vec<&str> = [select, report, suppress.as_deref()].into_iter().flatten().collect();
         if !clauses.is_empty() {
             self.diagram.remark(Tone::Remark, &clauses.join(" · "));
         }
-        for behind in self.rule.look_behinds.iter().take(MOST_LISTED) {
+        for behind in self.rule.look_behinds.iter().take(MAX_LISTED) {
             let reach = behind.reach.map_or("ever".into(), |reach| format!("in the {}", format_span(reach)));
-            self.diagram
-                .remark(Tone::Veto, &format!("starts only if no {} {reach} before", self.wording.atom(behind.atom)));
+            let atom = self.wording.atom(behind.atom);
+            self.diagram.remark(Tone::Veto, &format!("starts only if no {atom} {reach} before"));
         }
     }
 
-    /// `None` if there is no room for it.
+    /// The state's node, which is added if it is new. `None` if there is no room for it.
     fn node(&mut self, state: StateId, after: &[Step]) -> Option<usize> {
-        if !self.nodes.contains_key(&state) && self.nodes.len() + 1 < MOST_NODES {
+        if !self.nodes.contains_key(&state) && self.nodes.len() + 1 < MAX_NODES {
             let (shape, name) = match after {
                 [] => (Shape::Source, "start".into()),
                 _ => (Shape::State, self.nodes.len().to_string()),
             };
             self.nodes.insert(state, self.diagram.add(shape, Tone::Name.lines(&name)));
-            self.queue.push((state, after.into()));
+            self.queue.push_back((state, after.into()));
         }
         self.nodes.get(&state).copied()
     }
@@ -101,42 +117,46 @@ impl Walk<'_> {
 
     /// Draws the arrows out of a state. A limit on all of its ways goes in its box, and any other on the way's arrows.
     ///
-    /// Two timers are left out, since they lead to no match: one that would ring before the first event, and
+    /// Two timers are left out, since they lead to no match: one that would fire before the first event, and
     /// that of a `for` whose repetition is still waiting for an event.
-    fn leave(&mut self, id: StateId, after: &[Step], is_start: bool) {
-        let (automaton, from) = (self.automaton, self.nodes[&id]);
-        let ways = || automaton.waiting(id, !0).map(|(_, way, position)| (way, position));
-        let mut shared: Vec<Limit> = ways().take(1).flat_map(|(_, position)| self.limits(position)).collect();
-        shared.retain(|limit| ways().all(|(_, position)| self.limits(position).contains(limit)));
-        // No run rests in the start state, unless a repetition leads back to it.
-        let rests = !is_start || self.is_entered_again(id);
-        if rests {
-            let lines: Vec<Line> = shared.iter().flat_map(|&limit| self.limit(limit)).collect();
+    fn draw_arrows_from(&mut self, state: StateId, after: &[Step]) {
+        let automaton = self.automaton;
+        let from = self.nodes[&state];
+        let ways = || automaton.waiting(state, !0).map(|(_, way, position)| (way, position));
+        let mut common_limits = ways().next().map_or(Vec::new(), |(_, position)| self.limits(position));
+        common_limits.retain(|limit| ways().all(|(_, position)| self.limits(position).contains(limit)));
+        // No run waits in a start state, unless a repetition leads back to it.
+        let has_waiting_runs = !after.is_empty() || self.is_entered_again(state);
+        if has_waiting_runs {
+            let lines: Vec<Line> = common_limits.iter().flat_map(|&limit| self.limit(limit)).collect();
             self.diagram.nodes[from].lines.extend(lines);
         }
         for (way, position) in ways() {
             let mut conditions = self.guards(&way.guards, after);
-            conditions.extend(
-                self.limits(position)
-                    .into_iter()
-                    .filter(|it| rests && !shared.contains(it))
-                    .flat_map(|it| self.limit(it)),
-            );
+            if has_waiting_runs {
+                let own_limits = self.limits(position).into_iter().filter(|limit| !common_limits.contains(limit));
+                conditions.extend(own_limits.flat_map(|limit| self.limit(limit)));
+            }
             for edge in &position.edges {
                 let leaves: Vec<Leaf> = members(edge.leaves).map(|leaf| position.leaves[leaf]).collect();
-                let is_futile = match leaves[..] {
-                    [Leaf::Timer(_), ..] if !rests => true,
-                    [Leaf::Timer(timer)] => position.deadlines.iter().any(|&it| self.wording.is_one_phrase(it, timer)),
+                let leads_to_no_match = match leaves[..] {
+                    [Leaf::Timer(_), ..] if !has_waiting_runs => true,
+                    [Leaf::Timer(timer)] => {
+                        position.deadlines.iter().any(|&window| self.wording.is_one_phrase(window, timer))
+                    }
                     _ => false,
                 };
-                for target in edge.arrival.targets.iter().filter(|_| !is_futile) {
-                    self.follow(from, &leaves, &conditions, target.state);
+                if leads_to_no_match {
+                    continue;
+                }
+                for target in &edge.arrival.targets {
+                    self.draw_transition(from, &leaves, &conditions, target.state);
                 }
             }
         }
-        for way in automaton.state(id).ways.iter().filter(|way| way.position.is_none()) {
-            let (to, guards) = (self.end(), self.guards(&way.guards, after));
-            self.connect(from, to, Stroke::Immediate, |_| guards);
+        for way in automaton.state(state).ways.iter().filter(|way| way.position.is_none()) {
+            let to = self.end();
+            self.connect(from, to, Stroke::Immediate, |walk| walk.guards(&way.guards, after));
         }
     }
 
@@ -144,7 +164,7 @@ impl Walk<'_> {
     fn limits(&self, position: &Position) -> Vec<Limit> {
         let has_timer = |window: Clock| position.timers().any(|timer| self.wording.is_one_phrase(window, timer));
         let windows = position.deadlines.iter().copied().filter(|&window| !has_timer(window)).map(Limit::Window);
-        windows.chain(position.idle.vetoes.iter().copied().map(Limit::Veto)).take(MOST_LISTED).collect()
+        windows.chain(position.idle.vetoes.iter().copied().map(Limit::Veto)).take(MAX_LISTED).collect()
     }
 
     fn is_entered_again(&self, state: StateId) -> bool {
@@ -153,7 +173,7 @@ impl Walk<'_> {
     }
 
     /// A state in which nothing waits is drawn as the detection, with its guards on the arrow into it.
-    fn follow(&mut self, from: usize, leaves: &[Leaf], conditions: &[Line], target: StateId) {
+    fn draw_transition(&mut self, from: usize, leaves: &[Leaf], conditions: &[Line], target: StateId) {
         let steps: Vec<Step> = leaves.iter().copied().map(Step::from).collect();
         let stroke = match leaves {
             [Leaf::Timer(_), ..] => Stroke::Timer,
@@ -166,39 +186,48 @@ impl Walk<'_> {
         let ways = &self.automaton.state(target).ways;
         if ways.iter().all(|way| way.position.is_none()) {
             let to = self.end();
-            return ways.iter().for_each(|way| self.connect(from, to, stroke, |walk| label(walk, &way.guards)));
+            for way in ways {
+                self.connect(from, to, stroke, |walk| label(walk, &way.guards));
+            }
+            return;
         }
-        let has_room = self.diagram.arrows.len() < MOST_ARROWS;
-        match if has_room { self.node(target, &steps) } else { self.nodes.get(&target).copied() } {
+        let has_room = self.diagram.arrows.len() < MAX_ARROWS;
+        let to = if has_room { self.node(target, &steps) } else { self.nodes.get(&target).copied() };
+        match to {
             Some(to) => self.connect(from, to, stroke, |walk| label(walk, &[])),
             None => self.is_cut_short = true,
         }
     }
 
-    fn connect(&mut self, from: usize, to: usize, stroke: Stroke, label: impl FnOnce(&Self) -> Vec<Line>) {
+    /// Adds a transition to the arrow with these ends and this stroke. `describe` is called only if it can be listed.
+    fn connect(&mut self, from: usize, to: usize, stroke: Stroke, describe: impl FnOnce(&Self) -> Vec<Line>) {
         let arrows = &mut self.diagram.arrows;
-        let own = arrows.iter().enumerate().rev().take_while(|(_, arrow)| arrow.from == from);
-        let found = own.filter(|(_, arrow)| (arrow.to, arrow.stroke) == (to, stroke)).map(|(index, _)| index).next();
-        let index = found.unwrap_or(arrows.len());
-        if index == MOST_ARROWS {
-            self.is_cut_short = true;
+        // The arrows from one node are added together, so they are the last.
+        let mut from_here = arrows.iter().enumerate().rev().take_while(|(_, arrow)| arrow.from == from);
+        let index = match from_here.find(|(_, arrow)| arrow.to == to && arrow.stroke == stroke) {
+            Some((index, _)) => index,
+            None if arrows.len() == MAX_ARROWS => {
+                self.is_cut_short = true;
+                return;
+            }
+            None => {
+                arrows.push(Arrow { from, to, stroke, lines: Vec::new() });
+                self.labels.push(Label::default());
+                arrows.len() - 1
+            }
+        };
+        if self.labels[index].listed.len() == MAX_LISTED {
+            self.labels[index].unlisted += 1;
             return;
         }
-        if found.is_none() {
-            arrows.push(Arrow { from, to, stroke, lines: Vec::new() });
-            self.labels.push(Default::default());
-        }
-        if self.labels[index].0.len() == MOST_LISTED {
-            self.labels[index].1 += 1;
-        } else if let label = label(self)
-            && !self.labels[index].0.contains(&label)
-        {
-            self.labels[index].0.push(label);
+        let lines = describe(self);
+        if !self.labels[index].listed.contains(&lines) {
+            self.labels[index].listed.push(lines);
         }
     }
 
     fn guards(&self, guards: &[Guard], after: &[Step]) -> Vec<Line> {
-        guards.iter().take(MOST_LISTED).flat_map(|&guard| self.wording.guard(guard, after)).collect()
+        guards.iter().take(MAX_LISTED).flat_map(|&guard| self.wording.guard(guard, after)).collect()
     }
 
     fn limit(&self, limit: Limit) -> Vec<Line> {
@@ -209,16 +238,15 @@ impl Walk<'_> {
     }
 
     fn finish(mut self) -> Diagram {
-        for (arrow, (listed, more)) in self.diagram.arrows.iter_mut().zip(self.labels) {
-            arrow.lines = listed.join(&Tone::Remark.lines("or")[..]);
-            arrow
-                .lines
-                .extend((more > 0).then(|| Tone::Remark.lines(&format!("or {more} more"))).into_iter().flatten());
+        for (arrow, label) in self.diagram.arrows.iter_mut().zip(self.labels) {
+            arrow.lines = label.listed.join(&Tone::Remark.lines("or")[..]);
+            if label.unlisted > 0 {
+                arrow.lines.extend(Tone::Remark.lines(&format!("or {} more", label.unlisted)));
+            }
         }
         if self.is_cut_short {
-            let states = self.automaton.states.len();
-            self.diagram
-                .remark(Tone::Remark, &format!("too large to draw whole: this is the start of {states} states"));
+            let text = format!("too large to draw whole: this is the start of {} states", self.automaton.states.len());
+            self.diagram.remark(Tone::Remark, &text);
         }
         self.diagram
     }

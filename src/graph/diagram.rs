@@ -3,12 +3,12 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Past these a picture tells nobody anything, and Mermaid refuses it.
-pub const MOST_NODES: usize = 150;
-pub const MOST_ARROWS: usize = 400;
+pub const MAX_NODES: usize = 150;
+pub const MAX_ARROWS: usize = 400;
 
-/// A line longer than this is wrapped, and one that needs more than `MOST_ROWS` is cut short.
+/// A line longer than this is wrapped, and one that needs more than `MAX_ROWS` is cut short.
 const COLUMNS: usize = 40;
-const MOST_ROWS: usize = 4;
+const MAX_ROWS: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Diagram {
@@ -62,6 +62,7 @@ pub struct Line {
     text: String,
 }
 
+/// What kind of thing a line says, which decides its colour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Name,
@@ -83,23 +84,28 @@ impl Line {
 }
 
 impl Tone {
+    /// The text in this tone, wrapped.
     pub fn lines(self, text: &str) -> Vec<Line> {
         self.lines_within(text, COLUMNS)
     }
 
-    pub fn lines_within(self, text: &str, columns: usize) -> Vec<Line> {
+    fn lines_within(self, text: &str, columns: usize) -> Vec<Line> {
         let mut rows = vec![String::new()];
         for character in text.trim().chars().map(printable) {
-            let is_last = rows.len() == MOST_ROWS;
+            let is_last = rows.len() == MAX_ROWS;
             let row = rows.last_mut().expect("there is a first row");
+            // The limit on bytes is for characters that have no width.
             if row.width() + character.width().unwrap_or(0) <= columns && row.len() < 8 * columns {
                 row.push(character);
             } else if is_last {
                 row.push('…');
                 break;
             } else {
-                let space = row.rfind(' ').filter(|&at| character != ' ' && at > row.len() / 3);
-                let carried = row.split_off(space.unwrap_or(row.len()));
+                // An unfinished word moves to the next row, unless that would leave this one very short.
+                let carried = match row.rfind(' ') {
+                    Some(space) if character != ' ' && space > row.len() / 3 => row.split_off(space),
+                    _ => String::new(),
+                };
                 rows.push(format!("{carried}{character}").trim_start().into());
             }
         }
@@ -125,7 +131,9 @@ impl Diagram {
     /// Ends each rule's box with a blank line, for a page to write in.
     pub fn with_room_for_figures(mut self, columns: usize) -> Diagram {
         let blank = Line { tone: Tone::Event, text: " ".repeat(columns) };
-        self.nodes.iter_mut().filter(|node| node.rule.is_some()).for_each(|node| node.lines.push(blank.clone()));
+        for node in self.nodes.iter_mut().filter(|node| node.rule.is_some()) {
+            node.lines.push(blank.clone());
+        }
         self
     }
 

@@ -33,7 +33,8 @@ fn label(lines: &[Line]) -> String {
     format!("\"{}\"", lines.iter().map(escape).collect::<Vec<_>>().join("<br>"))
 }
 
-/// Labels are read as Markdown, HTML, directives, icons and formulas, so all but the tamest signs become entity codes.
+/// Labels are read as Markdown, HTML, directives, icons and formulas, so punctuation becomes entity codes
+/// wherever it could mean something.
 fn escape(line: &Line) -> String {
     let text = line.text();
     let spell = |(at, character): (usize, char)| match character {

@@ -1,6 +1,6 @@
 //! A rule's automaton, or the cascade, as a picture. No I/O.
 //!
-//! `automaton` and `cascade` say what is in a diagram; `dot`, `mermaid` and `svg` spell it.
+//! `automaton` and `cascade` say what is in a diagram; `dot`, `mermaid` and `svg` write it out.
 
 mod automaton;
 mod cascade;

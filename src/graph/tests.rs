@@ -1,4 +1,4 @@
-use super::diagram::{Diagram, MOST_ARROWS, MOST_NODES};
+use super::diagram::{Diagram, MAX_ARROWS, MAX_NODES};
 use super::{automaton, cascade};
 use crate::compile::{CompileOptions, Program};
 use crate::optimisations::Optimisations;
@@ -51,7 +51,7 @@ fn what_is_huge_is_cut_short_and_says_so() {
     let names = |count, joint| (0..count).map(|index| format!("E{index}")).collect::<Vec<_>>().join(joint);
     let rules: String = (0..2000).map(|index| format!("rule R{index} {{ match E{} }}\n", index % 7)).collect();
     for diagram in [of_pattern(&names(10, " & ")), of_pattern(&names(3000, " -> ")), cascade(&compile(&rules))] {
-        assert!(diagram.nodes.len() <= MOST_NODES && diagram.arrows.len() <= MOST_ARROWS);
+        assert!(diagram.nodes.len() <= MAX_NODES && diagram.arrows.len() <= MAX_ARROWS);
         assert!(diagram.to_svg().contains("too large to draw whole"));
     }
     assert!(of_pattern(&names(500, " | ")).to_dot().len() < 5000);
@@ -64,9 +64,11 @@ fn every_rule_can_be_drawn_with_a_name_for_each_counter() {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let diagrams = (0..program.rules.len()).map(|index| automaton(&program, index)).chain([cascade(&program)]);
         let faults = ["NaN", "inf", " # "];
-        diagrams
-            .map(|diagram| diagram.to_svg())
-            .find(|svg| faults.iter().any(|it| svg.contains(it)))
-            .map_or(Ok(()), Err)
+        for svg in diagrams.map(|diagram| diagram.to_svg()) {
+            if faults.iter().any(|fault| svg.contains(fault)) {
+                return Err(svg);
+            }
+        }
+        Ok(())
     });
 }

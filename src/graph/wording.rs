@@ -41,7 +41,7 @@ impl<'p> Wording<'p> {
         wording
     }
 
-    /// Gives the steps inside the node.
+    /// Names the counters of the repetitions in a node, and gives the steps in it.
     fn name_counters(&mut self, layout: &Layout, id: NodeId) -> Vec<Step> {
         match *layout.node(id) {
             Node::Atom(atom) => vec![Step::Atom(atom)],
@@ -57,11 +57,12 @@ impl<'p> Wording<'p> {
                 if let Some(register) = repeat.counter {
                     self.counters.extend(steps.iter().map(|&step| ((step, register), self.counter_names.len())));
                     let names: Vec<&str> = steps.iter().filter_map(|&step| self.short_name(step)).collect();
-                    self.counter_names.push(match (layout.node(repeat.body), &names[..]) {
+                    let name = match (layout.node(repeat.body), &names[..]) {
                         (Node::Atom(_), [only]) => format!("#{only}"),
                         (_, [first, .., last]) => format!("#({first}…{last})"),
                         _ => format!("#({}…)", names.concat()),
-                    });
+                    };
+                    self.counter_names.push(name);
                 }
                 steps
             }
@@ -110,19 +111,23 @@ impl<'p> Wording<'p> {
 
     /// `after` are the steps that led to the state which has the guard.
     pub fn guard(&self, guard: Guard, after: &[Step]) -> Vec<Line> {
-        Tone::Guard.lines(&match guard {
+        let text = match guard {
             Guard::Where(condition) => format!("where {}", self.quote(self.rule.conditions[condition as usize].span)),
             Guard::Count { register, least, most } => {
                 let counter = after.iter().find_map(|&step| self.counters.get(&(step, register)));
                 let name = counter.map_or("#", |&counter| &self.counter_names[counter]);
-                match (least, most) {
-                    _ if least == most => format!("if {name} = {least}"),
-                    (_, u32::MAX) => format!("if {name} ≥ {least}"),
-                    (..=1, _) => format!("if {name} < {}", most + 1),
-                    _ => format!("if {least} ≤ {name} ≤ {most}"),
+                if least == most {
+                    format!("if {name} = {least}")
+                } else if most == u32::MAX {
+                    format!("if {name} ≥ {least}")
+                } else if least <= 1 {
+                    format!("if {name} < {}", most + 1)
+                } else {
+                    format!("if {least} ≤ {name} ≤ {most}")
                 }
             }
-        })
+        };
+        Tone::Guard.lines(&text)
     }
 }
 
