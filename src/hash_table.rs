@@ -1,4 +1,6 @@
-//! Finds ids by hash. Each slot has its hash beside its id, so that a miss, a removal and growth
+//! A hash table of ids. The caller keeps the records, and compares them.
+//!
+//! Each slot has its hash beside its id, so that a miss, a removal and growth
 //! read nothing but the table, and the slot for a hash can be fetched ahead of its use.
 
 use crate::prefetch::fetch;
@@ -33,19 +35,23 @@ impl Table {
         index & (self.slots.len() - 1)
     }
 
-    /// Where the search for `hash` stops: at a slot that `is_it`, or at an empty one.
+    /// Where the search for `hash` stops: at the first slot that `is_match` accepts, or at an empty one.
     #[inline]
-    fn probe(&self, hash: u32, mut is_it: impl FnMut(Slot) -> bool) -> usize {
+    fn probe(&self, hash: u32, mut is_match: impl FnMut(Slot) -> bool) -> usize {
         let mut index = self.wrapped(hash as usize);
-        while self.slots[index].id != NONE && !is_it(self.slots[index]) {
+        while self.slots[index].id != NONE && !is_match(self.slots[index]) {
             index = self.wrapped(index + 1);
         }
         index
     }
 
     #[inline]
-    pub fn find(&self, hash: u32, mut is_it: impl FnMut(u32) -> bool) -> Option<u32> {
-        Some(self.slots[self.probe(hash, |slot| slot.hash == hash && is_it(slot.id))].id).filter(|&id| id != NONE)
+    pub fn find(&self, hash: u32, mut is_match: impl FnMut(u32) -> bool) -> Option<u32> {
+        let index = self.probe(hash, |slot| slot.hash == hash && is_match(slot.id));
+        match self.slots[index].id {
+            NONE => None,
+            id => Some(id),
+        }
     }
 
     #[inline]
@@ -53,15 +59,15 @@ impl Table {
         self.count
     }
 
-    /// Makes `id` the only one for `hash`, and gives the one that was.
+    /// Makes `id` the only one for `hash`, and gives the one that was, or [`NONE`].
     #[inline]
     pub fn replace(&mut self, hash: u32, id: u32) -> u32 {
         let index = self.probe(hash, |slot| slot.hash == hash);
-        match self.slots[index].id {
-            NONE => self.insert(hash, id),
-            _ => return std::mem::replace(&mut self.slots[index].id, id),
+        if self.slots[index].id == NONE {
+            self.insert(hash, id);
+            return NONE;
         }
-        NONE
+        std::mem::replace(&mut self.slots[index].id, id)
     }
 
     #[inline]
@@ -87,10 +93,11 @@ impl Table {
     #[cold]
     fn grow(&mut self) {
         let larger = vec![EMPTY; 2 * self.slots.len()];
-        std::mem::replace(&mut self.slots, larger)
-            .into_iter()
-            .filter(|slot| slot.id != NONE)
-            .for_each(|slot| self.put(slot));
+        for slot in std::mem::replace(&mut self.slots, larger) {
+            if slot.id != NONE {
+                self.put(slot);
+            }
+        }
     }
 
     /// Says whether it was there.
@@ -124,7 +131,9 @@ mod tests {
 
     #[test]
     fn agrees_with_a_set_when_hashes_crowd_together() {
-        let (mut table, mut set, mut random) = (Table::default(), BTreeSet::new(), fastrand::Rng::with_seed(1));
+        let mut table = Table::default();
+        let mut set = BTreeSet::new();
+        let mut random = fastrand::Rng::with_seed(1);
         let hash = |id: u32| (id % 23).wrapping_sub(9);
         for _ in 0..20_000 {
             let id = random.u32(..200);

@@ -11,11 +11,12 @@ const PAGE: usize = 4096;
 
 pub struct HugePages;
 
-fn advised(block: *mut u8, size: usize) -> *mut u8 {
+/// Asks the kernel to back a large block with huge pages, and gives the block back.
+fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
     if size >= HUGE_PAGE && !block.is_null() {
-        let skew = block.addr() % PAGE;
+        let offset_in_page = block.addr() % PAGE;
         // SAFETY: the advice changes no content, and a refusal of it does no harm.
-        unsafe { libc::madvise(block.wrapping_sub(skew).cast(), size + skew, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(block.wrapping_sub(offset_in_page).cast(), size + offset_in_page, libc::MADV_HUGEPAGE) };
     }
     block
 }
@@ -23,15 +24,15 @@ fn advised(block: *mut u8, size: usize) -> *mut u8 {
 // SAFETY: every call goes to `System` with its own arguments, and its result comes back unchanged.
 unsafe impl GlobalAlloc for HugePages {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc(layout) }, layout.size())
+        with_huge_pages(unsafe { System.alloc(layout) }, layout.size())
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        advised(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        with_huge_pages(unsafe { System.alloc_zeroed(layout) }, layout.size())
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        advised(unsafe { System.realloc(block, layout, size) }, size)
+        with_huge_pages(unsafe { System.realloc(block, layout, size) }, size)
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

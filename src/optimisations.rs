@@ -16,11 +16,11 @@ pub enum Optimisation {
     SharedLoops,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
-    /// A run with one way on takes its step where it lies.
+    /// A run with one way on is changed in place, not replaced by its successor.
     StepsInPlace,
     /// Rules of one shape keep their runs in one store.
     SharedStores,
-    /// A rule with no `by` remembers where its one key is, and a buffer how far it has been trimmed.
+    /// A rule with no `by` remembers where its one key is, and a deferred search how far it has trimmed its queues.
     Memos,
     /// Events, and their keys, are fetched into the cache ahead of their turn.
     Prefetch,
@@ -33,6 +33,10 @@ pub enum Optimisation {
     /// The regular expressions and wildcards of all `event` declarations are searched for at once.
     JointSearch,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no optimisation called `{0}`")]
+pub struct UnknownOptimisation(String);
 
 impl Optimisation {
     pub const NAMED: &[(&str, Optimisation)] = &[
@@ -57,15 +61,16 @@ impl Optimisations {
     pub const NONE: Optimisations = Optimisations(0);
 
     /// All but those in a comma-separated list of names, in which `all` names every one.
-    pub fn all_but(names: &str) -> Result<Optimisations, String> {
-        let mut names = names.split(',').filter(|name| !name.is_empty());
-        names.try_fold(Optimisations::ALL, |left, name| {
-            match Optimisation::NAMED.iter().find(|(known, _)| *known == name) {
-                Some(&(_, optimisation)) => Ok(left.without(optimisation)),
-                None if name == "all" => Ok(Optimisations::NONE),
-                None => Err(format!("there is no optimisation called `{name}`")),
-            }
-        })
+    pub fn all_but(names: &str) -> Result<Optimisations, UnknownOptimisation> {
+        let mut left = Optimisations::ALL;
+        for name in names.split(',').filter(|name| !name.is_empty()) {
+            left = match Optimisation::NAMED.iter().find(|(known, _)| *known == name) {
+                Some(&(_, optimisation)) => left.without(optimisation),
+                None if name == "all" => Optimisations::NONE,
+                None => return Err(UnknownOptimisation(name.into())),
+            };
+        }
+        Ok(left)
     }
 
     pub fn without(self, optimisation: Optimisation) -> Optimisations {

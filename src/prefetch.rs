@@ -16,34 +16,42 @@ fn fetch_at(address: *const i8) {
     let _ = address;
 }
 
+/// Fetches the start of a record. A larger one may lie in several cache lines, so its middle and its end are fetched too.
 #[inline]
 pub fn fetch<T>(record: &T) {
-    for offset in [0, size_of::<T>() / 2, size_of::<T>() - 1].into_iter().take(size_of::<T>().div_ceil(24)) {
-        fetch_at(std::ptr::from_ref(record).cast::<i8>().wrapping_add(offset));
+    let start = std::ptr::from_ref(record).cast::<i8>();
+    let size = size_of::<T>();
+    fetch_at(start);
+    if size > 24 {
+        fetch_at(start.wrapping_add(size / 2));
+    }
+    if size > 48 {
+        fetch_at(start.wrapping_add(size - 1));
     }
 }
 
-/// For a walk that has got to `index` in a list that is not in the cache.
+/// Fetches the part of a list that lies a little after `index`, for a caller that reads the list in order.
 #[inline]
 pub fn fetch_beyond<T>(list: &[T], index: usize) {
     fetch_at(list.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(BYTES_AHEAD));
 }
 
-/// Guesses where an event's text lies among that of many, from their mean length.
+/// Estimates where an event's text lies in that of a batch, from the events' mean length.
 #[derive(Clone, Copy)]
 pub struct TextPace {
-    bytes_to_256_events: usize,
+    bytes_per_256_events: usize,
 }
 
 impl TextPace {
     pub fn new(text: &str, events: usize) -> TextPace {
-        TextPace { bytes_to_256_events: 256 * text.len() / events.max(1) }
+        TextPace { bytes_per_256_events: 256 * text.len() / events.max(1) }
     }
 
+    /// Fetches about one event's worth of the text after this event's, but at most four cache lines.
     #[inline]
     pub fn fetch_beyond(self, text: &str, event: usize) {
-        for line in 0..=(self.bytes_to_256_events / 256 / CACHE_LINE).min(3) {
-            fetch_beyond(text.as_bytes(), event * self.bytes_to_256_events / 256 + line * CACHE_LINE);
+        for line in 0..=(self.bytes_per_256_events / 256 / CACHE_LINE).min(3) {
+            fetch_beyond(text.as_bytes(), event * self.bytes_per_256_events / 256 + line * CACHE_LINE);
         }
     }
 }

@@ -70,8 +70,8 @@ impl Case {
 
 impl Sample {
     pub fn event(&self, schema: &Schema) -> OwnedEvent {
-        let (kind, origin) = (schema.type_id(self.kind), Origin::default());
-        let header = Header { kind, began: self.began, time: self.time, derived: false, origin };
+        let kind = schema.type_id(self.kind);
+        let header = Header { kind, began: self.began, time: self.time, derived: false, origin: Origin::default() };
         let whole = Value::Json(self.to_json().into());
         OwnedEvent::new(header, schema.paths().iter().map(|path| json::find(&whole, &path.0)))
     }
@@ -82,7 +82,7 @@ impl Sample {
     }
 }
 
-/// As an entry of `tests/corpus/` spells it, less `expect`.
+/// As an entry of `tests/corpus/` has it, without `expect`.
 impl fmt::Display for Case {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let line = |sample: &Sample| {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::properties::Shuffler;
+use super::workers::ShuffledWorkers;
 use super::{Case, expect_same, for_random_cases, naive};
 use crate::compile::Program;
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot, Tally};
-use crate::optimisations::Optimisations;
+use crate::optimisations::{Optimisation, Optimisations};
 use crate::pipeline::{Partitions, Render};
 
 /// The name of the rule that edits add, change and remove.
@@ -34,7 +34,8 @@ impl Results {
 }
 
 fn undisturbed(case: &Case, program: Arc<Program>, options: EngineOptions) -> (Results, Vec<Tally>) {
-    let (mut engine, mut results) = (Engine::new(Arc::clone(&program), options), Results::default());
+    let mut engine = Engine::new(Arc::clone(&program), options);
+    let mut results = Results::default();
     for sample in &case.events {
         engine.push(&sample.event(&program.schema).view(), &mut |detection| results.add(detection));
     }
@@ -56,16 +57,20 @@ fn edited(case: &Case, random: &mut Rng) -> Option<Arc<Program>> {
 
 /// It starts on partitions if it can, and goes on with one engine, which is now and then restored or given edited rules.
 fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random: &mut Rng) -> Vec<String> {
-    let (mut engine, mut results) = (Engine::new(Arc::clone(&program), options), Results::default());
-    let mut samples = case.events.iter().peekable();
+    let mut engine = Engine::new(Arc::clone(&program), options);
+    let mut results = Results::default();
+    let mut samples = case.events.iter();
 
     let render: Render = Arc::new(|detection, out| detection.write_json(out));
     if let Some(mut partitions) =
-        Partitions::new(&program, options, random.usize(1..5), render, Box::new(Shuffler::new(random.fork())))
+        Partitions::new(&program, options, random.usize(1..5), render, Box::new(ShuffledWorkers::new(random.fork())))
     {
         let writer = &mut |text: &str| results.0.push(text.to_owned());
         for _ in 0..random.usize(..=case.events.len()) {
-            let Some(sample) = samples.next_if(|_| partitions.has_room(writer)) else { break };
+            if !partitions.has_room(writer) {
+                break;
+            }
+            let Some(sample) = samples.next() else { break };
             partitions.push(&sample.event(&program.schema).view(), writer);
         }
         engine = partitions.into_engine(writer);
@@ -76,7 +81,7 @@ fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random:
             let edit = if random.bool() { edited(case, random) } else { None };
             let program = edit.unwrap_or_else(|| Arc::clone(engine.program()));
             let snapshot = Snapshot::from_bytes(&engine.save().to_bytes()).expect("it was just written");
-            engine = Engine::restore(program, options, &snapshot).expect("it was just saved").0;
+            (engine, _) = Engine::restore(program, options, &snapshot).expect("it was just saved");
         }
         let event = sample.event(&engine.program().schema);
         engine.push(&event.view(), &mut |detection| results.add(detection));
@@ -95,7 +100,7 @@ fn random_limit(random: &mut Rng) -> EngineOptions {
 fn no_limit_partition_checkpoint_or_edit_of_another_rule_changes_what_a_rule_does() {
     let overflowed = Cell::new(0);
     for_random_cases(250, |case| {
-        let apart = Optimisations::all_but("shared-stores")?;
+        let apart = Optimisations::ALL.without(Optimisation::SharedStores);
         let (Some(plain), Some(program)) = (case.program(apart), case.program(Optimisations::ALL)) else {
             return Ok(());
         };
@@ -107,7 +112,10 @@ fn no_limit_partition_checkpoint_or_edit_of_another_rule_changes_what_a_rule_doe
 
         let (results, tallies) = undisturbed(case, Arc::clone(&program), options);
         let got = [results.finish(&program, &tallies), disturbed(case, program, options, &mut random)];
-        got.iter().try_for_each(|got| expect_same(&wanted, got)).map_err(|why| format!("{options:?}\n{why}"))
+        for got in &got {
+            expect_same(&wanted, got).map_err(|why| format!("{options:?}\n{why}"))?;
+        }
+        Ok(())
     });
     assert!(overflowed.get() > 40, "only {overflowed:?} cases passed their limit");
 }

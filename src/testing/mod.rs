@@ -1,4 +1,4 @@
-//! What property tests are made of: random cases, a naive matcher to hold them against, and a shrinker.
+//! What property tests are made of: random cases, a naive matcher to compare with, and a shrinker.
 //!
 //! `CANTAB_CASES=100000` raises the number of cases, and `CANTAB_SEED=7000` moves the first seed.
 
@@ -8,6 +8,7 @@ mod generate;
 pub mod naive;
 mod properties;
 mod shrink;
+mod workers;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -33,8 +34,8 @@ pub fn for_random_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(),
 
 /// `Ok` if two runs gave the same lines.
 pub fn expect_same(wanted: &[String], got: &[String]) -> Result<(), String> {
-    match wanted == got {
-        true => Ok(()),
-        false => Err(format!("wanted:\n  {}\ngot:\n  {}", wanted.join("\n  "), got.join("\n  "))),
+    if wanted == got {
+        return Ok(());
     }
+    Err(format!("wanted:\n  {}\ngot:\n  {}", wanted.join("\n  "), got.join("\n  ")))
 }

@@ -1,8 +1,9 @@
-//! The engine against the naive matcher, and against itself when it is restored or listened to.
+//! The engine against the naive matcher, and against itself when it is restored or observed.
 
 use std::cell::Cell;
 use std::sync::Arc;
 
+use super::workers::ShuffledWorkers;
 use super::{expect_same, for_random_cases, generate, naive};
 use crate::compile::Program;
 use crate::compile::plan::never_forks;
@@ -10,7 +11,7 @@ use crate::compile::rule::Report;
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
 use crate::explain::{Explainer, Focus, explain};
 use crate::optimisations::{Optimisation, Optimisations};
-use crate::pipeline::{Consumer, MatchStage, Partition, Partitions, Render, Workers};
+use crate::pipeline::{Consumer, MatchStage, Partitions, Render};
 
 #[test]
 fn the_engine_detects_what_the_naive_matcher_does() {
@@ -20,7 +21,8 @@ fn the_engine_detects_what_the_naive_matcher_does() {
         let names = Optimisation::NAMED.iter().map(|(name, _)| *name).chain(["all"]);
         let one = names.cycle().nth((case.seed % 1024) as usize).expect("a cycle has no end");
         for off in ["", one] {
-            let Some(program) = case.program(Optimisations::all_but(off)?) else { continue };
+            let optimisations = Optimisations::all_but(off).expect("the name is known");
+            let Some(program) = case.program(optimisations) else { continue };
             expect_same(&wanted, &case.detections(program)).map_err(|why| format!("CANTAB_WITHOUT={off}\n{why}"))?;
         }
         Ok(())
@@ -35,15 +37,19 @@ fn random_cases_fire_under_every_optimisation() {
         ("split states", |program| program.machines.iter().any(|machine| machine.automaton.has_split_states)),
         ("several rules", |program| program.rules.len() > 3),
         ("probes", |program| program.machines.iter().any(|machine| machine.plan.probes.iter().any(Option::is_some))),
-        ("gauges", |program| program.machines.iter().flat_map(|m| &m.plan.loops).any(|it| !it.gauges.is_empty())),
+        ("running aggregates", |program| {
+            program.machines.iter().flat_map(|m| &m.plan.loops).any(|it| !it.gauges.is_empty())
+        }),
         ("deferral", |program| program.machines.iter().any(|machine| machine.plan.deferral.is_some())),
     ];
-    let firing: Vec<_> = (0..52)
-        .map(generate)
-        .filter_map(|case| {
-            case.program(Optimisations::ALL).filter(|program| !case.detections(program.clone()).is_empty())
-        })
-        .collect();
+    let mut firing = Vec::new();
+    for case in (0..52).map(generate) {
+        if let Some(program) = case.program(Optimisations::ALL)
+            && !case.detections(Arc::clone(&program)).is_empty()
+        {
+            firing.push(program);
+        }
+    }
     assert!(firing.len() > 30, "only {} cases fire", firing.len());
     for (name, is_used) in uses {
         assert!(firing.iter().any(|program| is_used(program)), "no case fires with {name}");
@@ -57,15 +63,17 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
         let optimisations = if case.seed % 4 == 0 { Optimisations::NONE } else { Optimisations::ALL };
         let Some(program) = case.program(optimisations) else { return Ok(()) };
         let max_attempts = if case.seed % 5 == 0 { 6 } else { usize::MAX };
-        let (options, mut random) = (EngineOptions { max_attempts }, fastrand::Rng::with_seed(case.seed));
+        let options = EngineOptions { max_attempts };
+        let mut random = fastrand::Rng::with_seed(case.seed);
         let mut run = |restores_in_ten: u8| {
-            let (mut engine, mut lines) = (Engine::new(Arc::clone(&program), options), Vec::new());
+            let mut engine = Engine::new(Arc::clone(&program), options);
+            let mut lines = Vec::new();
             for sample in &case.events {
                 engine.push(&sample.event(&program.schema).view(), &mut |detection| lines.push(detection.to_json()));
                 if random.u8(..10) < restores_in_ten {
                     let snapshot = Snapshot::from_bytes(&engine.save().to_bytes()).expect("it was just written");
-                    engine =
-                        Engine::restore(Arc::clone(&program), options, &snapshot).expect("the rules are the same").0;
+                    (engine, _) =
+                        Engine::restore(Arc::clone(&program), options, &snapshot).expect("the rules are the same");
                 }
             }
             engine.advance_to(case.end(), &mut |detection| lines.push(detection.to_json()));
@@ -73,57 +81,33 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
             lines
         };
         let uninterrupted = run(0);
-        [2, 10].into_iter().try_for_each(|often| expect_same(&uninterrupted, &run(often)))
+        expect_same(&uninterrupted, &run(2))?;
+        expect_same(&uninterrupted, &run(10))
     });
-}
-
-/// Works on partitions in any order, in rounds of a few events.
-pub(super) struct Shuffler {
-    random: fastrand::Rng,
-    #[expect(clippy::vec_box, reason = "a crew is given boxes")]
-    started: Vec<Box<Partition>>,
-}
-
-impl Shuffler {
-    pub(super) fn new(random: fastrand::Rng) -> Shuffler {
-        Shuffler { random, started: Vec::new() }
-    }
-}
-
-impl Workers for Shuffler {
-    fn start(&mut self, partition: Box<Partition>) {
-        self.started.insert(self.random.usize(..=self.started.len()), partition);
-    }
-
-    fn finish(&mut self) -> Option<Box<Partition>> {
-        let mut partition = self.started.pop()?;
-        partition.work();
-        Some(partition)
-    }
-
-    fn round_size(&mut self) -> usize {
-        1 << self.random.usize(..if self.started.is_empty() { 2 } else { 5 })
-    }
 }
 
 /// With a low limit the partitions are made one engine on the way, and it goes on to drop attempts.
 #[test]
 fn partitions_give_the_output_of_one_engine() {
-    let (partitioned, rejoined) = (Cell::new(0), Cell::new(0));
+    let partitioned = Cell::new(0);
+    let rejoined = Cell::new(0);
     for_random_cases(300, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let mut random = fastrand::Rng::with_seed(case.seed);
         let options = EngineOptions { max_attempts: if random.bool() { random.usize(1..8) } else { usize::MAX } };
         let render: Render = Arc::new(|detection, out| detection.write_json(out));
-        let workers = Shuffler::new(random.fork());
+        let workers = ShuffledWorkers::new(random.fork());
         let mut partitions = Partitions::new(&program, options, random.usize(2..5), render, Box::new(workers));
         if partitions.is_none() {
             return Ok(());
         }
         partitioned.set(partitioned.get() + 1);
-        let [mut alone, mut joined] = [(); 2].map(|()| Engine::new(Arc::clone(&program), options));
-        let (mut wanted, mut got) = (Vec::new(), Vec::new());
-        let line = |detection: &Detection<'_>| detection.rule.map(|_| detection.to_json());
+        let mut alone = Engine::new(Arc::clone(&program), options);
+        let mut joined = Engine::new(Arc::clone(&program), options);
+        let mut wanted = Vec::new();
+        let mut got = Vec::new();
+        // The engine's own reports are left out.
+        let line = |detection: &Detection<'_>| if detection.rule.is_some() { Some(detection.to_json()) } else { None };
         let steps = case.events.iter().map(|sample| (Some(sample), sample.time)).chain([(None, case.end())]);
         for (sample, time) in steps {
             if let Some(event) = sample.map(|sample| sample.event(&program.schema)) {
@@ -146,8 +130,11 @@ fn partitions_give_the_output_of_one_engine() {
                 }
             }
         }
-        partitions.iter_mut().for_each(|partitions| partitions.flush(&mut |text| got.push(text.to_owned())));
-        [&mut alone, &mut joined].into_iter().for_each(Engine::settle);
+        if let Some(partitions) = &mut partitions {
+            partitions.flush(&mut |text| got.push(text.to_owned()));
+        }
+        alone.settle();
+        joined.settle();
         wanted.push(format!("{:?}", alone.tallies()));
         got.push(format!("{:?}", partitions.map_or_else(|| joined.tallies(), |mut partitions| partitions.tallies())));
         expect_same(&wanted, &got)
@@ -178,16 +165,13 @@ fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
     });
 }
 
-/// Listening changes nothing, and every attempt that a funnel counts is one that the engine counts.
+/// Observing changes nothing, and every attempt that a funnel counts is one that the engine counts.
 #[test]
 fn explanations_agree_with_the_engine() {
     for_random_cases(120, |case| {
         let focus = Focus { sample_keys: 2, story_length: 10, ..Focus::default() };
-        let [Some(plain), Some(program)] =
-            [Optimisations::ALL, focus.optimisations(Optimisations::ALL)].map(|on| case.program(on))
-        else {
-            return Ok(());
-        };
+        let Some(plain) = case.program(Optimisations::ALL) else { return Ok(()) };
+        let Some(program) = case.program(focus.optimisations(Optimisations::ALL)) else { return Ok(()) };
         let mut engine = Engine::new(Arc::clone(&plain), EngineOptions::default());
         let observed = Engine::new(Arc::clone(&program), EngineOptions::default());
         let mut stage = MatchStage::observed(observed, Explainer::new(Arc::clone(&program), focus), ());
@@ -199,15 +183,17 @@ fn explanations_agree_with_the_engine() {
         engine.settle();
         stage.advance(case.end());
         let explanation = explain(stage.observer, &mut stage.engine, &[]);
-        for ((account, tally), rule) in explanation.accounts.iter().zip(engine.tallies()).zip(&plain.rules) {
-            let ended = |text: &str| account.outcomes.iter().filter(|row| row.2 == text).map(|row| row.0).sum::<u64>();
+        for ((report, tally), rule) in explanation.rules.iter().zip(engine.tallies()).zip(&plain.rules) {
+            let ended = |text: &str| -> u64 {
+                report.outcomes.iter().filter(|row| row.text == text).map(|row| row.attempts).sum()
+            };
             // Under `report all` an attempt that has matched may wait too, and a funnel lists it once.
             let waiting = if rule.report == Report::All { tally.waiting } else { ended("still waiting") };
-            let told = (account.detections, waiting, ended("ended by another's detection"));
+            let told = (report.detections, waiting, ended("ended by another's detection"));
             if told != (tally.detections, tally.waiting, tally.ended_by_detection) {
                 return Err(format!("{tally:?}\n{}", explanation.to_text(false)));
             }
         }
-        (explanation.to_html().ends_with("</html>\n")).then_some(()).ok_or("the page is cut short".into())
+        if explanation.to_html().ends_with("</html>\n") { Ok(()) } else { Err("the page is cut short".into()) }
     });
 }

@@ -7,9 +7,9 @@ pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
     loop {
         let before = size(&case);
         case.events =
-            without_runs(case.events.clone(), |events| fails(&Case { events: events.into(), ..case.clone() }));
+            without_slices(case.events.clone(), |events| fails(&Case { events: events.into(), ..case.clone() }));
         let with_words = |words: &[&str]| Case { rules: words.concat(), ..case.clone() };
-        let words = without_runs(words(&case.rules), |words| fails(&with_words(words)));
+        let words = without_slices(words(&case.rules), |words| fails(&with_words(words)));
         case = with_words(&without_brackets(words, |words| fails(&with_words(words))));
         for index in 0..case.events.len() {
             let with_fields = |fields: &[_]| {
@@ -17,7 +17,8 @@ pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
                 simpler.events[index].fields = fields.into();
                 simpler
             };
-            case = with_fields(&without_runs(case.events[index].fields.clone(), |fields| fails(&with_fields(fields))));
+            case =
+                with_fields(&without_slices(case.events[index].fields.clone(), |fields| fails(&with_fields(fields))));
         }
         if size(&case) == before {
             return case;
@@ -25,8 +26,8 @@ pub fn shrink(mut case: Case, fails: impl Fn(&Case) -> bool) -> Case {
     }
 }
 
-/// Removes every run of neighbours that the failure does not need, long runs first.
-fn without_runs<T: Clone>(mut items: Vec<T>, fails: impl Fn(&[T]) -> bool) -> Vec<T> {
+/// Removes every slice that the failure does not need, long ones first.
+fn without_slices<T: Clone>(mut items: Vec<T>, fails: impl Fn(&[T]) -> bool) -> Vec<T> {
     for length in (1..=items.len().min(40)).rev() {
         let mut start = 0;
         while start + length <= items.len() {
@@ -41,12 +42,15 @@ fn without_runs<T: Clone>(mut items: Vec<T>, fails: impl Fn(&[T]) -> bool) -> Ve
     items
 }
 
+/// Removes every pair of brackets that the failure does not need.
 fn without_brackets(words: Vec<&str>, fails: impl Fn(&[&str]) -> bool) -> Vec<&str> {
     let mut open = Vec::new();
     for (close, word) in words.iter().enumerate() {
         if word.starts_with('(') {
             open.push(close);
-        } else if let Some(open) = open.pop_if(|_| word.starts_with(')')) {
+        } else if word.starts_with(')')
+            && let Some(open) = open.pop()
+        {
             let fewer = [&words[..open], &words[open + 1..close], &[" "], &words[close + 1..]].concat();
             if fails(&fewer) {
                 return without_brackets(fewer, fails);
@@ -59,9 +63,14 @@ fn without_brackets(words: Vec<&str>, fails: impl Fn(&[&str]) -> bool) -> Vec<&s
 /// Words and brackets, each with the space that follows it.
 fn words(text: &str) -> Vec<&str> {
     let is_sign = |character| "(){},".contains(character);
-    let pairs = text.chars().zip(text.char_indices().skip(1));
-    let breaks = pairs
-        .filter(|&(last, (_, next))| !next.is_whitespace() && (last.is_whitespace() || is_sign(last) || is_sign(next)));
-    let bounds: Vec<usize> = [0].into_iter().chain(breaks.map(|(_, (at, _))| at)).chain([text.len()]).collect();
-    bounds.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect()
+    let mut words = Vec::new();
+    let mut start = 0;
+    for (last, (at, next)) in text.chars().zip(text.char_indices().skip(1)) {
+        if !next.is_whitespace() && (last.is_whitespace() || is_sign(last) || is_sign(next)) {
+            words.push(&text[start..at]);
+            start = at;
+        }
+    }
+    words.push(&text[start..]);
+    words
 }

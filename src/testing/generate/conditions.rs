@@ -1,6 +1,6 @@
 //! Atoms, and the conditions in them and in `where`.
 
-use super::Writer;
+use super::Generator;
 
 const COMPARISONS: &[&str] = &["<", "<=", ">", ">", ">=", ">=", "==", "!="];
 
@@ -17,7 +17,7 @@ pub enum Test {
     Constant,
 }
 
-impl Writer {
+impl Generator {
     pub fn plain_atom(&mut self) -> String {
         self.atom(Test::Own)
     }
@@ -56,7 +56,8 @@ impl Writer {
     }
 
     fn about_earlier(&mut self) -> String {
-        let (label, comparison) = (self.label(), self.pick(COMPARISONS));
+        let label = self.label();
+        let comparison = self.pick(COMPARISONS);
         match self.rng.u32(..8) {
             0 | 1 => format!("v {comparison} prev.v"),
             2 => format!("{} {comparison} {}", self.aggregate(&label), self.rng.u32(1..6)),
@@ -67,7 +68,9 @@ impl Writer {
     }
 
     fn equals_earlier(&mut self) -> String {
-        let (label, own, other) = (self.label(), self.pick(&["v", "w"]), self.pick(&["v", "w"]));
+        let label = self.label();
+        let own = self.pick(&["v", "w"]);
+        let other = self.pick(&["v", "w"]);
         match self.rng.u32(..10) {
             0 => format!("{label}.{other} == {own} + 1"),
             1 => format!("{own} == {label}.{other} + 1"),
@@ -135,9 +138,10 @@ impl Writer {
             2 if depth > 0 => format!("({} or {})", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
             3 if depth > 0 => format!("not ({})", self.summary_test(first, depth - 1)),
             _ => {
-                let bound = match self.chance(25) {
-                    true => self.amount(first, 1),
-                    false => self.pick(&["0", "1", "2", "2", "3", "3", "4", "6", "10", "1.5", "0.6", "-2"]).into(),
+                let bound = if self.chance(25) {
+                    self.amount(first, 1)
+                } else {
+                    self.pick(&["0", "1", "2", "2", "3", "3", "4", "6", "10", "1.5", "0.6", "-2"]).into()
                 };
                 format!("{} {} {bound}", self.amount(first, 2), self.pick(COMPARISONS))
             }

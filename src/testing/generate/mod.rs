@@ -11,13 +11,13 @@ use crate::event::time::SECOND;
 
 /// A case whose rules are valid, and which the naive matcher can finish. Most detect something.
 pub fn generate(seed: u64) -> Case {
-    let mut writer = Writer { rng: Rng::with_seed(seed), kinds: Vec::new(), labels: Vec::new(), stretch: 1 };
+    let mut generator = Generator { rng: Rng::with_seed(seed), kinds: Vec::new(), labels: Vec::new(), time_scale: 1 };
     let family = FAMILIES[(seed % FAMILIES.len() as u64) as usize];
     loop {
-        let rules = writer.rules(family);
-        let length = if writer.stretch > 1 { 20..=80 } else { 6..=40 };
-        let events = stream::stream(&mut writer.rng, length);
-        let mut case = Case { seed, rules, events, afterwards: writer.pick(&[0, 3, 200]) * SECOND };
+        let rules = generator.rules(family);
+        let length = if generator.time_scale > 1 { 20..=80 } else { 6..=40 };
+        let events = stream::stream(&mut generator.rng, length);
+        let mut case = Case { seed, rules, events, afterwards: generator.pick(&[0, 3, 200]) * SECOND };
         let Some(checked) = case.checked() else { continue };
         let detections = loop {
             match naive::detect(&checked, &case) {
@@ -25,7 +25,7 @@ pub fn generate(seed: u64) -> Case {
                 Err(stop) => case.events.truncate(stop.events_done),
             }
         };
-        if !detections.is_empty() || writer.chance(20) {
+        if !detections.is_empty() || generator.chance(20) {
             return case;
         }
     }
@@ -78,17 +78,17 @@ const FAMILIES: [Family; 13] = {
     ]
 };
 
-struct Writer {
+struct Generator {
     rng: Rng,
     /// The types that the rule being written may name.
     kinds: Vec<&'static str>,
     /// Its labels so far.
     labels: Vec<String>,
     /// Multiplies its durations, so that long repetitions fit in them.
-    stretch: u32,
+    time_scale: u32,
 }
 
-impl Writer {
+impl Generator {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
@@ -102,11 +102,11 @@ impl Writer {
     }
 
     fn duration(&mut self) -> String {
-        format!("{}s", self.rng.u32(1..=8 * self.stretch))
+        format!("{}s", self.rng.u32(1..=8 * self.time_scale))
     }
 
     fn rules(&mut self, family: Family) -> String {
-        self.stretch = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
+        self.time_scale = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
         let inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
         let mut rules: Vec<String> = ["R", "R1", "R2", "R3", "R4", "R5", "R6", "R7"][..count]
@@ -128,10 +128,12 @@ impl Writer {
     }
 
     fn rule(&mut self, name: &str, kinds: &[&'static str], family: Family) -> String {
-        (self.kinds, self.labels) = (kinds.into(), Vec::new());
+        self.kinds = kinds.into();
+        self.labels = Vec::new();
         let mut behind = String::new();
         while self.chance(8) {
-            behind += &format!("not {}{} -> ", self.plain_atom(), self.maybe(70, |w| format!(" for {}", w.duration())));
+            behind +=
+                &format!("not {}{} -> ", self.plain_atom(), self.maybe(70, |this| format!(" for {}", this.duration())));
         }
         let pattern = match family {
             Family::AnyShape => self.any_shape(2),
@@ -148,7 +150,8 @@ impl Writer {
             _ => self.pick(&["", "", "", "", " select strict", " select any"]),
         };
         let report = self.pick(&["", "", " report serial", " report each", " report all"]);
-        let suppress = self.maybe(8, |w| format!(" suppress {}{}", w.pick(&["", "until quiet "]), w.duration()));
+        let suppress =
+            self.maybe(8, |this| format!(" suppress {}{}", this.pick(&["", "until quiet "]), this.duration()));
         let key = self.pick(&["", "", " by k", " by k", " by k, j"]);
         let private = if self.chance(3) { "private " } else { "" };
         format!("{private}rule {name}{key} {{ match {behind}{pattern}{select}{report}{suppress}{} }}\n", self.emit())
@@ -161,10 +164,16 @@ impl Writer {
         }
         let mut outputs = vec!["v".to_owned(), "n".to_owned()];
         for label in self.labels.clone() {
-            outputs.extend(self.chance(90).then(|| format!("{label}s: list({label}.n)")));
-            outputs.extend(self.chance(15).then(|| format!("of_{label}: {}", self.aggregate(&label))));
+            if self.chance(90) {
+                outputs.push(format!("{label}s: list({label}.n)"));
+            }
+            if self.chance(15) {
+                outputs.push(format!("of_{label}: {}", self.aggregate(&label)));
+            }
         }
-        outputs.extend(self.chance(15).then(|| "before: prev.n".to_owned()));
+        if self.chance(15) {
+            outputs.push("before: prev.n".to_owned());
+        }
         format!(" emit {}", outputs.join(", "))
     }
 }

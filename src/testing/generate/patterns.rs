@@ -1,12 +1,12 @@
 //! The families of patterns. What they write may be refused, and then the case is drawn again.
 
-use super::Writer;
+use super::Generator;
 use super::conditions::Test;
 
 const SHORT_REPEATS: &[&str] = &["+", "+", "*", "?", "{2}", "{3}", "{1,2}", "{0,2}", "{2,}"];
 const LONG_REPEATS: &[&str] = &["+", "+", "+", "+", "*", "{2,}", "{3,}", "{9}", "{10,}", "{2,12}", "{0,9}", "{9,11}"];
 
-impl Writer {
+impl Generator {
     /// Every operator, nested at random.
     pub fn any_shape(&mut self, depth: u32) -> String {
         self.shape(depth, Test::Any)
@@ -16,11 +16,15 @@ impl Writer {
         let first = self.labels.len();
         let mut text = self.step(depth, test);
         match self.pick(&["->", "->", "->", "->", "->", "|", "&"]) {
-            "->" => (0..self.pick(&[0, 1, 1, 2])).for_each(|_| text += &self.link(depth, test)),
-            joint => {
+            "->" => {
+                for _ in 0..self.pick(&[0, 1, 1, 2]) {
+                    text += &self.link(depth, test);
+                }
+            }
+            operator => {
                 for _ in 0..self.pick(&[1, 1, 1, 2]) {
                     let other = if self.chance(15) { self.timer(test) } else { self.step(depth, test) };
-                    text += &format!(" {joint} {other}");
+                    text += &format!(" {operator} {other}");
                 }
             }
         }
@@ -28,40 +32,42 @@ impl Writer {
     }
 
     fn step(&mut self, depth: u32, test: Test) -> String {
-        let body = match depth > 0 && self.chance(30) {
-            true => format!("({})", self.shape(depth - 1, test)),
-            false => self.labelled(test),
+        let body = if depth > 0 && self.chance(30) {
+            format!("({})", self.shape(depth - 1, test))
+        } else {
+            self.labelled(test)
         };
-        body + &self.maybe(38, |w| w.repeat(SHORT_REPEATS))
+        body + &self.maybe(38, |this| this.repeat(SHORT_REPEATS))
     }
 
     fn repeat(&mut self, choices: &[&str]) -> String {
-        self.pick(choices).to_owned() + &self.maybe(10, |w| format!(" for {}", w.duration()))
+        self.pick(choices).to_owned() + &self.maybe(10, |this| format!(" for {}", this.duration()))
     }
 
     fn timer(&mut self, test: Test) -> String {
-        match self.chance(35) {
-            true => format!("wait {}", self.duration()),
-            false => format!("not {} for {}", self.atom(test), self.duration()),
+        if self.chance(35) {
+            format!("wait {}", self.duration())
+        } else {
+            format!("not {} for {}", self.atom(test), self.duration())
         }
     }
 
-    /// What comes next in a chain, with its joint.
+    /// What comes next in a chain, with its operator.
     fn link(&mut self, depth: u32, test: Test) -> String {
-        let joint = self.pick(&["->", "->", "->", ";"]);
+        let operator = self.pick(&["->", "->", "->", ";"]);
         match self.rng.u32(..100) {
-            0..12 => format!(" -> not {} {joint} {}", self.atom(test), self.step(depth, test)),
-            12..28 => format!(" {joint} {}", self.timer(test)),
-            _ => format!(" {joint} {}", self.step(depth, test)),
+            0..12 => format!(" -> not {} {operator} {}", self.atom(test), self.step(depth, test)),
+            12..28 => format!(" {operator} {}", self.timer(test)),
+            _ => format!(" {operator} {}", self.step(depth, test)),
         }
     }
 
     /// `within`, `unless` and `where` in any order, each with its own chance in a hundred.
     fn suffixes(&mut self, [within, unless, condition]: [u32; 3], first_label: usize, test: Test) -> String {
         let mut suffixes = [
-            self.maybe(within, |w| format!(" within {}", w.duration())),
-            self.maybe(unless, |w| format!(" unless {}", w.atom(test))),
-            self.maybe(condition, |w| format!(" where {}", w.summary_test(first_label, 2))),
+            self.maybe(within, |this| format!(" within {}", this.duration())),
+            self.maybe(unless, |this| format!(" unless {}", this.atom(test))),
+            self.maybe(condition, |this| format!(" where {}", this.summary_test(first_label, 2))),
         ];
         self.rng.shuffle(&mut suffixes);
         suffixes.concat()
@@ -69,7 +75,7 @@ impl Writer {
 
     /// Long repetitions of single events, and conditions on their aggregates.
     pub fn around_a_loop(&mut self) -> String {
-        let before = self.maybe(35, |w| format!("{} {} ", w.step(0, Test::Own), w.pick(&["->", "->", ";"])));
+        let before = self.maybe(35, |this| format!("{} {} ", this.step(0, Test::Own), this.pick(&["->", "->", ";"])));
         let first = self.labels.len();
         let mut text = self.long_loop();
         text = match self.rng.u32(..12) {
@@ -80,14 +86,15 @@ impl Writer {
             4..7 => format!("({text}{})", self.suffixes([40, 20, 70], first, Test::Own)),
             _ => text,
         };
-        let after = self.maybe(50, |w| w.link(0, Test::Any));
+        let after = self.maybe(50, |this| this.link(0, Test::Any));
         format!("{before}{text}{after}{}", self.suffixes([65, 12, 60], first, Test::Any))
     }
 
     fn long_loop(&mut self) -> String {
-        let body = match self.chance(35) {
-            true => format!("({} | {})", self.labelled(Test::Own), self.labelled(Test::Own)),
-            false => self.labelled(Test::Own),
+        let body = if self.chance(35) {
+            format!("({} | {})", self.labelled(Test::Own), self.labelled(Test::Own))
+        } else {
+            self.labelled(Test::Own)
         };
         body + &self.repeat(LONG_REPEATS)
     }
@@ -109,7 +116,7 @@ impl Writer {
     pub fn combinations(&mut self) -> String {
         let mut text = self.untimed_step();
         for _ in 0..self.pick(&[0, 1, 1, 2, 2, 3]) {
-            text += &self.maybe(18, |w| format!(" -> not {}", w.plain_atom()));
+            text += &self.maybe(18, |this| format!(" -> not {}", this.plain_atom()));
             text += &format!(" -> {}", self.untimed_step());
         }
         text + &self.suffixes([75, 20, 40], 0, Test::Own)
@@ -123,21 +130,21 @@ impl Writer {
             3 => format!("({} unless {})", self.untimed_step(), self.plain_atom()),
             _ => self.labelled(Test::Own),
         };
-        body + &self.maybe(30, |w| w.pick(SHORT_REPEATS).into())
+        body + &self.maybe(30, |this| this.pick(SHORT_REPEATS).into())
     }
 
     /// More alternatives than one state has room for.
     pub fn wide(&mut self) -> String {
-        let before = self.maybe(50, |w| format!("{} -> ", w.step(0, Test::Own)));
-        let alternative = |w: &mut Self, index: u32| match w.rng.u32(..20) {
-            0 => format!("({} -> {})", w.labelled(Test::Own), w.labelled(Test::Any)),
-            1 => w.labelled(Test::Own),
-            _ => format!("y{}: {}(n % 9 == {})", index % 3, w.pick(&["A", "B", "C"]), w.rng.u32(..12)),
+        let before = self.maybe(50, |this| format!("{} -> ", this.step(0, Test::Own)));
+        let alternative = |this: &mut Self, index: u32| match this.rng.u32(..20) {
+            0 => format!("({} -> {})", this.labelled(Test::Own), this.labelled(Test::Any)),
+            1 => this.labelled(Test::Own),
+            _ => format!("y{}: {}(n % 9 == {})", index % 3, this.pick(&["A", "B", "C"]), this.rng.u32(..12)),
         };
         let alternatives: Vec<String> = (0..self.rng.u32(31..=70)).map(|index| alternative(self, index)).collect();
         self.labels.extend(["y0", "y1", "y2"].map(String::from));
         let repeat = self.pick(&["", "", "+", "{2}", "?"]);
-        let after = self.maybe(60, |w| w.link(0, Test::Any));
+        let after = self.maybe(60, |this| this.link(0, Test::Any));
         format!("{before}({}){repeat}{after}{}", alternatives.join(" | "), self.suffixes([40, 10, 20], 0, Test::Own))
     }
 
@@ -150,8 +157,8 @@ impl Writer {
             2 => format!("{inner}{}", self.suffixes([50, 20, 50], 0, Test::Own)),
             _ => inner,
         };
-        let (repeat, after) =
-            (self.repeat(&["+", "+", "{2}", "{2,}", "{1,3}"]), self.maybe(75, |w| w.link(0, Test::Any)));
+        let repeat = self.repeat(&["+", "+", "{2}", "{2,}", "{1,3}"]);
+        let after = self.maybe(75, |this| this.link(0, Test::Any));
         format!("({body}){repeat}{after}{}", self.suffixes([50, 10, 30], 0, Test::Any))
     }
 }

@@ -8,7 +8,7 @@ use crate::event::{Nanos, Path, Schema, Value, json};
 use crate::testing::Sample;
 
 #[derive(Debug)]
-pub struct Happening {
+pub struct NaiveEvent {
     pub kind: String,
     pub began: Nanos,
     pub time: Nanos,
@@ -21,14 +21,14 @@ pub struct Taken {
     /// The event's place among the events and instants that the rule has had.
     pub turn: u64,
     pub atom: AtomId,
-    pub event: Rc<Happening>,
+    pub event: Rc<NaiveEvent>,
 }
 
-impl Happening {
-    pub fn input(sample: &Sample) -> Happening {
+impl NaiveEvent {
+    pub fn input(sample: &Sample) -> NaiveEvent {
         let fields = sample.fields.iter().map(|(name, text)| (name.to_string(), json::parse(text).into_owned()));
         let Sample { kind, began, time, .. } = *sample;
-        Happening { kind: kind.into(), began, time, derived: false, fields: fields.collect() }
+        NaiveEvent { kind: kind.into(), began, time, derived: false, fields: fields.collect() }
     }
 
     pub fn get(&self, path: &Path) -> Value<'static> {
@@ -83,6 +83,8 @@ impl Scope for History<'_> {
     }
 
     fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
-        self.labelled(label).for_each(|taken| visit(&History { focus: Some(taken), ..*self }));
+        for taken in self.labelled(label) {
+            visit(&History { focus: Some(taken), ..*self });
+        }
     }
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::history::{Happening, History, Taken};
+use super::history::{History, NaiveEvent, Taken};
 use super::progress::{Progress, Turn};
 use crate::compile::rule::{Report, Rule, Select};
 use crate::event::{Nanos, Schema};
 
-const MOST_PATHS: usize = 250;
+const MAX_PATHS: usize = 250;
 
 type Key = Vec<String>;
 
@@ -17,7 +17,7 @@ pub struct Matcher<'r> {
     schema: &'r Schema,
     keys: BTreeMap<Key, KeyState<'r>>,
     turns: u64,
-    crowded: bool,
+    too_many_paths: bool,
 }
 
 #[derive(Default)]
@@ -25,28 +25,29 @@ struct KeyState<'r> {
     paths: Vec<(Progress<'r>, Vec<Taken>)>,
     /// When each look-behind last fitted.
     last_seen: BTreeMap<usize, Nanos>,
-    muted_until: Option<Nanos>,
+    suppressed_until: Option<Nanos>,
 }
 
 impl<'r> Matcher<'r> {
     pub fn new(rule: &'r Rule, schema: &'r Schema) -> Self {
-        Matcher { rule, schema, keys: BTreeMap::new(), turns: 0, crowded: false }
+        Matcher { rule, schema, keys: BTreeMap::new(), turns: 0, too_many_paths: false }
     }
 
     /// It has given up, and its results mean nothing.
-    pub fn is_crowded(&self) -> bool {
-        self.crowded
+    pub fn has_too_many_paths(&self) -> bool {
+        self.too_many_paths
     }
 
     pub fn first_due(&self) -> Option<Nanos> {
         self.keys.values().filter_map(KeyState::first_due).min()
     }
 
-    pub fn see(&mut self, event: &Rc<Happening>) -> Vec<Happening> {
-        let (rule, schema) = (self.rule, self.schema);
+    pub fn on_event(&mut self, event: &Rc<NaiveEvent>) -> Vec<NaiveEvent> {
+        let rule = self.rule;
+        let schema = self.schema;
         let values: Vec<_> = rule.key.iter().map(|field| event.get(&schema.paths()[field.index()])).collect();
         let named = rule.atoms.iter().any(|atom| atom.kind == Some(schema.type_id(&event.kind)));
-        if values.iter().any(|value| value.is_missing()) || event.derived && !named {
+        if values.iter().any(|value| value.is_missing()) || (event.derived && !named) {
             return Vec::new();
         }
         let key: Key = values.iter().map(|value| value.identity().into_owned()).collect();
@@ -63,17 +64,17 @@ impl<'r> Matcher<'r> {
         if may_begin {
             state.paths.extend(turn.begin(&rule.pattern).into_iter().map(|progress| (progress, Vec::new())));
         }
-        self.play(vec![key], turn)
+        self.take_turn(vec![key], turn)
     }
 
-    pub fn ring(&mut self, now: Nanos) -> Vec<Happening> {
+    pub fn on_instant(&mut self, now: Nanos) -> Vec<NaiveEvent> {
         let due = self.keys.iter().filter(|(_, state)| state.first_due() == Some(now));
         let keys = due.map(|(key, _)| key.clone()).collect();
         let turn = self.next_turn(now, None);
-        self.play(keys, turn)
+        self.take_turn(keys, turn)
     }
 
-    fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<Happening>>) -> Turn<'e>
+    fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<NaiveEvent>>) -> Turn<'e>
     where
         'r: 'e,
     {
@@ -81,13 +82,13 @@ impl<'r> Matcher<'r> {
         Turn { rule: self.rule, schema: self.schema, number: self.turns, now, event, taken: &[] }
     }
 
-    fn play(&mut self, keys: Vec<Key>, turn: Turn<'_>) -> Vec<Happening> {
+    fn take_turn(&mut self, keys: Vec<Key>, turn: Turn<'_>) -> Vec<NaiveEvent> {
         let mut matches = Vec::new();
         for (key, state) in self.keys.iter_mut().filter(|(key, _)| keys.contains(key)) {
             matches.extend(state.advance(turn).into_iter().map(|taken| (key.clone(), taken)));
-            self.crowded |= state.paths.len() + matches.len() > MOST_PATHS;
+            self.too_many_paths |= state.paths.len() + matches.len() > MAX_PATHS;
         }
-        if self.crowded {
+        if self.too_many_paths {
             self.keys.clear();
             return Vec::new();
         }
@@ -96,24 +97,28 @@ impl<'r> Matcher<'r> {
         while !matches.is_empty() {
             let (key, winner) = matches.remove(0);
             let ends = |other: &[Taken]| ends(self.rule.report, &winner, other);
-            matches.retain(|(own, other)| *own != key || !ends(other) && turns(other) != turns(&winner));
+            matches.retain(|(own, other)| *own != key || (!ends(other) && turns(other) != turns(&winner)));
             let state = self.keys.get_mut(&key).expect("a match has a key");
             state.paths.retain(|(_, other)| !ends(other));
-            let audible = state.muted_until.is_none_or(|until| turn.now >= until);
-            if let Some(suppress) = self.rule.suppress.filter(|suppress| audible || suppress.until_quiet) {
-                state.muted_until = Some(turn.now + suppress.nanos);
+            let is_reported = state.suppressed_until.is_none_or(|until| turn.now >= until);
+            if let Some(suppress) = self.rule.suppress
+                && (is_reported || suppress.until_quiet)
+            {
+                state.suppressed_until = Some(turn.now + suppress.nanos);
             }
-            detections.extend(audible.then(|| self.derive(turn.history(&winner), turn.now)));
+            if is_reported {
+                detections.push(self.derive(turn.history(&winner), turn.now));
+            }
         }
         detections
     }
 
-    fn derive(&self, history: History<'_>, now: Nanos) -> Happening {
+    fn derive(&self, history: History<'_>, now: Nanos) -> NaiveEvent {
         let paths = self.rule.key.iter().map(|field| &self.schema.paths()[field.index()]);
         let keys = paths.map(|path| (path.to_string(), history.taken[0].event.get(path)));
         let emitted = self.rule.emit.iter().map(|(name, expr)| (name.clone(), expr.value(&history).into_owned()));
         let began = history.taken.iter().map(|taken| taken.event.began).min().expect("a match takes an event");
-        Happening {
+        NaiveEvent {
             kind: self.rule.name.clone(),
             began,
             time: now,
@@ -137,7 +142,7 @@ impl KeyState<'_> {
         let mut complete = Vec::new();
         for ((_, earlier), outcomes) in before.iter().zip(outcomes) {
             for (progress, effects) in outcomes {
-                if (effects.stepped || may_rest && !earlier.is_empty()) && !effects.lost_in(turn.number) {
+                if (effects.stepped || (may_rest && !earlier.is_empty())) && !effects.lost_in(turn.number) {
                     let taken = [&earlier[..], &effects.taken].concat();
                     match progress {
                         Progress::Complete(_) => complete.push(taken),

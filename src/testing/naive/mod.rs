@@ -9,7 +9,7 @@ mod progress;
 
 use std::rc::Rc;
 
-use self::history::Happening;
+use self::history::NaiveEvent;
 use self::matcher::Matcher;
 use super::Case;
 use crate::compile::rule::RuleSet;
@@ -26,16 +26,17 @@ pub fn detect(rules: &RuleSet, case: &Case) -> Result<Vec<String>, TooManyPaths>
     let matchers = rules.rules.iter().map(|rule| Matcher::new(rule, &rules.schema)).collect();
     let mut cascade = Cascade { matchers, lines: Vec::new() };
     for (events_done, sample) in case.events.iter().enumerate() {
-        cascade.ring_before(sample.time);
-        cascade.pass(vec![Rc::new(Happening::input(sample))], None);
-        if cascade.matchers.iter().any(Matcher::is_crowded) {
+        cascade.fire_timers_before(sample.time);
+        cascade.pass(vec![Rc::new(NaiveEvent::input(sample))], None);
+        if cascade.matchers.iter().any(Matcher::has_too_many_paths) {
             return Err(TooManyPaths { events_done });
         }
     }
-    cascade.ring_before(case.end() + 1);
-    match cascade.matchers.iter().any(Matcher::is_crowded) {
-        true => Err(TooManyPaths { events_done: case.events.len() - 1 }),
-        false => Ok(cascade.lines),
+    cascade.fire_timers_before(case.end() + 1);
+    if cascade.matchers.iter().any(Matcher::has_too_many_paths) {
+        Err(TooManyPaths { events_done: case.events.len() - 1 })
+    } else {
+        Ok(cascade.lines)
     }
 }
 
@@ -45,19 +46,23 @@ struct Cascade<'r> {
 }
 
 impl Cascade<'_> {
-    fn ring_before(&mut self, limit: Nanos) {
-        while let Some(due) = self.matchers.iter().filter_map(Matcher::first_due).min().filter(|&due| due < limit) {
+    fn fire_timers_before(&mut self, limit: Nanos) {
+        while let Some(due) = self.matchers.iter().filter_map(Matcher::first_due).min()
+            && due < limit
+        {
             self.pass(Vec::new(), Some(due));
         }
     }
 
     /// Each rule in turn gets the events so far, then the instant, and adds what it derives.
-    fn pass(&mut self, mut events: Vec<Rc<Happening>>, instant: Option<Nanos>) {
+    fn pass(&mut self, mut events: Vec<Rc<NaiveEvent>>, instant: Option<Nanos>) {
         for matcher in &mut self.matchers {
-            let mut derived: Vec<Happening> = events.iter().flat_map(|event| matcher.see(event)).collect();
-            derived.extend(instant.into_iter().flat_map(|now| matcher.ring(now)));
+            let mut derived: Vec<NaiveEvent> = events.iter().flat_map(|event| matcher.on_event(event)).collect();
+            if let Some(now) = instant {
+                derived.extend(matcher.on_instant(now));
+            }
             if !matcher.rule.private {
-                self.lines.extend(derived.iter().map(Happening::to_json));
+                self.lines.extend(derived.iter().map(NaiveEvent::to_json));
             }
             events.extend(derived.into_iter().map(Rc::new));
         }

@@ -3,30 +3,34 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::history::{Happening, History, Taken};
+use super::history::{History, NaiveEvent, Taken};
 use crate::compile::rule::{AtomId, ConditionId, Link, Pattern, Rule, Select};
 use crate::event::{Nanos, Schema};
 
 /// One side of a choice. Its rivals share the verdict.
 #[derive(Clone)]
-pub struct Entrant {
+pub struct Lane {
     number: usize,
     verdict: Rc<RefCell<Option<Verdict>>>,
 }
 
-/// The turn that settled a choice, and who won then.
-type Verdict = (u64, Vec<usize>);
+/// How a choice was settled.
+struct Verdict {
+    turn: u64,
+    /// The numbers of the lanes that won in that turn.
+    winners: Vec<usize>,
+}
 
 /// What a finished part leaves in force until the path's next step.
 #[derive(Clone, Default)]
-pub struct Lingering {
+pub struct Carryover {
     forbidden: Vec<AtomId>,
-    entrants: Vec<Entrant>,
+    lanes: Vec<Lane>,
 }
 
 #[derive(Clone)]
 pub enum Progress<'r> {
-    Complete(Lingering),
+    Complete(Carryover),
     Event(AtomId),
     Instant(Nanos),
     Parallel(Vec<Progress<'r>>),
@@ -41,9 +45,9 @@ pub enum Operator<'r> {
     EndsBy(Nanos),
     Unless(AtomId),
     Where(ConditionId),
-    Alternative(Entrant),
-    Round(Rounds<'r>, Option<Entrant>),
-    Lingering(Lingering),
+    Alternative(Lane),
+    Round(Rounds<'r>, Option<Lane>),
+    Carryover(Carryover),
 }
 
 #[derive(Clone, Copy)]
@@ -59,8 +63,8 @@ pub struct Rounds<'r> {
 pub struct Effects {
     pub taken: Vec<Taken>,
     pub stepped: bool,
-    idle: Vec<Entrant>,
-    finished: Vec<Entrant>,
+    idle: Vec<Lane>,
+    finished: Vec<Lane>,
 }
 
 /// One event or one instant, as one path sees it.
@@ -70,29 +74,32 @@ pub struct Turn<'a> {
     pub schema: &'a Schema,
     pub number: u64,
     pub now: Nanos,
-    pub event: Option<&'a Rc<Happening>>,
+    pub event: Option<&'a Rc<NaiveEvent>>,
     pub taken: &'a [Taken],
 }
 
-impl Entrant {
-    fn first() -> Entrant {
-        Entrant { number: 0, verdict: Rc::default() }
+impl Lane {
+    fn first() -> Lane {
+        Lane { number: 0, verdict: Rc::default() }
     }
 
-    fn rival(&self, number: usize) -> Entrant {
-        Entrant { number, ..self.clone() }
+    fn rival(&self, number: usize) -> Lane {
+        Lane { number, ..self.clone() }
     }
 
     fn is_beaten(&self, turn: u64, beats: impl Fn(usize) -> bool) -> bool {
-        matches!(&*self.verdict.borrow(), Some((when, winners)) if *when == turn && winners.iter().any(|&w| beats(w)))
+        match &*self.verdict.borrow() {
+            Some(verdict) => verdict.turn == turn && verdict.winners.iter().any(|&winner| beats(winner)),
+            None => false,
+        }
     }
 }
 
-impl Lingering {
-    fn and(&self, later: &Lingering) -> Lingering {
-        Lingering {
+impl Carryover {
+    fn and(&self, later: &Carryover) -> Carryover {
+        Carryover {
             forbidden: [&self.forbidden[..], &later.forbidden].concat(),
-            entrants: [&self.entrants[..], &later.entrants].concat(),
+            lanes: [&self.lanes[..], &later.lanes].concat(),
         }
     }
 }
@@ -126,12 +133,12 @@ impl<'r> Progress<'r> {
     }
 
     fn complete() -> Progress<'r> {
-        Progress::Complete(Lingering::default())
+        Progress::Complete(Carryover::default())
     }
 
     fn parallel(sides: Vec<Progress<'r>>) -> Progress<'r> {
-        let all = sides.iter().try_fold(Lingering::default(), |all, side| match side {
-            Progress::Complete(lingering) => Some(all.and(lingering)),
+        let all = sides.iter().try_fold(Carryover::default(), |all, side| match side {
+            Progress::Complete(carryover) => Some(all.and(carryover)),
             _ => None,
         });
         all.map_or(Progress::Parallel(sides), Progress::Complete)
@@ -145,11 +152,20 @@ impl<'a> Turn<'a> {
 
     /// The event as `atom` would take it, if it fits.
     pub fn fit(&self, id: AtomId) -> Option<Taken> {
-        let (atom, event) = (&self.rule.atoms[id as usize], self.event?);
-        let taken = (atom.kind.map_or(!event.derived, |kind| self.schema.type_name(kind) == Some(&event.kind)))
-            .then(|| Taken { turn: self.number, atom: id, event: Rc::clone(event) })?;
-        let with_it = || [self.taken, std::slice::from_ref(&taken)].concat();
-        atom.condition.as_ref().is_none_or(|condition| condition.holds(&self.history(&with_it()))).then_some(taken)
+        let atom = &self.rule.atoms[id as usize];
+        let event = self.event?;
+        let has_type = atom.kind.map_or(!event.derived, |kind| self.schema.type_name(kind) == Some(&event.kind));
+        if !has_type {
+            return None;
+        }
+        let taken = Taken { turn: self.number, atom: id, event: Rc::clone(event) };
+        if let Some(condition) = &atom.condition {
+            let with_it = [self.taken, std::slice::from_ref(&taken)].concat();
+            if !condition.holds(&self.history(&with_it)) {
+                return None;
+            }
+        }
+        Some(taken)
     }
 
     /// Every way to begin a pattern.
@@ -157,8 +173,8 @@ impl<'a> Turn<'a> {
         match *pattern {
             Pattern::Atom(atom) => vec![Progress::Event(atom)],
             Pattern::Wait(span) => vec![Progress::Instant(self.now + span.nanos)],
-            Pattern::Not(atom) => vec![Progress::Complete(Lingering { forbidden: vec![atom], entrants: Vec::new() })],
-            Pattern::Chain(ref links) => self.begin_links(links, Lingering::default()),
+            Pattern::Not(atom) => vec![Progress::Complete(Carryover { forbidden: vec![atom], lanes: Vec::new() })],
+            Pattern::Chain(ref links) => self.begin_links(links, Carryover::default()),
             Pattern::Repeat { ref body, least, most } => self.begin_round(Rounds { body, least, most, done: 0 }),
             Pattern::Within(ref body, span) => self.under(&Operator::EndsBy(self.now + span.nanos), self.begin(body)),
             Pattern::Unless(ref body, atom) => self.under(&Operator::Unless(atom), self.begin(body)),
@@ -167,28 +183,29 @@ impl<'a> Turn<'a> {
                 combinations(sides.iter().map(|side| self.begin(side))).into_iter().map(Progress::parallel).collect()
             }
             Pattern::Either(ref parts) => {
-                let first = Entrant::first();
+                let first = Lane::first();
                 let begin = |(number, part)| self.under(&Operator::Alternative(first.rival(number)), self.begin(part));
                 parts.iter().enumerate().flat_map(begin).collect()
             }
         }
     }
 
-    fn begin_links<'r>(&self, links: &'r [Link], lingering: Lingering) -> Vec<Progress<'r>> {
-        let Some((link, rest)) = links.split_first() else { return vec![Progress::Complete(lingering)] };
+    fn begin_links<'r>(&self, links: &'r [Link], carryover: Carryover) -> Vec<Progress<'r>> {
+        let Some((link, rest)) = links.split_first() else { return vec![Progress::Complete(carryover)] };
         let mut ways = self.begin(&link.step);
         if link.strong && !self.taken.is_empty() {
             ways = self.under(&Operator::BeginsAfter(self.now), ways);
         }
-        self.under(&Operator::FollowedBy(rest), self.under(&Operator::Lingering(lingering), ways))
+        self.under(&Operator::FollowedBy(rest), self.under(&Operator::Carryover(carryover), ways))
     }
 
     fn begin_round<'r>(&self, rounds: Rounds<'r>) -> Vec<Progress<'r>> {
         if rounds.most == Some(rounds.done) {
             return vec![Progress::complete()];
         }
-        let again = (rounds.done >= rounds.least).then(Entrant::first);
-        let stop = again.as_ref().map(|again| Lingering { forbidden: Vec::new(), entrants: vec![again.rival(1)] });
+        // Once there have been enough rounds, going on and stopping are a choice.
+        let again = if rounds.done >= rounds.least { Some(Lane::first()) } else { None };
+        let stop = again.as_ref().map(|again| Carryover { forbidden: Vec::new(), lanes: vec![again.rival(1)] });
         let mut ways = self.under(&Operator::Round(rounds, again), self.begin(rounds.body));
         ways.extend(stop.map(Progress::Complete));
         ways
@@ -197,37 +214,41 @@ impl<'a> Turn<'a> {
     /// Puts each way under the operator or, if the way is complete, goes on past the operator.
     fn under<'r>(&self, operator: &Operator<'r>, ways: Vec<Progress<'r>>) -> Vec<Progress<'r>> {
         let onward = |way| match way {
-            Progress::Complete(lingering) => self.past(operator, lingering),
+            Progress::Complete(carryover) => self.past(operator, carryover),
             way => vec![Progress::Under(operator.clone(), Rc::new(way))],
         };
         ways.into_iter().flat_map(onward).collect()
     }
 
-    fn past<'r>(&self, operator: &Operator<'r>, lingering: Lingering) -> Vec<Progress<'r>> {
+    fn past<'r>(&self, operator: &Operator<'r>, carryover: Carryover) -> Vec<Progress<'r>> {
         match operator {
-            Operator::FollowedBy(links) => self.begin_links(links, lingering),
-            Operator::Round(rounds, entrant) => {
-                entrant.iter().for_each(|entrant| self.win(entrant));
+            Operator::FollowedBy(links) => self.begin_links(links, carryover),
+            Operator::Round(rounds, lane) => {
+                if let Some(lane) = lane {
+                    self.win(lane);
+                }
                 self.under(
-                    &Operator::Lingering(lingering),
+                    &Operator::Carryover(carryover),
                     self.begin_round(Rounds { done: rounds.done + 1, ..*rounds }),
                 )
             }
-            Operator::Alternative(entrant) => {
-                self.win(entrant);
-                vec![Progress::Complete(lingering)]
+            Operator::Alternative(lane) => {
+                self.win(lane);
+                vec![Progress::Complete(carryover)]
             }
             Operator::Where(id) if !self.rule.conditions[*id as usize].holds(&self.history(self.taken)) => Vec::new(),
-            Operator::Lingering(earlier) => vec![Progress::Complete(earlier.and(&lingering))],
-            _ => vec![Progress::Complete(lingering)],
+            Operator::Carryover(earlier) => vec![Progress::Complete(earlier.and(&carryover))],
+            _ => vec![Progress::Complete(carryover)],
         }
     }
 
-    fn win(&self, entrant: &Entrant) {
+    fn win(&self, lane: &Lane) {
         if self.rule.select != Select::Any {
-            let mut verdict = entrant.verdict.borrow_mut();
-            let (when, winners) = verdict.get_or_insert((self.number, Vec::new()));
-            winners.extend((*when == self.number).then_some(entrant.number));
+            let mut verdict = lane.verdict.borrow_mut();
+            let verdict = verdict.get_or_insert(Verdict { turn: self.number, winners: Vec::new() });
+            if verdict.turn == self.number {
+                verdict.winners.push(lane.number);
+            }
         }
     }
 
@@ -236,8 +257,8 @@ impl<'a> Turn<'a> {
         let still = || (progress.clone(), Effects::default());
         let step = |taken| (Progress::complete(), Effects { taken, stepped: true, ..Effects::default() });
         match progress {
-            Progress::Complete(lingering) => {
-                vec![(progress.clone(), Effects { idle: lingering.entrants.clone(), ..Effects::default() })]
+            Progress::Complete(carryover) => {
+                vec![(progress.clone(), Effects { idle: carryover.lanes.clone(), ..Effects::default() })]
             }
             Progress::Instant(due) if self.event.is_none() && *due == self.now => vec![step(Vec::new())],
             Progress::Instant(_) => vec![still()],
@@ -256,9 +277,12 @@ impl<'a> Turn<'a> {
             Progress::Under(Operator::EndsBy(deadline), _) if self.now > *deadline => Vec::new(),
             Progress::Under(operator, operand) => {
                 let floor = if let Operator::BeginsAfter(later) = operator { *later } else { floor };
-                let outcome = |(operand, effects): (_, Effects)| match effects.stepped {
-                    true => self.after_step(operator, operand, effects),
-                    false => self.after_rest(operator, operand, effects).into_iter().collect(),
+                let outcome = |(operand, effects): (_, Effects)| {
+                    if effects.stepped {
+                        self.after_step(operator, operand, effects)
+                    } else {
+                        self.after_rest(operator, operand, effects).into_iter().collect()
+                    }
                 };
                 self.advance(operand, floor).into_iter().flat_map(outcome).collect()
             }
@@ -271,17 +295,17 @@ impl<'a> Turn<'a> {
         operand: Progress<'r>,
         mut effects: Effects,
     ) -> Option<(Progress<'r>, Effects)> {
-        let (forbidden, entrants) = match operator {
+        let (forbidden, lanes) = match operator {
             Operator::Unless(atom) => (std::slice::from_ref(atom), &[][..]),
-            Operator::Alternative(entrant) | Operator::Round(_, Some(entrant)) => {
-                (&[][..], std::slice::from_ref(entrant))
-            }
-            Operator::Lingering(lingering) => (&lingering.forbidden[..], &lingering.entrants[..]),
+            Operator::Alternative(lane) | Operator::Round(_, Some(lane)) => (&[][..], std::slice::from_ref(lane)),
+            Operator::Carryover(carryover) => (&carryover.forbidden[..], &carryover.lanes[..]),
             _ => Default::default(),
         };
-        effects.idle.extend_from_slice(entrants);
-        let allowed = forbidden.iter().all(|&atom| self.fit(atom).is_none());
-        allowed.then(|| (Progress::Under(operator.clone(), Rc::new(operand)), effects))
+        effects.idle.extend_from_slice(lanes);
+        if forbidden.iter().any(|&atom| self.fit(atom).is_some()) {
+            return None;
+        }
+        Some((Progress::Under(operator.clone(), Rc::new(operand)), effects))
     }
 
     fn after_step<'r>(
@@ -291,11 +315,13 @@ impl<'a> Turn<'a> {
         mut effects: Effects,
     ) -> Vec<(Progress<'r>, Effects)> {
         match (operator, &operand) {
-            (Operator::Lingering(lingering), _) => {
-                lingering.entrants.iter().for_each(|entrant| self.win(entrant));
+            (Operator::Carryover(carryover), _) => {
+                for lane in &carryover.lanes {
+                    self.win(lane);
+                }
                 return vec![(operand, effects)];
             }
-            (Operator::Alternative(entrant), Progress::Complete(_)) => effects.finished.push(entrant.clone()),
+            (Operator::Alternative(lane), Progress::Complete(_)) => effects.finished.push(lane.clone()),
             _ => {}
         }
         let taken = [self.taken, &effects.taken].concat();
@@ -306,8 +332,15 @@ impl<'a> Turn<'a> {
 
 /// Every list with one item from each of the choices.
 fn combinations<T: Clone>(choices: impl Iterator<Item = Vec<T>>) -> Vec<Vec<T>> {
-    choices.fold(vec![Vec::new()], |lists, choice| {
-        let longer = |list: &Vec<T>| choice.iter().map(|item| [list, std::slice::from_ref(item)].concat()).collect();
-        lists.iter().flat_map::<Vec<_>, _>(longer).collect()
-    })
+    let mut lists = vec![Vec::new()];
+    for choice in choices {
+        let mut longer = Vec::new();
+        for list in &lists {
+            for item in &choice {
+                longer.push([list, std::slice::from_ref(item)].concat());
+            }
+        }
+        lists = longer;
+    }
+    lists
 }
