@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Resolver};
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::{Header, Origin, OwnedEvent, json};
 use crate::optimisations::Optimisations;
+use crate::pipeline::StreamDecoder;
 use crate::syntax::Sources;
 
 /// `without` is as `CANTAB_WITHOUT`.
@@ -42,7 +43,7 @@ impl Matching {
     }
 }
 
-/// Bytes to settled events on one thread, with no ordering and no engine.
+/// Bytes to resolved events on one thread, with no ordering and no engine.
 pub struct Decoding {
     plan: Arc<DecodePlan>,
     decoder: Decoder,
@@ -60,15 +61,15 @@ impl Decoding {
 
     /// How many events `bytes` hold. They must end in a line feed.
     pub fn count(&mut self, bytes: &[u8]) -> usize {
-        let mut framer = Framer::new(Arc::clone(&self.plan), "", true);
-        let mut intake = Resolver::new(Arc::clone(&self.plan), false);
-        let each = bytes.chunks(256 << 10).map(|piece| {
+        let mut stream = StreamDecoder::needing_times(&self.plan, FormatHint::UNNAMED);
+        let mut count = 0;
+        for piece in bytes.chunks(crate::pipeline::CHUNK) {
             self.chunk.set(piece);
-            framer.frame(&mut self.chunk, false).expect("readable input");
-            self.decoder.decode(&self.chunk, &mut self.batch);
-            intake.settle(&mut self.batch, i64::MAX);
-            self.batch.len()
-        });
-        each.sum()
+            let decoded =
+                stream.decode_unstamped(&mut self.chunk, false, &mut self.decoder, &mut self.batch, || i64::MAX);
+            decoded.expect("readable input");
+            count += self.batch.len();
+        }
+        count
     }
 }

@@ -52,10 +52,8 @@ mod engine;
 mod event;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod hash_table;
-#[allow(dead_code, unused)]
+#[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod help;
-#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
-mod input;
 #[cfg_attr(not(feature = "nats"), allow(dead_code))]
 mod optimisations;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
@@ -89,9 +87,11 @@ mod graph;
 #[cfg(feature = "_bench")]
 #[doc(hidden)]
 pub mod internals;
+#[cfg(feature = "cli")]
+mod runner;
 #[cfg(feature = "server")]
 mod server;
-#[cfg(feature = "server")]
+#[cfg(feature = "cli")]
 mod storage;
 #[cfg(feature = "server")]
 mod telemetry;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::codec::{DecodePlan, Problem, ProblemKind, Unreadable, Warning};
+use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::RuleId;
 use crate::engine::{Context, Detection, Engine, EngineOptions, Note, Observer, Tally, key_parts};
 use crate::event::time::{SECOND, format_time};
@@ -39,7 +39,12 @@ pub fn replay(
     }
     let engine = Engine::new(Arc::clone(&plan.program), options);
     let mut stage = MatchStage::new(engine, Recorder::default());
-    let end = Sample { name, file_name: name, bytes: sample }.play(plan, END_OF_2000, census, &mut stage)?;
+    let end = Sample { name, format: FormatHint::of_file_name(name), bytes: sample }.play(
+        plan,
+        END_OF_2000,
+        census,
+        &mut stage,
+    )?;
     Ok(stage.output.finish(&mut stage.engine, end))
 }
 

@@ -1,8 +1,7 @@
-//! Rules at work.
+//! The library's engine, which is pushed events and gives back detections.
 
 use std::fmt;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
@@ -13,7 +12,7 @@ use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, i
 use crate::engine::{self, Changes, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
-use crate::pipeline::Entry;
+use crate::pipeline::{Consumer, MatchStage, Output, deliver_row, is_tick};
 
 /// Runs [`Rules`] over the events that are pushed into it.
 ///
@@ -22,10 +21,20 @@ use crate::pipeline::Entry;
 /// what was detected, in order, and also gives that to the subscribers.
 pub struct Engine {
     rules: Rules,
-    core: engine::Engine,
+    stage: MatchStage<Found>,
     reader: Reader,
     subscribers: Subscribers,
     clock: Option<Nanos>,
+}
+
+/// The detections of the current call.
+#[derive(Default)]
+struct Found(Vec<Detection>);
+
+impl Output for Found {
+    fn detection(&mut self, detection: &engine::Detection<'_>) {
+        self.0.push(Detection::new(detection));
+    }
 }
 
 /// What [`Engine::restore`] made of each rule's saved state, by the rules' names.
@@ -45,12 +54,17 @@ pub struct RuleChanges {
 impl Engine {
     /// An engine that has seen nothing.
     pub fn new(rules: &Rules) -> Engine {
-        Engine::around(engine::Engine::new(Arc::clone(&rules.plan.program), rules.limits), rules, None)
+        Engine::with_core(engine::Engine::new(Arc::clone(&rules.plan.program), rules.limits), rules, None)
     }
 
-    fn around(core: engine::Engine, rules: &Rules, clock: Option<Nanos>) -> Engine {
-        let (reader, subscribers) = (Reader::new(&rules.plan), Subscribers::default());
-        Engine { rules: rules.clone(), core, reader, subscribers, clock }
+    fn with_core(core: engine::Engine, rules: &Rules, clock: Option<Nanos>) -> Engine {
+        Engine {
+            rules: rules.clone(),
+            stage: MatchStage::new(core, Found::default()),
+            reader: Reader::new(&rules.plan),
+            subscribers: Subscribers::default(),
+            clock,
+        }
     }
 
     /// Applies one event: any value that serialises as an object with a `type` and a `time`, or with the fields that
@@ -131,7 +145,7 @@ impl Engine {
     /// No timer is due before this, so a live program can sleep until then, or until its next event. Advancing to it
     /// may turn out to detect nothing.
     pub fn next_deadline(&self) -> Option<SystemTime> {
-        self.core.next_deadline().map(instants::from_nanos)
+        self.stage.engine.next_deadline().map(instants::from_nanos)
     }
 
     /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any
@@ -171,14 +185,13 @@ impl Engine {
 
     /// Waits until every stream has room, after which the next push or advance cannot be [`ErrorKind::Full`].
     pub async fn ready(&mut self) {
-        let has_room = |has_room| if has_room { Poll::Ready(()) } else { Poll::Pending };
-        std::future::poll_fn(|context| has_room(self.subscribers.have_room(Some(context.waker())))).await;
+        self.subscribers.wait_for_room().await;
     }
 
     /// The clock and all that the rules are waiting for, in a versioned form that later releases can restore.
     /// It holds the text of the rules, and fields of the events that are waiting. Subscriptions are not saved.
     pub fn save(&self) -> Vec<u8> {
-        self.core.save().to_bytes()
+        self.stage.engine.save().to_bytes()
     }
 
     /// An engine that carries on from [`Engine::save`]. The rules may have been edited since.
@@ -200,52 +213,56 @@ impl Engine {
         let snapshot = Snapshot::from_bytes(saved).map_err(bad_state)?;
         let restored = engine::Engine::restore(Arc::clone(&rules.plan.program), rules.limits, &snapshot);
         let (core, Changes { kept, changed, added, removed }) = restored.map_err(bad_state)?;
-        Ok((Engine::around(core, rules, snapshot.clock()), RuleChanges { kept, changed, added, removed }))
+        Ok((Engine::with_core(core, rules, snapshot.clock()), RuleChanges { kept, changed, added, removed }))
     }
 
     fn check_room(&mut self) -> Result<(), Error> {
-        let full = || Error::new(ErrorKind::Full, "a stream of detections is full; await `Engine::ready` first");
-        self.subscribers.have_room(None).then_some(()).ok_or_else(full)
+        if !self.subscribers.have_room() {
+            return Err(Error::new(ErrorKind::Full, "a stream of detections is full; await `Engine::ready` first"));
+        }
+        Ok(())
     }
 
-    /// Applies what the reader has just read.
+    /// Applies what the reader has just read, unless any of it is late.
     fn apply(&mut self) -> Result<Vec<Detection>, Error> {
-        self.clock = self.reader.entries().try_fold(self.clock, |clock, entry| match (entry, clock) {
-            (Entry::Event { event, .. }, Some(clock)) if event.header.time < clock => {
-                Err(late(event.header.time, clock))
+        let batch = self.reader.batch();
+        let mut clock = self.clock;
+        for row in batch.rows.iter().filter(|row| row.copies > 0) {
+            if let Some(clock) = clock
+                && row.time < clock
+                && !is_tick(row)
+            {
+                return Err(late(row.time, clock));
             }
-            (Entry::Event { event, .. }, _) => Ok(Some(event.header.time)),
-            (Entry::Tick(time), _) => Ok(clock.max(Some(time))),
-        })?;
-        let mut found = Vec::new();
-        let mut sink = |detection: &engine::Detection<'_>| found.push(Detection::new(detection));
-        for entry in self.reader.entries() {
-            match entry {
-                Entry::Event { event, .. } => self.core.push(&event, &mut sink),
-                // Events of the same instant may still come.
-                Entry::Tick(time) => self.core.advance_to(time.saturating_sub(1), &mut sink),
-            }
+            clock = clock.max(Some(row.time));
         }
-        Ok(self.announce(found))
+        self.clock = clock;
+        for index in 0..batch.len() {
+            deliver_row(batch, index, self.rules.plan.field_count(), &mut self.stage);
+        }
+        Ok(self.announce())
     }
 
     fn advance(&mut self, time: Nanos) -> Result<Vec<Detection>, Error> {
         self.check_room()?;
         self.clock = self.clock.max(Some(time));
-        let mut found = Vec::new();
-        self.core.advance_to(time, &mut |detection| found.push(Detection::new(detection)));
-        Ok(self.announce(found))
+        self.stage.advance(time);
+        Ok(self.announce())
     }
 
-    /// Callbacks run only once the core is at rest, so one that panics cannot leave it half-way through an event.
-    fn announce(&mut self, found: Vec<Detection>) -> Vec<Detection> {
-        found.iter().for_each(|detection| self.subscribers.tell(detection));
+    /// Callbacks run only once matching is done, so one that panics cannot leave it half-way through an event.
+    fn announce(&mut self) -> Vec<Detection> {
+        let Found(found) = std::mem::take(&mut self.stage.output);
+        for detection in &found {
+            self.subscribers.tell(detection);
+        }
         found
     }
 }
 
 fn late(time: Nanos, clock: Nanos) -> Error {
-    let (behind, time) = (format_span(clock.saturating_sub(time)), format_time(time));
+    let behind = format_span(clock.saturating_sub(time));
+    let time = format_time(time);
     Error::new(
         ErrorKind::Late,
         format!("the event at {time} is {behind} behind the clock; push events in order of time"),

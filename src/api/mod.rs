@@ -8,6 +8,7 @@ mod reader;
 mod rules;
 mod stream;
 mod subscribers;
+mod value;
 
 pub use detection::Detection;
 pub use engine::{Engine, RuleChanges};

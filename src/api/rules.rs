@@ -69,7 +69,9 @@ impl Rules {
         options: &Options,
     ) -> Result<Rules, Error> {
         let mut sources = Sources::default();
-        files.into_iter().for_each(|(name, text)| sources.add(name.as_ref(), text.as_ref()));
+        for (name, text) in files {
+            sources.add(name.as_ref(), text.as_ref());
+        }
         let invalid = |text: String| Error::new(ErrorKind::InvalidRules, text.trim_end());
         let program = Program::new(sources, &CompileOptions { keep_events: options.keep_events, ..Default::default() })
             .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
@@ -111,15 +113,16 @@ impl Rules {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn snapshot(&self, sample: &str) -> Result<String, Error> {
-        let census = &mut InputSummary::new(Arc::clone(&self.plan));
-        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), census).map_err(|fault| {
-            let place = if fault.line > 0 { format!("line {}: ", fault.line) } else { String::new() };
-            reader::bad_event(&(place + &fault.cause), &fault.help)
+        let summary = &mut InputSummary::new(Arc::clone(&self.plan));
+        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), summary).map_err(|unreadable| {
+            let place = if unreadable.line > 0 { format!("line {}: ", unreadable.line) } else { String::new() };
+            reader::bad_event(&(place + &unreadable.cause), unreadable.help)
         })?;
         match replay.problems.iter().find(|problem| !matches!(problem.kind, ProblemKind::Warning(_))) {
-            Some(problem) => {
-                Err(reader::bad_event(&format!("line {}: {}", problem.origin.line, problem.cause), &problem.help))
-            }
+            Some(problem) => Err(reader::bad_event(
+                &format!("line {}: {}", problem.origin.line, problem.cause),
+                problem.help.clone(),
+            )),
             None => Ok(replay.snapshot),
         }
     }

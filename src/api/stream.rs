@@ -1,50 +1,36 @@
-//! A bounded queue from an engine to an async reader, for any runtime.
+//! Carries detections from an engine to an async reader, under any runtime.
 
-use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_core::Stream;
 
 use super::Detection;
 
 /// Detections to await, from [`Engine::stream`](super::Engine::stream). It works under any async runtime.
 ///
 /// Dropping it ends the subscription. Once the engine is dropped, it gives what is left and then `None`.
-pub struct DetectionStream(Shared);
+pub struct DetectionStream {
+    detections: Pin<Box<async_channel::Receiver<Detection>>>,
+    taken: async_channel::Sender<()>,
+}
 
 /// The engine's end.
-pub struct Sender(Shared);
-
-#[derive(Clone)]
-struct Shared(Arc<Mutex<Queue>>);
-
-#[derive(Default)]
-struct Queue {
-    detections: VecDeque<Detection>,
+pub struct Sender {
+    /// It has no bound of its own, since it has to take all that one call detects. The engine refuses the next call
+    /// until there is room.
+    detections: async_channel::Sender<Detection>,
     capacity: usize,
-    /// One end has been dropped.
-    is_closed: bool,
-    reader: Option<Waker>,
-    writer: Option<Waker>,
+    /// Has a message if the reader has taken a detection since the last was received.
+    taken: async_channel::Receiver<()>,
 }
 
 pub fn channel(capacity: usize) -> (Sender, DetectionStream) {
-    let shared = Shared(Arc::new(Mutex::new(Queue { capacity: capacity.max(1), ..Queue::default() })));
-    (Sender(shared.clone()), DetectionStream(shared))
-}
-
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Queue> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn close(&self) {
-        let mut queue = self.lock();
-        queue.is_closed = true;
-        let wakers = [queue.reader.take(), queue.writer.take()];
-        drop(queue);
-        wakers.into_iter().flatten().for_each(Waker::wake);
-    }
+    let (detections_sender, detections_receiver) = async_channel::unbounded();
+    let (taken_sender, taken_receiver) = async_channel::bounded(1);
+    let sender = Sender { detections: detections_sender, capacity: capacity.max(1), taken: taken_receiver };
+    (sender, DetectionStream { detections: Box::pin(detections_receiver), taken: taken_sender })
 }
 
 impl DetectionStream {
@@ -56,58 +42,36 @@ impl DetectionStream {
     /// [`DetectionStream::next`], for code that polls. `futures::stream::poll_fn(move |cx| stream.poll_next(cx))`
     /// makes a `futures::Stream` of it.
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Detection>> {
-        let mut queue = self.0.lock();
-        let next = queue.detections.pop_front();
-        if next.is_none() && !queue.is_closed {
-            queue.reader = Some(context.waker().clone());
-            return Poll::Pending;
+        let next = self.detections.as_mut().poll_next(context);
+        if next.is_ready() {
+            // It fails only if the engine has a message already, or is gone.
+            _ = self.taken.try_send(());
         }
-        let writer = queue.writer.take();
-        drop(queue);
-        writer.into_iter().for_each(Waker::wake);
-        Poll::Ready(next)
+        next
     }
 }
 
 impl Sender {
-    /// The queue takes all that one call of the engine detects, so it may pass its capacity by that much.
     pub fn send(&self, detection: &Detection) {
-        let mut queue = self.0.lock();
-        queue.detections.push_back(detection.clone());
-        let reader = queue.reader.take();
-        drop(queue);
-        reader.into_iter().for_each(Waker::wake);
+        // It fails only if the reader is gone.
+        _ = self.detections.try_send(detection.clone());
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.lock().is_closed
+        self.detections.is_closed()
     }
 
-    /// If it has none, `waker` is woken when that may have changed.
-    pub fn has_room(&self, waker: Option<&Waker>) -> bool {
-        let mut queue = self.0.lock();
-        let has_room = queue.is_closed || queue.detections.len() < queue.capacity;
-        if !has_room {
-            queue.writer = waker.cloned();
-        }
-        has_room
+    pub fn has_room(&self) -> bool {
+        self.is_closed() || self.detections.len() < self.capacity
     }
-}
 
-impl Drop for DetectionStream {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
-impl Drop for Sender {
-    fn drop(&mut self) {
-        self.0.close();
+    pub async fn wait_for_room(&self) {
+        while !self.has_room() && self.taken.recv().await.is_ok() {}
     }
 }
 
 impl fmt::Debug for DetectionStream {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("DetectionStream").field("queued", &self.0.lock().detections.len()).finish()
+        out.debug_struct("DetectionStream").field("queued", &self.detections.len()).finish()
     }
 }

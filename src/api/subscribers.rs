@@ -1,7 +1,6 @@
-//! Who is told of which detections.
+//! An engine's callbacks and streams, and which detections each gets.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Waker;
 
 use super::stream::Sender;
 use super::{Detection, Error, ErrorKind, Rules};
@@ -18,8 +17,24 @@ pub enum Destination {
     Stream(Sender),
 }
 
+struct Subscriber {
+    subscription: Subscription,
+    /// For the names of the rules that it wants.
+    glob: String,
+    destination: Destination,
+}
+
+impl Subscriber {
+    fn stream(&self) -> Option<&Sender> {
+        match &self.destination {
+            Destination::Stream(sender) => Some(sender),
+            Destination::Callback(_) => None,
+        }
+    }
+}
+
 #[derive(Default)]
-pub struct Subscribers(Vec<(Subscription, String, Destination)>);
+pub struct Subscribers(Vec<Subscriber>);
 
 impl Subscribers {
     pub fn add(&mut self, rules: &Rules, glob: &str, destination: Destination) -> Result<Subscription, Error> {
@@ -30,26 +45,32 @@ impl Subscribers {
             return Err(Error::new(ErrorKind::UnknownRule, format!("`{glob}` fits no public rule; {help}")));
         }
         let subscription = Subscription(COUNT.fetch_add(1, Ordering::Relaxed));
-        self.0.push((subscription, glob.into(), destination));
+        self.0.push(Subscriber { subscription, glob: glob.into(), destination });
         Ok(subscription)
     }
 
     pub fn remove(&mut self, subscription: Subscription) {
-        self.0.retain(|(own, ..)| *own != subscription);
+        self.0.retain(|subscriber| subscriber.subscription != subscription);
     }
 
-    /// If some stream has none, `waker` is woken when that may have changed.
-    pub fn have_room(&mut self, waker: Option<&Waker>) -> bool {
-        self.0.retain(|(.., destination)| !matches!(destination, Destination::Stream(sender) if sender.is_closed()));
-        self.0.iter().all(|(.., destination)| match destination {
-            Destination::Stream(sender) => sender.has_room(waker),
-            Destination::Callback(_) => true,
-        })
+    /// It also forgets the streams that have been dropped.
+    pub fn have_room(&mut self) -> bool {
+        self.0.retain(|subscriber| !subscriber.stream().is_some_and(Sender::is_closed));
+        self.0.iter().filter_map(Subscriber::stream).all(Sender::has_room)
+    }
+
+    /// Callbacks are not `Sync`, so the future is `Send` only if it borrows them mutably.
+    pub async fn wait_for_room(&mut self) {
+        for subscriber in &mut self.0 {
+            if let Destination::Stream(sender) = &mut subscriber.destination {
+                sender.wait_for_room().await;
+            }
+        }
     }
 
     pub fn tell(&mut self, detection: &Detection) {
-        for (.., destination) in self.0.iter_mut().filter(|(_, glob, _)| wildcard::fits(detection.rule(), glob)) {
-            match destination {
+        for subscriber in self.0.iter_mut().filter(|subscriber| wildcard::fits(detection.rule(), &subscriber.glob)) {
+            match &mut subscriber.destination {
                 Destination::Callback(callback) => callback(detection),
                 Destination::Stream(sender) => sender.send(detection),
             }

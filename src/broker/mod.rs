@@ -49,11 +49,11 @@ pub use self::recovery::{Checkpoint, Recovery, SavedPattern};
 pub use self::segment::{Class, Entry, Kind, Overflow, Segment};
 pub use self::trace::{Tracer, edited_rules};
 pub use self::viewer::{RULES_CHANGED, Viewer};
-use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind};
+use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, EngineOptions, SnapshotError, Tally};
 use crate::event::{Nanos, Path};
-use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer};
+use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer, admission};
 
 /// An event's place in the log, from 1.
 pub type Seq = u64;
@@ -159,8 +159,8 @@ impl Broker {
         self.sequencer.rename_input(&input);
         for mut batch in batches {
             if !Arc::ptr_eq(&plan, self.plan()) {
-                batch.change_plan(&plan, self.plan());
-                batch.refuse_rule_names(self.plan());
+                Projector::for_plan(self.plan()).rebuild(&mut batch, &plan, self.plan());
+                admission::refuse_rule_names(&mut batch, self.plan());
             }
             outcome.accepted += self.sequencer.push_counted(batch, now, &mut self.detectors);
             self.tick(now);
@@ -271,7 +271,7 @@ impl Broker {
     }
 
     pub fn position(&self, now: Nanos) -> OrderState {
-        self.sequencer.position(now)
+        self.sequencer.state(now)
     }
 
     /// How many idempotency keys are remembered. They are the latest.

@@ -10,14 +10,14 @@ use std::time::Instant;
 use clap::Args;
 
 use super::failure::{Exit, Failure};
-use super::feed::{Feed, Progress, Sink};
 use super::flags::InputFlags;
 use super::problems::Problems;
-use super::{rules, terminal};
+use super::{inputs, rules, terminal};
 use crate::codec::Problem;
 use crate::engine::{Engine, EngineOptions};
 use crate::explain::{self, Explainer, Focus};
 use crate::pipeline::{MatchStage, Output};
+use crate::runner::{Progress, RunOutput};
 
 /// A page has room for longer stories than a screen, and with no `--key` it tells a few keys'.
 const LINES_ON_A_SCREEN: u16 = 40;
@@ -67,17 +67,21 @@ impl Output for Messages {
     }
 }
 
-impl Sink for MatchStage<Messages, Explainer> {
-    fn pause(&mut self, progress: Progress) -> Result<(), Failure> {
-        progress.show(self.output.started);
+impl RunOutput for MatchStage<Messages, Explainer> {
+    type Error = Failure;
+
+    fn between_batches(&mut self, progress: Progress) -> Result<(), Failure> {
+        inputs::show_progress(progress, self.output.started);
         Ok(())
     }
 }
 
 pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { input: flags, html, key, .. } = &arguments;
-    let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
-    html.iter().try_for_each(|page| rules::check_is_not_read("--html", page, inputs, &sources))?;
+    let (sources, paths) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    if let Some(page) = html {
+        rules::check_is_not_read("--html", page, paths, &sources)?;
+    }
     let usual_lines = if html.is_some() { LINES_ON_A_PAGE } else { LINES_ON_A_SCREEN };
     let mut focus = Focus {
         rule: None,
@@ -95,22 +99,25 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
         focus.rule = Some(rules::find(&program, name)?);
     }
 
-    let mut feed = Feed::open(inputs, flags.records.plan(Arc::clone(&program), &flags.clock, false)?, flags)?;
-    feed.stop_on_interrupt();
+    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, false)?;
+    let mut runner = inputs::open(paths, plan, flags, None)?;
+    let names = runner.input_names();
     let messages = Messages {
-        problems: Problems::new(feed.names().into(), None, feed.is_live())?,
+        problems: Problems::new(names.clone(), None, runner.is_live())?,
         started: io::stderr().is_terminal().then(Instant::now),
     };
     let engine = Engine::new(Arc::clone(&program), EngineOptions { max_attempts: arguments.max_attempts.get() });
     let mut stage = MatchStage::observed(engine, Explainer::new(program, focus), messages);
-    let fed = feed.run(&mut stage);
+    let finished = runner.run(&mut stage);
     terminal::end_progress();
-    let fed = fed?;
+    let finished = finished?;
 
     let problems = stage.output.problems;
-    let mut explanation = explain::explain(stage.observer, &mut stage.engine, &short_names(feed.names()));
-    explanation.warnings =
-        feed.mismatches().map(|(cause, help)| [cause, help].join("; ").trim_end_matches("; ").into()).collect();
+    let mut explanation = explain::explain(stage.observer, &mut stage.engine, &short_names(&names));
+    for mismatch in &finished.mismatches {
+        let cause = inputs::describe_mismatch(mismatch, &names);
+        explanation.warnings.push(if mismatch.help.is_empty() { cause } else { format!("{cause}; {}", mismatch.help) });
+    }
     if let Some(page) = html {
         std::fs::write(page, explanation.to_html())
             .map_err(|error| Failure::io(format!("write {}", page.display()), &error))?;
@@ -119,7 +126,11 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
     problems.conclude();
     let incomplete = problems.unparsed + problems.late > 0 || explanation.has_dropped();
-    fed.failure.map_or(Ok(if incomplete { Exit::Incomplete } else { Exit::Done }), Err)
+    match finished.error {
+        Some(error) => Err(inputs::failure_after_start(error)),
+        None if incomplete => Ok(Exit::Incomplete),
+        None => Ok(Exit::Done),
+    }
 }
 
 /// Without their folders, unless those are what tells them apart.

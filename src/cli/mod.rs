@@ -8,9 +8,9 @@ mod completions;
 mod connect;
 mod explain;
 mod failure;
-mod feed;
 mod flags;
 mod graph;
+mod inputs;
 mod problems;
 #[cfg(feature = "server")]
 mod publish;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::failure::Failure;
 use super::terminal::{self, Level};
 use crate::codec::{Problem, ProblemKind, Warning};
-use crate::event::{Nanos, Origin};
+use crate::event::Nanos;
 use crate::pipeline::round_up;
 
 const SHOWN: u64 = 5;
@@ -25,9 +25,8 @@ pub struct Problems {
 }
 
 /// `events.csv:12`, or just the name if there is no line.
-pub fn place(names: &[String], origin: Origin) -> String {
-    let name = &names[origin.input as usize];
-    if origin.line == 0 { name.clone() } else { format!("{name}:{}", origin.line) }
+pub fn place(input_name: &str, line: u64) -> String {
+    if line == 0 { input_name.into() } else { format!("{input_name}:{line}") }
 }
 
 impl Problems {
@@ -42,8 +41,9 @@ impl Problems {
     }
 
     pub fn note(&mut self, problem: &Problem) {
+        let input_name = &self.names[problem.origin.input as usize];
         let say = |level| {
-            let cause = format!("{}: {}", place(&self.names, problem.origin), problem.cause);
+            let cause = format!("{}: {}", place(input_name, problem.origin.line), problem.cause);
             terminal::say(level, &cause, &problem.help);
         };
         let (count, what) = match problem.kind {
@@ -58,17 +58,20 @@ impl Problems {
             }
         };
         *count += 1;
+        let is_power_of_ten = 10_u64.pow(count.ilog10()) == *count;
         if *count <= SHOWN {
             say(Level::Warning);
-        } else if self.is_live && 10_u64.pow(count.ilog10()) == *count {
+        } else if self.is_live && is_power_of_ten {
             say(Level::Warning);
             terminal::say(Level::Note, &format!("that makes {count} {what} records so far"), "");
         }
         if let Some((_, file)) = &mut self.rejects
             && !matches!(problem.kind, ProblemKind::Late { used: true, .. })
         {
-            let line = problem.to_json(&self.names[problem.origin.input as usize], &problem.quoted_record());
-            self.failure = self.failure.take().or(writeln!(file, "{line}").err());
+            let line = problem.to_json(input_name, &problem.quoted_record());
+            if let Err(error) = writeln!(file, "{line}") {
+                self.failure.get_or_insert(error);
+            }
         }
     }
 

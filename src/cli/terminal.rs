@@ -1,12 +1,12 @@
 //! Standard error, colour, the progress bar, and text that is safe to show.
 
-use std::borrow::Cow;
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+pub use crate::codec::output::pretty::paint;
 pub use crate::event::json::safe;
 
 static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
@@ -21,11 +21,6 @@ pub enum Level {
 pub fn has_colour(stream: &impl IsTerminal) -> bool {
     let is = |name: &str, test: fn(&std::ffi::OsStr) -> bool| std::env::var_os(name).is_some_and(|value| test(&value));
     stream.is_terminal() && !is("NO_COLOR", |value| !value.is_empty()) && !is("TERM", |value| value == "dumb")
-}
-
-/// `style` is an ANSI code, such as `1` for bold.
-pub fn paint<'t>(text: &'t str, style: &str, colour: bool) -> Cow<'t, str> {
-    if colour { format!("\x1b[{style}m{text}\x1b[0m").into() } else { text.into() }
 }
 
 /// A message on standard error, and under it the remedy, unless that is empty.

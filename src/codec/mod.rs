@@ -1,6 +1,53 @@
-//! Bytes to records.
+//! Bytes to records, and detections to bytes.
+//!
+//! ```text
+//! bytes -> Framer -> Chunk -> Decoder -> Batch
+//!          an input's         a thread's
+//! ```
+//!
+//! Only decoding is costly, and chunks can be decoded in any order, on any number of threads. Each input format is in
+//! `formats`, behind the traits in `format`.
 
-pub use crate::input::{
-    Batch, BrowserCheck, Chunk, Datagrams, DecodeOptions, DecodePlan, Decoder, Framer, HEARTBEAT, JsonEvent, Problem,
-    ProblemKind, Projector, Reason, Resolver, Unreadable, Warning,
-};
+mod batch;
+mod browser_check;
+mod capturer;
+mod chunk;
+mod columns;
+mod datagrams;
+mod declarations;
+mod decoder;
+mod detect;
+mod encoding;
+mod file_position;
+mod finish;
+mod format;
+mod formats;
+mod framer;
+mod json_event;
+pub mod output;
+mod plan;
+mod problem;
+mod raw_field;
+mod registry;
+mod row_builder;
+mod simd;
+mod type_lookup;
+
+pub use batch::{Batch, LayoutId, Role, Row, TimeEnd, UnresolvedTime};
+pub use browser_check::BrowserCheck;
+pub use chunk::Chunk;
+pub use datagrams::Datagrams;
+pub use decoder::Decoder;
+pub use detect::FormatHint;
+pub use file_position::{FilePosition, HEAD_LENGTH, Prefix};
+pub use finish::Finisher;
+pub use format::Layout;
+pub use formats::json::lookup::find as find_in_json;
+pub use formats::json::scan::{MAX_NESTING, is_object};
+pub use framer::Framer;
+pub use json_event::{JsonEvent, Projector, add_report_cells};
+pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT};
+pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning, excerpt};
+pub use raw_field::RawField;
+pub use registry::{format_of_file_name, format_of_media_type, has_header, restore_layout};
+pub use row_builder::{began_after_time, explain_bad_time};

@@ -6,7 +6,8 @@ use jiff::tz::{Offset, TimeZone};
 
 use crate::event::Path;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The names of the input formats. `codec` has their implementations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Format {
     Jsonl,
     Json,
@@ -38,6 +39,17 @@ impl Format {
         ("syslog", Format::Syslog),
         ("lines", Format::Lines),
     ];
+
+    pub fn name(self) -> &'static str {
+        Format::NAMED.iter().find(|(_, format)| *format == self).expect("each has a name").0
+    }
+
+    /// Such as `a, b or c`, if `conjunction` is `or`.
+    pub fn list(conjunction: &str) -> String {
+        let names: Vec<&str> = Format::NAMED.iter().map(|(name, _)| *name).collect();
+        let (last, others) = names.split_last().expect("there are several");
+        format!("{} {conjunction} {last}", others.join(", "))
+    }
 }
 
 impl FromStr for Format {
@@ -45,7 +57,7 @@ impl FromStr for Format {
 
     fn from_str(name: &str) -> Result<Format, String> {
         let found = Format::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|&(_, format)| format).ok_or_else(|| "the formats are jsonl, json, csv, tsv, syslog and lines".into())
+        found.map(|&(_, format)| format).ok_or_else(|| format!("the formats are {}", Format::list("and")))
     }
 }
 

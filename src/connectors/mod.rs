@@ -3,6 +3,7 @@
 //! Opening one fails at once if the broker cannot be used. After that, both wait out any trouble.
 
 mod address;
+pub mod file;
 #[cfg(feature = "mqtt")]
 mod mqtt;
 #[cfg(feature = "nats")]

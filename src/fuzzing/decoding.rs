@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::support::{NOW, assert_is_json};
-use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Problem, Resolver};
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint, Problem};
 use crate::compile::{CompileOptions, Program};
 use crate::event::{Event, FieldId, Nanos, Origin, json};
 use crate::optimisations::Optimisations;
-use crate::pipeline::{Consumer, Entry, InputSummary, Sample};
+use crate::pipeline::{Consumer, InputSummary, Sample, StreamDecoder, admission};
 use crate::syntax::Sources;
 
 /// It reads fields of each kind that a decoder treats differently.
@@ -79,31 +79,28 @@ fn checked_fields(event: &Event<'_>) -> String {
 }
 
 fn read_whole(plan: &Arc<DecodePlan>, bytes: &[u8]) -> Vec<String> {
-    let (mut log, mut census) = (Log::default(), InputSummary::new(Arc::clone(plan)));
-    let played = Sample { name: "input", file_name: ".log", bytes }.play(plan, NOW, &mut census, &mut log);
+    let (mut log, mut summary) = (Log::default(), InputSummary::new(Arc::clone(plan)));
+    let played = Sample { name: "input", format: FormatHint::Log, bytes }.play(plan, NOW, &mut summary, &mut log);
     log.lines.push(format!("{played:?}"));
     log.lines
 }
 
 fn read_in_pieces(plan: &Arc<DecodePlan>, bytes: &[u8], piece: usize) {
-    let (mut framer, mut decoder) = (Framer::new(Arc::clone(plan), ".log", false), Decoder::new(Arc::clone(plan)));
-    let (mut intake, mut chunk, mut batch) =
-        (Resolver::new(Arc::clone(plan), true), Chunk::default(), Batch::default());
+    let mut stream = StreamDecoder::new(plan, 0, FormatHint::Log);
+    let mut decoder = Decoder::new(Arc::clone(plan));
+    let mut chunk = Chunk::default();
+    let mut batch = Batch::default();
     for piece in bytes.chunks(piece).chain([&[][..]]) {
         chunk.set(piece);
-        chunk.arrival = Some(NOW);
-        match framer.frame(&mut chunk, piece.is_empty()) {
-            Ok(true) => decoder.decode(&chunk, &mut batch),
-            Ok(false) => continue,
-            Err(_) => return,
+        if stream.decode(&mut chunk, piece.is_empty(), &mut decoder, &mut batch, NOW).is_err() {
+            return;
         }
-        intake.settle(&mut batch, NOW);
-        batch.write_stamps(plan);
-        for entry in batch.entries(plan).take(100) {
-            if let Entry::Event { event, .. } = entry {
-                checked_fields(&event);
-            }
+        admission::write_arrival_times(&mut batch, plan);
+        for index in 0..batch.len().min(100) {
+            checked_fields(&batch.event(index, plan.field_count()));
         }
-        batch.faults().for_each(|problem| assert_is_json(&problem.to_json("input", &problem.record_as_json())));
+        for problem in batch.rejections() {
+            assert_is_json(&problem.to_json("input", &problem.record_as_json()));
+        }
     }
 }

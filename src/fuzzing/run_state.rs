@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::support::{NOW, Runner, plan, with_sound_snapshots};
 use super::{Example, join, split};
-use crate::codec::{Chunk, DecodeOptions, DecodePlan, Decoder, Framer, Resolver};
-use crate::input::saved::{Bookmark, Prefix, Reached, SavedFeed, file};
-use crate::pipeline::{Content, InputKind, Need, OrderOptions, Reader, Sequencer};
+use crate::codec::{Chunk, DecodeOptions, DecodePlan, Decoder, FilePosition, FormatHint, Prefix};
+use crate::pipeline::{Bookmark, Checkpoint, DateState, InputKind, Need, OrderOptions, Sequencer, StreamDecoder};
+use crate::storage::run_state::file;
 
 const HEADER: usize = 16;
 
@@ -14,7 +14,6 @@ const HEADER: usize = 16;
 struct Run {
     plan: Arc<DecodePlan>,
     sequencer: Sequencer,
-    intake: Resolver,
 }
 
 impl Run {
@@ -22,21 +21,22 @@ impl Run {
         let plan = plan(rules, DecodeOptions { keep_records: true, ..DecodeOptions::default() })?;
         let mut sequencer = Sequencer::new(Arc::clone(&plan), OrderOptions::default());
         sequencer.add_input("input", InputKind::Live);
-        Some(Run { intake: Resolver::new(Arc::clone(&plan), false), sequencer, plan })
+        Some(Run { sequencer, plan })
     }
 
-    /// Reads a file from `start`.
-    fn read(&mut self, name: &str, bytes: &[u8], start: Reached, runner: &mut Runner) {
-        let open = move || Ok(Content { bytes: Box::new(bytes), is_compressed: false });
-        let framer = Framer::new(Arc::clone(&self.plan), name, true);
-        let mut reader = Reader::new(0, open, framer, true).keeping_place(start, true);
-        let (mut decoder, mut chunk) = (Decoder::new(Arc::clone(&self.plan)), Chunk::default());
-        while let Ok(true) = reader.next(&mut chunk) {
+    /// Reads a file from its bookmark on, and gives what its dates have shown.
+    fn read(&mut self, start: &Bookmark, mut bytes: &[u8], runner: &mut Runner) -> DateState {
+        let mut stream = StreamDecoder::needing_times(&self.plan, FormatHint::of_file_name(&start.path));
+        if stream.resume(start.position, start.dates, &mut bytes).is_ok() {
+            let mut chunk = Chunk::default();
             let mut batch = self.sequencer.spare();
-            decoder.decode(&chunk, &mut batch);
-            self.intake.settle(&mut batch, NOW);
-            self.sequencer.push(batch, NOW, runner);
+            let decoder = &mut Decoder::new(Arc::clone(&self.plan));
+            chunk.set(bytes);
+            if stream.decode_unstamped(&mut chunk, false, decoder, &mut batch, || NOW).is_ok() {
+                self.sequencer.push(batch, NOW, runner);
+            }
         }
+        stream.dates()
     }
 }
 
@@ -48,13 +48,15 @@ pub fn seeds(example: &Example) -> Vec<Vec<u8>> {
     let lines = |count| example.sample.split_inclusive('\n').take(count).collect::<String>();
     let (path, first) = (format!("a.{}", example.extension), lines(4));
     let mut runner = Runner::fresh(&run.plan);
-    run.read(&path, first.as_bytes(), Reached::default(), &mut runner);
+    let start = Bookmark { path, ..Bookmark::default() };
+    let dates = run.read(&start, first.as_bytes(), &mut runner);
     run.sequencer.release(NOW, &mut runner);
     let mut prefix = Prefix::default();
     prefix.extend(first.as_bytes());
-    let bookmark = Bookmark { path, reached: Reached { prefix, ended: false }, calendar: run.intake.calendar() };
-    let feed = SavedFeed { inputs: vec![bookmark.path.clone()], files: vec![bookmark], order: run.sequencer.save(NOW) };
-    let state = file::encode(&feed, &runner.engine.save());
+    let bookmark = Bookmark { position: FilePosition { prefix, has_ended: false }, dates, ..start };
+    let checkpoint =
+        Checkpoint { inputs: vec![bookmark.path.clone()], files: vec![bookmark], order: run.sequencer.checkpoint(NOW) };
+    let state = file::encode(&checkpoint, &runner.engine.save());
     vec![join(&[example.rules.as_bytes(), lines(8).as_bytes(), &state])]
 }
 
@@ -70,20 +72,23 @@ pub fn run(input: &[u8]) {
     if let Some((header, body)) = state.split_at_mut_checked(HEADER) {
         header[HEADER - 4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
     }
-    let Ok((feed, snapshot)) = file::decode(&state) else { return };
+    let Ok((mut checkpoint, snapshot)) = file::decode(&state) else { return };
     let Some(mut run) = Run::new(rules) else { return };
     let Some(mut runner) = Runner::restore(&run.plan, &snapshot) else { return };
     // Each copy takes a call.
-    if feed.order.held.iter().any(|event| event.copies > 1_000) {
+    if checkpoint.order.held.iter().any(|event| event.copies > 1_000) {
         return;
     }
-    run.sequencer.restore(&feed.order, |_| 0, NOW);
-    if let Some(Bookmark { path, reached, calendar }) = feed.files.first() {
-        run.intake.set_calendar(*calendar);
-        run.read(path, sample, *reached, &mut runner);
+    for event in &mut checkpoint.order.held {
+        event.input = 0;
+    }
+    checkpoint.order.held.sort_by_key(|event| event.time);
+    run.sequencer.resume_run(&checkpoint.order, NOW);
+    if let Some(bookmark) = checkpoint.files.first() {
+        run.read(bookmark, sample, &mut runner);
     }
     run.sequencer.release(NOW, &mut runner);
-    run.sequencer.save(NOW);
+    run.sequencer.checkpoint(NOW);
     run.sequencer.close(0);
     assert_eq!(run.sequencer.release(NOW, &mut runner), Need::Nothing);
     runner.finish();

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::Example;
-use crate::codec::{Batch, DecodeOptions, DecodePlan, Framer, Problem};
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint, Problem};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos};
-use crate::pipeline::{Consumer, Entry, MemoryInput};
+use crate::pipeline::{Consumer, StreamDecoder, deliver_row};
 use crate::syntax::Sources;
 
 /// The wall time.
@@ -26,8 +26,10 @@ pub fn plan(rules: &[u8], options: DecodeOptions) -> Option<Arc<DecodePlan>> {
 /// The events of a sample, in its own order.
 pub fn decode(plan: &Arc<DecodePlan>, sample: &[u8]) -> Box<Batch> {
     let mut batch = Box::<Batch>::default();
-    let mut input = MemoryInput::new(plan, Framer::new(Arc::clone(plan), "", true));
-    _ = input.read(sample, None, || NOW, &mut batch);
+    let mut chunk = Chunk::default();
+    chunk.set(sample);
+    let mut stream = StreamDecoder::needing_times(plan, FormatHint::UNNAMED);
+    _ = stream.decode_unstamped(&mut chunk, true, &mut Decoder::new(Arc::clone(plan)), &mut batch, || NOW);
     batch
 }
 
@@ -67,11 +69,9 @@ impl Runner {
     }
 
     pub fn feed(&mut self, plan: &Arc<DecodePlan>, sample: &[u8]) {
-        for entry in decode(plan, sample).entries(plan).take(MOST_EVENTS) {
-            match entry {
-                Entry::Event { event, .. } => self.event(&event),
-                Entry::Tick(time) => self.advance(time),
-            }
+        let batch = decode(plan, sample);
+        for index in 0..batch.len().min(MOST_EVENTS) {
+            deliver_row(&batch, index, plan.field_count(), self);
         }
     }
 

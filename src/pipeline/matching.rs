@@ -1,9 +1,10 @@
 //! The stage that gives events, in time order, to the engine or to its partitions, and their detections to an output.
 
+use super::consumer::Consumer;
 use super::partition::Partitions;
+use crate::codec::Problem;
 use crate::engine::{Detection, Engine, Observer, Outlet, Tally};
 use crate::event::{Event, Nanos};
-use crate::input::{Consumer, Problem};
 
 /// Where the results of matching go. Whatever it does not ask for is dropped.
 pub trait Output {

@@ -1,14 +1,40 @@
-//! The stages from bytes to detections.
+//! The stages from bytes to detections. Nothing here opens a file, starts a thread or reads a clock.
+//!
+//! ```text
+//! decode                 order          match                            merge
+//! bytes -> Batch -> Sequencer -> MatchStage -> engine, or partitions -> MergeQueue -> Output
+//! ```
+//!
+//! Every command, the broker, a cluster's workers and the library put these together, with their own sources, sinks
+//! and threads.
 
+pub mod admission;
+mod checkpoint;
+mod consumer;
+mod decode;
 mod matching;
 mod merge;
+mod order;
 mod partition;
+mod sample;
+#[cfg(test)]
+mod tests;
 
-pub use crate::input::{
-    Access, Batches, CHUNK, Consumer, Content, Entry, FileInput, FileOptions, GracePeriod, HeldEvent, InputError,
-    InputKind, InputSummary, MemoryInput, Need, Next, NumberCheck, OrderOptions, OrderState, Reader, Sample, Sequencer,
-    pass_over, read_towards, round_up,
-};
+pub use checkpoint::{Bookmark, Checkpoint};
+pub use consumer::{Consumer, deliver_row, is_tick};
+pub use decode::dates::{DateState, YearCounter};
+pub use decode::file::{Access, Batches, FileInput, FileOptions, Next};
+pub use decode::number_check::NumberCheck;
+pub use decode::reader::{CHUNK, Content, InputError, Reader, read_towards};
+pub use decode::stream::StreamDecoder;
+pub use decode::summary::{InputSummary, Mismatch};
 pub use matching::{MatchStage, Output};
 pub use merge::MergeQueue;
+pub use order::grace::GracePeriod;
+pub use order::held::{HeldContent, HeldEvent, HeldRecord};
+pub use order::late::round_up;
+pub use order::options::{InputKind, OrderOptions};
+pub use order::sequencer::{Need, Sequencer};
+pub use order::state::{OrderCheckpoint, OrderState};
 pub use partition::{Partition, Partitions, Render, Workers};
+pub use sample::Sample;

@@ -10,11 +10,11 @@ use super::error::{Error, Result};
 use super::handle::{Handle, Pending, Phase, off_thread};
 use super::{lock, wall_clock};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
-use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, Framer, HEARTBEAT, Resolver, Unreadable};
+use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FormatHint, HEARTBEAT, Unreadable};
 use crate::compile::settings::Format;
-use crate::event::json::starts_as_json;
 use crate::help::format_size;
-use crate::pipeline::NumberCheck;
+use crate::pipeline::admission::{self, Refusal};
+use crate::pipeline::{NumberCheck, StreamDecoder};
 use crate::syntax::quote;
 
 /// The most that is decoded in one piece.
@@ -69,9 +69,7 @@ pub struct Inlet {
     handle: Handle,
     publisher: Publisher,
     decoders: Arc<Decoders>,
-    /// Made when the first bytes have shown the format.
-    framer: Option<Framer>,
-    intake: Resolver,
+    stream: StreamDecoder,
     /// For the caller to fill before each `decode`.
     pub chunk: Chunk,
     #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
@@ -86,16 +84,25 @@ pub struct Inlet {
 impl Inlet {
     pub fn new(handle: &Handle, publisher: Publisher) -> Inlet {
         let decoders = Arc::clone(&lock(&handle.decoders));
-        let intake = Resolver::new(Arc::clone(&decoders.plan), true);
-        let ((framer, chunk, batches, unlisted), rejection_room) = (Default::default(), Outcome::MOST_LISTED);
-        let (handle, taken, decoded) = (handle.clone(), 0, 0);
-        Inlet { handle, publisher, decoders, framer, intake, chunk, batches, unlisted, rejection_room, taken, decoded }
+        let hint = publisher.format.map_or(FormatHint::Publisher, FormatHint::Stated);
+        Inlet {
+            handle: handle.clone(),
+            publisher,
+            stream: StreamDecoder::new(&decoders.plan, 0, hint),
+            decoders,
+            chunk: Chunk::default(),
+            batches: Vec::new(),
+            unlisted: 0,
+            rejection_room: Outcome::MOST_LISTED,
+            taken: 0,
+            decoded: 0,
+        }
     }
 
     /// For the chunks that `datagrams` fills.
     pub fn of_datagrams(handle: &Handle, publisher: Publisher, datagrams: &Datagrams) -> Inlet {
         let inlet = Inlet::new(handle, publisher);
-        Inlet { framer: Some(datagrams.framer(Arc::clone(&inlet.decoders.plan))), ..inlet }
+        Inlet { stream: StreamDecoder::of_datagrams(&inlet.decoders.plan, 0, datagrams), ..inlet }
     }
 
     /// The most bytes to put in `chunk` at once. Each record has a cell for every field that the rules read.
@@ -108,9 +115,8 @@ impl Inlet {
     pub fn follow_rules(&mut self) {
         let current = lock(&self.handle.decoders);
         if !Arc::ptr_eq(&current, &self.decoders) {
-            let lines = self.intake.lines();
-            (self.intake, self.decoders) = (Resolver::new(Arc::clone(&current.plan), true), Arc::clone(&current));
-            self.intake.set_lines(lines);
+            self.stream.change_plan(&current.plan);
+            self.decoders = Arc::clone(&current);
         }
     }
 
@@ -126,34 +132,29 @@ impl Inlet {
         self.taken += self.chunk.bytes().len();
         let room = self.decoding_limit().saturating_sub(self.decoded);
         let Decoders { plan, idle, numbers } = &*self.decoders;
-        let framer = self.framer.get_or_insert_with(|| {
-            let format = self.publisher.format.or(starts_as_json(self.chunk.bytes()).then_some(Format::Jsonl));
-            // With no format in the rules either, this name lets syslog be recognised.
-            let framer = Framer::new(Arc::clone(plan), "events.log", false);
-            if let Some(format) = format { framer.with_format(format) } else { framer }
-        });
-        let now = wall_clock();
-        (self.chunk.arrival, self.chunk.most_text) = (Some(now), Some(room));
-        if !framer.frame(&mut self.chunk, ended)? {
-            return Ok(false);
-        }
+        self.chunk.max_text = Some(room);
         let mut batch = lock(&self.handle.spare_batches).pop().unwrap_or_default();
         let decoder = lock(idle).pop();
         let mut decoder = decoder.unwrap_or_else(|| Decoder::new(Arc::clone(plan)));
-        decoder.decode(&self.chunk, &mut batch);
+        let has_records = self.stream.decode(&mut self.chunk, ended, &mut decoder, &mut batch, wall_clock());
         lock(idle).push(decoder);
-        self.intake.settle(&mut batch, now);
-        batch.write_stamps(plan);
+        if !has_records? {
+            lock(&self.handle.spare_batches).push(batch);
+            return Ok(false);
+        }
+        admission::write_arrival_times(&mut batch, plan);
         // This comes first, so that a refusal does not show which hidden types are rules.
         refuse_forbidden_types(&mut batch, plan, &self.publisher.permitted);
-        batch.refuse_rule_names(plan);
+        admission::refuse_rule_names(&mut batch, plan);
         if self.publisher.request_size.is_none() {
-            batch.refuse_repeats_beyond(room, plan);
+            admission::refuse_repeats_beyond(&mut batch, plan, room);
         }
-        lock(numbers).check(&batch).into_iter().for_each(|warning| batch.add_problem(warning));
-        let unlisted = batch.limit_rejections(&mut self.rejection_room);
+        for warning in lock(numbers).check(&batch) {
+            batch.add_problem(warning);
+        }
+        let unlisted = admission::limit_rejections(&mut batch, &mut self.rejection_room);
         self.unlisted += unlisted;
-        self.decoded += batch.size_with_repeats(plan) + UNLISTED_BYTES * unlisted as usize;
+        self.decoded += admission::size_with_repeats(&batch, plan) + UNLISTED_BYTES * unlisted as usize;
         self.batches.push(batch);
         Ok(true)
     }
@@ -210,14 +211,14 @@ fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, permitted: &Glob
     if permitted.is_all() {
         return;
     }
-    batch.refuse_types(plan, |name| {
+    admission::refuse_forbidden_types(batch, plan, |name| {
         if name == HEARTBEAT || permitted.permit(name) {
             return None;
         }
         // A declaration may have given it the type, and the token is not to learn the declarations' names.
         let is_own = plan.program.declarations.is_empty();
         let kind = if is_own { format!("the type {}", quote(name)) } else { "this record's type".into() };
-        Some((format!("{NOT_PERMITTED} {kind}"), "ask for a token that may"))
+        Some(Refusal { cause: format!("{NOT_PERMITTED} {kind}"), help: "ask for a token that may" })
     });
 }
 

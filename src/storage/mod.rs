@@ -1,3 +1,5 @@
 //! What Cantab keeps on disk from one run to the next.
 
+#[cfg(feature = "server")]
 pub mod data_folder;
+pub mod run_state;

@@ -15,7 +15,6 @@ const PURE: &[&str] = &[
     "syntax",
     "compile",
     "engine",
-    "input",
     "codec",
     "pipeline",
     "explain",
@@ -33,6 +32,7 @@ const OUTER: &[&str] = &[
     "storage",
     "tls",
     "connectors",
+    "runner",
     "server",
     "cluster",
     "cli",
@@ -110,11 +110,11 @@ fn a_layer_names_only_those_before_it_and_the_inner_ones_are_pure() {
 #[test]
 fn each_kind_of_breach_is_seen() {
     for (path, line) in [
-        ("engine/step.rs", "use crate::input::Plan;"),
-        ("engine/step.rs", "use crate::{event::Nanos, input::Plan};"),
-        ("engine/mod.rs", "use super::input::Plan;"),
+        ("engine/step.rs", "use crate::codec::Batch;"),
+        ("engine/step.rs", "use crate::{event::Nanos, codec::Batch};"),
+        ("engine/mod.rs", "use super::codec::Batch;"),
         ("engine/step.rs", "use std::time::Instant;"),
-        ("input/raw.rs", "let file = std::fs::File::open(path);"),
+        ("codec/framer.rs", "let file = std::fs::File::open(path);"),
         ("cluster/flow/link.rs", "tokio::spawn(work);"),
         ("cli/run/mod.rs", "use chrono::Utc;"),
         ("novel.rs", ""),

@@ -217,3 +217,37 @@ fn options_and_warnings() {
     let last = json!({"type": "B", "time": 1, "id": 2, "unread": true});
     assert_eq!(engine.push(&last).unwrap()[0].parse::<Value>().unwrap()["events"][1], last);
 }
+
+fn random_value(random: &mut fastrand::Rng, depth: u32) -> serde_json::Value {
+    match random.u8(..if depth == 0 { 8 } else { 11 }) {
+        0 => json!(null),
+        1 => json!(random.bool()),
+        2 => json!(random.i64(..) >> random.u8(..64)),
+        3 => json!(random.u64(..)),
+        4 => json!(f64::from(random.i16(..)) / 100.0),
+        5 => json!(1e21),
+        6 | 7 => json!(random.choice(["", "7", "true", "é \"q\"\n"])),
+        8 => (0..random.u8(..3)).map(|_| random_value(random, depth - 1)).collect(),
+        _ => random_object(random, depth - 1),
+    }
+}
+
+fn random_object(random: &mut fastrand::Rng, depth: u32) -> serde_json::Value {
+    let keys = ["a", "b", "c", "a.b", "b.c", "a.b.c", "unread"];
+    (0..random.u8(..6)).map(|_| (random.choice(keys).unwrap(), random_value(random, depth))).collect()
+}
+
+#[test]
+fn a_value_gives_the_same_event_as_its_json() {
+    let rules = "rule R { match A emit all: [a, b, c, a.b, `a.b`, a.b.c, b.c, c[1], c[0].a], sum: a + 1 }";
+    let (mut of_values, mut of_texts) = (engine(rules), engine(rules));
+    let mut random = fastrand::Rng::with_seed(1);
+    for second in 1_700_000_000..1_700_002_000_i64 {
+        let mut event = random_object(&mut random, 2);
+        event["type"] = json!("A");
+        event["time"] = json!(second * 1_000_i64.pow(random.u32(..4)));
+        let found = of_values.push(&event).unwrap();
+        assert_eq!(found.len(), 1);
+        assert_eq!(found, of_texts.push_text(&event.to_string()).unwrap(), "{event}");
+    }
+}

@@ -1,9 +1,9 @@
 //! `cantab run`.
 
-mod detector;
 mod output;
+mod printer;
+mod results;
 mod state;
-mod style;
 mod summary;
 
 use std::io::{self, IsTerminal};
@@ -13,23 +13,24 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
-use detector::Results;
-use output::Output;
-use state::{Folder, Resumed};
-use style::{Printer, Style};
+use output::DetectionWriter;
+use printer::Printer;
+use results::Results;
 
 #[cfg(connectors)]
 use super::connect::Relay;
 use super::failure::{Exit, Failure};
-use super::feed::{Feed, Keeping, Sink};
 use super::flags::InputFlags;
 use super::problems::Problems;
-use super::rules;
 use super::terminal::{self, Level};
+use super::{inputs, rules};
+use crate::codec::output::{self as formats, OutputFormat};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
 use crate::pipeline::{MatchStage, Partitions};
+use crate::runner::{RunOutput, SavedRun};
 use crate::syntax::parse_duration;
 
 #[derive(Args)]
@@ -46,8 +47,8 @@ pub struct Arguments {
     #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
     /// How detections are written [default: pretty on a terminal, else jsonl]
-    #[arg(long, short, value_enum)]
-    output: Option<Style>,
+    #[arg(long, short, value_parser = output_format_parser())]
+    output: Option<&'static OutputFormat>,
     /// Add the whole events behind each detection
     #[arg(long)]
     events: bool,
@@ -80,65 +81,90 @@ pub struct Arguments {
     input: InputFlags,
 }
 
+fn output_format_parser() -> impl TypedValueParser<Value = &'static OutputFormat> {
+    let names = formats::FORMATS.iter().map(|format| PossibleValue::new(format.name).help(format.description));
+    let find = |name: String| formats::FORMATS.into_iter().find(|format| format.name == name).expect("it is listed");
+    PossibleValuesParser::new(names).map(find)
+}
+
 pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { input: flags, rejects, .. } = &arguments;
-    let (sources, inputs) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
-    rejects.iter().try_for_each(|rejects| rules::check_is_not_read("--rejects", rejects, inputs, &sources))?;
+    let (sources, paths) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    if let Some(rejects) = rejects {
+        rules::check_is_not_read("--rejects", rejects, paths, &sources)?;
+    }
     let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
-    let output = Output::new(Printer::new(&program, arguments.output, &arguments.only)?, arguments.heartbeat);
+    let printer = Printer::new(&program, arguments.output, &arguments.only)?;
+    let detections = DetectionWriter::new(printer, arguments.heartbeat);
     #[cfg(connectors)]
-    let output = output.with_relays(Relay::open_all(&arguments.to, &program)?);
+    let detections = detections.with_relays(Relay::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
-    let folder = arguments.state.as_deref().map(Folder::open).transpose()?;
-    let (engine, saved, are_rules_new) =
-        match folder.as_ref().map_or(Ok(None), |folder| folder.load(&program, options))? {
-            Some(Resumed { engine, changes, feed }) => (engine, Some(feed), state::tell_of_edits(&changes)),
-            None => (Engine::new(Arc::clone(&program), options), None, true),
-        };
-    let earlier_runs = engine.tallies();
+
+    let folder = arguments.state.as_deref().map(state::open).transpose()?;
+    let resumed = match &folder {
+        Some(folder) => state::load(folder, &program, options)?,
+        None => None,
+    };
+    let (engine, checkpoint, are_rules_new) = match resumed {
+        Some(resumed) => (resumed.engine, Some(resumed.checkpoint), state::report_edits(&resumed.changes)),
+        None => (Engine::new(Arc::clone(&program), options), None, true),
+    };
+    let earlier_tallies = engine.tallies();
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
-    let keeping = folder.as_ref().map(|folder| Keeping { saved, saved_at: folder.saved_at(), interval });
-    let mut feed = Feed::open_keeping(inputs, plan, flags, keeping)?;
-    feed.stop_on_interrupt();
-    // Saved state is that of one engine.
-    let partitions = output.render().filter(|_| folder.is_none() && !feed.is_live()).and_then(|render| {
-        let hands = feed.hands();
-        Partitions::new(&program, options, hands.count(), render, Box::new(hands))
-    });
+    let saved = folder.as_ref().map(|folder| SavedRun { checkpoint, saved_at: folder.saved_at(), interval });
+    let mut runner = inputs::open(paths, plan, flags, saved)?;
+    let names = runner.input_names();
+
+    let mut partitions = None;
+    // Saved state is that of one engine, and live input should not wait for a round to fill.
+    if let Some(render) = detections.render()
+        && folder.is_none()
+        && !runner.is_live()
+    {
+        let workers = runner.partition_workers();
+        partitions = Partitions::new(&program, options, workers.count(), render, Box::new(workers));
+    }
+    let shows_progress = !arguments.quiet && io::stderr().is_terminal();
     let results = Results {
         folder,
-        output,
-        problems: Problems::new(feed.names().into(), rejects.as_deref(), feed.is_live())?,
-        started: (!arguments.quiet && io::stderr().is_terminal()).then(Instant::now),
+        detections,
+        problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
+        started: shows_progress.then(Instant::now),
     };
-    let mut detector = MatchStage::partitioned(engine, partitions, results);
-    let fed = feed.run(&mut detector);
+    let mut stage = MatchStage::partitioned(engine, partitions, results);
+    let finished = runner.run(&mut stage);
     terminal::end_progress();
-    let fed = fed?;
-    detector.output.output.finish().map_err(Failure::output)?;
-    match feed.save() {
-        Some(saved) => detector.checkpoint(saved)?,
-        None if detector.output.folder.is_some() => {
-            let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
-            terminal::say(Level::Warning, cause, "");
-        }
-        None => {}
+    let finished = finished?;
+    stage.output.detections.finish().map_err(Failure::output)?;
+    if let Some(checkpoint) = runner.checkpoint() {
+        stage.checkpoint(&checkpoint)?;
+    } else if stage.output.folder.is_some() {
+        let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
+        terminal::say(Level::Warning, cause, "");
     }
 
-    let (tallies, problems) = (summary::since(&earlier_runs, detector.final_tallies()), &detector.output.problems);
+    let tallies = summary::since(&earlier_tallies, stage.final_tallies());
+    let problems = &stage.output.problems;
     problems.conclude();
-    feed.conclude(are_rules_new);
+    if are_rules_new {
+        summary::warn_of_mismatches(&finished, &names);
+    }
+    summary::warn_of_held(&finished);
     let has_problems = problems.unparsed + problems.late > 0;
     if flags.strict && has_problems {
         terminal::say(Level::Error, "stopped at that record, because of --strict", "");
     }
-    let has_dropped = summary::warn_of_dropped(&program, &tallies, arguments.max_attempts.get());
+    let has_dropped = summary::warn_of_dropped(&program, &tallies, options.max_attempts);
     if !arguments.quiet {
-        terminal::print_aside(&summary::text(&program, &fed, problems, &tallies));
+        terminal::print_aside(&summary::text(&program, &finished, problems, &tallies));
     }
     // The process is about to end, and freeing every attempt one by one would only delay that.
-    std::mem::forget(detector);
-    fed.failure.map_or(Ok(if has_problems || has_dropped { Exit::Incomplete } else { Exit::Done }), Err)
+    std::mem::forget(stage);
+    match finished.error {
+        Some(error) => Err(inputs::failure_after_start(error)),
+        None if has_problems || has_dropped => Ok(Exit::Incomplete),
+        None => Ok(Exit::Done),
+    }
 }

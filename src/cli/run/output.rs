@@ -1,9 +1,9 @@
-//! Standard output, and the brokers that `--to` names.
+//! Writes detections to standard output, and to the brokers that `--to` names.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::style::{Printer, Style};
+use super::printer::Printer;
 #[cfg(connectors)]
 use crate::cli::connect::Relay;
 use crate::cli::terminal;
@@ -13,26 +13,25 @@ use crate::pipeline::Render;
 
 const BUFFER: usize = 64 << 10;
 
-pub struct Output {
+pub struct DetectionWriter {
     printer: Arc<Printer>,
+    /// How far the clock moves between heartbeats.
     heartbeat: Option<Nanos>,
-    /// The clock, and when it is next passed on.
     time: Nanos,
-    next_beat: Nanos,
+    next_heartbeat: Nanos,
     buffer: String,
     failure: Option<io::Error>,
     #[cfg(connectors)]
     relays: Vec<Relay>,
 }
 
-impl Output {
-    pub fn new(printer: Printer, heartbeat: Option<Nanos>) -> Output {
-        let heartbeat = heartbeat.filter(|_| printer.style != Style::Pretty);
-        Output {
+impl DetectionWriter {
+    pub fn new(printer: Printer, heartbeat: Option<Nanos>) -> DetectionWriter {
+        DetectionWriter {
             heartbeat,
             time: Nanos::MIN,
-            next_beat: if heartbeat.is_some() { Nanos::MIN } else { Nanos::MAX },
-            buffer: printer.header.clone(),
+            next_heartbeat: if heartbeat.is_some() { Nanos::MIN } else { Nanos::MAX },
+            buffer: printer.header(),
             printer: Arc::new(printer),
             failure: None,
             #[cfg(connectors)]
@@ -41,27 +40,32 @@ impl Output {
     }
 
     #[cfg(connectors)]
-    pub fn with_relays(self, relays: Vec<Relay>) -> Output {
-        Output { relays, ..self }
+    pub fn with_relays(self, relays: Vec<Relay>) -> DetectionWriter {
+        DetectionWriter { relays, ..self }
     }
 
     pub fn write(&mut self, detection: &Detection<'_>) {
         if self.failure.is_none() && self.printer.shows(detection) {
             #[cfg(connectors)]
-            self.relays.iter_mut().for_each(|relay| relay.write(detection));
+            for relay in &mut self.relays {
+                relay.write(detection);
+            }
             self.printer.write(detection, &mut self.buffer);
             self.flush_if_full();
         }
     }
 
-    /// What makes text for [`Output::write_text`] on any thread, if the output is nothing but the detections' text.
+    /// What makes text for [`DetectionWriter::write_text`] on any thread, if the output is nothing but the detections' text.
     pub fn render(&self) -> Option<Render> {
         #[cfg(connectors)]
         if !self.relays.is_empty() {
             return None;
         }
+        if self.heartbeat.is_some() {
+            return None;
+        }
         let printer = Arc::clone(&self.printer);
-        self.heartbeat.is_none().then(|| -> Render { Arc::new(move |detection, out| printer.write(detection, out)) })
+        Some(Arc::new(move |detection, out| printer.write(detection, out)))
     }
 
     pub fn write_text(&mut self, text: &str) {
@@ -79,23 +83,25 @@ impl Output {
 
     /// Every detection before `time` has been written.
     #[inline]
-    pub fn tell_time(&mut self, time: Nanos) {
+    pub fn set_time(&mut self, time: Nanos) {
         self.time = time.max(self.time);
-        if time >= self.next_beat {
-            self.beat();
+        if time >= self.next_heartbeat {
+            self.write_heartbeat();
         }
     }
 
-    fn beat(&mut self) {
+    fn write_heartbeat(&mut self) {
         let Some(interval) = self.heartbeat else { return };
         self.printer.write_heartbeat(self.time, &mut self.buffer);
         self.flush_if_full();
-        self.next_beat = self.time.saturating_add(interval);
+        self.next_heartbeat = self.time.saturating_add(interval);
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
         #[cfg(connectors)]
-        self.relays.iter_mut().for_each(Relay::flush);
+        for relay in &mut self.relays {
+            relay.flush();
+        }
         if let Some(failure) = self.failure.take() {
             return Err(failure);
         }
@@ -110,8 +116,8 @@ impl Output {
 
     /// Passes on where the clock stopped.
     pub fn finish(&mut self) -> io::Result<()> {
-        if self.heartbeat.is_some_and(|interval| self.time > self.next_beat.saturating_sub(interval)) {
-            self.beat();
+        if self.heartbeat.is_some_and(|interval| self.time > self.next_heartbeat.saturating_sub(interval)) {
+            self.write_heartbeat();
         }
         let flushed = self.flush();
         #[cfg(connectors)]

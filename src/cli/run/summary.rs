@@ -2,11 +2,12 @@
 
 use std::fmt::Write;
 
-use crate::cli::feed::Fed;
+use crate::cli::inputs::describe_mismatch;
 use crate::cli::problems::Problems;
 use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
 use crate::engine::Tally;
+use crate::runner::Finished;
 
 /// A restored engine goes on counting, and a summary is of one run.
 pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
@@ -21,9 +22,10 @@ pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
     earlier.iter().zip(now).map(difference).collect()
 }
 
-pub fn text(program: &Program, fed: &Fed, problems: &Problems, tallies: &[Tally]) -> String {
-    let (read, Problems { unparsed, late, .. }) = (counted(fed.read, "record"), problems);
-    let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", fed.untyped);
+pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies: &[Tally]) -> String {
+    let read = counted(finished.read, "record");
+    let Problems { unparsed, late, .. } = problems;
+    let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", finished.untyped);
     let width = program.rules.iter().map(|rule| rule.name.chars().count()).max().unwrap_or(0).min(40);
     for (rule, tally) in program.rules.iter().zip(tallies) {
         _ = write!(text, "  {:width$}  {}", safe(&rule.name), counted(tally.detections, "detection"));
@@ -40,6 +42,24 @@ pub fn text(program: &Program, fed: &Fed, problems: &Problems, tallies: &[Tally]
         text.push('\n');
     }
     text
+}
+
+/// `names` are those of the inputs.
+pub fn warn_of_mismatches(finished: &Finished, names: &[String]) {
+    for mismatch in &finished.mismatches {
+        terminal::say(Level::Warning, &describe_mismatch(mismatch, names), &mismatch.help);
+    }
+}
+
+pub fn warn_of_held(finished: &Finished) {
+    if let Some(hold_up) = &finished.hold_up {
+        let outcome = if finished.held == 0 { "; the end of the input let it go on" } else { "" };
+        terminal::say(Level::Warning, &format!("{hold_up}{outcome}"), "");
+    }
+    if finished.held > 0 && finished.loses_held {
+        let held = counted(finished.held as u64, "event");
+        terminal::say(Level::Warning, &format!("the clock had not reached {held}"), "");
+    }
 }
 
 /// Says whether any rule dropped attempts.

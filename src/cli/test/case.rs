@@ -9,10 +9,10 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::find::snapshot_of;
-use crate::cli::feed::unzipped;
 use crate::cli::problems::place;
 use crate::cli::terminal::{self, Level};
 use crate::codec::DecodePlan;
+use crate::connectors::file::unzipped;
 use crate::engine::{EngineOptions, Tally};
 use crate::pipeline::InputSummary;
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
@@ -53,10 +53,8 @@ fn play(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary) -> Res
             line => format!("line {line}: {unreadable}"),
         })?;
     for problem in replay.problems.iter().take(MOST_PROBLEMS) {
-        let aside =
-            if problem.help.to_string().contains("--") { " (in a test, with the rules' `input` block)" } else { "" };
-        let place = place(std::slice::from_ref(&name), problem.origin);
-        terminal::say(Level::Warning, &format!("{place}: {}", problem.cause), &format!("{}{aside}", problem.help));
+        let cause = format!("{}: {}", place(&name, problem.origin.line), problem.cause);
+        terminal::say(Level::Warning, &cause, problem.help.without_flags("in a test, with the rules' `input` block"));
     }
     Ok(replay)
 }

@@ -11,10 +11,10 @@ use super::place::{INPUT, Mark};
 use super::rulebook::{Routing, Rulebook, Shelf};
 use super::wire::{Broken, MAX_COUNT, seal, unseal};
 use super::{Charter, Checkpoint, Edition, Output, Record, RecordKind, Report, Task, TaskId};
-use crate::codec::{Batch, Chunk, Decoder, Framer, Problem, ProblemKind, Resolver};
+use crate::codec::{Batch, Chunk, Decoder, FormatHint, Problem, ProblemKind};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, OwnedEvent};
-use crate::pipeline::{Consumer, GracePeriod, HeldEvent, InputKind, OrderState, Sequencer};
+use crate::pipeline::{Consumer, GracePeriod, HeldEvent, InputKind, OrderState, Sequencer, StreamDecoder};
 
 /// The most that one message's rows may take once they have their columns' names.
 const MOST_DECODED_TEXT: usize = 64 << 20;
@@ -117,13 +117,10 @@ impl Ingress {
             return Err(Broken::inconsistent_checkpoint());
         }
         let book = shelf.get(&saved.edition)?;
-        let held = saved.held.iter().map(|SavedEvent { name, began, time, json, copies }| HeldEvent {
-            name: name.into(),
-            began: *began,
-            time: *time,
-            json: json.clone(),
-            copies: *copies,
-        });
+        let held = saved
+            .held
+            .iter()
+            .map(|event| HeldEvent::of_json(&event.name, event.began, event.time, event.copies, event.json.clone()));
         let held: Vec<HeldEvent> = held.collect();
         let ([time, newest, last_arrival, wall], sources) = (saved.times, saved.sources.clone());
         let position = OrderState { time, newest, last_arrival, wall, sources, held: held.len() as u64 };
@@ -159,7 +156,7 @@ impl Ingress {
 
     /// Brings `held` up to date, and gives the rest of the sequencer's state.
     fn suspend(&mut self) -> OrderState {
-        let position = self.sequencer.position(self.now);
+        let position = self.sequencer.state(self.now);
         self.held.extend(self.sequencer.newly_held());
         self.held.sort_by_key(|held| held.time);
         self.held.drain(..self.held.len() - position.held as usize);
@@ -187,12 +184,12 @@ impl Ingress {
     /// then left out for both, at the same record.
     fn save_here(&mut self) {
         let position = self.suspend();
-        let held = self.held.iter().map(|HeldEvent { name, began, time, json, copies }| SavedEvent {
-            name: name.to_string(),
-            began: *began,
-            time: *time,
-            json: json.clone(),
-            copies: *copies,
+        let held = self.held.iter().map(|event| SavedEvent {
+            name: event.name.to_string(),
+            began: event.began,
+            time: event.time,
+            json: event.text().into(),
+            copies: event.copies,
         });
         self.saved = Saved {
             edition: self.dealer.book.edition.clone(),
@@ -232,22 +229,15 @@ impl Ingress {
 
     /// Each message is read by itself, so that nothing depends on those before a checkpoint.
     fn read(&mut self, payload: &[u8]) {
-        let plan = &self.dealer.book.plan;
+        let mut stream = StreamDecoder::new(&self.dealer.book.plan, 0, FormatHint::UNNAMED);
+        let mut batch = self.sequencer.spare();
         self.chunk.set(payload);
-        self.chunk.arrival = Some(self.now);
-        self.chunk.most_text = Some(MOST_DECODED_TEXT);
-        let batch = match Framer::new(Arc::clone(plan), "", false).frame(&mut self.chunk, true) {
+        self.chunk.max_text = Some(MOST_DECODED_TEXT);
+        match stream.decode(&mut self.chunk, true, &mut self.decoder, &mut batch, self.now) {
+            Ok(true) => {}
             Ok(false) => return,
-            Ok(true) => {
-                let mut batch = self.sequencer.spare();
-                self.decoder.decode(&self.chunk, &mut batch);
-                Resolver::new(Arc::clone(plan), true).settle(&mut batch, self.now);
-                batch
-            }
-            Err(error) => {
-                Batch::of_problem(0, Problem::new(error.line, ProblemKind::Rejected, error.cause, error.help))
-            }
-        };
+            Err(unreadable) => batch = Batch::of_problem(0, unreadable.into()),
+        }
         self.dealer.dealt.read += batch.len() as u64;
         self.sequencer.push(batch, self.now, &mut self.dealer);
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
-use crate::codec::{Chunk, DecodePlan, Decoder, Framer, Problem, Resolver};
+use crate::codec::{Chunk, DecodePlan, Decoder, FormatHint, Problem};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::time::SECOND;
 use crate::event::{Event, Path};
-use crate::pipeline::{Consumer, InputKind, OrderOptions, Sequencer};
+use crate::pipeline::{Consumer, InputKind, OrderOptions, Sequencer, StreamDecoder};
 use crate::syntax::Sources;
 
 /// Each is short of a rule or has one more, at another depth, than the last, so that changes move state about.
@@ -172,9 +172,8 @@ fn run_alone(rules: &str, steps: &[Step]) -> Vec<String> {
             Step::Events(text) => {
                 let (mut chunk, mut batch) = (Chunk::default(), sequencer.spare());
                 chunk.set(text.as_bytes());
-                Framer::new(Arc::clone(&plan), "", false).frame(&mut chunk, true).unwrap();
-                Decoder::new(Arc::clone(&plan)).decode(&chunk, &mut batch);
-                Resolver::new(Arc::clone(&plan), true).settle(&mut batch, 0);
+                let mut stream = StreamDecoder::new(&plan, 0, FormatHint::UNNAMED);
+                stream.decode(&mut chunk, true, &mut Decoder::new(Arc::clone(&plan)), &mut batch, 0).unwrap();
                 sequencer.push(batch, 0, &mut single);
                 sequencer.release(0, &mut single);
             }

@@ -6,13 +6,14 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::Trial;
-use crate::codec::{DecodeOptions, DecodePlan, Problem, ProblemKind, Unreadable};
+use crate::codec::{DecodeOptions, DecodePlan, FormatHint, Problem, ProblemKind, Unreadable};
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::{Nanos, json};
 use crate::explain::{Explainer, Focus, explain};
 use crate::graph;
+use crate::help::Help;
 use crate::optimisations::Optimisations;
 use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
 use crate::server::rules;
@@ -39,20 +40,19 @@ pub fn answer(trial: &Trial, now: Nanos) -> (StatusCode, String) {
     let results = Results { program, detections: Vec::new(), detection_count: 0, problems: Vec::new() };
     let engine = Engine::new(Arc::clone(program), ENGINE);
     let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
-    let mut census = InputSummary::new(Arc::clone(&plan));
-    if let Err(Unreadable { line, cause, help }) =
-        sample(&plan, &trial.events).play(&plan, now, &mut census, &mut stage)
-    {
+    let mut summary = InputSummary::new(Arc::clone(&plan));
+    let sample = Sample { name: SAMPLE, format: FormatHint::Pasted, bytes: trial.events.as_bytes() };
+    if let Err(Unreadable { line, cause, help }) = sample.play(&plan, now, &mut summary, &mut stage) {
         stage.output.problems.push(problem("error", line, &cause, &help));
     }
     let Results { detections, detection_count, mut problems, .. } = stage.output;
-    problems.extend(census.mismatches().iter().map(|mismatch| {
+    problems.extend(summary.mismatches().iter().map(|mismatch| {
         problem("warning", mismatch.origin.map_or(0, |origin| origin.line), &mismatch.cause, &mismatch.help)
     }));
 
     let mut answer = json!({
         "diagnostics": rules::describe(&program.warnings, &program.sources),
-        "records": census.read,
+        "records": summary.read,
         "problems": problems,
         "rules": rules::progress(program, &stage.engine.tallies()),
         "more_detections": detection_count - detections.len(),
@@ -77,19 +77,9 @@ fn plan(trial: &Trial, optimisations: Optimisations) -> Result<Arc<DecodePlan>, 
     DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|cause| json!({"error": cause}))
 }
 
-/// A pasted sample has no file name to give its format: it is JSON or syslog if it reads as that, or else a table.
-fn sample<'s>(plan: &Arc<DecodePlan>, events: &'s str) -> Sample<'s> {
-    let log = Sample { name: SAMPLE, file_name: ".log", bytes: events.as_bytes() };
-    let has_json = log.bytes.trim_ascii().split(|byte| *byte == b'\n').take(2).any(json::starts_as_json);
-    if has_json || log.has_events(plan) { log } else { Sample { file_name: ".csv", ..log } }
-}
-
 /// Line 0 stands for the whole sample.
-fn problem(severity: &str, line: u64, cause: &str, help: &crate::help::Help) -> Value {
-    let help = help.to_string();
-    let has_setting = ["--format", "--time", "-field", "--year"].iter().any(|flag| help.contains(flag));
-    let aside = if has_setting { " (here, with the rules' `input` block)" } else { "" };
-    let help = (!help.is_empty()).then(|| format!("{help}{aside}"));
+fn problem(severity: &str, line: u64, cause: &str, help: &Help) -> Value {
+    let help = if help.is_empty() { None } else { Some(help.without_flags("here, with the rules' `input` block")) };
     json!({"severity": severity, "line": (line > 0).then_some(line), "message": cause, "help": help})
 }
 

@@ -18,7 +18,7 @@ use crate::event::Nanos;
 use crate::pipeline::{HeldEvent, OrderState};
 use crate::syntax::Sources;
 
-/// HeldEvent events are stored this many to a row, so that rows can go as they are released.
+/// Held events are stored this many to a row, so that rows can go as they are released.
 const HELD_IN_A_ROW: usize = 512;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -235,12 +235,12 @@ pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
 /// Rows, each with the latest of its times.
 pub fn pack_held(held: &[HeldEvent]) -> Vec<(Nanos, Vec<u8>)> {
     let row = |held: &[HeldEvent]| {
-        let saved = held.iter().map(|HeldEvent { name, began, time, json, copies }| SavedHeld {
-            name: name.as_str().into(),
-            began: *began,
-            time: *time,
-            copies: *copies,
-            json: json.into(),
+        let saved = held.iter().map(|event| SavedHeld {
+            name: event.name.as_str().into(),
+            began: event.began,
+            time: event.time,
+            copies: event.copies,
+            json: event.text().into(),
         });
         (held.iter().map(|held| held.time).max().unwrap_or_default(), pack(&saved.collect::<Vec<_>>()))
     };
@@ -249,13 +249,9 @@ pub fn pack_held(held: &[HeldEvent]) -> Vec<(Nanos, Vec<u8>)> {
 
 pub fn unpack_held(body: &[u8]) -> Result<impl Iterator<Item = HeldEvent> + use<>, StoreError> {
     let saved: Vec<SavedHeld<'static>> = unpack(body, "a row of waiting events")?;
-    Ok(saved.into_iter().map(|SavedHeld { name, began, time, copies, json }| HeldEvent {
-        name: name.into(),
-        began,
-        time,
-        json: json.into(),
-        copies,
-    }))
+    Ok(saved
+        .into_iter()
+        .map(|saved| HeldEvent::of_json(&saved.name, saved.began, saved.time, saved.copies, saved.json.into())))
 }
 
 pub fn pack_receipt(Receipt { key, made, outcome }: &Receipt) -> Vec<u8> {

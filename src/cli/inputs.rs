@@ -1,0 +1,187 @@
+//! Opens a command's `INPUT…` arguments, and words what the runner says of them.
+
+use std::io;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::failure::{Exit, Failure};
+use super::flags::{Clock, InputFlags};
+use super::problems::place;
+use super::terminal::{self, Level};
+use crate::clock::wall_clock;
+use crate::codec::DecodePlan;
+#[cfg(connectors)]
+use crate::connectors::Address;
+use crate::event::Nanos;
+use crate::event::time::{Reading, TimeFormat};
+use crate::pipeline::{InputError, Mismatch, OrderOptions};
+use crate::runner::{self, InputSpec, Notice, Progress, ReadError, RunError, RunOptions, Runner, SavedRun, Until};
+use crate::syntax::parse_duration;
+
+/// Shorter runs show no progress bar.
+const PROGRESS_AFTER: Duration = Duration::from_millis(300);
+const MAX_DEFAULT_THREADS: usize = 8;
+const MAX_THREADS: usize = 256;
+
+/// Checks that the files are there, and starts listening on the sockets.
+pub fn open(
+    arguments: &[PathBuf],
+    plan: Arc<DecodePlan>,
+    flags: &InputFlags,
+    saved: Option<SavedRun>,
+) -> Result<Runner, Failure> {
+    let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
+    let specs = parse_all(arguments)?;
+    let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket);
+    if is_live && flags.sort {
+        return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
+    }
+    let threads = match flags.threads {
+        Some(threads) => usize::from(threads.get()).min(MAX_THREADS),
+        None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_THREADS),
+    };
+    let options = RunOptions {
+        order: OrderOptions { strict: flags.strict, ..flags.clock.order() },
+        is_live,
+        sorts: flags.sort,
+        follows: flags.follow,
+        from_end: flags.from_end,
+        until,
+        max_connections: flags.max_connections.get().into(),
+        threads,
+        notify,
+    };
+    Ok(runner::open(specs, plan, &options, saved)?)
+}
+
+/// No arguments at all mean standard input.
+fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
+    if arguments.is_empty() {
+        return Ok(vec![standard_input()]);
+    }
+    if arguments.iter().filter(|argument| argument.as_os_str() == "-").count() > 1 {
+        return Err(Failure::usage("standard input (`-`) is named twice"));
+    }
+    arguments.iter().map(|argument| parse(argument)).collect()
+}
+
+fn parse(argument: &Path) -> Result<InputSpec, Failure> {
+    let text = argument.to_string_lossy();
+    if text == "-" {
+        return Ok(standard_input());
+    }
+    #[cfg(connectors)]
+    if Address::is_one(&text) {
+        return Ok(InputSpec::Broker(Box::new(Address::parse(&text)?)));
+    }
+    if let Some((scheme, address)) = text.split_once("://")
+        && !argument.exists()
+    {
+        let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
+        let address = format!("{}:{port}", if host.is_empty() { "127.0.0.1" } else { host });
+        return match (scheme, port.parse::<u16>()) {
+            ("tcp", Ok(_)) => Ok(InputSpec::Tcp(address)),
+            ("udp", Ok(_)) => Ok(InputSpec::Udp(address)),
+            _ => Err(Failure::usage(format!("`{text}` is not an input"))
+                .help("to listen, write tcp://HOST:PORT or udp://HOST:PORT")),
+        };
+    }
+    let unreadable = |error: &io::Error| Failure::io(format!("read {text}"), error);
+    let found = argument.metadata().map_err(|error| unreadable(&error))?;
+    if found.is_dir() {
+        let help = format!("name its files, as in {text}/*.jsonl");
+        return Err(unreadable(&io::ErrorKind::IsADirectory.into()).help(help));
+    }
+    let path = Some(argument.into());
+    Ok(if found.is_file() { InputSpec::File { path, size: found.len() } } else { InputSpec::Pipe(path) })
+}
+
+/// `< file` is a file, with a file's look-ahead.
+fn standard_input() -> InputSpec {
+    match Path::new("/dev/stdin").metadata() {
+        Ok(found) if found.is_file() => InputSpec::File { path: None, size: found.len() },
+        _ => InputSpec::Pipe(None),
+    }
+}
+
+fn parse_until(text: &str, plan: &DecodePlan) -> Result<Until, Failure> {
+    let until = if text == "now" {
+        Some(Until::Time(wall_clock()))
+    } else if let Some(span) = text.strip_prefix('+') {
+        parse_duration(span).ok().map(Until::After)
+    } else {
+        let as_the_input_does = parse_time(text, &plan.time_format, plan);
+        as_the_input_does.or_else(|| parse_time(text, &TimeFormat::Any, plan)).map(Until::Time)
+    };
+    until.ok_or_else(|| {
+        Failure::usage(format!("--until `{text}` is neither a time nor a span"))
+            .help("write a time such as 2024-03-25T10:00:00Z, a span such as +15m, or now")
+    })
+}
+
+fn parse_time(text: &str, format: &TimeFormat, plan: &DecodePlan) -> Option<Nanos> {
+    match format.read(text, &plan.zone).ok()? {
+        Reading::Instant(time) => Some(time),
+        Reading::Stamp(stamp) if stamp.unordered => None,
+        Reading::Stamp(stamp) => {
+            let year = stamp.year.or(plan.program.input.year.map(i32::from))?;
+            let [earlier, _] = plan.zone.instants(&stamp, year).ok()?;
+            Some(earlier)
+        }
+    }
+}
+
+fn notify(notice: Notice) {
+    match notice {
+        Notice::Note { cause, help } => terminal::say(Level::Note, &cause, help),
+        Notice::Warning { cause, help } => terminal::say(Level::Warning, &cause, help),
+        Notice::Listening { address } => terminal::print_aside(&format!("listening on {address}\n")),
+    }
+}
+
+/// Draws the bar of a command that `started` a while ago. `None` asks for no bar.
+pub fn show_progress(progress: Progress, started: Option<Instant>) {
+    if let (Some(total), Some(started)) = (progress.total, started)
+        && started.elapsed() > PROGRESS_AFTER
+    {
+        terminal::show_progress(progress.bytes, total);
+    }
+}
+
+/// Its cause, after its place if it has one. `names` are those of the inputs.
+pub fn describe_mismatch(mismatch: &Mismatch, names: &[String]) -> String {
+    match mismatch.origin {
+        Some(origin) => format!("{}: {}", place(&names[origin.input as usize], origin.line), mismatch.cause),
+        None => mismatch.cause.clone(),
+    }
+}
+
+/// For an error that came once the rules had begun to run.
+pub fn failure_after_start(error: RunError) -> Failure {
+    Failure { exit: Exit::Failed, ..error.into() }
+}
+
+impl From<RunError> for Failure {
+    fn from(error: RunError) -> Failure {
+        let (name, is_socket, error) = match error {
+            RunError::Interrupted => return Failure::new(Exit::Failed, "stopped before the end of the input"),
+            RunError::Thread(error) => return Failure::io("start a thread", &error),
+            #[cfg(connectors)]
+            RunError::Input { error: ReadError::Broker(trouble), .. } => return trouble.into(),
+            RunError::Input { name, is_socket, error: ReadError::Input(error) } => (name, is_socket, error),
+        };
+        match error {
+            InputError::Io(error) if is_socket => Failure::io(format!("listen on {name}"), &error),
+            InputError::Io(error) => Failure::io(format!("read {name}"), &error),
+            InputError::Sort(error) => {
+                let folder = std::env::temp_dir();
+                Failure::io(format!("read {name}: sorting it needs room in {} (set TMPDIR)", folder.display()), &error)
+            }
+            InputError::Unreadable(unreadable) => {
+                Failure::usage(format!("{}: {}", place(&name, unreadable.line), unreadable.cause)).help(unreadable.help)
+            }
+        }
+    }
+}

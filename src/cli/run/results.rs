@@ -1,0 +1,62 @@
+//! Writes the results of a run, and saves its state.
+
+use std::time::Instant;
+
+use super::output::DetectionWriter;
+use super::state;
+use crate::cli::failure::Failure;
+use crate::cli::inputs;
+use crate::cli::problems::Problems;
+use crate::codec::Problem;
+use crate::engine::Detection;
+use crate::event::Nanos;
+use crate::pipeline::{self, Checkpoint, MatchStage};
+use crate::runner::{Progress, RunOutput};
+use crate::storage::run_state::StateFolder;
+
+pub struct Results {
+    pub detections: DetectionWriter,
+    pub problems: Problems,
+    pub folder: Option<StateFolder>,
+    /// When it started, if progress is shown.
+    pub started: Option<Instant>,
+}
+
+impl pipeline::Output for Results {
+    fn detection(&mut self, detection: &Detection<'_>) {
+        self.detections.write(detection);
+    }
+
+    fn rendered(&mut self, text: &str) {
+        self.detections.write_text(text);
+    }
+
+    #[inline]
+    fn clock(&mut self, time: Nanos) {
+        self.detections.set_time(time);
+    }
+
+    fn problem(&mut self, problem: &Problem) {
+        self.problems.note(problem);
+    }
+}
+
+impl RunOutput for MatchStage<Results> {
+    type Error = Failure;
+
+    fn between_batches(&mut self, progress: Progress) -> Result<(), Failure> {
+        inputs::show_progress(progress, self.output.started);
+        if progress.may_wait {
+            self.flush();
+        }
+        self.output.detections.flush().map_err(Failure::output)?;
+        self.output.problems.flush()
+    }
+
+    fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        match &self.output.folder {
+            Some(folder) => state::save(folder, checkpoint, &self.engine),
+            None => Ok(()),
+        }
+    }
+}

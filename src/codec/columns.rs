@@ -1,0 +1,68 @@
+//! Fields with fixed names, as a table's header or a regular expression's groups give them.
+
+use foldhash::HashMap;
+
+use super::plan::{DecodePlan, Slot};
+use super::raw_field::{DecimalMark, RawField};
+use crate::event::json;
+
+/// One record's fields, by position.
+pub trait Fields<'t> {
+    fn field(&self, position: usize) -> RawField<'t>;
+}
+
+impl<'t, F: Fn(usize) -> RawField<'t>> Fields<'t> for F {
+    fn field(&self, position: usize) -> RawField<'t> {
+        self(position)
+    }
+}
+
+pub struct Columns {
+    /// Spelled as the rules spell them, where they read them.
+    pub names: Vec<String>,
+    /// The position of each column that is read, and where it goes.
+    pub wanted: Vec<(usize, Slot)>,
+}
+
+impl Columns {
+    /// A path reads the column of exactly its name or else, if `any_case`, one whose name differs in case.
+    pub fn new(mut names: Vec<String>, any_case: bool, plan: &DecodePlan) -> Columns {
+        let positions = |spell: fn(&str) -> String| -> HashMap<String, usize> {
+            names.iter().enumerate().rev().map(|(position, name)| (spell(name), position)).collect()
+        };
+        let exact = positions(str::to_owned);
+        let folded = positions(str::to_lowercase);
+        let mut wanted = Vec::new();
+        for (slot, path) in plan.paths.iter().enumerate().filter(|(_, path)| !path.0.is_empty()) {
+            let name = path.to_string();
+            let mut found = exact.get(&name);
+            if found.is_none() && any_case {
+                found = folded.get(&name.trim().to_lowercase());
+            }
+            if let Some(&position) = found {
+                wanted.push((position, slot));
+                names[position] = name;
+            }
+        }
+        Columns { names, wanted }
+    }
+
+    /// All of a record, as an object.
+    pub fn to_json(&self, row: &dyn Fields<'_>, mark: DecimalMark) -> String {
+        let mut object = String::new();
+        let mut arena = String::new();
+        let named = self.names.iter().enumerate().map(|(position, name)| (name, row.field(position)));
+        let present = named.filter(|(name, field)| !name.is_empty() && !field.is_missing());
+        json::write_joined(['{', '}'], present, &mut object, |(name, field), out| {
+            json::write_text(name, out);
+            out.push(':');
+            json::write(&field.store(mark, &mut arena).value(&arena), out);
+        });
+        object
+    }
+
+    /// The column that fills `slot`.
+    pub fn position(&self, slot: Slot) -> Option<usize> {
+        self.wanted.iter().find(|(_, filled)| *filled == slot).map(|(position, _)| *position)
+    }
+}

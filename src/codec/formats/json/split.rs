@@ -1,0 +1,131 @@
+//! Finds the records of a JSON array, or of objects that span lines, without reading them.
+
+use std::ops::Range;
+
+use crate::codec::format::{Splitter, Taken};
+use crate::codec::problem::{Problem, ProblemKind};
+use crate::codec::simd::{Block, find};
+
+/// It looks at each byte once, and can stop and go on anywhere.
+#[derive(Default)]
+pub struct DocumentSplitter {
+    /// How far it has looked.
+    at: usize,
+    /// Where the open record starts.
+    start: Option<usize>,
+    depth: u64,
+    /// One bit for each open level, innermost lowest: set for a list.
+    lists: u128,
+    in_string: bool,
+    /// The last byte that was not white space.
+    last: u8,
+    /// The open record was too long, and has been reported.
+    skipping: bool,
+    open_arrays: u64,
+}
+
+impl Splitter for DocumentSplitter {
+    fn may_end_record(&self, new_bytes: &[u8]) -> bool {
+        new_bytes.contains(&b'}')
+    }
+
+    fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
+        while self.at < bytes.len() {
+            if self.in_string {
+                self.scan_string(bytes);
+            } else if self.start.is_none() {
+                self.scan_gap(bytes[self.at]);
+            } else {
+                self.scan_record(bytes[self.at], spans);
+            }
+        }
+        let mut taken = Taken::bytes(bytes.len());
+        if let Some(start) = self.start {
+            if !has_ended && !self.skipping && bytes.len() - start <= max_record {
+                taken.length = start;
+            } else if !self.skipping {
+                spans.push(start..bytes.len());
+                self.skipping = true;
+            }
+            self.start = Some(0);
+        } else if has_ended && self.open_arrays > 0 {
+            let line = memchr::memchr_iter(b'\n', bytes).count() as u64 + 1;
+            let cause = "the array has no closing `]`";
+            taken.problem = Some(Problem::new(line, ProblemKind::Rejected, cause, "check that the file is complete"));
+        }
+        self.at -= taken.length;
+        taken
+    }
+}
+
+impl DocumentSplitter {
+    fn scan_string(&mut self, bytes: &[u8]) {
+        let stop = find(bytes, self.at, |block: Block| block.any_of([b'"', b'\\', b'\n']));
+        self.at = match bytes.get(stop) {
+            None => bytes.len(),
+            Some(b'\\') => stop + 2,
+            // No string holds a line feed, so a lost quote does not spoil the lines after it.
+            Some(end) => {
+                self.in_string = false;
+                stop + usize::from(*end == b'"')
+            }
+        };
+    }
+
+    fn scan_gap(&mut self, byte: u8) {
+        match byte {
+            b' ' | b'\t' | b'\r' | b'\n' | b',' => {}
+            b'[' => self.open_arrays += 1,
+            b']' if self.open_arrays > 0 => self.open_arrays -= 1,
+            _ => {
+                self.start = Some(self.at);
+                self.last = byte;
+                self.in_string = byte == b'"';
+                self.depth = u64::from(byte == b'{');
+                self.lists = 0;
+            }
+        }
+        self.at += 1;
+    }
+
+    fn scan_record(&mut self, byte: u8, spans: &mut Vec<Range<usize>>) {
+        let value_may_follow = self.last == b':' || self.lists & 1 == 1 || self.depth > 128;
+        match byte {
+            // Something that is no object ends with its line or its place in the array.
+            b'\n' | b'{' if self.depth == 0 => return self.close(spans),
+            b',' | b']' if self.depth == 0 && self.open_arrays > 0 => return self.close(spans),
+            b'"' => self.in_string = true,
+            _ if self.depth == 0 => {}
+            b' ' | b'\t' | b'\r' | b'\n' => {
+                self.at += 1;
+                return;
+            }
+            // An object where a key belongs is the next record, after one that was cut short.
+            b'{' if !value_may_follow => return self.close(spans),
+            b'{' | b'[' => {
+                self.depth += 1;
+                self.lists = self.lists << 1 | u128::from(byte == b'[');
+            }
+            b'}' | b']' if self.depth == 1 => {
+                self.at += 1;
+                return self.close(spans);
+            }
+            b'}' | b']' => {
+                self.depth -= 1;
+                self.lists >>= 1;
+            }
+            _ => {}
+        }
+        self.last = byte;
+        self.at += 1;
+    }
+
+    fn close(&mut self, spans: &mut Vec<Range<usize>>) {
+        if let Some(start) = self.start.take()
+            && !self.skipping
+        {
+            spans.push(start..self.at);
+        }
+        self.skipping = false;
+    }
+}

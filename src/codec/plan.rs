@@ -1,0 +1,163 @@
+//! What to take from each record, worked out once from the program.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+use foldhash::HashMap;
+
+use super::declarations::Declarations;
+use crate::compile::Program;
+use crate::event::time::{TimeFormat, Zone};
+use crate::event::{Cell, Event, Path, TypeId};
+use crate::help::Setting;
+
+pub const HEARTBEAT: &str = "sys.Heartbeat";
+pub const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
+
+#[derive(Clone, Debug)]
+pub struct DecodeOptions {
+    /// The most bytes in one record.
+    pub max_record: usize,
+    /// For input with no byte-order mark. `None` is UTF-8.
+    pub encoding: Option<&'static Encoding>,
+    /// In tables, a comma marks decimals and a point marks thousands.
+    pub decimal_comma: bool,
+    /// The sources whose slowest the clock follows, and the field that names a record's source.
+    pub wait_for: Vec<String>,
+    pub source_field: Path,
+    /// Keep each record's text until its turn, in case it is late or has to be saved.
+    pub keep_records: bool,
+}
+
+impl Default for DecodeOptions {
+    fn default() -> DecodeOptions {
+        DecodeOptions {
+            max_record: 1 << 20,
+            encoding: None,
+            decimal_comma: false,
+            wait_for: Vec::new(),
+            source_field: Path::name("source"),
+            keep_records: false,
+        }
+    }
+}
+
+/// A position among [`DecodePlan::paths`].
+pub type Slot = usize;
+
+/// Immutable, and shared by every input and thread.
+pub struct DecodePlan {
+    pub program: Arc<Program>,
+    pub options: DecodeOptions,
+    /// Every path that a decoder looks for, once each.
+    pub paths: Vec<Path>,
+    /// The slot that fills each of the schema's cells.
+    pub cell_slots: Vec<Slot>,
+    pub type_slot: Slot,
+    /// The first of these that a record has is its time.
+    pub time_slots: Vec<Slot>,
+    pub began_slot: Slot,
+    pub source_slot: Option<Slot>,
+    /// The [`Row::source`](super::Row::source) of each source that the clock waits for.
+    pub sources: HashMap<String, u16>,
+    /// The cells of the type's name and of the whole event, if anything reads them.
+    pub type_cell: Option<usize>,
+    pub whole_cell: Option<usize>,
+    /// After the schema's cells, if records are kept.
+    pub record_cell: Option<usize>,
+    /// For each type, whether a rule makes it.
+    pub is_derived: Vec<bool>,
+    pub time_format: TimeFormat,
+    pub zone: Zone,
+    pub declarations: Declarations,
+}
+
+impl DecodePlan {
+    /// The error says which setting is at fault.
+    pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<DecodePlan, String> {
+        let settings = &program.input;
+        let schema = &program.schema;
+        let mut paths = Vec::new();
+        let mut slots: HashMap<Path, Slot> = HashMap::default();
+        let mut slot_of = |path: &Path| {
+            *slots.entry(path.clone()).or_insert_with(|| {
+                paths.push(path.clone());
+                paths.len() - 1
+            })
+        };
+        let type_path = Path::name("type");
+        let type_slot = slot_of(settings.type_field.as_ref().unwrap_or(&type_path));
+        let time_slots = match &settings.time_field {
+            Some(path) => vec![slot_of(path)],
+            None => TIME_FIELDS.map(|name| slot_of(&Path::name(name))).into(),
+        };
+        let began_slot = slot_of(settings.began_field.as_ref().unwrap_or(&Path::name("began")));
+        let source_slot = (!options.wait_for.is_empty()).then(|| slot_of(&options.source_field));
+        let cell_slots = schema.paths().iter().map(|path| if *path == type_path { type_slot } else { slot_of(path) });
+        let cell_slots: Vec<Slot> = cell_slots.collect();
+        if options.wait_for.len() >= usize::from(u16::MAX) {
+            return Err(format!("{} takes at most 65,534 sources", Setting::WaitFor));
+        }
+        let keeps_records = options.keep_records || schema.type_id("sys.Late") != TypeId::OTHER;
+        let mut is_derived = vec![false; schema.type_count()];
+        for rule in &program.rules {
+            is_derived[rule.kind.index()] = true;
+        }
+        Ok(DecodePlan {
+            is_derived,
+            paths,
+            type_slot,
+            time_slots,
+            began_slot,
+            source_slot,
+            sources: options.wait_for.iter().cloned().zip(1..).collect(),
+            type_cell: schema.field_id(&type_path).map(|id| id.index()),
+            whole_cell: schema.field_id(&Path::default()).map(|id| id.index()),
+            record_cell: keeps_records.then_some(cell_slots.len()),
+            cell_slots,
+            time_format: settings.time_format.as_deref().map_or(Ok(TimeFormat::Any), TimeFormat::new)?,
+            zone: Zone::new(settings.timezone.clone()),
+            declarations: Declarations::new(&program, program.optimisations),
+            options,
+            program,
+        })
+    }
+
+    /// How many cells a row has.
+    pub fn width(&self) -> usize {
+        self.cell_slots.len() + usize::from(self.record_cell.is_some())
+    }
+
+    /// How many of a row's cells are the schema's.
+    #[inline]
+    pub fn field_count(&self) -> usize {
+        self.cell_slots.len()
+    }
+
+    /// Whether a rule makes this type.
+    pub fn is_rule(&self, name: &str) -> bool {
+        self.is_derived[self.program.schema.type_id(name).index()]
+    }
+
+    /// An event's type, which is empty if it has none, and its JSON. The plan has to have cells for both.
+    #[inline]
+    pub fn name_and_json<'e>(&self, event: &Event<'e>) -> (Cow<'e, str>, &'e str) {
+        let cell = |cell: Option<usize>| event.cells[cell.expect("it is a broker's plan")];
+        let name = match cell(self.type_cell) {
+            Cell::Text(range) => range.of(event.text).into(),
+            other => other.value(event.text).text().unwrap_or_default().into_owned().into(),
+        };
+        let json = if let Cell::Json(range) = cell(self.whole_cell) { range.of(event.text) } else { "{}" };
+        (name, json)
+    }
+
+    /// The names under which a record's time is looked for, for messages.
+    pub fn time_names(&self) -> String {
+        let names: Vec<String> = self.time_slots.iter().map(|slot| format!("`{}`", self.paths[*slot])).collect();
+        match names.split_last() {
+            Some((last, others)) if !others.is_empty() => format!("{} or {last}", others.join(", ")),
+            _ => names.concat(),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A file that is still being written, followed by its name through rotation and truncation.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use crate::codec::Chunk;
+use crate::pipeline::CHUNK;
+
+/// How many of the last bytes read are checked to be still there.
+const TAIL: usize = 256;
+
+pub struct FollowedFile {
+    path: PathBuf,
+    file: File,
+    offset: u64,
+    /// The bytes just before the offset.
+    tail: Vec<u8>,
+}
+
+pub enum Polled {
+    /// The chunk has more bytes.
+    Bytes,
+    /// There are no more for now.
+    CaughtUp,
+    /// The file was rotated or truncated. The next bytes are the start of what has taken its place.
+    Replaced,
+}
+
+#[cfg(unix)]
+fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.dev(), metadata.ino())
+}
+
+#[cfg(not(unix))]
+fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
+    metadata.created().ok()
+}
+
+impl FollowedFile {
+    pub fn open(path: PathBuf) -> io::Result<FollowedFile> {
+        Ok(FollowedFile { file: File::open(&path)?, path, offset: 0, tail: Vec::new() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub fn length(&self) -> io::Result<u64> {
+        Ok(self.file.metadata()?.len())
+    }
+
+    /// For reading it from its start. [`FollowedFile::seek`] has to follow.
+    pub fn rewound(&mut self) -> io::Result<&mut File> {
+        self.file.rewind()?;
+        Ok(&mut self.file)
+    }
+
+    pub fn seek(&mut self, offset: u64) -> io::Result<()> {
+        self.offset = offset;
+        self.tail = self.bytes_before_offset(TAIL)?;
+        Ok(())
+    }
+
+    /// Whether the offset follows a line feed, in UTF-8 or UTF-16.
+    pub fn is_at_line_start(&self) -> bool {
+        self.tail.ends_with(b"\n") || self.tail.ends_with(b"\n\0")
+    }
+
+    pub fn poll(&mut self, chunk: &mut Chunk) -> io::Result<Polled> {
+        // This comes before the read, so that nothing written to the old file before the change is missed.
+        let successor = self.successor()?;
+        let is_truncated = self.bytes_before_offset(self.tail.len())? != self.tail;
+        if !is_truncated {
+            if self.read(chunk)? > 0 {
+                return Ok(Polled::Bytes);
+            }
+            let Some(successor) = successor else { return Ok(Polled::CaughtUp) };
+            self.file = successor;
+        }
+        self.offset = 0;
+        self.tail.clear();
+        Ok(Polled::Replaced)
+    }
+
+    pub fn read(&mut self, chunk: &mut Chunk) -> io::Result<usize> {
+        let length = self.file.read(chunk.space(CHUNK))?;
+        chunk.filled(length);
+        self.offset += length as u64;
+        self.tail.extend_from_slice(&chunk.bytes()[length.saturating_sub(TAIL)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+        Ok(length)
+    }
+
+    /// Another file under the same name, once the writer has moved on to it.
+    fn successor(&self) -> io::Result<Option<File>> {
+        let current = identity(&self.file.metadata()?);
+        let is_new = fs::metadata(&self.path).is_ok_and(|named| identity(&named) != current && named.len() > 0);
+        if !is_new {
+            return Ok(None);
+        }
+        match File::open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some),
+        }
+    }
+
+    /// It leaves the file at the offset, if the file is still that long.
+    fn bytes_before_offset(&mut self, count: usize) -> io::Result<Vec<u8>> {
+        let start = self.file.seek(SeekFrom::Start(self.offset.saturating_sub(count as u64)))?;
+        let mut bytes = Vec::with_capacity(count);
+        self.file.by_ref().take(self.offset - start).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,112 @@
+//! Decodes an input that is handed over as it comes: a connection, a request, a message or a followed file.
+
+use std::sync::Arc;
+
+use super::dates::DateState;
+use super::reader::{InputError, skip_to};
+use super::resolver::Resolver;
+use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FilePosition, FormatHint, Framer, Unreadable};
+use crate::event::Nanos;
+
+/// One for each input. It borrows a [`Decoder`] and a [`Chunk`], which are large, so that many inputs can share them.
+pub struct StreamDecoder {
+    input: u32,
+    framer: Framer,
+    resolver: Resolver,
+}
+
+impl StreamDecoder {
+    /// For records that may lack a time. `input` is what its events' origins will say.
+    pub fn new(plan: &Arc<DecodePlan>, input: u32, hint: FormatHint) -> StreamDecoder {
+        StreamDecoder::with_framer(plan, input, Framer::new(Arc::clone(plan), hint, false))
+    }
+
+    /// For records that must have their own times, so that a table without a time column is refused.
+    pub fn needing_times(plan: &Arc<DecodePlan>, hint: FormatHint) -> StreamDecoder {
+        StreamDecoder::with_framer(plan, 0, Framer::new(Arc::clone(plan), hint, true))
+    }
+
+    /// For the chunks that `datagrams` fills.
+    pub fn of_datagrams(plan: &Arc<DecodePlan>, input: u32, datagrams: &Datagrams) -> StreamDecoder {
+        StreamDecoder::with_framer(plan, input, datagrams.framer(Arc::clone(plan)))
+    }
+
+    fn with_framer(plan: &Arc<DecodePlan>, input: u32, framer: Framer) -> StreamDecoder {
+        StreamDecoder { input, framer, resolver: Resolver::new(Arc::clone(plan), true) }
+    }
+
+    /// Overwrites `batch` with the records that the bytes in `chunk` complete, and says whether there were any.
+    /// `has_ended` says that the last record ends here. One with no time gets `now`, which is the wall time.
+    pub fn decode(
+        &mut self,
+        chunk: &mut Chunk,
+        has_ended: bool,
+        decoder: &mut Decoder,
+        batch: &mut Batch,
+        now: Nanos,
+    ) -> Result<bool, Unreadable> {
+        chunk.arrival = Some(now);
+        self.decode_unstamped(chunk, has_ended, decoder, batch, || now)
+    }
+
+    /// The same, but [`Chunk::arrival`] is left to the caller, and the clock is read only to choose a year.
+    pub fn decode_unstamped(
+        &mut self,
+        chunk: &mut Chunk,
+        has_ended: bool,
+        decoder: &mut Decoder,
+        batch: &mut Batch,
+        wall_clock: impl FnOnce() -> Nanos,
+    ) -> Result<bool, Unreadable> {
+        chunk.input = self.input;
+        if !self.framer.frame(chunk, has_ended)? {
+            batch.reset(self.input, decoder.plan().width());
+            return Ok(false);
+        }
+        decoder.decode(chunk, batch);
+        self.resolve(batch, wall_clock);
+        Ok(true)
+    }
+
+    /// For a batch of this input that was decoded from something other than bytes.
+    pub fn resolve(&mut self, batch: &mut Batch, wall_clock: impl FnOnce() -> Nanos) {
+        let now = if self.resolver.needs_date_scan(batch) { wall_clock() } else { 0 };
+        self.resolver.resolve(batch, now);
+    }
+
+    /// For new rules. The format cannot be one with a header, whose columns depend on the rules.
+    pub fn change_plan(&mut self, plan: &Arc<DecodePlan>) {
+        let lines = self.resolver.lines();
+        self.framer.change_plan(Arc::clone(plan));
+        self.resolver = Resolver::new(Arc::clone(plan), true);
+        self.resolver.set_lines(lines);
+    }
+
+    /// Frames the bytes of `chunk` and drops their records.
+    pub fn skip(&mut self, chunk: &mut Chunk) -> Result<(), Unreadable> {
+        self.framer.frame(chunk, false)?;
+        self.resolver.set_lines(self.resolver.lines() + chunk.lines());
+        Ok(())
+    }
+
+    /// Goes on somewhere else in the input, and counts lines from there.
+    pub fn jump(&mut self, is_mid_line: bool) {
+        self.framer.jump(is_mid_line);
+        self.resolver.set_lines(0);
+    }
+
+    /// Reads a file's `bytes` from its start to where an earlier run stopped, and goes on as that run would have.
+    pub fn resume(
+        &mut self,
+        position: FilePosition,
+        dates: DateState,
+        bytes: &mut impl std::io::Read,
+    ) -> Result<(), InputError> {
+        self.resolver.set_dates(dates);
+        skip_to(position, bytes, &mut self.framer)
+    }
+
+    pub fn dates(&self) -> DateState {
+        self.resolver.dates()
+    }
+}

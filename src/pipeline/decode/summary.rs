@@ -1,0 +1,161 @@
+//! Counts what the input had, and finds the types and fields that the rules expect and it lacked.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
+use super::number_check::NumberCheck;
+use crate::codec::{Batch, DecodePlan, Problem, Role, excerpt};
+use crate::compile::Program;
+use crate::compile::expr::{Attribute, Expr, ExprKind};
+use crate::event::{Cell, FieldId, Origin, Path, PathStep, TypeId};
+use crate::help::{Help, Setting, help};
+
+/// How many of the input's names of types, and of fields, are remembered.
+const MAX_NAMES: usize = 1 << 16;
+/// How many of them are compared with a name that was not found.
+const MAX_COMPARED: usize = 4096;
+/// How many missing types, and fields, are reported.
+const MAX_REPORTED: usize = 20;
+
+pub struct InputSummary {
+    plan: Arc<DecodePlan>,
+    /// Records, readable or not.
+    pub read: u64,
+    pub untyped: u64,
+    /// By type.
+    is_seen: Vec<bool>,
+    unseen_fields: Vec<FieldId>,
+    numbers: NumberCheck,
+    non_numbers: Vec<Problem>,
+    type_names: BTreeSet<CompactString>,
+    field_names: BTreeSet<CompactString>,
+}
+
+/// Something that the rules will not find.
+pub struct Mismatch {
+    pub origin: Option<Origin>,
+    pub cause: String,
+    pub help: Help,
+}
+
+impl InputSummary {
+    pub fn new(plan: Arc<DecodePlan>) -> InputSummary {
+        InputSummary {
+            read: 0,
+            untyped: 0,
+            is_seen: vec![false; plan.program.schema.type_count()],
+            unseen_fields: fields_expected_of_input(&plan.program),
+            numbers: NumberCheck::new(&plan.program),
+            non_numbers: Vec::new(),
+            type_names: BTreeSet::new(),
+            field_names: BTreeSet::new(),
+            plan,
+        }
+    }
+
+    /// `batch` is resolved.
+    pub fn observe(&mut self, batch: &Batch) {
+        self.read += (batch.len() + batch.rejections().count()) as u64;
+        let mut untyped = 0;
+        for row in &batch.rows {
+            self.is_seen[row.kind.index()] = true;
+            untyped += u64::from(row.role == Role::Untyped);
+        }
+        self.untyped += untyped;
+        self.unseen_fields.retain(|field| batch.column(*field).all(|cell| matches!(cell, Cell::Missing)));
+        self.non_numbers.extend(self.numbers.check(batch));
+        remember(&mut self.type_names, &batch.new_types);
+        remember(&mut self.field_names, &batch.new_fields);
+    }
+
+    /// Nothing, if there were no events to judge by.
+    pub fn mismatches(&self) -> Vec<Mismatch> {
+        if !self.is_seen.contains(&true) {
+            return Vec::new();
+        }
+        let types = self.unseen_types().into_iter().take(MAX_REPORTED).map(|kind| self.missing_type(kind));
+        let fields = self.unseen_fields.iter().take(MAX_REPORTED).map(|field| self.missing_field(*field));
+        let non_numbers = self.non_numbers.iter().cloned();
+        let non_numbers =
+            non_numbers.map(|Problem { origin, cause, help, .. }| Mismatch { origin: Some(origin), cause, help });
+        types.chain(fields).chain(non_numbers).collect()
+    }
+
+    /// Those that the rules name, and that neither a rule nor Cantab makes.
+    fn unseen_types(&self) -> BTreeSet<TypeId> {
+        let program = &*self.plan.program;
+        let named = program.rules.iter().flat_map(|rule| &rule.atoms).filter_map(|atom| atom.kind);
+        let from_input =
+            named.filter(|kind| !self.plan.is_derived[kind.index()] && !type_name(program, *kind).starts_with("sys."));
+        from_input.filter(|kind| !self.is_seen[kind.index()]).collect()
+    }
+
+    fn missing_type(&self, kind: TypeId) -> Mismatch {
+        let program = &*self.plan.program;
+        let name = type_name(program, kind);
+        if program.declarations.iter().any(|declaration| declaration.kind == kind) {
+            let cause = format!("no record fitted the declaration of `{name}`");
+            return Mismatch { origin: None, cause, help: Help::default() };
+        }
+        let help = if self.type_names.is_empty() {
+            help!("no record had a type: name its field with ", Setting::TypeField, ", or declare it with `event`")
+        } else {
+            suggest(name, self.type_names.iter().filter(|other| program.schema.type_id(other) == TypeId::OTHER))
+        };
+        Mismatch { origin: None, cause: format!("the input had no event of type `{name}`"), help }
+    }
+
+    fn missing_field(&self, field: FieldId) -> Mismatch {
+        let name = self.plan.program.schema.paths()[field.index()].to_string();
+        let help = suggest(&name, self.field_names.iter().filter(|other| **other != name));
+        Mismatch { origin: None, cause: format!("no event in the input had the field `{name}`"), help }
+    }
+}
+
+fn remember(known: &mut BTreeSet<CompactString>, new: &[CompactString]) {
+    known.extend(new.iter().take(MAX_NAMES.saturating_sub(known.len())).cloned());
+}
+
+/// The fields that the rules read, and that neither a rule nor Cantab gives.
+fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
+    let schema = &program.schema;
+    // `emit e.user` only passes a field on, so it still has to come from somewhere.
+    let is_passed_on = |name: &str, expr: &Expr| {
+        let ExprKind::Read(_, Attribute::Field(field)) = expr.kind else { return false };
+        schema.paths()[field.index()] == Path::name(name)
+    };
+    let mut given = BTreeSet::from(["type", "time", "began"]);
+    for rule in program.rules.iter().filter(|rule| program.dispatch.is_read(rule.kind)) {
+        let made = rule.emit.iter().filter(|(name, expr)| !is_passed_on(name, expr));
+        given.extend(made.map(|(name, _)| name.as_str()));
+    }
+    if (1..schema.type_count() as u32).any(|kind| type_name(program, TypeId(kind)).starts_with("sys.")) {
+        given.extend(["input", "line", "error", "record", "rule", "dropped"]);
+    }
+    let is_expected = |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !given.contains(&**name));
+    let fields = (0..).map(FieldId).zip(schema.paths());
+    fields.filter(|(_, path)| is_expected(path)).map(|(field, _)| field).collect()
+}
+
+fn type_name(program: &Program, kind: TypeId) -> &str {
+    program.schema.type_name(kind).unwrap_or_default()
+}
+
+fn suggest<'a>(wanted: &str, names: impl Iterator<Item = &'a CompactString>) -> Help {
+    const LIKELY: f64 = 0.5;
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let shares_a_part = name.len() > 1 && (name.contains(&wanted) || wanted.contains(&name));
+        strsim::normalized_damerau_levenshtein(&wanted, &name).max(if shares_a_part { LIKELY } else { 0.0 })
+    };
+    let scored = names.take(MAX_COMPARED).filter(|name| !name.is_empty()).map(|name| (likeness(name), name));
+    let best = scored.max_by(|(score, name), (other_score, other)| score.total_cmp(other_score).then(other.cmp(name)));
+    match best {
+        Some((LIKELY.., name)) => format!("did you mean {}?", excerpt(name)).into(),
+        Some((_, name)) => format!("the nearest that it had is {}", excerpt(name)).into(),
+        None => Help::default(),
+    }
+}

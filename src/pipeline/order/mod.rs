@@ -1,0 +1,12 @@
+//! The stage that turns batches from any number of inputs into one stream of events in time order.
+
+pub mod grace;
+pub mod held;
+pub mod late;
+pub mod options;
+mod queue;
+pub mod sequencer;
+pub mod sort;
+mod sort_block;
+pub mod state;
+mod watermark;

@@ -1,0 +1,42 @@
+//! How events are put in order.
+
+use crate::event::Nanos;
+use crate::event::time::SECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKind {
+    /// Read on demand, and put in order by looking ahead.
+    File,
+    /// Read on demand, and held for the lateness.
+    Pipe,
+    /// Comes when it comes, and is held for the lateness.
+    Live,
+}
+
+#[derive(Clone, Debug)]
+pub struct OrderOptions {
+    pub lateness: Nanos,
+    /// A late event is taken at the clock, and not skipped.
+    pub uses_late: bool,
+    /// With a live input, the clock moves through silence, and never passes the wall clock.
+    pub follows_wall: bool,
+    /// How far ahead of the wall clock a live event may be.
+    pub max_ahead: Nanos,
+    /// The most bytes of events that may wait. Beyond it the oldest go on early.
+    pub max_held: usize,
+    /// Stop at the first record that is rejected or late.
+    pub strict: bool,
+}
+
+impl Default for OrderOptions {
+    fn default() -> OrderOptions {
+        OrderOptions {
+            lateness: SECOND,
+            uses_late: false,
+            follows_wall: true,
+            max_ahead: 3_600 * SECOND,
+            max_held: 256 << 20,
+            strict: false,
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! How far time is known to have got, going by what each input and each source has sent.
+
+use super::options::{InputKind, OrderOptions};
+use crate::codec::Row;
+use crate::event::Nanos;
+
+/// The latest time of an input or a source that has sent nothing.
+pub const NEVER: Nanos = Nanos::MIN;
+
+pub struct InputProgress {
+    pub kind: InputKind,
+    pub is_open: bool,
+    /// A live input has more to give at once, so the others wait for it as they do for a pipe.
+    pub has_backlog: bool,
+    /// The latest time that it has sent.
+    pub latest: Nanos,
+    /// The time of its last event that was on time. A report of a rejected record is given this time.
+    pub last_time: Option<Nanos>,
+}
+
+impl InputProgress {
+    fn is_waited_for(&self) -> bool {
+        self.is_open && (self.kind == InputKind::Pipe || self.has_backlog)
+    }
+}
+
+pub struct Watermark {
+    pub inputs: Vec<InputProgress>,
+    /// The latest time of each source that is waited for.
+    sources: Vec<Nanos>,
+    /// The lowest of those.
+    slowest_source: Nanos,
+    lateness: Nanos,
+    follows_wall: bool,
+    /// The latest time of any input.
+    pub newest: Nanos,
+    /// The wall time at which the last event came on time.
+    pub last_arrival: Nanos,
+    /// The wall clock is taken to have got no further than this.
+    pub paused_at: Nanos,
+    /// The clock that the consumer has been given. Nothing before it can be released any more.
+    pub released: Nanos,
+}
+
+impl Watermark {
+    pub fn new(options: &OrderOptions, source_count: usize) -> Watermark {
+        Watermark {
+            inputs: Vec::new(),
+            sources: vec![NEVER; source_count],
+            slowest_source: NEVER,
+            lateness: options.lateness,
+            follows_wall: options.follows_wall,
+            newest: NEVER,
+            last_arrival: 0,
+            paused_at: Nanos::MAX,
+            released: NEVER,
+        }
+    }
+
+    pub fn add_input(&mut self, kind: InputKind) {
+        self.inputs.push(InputProgress { kind, is_open: true, has_backlog: false, latest: NEVER, last_time: None });
+    }
+
+    pub fn open_inputs(&self) -> impl Iterator<Item = &InputProgress> {
+        self.inputs.iter().filter(|input| input.is_open)
+    }
+
+    fn has_open_live_input(&self) -> bool {
+        self.open_inputs().any(|input| input.kind == InputKind::Live)
+    }
+
+    pub fn waits_for_sources(&self) -> bool {
+        !self.sources.is_empty()
+    }
+
+    pub fn sources(&self) -> &[Nanos] {
+        &self.sources
+    }
+
+    pub fn set_source(&mut self, source: usize, latest: Nanos) {
+        self.sources[source] = latest;
+        self.slowest_source = self.sources.iter().copied().min().unwrap_or(NEVER);
+    }
+
+    /// Whether the wall clock bounds this input's times.
+    pub fn is_live(&self, input: usize) -> bool {
+        self.follows_wall && self.inputs[input].kind == InputKind::Live
+    }
+
+    /// How far a stream has got, which its events are judged against. A file is put in order by looking ahead instead.
+    #[inline]
+    pub fn stream_time(&self, input: usize, now: Nanos) -> Nanos {
+        let progress = &self.inputs[input];
+        let time = match progress.kind {
+            InputKind::File => NEVER,
+            _ if self.waits_for_sources() => self.slowest_source,
+            _ => progress.latest,
+        };
+        if self.is_live(input) { time.min(now).min(self.paused_at) } else { time }
+    }
+
+    /// An event of this input is late if it is before this.
+    #[inline]
+    pub fn late_before(&self, input: usize, now: Nanos) -> Nanos {
+        self.less_lateness(self.stream_time(input, now)).max(self.released)
+    }
+
+    #[inline]
+    pub fn less_lateness(&self, time: Nanos) -> Nanos {
+        time.saturating_sub(self.lateness)
+    }
+
+    /// Takes note of an event that was on time.
+    #[inline]
+    pub fn observe(&mut self, input: usize, row: &Row, now: Nanos) {
+        let progress = &mut self.inputs[input];
+        progress.latest = progress.latest.max(row.time);
+        self.newest = self.newest.max(row.time);
+        self.last_arrival = now;
+        let Some(source) = usize::from(row.source).checked_sub(1) else { return };
+        let before = self.sources[source];
+        if row.time > before && before == self.slowest_source {
+            self.set_source(source, row.time);
+        } else if row.time > before {
+            self.sources[source] = row.time;
+        }
+    }
+
+    /// Every event up to the lateness before this has come. `None` if no stream or source sets a bound.
+    pub fn current(&self, now: Nanos, counts_silence: bool) -> Option<Nanos> {
+        let now = now.min(self.paused_at);
+        let has_live_input = self.has_open_live_input();
+        let time = if self.waits_for_sources() {
+            self.open_inputs().next().map(|_| self.slowest_source)
+        } else {
+            let mut live_time = self.newest;
+            if counts_silence && self.follows_wall && self.newest != NEVER {
+                live_time = live_time.saturating_add(now.saturating_sub(self.last_arrival).max(0));
+            }
+            let waited_for = self.inputs.iter().filter(|input| input.is_waited_for()).map(|input| input.latest);
+            waited_for.chain(has_live_input.then_some(live_time)).min()
+        }?;
+        Some(if has_live_input && self.follows_wall { time.min(now) } else { time })
+    }
+
+    /// The wall time at which silence will let an event at `time` go, if it ever will.
+    pub fn wall_time_of_release(&self, time: Nanos) -> Option<Nanos> {
+        if !self.follows_wall || self.newest == NEVER {
+            return None;
+        }
+        let needed = time.saturating_add(self.lateness);
+        let wall = if !self.waits_for_sources() {
+            self.last_arrival.saturating_add(needed.saturating_sub(self.newest)).max(needed)
+        } else if needed <= self.slowest_source {
+            needed
+        } else {
+            return None;
+        };
+        (wall <= self.paused_at).then_some(wall)
+    }
+
+    /// The input to read in order to move the watermark, unless only waiting can.
+    pub fn slowest_input(&self) -> Option<usize> {
+        let reads_any = self.waits_for_sources() && !self.has_open_live_input();
+        let inputs = self.inputs.iter().enumerate();
+        let can_help = inputs.filter(|(_, input)| input.is_waited_for() || (input.is_open && reads_any));
+        can_help.min_by_key(|(_, input)| input.latest).map(|(number, _)| number)
+    }
+
+    /// The sources that keep the clock more than the lateness behind the newest event. They all have one time.
+    pub fn lagging_sources(&self) -> Vec<usize> {
+        if self.slowest_source >= self.less_lateness(self.newest) {
+            return Vec::new();
+        }
+        (0..self.sources.len()).filter(|source| self.sources[*source] == self.slowest_source).collect()
+    }
+}

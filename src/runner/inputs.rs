@@ -1,0 +1,203 @@
+//! A run's open inputs, and the threads that read them.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::error::{ReadError, RunError};
+use super::followed::FollowedInput;
+use super::live::{Arrival, Live};
+use super::options::{InputSpec, Notice, RunOptions};
+use super::pool::{PartitionWorkers, Pool};
+use super::pulled::{PulledInput, PulledOptions};
+use super::workspace::Workspace;
+use crate::codec::{Batch, DecodePlan};
+use crate::connectors::file::Start;
+use crate::pipeline::{Bookmark, InputError, InputKind, Next};
+
+/// The bytes of events that all sorts together hold in memory, and that each may hold however many there are.
+const SORT_BUDGET: usize = 32 << 20;
+const LEAST_SORT_BUDGET: usize = 1 << 20;
+
+pub struct Input {
+    pub name: String,
+    pub kind: InputKind,
+    is_socket: bool,
+    reading: Reading,
+}
+
+enum Reading {
+    Pulled(Box<PulledInput>),
+    Followed(Box<FollowedInput>),
+    /// Its batches come from another thread.
+    Pushed,
+    Ended,
+}
+
+impl Input {
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        match &self.reading {
+            Reading::Pulled(pulled) => pulled.bookmark(),
+            Reading::Followed(followed) => followed.bookmark(),
+            Reading::Pushed | Reading::Ended => None,
+        }
+    }
+
+    /// Whether it has handed on part of a sort, which no bookmark can say.
+    pub fn is_merging(&self) -> bool {
+        matches!(&self.reading, Reading::Pulled(pulled) if pulled.is_merging())
+    }
+
+    pub fn followed(&mut self) -> Option<&mut FollowedInput> {
+        match &mut self.reading {
+            Reading::Followed(followed) => Some(followed),
+            _ => None,
+        }
+    }
+
+    pub fn end(&mut self) {
+        self.reading = Reading::Ended;
+    }
+
+    pub fn error(&self, error: ReadError) -> RunError {
+        RunError::Input { name: self.name.clone(), is_socket: self.is_socket, error }
+    }
+}
+
+pub struct Inputs {
+    /// By an event's `origin.input`.
+    pub list: Vec<Input>,
+    pool: Pool,
+    live: Option<Live>,
+    /// For followed files.
+    workspace: Workspace,
+    bytes_read: Arc<AtomicU64>,
+    /// Known if the run is not live and every input is a file.
+    pub total_bytes: Option<u64>,
+}
+
+impl Inputs {
+    /// Starts listening on the sockets. A file has a `Start` if its position is kept.
+    pub fn open(
+        specs: Vec<(InputSpec, Option<Start>)>,
+        plan: &Arc<DecodePlan>,
+        options: &RunOptions,
+    ) -> Result<Inputs, RunError> {
+        let size_of = |spec: &InputSpec| if let InputSpec::File { size, .. } = spec { Some(*size) } else { None };
+        let mut inputs = Inputs {
+            list: Vec::new(),
+            pool: Pool::new(plan, options.threads),
+            live: if options.is_live { Some(Live::start(plan).map_err(RunError::Thread)?) } else { None },
+            workspace: Workspace::new(plan),
+            bytes_read: Arc::default(),
+            total_bytes: if options.is_live { None } else { specs.iter().map(|(spec, _)| size_of(spec)).sum() },
+        };
+        let sort_budget = (SORT_BUDGET / specs.len()).max(LEAST_SORT_BUDGET);
+        for (spec, start) in specs {
+            if matches!(spec, InputSpec::Pipe(None)) && io::stdin().is_terminal() {
+                let cause = "reading events from the keyboard; Ctrl-D ends them".into();
+                (options.notify)(Notice::Note { cause, help: String::new() });
+            }
+            let mut input = Input {
+                name: spec.name(),
+                kind: InputKind::Live,
+                is_socket: spec.is_socket(),
+                reading: Reading::Pushed,
+            };
+            inputs.start(&mut input, spec, start, options, sort_budget).map_err(|error| input.error(error))?;
+            if input.is_socket {
+                (options.notify)(Notice::Listening { address: input.name.clone() });
+            }
+            inputs.list.push(input);
+        }
+        Ok(inputs)
+    }
+
+    /// `input` starts out live and pushed.
+    fn start(
+        &mut self,
+        input: &mut Input,
+        spec: InputSpec,
+        start: Option<Start>,
+        options: &RunOptions,
+        sort_budget: usize,
+    ) -> Result<(), ReadError> {
+        let number = self.list.len() as u32;
+        let is_rotated = start.as_ref().is_some_and(|start| start.is_rotated);
+        let follows = options.follows && !is_rotated && !input.name.to_lowercase().ends_with(".gz");
+        let is_file = matches!(spec, InputSpec::File { .. });
+        match (spec, &self.live) {
+            (InputSpec::File { path: Some(path), .. }, _) if follows => {
+                let followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start)?;
+                input.reading = Reading::Followed(Box::new(followed));
+            }
+            (InputSpec::File { path, .. }, _) | (InputSpec::Pipe(path), None) => {
+                let pulled = PulledOptions { input: number, path, is_file, sorts: options.sorts, sort_budget, start };
+                let pulled = PulledInput::new(pulled, &mut self.pool, Arc::clone(&self.bytes_read));
+                input.reading = Reading::Pulled(Box::new(pulled));
+                input.kind = if is_file || options.sorts { InputKind::File } else { InputKind::Pipe };
+            }
+            (InputSpec::Pipe(path), Some(live)) => live.read_pipe(number, &input.name, move || open_pipe(path))?,
+            (InputSpec::Tcp(address), Some(live)) => {
+                input.name = live.listen_tcp(number, &address, options.max_connections)?;
+            }
+            (InputSpec::Udp(address), Some(live)) => input.name = live.listen_udp(number, &address)?,
+            #[cfg(connectors)]
+            (InputSpec::Broker(address), Some(live)) => {
+                live.subscribe(number, &address, options.notify).map_err(ReadError::Broker)?;
+            }
+            (_, None) => unreachable!("a socket makes the run live"),
+        }
+        Ok(())
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
+    }
+
+    pub fn partition_workers(&self) -> PartitionWorkers {
+        self.pool.partition_workers()
+    }
+
+    /// How many followed files have had nothing read.
+    pub fn unread_files(&self) -> usize {
+        let is_unread =
+            |input: &&Input| matches!(&input.reading, Reading::Followed(followed) if followed.is_at_start());
+        self.list.iter().filter(is_unread).count()
+    }
+
+    /// Whether the input's next batch can be had without waiting for a writer.
+    pub fn is_ready(&self, input: u32) -> bool {
+        matches!(&self.list[input as usize].reading, Reading::Pulled(pulled) if pulled.is_ready(&self.pool))
+    }
+
+    /// Reads an input that is read on demand.
+    pub fn pull(&mut self, input: u32, spare: Box<Batch>) -> Result<Next, InputError> {
+        match &mut self.list[input as usize].reading {
+            Reading::Pulled(pulled) => pulled.next(&mut self.pool, spare),
+            Reading::Followed(followed) => {
+                Ok(followed.poll(&mut self.workspace, spare)?.map_or(Next::Pending, Next::Batch))
+            }
+            Reading::Pushed | Reading::Ended => Ok(Next::Pending),
+        }
+    }
+
+    /// What another thread has sent.
+    pub fn next_arrival(&mut self, patience: Duration) -> Option<Arrival> {
+        self.live.as_mut()?.next(patience)
+    }
+}
+
+fn open_pipe(path: Option<PathBuf>) -> io::Result<Box<dyn Read>> {
+    Ok(match path {
+        Some(path) => Box::new(File::open(path)?),
+        None => Box::new(io::stdin()),
+    })
+}

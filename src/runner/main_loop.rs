@@ -1,0 +1,311 @@
+//! The main thread's loop: release events, flush the output, save a checkpoint, and read what the sequencer needs.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::TICK;
+use super::checkpoints::{Activity, Checkpoints};
+use super::error::{ReadError, RunError};
+use super::hold_up::HoldUpWatch;
+use super::inputs::{Input, Inputs};
+use super::interrupt::{Interrupts, flag_set_after};
+use super::live::{Arrival, IN_FLIGHT};
+use super::options::{Notice, RunOptions, Until};
+use super::pool::PartitionWorkers;
+use crate::clock::wall_clock;
+use crate::codec::{Batch, DecodePlan};
+use crate::event::Nanos;
+use crate::pipeline::{Checkpoint, Consumer, InputSummary, Mismatch, Need, Next, Sequencer};
+
+/// After Ctrl-C, the longest that senders are still read, and then the longest that the engine is still fed.
+const STOP_WITHIN: Duration = Duration::from_secs(1);
+/// Senders that are quiet for this many ticks after Ctrl-C have sent everything.
+const QUIET_TICKS: u32 = 3;
+
+/// A consumer with output to flush. An error from it ends the run at once.
+pub trait RunOutput: Consumer {
+    type Error: From<RunError>;
+
+    /// Called between batches, and before any wait.
+    fn between_batches(&mut self, progress: Progress) -> Result<(), Self::Error>;
+
+    /// Called now and then if the run's state is kept, straight after `between_batches`.
+    fn checkpoint(&mut self, _: &Checkpoint) -> Result<(), Self::Error> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub bytes: u64,
+    /// Known if every input is a file.
+    pub total: Option<u64>,
+    /// It may be long before the next event, if there is one.
+    pub may_wait: bool,
+}
+
+/// How a run went, once its output has had all that it will get.
+pub struct Finished {
+    pub read: u64,
+    pub untyped: u64,
+    /// Why it did not reach the end of the input, if it did not.
+    pub error: Option<RunError>,
+    /// The types and fields that the rules name and the input never had.
+    pub mismatches: Vec<Mismatch>,
+    /// Says which sources were holding the clock back.
+    pub hold_up: Option<String>,
+    /// How many events were still held.
+    pub held: usize,
+    /// Those events came from a stream, and no later run will get them.
+    pub loses_held: bool,
+}
+
+pub struct Runner {
+    inputs: Inputs,
+    sequencer: Sequencer,
+    summary: InputSummary,
+    interrupts: Interrupts,
+    /// Present if the run's state is kept.
+    checkpoints: Option<Checkpoints>,
+    hold_up_watch: Option<HoldUpWatch>,
+    until: Option<Until>,
+    notify: fn(Notice),
+    /// The first that an input had.
+    error: Option<RunError>,
+}
+
+impl Runner {
+    pub(super) fn new(
+        plan: Arc<DecodePlan>,
+        inputs: Inputs,
+        sequencer: Sequencer,
+        interrupts: Interrupts,
+        checkpoints: Option<Checkpoints>,
+        options: &RunOptions,
+    ) -> Runner {
+        let can_be_held_up = !plan.options.wait_for.is_empty() && inputs.total_bytes.is_none();
+        Runner {
+            hold_up_watch: if can_be_held_up { Some(HoldUpWatch::new(sequencer.time())) } else { None },
+            summary: InputSummary::new(plan),
+            inputs,
+            sequencer,
+            interrupts,
+            checkpoints,
+            until: options.until,
+            notify: options.notify,
+            error: None,
+        }
+    }
+
+    /// By an event's `origin.input`.
+    pub fn input_names(&self) -> Vec<String> {
+        self.inputs.list.iter().map(|input| input.name.clone()).collect()
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.inputs.is_live()
+    }
+
+    /// The threads that decode, for the engine's partitions to share.
+    pub fn partition_workers(&self) -> PartitionWorkers {
+        self.inputs.partition_workers()
+    }
+
+    /// Runs to the end of the input, and then moves the clock to the last event, or as [`Until`] says. An error means
+    /// that the output failed, or that an input could not be understood before anything ran.
+    pub fn run<O: RunOutput>(&mut self, output: &mut O) -> Result<Finished, O::Error> {
+        let mut now = wall_clock();
+        let is_complete = loop {
+            let need = self.sequencer.release(now, output);
+            self.interrupts.end_pause();
+            let is_ready = matches!(need, Need::Input(input) if self.inputs.is_ready(input));
+            output.between_batches(self.progress(!is_ready))?;
+            if need == Need::Nothing {
+                break true;
+            }
+            if self.interrupts.is_stop_requested() || self.error.is_some() {
+                break self.stop(output)?;
+            }
+            self.checkpoint_if_due(output)?;
+            now = self.read(need, output);
+            if let Some(notice) = self.hold_up_watch.as_mut().and_then(|watch| watch.check(&self.sequencer)) {
+                (self.notify)(notice);
+            }
+        };
+        if is_complete {
+            self.move_clock_to_end(output);
+        }
+        output.between_batches(self.progress(true))?;
+        let has_stopped = self.sequencer.has_stopped();
+        Ok(Finished {
+            read: self.summary.read,
+            untyped: self.summary.untyped,
+            error: self.error.take(),
+            mismatches: if has_stopped { Vec::new() } else { self.summary.mismatches() },
+            hold_up: self.sequencer.hold_up(),
+            held: self.sequencer.held(),
+            loses_held: self.inputs.total_bytes.is_none() && self.checkpoints.is_none() && !has_stopped,
+        })
+    }
+
+    fn progress(&self, may_wait: bool) -> Progress {
+        Progress { bytes: self.inputs.bytes_read(), total: self.inputs.total_bytes, may_wait }
+    }
+
+    /// Reads what the sequencer needs and what every live input has. Says up to what wall time that is all.
+    fn read(&mut self, need: Need, output: &mut impl Consumer) -> Nanos {
+        if let Need::Input(input) = need {
+            self.pull(input, output);
+        }
+        if !self.is_live() {
+            return wall_clock();
+        }
+        self.take_arrivals(if need == Need::Time { TICK } else { Duration::ZERO }, output);
+        let now = wall_clock();
+        for input in 0..self.inputs.list.len() {
+            if self.inputs.list[input].followed().is_some_and(|followed| !followed.has_backlog) {
+                self.pull(input as u32, output);
+            }
+        }
+        now
+    }
+
+    /// Waits up to `patience` for the first.
+    fn take_arrivals(&mut self, mut patience: Duration, output: &mut impl Consumer) {
+        for _ in 0..IN_FLIGHT {
+            match self.inputs.next_arrival(patience) {
+                Some(Arrival::Batch(batch)) => self.push(batch, output),
+                Some(Arrival::Ended(input, error)) => self.end_input(input, error),
+                #[cfg(connectors)]
+                Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
+                None => break,
+            }
+            patience = Duration::ZERO;
+        }
+    }
+
+    fn pull(&mut self, input: u32, output: &mut impl Consumer) {
+        let next = self.inputs.pull(input, self.sequencer.spare());
+        if let Some(followed) = self.inputs.list[input as usize].followed() {
+            self.sequencer.set_backlog(input, followed.has_backlog);
+            if let (Some(checkpoints), Some(closed)) = (&mut self.checkpoints, followed.closed_file.take()) {
+                checkpoints.add_closed_file(closed);
+            }
+        }
+        match next {
+            Ok(Next::Batch(batch)) => self.push(batch, output),
+            Ok(Next::Pending) => {}
+            Ok(Next::Ended) => self.end_input(input, None),
+            Err(error) => self.end_input(input, Some(error.into())),
+        }
+    }
+
+    fn push(&mut self, batch: Box<Batch>, output: &mut impl Consumer) {
+        self.summary.observe(&batch);
+        self.sequencer.push(batch, wall_clock(), output);
+    }
+
+    fn end_input(&mut self, number: u32, error: Option<ReadError>) {
+        let input = &mut self.inputs.list[number as usize];
+        if input.is_merging() {
+            // Its sort failed part of the way through, so the last checkpoint has to stand.
+            self.checkpoints = None;
+        }
+        if let (Some(checkpoints), Some(bookmark)) = (&mut self.checkpoints, input.bookmark()) {
+            checkpoints.add_closed_file(bookmark);
+        }
+        input.end();
+        match error {
+            Some(error) if self.error.is_none() => self.error = Some(input.error(error)),
+            Some(_) => {}
+            None => self.sequencer.close(number),
+        }
+    }
+
+    /// `None` if the state is not kept, or the engine is at a point that no bookmark can name: part of the way through
+    /// a sort, or through the batch at which `strict` stopped.
+    pub fn checkpoint(&self) -> Option<Checkpoint> {
+        let inputs = &self.inputs.list;
+        if self.sequencer.has_stopped() || inputs.iter().any(Input::is_merging) {
+            return None;
+        }
+        let checkpoints = self.checkpoints.as_ref()?;
+        Some(checkpoints.make(inputs.iter().filter_map(Input::bookmark), self.sequencer.checkpoint(wall_clock())))
+    }
+
+    /// Call it only when the output has been flushed.
+    fn checkpoint_if_due<O: RunOutput>(&mut self, output: &mut O) -> Result<(), O::Error> {
+        let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
+        let activity = Activity {
+            records_read: self.summary.read,
+            events_held: self.sequencer.held(),
+            clock: self.sequencer.time(),
+        };
+        let unread_files = self.inputs.unread_files();
+        if !checkpoints.is_due(activity, unread_files) {
+            return Ok(());
+        }
+        let started = Instant::now();
+        if let (Some(checkpoint), Some(checkpoints)) = (self.checkpoint(), &mut self.checkpoints) {
+            output.checkpoint(&checkpoint)?;
+            checkpoints.note_saved(activity, unread_files, started.elapsed());
+        }
+        Ok(())
+    }
+
+    /// Ends early, without losing what has already come, unless the engine is too slow to take it. Says whether the
+    /// output has had all that it could. A run whose state is kept holds that back for the next.
+    fn stop(&mut self, output: &mut impl Consumer) -> Result<bool, RunError> {
+        let has_run_nothing = self.sequencer.time().is_none();
+        if let Some(error) = self.error.take_if(|error| error.is_unreadable() && has_run_nothing) {
+            return Err(error);
+        }
+        if self.error.is_none() && self.inputs.total_bytes.is_some() {
+            self.error = Some(RunError::Interrupted);
+        } else if self.error.is_none() {
+            self.read_last_arrivals(output);
+        }
+        if self.checkpoints.is_some() {
+            return Ok(false);
+        }
+        if self.interrupts.is_stop_requested() {
+            self.sequencer.pause_on(flag_set_after(STOP_WITHIN));
+        }
+        let is_flushed = self.sequencer.flush(wall_clock(), output);
+        if !is_flushed && self.error.is_none() {
+            self.error = Some(RunError::Interrupted);
+        }
+        Ok(is_flushed)
+    }
+
+    /// Takes in what senders have already sent.
+    fn read_last_arrivals(&mut self, output: &mut impl Consumer) {
+        let started = Instant::now();
+        let mut quiet_ticks = 0;
+        self.sequencer.pause_on(flag_set_after(STOP_WITHIN));
+        while quiet_ticks < QUIET_TICKS && started.elapsed() < STOP_WITHIN {
+            let read_before = self.summary.read;
+            let need = self.sequencer.release(wall_clock(), output);
+            self.read(need, output);
+            quiet_ticks = if self.summary.read == read_before { quiet_ticks + 1 } else { 0 };
+        }
+    }
+
+    fn move_clock_to_end(&mut self, output: &mut impl Consumer) {
+        let clock = self.sequencer.time();
+        let is_kept = self.checkpoints.is_some();
+        let last_event = if is_kept { self.sequencer.newest() } else { clock };
+        let until = match self.until {
+            _ if self.error.is_some() || self.sequencer.has_stopped() => None,
+            Some(Until::Time(time)) => Some(time),
+            Some(Until::After(span)) => last_event.map(|last| last.saturating_add(span)),
+            None => None,
+        };
+        // If the state is kept, the next run may bring more events of the last instant, so that is left open.
+        let end = if is_kept && until < clock { None } else { clock.max(until) };
+        if let Some(end) = end {
+            output.advance(end);
+            self.sequencer.close_through(end);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Runs the pipeline on threads, over files, pipes, followed files and live sources. `run` and `explain` use it.
+
+#[cfg(connectors)]
+mod brokers;
+mod checkpoints;
+mod error;
+mod followed;
+mod hold_up;
+mod inputs;
+mod interrupt;
+mod live;
+mod main_loop;
+mod open;
+mod options;
+mod pool;
+mod pulled;
+mod sockets;
+mod workspace;
+
+use std::time::Duration;
+
+pub use error::{ReadError, RunError};
+pub use main_loop::{Finished, Progress, RunOutput, Runner};
+pub use open::open;
+pub use options::{InputSpec, Notice, RunOptions, SavedRun, Until};
+
+/// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
+const TICK: Duration = Duration::from_millis(10);

@@ -1,0 +1,85 @@
+//! What a runner is to read, and how.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+#[cfg(connectors)]
+use crate::connectors::Address;
+use crate::event::Nanos;
+use crate::pipeline::{Checkpoint, OrderOptions};
+
+/// An input, before it is opened. A file or a pipe with no path is standard input.
+pub enum InputSpec {
+    File {
+        path: Option<PathBuf>,
+        size: u64,
+    },
+    Pipe(Option<PathBuf>),
+    Tcp(String),
+    Udp(String),
+    #[cfg(connectors)]
+    Broker(Box<Address>),
+}
+
+impl InputSpec {
+    pub fn is_socket(&self) -> bool {
+        !matches!(self, InputSpec::File { .. } | InputSpec::Pipe(_))
+    }
+
+    pub fn file_path(&self) -> Option<&Path> {
+        match self {
+            InputSpec::File { path, .. } => path.as_deref(),
+            _ => None,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            InputSpec::File { path, .. } | InputSpec::Pipe(path) => {
+                path.as_ref().map_or("stdin".into(), |path| path.display().to_string())
+            }
+            InputSpec::Tcp(address) => format!("tcp://{address}"),
+            InputSpec::Udp(address) => format!("udp://{address}"),
+            #[cfg(connectors)]
+            InputSpec::Broker(address) => address.to_string(),
+        }
+    }
+}
+
+pub struct RunOptions {
+    pub order: OrderOptions,
+    /// Pipes are read as their bytes come. It has to be set if any input is a socket or is followed.
+    pub is_live: bool,
+    pub sorts: bool,
+    pub follows: bool,
+    pub from_end: bool,
+    pub until: Option<Until>,
+    pub max_connections: usize,
+    pub threads: usize,
+    pub notify: fn(Notice),
+}
+
+/// Where the clock goes when the input ends.
+#[derive(Clone, Copy)]
+pub enum Until {
+    Time(Nanos),
+    /// This long after the last event.
+    After(Nanos),
+}
+
+/// For a run whose state is kept.
+pub struct SavedRun {
+    /// `None` for the first run.
+    pub checkpoint: Option<Checkpoint>,
+    /// By the clock that stamps files.
+    pub saved_at: Option<SystemTime>,
+    /// The time between checkpoints.
+    pub interval: Duration,
+}
+
+/// Something for the user to read while the run goes on.
+pub enum Notice {
+    Note { cause: String, help: String },
+    Warning { cause: String, help: String },
+    Listening { address: String },
+}

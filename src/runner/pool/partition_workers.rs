@@ -1,0 +1,63 @@
+//! Runs the engine's partitions on the pool's threads, and sizes their rounds.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::shared::Shared;
+use crate::pipeline::{Partition, Workers};
+use crate::runner::workspace::Workspace;
+
+/// Long rounds spread the cost of handing over. Slow rules get short ones, so that output and Ctrl-C stay prompt.
+const SHORTEST_ROUND: usize = 32;
+const LONGEST_ROUND: usize = 16_384;
+const SLOW_ROUND: Duration = Duration::from_millis(50);
+/// One thread routes the events, and it can keep no more than this many busy.
+const MAX_PARTITIONS: usize = 8;
+
+pub struct PartitionWorkers {
+    pool: Arc<Shared>,
+    workspace: Workspace,
+    threads: usize,
+    /// Partitions that have been started and not given back.
+    running: usize,
+    round_size: usize,
+    round_began: Instant,
+}
+
+impl PartitionWorkers {
+    pub(super) fn new(pool: Arc<Shared>, workspace: Workspace, threads: usize) -> PartitionWorkers {
+        PartitionWorkers {
+            pool,
+            workspace,
+            threads,
+            running: 0,
+            round_size: SHORTEST_ROUND,
+            round_began: Instant::now(),
+        }
+    }
+
+    /// How many partitions they can keep busy.
+    pub fn count(&self) -> usize {
+        self.threads.min(MAX_PARTITIONS)
+    }
+}
+
+impl Workers for PartitionWorkers {
+    fn start(&mut self, partition: Box<Partition>) {
+        self.running += 1;
+        self.pool.start_partition(partition);
+    }
+
+    fn finish(&mut self) -> Option<Box<Partition>> {
+        self.running = self.running.checked_sub(1)?;
+        Some(self.pool.finish_partition(&mut self.workspace))
+    }
+
+    fn round_size(&mut self) -> usize {
+        let was_slow = self.round_began.elapsed() > SLOW_ROUND;
+        self.round_began = Instant::now();
+        let size = if was_slow { self.round_size / 4 } else { self.round_size * 2 };
+        self.round_size = size.clamp(SHORTEST_ROUND, LONGEST_ROUND);
+        self.round_size
+    }
+}

@@ -1,0 +1,115 @@
+//! A file or a pipe that the pool decodes, and that is read when the sequencer asks for it.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::TICK;
+use super::pool::{Pool, Purpose, StreamId};
+use crate::clock::wall_clock;
+use crate::codec::{Batch, DecodePlan, FormatHint, Framer};
+use crate::connectors::file::{self, Start};
+use crate::pipeline::{Access, Batches, Bookmark, FileInput, FileOptions, InputError, Next, Reader};
+
+pub struct PulledOptions {
+    pub input: u32,
+    /// `None` is standard input.
+    pub path: Option<PathBuf>,
+    pub is_file: bool,
+    pub sorts: bool,
+    /// The bytes that a sort may hold.
+    pub sort_budget: usize,
+    /// Present if its position is kept.
+    pub start: Option<Start>,
+}
+
+impl PulledOptions {
+    fn file_options(&self) -> FileOptions<File> {
+        let access = match (self.is_file, &self.path) {
+            (true, Some(_)) => Access::File,
+            (true, None) => Access::FileOnce,
+            (false, _) => Access::Pipe,
+        };
+        let PulledOptions { input, sorts, sort_budget, .. } = *self;
+        FileOptions { input, access, sorts, sort_budget, open_sort_store: tempfile::tempfile }
+    }
+
+    fn reader(&self, plan: &Arc<DecodePlan>, bytes_read: Arc<AtomicU64>) -> Reader<'static> {
+        let hint = match (&self.start, &self.path) {
+            (Some(start), _) => FormatHint::of_file_name(&start.former_path),
+            (None, Some(path)) => FormatHint::of_file_name(&path.to_string_lossy()),
+            (None, None) => FormatHint::UNNAMED,
+        };
+        let path = self.path.clone();
+        let open = move || file::open(path.as_deref(), Arc::clone(&bytes_read));
+        Reader::new(self.input, open, Framer::new(Arc::clone(plan), hint, true), self.file_options().may_wait())
+    }
+}
+
+pub struct PulledInput {
+    options: PulledOptions,
+    stream: StreamId,
+    file: FileInput<File>,
+}
+
+impl PulledInput {
+    pub fn new(options: PulledOptions, pool: &mut Pool, bytes_read: Arc<AtomicU64>) -> PulledInput {
+        let mut reader = options.reader(pool.plan(), bytes_read);
+        let mut file = FileInput::new(Arc::clone(pool.plan()), options.file_options());
+        if let Some(start) = &options.start {
+            reader = reader.starting_at(start.bookmark.position, !start.is_rotated);
+            file.set_dates(start.bookmark.dates);
+        }
+        let stream = pool.add(reader, if options.is_file { Purpose::File } else { Purpose::Pipe });
+        PulledInput { options, stream, file }
+    }
+
+    /// It has handed on every event before this, and unless it is merging, no other.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let start = self.options.start.as_ref()?.bookmark.clone();
+        Some(match self.file.position() {
+            Some((position, dates)) => Bookmark { position, dates, ..start },
+            None => start,
+        })
+    }
+
+    /// Whether its next batch can be had without waiting for a writer.
+    pub fn is_ready(&self, pool: &Pool) -> bool {
+        self.options.is_file || pool.has_read_ahead(self.stream)
+    }
+
+    pub fn is_merging(&self) -> bool {
+        self.file.is_merging()
+    }
+
+    /// The next resolved batch.
+    pub fn next(&mut self, pool: &mut Pool, spare: Box<Batch>) -> Result<Next, InputError> {
+        let mut batches = PoolBatches { pool, stream: self.stream, options: &self.options };
+        self.file.next(&mut batches, spare, wall_clock())
+    }
+}
+
+struct PoolBatches<'a> {
+    pool: &'a mut Pool,
+    stream: StreamId,
+    options: &'a PulledOptions,
+}
+
+impl Batches for PoolBatches<'_> {
+    fn next(&mut self, spare: Box<Batch>) -> Result<Next, InputError> {
+        self.pool.next(self.stream, spare, TICK)
+    }
+
+    fn read_again(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) {
+        let reader = self.options.reader(self.pool.plan(), Arc::default());
+        let stream = self.pool.add(reader, Purpose::DateScan);
+        let mut spare = Box::default();
+        while let Ok(Next::Batch(batch)) = self.pool.next(stream, spare, TICK)
+            && visit(&batch)
+        {
+            spare = batch;
+        }
+        self.pool.abandon(stream);
+    }
+}

@@ -1,0 +1,56 @@
+//! The bytes of the file that `run --state` keeps: a header, the checkpoint, and then the engine's snapshot.
+
+use super::format::{SavedBookmark, SavedCheckpoint};
+use super::v1;
+use crate::engine::{Snapshot, SnapshotError};
+use crate::pipeline::Checkpoint;
+
+const MAGIC: &[u8; 8] = b"CANTABRN";
+const VERSION: u32 = 2;
+const VERSION_AT: usize = 8;
+const CHECKSUM_AT: usize = 12;
+const HEADER_LENGTH: usize = 16;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("it has format version {version}, and this build reads up to {VERSION}")]
+    Newer { version: u32 },
+    #[error("it is damaged: {0}")]
+    Damaged(&'static str),
+    #[error("{0}")]
+    Snapshot(SnapshotError),
+}
+
+pub fn encode(checkpoint: &Checkpoint, snapshot: &Snapshot) -> Vec<u8> {
+    let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
+    let mut bytes = postcard::to_extend(&SavedCheckpoint::from(checkpoint), header).expect("a vector takes any bytes");
+    bytes.extend(snapshot.to_bytes());
+    let checksum = crc32fast::hash(&bytes[HEADER_LENGTH..]);
+    bytes[CHECKSUM_AT..HEADER_LENGTH].copy_from_slice(&checksum.to_le_bytes());
+    bytes
+}
+
+/// Reads any version up to this build's.
+pub fn decode(bytes: &[u8]) -> Result<(Checkpoint, Snapshot), FileError> {
+    let (header, body) = bytes.split_at_checked(HEADER_LENGTH).ok_or(FileError::Damaged("`state` is cut short"))?;
+    let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| header[at + byte]));
+    let version = word(VERSION_AT);
+    if !header.starts_with(MAGIC) {
+        return Err(FileError::Damaged("`state` is not a file that `cantab run` wrote"));
+    }
+    if version > VERSION {
+        return Err(FileError::Newer { version });
+    }
+    if version == 0 || word(CHECKSUM_AT) != crc32fast::hash(body) {
+        return Err(FileError::Damaged("the checksum of `state` is wrong"));
+    }
+    let decoded = match version {
+        1 => postcard::take_from_bytes::<v1::SavedCheckpoint>(body).map(|(saved, rest)| (saved.into(), rest)),
+        _ => postcard::take_from_bytes::<SavedCheckpoint>(body),
+    };
+    let (saved, rest) = decoded.map_err(|_| FileError::Damaged("`state` does not decode"))?;
+    if !saved.files.iter().all(SavedBookmark::is_plausible) {
+        return Err(FileError::Damaged("`state` has an impossible date"));
+    }
+    Ok((saved.into(), Snapshot::from_bytes(rest).map_err(FileError::Snapshot)?))
+}

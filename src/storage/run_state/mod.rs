@@ -1,0 +1,8 @@
+//! The folder of `run --state`. `docs/state.md` describes it.
+
+pub mod file;
+mod folder;
+mod format;
+mod v1;
+
+pub use folder::{FolderError, StateFolder};
