@@ -5,11 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::automaton::Automaton;
-use super::compiled_rule::Machine;
 use super::fingerprint::results_fingerprint;
 use super::ids::{AtomId, LabelId, RuleId};
 use super::index::{PredicateIndex, Routes};
 use super::rule::{Atom, Report, Rule, Select};
+use super::rule_program::Machine;
 use crate::event::{Event, FieldId, Nanos, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 

@@ -2,7 +2,6 @@
 
 pub mod automaton;
 pub mod check;
-mod compiled_rule;
 mod dispatch;
 pub mod expr;
 mod fingerprint;
@@ -11,10 +10,11 @@ pub mod index;
 pub mod plan;
 mod program;
 pub mod rule;
+mod rule_program;
 pub mod settings;
 
-pub use compiled_rule::Machine;
 pub use dispatch::Concern;
 pub use fingerprint::meaning;
 pub use ids::RuleId;
 pub use program::{CompileOptions, Program};
+pub use rule_program::Machine;

@@ -3,11 +3,11 @@
 use foldhash::HashSet;
 
 use super::check::check_selected;
-use super::compiled_rule::{Machine, compile_rules};
 use super::dispatch::Dispatch;
 use super::expr::{Expr, RegexMemory};
 use super::ids::RuleId;
 use super::rule::{Declaration, Rule, RuleSet};
+use super::rule_program::{Machine, compile_rules};
 use super::settings::InputSettings;
 use crate::event::{FieldId, Path, Schema};
 use crate::optimisations::Optimisations;

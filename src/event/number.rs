@@ -2,8 +2,6 @@
 
 use std::cmp::Ordering;
 
-use super::Value;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
     Int(i128),
@@ -38,7 +36,7 @@ impl Number {
     #[inline]
     pub fn to_f64(self) -> f64 {
         match self {
-            // Converting all 128 bits is a call, and 64 are one instruction.
+            // Converting an i64 is one instruction, and converting an i128 is a call.
             Number::Int(integer) => {
                 i64::try_from(integer).map_or_else(|_| wide_to_f64(integer), |narrow| narrow as f64)
             }
@@ -46,7 +44,7 @@ impl Number {
         }
     }
 
-    /// Exact, also between an integer and a float that cannot hold it.
+    /// Compares exactly, even an integer with a float that is too coarse to hold it.
     pub fn order(self, other: Number) -> Option<Ordering> {
         match (self, other) {
             (Number::Int(a), Number::Int(b)) => Some(a.cmp(&b)),
@@ -69,7 +67,8 @@ impl Number {
             };
             return exact.map(Number::Int);
         }
-        let (a, b) = (self.to_f64(), other.to_f64());
+        let a = self.to_f64();
+        let b = other.to_f64();
         let result = match operator {
             Arithmetic::Add => a + b,
             Arithmetic::Subtract => a - b,
@@ -77,20 +76,7 @@ impl Number {
             Arithmetic::Divide => a / b,
             Arithmetic::Remainder => a % b,
         };
-        result.is_finite().then_some(Number::Float(result))
-    }
-
-    /// The result of a calculation. An integer beyond 64 bits has overflowed, and is missing.
-    pub fn into_value(self) -> Value<'static> {
-        match self {
-            Number::Float(float) if float.is_finite() => Value::Float(float),
-            Number::Float(_) => Value::Missing,
-            Number::Int(integer) => match (i64::try_from(integer), u64::try_from(integer)) {
-                (Ok(signed), _) => Value::Int(signed),
-                (_, Ok(unsigned)) => Value::Spelled(unsigned as f64, unsigned.to_string().into()),
-                _ => Value::Missing,
-            },
-        }
+        if result.is_finite() { Some(Number::Float(result)) } else { None }
     }
 }
 

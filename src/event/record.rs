@@ -55,7 +55,7 @@ impl Cell {
         }
     }
 
-    /// Appends `cells`, whose text is in `from`, to others and their text.
+    /// Appends `cells` to `others`, and copies their text from the arena `from` to the arena `to`.
     #[inline]
     pub fn copy_all(cells: &[Cell], from: &str, others: &mut Vec<Cell>, to: &mut String) {
         others.reserve(cells.len());
@@ -96,7 +96,7 @@ pub struct Header {
     pub kind: TypeId,
     pub began: Nanos,
     pub time: Nanos,
-    /// Made by a rule, or a `sys.` report: `any` and `select strict` do not see it.
+    /// It is a detection or a `sys.` event: `any` and `select strict` do not see it.
     pub derived: bool,
     pub origin: Origin,
 }

@@ -1,4 +1,4 @@
-//! What a field or an expression is worth, and how values compare and combine.
+//! The values of fields and expressions, and how they compare and combine.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -186,12 +186,16 @@ impl<'a> Value<'a> {
             }
             _ => self.numeric_order(other),
         };
-        order.map_or(comparison == Comparison::NotEqual, |order| comparison.accepts(order))
+        match order {
+            Some(order) => comparison.accepts(order),
+            // Values of different kinds are unequal, and have no order.
+            None => comparison == Comparison::NotEqual,
+        }
     }
 
     fn numeric_order(&self, other: &Value<'_>) -> Option<Ordering> {
         let order = self.number()?.order(other.number()?)?;
-        // Integers too long even for `Number` differ in digits that their floats have lost.
+        // Integers too long for an i128 were compared as floats, which can tie. Their digits then decide.
         match (self, other) {
             (Value::Spelled(_, a) | Value::Text(a), Value::Spelled(_, b) | Value::Text(b))
                 if order.is_eq() && a.len() > 20 && is_integer(a) && is_integer(b) =>
@@ -211,14 +215,31 @@ impl<'a> Value<'a> {
             }
             (Value::Time(time), Arithmetic::Add | Arithmetic::Subtract, seconds)
             | (seconds, Arithmetic::Add, Value::Time(time)) => shift(*time, operator, seconds),
-            _ => {
-                (self.number().zip(other.number())).and_then(|(a, b)| a.calculate(operator, b)).map(Number::into_value)
-            }
+            _ => match (self.number(), other.number()) {
+                (Some(a), Some(b)) => a.calculate(operator, b).map(Number::into_value),
+                _ => None,
+            },
         };
         result.unwrap_or_default()
     }
 }
 
+impl Number {
+    /// The result of a calculation. An integer beyond 64 bits has overflowed, and is missing.
+    pub fn into_value(self) -> Value<'static> {
+        match self {
+            Number::Float(float) if float.is_finite() => Value::Float(float),
+            Number::Float(_) => Value::Missing,
+            Number::Int(integer) => match (i64::try_from(integer), u64::try_from(integer)) {
+                (Ok(signed), _) => Value::Int(signed),
+                (_, Ok(unsigned)) => Value::Spelled(unsigned as f64, unsigned.to_string().into()),
+                _ => Value::Missing,
+            },
+        }
+    }
+}
+
+/// Adds seconds to a time, or subtracts them.
 fn shift(time: Nanos, operator: Arithmetic, seconds: &Value<'_>) -> Option<Value<'static>> {
     let span = match seconds.number()?.calculate(Arithmetic::Multiply, Number::Int(SECOND.into()))? {
         Number::Int(span) => span,

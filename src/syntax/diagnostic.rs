@@ -1,4 +1,4 @@
-//! What is wrong with the rules: the place, the cause and the remedy.
+//! Errors and warnings about rule text: where each is, what is wrong, and how to put it right.
 
 use foldhash::HashSet;
 
@@ -55,7 +55,7 @@ impl Diagnostic {
     }
 }
 
-/// Collects diagnostics: one for each place, and no more than anyone would read.
+/// Collects diagnostics, up to a limit, with at most one error for each span.
 #[derive(Default)]
 pub struct Diagnostics {
     kept: Vec<Diagnostic>,
@@ -71,7 +71,7 @@ impl Diagnostics {
     pub fn push(&mut self, diagnostic: Diagnostic) {
         let count = if diagnostic.is_error() { &mut self.errors } else { &mut self.warnings };
         *count += 1;
-        // A token that the parser has reported and let pass would otherwise be reported again.
+        // The checker would otherwise report again a bad token that the parser has reported and repaired.
         if *count <= Self::MOST && (!diagnostic.is_error() || self.places.insert(diagnostic.span)) {
             self.kept.push(diagnostic);
         }
@@ -95,31 +95,4 @@ impl Diagnostics {
         self.kept.sort_by_key(|diagnostic| (diagnostic.span.file, diagnostic.span.start));
         self.kept
     }
-}
-
-/// Users' text for a message: in backticks, on one line, and not too long.
-pub fn quote(text: &str) -> String {
-    let line = text.split('\n').next().unwrap_or_default();
-    let shown = &line[..line.floor_char_boundary(80)];
-    let rest = if shown.len() < text.len() { "…" } else { "" };
-    if shown.contains('`') { format!("`` {shown}{rest} ``") } else { format!("`{shown}{rest}`") }
-}
-
-/// The candidate that `name` is most likely a slip for.
-pub fn nearest<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<&'c str> {
-    const MOST_TRIED: usize = 2000;
-    if name.len() > 64 {
-        return None;
-    }
-    let (name, most_edits) = (name.to_lowercase(), name.chars().count() / 3);
-    (candidates.into_iter().take(MOST_TRIED))
-        .filter(|candidate| candidate.len().abs_diff(name.len()) <= 2 * most_edits)
-        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
-        .filter(|&(edits, _)| edits <= most_edits)
-        .min()
-        .map(|(_, candidate)| candidate)
-}
-
-pub fn did_you_mean<'c>(name: &str, candidates: impl IntoIterator<Item = &'c str>) -> Option<String> {
-    nearest(name, candidates).map(|near| format!("did you mean {}?", quote(near)))
 }

@@ -1,14 +1,13 @@
 //! Rule text to tokens. Lexing never fails: what is not a token is `Invalid`, for the parser to report.
 
-use logos::{Lexer, Logos, Skip};
+use logos::{Lexer, Logos};
 use unicode_ident::{is_xid_continue, is_xid_start};
 
-use super::literal::duration_parts;
+use super::literal::is_duration;
 
 /// Tokens of unbounded length are finished by callbacks, which keeps the generated code small.
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[\s\u{feff}]")]
-#[logos(skip("#", comment))]
 pub enum Token {
     #[regex(r"[A-Za-z_]|[^\x00-\x7f\s\u{feff}]", word)]
     #[token("`", |lexer| quoted(lexer, '`', Token::Name))]
@@ -22,8 +21,13 @@ pub enum Token {
     #[token("'", |lexer| quoted(lexer, '\'', Token::Text))]
     Text,
 
+    /// From `#` to the end of the line. The parser never sees it.
+    #[token("#", comment)]
+    Comment,
+
+    /// With other languages' operators and comments, each as one token, so that an error can name them.
     #[regex(r"&&|\|\||===|!==|<>|=>|=<|=~|!~|-->|:=")]
-    #[token("//", rest_of_line)]
+    #[token("//", invalid_to_end_of_line)]
     #[token("/*", block_comment)]
     Invalid,
     /// Never lexed: it is put first to tell the parser that one expression follows.
@@ -119,18 +123,27 @@ pub type Lexeme = (u32, Token, u32);
 
 /// A piece of a rule without its comments, and with one space wherever it had any between tokens.
 pub fn one_line(text: &str) -> String {
-    let (mut line, mut last_end) = (String::new(), 0);
+    let mut line = String::new();
+    let mut last_end = 0;
     for (start, _, end) in lex(text) {
-        line += if start > last_end && !line.is_empty() { " " } else { "" };
+        if start > last_end && !line.is_empty() {
+            line.push(' ');
+        }
         line += &text[start as usize..end as usize];
         last_end = end;
     }
     line
 }
 
+/// The tokens, without the comments.
 pub fn lex(text: &str) -> Vec<Lexeme> {
+    lex_with_comments(text).filter(|&(_, token, _)| token != Token::Comment).collect()
+}
+
+/// Everything in the text but white space.
+pub fn lex_with_comments(text: &str) -> impl Iterator<Item = Lexeme> {
     let tokens = Token::lexer(text).spanned();
-    tokens.map(|(token, span)| (span.start as u32, token.unwrap_or(Token::Invalid), span.end as u32)).collect()
+    tokens.map(|(token, span)| (span.start as u32, token.unwrap_or(Token::Invalid), span.end as u32))
 }
 
 pub fn keyword(word: &str) -> Option<Token> {
@@ -177,14 +190,15 @@ fn bump_while(lexer: &mut Lexer<'_, Token>, wanted: impl Fn(char) -> bool) {
     lexer.bump(rest.find(|character| !wanted(character)).unwrap_or(rest.len()));
 }
 
-fn rest_of_line(lexer: &mut Lexer<'_, Token>) -> Token {
+fn invalid_to_end_of_line(lexer: &mut Lexer<'_, Token>) -> Token {
     bump_while(lexer, |character| character != '\n');
     Token::Invalid
 }
 
-fn comment(lexer: &mut Lexer<'_, Token>) -> Skip {
-    rest_of_line(lexer);
-    Skip
+/// The line end, `\n` or `\r\n`, is not part of a comment.
+fn comment(lexer: &mut Lexer<'_, Token>) {
+    let line = lexer.remainder().lines().next().unwrap_or_default();
+    lexer.bump(line.len());
 }
 
 fn block_comment(lexer: &mut Lexer<'_, Token>) -> Token {
@@ -199,7 +213,11 @@ fn word(lexer: &mut Lexer<'_, Token>) -> Token {
     if lexer.slice().starts_with(CURLY_QUOTES) {
         let closes = |character| CURLY_QUOTES.contains(&character) || character == '"';
         bump_while(lexer, |character| !closes(character) && character != '\n');
-        lexer.bump(lexer.remainder().chars().next().filter(|&next| closes(next)).map_or(0, char::len_utf8));
+        if let Some(next) = lexer.remainder().chars().next()
+            && closes(next)
+        {
+            lexer.bump(next.len_utf8());
+        }
         return Token::Invalid;
     }
     if !is_word(lexer.slice()) {
@@ -224,33 +242,36 @@ fn number(lexer: &mut Lexer<'_, Token>) -> Token {
     let text = lexer.slice();
     if text.replacen('.', "", 1).bytes().all(|byte| byte.is_ascii_digit()) {
         Token::Number
-    } else if duration_parts(text).all(|part| part.is_some()) {
+    } else if is_duration(text) {
         Token::Duration
     } else {
         Token::Invalid
     }
 }
 
-/// Only text may run over several lines, and only a name may not be empty.
+/// A 'text' or a `name`, which have no escapes. A text may run over several lines, and a name may not be empty.
 fn quoted(lexer: &mut Lexer<'_, Token>, quote: char, token: Token) -> Token {
     let rest = lexer.remainder();
-    match rest.find(|character| character == quote || character == '\n' && token == Token::Name) {
+    match rest.find(|character| character == quote || (character == '\n' && token == Token::Name)) {
         Some(end) if rest[end..].starts_with(quote) => {
             lexer.bump(end + 1);
             if end == 0 && token == Token::Name { Token::Invalid } else { token }
         }
-        _ => rest_of_line(lexer),
+        _ => invalid_to_end_of_line(lexer),
     }
 }
 
 fn escaped_text(lexer: &mut Lexer<'_, Token>) -> Token {
     let mut escaped = false;
-    let end = lexer.remainder().bytes().take_while(|&byte| byte != b'\n').position(|byte| {
-        let closes = byte == b'"' && !escaped;
+    for (offset, byte) in lexer.remainder().bytes().enumerate() {
+        if byte == b'\n' {
+            break;
+        }
+        if byte == b'"' && !escaped {
+            lexer.bump(offset + 1);
+            return Token::Text;
+        }
         escaped = byte == b'\\' && !escaped;
-        closes
-    });
-    let Some(end) = end else { return rest_of_line(lexer) };
-    lexer.bump(end + 1);
-    Token::Text
+    }
+    invalid_to_end_of_line(lexer)
 }

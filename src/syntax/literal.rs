@@ -1,54 +1,65 @@
-//! What durations and quoted texts mean.
+//! Parses durations and quoted texts.
 
 use std::borrow::Cow;
 
 use crate::event::Nanos;
-use crate::event::time::SECOND;
-
-const UNITS: [(&str, Nanos); 7] = [
-    ("ns", 1),
-    ("us", 1_000),
-    ("ms", 1_000_000),
-    ("s", SECOND),
-    ("m", 60 * SECOND),
-    ("h", 3_600 * SECOND),
-    ("d", 86_400 * SECOND),
-];
+use crate::event::time::UNITS;
 
 /// Each run of digits and the word after it: `1h30min` is `1`, `h` and `30`, `min`.
 fn amounts(mut text: &str) -> impl Iterator<Item = (&str, &str)> {
     let numeric = |character: char| character.is_ascii_digit() || character == '.';
     std::iter::from_fn(move || {
-        let (amount, rest) = text.split_at(text.find(|character| !numeric(character)).unwrap_or(text.len()));
-        let unit;
-        (unit, text) = rest.split_at(rest.find(numeric).unwrap_or(rest.len()));
-        Some((amount, unit)).filter(|&part| part != ("", ""))
+        if text.is_empty() {
+            return None;
+        }
+        let (amount, after_amount) = text.split_at(text.find(|character| !numeric(character)).unwrap_or(text.len()));
+        let (unit, rest) = after_amount.split_at(after_amount.find(numeric).unwrap_or(after_amount.len()));
+        text = rest;
+        Some((amount, unit))
     })
 }
 
-/// Each part's whole digits, decimals and unit, or `None` where it is not a part of a duration.
-pub(super) fn duration_parts(text: &str) -> impl Iterator<Item = Option<(&str, &str, Nanos)>> {
-    amounts(text).map(|(amount, unit)| {
+/// One number and its unit, such as `1.5h`.
+struct DurationPart<'t> {
+    whole: &'t str,
+    decimals: &'t str,
+    unit: Nanos,
+}
+
+impl<'t> DurationPart<'t> {
+    fn new(amount: &'t str, unit: &str) -> Option<DurationPart<'t>> {
         let (whole, decimals) = amount.split_once('.').unwrap_or((amount, "0"));
-        let &(_, size) = UNITS.iter().find(|&&(known, _)| known == unit)?;
-        (!whole.is_empty() && !decimals.is_empty() && !decimals.contains('.')).then_some((whole, decimals, size))
-    })
+        if whole.is_empty() || decimals.is_empty() || decimals.contains('.') {
+            return None;
+        }
+        let &(_, unit) = UNITS.iter().find(|&&(name, _)| name == unit)?;
+        Some(DurationPart { whole, decimals, unit })
+    }
+
+    /// `None` on overflow.
+    fn nanos(&self) -> Option<Nanos> {
+        let decimals = &self.decimals[..self.decimals.len().min(20)];
+        let scale = 10_i128.pow(decimals.len() as u32);
+        let fraction = (decimals.parse::<i128>().ok()? * i128::from(self.unit) + scale / 2) / scale;
+        self.whole.parse::<Nanos>().ok()?.checked_mul(self.unit)?.checked_add(fraction as Nanos)
+    }
 }
 
-/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`. The error is the remedy.
+/// Whether it has the form of a duration, however long.
+pub(super) fn is_duration(text: &str) -> bool {
+    !text.is_empty() && amounts(text).all(|(amount, unit)| DurationPart::new(amount, unit).is_some())
+}
+
+/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`. The error says what to write.
 pub fn parse_duration(text: &str) -> Result<Nanos, String> {
     if text == "0" {
         return Ok(0);
     }
-    if text.is_empty() || duration_parts(text).any(|part| part.is_none()) {
+    if !is_duration(text) {
         return Err(duration_help(text));
     }
-    let total = duration_parts(text).flatten().try_fold(0, |total: Nanos, (whole, decimals, size)| {
-        let decimals = &decimals[..decimals.len().min(20)];
-        let scale = 10_i128.pow(decimals.len() as u32);
-        let fraction = (decimals.parse::<i128>().ok()? * i128::from(size) + scale / 2) / scale;
-        total.checked_add(whole.parse::<Nanos>().ok()?.checked_mul(size)?)?.checked_add(fraction as Nanos)
-    });
+    let mut parts = amounts(text).filter_map(|(amount, unit)| DurationPart::new(amount, unit));
+    let total = parts.try_fold(0, |total: Nanos, part| total.checked_add(part.nanos()?));
     total.ok_or_else(|| "the longest duration is 106751d, about 292 years".into())
 }
 
@@ -73,7 +84,7 @@ pub(super) fn respelled_duration(text: &str) -> Option<String> {
             "w" | "week" | "weeks" => return Some(format!("{}d", amount.parse::<f64>().ok()? * 7.0)),
             _ => return None,
         };
-        amount.parse::<f64>().ok().map(|_| format!("{amount}{unit}"))
+        if amount.parse::<f64>().is_ok() { Some(format!("{amount}{unit}")) } else { None }
     };
     amounts(text).map(respell).collect::<Option<String>>().filter(|duration| (1..40).contains(&duration.len()))
 }
@@ -81,7 +92,8 @@ pub(super) fn respelled_duration(text: &str) -> Option<String> {
 /// The text between the quotes, or `None` if it has an escape that JSON does not.
 pub fn unquote(quoted: &str) -> Option<Cow<'_, str>> {
     let mut inside = quoted.chars();
-    let (quote, _) = (inside.next()?, inside.next_back());
+    let quote = inside.next()?;
+    inside.next_back();
     if quote != '"' || !quoted.contains('\\') {
         return Some(inside.as_str().into());
     }

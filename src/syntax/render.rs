@@ -12,7 +12,9 @@ const MOST_SHOWN: usize = 2000;
 /// Each diagnostic ends in a blank line.
 pub fn render(diagnostics: &[Diagnostic], sources: &Sources, colour: bool) -> String {
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-    let (mut out, mut errors, mut warnings) = (String::new(), 0, 0);
+    let mut out = String::new();
+    let mut errors = 0;
+    let mut warnings = 0;
     for diagnostic in diagnostics {
         let count = if diagnostic.is_error() { &mut errors } else { &mut warnings };
         *count += 1;
@@ -67,12 +69,14 @@ fn whole_lines(marks: &[Mark<'_>], sources: &Sources) -> Option<Range<usize>> {
     let end = marks.iter().map(|mark| mark.span.range().end).max()?;
     let start = text.get(..start)?.rfind('\n').map_or(0, |newline| newline + 1);
     let end = text.get(end..)?.find('\n').map_or(text.len(), |newline| end + newline);
-    (end - start <= MOST_SHOWN && marks.iter().all(|mark| mark.span.file == file)).then_some(start..end)
+    if end - start <= MOST_SHOWN && marks.iter().all(|mark| mark.span.file == file) { Some(start..end) } else { None }
 }
 
+/// The text around the start of the span, for a line that is too long to show whole.
 fn part_of_line(span: Span, text: &str) -> Range<usize> {
     let at = text.floor_char_boundary(span.start as usize);
-    let (start, end) = (text.floor_char_boundary(at.saturating_sub(40)), text.floor_char_boundary(at + 70));
+    let start = text.floor_char_boundary(at.saturating_sub(40));
+    let end = text.floor_char_boundary(at + 70);
     let start = text[start..at].rfind('\n').map_or(start, |newline| start + newline + 1);
     start..text[at..end].find('\n').map_or(end, |newline| at + newline)
 }
@@ -85,14 +89,16 @@ fn snippet(
     let first = Span { start: shown.start as u32, ..marks[0].span };
     let text = sources.text(first.file);
     let lines = |range: Range<usize>| text[range].split('\n').map(printable).collect::<Vec<_>>().join("\n");
+    // Making the text printable can change its length, so offsets are measured again.
     let moved = |at: u32| lines(shown.start..text.floor_char_boundary(at as usize).clamp(shown.start, shown.end)).len();
     let annotations = marks
         .iter()
         .map(|mark| mark.kind.span(moved(mark.span.start)..moved(mark.span.end)).label(mark.label.map(printable)));
-    Snippet::source(lines(shown.clone())).line_start(sources.place(first).1).annotations(annotations)
+    let (_, first_line, _) = sources.place(first);
+    Snippet::source(lines(shown.clone())).line_start(first_line).annotations(annotations)
 }
 
-/// Without anything that a terminal would obey.
+/// The start of `text`, with visible symbols in place of the characters that a terminal would act on.
 pub fn printable(text: &str) -> String {
     let visible = |character: char| match character {
         '\t' => character,

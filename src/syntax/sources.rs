@@ -38,7 +38,7 @@ impl Sources {
         self.files.push(Source { name: name.into(), text, newlines: OnceLock::new() });
     }
 
-    /// Each file's name and text. A span's `file` counts along these.
+    /// Each file's name and text. A span's `file` is an index into these.
     pub fn files(&self) -> impl Iterator<Item = (&str, &str)> {
         self.files.iter().map(|file| (file.name.as_str(), file.text.as_str()))
     }

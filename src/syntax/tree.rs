@@ -1,4 +1,4 @@
-//! The syntax tree. It is true to the source: nothing is resolved, and literals are still text.
+//! The syntax tree. It is true to the source: nothing is resolved, literals are still text, and comments are kept.
 
 use std::borrow::Cow;
 
@@ -6,6 +6,27 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Span;
 use crate::event::{self, Arithmetic, Comparison};
+
+/// One rule file. Comments can stand between any two tokens, so they are listed beside the items, and placed by their spans.
+#[derive(Debug)]
+#[cfg_attr(
+    not(test),
+    expect(dead_code, reason = "for tools that rewrite rule text; the compiler takes one item at a time")
+)]
+/// One rule file. A comment can stand between any two tokens, so comments are listed apart, and their spans place them.
+pub struct File<'s> {
+    pub items: Vec<Item<'s>>,
+    /// In the order of the text, with those in items that could not be parsed.
+    pub comments: Vec<Comment<'s>>,
+}
+
+/// From a `#` up to the end of its line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Comment<'s> {
+    /// With the `#`, and without the line end.
+    pub text: &'s str,
+    pub span: Span,
+}
 
 /// One token, as written.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +105,7 @@ impl<'s> Pattern<'s> {
     }
 }
 
+/// The operator between two steps.
 #[derive(Clone, Copy, Debug)]
 pub struct Connective {
     pub kind: ConnectiveKind,
@@ -217,11 +239,20 @@ impl<'s> Expr<'s> {
         match &self.kind {
             Number | Duration | Text | Constant | Bool(_) | Null | Path(_) => {}
             Group(only) | Prefixed(_, _, only) => only.walk(visit),
-            Test(_, left, right) => [left, right].into_iter().for_each(|side| side.walk(visit)),
-            Call(_, all) | List(all) | And(all) | Or(all) | Default(all) => all.iter().for_each(|one| one.walk(visit)),
+            Test(_, left, right) => {
+                left.walk(visit);
+                right.walk(visit);
+            }
+            Call(_, all) | List(all) | And(all) | Or(all) | Default(all) => {
+                for one in all {
+                    one.walk(visit);
+                }
+            }
             Arithmetic(first, terms) => {
                 first.walk(visit);
-                terms.iter().for_each(|(_, term)| term.walk(visit));
+                for (_, term) in terms {
+                    term.walk(visit);
+                }
             }
         }
     }

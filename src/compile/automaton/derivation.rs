@@ -148,14 +148,14 @@ impl Derivation<'_> {
 
     /// Puts each unfinished term inside `frame`, and replaces each complete one with what follows the frame.
     fn wrap(&mut self, frame: &Frame, inner: Vec<Successor>) -> Successors {
-        let work_for_each = match frame {
+        let work_per_term = match frame {
             Frame::Marked(marks) if marks.is_empty() => return Ok(inner),
             Frame::Marked(marks) => marks.len(),
             _ => 1,
         };
         let mut successors = Vec::with_capacity(inner.len());
         for (term, effects) in inner {
-            self.budget.spend(work_for_each)?;
+            self.budget.spend(work_per_term)?;
             match term {
                 Term::Done(marks) => successors.extend(self.leave(frame, marks, effects)?),
                 term => successors.push((Term::Inside(frame.clone(), Box::new(term)), effects)),

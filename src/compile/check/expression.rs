@@ -326,7 +326,7 @@ fn is_foldable(expr: &Expr) -> bool {
     expr.dependency().is_none() && expr.children().all(|child| child.constant().is_some())
 }
 
-/// Whether it is a `concat` or `text` of constants that are not missing. Only a result that is too long is then missing.
+/// Whether it is a `concat` or `text` of constants that are all present, so that a missing result means too long.
 fn joins_present_values(expr: &Expr) -> bool {
     let ExprKind::Call(function, parts) = &expr.kind else { return false };
     matches!(function.name(), Function::CONCAT | Function::TEXT)

@@ -31,7 +31,7 @@ use crate::event::Schema;
 use crate::syntax::tree::{self, Item, ItemKind};
 use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span};
 
-/// The rules, unless there is an error, and every error and warning. `overrides` take precedence over the `input` block.
+/// The rules, unless there is an error, and every error and warning. `overrides` win over the `input` block.
 pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
     check_selected(sources, overrides, &|_| true, &mut RegexMemory::default())
 }

@@ -38,8 +38,8 @@ impl<'c, 's> PatternChecker<'c, 's> {
         }
     }
 
-    /// `None` once an error has been reported.
-    pub fn whole(&mut self, tree: &tree::Pattern<'s>) -> Option<Pattern> {
+    /// Checks a rule's whole pattern. `None` once an error has been reported.
+    pub fn top_level(&mut self, tree: &tree::Pattern<'s>) -> Option<Pattern> {
         self.labels.collect(tree);
         if find_look_behinds(tree, &mut self.labels.look_behinds_end) {
             let help = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";

@@ -33,7 +33,7 @@ impl<'s> Checker<'s> {
         let (name, kind) = self.new_type(&tree.name);
         let key = self.key(&tree.key);
         let mut patterns = PatternChecker::new(self);
-        let pattern = patterns.whole(&tree.pattern).unwrap_or(Pattern::Chain(Vec::new()));
+        let pattern = patterns.top_level(&tree.pattern).unwrap_or(Pattern::Chain(Vec::new()));
         let PatternChecker { labels, atoms, conditions, look_behinds, .. } = patterns;
         let mut rule = Rule {
             name,
@@ -70,8 +70,8 @@ impl<'s> Checker<'s> {
                 ClauseKind::Emit(ref outputs) => rule.emit = self.outputs(outputs, &tree.key, &labels),
             }
         }
-        // `suppress until quiet` makes `each` the default. Under `disjoint` a detection uses up its events, and the time
-        // taken to collect new ones would be mistaken for quiet.
+        // `suppress until quiet` makes `each` the default. Under `disjoint` a detection uses up its events, and the
+        // time taken to collect new ones would be mistaken for quiet.
         let is_report_written = seen.iter().any(|keyword| keyword.text == "report");
         if !is_report_written && rule.suppress.is_some_and(|suppress| suppress.until_quiet) {
             rule.report = Report::Each;

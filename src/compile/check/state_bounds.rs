@@ -19,8 +19,7 @@ enum Lifetime {
 impl Lifetime {
     const ZERO: Lifetime = Lifetime::AtMost(0);
 
-    /// The lifetime of this part followed by `next`.
-    fn then(self, next: Lifetime) -> Lifetime {
+    fn followed_by(self, next: Lifetime) -> Lifetime {
         match (self, next) {
             (Lifetime::AtMost(a), Lifetime::AtMost(b)) => Lifetime::AtMost(a.saturating_add(b)),
             (Lifetime::Endless(_), _) => self,
@@ -71,7 +70,7 @@ fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
             let mut ends_when_complete = at.ends_when_complete;
             for (index, link) in links.iter().enumerate().rev() {
                 total = lifetime(&link.step, Context { opening: at.opening && index == 0, ends_when_complete, ..at })
-                    .then(total);
+                    .followed_by(total);
                 ends_when_complete = (at.exclusive_choices && completes_by_timers(&link.step).is_some())
                     || (ends_when_complete && may_be_empty(&link.step));
             }
@@ -88,13 +87,13 @@ fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
         Pattern::Repeat { body, least, most } => {
             let first = lifetime(body, Context { ends_when_complete: at.ends_when_complete && *least <= 1, ..at });
             // Derived from `first`, because a second recursive call would double the work at each level of nesting.
-            let again = if at.opening { wait_to_begin(body).then(first) } else { first };
+            let again = if at.opening { wait_to_begin(body).followed_by(first) } else { first };
             let required = if *least > 0 || at.opening {
-                first.then(again.times(least.saturating_sub(1)))
+                first.followed_by(again.times(least.saturating_sub(1)))
             } else {
                 Lifetime::ZERO
             };
-            required.then(match most.map(|most| most - least) {
+            required.followed_by(match most.map(|most| most - least) {
                 Some(0) => Lifetime::ZERO,
                 _ if at.ends_when_complete => Lifetime::WhileRepeating,
                 Some(more) => again.times(more),

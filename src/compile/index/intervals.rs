@@ -88,8 +88,8 @@ impl<T: Copy + PartialEq> Intervals<T> {
         });
     }
 
-    /// Visits the items whose intervals contain the number. With each comes whether the number is strictly inside. On an
-    /// end it may be outside after all, because the bound was strict or was rounded.
+    /// Visits the items whose intervals contain the number. With each comes whether the number is strictly inside.
+    /// On an end it may be outside after all, because the bound was strict or was rounded.
     #[inline]
     pub fn stab(&self, number: f64, mut visit: impl FnMut(T, bool)) {
         let key = sort_key(number);

@@ -118,7 +118,7 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     }
 }
 
-/// An event's first lookup, in three stages. Each prefetches what the next reads, to hide the cache misses of a large index.
+/// An event's first lookup, in three stages. Each prefetches what the next one reads, to hide cache misses.
 impl<T: Copy> PredicateIndex<T> {
     /// Gives the hash for the next stage. `None` if the index has fewer than `many` values, and so is likely cached.
     #[inline]

@@ -1,4 +1,4 @@
-//! Rewrites a condition as alternatives that an index can test: its disjunctive normal form, less what cannot be indexed.
+//! Rewrites a condition as alternatives that an index can test, leaving out the parts that it cannot.
 
 use smallvec::SmallVec;
 
@@ -43,7 +43,7 @@ impl Routes {
         Routes(vec![Route::default()])
     }
 
-    /// Whether the index always knows for certain if the condition holds. It does not for a number at the end of a range.
+    /// Whether the index always knows if the condition holds. It does not for a number at the end of a range.
     pub fn are_conclusive(&self) -> bool {
         self.0.iter().all(|route| route.is_exact && route.range.is_none())
     }

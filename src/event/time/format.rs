@@ -3,15 +3,15 @@
 use chrono::Datelike;
 use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 
-use super::stamp::Cursor;
-use super::{BadTime, Nanos, Reading, SECOND, Stamp, Zone, epoch, iso, words};
+use super::cursor::Cursor;
+use super::{BadTime, Nanos, Reading, SECOND, Stamp, Zone, epoch, fixed_form, free_form};
 
 const HELP: &str =
     r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or the unit of a number: "s", "ms", "us" or "ns""#;
 
 #[derive(Clone, Debug)]
 pub enum TimeFormat {
-    /// Whatever can mean only one thing.
+    /// Any unambiguous spelling.
     Any,
     /// A count of this many nanoseconds.
     Epoch(Nanos),
@@ -22,13 +22,14 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`. The error is the remedy.
+    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`. The error says what to write.
     pub fn new(format: &str) -> Result<TimeFormat, String> {
         let units = [("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
         if let Some((_, unit)) = units.into_iter().find(|(name, _)| *name == format) {
             return Ok(TimeFormat::Epoch(unit));
         }
-        let (body, ends_in_zone) = format.strip_suffix("%Z").map_or((format, false), |body| (body, true));
+        let ends_in_zone = format.ends_with("%Z");
+        let body = format.strip_suffix("%Z").unwrap_or(format);
         if body.contains("%Z") {
             return Err("`%Z` can only end a time format".into());
         }
@@ -50,19 +51,20 @@ impl TimeFormat {
         }
     }
 
-    /// The quick way to what [`TimeFormat::read`] gives for the commonest spelling, if that is one certain instant.
+    /// A fast path for [`TimeFormat::read`]: the instant of an RFC 3339 time, unless the clocks showed it twice.
     #[inline(never)]
     pub fn rfc3339(&self, text: &str, zone: &Zone) -> Option<Nanos> {
         let TimeFormat::Any = self else { return None };
-        let stamp = iso::read_rfc3339(text.as_bytes())?;
+        let stamp = fixed_form::read_rfc3339(text.as_bytes())?;
         let [earlier, later] = zone.instants(&stamp, stamp.year?).ok()?;
-        (earlier == later).then_some(earlier)
+        if earlier == later { Some(earlier) } else { None }
     }
 
     #[inline]
     pub fn read(&self, text: &str, zone: &Zone) -> Result<Reading, BadTime> {
         if let TimeFormat::Any = self
-            && let Some(stamp) = iso::read_rfc3339(text.as_bytes()).or_else(|| iso::read_rfc3164(text.as_bytes()))
+            && let Some(stamp) =
+                fixed_form::read_rfc3339(text.as_bytes()).or_else(|| fixed_form::read_rfc3164(text.as_bytes()))
         {
             return Ok(Reading::Stamp(stamp));
         }
@@ -71,10 +73,10 @@ impl TimeFormat {
 
     fn read_uncommon(&self, text: &str, zone: &Zone) -> Result<Reading, BadTime> {
         match self {
-            TimeFormat::Any => match (epoch::from_decimal(text, None), iso::read_compact(text.as_bytes())) {
+            TimeFormat::Any => match (epoch::from_decimal(text, None), fixed_form::read_compact(text.as_bytes())) {
                 (Some(Err(_)) | None, Some(stamp)) => Ok(Reading::Stamp(stamp)),
                 (Some(instant), _) => instant.map(Reading::Instant),
-                (None, None) => words::read(text, zone).map(Reading::Stamp),
+                (None, None) => free_form::read(text, zone).map(Reading::Stamp),
             },
             TimeFormat::Epoch(unit) => {
                 epoch::from_decimal(text, Some(*unit)).ok_or(BadTime::Unreadable)?.map(Reading::Instant)
@@ -82,7 +84,8 @@ impl TimeFormat {
             TimeFormat::Strftime { items, ends_in_zone } => {
                 let mut parsed = Parsed::new();
                 let rest = parse_and_remainder(&mut parsed, text, items.iter()).map_err(|_| BadTime::Unreadable)?;
-                if rest.is_empty() == *ends_in_zone {
+                let has_zone_name = !rest.is_empty();
+                if has_zone_name != *ends_in_zone {
                     return Err(BadTime::Unreadable);
                 }
                 from_parsed(&parsed, rest, zone)
@@ -97,19 +100,26 @@ fn from_parsed(parsed: &Parsed, zone_name: &str, zone: &Zone) -> Result<Reading,
         return stamp.instant(seconds, 0).map(Reading::Instant);
     }
     let has_year = parsed.year().or(parsed.year_mod_100()).or(parsed.isoyear()).is_some();
-    (stamp.year, stamp.month, stamp.day) = match (parsed.to_naive_date(), parsed.month(), parsed.day()) {
-        (Ok(date), ..) => (Some(date.year()), date.month() as u8, date.day() as u8),
-        (_, Some(month), Some(day)) if !has_year => (None, month as u8, day as u8),
-        _ => return Err(BadTime::NoSuchDate),
-    };
+    if let Ok(date) = parsed.to_naive_date() {
+        stamp.year = Some(date.year());
+        stamp.month = date.month() as u8;
+        stamp.day = date.day() as u8;
+    } else if !has_year && let (Some(month), Some(day)) = (parsed.month(), parsed.day()) {
+        stamp.month = month as u8;
+        stamp.day = day as u8;
+    } else {
+        return Err(BadTime::NoSuchDate);
+    }
     let hour = match (parsed.hour_div_12(), parsed.hour_mod_12()) {
         (None, Some(_)) => return Err(BadTime::Unreadable),
         (half, hour) => half.unwrap_or(0) * 12 + hour.unwrap_or(0),
     };
     stamp.set_clock(hour, parsed.minute().unwrap_or(0), parsed.second().unwrap_or(0))?;
     if !zone_name.is_empty() {
-        let written = Cursor(zone_name.as_bytes()).offset().or(stamp.offset);
-        stamp.offset = Some(written.map_or_else(|| zone.offset_named(zone_name, &stamp), Ok)?);
+        stamp.offset = match Cursor(zone_name.as_bytes()).offset().or(stamp.offset) {
+            Some(written) => Some(written),
+            None => Some(zone.offset_named(zone_name, &stamp)?),
+        };
     }
     Ok(Reading::Stamp(stamp))
 }

@@ -1,10 +1,12 @@
 //! Instants and spans. chrono is used here and nowhere else, so that it can be replaced.
 
+mod cursor;
 mod epoch;
+mod fixed_form;
 mod format;
-mod iso;
+mod free_form;
+mod month_names;
 mod stamp;
-mod words;
 mod zone;
 
 use chrono::{DateTime, Datelike, SecondsFormat};
@@ -19,6 +21,10 @@ pub type Nanos = i64;
 pub const SECOND: Nanos = 1_000_000_000;
 pub const DAY: Nanos = 86_400 * SECOND;
 
+/// The units of a duration in a rule, longest first.
+pub const UNITS: [(&str, Nanos); 7] =
+    [("d", DAY), ("h", 3_600 * SECOND), ("m", 60 * SECOND), ("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
+
 /// The year of an instant, in UTC.
 pub fn year_of(time: Nanos) -> i32 {
     DateTime::from_timestamp_nanos(time).year()
@@ -31,15 +37,9 @@ pub fn format_time(time: Nanos) -> String {
 
 /// A span as a rule would spell it: `1h30m`, `250ms`.
 pub fn format_span(span: Nanos) -> String {
-    const UNITS: [(&str, Nanos); 7] = [
-        ("d", DAY),
-        ("h", 3_600 * SECOND),
-        ("m", 60 * SECOND),
-        ("s", SECOND),
-        ("ms", 1_000_000),
-        ("us", 1_000),
-        ("ns", 1),
-    ];
+    if span == 0 {
+        return "0s".into();
+    }
     let mut text = String::from(if span < 0 { "-" } else { "" });
     let mut rest = span.saturating_abs();
     for (unit, size) in UNITS {
@@ -48,7 +48,7 @@ pub fn format_span(span: Nanos) -> String {
             rest %= size;
         }
     }
-    if span == 0 { "0s".into() } else { text }
+    text
 }
 
 #[cfg(test)]

@@ -1,9 +1,10 @@
-//! A date and time of day as written, before its zone, its year or its order is known.
+//! A date and time of day as written, when its zone, its year or the order of its day and month may be unknown.
 
 use chrono::NaiveDate;
 
 use super::{Nanos, SECOND};
 
+/// What the text of a time says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reading {
     Instant(Nanos),
@@ -23,7 +24,7 @@ pub struct Stamp {
     pub year: Option<i32>,
     pub month: u8,
     pub day: u8,
-    /// Written as `03/04/2024`. It is held as if day-first, and may be the other way round.
+    /// Written as `03/04/2024`. It is stored as if the day came first, but the month may have.
     pub unordered: bool,
     pub second_of_day: u32,
     pub nanos: u32,
@@ -57,61 +58,5 @@ impl Stamp {
     pub(super) fn instant(&self, local_seconds: i64, offset: i32) -> Result<Nanos, BadTime> {
         let whole = (local_seconds - i64::from(offset)).checked_mul(SECOND);
         whole.and_then(|whole| whole.checked_add(self.nanos.into())).ok_or(BadTime::OutOfRange)
-    }
-}
-
-/// The unread part of a stamp.
-pub(super) struct Cursor<'a>(pub &'a [u8]);
-
-impl Cursor<'_> {
-    #[inline(always)]
-    pub fn peek(&self) -> u8 {
-        self.0.first().copied().unwrap_or(0)
-    }
-
-    #[inline(always)]
-    pub fn eat(&mut self, wanted: impl Fn(u8) -> bool) -> Option<u8> {
-        let (&first, rest) = self.0.split_first().filter(|(first, _)| wanted(**first))?;
-        self.0 = rest;
-        Some(first)
-    }
-
-    /// Up to `most` digits, and how many there were.
-    #[inline(always)]
-    pub fn number(&mut self, most: usize) -> Option<(u32, usize)> {
-        let (mut value, mut length) = (0, 0);
-        while length < most
-            && let Some(digit) = self.eat(|byte| byte.is_ascii_digit())
-        {
-            (value, length) = (value * 10 + u32::from(digit - b'0'), length + 1);
-        }
-        (length > 0).then_some((value, length))
-    }
-
-    #[inline(always)]
-    pub fn pair(&mut self) -> Option<u32> {
-        let [tens @ b'0'..=b'9', units @ b'0'..=b'9', rest @ ..] = self.0 else { return None };
-        self.0 = rest;
-        Some(u32::from(tens - b'0') * 10 + u32::from(units - b'0'))
-    }
-
-    /// The nanoseconds of `.25` or `,25`, if that comes next.
-    #[inline(always)]
-    pub fn fraction(&mut self) -> u32 {
-        const SCALE: [u32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1_000, 100, 10, 1];
-        let [b'.' | b',', b'0'..=b'9', ..] = self.0 else { return 0 };
-        self.0 = &self.0[1..];
-        let (value, length) = self.number(9).unwrap_or_default();
-        while self.eat(|byte| byte.is_ascii_digit()).is_some() {}
-        value * SCALE[length]
-    }
-
-    /// `+02`, `-0530` or `+05:30`, in seconds.
-    #[inline(always)]
-    pub fn offset(&mut self) -> Option<i32> {
-        let sign = if self.eat(|byte| byte == b'+' || byte == b'-')? == b'-' { -1 } else { 1 };
-        let (hours, _) = self.number(2)?;
-        let minutes = if self.eat(|byte| byte == b':').is_some() { self.pair()? } else { self.pair().unwrap_or(0) };
-        (hours < 24 && minutes < 60).then_some(sign * (hours * 3_600 + minutes * 60) as i32)
     }
 }

@@ -42,17 +42,28 @@ impl Zone {
     /// of another zone.
     pub(super) fn offset_named(&self, name: &str, stamp: &Stamp) -> Result<i32, BadTime> {
         let local = stamp.year.and_then(|year| stamp.local_seconds(year).ok());
-        let own = local.and_then(|local| {
-            self.offsets(local).ok()?.into_iter().map(Offset::seconds).find(|offset| {
-                let instant = Timestamp::from_second(local - i64::from(*offset));
-                instant.is_ok_and(|instant| self.rules.to_offset_info(instant).abbreviation() == name)
-            })
-        });
-        let named = || {
-            let other = Zone::new(Some(name.contains('/').then(|| TimeZone::get(name))?.ok()?));
-            Some(other.offsets(local?).ok()?[0].seconds())
-        };
-        own.or_else(|| Some(hours_of(name)? * 3_600)).or_else(named).ok_or(BadTime::UnknownZone)
+        if let Some(offset) = local.and_then(|local| self.offset_abbreviated(name, local)) {
+            return Ok(offset);
+        }
+        if let Some(hours) = hours_of(name) {
+            return Ok(hours * 3_600);
+        }
+        if name.contains('/')
+            && let Some(local) = local
+            && let Ok(rules) = TimeZone::get(name)
+            && let Ok([earlier, _]) = Zone::new(Some(rules)).offsets(local)
+        {
+            return Ok(earlier.seconds());
+        }
+        Err(BadTime::UnknownZone)
+    }
+
+    /// The offset that this zone has at a local time, and calls `abbreviation`.
+    fn offset_abbreviated(&self, abbreviation: &str, local_seconds: i64) -> Option<i32> {
+        self.offsets(local_seconds).ok()?.into_iter().map(Offset::seconds).find(|offset| {
+            let instant = Timestamp::from_second(local_seconds - i64::from(*offset));
+            instant.is_ok_and(|instant| self.rules.to_offset_info(instant).abbreviation() == abbreviation)
+        })
     }
 }
 

@@ -1,8 +1,8 @@
-//! Recognises what people bring from SQL, C, Python and other event languages.
+//! Recognises the syntax that people bring from SQL, C, Python and other event languages.
 
-use super::lexer::{Token, is_word, keyword};
 use super::unexpected::{Explanation, Unexpected};
-use super::{Diagnostic, quote};
+use crate::syntax::lexer::{Token, is_word, keyword};
+use crate::syntax::{Diagnostic, quote};
 
 /// What is written, the operator that it stands for if the grammar expects that one, and its token.
 const SYNONYMS: &[(&[&str], &str, Token)] = &[
@@ -25,15 +25,12 @@ const SYNONYMS: &[(&[&str], &str, Token)] = &[
 ];
 
 impl Unexpected<'_, '_> {
-    pub fn habit(&self) -> Option<Explanation> {
-        (self.word_taken_for_a_name())
+    pub(super) fn common_mistake(&self) -> Option<Explanation> {
+        self.keyword_in_capitals()
+            .or_else(|| self.separator_after_clause())
             .or_else(|| self.repairable())
-            .or_else(|| self.misplaced().map(|diagnostic| (diagnostic, None)))
+            .or_else(|| self.unrepairable().map(|diagnostic| (diagnostic, None)))
             .or_else(|| self.synonym())
-    }
-
-    fn error(&self, offset: isize, message: impl Into<String>, help: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(message, self.span(offset)).help(help)
     }
 
     fn after_value(&self) -> bool {
@@ -42,32 +39,52 @@ impl Unexpected<'_, '_> {
 
     fn synonym(&self) -> Option<Explanation> {
         let text = self.text(0);
-        let &(_, meant, token) = SYNONYMS.iter().find(|(habits, meant, _)| {
-            habits.iter().any(|habit| habit.eq_ignore_ascii_case(text)) && self.expects(meant) && !self.expects("name")
+        let &(_, meant, token) = SYNONYMS.iter().find(|(spellings, meant, _)| {
+            spellings.iter().any(|spelling| spelling.eq_ignore_ascii_case(text))
+                && self.expects(meant)
+                && !self.expects("name")
         })?;
         let message = format!("expected `{meant}`, found {}", quote(text));
         Some((self.error(0, message, format!("write `{meant}`")), self.repair(0..1, Some(token))))
     }
 
-    /// The parser reads `NOT x` and `A; emit x` as far as `x`, since the word before could be a name.
-    fn word_taken_for_a_name(&self) -> Option<Explanation> {
-        let lower = self.text(-1).to_lowercase();
-        let begins_operand = is_word(self.text(0)) && keyword(self.text(0)).is_none() || self.text(0) == "any";
-        if self.token(-1) == Some(Token::Name)
-            && (lower == "not" && begins_operand || lower == "wait" && self.token(0) == Some(Token::Duration))
-        {
-            let diagnostic = self.error(-1, "keywords are in lower case", format!("write `{lower}`"));
-            return Some((diagnostic, self.repair(-1..0, keyword(&lower))));
+    /// `NOT x` and `WAIT 5m` fail only at their second token, since the first could be a name.
+    fn keyword_in_capitals(&self) -> Option<Explanation> {
+        if self.token(-1) != Some(Token::Name) {
+            return None;
         }
-        let clause = matches!(self.token(-1), Some(Token::Select | Token::Report | Token::Suppress | Token::Emit));
-        let (offset, stray) = if clause { (-2, self.text(-2)) } else { (-1, self.text(-1)) };
-        let ends_list = stray == ";" && self.expects("(") || stray == "," && self.expects("name");
-        (ends_list && (clause || self.token(0) == Some(Token::CloseBrace))).then(|| {
-            let diagnostic = self.error(offset, format!("a clause does not end in `{stray}`"), "remove it");
-            (diagnostic, self.repair(offset..offset + 1, None))
-        })
+        let lower = self.text(-1).to_lowercase();
+        let is_keyword = match lower.as_str() {
+            "not" => self.text(0) == "any" || (is_word(self.text(0)) && keyword(self.text(0)).is_none()),
+            "wait" => self.token(0) == Some(Token::Duration),
+            _ => false,
+        };
+        if !is_keyword {
+            return None;
+        }
+        let diagnostic = self.error(-1, "keywords are in lower case", format!("write `{lower}`"));
+        Some((diagnostic, self.repair(-1..0, keyword(&lower))))
     }
 
+    /// `A; emit x` fails only at `x`, since `emit` could be the name of a type. `A; }` fails at the brace.
+    fn separator_after_clause(&self) -> Option<Explanation> {
+        let offset = if matches!(self.token(-1), Some(Token::Select | Token::Report | Token::Suppress | Token::Emit)) {
+            -2
+        } else if self.token(0) == Some(Token::CloseBrace) {
+            -1
+        } else {
+            return None;
+        };
+        let separator = self.text(offset);
+        let is_stray = (separator == ";" && self.expects("(")) || (separator == "," && self.expects("name"));
+        if !is_stray {
+            return None;
+        }
+        let diagnostic = self.error(offset, format!("a clause does not end in `{separator}`"), "remove it");
+        Some((diagnostic, self.repair(offset..offset + 1, None)))
+    }
+
+    /// Mistakes that one token added, removed or changed puts right.
     fn repairable(&self) -> Option<Explanation> {
         let text = self.text(0);
         let next_is_clause = matches!(self.text(1), "select" | "report" | "suppress" | "emit" | "}");
@@ -101,7 +118,7 @@ impl Unexpected<'_, '_> {
         Some((diagnostic, self.repair(replaced, with)))
     }
 
-    /// As against a slip or a synonym for `match`, which a step would follow.
+    /// Whether the token starts a pattern, and is not a misspelling or synonym of `match` with a step after it.
     fn begins_pattern(&self) -> bool {
         match self.token(0) {
             Some(Token::Name) => self.token(1) != Some(Token::Name) && !self.text(0).eq_ignore_ascii_case("match"),
@@ -111,7 +128,7 @@ impl Unexpected<'_, '_> {
     }
 
     /// Mistakes that need more than one token changed.
-    fn misplaced(&self) -> Option<Diagnostic> {
+    fn unrepairable(&self) -> Option<Diagnostic> {
         let text = self.text(0);
         let after_step = self.expects("within") && !self.expects("name");
         let touches = self.index > 0 && self.span(-1).end == self.span(0).start;
@@ -139,7 +156,7 @@ impl Unexpected<'_, '_> {
                 "`within`, `unless` and `where` end a pattern",
                 "put the part that they cover in parentheses, as in `(A -> B within 5m) -> C`".into(),
             ),
-            "by" if self.expects("emit") && !self.expects("name") || self.expected == ["match"] && text == "by" => {
+            "by" if (self.expects("emit") && !self.expects("name")) || (self.expected == ["match"] && text == "by") => {
                 ("`by` goes before the rule's `{`", "write `rule Name by key { match … }`".into())
             }
             "within" | "unless" | "where" if self.expects("emit") && !self.expects("within") && text != "WHERE" => {
@@ -162,7 +179,7 @@ impl Unexpected<'_, '_> {
                 ("these parentheses are empty", "remove them, or put a condition inside".into())
             }
             "[" if after_step => ("a condition goes in parentheses", "write `Login(user == \"root\")`".into()),
-            "@" | "-" | ":" | "/" if text == "@" || touches && is_word(self.text(-1)) && is_word(self.text(1)) => (
+            "@" | "-" | ":" | "/" if text == "@" || (touches && is_word(self.text(-1)) && is_word(self.text(1))) => (
                 "a name with this character needs backticks",
                 format!("write it with its backticks: `{}`", self.odd_name()),
             ),
@@ -190,7 +207,7 @@ impl Unexpected<'_, '_> {
     /// The run of touching tokens around this one.
     fn odd_name(&self) -> &str {
         let start = self.span(if self.text(0) == "@" { 0 } else { -1 }).start as usize;
-        let rest = &self.at.text[start..];
+        let rest = &self.file.text[start..];
         let end = rest.find(|character: char| !character.is_alphanumeric() && !"_@-:/".contains(character));
         shorten(&rest[..end.unwrap_or(rest.len())])
     }

@@ -1,7 +1,8 @@
-//! The two spellings that nearly every record has, read without a search.
+//! Fast parsers for the times that nearly every record has, whose parts are at fixed offsets.
 
-use super::stamp::{Cursor, Stamp};
-use super::words::month_named;
+use super::cursor::Cursor;
+use super::month_names::month_named;
+use super::stamp::Stamp;
 
 /// `2024-03-25T10:00:00.250+01:00`, with a `T` or a space, and with or without the fraction and the offset.
 #[inline(always)]
@@ -19,7 +20,7 @@ pub fn read_rfc3339(text: &[u8]) -> Option<Stamp> {
         [b'Z'] => return Some(Stamp { offset: Some(0), ..stamp }),
         _ => Some(rest.offset()?),
     };
-    rest.0.is_empty().then_some(stamp)
+    if rest.0.is_empty() { Some(stamp) } else { None }
 }
 
 /// `Mar  5 10:00:00`.
@@ -46,5 +47,5 @@ pub fn read_compact(text: &[u8]) -> Option<Stamp> {
         [b'Z'] => return Some(Stamp { offset: Some(0), ..stamp }),
         _ => Some(rest.offset()?),
     };
-    rest.0.is_empty().then_some(stamp)
+    if rest.0.is_empty() { Some(stamp) } else { None }
 }

@@ -1,37 +1,14 @@
-//! Any spelling of a date that can mean only one thing: its parts are told apart by their shape.
+//! Parses a date and time in any unambiguous spelling. Each number or word is recognised by its own form.
 
 use smallvec::SmallVec;
 
-use super::stamp::Cursor;
+use super::cursor::Cursor;
+use super::month_names::{is_weekday, month_named};
 use super::{BadTime, Stamp, Zone};
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-
-fn position_among(names: &[&str], word: &[u8]) -> Option<usize> {
-    let begins = |name: &&str| name.as_bytes().get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    names.iter().position(begins).filter(|_| word.len() >= 3)
-}
-
-pub fn month_named(word: &[u8]) -> Option<u8> {
-    position_among(&MONTHS, word).map(|position| position as u8 + 1)
-}
 
 #[derive(Clone, Copy)]
 enum Part {
+    /// One or two digits: a day, a month or a year.
     Short(u8),
     Year(i32),
     Month(u8),
@@ -41,10 +18,17 @@ enum Part {
 struct Parts<'a> {
     date: SmallVec<[Part; 3]>,
     dotted: bool,
-    clock: Option<[u32; 3]>,
-    nanos: u32,
+    clock: Option<TimeOfDay>,
     offset: Option<i32>,
     zone: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct TimeOfDay {
+    hour: u32,
+    minute: u32,
+    second: u32,
+    nanos: u32,
 }
 
 pub fn read(text: &str, zone: &Zone) -> Result<Stamp, BadTime> {
@@ -62,8 +46,8 @@ pub fn read(text: &str, zone: &Zone) -> Result<Stamp, BadTime> {
         [Month(month), Short(day)] | [Short(day), Month(month)] if parts.clock.is_some() => (None, month, day, false),
         _ => return Err(BadTime::Unreadable),
     };
-    let mut stamp = Stamp { year, month, day, unordered, nanos: parts.nanos, ..Stamp::default() };
-    let [hour, minute, second] = parts.clock.unwrap_or_default();
+    let TimeOfDay { hour, minute, second, nanos } = parts.clock.unwrap_or_default();
+    let mut stamp = Stamp { year, month, day, unordered, nanos, ..Stamp::default() };
     stamp.set_clock(hour, minute, second)?;
     stamp.offset = match (parts.offset, parts.zone) {
         (None, Some(name)) => Some(zone.offset_named(name, &stamp)?),
@@ -92,6 +76,7 @@ fn split(text: &str) -> Option<Parts<'_>> {
                 parts.dotted |= separator == b'.';
                 rest.0 = &rest.0[1..];
             }
+            // Only a no-break space is allowed.
             _ => rest.0 = ["\u{a0}", "\u{202f}"].iter().find_map(|space| rest.0.strip_prefix(space.as_bytes()))?,
         }
     }
@@ -101,10 +86,13 @@ fn split(text: &str) -> Option<Parts<'_>> {
 fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
     match rest.number(5)? {
         (hour, 1 | 2) if rest.peek() == b':' && parts.clock.is_none() => {
-            let mut after_colon = || rest.eat(|byte| byte == b':').map(|_| rest.pair());
-            let (minute, second) = (after_colon()??, after_colon());
-            parts.clock = Some([hour, minute, second.unwrap_or(Some(0))?]);
-            parts.nanos = second.map_or(0, |_| rest.fraction());
+            rest.eat(|byte| byte == b':');
+            let mut clock = TimeOfDay { hour, minute: rest.pair()?, ..TimeOfDay::default() };
+            if rest.eat(|byte| byte == b':').is_some() {
+                clock.second = rest.pair()?;
+                clock.nanos = rest.fraction();
+            }
+            parts.clock = Some(clock);
         }
         _ if parts.date.len() == 3 => return None,
         (short, 1 | 2) => parts.date.push(Part::Short(short as u8)),
@@ -115,17 +103,24 @@ fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
 }
 
 fn read_word<'a>(word: &'a str, parts: &mut Parts<'a>) -> Option<()> {
-    let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(word));
-    match (month_named(word.as_bytes()), &mut parts.clock) {
-        (Some(month), _) if parts.date.len() < 3 => parts.date.push(Part::Month(month)),
-        _ if position_among(&WEEKDAYS, word.as_bytes()).is_some() => {}
-        (_, None) if is(&["t", "at", "st", "nd", "rd", "th"]) => {}
-        (_, Some([hour @ 0..=12, ..])) if is(&["am", "pm"]) => *hour = *hour % 12 + if is(&["pm"]) { 12 } else { 0 },
-        _ if parts.zone.is_none() && word.starts_with(|first: char| first.is_uppercase() || word == "z") => {
-            parts.zone = Some(word);
-        }
-        _ if parts.offset.is_some() => {}
-        _ => return None,
+    let is_one_of = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(word));
+    if let Some(month) = month_named(word.as_bytes())
+        && parts.date.len() < 3
+    {
+        parts.date.push(Part::Month(month));
+    } else if is_weekday(word.as_bytes()) || (parts.clock.is_none() && is_one_of(&["t", "at", "st", "nd", "rd", "th"]))
+    {
+        // It adds nothing to the date.
+    } else if let Some(clock) = &mut parts.clock
+        && clock.hour <= 12
+        && is_one_of(&["am", "pm"])
+    {
+        clock.hour = clock.hour % 12 + if is_one_of(&["pm"]) { 12 } else { 0 };
+    } else if parts.zone.is_none() && (word.starts_with(char::is_uppercase) || word == "z") {
+        parts.zone = Some(word);
+    } else if parts.offset.is_none() {
+        // Other words are allowed only after an offset, as in `+0100 (Central European Time)`.
+        return None;
     }
     Some(())
 }
