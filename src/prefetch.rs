@@ -16,7 +16,7 @@ fn fetch_at(address: *const i8) {
     let _ = address;
 }
 
-/// Fetches the start of a record. A larger one may lie in several cache lines, so its middle and its end are fetched too.
+/// Fetches the start of a record. A larger one may span cache lines, so its middle and its end are fetched too.
 #[inline]
 pub fn fetch<T>(record: &T) {
     let start = std::ptr::from_ref(record).cast::<i8>();

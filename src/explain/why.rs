@@ -1,12 +1,13 @@
 //! Says why a condition is false, in the rule's own words and with the values that made it so.
 
+use super::format::shortened;
 use crate::compile::expr::{Expr, ExprKind, Scope};
 use crate::event::time::format_time;
 use crate::event::{Number, Value, json};
 use crate::syntax::{Sources, one_line, quote};
 
-const MOST_PARTS: usize = 4;
-const LONGEST_VALUE: usize = 60;
+/// The most alternatives or values that one explanation lists.
+const MAX_PARTS: usize = 4;
 
 pub fn why_false(condition: &Expr, scope: &dyn Scope, sources: &Sources) -> String {
     match &condition.kind {
@@ -14,12 +15,12 @@ pub fn why_false(condition: &Expr, scope: &dyn Scope, sources: &Sources) -> Stri
             Some(part) => why_false(part, scope, sources),
             None => was_false(condition, sources),
         },
-        ExprKind::Or(parts) if parts.len() <= MOST_PARTS => {
+        ExprKind::Or(parts) if parts.len() <= MAX_PARTS => {
             parts.iter().map(|part| why_false(part, scope, sources)).collect::<Vec<_>>().join(", and ")
         }
         _ => {
             let mut values = Vec::new();
-            gather(condition, scope, sources, &mut values);
+            add_values(condition, scope, sources, &mut values);
             let reason = if values.is_empty() { String::new() } else { format!(" as {}", values.join(" and ")) };
             was_false(condition, sources) + &reason
         }
@@ -45,15 +46,18 @@ pub fn was_false(condition: &Expr, sources: &Sources) -> String {
     format!("{} was false", quote(&one_line(sources.snippet(condition.span))))
 }
 
-/// The value of each field and aggregate in `expr`.
-fn gather(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
+/// Adds the value of each field and aggregate in `expr` to `values`.
+fn add_values(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
     if !matches!(expr.kind, ExprKind::Read(..) | ExprKind::Count(_) | ExprKind::Aggregate(..)) {
-        return expr.children().for_each(|child| gather(child, scope, sources, values));
+        for child in expr.children() {
+            add_values(child, scope, sources, values);
+        }
+        return;
     }
-    if values.len() < MOST_PARTS {
-        let told = format!("{} was {}", one_line(sources.snippet(expr.span)), shown(&expr.value(scope)));
-        if !values.contains(&told) {
-            values.push(told);
+    if values.len() < MAX_PARTS {
+        let text = format!("{} was {}", one_line(sources.snippet(expr.span)), shown(&expr.value(scope)));
+        if !values.contains(&text) {
+            values.push(text);
         }
     }
 }
@@ -64,9 +68,4 @@ fn shown(value: &Value<'_>) -> String {
         Value::Time(time) => format_time(*time),
         _ => shortened(&json::to_string(value)),
     }
-}
-
-pub fn shortened(text: &str) -> String {
-    let kept = &text[..text.floor_char_boundary(LONGEST_VALUE)];
-    if kept.len() < text.len() { format!("{kept}…") } else { text.into() }
 }

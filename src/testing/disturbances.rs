@@ -55,7 +55,7 @@ fn edited(case: &Case, random: &mut Rng) -> Option<Arc<Program>> {
     Case { rules, ..case.clone() }.program(Optimisations::ALL)
 }
 
-/// It starts on partitions if it can, and goes on with one engine, which is now and then restored or given edited rules.
+/// Starts on partitions if it can, and goes on with one engine, which is now and then restored or given edited rules.
 fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random: &mut Rng) -> Vec<String> {
     let mut engine = Engine::new(Arc::clone(&program), options);
     let mut results = Results::default();

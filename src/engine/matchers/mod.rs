@@ -1,10 +1,10 @@
 //! The three ways of matching, and the choice between them. All give the same detections.
 //!
-//! | Matcher | Keeps | Turned off by |
-//! |---|---|---|
-//! | `stepping` | a record for each run of the automaton | nothing: it serves any rule |
-//! | `shared_loop` | the same, with one list of events for all the runs in a loop | `Optimisation::SharedLoops` |
-//! | `deferred` | only the events that fit, to be searched when one can complete a match | `Optimisation::DeferredSearch` |
+//! - `stepping` keeps a record for each run of the automaton, and serves any rule.
+//! - `shared_loop` does the same, with one list of events for all the runs in a loop. Its switch is
+//!   `Optimisation::SharedLoops`.
+//! - `deferred` keeps only the events that fit, and searches them when one can complete a match. Its switch is
+//!   `Optimisation::DeferredSearch`.
 //!
 //! `compile::plan` works out what is possible for a rule, and leaves out what is turned off.
 
