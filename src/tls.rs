@@ -1,61 +1,95 @@
 //! Certificates, for the server, its clients and the connectors.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::client::WantsClientCert;
 use tokio_rustls::rustls::crypto::CryptoProvider;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{self, ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
 
 const HAS_VERSIONS: &str = "ring has ciphers for the default versions";
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is slow to build")]
-fn provider() -> Arc<CryptoProvider> {
-    tokio_rustls::rustls::crypto::ring::default_provider().into()
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read a private key from {}: {error}", path.display())]
+    UnreadableKey { path: PathBuf, error: pem::Error },
+    #[error("cannot read certificates from {}: {error}", path.display())]
+    UnreadableCertificates { path: PathBuf, error: pem::Error },
+    #[error("{} has no certificate in PEM form", path.display())]
+    NoCertificate { path: PathBuf },
+    #[error("cannot use {} with {}: {error}", chain.display(), key.display())]
+    Mismatch { chain: PathBuf, key: PathBuf, error: rustls::Error },
 }
 
-/// Both files are PEM. The errors here name the file and the cause.
-pub fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, String> {
-    let private = private_key(key)?;
-    let versions = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let config = versions.expect(HAS_VERSIONS).with_no_client_auth().with_single_cert(certificates(chain)?, private);
-    let mut config = config.map_err(|error| mismatch(chain, key, &error))?;
+/// Both files are PEM.
+pub fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, TlsError> {
+    let private_key = private_key(key)?;
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect(HAS_VERSIONS)
+        .with_no_client_auth()
+        .with_single_cert(certificates(chain)?, private_key)
+        .map_err(|error| mismatch(chain, key, error))?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(Arc::new(config).into())
 }
 
-/// Trusts the `authorities` in a PEM file, or else the system's. `identity` is a chain and its key, for a server that asks.
-pub fn client(authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<ClientConfig, String> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match authorities {
+/// Trusts the `authorities` in a PEM file, or else the system's. `identity` is a certificate chain and its key, for a
+/// server that asks for one.
+pub fn client(authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<ClientConfig, TlsError> {
+    let builder = trusting(match authorities {
         Some(path) => certificates(path)?,
         None => rustls_native_certs::load_native_certs().certs,
     });
-    let versions = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-    let builder = versions.expect(HAS_VERSIONS).with_root_certificates(roots);
     let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
-    builder.with_client_auth_cert(certificates(chain)?, private_key(key)?).map_err(|error| mismatch(chain, key, &error))
+    builder.with_client_auth_cert(certificates(chain)?, private_key(key)?).map_err(|error| mismatch(chain, key, error))
 }
 
+/// The system's authorities are read once.
 pub fn system_trust() -> Arc<ClientConfig> {
     static SYSTEM: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| client(None, None).expect("it names no file").into());
     Arc::clone(&SYSTEM)
 }
 
-fn mismatch(chain: &Path, key: &Path, error: &Error) -> String {
-    format!("cannot use {} with {}: {error}", chain.display(), key.display())
+/// For a client that will not speak TLS, but has to be given a configuration.
+pub fn no_trust() -> Arc<ClientConfig> {
+    static NONE: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| trusting(Vec::new()).with_no_client_auth().into());
+    Arc::clone(&NONE)
 }
 
-fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
-    PrivateKeyDer::from_pem_file(path)
-        .map_err(|error| format!("cannot read a private key from {}: {error}", path.display()))
+fn trusting(authorities: Vec<CertificateDer<'static>>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(authorities);
+    ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect(HAS_VERSIONS)
+        .with_root_certificates(roots)
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(found) if found.is_empty() => Err(format!("{} has no certificate in PEM form", path.display())),
-        read => read.map_err(|error| format!("cannot read certificates from {}: {error}", path.display())),
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is slow to build")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+fn mismatch(chain: &Path, key: &Path, error: rustls::Error) -> TlsError {
+    TlsError::Mismatch { chain: chain.into(), key: key.into(), error }
+}
+
+fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
+    PrivateKeyDer::from_pem_file(path).map_err(|error| TlsError::UnreadableKey { path: path.into(), error })
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let unreadable = |error| TlsError::UnreadableCertificates { path: path.into(), error };
+    let mut certificates = Vec::new();
+    for certificate in CertificateDer::pem_file_iter(path).map_err(unreadable)? {
+        certificates.push(certificate.map_err(unreadable)?);
     }
+    if certificates.is_empty() {
+        return Err(TlsError::NoCertificate { path: path.into() });
+    }
+    Ok(certificates)
 }

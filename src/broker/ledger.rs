@@ -1,22 +1,21 @@
-//! What a named subscription has handed out, and what of that is still to be acknowledged.
+//! Which of a named subscription's events have been delivered and still have to be acknowledged.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::Seq;
 use super::budget::{MemoryPool, Reservation};
 use crate::event::Nanos;
 
-/// Past either, nothing new is handed out until something is acknowledged.
-const MAX_UNACKNOWLEDGED: usize = 10_000;
-const MAX_BYTES: usize = 8 << 20;
-/// What a loan takes besides its event.
-const LOAN_OVERHEAD: usize = 80;
+/// Past either limit, no new event is delivered until one is acknowledged.
+const MAX_IN_FLIGHT: usize = 10_000;
+const MAX_IN_FLIGHT_BYTES: usize = 8 << 20;
+/// What an event in flight takes besides its text.
+const OVERHEAD_BYTES: usize = 80;
 
-/// All of a ledger that has to outlive it.
+/// The part of a [`Ledger`] that is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
-    /// Everything before this is done with, but for `pending`.
+    /// Everything before this is done with, except `pending`.
     pub cursor: Seq,
     pub pending: Vec<Seq>,
 }
@@ -28,24 +27,26 @@ impl Progress {
     }
 }
 
-pub struct Ledger {
+/// `E` is an event as it is kept for redelivery. Its text is what counts against the limits.
+pub struct Ledger<E> {
     cursor: Seq,
-    /// `None` for an event that has to be read from the log again.
-    pending: BTreeMap<Seq, Option<Loan>>,
-    lent: usize,
-    bytes: usize,
+    /// `None` for an event that was pending when the progress was stored, and has to be read from the log again.
+    pending: BTreeMap<Seq, Option<InFlight<E>>>,
+    in_flight_count: usize,
+    in_flight_bytes: usize,
     memory: Reservation,
 }
 
-struct Loan {
-    json: Arc<str>,
-    due: Nanos,
+pub struct InFlight<E> {
+    pub event: E,
+    /// When it is delivered again, unless it is acknowledged by then.
+    pub due: Nanos,
 }
 
-impl Ledger {
-    pub fn new(progress: &Progress, pool: &MemoryPool) -> Ledger {
+impl<E: AsRef<str>> Ledger<E> {
+    pub fn new(progress: &Progress, pool: &MemoryPool) -> Ledger<E> {
         let pending = progress.pending.iter().map(|seq| (*seq, None)).collect();
-        Ledger { cursor: progress.cursor, pending, lent: 0, bytes: 0, memory: pool.reserve(0) }
+        Ledger { cursor: progress.cursor, pending, in_flight_count: 0, in_flight_bytes: 0, memory: pool.reserve(0) }
     }
 
     pub fn pool(&self) -> &MemoryPool {
@@ -57,8 +58,8 @@ impl Ledger {
         self.memory = MemoryPool::new(usize::MAX).reserve(self.memory.bytes());
     }
 
-    pub fn has_loans(&self) -> bool {
-        self.lent > 0
+    pub fn has_in_flight(&self) -> bool {
+        self.in_flight_count > 0
     }
 
     pub fn progress(&self) -> Progress {
@@ -70,62 +71,64 @@ impl Ledger {
     }
 
     pub fn has_room(&self) -> bool {
-        self.lent < MAX_UNACKNOWLEDGED && self.bytes < MAX_BYTES
+        self.in_flight_count < MAX_IN_FLIGHT && self.in_flight_bytes < MAX_IN_FLIGHT_BYTES
     }
 
-    /// Whether a reader that has gone back over the log should hand this event out.
+    /// Whether this event is still to be delivered. A reader that starts again passes some that are not.
     pub fn is_owed(&self, seq: Seq) -> bool {
         seq >= self.cursor || self.pending.contains_key(&seq)
     }
 
-    /// The event comes again at `due`, unless it is acknowledged by then. Says whether there was memory for it.
-    pub fn lend(&mut self, seq: Seq, json: Arc<str>, due: Nanos) -> bool {
-        if !self.memory.try_grow(LOAN_OVERHEAD + json.len()) {
+    /// Records that an event is being delivered. Says whether there was memory to keep it.
+    pub fn try_add(&mut self, seq: Seq, event: E, due: Nanos) -> bool {
+        let bytes = event.as_ref().len();
+        if !self.memory.try_grow(OVERHEAD_BYTES + bytes) {
             return false;
         }
+        // A gap may have the number of an event that is in flight, and then takes its place.
         self.acknowledge(seq);
-        (self.lent, self.bytes) = (self.lent + 1, self.bytes + json.len());
-        self.pending.insert(seq, Some(Loan { json, due }));
+        self.in_flight_count += 1;
+        self.in_flight_bytes += bytes;
+        self.pending.insert(seq, Some(InFlight { event, due }));
         self.cursor = self.cursor.max(seq + 1);
         true
     }
 
-    /// The reader has passed everything before `next`.
-    pub fn passed(&mut self, next: Seq) {
+    /// Records that the reader has passed everything before `next`. Pending events that it did not find are forgotten.
+    pub fn advance_to(&mut self, next: Seq) {
         self.cursor = self.cursor.max(next);
-        if self.lent < self.pending.len() {
-            self.pending.retain(|seq, loan| loan.is_some() || *seq >= next);
+        if self.in_flight_count < self.pending.len() {
+            self.pending.retain(|seq, in_flight| in_flight.is_some() || *seq >= next);
         }
     }
 
-    /// Lends overdue events again, oldest first, for as long as `take` takes them.
-    pub fn relend(&mut self, now: Nanos, due: Nanos, mut take: impl FnMut(Seq, &Arc<str>) -> bool) {
-        let loans = self.pending.iter_mut().filter_map(|(seq, loan)| Some((*seq, loan.as_mut()?)));
-        for (seq, loan) in loans.filter(|(_, loan)| loan.due <= now) {
-            if !take(seq, &loan.json) {
-                return;
-            }
-            loan.due = due;
-        }
+    /// Oldest first. The caller sets a new `due` for each that it delivers again.
+    pub fn overdue(&mut self, now: Nanos) -> impl Iterator<Item = &mut InFlight<E>> {
+        self.pending.values_mut().flatten().filter(move |in_flight| in_flight.due <= now)
     }
 
     pub fn next_due(&self) -> Option<Nanos> {
-        self.pending.values().flatten().map(|loan| loan.due).min()
+        self.pending.values().flatten().map(|in_flight| in_flight.due).min()
     }
 
     /// Says whether it was pending.
     pub fn acknowledge(&mut self, seq: Seq) -> bool {
-        let removed = self.pending.remove(&seq);
-        if let Some(Some(loan)) = &removed {
-            (self.lent, self.bytes) = (self.lent - 1, self.bytes - loan.json.len());
-            self.memory.resize(self.memory.bytes() - LOAN_OVERHEAD - loan.json.len());
+        let Some(removed) = self.pending.remove(&seq) else { return false };
+        if let Some(in_flight) = removed {
+            let bytes = in_flight.event.as_ref().len();
+            self.in_flight_count -= 1;
+            self.in_flight_bytes -= bytes;
+            self.memory.resize(self.memory.bytes() - OVERHEAD_BYTES - bytes);
         }
-        removed.is_some()
+        true
     }
 
     /// Says how many were pending.
     pub fn acknowledge_through(&mut self, last: Seq) -> usize {
         let seqs: Vec<Seq> = self.pending.range(..=last).map(|(seq, _)| *seq).collect();
-        seqs.into_iter().filter(|seq| self.acknowledge(*seq)).count()
+        for seq in &seqs {
+            self.acknowledge(*seq);
+        }
+        seqs.len()
     }
 }

@@ -1,4 +1,4 @@
-//! What a publisher is told, and the memory of it that makes a repeated publication harmless.
+//! What a publisher is told. That is kept under its idempotency key, so that a repeated request gets the same answer.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,12 +6,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::KeyReused;
-use crate::codec::Problem;
+use crate::codec::{Problem, ProblemKind, Reason};
 use crate::event::Nanos;
 use crate::event::time::DAY;
 
 /// Keys are remembered for a day, or until they take this much memory.
 const MAX_BYTES: usize = 64 << 20;
+/// What a receipt takes besides its key and its rejections.
+const OVERHEAD_BYTES: usize = 192;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
@@ -27,20 +29,24 @@ pub struct Outcome {
 pub struct Rejection {
     pub line: u64,
     pub error: String,
+    /// The publisher may not send its type.
+    pub is_not_permitted: bool,
 }
 
 impl Outcome {
     pub const MOST_LISTED: usize = 1000;
 
     pub(super) fn reject(&mut self, problem: &Problem) {
-        self.late += u64::from(problem.kind != crate::codec::ProblemKind::Rejected);
+        if problem.kind != ProblemKind::Rejected {
+            self.late += 1;
+        }
         if self.rejected.len() == Outcome::MOST_LISTED {
             self.unlisted += 1;
             return;
         }
-        let Problem { origin, cause, help, .. } = problem;
+        let Problem { origin, reason, cause, help, .. } = problem;
         let error = if help.is_empty() { cause.clone() } else { format!("{cause}; {help}") };
-        self.rejected.push(Rejection { line: origin.line, error });
+        self.rejected.push(Rejection { line: origin.line, error, is_not_permitted: *reason == Reason::NotPermitted });
     }
 }
 
@@ -62,7 +68,7 @@ pub struct Receipt {
 impl Receipt {
     fn size(&self) -> usize {
         let errors = self.outcome.rejected.iter().map(|rejection| size_of::<Rejection>() + rejection.error.len());
-        192 + self.key.text.len() + errors.sum::<usize>()
+        OVERHEAD_BYTES + self.key.text.len() + errors.sum::<usize>()
     }
 }
 
@@ -74,6 +80,7 @@ pub struct Receipts {
 }
 
 impl Receipts {
+    /// The earlier answer, if the key has been used.
     pub fn find(&self, key: &Key) -> Option<Result<Arc<Outcome>, KeyReused>> {
         let receipt = self.by_key.get(&key.text)?;
         Some(if receipt.key == *key { Ok(Arc::clone(&receipt.outcome)) } else { Err(KeyReused) })
@@ -90,7 +97,9 @@ impl Receipts {
             && (self.bytes > MAX_BYTES || now.saturating_sub(oldest.made) > DAY)
         {
             self.bytes -= oldest.size();
-            self.oldest_first.pop_front().and_then(|key| self.by_key.remove(&key));
+            if let Some(key) = self.oldest_first.pop_front() {
+                self.by_key.remove(&key);
+            }
         }
     }
 

@@ -5,23 +5,26 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
-use axum::http::Method;
 use clap::Args;
-use serde::Deserialize;
+use reqwest::Method;
 use tokio::sync::mpsc;
 
 use super::failure::{Exit, Failure};
 use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
+use crate::codec::{format_of_file_name, has_header};
 use crate::compile::settings::Format;
 use crate::event::json;
-use crate::server;
+use crate::server::answers::{Published, RejectedRecord};
+use crate::server::random;
 
-/// About the most that one request carries.
-const REQUEST: usize = 1 << 20;
-/// The most that is kept in the hope of a place to cut it.
-const LARGEST_WHOLE: usize = 1 << 30;
-const MOST_SHOWN: u64 = 10;
+/// About the most that one request carries, if the input can be cut.
+const REQUEST_BYTES: usize = 1 << 20;
+/// The most that is kept of an input that cannot be cut.
+const MAX_UNSENT_BYTES: usize = 1 << 30;
+const MAX_REJECTIONS_SHOWN: u64 = 10;
+const READ_BYTES: usize = 64 << 10;
+const READS_AHEAD: usize = 64;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  echo '{\"type\":\"Login\",\"user\":\"ada\"}' | cantab pub")]
@@ -39,46 +42,41 @@ pub struct Arguments {
     server: ServerFlags,
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    accepted: u64,
-    rejected: Vec<Rejection>,
-    #[serde(default)]
-    more_rejected: u64,
-}
-
-#[derive(Deserialize)]
-struct Rejection {
-    line: u64,
-    error: String,
-}
-
 struct Publisher {
     remote: Remote,
-    /// With a count, it makes each request's key.
+    /// This and the count of requests make each request's idempotency key.
     id: u128,
     requests: u64,
     accepted: u64,
     rejected: u64,
 }
 
+struct Input {
+    name: String,
+    format: Option<Format>,
+    lines_sent: u64,
+}
+
 pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
     let paths = if arguments.inputs.is_empty() { vec!["-".into()] } else { arguments.inputs };
-    let opened = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
-    let (remote, id) = (Remote::new(arguments.server)?, u128::from_le_bytes(server::random()));
-    let mut publisher = Publisher { remote, id, requests: 0, accepted: 0, rejected: 0 };
-    let sent = remote::block_on(async {
-        for (path, input) in paths.iter().zip(opened) {
+    let readers = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
+    let remote = Remote::new(arguments.server)?;
+    let mut publisher = Publisher { remote, id: u128::from_le_bytes(random()), requests: 0, accepted: 0, rejected: 0 };
+    let outcome = remote::block_on(async {
+        for (path, reader) in paths.iter().zip(readers) {
             let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
-            publisher.send_input(&name, arguments.format.or(format_of(path)), input).await?;
+            let format = arguments.format.or(format_of_file_name(&name));
+            let input = Input { name, format, lines_sent: 0 };
+            publisher.send_input(input, reader).await?;
         }
         Ok(())
     });
-    if !arguments.quiet && publisher.accepted + publisher.rejected > 0 {
-        let (accepted, rejected) = (counted(publisher.accepted, "event"), publisher.rejected);
-        terminal::print_aside(&format!("{accepted} published, {rejected} rejected\n"));
+    let Publisher { accepted, rejected, .. } = publisher;
+    if !arguments.quiet && accepted + rejected > 0 {
+        terminal::print_aside(&format!("{} published, {rejected} rejected\n", counted(accepted, "event")));
     }
-    sent.map(|()| if publisher.rejected > 0 { Exit::Incomplete } else { Exit::Done })
+    outcome?;
+    Ok(if rejected > 0 { Exit::Incomplete } else { Exit::Done })
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
@@ -93,33 +91,33 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
     Ok(if is_zipped { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
 }
 
-fn format_of(path: &Path) -> Option<Format> {
-    let name = path.file_name()?.to_string_lossy().to_lowercase();
-    name.trim_end_matches(".gz").rsplit_once('.')?.1.parse().ok()
-}
-
-/// Whether it can be cut at any line end. A table needs its header, and a JSON document may span lines.
-fn is_by_lines(format: Option<Format>, start: &[u8]) -> bool {
-    let first = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    let first = first.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
+/// Whether an input can be cut at any line end. A table needs its header, and a JSON document may span lines.
+fn can_be_cut(format: Option<Format>, start: &[u8]) -> bool {
+    let is_utf16 = start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]);
+    if is_utf16 {
+        return false;
+    }
+    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+    let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
     match format {
-        _ if start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]) => false,
-        Some(Format::Csv | Format::Tsv) => false,
-        Some(Format::Syslog | Format::Lines) => true,
-        _ => !json::starts_as_json(first) || matches!(first, [b'{', .., b'}']),
+        Some(Format::Json | Format::Jsonl) | None => {
+            !json::starts_as_json(first_line) || matches!(first_line, [b'{', .., b'}'])
+        }
+        Some(format) => !has_header(format),
     }
 }
 
 /// Reads on a thread of its own, so that what comes during one request makes up the next.
-fn read_ahead(mut input: Box<dyn Read + Send>) -> mpsc::Receiver<io::Result<Vec<u8>>> {
-    let (sender, pieces) = mpsc::channel(64);
+fn read_ahead(mut reader: Box<dyn Read + Send>) -> mpsc::Receiver<io::Result<Vec<u8>>> {
+    let (sender, pieces) = mpsc::channel(READS_AHEAD);
     std::thread::spawn(move || {
-        let mut buffer = vec![0; 64 << 10];
+        let mut buffer = vec![0; READ_BYTES];
         loop {
-            let piece = match input.read(&mut buffer) {
+            let piece = match reader.read(&mut buffer) {
                 Ok(0) => return,
+                Ok(length) => Ok(buffer[..length].to_vec()),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                read => read.map(|length| buffer[..length].to_vec()),
+                Err(error) => Err(error),
             };
             if sender.blocking_send(piece).is_err() {
                 return;
@@ -130,58 +128,61 @@ fn read_ahead(mut input: Box<dyn Read + Send>) -> mpsc::Receiver<io::Result<Vec<
 }
 
 impl Publisher {
-    async fn send_input(
-        &mut self,
-        name: &str,
-        format: Option<Format>,
-        input: Box<dyn Read + Send>,
-    ) -> Result<(), Failure> {
-        let (mut pieces, mut unsent, mut lines) = (read_ahead(input), Vec::new(), 0);
-        let (mut by_lines, mut whole_lines) = (None, 0);
+    async fn send_input(&mut self, mut input: Input, reader: Box<dyn Read + Send>) -> Result<(), Failure> {
+        let mut pieces = read_ahead(reader);
+        let mut unsent = Vec::new();
+        // Where the last whole line of `unsent` ends.
+        let mut lines_end = 0;
+        // The input's start decides this, once.
+        let mut is_cuttable = None;
         while let Some(piece) = pieces.recv().await {
-            let piece = piece.map_err(|error| Failure::io(format!("read {name}"), &error))?;
-            whole_lines = memchr::memrchr(b'\n', &piece).map_or(whole_lines, |end| unsent.len() + end + 1);
-            unsent.extend(piece);
-            if unsent.len() > LARGEST_WHOLE {
-                return Err(Failure::new(Exit::Failed, format!("{name} is too large for one request")).help("split it"));
+            let piece = piece.map_err(|error| Failure::io(format!("read {}", input.name), &error))?;
+            if let Some(newline) = memchr::memrchr(b'\n', &piece) {
+                lines_end = unsent.len() + newline + 1;
             }
-            let is_due =
-                !unsent[..whole_lines].trim_ascii_start().is_empty() && (pieces.is_empty() || whole_lines >= REQUEST);
-            if is_due && *by_lines.get_or_insert_with(|| is_by_lines(format, &unsent)) {
-                let rest = unsent.split_off(std::mem::take(&mut whole_lines));
-                self.send(name, format, std::mem::replace(&mut unsent, rest), &mut lines).await?;
+            unsent.extend(piece);
+            if unsent.len() > MAX_UNSENT_BYTES {
+                let cause = format!("{} is too large for one request", input.name);
+                return Err(Failure::new(Exit::Failed, cause).help("split it"));
+            }
+            let has_lines = !unsent[..lines_end].trim_ascii_start().is_empty();
+            let is_due = has_lines && (pieces.is_empty() || lines_end >= REQUEST_BYTES);
+            if is_due && *is_cuttable.get_or_insert_with(|| can_be_cut(input.format, &unsent)) {
+                let rest = unsent.split_off(lines_end);
+                self.send(&mut input, unsent).await?;
+                unsent = rest;
+                lines_end = 0;
             }
         }
-        if unsent.trim_ascii().is_empty() { Ok(()) } else { self.send(name, format, unsent, &mut lines).await }
+        if !unsent.trim_ascii().is_empty() {
+            self.send(&mut input, unsent).await?;
+        }
+        Ok(())
     }
 
-    /// `lines` is how many of the input's have been sent.
-    async fn send(
-        &mut self,
-        name: &str,
-        format: Option<Format>,
-        body: Vec<u8>,
-        lines: &mut u64,
-    ) -> Result<(), Failure> {
-        let lines_before = std::mem::replace(lines, *lines + memchr::memchr_iter(b'\n', &body).count() as u64);
-        let named = Format::NAMED.iter().find(|(_, known)| Some(*known) == format);
-        let path = named.map_or("/v1/events".into(), |(name, _)| format!("/v1/events?format={name}"));
+    async fn send(&mut self, input: &mut Input, body: Vec<u8>) -> Result<(), Failure> {
+        let lines_before = input.lines_sent;
+        input.lines_sent += memchr::memchr_iter(b'\n', &body).count() as u64;
         self.requests += 1;
-        let key = format!("{:032x}-{}", self.id, self.requests);
-        let request =
-            Request { method: Method::POST, path: &path, headers: &[("idempotency-key", &key)], body: body.into() };
-        let (status, answer) = self.remote.exchange(&request).await?;
-        let Ok(Answer { accepted, rejected, more_rejected }) = serde_json::from_slice(&answer) else {
-            let Failure { cause, help, .. } = remote::refusal(status, &answer);
-            return Err(Failure::new(Exit::Failed, format!("cannot publish {name}: {cause}")).help(help));
+        let path = match input.format {
+            Some(format) => format!("/v1/events?format={}", format.name()),
+            None => "/v1/events".into(),
         };
-        for Rejection { line, error } in rejected {
+        let idempotency_key = Some(format!("{:032x}-{}", self.id, self.requests));
+        let request = Request { method: Method::POST, path, idempotency_key, body: body.into() };
+        let answer = self.remote.exchange(&request).await?;
+        let Ok(published) = serde_json::from_slice::<Published>(&answer.body) else {
+            let Failure { cause, help, .. } = answer.to_failure();
+            return Err(Failure::new(Exit::Failed, format!("cannot publish {}: {cause}", input.name)).help(help));
+        };
+        for RejectedRecord { line, error } in published.rejected {
             self.rejected += 1;
-            if self.rejected <= MOST_SHOWN {
-                terminal::say(Level::Warning, &format!("{name}:{}: {error}", lines_before + line), "");
+            if self.rejected <= MAX_REJECTIONS_SHOWN {
+                terminal::say(Level::Warning, &format!("{}:{}: {error}", input.name, lines_before + line), "");
             }
         }
-        (self.accepted, self.rejected) = (self.accepted + accepted, self.rejected + more_rejected);
+        self.accepted += published.accepted;
+        self.rejected += published.more_rejected.unwrap_or(0);
         Ok(())
     }
 }

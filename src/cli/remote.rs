@@ -4,23 +4,33 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::{Method, Response, StatusCode};
 use clap::Args;
-use hyper::body::Incoming;
-use serde_json::Value;
+use reqwest::{Method, Response, StatusCode};
+use tokio::time::{sleep, timeout};
 
 use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
 use crate::event::Nanos;
-use crate::server::client::{Client, Url, read_body};
+use crate::server::answers::Refusal;
+use crate::server::client::{Client, ClientError, Url, read_body};
 use crate::server::duration;
 use crate::syntax::parse_duration;
 use crate::tls;
 
-/// A server that has never answered is more likely a wrong address than a restart.
-const FIRST_PATIENCE: Duration = Duration::from_secs(3);
-const ANSWER_WITHIN: Duration = Duration::from_secs(120);
-const LARGEST_ANSWER: usize = 512 << 20;
+/// A server that has never answered is more likely a wrong address than a restart, so it is given up sooner.
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(3);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
+const SHORTEST_RETRY: Duration = Duration::from_millis(25);
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const MAX_ANSWER_BYTES: usize = 512 << 20;
+const MAX_REFUSAL_BYTES: usize = 1 << 20;
+/// After these, the same request may succeed.
+const PASSING_FAILURES: [StatusCode; 4] = [
+    StatusCode::REQUEST_TIMEOUT,
+    StatusCode::BAD_GATEWAY,
+    StatusCode::SERVICE_UNAVAILABLE,
+    StatusCode::GATEWAY_TIMEOUT,
+];
 
 #[derive(Args)]
 #[command(next_help_heading = "The server")]
@@ -42,10 +52,23 @@ pub struct ServerFlags {
 pub struct Remote {
     url: Url,
     client: Client,
-    authorization: Option<String>,
-    patience: Option<Duration>,
+    token: Option<String>,
+    retry_for: Option<Duration>,
     has_answered: bool,
     away_since: Option<Instant>,
+}
+
+pub struct Request {
+    pub method: Method,
+    /// With its query.
+    pub path: String,
+    pub idempotency_key: Option<String>,
+    pub body: Bytes,
+}
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub body: Vec<u8>,
 }
 
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
@@ -55,97 +78,119 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, 
 
 impl Remote {
     pub fn new(flags: ServerFlags) -> Result<Remote, Failure> {
-        let or_variable =
-            |given: Option<String>, name| given.or(std::env::var(name).ok()).filter(|text| !text.is_empty());
-        let text = or_variable(flags.server, "CANTAB_SERVER").unwrap_or_else(|| "127.0.0.1:7878".into());
-        let text = if text.contains("://") { text } else { format!("http://{text}") };
+        let mut text = flag_or_variable(flags.server, "CANTAB_SERVER").unwrap_or_else(|| "127.0.0.1:7878".into());
+        if !text.contains("://") {
+            text = format!("http://{text}");
+        }
         let url = Url::parse(&text).map_err(|cause| Failure::usage(format!("the server's URL `{text}` {cause}")))?;
-        let trust =
-            flags.ca.map(|ca| tls::client(Some(&ca), None).map(Into::into)).transpose().map_err(Failure::usage)?;
-        let authorization = or_variable(flags.token, "CANTAB_TOKEN").map(|token| format!("Bearer {}", token.trim()));
-        let (client, patience) = (Client::new(url.clone(), trust), flags.retry_for.map(duration));
-        Ok(Remote { url, client, authorization, patience, has_answered: false, away_since: None })
+        let trust = match &flags.ca {
+            Some(authorities) => Some(tls::client(Some(authorities), None).map_err(Failure::usage)?.into()),
+            None => None,
+        };
+        Ok(Remote {
+            client: Client::new(&url, trust),
+            url,
+            token: flag_or_variable(flags.token, "CANTAB_TOKEN"),
+            retry_for: flags.retry_for.map(duration),
+            has_answered: false,
+            away_since: None,
+        })
     }
 
-    /// Sends it until the server has answered, and is not unavailable.
-    pub async fn send(&mut self, request: &Request<'_>) -> Result<Response<Incoming>, Failure> {
-        let path = format!("{}{}", self.url.path.trim_end_matches('/'), request.path);
+    /// Sends the request until the server answers it, and is not unavailable. The body is still to be read.
+    pub async fn send(&mut self, request: &Request) -> Result<Response, Failure> {
         loop {
-            let mut headers = request.headers.to_vec();
-            headers.extend(self.authorization.as_deref().map(|value| ("authorization", value)));
-            let sent = self.client.send(request.method.clone(), &path, &headers, request.body.clone());
-            let cause = match tokio::time::timeout(ANSWER_WITHIN, sent).await {
-                Ok(Ok(response)) if !matches!(response.status().as_u16(), 408 | 502..=504) => {
-                    self.has_answered = true;
-                    if self.away_since.take().is_some() {
-                        terminal::say(Level::Note, "connected", "");
-                    }
-                    return Ok(response);
-                }
+            let cause = match timeout(ANSWER_TIMEOUT, self.send_once(request)).await {
                 Ok(Ok(response)) => {
                     self.has_answered = true;
-                    refusal_in(response).await.cause
+                    if !PASSING_FAILURES.contains(&response.status()) {
+                        if self.away_since.take().is_some() {
+                            terminal::say(Level::Note, "connected", "");
+                        }
+                        return Ok(response);
+                    }
+                    read_refusal(response).await.cause
                 }
-                Ok(Err(cause)) => cause,
+                Ok(Err(error)) => error.to_string(),
                 Err(_) => "it did not answer in 2m".into(),
             };
-            self.lost(&cause).await?;
+            self.wait_to_retry(&cause).await?;
         }
     }
 
-    /// The same, until all of the answer has come.
-    pub async fn exchange(&mut self, request: &Request<'_>) -> Result<(StatusCode, Bytes), Failure> {
+    /// As [`Remote::send`], until the whole answer has come.
+    pub async fn exchange(&mut self, request: &Request) -> Result<Answer, Failure> {
         loop {
             let response = self.send(request).await?;
-            match (response.status(), read_body(response, LARGEST_ANSWER).await) {
-                (status, Ok(body)) => return Ok((status, body)),
-                (_, Err(cause)) => self.lost(&cause).await?,
+            let status = response.status();
+            match read_body(response, MAX_ANSWER_BYTES).await {
+                Ok(body) => return Ok(Answer { status, body }),
+                Err(error) => self.wait_to_retry(&error.to_string()).await?,
             }
         }
     }
 
-    /// Waits before the next try, unless it is time to give up.
-    pub async fn lost(&mut self, cause: &str) -> Result<(), Failure> {
+    /// Waits before the next try, or fails if the server has been away for too long.
+    pub async fn wait_to_retry(&mut self, cause: &str) -> Result<(), Failure> {
         self.client.disconnect();
         if self.away_since.is_none() && self.has_answered {
             terminal::say(Level::Warning, &format!("lost {}: {cause}; trying again", self.url.text), "");
         }
-        let away = self.away_since.get_or_insert_with(Instant::now).elapsed();
-        if self.patience.or((!self.has_answered).then_some(FIRST_PATIENCE)).is_some_and(|patience| away >= patience) {
-            let failure = Failure::new(Exit::Failed, format!("cannot reach {}: {cause}", self.url.text));
-            return Err(
-                failure.help("start it with `cantab serve`, name another with --server, or wait with --retry-for")
-            );
+        let away_for = self.away_since.get_or_insert_with(Instant::now).elapsed();
+        let gives_up = match self.retry_for {
+            Some(limit) => away_for >= limit,
+            None => !self.has_answered && away_for >= FIRST_CONTACT_TIMEOUT,
+        };
+        if gives_up {
+            let help = "start it with `cantab serve`, name another with --server, or wait with --retry-for";
+            return Err(Failure::new(Exit::Failed, format!("cannot reach {}: {cause}", self.url.text)).help(help));
         }
-        tokio::time::sleep((away / 4).clamp(Duration::from_millis(25), Duration::from_secs(1))).await;
+        sleep((away_for / 4).clamp(SHORTEST_RETRY, LONGEST_RETRY)).await;
         Ok(())
+    }
+
+    async fn send_once(&mut self, request: &Request) -> Result<Response, ClientError> {
+        let url = format!("{}{}", self.url.text.trim_end_matches('/'), request.path);
+        let mut builder = self.client.request(request.method.clone(), &url).body(request.body.clone());
+        if let Some(key) = &request.idempotency_key {
+            builder = builder.header("idempotency-key", key);
+        }
+        if let Some(token) = &self.token {
+            builder = builder.bearer_auth(token.trim());
+        }
+        Ok(builder.send().await?)
     }
 }
 
-pub struct Request<'a> {
-    pub method: Method,
-    pub path: &'a str,
-    pub headers: &'a [(&'a str, &'a str)],
-    pub body: Bytes,
+/// Empty text counts as none.
+fn flag_or_variable(flag: Option<String>, variable: &str) -> Option<String> {
+    flag.or_else(|| std::env::var(variable).ok()).filter(|text| !text.is_empty())
 }
 
-pub async fn refusal_in(response: Response<Incoming>) -> Failure {
-    refusal(response.status(), &read_body(response, 1 << 20).await.unwrap_or_default())
+pub async fn read_refusal(response: Response) -> Failure {
+    let status = response.status();
+    let body = read_body(response, MAX_REFUSAL_BYTES).await.unwrap_or_default();
+    Answer { status, body }.to_failure()
 }
 
-pub fn refusal(status: StatusCode, body: &[u8]) -> Failure {
-    let said = serde_json::from_slice::<Value>(body).ok().and_then(|answer| Some(answer["error"].as_str()?.to_owned()));
-    let exit = if status == StatusCode::BAD_REQUEST { Exit::Usage } else { Exit::Failed };
-    match said {
-        // A diagnostic, which shows its place in the text.
-        Some(said) if said.contains('\n') => {
-            said.lines().for_each(|line| terminal::print_aside(&format!("{}\n", terminal::safe(line))));
-            Failure::new(exit, "")
+impl Answer {
+    /// For an answer that refuses the request.
+    pub fn to_failure(&self) -> Failure {
+        let exit = if self.status == StatusCode::BAD_REQUEST { Exit::Usage } else { Exit::Failed };
+        let Ok(Refusal { error }) = serde_json::from_slice(&self.body) else {
+            return Failure::new(exit, format!("the server answered {}", self.status));
+        };
+        if self.status == StatusCode::UNAUTHORIZED {
+            return Failure::new(exit, "the server needs a token that it knows")
+                .help("set CANTAB_TOKEN, or use --token");
         }
-        Some(_) if status == StatusCode::UNAUTHORIZED => {
-            Failure::new(exit, "the server needs a token that it knows").help("set CANTAB_TOKEN, or use --token")
+        // A failure's cause is shown on one line. A longer message, such as a diagnostic, has to keep its layout.
+        if error.lines().count() > 1 {
+            for line in error.lines() {
+                terminal::print_aside(&format!("{}\n", terminal::safe(line)));
+            }
+            return Failure::new(exit, "");
         }
-        Some(said) => Failure::new(exit, said),
-        None => Failure::new(exit, format!("the server answered {status}")),
+        Failure::new(exit, error)
     }
 }

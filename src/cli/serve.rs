@@ -15,7 +15,7 @@ use super::rules;
 use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
-use crate::server::{Access, Config, Limits, RuleFiles, Server, StartError, Tokens, duration, trial};
+use crate::server::{Access, Config, Limits, RuleFiles, Server, Tokens, UnreadableRules, duration, trial};
 use crate::syntax::{Sources, parse_duration};
 use crate::telemetry::logging::{self, Style};
 use crate::tls;
@@ -145,58 +145,61 @@ enum LogFormat {
     Json,
 }
 
+/// One value of `--retain`.
 #[derive(Clone, Copy)]
 enum Bound {
     Size(u64),
     Age(Nanos),
 }
 
-/// Runs a trial, if a server started this process for one. The parser never hears of that flag, since completion
-/// scripts offer even hidden ones.
+/// Runs a trial, if a server started this process for one. The flag is kept from clap, since its completion scripts
+/// offer even hidden flags.
 pub fn trial_if_asked() -> Option<Result<Exit, Failure>> {
-    let is_asked = std::env::args_os().skip(1).eq(["serve", &format!("--{}", trial::FLAG)]);
-    is_asked.then(|| trial::be_the_process().map(|()| Exit::Done).map_err(|error| Failure::io("run a trial", &error)))
+    if !std::env::args_os().skip(1).eq(trial::CHILD_ARGUMENTS) {
+        return None;
+    }
+    Some(match trial::run_as_child() {
+        Ok(()) => Ok(Exit::Done),
+        Err(error) => Err(Failure::io("run a trial", &error)),
+    })
 }
 
 pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
     #[cfg(connectors)]
-    let (from, to) = (addresses(&arguments.from)?, addresses(&arguments.to)?);
+    let from = addresses(&arguments.from)?;
+    #[cfg(connectors)]
+    let to = addresses(&arguments.to)?;
     logging::start(match arguments.log_format {
         LogFormat::Text => Style::Text,
         LogFormat::Json => Style::Json,
     });
     let config = configure(arguments)?;
-    let read = config.rule_files.as_ref().map(|files| (files.read)());
-    let sources = read.unwrap_or_else(|| Ok(Sources::default())).map_err(Failure::usage)?;
+    let sources = match &config.rule_files {
+        Some(files) => (files.read)().map_err(Failure::usage)?,
+        None => Sources::default(),
+    };
     let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::io("start a thread", &error))?;
-    let failure = |StartError(cause)| Failure::new(Exit::Failed, cause);
-    let ended = runtime.block_on(async {
-        let server = Server::start(config, plan).await.map_err(failure)?;
+    let failed = |error| Failure::new(Exit::Failed, error);
+    let outcome = runtime.block_on(async {
+        let server = Server::start(config, plan).await.map_err(failed)?;
         #[cfg(connectors)]
         let server = server.connect(&from, &to).await?;
-        server.run().await.map_err(failure)
+        server.run().await.map_err(failed)
     });
     runtime.shutdown_background();
-    ended.map(|()| Exit::Done)
+    outcome.map(|()| Exit::Done)
 }
 
 fn configure(arguments: Arguments) -> Result<Config, Failure> {
+    check_exposure(&arguments)?;
     let Arguments { http, tcp, syslog, security, limits, records, clock, data, .. } = arguments;
-    let ports = [("--http", Some(http)), ("--tcp", tcp), ("--syslog", syslog)];
-    for (flag, address) in ports.into_iter().filter_map(|(flag, address)| Some((flag, address?))) {
-        let has_tokens = flag == "--http" && security.tokens.is_some();
-        if !(address.ip().is_loopback() || has_tokens || security.insecure) {
-            let help = match flag {
-                "--http" => "require tokens with --tokens FILE, or trust the network with --insecure",
-                _ => "this port cannot check tokens; if you trust the network, add --insecure",
-            };
-            return Err(Failure::usage(format!("{flag} {address} would be open to other machines")).help(help));
-        }
-    }
-    let tls = security.tls_cert.zip(security.tls_key).map(|(chain, key)| tls::acceptor(&chain, &key));
     let tokens = security.tokens.as_deref().map(read_tokens).transpose()?;
+    let tls = match (&security.tls_cert, &security.tls_key) {
+        (Some(chain), Some(key)) => Some(tls::acceptor(chain, key).map_err(Failure::usage)?),
+        _ => None,
+    };
     let mut retention =
         Retention { bytes: if data.is_some() { RETAINED_ON_DISK } else { RETAINED_IN_MEMORY }, age: None };
     for bound in arguments.retain {
@@ -209,7 +212,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
         http,
         tcp,
         syslog,
-        tls: tls.transpose().map_err(Failure::usage)?,
+        tls,
         access: Access { tokens, hosts: security.allow_host, webhook_hosts: security.allow_webhook },
         rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch),
         compile: rules::options(records.settings(), arguments.events)?,
@@ -236,20 +239,47 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
     })
 }
 
+/// Refuses a port that other machines could use with no token, unless `--insecure` allows that.
+fn check_exposure(arguments: &Arguments) -> Result<(), Failure> {
+    if arguments.security.insecure {
+        return Ok(());
+    }
+    let check = |flag: &str, address: SocketAddr, help: &str| {
+        if address.ip().is_loopback() {
+            return Ok(());
+        }
+        Err(Failure::usage(format!("{flag} {address} would be open to other machines")).help(help))
+    };
+    if arguments.security.tokens.is_none() {
+        check("--http", arguments.http, "require tokens with --tokens FILE, or trust the network with --insecure")?;
+    }
+    for (flag, address) in [("--tcp", arguments.tcp), ("--syslog", arguments.syslog)] {
+        if let Some(address) = address {
+            check(flag, address, "this port cannot check tokens; if you trust the network, add --insecure")?;
+        }
+    }
+    Ok(())
+}
+
 fn rule_files(path: Option<PathBuf>, inline: Vec<String>, is_watched: bool) -> Option<RuleFiles> {
-    let as_text = |Failure { cause, help, .. }| if help.is_empty() { cause } else { format!("{cause}; {help}") };
     match path {
-        Some(path) => Some(RuleFiles { read: Box::new(move || rules::read(&path).map_err(as_text)), is_watched }),
+        Some(path) => Some(RuleFiles { read: Box::new(move || read_rules(&path)), is_watched }),
         None if inline.is_empty() => None,
         None => Some(RuleFiles { read: Box::new(move || Ok(rules::from_text(&inline))), is_watched }),
     }
 }
 
+fn read_rules(path: &Path) -> Result<Sources, UnreadableRules> {
+    rules::read(path).map_err(|Failure { cause, help, .. }| {
+        UnreadableRules(if help.is_empty() { cause } else { format!("{cause}; {help}") })
+    })
+}
+
 fn read_tokens(path: &Path) -> Result<Tokens, Failure> {
     let bytes =
         std::fs::read(path).map_err(|error| Failure::usage(format!("cannot read {}: {error}", path.display())))?;
-    Tokens::parse(&encoding_rs::UTF_8.decode(&bytes).0)
-        .map_err(|fault| Failure::usage(format!("{}:{fault}", path.display())))
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Tokens::parse(&text).map_err(|error| Failure::usage(format!("{}:{error}", path.display())))
 }
 
 /// A port alone is on loopback.
@@ -257,22 +287,33 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok(SocketAddr::from(([127, 0, 0, 1], port)));
     }
-    let found = text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
-    found.ok_or_else(|| "write an address and a port, such as 127.0.0.1:7878".into())
+    let resolved = text.to_socket_addrs().into_iter().flatten();
+    let ipv4_if_any = resolved.min_by_key(SocketAddr::is_ipv6);
+    ipv4_if_any.ok_or_else(|| "write an address and a port, such as 127.0.0.1:7878".into())
 }
 
 /// `10m` is minutes, and `10M` and `10MiB` are sizes.
 fn parse_bound(text: &str) -> Result<Bound, String> {
-    let age = parse_duration(text).ok().filter(|age| *age > 0).map(Bound::Age);
-    let size = || parse_size(text, usize::MAX).ok().map(|size| Bound::Size(size as u64));
-    age.or_else(size)
-        .ok_or_else(|| "write a size such as 512MiB, an age such as 24h, or both with a comma between".into())
+    if let Ok(age @ 1..) = parse_duration(text) {
+        return Ok(Bound::Age(age));
+    }
+    match parse_size(text, usize::MAX) {
+        Ok(size) => Ok(Bound::Size(size as u64)),
+        Err(_) => Err("write a size such as 512MiB, an age such as 24h, or both with a comma between".into()),
+    }
 }
 
 fn parse_timeout(text: &str) -> Result<Nanos, String> {
-    Some(parse_duration(text)?).filter(|span| *span > 0).ok_or_else(|| "it must be more than zero".into())
+    let span = parse_duration(text).map_err(|error| error.to_string())?;
+    if span <= 0 {
+        return Err("it must be more than zero".into());
+    }
+    Ok(span)
 }
 
 fn parse_webhook_host(text: &str) -> Result<String, String> {
-    if text.contains('/') { Err("write a host, or a host and a port, and not a URL".into()) } else { Ok(text.into()) }
+    if text.contains('/') {
+        return Err("write a host, or a host and a port, and not a URL".into());
+    }
+    Ok(text.into())
 }

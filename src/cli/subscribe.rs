@@ -1,18 +1,24 @@
 //! `cantab sub`: prints events as JSON Lines, and carries on from the last one if the connection is lost.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
-use axum::http::{Method, StatusCode};
 use clap::Args;
-use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Method, Response, StatusCode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::failure::{Exit, Failure};
-use super::remote::{self, Remote, Request, ServerFlags};
+use super::remote::{self, Answer, Remote, Request, ServerFlags};
 use super::terminal::{self, Level};
-use crate::server::client::describe;
+use crate::server::Notice;
+use crate::server::answers::{Deliveries, Refusal, read_delivery, write_delivery};
+use crate::server::client::ClientError;
+
+const MAX_PULLED: u64 = 1000;
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(5);
+const ESCAPED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab sub 'shares.*' --where 'price > 100'")]
@@ -54,175 +60,238 @@ pub struct Arguments {
     server: ServerFlags,
 }
 
-#[derive(Deserialize)]
-struct Delivery<'a> {
-    seq: u64,
-    #[serde(borrow)]
-    event: &'a RawValue,
+/// Which events are wanted, with the server's names for the parameters.
+#[derive(Default, PartialEq, Serialize)]
+struct Filter {
+    #[serde(rename = "type")]
+    types: Option<String>,
+    #[serde(rename = "where")]
+    condition: Option<String>,
+    #[serde(rename = "match")]
+    pattern: Option<String>,
+    by: Option<String>,
+    events: Option<bool>,
+    qos: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Pulled<'a> {
-    #[serde(borrow)]
-    events: Vec<Delivery<'a>>,
+#[derive(Serialize)]
+struct StreamQuery {
+    #[serde(flatten)]
+    filter: Filter,
+    from: Option<String>,
+    /// The id of the log that `from` counts in.
+    log: Option<String>,
+    follow: bool,
+    /// Keeps a pattern's detector running while this client reconnects.
+    linger: &'static str,
 }
-
-struct Printer {
-    shows_seq: bool,
-    is_terminal: bool,
-    /// How many more are wanted.
-    left: u64,
-    has_missed: bool,
-    /// Why the server is about to end the stream, if it has said that it will.
-    end: Option<String>,
-    text: String,
-}
-
-type Query = Vec<(&'static str, String)>;
 
 pub fn subscribe(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { types, condition, pattern, by, events, from, no_follow, count, name, qos, seq, server } = arguments;
-    let events = events.then(|| "true".into());
-    let given = [("type", types), ("where", condition), ("match", pattern), ("by", by), ("events", events)];
-    let given = given.into_iter().chain([("qos", qos), ("from", from)]);
-    let query: Query = given.filter_map(|(name, value)| Some((name, value?))).collect();
-    let (left, is_terminal) = (count.unwrap_or(u64::MAX), io::stdout().is_terminal());
-    let mut printer = Printer { shows_seq: seq, is_terminal, left, has_missed: false, end: None, text: String::new() };
-    let mut remote = Remote::new(server)?;
+    let filter = Filter { types, condition, pattern, by, events: events.then_some(true), qos };
+    let follow = !no_follow;
+    let mut printer = Printer::new(seq, count);
+    let remote = Remote::new(server)?;
     match name {
-        Some(name) => remote::block_on(pull(&mut remote, &name, query, !no_follow, &mut printer))?,
-        None => remote::block_on(stream(&mut remote, query, !no_follow, &mut printer))?,
+        Some(name) => {
+            let mut puller = Puller { remote, name, follow };
+            remote::block_on(puller.run(filter, from, &mut printer))?;
+        }
+        None => {
+            let query = StreamQuery { filter, from, log: None, follow, linger: "30s" };
+            remote::block_on(stream(remote, query, &mut printer))?;
+        }
     }
     Ok(if printer.has_missed { Exit::Incomplete } else { Exit::Done })
 }
 
-async fn stream(remote: &mut Remote, mut query: Query, follows: bool, printer: &mut Printer) -> Result<(), Failure> {
-    query.extend([("follow", follows.to_string()), ("linger", "30s".into())]);
+/// Prints a stream, and opens it again after the last event whenever it breaks.
+async fn stream(mut remote: Remote, mut query: StreamQuery, printer: &mut Printer) -> Result<(), Failure> {
     while printer.left > 0 {
-        let path = form_urlencoded::Serializer::for_suffix("/v1/events?".to_owned(), 11).extend_pairs(&query).finish();
-        let response =
-            remote.send(&Request { method: Method::GET, path: &path, headers: &[], body: "".into() }).await?;
+        let path = format!("/v1/events?{}", serde_html_form::to_string(&query).expect("its fields are plain values"));
+        let request = Request { method: Method::GET, path, idempotency_key: None, body: "".into() };
+        let response = remote.send(&request).await?;
         if !response.status().is_success() {
-            return Err(remote::refusal_in(response).await);
+            return Err(remote::read_refusal(response).await);
         }
-        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).ok_or_else(not_a_broker);
-        let log = header("cantab-log")?.to_owned();
-        let mut next: u64 = header("cantab-from")?.parse().map_err(|_| not_a_broker())?;
-        let (mut body, mut unread) = (response.into_body(), Vec::new());
-        let cause = loop {
-            let data = match body.frame().await {
-                None if let Some(cause) = printer.end.take() => {
-                    return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
-                }
-                None if !follows => return Ok(()),
-                None => break "it ended the stream".into(),
-                Some(Err(error)) => break describe(&error),
-                Some(Ok(frame)) => frame.into_data().unwrap_or_default(),
-            };
-            let whole = memchr::memrchr(b'\n', &data).map_or(0, |end| unread.len() + end + 1);
-            unread.extend_from_slice(&data);
-            for line in str::from_utf8(&unread[..whole]).map_err(|_| not_a_broker())?.lines() {
-                let parts =
-                    line.strip_prefix("{\"seq\":").and_then(|rest| rest.strip_suffix('}')?.split_once(",\"event\":"));
-                let (seq, event) =
-                    parts.and_then(|(seq, event)| Some((seq.parse().ok()?, event))).ok_or_else(not_a_broker)?;
-                printer.add(seq, event);
-                next = seq + 1;
+        query.log = Some(header(&response, "cantab-log")?.to_owned());
+        let mut next_seq = header(&response, "cantab-from")?.parse().map_err(|_| not_a_broker())?;
+        let cause = match print_stream(response, &mut next_seq, printer).await? {
+            StreamEnd::Enough => return Ok(()),
+            StreamEnd::Closed if let Some(cause) = &printer.end_cause => {
+                return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
             }
-            unread.drain(..whole);
-            printer.flush()?;
-            if printer.left == 0 {
-                return Ok(());
-            }
+            StreamEnd::Closed if !query.follow => return Ok(()),
+            StreamEnd::Closed => "it ended the stream".into(),
+            StreamEnd::Broken(error) => error.to_string(),
         };
-        query.retain(|(name, _)| !["from", "log"].contains(name));
-        query.extend([("from", next.to_string()), ("log", log)]);
-        remote.lost(&cause).await?;
+        query.from = Some(next_seq.to_string());
+        remote.wait_to_retry(&cause).await?;
     }
     Ok(())
 }
 
-/// Events are acknowledged once they are printed.
-async fn pull(
-    remote: &mut Remote,
-    name: &str,
-    query: Query,
-    follows: bool,
-    printer: &mut Printer,
-) -> Result<(), Failure> {
-    let own = format!("/v1/subscriptions/{}", form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>());
-    let mut ask = async |method, route: &str, body: Value| {
-        let request = Request { method, path: &format!("{own}{route}"), headers: &[], body: body.to_string().into() };
-        loop {
-            match remote.exchange(&request).await? {
-                (StatusCode::NOT_FOUND, _) => return Ok(None),
-                (status, answer) if status.is_success() => return Ok(Some(answer)),
-                // Other subscribers have the memory for now.
-                (status @ StatusCode::TOO_MANY_REQUESTS, answer) if route == "/pull" && follows => {
-                    terminal::say(Level::Warning, &remote::refusal(status, &answer).cause, "");
-                    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
-                }
-                (status, answer) => return Err(remote::refusal(status, &answer)),
-            }
-        }
-    };
-    // With no filter given, one that the subscription has already is kept.
-    let has_filter = query.iter().any(|(name, _)| *name != "from");
-    if has_filter || ask(Method::GET, "", json!({})).await?.is_none() {
-        ask(Method::PUT, "", query.into_iter().collect()).await?;
-    }
+enum StreamEnd {
+    /// As many events as were wanted have been printed.
+    Enough,
+    Closed,
+    Broken(ClientError),
+}
+
+/// Keeps `next_seq` just past the last event that has come.
+async fn print_stream(mut response: Response, next_seq: &mut u64, printer: &mut Printer) -> Result<StreamEnd, Failure> {
+    let mut unread = Vec::new();
     while printer.left > 0 {
-        let wish = json!({"max": printer.left.min(1000), "wait": if follows { "20s" } else { "0s" }});
-        let answer = ask(Method::POST, "/pull", wish).await?.ok_or_else(|| {
-            let failure = Failure::new(Exit::Failed, format!("the subscription `{name}` has gone"));
-            failure.help("it was deleted or has lapsed, or the server was restarted without --data")
-        })?;
-        let Pulled { events } = serde_json::from_slice(&answer).map_err(|_| not_a_broker())?;
-        events.iter().for_each(|delivery| printer.add(delivery.seq, delivery.event.get()));
-        printer.flush()?;
-        match events.iter().map(|delivery| delivery.seq).collect::<Vec<_>>() {
-            seqs if !seqs.is_empty() => _ = ask(Method::POST, "/ack", json!({"seqs": seqs})).await?,
-            _ if follows => {}
-            _ => break,
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => return Ok(StreamEnd::Closed),
+            Err(error) => return Ok(StreamEnd::Broken(error.into())),
+        };
+        let lines_end = memchr::memrchr(b'\n', &chunk).map_or(0, |newline| unread.len() + newline + 1);
+        unread.extend_from_slice(&chunk);
+        for line in str::from_utf8(&unread[..lines_end]).map_err(|_| not_a_broker())?.lines() {
+            let (seq, event) = read_delivery(line).ok_or_else(not_a_broker)?;
+            printer.add(seq, event);
+            *next_seq = seq + 1;
         }
+        unread.drain(..lines_end);
+        printer.flush()?;
     }
-    Ok(())
+    Ok(StreamEnd::Enough)
+}
+
+fn header<'r>(response: &'r Response, name: &str) -> Result<&'r str, Failure> {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).ok_or_else(not_a_broker)
 }
 
 fn not_a_broker() -> Failure {
     Failure::new(Exit::Failed, "the answer is not a Cantab server's").help("check --server")
 }
 
+/// Reads a named subscription. Events are acknowledged once they are printed.
+struct Puller {
+    remote: Remote,
+    name: String,
+    follow: bool,
+}
+
+impl Puller {
+    async fn run(&mut self, filter: Filter, from: Option<String>, printer: &mut Printer) -> Result<(), Failure> {
+        // With no filter given, a subscription that is there already keeps its own.
+        if filter != Filter::default() || !self.exists().await? {
+            let mut terms = json!(filter);
+            terms["from"] = from.into();
+            body_if_found(self.ask(Method::PUT, "", &terms).await?)?;
+        }
+        while printer.left > 0 {
+            let body = self.pull(printer.left.min(MAX_PULLED)).await?;
+            let Deliveries { events } = serde_json::from_slice(&body).map_err(|_| not_a_broker())?;
+            let mut seqs = Vec::new();
+            for delivery in events {
+                printer.add(delivery.seq, delivery.event.get());
+                seqs.push(delivery.seq);
+            }
+            printer.flush()?;
+            if !seqs.is_empty() {
+                body_if_found(self.ask(Method::POST, "/ack", &json!({"seqs": seqs})).await?)?;
+            } else if !self.follow {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn exists(&mut self) -> Result<bool, Failure> {
+        Ok(body_if_found(self.ask(Method::GET, "", &json!({})).await?)?.is_some())
+    }
+
+    async fn pull(&mut self, max: u64) -> Result<Vec<u8>, Failure> {
+        let parameters = json!({"max": max, "wait": if self.follow { "20s" } else { "0s" }});
+        let mut answer = self.ask(Method::POST, "/pull", &parameters).await?;
+        // Other subscribers have all the memory for now.
+        while answer.status == StatusCode::TOO_MANY_REQUESTS && self.follow {
+            terminal::say(Level::Warning, &answer.to_failure().cause, "");
+            tokio::time::sleep(WAIT_FOR_MEMORY).await;
+            answer = self.ask(Method::POST, "/pull", &parameters).await?;
+        }
+        body_if_found(answer)?.ok_or_else(|| {
+            let failure = Failure::new(Exit::Failed, format!("the subscription `{}` has gone", self.name));
+            failure.help("it was deleted or has lapsed, or the server was restarted without --data")
+        })
+    }
+
+    async fn ask(&mut self, method: Method, route: &str, body: &Value) -> Result<Answer, Failure> {
+        let path = format!("/v1/subscriptions/{}{route}", utf8_percent_encode(&self.name, ESCAPED_IN_NAME));
+        self.remote.exchange(&Request { method, path, idempotency_key: None, body: body.to_string().into() }).await
+    }
+}
+
+/// `None` if there is no such subscription. Any other refusal is a failure.
+fn body_if_found(answer: Answer) -> Result<Option<Vec<u8>>, Failure> {
+    if answer.status.is_success() {
+        Ok(Some(answer.body))
+    } else if answer.status == StatusCode::NOT_FOUND {
+        Ok(None)
+    } else {
+        Err(answer.to_failure())
+    }
+}
+
+struct Printer {
+    shows_seq: bool,
+    is_terminal: bool,
+    /// How many more events are wanted.
+    left: u64,
+    has_missed: bool,
+    /// Why the server is about to end the stream, if it has said that it will.
+    end_cause: Option<String>,
+    unwritten: String,
+}
+
 impl Printer {
+    fn new(shows_seq: bool, count: Option<u64>) -> Printer {
+        Printer {
+            shows_seq,
+            is_terminal: io::stdout().is_terminal(),
+            left: count.unwrap_or(u64::MAX),
+            has_missed: false,
+            end_cause: None,
+            unwritten: String::new(),
+        }
+    }
+
     fn add(&mut self, seq: u64, event: &str) {
         if self.left == 0 {
             return;
         }
-        if event.starts_with(crate::server::OWN_END)
-            && let Ok(notice) = serde_json::from_str::<Value>(event)
-        {
-            self.end = notice["error"].as_str().map(str::to_owned);
-            return;
-        }
-        // It goes to standard error, since the next command of a pipe would take it for a forgery.
-        if event.starts_with(crate::server::OWN_GAP) {
-            self.has_missed = true;
-            terminal::say(Level::Warning, &format!("events may have been missed: {event}"), "");
-            if !self.shows_seq {
+        match Notice::recognise(event) {
+            Some(Notice::End) => {
+                self.end_cause = serde_json::from_str::<Refusal>(event).ok().map(|notice| notice.error);
                 return;
             }
+            Some(Notice::Gap) => {
+                self.has_missed = true;
+                terminal::say(Level::Warning, &format!("events may have been missed: {event}"), "");
+                // The next command of a pipe would reject it, since input may not have a `sys.` type.
+                if !self.shows_seq {
+                    return;
+                }
+            }
+            None => {}
         }
         let event = if self.is_terminal { terminal::safe(event) } else { event.into() };
-        match self.shows_seq {
-            true => self.text.extend(["{\"seq\":", itoa::Buffer::new().format(seq), ",\"event\":", &event, "}\n"]),
-            false => self.text.extend([&event, "\n"]),
+        if self.shows_seq {
+            write_delivery(seq, &event, &mut self.unwritten);
+        } else {
+            self.unwritten += &event;
         }
+        self.unwritten.push('\n');
         self.left -= 1;
     }
 
     fn flush(&mut self) -> Result<(), Failure> {
-        let written = io::stdout().write_all(self.text.as_bytes()).and_then(|()| io::stdout().flush());
-        self.text.clear();
+        let written = io::stdout().write_all(self.unwritten.as_bytes()).and_then(|()| io::stdout().flush());
+        self.unwritten.clear();
         written.map_err(Failure::output)
     }
 }

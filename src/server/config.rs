@@ -31,13 +31,19 @@ pub struct Config {
 }
 
 pub struct RuleFiles {
-    /// Reads them as they are now. The error is for the operator.
-    pub read: Box<dyn Fn() -> Result<Sources, String> + Send + Sync>,
+    /// Reads them as they are now.
+    pub read: Box<dyn Fn() -> Result<Sources, UnreadableRules> + Send + Sync>,
     pub is_watched: bool,
 }
 
+/// Why the rule files cannot be read, in words for the operator.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct UnreadableRules(pub String);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
+    /// The largest request, in bytes.
     pub body: usize,
     /// For each port.
     pub connections: usize,
@@ -50,4 +56,11 @@ pub struct Limits {
     pub timeout: Duration,
     /// For a TCP publisher that completes no record.
     pub tcp_timeout: Duration,
+}
+
+impl Limits {
+    /// The size of request that the shared memory budgets are made for. A small `--max-body` does not shrink them.
+    pub(super) fn body_for_budgets(&self) -> usize {
+        self.body.max(64 << 20)
+    }
 }

@@ -3,13 +3,13 @@
 use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
-use axum::http::StatusCode;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::error::{Error, Result};
-use super::handle::{Handle, Pending, Phase, off_thread};
-use super::{lock, wall_clock};
+use super::error::{Error, ErrorKind, Result};
+use super::state::{Pending, Shared};
+use super::tasks::{lock, run_blocking};
 use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
+use crate::clock::wall_clock;
 use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FormatHint, HEARTBEAT, Unreadable};
 use crate::compile::settings::Format;
 use crate::help::format_size;
@@ -20,11 +20,9 @@ use crate::syntax::quote;
 /// The most that is decoded in one piece.
 const CHUNK: usize = 256 << 10;
 /// How many large requests are decoded at once.
-pub const DECODES_AT_ONCE: usize = 4;
+const DECODES_AT_ONCE: usize = 4;
 /// What a record that is rejected counts as, once there are too many to list.
 const UNLISTED_BYTES: usize = 64;
-/// How the cause of a rejection starts if the token is to blame.
-pub const NOT_PERMITTED: &str = "the token may not publish";
 
 /// Any publisher's bytes may decode to this much, in memory or in the log.
 const ALWAYS_DECODED: usize = 64 << 20;
@@ -33,20 +31,75 @@ const DECODED_A_BYTE: usize = 16;
 /// But to no more than this for each byte that was sent, however well those were compressed.
 const DECODED_A_BYTE_SENT: usize = 500;
 
-pub fn most_decoded(bytes: usize) -> usize {
+fn most_decoded(bytes: usize) -> usize {
     ALWAYS_DECODED + DECODED_A_BYTE * bytes
 }
 
+/// Takes publishers' bytes in, within the limits on the memory and the threads for decoding.
+pub struct Ingest {
+    pub shared: Arc<Shared>,
+    /// For the rules that were running when these were last asked for.
+    decoders: Mutex<Arc<Decoders>>,
+    /// A permit for each KiB that requests have decoded to.
+    decoded_memory: Arc<Semaphore>,
+    decoding_threads: Arc<Semaphore>,
+}
+
+impl Ingest {
+    pub fn new(shared: Arc<Shared>) -> Ingest {
+        Ingest {
+            decoders: Mutex::new(Decoders::new(shared.plan.get())),
+            decoded_memory: Arc::new(Semaphore::new(most_decoded(shared.config.limits.body_for_budgets()) / 1024)),
+            decoding_threads: Arc::new(Semaphore::new(DECODES_AT_ONCE)),
+            shared,
+        }
+    }
+
+    /// Takes all the records of `body` that can be read, in one transaction, and answers once they are stored.
+    /// A second call with the same `key` stores nothing, and gets the same answer.
+    pub async fn publish(
+        self: &Arc<Self>,
+        publisher: Publisher,
+        body: Bytes,
+        key: Option<String>,
+    ) -> Result<Arc<Outcome>> {
+        self.shared.health.check_available()?;
+        let mut inlet = Inlet::new(self, publisher);
+        let is_small = body.len() <= CHUNK;
+        let thread = if is_small { None } else { Arc::clone(&self.decoding_threads).acquire_owned().await.ok() };
+        let send = move || {
+            let _thread = thread;
+            let key = key.as_deref().map(|text| Key { text: text.into(), checksum: crc32fast::hash(&body) });
+            inlet.decode_all(&body).map(|memory| inlet.send(key, Some(memory)))
+        };
+        let pending = if is_small { send()? } else { run_blocking(send).await?? };
+        pending.stored().await?.map_err(|KeyReused| {
+            let cause = "the Idempotency-Key was used before, for another body; use a new key for new events";
+            Error::new(ErrorKind::Unprocessable, cause)
+        })
+    }
+
+    /// Those for the rules that are running.
+    fn decoders(&self) -> Arc<Decoders> {
+        let mut decoders = lock(&self.decoders);
+        let plan = self.shared.plan.get();
+        if !Arc::ptr_eq(&decoders.plan, &plan) {
+            *decoders = Decoders::new(plan);
+        }
+        Arc::clone(&decoders)
+    }
+}
+
 /// Decoders for one set of rules. They learn the shape of records, so they are used again.
-pub struct Decoders {
-    pub plan: Arc<DecodePlan>,
+struct Decoders {
+    plan: Arc<DecodePlan>,
     idle: Mutex<Vec<Decoder>>,
     /// Shared by all publishers, so that the operator hears of each field once.
     numbers: Mutex<NumberCheck>,
 }
 
 impl Decoders {
-    pub fn new(plan: Arc<DecodePlan>) -> Arc<Decoders> {
+    fn new(plan: Arc<DecodePlan>) -> Arc<Decoders> {
         Arc::new(Decoders { numbers: Mutex::new(NumberCheck::new(&plan.program)), plan, idle: Mutex::default() })
     }
 }
@@ -66,7 +119,7 @@ pub struct Publisher {
 
 /// One stream of bytes.
 pub struct Inlet {
-    handle: Handle,
+    ingest: Arc<Ingest>,
     publisher: Publisher,
     decoders: Arc<Decoders>,
     stream: StreamDecoder,
@@ -82,11 +135,11 @@ pub struct Inlet {
 }
 
 impl Inlet {
-    pub fn new(handle: &Handle, publisher: Publisher) -> Inlet {
-        let decoders = Arc::clone(&lock(&handle.decoders));
+    pub fn new(ingest: &Arc<Ingest>, publisher: Publisher) -> Inlet {
+        let decoders = ingest.decoders();
         let hint = publisher.format.map_or(FormatHint::Publisher, FormatHint::Stated);
         Inlet {
-            handle: handle.clone(),
+            ingest: Arc::clone(ingest),
             publisher,
             stream: StreamDecoder::new(&decoders.plan, 0, hint),
             decoders,
@@ -100,8 +153,8 @@ impl Inlet {
     }
 
     /// For the chunks that `datagrams` fills.
-    pub fn of_datagrams(handle: &Handle, publisher: Publisher, datagrams: &Datagrams) -> Inlet {
-        let inlet = Inlet::new(handle, publisher);
+    pub fn of_datagrams(ingest: &Arc<Ingest>, publisher: Publisher, datagrams: &Datagrams) -> Inlet {
+        let inlet = Inlet::new(ingest, publisher);
         Inlet { stream: StreamDecoder::of_datagrams(&inlet.decoders.plan, 0, datagrams), ..inlet }
     }
 
@@ -113,10 +166,10 @@ impl Inlet {
 
     /// For a stream that lasts, before it decodes more. Its format cannot be a table, whose header depends on the rules.
     pub fn follow_rules(&mut self) {
-        let current = lock(&self.handle.decoders);
+        let current = self.ingest.decoders();
         if !Arc::ptr_eq(&current, &self.decoders) {
             self.stream.change_plan(&current.plan);
-            self.decoders = Arc::clone(&current);
+            self.decoders = current;
         }
     }
 
@@ -128,18 +181,18 @@ impl Inlet {
     }
 
     /// Decodes the records that `chunk` completes, and says whether there were any.
-    pub fn decode(&mut self, ended: bool) -> std::result::Result<bool, Unreadable> {
+    pub fn decode(&mut self, ended: bool) -> Result<bool, Unreadable> {
         self.taken += self.chunk.bytes().len();
         let room = self.decoding_limit().saturating_sub(self.decoded);
         let Decoders { plan, idle, numbers } = &*self.decoders;
         self.chunk.max_text = Some(room);
-        let mut batch = lock(&self.handle.spare_batches).pop().unwrap_or_default();
+        let mut batch = self.ingest.shared.spare_batches.take();
         let decoder = lock(idle).pop();
         let mut decoder = decoder.unwrap_or_else(|| Decoder::new(Arc::clone(plan)));
         let has_records = self.stream.decode(&mut self.chunk, ended, &mut decoder, &mut batch, wall_clock());
         lock(idle).push(decoder);
         if !has_records? {
-            lock(&self.handle.spare_batches).push(batch);
+            self.ingest.shared.spare_batches.put_back(batch);
             return Ok(false);
         }
         admission::write_arrival_times(&mut batch, plan);
@@ -164,16 +217,17 @@ impl Inlet {
         &mut self,
         key: Option<Key>,
         memory: Option<OwnedSemaphorePermit>,
-    ) -> Pending<std::result::Result<Arc<Outcome>, KeyReused>> {
+    ) -> Pending<Result<Arc<Outcome>, KeyReused>> {
         (self.rejection_room, self.taken, self.decoded) = (Outcome::MOST_LISTED, 0, 0);
         let (batches, unlisted) = (std::mem::take(&mut self.batches), std::mem::take(&mut self.unlisted));
         let (input, plan) = (Arc::clone(&self.publisher.name), Arc::clone(&self.decoders.plan));
-        self.handle.submit(move |turn| {
-            let before = turn.broker.totals().accepted;
-            let outcome = turn.broker.publish(Publication { input, plan, batches, unlisted, key }, turn.now);
+        self.ingest.shared.jobs.submit(move |transaction| {
+            let before = transaction.broker.totals().accepted;
+            let outcome =
+                transaction.broker.publish(Publication { input, plan, batches, unlisted, key }, transaction.now);
             drop(memory);
-            if turn.broker.totals().accepted > before {
-                turn.has_published();
+            if transaction.broker.totals().accepted > before {
+                transaction.effects.has_published = true;
             }
             outcome
         })
@@ -181,7 +235,7 @@ impl Inlet {
 
     /// Gives the batches' share of the memory for all that requests have decoded to.
     fn decode_all(&mut self, body: &[u8]) -> Result<OwnedSemaphorePermit> {
-        let room = Arc::clone(&self.handle.decoded_room);
+        let room = Arc::clone(&self.ingest.decoded_memory);
         let take_room = |kib: usize| {
             let busy = |_| Error::unavailable("too many large requests are being decoded at once; try again");
             Arc::clone(&room).try_acquire_many_owned(kib.try_into().unwrap_or(u32::MAX)).map_err(busy)
@@ -197,7 +251,7 @@ impl Inlet {
                     "its events take far more room than its text, and over {}; send it in smaller parts",
                     format_size(ALWAYS_DECODED)
                 );
-                return Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, cause));
+                return Err(Error::new(ErrorKind::TooLarge, cause));
             }
             if let Some(batch) = self.batches.last().filter(|_| has_batch) {
                 memory.merge(take_room(batch.size() / 1024)?);
@@ -218,28 +272,7 @@ fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, permitted: &Glob
         // A declaration may have given it the type, and the token is not to learn the declarations' names.
         let is_own = plan.program.declarations.is_empty();
         let kind = if is_own { format!("the type {}", quote(name)) } else { "this record's type".into() };
-        Some(Refusal { cause: format!("{NOT_PERMITTED} {kind}"), help: "ask for a token that may" })
+        // The data folder knows a stored refusal by its first words, so those cannot change.
+        Some(Refusal { cause: format!("the token may not publish {kind}"), help: "ask for a token that may" })
     });
-}
-
-impl Handle {
-    /// Takes all the records of `body` that can be read, at one stroke, and answers once they are stored.
-    /// A second call with the same `key` stores nothing, and gets the same answer.
-    pub async fn publish(&self, publisher: Publisher, body: Bytes, key: Option<String>) -> Result<Arc<Outcome>> {
-        if self.outage.borrow().is_some() || *self.phase.borrow() > Phase::Serving {
-            return Err(self.unavailable());
-        }
-        let (mut inlet, is_small) = (Inlet::new(self, publisher), body.len() <= CHUNK);
-        let thread = if is_small { None } else { Arc::clone(&self.decoding_threads).acquire_owned().await.ok() };
-        let send = move || {
-            let _thread = thread;
-            let key = key.as_deref().map(|text| Key { text: text.into(), checksum: crc32fast::hash(&body) });
-            inlet.decode_all(&body).map(|memory| inlet.send(key, Some(memory)))
-        };
-        let pending = if is_small { send() } else { off_thread(send).await? };
-        pending?.stored(self).await?.map_err(|KeyReused| {
-            let cause = "the Idempotency-Key was used before, for another body; use a new key for new events";
-            Error::new(StatusCode::UNPROCESSABLE_ENTITY, cause)
-        })
-    }
 }

@@ -1,60 +1,48 @@
 //! A [`Broker`](crate::broker::Broker) on the network and on disk.
 //!
 //! ```text
-//! http, sockets -> ingest -> driver (one thread) -> durable (one thread, with --data) -> hub
-//! hub -> subscription -> http streams, named (pull, webhook)
+//! http, sockets -> ingest -> job queue -> driver (one thread) -> writer (one thread, with --data) -> log
+//! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook)
 //! ```
 //!
-//! Everything that publishes or subscribes does so through a [`Handle`], over the network or in this process.
+//! Each module uses only those in the groups above its own.
 
-mod access;
+// Building blocks.
 pub mod client;
-mod config;
-mod connection;
-#[cfg(connectors)]
-mod connectors;
-mod driver;
-mod durable;
 mod error;
-mod handle;
-mod http;
+mod random;
+mod tasks;
+
+// What the operator has set.
+mod access;
+mod config;
+
+// What all tasks and threads share.
+mod listener;
+mod state;
+
+// The services. Each has one job, and none knows about HTTP requests.
+mod driver;
 mod ingest;
-mod listen;
-mod message_id;
-mod metrics;
 mod named;
-mod permitted_rules;
 mod rules;
 mod sockets;
-mod start;
-mod subscription;
+mod subscriptions;
 mod trace;
 pub mod trial;
-mod webhook;
-mod wish;
 
-use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+// The routes, which call the services.
+mod http;
+
+// Starting and stopping.
+#[cfg(connectors)]
+mod connectors;
+mod lifecycle;
 
 pub use self::access::{Access, Tokens};
-pub use self::config::{Config, Limits, RuleFiles};
-pub use self::start::{Server, StartError};
-pub use self::subscription::{OWN_END, OWN_GAP};
-use crate::clock::wall_clock;
-use crate::event::Nanos;
-
-/// A negative span is none.
-pub fn duration(span: Nanos) -> Duration {
-    Duration::from_nanos(span.max(0) as u64)
-}
-
-/// A panic in one client's task must not take the others with it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
-}
-
-pub fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), &mut bytes).expect("the system has randomness");
-    bytes
-}
+pub use self::config::{Config, Limits, RuleFiles, UnreadableRules};
+pub use self::http::answers;
+pub use self::lifecycle::Server;
+pub use self::random::random;
+pub use self::subscriptions::Notice;
+pub use self::tasks::duration;

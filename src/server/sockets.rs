@@ -9,11 +9,11 @@ use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::time::{Instant, timeout};
 
-use super::handle::{Handle, Pending, Phase};
-use super::ingest::{Inlet, Publisher};
-use super::listen;
+use super::ingest::{Ingest, Inlet, Publisher};
+use super::listener;
+use super::state::{Pending, Phase};
 use crate::broker::{Globs, KeyReused, Outcome};
-use crate::codec::{BrowserCheck, Datagrams};
+use crate::codec::{BrowserCheck, Datagrams, has_header};
 use crate::compile::settings::Format;
 
 /// How many chunks one publisher may have on their way to being stored. Then it is not read, and so has to wait.
@@ -25,28 +25,26 @@ const QUIET: Duration = Duration::from_millis(20);
 
 /// An inlet whose publisher gets no answers.
 struct Pipe {
-    handle: Handle,
+    ingest: Arc<Ingest>,
     name: Arc<str>,
     inlet: Inlet,
     unstored: VecDeque<Pending<Result<Arc<Outcome>, KeyReused>>>,
 }
 
 impl Pipe {
-    fn new(handle: &Handle, name: String, format: Option<Format>, datagrams: Option<&Datagrams>) -> Pipe {
+    fn new(ingest: &Arc<Ingest>, name: String, format: Option<Format>, datagrams: Option<&Datagrams>) -> Pipe {
         let name = Arc::<str>::from(name);
         let publisher = Publisher { name: Arc::clone(&name), format, permitted: Globs::all(), request_size: None };
         let inlet = match datagrams {
-            Some(datagrams) => Inlet::of_datagrams(handle, publisher, datagrams),
-            None => Inlet::new(handle, publisher),
+            Some(datagrams) => Inlet::of_datagrams(ingest, publisher, datagrams),
+            None => Inlet::new(ingest, publisher),
         };
-        Pipe { handle: handle.clone(), name, inlet, unstored: VecDeque::new() }
+        Pipe { ingest: Arc::clone(ingest), name, inlet, unstored: VecDeque::new() }
     }
 
     /// Says whether the inlet's chunk completed any record.
     async fn pass_on(&mut self, ended: bool) -> Result<bool, String> {
-        if self.handle.outage.borrow().is_some() {
-            _ = self.handle.outage.subscribe().wait_for(Option::is_none).await;
-        }
+        self.ingest.shared.health.wait_out_outage().await;
         self.inlet.follow_rules();
         if !self.inlet.decode(ended).map_err(|unreadable| unreadable.to_string())? {
             return Ok(false);
@@ -59,43 +57,43 @@ impl Pipe {
     async fn settle(&mut self, most_left: usize) {
         while let Some(oldest) = {
             let has_to_wait = self.unstored.len() > most_left;
-            self.unstored.pop_front_if(|oldest| has_to_wait || oldest.is_settled())
+            self.unstored.pop_front_if(|oldest| has_to_wait || oldest.is_ready())
         } {
-            if let Err(error) = oldest.stored(&self.handle).await {
+            if let Err(error) = oldest.stored().await {
                 tracing::error!(input = &*self.name, cause = error.message, "events were lost");
             }
         }
     }
 }
 
-pub async fn tcp(handle: Handle, listener: TcpListener, is_syslog: bool) {
+pub async fn tcp(ingest: Arc<Ingest>, listener: TcpListener, is_syslog: bool) {
     let serve = |stream, peer| {
-        let handle = handle.clone();
+        let ingest = Arc::clone(&ingest);
         async move {
-            if let Err(cause) = read_connection(&handle, stream, peer, is_syslog).await {
+            if let Err(cause) = read_connection(&ingest, stream, peer, is_syslog).await {
                 tracing::warn!(%peer, cause, "a publisher's connection was closed");
             }
         }
     };
-    listen::accept(&handle, listener, handle.config.limits.connections, serve).await;
+    listener::accept(&ingest.shared.health, listener, ingest.shared.config.limits.connections, serve).await;
 }
 
 /// The connection is closed only once its events are stored, so that `nc -N` ends when they are safe.
 async fn read_connection(
-    handle: &Handle,
+    ingest: &Arc<Ingest>,
     mut stream: TcpStream,
     peer: SocketAddr,
     is_syslog: bool,
 ) -> Result<(), String> {
-    let format = match handle.plan().program.input.format {
+    let format = match ingest.shared.plan.get().program.input.format {
         _ if is_syslog => Some(Format::Syslog),
-        Some(Format::Csv | Format::Tsv) => Some(Format::Jsonl),
+        Some(format) if has_header(format) => Some(Format::Jsonl),
         _ => None,
     };
-    let mut pipe = Pipe::new(handle, format!("tcp://{peer}"), format, None);
+    let mut pipe = Pipe::new(ingest, format!("tcp://{peer}"), format, None);
     let (patience, mut size, mut browser_check) =
-        (handle.config.limits.tcp_timeout, FIRST_READ, BrowserCheck::default());
-    let mut stopping = std::pin::pin!(handle.reached(Phase::Stopping));
+        (ingest.shared.config.limits.tcp_timeout, FIRST_READ, BrowserCheck::default());
+    let mut stopping = std::pin::pin!(ingest.shared.health.reached(Phase::Stopping));
     let mut idle = std::pin::pin!(tokio::time::sleep(patience));
     let mut stopped_at = None::<Instant>;
     let outcome = loop {
@@ -133,17 +131,17 @@ async fn read_connection(
     outcome
 }
 
-pub async fn udp(handle: Handle, socket: UdpSocket) {
+pub async fn udp(ingest: Arc<Ingest>, socket: UdpSocket) {
     // A burst has nowhere else to wait. The system may grant less.
     _ = socket2::SockRef::from(&socket).set_recv_buffer_size(8 << 20);
     let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
-    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Datagrams::new(Format::Syslog, &handle.plan()));
-    let mut pipe = Pipe::new(&handle, name.clone(), Some(Format::Syslog), Some(&gathered));
+    let (mut datagram, mut gathered) = (vec![0; 1 << 16], Datagrams::new(Format::Syslog, &ingest.shared.plan.get()));
+    let mut pipe = Pipe::new(&ingest, name.clone(), Some(Format::Syslog), Some(&gathered));
     let mut is_last = false;
     while !is_last {
         tokio::select! {
             _ = socket.readable() => {}
-            () = handle.reached(Phase::Stopping) => is_last = true,
+            () = ingest.shared.health.reached(Phase::Stopping) => is_last = true,
         }
         while gathered.has_room(pipe.inlet.piece_size())
             && let Ok(length) = socket.try_recv(&mut datagram)

@@ -10,4 +10,4 @@ use std::time::Duration;
 pub use stall::StallDetector;
 pub use stop::limit_time_to_stop;
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const CHECK_EVERY: Duration = Duration::from_millis(200);

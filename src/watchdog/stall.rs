@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::LOOK_EVERY;
+use super::CHECK_EVERY;
 
 /// Work that takes no step for this long has stalled.
 const STALL_LIMIT: Duration = Duration::from_secs(10);
@@ -26,8 +26,8 @@ impl StallDetector {
         let shared = Arc::downgrade(&detector.0);
         thread::spawn(move || {
             while let Some(watched) = shared.upgrade() {
-                StallDetector(watched).look(Instant::now());
-                thread::sleep(LOOK_EVERY);
+                StallDetector(watched).check(Instant::now());
+                thread::sleep(CHECK_EVERY);
             }
         });
         detector
@@ -42,10 +42,10 @@ impl StallDetector {
 
     /// How long some work has stood still, if that is past [`STALL_LIMIT`].
     pub fn stalled_for(&self) -> Option<Duration> {
-        self.look(Instant::now())
+        self.check(Instant::now())
     }
 
-    fn look(&self, now: Instant) -> Option<Duration> {
+    fn check(&self, now: Instant) -> Option<Duration> {
         let mut all = self.watched();
         all.retain_mut(|watched| {
             let Some(steps) = watched.steps.upgrade() else { return false };
@@ -57,7 +57,7 @@ impl StallDetector {
             true
         });
         let longest = all.iter().map(|watched| now.saturating_duration_since(watched.last_change)).max()?;
-        (longest > STALL_LIMIT).then_some(longest)
+        if longest > STALL_LIMIT { Some(longest) } else { None }
     }
 
     fn watched(&self) -> MutexGuard<'_, Vec<Watched>> {
@@ -74,14 +74,14 @@ mod tests {
         let detector = StallDetector(Arc::default());
         let steps = detector.watch();
         let start = Instant::now();
-        assert_eq!(detector.look(start), None);
-        assert!(detector.look(start + 2 * STALL_LIMIT).is_some());
+        assert_eq!(detector.check(start), None);
+        assert!(detector.check(start + 2 * STALL_LIMIT).is_some());
 
         steps.fetch_add(1, Ordering::Relaxed);
-        assert_eq!(detector.look(start + 2 * STALL_LIMIT), None);
-        assert!(detector.look(start + 4 * STALL_LIMIT).is_some());
+        assert_eq!(detector.check(start + 2 * STALL_LIMIT), None);
+        assert!(detector.check(start + 4 * STALL_LIMIT).is_some());
 
         drop(steps);
-        assert_eq!(detector.look(start + 4 * STALL_LIMIT), None);
+        assert_eq!(detector.check(start + 4 * STALL_LIMIT), None);
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::LOOK_EVERY;
+use super::CHECK_EVERY;
 
 /// How long a process has to end, from SIGINT or SIGTERM.
 const STOP_LIMIT: Duration = Duration::from_secs(20);
@@ -22,13 +22,14 @@ pub fn limit_time_to_stop() -> io::Result<()> {
     }
     thread::Builder::new().name("stop-limit".into()).spawn(move || {
         while !is_signalled.load(Ordering::Relaxed) {
-            thread::sleep(LOOK_EVERY);
+            thread::sleep(CHECK_EVERY);
         }
-        thread::sleep(STOP_LIMIT - 2 * LOOK_EVERY);
+        // This leaves time for the wait above and the one below.
+        thread::sleep(STOP_LIMIT - 2 * CHECK_EVERY);
         // Standard error may be blocked, so another thread writes to it.
         let message = format!("error: it did not stop within {}s of the signal, and is ended\n", STOP_LIMIT.as_secs());
         _ = thread::Builder::new().spawn(move || io::stderr().write_all(message.as_bytes()));
-        thread::sleep(LOOK_EVERY);
+        thread::sleep(CHECK_EVERY);
         signal_hook::low_level::exit(1);
     })?;
     Ok(())

@@ -5,98 +5,139 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use http_body_util::BodyExt;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use crate::help::format_size;
 use crate::server::client::describe;
-use crate::server::error::{Error, Result};
-use crate::server::handle::{Handle, off_thread};
+use crate::server::config::Limits;
+use crate::server::error::{Error, ErrorKind, Result};
+use crate::server::tasks::run_blocking;
 
-/// Each so many bytes earn a body one more second.
-const SLOWEST_PACE: f64 = 16_384.0;
+/// How many of the largest bodies may be in memory at once.
+const BODIES_AT_ONCE: usize = 4;
+/// A body may fall behind this pace by no more than `--timeout`.
+const SLOWEST_BYTES_A_SECOND: f64 = 16_384.0;
+/// The most that is allocated on the word of a `Content-Length`.
+const MAX_RESERVED: u64 = 1 << 20;
 
-/// The most bytes, and how to send more.
 #[derive(Clone, Copy)]
-pub struct Limit(pub usize, pub &'static str);
-
-impl Limit {
-    fn check(self, length: u64) -> Result<()> {
-        let cause = || format!("the body is larger than the limit of {}; {}", format_size(self.0), self.1);
-        if length > self.0 as u64 { Err(Error::new(StatusCode::PAYLOAD_TOO_LARGE, cause())) } else { Ok(()) }
-    }
+pub struct SizeLimit {
+    pub bytes: usize,
+    /// What to do about a larger body.
+    pub help: &'static str,
 }
 
-/// Bytes that count against the memory for bodies while they last.
-struct Counted(Vec<u8>, OwnedSemaphorePermit);
-
-impl Counted {
-    fn new(handle: &Handle) -> Result<Counted> {
-        Ok(Counted(Vec::new(), Arc::clone(&handle.body_room).try_acquire_many_owned(0).map_err(|_| busy())?))
-    }
-
-    fn extend(&mut self, bytes: &[u8], limit: Limit) -> Result<()> {
-        let length = self.0.len() + bytes.len();
-        limit.check(length as u64)?;
-        let more = (length / 1024 - self.1.num_permits()) as u32;
-        self.1.merge(Arc::clone(self.1.semaphore()).try_acquire_many_owned(more).map_err(|_| busy())?);
-        self.0.extend_from_slice(bytes);
+impl SizeLimit {
+    fn check(self, length: u64) -> Result<()> {
+        if length > self.bytes as u64 {
+            let cause = format!("the body is larger than the limit of {}; {}", format_size(self.bytes), self.help);
+            return Err(Error::new(ErrorKind::TooLarge, cause));
+        }
         Ok(())
     }
 }
 
-impl AsRef<[u8]> for Counted {
-    fn as_ref(&self) -> &[u8] {
-        &self.0
+pub struct Received {
+    /// Unzipped, if it was zipped.
+    pub bytes: Bytes,
+    /// Its size as it was sent.
+    pub sent_size: usize,
+}
+
+pub struct BodyReader {
+    /// A permit for each KiB.
+    memory: Arc<Semaphore>,
+    timeout: Duration,
+}
+
+impl BodyReader {
+    pub fn new(limits: &Limits) -> BodyReader {
+        let kib = BODIES_AT_ONCE * limits.body_for_budgets() / 1024;
+        BodyReader { memory: Arc::new(Semaphore::new(kib)), timeout: limits.timeout }
     }
-}
 
-fn busy() -> Error {
-    Error::unavailable("too many large requests are being read at once; try again")
-}
+    pub async fn read(&self, headers: &HeaderMap, body: Body, limit: SizeLimit) -> Result<Received> {
+        let is_zipped = match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
+            None | Some(b"identity") => false,
+            Some(b"gzip") => true,
+            Some(_) => return Err(Error::new(ErrorKind::UnsupportedMediaType, "the only Content-Encoding is gzip")),
+        };
+        let mut buffer = self.read_as_sent(body, limit).await?;
+        let sent_size = buffer.bytes.len();
+        if is_zipped {
+            let plain = Buffer::new(&self.memory, limit)?;
+            buffer = run_blocking(move || unzip(&buffer, plain)).await??;
+        }
+        Ok(Received { bytes: Bytes::from_owner(buffer), sent_size })
+    }
 
-pub async fn read(handle: &Handle, headers: &HeaderMap, body: Body, limit: Limit) -> Result<Bytes> {
-    Ok(read_sized(handle, headers, body, limit).await?.0)
-}
-
-/// With its size before it was unzipped.
-pub async fn read_sized(handle: &Handle, headers: &HeaderMap, mut body: Body, limit: Limit) -> Result<(Bytes, usize)> {
-    let is_zipped = match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
-        None | Some(b"identity") => false,
-        Some(b"gzip") => true,
-        Some(_) => return Err(Error::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "the only Content-Encoding is gzip")),
-    };
-    limit.check(body.size_hint().lower())?;
-    let (mut read, started, patience) = (Counted::new(handle)?, Instant::now(), handle.config.limits.timeout);
-    read.0.reserve(body.size_hint().lower().min(1 << 20) as usize);
-    loop {
-        let earned = Duration::from_secs_f64(read.0.len() as f64 / SLOWEST_PACE);
-        match timeout_at(Instant::now().min(started + earned) + patience, body.frame()).await {
-            Err(_) => return Err(Error::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly; see --timeout")),
-            Ok(None) => break,
-            Ok(Some(Err(error))) => return Err(Error::invalid(format!("the body is cut short: {}", describe(&error)))),
-            Ok(Some(Ok(frame))) => read.extend(frame.data_ref().map_or(&[], |data| data), limit)?,
+    async fn read_as_sent(&self, mut body: Body, limit: SizeLimit) -> Result<Buffer> {
+        let announced = body.size_hint().lower();
+        limit.check(announced)?;
+        let mut buffer = Buffer::new(&self.memory, limit)?;
+        buffer.bytes.reserve(announced.min(MAX_RESERVED) as usize);
+        let started = Instant::now();
+        loop {
+            let due_at_slowest = started + Duration::from_secs_f64(buffer.bytes.len() as f64 / SLOWEST_BYTES_A_SECOND);
+            let deadline = Instant::now().min(due_at_slowest) + self.timeout;
+            let Ok(next) = timeout_at(deadline, body.frame()).await else {
+                return Err(Error::new(ErrorKind::TooSlow, "the body came too slowly; see --timeout"));
+            };
+            let Some(frame) = next else { return Ok(buffer) };
+            let frame =
+                frame.map_err(|error| Error::invalid(format!("the body is cut short: {}", describe(&error))))?;
+            if let Some(data) = frame.data_ref() {
+                buffer.extend(data)?;
+            }
         }
     }
-    let size = read.0.len();
-    if is_zipped {
-        let plain = Counted::new(handle)?;
-        read = off_thread(move || unzip(&read.0, plain, limit)).await??;
-    }
-    Ok((Bytes::from_owner(read), size))
 }
 
-fn unzip(zipped: &[u8], mut plain: Counted, limit: Limit) -> Result<Counted> {
-    let (mut decoder, mut piece) = (flate2::bufread::MultiGzDecoder::new(zipped), vec![0; 64 << 10]);
+/// Bytes that count against the memory for bodies until they are dropped.
+struct Buffer {
+    bytes: Vec<u8>,
+    permits: OwnedSemaphorePermit,
+    limit: SizeLimit,
+}
+
+impl Buffer {
+    fn new(memory: &Arc<Semaphore>, limit: SizeLimit) -> Result<Buffer> {
+        Ok(Buffer { bytes: Vec::new(), permits: reserve(memory, 0)?, limit })
+    }
+
+    fn extend(&mut self, bytes: &[u8]) -> Result<()> {
+        let length = self.bytes.len() + bytes.len();
+        self.limit.check(length as u64)?;
+        let more = reserve(self.permits.semaphore(), length / 1024 - self.permits.num_permits())?;
+        self.permits.merge(more);
+        self.bytes.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+fn reserve(memory: &Arc<Semaphore>, kib: usize) -> Result<OwnedSemaphorePermit> {
+    Arc::clone(memory)
+        .try_acquire_many_owned(kib as u32)
+        .map_err(|_| Error::unavailable("too many large requests are being read at once; try again"))
+}
+
+fn unzip(zipped: &Buffer, mut plain: Buffer) -> Result<Buffer> {
+    let mut decoder = flate2::bufread::MultiGzDecoder::new(&zipped.bytes[..]);
+    let mut piece = vec![0; 64 << 10];
     loop {
-        match decoder
-            .read(&mut piece)
-            .map_err(|error| Error::invalid(format!("the body is not sound gzip: {error}")))?
-        {
-            0 => return Ok(plain),
-            length => plain.extend(&piece[..length], limit)?,
+        match decoder.read(&mut piece) {
+            Ok(0) => return Ok(plain),
+            Ok(length) => plain.extend(&piece[..length])?,
+            Err(error) => return Err(Error::invalid(format!("the body is not sound gzip: {error}"))),
         }
     }
 }

@@ -1,46 +1,47 @@
-//! Reads stretches of the log, from memory or from the store, until the time is up.
+//! Reads stretches of the log, from memory or from the store, within a limit on time.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::untraceable;
 use crate::broker::{Class, Page, Seq};
 use crate::codec::JsonEvent;
-use crate::server::error::Result;
-use crate::server::handle::Handle;
-use crate::server::lock;
-use crate::server::subscription::fetch;
+use crate::server::error::{Error, ErrorKind, Result};
+use crate::server::state::EventLog;
 
-const PATIENCE: Duration = Duration::from_secs(5);
-const FIRST_STRIDE: Seq = 1 << 10;
-const LONGEST_STRIDE: Seq = 1 << 18;
+const TIME_LIMIT: Duration = Duration::from_secs(5);
+const FIRST_STRETCH: Seq = 1 << 10;
+const LONGEST_STRETCH: Seq = 1 << 18;
 
 pub struct LogSearch {
-    pub handle: Handle,
+    log: Arc<EventLog>,
     deadline: Instant,
 }
 
 impl LogSearch {
-    pub fn new(handle: Handle) -> LogSearch {
-        LogSearch { handle, deadline: Instant::now() + PATIENCE }
+    pub fn new(log: Arc<EventLog>) -> LogSearch {
+        LogSearch { log, deadline: Instant::now() + TIME_LIMIT }
     }
 
-    /// Gives `take` those of the events that are kept, until it says that it has had enough. This blocks.
-    pub fn scan(&self, mut seqs: Range<Seq>, take: &mut dyn FnMut(Seq, JsonEvent<'_>, &Class) -> bool) -> Result<()> {
-        seqs.end = seqs.end.min(lock(&self.handle.hub).log.seqs().end);
+    pub fn oldest(&self) -> Seq {
+        self.log.seqs().start
+    }
+
+    /// Gives `visit` those of the events `seqs` that are kept, in order, until it breaks off. This blocks.
+    pub fn scan(
+        &self,
+        mut seqs: Range<Seq>,
+        mut visit: impl FnMut(Seq, JsonEvent<'_>, &Class) -> ControlFlow<()>,
+    ) -> Result<()> {
+        seqs.end = seqs.end.min(self.log.seqs().end);
         loop {
             self.check_time()?;
-            let page = lock(&self.handle.hub).log.page(seqs.clone());
-            let page = match page {
-                Page::Stored(seqs) => tokio::runtime::Handle::current().block_on(fetch(&self.handle, seqs)),
-                page => page,
-            };
-            match page {
+            match self.page(seqs.clone()) {
                 Page::Scan { segments, seqs: paged } => {
                     for segment in segments {
                         for seq in paged.start.max(segment.first)..paged.end.min(segment.seqs().end) {
                             let row = (seq - segment.first) as usize;
-                            if !take(seq, segment.record(row), &segment.kind(row).class) {
+                            if visit(seq, segment.record(row), &segment.kind(row).class).is_break() {
                                 return Ok(());
                             }
                             self.check_time()?;
@@ -55,36 +56,39 @@ impl LogSearch {
         }
     }
 
-    /// The same, in strides that go back from the end of `seqs`. `take` gets each stride's events in order, and
-    /// `is_done` is asked after each, with the first number that it had.
-    pub fn scan_back<S>(
-        &self,
-        seqs: Range<Seq>,
-        state: &mut S,
-        take: impl Fn(&mut S, Seq, JsonEvent<'_>, &Class),
-        is_done: impl Fn(&mut S, Seq) -> bool,
-    ) -> Result<()> {
-        let (mut end, mut stride) = (seqs.end, FIRST_STRIDE);
-        while end > seqs.start.max(self.oldest()) {
-            let start = end.saturating_sub(stride).max(seqs.start);
-            self.scan(start..end, &mut |seq, record, class| {
-                take(state, seq, record, class);
-                true
-            })?;
-            if is_done(state, start) {
-                break;
+    /// Cuts `seqs` into stretches for a search backwards: the newest first, and each longer than the last.
+    pub fn stretches_back(&self, seqs: Range<Seq>) -> impl Iterator<Item = Range<Seq>> {
+        let mut end = seqs.end;
+        let mut length = FIRST_STRETCH;
+        std::iter::from_fn(move || {
+            if end <= seqs.start.max(self.oldest()) {
+                return None;
             }
-            (end, stride) = (start, LONGEST_STRIDE.min(2 * stride));
-        }
-        Ok(())
+            let stretch = end.saturating_sub(length).max(seqs.start)..end;
+            end = stretch.start;
+            length = LONGEST_STRETCH.min(2 * length);
+            Some(stretch)
+        })
     }
 
-    pub fn oldest(&self) -> Seq {
-        lock(&self.handle.hub).log.seqs().start
+    fn page(&self, seqs: Range<Seq>) -> Page {
+        let page = self.log.hub().log.page(seqs);
+        match page {
+            Page::Stored(seqs) => tokio::runtime::Handle::current().block_on(self.log.fetch(seqs)),
+            page => page,
+        }
     }
 
     fn check_time(&self) -> Result<()> {
-        let cause = || format!("its events were not found within the limit of {} seconds", PATIENCE.as_secs());
-        if Instant::now() < self.deadline { Ok(()) } else { Err(untraceable(cause())) }
+        if Instant::now() >= self.deadline {
+            let seconds = TIME_LIMIT.as_secs();
+            return Err(untraceable(&format!("its events were not found within the limit of {seconds} seconds")));
+        }
+        Ok(())
     }
+}
+
+/// The error for a detection whose events cannot be found.
+pub fn untraceable(cause: &str) -> Error {
+    Error::new(ErrorKind::Gone, format!("{cause}; with --events, each detection carries its events"))
 }

@@ -268,9 +268,17 @@ pub fn pack_receipt(Receipt { key, made, outcome }: &Receipt) -> Vec<u8> {
     })
 }
 
+/// A stored rejection has only its text. It starts with these words if the publisher was not permitted to send the
+/// record, so they are part of the format.
+const NOT_PERMITTED: &str = "the token may not publish";
+
+fn unpack_rejection((line, error): (u64, String)) -> Rejection {
+    Rejection { line, is_not_permitted: error.starts_with(NOT_PERMITTED), error }
+}
+
 pub fn unpack_receipt(body: &[u8]) -> Result<Receipt, StoreError> {
     let SavedReceipt { key, checksum, made, accepted, rejected, unlisted, late } = unpack(body, "an idempotency key")?;
-    let rejected = rejected.into_iter().map(|(line, error)| Rejection { line, error }).collect();
+    let rejected = rejected.into_iter().map(unpack_rejection).collect();
     let outcome = Arc::new(Outcome { accepted, rejected, unlisted, late });
     Ok(Receipt { key: Key { text: key.into(), checksum }, made, outcome })
 }

@@ -63,6 +63,19 @@ fn a_token_has_its_scopes_and_types_and_no_more() {
 }
 
 #[test]
+fn a_repeated_request_gets_the_same_status_after_a_restart() {
+    let scratch = Scratch::new();
+    scratch.write("tokens", TOKENS);
+    for _ in 0..2 {
+        let broker = Broker::at_once(&scratch, &["--tokens=tokens", "--data=data"]);
+        let post = |key, body: &str| broker.ask("POST /v1/events", &[SHOP[0], key], body);
+        post("Idempotency-Key: forbidden", &events(1, "pay")).expect(403, "may not publish");
+        post("Idempotency-Key: mixed", &(events(1, "pay") + "{oops\n")).expect(400, "may not publish");
+        assert_eq!(broker.stream("type=sys.Rejected&from=start&follow=false", ROOT).count(), 3);
+    }
+}
+
+#[test]
 fn only_an_admin_for_every_type_may_touch_the_input_block() {
     let broker = Broker::at_once(Scratch::new().write("tokens", TOKENS), &["--tokens=tokens", "--timezone=UTC"]);
     let put =

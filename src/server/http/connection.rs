@@ -1,0 +1,118 @@
+//! One HTTP connection: who is at the other end, and how long they may keep it without making use of it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep};
+
+/// What is known of one connection. Each of its requests has a copy among its extensions.
+#[derive(Clone)]
+pub struct Connection(Arc<State>);
+
+struct State {
+    peer: Arc<str>,
+    is_authenticated: AtomicBool,
+    is_streaming: AtomicBool,
+}
+
+impl Connection {
+    pub fn new(peer: SocketAddr) -> Connection {
+        let peer = format!("http://{peer}").into();
+        Connection(Arc::new(State { peer, is_authenticated: false.into(), is_streaming: false.into() }))
+    }
+
+    pub fn peer(&self) -> Arc<str> {
+        Arc::clone(&self.0.peer)
+    }
+
+    pub fn set_authenticated(&self) {
+        self.0.is_authenticated.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether any of its requests has had a valid token.
+    pub fn is_authenticated(&self) -> bool {
+        self.0.is_authenticated.load(Ordering::Relaxed)
+    }
+
+    pub fn start_request(&self) {
+        self.0.is_streaming.store(false, Ordering::Relaxed);
+    }
+
+    /// Turns the write timeout off until the next request, since a subscriber may read as slowly as it likes.
+    pub fn start_streaming(&self) {
+        self.0.is_streaming.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A socket whose writes fail once the client has read nothing for `limit`, unless it is reading a stream.
+pub struct WriteTimeout<S> {
+    socket: S,
+    connection: Connection,
+    limit: Duration,
+    /// Runs while a write is waiting.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl<S: Unpin> WriteTimeout<S> {
+    pub fn new(socket: S, connection: Connection, limit: Duration) -> WriteTimeout<S> {
+        WriteTimeout { socket, connection, limit, timer: None }
+    }
+
+    fn timed<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        write: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<io::Result<T>>,
+    ) -> Poll<io::Result<T>> {
+        let written = write(Pin::new(&mut self.socket), context);
+        if written.is_ready() || self.connection.0.is_streaming.load(Ordering::Relaxed) {
+            self.timer = None;
+            return written;
+        }
+        let timer = self.timer.get_or_insert_with(|| Box::pin(sleep(self.limit)));
+        ready!(timer.as_mut().poll(context));
+        Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_read(context, buffer)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.timed(context, |socket, context| socket.poll_write(context, bytes))
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        self.timed(context, |socket, context| socket.poll_write_vectored(context, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.socket.is_write_vectored()
+    }
+
+    /// A TCP socket has nothing to flush, so this must not count as the client having read.
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,96 @@
+//! The parameters that streams and named subscriptions share.
+
+use serde::Deserialize;
+use utoipa::{IntoParams, ToSchema};
+
+use super::types::parse_seq;
+use crate::server::subscriptions::{FilterSpec, Start};
+
+#[derive(Deserialize, IntoParams, ToSchema)]
+#[into_params(parameter_in = Query)]
+#[schema(as = Filter)]
+pub struct FilterParameters {
+    /// Globs for event types, with commas between.
+    #[serde(rename = "type")]
+    #[param(default = "*")]
+    #[schema(nullable = false, default = "*")]
+    types: Option<String>,
+    /// A condition on each event.
+    #[serde(rename = "where")]
+    #[schema(nullable = false)]
+    condition: Option<String>,
+    /// A pattern, which may have a rule's clauses after it.
+    #[serde(rename = "match")]
+    #[schema(nullable = false)]
+    pattern: Option<String>,
+    /// The pattern's key fields, with commas between.
+    #[schema(nullable = false)]
+    by: Option<String>,
+    /// A pattern's detections show their events.
+    #[param(default = false)]
+    #[schema(nullable = false, default = false)]
+    events: Option<bool>,
+    /// Whether to skip ahead rather than fall behind.
+    #[param(inline)]
+    #[schema(inline, nullable = false)]
+    qos: Option<Qos>,
+    /// A sequence number, `start` or `now`.
+    #[param(value_type = Option<String>, default = "now")]
+    #[schema(value_type = Option<String>, nullable = false, default = "now")]
+    from: Option<StartAt>,
+}
+
+impl FilterParameters {
+    pub fn start(&self) -> Start {
+        self.from.map_or(Start::Now, |from| from.0)
+    }
+
+    pub fn into_spec(self) -> FilterSpec {
+        FilterSpec {
+            types: self.types,
+            condition: self.condition,
+            pattern: self.pattern,
+            by: self.by,
+            with_events: self.events.unwrap_or(false),
+            best_effort: self.qos == Some(Qos::BestEffort),
+            only_detections: false,
+        }
+    }
+}
+
+#[derive(PartialEq, Deserialize, ToSchema)]
+#[serde(try_from = "String", rename_all = "kebab-case")]
+#[schema(default = "reliable")]
+enum Qos {
+    Reliable,
+    BestEffort,
+}
+
+impl TryFrom<String> for Qos {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Qos, &'static str> {
+        match text.as_str() {
+            "reliable" => Ok(Qos::Reliable),
+            "best-effort" => Ok(Qos::BestEffort),
+            _ => Err("`reliable` or `best-effort`"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+struct StartAt(Start);
+
+impl TryFrom<String> for StartAt {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<StartAt, &'static str> {
+        let start = match text.as_str() {
+            "start" => Start::Oldest,
+            "now" => Start::Now,
+            _ => Start::At(parse_seq(&text).ok_or("a sequence number, `start` or `now`")?),
+        };
+        Ok(StartAt(start))
+    }
+}

@@ -1,0 +1,83 @@
+//! The kinds of value that several routes' parameters have. Each error says what was wanted.
+
+use serde::Deserialize;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use crate::broker::Seq;
+use crate::compile::settings::Format;
+use crate::event::Nanos;
+use crate::event::time::{SECOND, format_span};
+use crate::syntax::parse_duration;
+
+pub const MINUTE: Nanos = 60 * SECOND;
+
+/// Below this, a sequence number can be added to, and stored as a signed number.
+const SEQ_LIMIT: Seq = 1 << 62;
+
+pub fn parse_seq(text: &str) -> Option<Seq> {
+    text.trim().parse().ok().filter(|seq| *seq < SEQ_LIMIT)
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct SeqNumber(pub Seq);
+
+impl TryFrom<String> for SeqNumber {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<SeqNumber, &'static str> {
+        parse_seq(&text).map(SeqNumber).ok_or("a sequence number")
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SeqList(pub Vec<Seq>);
+
+impl TryFrom<String> for SeqList {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<SeqList, &'static str> {
+        let seqs: Option<Vec<Seq>> = text.split(',').filter(|seq| !seq.is_empty()).map(parse_seq).collect();
+        seqs.map(SeqList).ok_or("a list of sequence numbers")
+    }
+}
+
+/// A span of time from `MIN` to `MAX`. A bare number is seconds.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Span<const MIN: Nanos, const MAX: Nanos>(pub Nanos);
+
+impl<const MIN: Nanos, const MAX: Nanos> TryFrom<String> for Span<MIN, MAX> {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        match parse_duration(&text).or_else(|_| parse_duration(&format!("{text}s"))) {
+            Ok(span) if (MIN..=MAX).contains(&span) => Ok(Span(span)),
+            _ => Err(format!("a span such as `30s`, from {} to {}", format_span(MIN), format_span(MAX))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct FormatName(pub Format);
+
+impl TryFrom<String> for FormatName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<FormatName, String> {
+        text.parse().map(FormatName).map_err(|_| Format::list("or"))
+    }
+}
+
+impl PartialSchema for FormatName {
+    fn schema() -> RefOr<Schema> {
+        let names = Format::NAMED.iter().map(|(name, _)| *name);
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(names)).into()
+    }
+}
+
+impl ToSchema for FormatName {}

@@ -1,0 +1,100 @@
+//! `GET /metrics`.
+
+use std::sync::atomic::Ordering;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+
+use crate::broker::Status;
+use crate::engine::Tally;
+use crate::server::error::{Error, Result};
+use crate::server::http::guard::Caller;
+use crate::server::http::services::{Services, WithServices};
+use crate::server::state::Shared;
+use crate::server::subscriptions::FeedFigures;
+use crate::server::tasks::run_blocking;
+use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage};
+
+/// Give metrics for Prometheus
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    operation_id = "metrics",
+    responses((status = 200, description = "In its text format.", body = String, content_type = "text/plain")),
+)]
+pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Result<Response> {
+    if !caller.admin()?.is_all() {
+        return Err(Error::forbidden("the metrics need the scope `admin` for every type"));
+    }
+    let status = services.shared.jobs.call(|transaction| transaction.broker.status()).await.ok();
+    let page = run_blocking(move || render(&services, status.as_ref())).await?;
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], page).into_response())
+}
+
+/// `status` is missing while nothing can be stored.
+fn render(services: &Services, status: Option<&Status>) -> String {
+    let mut page = MetricsPage::default();
+    if let Some(status) = status {
+        add_broker(&mut page, status);
+        add_rules(&mut page, &status.rules);
+    }
+    add_log(&mut page, &services.shared);
+    add_subscriptions(&mut page, &services.subscriptions.figures());
+    page.render("cantab")
+}
+
+fn add_log(page: &mut MetricsPage, shared: &Shared) {
+    let seqs = shared.log.seqs();
+    page.gauge("log_first_seq", "The oldest event that is kept.").set(seqs.start);
+    page.gauge("log_next_seq", "The number that the next event will get.").set(seqs.end);
+    page.gauge("log_memory_bytes", "The size of the log in memory.").set(shared.log.hub().log.bytes());
+    page.gauge("subscriptions_memory_bytes", "What counts against --max-subscription-memory.")
+        .set(shared.config.broker.memory.used());
+    if let Some(store) = shared.log.store() {
+        page.gauge("log_stored_bytes", "The size of the log on disk.").set(store.log_bytes());
+        page.gauge("store_failing", "1 while nothing can be stored.").set(shared.health.has_outage());
+    }
+}
+
+fn add_broker(page: &mut MetricsPage, status: &Status) {
+    page.counter("events_accepted", "Published events that were taken.").set(status.totals.accepted);
+    page.counter("events_rejected", "Records that could not be read or were not allowed.").set(status.totals.rejected);
+    page.counter("events_late", "Events that came behind the clock.").set(status.totals.late);
+    page.gauge("events_held", "Events that wait for their turn.").set(status.held);
+    page.gauge("patterns", "Detectors that run for subscribers' own patterns.").set(status.patterns);
+    page.gauge("clock_held_back", "1 while a source of --wait-for holds the clock back.").set(status.hold_up.is_some());
+    if let Some(clock) = status.clock {
+        page.gauge("clock_seconds", "The clock, since 1970.").set(clock as f64 / 1e9);
+    }
+}
+
+fn add_rules(page: &mut MetricsPage, rules: &[(String, Tally)]) {
+    let by_rule = |metric: &mut Metric, value: fn(&Tally) -> u64| {
+        for (name, tally) in rules {
+            metric.set_labelled(&[("rule", name)], value(tally));
+        }
+    };
+    by_rule(page.counter("rule_detections", "Detections."), |tally| tally.detections);
+    by_rule(page.counter("rule_suppressed", "Detections that `suppress` dropped."), |tally| tally.suppressed);
+    by_rule(page.counter("rule_keyless", "Events that fitted but lacked a key field."), |tally| tally.keyless);
+    by_rule(page.counter("rule_dropped", "Attempts given up to stay within --max-attempts."), |tally| tally.dropped);
+    by_rule(page.gauge("rule_attempts", "Attempts that are waiting."), |tally| tally.waiting);
+}
+
+fn add_subscriptions(page: &mut MetricsPage, rows: &[FeedFigures]) {
+    page.gauge("subscriptions", "Streams and named subscriptions.").set(rows.len());
+    let by_subscription = |metric: &mut Metric, value: fn(&FeedFigures) -> u64| {
+        for row in rows {
+            metric.set_labelled(&[("subscription", &row.stats.name)], value(row));
+        }
+    };
+    let matched = page.counter("subscription_matched", "New events that fitted.");
+    by_subscription(matched, |row| row.counts.matched);
+    let delivered = page.counter("subscription_delivered", "Events handed to it.");
+    by_subscription(delivered, |row| row.stats.delivered.load(Ordering::Relaxed));
+    let gaps = page.counter("subscription_gaps", "Times that it was sent a sys.Gap.");
+    by_subscription(gaps, |row| row.stats.gaps.load(Ordering::Relaxed));
+    let backlog = page.gauge("subscription_backlog", "New events that fitted and are still to be handed to it.");
+    by_subscription(backlog, |row| row.counts.backlog);
+}

@@ -1,0 +1,91 @@
+//! `GET` and `PUT /v1/rules`.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::Response;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::engine::Changes;
+use crate::server::access::rules::{check_new_rules, check_running_rules};
+use crate::server::error::{Error, Result};
+use crate::server::http::answers::json_answer;
+use crate::server::http::body::SizeLimit;
+use crate::server::http::guard::Caller;
+use crate::server::http::parameters;
+use crate::server::http::services::WithServices;
+use crate::server::rules::{InvalidRules, Origin, RuleDiagnostic, compile};
+use crate::server::tasks::run_blocking;
+use crate::syntax::Sources;
+
+const BODY_LIMIT: SizeLimit = SizeLimit { bytes: Sources::MAX_BYTES, help: "run fewer rules" };
+
+#[derive(Serialize, ToSchema)]
+struct RulesReplaced {
+    added: Vec<String>,
+    changed: Vec<String>,
+    diagnostics: Vec<RuleDiagnostic>,
+    kept: Vec<String>,
+    removed: Vec<String>,
+}
+
+/// Show the rules
+#[utoipa::path(
+    get,
+    path = "/v1/rules",
+    operation_id = "getRules",
+    responses((status = 200, description = "Their text.", body = String, content_type = "text/plain")),
+)]
+pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Result<String> {
+    let plan = services.shared.plan.get();
+    check_running_rules(&plan.program, caller.admin()?)?;
+    let texts: Vec<&str> = plan.program.sources.files().map(|(_, text)| text).collect();
+    Ok(texts.join("\n"))
+}
+
+/// Replace the rules
+#[utoipa::path(
+    put,
+    path = "/v1/rules",
+    operation_id = "putRules",
+    request_body(content = String, content_type = "text/plain"),
+    responses(
+        (status = 200, description = "What became of each rule, and any warnings.", body = inline(RulesReplaced)),
+        (status = 400, description = "Nothing has changed.", body = InvalidRules),
+    ),
+)]
+pub async fn put(State(services): WithServices, Caller(caller): Caller, request: Request) -> Result<Response> {
+    let permitted = caller.admin()?.clone();
+    let running = services.shared.plan.get();
+    check_running_rules(&running.program, &permitted)?;
+    let (head, body) = request.into_parts();
+    parameters::refuse_any(&head.uri)?;
+    let sources = read_sources(&services.bodies.read(&head.headers, body, BODY_LIMIT).await?.bytes)?;
+
+    let shared = Arc::clone(&services.shared);
+    let plan = match run_blocking(move || compile(sources, &shared.config)).await? {
+        Ok(plan) => plan,
+        Err(invalid) => return Ok(json_answer(StatusCode::BAD_REQUEST, &invalid)),
+    };
+    let origin =
+        if permitted.is_all() { Origin::Admin } else { Origin::LimitedAdmin { checked_against: Arc::clone(&running) } };
+    let new = Arc::clone(&plan);
+    run_blocking(move || check_new_rules(&new.program, &running.program, &permitted)).await??;
+
+    let diagnostics = RuleDiagnostic::warnings_of(&plan.program);
+    let Changes { added, changed, kept, removed } = services.rules.replace(plan, origin).await?;
+    Ok(json_answer(StatusCode::OK, &RulesReplaced { added, changed, diagnostics, kept, removed }))
+}
+
+fn read_sources(body: &[u8]) -> Result<Sources> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(body);
+    if is_damaged {
+        return Err(Error::invalid("the rules are not valid UTF-8"));
+    }
+    if text.is_empty() {
+        return Err(Error::invalid("the body is empty; to remove every rule, send a comment such as `# none`"));
+    }
+    Ok(Sources::one("rules", text))
+}

@@ -1,0 +1,227 @@
+//! `GET /v1/events`: Server-Sent Events, or JSON Lines.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Extension, State};
+use axum::http::{HeaderMap, Uri, header};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::broker::Seq;
+use crate::server::error::{Error, Result};
+use crate::server::http::answers::{Delivery, write_delivery};
+use crate::server::http::connection::Connection;
+use crate::server::http::guard::Caller;
+use crate::server::http::parameters::{FilterParameters, MINUTE, Parameters, Span, parse_seq};
+use crate::server::http::services::WithServices;
+use crate::server::state::{EventLog, Health, Phase};
+use crate::server::subscriptions::{FilterSpec, Start, Subscription};
+use crate::server::tasks::duration;
+
+/// About the most that is written at once.
+const CHUNK_BYTES: usize = 32 << 10;
+/// Proxies close a stream that says nothing.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const SSE_COMMENT: &[u8] = b":\n\n";
+
+type Linger = Span<0, { 5 * MINUTE }>;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct StreamParameters {
+    /// Leaves out all but what rules derive.
+    #[param(default = false)]
+    detections: Option<bool>,
+    /// If false, it ends at the end of the log.
+    #[param(default = true)]
+    follow: Option<bool>,
+    /// The log that `from` counts in.
+    log: Option<String>,
+    /// How long the pattern's detector outlasts the stream.
+    #[param(value_type = Option<String>, default = "0s")]
+    linger: Option<Linger>,
+}
+
+/// Stream events
+#[utoipa::path(
+    get,
+    path = "/v1/events",
+    operation_id = "stream",
+    params(FilterParameters, StreamParameters, ("Last-Event-ID" = Option<u64>, Header, nullable = false)),
+    responses((
+        status = 200,
+        description = "Server-Sent Events if they are asked for, and otherwise a Delivery on each line.",
+        headers(
+            ("Cantab-Log" = String, description = "The log's id."),
+            ("Cantab-From" = u64, description = "Where the stream starts."),
+        ),
+        content((Delivery = "application/x-ndjson"), (String = "text/event-stream")),
+    )),
+)]
+pub async fn get(
+    State(services): WithServices,
+    Caller(caller): Caller,
+    Extension(connection): Extension<Connection>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let subscriber = caller.subscribe()?;
+    let mut parameters = Parameters::new(&uri, &[])?;
+    let filter: FilterParameters = parameters.take()?;
+    let options: StreamParameters = parameters.take()?;
+    parameters.finish()?;
+
+    let log = &services.shared.log;
+    let start = resume_point(log, options.log.as_deref(), last_event_id(&headers)?, filter.start());
+    let spec = FilterSpec { only_detections: options.detections.unwrap_or(false), ..filter.into_spec() };
+    let follows = options.follow.unwrap_or(true);
+    let subscription = services.subscriptions.open_stream(spec, subscriber, start, follows).await?;
+    connection.start_streaming();
+
+    let framing = Framing::accepted_by(&headers);
+    let head = [
+        ("content-type", framing.media_type().into()),
+        ("cache-control", "no-store".into()),
+        ("x-accel-buffering", "no".into()),
+        ("cantab-log", log.id.clone()),
+        ("cantab-from", subscription.next_seq().to_string()),
+    ];
+    let stream = Box::new(Stream {
+        health: Arc::clone(&services.shared.health),
+        subscription,
+        framing,
+        linger: options.linger.map_or(Duration::ZERO, |span| duration(span.0)),
+        has_ended: false,
+    });
+    let chunks = futures_util::stream::unfold(stream, async |mut stream| {
+        let chunk = stream.next_chunk().await?;
+        Some((Ok::<_, Infallible>(chunk), stream))
+    });
+    Ok((head, Body::from_stream(chunks)).into_response())
+}
+
+fn last_event_id(headers: &HeaderMap) -> Result<Option<Seq>> {
+    let Some(id) = headers.get("last-event-id") else { return Ok(None) };
+    match id.to_str().ok().and_then(parse_seq) {
+        Some(seq) => Ok(Some(seq)),
+        None => Err(Error::invalid("Last-Event-ID must be a sequence number")),
+    }
+}
+
+/// `log_id` names the log that the client was reading, if it says.
+fn resume_point(log: &EventLog, log_id: Option<&str>, last_seen: Option<Seq>, from: Start) -> Start {
+    if log_id.is_some_and(|id| id != log.id) {
+        return Start::Restarted;
+    }
+    // A client has read further than this log goes if, for example, the data folder was restored from a copy.
+    let end = log.seqs().end;
+    match (last_seen, from) {
+        (Some(seq), _) if seq >= end => Start::Restarted,
+        (Some(seq), _) => Start::At(seq + 1),
+        (None, Start::At(seq)) if log_id.is_some() && seq > end => Start::Restarted,
+        (None, from) => from,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Framing {
+    ServerSentEvents,
+    JsonLines,
+}
+
+impl Framing {
+    fn accepted_by(headers: &HeaderMap) -> Framing {
+        for accepted in headers.get_all(header::ACCEPT) {
+            if accepted.to_str().is_ok_and(|types| types.contains("text/event-stream")) {
+                return Framing::ServerSentEvents;
+            }
+        }
+        Framing::JsonLines
+    }
+
+    fn media_type(self) -> &'static str {
+        match self {
+            Framing::ServerSentEvents => "text/event-stream",
+            Framing::JsonLines => "application/x-ndjson",
+        }
+    }
+
+    #[inline]
+    fn write(self, seq: Seq, event: &str, out: &mut String) {
+        out.reserve(event.len() + 40);
+        match self {
+            Framing::ServerSentEvents => {
+                out.extend(["id: ", itoa::Buffer::new().format(seq), "\ndata: ", event, "\n\n"]);
+            }
+            Framing::JsonLines => {
+                write_delivery(seq, event, out);
+                out.push('\n');
+            }
+        }
+    }
+}
+
+struct Stream {
+    health: Arc<Health>,
+    subscription: Subscription,
+    framing: Framing,
+    /// How long its pattern's detector is kept for a client that comes back.
+    linger: Duration,
+    has_ended: bool,
+}
+
+impl Stream {
+    async fn next_chunk(&mut self) -> Option<Bytes> {
+        let new_events = Arc::clone(&self.subscription.new_events);
+        let framing = self.framing;
+        let mut chunk = String::new();
+        while !self.has_ended {
+            let has_new_events = new_events.0.notified();
+            // This is asked before reading, so that no event can be logged between the last read and the end.
+            let expects_more = self.subscription.feed().is_some() && self.health.phase() < Phase::Stopped;
+            let reading = self.subscription.read(|item| {
+                framing.write(item.seq, item.json, &mut chunk);
+                chunk.len() < CHUNK_BYTES
+            });
+            let has_read_all = reading.await;
+            self.has_ended = has_read_all && !expects_more;
+            if let Some(overrun) = self.subscription.overrun {
+                framing.write(self.subscription.next_seq() - 1, &self.subscription.end_notice(overrun), &mut chunk);
+                self.has_ended = true;
+            }
+            if !chunk.is_empty() {
+                return Some(chunk.into());
+            }
+            if has_read_all && expects_more {
+                tokio::select! {
+                    biased;
+                    () = has_new_events => {}
+                    () = self.health.reached(Phase::Stopped) => {}
+                    () = tokio::time::sleep(KEEP_ALIVE), if framing == Framing::ServerSentEvents => {
+                        return Some(Bytes::from_static(SSE_COMMENT));
+                    }
+                }
+            }
+        }
+        None
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if self.linger.is_zero() || self.has_ended {
+            return;
+        }
+        if let Some(watch) = self.subscription.watch.take() {
+            let lingering = tokio::time::sleep(self.linger);
+            tokio::spawn(async move {
+                lingering.await;
+                drop(watch);
+            });
+        }
+    }
+}

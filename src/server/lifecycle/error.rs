@@ -1,0 +1,26 @@
+//! Why the server could not start, or could not go on.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tokio::task::JoinError;
+
+use crate::server::error::Error;
+use crate::storage::data_folder::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("cannot catch signals: {0}")]
+    Signals(io::Error),
+    #[error("cannot use the data folder {}: {error}", path.display())]
+    OpenStore { path: PathBuf, error: StoreError },
+    #[error("cannot listen on {address}: {error}; choose another with {flag}")]
+    Listen { address: SocketAddr, flag: &'static str, error: io::Error },
+    #[error("cannot change the stored rules: {0}")]
+    ChangeRules(Error),
+    #[error("cannot use the data folder: {0}")]
+    Store(StoreError),
+    #[error("the broker failed: {0}")]
+    Driver(JoinError),
+}

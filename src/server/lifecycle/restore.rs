@@ -1,0 +1,67 @@
+//! Opens the data folder, and reads the broker and the named subscriptions back from it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::error::ServerError;
+use crate::broker::{Broker, Recovery};
+use crate::codec::DecodePlan;
+use crate::server::config::Config;
+use crate::server::driver::CheckpointSchedule;
+use crate::server::driver::recovery::{Recovered, initialise, recover};
+use crate::server::error::Error;
+use crate::server::named::{StoredSubscription, Terms};
+use crate::server::subscriptions::CompiledFilter;
+use crate::storage::data_folder::{Store, StoreError};
+
+/// What the server starts with. Without `--data` it has only a new broker.
+pub struct Restored {
+    pub broker: Broker,
+    pub store: Option<Store>,
+    pub schedule: Option<CheckpointSchedule>,
+    pub subscriptions: Vec<StoredSubscription>,
+}
+
+/// `plan` is for a new broker. A stored one has its own rules.
+pub fn restore(config: &Config, plan: &Arc<DecodePlan>) -> Result<Restored, ServerError> {
+    let new_broker = Broker::new(Arc::clone(plan), config.broker.clone(), 1);
+    let Some(path) = &config.data else {
+        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions: Vec::new() });
+    };
+    open_store(path, config, &new_broker).map_err(|error| ServerError::OpenStore { path: path.clone(), error })
+}
+
+fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Restored, StoreError> {
+    let mut store = Store::open(path)?;
+    if store.is_new() {
+        initialise(&mut store, new_broker)?;
+    }
+    let mut subscriptions = Vec::new();
+    let Recovered { broker, schedule } = recover(&store, config, |recovery| {
+        subscriptions = read_subscriptions(&store, config, recovery)?;
+        Ok(())
+    })?;
+    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions })
+}
+
+/// Adds their patterns' detectors to `recovery`.
+fn read_subscriptions(
+    store: &Store,
+    config: &Config,
+    recovery: &mut Recovery,
+) -> Result<Vec<StoredSubscription>, StoreError> {
+    let mut subscriptions = Vec::new();
+    for (name, saved, progress) in store.subscriptions()? {
+        let unusable = |error: Error| StoreError::Io(format!("its subscription `{name}`: {error}"));
+        let pattern_first = saved.pattern_first;
+        let terms = Terms::load(saved).map_err(unusable)?;
+        let owner = config.access.owner(&terms.owner, &terms.permitted);
+        let compiled = CompiledFilter::restore(terms.filter.clone(), &owner.viewer, config).map_err(unusable)?;
+        let watch = match &compiled.pattern {
+            Some(pattern) => Some(recovery.watch(pattern, pattern_first)?),
+            None => None,
+        };
+        subscriptions.push(StoredSubscription { name, terms, compiled, watch, progress });
+    }
+    Ok(subscriptions)
+}

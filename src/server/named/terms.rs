@@ -1,0 +1,65 @@
+//! The settings of a named subscription, and their stored form.
+
+use super::webhook::Webhook;
+use crate::broker::{Globs, Watch};
+use crate::event::Nanos;
+use crate::server::access::Permissions;
+use crate::server::error::{Error, Result};
+use crate::server::subscriptions::FilterSpec;
+use crate::storage::data_folder::SavedSubscription;
+
+#[derive(Clone, PartialEq)]
+pub struct Terms {
+    pub filter: FilterSpec,
+    /// It lapses if nobody has used it for this long.
+    pub lease: Option<Nanos>,
+    /// A pulled event comes again if it is not acknowledged within this time.
+    pub ack_within: Nanos,
+    pub webhook: Option<Webhook>,
+    /// The name of the token that made it.
+    pub owner: String,
+    /// The types that its owner could subscribe to then.
+    pub permitted: Globs,
+}
+
+impl Terms {
+    pub fn is_open_to(&self, caller: &Permissions) -> bool {
+        caller.is_full_admin() || self.owner == caller.name
+    }
+
+    pub(super) fn save(&self, watch: Option<&Watch>) -> SavedSubscription {
+        SavedSubscription {
+            types: self.filter.types.clone(),
+            condition: self.filter.condition.clone(),
+            pattern: self.filter.pattern.clone(),
+            by: self.filter.by.clone(),
+            with_events: self.filter.with_events,
+            best_effort: self.filter.best_effort,
+            pattern_first: watch.map_or(0, Watch::first),
+            lease: self.lease,
+            ack_within: self.ack_within,
+            webhook: self.webhook.as_ref().map(|webhook| (webhook.url.text.clone(), webhook.secret.clone())),
+            owner: self.owner.clone(),
+            permitted: self.permitted.as_str().into(),
+        }
+    }
+
+    pub fn load(saved: SavedSubscription) -> Result<Terms> {
+        Ok(Terms {
+            filter: FilterSpec {
+                types: saved.types,
+                condition: saved.condition,
+                pattern: saved.pattern,
+                by: saved.by,
+                with_events: saved.with_events,
+                best_effort: saved.best_effort,
+                only_detections: false,
+            },
+            lease: saved.lease,
+            ack_within: saved.ack_within,
+            webhook: saved.webhook.map(|(url, secret)| Webhook::new(&url, Some(secret))).transpose()?,
+            owner: saved.owner,
+            permitted: Globs::parse(&saved.permitted).map_err(Error::invalid)?,
+        })
+    }
+}

@@ -1,0 +1,12 @@
+//! The rules of a running broker: compiling them, replacing them, and describing them to clients.
+
+mod compile;
+mod edits;
+mod files;
+mod report;
+mod update;
+
+pub use self::compile::{InvalidRules, checksum, compile};
+pub use self::files::RuleFileLoader;
+pub use self::report::{RuleCounts, RuleDiagnostic, Severity};
+pub use self::update::{Origin, RuleUpdater};

@@ -1,0 +1,81 @@
+//! What clients are told about rules.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::compile::Program;
+use crate::engine::Tally;
+use crate::syntax::{Diagnostic, Sources};
+
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Diagnostic)]
+pub struct RuleDiagnostic {
+    column: u64,
+    file: String,
+    help: Option<String>,
+    /// In characters.
+    length: usize,
+    line: u64,
+    message: String,
+    #[schema(inline)]
+    severity: Severity,
+}
+
+impl RuleDiagnostic {
+    pub fn list(diagnostics: &[Diagnostic], sources: &Sources) -> Vec<RuleDiagnostic> {
+        diagnostics.iter().map(|diagnostic| RuleDiagnostic::new(diagnostic, sources)).collect()
+    }
+
+    pub fn warnings_of(program: &Program) -> Vec<RuleDiagnostic> {
+        RuleDiagnostic::list(&program.warnings, &program.sources)
+    }
+
+    fn new(diagnostic: &Diagnostic, sources: &Sources) -> RuleDiagnostic {
+        let (file, line, column) = sources.place(diagnostic.span);
+        RuleDiagnostic {
+            column: column as u64,
+            file: file.into(),
+            help: diagnostic.help.as_ref().map(ToString::to_string),
+            length: sources.snippet(diagnostic.span).chars().count(),
+            line: line as u64,
+            message: diagnostic.message.clone(),
+            severity: if diagnostic.is_error() { Severity::Error } else { Severity::Warning },
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Rule)]
+pub struct RuleCounts {
+    /// Those that are waiting.
+    attempts: u64,
+    detections: u64,
+    /// Attempts given up at the limit.
+    dropped: u64,
+    name: String,
+    private: bool,
+}
+
+impl RuleCounts {
+    /// `tallies` are in the order of the program's rules.
+    pub fn list<'t>(program: &Program, tallies: impl IntoIterator<Item = &'t Tally>) -> Vec<RuleCounts> {
+        let mut counts = Vec::new();
+        for (rule, tally) in program.rules.iter().zip(tallies) {
+            counts.push(RuleCounts {
+                attempts: tally.waiting,
+                detections: tally.detections,
+                dropped: tally.dropped,
+                name: rule.name.clone(),
+                private: rule.private,
+            });
+        }
+        counts
+    }
+}

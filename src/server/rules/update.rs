@@ -1,0 +1,68 @@
+//! Replaces the running rules.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::compile::checksum;
+use super::edits::RuleEdits;
+use crate::codec::DecodePlan;
+use crate::engine::Changes;
+use crate::server::error::{Error, Result};
+use crate::server::state::{Shared, Transaction};
+use crate::server::tasks::lock;
+use crate::storage::data_folder::Change;
+
+/// Where new rules come from.
+pub enum Origin {
+    Files,
+    Admin,
+    /// An admin for some types. It may replace the rules `checked_against`, but perhaps no others.
+    LimitedAdmin {
+        checked_against: Arc<DecodePlan>,
+    },
+}
+
+pub struct RuleUpdater {
+    shared: Arc<Shared>,
+    edits: Mutex<RuleEdits>,
+}
+
+impl RuleUpdater {
+    pub fn new(shared: Arc<Shared>) -> RuleUpdater {
+        let edits = Mutex::new(RuleEdits::new(shared.log.seqs().end));
+        RuleUpdater { shared, edits }
+    }
+
+    pub fn edits(&self) -> MutexGuard<'_, RuleEdits> {
+        lock(&self.edits)
+    }
+
+    /// Swaps the rules between two events.
+    pub async fn replace(self: &Arc<Self>, plan: Arc<DecodePlan>, origin: Origin) -> Result<Changes> {
+        let updater = Arc::clone(self);
+        self.shared.jobs.call(move |transaction| updater.replace_in(transaction, plan, &origin)).await?
+    }
+
+    fn replace_in(&self, transaction: &mut Transaction<'_>, plan: Arc<DecodePlan>, origin: &Origin) -> Result<Changes> {
+        if let Origin::LimitedAdmin { checked_against } = origin
+            && !Arc::ptr_eq(checked_against, transaction.broker.plan())
+        {
+            return Err(Error::unavailable("the rules have just been changed by another request; try again"));
+        }
+        let seq = transaction.broker.next_seq();
+        let changes = transaction.broker.change_rules(Arc::clone(&plan), transaction.now).map_err(Error::internal)?;
+        let edited = changes.added.iter().chain(&changes.changed).chain(&changes.removed);
+        self.edits().record(seq, edited.cloned());
+
+        transaction.effects.needs_checkpoint = true;
+        if matches!(origin, Origin::Files) {
+            transaction.effects.changes.push(Change::RuleFiles(checksum(&plan.program.sources)));
+        }
+        let shared = Arc::clone(&self.shared);
+        let fields = changes.to_json();
+        transaction.once_stored(move || {
+            shared.plan.set(plan);
+            tracing::info!(json = %fields, "the rules have changed");
+        });
+        Ok(changes)
+    }
+}

@@ -1,0 +1,128 @@
+//! The log as subscribers see it: its newest events in memory and, with `--data`, all of them in the store.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use crate::broker::{Gap, GapReason, Hub, Log, Page, Retention, Segment, Seq};
+use crate::clock::wall_clock;
+use crate::codec::DecodePlan;
+use crate::server::config::Config;
+use crate::server::random::random;
+use crate::server::tasks::{lock, run_blocking};
+use crate::storage::data_folder::{Store, StoreError, unpack_segment};
+
+/// How much of the log stays in memory when there is a store.
+const CACHED_BYTES: u64 = 32 << 20;
+const UNPACKED_BYTES_AT_ONCE: usize = 128 << 10;
+const READ_RETRY: Duration = Duration::from_millis(20);
+
+pub struct EventLog {
+    /// Tells this log's sequence numbers from those of any other.
+    pub id: String,
+    hub: Mutex<Hub>,
+    store: Option<Mutex<Store>>,
+    memory_retention: Retention,
+}
+
+struct ReadFailure {
+    error: StoreError,
+    /// Where the events that could not be read end.
+    end: Seq,
+}
+
+impl EventLog {
+    pub fn new(store: Option<Store>, config: &Config) -> EventLog {
+        let mut memory_retention = config.retention;
+        let (id, log) = match &store {
+            Some(store) => {
+                memory_retention.bytes = memory_retention.bytes.min(CACHED_BYTES);
+                let mut log = Log::new(store.seqs().end);
+                log.stored_from = Some(store.seqs().start);
+                (store.log_id(), log)
+            }
+            None => (u64::from_le_bytes(random()), Log::new(1)),
+        };
+        EventLog {
+            id: format!("{id:016x}"),
+            hub: Mutex::new(Hub::new(log, config.compile.optimisations)),
+            store: store.map(Mutex::new),
+            memory_retention,
+        }
+    }
+
+    pub fn hub(&self) -> MutexGuard<'_, Hub> {
+        lock(&self.hub)
+    }
+
+    pub fn has_store(&self) -> bool {
+        self.store.is_some()
+    }
+
+    /// This waits for any write that is under way.
+    pub fn store(&self) -> Option<MutexGuard<'_, Store>> {
+        self.store.as_ref().map(lock)
+    }
+
+    /// The events that are kept.
+    pub fn seqs(&self) -> Range<Seq> {
+        self.hub().log.seqs()
+    }
+
+    /// Shows these events to subscribers, and drops the oldest from memory. `stored_from` is the store's first event.
+    pub fn append(&self, segments: impl IntoIterator<Item = Segment>, stored_from: Option<Seq>, plan: &DecodePlan) {
+        let mut wakers = Vec::new();
+        for segment in segments {
+            self.hub().append(Arc::new(segment), plan.program.input.type_field.as_ref(), &mut wakers);
+            // The lock is free by now, so the readers can go on at once.
+            for waker in wakers.drain(..) {
+                waker.wake();
+            }
+        }
+        let log = &mut self.hub().log;
+        log.stored_from = stored_from.map(|first| first.min(log.seqs().end));
+        log.trim(self.memory_retention, wall_clock());
+    }
+
+    /// Reads the start of `seqs` from the store. If that fails for now, as when it has just been trimmed, the page is
+    /// `Page::Stored` again, and the caller asks the hub anew.
+    pub async fn fetch(self: &Arc<Self>, seqs: Range<Seq>) -> Page {
+        let log = Arc::clone(self);
+        let wanted = seqs.clone();
+        match run_blocking(move || log.read_stored(wanted)).await {
+            Ok(Ok(segments)) if !segments.is_empty() => return Page::Scan { segments, seqs },
+            Ok(Err(ReadFailure { error: StoreError::Damaged(cause), end })) => {
+                tracing::error!(cause, "the data folder is damaged");
+                return Page::Gap(Gap { seqs: seqs.start..end.min(seqs.end), reason: GapReason::Damaged });
+            }
+            Ok(Err(failure)) => tracing::warn!(cause = %failure.error, "the log cannot be read"),
+            Ok(Ok(_)) | Err(_) => {}
+        }
+        tokio::time::sleep(READ_RETRY).await;
+        Page::Stored(seqs)
+    }
+
+    fn read_stored(&self, seqs: Range<Seq>) -> Result<Vec<Arc<Segment>>, ReadFailure> {
+        let rows = match self.store() {
+            Some(store) => store.read(seqs.clone()).map_err(|error| ReadFailure { error, end: seqs.end })?,
+            None => Vec::new(),
+        };
+        let mut segments = Vec::new();
+        let mut bytes = 0;
+        for row in &rows {
+            // The store limited the rows by their compressed size, and the reader may want only a few events.
+            if bytes >= UNPACKED_BYTES_AT_ONCE {
+                break;
+            }
+            match unpack_segment(row) {
+                Ok(segment) => {
+                    bytes += segment.size();
+                    segments.push(Arc::new(segment));
+                }
+                Err(error) if segments.is_empty() => return Err(ReadFailure { error, end: row.seqs.end }),
+                Err(_) => break,
+            }
+        }
+        Ok(segments)
+    }
+}

@@ -1,0 +1,26 @@
+//! What all of the server's tasks and threads share.
+
+mod batch_pool;
+mod health;
+mod jobs;
+mod log;
+mod plan;
+
+use std::sync::Arc;
+
+pub use self::batch_pool::BatchPool;
+pub use self::health::{Health, Phase};
+pub use self::jobs::{Effects, Job, JobQueue, Pending, Reply, Transaction};
+pub use self::log::EventLog;
+pub use self::plan::RunningPlan;
+use super::config::Config;
+
+/// It only gathers its parts, and has no methods. Work with a state of its own belongs in a service.
+pub struct Shared {
+    pub config: Config,
+    pub health: Arc<Health>,
+    pub log: Arc<EventLog>,
+    pub plan: RunningPlan,
+    pub jobs: JobQueue,
+    pub spare_batches: BatchPool,
+}

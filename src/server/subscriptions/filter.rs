@@ -1,0 +1,114 @@
+//! Compiles what a subscriber asks for, and checks it against the token and the limits.
+
+use std::sync::Arc;
+
+use super::spec::FilterSpec;
+use crate::broker::{Filter, Globs, NoRoom, Pattern, PatternText, Reservation, Viewer};
+use crate::compile::expr::RegexMemory;
+use crate::help::format_size;
+use crate::server::access::rules::check_pattern;
+use crate::server::config::Config;
+use crate::server::error::{Error, Result};
+
+pub struct CompiledFilter {
+    pub spec: FilterSpec,
+    pub filter: Arc<Filter>,
+    pub pattern: Option<Pattern>,
+    /// Covers the filter. A pattern's memory is reserved by its detector.
+    pub memory: Arc<Reservation>,
+}
+
+/// A compiled filter for which no memory is reserved yet.
+struct Parts {
+    filter: Filter,
+    pattern: Option<Pattern>,
+    /// What the filter and the texts take.
+    bytes: usize,
+}
+
+impl CompiledFilter {
+    /// For a new subscription, which is refused if there is no memory for it.
+    pub(super) fn new(spec: FilterSpec, viewer: &Viewer, config: &Config) -> Result<CompiledFilter> {
+        let pool = &config.broker.memory;
+        // One subscription's regular expressions may take a quarter of the pool. They double in size once in use.
+        let mut regex_memory = RegexMemory { used: 0, limit: pool.limit() / 8 };
+        let compiled = compile_parts(&spec, viewer, config, &mut regex_memory);
+        if regex_memory.is_past_limit() {
+            let limit = format_size(pool.limit() / 4);
+            return Err(Error::too_many(format!(
+                "its regular expressions take more than the {limit} that one subscription's may; \
+                 use smaller counts in `{{…}}`, or have the operator raise --max-subscription-memory"
+            )));
+        }
+        let Parts { filter, pattern, bytes } = compiled?;
+        let memory = pool.try_reserve(bytes).ok_or_else(|| no_room(NoRoom::Memory, config))?;
+        Ok(CompiledFilter { spec, filter: Arc::new(filter), pattern, memory: Arc::new(memory) })
+    }
+
+    /// For a stored subscription, which is kept whether or not there is memory for it.
+    pub fn restore(spec: FilterSpec, viewer: &Viewer, config: &Config) -> Result<CompiledFilter> {
+        let Parts { filter, pattern, bytes } = compile_parts(&spec, viewer, config, &mut RegexMemory::default())?;
+        let memory = config.broker.memory.reserve(bytes);
+        Ok(CompiledFilter { spec, filter: Arc::new(filter), pattern, memory: Arc::new(memory) })
+    }
+}
+
+fn compile_parts(spec: &FilterSpec, viewer: &Viewer, config: &Config, regex_memory: &mut RegexMemory) -> Result<Parts> {
+    let pattern = compile_pattern(spec, viewer, config, regex_memory)?;
+    let pattern_regex_bytes = regex_memory.in_use();
+    let mut filter = match &pattern {
+        Some(pattern) => Filter::of_pattern(Arc::clone(&pattern.key), viewer.clone()),
+        None => Filter::of_types(checked_types(spec, &viewer.types)?, viewer.clone(), spec.only_detections),
+    };
+    if let Some(condition) = &spec.condition {
+        filter = filter.with_condition(condition, regex_memory).map_err(Error::invalid)?;
+    }
+    let condition_regex_bytes = regex_memory.in_use() - pattern_regex_bytes;
+    let bytes = filter.memory() + condition_regex_bytes + spec.text_bytes();
+    Ok(Parts { filter, pattern, bytes })
+}
+
+fn compile_pattern(
+    spec: &FilterSpec,
+    viewer: &Viewer,
+    config: &Config,
+    regex_memory: &mut RegexMemory,
+) -> Result<Option<Pattern>> {
+    let Some(pattern) = &spec.pattern else {
+        if spec.by.is_some() || spec.with_events {
+            return Err(Error::invalid("`by` and `events` need a `match`"));
+        }
+        return Ok(None);
+    };
+    if spec.types.is_some() {
+        return Err(Error::invalid("`type` and `match` do not go together, since a pattern names its own types"));
+    }
+    let text = PatternText { pattern, by: spec.by.as_deref(), with_events: spec.with_events };
+    let pattern = Pattern::compile(text, config.compile.optimisations, regex_memory).map_err(Error::invalid)?;
+    check_pattern(&pattern.program, &viewer.types)?;
+    Ok(Some(pattern.seen_by(viewer, config.compile.keep_events)))
+}
+
+fn checked_types(spec: &FilterSpec, permitted: &Globs) -> Result<Globs> {
+    let wanted = Globs::parse(spec.types.as_deref().unwrap_or("*")).map_err(Error::invalid)?;
+    if let Some(glob) = wanted.iter().find(|glob| !permitted.may_overlap(glob)) {
+        let cause = format!("the token may subscribe to `{}`, and not to `{glob}`", permitted.as_str());
+        return Err(Error::forbidden(cause));
+    }
+    Ok(wanted)
+}
+
+/// The error for a subscription that has met one of the broker's limits.
+pub fn no_room(limit: NoRoom, config: &Config) -> Error {
+    Error::too_many(match limit {
+        NoRoom::Patterns => {
+            let limit = config.broker.max_patterns;
+            format!("the limit of {limit} patterns is reached; the operator can raise --max-patterns")
+        }
+        NoRoom::Memory => format!(
+            "there is no room for this in the {} that subscriptions share; acknowledge what has been pulled, \
+             remove a subscription, or have the operator raise --max-subscription-memory",
+            format_size(config.broker.memory.limit())
+        ),
+    })
+}

@@ -1,0 +1,15 @@
+//! Subscriptions to the log, whichever way they are delivered.
+
+mod filter;
+mod notice;
+mod opener;
+mod spec;
+mod stats;
+mod subscription;
+
+pub use self::filter::{CompiledFilter, no_room};
+pub use self::notice::Notice;
+pub use self::opener::{Start, Subscriptions};
+pub use self::spec::FilterSpec;
+pub use self::stats::{FeedFigures, Stats, about_subscription};
+pub use self::subscription::{Item, NewEvents, Subscription};

@@ -1,0 +1,134 @@
+//! Opens subscriptions: compiles the filter, starts a pattern's detector, and finds the place in the log to start at.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tokio::sync::Semaphore;
+
+use super::filter::{CompiledFilter, no_room};
+use super::spec::FilterSpec;
+use super::stats::{FeedFigures, FeedStats, Stats};
+use super::subscription::Subscription;
+use crate::broker::{Seq, Viewer, Watch};
+use crate::server::access::Subscriber;
+use crate::server::error::Result;
+use crate::server::state::Shared;
+use crate::server::tasks::run_blocking;
+
+/// Compiling takes memory before its result can be counted, so only this many slow compilations run at once.
+const COMPILES_AT_ONCE: usize = 2;
+/// A condition up to this long is quick to compile, unless it has one of the words below.
+const QUICK_CONDITION_BYTES: usize = 1024;
+/// With these, a short condition can compile to something large.
+const COSTLY_WORDS: [&str; 3] = ["matches", "text", "concat"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    Now,
+    /// The oldest event that is kept.
+    Oldest,
+    At(Seq),
+    /// As `Oldest`, for a subscriber that was reading another log and has to be told so.
+    Restarted,
+}
+
+pub struct Subscriptions {
+    shared: Arc<Shared>,
+    feeds: Arc<FeedStats>,
+    compile_permits: Arc<Semaphore>,
+    streams_opened: AtomicU64,
+}
+
+impl Subscriptions {
+    pub fn new(shared: Arc<Shared>) -> Subscriptions {
+        Subscriptions {
+            shared,
+            feeds: Arc::default(),
+            compile_permits: Arc::new(Semaphore::new(COMPILES_AT_ONCE)),
+            streams_opened: AtomicU64::new(0),
+        }
+    }
+
+    /// A subscription that lasts until it is dropped. Unless it `follows`, it ends where the log now does.
+    pub async fn open_stream(
+        &self,
+        spec: FilterSpec,
+        subscriber: Subscriber,
+        start: Start,
+        follows: bool,
+    ) -> Result<Subscription> {
+        let compiled = self.compile(spec, &subscriber.viewer).await?;
+        let watch = self.start_detector(&compiled).await?;
+        let first = self.first_seq(start, watch.as_ref());
+        let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
+        let stats = Stats::new(format!("stream:{number}"), subscriber.name);
+        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, watch, first);
+        if start == Start::Restarted {
+            subscription.tell_of_restart();
+        }
+        if follows {
+            subscription.follow(Arc::clone(&self.feeds), &compiled);
+            subscription.report_start_and_end(&compiled.spec);
+        }
+        Ok(subscription)
+    }
+
+    /// The reading side of a named subscription, which follows the log from `first`.
+    pub fn open_named(
+        &self,
+        stats: Stats,
+        compiled: &CompiledFilter,
+        watch: Option<Watch>,
+        first: Seq,
+    ) -> Subscription {
+        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, watch, first);
+        subscription.follow(Arc::clone(&self.feeds), compiled);
+        subscription
+    }
+
+    pub async fn compile(&self, spec: FilterSpec, viewer: &Viewer) -> Result<CompiledFilter> {
+        if is_quick_to_compile(&spec) {
+            return CompiledFilter::new(spec, viewer, &self.shared.config);
+        }
+        let permit = Arc::clone(&self.compile_permits).acquire_owned().await;
+        let shared = Arc::clone(&self.shared);
+        let viewer = viewer.clone();
+        run_blocking(move || {
+            let _permit = permit;
+            CompiledFilter::new(spec, &viewer, &shared.config)
+        })
+        .await?
+    }
+
+    /// Starts the detector of its pattern, if it has one. The detector runs until the [`Watch`] is dropped.
+    pub async fn start_detector(&self, compiled: &CompiledFilter) -> Result<Option<Watch>> {
+        let Some(pattern) = compiled.pattern.clone() else { return Ok(None) };
+        match self.shared.jobs.call(move |transaction| transaction.broker.watch(&pattern)).await? {
+            Ok(watch) => Ok(Some(watch)),
+            Err(limit) => Err(no_room(limit, &self.shared.config)),
+        }
+    }
+
+    pub fn first_seq(&self, start: Start, watch: Option<&Watch>) -> Seq {
+        let kept = self.shared.log.seqs();
+        match start {
+            // The detector may have ended already, and the subscriber must not start after the report of that.
+            Start::Now => watch.map_or(kept.end, |watch| watch.joined_at),
+            Start::Oldest | Start::Restarted => kept.start,
+            Start::At(seq) => seq.max(1),
+        }
+    }
+
+    /// Of each subscription that follows the log.
+    pub fn figures(&self) -> Vec<FeedFigures> {
+        self.feeds.figures(&mut self.shared.log.hub())
+    }
+}
+
+fn is_quick_to_compile(spec: &FilterSpec) -> bool {
+    if spec.pattern.is_some() {
+        return false;
+    }
+    let Some(condition) = &spec.condition else { return true };
+    condition.len() <= QUICK_CONDITION_BYTES && !COSTLY_WORDS.iter().any(|word| condition.contains(word))
+}

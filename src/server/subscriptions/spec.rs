@@ -1,0 +1,42 @@
+//! What a subscriber asks for.
+
+use serde_json::{Map, Value};
+
+/// Which events a subscriber wants, in its own words.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct FilterSpec {
+    pub types: Option<String>,
+    pub condition: Option<String>,
+    pub pattern: Option<String>,
+    pub by: Option<String>,
+    pub with_events: bool,
+    pub best_effort: bool,
+    /// Only a stream can ask for this.
+    pub only_detections: bool,
+}
+
+impl FilterSpec {
+    /// How many bytes its texts take.
+    pub(super) fn text_bytes(&self) -> usize {
+        [&self.types, &self.condition, &self.pattern, &self.by].into_iter().flatten().map(String::len).sum()
+    }
+
+    /// With the names that requests use. What was not asked for is left out.
+    pub fn to_json(&self) -> Value {
+        let mut members = Map::new();
+        let texts = [("type", &self.types), ("where", &self.condition), ("match", &self.pattern), ("by", &self.by)];
+        for (name, text) in texts {
+            if let Some(text) = text {
+                members.insert(name.into(), text.as_str().into());
+            }
+        }
+        for (name, is_on) in [("events", self.with_events), ("detections", self.only_detections)] {
+            if is_on {
+                members.insert(name.into(), true.into());
+            }
+        }
+        let qos = if self.best_effort { "best-effort" } else { "reliable" };
+        members.insert("qos".into(), qos.into());
+        Value::Object(members)
+    }
+}

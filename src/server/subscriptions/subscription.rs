@@ -1,0 +1,258 @@
+//! One subscriber's cursor in the log.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::{Wake, Waker};
+
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+use super::filter::CompiledFilter;
+use super::notice::Notice;
+use super::spec::FilterSpec;
+use super::stats::{FeedStats, Stats, about_subscription};
+use crate::broker::{FeedId, Gap, GapReason, Overrun, Page, Qos, Reader, Reservation, Seq, Watch};
+use crate::server::state::Shared;
+
+/// What a scan has found is delivered after this many pages, since the next match may be a long way off.
+const SCANS_AT_ONCE: usize = 8;
+
+/// What a subscription yields.
+#[derive(Clone, Copy)]
+pub struct Item<'j> {
+    /// A gap has the number of the last event that it stands for.
+    pub seq: Seq,
+    pub json: &'j str,
+    /// `None` for an event of the log.
+    pub notice: Option<Notice>,
+}
+
+/// Is notified when a subscription that had nothing to read has something.
+#[derive(Default)]
+pub struct NewEvents(pub Notify);
+
+impl Wake for NewEvents {
+    fn wake(self: Arc<NewEvents>) {
+        self.0.notify_waiters();
+    }
+}
+
+pub struct Subscription {
+    shared: Arc<Shared>,
+    reader: Reader,
+    extent: Extent,
+    /// A gap to yield before anything else.
+    next_gap: Option<Gap>,
+    /// The gap that was yielded last, in case it is given back.
+    last_gap: Option<Gap>,
+    /// Keeps its pattern's detector running.
+    pub watch: Option<Watch>,
+    pub new_events: Arc<NewEvents>,
+    pub stats: Arc<Stats>,
+    /// The budget that it went past. This is set once it has yielded all that came before.
+    pub overrun: Option<Overrun>,
+    /// Whether dropping it logs a `sys.Unsubscribed`.
+    reports_drop: bool,
+    _memory: Arc<Reservation>,
+}
+
+/// How far it reads.
+enum Extent {
+    /// Up to this event, and not including it.
+    Until(Seq),
+    /// It follows the log through one of the hub's feeds.
+    Following { feed: FeedId, feeds: Arc<FeedStats> },
+}
+
+impl Subscription {
+    /// It reads from `first` to where the log now ends, unless it is made to `follow`.
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        stats: Stats,
+        compiled: &CompiledFilter,
+        watch: Option<Watch>,
+        first: Seq,
+    ) -> Subscription {
+        let mut next_gap = None;
+        if let Some(watch) = &watch
+            && first < watch.complete_from()
+        {
+            next_gap = Some(Gap { seqs: first..watch.complete_from(), reason: GapReason::Unwatched });
+        }
+        Subscription {
+            reader: Reader::new(Arc::clone(&compiled.filter), first),
+            extent: Extent::Until(shared.log.seqs().end),
+            next_gap,
+            last_gap: None,
+            watch,
+            new_events: Arc::default(),
+            stats: Arc::new(stats),
+            overrun: None,
+            reports_drop: false,
+            _memory: Arc::clone(&compiled.memory),
+            shared,
+        }
+    }
+
+    pub(super) fn follow(&mut self, feeds: Arc<FeedStats>, compiled: &CompiledFilter) {
+        let backlog = self.shared.config.limits.backlog;
+        let qos = if compiled.spec.best_effort { Qos::BestEffort(backlog) } else { Qos::Reliable };
+        let waker = Waker::from(Arc::clone(&self.new_events));
+        let mut hub = self.shared.log.hub();
+        let feed = hub.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker);
+        feeds.insert(feed, Arc::clone(&self.stats));
+        self.extent = Extent::Following { feed, feeds };
+    }
+
+    /// Makes its first item a gap, which says that this is not the log that the subscriber was reading.
+    pub(super) fn tell_of_restart(&mut self) {
+        let first = self.reader.next;
+        self.next_gap = Some(Gap { seqs: first..first, reason: GapReason::Restarted });
+    }
+
+    /// Logs a `sys.Subscribed` now, and a `sys.Unsubscribed` when it is dropped.
+    pub(super) fn report_start_and_end(&mut self, spec: &FilterSpec) {
+        self.report("sys.Subscribed", json!({"filter": spec.to_json()}));
+        self.reports_drop = true;
+    }
+
+    /// The first event that it has not passed.
+    pub fn next_seq(&self) -> Seq {
+        self.reader.next
+    }
+
+    /// `None` if it does not follow the log.
+    pub fn feed(&self) -> Option<FeedId> {
+        match self.extent {
+            Extent::Following { feed, .. } => Some(feed),
+            Extent::Until(_) => None,
+        }
+    }
+
+    /// Gives `take` the items that there are now, for as long as it returns `true`. Says whether those were all.
+    /// To wait for more, ask `new_events` for a notification before this call.
+    pub async fn read(&mut self, mut take: impl FnMut(Item<'_>) -> bool + Send) -> bool {
+        if !self.reader.filter().viewer().is_unlimited() {
+            self.reader.type_field.clone_from(&self.shared.plan.get().program.input.type_field);
+        }
+        let mut wants_more = true;
+        let mut delivered = 0;
+        let mut scans = 0;
+        let is_all = loop {
+            if self.overrun.is_some() {
+                break true;
+            }
+            let page = self.next_page().await;
+            let mut deliver = |seq, json: &str, notice| {
+                delivered += 1;
+                wants_more = take(Item { seq, json, notice });
+                wants_more
+            };
+            match page {
+                Page::Hits { segments, runs } => {
+                    self.reader.read(&segments, &runs, &mut |seq, json| deliver(seq, json, None));
+                }
+                Page::Scan { segments, seqs } => {
+                    if let Err(overrun) = self.reader.scan(&segments, seqs, &mut |seq, json| deliver(seq, json, None)) {
+                        self.end(overrun);
+                    }
+                    drop(segments);
+                    scans += 1;
+                    if delivered == 0 {
+                        tokio::task::yield_now().await;
+                    } else if scans >= SCANS_AT_ONCE {
+                        break false;
+                    }
+                }
+                Page::Gap(gap) => {
+                    deliver(gap.seqs.end - 1, &self.pass_gap(&gap), Some(Notice::Gap));
+                }
+                Page::Stored(_) => {}
+                Page::Overrun(overrun) => self.end(overrun),
+                Page::End(end) => {
+                    self.reader.next = self.reader.next.max(end);
+                    break true;
+                }
+            }
+            if !wants_more {
+                break false;
+            }
+        };
+        self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        is_all
+    }
+
+    /// Goes back to the item that the last `read` ended with, for a caller that could not keep it after all.
+    pub fn give_back(&mut self, seq: Seq) {
+        self.reader.next = seq;
+        self.next_gap = None;
+        if let Some(gap) = self.last_gap.take()
+            && gap.seqs.end - 1 == seq
+        {
+            self.reader.next = gap.seqs.start;
+            self.next_gap = Some(gap);
+        }
+        self.stats.delivered.fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// The JSON that ends a stream which has gone past a budget.
+    pub fn end_notice(&self, overrun: Overrun) -> String {
+        let fields = json!({"subscription": self.stats.name, "reason": overrun.reason(), "error": overrun.message()});
+        Notice::End.to_json(&fields)
+    }
+
+    async fn next_page(&mut self) -> Page {
+        if let Some(gap) = self.next_gap.take() {
+            return Page::Gap(gap);
+        }
+        let page = match self.extent {
+            Extent::Following { feed, .. } => self.shared.log.hub().page(feed, self.reader.next),
+            Extent::Until(end) => self.shared.log.hub().log.page(self.reader.next..end),
+        };
+        match page {
+            Page::Stored(seqs) => self.shared.log.fetch(seqs).await,
+            page => page,
+        }
+    }
+
+    /// Moves past a gap and reports it. Gives the subscriber's notice of it.
+    fn pass_gap(&mut self, gap: &Gap) -> String {
+        self.reader.next = gap.seqs.end;
+        self.last_gap = Some(gap.clone());
+        self.stats.gaps.fetch_add(1, Ordering::Relaxed);
+
+        let mut fields = gap.fields();
+        fields["subscription"] = self.stats.name.as_str().into();
+        tracing::warn!(json = %fields, "a subscriber may have missed events");
+        let notice = Notice::Gap.to_json(&fields);
+        self.report("sys.Gap", fields);
+        notice
+    }
+
+    fn end(&mut self, overrun: Overrun) {
+        self.overrun = Some(overrun);
+        self.reports_drop = false;
+        self.watch = None;
+        tracing::warn!(subscription = self.stats.name, cause = overrun.message(), "a subscription was ended");
+        self.report("sys.Unsubscribed", json!({"reason": overrun.reason()}));
+    }
+
+    /// Logs one of the broker's own events about this subscription.
+    fn report(&self, name: &'static str, fields: Value) {
+        let fields = about_subscription(&self.stats.name, &self.stats.owner, fields);
+        self.shared.jobs.submit(move |transaction| transaction.broker.report(name, &fields, transaction.now));
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        if let Extent::Following { feed, feeds } = &self.extent {
+            let mut hub = self.shared.log.hub();
+            feeds.remove(*feed);
+            hub.close(*feed);
+        }
+        if self.reports_drop {
+            self.report("sys.Unsubscribed", json!({"reason": "closed"}));
+        }
+    }
+}
