@@ -4,8 +4,8 @@
 
 use fastrand::Rng;
 
-use crate::nats::{Servers, User};
-use crate::support::{Bench, Process, eventually, seconds};
+use crate::nats::{NatsClient, Servers};
+use crate::support::{Process, Sandbox, eventually, sleep_seconds};
 use crate::workloads;
 
 const FLAGS: &str = "--clock event --partitions 4";
@@ -17,29 +17,29 @@ fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-struct Storm<'a> {
+struct FaultInjector<'a> {
     servers: Servers<'a>,
     workers: Vec<Process>,
-    user: User,
+    user: NatsClient,
     rng: Rng,
     started: usize,
 }
 
-impl Storm<'_> {
+impl FaultInjector<'_> {
     /// Its successor has a new name, so its lease has to run out.
     fn kill_worker(&mut self) {
         let at = self.rng.usize(..self.workers.len());
         drop(self.workers.remove(at));
-        seconds(self.rng.f64() * 2.0);
+        sleep_seconds(self.rng.f64() * 2.0);
         self.started += 1;
         self.workers.push(self.servers.worker(&format!("w{}", self.started), FLAGS));
-        seconds(self.rng.f64() * 3.0);
+        sleep_seconds(self.rng.f64() * 3.0);
     }
 
     fn pause_worker(&mut self) {
         let worker = &self.workers[self.rng.usize(..self.workers.len())];
         worker.signal("STOP");
-        seconds(PAUSE + self.rng.f64() * 2.0);
+        sleep_seconds(PAUSE + self.rng.f64() * 2.0);
         worker.signal("CONT");
     }
 
@@ -47,26 +47,31 @@ impl Storm<'_> {
         let leader = self.user.leader(&format!("cantab_{stream}"));
         self.servers.kill(leader);
         self.kill_worker();
-        seconds(self.rng.f64() * 6.0);
-        self.servers.revive(leader);
+        sleep_seconds(self.rng.f64() * 6.0);
+        self.servers.restart(leader);
     }
 }
 
 #[test]
 fn three_workers_give_the_detections_of_one_run_through_every_fault() {
-    let (bench, rounds) = (Bench::new(), setting("CANTAB_ROUNDS", 2));
+    let sandbox = Sandbox::new();
+    let rounds = setting("CANTAB_ROUNDS", 2);
     let (rules, events) = workloads::chosen(15_000 * rounds);
-    bench.write("rules.cep", rules);
-    bench.write("events.jsonl", &events);
-    let expected = bench.run("cantab run rules.cep events.jsonl");
+    sandbox.write("rules.cep", rules);
+    sandbox.write("events.jsonl", &events);
+    let expected = sandbox.run("cantab run rules.cep events.jsonl");
     let expected: Vec<&str> = expected.lines().collect();
     assert!(expected.len() > 1000);
 
-    let servers = Servers::start(&bench, 3, "");
+    let servers = Servers::start(&sandbox, 3, "");
     let workers: Vec<Process> = (0..3).map(|number| servers.worker(&format!("w{number}"), FLAGS)).collect();
-    workers.iter().for_each(|worker| _ = worker.await_saying("ready"));
-    let (producer, user, rng) = (servers.client(), servers.client(), Rng::with_seed(setting("CANTAB_SEED", 0) as u64));
-    let mut storm = Storm { servers, workers, user, rng, started: 2 };
+    for worker in &workers {
+        worker.await_stderr("ready");
+    }
+    let producer = servers.client();
+    let user = servers.client();
+    let rng = Rng::with_seed(setting("CANTAB_SEED", 0) as u64);
+    let mut faults = FaultInjector { servers, workers, user, rng, started: 2 };
 
     // Each fault has its share of the events, spread over a few seconds so that it meets traffic.
     let messages = workloads::messages(&events, (events.lines().count() / (150 * rounds)).clamp(100, 2000));
@@ -75,28 +80,28 @@ fn three_workers_give_the_detections_of_one_run_through_every_fault() {
             scope.spawn(|| {
                 for message in share {
                     producer.store("cantab.events", message);
-                    seconds(5.0 / share.len() as f64);
+                    sleep_seconds(5.0 / share.len() as f64);
                 }
             });
-            seconds(1.5);
+            sleep_seconds(1.5);
             match fault % 3 {
-                0 => storm.kill_worker(),
-                1 => storm.pause_worker(),
-                _ => storm.kill_leader(STREAMS[fault / 3 % STREAMS.len()]),
+                0 => faults.kill_worker(),
+                1 => faults.pause_worker(),
+                _ => faults.kill_leader(STREAMS[fault / 3 % STREAMS.len()]),
             }
         });
-        eprintln!("fault {fault}: {} of {} detections", storm.user.count("cantab_detections"), expected.len());
+        eprintln!("fault {fault}: {} of {} detections", faults.user.count("cantab_detections"), expected.len());
     }
 
-    storm.user.read("cantab_detections", expected.len());
+    faults.user.read("cantab_detections", expected.len());
     // Anything doubled would come now.
-    seconds(2.0);
-    let found = storm.user.read("cantab_detections", expected.len());
+    sleep_seconds(2.0);
+    let found = faults.user.read("cantab_detections", expected.len());
     let first_difference = found.iter().zip(&expected).find(|((_, found), expected)| found != *expected);
     assert_eq!((first_difference, found.len()), (None, expected.len()));
-    storm.user.edit_stream("cantab_events", serde_json::json!({"duplicate_window": 1_000_000_000}));
+    faults.user.edit_stream("cantab_events", serde_json::json!({"duplicate_window": 1_000_000_000}));
     eventually("the events to be trimmed behind checkpoints", || {
-        let state = &storm.user.info("cantab_events")["state"];
+        let state = &faults.user.info("cantab_events")["state"];
         (state["first_seq"].as_u64()? > state["last_seq"].as_u64()? / 2).then_some(())
     });
 }

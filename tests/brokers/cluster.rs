@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::nats::{Servers, User, owner};
-use crate::support::{Bench, await_port, eventually, free_port, http_get, seconds};
+use crate::nats::{NatsClient, Servers, owner};
+use crate::support::{Sandbox, await_port, eventually, free_port, http_get, sleep_seconds};
 
 /// Each detection's subject, and one of its fields.
-fn detections(user: &User, least: usize, field: &str) -> Vec<String> {
+fn detections(user: &NatsClient, least: usize, field: &str) -> Vec<String> {
     let show = |(subject, json): (String, String)| {
         format!("{subject} {}", serde_json::from_str::<Value>(&json).unwrap()[field])
     };
@@ -14,13 +14,16 @@ fn detections(user: &User, least: usize, field: &str) -> Vec<String> {
 }
 
 #[test]
-fn an_absence_rings_on_a_silent_stream_and_a_failover_causes_no_false_one() {
-    let bench = Bench::new();
-    bench.write("rules.cep", "rule Unpaid by id { match Placed -> not Paid for 4s }");
-    let servers = Servers::start(&bench, 1, "");
+fn an_absence_fires_on_a_silent_stream_and_a_failover_causes_no_false_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", "rule Unpaid by id { match Placed -> not Paid for 4s }");
+    let servers = Servers::start(&sandbox, 1, "");
     let mut workers = vec![("a", servers.worker("a", "")), ("b", servers.worker("b", ""))];
-    workers.iter().for_each(|(_, worker)| _ = worker.await_saying("ready"));
-    let (status, user) = (servers.await_owners(&["a", "b"]), servers.client());
+    for (_, worker) in &workers {
+        worker.await_stderr("ready");
+    }
+    let status = servers.await_owners(&["a", "b"]);
+    let user = servers.client();
     let all = |kind: &str, ids: std::ops::Range<u8>| {
         ids.map(|id| format!("{}\n", json!({"type": kind, "id": id}))).collect::<String>()
     };
@@ -30,36 +33,37 @@ fn an_absence_rings_on_a_silent_stream_and_a_failover_causes_no_false_one() {
     workers.retain(|(id, _)| *id != owner(&status, "ingress"));
     workers[0].1.signal("STOP");
     user.store("cantab.events", &all("Paid", 1..20));
-    seconds(6.0);
+    sleep_seconds(6.0);
     workers[0].1.signal("CONT");
     assert_eq!(detections(&user, 1, "id"), ["cantab.detections.Unpaid 0"]);
-    seconds(1.0);
+    sleep_seconds(1.0);
     assert_eq!(user.count("cantab_detections"), 1);
 }
 
 #[test]
 fn changed_rules_reach_every_worker_and_unchanged_ones_keep_their_state() {
-    let bench = Bench::new();
-    bench.write(
+    let sandbox = Sandbox::new();
+    sandbox.write(
         "rules.cep",
         "rule Kept by k { match A -> B }\nrule Changed by k { match A -> B }\nrule Gone { match B }",
     );
     let new = "rule Kept by k { match A -> B }\nrule Changed by k { match A -> B within 1h }\nrule Added { match k: Kept{2} emit k: list(k.k) }";
-    bench.write("new.cep", new);
-    let servers = Servers::start(&bench, 1, "");
-    let (first, user) = (servers.worker("a", "--clock event --lateness 0s"), servers.client());
-    first.await_saying("ready");
+    sandbox.write("new.cep", new);
+    let servers = Servers::start(&sandbox, 1, "");
+    let first = servers.worker("a", "--clock event --lateness 0s");
+    let user = servers.client();
+    first.await_stderr("ready");
     user.store("cantab.events", r#"[{"type":"A","time":1,"k":"x"},{"type":"A","time":2,"k":"y"}]"#);
     user.store("cantab.control.rules", "rule Stray { match A }");
     user.store("cantab.inbox.egress", "{}");
-    first.await_saying("is passed over");
-    let said = bench.run(&format!("cantab cluster update new.cep --nats {}", servers.hosts()));
-    assert_eq!(said, "kept: Kept\nchanged: Changed\nadded: Added\nremoved: Gone\n");
+    first.await_stderr("is passed over");
+    let printed = sandbox.run(&format!("cantab cluster update new.cep --nats {}", servers.hosts()));
+    assert_eq!(printed, "kept: Kept\nchanged: Changed\nadded: Added\nremoved: Gone\n");
 
     // A worker that comes back with the old file does not bring the old rules back.
     drop(first);
     let second = servers.worker("b", "--clock event --lateness 0s");
-    second.await_saying("the cluster has other rules");
+    second.await_stderr("the cluster has other rules");
     user.store("cantab.events", r#"[{"type":"B","time":3,"k":"x"},{"type":"B","time":4,"k":"y"}]"#);
     let expected = [r#"Kept "x""#, r#"Kept "y""#, r#"Added ["x","y"]"#].map(|end| format!("cantab.detections.{end}"));
     assert_eq!(detections(&user, 3, "k"), expected);
@@ -67,17 +71,18 @@ fn changed_rules_reach_every_worker_and_unchanged_ones_keep_their_state() {
 
 #[test]
 fn status_and_metrics_show_owners_lag_and_what_holds_the_clock() {
-    let bench = Bench::new();
-    bench.write("rules.cep", "rule Seen by k { match A }");
-    let (servers, flags) = (Servers::start(&bench, 1, ""), "--wait-for north,south --partitions 2");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", "rule Seen by k { match A }");
+    let servers = Servers::start(&sandbox, 1, "");
+    let flags = "--wait-for north,south --partitions 2";
     let mut first = servers.worker("a", &format!("{flags} --metrics 127.0.0.1:0"));
-    let metrics = first.await_saying("listening on http://");
+    let metrics = first.await_stderr("listening on http://");
     let user = servers.client();
     user.store("cantab.events", "{\"type\":\"A\",\"k\":1,\"source\":\"north\"}\n{\"type\":");
-    first.await_saying("ingress: message");
+    first.await_stderr("ingress: message");
     let status = eventually("a report", || Some(servers.status()).filter(|status| status["read"] == 1));
     assert_eq!((&status["rejected"], &status["tasks"][0]["held"]), (&json!(1), &json!(1)));
-    let table = bench.run(&format!("cantab cluster status --nats {}", servers.hosts()));
+    let table = sandbox.run(&format!("cantab cluster status --nats {}", servers.hosts()));
     assert!(table.contains("partition-1    a") && table.contains("held back by the source `south`"), "{table}");
 
     let page = http_get(&metrics, "/metrics");
@@ -98,25 +103,26 @@ fn status_and_metrics_show_owners_lag_and_what_holds_the_clock() {
 
 #[test]
 fn what_cannot_work_is_refused() {
-    let bench = Bench::new();
-    bench.write("rules.cep", "rule Seen { match A }");
-    bench.write("overflow.cep", "rule Full { match sys.Overflow }");
-    let (servers, port) = (Servers::start(&bench, 1, ""), free_port());
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", "rule Seen { match A }");
+    sandbox.write("overflow.cep", "rule Full { match sys.Overflow }");
+    let servers = Servers::start(&sandbox, 1, "");
+    let port = free_port();
     let nats = format!("--nats nats://{}", servers.hosts());
-    bench.refuses(&format!("cantab worker rules.cep --nats nats://ann:secret@127.0.0.1:{port}"), 1, "cannot connect");
-    let _plain = bench.start(&format!("nats-server -a 127.0.0.1 -p {port}"));
+    sandbox.refuses(&format!("cantab worker rules.cep --nats nats://ann:secret@127.0.0.1:{port}"), 1, "cannot connect");
+    let _plain = sandbox.start(&format!("nats-server -a 127.0.0.1 -p {port}"));
     await_port(port);
-    bench.refuses(&format!("cantab worker rules.cep --nats 127.0.0.1:{port}"), 1, "has no JetStream");
-    bench.refuses(&format!("cantab cluster status {nats}"), 1, "no cluster called `cantab`");
-    bench.refuses(&format!("cantab worker overflow.cep {nats}"), 2, "cannot read `sys.Overflow`");
-    bench.refuses(&format!("cantab worker rules.cep {nats}/events"), 2, "with no subject");
-    bench.refuses(&format!("cantab worker rules.cep {nats} --replicas 3"), 1, "cannot make the stream");
+    sandbox.refuses(&format!("cantab worker rules.cep --nats 127.0.0.1:{port}"), 1, "has no JetStream");
+    sandbox.refuses(&format!("cantab cluster status {nats}"), 1, "no cluster called `cantab`");
+    sandbox.refuses(&format!("cantab worker overflow.cep {nats}"), 2, "cannot read `sys.Overflow`");
+    sandbox.refuses(&format!("cantab worker rules.cep {nats}/events"), 2, "with no subject");
+    sandbox.refuses(&format!("cantab worker rules.cep {nats} --replicas 3"), 1, "cannot make the stream");
 
     servers
         .client()
         .api("STREAM.CREATE.own_events", json!({"name": "own_events", "subjects": ["own.events"]}))
         .unwrap();
-    bench.refuses(&format!("cantab worker rules.cep {nats} --name own"), 1, "own_events needs the subject");
-    servers.worker("a", "--partitions 2").await_saying("ready");
-    bench.refuses(&format!("cantab worker rules.cep {nats} --partitions 3"), 2, "has 2 partitions");
+    sandbox.refuses(&format!("cantab worker rules.cep {nats} --name own"), 1, "own_events needs the subject");
+    servers.worker("a", "--partitions 2").await_stderr("ready");
+    sandbox.refuses(&format!("cantab worker rules.cep {nats} --partitions 3"), 2, "has 2 partitions");
 }

@@ -3,59 +3,60 @@
 use serde_json::{Value, json};
 
 use crate::nats::Servers;
-use crate::support::{Bench, Process, await_port, eventually, free_port};
+use crate::support::{Process, Sandbox, await_port, eventually, free_port};
 
 const HOT: &str = "rule Hot by room { match t: Temp(value > 30){2} emit most: max(t.value) }";
 
 struct Mosquitto<'a> {
-    bench: &'a Bench,
+    sandbox: &'a Sandbox,
     port: u16,
     process: Process,
 }
 
 impl<'a> Mosquitto<'a> {
-    fn start(bench: &'a Bench, extra: &str) -> Mosquitto<'a> {
+    fn start(sandbox: &'a Sandbox, extra: &str) -> Mosquitto<'a> {
         let port = free_port();
         // Started by root it would become a user who cannot read the folder. Started by anyone else it ignores this.
-        bench.write("mosquitto.conf", format!("user root\npersistence true\nlistener {port} 127.0.0.1\n{extra}\n"));
-        Mosquitto { bench, port, process: Mosquitto::launch(bench, port) }
+        sandbox.write("mosquitto.conf", format!("user root\npersistence true\nlistener {port} 127.0.0.1\n{extra}\n"));
+        Mosquitto { sandbox, port, process: Mosquitto::launch(sandbox, port) }
     }
 
-    fn launch(bench: &Bench, port: u16) -> Process {
-        let process = bench.start("mosquitto -v -c mosquitto.conf");
+    fn launch(sandbox: &Sandbox, port: u16) -> Process {
+        let process = sandbox.start("mosquitto -v -c mosquitto.conf");
         await_port(port);
         process
     }
 
     fn restart(&mut self) {
         self.process.stop();
-        self.process = Mosquitto::launch(self.bench, self.port);
+        self.process = Mosquitto::launch(self.sandbox, self.port);
     }
 
     fn publish(&self, flags: &str, topic: &str, message: &str) {
-        self.bench.run(&format!("mosquitto_pub -h 127.0.0.1 -p {} -q 1 {flags} -t {topic} -m {message}", self.port));
+        self.sandbox.run(&format!("mosquitto_pub -h 127.0.0.1 -p {} -q 1 {flags} -t {topic} -m {message}", self.port));
     }
 
     /// Its session outlasts a restart of the broker.
     fn subscribe(&self, flags: &str, topic: &str) -> Process {
         let process = self
-            .bench
+            .sandbox
             .start(&format!("mosquitto_sub -h 127.0.0.1 -p {} -q 1 -v -c -i watcher {flags} -t {topic}", self.port));
-        self.process.await_saying("Sending SUBACK to watcher");
+        self.process.await_stderr("Sending SUBACK to watcher");
         process
     }
 }
 
 fn devices_raise_alerts_across_a_restart(command: &str, from: &str) {
-    let bench = Bench::new();
-    bench.write("rules.cep", HOT);
-    let mut broker = Mosquitto::start(&bench, "allow_anonymous true");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", HOT);
+    let mut broker = Mosquitto::start(&sandbox, "allow_anonymous true");
     broker.publish("-r", "home/hall/Temp", "99");
-    let (alerts, url) = (broker.subscribe("", "alerts/#"), format!("mqtt://127.0.0.1:{}", broker.port));
+    let alerts = broker.subscribe("", "alerts/#");
+    let url = format!("mqtt://127.0.0.1:{}", broker.port);
     let to = format!("--to {url}/alerts/{{type}}/{{room}} --lateness 0s");
     let mut cantab =
-        bench.start(&format!("cantab {command} rules.cep {from} {url}/home/{{room}}/{{type}}?client=c {to}"));
-    cantab.await_saying("listening on mqtt://");
+        sandbox.start(&format!("cantab {command} rules.cep {from} {url}/home/{{room}}/{{type}}?client=c {to}"));
+    cantab.await_stderr("listening on mqtt://");
     broker.publish("", "home/hall/Temp", "31.5");
     broker.publish("", "home/attic/Temp", "40");
     broker.publish("", "home/hall/Temp", r#"{"value":32}"#);
@@ -84,58 +85,62 @@ fn serve_raises_alerts_over_mqtt_across_a_restart_of_the_broker() {
 
 #[test]
 fn a_broker_that_forgets_its_sessions_is_subscribed_to_again() {
-    let bench = Bench::new();
-    bench.write("rules.cep", HOT);
-    let mut broker = Mosquitto::start(&bench, "allow_anonymous true");
-    let cantab = bench.start(&format!("cantab run rules.cep mqtt://127.0.0.1:{}/{{room}}?type=Temp", broker.port));
-    cantab.await_saying("listening on");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", HOT);
+    let mut broker = Mosquitto::start(&sandbox, "allow_anonymous true");
+    let cantab = sandbox.start(&format!("cantab run rules.cep mqtt://127.0.0.1:{}/{{room}}?type=Temp", broker.port));
+    cantab.await_stderr("listening on");
     broker.restart();
-    cantab.await_saying("working again");
+    cantab.await_stderr("working again");
     broker.publish("", "étage", r#"[{"value":33},{"value":34}]"#);
     cantab.await_output(r#""most":34"#);
 }
 
 /// An authority, and one certificate that serves for servers and clients.
-fn make_certificates(bench: &Bench) {
+fn make_certificates(sandbox: &Sandbox) {
     let request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-    bench.run(&format!("{request} -subj /CN=authority -keyout ca.key -out ca.pem"));
+    sandbox.run(&format!("{request} -subj /CN=authority -keyout ca.key -out ca.pem"));
     let extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    bench.run(&format!("{request} -subj /CN=own -CA ca.pem -CAkey ca.key {extensions} -keyout own.key -out own.pem"));
+    sandbox.run(&format!("{request} -subj /CN=own -CA ca.pem -CAkey ca.key {extensions} -keyout own.key -out own.pem"));
 }
 
 #[test]
 fn both_take_passwords_and_tls() {
-    let bench = Bench::new();
-    make_certificates(&bench);
-    bench.write("rules.cep", HOT);
-    bench.write("password", "secret\r\n");
-    bench.run("mosquitto_passwd -c -b users ann secret");
+    let sandbox = Sandbox::new();
+    make_certificates(&sandbox);
+    sandbox.write("rules.cep", HOT);
+    sandbox.write("password", "secret\r\n");
+    sandbox.run("mosquitto_passwd -c -b users ann secret");
     let secure = "cafile ca.pem\ncertfile own.pem\nkeyfile own.key\nrequire_certificate true\npassword_file users";
-    let mosquitto = Mosquitto::start(&bench, secure);
+    let mosquitto = Mosquitto::start(&sandbox, secure);
     let secure = "tls { cert_file: own.pem, key_file: own.key, ca_file: ca.pem, verify: true }";
-    let servers = Servers::start(&bench, 1, &format!("{secure}\nauthorization {{ user: ann, password: secret }}"));
-    let (mqtt, nats, tls) =
-        (format!("127.0.0.1:{}", mosquitto.port), servers.hosts(), "ca=ca.pem&cert=own.pem&key=own.key");
+    let servers = Servers::start(&sandbox, 1, &format!("{secure}\nauthorization {{ user: ann, password: secret }}"));
+    let mqtt = format!("127.0.0.1:{}", mosquitto.port);
+    let nats = servers.hosts();
+    let tls = "ca=ca.pem&cert=own.pem&key=own.key";
     for (scheme, host) in [("mqtts", &mqtt), ("tls", &nats)] {
-        bench.refuses(&format!("cantab run rules.cep {scheme}://ann:secret@{host}/in"), 1, "?ca=FILE");
-        bench.refuses(&format!("cantab run rules.cep {scheme}://ann:secrets@{host}/in?{tls}"), 1, "USER:PASSWORD@");
-        bench.refuses(&format!("cantab run rules.cep {scheme}://ann:secret@{host}/in?cq=x"), 2, "no option `cq`");
+        sandbox.refuses(&format!("cantab run rules.cep {scheme}://ann:secret@{host}/in"), 1, "?ca=FILE");
+        sandbox.refuses(&format!("cantab run rules.cep {scheme}://ann:secrets@{host}/in?{tls}"), 1, "USER:PASSWORD@");
+        sandbox.refuses(&format!("cantab run rules.cep {scheme}://ann:secret@{host}/in?cq=x"), 2, "no option `cq`");
     }
 
     // From MQTT through a run to a worker on NATS, and from there through a run back to MQTT.
-    let (mqtt, nats) = (format!("mqtts://ann:secret@{mqtt}"), format!("tls://ann@{nats}"));
+    let mqtt = format!("mqtts://ann:secret@{mqtt}");
+    let nats = format!("tls://ann@{nats}");
     let login = format!("{tls}&password-file=password");
-    bench.write("relay.cep", "rule Temp { match t: Reading emit t.room, t.value }");
-    bench.write("alert.cep", "rule Alert { match h: Hot emit h.most }");
-    let worker = bench
+    sandbox.write("relay.cep", "rule Temp { match t: Reading emit t.room, t.value }");
+    sandbox.write("alert.cep", "rule Alert { match h: Hot emit h.most }");
+    let worker = sandbox
         .start(&format!("cantab worker rules.cep --partitions 1 --nats {nats}?{login} --clock event --lateness 0s"));
-    worker.await_saying("ready");
+    worker.await_stderr("ready");
     let runs = [
         format!("relay.cep {mqtt}/in/{{room}}?type=Reading&{tls} --to {nats}/cantab.events?jetstream=true&{login}"),
         format!("alert.cep {nats}/cantab.detections.>?durable=alerts&{login} --to {mqtt}/out?{tls}"),
     ];
-    let runs = runs.map(|rest| bench.start(&format!("cantab run --lateness 0s {rest}")));
-    runs.iter().for_each(|run| _ = run.await_saying("listening on"));
+    let runs = runs.map(|rest| sandbox.start(&format!("cantab run --lateness 0s {rest}")));
+    for run in &runs {
+        run.await_stderr("listening on");
+    }
     let flags = "--cafile ca.pem --cert own.pem --key own.key -u ann -P secret";
     let alerts = mosquitto.subscribe(flags, "out");
     mosquitto.publish(flags, "in/hall", "35");
@@ -145,14 +150,15 @@ fn both_take_passwords_and_tls() {
 
 #[test]
 fn a_durable_input_goes_on_where_it_stopped_and_through_a_restart_of_the_server() {
-    let bench = Bench::new();
-    bench.write("rules.cep", "rule Seen by n { match A }");
-    let mut servers = Servers::start(&bench, 1, "");
-    let (user, url) = (servers.client(), format!("nats://{}", servers.hosts()));
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", "rule Seen by n { match A }");
+    let mut servers = Servers::start(&sandbox, 1, "");
+    let user = servers.client();
+    let url = format!("nats://{}", servers.hosts());
     let line = format!(
         "cantab run rules.cep {url}/in.{{type}}.{{n}}?durable=d --to {url}/out.{{n}}?jetstream=true --lateness 0s"
     );
-    bench.refuses(&line, 1, "no stream keeps");
+    sandbox.refuses(&line, 1, "no stream keeps");
     for name in ["in", "out"] {
         user.api(&format!("STREAM.CREATE.{name}"), json!({"name": name, "subjects": [format!("{name}.>")]})).unwrap();
     }
@@ -161,16 +167,16 @@ fn a_durable_input_goes_on_where_it_stopped_and_through_a_restart_of_the_server(
         eventually("acknowledgements", || floor().filter(|floor| *floor == count));
     };
     user.store("in.A.1", "{}");
-    let mut first = bench.start(&line);
+    let mut first = sandbox.start(&line);
     await_acknowledgements(1);
     assert_eq!(first.stop(), Some(0));
 
     user.store("in.A.2", "{}");
-    let second = bench.start(&line);
+    let second = sandbox.start(&line);
     await_acknowledgements(2);
     user.read("out", 2);
     servers.kill(0);
-    servers.revive(0);
+    servers.restart(0);
     user.store("in.A.3", "{}");
     second.await_output(r#""n":"3""#);
     let subjects = || user.read("out", 3).into_iter().map(|(subject, _)| subject).collect::<Vec<_>>();
@@ -181,21 +187,24 @@ fn a_durable_input_goes_on_where_it_stopped_and_through_a_restart_of_the_server(
 
 #[test]
 fn one_site_s_detections_are_another_s_input_and_only_wanted_ones_cross() {
-    let bench = Bench::new();
-    bench.write("site.cep", format!("{HOT}\nrule Local {{ match Temp }}"));
-    bench.write("centre.cep", "rule Heatwave { match h: Hot{2} emit sites: set(h.site) }");
-    let servers = Servers::start(&bench, 1, "");
-    let (user, url) = (servers.client(), format!("nats://{}", servers.hosts()));
+    let sandbox = Sandbox::new();
+    sandbox.write("site.cep", format!("{HOT}\nrule Local {{ match Temp }}"));
+    sandbox.write("centre.cep", "rule Heatwave { match h: Hot{2} emit sites: set(h.site) }");
+    let servers = Servers::start(&sandbox, 1, "");
+    let user = servers.client();
+    let url = format!("nats://{}", servers.hosts());
     user.api("STREAM.CREATE.sites", json!({"name": "sites", "subjects": ["sites.>", "centre"]})).unwrap();
     let site = |name: &str| {
         let to = format!("{url}/sites.{name}.{{type}}?only=Hot&jetstream=true");
-        bench.start(&format!(
+        sandbox.start(&format!(
             "cantab serve site.cep --http 0 --lateness 0s --from {url}/{name}.{{room}}?type=Temp --to {to}"
         ))
     };
     let centre = format!("--from {url}/sites.{{site}}.Hot?durable=centre --to {url}/centre --lateness 5s");
-    let brokers = [site("north"), site("south"), bench.start(&format!("cantab serve centre.cep --http 0 {centre}"))];
-    brokers.iter().for_each(|broker| _ = broker.await_saying("listening on nats://"));
+    let brokers = [site("north"), site("south"), sandbox.start(&format!("cantab serve centre.cep --http 0 {centre}"))];
+    for broker in &brokers {
+        broker.await_stderr("listening on nats://");
+    }
     for (count, name) in [(1, "north"), (2, "south")] {
         user.publish(&format!("{name}.hall"), "31");
         user.publish(&format!("{name}.hall"), "32");

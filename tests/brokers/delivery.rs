@@ -4,42 +4,44 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::nats::{Servers, User};
-use crate::support::{Bench, Process, eventually};
+use crate::nats::{NatsClient, Servers};
+use crate::support::{Process, Sandbox, eventually};
 
 const SEEN: &str = "rule Seen { match A emit n }";
 
-fn make_stream(user: &User, name: &str, mut config: Value) {
+fn make_stream(user: &NatsClient, name: &str, mut config: Value) {
     config["name"] = name.into();
     config["subjects"] = json!([format!("{name}.>")]);
     eventually("a stream", || user.api(&format!("STREAM.CREATE.{name}"), config.clone()));
 }
 
 /// It is called `d`.
-fn make_consumer(user: &User, stream: &str, mut config: Value) {
+fn make_consumer(user: &NatsClient, stream: &str, mut config: Value) {
     config["durable_name"] = "d".into();
     user.api(&format!("CONSUMER.CREATE.{stream}.d"), json!({"stream_name": stream, "config": config})).unwrap();
 }
 
-fn consumer(user: &User, stream: &str) -> Value {
+fn consumer(user: &NatsClient, stream: &str) -> Value {
     eventually("the consumer", || user.api(&format!("CONSUMER.INFO.{stream}.d"), Value::Null))
 }
 
-fn await_acknowledgements(user: &User, stream: &str) {
+fn await_acknowledgements(user: &NatsClient, stream: &str) {
     eventually("acknowledgements", || {
         let info = consumer(user, stream);
         (info["num_pending"] == 0 && info["num_ack_pending"] == 0).then_some(())
     });
 }
 
-fn store(user: &User, subject: &str, numbers: Range<u64>) {
-    numbers.for_each(|n| user.store(subject, &json!({"type": "A", "n": n}).to_string()));
+fn store(user: &NatsClient, subject: &str, numbers: Range<u64>) {
+    for n in numbers {
+        user.store(subject, &json!({"type": "A", "n": n}).to_string());
+    }
 }
 
-fn start_run(bench: &Bench, servers: &Servers<'_>, subject: &str) -> Process {
+fn start_run(sandbox: &Sandbox, servers: &Servers<'_>, subject: &str) -> Process {
     let run =
-        bench.start(&format!("cantab run rules.cep nats://{}/{subject}?durable=d --lateness 0s", servers.hosts()));
-    run.await_saying("listening on");
+        sandbox.start(&format!("cantab run rules.cep nats://{}/{subject}?durable=d --lateness 0s", servers.hosts()));
+    run.await_stderr("listening on");
     run
 }
 
@@ -51,14 +53,14 @@ fn assert_sees(run: &Process, numbers: Range<u64>) {
 }
 
 fn a_crash_loses_nothing_under_any_retention(replicas: usize) {
-    let bench = Bench::new();
-    bench.write("rules.cep", SEEN);
-    let servers = Servers::start(&bench, replicas, "");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, replicas, "");
     let user = servers.client();
     for stream in ["interest", "workqueue", "limits"] {
         make_stream(&user, stream, json!({"retention": stream, "num_replicas": replicas}));
         let subject = format!("{stream}.a");
-        let mut first = start_run(&bench, &servers, &subject);
+        let mut first = start_run(&sandbox, &servers, &subject);
         store(&user, &subject, 0..10);
         assert_sees(&first, 0..10);
         await_acknowledgements(&user, stream);
@@ -69,7 +71,7 @@ fn a_crash_loses_nothing_under_any_retention(replicas: usize) {
         store(&user, &format!("{stream}.other"), 0..5);
         store(&user, &subject, 100..400);
         user.take_unacknowledged(stream, "d", 300);
-        let second = start_run(&bench, &servers, &subject);
+        let second = start_run(&sandbox, &servers, &subject);
         assert_sees(&second, 10..400);
         await_acknowledgements(&user, stream);
         assert_eq!(consumer(&user, stream)["created"], created, "{stream}");
@@ -87,13 +89,13 @@ fn a_crash_loses_nothing_on_three_servers() {
 }
 
 #[test]
-fn deliveries_that_go_astray_are_read_in_their_turn() {
-    let bench = Bench::new();
-    bench.write("rules.cep", SEEN);
-    let servers = Servers::start(&bench, 1, "");
+fn deliveries_that_are_lost_are_read_in_their_turn() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
     make_stream(&user, "in", json!({"retention": "interest"}));
-    let run = start_run(&bench, &servers, "in.a");
+    let run = start_run(&sandbox, &servers, "in.a");
     store(&user, "in.a", 0..5);
     assert_sees(&run, 0..5);
 
@@ -108,9 +110,9 @@ fn deliveries_that_go_astray_are_read_in_their_turn() {
 
 #[test]
 fn a_consumer_that_the_user_made_keeps_its_settings_and_its_messages() {
-    let bench = Bench::new();
-    bench.write("rules.cep", SEEN);
-    let servers = Servers::start(&bench, 1, "");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
     let line = |subject: &str| format!("cantab run rules.cep nats://{}/{subject}?durable=d", servers.hosts());
 
@@ -119,14 +121,14 @@ fn a_consumer_that_the_user_made_keeps_its_settings_and_its_messages() {
     store(&user, "in.a", 0..10);
     store(&user, "in.b", 10..20);
     user.take_unacknowledged("in", "d", 15);
-    bench.refuses(&line("in.a"), 1, "has messages waiting under in.>");
-    let mut run = start_run(&bench, &servers, "in.>");
+    sandbox.refuses(&line("in.a"), 1, "has messages waiting under in.>");
+    let mut run = start_run(&sandbox, &servers, "in.>");
     assert_sees(&run, 0..20);
     await_acknowledgements(&user, "in");
     assert_eq!(run.stop(), Some(0));
 
     // With nothing waiting, a narrower filter loses nothing.
-    let run = start_run(&bench, &servers, "in.a");
+    let run = start_run(&sandbox, &servers, "in.a");
     store(&user, "in.b", 20..25);
     store(&user, "in.a", 25..30);
     assert_sees(&run, 25..30);
@@ -134,17 +136,17 @@ fn a_consumer_that_the_user_made_keeps_its_settings_and_its_messages() {
 
     make_stream(&user, "lossy", json!({}));
     make_consumer(&user, "lossy", json!({"ack_policy": "none"}));
-    bench.refuses(&line("lossy.a"), 1, "takes no acknowledgements");
+    sandbox.refuses(&line("lossy.a"), 1, "takes no acknowledgements");
 }
 
 #[test]
 fn a_stream_that_is_made_again_is_read_from_its_start() {
-    let bench = Bench::new();
-    bench.write("rules.cep", SEEN);
-    let servers = Servers::start(&bench, 1, "");
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
     make_stream(&user, "in", json!({}));
-    let run = start_run(&bench, &servers, "in.a");
+    let run = start_run(&sandbox, &servers, "in.a");
     store(&user, "in.a", 0..5);
     assert_sees(&run, 0..5);
     user.api("STREAM.DELETE.in", Value::Null).unwrap();
@@ -155,10 +157,11 @@ fn a_stream_that_is_made_again_is_read_from_its_start() {
 
 #[test]
 fn outputs_and_runs_that_share_a_stream_do_not_share_ids() {
-    let bench = Bench::new();
-    bench.write("rules.cep", SEEN);
-    let servers = Servers::start(&bench, 1, "");
-    let (user, url) = (servers.client(), format!("nats://{}", servers.hosts()));
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, 1, "");
+    let user = servers.client();
+    let url = format!("nats://{}", servers.hosts());
     make_stream(&user, "out", json!({}));
     let to = format!("--to {url}/out.a?jetstream=true --to {url}/out.b?jetstream=true");
     let assert_both_have = |count: u64| {
@@ -172,17 +175,19 @@ fn outputs_and_runs_that_share_a_stream_do_not_share_ids() {
     };
 
     // The second run has a copy of the first one's state, and the third has none.
-    bench.write("empty.jsonl", "");
-    bench.run("cantab run rules.cep empty.jsonl --state state");
-    bench.run("cp -r state copy");
+    sandbox.write("empty.jsonl", "");
+    sandbox.run("cantab run rules.cep empty.jsonl --state state");
+    sandbox.run("cp -r state copy");
     for (n, state) in ["--state state", "--state copy", ""].into_iter().enumerate() {
-        bench.write("events.jsonl", format!("{}\n", json!({"type": "A", "time": 1, "n": n})));
-        bench.run(&format!("cantab run rules.cep events.jsonl {state} {to} --lateness 0s"));
+        sandbox.write("events.jsonl", format!("{}\n", json!({"type": "A", "time": 1, "n": n})));
+        sandbox.run(&format!("cantab run rules.cep events.jsonl {state} {to} --lateness 0s"));
     }
     assert_both_have(3);
 
-    let serve = bench.start(&format!("cantab serve rules.cep --http 0 --lateness 0s --from {url}/in {to}"));
-    serve.await_saying("listening on nats://");
-    (3..6).for_each(|n| user.publish("in", &json!({"type": "A", "n": n}).to_string()));
+    let serve = sandbox.start(&format!("cantab serve rules.cep --http 0 --lateness 0s --from {url}/in {to}"));
+    serve.await_stderr("listening on nats://");
+    for n in 3..6 {
+        user.publish("in", &json!({"type": "A", "n": n}).to_string());
+    }
     assert_both_have(6);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::nats::Servers;
-use crate::support::{Bench, eventually, http_get};
+use crate::support::{Sandbox, eventually, http_get};
 
 fn await_unhealthy(address: &str) -> String {
     eventually("/healthz to fail", || {
@@ -13,19 +13,19 @@ fn await_unhealthy(address: &str) -> String {
 
 #[test]
 fn a_stuck_or_broken_worker_is_unhealthy_and_stops_when_told_and_an_idle_one_is_healthy() {
-    let bench = Bench::new();
+    let sandbox = Sandbox::new();
     // The `B` has to try every combination of five `A`s.
     let rule = "rule Slow {
         match a: A -> b: A -> c: A -> d: A -> e: A -> z: B within 1h where (a.n + b.n + c.n + d.n + e.n + z.n) % 2 == 1
         select any report all
     }";
-    bench.write("rules.cep", rule);
-    let servers = Servers::start(&bench, 1, "");
+    sandbox.write("rules.cep", rule);
+    let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
     let [mut idle, mut stuck, mut broken] = ["idle", "stuck", "broken"].map(|name| {
         let flags = format!("--name {name} --partitions 1 --clock event --lateness 0s --metrics 127.0.0.1:0");
         let worker = servers.worker(name, &flags);
-        let address = worker.await_saying("listening on http://");
+        let address = worker.await_stderr("listening on http://");
         (worker, address)
     });
 

@@ -9,30 +9,30 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use crate::support::{Bench, Process, await_port, eventually, free_port, within};
+use crate::support::{Process, Sandbox, await_port, eventually, free_port, within};
 
-const ANSWER: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Several times what servers take to find each other and catch up.
-const JOINING: Duration = Duration::from_secs(20);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Servers<'a> {
-    bench: &'a Bench,
+    sandbox: &'a Sandbox,
     ports: Vec<u16>,
     nodes: Vec<Option<Process>>,
 }
 
 impl<'a> Servers<'a> {
     /// `extra` is more lines of configuration.
-    pub fn start(bench: &'a Bench, count: usize, extra: &str) -> Servers<'a> {
+    pub fn start(sandbox: &'a Sandbox, count: usize, extra: &str) -> Servers<'a> {
         let [ports, routes] = [(); 2].map(|()| (0..count).map(|_| free_port()).collect::<Vec<_>>());
         let peers: Vec<_> = routes.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
         for (node, (port, route)) in ports.iter().zip(&routes).enumerate() {
             let cluster = format!("cluster {{ name: test, listen: 127.0.0.1:{route}, routes: {peers:?} }}");
             let cluster = if count > 1 { &cluster } else { "" };
             let own = format!("server_name: n{node}\nlisten: 127.0.0.1:{port}\njetstream {{ store_dir: n{node} }}");
-            bench.write(&format!("n{node}.conf"), [&own, cluster, extra].join("\n"));
+            sandbox.write(&format!("n{node}.conf"), [&own, cluster, extra].join("\n"));
         }
-        let mut servers = Servers { bench, ports, nodes: (0..count).map(|_| None).collect() };
+        let mut servers = Servers { sandbox, ports, nodes: (0..count).map(|_| None).collect() };
         servers.launch(0..count);
         servers
     }
@@ -41,7 +41,7 @@ impl<'a> Servers<'a> {
         self.nodes[node] = None;
     }
 
-    pub fn revive(&mut self, node: usize) {
+    pub fn restart(&mut self, node: usize) {
         self.launch(node..node + 1);
     }
 
@@ -49,16 +49,18 @@ impl<'a> Servers<'a> {
     /// never answer its peers, because its Raft sender has started before the system account that it needs.
     fn launch(&mut self, nodes: Range<usize>) {
         eventually("the servers to make one cluster", || {
-            nodes.clone().for_each(|node| self.kill(node));
             for node in nodes.clone() {
-                self.nodes[node] = Some(self.bench.start(&format!("nats-server -c n{node}.conf")));
+                self.kill(node);
+            }
+            for node in nodes.clone() {
+                self.nodes[node] = Some(self.sandbox.start(&format!("nats-server -c n{node}.conf")));
                 await_port(self.ports[node]);
             }
             if self.nodes.len() == 1 {
                 return Some(());
             }
             let user = self.client();
-            let joined = within(JOINING, || user.has_every_replica(self.nodes.len()).then_some(()));
+            let joined = within(JOIN_TIMEOUT, || user.has_every_replica(self.nodes.len()).then_some(()));
             if joined.is_none() {
                 eprintln!("the cluster is not whole, so servers {nodes:?} start again");
             }
@@ -70,21 +72,22 @@ impl<'a> Servers<'a> {
         self.ports.iter().map(|port| format!("127.0.0.1:{port}")).collect::<Vec<_>>().join(",")
     }
 
-    pub fn client(&self) -> User {
-        let (runtime, hosts) = (Runtime::new().unwrap(), self.hosts());
-        let options = ConnectOptions::new().request_timeout(Some(ANSWER));
+    pub fn client(&self) -> NatsClient {
+        let runtime = Runtime::new().unwrap();
+        let hosts = self.hosts();
+        let options = ConnectOptions::new().request_timeout(Some(REQUEST_TIMEOUT));
         let options = options.reconnect_delay_callback(|attempts| Duration::from_millis(attempts.min(5) as u64 * 20));
-        User { client: runtime.block_on(options.connect(hosts.split(',').collect::<Vec<_>>())).unwrap(), runtime }
+        NatsClient { client: runtime.block_on(options.connect(hosts.split(',').collect::<Vec<_>>())).unwrap(), runtime }
     }
 
     /// `flags` follow those that every worker has.
     pub fn worker(&self, id: &str, flags: &str) -> Process {
-        self.bench.start(&format!("cantab worker rules.cep --nats nats://{} --id {id} {flags}", self.hosts()))
+        self.sandbox.start(&format!("cantab worker rules.cep --nats nats://{} --id {id} {flags}", self.hosts()))
     }
 
     pub fn status(&self) -> Value {
         let line = format!("cantab cluster status --json --nats nats://{}", self.hosts());
-        serde_json::from_str(&self.bench.run(&line)).unwrap()
+        serde_json::from_str(&self.sandbox.run(&line)).unwrap()
     }
 
     /// Waits until just these workers are running the tasks.
@@ -105,12 +108,12 @@ pub fn owner<'s>(status: &'s Value, task: &str) -> &'s str {
     found.unwrap()["owner"].as_str().unwrap()
 }
 
-pub struct User {
+pub struct NatsClient {
     pub runtime: Runtime,
     pub client: Client,
 }
 
-impl User {
+impl NatsClient {
     fn request(&self, subject: String, request: Request) -> Option<Value> {
         let message = self.runtime.block_on(self.client.send_request(subject, request)).ok()?;
         serde_json::from_slice::<Value>(&message.payload).ok().filter(|answer| answer["error"].is_null())
@@ -163,7 +166,7 @@ impl User {
         self.runtime.block_on(self.client.flush()).unwrap();
     }
 
-    /// Gives the stream's acknowledgement, unless it refuses the message.
+    /// Returns the stream's acknowledgement, unless it refuses the message.
     pub fn store_once(&self, subject: &str, id: &str, payload: &str) -> Option<Value> {
         let mut headers = HeaderMap::new();
         headers.insert("Nats-Msg-Id", id);
@@ -172,12 +175,15 @@ impl User {
 
     /// Tries until a stream has it, under an id so that it is stored once.
     pub fn store(&self, subject: &str, payload: &str) {
-        let (mut id, mut doubted) = (self.client.new_inbox(), None);
+        let mut id = self.client.new_inbox();
+        let mut first_unstored = None;
         eventually("a stream to store a message", || {
             let answer = self.store_once(subject, &id, payload)?;
             // A server can remember the id of a message that it never stored.
-            if answer["seq"] == 0 && doubted.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(15) {
-                (id, doubted) = (self.client.new_inbox(), None);
+            if answer["seq"] == 0 && first_unstored.get_or_insert_with(Instant::now).elapsed() > Duration::from_secs(15)
+            {
+                id = self.client.new_inbox();
+                first_unstored = None;
             }
             (answer["seq"] != 0).then_some(())
         });
@@ -201,14 +207,17 @@ impl User {
     }
 
     async fn pull(&self, next: String, count: usize) -> Option<Vec<(String, String)>> {
-        let (inbox, mut all) = (self.client.new_inbox(), Vec::new());
+        let inbox = self.client.new_inbox();
+        let mut all = Vec::new();
         let mut messages = self.client.subscribe(inbox.clone()).await.ok()?;
         while all.len() < count {
             let batch = (count - all.len()).min(5000);
             self.client.publish_with_reply(next.clone(), inbox.clone(), batch.to_string().into()).await.ok()?;
             for _ in 0..batch {
-                let message =
-                    timeout(2 * ANSWER, messages.next()).await.ok()?.filter(|message| message.status.is_none())?;
+                let message = timeout(2 * REQUEST_TIMEOUT, messages.next())
+                    .await
+                    .ok()?
+                    .filter(|message| message.status.is_none())?;
                 all.push((message.subject.to_string(), String::from_utf8(message.payload.into()).unwrap()));
             }
         }

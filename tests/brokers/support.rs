@@ -11,9 +11,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// Far beyond what anything takes, so that a loaded machine fails nothing.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
-pub fn seconds(count: f64) {
+pub fn sleep_seconds(count: f64) {
     sleep(Duration::from_secs_f64(count));
 }
 
@@ -24,13 +24,13 @@ pub fn within<T>(limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Opt
         if found.is_some() || started.elapsed() >= limit {
             return found;
         }
-        seconds(0.05);
+        sleep_seconds(0.05);
     }
 }
 
 #[track_caller]
 pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
-    let Some(found) = within(PATIENCE, attempt) else { panic!("waited in vain for {what}") };
+    let Some(found) = within(TIMEOUT, attempt) else { panic!("waited in vain for {what}") };
     found
 }
 
@@ -44,7 +44,8 @@ pub fn free_port() -> u16 {
 
 /// The whole response to a GET.
 pub fn http_get(address: &str, path: &str) -> String {
-    let (mut socket, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut socket = TcpStream::connect(address).unwrap();
+    let mut response = String::new();
     socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
     socket.read_to_string(&mut response).unwrap();
     response
@@ -55,17 +56,17 @@ pub fn await_port(port: u16) {
 }
 
 /// One test's folder. Tests take turns, since each starts several servers.
-pub struct Bench {
+pub struct Sandbox {
     folder: tempfile::TempDir,
     started: AtomicU32,
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Bench {
-    pub fn new() -> Bench {
+impl Sandbox {
+    pub fn new() -> Sandbox {
         static TURN: Mutex<()> = Mutex::new(());
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-        Bench { folder: tempfile::tempdir().unwrap(), started: AtomicU32::new(0), _turn: turn }
+        Sandbox { folder: tempfile::tempdir().unwrap(), started: AtomicU32::new(0), _turn: turn }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -93,7 +94,7 @@ impl Bench {
         Process { child, line: line.into(), out, err }
     }
 
-    /// Gives the output of a command that has to succeed.
+    /// Returns the output of a command that has to succeed.
     #[track_caller]
     pub fn run(&self, line: &str) -> String {
         let mut process = self.start(line);
@@ -105,7 +106,7 @@ impl Bench {
     pub fn refuses(&self, line: &str, code: i32, part: &str) {
         let mut process = self.start(line);
         assert_eq!(process.wait(), Some(code), "{line}");
-        assert!(process.said().contains(part) && !process.said().contains("secret"), "{line}");
+        assert!(process.stderr().contains(part) && !process.stderr().contains("secret"), "{line}");
     }
 }
 
@@ -122,17 +123,17 @@ impl Process {
         fs::read_to_string(&self.out).unwrap()
     }
 
-    pub fn said(&self) -> String {
+    pub fn stderr(&self) -> String {
         fs::read_to_string(&self.err).unwrap_or_default()
     }
 
-    /// Gives the rest of the first line of standard error that has `part`.
+    /// Returns the rest of the first line of standard error that has `part`.
     #[track_caller]
-    pub fn await_saying(&self, part: &str) -> String {
+    pub fn await_stderr(&self, part: &str) -> String {
         eventually(part, || {
-            let said = self.said();
-            assert!(!said.starts_with("error:"), "{said}");
-            Some(said.split_once(part)?.1.split_once('\n')?.0.into())
+            let stderr = self.stderr();
+            assert!(!stderr.starts_with("error:"), "{stderr}");
+            Some(stderr.split_once(part)?.1.split_once('\n')?.0.into())
         })
     }
 
@@ -163,8 +164,9 @@ impl Drop for Process {
         _ = self.child.kill();
         _ = self.child.wait();
         if std::thread::panicking() {
-            let said = self.said();
-            eprintln!("--- {}\n{}", self.line, &said[said.floor_char_boundary(said.len().saturating_sub(3000))..]);
+            let stderr = self.stderr();
+            let tail = stderr.floor_char_boundary(stderr.len().saturating_sub(3000));
+            eprintln!("--- {}\n{}", self.line, &stderr[tail..]);
         }
     }
 }

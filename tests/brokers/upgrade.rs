@@ -4,26 +4,28 @@ use std::fs;
 use std::path::Path;
 
 use crate::nats::Servers;
-use crate::support::Bench;
+use crate::support::Sandbox;
 
 /// The fixture is a server's store, left by a worker of commit 357ee8c that was killed. Every task has a checkpoint.
 /// After the ingress's come a change of rules and events that it had already dealt, which have to give the same bytes
 /// again, and then events that it had not read. `detections.jsonl` is that release's `run` over all the events.
 #[test]
 fn a_cluster_of_format_1_carries_on() {
-    let bench = Bench::new();
+    let sandbox = Sandbox::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cluster-1");
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
-    bench.write("rules.cep", read("rules.cep"));
-    bench.write("streams.tar.gz", fs::read(fixture.join("streams.tar.gz")).unwrap());
-    fs::create_dir(bench.path("n0")).unwrap();
-    bench.run("tar -xzf streams.tar.gz -C n0");
+    sandbox.write("rules.cep", read("rules.cep"));
+    sandbox.write("streams.tar.gz", fs::read(fixture.join("streams.tar.gz")).unwrap());
+    fs::create_dir(sandbox.path("n0")).unwrap();
+    sandbox.run("tar -xzf streams.tar.gz -C n0");
 
-    let servers = Servers::start(&bench, 1, "");
+    let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
     assert_eq!(user.count("cantab_detections"), 26);
     let workers = ["a", "b"].map(|id| servers.worker(id, "--clock event --lateness 3s"));
-    workers.iter().for_each(|worker| _ = worker.await_saying("ready"));
+    for worker in &workers {
+        worker.await_stderr("ready");
+    }
     user.store("cantab.events", &read("later.jsonl"));
 
     let expected = read("detections.jsonl");

@@ -17,10 +17,14 @@ rule Wave { match all: Lull+ for 1s emit users: list(all.user) }
 
 /// JSON Lines in time order, with many ties.
 pub fn events(count: usize) -> String {
-    let (mut rng, mut time, mut orders, mut text) = (Rng::with_seed(7), 1_700_000_000_000_u64, 0_u64, String::new());
+    let mut rng = Rng::with_seed(7);
+    let mut time = 1_700_000_000_000_u64;
+    let mut orders = 0_u64;
+    let mut text = String::new();
     for _ in 0..count {
         time += [0, 0, 0, 20][rng.usize(..4)];
-        let (user, country) = (format!("user{}", rng.u16(..400)), format!("country{}", rng.u8(..12)));
+        let user = format!("user{}", rng.u16(..400));
+        let country = format!("country{}", rng.u8(..12));
         let event = match rng.u8(..10) {
             0..2 => json!({"type": "LoginFailed", "time": time, "user": user, "country": country}),
             2..4 => json!({"type": "LoginOk", "time": time, "user": user, "country": country}),
@@ -37,7 +41,7 @@ pub fn events(count: usize) -> String {
 }
 
 /// Rules and events: those of the files that `CANTAB_RULES` and `CANTAB_EVENTS` name, or else all of the above. The
-/// last event is a heartbeat that rings every timer.
+/// last event is a heartbeat that fires every timer.
 pub fn chosen(count: usize) -> (String, String) {
     let read = |name| std::env::var(name).ok().map(|path| std::fs::read_to_string(path).unwrap());
     let rules = read("CANTAB_RULES").unwrap_or_else(|| [LOGIN, ORDERS, CASCADE].concat());
