@@ -73,7 +73,8 @@ mod cli;
 mod clock;
 #[cfg(feature = "nats")]
 mod cluster;
-#[cfg(connectors)]
+#[cfg(feature = "cli")]
+#[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod connectors;
 #[cfg(any(test, feature = "cli"))]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]

@@ -12,12 +12,11 @@ use super::problems::place;
 use super::terminal::{self, Level};
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
-#[cfg(connectors)]
-use crate::connectors::Address;
+use crate::connectors::{self, Address, ConnectorError, Report, Reporter};
 use crate::event::Nanos;
 use crate::event::time::{Reading, TimeFormat};
 use crate::pipeline::{InputError, Mismatch, OrderOptions};
-use crate::runner::{self, InputSpec, Notice, Progress, ReadError, RunError, RunOptions, Runner, SavedRun, Until};
+use crate::runner::{self, InputSpec, Progress, ReadError, RunError, RunOptions, Runner, SavedRun, Until};
 use crate::syntax::parse_duration;
 
 /// Shorter runs show no progress bar.
@@ -51,7 +50,7 @@ pub fn open(
         until,
         max_connections: flags.max_connections.get().into(),
         threads,
-        notify,
+        reporter: terminal_reporter(),
     };
     Ok(runner::open(specs, plan, &options, saved)?)
 }
@@ -73,20 +72,15 @@ fn parse(argument: &Path) -> Result<InputSpec, Failure> {
         return Ok(standard_input());
     }
     #[cfg(connectors)]
-    if Address::is_one(&text) {
-        return Ok(InputSpec::Broker(Box::new(Address::parse(&text)?)));
+    if Address::has_client_scheme(&text) {
+        return Ok(InputSpec::Network(Box::new(Address::parse(&text)?)));
     }
-    if let Some((scheme, address)) = text.split_once("://")
-        && !argument.exists()
-    {
-        let (host, port) = address.rsplit_once(':').unwrap_or(("", address));
-        let address = format!("{}:{port}", if host.is_empty() { "127.0.0.1" } else { host });
-        return match (scheme, port.parse::<u16>()) {
-            ("tcp", Ok(_)) => Ok(InputSpec::Tcp(address)),
-            ("udp", Ok(_)) => Ok(InputSpec::Udp(address)),
-            _ => Err(Failure::usage(format!("`{text}` is not an input"))
-                .help("to listen, write tcp://HOST:PORT or udp://HOST:PORT")),
+    if text.contains("://") && !argument.exists() {
+        let Some(address) = Address::parse_listening(&text) else {
+            let help = "to listen, write tcp://HOST:PORT or udp://HOST:PORT";
+            return Err(Failure::usage(format!("`{text}` is not an input")).help(help));
         };
+        return Ok(InputSpec::Network(Box::new(address)));
     }
     let unreadable = |error: &io::Error| Failure::io(format!("read {text}"), error);
     let found = argument.metadata().map_err(|error| unreadable(&error))?;
@@ -133,12 +127,24 @@ fn parse_time(text: &str, format: &TimeFormat, plan: &DecodePlan) -> Option<Nano
     }
 }
 
-fn notify(notice: Notice) {
-    match notice {
-        Notice::Note { cause, help } => terminal::say(Level::Note, &cause, help),
-        Notice::Warning { cause, help } => terminal::say(Level::Warning, &cause, help),
-        Notice::Listening { address } => terminal::print_aside(&format!("listening on {address}\n")),
+struct TerminalReporter;
+
+impl Report for TerminalReporter {
+    fn note(&self, text: &str, help: &str) {
+        terminal::say(Level::Note, text, help);
     }
+
+    fn warn(&self, cause: &str, help: &str) {
+        terminal::say(Level::Warning, cause, help);
+    }
+
+    fn listening(&self, address: &str) {
+        terminal::print_aside(&format!("listening on {address}\n"));
+    }
+}
+
+pub fn terminal_reporter() -> Reporter {
+    Arc::new(TerminalReporter)
 }
 
 /// Draws the bar of a command that `started` a while ago. `None` asks for no bar.
@@ -168,8 +174,7 @@ impl From<RunError> for Failure {
         let (name, is_socket, error) = match error {
             RunError::Interrupted => return Failure::new(Exit::Failed, "stopped before the end of the input"),
             RunError::Thread(error) => return Failure::io("start a thread", &error),
-            #[cfg(connectors)]
-            RunError::Input { error: ReadError::Broker(trouble), .. } => return trouble.into(),
+            RunError::Input { error: ReadError::Connector(error), .. } => return error.into(),
             RunError::Input { name, is_socket, error: ReadError::Input(error) } => (name, is_socket, error),
         };
         match error {
@@ -183,5 +188,18 @@ impl From<RunError> for Failure {
                 Failure::usage(format!("{}: {}", place(&name, unreadable.line), unreadable.cause)).help(unreadable.help)
             }
         }
+    }
+}
+
+impl From<connectors::Error> for Failure {
+    fn from(error: connectors::Error) -> Failure {
+        let exit = if error.is_usage() { Exit::Usage } else { Exit::Failed };
+        Failure::new(exit, &error).help(error.help())
+    }
+}
+
+impl<E: ConnectorError> From<E> for Failure {
+    fn from(error: E) -> Failure {
+        connectors::Error::from(error).into()
     }
 }

@@ -6,13 +6,13 @@
 //!                       +---------+  derived events, by their readers' keys
 //! ```
 //!
-//! Each of those is a task with one stream for its inbox. In `flow`, what a task sends is a pure function of its
+//! Each of those is a task with one stream for its inbox. In `tasks`, what a task sends is a pure function of its
 //! inbox, so it can be run again from a checkpoint, or twice at once, and its receivers drop what they have had.
-//! `nats` runs the tasks on streams.
+//! `nats` runs the tasks on streams, and `assignment` says on which worker.
 
-pub mod flow;
+mod assignment;
 mod nats;
-mod share;
+pub mod tasks;
 
-pub use flow::{ClockSettings, Edition, Report, Shelf, TaskId};
 pub use nats::{Cluster, Layout, Names, Overview, TaskStatus, Worker};
+pub use tasks::{ClockSettings, RuleCache, RuleSet, TaskId, TaskReport};

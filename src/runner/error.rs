@@ -13,8 +13,7 @@ pub enum RunError {
 
 pub enum ReadError {
     Input(InputError),
-    #[cfg(connectors)]
-    Broker(crate::connectors::Trouble),
+    Connector(crate::connectors::Error),
 }
 
 impl RunError {

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::options::Notice;
+use crate::connectors::Reporter;
 use crate::event::Nanos;
 use crate::pipeline::Sequencer;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const WARN_AFTER: Duration = Duration::from_secs(2);
 
 pub struct HoldUpWatch {
     clock: Option<Nanos>,
@@ -20,16 +20,16 @@ impl HoldUpWatch {
         HoldUpWatch { clock, since: Instant::now(), has_warned: false }
     }
 
-    pub fn check(&mut self, sequencer: &Sequencer) -> Option<Notice> {
+    pub fn check(&mut self, sequencer: &Sequencer, reporter: &Reporter) {
         if self.clock != sequencer.time() {
             *self = HoldUpWatch::new(sequencer.time());
         }
-        if self.has_warned || self.since.elapsed() <= PATIENCE {
-            return None;
+        if self.has_warned || self.since.elapsed() <= WARN_AFTER {
+            return;
         }
-        let cause = sequencer.hold_up()?;
+        let Some(cause) = sequencer.hold_up() else { return };
         self.has_warned = true;
         let help = r#"a source with nothing to say can send {"type":"sys.Heartbeat","source":…,"time":…}"#;
-        Some(Notice::Warning { cause, help: help.into() })
+        reporter.warn(&cause, help);
     }
 }

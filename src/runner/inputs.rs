@@ -1,8 +1,6 @@
 //! A run's open inputs, and the threads that read them.
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -10,7 +8,7 @@ use std::time::Duration;
 use super::error::{ReadError, RunError};
 use super::followed::FollowedInput;
 use super::live::{Arrival, Live};
-use super::options::{InputSpec, Notice, RunOptions};
+use super::options::{InputSpec, RunOptions};
 use super::pool::{PartitionWorkers, Pool};
 use super::pulled::{PulledInput, PulledOptions};
 use super::workspace::Workspace;
@@ -98,8 +96,7 @@ impl Inputs {
         let sort_budget = (SORT_BUDGET / specs.len()).max(LEAST_SORT_BUDGET);
         for (spec, start) in specs {
             if matches!(spec, InputSpec::Pipe(None)) && io::stdin().is_terminal() {
-                let cause = "reading events from the keyboard; Ctrl-D ends them".into();
-                (options.notify)(Notice::Note { cause, help: String::new() });
+                options.reporter.note("reading events from the keyboard; Ctrl-D ends them", "");
             }
             let mut input = Input {
                 name: spec.name(),
@@ -109,7 +106,7 @@ impl Inputs {
             };
             inputs.start(&mut input, spec, start, options, sort_budget).map_err(|error| input.error(error))?;
             if input.is_socket {
-                (options.notify)(Notice::Listening { address: input.name.clone() });
+                options.reporter.listening(&input.name);
             }
             inputs.list.push(input);
         }
@@ -140,14 +137,9 @@ impl Inputs {
                 input.reading = Reading::Pulled(Box::new(pulled));
                 input.kind = if is_file || options.sorts { InputKind::File } else { InputKind::Pipe };
             }
-            (InputSpec::Pipe(path), Some(live)) => live.read_pipe(number, &input.name, move || open_pipe(path))?,
-            (InputSpec::Tcp(address), Some(live)) => {
-                input.name = live.listen_tcp(number, &address, options.max_connections)?;
-            }
-            (InputSpec::Udp(address), Some(live)) => input.name = live.listen_udp(number, &address)?,
-            #[cfg(connectors)]
-            (InputSpec::Broker(address), Some(live)) => {
-                live.subscribe(number, &address, options.notify).map_err(ReadError::Broker)?;
+            (InputSpec::Pipe(path), Some(live)) => live.read_pipe(number, &input.name, path)?,
+            (InputSpec::Network(address), Some(live)) => {
+                input.name = live.connect(number, &address, options).map_err(ReadError::Connector)?;
             }
             (_, None) => unreachable!("a socket makes the run live"),
         }
@@ -190,14 +182,7 @@ impl Inputs {
     }
 
     /// What another thread has sent.
-    pub fn next_arrival(&mut self, patience: Duration) -> Option<Arrival> {
-        self.live.as_mut()?.next(patience)
+    pub fn next_arrival(&mut self, max_wait: Duration) -> Option<Arrival> {
+        self.live.as_mut()?.next(max_wait)
     }
-}
-
-fn open_pipe(path: Option<PathBuf>) -> io::Result<Box<dyn Read>> {
-    Ok(match path {
-        Some(path) => Box::new(File::open(path)?),
-        None => Box::new(io::stdin()),
-    })
 }

@@ -10,10 +10,11 @@ use super::hold_up::HoldUpWatch;
 use super::inputs::{Input, Inputs};
 use super::interrupt::{Interrupts, flag_set_after};
 use super::live::{Arrival, IN_FLIGHT};
-use super::options::{Notice, RunOptions, Until};
+use super::options::{RunOptions, Until};
 use super::pool::PartitionWorkers;
 use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan};
+use crate::connectors::Reporter;
 use crate::event::Nanos;
 use crate::pipeline::{Checkpoint, Consumer, InputSummary, Mismatch, Need, Next, Sequencer};
 
@@ -69,7 +70,7 @@ pub struct Runner {
     checkpoints: Option<Checkpoints>,
     hold_up_watch: Option<HoldUpWatch>,
     until: Option<Until>,
-    notify: fn(Notice),
+    reporter: Reporter,
     /// The first that an input had.
     error: Option<RunError>,
 }
@@ -92,7 +93,7 @@ impl Runner {
             interrupts,
             checkpoints,
             until: options.until,
-            notify: options.notify,
+            reporter: Arc::clone(&options.reporter),
             error: None,
         }
     }
@@ -128,8 +129,8 @@ impl Runner {
             }
             self.checkpoint_if_due(output)?;
             now = self.read(need, output);
-            if let Some(notice) = self.hold_up_watch.as_mut().and_then(|watch| watch.check(&self.sequencer)) {
-                (self.notify)(notice);
+            if let Some(watch) = &mut self.hold_up_watch {
+                watch.check(&self.sequencer, &self.reporter);
             }
         };
         if is_complete {
@@ -170,17 +171,16 @@ impl Runner {
         now
     }
 
-    /// Waits up to `patience` for the first.
-    fn take_arrivals(&mut self, mut patience: Duration, output: &mut impl Consumer) {
+    /// Waits up to `max_wait` for the first.
+    fn take_arrivals(&mut self, mut max_wait: Duration, output: &mut impl Consumer) {
         for _ in 0..IN_FLIGHT {
-            match self.inputs.next_arrival(patience) {
+            match self.inputs.next_arrival(max_wait) {
                 Some(Arrival::Batch(batch)) => self.push(batch, output),
                 Some(Arrival::Ended(input, error)) => self.end_input(input, error),
-                #[cfg(connectors)]
                 Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
                 None => break,
             }
-            patience = Duration::ZERO;
+            max_wait = Duration::ZERO;
         }
     }
 

@@ -1,7 +1,5 @@
 //! Runs the pipeline on threads, over files, pipes, followed files and live sources. `run` and `explain` use it.
 
-#[cfg(connectors)]
-mod brokers;
 mod checkpoints;
 mod error;
 mod followed;
@@ -14,7 +12,6 @@ mod open;
 mod options;
 mod pool;
 mod pulled;
-mod sockets;
 mod workspace;
 
 use std::time::Duration;
@@ -22,7 +19,7 @@ use std::time::Duration;
 pub use error::{ReadError, RunError};
 pub use main_loop::{Finished, Progress, RunOutput, Runner};
 pub use open::open;
-pub use options::{InputSpec, Notice, RunOptions, SavedRun, Until};
+pub use options::{InputSpec, RunOptions, SavedRun, Until};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);

@@ -7,9 +7,10 @@ use super::error::RunError;
 use super::inputs::Inputs;
 use super::interrupt::Interrupts;
 use super::main_loop::Runner;
-use super::options::{InputSpec, Notice, RunOptions, SavedRun};
+use super::options::{InputSpec, RunOptions, SavedRun};
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
+use crate::connectors::Reporter;
 use crate::connectors::file::{self, ResumedFile, Start};
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint, Sequencer};
 
@@ -26,7 +27,7 @@ pub fn open(
         None => specs.into_iter().map(|spec| (spec, None)).collect(),
         Some(SavedRun { mut checkpoint, saved_at, interval }) => {
             let mut bookmarks = checkpoint.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
-            let specs = add_starts(specs, &mut bookmarks, saved_at, &plan, options.notify);
+            let specs = add_starts(specs, &mut bookmarks, saved_at, &plan, &options.reporter);
             let names =
                 specs.iter().map(|(spec, start)| start.as_ref().map_or(spec.name(), |it| it.bookmark.path.clone()));
             let at_once = checkpoint.is_none() || options.follows;
@@ -59,7 +60,7 @@ fn add_starts(
     bookmarks: &mut Vec<Bookmark>,
     saved_at: Option<std::time::SystemTime>,
     plan: &DecodePlan,
-    notify: fn(Notice),
+    reporter: &Reporter,
 ) -> Vec<(InputSpec, Option<Start>)> {
     let paths: Vec<_> = specs.iter().filter_map(InputSpec::file_path).collect();
     let mut resumed = file::resume(&paths, bookmarks, saved_at, plan.program.input.year).into_iter();
@@ -71,7 +72,7 @@ fn add_starts(
         }
         let ResumedFile { rotated, start, notes } = resumed.next().expect("there is one for each path");
         for (cause, help) in notes {
-            notify(Notice::Note { cause, help: help.into() });
+            reporter.note(&cause, help);
         }
         for file in rotated {
             all.push((InputSpec::File { path: Some(file.path), size: file.size }, Some(file.start)));

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-#[cfg(connectors)]
-use crate::connectors::Address;
+use crate::connectors::{Address, Reporter};
 use crate::event::Nanos;
 use crate::pipeline::{Checkpoint, OrderOptions};
 
@@ -15,15 +14,13 @@ pub enum InputSpec {
         size: u64,
     },
     Pipe(Option<PathBuf>),
-    Tcp(String),
-    Udp(String),
-    #[cfg(connectors)]
-    Broker(Box<Address>),
+    /// A socket or a broker.
+    Network(Box<Address>),
 }
 
 impl InputSpec {
     pub fn is_socket(&self) -> bool {
-        !matches!(self, InputSpec::File { .. } | InputSpec::Pipe(_))
+        matches!(self, InputSpec::Network(_))
     }
 
     pub fn file_path(&self) -> Option<&Path> {
@@ -38,10 +35,7 @@ impl InputSpec {
             InputSpec::File { path, .. } | InputSpec::Pipe(path) => {
                 path.as_ref().map_or("stdin".into(), |path| path.display().to_string())
             }
-            InputSpec::Tcp(address) => format!("tcp://{address}"),
-            InputSpec::Udp(address) => format!("udp://{address}"),
-            #[cfg(connectors)]
-            InputSpec::Broker(address) => address.to_string(),
+            InputSpec::Network(address) => address.to_string(),
         }
     }
 }
@@ -56,7 +50,7 @@ pub struct RunOptions {
     pub until: Option<Until>,
     pub max_connections: usize,
     pub threads: usize,
-    pub notify: fn(Notice),
+    pub reporter: Reporter,
 }
 
 /// Where the clock goes when the input ends.
@@ -75,11 +69,4 @@ pub struct SavedRun {
     pub saved_at: Option<SystemTime>,
     /// The time between checkpoints.
     pub interval: Duration,
-}
-
-/// Something for the user to read while the run goes on.
-pub enum Notice {
-    Note { cause: String, help: String },
-    Warning { cause: String, help: String },
-    Listening { address: String },
 }

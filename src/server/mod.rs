@@ -1,7 +1,7 @@
 //! A [`Broker`](crate::broker::Broker) on the network and on disk.
 //!
 //! ```text
-//! http, sockets -> ingest -> job queue -> driver (one thread) -> writer (one thread, with --data) -> log
+//! http, connectors -> ingest -> job queue -> driver (one thread) -> writer (one thread, with --data) -> log
 //! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook)
 //! ```
 //!
@@ -26,7 +26,6 @@ mod driver;
 mod ingest;
 mod named;
 mod rules;
-mod sockets;
 mod subscriptions;
 mod trace;
 pub mod trial;

@@ -40,7 +40,7 @@ const OUTER: &[&str] = &[
 ];
 const NO_LAYER: &[&str] = &["lib", "main", "huge_pages", "testing"];
 /// A part of an outer layer that tests drive with a virtual clock.
-const PURE_PART: &str = "cluster/flow";
+const PURE_PART: &str = "cluster/tasks";
 
 /// `std::{` could hide any of the others. `std::io` itself has only traits and buffers.
 const IMPURE: &[&str] = &[
@@ -115,7 +115,7 @@ fn each_kind_of_breach_is_seen() {
         ("engine/mod.rs", "use super::codec::Batch;"),
         ("engine/step.rs", "use std::time::Instant;"),
         ("codec/framer.rs", "let file = std::fs::File::open(path);"),
-        ("cluster/flow/link.rs", "tokio::spawn(work);"),
+        ("cluster/tasks/exchange.rs", "tokio::spawn(work);"),
         ("cli/run/mod.rs", "use chrono::Utc;"),
         ("novel.rs", ""),
     ] {

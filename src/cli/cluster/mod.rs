@@ -1,5 +1,6 @@
 //! `cantab worker` and `cantab cluster`.
 
+mod http;
 mod metrics;
 mod status;
 mod update;
@@ -11,9 +12,10 @@ use clap::{Args, Subcommand};
 use tokio::runtime::{self, Runtime};
 
 use super::failure::{Exit, Failure};
+use super::flags::ClockFlags;
 use super::rules;
-use crate::cluster::{Edition, Names, Shelf};
-use crate::connectors::{Address, Protocol};
+use crate::cluster::{ClockSettings, Names, RuleCache, RuleSet};
+use crate::connectors::{Address, nats};
 
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  cantab cluster status --nats nats://localhost")]
@@ -31,9 +33,9 @@ pub fn cluster(command: Command) -> Result<Exit, Failure> {
     }
 }
 
-/// Which cluster.
+/// The flags that say which cluster.
 #[derive(Args)]
-struct Place {
+struct ClusterFlags {
     /// The NATS servers, such as nats://a,b,c
     #[arg(long, value_name = "URL")]
     nats: String,
@@ -42,17 +44,22 @@ struct Place {
     name: Names,
 }
 
-impl Place {
+impl ClusterFlags {
     fn address(&self) -> Result<Address, Failure> {
         let scheme = if self.nats.contains("://") { "" } else { "nats://" };
         let address = Address::parse(&format!("{scheme}{}", self.nats))?;
-        if address.protocol != Protocol::Nats || !address.topic.is_empty() {
+        let is_nats = matches!(address.scheme(), "nats" | "tls");
+        if !is_nats || !address.topic.is_empty() {
             return Err(Failure::usage(format!("--nats takes NATS servers with no subject, not {address}"))
                 .help("--name chooses the subjects"));
         }
-        address.allow(&[])?;
+        address.check_options(&[], nats::OPTIONS)?;
         Ok(address)
     }
+}
+
+fn clock_settings(flags: &ClockFlags) -> Result<ClockSettings, Failure> {
+    Ok(ClockSettings::new(&flags.order(), flags.sources()?, &flags.source_field))
 }
 
 fn runtime() -> Result<Runtime, Failure> {
@@ -60,10 +67,10 @@ fn runtime() -> Result<Runtime, Failure> {
 }
 
 /// Prints every error and warning in the rules.
-fn compile(edition: &Edition) -> Result<Arc<Shelf>, Failure> {
+fn compile(rule_set: &RuleSet) -> Result<Arc<RuleCache>, Failure> {
     let options = rules::options(Default::default(), false)?;
-    rules::compile(edition.sources(), &options)?;
-    let shelf = Shelf::new(options.optimisations);
-    shelf.check(edition).map_err(Failure::usage)?;
-    Ok(Arc::new(shelf))
+    rules::compile(rule_set.sources(), &options)?;
+    let cache = RuleCache::new(options.optimisations);
+    cache.check(rule_set).map_err(Failure::usage)?;
+    Ok(Arc::new(cache))
 }

@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::worker::clock_settings;
-use super::{Place, compile};
-use crate::cli::connect::voice;
+use super::{ClusterFlags, clock_settings, compile};
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
+use crate::cli::inputs::terminal_reporter;
 use crate::cli::rules;
 use crate::cli::terminal::{self, Level, safe};
-use crate::cluster::{Cluster, Edition};
+use crate::cluster::{Cluster, RuleSet};
 use crate::engine::Changes;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long it waits for the new rules to take effect.
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 #[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.
@@ -28,7 +28,7 @@ pub struct Arguments {
     /// A `.cep` file or a folder of them
     rules: PathBuf,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterFlags,
     /// Only say what would become of each rule's state
     #[arg(long)]
     dry_run: bool,
@@ -42,13 +42,13 @@ pub struct Arguments {
 pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
     let sources = rules::read(&arguments.rules)?;
     let clock = arguments.clock.as_ref().map(clock_settings).transpose()?;
-    let cluster = Cluster::find(&arguments.place.address()?, arguments.place.name, &voice()).await?;
-    let current = cluster.edition().await?;
+    let cluster = Cluster::find(&arguments.cluster.address()?, arguments.cluster.name, &terminal_reporter()).await?;
+    let current = cluster.current_rules().await?;
     let max_attempts = arguments.max_attempts.map_or(current.max_attempts, NonZero::get);
-    let edition = Edition::new(&sources, clock.unwrap_or_else(|| current.clock.clone()), max_attempts);
-    let changes = compile(&edition)?.changes(&current, &edition);
-    let Changes { kept, changed, added, removed } = changes.map_err(|broken| Failure::new(Exit::Failed, broken))?;
-    if !arguments.dry_run && !cluster.change_rules(&edition, PATIENCE).await? {
+    let rule_set = RuleSet::new(&sources, clock.unwrap_or_else(|| current.clock.clone()), max_attempts);
+    let changes = compile(&rule_set)?.changes(&current, &rule_set);
+    let Changes { kept, changed, added, removed } = changes.map_err(|error| Failure::new(Exit::Failed, error))?;
+    if !arguments.dry_run && !cluster.change_rules(&rule_set, TIMEOUT).await? {
         let cause = "the rules are stored, and take effect once the ingress has read the events before them";
         terminal::say(Level::Note, cause, "`cantab cluster status` says what holds it back");
     }

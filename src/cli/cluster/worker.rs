@@ -1,5 +1,6 @@
 //! `cantab worker`.
 
+use std::io;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,17 +8,18 @@ use std::sync::Arc;
 use clap::Args;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
 
-use super::{Place, compile, metrics, runtime};
-use crate::cli::connect::voice;
+use super::{ClusterFlags, clock_settings, compile, http, runtime};
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
-use crate::cli::rules;
-use crate::cli::terminal::{self, Level};
-use crate::cluster::{ClockSettings, Cluster, Edition, Layout, Names, Shelf, Worker};
+use crate::cli::{rules, terminal};
+use crate::cluster::{Cluster, Layout, Names, RuleCache, RuleSet, Worker};
+use crate::connectors::{Report, Reporter};
+use crate::telemetry::logging::{self, Style};
 use crate::watchdog::limit_time_to_stop;
 
-const PARTITIONS: u16 = 8;
+const DEFAULT_PARTITIONS: u16 = 8;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab worker rules.cep --nats nats://localhost --metrics 127.0.0.1:9464")]
@@ -25,7 +27,7 @@ pub struct Arguments {
     /// A `.cep` file or a folder of them. The first worker's rules and clock flags become the cluster's
     rules: PathBuf,
     #[command(flatten)]
-    place: Place,
+    cluster: ClusterFlags,
     /// How many ways the keys are split. It is fixed by the first worker [default: 8]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     partitions: Option<u16>,
@@ -45,62 +47,87 @@ pub struct Arguments {
     clock: ClockFlags,
 }
 
-pub(super) fn clock_settings(flags: &ClockFlags) -> Result<ClockSettings, Failure> {
-    Ok(ClockSettings::new(&flags.order(), flags.sources()?, &flags.source_field))
-}
-
 pub fn worker(arguments: Arguments) -> Result<Exit, Failure> {
     let sources = rules::read(&arguments.rules)?;
-    let edition = Edition::new(&sources, clock_settings(&arguments.clock)?, arguments.max_attempts.get());
-    let shelf = compile(&edition)?;
+    let rule_set = RuleSet::new(&sources, clock_settings(&arguments.clock)?, arguments.max_attempts.get());
+    let cache = compile(&rule_set)?;
     let runtime = runtime()?;
-    let outcome = runtime.block_on(work(arguments, edition, shelf));
+    logging::start(Style::Terminal { has_colour: terminal::has_colour(&io::stderr()) });
+    let outcome = runtime.block_on(work(arguments, rule_set, cache));
     // A task that is in the middle of a round has nothing to finish.
     runtime.shutdown_background();
+    logging::flush();
     outcome
 }
 
-async fn work(arguments: Arguments, edition: Edition, shelf: Arc<Shelf>) -> Result<Exit, Failure> {
-    let Arguments { place, partitions, replicas, id, metrics, .. } = arguments;
-    let address = place.address()?;
+async fn work(arguments: Arguments, rule_set: RuleSet, cache: Arc<RuleCache>) -> Result<Exit, Failure> {
+    let Arguments { cluster: flags, partitions, replicas, id, metrics, .. } = arguments;
+    let address = flags.address()?;
     let listener = match metrics {
         Some(at) => Some(TcpListener::bind(&at).await.map_err(|error| Failure::io(format!("listen on {at}"), &error))?),
         None => None,
     };
-    let layout = Layout { partitions: partitions.unwrap_or(PARTITIONS), replicas };
-    let cluster = Cluster::join(&address, place.name, &voice(), &layout, &edition).await?;
-    let fixed = cluster.charter.partitions;
+    let layout = Layout { partitions: partitions.unwrap_or(DEFAULT_PARTITIONS), replicas };
+    let reporter: Reporter = Arc::new(LogReporter);
+    let cluster = Cluster::join(&address, flags.name, &reporter, &layout, &rule_set).await?;
+    let fixed = cluster.settings.partitions;
     if partitions.is_some_and(|asked| asked != fixed) {
         let failure = Failure::usage(format!("the cluster has {fixed} partitions, and that cannot change"));
         return Err(failure.help("leave --partitions out, or start another cluster with --name"));
     }
-    let current = cluster.edition().await?;
-    if !current.has_text_of(&edition)
-        || (&current.clock, current.max_attempts) != (&edition.clock, edition.max_attempts)
-    {
-        let what = if current.has_text_of(&edition) { "flags" } else { "rules" };
-        let cause = format!("the cluster has other {what} than this worker was given, and the cluster's apply");
-        terminal::say(Level::Warning, &cause, "`cantab cluster update` changes them for every worker");
-    }
+    warn_of_differences(&cluster.current_rules().await?, &rule_set);
 
-    let worker = Arc::new(Worker::new(cluster, shelf, id.unwrap_or_else(default_id)));
-    let watch = |kind| signal(kind).map_err(|error| Failure::io("watch for signals", &error));
-    let (mut interrupt, mut terminate) = (watch(SignalKind::interrupt())?, watch(SignalKind::terminate())?);
-    limit_time_to_stop().map_err(|error| Failure::io("watch for signals", &error))?;
+    let worker = Arc::new(Worker::new(cluster, cache, id.unwrap_or_else(default_id)));
+    let stop = stop_signal().map_err(|error| Failure::io("watch for signals", &error))?;
     if let Some(listener) = listener {
         let at = listener.local_addr().map_err(|error| Failure::io("listen", &error))?;
-        terminal::print_aside(&format!("listening on http://{at}\n"));
-        tokio::spawn(metrics::serve(listener, Arc::clone(&worker)));
+        reporter.listening(&format!("http://{at}"));
+        tokio::spawn(http::serve(listener, Arc::clone(&worker)));
     }
-    terminal::print_aside("ready\n");
-    let stop = async {
+    logging::write_plain("ready\n".into());
+    worker.run(stop).await;
+    Ok(Exit::Done)
+}
+
+struct LogReporter;
+
+impl Report for LogReporter {
+    fn note(&self, text: &str, help: &str) {
+        info!(help, "{text}");
+    }
+
+    fn warn(&self, cause: &str, help: &str) {
+        warn!(help, "{cause}");
+    }
+
+    fn listening(&self, address: &str) {
+        logging::write_plain(format!("listening on {address}\n"));
+    }
+}
+
+fn warn_of_differences(current: &RuleSet, given: &RuleSet) {
+    let what = if !current.has_same_text(given) {
+        "rules"
+    } else if current.clock != given.clock || current.max_attempts != given.max_attempts {
+        "flags"
+    } else {
+        return;
+    };
+    let help = "`cantab cluster update` changes them for every worker";
+    warn!(help, "the cluster has other {what} than this worker was given, and the cluster's apply");
+}
+
+/// Catches SIGINT and SIGTERM from now on. The future ends at the first.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    limit_time_to_stop()?;
+    Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-    };
-    worker.run(stop).await;
-    Ok(Exit::Done)
+    })
 }
 
 fn default_id() -> String {

@@ -2,6 +2,8 @@
 
 mod output;
 mod printer;
+#[cfg(connectors)]
+mod relay;
 mod results;
 mod state;
 mod summary;
@@ -17,10 +19,10 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use output::DetectionWriter;
 use printer::Printer;
+#[cfg(connectors)]
+use relay::RelayHandle;
 use results::Results;
 
-#[cfg(connectors)]
-use super::connect::Relay;
 use super::failure::{Exit, Failure};
 use super::flags::InputFlags;
 use super::problems::Problems;
@@ -97,7 +99,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let printer = Printer::new(&program, arguments.output, &arguments.only)?;
     let detections = DetectionWriter::new(printer, arguments.heartbeat);
     #[cfg(connectors)]
-    let detections = detections.with_relays(Relay::open_all(&arguments.to, &program)?);
+    let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
     let plan = flags.records.plan(Arc::clone(&program), &flags.clock, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };

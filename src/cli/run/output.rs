@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::printer::Printer;
 #[cfg(connectors)]
-use crate::cli::connect::Relay;
+use super::relay::RelayHandle;
 use crate::cli::terminal;
 use crate::engine::Detection;
 use crate::event::Nanos;
@@ -22,7 +22,7 @@ pub struct DetectionWriter {
     buffer: String,
     failure: Option<io::Error>,
     #[cfg(connectors)]
-    relays: Vec<Relay>,
+    relays: Vec<RelayHandle>,
 }
 
 impl DetectionWriter {
@@ -40,7 +40,7 @@ impl DetectionWriter {
     }
 
     #[cfg(connectors)]
-    pub fn with_relays(self, relays: Vec<Relay>) -> DetectionWriter {
+    pub fn with_relays(self, relays: Vec<RelayHandle>) -> DetectionWriter {
         DetectionWriter { relays, ..self }
     }
 
@@ -121,7 +121,7 @@ impl DetectionWriter {
         }
         let flushed = self.flush();
         #[cfg(connectors)]
-        let flushed = self.relays.drain(..).map(Relay::finish).fold(flushed, Result::and);
+        let flushed = self.relays.drain(..).map(RelayHandle::finish).fold(flushed, Result::and);
         flushed
     }
 }

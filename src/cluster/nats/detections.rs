@@ -1,65 +1,85 @@
 //! Stores each detection at the sequence number that the egress gave it, so that it can only be stored once.
 
-use super::Cluster;
-use crate::cluster::flow::Numbered;
-use crate::connectors::nats::{Failed, Outgoing, Pipeline};
-use crate::connectors::{Protocol, Trouble, topic};
+use super::{Cluster, ClusterError, Result};
+use crate::cluster::tasks::NumberedDetection;
+use crate::connectors::nats::escape_subject;
+use crate::connectors::nats::jetstream::{BatchPublisher, ErrorCode, Outgoing};
 
 /// How many messages, and bytes, may wait for their acknowledgements.
-const WINDOW: usize = 1024;
+const WINDOW_MESSAGES: usize = 1024;
 const WINDOW_BYTES: usize = 2 << 20;
 
-pub struct Writer<'a> {
+pub struct DetectionWriter<'a> {
     cluster: &'a Cluster,
-    pipeline: Pipeline,
+    stream: String,
+    publisher: BatchPublisher,
     /// The stream is known to reach this far. `None` after a failure.
-    last: Option<u64>,
+    last_stored: Option<u64>,
 }
 
-impl<'a> Writer<'a> {
-    pub async fn new(cluster: &'a Cluster) -> Result<Writer<'a>, Failed> {
-        Ok(Writer { cluster, pipeline: cluster.jetstream.pipeline().await?, last: None })
+impl<'a> DetectionWriter<'a> {
+    pub async fn open(cluster: &'a Cluster) -> Result<DetectionWriter<'a>> {
+        let publisher = BatchPublisher::open(&cluster.jetstream).await?;
+        Ok(DetectionWriter { cluster, stream: cluster.names.stream("detections"), publisher, last_stored: None })
     }
 
-    /// Takes what is stored off the front of `rest`. The outer error is for trying again, and the inner one is not.
-    pub async fn write(&mut self, rest: &mut &[Numbered]) -> Result<Result<(), Trouble>, Failed> {
-        let Cluster { jetstream, names, .. } = self.cluster;
-        let stream = names.stream("detections");
-        while let Some(first) = rest.first() {
-            let last = match self.last.take() {
+    /// Takes what is stored off the front of `rest`. After [`ClusterError::JetStream`] it can be called again.
+    pub async fn write(&mut self, rest: &mut &[NumberedDetection]) -> Result<()> {
+        while !rest.is_empty() {
+            let last = match self.last_stored.take() {
                 Some(last) => last,
-                None => jetstream.state(&stream, "").await?.last_seq,
+                None => self.cluster.jetstream.state(&self.stream, "").await?.last_seq,
             };
-            let stored = rest.partition_point(|detection| detection.sequence <= last);
-            if let Some(own) = rest[..stored].last() {
-                if jetstream.at(&stream, own.sequence).await?.is_some_and(|found| found != own.json.as_bytes()) {
-                    let cause = format!("message {} of {stream} is not the detection that belongs there", own.sequence);
-                    return Ok(Err(Trouble::new(cause, "only workers may publish to that stream")));
-                }
-                (*rest, self.last) = (&rest[stored..], Some(last));
-                continue;
-            }
-            let message = |Numbered { sequence, name, json }: &Numbered| {
-                let subject = names.subject(format_args!("detections.{}", topic::levels(name, Protocol::Nats)));
-                Outgoing::new(subject, json.as_bytes()).with("Nats-Expected-Last-Sequence", sequence - 1)
-            };
-            let mut bytes = 0;
-            let has_room = |next: &&Numbered| {
-                bytes += next.json.len();
-                bytes <= WINDOW_BYTES.max(first.json.len())
-            };
-            let window: Vec<_> = rest.iter().take(WINDOW).take_while(has_room).map(message).collect();
-            let (stored, failure) = self.pipeline.publish(&window).await;
-            *rest = &rest[stored..];
-            match failure {
-                None => self.last = Some(first.sequence + stored as u64 - 1),
-                Some(failed) if failed.is(Failed::WRONG_SEQUENCE) && stored == 0 && last + 1 < first.sequence => {
-                    let cause = format!("{stream} ends at {last}, though it had acknowledged {}", first.sequence - 1);
-                    return Ok(Err(Trouble::new(cause, "")));
-                }
-                Some(failed) => return Err(failed),
+            let (stored, unstored) = rest.split_at(rest.partition_point(|detection| detection.sequence <= last));
+            if let Some(detection) = stored.last() {
+                self.verify(detection).await?;
+                *rest = unstored;
+                self.last_stored = Some(last);
+            } else {
+                self.last_stored = Some(self.publish_window(rest, last).await?);
             }
         }
-        Ok(Ok(()))
+        Ok(())
+    }
+
+    /// Checks that the stream has this detection in its place, if it still has a message there.
+    async fn verify(&self, detection: &NumberedDetection) -> Result<()> {
+        let found = self.cluster.jetstream.message_at(&self.stream, detection.sequence).await?;
+        if found.is_some_and(|message| message.payload != detection.json.as_bytes()) {
+            return Err(ClusterError::ForeignDetection { stream: self.stream.clone(), sequence: detection.sequence });
+        }
+        Ok(())
+    }
+
+    /// `last` is where the stream ends. Returns where it ends afterwards.
+    async fn publish_window(&mut self, rest: &mut &[NumberedDetection], last: u64) -> Result<u64> {
+        let expected_last = rest[0].sequence - 1;
+        let published = self.publisher.publish(&self.window(rest)).await;
+        *rest = &rest[published.stored..];
+        let Some(error) = published.error else { return Ok(expected_last + published.stored as u64) };
+        if error.has_code(ErrorCode::WRONG_SEQUENCE) && published.stored == 0 && last < expected_last {
+            return Err(ClusterError::LostDetections {
+                stream: self.stream.clone(),
+                last,
+                acknowledged: expected_last,
+            });
+        }
+        Err(error.into())
+    }
+
+    /// The messages for the first detections: at least one.
+    fn window(&self, detections: &[NumberedDetection]) -> Vec<Outgoing> {
+        let mut messages = Vec::new();
+        let mut bytes = 0;
+        for NumberedDetection { sequence, name, json } in detections.iter().take(WINDOW_MESSAGES) {
+            bytes += json.len();
+            if bytes > WINDOW_BYTES && !messages.is_empty() {
+                break;
+            }
+            let subject = self.cluster.names.subject(format_args!("detections.{}", escape_subject(name)));
+            messages
+                .push(Outgoing::new(subject, json.as_bytes()).with_header("Nats-Expected-Last-Sequence", sequence - 1));
+        }
+        messages
     }
 }

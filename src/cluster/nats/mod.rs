@@ -1,35 +1,35 @@
 //! The tasks on JetStream: their streams, checkpoints and leases.
 
+mod backpressure;
 mod checkpoints;
-mod credit;
 mod detections;
-mod driver;
+mod error;
+mod inbox;
+mod join;
+mod leases;
 mod names;
-mod reader;
-mod setup;
+mod overview;
+mod retry;
+mod rules;
+mod runner;
 mod spill;
-mod status;
+mod streams;
 mod trim;
 mod worker;
 
+use self::error::ClusterError;
+pub use self::join::Layout;
 pub use self::names::Names;
-pub use self::setup::Layout;
-pub use self::status::{Overview, TaskStatus};
+pub use self::overview::{Overview, TaskStatus};
 pub use self::worker::Worker;
-use super::flow::{Broken, Charter};
-use crate::connectors::nats::JetStream;
-use crate::connectors::{Trouble, Voice};
+use super::tasks::ClusterSettings;
+use crate::connectors::nats::jetstream::JetStream;
+
+type Result<T> = std::result::Result<T, ClusterError>;
 
 /// A connection to a cluster whose streams exist.
 pub struct Cluster {
     jetstream: JetStream,
-    voice: Voice,
     pub names: Names,
-    pub charter: Charter,
-}
-
-impl From<Broken> for Trouble {
-    fn from(broken: Broken) -> Trouble {
-        Trouble::new(broken, "")
-    }
+    pub settings: ClusterSettings,
 }

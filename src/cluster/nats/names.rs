@@ -5,14 +5,17 @@ use crate::cluster::TaskId;
 #[derive(Clone)]
 pub struct Names(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("use up to 64 letters, digits, `-` and `_`")]
+pub struct BadName;
+
 impl Names {
-    /// The error is the remedy.
-    pub fn new(name: &str) -> Result<Names, String> {
-        let is_fit = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-        match is_fit && (1..=64).contains(&name.len()) {
-            true => Ok(Names(name.into())),
-            false => Err("use up to 64 letters, digits, `-` and `_`".into()),
+    pub fn new(name: &str) -> Result<Names, BadName> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+        if !name.bytes().all(is_allowed) || !(1..=64).contains(&name.len()) {
+            return Err(BadName);
         }
+        Ok(Names(name.into()))
     }
 
     pub fn name(&self) -> &str {
@@ -43,12 +46,12 @@ impl Names {
         self.subject("control.rules")
     }
 
-    /// Not stored: the egress tells the ingress how far it has got.
-    pub fn progress(&self) -> String {
+    /// The egress publishes its watermark here, and no stream keeps it.
+    pub fn egress_watermark(&self) -> String {
         self.subject("progress")
     }
 
-    pub fn charter(&self) -> String {
+    pub fn settings(&self) -> String {
         self.subject("checkpoints.charter")
     }
 

@@ -8,108 +8,106 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::time::sleep;
+use tracing::warn;
 
-use super::Cluster;
-use super::driver::Board;
-use crate::connectors::nats::{Failed, time_of};
-use crate::connectors::{Notice, Trouble};
+use super::runner::TaskMonitor;
+use super::{Cluster, Result};
+use crate::connectors::nats::jetstream::parse_time;
 use crate::event::Nanos;
 
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+/// How often a stream with no limit is checked.
+const SLOW_INTERVAL: Duration = Duration::from_secs(2);
 /// For a stream with a limit. It is less than the gap between ticks that the ingress takes for an outage.
-const LOOK_OFTEN: Duration = Duration::from_millis(250);
+const FAST_INTERVAL: Duration = Duration::from_millis(250);
 /// While room is being made.
-const LOOK_AGAIN: Duration = Duration::from_millis(25);
+const URGENT_INTERVAL: Duration = Duration::from_millis(25);
 /// The room that is kept below each limit, or half of the limit if that is less.
 const SPARE_BYTES: u64 = 32 << 20;
 const SPARE_MESSAGES: u64 = 32_768;
 /// Old messages are removed about this many times in a duplicate window.
-const TRIMS_IN_A_WINDOW: Nanos = 16;
-/// So many failures in a row are worth a word.
-const WORTH_SAYING: u32 = 5;
+const TRIMS_PER_WINDOW: Nanos = 16;
+/// Fewer failures in a row are not reported.
+const FAILURES_BEFORE_WARNING: u32 = 5;
 
 pub struct Trimmer {
     cluster: Arc<Cluster>,
-    /// The ingress's.
-    board: Arc<Board>,
+    ingress: Arc<TaskMonitor>,
     stream: String,
     has_warned_of_limit: bool,
 }
 
 impl Trimmer {
-    pub fn new(cluster: Arc<Cluster>, board: Arc<Board>) -> Trimmer {
+    pub fn new(cluster: Arc<Cluster>, ingress: Arc<TaskMonitor>) -> Trimmer {
         let stream = cluster.names.stream("events");
-        Trimmer { cluster, board, stream, has_warned_of_limit: false }
+        Trimmer { cluster, ingress, stream, has_warned_of_limit: false }
     }
 
     pub async fn run(mut self) {
         let mut failures = 0;
         loop {
             match self.trim().await {
-                Ok(pause) => {
+                Ok(interval) => {
                     failures = 0;
-                    sleep(pause).await;
+                    sleep(interval).await;
                 }
-                Err(failed) => {
+                Err(error) => {
                     failures += 1;
-                    if failures == WORTH_SAYING {
-                        self.warn(format!("cannot trim {} for now: {failed}", self.stream), "");
+                    if failures == FAILURES_BEFORE_WARNING {
+                        warn!("ingress: {}", error.while_retrying(format!("trim {}", self.stream)));
                     }
-                    sleep(LOOK_OFTEN).await;
+                    sleep(FAST_INTERVAL).await;
                 }
             }
         }
     }
 
-    fn warn(&self, cause: String, help: &str) {
-        (self.cluster.voice)(Notice::Warning(Trouble::new(format!("ingress: {cause}"), help)));
-    }
-
-    /// Gives the time until it should look again.
-    async fn trim(&mut self) -> Result<Duration, Failed> {
+    /// Returns the time until the next check.
+    async fn trim(&mut self) -> Result<Duration> {
         self.cluster.trim_spill().await?;
         let info = self.cluster.jetstream.call(format!("STREAM.INFO.{}", self.stream), &Value::Null).await?;
-        let (config, state) = (&info["config"], &info["state"]);
+        let config = &info["config"];
+        let state = &info["state"];
         let first = state["first_seq"].as_u64().unwrap_or_default().max(1);
         let window = config["duplicate_window"].as_i64().unwrap_or_default();
         // The server's clock stamped the messages, so it is the one to go by.
-        let window_start = time_of(&info["ts"])? - window;
+        let window_start = parse_time(&info["ts"])? - window;
 
-        let read = self.board.lock().position;
-        let last_in_excess = (first - 1 + excess(config, state)).min(read);
+        let last_read = self.ingress.report().position;
+        let last_in_excess = (first - 1 + excess_messages(config, state)).min(last_read);
         if last_in_excess >= first {
             self.make_room(first, last_in_excess, window_start).await?;
-            return Ok(LOOK_AGAIN);
+            return Ok(URGENT_INTERVAL);
         }
-        if state["messages"] != 0 && time_of(&state["first_ts"])? < window_start - window / TRIMS_IN_A_WINDOW {
-            let checkpointed = self.cluster.events_checkpointed().await?;
+        if state["messages"] != 0 && parse_time(&state["first_ts"])? < window_start - window / TRIMS_PER_WINDOW {
+            let checkpointed = self.cluster.last_checkpointed_event().await?;
             let keep_from = self.first_stored_since(window_start, first, checkpointed + 1).await?;
             if keep_from > first {
                 self.cluster.jetstream.trim(&self.stream, "", keep_from).await?;
             }
         }
         let has_limit = ["max_bytes", "max_msgs"].iter().any(|name| limit(config, name).is_some());
-        Ok(if has_limit { LOOK_OFTEN } else { LOOK_EVERY })
+        Ok(if has_limit { FAST_INTERVAL } else { SLOW_INTERVAL })
     }
 
     /// Removes some or all of the messages from `first` to `last`, which the ingress has read.
-    async fn make_room(&mut self, first: u64, last: u64, window_start: Nanos) -> Result<(), Failed> {
-        let checkpointed = self.cluster.events_checkpointed().await?;
-        let last = if checkpointed >= first { last.min(checkpointed) } else { self.cluster.spill(first, last).await? };
+    async fn make_room(&mut self, first: u64, last: u64, window_start: Nanos) -> Result<()> {
+        let checkpointed = self.cluster.last_checkpointed_event().await?;
+        let last =
+            if checkpointed >= first { last.min(checkpointed) } else { self.cluster.spill_batch(first, last).await? };
         if !self.has_warned_of_limit && self.is_stored_since(window_start, last).await? {
             self.has_warned_of_limit = true;
-            let cause = format!(
-                "{} is near its limit, so it cannot keep messages for its whole duplicate window, and a server that \
-                 restarts may forget their ids",
+            warn!(
+                help = "raise its max_bytes or max_msgs",
+                "ingress: {} is near its limit, so it cannot keep messages for its whole duplicate window, and a server \
+                 that restarts may forget their ids",
                 self.stream
             );
-            self.warn(cause, "raise its max_bytes or max_msgs");
         }
-        self.cluster.jetstream.trim(&self.stream, "", last + 1).await
+        Ok(self.cluster.jetstream.trim(&self.stream, "", last + 1).await?)
     }
 
     /// The first sequence number from `low` to `high` that was stored at `time` or later, and else `high`.
-    async fn first_stored_since(&self, time: Nanos, mut low: u64, mut high: u64) -> Result<u64, Failed> {
+    async fn first_stored_since(&self, time: Nanos, mut low: u64, mut high: u64) -> Result<u64> {
         while low < high {
             let middle = low + (high - low) / 2;
             if self.is_stored_since(time, middle).await? {
@@ -121,7 +119,7 @@ impl Trimmer {
         Ok(high)
     }
 
-    async fn is_stored_since(&self, time: Nanos, sequence: u64) -> Result<bool, Failed> {
+    async fn is_stored_since(&self, time: Nanos, sequence: u64) -> Result<bool> {
         let found = self.cluster.jetstream.first_from(&self.stream, ">", sequence).await?;
         Ok(found.is_none_or(|message| message.stored >= time))
     }
@@ -132,7 +130,7 @@ fn limit(config: &Value, name: &str) -> Option<u64> {
 }
 
 /// How many messages of average size have to go, to leave room below the stream's limits.
-fn excess(config: &Value, state: &Value) -> u64 {
+fn excess_messages(config: &Value, state: &Value) -> u64 {
     let over = |amount: u64, name: &str, spare: u64| match limit(config, name) {
         Some(limit) => amount.saturating_sub(limit - spare.min(limit.div_ceil(2))),
         None => 0,
@@ -140,5 +138,7 @@ fn excess(config: &Value, state: &Value) -> u64 {
     let messages = state["messages"].as_u64().unwrap_or_default();
     let bytes = state["bytes"].as_u64().unwrap_or_default();
     let average = bytes.checked_div(messages).unwrap_or_default().max(1);
-    over(messages, "max_msgs", SPARE_MESSAGES).max(over(bytes, "max_bytes", SPARE_BYTES).div_ceil(average))
+    let by_count = over(messages, "max_msgs", SPARE_MESSAGES);
+    let by_size = over(bytes, "max_bytes", SPARE_BYTES).div_ceil(average);
+    by_count.max(by_size)
 }

@@ -2,13 +2,39 @@
 //!
 //! A consumer is never deleted: a stream with interest retention would drop the messages that wait for it.
 
+use std::ops::Range;
+
 use serde_json::{Value, json};
 
-use super::{Failed, JetStream};
-use crate::connectors::Trouble;
+use super::jetstream::{ErrorCode, JetStream, JetStreamError};
+use crate::connectors::ConnectorError;
 use crate::event::time::SECOND;
 
-const NO_CONSUMER: u64 = 10014;
+#[derive(Debug, thiserror::Error)]
+pub enum ConsumerError {
+    #[error(transparent)]
+    JetStream(#[from] JetStreamError),
+    #[error("the consumer `{name}` of the stream {stream} {fault}")]
+    Unsuitable { name: String, stream: String, fault: &'static str },
+    #[error(
+        "the consumer `{name}` has messages waiting under {left_out}, and the stream {stream} may drop those outside {filter}"
+    )]
+    FilterWouldLoseMessages { name: String, stream: String, filter: String, left_out: String },
+    #[error("a delivery was lost, or went to another reader of the same consumer")]
+    DeliveryLost,
+}
+
+impl ConnectorError for ConsumerError {
+    fn help(&self) -> String {
+        match self {
+            Self::Unsuitable { .. } => "give durable= a new name, and the consumer will be made".into(),
+            Self::FilterWouldLoseMessages { left_out, .. } => {
+                format!("read {left_out} until none wait, or edit the consumer's filter")
+            }
+            Self::JetStream(_) | Self::DeliveryLost => String::new(),
+        }
+    }
+}
 
 pub struct Consumer {
     pub stream: String,
@@ -24,15 +50,15 @@ pub struct Progress {
     /// How many of them are known to be acknowledged, with none left out.
     pub acknowledged: u64,
     /// Every message that is delivered and not acknowledged has one of these sequence numbers.
-    pub unacknowledged: std::ops::Range<u64>,
+    pub unacknowledged: Range<u64>,
 }
 
 impl Consumer {
     /// Makes the consumer if it is missing, and gives it the input's filter if it has another.
-    pub async fn prepare(&self, jetstream: &JetStream) -> Result<Progress, Trouble> {
+    pub async fn prepare(&self, jetstream: &JetStream) -> Result<Progress, ConsumerError> {
         let info = match jetstream.call(format!("CONSUMER.INFO.{}.{}", self.stream, self.name), &Value::Null).await {
             Ok(info) => info,
-            Err(failed) if failed.is(NO_CONSUMER) => {
+            Err(error) if error.has_code(ErrorCode::NO_CONSUMER) => {
                 // A work queue allows no other policies than these.
                 let config = json!({
                     "durable_name": self.name, "filter_subject": self.filter, "deliver_policy": "all",
@@ -40,7 +66,7 @@ impl Consumer {
                 });
                 self.configure(jetstream, config).await?
             }
-            Err(failed) => return Err(failed.into()),
+            Err(error) => return Err(error.into()),
         };
         self.check_settings(&info["config"])?;
         if info["config"]["filter_subject"] != self.filter {
@@ -50,12 +76,12 @@ impl Consumer {
     }
 
     /// Creates or updates it.
-    async fn configure(&self, jetstream: &JetStream, config: Value) -> Result<Value, Failed> {
+    async fn configure(&self, jetstream: &JetStream, config: Value) -> Result<Value, JetStreamError> {
         let request = json!({"stream_name": self.stream, "config": config});
         jetstream.call(format!("CONSUMER.CREATE.{}.{}", self.stream, self.name), &request).await
     }
 
-    fn check_settings(&self, config: &Value) -> Result<(), Trouble> {
+    fn check_settings(&self, config: &Value) -> Result<(), ConsumerError> {
         let fault = if config["deliver_subject"].is_string() {
             "is a push consumer"
         } else if config["ack_policy"] == "none" {
@@ -65,11 +91,10 @@ impl Consumer {
         } else {
             return Ok(());
         };
-        let cause = format!("the consumer `{}` of the stream {} {fault}", self.name, self.stream);
-        Err(Trouble::new(cause, "give durable= a new name, and the consumer will be made"))
+        Err(ConsumerError::Unsuitable { name: self.name.clone(), stream: self.stream.clone(), fault })
     }
 
-    async fn change_filter(&self, jetstream: &JetStream, info: &Value) -> Result<(), Trouble> {
+    async fn change_filter(&self, jetstream: &JetStream, info: &Value) -> Result<(), ConsumerError> {
         let mut config = info["config"].clone();
         let stream = jetstream.call(format!("STREAM.INFO.{}", self.stream), &Value::Null).await?;
         let old_filters = match (&config["filter_subject"], &config["filter_subjects"]) {
@@ -84,11 +109,12 @@ impl Consumer {
             && has_backlog
             && stream["config"]["retention"] != "limits"
         {
-            let cause = format!(
-                "the consumer `{}` has messages waiting under {left_out}, and the stream {} may drop those outside {}",
-                self.name, self.stream, self.filter
-            );
-            return Err(Trouble::new(cause, format!("read {left_out} until none wait, or edit the consumer's filter")));
+            return Err(ConsumerError::FilterWouldLoseMessages {
+                name: self.name.clone(),
+                stream: self.stream.clone(),
+                filter: self.filter.clone(),
+                left_out: left_out.into(),
+            });
         }
         config["filter_subject"] = self.filter.as_str().into();
         config["filter_subjects"] = Value::Null;
@@ -96,9 +122,9 @@ impl Consumer {
         Ok(())
     }
 
-    /// Where to acknowledge a message that was read from the stream itself. The server goes by `sequence`, and only
-    /// with the policy `all` also needs a `delivery` past those that are acknowledged.
-    pub fn acknowledgement_subject(&self, sequence: u64, delivery: u64) -> String {
+    /// The subject that acknowledges a message which was read from the stream itself. The server goes by `sequence`.
+    /// With the policy `all`, `delivery` also has to be later than those that are already acknowledged.
+    pub fn ack_subject(&self, sequence: u64, delivery: u64) -> String {
         format!("$JS.ACK.{}.{}.1.{sequence}.{delivery}.0.0", self.stream, self.name)
     }
 }
@@ -114,7 +140,7 @@ fn progress_of(info: &Value) -> Progress {
     }
 }
 
-/// Whether `filter` takes every subject that `other` does. `other` may be a plain subject.
+/// Whether `filter` matches every subject that `other` does. `other` may be a plain subject.
 pub fn covers(filter: &str, other: &str) -> bool {
     let mut others = other.split('.');
     for level in filter.split('.') {

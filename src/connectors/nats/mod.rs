@@ -1,72 +1,103 @@
-//! A connection to NATS.
+//! `nats://` and `tls://`: core NATS, and JetStream for durable inputs and stored outputs.
 
+mod connection;
 mod consumer;
 mod durable;
-mod input;
-mod jetstream;
-mod output;
+pub mod jetstream;
+mod sink;
+mod source;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use async_nats::{ConnectError, ConnectErrorKind, SubscribeError};
+use async_trait::async_trait;
 
-use async_nats::{Client, ConnectErrorKind, ConnectOptions, Event};
+pub use self::connection::connect;
+use self::consumer::ConsumerError;
+use self::durable::DurableSource;
+use self::jetstream::JetStreamError;
+use self::sink::NatsSink;
+use self::source::NatsSource;
+use super::topic::{MAX_LEVEL_BYTES, TopicSyntax, Unpacker};
+use super::{Address, Connector, ConnectorError, Error, Input, Reporter, Sink, tls};
+use crate::codec::DecodePlan;
 
-pub use self::jetstream::{Failed, JetStream, Outgoing, Pipeline, Puller, StoredMessage, time_of};
-pub(super) use self::{input::Subscriber, output::Publisher};
-use super::{Address, Notice, Trouble, Voice};
+pub const SUBJECTS: TopicSyntax = TopicSyntax {
+    separator: ".",
+    any_level: "*",
+    any_rest: ">",
+    allows_whitespace: false,
+    allows_empty_level: false,
+    shared_prefix: None,
+};
 
-impl From<Failed> for Trouble {
-    fn from(failed: Failed) -> Trouble {
-        Trouble::new(failed, "")
+/// The options that any NATS address may have.
+pub const OPTIONS: &[&str] = &["creds"];
+
+/// A source takes no more messages for one read once it has this many bytes.
+const READ_SIZE: usize = 256 << 10;
+
+pub struct Nats;
+
+#[async_trait]
+impl Connector for Nats {
+    async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
+        let unpacker = Unpacker::for_address(address, &SUBJECTS, &plan.program.input)?;
+        match address.option("durable") {
+            Some(name) => Ok(Input::single(address, DurableSource::open(address, name, unpacker, reporter).await?)),
+            None => Ok(Input::single(address, NatsSource::open(address, unpacker, reporter).await?)),
+        }
+    }
+
+    async fn open_sink(&self, address: &Address, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
+        Ok(Box::new(NatsSink::open(address, reporter).await?))
     }
 }
 
-/// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
-pub async fn connect(address: &Address, voice: &Voice) -> Result<Client, Trouble> {
-    let (name, voice, was_lost) = (address.to_string(), Arc::clone(voice), AtomicBool::new(false));
-    let tell = move |event| {
-        let warn = |cause: String, help: &str| voice(Notice::Warning(Trouble::new(format!("{name}: {cause}"), help)));
-        match event {
-            Event::Disconnected if !was_lost.swap(true, Ordering::Relaxed) => {
-                warn("the connection is lost; reconnecting".into(), "");
-            }
-            Event::Connected if was_lost.swap(false, Ordering::Relaxed) => {
-                voice(Notice::Note(format!("{name}: reconnected")));
-            }
-            Event::SlowConsumer(_) => {
-                warn("messages were dropped, since they came too fast".into(), "read a stream, with ?durable=NAME");
-            }
-            Event::ServerError(error) => warn(error.to_string(), ""),
-            _ => {}
+/// Any name as part of a subject. Its dots still separate levels.
+pub fn escape_subject(name: &str) -> String {
+    let name = &name[..name.floor_char_boundary(MAX_LEVEL_BYTES)];
+    name.split('.').map(|level| SUBJECTS.escape_level(level)).collect::<Vec<_>>().join(".")
+}
+
+#[derive(Debug, thiserror::Error)]
+enum NatsError {
+    #[error("cannot connect to {address}: {source}")]
+    CannotConnect { address: String, source: ConnectError },
+    #[error("cannot read {address}: {source}")]
+    CannotSubscribe { address: String, source: SubscribeError },
+    #[error("cannot read {address}: {source}")]
+    CannotConsume { address: String, source: ConsumerError },
+    #[error("{address}: {source}")]
+    CannotPublish { address: String, source: JetStreamError },
+    #[error("the name after durable= is not fit")]
+    BadDurableName,
+    #[error("no stream keeps {address}")]
+    NoStreamToRead { address: String },
+    #[error("no stream is keeping {subject}")]
+    NoStreamToWrite { subject: String },
+}
+
+impl ConnectorError for NatsError {
+    fn help(&self) -> String {
+        match self {
+            Self::CannotConnect { source, .. } => connect_help(source).into(),
+            Self::CannotConsume { source, .. } => source.help(),
+            Self::BadDurableName => "use letters, digits, `-` and `_`".into(),
+            Self::NoStreamToRead { .. } => "make one, or leave durable= out to take what passes".into(),
+            Self::CannotSubscribe { .. } | Self::CannotPublish { .. } | Self::NoStreamToWrite { .. } => String::new(),
         }
-        std::future::ready(())
-    };
-    let mut options = ConnectOptions::new()
-        .name("cantab")
-        .ping_interval(Duration::from_secs(3))
-        .request_timeout(Some(jetstream::PATIENCE))
-        .reconnect_delay_callback(|attempts| Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64))
-        .event_callback(tell);
-    options = match (address.user.clone(), address.password()?) {
-        (Some(user), Some(password)) => options.user_and_password(user, password),
-        (Some(token), None) | (None, Some(token)) => options.token(token),
-        (None, None) => options,
-    };
-    if address.uses_tls {
-        options = options.require_tls(true).tls_client_config(address.tls()?);
     }
-    if let Some(path) = address.option("creds") {
-        options = options.credentials_file(path).await.map_err(|error| Trouble::unreadable(path, error))?;
+
+    fn is_usage(&self) -> bool {
+        matches!(self, Self::BadDurableName)
     }
-    options.connect(&address.hosts).await.map_err(|error| {
-        let help = match error.kind() {
-            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
-                "give USER:PASSWORD@ or TOKEN@ before the host, or ?password-file=FILE or ?creds=FILE after it"
-            }
-            _ if error.to_string().contains("certificate") => "name the server's authority with ?ca=FILE",
-            _ => "",
-        };
-        Trouble::new(format!("cannot connect to {address}: {error}"), help)
-    })
+}
+
+fn connect_help(error: &ConnectError) -> &'static str {
+    if matches!(error.kind(), ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation) {
+        "give USER:PASSWORD@ or TOKEN@ before the host, or ?password-file=FILE or ?creds=FILE after it"
+    } else if tls::is_certificate_error(error) {
+        "name the server's authority with ?ca=FILE"
+    } else {
+        ""
+    }
 }

@@ -22,6 +22,7 @@ use tokio::time::{sleep, timeout};
 use super::connection::{Connection, WriteTimeout};
 use super::routes::router;
 use super::services::Services;
+use crate::connectors::tcp;
 use crate::server::listener;
 use crate::server::state::{Phase, Shared};
 
@@ -56,7 +57,8 @@ pub async fn serve(services: Arc<Services>, listener: TcpListener) {
         }
     };
     // The extra room is for connections that are being refused, and for those that are being evicted.
-    listener::accept(&shared.health, listener, max_connections + 2 * REFUSALS_AT_ONCE, serve_one).await;
+    let max_open = max_connections + 2 * REFUSALS_AT_ONCE;
+    tcp::accept(listener, max_open, listener::stop_signal(&shared.health), serve_one, listener::log_warning).await;
 }
 
 struct Admissions {

@@ -8,13 +8,17 @@ use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
 
 use super::error::ServerError;
+use crate::compile::settings::Format;
+use crate::connectors::Input;
+use crate::connectors::udp::UdpSource;
 use crate::server::config::Config;
-use crate::server::ingest::Ingest;
-use crate::server::{listener, sockets};
+use crate::server::ingest::{Ingest, SocketKind, serve_socket};
+use crate::server::listener;
 use crate::telemetry::logging;
 
 /// With port 0, how many more ports are tried if the one that is free for TCP is not free for UDP.
 const SYSLOG_RETRIES: u32 = 16;
+const SYSLOG_RECEIVE_BUFFER: usize = 8 << 20;
 
 pub struct Ports {
     pub http: TcpListener,
@@ -62,12 +66,15 @@ impl Ports {
 
 impl SocketPorts {
     pub fn serve(self, ingest: &Arc<Ingest>, tasks: &mut JoinSet<()>) {
+        let mut spawn = |input, kind| tasks.spawn(serve_socket(Arc::clone(ingest), input, kind));
         if let Some(listener) = self.tcp {
-            tasks.spawn(sockets::tcp(Arc::clone(ingest), listener, false));
+            spawn(Input::connections("tcp", listener), SocketKind::Lines);
         }
         if let Some((listener, socket)) = self.syslog {
-            tasks.spawn(sockets::tcp(Arc::clone(ingest), listener, true));
-            tasks.spawn(sockets::udp(Arc::clone(ingest), socket));
+            spawn(Input::connections("syslog", listener), SocketKind::Syslog);
+            let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
+            let source = UdpSource::new(socket, Format::Syslog, &ingest.shared.plan.get(), SYSLOG_RECEIVE_BUFFER);
+            spawn(Input::single(name, source), SocketKind::Syslog);
         }
     }
 }

@@ -1,0 +1,108 @@
+//! A rule set, compiled for a cluster.
+//!
+//! A rule's *level* is 0 if it reads no other rule, and else one more than the deepest that it reads. Each level has
+//! its own engine, because a derived event may belong to another partition than the one that made it.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::routing::WireNumbering;
+use super::{RuleSet, TaskError};
+use crate::codec::DecodePlan;
+use crate::compile::rule::{Pattern, Rule};
+use crate::compile::{CompileOptions, Program};
+use crate::engine::{Engine, EngineOptions, OVERFLOW, Snapshot};
+use crate::event::{Path, Schema, TypeId};
+use crate::optimisations::Optimisations;
+
+pub struct CompiledRules {
+    pub rule_set: RuleSet,
+    /// For the ingress. Its program says which rules an event concerns.
+    pub plan: Arc<DecodePlan>,
+    /// It has no cascade. The cell meant for a whole event holds the event's order tag instead, so that a detection
+    /// shows the tag of its first event.
+    pub engine_program: Arc<Program>,
+    /// What the rules themselves read.
+    pub schema: Schema,
+    pub numbering: WireNumbering,
+    /// By rule.
+    pub levels: Vec<u32>,
+    pub level_count: usize,
+    /// By rule: whether a timer can complete it.
+    pub has_timer: Vec<bool>,
+}
+
+impl CompiledRules {
+    pub fn new(rule_set: &RuleSet, optimisations: Optimisations) -> Result<CompiledRules, TaskError> {
+        let compile = |keep_events| {
+            let options = CompileOptions { keep_events, optimisations, ..CompileOptions::default() };
+            Program::new(rule_set.sources(), &options).map_err(|_| TaskError::RulesDoNotCompile)
+        };
+        let mut program = compile(false)?;
+        let engine_program = compile(true)?.without_cascade();
+        let schema = program.schema.clone();
+        if schema.type_id(OVERFLOW) != TypeId::OTHER {
+            return Err(TaskError::RulesReadOverflow);
+        }
+        // The ingress saves each held event as its type and its whole text, and decodes those again for new rules.
+        program.schema.add_field(&Path::name("type"));
+        program.schema.add_field(&Path::default());
+
+        let levels = levels(&program.rules);
+        let has_timer = program.rules.iter().map(|rule| has_timer(&rule.pattern)).collect();
+        let plan = DecodePlan::new(Arc::new(program), rule_set.clock.decode_options());
+        Ok(CompiledRules {
+            rule_set: rule_set.clone(),
+            plan: Arc::new(plan.map_err(TaskError::InputSettings)?),
+            engine_program: Arc::new(engine_program),
+            numbering: WireNumbering::new(&schema),
+            schema,
+            level_count: levels.iter().max().map_or(1, |deepest| *deepest as usize + 1),
+            levels,
+            has_timer,
+        })
+    }
+
+    pub fn engine_options(&self) -> EngineOptions {
+        EngineOptions { max_attempts: self.rule_set.max_attempts }
+    }
+
+    pub fn new_engine(&self) -> Engine {
+        Engine::new(Arc::clone(&self.engine_program), self.engine_options())
+    }
+
+    pub fn restore_engine(&self, snapshot: &Snapshot) -> Result<Engine, TaskError> {
+        let (engine, _) = Engine::restore(Arc::clone(&self.engine_program), self.engine_options(), snapshot)?;
+        Ok(engine)
+    }
+
+    pub fn levels_by_name(&self) -> HashMap<&str, usize> {
+        let rules = self.engine_program.rules.iter();
+        rules.zip(&self.levels).map(|(rule, level)| (rule.name.as_str(), *level as usize)).collect()
+    }
+}
+
+/// `rules` is in running order, so each comes after those that it reads.
+fn levels(rules: &[Rule]) -> Vec<u32> {
+    let mut level_by_type: HashMap<TypeId, u32> = HashMap::default();
+    let mut levels = Vec::new();
+    for rule in rules {
+        let levels_read = rule.atoms.iter().filter_map(|atom| level_by_type.get(&atom.kind?));
+        let level = levels_read.max().map_or(0, |deepest| deepest + 1);
+        level_by_type.insert(rule.kind, level);
+        levels.push(level);
+    }
+    levels
+}
+
+fn has_timer(pattern: &Pattern) -> bool {
+    match pattern {
+        Pattern::Wait(_) => true,
+        Pattern::Atom(_) | Pattern::Not(_) => false,
+        Pattern::Chain(links) => links.iter().any(|link| has_timer(&link.step)),
+        Pattern::Either(parts) | Pattern::Both(parts) => parts.iter().any(has_timer),
+        Pattern::Repeat { body, .. } => has_timer(body),
+        Pattern::Within(body, _) | Pattern::Unless(body, _) | Pattern::Where(body, _) => has_timer(body),
+    }
+}

@@ -1,0 +1,35 @@
+//! The encoding of everything that a cluster stores: `CTB`, one byte of version, and then postcard.
+//!
+//! The version covers every serialised type in `cluster`. Postcard goes by the order of fields and variants.
+
+use serde::{Deserialize, Serialize};
+
+use super::TaskError;
+
+const MAGIC: &[u8; 3] = b"CTB";
+pub(super) const VERSION: u8 = 1;
+
+pub fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = MAGIC.to_vec();
+    bytes.push(VERSION);
+    append_bare(value, &mut bytes);
+    bytes
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, TaskError> {
+    match bytes.strip_prefix(MAGIC) {
+        Some([VERSION, body @ ..]) => Ok(postcard::from_bytes(body)?),
+        Some([version, ..]) => Err(TaskError::UnknownVersion(*version)),
+        _ => Err(TaskError::ForeignMessage),
+    }
+}
+
+/// Whether a worker may have written it.
+pub fn has_magic(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+/// Postcard alone, for a value that travels inside another.
+pub(super) fn append_bare(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    postcard::to_io(value, bytes).expect("a vector takes any bytes");
+}

@@ -1,0 +1,46 @@
+//! Compiles a rule set once for all of a worker's tasks.
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use super::compiled_rules::CompiledRules;
+use super::{RuleSet, TaskError};
+use crate::engine::{Changes, Engine};
+use crate::optimisations::Optimisations;
+
+#[derive(Default)]
+pub struct RuleCache {
+    optimisations: Optimisations,
+    /// Each is kept for as long as some task uses it.
+    entries: Mutex<Vec<Weak<CompiledRules>>>,
+}
+
+impl RuleCache {
+    pub fn new(optimisations: Optimisations) -> RuleCache {
+        RuleCache { optimisations, entries: Mutex::default() }
+    }
+
+    pub(super) fn get(&self, rule_set: &RuleSet) -> Result<Arc<CompiledRules>, TaskError> {
+        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        entries.retain(|entry| entry.strong_count() > 0);
+        if let Some(rules) = entries.iter().filter_map(Weak::upgrade).find(|rules| rules.rule_set == *rule_set) {
+            return Ok(rules);
+        }
+        let rules = Arc::new(CompiledRules::new(rule_set, self.optimisations)?);
+        entries.push(Arc::downgrade(&rules));
+        Ok(rules)
+    }
+
+    /// Whether a cluster can run these rules.
+    pub fn check(&self, rule_set: &RuleSet) -> Result<(), TaskError> {
+        self.get(rule_set)?;
+        Ok(())
+    }
+
+    /// What going from `old` to `new` does to each rule's state.
+    pub fn changes(&self, old: &RuleSet, new: &RuleSet) -> Result<Changes, TaskError> {
+        let snapshot = self.get(old)?.new_engine().save();
+        let new = self.get(new)?;
+        let (_, changes) = Engine::restore(Arc::clone(&new.engine_program), new.engine_options(), &snapshot)?;
+        Ok(changes)
+    }
+}

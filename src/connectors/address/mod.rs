@@ -1,0 +1,129 @@
+//! What a connector is to connect to, or listen on.
+
+#[cfg(connectors)]
+mod client;
+
+use std::collections::BTreeMap;
+use std::{fmt, fs, io};
+
+use super::ConnectorError;
+use super::registry::{self, Connector};
+
+/// The options that any address may have.
+const COMMON_OPTIONS: [&str; 4] = ["ca", "cert", "key", "password-file"];
+
+#[derive(Clone)]
+pub struct Address {
+    connector: &'static dyn Connector,
+    scheme: &'static str,
+    pub uses_tls: bool,
+    pub user: Option<String>,
+    password: Option<String>,
+    /// Each with its port.
+    pub hosts: Vec<String>,
+    pub topic: String,
+    options: BTreeMap<String, String>,
+}
+
+/// None quotes the text of an address, which may have a password in any part if it is malformed.
+#[derive(Debug, thiserror::Error)]
+pub enum AddressError {
+    #[error("an address starts with {}", registry::list_client_schemes())]
+    UnknownScheme,
+    #[error("the address needs a host, and any port has to be a number")]
+    BadHost,
+    #[error("an option in the address has no value")]
+    OptionWithoutValue,
+    #[error("{address} has no option `{name}`")]
+    UnknownOption { address: String, name: String, known: Vec<&'static str> },
+    #[error("{address}: `{name}` is either true or false")]
+    NotBoolean { address: String, name: &'static str },
+    #[error("cannot read {path}: {source}")]
+    UnreadableFile { path: String, source: io::Error },
+    #[cfg(connectors)]
+    #[error(transparent)]
+    Tls(crate::tls::TlsError),
+}
+
+impl ConnectorError for AddressError {
+    fn help(&self) -> String {
+        match self {
+            Self::UnknownScheme => "write one such as nats://localhost:4222 or mqtt://localhost/alerts".into(),
+            Self::BadHost => "in a password, write `/` as %2F, `?` as %3F and `,` as %2C".into(),
+            Self::OptionWithoutValue => "write ?NAME=VALUE&NAME=VALUE".into(),
+            Self::UnknownOption { known, .. } => format!("it takes {}", known.join(", ")),
+            _ => String::new(),
+        }
+    }
+
+    fn is_usage(&self) -> bool {
+        true
+    }
+}
+
+impl Address {
+    /// `SCHEME://[HOST:]PORT`, if the scheme is one that listens. With no host it is the loopback address.
+    pub fn parse_listening(text: &str) -> Option<Address> {
+        let (scheme, rest) = text.split_once("://")?;
+        let listener = registry::find_listener(scheme)?;
+        let (host, port) = rest.rsplit_once(':').unwrap_or(("", rest));
+        port.parse::<u16>().ok()?;
+        let host = if host.is_empty() { "127.0.0.1" } else { host };
+        Some(Address {
+            connector: listener.connector,
+            scheme: listener.scheme,
+            uses_tls: false,
+            user: None,
+            password: None,
+            hosts: vec![format!("{host}:{port}")],
+            topic: String::new(),
+            options: BTreeMap::new(),
+        })
+    }
+
+    pub fn connector(&self) -> &'static dyn Connector {
+        self.connector
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        self.scheme
+    }
+
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.get(name).map(String::as_str)
+    }
+
+    /// False if it is not given.
+    pub fn boolean_option(&self, name: &'static str) -> Result<bool, AddressError> {
+        let value = self.option(name).unwrap_or("false");
+        value.parse().map_err(|_| AddressError::NotBoolean { address: self.to_string(), name })
+    }
+
+    /// Refuses any option but the common ones, those of this source or sink, and those of its connector.
+    pub fn check_options(&self, own: &[&'static str], of_connector: &[&'static str]) -> Result<(), AddressError> {
+        let known = [own, &COMMON_OPTIONS, of_connector].concat();
+        match self.options.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(AddressError::UnknownOption { address: self.to_string(), name: name.clone(), known }),
+            None => Ok(()),
+        }
+    }
+
+    pub fn password(&self) -> Result<Option<String>, AddressError> {
+        let Some(path) = self.option("password-file") else { return Ok(self.password.clone()) };
+        match fs::read_to_string(path) {
+            Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())),
+            Err(source) => Err(AddressError::UnreadableFile { path: path.into(), source }),
+        }
+    }
+}
+
+/// Without the login and the options, so it is safe in any message.
+impl fmt::Display for Address {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}://{}", self.scheme, self.hosts.join(","))?;
+        if !self.topic.is_empty() {
+            write!(out, "/{}", self.topic)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! An opened input: one source, or a port that has a source for each connection.
+
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use super::forward::forward;
+use super::tcp::{self, TcpSource};
+use super::{Address, Destinations, Error, Framing, Reporter, Source};
+use crate::codec::DecodePlan;
+
+pub struct Input {
+    /// Its address, with the port that it got if it listens.
+    pub name: String,
+    sources: Sources,
+}
+
+enum Sources {
+    Single(Box<dyn Source>),
+    Connections(TcpListener),
+}
+
+/// They apply only to an input that accepts connections.
+#[derive(Clone, Copy)]
+pub struct ConnectionLimits {
+    pub max_connections: usize,
+    /// A connection that completes no record for this long is closed.
+    pub idle_timeout: Option<Duration>,
+}
+
+impl Input {
+    /// It is listening or subscribed when this returns.
+    pub async fn open(address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
+        address.connector().open_input(address, plan, reporter).await
+    }
+
+    pub fn single(name: impl ToString, source: impl Source + 'static) -> Input {
+        Input { name: name.to_string(), sources: Sources::Single(Box::new(source)) }
+    }
+
+    pub fn connections(name: impl ToString, listener: TcpListener) -> Input {
+        Input { name: name.to_string(), sources: Sources::Connections(listener) }
+    }
+
+    /// Forwards each of its sources to a destination, until they have all ended after the stop signal.
+    pub async fn run(self, destinations: impl Destinations, limits: ConnectionLimits) {
+        match self.sources {
+            Sources::Single(source) => {
+                let destination = destinations.open(source.framing(), None);
+                forward(source, destination, None, destinations.stop_signal()).await;
+            }
+            Sources::Connections(listener) => {
+                let serve = |stream, peer| {
+                    let source = Box::new(TcpSource::new(stream));
+                    let destination = destinations.open(Framing::Stream, Some(peer));
+                    forward(source, destination, limits.idle_timeout, destinations.stop_signal())
+                };
+                let warn = |warning| destinations.warn(warning);
+                tcp::accept(listener, limits.max_connections, destinations.stop_signal(), serve, warn).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Messages from a subscription.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use rumqttc::{Packet, PubAck, Publish, QoS, Subscribe, SubscribeReasonCode};
+
+use super::connection::{ConnectOptions, Connection};
+use super::{MqttError, TOPICS};
+use crate::codec::Chunk;
+use crate::compile::settings::InputSettings;
+use crate::connectors::backoff::Backoff;
+use crate::connectors::receipts::Receipts;
+use crate::connectors::topic::Unpacker;
+use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};
+
+pub struct MqttSource {
+    options: ConnectOptions,
+    /// `None` after a failure.
+    session: Option<Session>,
+    takes_retained: bool,
+    unpacker: Unpacker,
+    /// The packet ids that are still to be acknowledged.
+    receipts: Receipts<u16>,
+    backoff: Backoff,
+    reporter: Reporter,
+}
+
+/// A connection that is subscribed.
+struct Session {
+    connection: Connection,
+    /// Not yet unpacked. Some may come before the subscription is confirmed.
+    received: Vec<Publish>,
+}
+
+impl MqttSource {
+    pub async fn open(address: &Address, settings: &InputSettings, reporter: &Reporter) -> Result<MqttSource, Error> {
+        let unpacker = Unpacker::for_address(address, &TOPICS, settings)?;
+        address.check_options(&["type", "client", "retained"], &[])?;
+        let options = ConnectOptions::new(address, address.option("client").is_some())?;
+        let takes_retained = address.boolean_option("retained")?;
+        let connection = options.connect().await.map_err(|error| error.while_opening(address))?;
+        // Even a session that the broker has kept is subscribed, since an earlier run may have had another topic.
+        let mut session = Session { connection, received: Vec::new() };
+        session.subscribe(unpacker.filter()).await.map_err(|error| error.while_opening(address))?;
+        Ok(MqttSource {
+            options,
+            session: Some(session),
+            takes_retained,
+            unpacker,
+            receipts: Receipts::new(),
+            backoff: Backoff::new(address, reporter),
+            reporter: Arc::clone(reporter),
+        })
+    }
+
+    async fn reconnect(&mut self) -> Result<Session, MqttError> {
+        // Packet ids mean nothing on another connection.
+        self.receipts.take_through(&self.receipts.position());
+        let mut session = Session { connection: self.options.connect().await?, received: Vec::new() };
+        if !session.connection.resumes_session {
+            session.subscribe(self.unpacker.filter()).await?;
+        }
+        self.backoff.succeeded();
+        Ok(session)
+    }
+
+    async fn receive(&mut self) -> Result<(), MqttError> {
+        let mut session = match self.session.take() {
+            Some(session) => session,
+            None => self.reconnect().await?,
+        };
+        for message in session.next_messages().await? {
+            if message.qos != QoS::AtMostOnce {
+                self.receipts.push(message.pkid);
+            }
+            if self.wants(&message) {
+                self.unpacker.add(&message.topic, &message.payload);
+            }
+        }
+        self.session = Some(session);
+        Ok(())
+    }
+
+    fn wants(&self, message: &Publish) -> bool {
+        // The broker marks as retained only what it replays to a new subscription.
+        if message.retain && !self.takes_retained {
+            return false;
+        }
+        // A kept session may also have an earlier run's subscription.
+        let filter = self.unpacker.filter();
+        TOPICS.is_shared(filter) || matches_filter(&message.topic, filter)
+    }
+}
+
+impl Session {
+    async fn subscribe(&mut self, filter: &str) -> Result<(), MqttError> {
+        self.connection.queue(Packet::Subscribe(Subscribe { pkid: 1, ..Subscribe::new(filter, QoS::AtLeastOnce) }))?;
+        loop {
+            match self.connection.next_packet().await? {
+                Packet::SubAck(answer) if answer.return_codes.contains(&SubscribeReasonCode::Failure) => {
+                    return Err(MqttError::SubscriptionRefused(filter.into()));
+                }
+                Packet::SubAck(_) => return Ok(()),
+                packet => self.keep_if_message(packet),
+            }
+        }
+    }
+
+    /// Waits for a message, and adds those that have come behind it.
+    async fn next_messages(&mut self) -> Result<Vec<Publish>, MqttError> {
+        while self.received.is_empty() {
+            let packet = self.connection.next_packet().await?;
+            self.keep_if_message(packet);
+        }
+        while let Some(packet) = self.connection.buffered_packet()? {
+            self.keep_if_message(packet);
+        }
+        Ok(std::mem::take(&mut self.received))
+    }
+
+    fn keep_if_message(&mut self, packet: Packet) {
+        if let Packet::Publish(message) = packet {
+            self.received.push(message);
+        }
+    }
+
+    async fn acknowledge(&mut self, packet_ids: Vec<u16>) -> Result<(), MqttError> {
+        for id in packet_ids {
+            self.connection.queue(Packet::PubAck(PubAck::new(id)))?;
+        }
+        self.connection.flush().await
+    }
+}
+
+#[async_trait]
+impl Source for MqttSource {
+    fn framing(&self) -> Framing {
+        Framing::Messages
+    }
+
+    fn can_acknowledge(&self) -> bool {
+        true
+    }
+
+    async fn ready(&mut self) {
+        while let Err(error) = self.receive().await {
+            self.backoff.failed(error).await;
+        }
+    }
+
+    fn read(&mut self, chunk: &mut Chunk, _: usize) -> Result<Read, ReadError> {
+        self.unpacker.report_rejections(&self.reporter);
+        chunk.set(&self.unpacker.take());
+        Ok(Read::Bytes(self.receipts.position()))
+    }
+
+    async fn acknowledge(&mut self, position: &Position) {
+        if let Some(session) = &mut self.session {
+            // If this fails, the next `ready` finds the connection broken.
+            _ = session.acknowledge(self.receipts.take_through(position)).await;
+        }
+    }
+}
+
+/// rumqttc's own `matches` panics on a topic whose first character is not ASCII.
+fn matches_filter(topic: &str, filter: &str) -> bool {
+    let mut levels = topic.split('/');
+    for wanted in filter.split('/') {
+        if wanted == "#" {
+            return true;
+        }
+        let Some(level) = levels.next() else { return false };
+        if wanted != "+" && wanted != level {
+            return false;
+        }
+    }
+    levels.next().is_none()
+}

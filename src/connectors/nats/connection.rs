@@ -1,0 +1,78 @@
+//! A connection to NATS: TLS, login, and what the user hears when it is lost.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_nats::{Client, ConnectOptions, Event};
+
+use super::NatsError;
+use super::jetstream::REQUEST_TIMEOUT;
+use crate::connectors::{Address, AddressError, Error, Reporter, tls};
+
+const PING_INTERVAL: Duration = Duration::from_secs(3);
+
+/// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
+pub async fn connect(address: &Address, reporter: &Reporter) -> Result<Client, Error> {
+    let events = EventReporter { name: address.to_string(), reporter: Arc::clone(reporter), is_lost: false.into() };
+    let mut options = ConnectOptions::new()
+        .name("cantab")
+        .ping_interval(PING_INTERVAL)
+        .request_timeout(Some(REQUEST_TIMEOUT))
+        .reconnect_delay_callback(reconnect_delay)
+        .event_callback(move |event| {
+            events.report(event);
+            std::future::ready(())
+        });
+    options = match (address.user.clone(), address.password()?) {
+        (Some(user), Some(password)) => options.user_and_password(user, password),
+        (Some(token), None) | (None, Some(token)) => options.token(token),
+        (None, None) => options,
+    };
+    if address.uses_tls {
+        options = options.require_tls(true).tls_client_config(tls::client_config(address)?);
+    }
+    if let Some(path) = address.option("creds") {
+        let unreadable = |source| AddressError::UnreadableFile { path: path.into(), source };
+        options = options.credentials_file(path).await.map_err(unreadable)?;
+    }
+    let connected = options.connect(&address.hosts).await;
+    Ok(connected.map_err(|source| NatsError::CannotConnect { address: address.to_string(), source })?)
+}
+
+/// None for the first attempt, and then 100 ms more each time, up to a second.
+fn reconnect_delay(attempts: usize) -> Duration {
+    Duration::from_millis(100 * attempts.saturating_sub(1).min(10) as u64)
+}
+
+struct EventReporter {
+    name: String,
+    reporter: Reporter,
+    is_lost: AtomicBool,
+}
+
+impl EventReporter {
+    fn report(&self, event: Event) {
+        let EventReporter { name, reporter, is_lost } = self;
+        match event {
+            Event::Disconnected => {
+                let was_lost = is_lost.swap(true, Ordering::Relaxed);
+                if !was_lost {
+                    reporter.warn(&format!("{name}: the connection is lost; reconnecting"), "");
+                }
+            }
+            Event::Connected => {
+                let was_lost = is_lost.swap(false, Ordering::Relaxed);
+                if was_lost {
+                    reporter.note(&format!("{name}: reconnected"), "");
+                }
+            }
+            Event::SlowConsumer(_) => {
+                let cause = format!("{name}: messages were dropped, since they came too fast");
+                reporter.warn(&cause, "read a stream, with ?durable=NAME");
+            }
+            Event::ServerError(error) => reporter.warn(&format!("{name}: {error}"), ""),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Messages from a subject, as they are published. Nothing keeps them while the source is away.
+
+use std::sync::Arc;
+
+use async_nats::Subscriber;
+use async_trait::async_trait;
+use futures_util::{FutureExt, StreamExt};
+use tokio::task::coop::unconstrained;
+
+use super::jetstream::JetStream;
+use super::{NatsError, OPTIONS, READ_SIZE, connect};
+use crate::codec::Chunk;
+use crate::connectors::topic::Unpacker;
+use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};
+
+pub struct NatsSource {
+    subscriber: Subscriber,
+    unpacker: Unpacker,
+    messages_received: u64,
+    reporter: Reporter,
+}
+
+impl NatsSource {
+    pub async fn open(address: &Address, unpacker: Unpacker, reporter: &Reporter) -> Result<NatsSource, Error> {
+        address.check_options(&["type", "queue", "durable"], OPTIONS)?;
+        let client = connect(address, reporter).await?;
+        let filter = unpacker.filter().to_owned();
+        let subscribed = match address.option("queue") {
+            Some(queue) => client.queue_subscribe(filter, queue.into()).await,
+            None => client.subscribe(filter).await,
+        };
+        let subscriber =
+            subscribed.map_err(|source| NatsError::CannotSubscribe { address: address.to_string(), source })?;
+        JetStream { client }.round_trip().await;
+        Ok(NatsSource { subscriber, unpacker, messages_received: 0, reporter: Arc::clone(reporter) })
+    }
+
+    fn add(&mut self, message: &async_nats::Message) {
+        self.unpacker.add(&message.subject, &message.payload);
+        self.messages_received += 1;
+    }
+}
+
+#[async_trait]
+impl Source for NatsSource {
+    fn framing(&self) -> Framing {
+        Framing::Messages
+    }
+
+    /// Waits for a message, and adds those that have come behind it.
+    async fn ready(&mut self) {
+        let Some(first) = self.subscriber.next().await else { return std::future::pending().await };
+        self.add(&first);
+        while self.unpacker.size() < READ_SIZE
+            && let Some(Some(message)) = unconstrained(self.subscriber.next()).now_or_never()
+        {
+            self.add(&message);
+        }
+    }
+
+    fn read(&mut self, chunk: &mut Chunk, _: usize) -> Result<Read, ReadError> {
+        self.unpacker.report_rejections(&self.reporter);
+        chunk.set(&self.unpacker.take());
+        Ok(Read::Bytes(Position::single(self.messages_received)))
+    }
+}

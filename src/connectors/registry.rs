@@ -1,0 +1,92 @@
+//! Which connector each scheme of an address stands for. A new connector adds one line here.
+
+use async_trait::async_trait;
+
+use super::error::CommonError;
+#[cfg(feature = "mqtt")]
+use super::mqtt::Mqtt;
+#[cfg(feature = "nats")]
+use super::nats::Nats;
+#[cfg(all(connectors, not(feature = "mqtt")))]
+use super::not_built::NotBuilt as Mqtt;
+#[cfg(all(connectors, not(feature = "nats")))]
+use super::not_built::NotBuilt as Nats;
+use super::tcp::Tcp;
+use super::udp::Udp;
+use super::{Address, Error, Input, Reporter, Sink};
+use crate::codec::DecodePlan;
+
+/// Those that listen on a port.
+static LISTENERS: &[Listener] = &[Listener::new("tcp", &Tcp), Listener::new("udp", &Udp)];
+
+/// Those that connect to a server, each with its plain scheme and its scheme for TLS.
+static CLIENTS: &[Client] = &[
+    #[cfg(connectors)]
+    Client::new(Scheme::new("nats", 4222), Scheme::new("tls", 4222), &Nats),
+    #[cfg(connectors)]
+    Client::new(Scheme::new("mqtt", 1883), Scheme::new("mqtts", 8883), &Mqtt),
+];
+
+/// Opening fails at once if the other end cannot be used. What is opened then reconnects by itself.
+#[async_trait]
+pub trait Connector: Sync {
+    async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error>;
+
+    async fn open_sink(&self, address: &Address, _: &Reporter) -> Result<Box<dyn Sink>, Error> {
+        Err(CommonError::NotAnOutput { address: address.to_string() }.into())
+    }
+}
+
+pub struct Listener {
+    pub scheme: &'static str,
+    pub connector: &'static dyn Connector,
+}
+
+pub struct Client {
+    pub plain: Scheme,
+    pub tls: Scheme,
+    pub connector: &'static dyn Connector,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scheme {
+    pub name: &'static str,
+    pub default_port: u16,
+}
+
+impl Listener {
+    const fn new(scheme: &'static str, connector: &'static dyn Connector) -> Listener {
+        Listener { scheme, connector }
+    }
+}
+
+impl Client {
+    const fn new(plain: Scheme, tls: Scheme, connector: &'static dyn Connector) -> Client {
+        Client { plain, tls, connector }
+    }
+}
+
+impl Scheme {
+    const fn new(name: &'static str, default_port: u16) -> Scheme {
+        Scheme { name, default_port }
+    }
+}
+
+pub fn find_listener(scheme: &str) -> Option<&'static Listener> {
+    LISTENERS.iter().find(|listener| listener.scheme == scheme)
+}
+
+pub fn find_client(scheme: &str) -> Option<&'static Client> {
+    CLIENTS.iter().find(|client| client.plain.name == scheme || client.tls.name == scheme)
+}
+
+/// For messages: `a://, b:// or c://`.
+pub fn list_client_schemes() -> String {
+    let mut schemes = Vec::new();
+    for client in CLIENTS {
+        schemes.push(format!("{}://", client.plain.name));
+        schemes.push(format!("{}://", client.tls.name));
+    }
+    let last = schemes.pop().unwrap_or_default();
+    format!("{} or {last}", schemes.join(", "))
+}

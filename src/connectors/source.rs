@@ -1,0 +1,76 @@
+//! The interface of everything that events come from over a network.
+
+use std::io;
+
+use async_trait::async_trait;
+use smallvec::{SmallVec, smallvec};
+
+use crate::codec::{Chunk, Unreadable};
+use crate::compile::settings::Format;
+
+/// Waiting and reading are separate, so that idle sources hold no buffer and bytes are read straight into the decoder's.
+#[async_trait]
+pub trait Source: Send {
+    fn framing(&self) -> Framing;
+
+    /// Whether the other end keeps what it has sent until it is acknowledged. If not, nobody waits to acknowledge.
+    fn can_acknowledge(&self) -> bool {
+        false
+    }
+
+    /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, for as long as it takes.
+    async fn ready(&mut self);
+
+    /// Fills `chunk` with about `size` bytes of what has arrived, without waiting.
+    fn read(&mut self, chunk: &mut Chunk, size: usize) -> Result<Read, ReadError>;
+
+    /// Everything up to `position`, which [`Source::read`] gave, is safely taken and need not be sent again.
+    async fn acknowledge(&mut self, _position: &Position) {}
+}
+
+/// How the bytes of one read relate to records.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Framing {
+    /// A record may go on in the next read.
+    Stream,
+    /// Each read has whole records, as lines. The other end keeps what has not been read, or accepts its loss.
+    Messages,
+    /// Each read has whole records, as UTF-8 lines of this format. What is not read is lost.
+    Datagrams(Format),
+}
+
+pub enum Read {
+    /// The chunk has bytes, which take the source to this position.
+    Bytes(Position),
+    /// Nothing has arrived.
+    Pending,
+    Ended,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Unreadable(#[from] Unreadable),
+    #[error("it completed no record within --tcp-timeout")]
+    Idle,
+    #[error("the server is stopping, and it was still sending")]
+    StillSending,
+}
+
+/// How far a source has been read: an offset for each of its partitions. An offset never decreases, and only its
+/// source knows what it counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Position(SmallVec<[u64; 1]>);
+
+impl Position {
+    /// For a source with one partition.
+    pub fn single(offset: u64) -> Position {
+        Position(smallvec![offset])
+    }
+
+    pub fn offset(&self, partition: usize) -> u64 {
+        self.0[partition]
+    }
+}

@@ -1,0 +1,243 @@
+//! Turns incoming messages into lines for a decoder, and adds the fields of each one's topic to its records.
+
+use serde_json::value::RawValue;
+
+use super::{Level, TopicError, TopicSyntax};
+use crate::compile::settings::{Format, InputSettings};
+use crate::connectors::{Address, Reporter};
+use crate::event::{Path, Value, json};
+
+/// The most bytes that a topic's fields may add to one message. Every record in it gets a copy of them.
+const MAX_ADDED_BYTES: usize = 64 << 20;
+
+pub struct Unpacker {
+    name: String,
+    filter: String,
+    separator: &'static str,
+    topic_fields: Vec<TopicField>,
+    /// The JSON member that `?type=` adds to every record.
+    type_member: Option<String>,
+    is_json: bool,
+    lines: Vec<u8>,
+    /// Lines that are not JSON objects. They go last, where they cannot run into a good record.
+    damaged_lines: Vec<u8>,
+    /// What the topic's fields have added to the message that is being read.
+    added_bytes: usize,
+    /// A message was rejected whole, and the user has not been told.
+    has_rejected: bool,
+}
+
+struct TopicField {
+    level: usize,
+    /// The field's name, as a JSON string.
+    key: String,
+}
+
+impl Unpacker {
+    pub fn for_address(
+        address: &Address,
+        syntax: &TopicSyntax,
+        settings: &InputSettings,
+    ) -> Result<Unpacker, TopicError> {
+        let levels = syntax.parse(address)?;
+        let levels_not_in_topics = if syntax.is_shared(&address.topic) { 2 } else { 0 };
+        let mut filter = Vec::new();
+        let mut topic_fields = Vec::new();
+        for (index, level) in levels.iter().enumerate() {
+            match level {
+                Level::Fixed(text) => filter.push(text.as_str()),
+                Level::Wildcard(sign) => filter.push(sign),
+                Level::Field(path) => {
+                    filter.push(syntax.any_level);
+                    let level = index.saturating_sub(levels_not_in_topics);
+                    topic_fields.push(TopicField { level, key: key_of(path, settings) });
+                }
+            }
+        }
+        let type_key = key_of(&Path::name("type"), settings);
+        let type_member = address.option("type").map(|name| format!("{type_key}:{}", quoted(name)));
+
+        if matches!(settings.format, Some(Format::Csv | Format::Tsv)) {
+            return Err(TopicError::Table { address: address.to_string() });
+        }
+        let is_json = settings.line.is_none() && matches!(settings.format, None | Some(Format::Json | Format::Jsonl));
+        if !is_json && (type_member.is_some() || !topic_fields.is_empty()) {
+            return Err(TopicError::FieldsWithoutJson { address: address.to_string() });
+        }
+        Ok(Unpacker {
+            name: address.to_string(),
+            filter: filter.join(syntax.separator),
+            separator: syntax.separator,
+            topic_fields,
+            type_member,
+            is_json,
+            lines: Vec::new(),
+            damaged_lines: Vec::new(),
+            added_bytes: 0,
+            has_rejected: false,
+        })
+    }
+
+    /// For a subject of NATS.
+    #[cfg(feature = "_fuzz")]
+    pub fn new(address: &Address, settings: &InputSettings) -> Result<Unpacker, TopicError> {
+        Unpacker::for_address(address, &crate::connectors::nats::SUBJECTS, settings)
+    }
+
+    /// What to subscribe to: the topic, with a wildcard for each field.
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    /// The bytes that it holds.
+    #[cfg(feature = "nats")]
+    pub fn size(&self) -> usize {
+        self.lines.len() + self.damaged_lines.len()
+    }
+
+    /// The lines of all the messages that were added since the last call.
+    pub fn take(&mut self) -> Vec<u8> {
+        self.lines.append(&mut self.damaged_lines);
+        std::mem::take(&mut self.lines)
+    }
+
+    /// Warns if any message was rejected whole since the last call.
+    pub fn report_rejections(&mut self, reporter: &Reporter) {
+        if self.has_rejected {
+            self.has_rejected = false;
+            let help = "put fewer records in a message, or shorten its topic";
+            reporter.warn(&format!("{}: {}", self.name, rejection_cause()), help);
+        }
+    }
+
+    pub fn add(&mut self, topic: &str, payload: &[u8]) {
+        let payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
+        if !self.is_json {
+            self.lines.extend_from_slice(payload.trim_ascii_end());
+            self.lines.push(b'\n');
+            return;
+        }
+        let start = self.lines.len();
+        let members = self.members_for(topic);
+        self.added_bytes = 0;
+        // Devices written in C often send the end of their string too.
+        self.add_json(payload.strip_suffix(b"\0").unwrap_or(payload).trim_ascii(), &members);
+        if self.added_bytes > MAX_ADDED_BYTES {
+            self.lines.truncate(start);
+            // As a line that is not JSON, it is counted like any other rejected record.
+            self.add_damaged(rejection_cause().as_bytes());
+            self.has_rejected = true;
+        }
+    }
+
+    /// The JSON members to add to each record of a message, joined by commas.
+    fn members_for(&self, topic: &str) -> String {
+        let levels: Vec<&str> = topic.split(self.separator).collect();
+        let mut members = Vec::from_iter(self.type_member.clone());
+        for TopicField { level, key } in &self.topic_fields {
+            if let Some(value) = levels.get(*level) {
+                members.push(format!("{key}:{}", quoted(value)));
+            }
+        }
+        members.join(",")
+    }
+
+    fn add_json(&mut self, payload: &[u8], members: &str) {
+        // A stray line in front of JSON makes a damaged message, and not one long value.
+        let has_records = json::starts_as_json(payload) || memchr::memmem::find(payload, b"\n{").is_some();
+        if has_records {
+            let length = self.add_documents(payload, members);
+            self.add_damaged_rest(payload[length..].trim_ascii(), members);
+        } else {
+            self.add_bare_value(payload, members);
+        }
+    }
+
+    /// A payload such as `21.5` or `ON` becomes the field `value`.
+    fn add_bare_value(&mut self, payload: &[u8], members: &str) {
+        let Ok(text) = str::from_utf8(payload) else { return self.add_damaged(payload) };
+        let value = match serde_json::from_str::<&RawValue>(text) {
+            Ok(value) => value.get().into(),
+            Err(_) if text.is_empty() => "null".into(),
+            Err(_) => quoted(text),
+        };
+        self.add_record(&format!("{{\"value\":{value}}}"), members);
+    }
+
+    /// Adds objects and arrays of them, up to the first damage. Returns how many bytes those took.
+    fn add_documents(&mut self, payload: &[u8], members: &str) -> usize {
+        let mut documents = serde_json::Deserializer::from_slice(payload).into_iter::<&RawValue>();
+        let mut length = 0;
+        while let Some(Ok(document)) = documents.next() {
+            length = documents.byte_offset();
+            if document.get().starts_with('[')
+                && let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(document.get())
+            {
+                for record in records {
+                    self.add_record(record.get(), members);
+                }
+            } else {
+                self.add_record(document.get(), members);
+            }
+        }
+        length
+    }
+
+    /// After a damaged line of JSON Lines the others can still be read. Anything else is one damaged record.
+    fn add_damaged_rest(&mut self, rest: &[u8], members: &str) {
+        if rest.is_empty() {
+            return;
+        }
+        let lines: Vec<&[u8]> = rest.split(|byte| *byte == b'\n').collect();
+        let is_json_lines = lines[1..].iter().all(|line| line.starts_with(b"{"));
+        let records = if is_json_lines { lines } else { vec![rest] };
+        for record in records {
+            match serde_json::from_slice::<&RawValue>(record) {
+                Ok(record) => self.add_record(record.get(), members),
+                Err(_) => self.add_damaged(record),
+            }
+        }
+    }
+
+    /// The members go last. Of equal keys the last counts, so a payload cannot contradict its topic, which a broker
+    /// may have checked.
+    fn add_record(&mut self, record: &str, members: &str) {
+        self.added_bytes += members.len();
+        if self.added_bytes > MAX_ADDED_BYTES {
+            return;
+        }
+        let Some(unclosed) = record.strip_suffix('}') else { return self.add_damaged(record.as_bytes()) };
+        let unclosed = unclosed.trim_ascii_end();
+        append_on_one_line(unclosed.as_bytes(), &mut self.lines);
+        if unclosed != "{" && !members.is_empty() {
+            self.lines.push(b',');
+        }
+        self.lines.extend_from_slice(members.as_bytes());
+        self.lines.extend_from_slice(b"}\n");
+    }
+
+    fn add_damaged(&mut self, text: &[u8]) {
+        append_on_one_line(text, &mut self.damaged_lines);
+        self.damaged_lines.push(b'\n');
+    }
+}
+
+fn rejection_cause() -> String {
+    format!("a message is rejected: its topic's fields would add over {} MiB", MAX_ADDED_BYTES >> 20)
+}
+
+fn quoted(text: &str) -> String {
+    json::to_string(&Value::Text(text.into()))
+}
+
+/// The JSON key of a field. `type` stands for whichever field the rules read types from.
+fn key_of(path: &Path, settings: &InputSettings) -> String {
+    match &settings.type_field {
+        Some(type_field) if *path == Path::name("type") => quoted(&type_field.to_string()),
+        _ => quoted(&path.to_string()),
+    }
+}
+
+fn append_on_one_line(text: &[u8], out: &mut Vec<u8>) {
+    out.extend(text.iter().map(|&byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+}

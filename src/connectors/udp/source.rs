@@ -1,0 +1,63 @@
+//! The datagrams of one socket, gathered into lines.
+
+use std::io::ErrorKind;
+
+use async_trait::async_trait;
+use socket2::SockRef;
+use tokio::net::UdpSocket;
+
+use crate::codec::{Chunk, Datagrams, DecodePlan};
+use crate::compile::settings::Format;
+use crate::connectors::{Framing, Position, Read, ReadError, Source};
+
+const MAX_DATAGRAM: usize = 1 << 16;
+
+pub struct UdpSource {
+    socket: UdpSocket,
+    format: Format,
+    datagram: Vec<u8>,
+    gathered: Datagrams,
+    datagrams_read: u64,
+}
+
+impl UdpSource {
+    /// A burst has nowhere to wait but in the system's `receive_buffer`, which is in bytes.
+    pub fn new(socket: UdpSocket, format: Format, plan: &DecodePlan, receive_buffer: usize) -> UdpSource {
+        // The system may give less, which is no reason to stop.
+        _ = SockRef::from(&socket).set_recv_buffer_size(receive_buffer);
+        let gathered = Datagrams::new(format, plan);
+        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0 }
+    }
+}
+
+#[async_trait]
+impl Source for UdpSource {
+    fn framing(&self) -> Framing {
+        Framing::Datagrams(self.format)
+    }
+
+    async fn ready(&mut self) {
+        // It fails only if the runtime is shutting down.
+        _ = self.socket.readable().await;
+    }
+
+    fn read(&mut self, chunk: &mut Chunk, size: usize) -> Result<Read, ReadError> {
+        while self.gathered.has_room(size) {
+            match self.socket.try_recv(&mut self.datagram) {
+                Ok(length) => {
+                    self.gathered.add(&self.datagram[..length]);
+                    self.datagrams_read += 1;
+                }
+                Err(error) if error.kind() != ErrorKind::WouldBlock && self.gathered.is_empty() => {
+                    return Err(error.into());
+                }
+                Err(_) => break,
+            }
+        }
+        if self.gathered.is_empty() {
+            return Ok(Read::Pending);
+        }
+        self.gathered.fill(chunk);
+        Ok(Read::Bytes(Position::single(self.datagrams_read)))
+    }
+}
