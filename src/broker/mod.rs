@@ -1,316 +1,43 @@
 //! Publish and subscribe: one log of input and derived events, and the subscriptions that read it. No I/O and no clock.
 //!
 //! ```text
-//! batches -> Broker (order, rules, ad hoc patterns) -> Segments -> Hub (log, index, feeds) -> Pages -> Readers
+//! batches -> Broker (order, rules, subscribers' patterns) -> Segments -> Dispatcher (log, index) -> Pages -> Readers
 //! ```
 //!
-//! The [`Broker`] has one driver, and is a function of what that driver tells it. The [`Hub`] is shared, and gets a
-//! segment only once it is safe to show. A [`Reader`] belongs to one subscriber, and does its work away from both.
+//! The [`Broker`] has one driver, and is a function of what that driver tells it. The [`Dispatcher`] is shared, and gets
+//! a segment only once it is safe to show. A [`Reader`] belongs to one subscriber, and does its work away from both.
 
+mod access;
 mod budget;
-mod carried;
-mod condition;
-mod detectors;
-mod feed;
-mod filter;
-mod hub;
 mod ledger;
 mod log;
-mod pattern;
-mod pattern_detector;
+mod matching;
 mod patterns;
-mod reader;
 mod receipts;
-mod recovery;
-mod rereader;
-mod segment;
-#[cfg(test)]
-mod tests;
+mod subscriptions;
 mod trace;
-mod viewer;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-
+pub use self::access::carried::{CarriedEvents, starts_as_detection};
+pub use self::access::globs::Globs;
+pub use self::access::viewer::{RULES_CHANGED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};
-pub use self::carried::{CarriedEvents, starts_as_detection};
-use self::detectors::Detectors;
-pub use self::feed::{Counts, Qos};
-pub use self::filter::{Filter, Globs};
-pub use self::hub::{FeedId, Hub};
 pub use self::ledger::{Ledger, Progress};
+pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
+pub use self::log::tail::Overflow;
 pub use self::log::{Gap, GapReason, Log, Page, Retention};
-pub use self::pattern::{Pattern, PatternText};
-pub use self::pattern_detector::Watch;
-pub use self::reader::Reader;
-use self::receipts::Receipts;
+pub use self::matching::broker::{Broker, Output, Publication, Status, plan};
+pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
+pub use self::matching::options::{BrokerOptions, NoRoom};
+pub use self::matching::recovery::Recovery;
+pub use self::patterns::detector::PatternHandle as Watch;
+pub use self::patterns::pattern::{Pattern, PatternText};
 pub use self::receipts::{Key, Outcome, Receipt, Rejection};
-pub use self::recovery::{Checkpoint, Recovery, SavedPattern};
-pub use self::segment::{Class, Entry, Kind, Overflow, Segment};
+pub use self::subscriptions::backlog::{Counts, Qos};
+pub use self::subscriptions::dispatcher::{Dispatcher as Hub, SubscriberId as FeedId};
+pub use self::subscriptions::filter::Filter;
+pub use self::subscriptions::reader::Reader;
 pub use self::trace::{Tracer, edited_rules};
-pub use self::viewer::{RULES_CHANGED, Viewer};
-use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector};
-use crate::compile::Program;
-use crate::engine::{Changes, Engine, EngineOptions, SnapshotError, Tally};
-use crate::event::{Nanos, Path};
-use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer, admission};
-
-/// An event's place in the log, from 1.
-pub type Seq = u64;
-
-#[derive(Clone, Debug)]
-pub struct BrokerOptions {
-    pub order: OrderOptions,
-    pub engine: EngineOptions,
-    /// For each ad hoc pattern.
-    pub pattern_engine: EngineOptions,
-    pub max_patterns: usize,
-    /// Shared by all subscriptions.
-    pub memory: MemoryPool,
-}
-
-/// How to read input for a broker, which needs each event's type and whole text besides what the rules read.
-pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePlan>, String> {
-    program.schema.add_field(&Path::name("type"));
-    program.schema.add_field(&Path::default());
-    DecodePlan::new(Arc::new(program), options).map(Arc::new)
-}
-
-/// Events that are taken together, or not at all.
-pub struct Publication {
-    /// Names the publisher in reports.
-    pub input: Arc<str>,
-    /// What the batches were decoded with, which a change of rules may have outdated since.
-    pub plan: Arc<DecodePlan>,
-    #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
-    pub batches: Vec<Box<Batch>>,
-    /// Rejected records that the batches no longer list.
-    pub unlisted: u64,
-    pub key: Option<Key>,
-}
 
 /// The key was used before, for other events.
 #[derive(Debug, PartialEq, Eq)]
 pub struct KeyReused;
-
-/// The limit that keeps a subscription from starting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum NoRoom {
-    Patterns,
-    Memory,
-}
-
-/// What has happened since the last was taken.
-#[derive(Default)]
-pub struct Output {
-    pub segments: Vec<Segment>,
-    pub receipts: Vec<Receipt>,
-    /// For the operator, each with its publisher.
-    pub problems: Vec<(Arc<str>, Problem)>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub accepted: u64,
-    pub rejected: u64,
-    pub late: u64,
-}
-
-pub struct Broker {
-    options: BrokerOptions,
-    sequencer: Sequencer,
-    detectors: Detectors,
-    receipts: Receipts,
-    output: Output,
-    totals: Totals,
-    grace: Option<GracePeriod>,
-}
-
-impl Broker {
-    /// The first event gets the number `next`.
-    pub fn new(plan: Arc<DecodePlan>, options: BrokerOptions, next: Seq) -> Broker {
-        let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());
-        // With one input, events of equal time keep their order of arrival.
-        sequencer.add_input("", InputKind::Live);
-        let engine = Engine::new(Arc::clone(&plan.program), options.engine);
-        let detectors = Detectors::new(plan, engine, next);
-        let (receipts, output, totals) = Default::default();
-        Broker { options, sequencer, detectors, receipts, output, totals, grace: None }
-    }
-
-    /// `progress` counts the events and instants that the rules are done with.
-    pub fn attach(&mut self, progress: Arc<AtomicU64>, overflow: Overflow) {
-        self.detectors.progress = progress;
-        self.detectors.writer.tail.overflow = Some(overflow);
-    }
-
-    pub fn plan(&self) -> &Arc<DecodePlan> {
-        &self.detectors.plan
-    }
-
-    /// `now` is the wall time, here and below. It never goes back.
-    pub fn publish(&mut self, publication: Publication, now: Nanos) -> Result<Arc<Outcome>, KeyReused> {
-        let Publication { input, plan, batches, unlisted, key } = publication;
-        if let Some(earlier) = key.as_ref().and_then(|key| self.receipts.find(key)) {
-            return earlier;
-        }
-        let mut outcome = Outcome { unlisted, ..Outcome::default() };
-        self.totals.rejected += unlisted;
-        self.sequencer.rename_input(&input);
-        for mut batch in batches {
-            if !Arc::ptr_eq(&plan, self.plan()) {
-                Projector::for_plan(self.plan()).rebuild(&mut batch, &plan, self.plan());
-                admission::refuse_rule_names(&mut batch, self.plan());
-            }
-            outcome.accepted += self.sequencer.push_counted(batch, now, &mut self.detectors);
-            self.tick(now);
-            for problem in std::mem::take(&mut self.detectors.problems) {
-                self.take_problem(problem, &input, &mut outcome, now);
-            }
-        }
-        self.totals.accepted += outcome.accepted;
-        let outcome = Arc::new(outcome);
-        if let Some(key) = key {
-            let receipt = Receipt { key, made: now, outcome: Arc::clone(&outcome) };
-            self.receipts.add(receipt.clone());
-            self.output.receipts.push(receipt);
-        }
-        Ok(outcome)
-    }
-
-    fn take_problem(&mut self, problem: Problem, input: &Arc<str>, outcome: &mut Outcome, now: Nanos) {
-        let (name, total) = match problem.kind {
-            ProblemKind::Rejected => ("sys.Rejected", &mut self.totals.rejected),
-            ProblemKind::Late { .. } => ("sys.Late", &mut self.totals.late),
-            ProblemKind::Warning(_) => return self.output.problems.push((Arc::clone(input), problem)),
-        };
-        *total += 1;
-        if !matches!(problem.kind, ProblemKind::Late { used: true, .. }) {
-            outcome.reject(&problem);
-        }
-        // The sequencer makes the reports that a rule names, in their turn.
-        if !self.detectors.rules_name(name) {
-            self.record_report(name, &problem.to_json(input, &problem.record_as_json()), now);
-        }
-        if self.output.problems.len() < 16 {
-            self.output.problems.push((Arc::clone(input), problem));
-        }
-    }
-
-    /// Hands the rules every event whose turn has come, and moves the clock.
-    pub fn tick(&mut self, now: Nanos) {
-        self.detectors.writer.tail.now = now;
-        self.grace.take_if(|grace| self.sequencer.end_grace(grace, now));
-        self.sequencer.release(now, &mut self.detectors);
-    }
-
-    /// Says when the last publisher got its answer. Until then it could not send more, so that was not silence.
-    pub fn answered_at(&mut self, wall: Nanos) {
-        self.sequencer.count_silence_from(wall);
-    }
-
-    /// The wall time at which a `tick` will next have something to do.
-    ///
-    /// The clock is moved through silence only then, so that publishers are not made late for nothing.
-    pub fn next_tick(&self) -> Option<Nanos> {
-        let due = self.sequencer.wall_time_of_next(self.detectors.next_deadline());
-        due.into_iter().chain(self.grace.as_ref().map(|grace| self.sequencer.next_step_of(grace))).min()
-    }
-
-    /// For a stop after which nothing is kept: hands on the events that only the lateness still holds.
-    pub fn flush(&mut self, now: Nanos) {
-        self.detectors.writer.tail.now = now;
-        self.sequencer.flush(now, &mut self.detectors);
-    }
-
-    /// Logs an event of the broker's own. `fields` is an object.
-    pub fn report(&mut self, name: &str, fields: &serde_json::Value, now: Nanos) {
-        let fields = fields.to_string();
-        if self.detectors.anyone_names(name) {
-            self.tick(now);
-        }
-        self.record_report(name, &format!(r#"{{"type":"{name}",{}"#, &fields[1..]), now);
-    }
-
-    fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
-        self.detectors.writer.tail.now = now;
-        let is_read = self.detectors.anyone_names(name);
-        if is_read && self.sequencer.time().is_none() {
-            self.sequencer.start_clock(now);
-        }
-        // Rules must get it in time order. Otherwise the time that people would look for is the wall's.
-        let time = self.sequencer.time().filter(|_| is_read).unwrap_or(now);
-        self.detectors.report(name, object, time, is_read);
-    }
-
-    /// Starts the pattern's detector, or shares the one that runs.
-    pub fn watch(&mut self, pattern: &Pattern) -> Result<Watch, NoRoom> {
-        self.detectors.watch(pattern, &self.options)
-    }
-
-    /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
-    pub fn change_rules(&mut self, plan: Arc<DecodePlan>, now: Nanos) -> Result<Changes, SnapshotError> {
-        let snapshot = self.detectors.engine.save();
-        let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
-        self.sequencer.change_plan(Arc::clone(&plan));
-        self.detectors.change_rules(plan, engine);
-        self.report(RULES_CHANGED, &changes.to_json(), now);
-        Ok(changes)
-    }
-
-    pub fn take_output(&mut self, now: Nanos) -> Output {
-        self.detectors.drop_unwatched();
-        self.receipts.expire(now);
-        self.detectors.writer.tail.now = now;
-        Output { segments: self.detectors.writer.tail.take(), ..std::mem::take(&mut self.output) }
-    }
-
-    /// The events that have come since this was last asked, and still wait for their turn.
-    pub fn newly_held(&mut self) -> Vec<HeldEvent> {
-        self.sequencer.newly_held()
-    }
-
-    pub fn position(&self, now: Nanos) -> OrderState {
-        self.sequencer.state(now)
-    }
-
-    /// How many idempotency keys are remembered. They are the latest.
-    pub fn receipt_count(&self) -> usize {
-        self.receipts.len()
-    }
-
-    pub fn next_seq(&self) -> Seq {
-        self.detectors.next_seq()
-    }
-
-    /// A batch whose buffers can be used again.
-    pub fn spare(&mut self) -> Option<Box<Batch>> {
-        self.sequencer.used_batch()
-    }
-
-    pub fn totals(&self) -> Totals {
-        self.totals
-    }
-
-    pub fn status(&self) -> Status {
-        let names = self.plan().program.rules.iter().map(|rule| rule.name.clone());
-        Status {
-            totals: self.totals,
-            rules: names.zip(self.detectors.engine.tallies()).collect(),
-            patterns: self.detectors.writer.patterns.by_key.len(),
-            held: self.sequencer.held(),
-            clock: self.sequencer.time(),
-            hold_up: self.sequencer.hold_up(),
-        }
-    }
-}
-
-pub struct Status {
-    pub totals: Totals,
-    pub rules: Vec<(String, Tally)>,
-    pub patterns: usize,
-    pub held: usize,
-    pub clock: Option<Nanos>,
-    /// Which of the sources that are waited for hold the clock back.
-    pub hold_up: Option<String>,
-}

@@ -1,4 +1,4 @@
-//! The memory that all subscriptions share: for conditions, patterns and their attempts, and events that are lent.
+//! The memory that all subscriptions share: for conditions, patterns and their attempts, and events that wait to be acknowledged.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -58,7 +58,8 @@ impl Reservation {
 
     /// As with [`MemoryPool::reserve`], it cannot fail.
     pub fn resize(&mut self, bytes: usize) {
-        let (before, after) = (self.bytes.saturating_sub(FREE), bytes.saturating_sub(FREE));
+        let before = self.bytes.saturating_sub(FREE);
+        let after = bytes.saturating_sub(FREE);
         if after > before {
             self.pool.used.fetch_add(after - before, Ordering::Relaxed);
         } else if after < before {

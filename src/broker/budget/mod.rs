@@ -6,6 +6,8 @@ mod work;
 pub use memory::{MemoryPool, Reservation};
 pub use work::{WorkBudget, steps_for_one_event};
 
+use crate::help::Setting;
+
 /// Which budget a subscription went past. It then ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overrun {
@@ -27,16 +29,16 @@ impl Overrun {
     }
 
     /// The cause and the remedy, for the subscriber.
-    pub fn message(self) -> &'static str {
+    pub fn message(self) -> String {
         match self {
-            Overrun::Work => {
-                "its condition or pattern went past the budget of work; \
+            Overrun::Work => "its condition or pattern went past the budget of work; \
                  simplify it, narrow its types or its window, or have it run as a rule"
-            }
-            Overrun::Memory => {
+                .into(),
+            Overrun::Memory => format!(
                 "its pattern held more than there is room for; \
-                 shorten its window, leave out `events`, or have the operator raise --max-subscription-memory"
-            }
+                 shorten its window, leave out `events`, or have the operator raise {}",
+                Setting::MaxSubscriptionMemory
+            ),
         }
     }
 }

@@ -9,22 +9,22 @@ use crate::event::Nanos;
 use crate::event::time::SECOND;
 
 /// The allowance is this, and a step for each byte of the event.
-const STEPS_AN_EVENT: u64 = 500;
+const STEPS_PER_EVENT: u64 = 500;
 const DEBT_LIMIT: u64 = 20_000_000;
-const REPAID_A_SECOND: u64 = 10_000_000;
+const REPAID_PER_SECOND: u64 = 10_000_000;
 /// A pattern does at the end of a window the work that its events paid for, so it may save this much.
 const PATTERN_SAVINGS: i64 = 10_000_000;
 
 /// The most that any budget gives for one event. It is the limit where old events are read again.
 pub fn steps_for_one_event(bytes: usize) -> u64 {
-    STEPS_AN_EVENT + bytes as u64 + DEBT_LIMIT + PATTERN_SAVINGS as u64
+    STEPS_PER_EVENT + bytes as u64 + DEBT_LIMIT + PATTERN_SAVINGS as u64
 }
 
 #[derive(Debug, Default)]
 pub struct WorkBudget {
     /// Below zero it is a debt.
     balance: i64,
-    most_saved: i64,
+    max_balance: i64,
     last_used: Nanos,
 }
 
@@ -34,7 +34,7 @@ impl WorkBudget {
     }
 
     pub fn for_pattern() -> WorkBudget {
-        WorkBudget { most_saved: PATTERN_SAVINGS, ..WorkBudget::default() }
+        WorkBudget { max_balance: PATTERN_SAVINGS, ..WorkBudget::default() }
     }
 
     pub fn is_in_debt(&self) -> bool {
@@ -54,14 +54,14 @@ impl WorkBudget {
         let shares = debtors.max(1) as u64;
         if self.is_in_debt() {
             let elapsed = now.saturating_sub(self.last_used).max(0) as u64;
-            let repaid = elapsed / (SECOND as u64 / REPAID_A_SECOND) / shares;
+            let repaid = elapsed / (SECOND as u64 / REPAID_PER_SECOND) / shares;
             self.balance = self.balance.saturating_add_unsigned(repaid).min(0);
         }
         self.last_used = now;
-        let allowance = STEPS_AN_EVENT + bytes as u64;
+        let allowance = STEPS_PER_EVENT + bytes as u64;
         let credit = (DEBT_LIMIT / shares).saturating_add_signed(self.balance);
         let steps = work(allowance + credit).ok_or(Overrun::Work)?;
-        self.balance = (self.balance + allowance as i64 - steps as i64).min(self.most_saved);
+        self.balance = (self.balance + allowance as i64 - steps as i64).min(self.max_balance);
         Ok(steps)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the events behind a detection, by running its rule again on the log before it.
 //!
-//! So the broker keeps nothing for the purpose. A replay may start too late to know the rule's state, and is believed
-//! only if it makes just the detections that the log has for the key, from this one's beginning up to it.
+//! The broker therefore stores nothing extra. A replay may start too late to know the rule's state, so it is trusted only
+//! if it makes exactly the detections that the log has for the key, from this one's beginning up to it.
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
@@ -10,25 +10,24 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
 
-use super::Seq;
-use super::rereader::Rereader;
-use super::segment::Class;
-use super::viewer::RULES_CHANGED;
+use super::access::viewer::RULES_CHANGED;
+use super::log::decoder::LogDecoder;
+use super::log::segment::{Class, Seq};
 use crate::codec::JsonEvent;
 use crate::compile::expr::RegexMemory;
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::{Cell, Event, FieldId, Nanos, Value, json};
+use crate::pipeline::{Consumer, MatchStage, Output};
 
 const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
 
 pub struct Tracer<'d> {
-    engine: Engine,
-    rereader: Rereader,
+    stage: MatchStage<Comparison<'d>>,
+    decoder: LogDecoder,
     cells: Vec<Cell>,
     /// What an event must have to be worth feeding.
     key_filter: Vec<(FieldId, String)>,
-    comparison: Comparison<'d>,
     /// It has had an event that the detection could have taken.
     has_reached_detection: bool,
     /// A private rule that feeds the detection's was edited after that, so a replay would not be of the same rules.
@@ -50,15 +49,19 @@ impl<'d> Tracer<'d> {
     /// Just the rule `name`, and the private rules that feed it, since the log has all else that it reads.
     pub fn program(running: &Program, name: &str) -> Option<Arc<Program>> {
         let last = running.rules.iter().position(|rule| rule.name == name)?;
-        let (mut read, mut needed) = (HashSet::default(), HashSet::default());
+        let mut read = HashSet::default();
+        let mut needed = HashSet::default();
         for (id, rule) in running.rules.iter().enumerate().rev() {
             if id == last || (rule.private && read.contains(&Some(rule.kind))) {
                 read.extend(rule.atoms.iter().map(|atom| atom.kind));
                 needed.insert(rule.span);
             }
         }
-        let (input, optimisations) = (running.overrides.clone(), running.optimisations);
-        let options = CompileOptions { input, keep_events: true, optimisations };
+        let options = CompileOptions {
+            input: running.overrides.clone(),
+            keep_events: true,
+            optimisations: running.optimisations,
+        };
         let is_needed = |span| needed.contains(&span);
         Program::of_some(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok().map(Arc::new)
     }
@@ -71,25 +74,32 @@ impl<'d> Tracer<'d> {
             // A private rule may have another key.
             _ => Vec::new(),
         };
-        let (logged, replayed, candidates) = Default::default();
+        let comparison = Comparison {
+            program: Arc::clone(program),
+            wanted,
+            key,
+            logged: Vec::new(),
+            replayed: Vec::new(),
+            candidates: BTreeMap::new(),
+        };
         Tracer {
-            engine: Engine::new(Arc::clone(program), ENGINE),
-            rereader: Rereader::new(program),
+            stage: MatchStage::new(Engine::new(Arc::clone(program), ENGINE), comparison),
+            decoder: LogDecoder::new(program),
             cells: Vec::new(),
             key_filter,
             has_reached_detection: false,
             is_spoiled: false,
-            comparison: Comparison { program: Arc::clone(program), wanted, key, logged, replayed, candidates },
         }
     }
 
     /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
     pub fn push(&mut self, seq: Seq, record: &JsonEvent<'_>, class: &Class) {
-        let Tracer { engine, rereader, cells, key_filter, comparison, .. } = self;
+        let Tracer { stage, decoder, cells, key_filter, .. } = self;
+        let comparison = &mut stage.output;
         if record.name == RULES_CHANGED {
             let edited = edited_rules(record.json);
             if comparison.program.rules.iter().any(|rule| edited.contains(&rule.name)) {
-                *engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
+                stage.engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
                 self.is_spoiled =
                     self.has_reached_detection && !edited.iter().any(|name| name == comparison.wanted.name);
             }
@@ -103,19 +113,26 @@ impl<'d> Tracer<'d> {
         }
         let has_key =
             |event: &Event<'_>| key_filter.iter().all(|(field, part)| event.field(*field).identity() == *part);
-        let Some(event) = rereader.event(&comparison.program, record, class).filter(has_key) else { return };
+        let Some(event) = decoder.decode(record, class).filter(has_key) else { return };
         // The engine keeps the event's number where it would keep its whole text.
         event.cells.clone_into(cells);
-        comparison.program.whole.into_iter().for_each(|whole| cells[whole.index()] = Cell::Int(seq as i64));
-        engine.push(&Event { cells, ..event }, &mut |detection| comparison.note(detection));
+        if let Some(whole) = comparison.program.whole {
+            cells[whole.index()] = Cell::Int(seq as i64);
+        }
+        stage.event(&Event { cells, ..event });
     }
 
     /// The numbers of the detection's events, in order. `None` if the replay differs from the log.
-    pub fn finish(self) -> Option<Vec<Seq>> {
-        let Tracer { mut engine, mut comparison, is_spoiled: false, .. } = self else { return None };
-        engine.advance_to(comparison.wanted.time, &mut |detection| comparison.note(detection));
-        let Comparison { logged, replayed, mut candidates, .. } = comparison;
-        let mut seqs = candidates.remove(&logged.len()).filter(|_| replayed.starts_with(&logged))?;
+    pub fn finish(mut self) -> Option<Vec<Seq>> {
+        if self.is_spoiled {
+            return None;
+        }
+        self.stage.advance(self.stage.output.wanted.time);
+        let Comparison { logged, replayed, mut candidates, .. } = self.stage.output;
+        if !replayed.starts_with(&logged) {
+            return None;
+        }
+        let mut seqs = candidates.remove(&logged.len())?;
         seqs.sort_unstable();
         seqs.dedup();
         Some(seqs)
@@ -126,8 +143,10 @@ impl Comparison<'_> {
     fn concerns(&self, time: Nanos, json: &str) -> bool {
         time >= self.wanted.began && key_of(&self.program, json) == self.key
     }
+}
 
-    fn note(&mut self, detection: &Detection<'_>) {
+impl Output for Comparison<'_> {
+    fn detection(&mut self, detection: &Detection<'_>) {
         if detection.name != self.wanted.name || detection.time < self.wanted.began {
             return;
         }
@@ -149,7 +168,7 @@ impl Comparison<'_> {
 fn key_of(program: &Program, detection: &str) -> Vec<Option<String>> {
     let part = |field: &FieldId| {
         let value = json::find(&Value::Json(detection.into()), &program.schema.paths()[field.index()].0);
-        (!value.is_missing()).then(|| value.identity().into_owned())
+        if value.is_missing() { None } else { Some(value.identity().into_owned()) }
     };
     program.rules.last().into_iter().flat_map(|rule| &rule.key).map(part).collect()
 }

@@ -3,20 +3,23 @@ use std::collections::BTreeSet;
 use serde_json::Value as Json;
 
 use super::*;
-use crate::broker::segment::{Segment, Tail};
+use crate::broker::log::segment::Segment;
+use crate::broker::log::tail::Tail;
 use crate::syntax::Sources;
 use crate::testing::{Case, for_random_cases};
 
 /// A broker's log, with each detection carrying its events, and each input numbered to tell it from its like.
 fn log_of(case: &Case, program: &Arc<Program>) -> Segment {
     let (mut engine, mut tail) = (Engine::new(Arc::clone(program), EngineOptions::default()), Tail::new(0));
-    let mut rereader = Rereader::new(program);
+    let mut decoder = LogDecoder::new(program);
     for (number, sample) in case.events.iter().enumerate() {
         let json = &format!(r#"{{"number":{number},{}"#, &sample.to_json()[1..]);
         let record = JsonEvent { name: sample.kind, began: sample.began, time: sample.time, json };
         engine.advance_to(sample.time - 1, &mut |detection| tail.add_detection(detection, Class::Derived));
         tail.add(&record, Class::Input);
-        rereader.push(&mut engine, &record, &Class::Input, &mut |found| tail.add_detection(found, Class::Derived));
+        if let Some(event) = decoder.decode(&record, &Class::Input) {
+            engine.push(&event, &mut |found| tail.add_detection(found, Class::Derived));
+        }
     }
     engine.advance_to(case.end(), &mut |detection| tail.add_detection(detection, Class::Derived));
     tail.open

@@ -4,9 +4,9 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use super::StoreError;
+use super::error::StoreError;
 
-pub const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 const FORMAT: &str = "format";
 const DATABASE: &str = "cantab.db";
 const COMMITS: &str = "commits";
@@ -40,7 +40,7 @@ impl Folder {
         } else {
             match text.trim_end().strip_prefix(FORMAT_PREFIX).and_then(|version| version.parse().ok()) {
                 Some(VERSION) => {}
-                Some(version) if version > VERSION => return Err(StoreError::Newer(version)),
+                Some(version) if version > VERSION => return Err(StoreError::Newer { found: version, known: VERSION }),
                 _ => return Err(StoreError::Damaged(format!("its `{FORMAT}` file names no version"))),
             }
         }

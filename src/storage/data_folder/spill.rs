@@ -1,11 +1,12 @@
-//! Segments that wait for their commit in a temporary file, since one turn can log more than memory holds.
+//! Segments that wait for their commit in a temporary file, since one event can log more than memory holds.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::{Packed, StoreError};
+use super::error::StoreError;
+use super::format::Packed;
 
 /// The file has no name, and never outlives the process.
 #[derive(Default)]

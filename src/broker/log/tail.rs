@@ -1,112 +1,24 @@
-//! A stretch of the log. Its events share one buffer, and it never changes once it is sealed.
+//! The end of the log, where events are added and segments are sealed.
 
-use std::ops::Range;
-use std::sync::Arc;
-
-use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::Seq;
+use super::segment::{Class, Entry, Kind, Segment, Seq};
 use crate::codec::JsonEvent;
 use crate::engine::Detection;
-use crate::event::{Nanos, TypeId, Value, json};
+use crate::event::{Nanos, TypeId};
 
 /// Large enough that handing one on costs nothing, and small enough to stay in the cache meanwhile.
 const FULL: usize = 256 << 10;
 /// A segment ends between two input events, unless one of them takes it past this.
 const OVERFULL: usize = 4 * FULL;
-/// The most bytes of sealed segments that wait for the end of the driver's turn.
-const MOST_KEPT: usize = 16 << 20;
+/// The most bytes of sealed segments that wait to be taken.
+const MAX_SEALED: usize = 16 << 20;
 /// Up to this many, comparing each costs less than hashing.
 const FEW_KINDS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
-    Input,
-    /// A `sys.` event that detectors were given.
-    Report,
-    /// A `sys.` event that no detector named, whose time is the wall's.
-    Notice,
-    /// Made by a rule.
-    Derived,
-    /// Made by the ad hoc pattern with this key, and shown only to its subscribers.
-    Match(Arc<str>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Kind {
-    /// Empty for a record with no type.
-    pub name: CompactString,
-    pub class: Class,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Entry {
-    /// Where its JSON ends in the text. It starts where the one before ends.
-    pub end: u32,
-    /// A position in `kinds`.
-    pub kind: u32,
-    pub began: Nanos,
-    pub time: Nanos,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Segment {
-    pub first: Seq,
-    /// The wall time by which its age is reckoned.
-    pub sealed: Nanos,
-    pub kinds: Vec<Kind>,
-    pub entries: Vec<Entry>,
-    pub text: String,
-}
-
-impl Segment {
-    pub fn seqs(&self) -> Range<Seq> {
-        self.first..self.first + self.entries.len() as Seq
-    }
-
-    #[inline]
-    pub fn kind(&self, row: usize) -> &Kind {
-        &self.kinds[self.entries[row].kind as usize]
-    }
-
-    #[inline]
-    pub fn json(&self, row: usize) -> &str {
-        let start = row.checked_sub(1).map_or(0, |before| self.entries[before].end);
-        &self.text[start as usize..self.entries[row].end as usize]
-    }
-
-    #[inline]
-    pub fn record(&self, row: usize) -> JsonEvent<'_> {
-        let Entry { began, time, .. } = self.entries[row];
-        JsonEvent { name: &self.kind(row).name, began, time, json: self.json(row) }
-    }
-
-    #[cold]
-    fn with_one_line_each(&self) -> Segment {
-        let mut copy =
-            Segment { text: String::new(), kinds: self.kinds.clone(), entries: self.entries.clone(), ..*self };
-        for (row, entry) in copy.entries.iter_mut().enumerate() {
-            match self.json(row) {
-                text if text.contains(['\n', '\r']) => json::write(&Value::Json(text.into()), &mut copy.text),
-                text => copy.text.push_str(text),
-            }
-            entry.end = copy.text.len() as u32;
-        }
-        copy.text.shrink_to_fit();
-        copy
-    }
-
-    /// The memory that it takes, with an allowance for its four allocations.
-    pub fn size(&self) -> usize {
-        size_of::<Segment>() + 96 + size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + self.text.len()
-    }
-}
-
-/// Takes the segments that a turn makes beyond what it may keep, in order, ahead of the turn's output.
+/// Is given the sealed segments, in order, when too many have built up since they were last taken.
 pub type Overflow = Box<dyn FnMut(Segment) + Send>;
 
-/// The end of the log, where events are added.
 pub struct Tail {
     pub open: Segment,
     /// The wall time.
@@ -114,6 +26,7 @@ pub struct Tail {
     pub overflow: Option<Overflow>,
     sealed: Vec<Segment>,
     sealed_bytes: usize,
+    /// Where the open segment has each kind.
     kinds: HashMap<Kind, u32>,
     /// The same for the input types that rules name, by [`TypeId`].
     known_inputs: Vec<Option<u32>>,
@@ -204,8 +117,12 @@ impl Tail {
         let segment = if has_line_ends { self.open.with_one_line_each() } else { self.open.clone() };
         self.sealed_bytes += segment.size();
         self.sealed.push(segment);
-        if let Some(overflow) = self.overflow.as_mut().filter(|_| self.sealed_bytes > MOST_KEPT) {
-            self.sealed.drain(..).for_each(overflow);
+        if self.sealed_bytes > MAX_SEALED
+            && let Some(overflow) = &mut self.overflow
+        {
+            for segment in self.sealed.drain(..) {
+                overflow(segment);
+            }
             self.sealed_bytes = 0;
         }
         self.open.first = self.open.seqs().end;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::carried::{CarriedEvents, starts_as_detection};
-use super::filter::Globs;
-use super::segment::Class;
+use super::globs::Globs;
+use crate::broker::log::segment::Class;
 use crate::engine::OVERFLOW;
 use crate::event::{Path, Value, json};
 
@@ -100,7 +100,8 @@ impl Viewer {
         }
         let event = Value::Json(json.into());
         let type_in = |field: &Path| json::find(&event, &field.0).text().map(Cow::into_owned);
-        let (written, by_setting) = (type_in(&Path::name("type")), type_field.and_then(type_in));
+        let written = type_in(&Path::name("type"));
+        let by_setting = type_field.and_then(type_in);
         // Its text does not say which of the two gave its type, so both must be permitted.
         let name = written.as_ref().or(by_setting.as_ref()).map_or("", String::as_str);
         if !self.types.permit(name) || by_setting.as_ref().is_some_and(|name| !self.types.permit(name)) {

@@ -1,6 +1,9 @@
+use std::sync::Arc;
 use std::task::Waker;
 
-use super::*;
+use super::dispatcher::{Dispatcher, SubscriberId};
+use crate::broker::log::tail::Tail;
+use crate::broker::*;
 use crate::codec::JsonEvent;
 use crate::optimisations::Optimisations;
 
@@ -10,7 +13,7 @@ const CONDITIONS: [&str; 7] =
     ["", "n == 3", "n > 2 and n <= 7", "m in [1, 2] and n < 5", "n % 2 == 0", "k.deep == 1 or n == 1", "type == 'b'"];
 
 struct Subscriber {
-    id: FeedId,
+    id: SubscriberId,
     reader: Reader,
     /// Tests every event for itself, at once.
     oracle: Reader,
@@ -20,17 +23,21 @@ struct Subscriber {
 
 impl Subscriber {
     /// Says whether there may be more.
-    fn read(&mut self, hub: &mut Hub, mut room: usize) -> bool {
+    fn read(&mut self, dispatcher: &mut Dispatcher, mut room: usize) -> bool {
         let mut take = |seq, _: &str| {
             assert_eq!(self.expected.pop_front(), Some(seq));
             room -= 1;
             room > 0
         };
-        match hub.page(self.id, self.reader.next) {
+        match dispatcher.page(self.id, self.reader.next) {
             Page::Hits { segments, runs } => self.reader.read(&segments, &runs, &mut take),
             Page::Scan { segments, seqs } => self.reader.scan(&segments, seqs, &mut take).unwrap(),
             Page::Gap(Gap { seqs, reason }) => {
-                assert!(if reason == GapReason::Skipped { self.may_skip } else { seqs.end <= hub.log.seqs().start });
+                assert!(if reason == GapReason::Skipped {
+                    self.may_skip
+                } else {
+                    seqs.end <= dispatcher.log.seqs().start
+                });
                 let lost = self.expected.iter().take_while(|seq| seqs.contains(seq)).count();
                 self.expected.drain(..lost);
                 self.reader.next = seqs.end;
@@ -51,7 +58,7 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
     for seed in 0..6 {
         let random = &mut fastrand::Rng::with_seed(seed);
         let optimisations = if seed == 0 { Optimisations::NONE } else { Optimisations::ALL };
-        let (mut hub, mut tail) = (Hub::new(Log::new(1), optimisations), segment::Tail::new(1));
+        let (mut dispatcher, mut tail) = (Dispatcher::new(Log::new(1), optimisations), Tail::new(1));
         let (mut subscribers, mut history) = (Vec::<Subscriber>::new(), Vec::new());
         for _ in 0..400 {
             for _ in 0..random.u8(1..30) {
@@ -60,9 +67,9 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                 tail.add(&JsonEvent { name, began: 0, time: 0, json }, Class::Input);
             }
             history.extend(tail.take().into_iter().map(Arc::new));
-            hub.append(Arc::clone(history.last().unwrap()), None, &mut Vec::new());
-            hub.log.trim(Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None }, 0);
-            let end = hub.log.seqs().end;
+            dispatcher.append(Arc::clone(history.last().unwrap()), None, &mut Vec::new());
+            dispatcher.log.trim(Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None }, 0);
+            let end = dispatcher.log.seqs().end;
             if random.u8(..12) == 0 {
                 let filter =
                     Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Viewer::unlimited(), false);
@@ -72,7 +79,7 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                 });
                 let (next, may_skip) = (if random.bool() { end } else { random.u64(1..=end) }, random.u8(..4) == 0);
                 let qos = if may_skip { Qos::BestEffort(20) } else { Qos::Reliable };
-                let id = hub.open(Arc::clone(&filter), next, qos, Waker::noop().clone());
+                let id = dispatcher.open(Arc::clone(&filter), next, qos, Waker::noop().clone());
                 let [reader, oracle] = [(); 2].map(|()| Reader::new(Arc::clone(&filter), next));
                 subscribers.push(Subscriber { id, reader, oracle, expected: Default::default(), may_skip });
             }
@@ -85,17 +92,17 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                     })
                     .unwrap();
             }
-            // Every third stays away to the end, so that its feed overflows.
-            for subscriber in subscribers.iter_mut().filter(|subscriber| subscriber.id % 3 != 0) {
-                _ = random.bool() && subscriber.read(&mut hub, random.usize(1..40));
+            // Every third stays away to the end, so that its backlog overflows.
+            for subscriber in subscribers.iter_mut().filter(|subscriber| subscriber.id.index() % 3 != 0) {
+                _ = random.bool() && subscriber.read(&mut dispatcher, random.usize(1..40));
             }
             if random.u8(..30) == 0 && !subscribers.is_empty() {
-                hub.close(subscribers.swap_remove(random.usize(..subscribers.len())).id);
+                dispatcher.close(subscribers.swap_remove(random.usize(..subscribers.len())).id);
             }
         }
         for mut subscriber in subscribers {
-            while subscriber.read(&mut hub, 100) {}
-            hub.close(subscriber.id);
+            while subscriber.read(&mut dispatcher, 100) {}
+            dispatcher.close(subscriber.id);
         }
     }
 }

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
-use super::Seq;
-use super::budget::{Overrun, Reservation, WorkBudget, steps_for_one_event};
 use super::pattern::Pattern;
-use super::rereader::Rereader;
-use super::segment::Class;
+use crate::broker::budget::{Overrun, Reservation, WorkBudget, steps_for_one_event};
+use crate::broker::log::decoder::LogDecoder;
+use crate::broker::log::segment::{Class, Seq};
 use crate::codec::JsonEvent;
 use crate::engine::{Engine, Sink};
 use crate::event::{Event, Nanos, Path};
@@ -17,7 +16,7 @@ const STEPS_BETWEEN_MEASURES: u64 = 10_000;
 
 /// Keeps a pattern's detector running until every copy is dropped.
 #[derive(Clone, Debug)]
-pub struct Watch {
+pub struct PatternHandle {
     start: Arc<Start>,
     /// Where the log ended when this subscriber came.
     pub joined_at: Seq,
@@ -29,10 +28,10 @@ struct Start {
     complete_from: Seq,
 }
 
-impl Watch {
+impl PatternHandle {
     /// Of a detector that has gone.
-    pub(super) fn of_ended(first: Seq) -> Watch {
-        Watch { start: Arc::new(Start { first, complete_from: first }), joined_at: first }
+    pub fn of_ended(first: Seq) -> PatternHandle {
+        PatternHandle { start: Arc::new(Start { first, complete_from: first }), joined_at: first }
     }
 
     /// The first event that the detector saw.
@@ -48,7 +47,7 @@ impl Watch {
 
 /// What decides how much work a detector may do now.
 #[derive(Clone, Copy)]
-pub enum Allowance {
+pub enum WorkLimit {
     Live {
         now: Nanos,
         /// How many detectors are in debt.
@@ -64,7 +63,7 @@ pub struct PatternDetector {
     /// Once this is set it does no more, and is to be removed.
     pub overrun: Option<Overrun>,
     pattern: Pattern,
-    rereader: Rereader,
+    decoder: LogDecoder,
     watchers: Weak<Start>,
     budget: WorkBudget,
     memory: Reservation,
@@ -78,24 +77,24 @@ impl PatternDetector {
         first: Seq,
         complete_from: Seq,
         memory: Reservation,
-    ) -> (PatternDetector, Watch) {
+    ) -> (PatternDetector, PatternHandle) {
         let start = Arc::new(Start { first, complete_from });
         let detector = PatternDetector {
             first,
             overrun: None,
             pattern: pattern.clone(),
-            rereader: Rereader::new(&pattern.program),
+            decoder: LogDecoder::new(&pattern.program),
             watchers: Arc::downgrade(&start),
             budget: WorkBudget::for_pattern(),
             memory,
             steps_since_measure: 0,
             engine,
         };
-        (detector, Watch { start, joined_at: first })
+        (detector, PatternHandle { start, joined_at: first })
     }
 
-    pub fn share(&self, joined_at: Seq) -> Option<Watch> {
-        Some(Watch { start: self.watchers.upgrade()?, joined_at })
+    pub fn share(&self, joined_at: Seq) -> Option<PatternHandle> {
+        Some(PatternHandle { start: self.watchers.upgrade()?, joined_at })
     }
 
     pub fn is_watched(&self) -> bool {
@@ -112,37 +111,40 @@ impl PatternDetector {
         record: &JsonEvent<'_>,
         class: &Class,
         type_field: Option<&Path>,
-        allowance: Allowance,
+        limit: WorkLimit,
         sink: Sink<'_>,
     ) {
-        let Pattern { program, viewer, .. } = &self.pattern;
-        if self.overrun.is_some() || !self.rereader.reads(program, record.name, class) {
+        let viewer = &self.pattern.viewer;
+        if self.overrun.is_some() || !self.decoder.reads(record.name, class) {
             return;
         }
         let Some(json) = viewer.view(record.name, class, record.json, type_field) else { return };
-        let Some(event) = self.rereader.event(program, &JsonEvent { json: &json, ..*record }, class) else { return };
+        let Some(event) = self.decoder.decode(&JsonEvent { json: &json, ..*record }, class) else { return };
         let work = |allowed: u64| {
             let reading = steps_to_read(&event);
             let matching = self.engine.metered(allowed.checked_sub(reading)?, |engine| engine.push(&event, sink))?;
             Some(reading + matching)
         };
-        let steps = spend(&mut self.budget, json.len(), allowance, work);
-        self.settle(steps);
+        let steps = spend(&mut self.budget, json.len(), limit, work);
+        self.check_budgets(steps);
     }
 
     /// The same for its timers up to `time`.
-    pub fn advance_to(&mut self, time: Nanos, allowance: Allowance, sink: Sink<'_>) {
+    pub fn advance_to(&mut self, time: Nanos, limit: WorkLimit, sink: Sink<'_>) {
         if self.overrun.is_none() {
             let work = |allowed| self.engine.metered(allowed, |engine| engine.advance_to(time, sink));
-            let steps = spend(&mut self.budget, 0, allowance, work);
-            self.settle(steps);
+            let steps = spend(&mut self.budget, 0, limit, work);
+            self.check_budgets(steps);
         }
     }
 
-    fn settle(&mut self, steps: Result<u64, Overrun>) {
+    fn check_budgets(&mut self, steps: Result<u64, Overrun>) {
         match steps {
             Ok(steps) => self.steps_since_measure += steps,
-            Err(overrun) => return self.overrun = Some(overrun),
+            Err(overrun) => {
+                self.overrun = Some(overrun);
+                return;
+            }
         }
         if self.steps_since_measure >= STEPS_BETWEEN_MEASURES.max(self.memory.bytes() as u64 / 128) {
             self.steps_since_measure = 0;
@@ -156,12 +158,12 @@ impl PatternDetector {
 fn spend(
     budget: &mut WorkBudget,
     bytes: usize,
-    allowance: Allowance,
+    limit: WorkLimit,
     work: impl FnOnce(u64) -> Option<u64>,
 ) -> Result<u64, Overrun> {
-    match allowance {
-        Allowance::Live { now, debtors } => budget.spend(bytes, now, debtors, work),
-        Allowance::Replay => work(steps_for_one_event(bytes)).ok_or(Overrun::Work),
+    match limit {
+        WorkLimit::Live { now, debtors } => budget.spend(bytes, now, debtors, work),
+        WorkLimit::Replay => work(steps_for_one_event(bytes)).ok_or(Overrun::Work),
     }
 }
 

@@ -2,71 +2,17 @@
 
 use std::sync::Arc;
 
-use super::segment::{Class, Kind};
-use super::viewer::Viewer;
+use crate::broker::access::globs::Globs;
+use crate::broker::access::viewer::Viewer;
+use crate::broker::log::segment::{Class, Kind};
 use crate::compile::check::check_filter;
-use crate::compile::expr::{Expr, RegexMemory, wildcard};
+use crate::compile::expr::{Expr, RegexMemory};
 use crate::compile::index::Routes;
 use crate::event::{FieldId, Path, Schema};
 use crate::syntax::{Sources, render};
 
-const MAX_GLOB_TEXT: usize = 4 << 10;
 const MAX_CONDITION: usize = 1 << 20;
 const MAX_FIELDS: usize = 64;
-
-/// Patterns for event types, in which `*` is any run of characters and `?` is any one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Globs(Arc<str>);
-
-impl Globs {
-    pub fn all() -> Globs {
-        Globs("*".into())
-    }
-
-    /// From a list with commas between.
-    pub fn parse(list: &str) -> Result<Globs, String> {
-        if list.len() > MAX_GLOB_TEXT {
-            return Err("the list of types is longer than the limit of 4 KiB".into());
-        }
-        let globs: Vec<&str> = list.split(',').map(str::trim).collect();
-        if globs.contains(&"") {
-            return Err("a type is empty; write `*` for every type".into());
-        }
-        Ok(Globs(globs.join(",").into()))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.split(',')
-    }
-
-    pub fn is_all(&self) -> bool {
-        self.iter().any(|glob| glob == "*")
-    }
-
-    /// The broker's own events fit only a glob that names them, as `sys.*` does.
-    pub fn select(&self, name: &str) -> bool {
-        self.iter().any(|glob| wildcard::fits(name, glob) && (glob.starts_with("sys.") || !name.starts_with("sys.")))
-    }
-
-    /// The same for a permission, where `*` leaves nothing out.
-    pub fn permit(&self, name: &str) -> bool {
-        self.is_all() || self.select(name)
-    }
-
-    /// False only if it is plain that this permits nothing that `glob` selects.
-    pub fn may_overlap(&self, glob: &str) -> bool {
-        let stem = |glob: &str| glob.find(['*', '?']).map(|end| glob[..end].to_owned());
-        let Some(wanted) = stem(glob) else { return self.permit(glob) };
-        self.iter().any(|own| match stem(own) {
-            Some(own) => own.starts_with(&wanted) || wanted.starts_with(&own),
-            None => wildcard::fits(own, glob),
-        })
-    }
-}
 
 /// The part of a filter that looks only at an event's kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,7 +27,7 @@ pub enum Selection {
         globs: Globs,
         only_detections: bool,
     },
-    /// The detections of the ad hoc pattern with this key.
+    /// The detections of the subscribers' pattern with this key.
     Pattern(Arc<str>),
 }
 
@@ -120,7 +66,8 @@ impl Filter {
         if text.len() > MAX_CONDITION {
             return Err("the condition is longer than the limit of 1 MiB".into());
         }
-        let (sources, mut schema) = (Sources::one("where", text), Schema::default());
+        let sources = Sources::one("where", text);
+        let mut schema = Schema::default();
         let condition = check_filter(&sources, &mut schema, regex_memory)
             .map_err(|diagnostics| render(&diagnostics, &sources, false).trim_end().to_owned())?;
         if schema.paths().len() > MAX_FIELDS {
@@ -133,7 +80,7 @@ impl Filter {
         &self.selector.viewer
     }
 
-    /// About how many bytes it takes, in the hub's indexes too, but for compiled regular expressions.
+    /// About how many bytes it takes, in the dispatcher's indexes too, but for compiled regular expressions.
     pub fn memory(&self) -> usize {
         let of_types = match &self.selector.selection {
             Selection::Types { globs, .. } => Routes::of_wildcards(FieldId(0), globs.iter()).memory(),

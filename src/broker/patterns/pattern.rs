@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::segment::Class;
-use super::viewer::Viewer;
+use crate::broker::access::viewer::Viewer;
+use crate::broker::log::segment::Class;
 use crate::compile::expr::RegexMemory;
 use crate::compile::rule::Select;
 use crate::compile::{CompileOptions, Program};
@@ -51,11 +51,7 @@ impl Pattern {
         let source = format!("rule {name}{by} {{\nmatch {pattern}\n}}");
         let key = words(&source).chain(with_events.then_some("events")).collect::<Vec<_>>().join(" ");
         let options = CompileOptions { keep_events: with_events, optimisations, ..CompileOptions::default() };
-        let closes_early = words(&source).scan(0, |depth, word| {
-            *depth += i32::from(word == "{") - i32::from(word == "}");
-            Some(word == "}" && *depth == 0)
-        });
-        let is_one_rule = closes_early.filter(|closes| *closes).count() == 1;
+        let is_one_rule = count_blocks(&source) == 1;
         let program = Program::within(Sources::one("pattern", source), &options, regex_memory)
             .map_err(|refusal| render(&refusal.diagnostics, &refusal.sources, false).trim_end().to_owned())?;
         match &program.rules[..] {
@@ -71,7 +67,7 @@ impl Pattern {
     }
 
     /// All subscribers share one detector, unless the pattern reads something that they see differently.
-    /// `rules_carry_events` is `--events`.
+    /// `rules_carry_events` says that the rules' detections have the events behind them.
     pub fn seen_by(self, viewer: &Viewer, rules_carry_events: bool) -> Pattern {
         let schema = &self.program.schema;
         let mut types =
@@ -85,6 +81,23 @@ impl Pattern {
         let key = format!("{} as {:?} {}", self.key, viewer.token, viewer.types.as_str());
         Pattern { key: key.into(), viewer: viewer.clone(), ..self }
     }
+}
+
+/// A pattern could close its rule's braces, and go on with something else.
+fn count_blocks(source: &str) -> usize {
+    let mut depth = 0;
+    let mut blocks = 0;
+    for word in words(source) {
+        match word {
+            "{" => depth += 1,
+            "}" => depth -= 1,
+            _ => continue,
+        }
+        if word == "}" && depth == 0 {
+            blocks += 1;
+        }
+    }
+    blocks
 }
 
 fn leads_into_events(path: &Path) -> bool {

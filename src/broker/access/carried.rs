@@ -21,7 +21,7 @@ impl<'j> CarriedEvents<'j> {
             return None;
         }
         let Ok(LastMember(name, list)) = serde_json::from_str(detection) else {
-            // What cannot be read cannot be shown in part.
+            // It is nested too deeply to read, so none of its events can be checked, and none is shown.
             let list_start = detection.find(r#","events":["#)? + r#","events":"#.len();
             return Some(CarriedEvents { head: &detection[..list_start], events: Vec::new() });
         };

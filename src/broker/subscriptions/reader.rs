@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::budget::{Overrun, steps_for_one_event};
+use super::condition;
 use super::filter::Filter;
-use super::patterns::{is_end_of_pattern, overrun_in};
-use super::segment::Segment;
-use super::{Seq, condition};
+use crate::broker::budget::{Overrun, steps_for_one_event};
+use crate::broker::log::segment::{Segment, Seq};
+use crate::broker::patterns::ended::{is_end_of_pattern, overrun_in};
 use crate::codec::{JsonEvent, Projector};
 use crate::event::{Path, TypeId};
 
@@ -38,14 +38,15 @@ impl Reader {
     }
 
     /// Gives `take` each event in the runs, until that has had enough.
-    pub fn read(&mut self, segments: &[Arc<Segment>], runs: &[Range<Seq>], take: Take<'_>) {
-        let (mut segments, is_unlimited) = (segments, self.filter.viewer().is_unlimited());
+    pub fn read(&mut self, mut segments: &[Arc<Segment>], runs: &[Range<Seq>], take: Take<'_>) {
+        let is_unlimited = self.filter.viewer().is_unlimited();
         for seq in runs.iter().cloned().flatten() {
             while segments[0].seqs().end <= seq {
                 segments = &segments[1..];
             }
             self.next = seq + 1;
-            let (segment, row) = (&segments[0], (seq - segments[0].first) as usize);
+            let segment = &segments[0];
+            let row = (seq - segment.first) as usize;
             let json = if is_unlimited { Some(segment.json(row).into()) } else { self.view(segment, row) };
             if json.is_some_and(|json| !take(seq, &json)) {
                 return;

@@ -1,12 +1,15 @@
 //! The events that are kept, and the pages in which subscribers are given them.
 
+pub mod decoder;
+pub mod segment;
+pub mod tail;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Seq;
+use self::segment::{Segment, Seq};
 use super::budget::Overrun;
-use super::segment::Segment;
 use crate::event::Nanos;
 
 /// About how many events a page has for a reader to test.
@@ -105,14 +108,15 @@ impl Log {
         self.segments.front().map_or(self.end, |segment| segment.first)
     }
 
-    /// In memory.
+    /// What its segments take in memory.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
     pub(super) fn append(&mut self, segment: Arc<Segment>) {
         debug_assert_eq!(segment.first, self.end);
-        (self.end, self.bytes) = (segment.seqs().end, self.bytes + segment.size() as u64);
+        self.end = segment.seqs().end;
+        self.bytes += segment.size() as u64;
         self.segments.push_back(segment);
     }
 
@@ -125,9 +129,10 @@ impl Log {
         }
     }
 
-    /// The start of `seqs`, for a reader that knows nothing of them.
+    /// The first page of `seqs`, for a reader that has to test them itself.
     pub fn page(&self, seqs: Range<Seq>) -> Page {
-        let (start, in_memory) = (self.seqs().start, self.memory_start());
+        let start = self.seqs().start;
+        let in_memory = self.memory_start();
         match seqs.start {
             _ if seqs.is_empty() => Page::End(seqs.end),
             first if first < start => Page::Gap(Gap { seqs: first..start.min(seqs.end), reason: GapReason::Retention }),

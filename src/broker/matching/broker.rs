@@ -1,0 +1,280 @@
+//! Takes publications, ticks and changes of rules, and gives the segments that they add to the log.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use super::checkpoint::{Checkpoint, SavedPattern};
+use super::detectors::Detectors;
+use super::options::{BrokerOptions, NoRoom};
+use crate::broker::KeyReused;
+use crate::broker::access::viewer::RULES_CHANGED;
+use crate::broker::log::segment::{Segment, Seq};
+use crate::broker::log::tail::Overflow;
+use crate::broker::patterns::detector::PatternHandle;
+use crate::broker::patterns::pattern::Pattern;
+use crate::broker::receipts::{Key, Outcome, Receipt, Receipts};
+use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector};
+use crate::compile::Program;
+use crate::engine::{Changes, Engine, SnapshotError, Tally};
+use crate::event::{Nanos, Path};
+use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderState, Sequencer, admission};
+
+/// How many rejected and late records the operator is told of in one [`Output`].
+const MAX_PROBLEMS_LOGGED: usize = 16;
+
+/// How to read input for a broker, which needs each event's type and whole text besides what the rules read.
+pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePlan>, String> {
+    program.schema.add_field(&Path::name("type"));
+    program.schema.add_field(&Path::default());
+    DecodePlan::new(Arc::new(program), options).map(Arc::new)
+}
+
+/// Events that are taken together, or not at all.
+pub struct Publication {
+    /// Names the publisher in reports.
+    pub input: Arc<str>,
+    /// What the batches were decoded with, which a change of rules may have outdated since.
+    pub plan: Arc<DecodePlan>,
+    #[expect(clippy::vec_box, reason = "the boxes themselves are used again")]
+    pub batches: Vec<Box<Batch>>,
+    /// Rejected records that the batches no longer list.
+    pub unlisted: u64,
+    pub key: Option<Key>,
+}
+
+/// What has happened since the last was taken.
+#[derive(Default)]
+pub struct Output {
+    pub segments: Vec<Segment>,
+    pub receipts: Vec<Receipt>,
+    /// For the operator, each with its publisher.
+    pub problems: Vec<(Arc<str>, Problem)>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub accepted: u64,
+    pub rejected: u64,
+    pub late: u64,
+}
+
+pub struct Broker {
+    pub(super) options: BrokerOptions,
+    pub(super) sequencer: Sequencer,
+    pub(super) detectors: Detectors,
+    pub(super) receipts: Receipts,
+    output: Output,
+    pub(super) totals: Totals,
+    pub(super) grace: Option<GracePeriod>,
+}
+
+impl Broker {
+    /// The first event gets the number `next`.
+    pub fn new(plan: Arc<DecodePlan>, options: BrokerOptions, next: Seq) -> Broker {
+        let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());
+        // With one input, events of equal time keep their order of arrival.
+        sequencer.add_input("", InputKind::Live);
+        let engine = Engine::new(Arc::clone(&plan.program), options.engine);
+        Broker {
+            options,
+            sequencer,
+            detectors: Detectors::new(plan, engine, next),
+            receipts: Receipts::default(),
+            output: Output::default(),
+            totals: Totals::default(),
+            grace: None,
+        }
+    }
+
+    /// `progress` counts the events and instants that the rules are done with.
+    pub fn attach(&mut self, progress: Arc<AtomicU64>, overflow: Overflow) {
+        self.detectors.progress = progress;
+        self.detectors.tail().overflow = Some(overflow);
+    }
+
+    pub fn plan(&self) -> &Arc<DecodePlan> {
+        &self.detectors.plan
+    }
+
+    /// `now` is the wall time, here and below. It never goes back.
+    pub fn publish(&mut self, publication: Publication, now: Nanos) -> Result<Arc<Outcome>, KeyReused> {
+        let Publication { input, plan, batches, unlisted, key } = publication;
+        if let Some(earlier) = key.as_ref().and_then(|key| self.receipts.find(key)) {
+            return earlier;
+        }
+        let mut outcome = Outcome { unlisted, ..Outcome::default() };
+        self.totals.rejected += unlisted;
+        self.sequencer.rename_input(&input);
+        for mut batch in batches {
+            if !Arc::ptr_eq(&plan, self.plan()) {
+                Projector::for_plan(self.plan()).rebuild(&mut batch, &plan, self.plan());
+                admission::refuse_rule_names(&mut batch, self.plan());
+            }
+            outcome.accepted += self.sequencer.push_counted(batch, now, &mut self.detectors);
+            self.tick(now);
+            for problem in std::mem::take(&mut self.detectors.stage.output.problems) {
+                self.take_problem(problem, &input, &mut outcome, now);
+            }
+        }
+        self.totals.accepted += outcome.accepted;
+        let outcome = Arc::new(outcome);
+        if let Some(key) = key {
+            let receipt = Receipt { key, made: now, outcome: Arc::clone(&outcome) };
+            self.receipts.add(receipt.clone());
+            self.output.receipts.push(receipt);
+        }
+        Ok(outcome)
+    }
+
+    fn take_problem(&mut self, problem: Problem, input: &Arc<str>, outcome: &mut Outcome, now: Nanos) {
+        let (name, total) = match problem.kind {
+            ProblemKind::Rejected => ("sys.Rejected", &mut self.totals.rejected),
+            ProblemKind::Late { .. } => ("sys.Late", &mut self.totals.late),
+            ProblemKind::Warning(_) => return self.output.problems.push((Arc::clone(input), problem)),
+        };
+        *total += 1;
+        if !matches!(problem.kind, ProblemKind::Late { used: true, .. }) {
+            outcome.reject(&problem);
+        }
+        // The sequencer makes the reports that a rule names, in their turn.
+        if !self.detectors.is_named_by_rules(name) {
+            self.record_report(name, &problem.to_json(input, &problem.record_as_json()), now);
+        }
+        if self.output.problems.len() < MAX_PROBLEMS_LOGGED {
+            self.output.problems.push((Arc::clone(input), problem));
+        }
+    }
+
+    /// Hands the rules every event whose turn has come, and moves the clock.
+    pub fn tick(&mut self, now: Nanos) {
+        self.detectors.tail().now = now;
+        self.grace.take_if(|grace| self.sequencer.end_grace(grace, now));
+        self.sequencer.release(now, &mut self.detectors);
+    }
+
+    /// Says when the last publisher got its answer. Until then it could not send more, so that was not silence.
+    pub fn answered_at(&mut self, wall: Nanos) {
+        self.sequencer.count_silence_from(wall);
+    }
+
+    /// The wall time at which a `tick` will next have something to do.
+    ///
+    /// The clock is moved through silence only then, so that publishers are not made late for nothing.
+    pub fn next_tick(&self) -> Option<Nanos> {
+        let due = self.sequencer.wall_time_of_next(self.detectors.next_deadline());
+        due.into_iter().chain(self.grace.as_ref().map(|grace| self.sequencer.next_step_of(grace))).min()
+    }
+
+    /// For a stop after which nothing is kept: hands on the events that only the lateness still holds.
+    pub fn flush(&mut self, now: Nanos) {
+        self.detectors.tail().now = now;
+        self.sequencer.flush(now, &mut self.detectors);
+    }
+
+    /// Logs an event of the broker's own. `fields` is an object.
+    pub fn report(&mut self, name: &str, fields: &serde_json::Value, now: Nanos) {
+        let fields = fields.to_string();
+        if self.detectors.is_named_by_any(name) {
+            self.tick(now);
+        }
+        self.record_report(name, &format!(r#"{{"type":"{name}",{}"#, &fields[1..]), now);
+    }
+
+    fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
+        self.detectors.tail().now = now;
+        let is_read = self.detectors.is_named_by_any(name);
+        if is_read && self.sequencer.time().is_none() {
+            self.sequencer.start_clock(now);
+        }
+        // Rules must get it in time order. Otherwise the time that people would look for is the wall's.
+        let time = if is_read { self.sequencer.time().unwrap_or(now) } else { now };
+        self.detectors.report(name, object, time, is_read);
+    }
+
+    /// Starts the pattern's detector, or shares the one that runs.
+    pub fn watch(&mut self, pattern: &Pattern) -> Result<PatternHandle, NoRoom> {
+        self.detectors.watch(pattern, &self.options)
+    }
+
+    /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
+    pub fn change_rules(&mut self, plan: Arc<DecodePlan>, now: Nanos) -> Result<Changes, SnapshotError> {
+        let snapshot = self.detectors.stage.engine.save();
+        let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
+        self.sequencer.change_plan(Arc::clone(&plan));
+        self.detectors.change_rules(plan, engine);
+        self.report(RULES_CHANGED, &changes.to_json(), now);
+        Ok(changes)
+    }
+
+    /// The rules' and the patterns' state, as it is before the next event.
+    pub fn checkpoint(&self) -> Checkpoint {
+        let stage = &self.detectors.stage;
+        let patterns = stage.output.patterns.by_key.iter().map(|(key, detector)| SavedPattern {
+            key: key.to_string(),
+            first: detector.first,
+            state: detector.engine.save(),
+        });
+        Checkpoint {
+            next: self.next_seq(),
+            sources: self.plan().program.sources.clone(),
+            rules: stage.engine.save(),
+            patterns: patterns.collect(),
+        }
+    }
+
+    pub fn take_output(&mut self, now: Nanos) -> Output {
+        self.detectors.drop_unwatched();
+        self.receipts.expire(now);
+        self.detectors.tail().now = now;
+        Output { segments: self.detectors.tail().take(), ..std::mem::take(&mut self.output) }
+    }
+
+    /// The events that have come since this was last asked, and still wait for their turn.
+    pub fn newly_held(&mut self) -> Vec<HeldEvent> {
+        self.sequencer.newly_held()
+    }
+
+    pub fn position(&self, now: Nanos) -> OrderState {
+        self.sequencer.state(now)
+    }
+
+    /// How many idempotency keys are remembered. They are the latest.
+    pub fn receipt_count(&self) -> usize {
+        self.receipts.len()
+    }
+
+    pub fn next_seq(&self) -> Seq {
+        self.detectors.next_seq()
+    }
+
+    /// A batch whose buffers can be used again.
+    pub fn spare(&mut self) -> Option<Box<Batch>> {
+        self.sequencer.used_batch()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    pub fn status(&self) -> Status {
+        let names = self.plan().program.rules.iter().map(|rule| rule.name.clone());
+        Status {
+            totals: self.totals,
+            rules: names.zip(self.detectors.stage.engine.tallies()).collect(),
+            patterns: self.detectors.stage.output.patterns.by_key.len(),
+            held: self.sequencer.held(),
+            clock: self.sequencer.time(),
+            hold_up: self.sequencer.hold_up(),
+        }
+    }
+}
+
+pub struct Status {
+    pub totals: Totals,
+    pub rules: Vec<(String, Tally)>,
+    pub patterns: usize,
+    pub held: usize,
+    pub clock: Option<Nanos>,
+    /// Which of the sources that are waited for hold the clock back.
+    pub hold_up: Option<String>,
+}

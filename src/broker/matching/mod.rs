@@ -1,0 +1,7 @@
+//! The broker's own thread: orders published events, runs the rules and patterns on them, and writes the log.
+
+pub mod broker;
+pub mod checkpoint;
+mod detectors;
+pub mod options;
+pub mod recovery;

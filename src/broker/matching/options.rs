@@ -1,0 +1,23 @@
+//! A broker's settings and limits.
+
+use crate::broker::budget::MemoryPool;
+use crate::engine::EngineOptions;
+use crate::pipeline::OrderOptions;
+
+#[derive(Clone, Debug)]
+pub struct BrokerOptions {
+    pub order: OrderOptions,
+    pub engine: EngineOptions,
+    /// For each subscriber's pattern.
+    pub pattern_engine: EngineOptions,
+    pub max_patterns: usize,
+    /// Shared by all subscriptions.
+    pub memory: MemoryPool,
+}
+
+/// The limit that keeps a subscription from starting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NoRoom {
+    Patterns,
+    Memory,
+}

@@ -1,0 +1,9 @@
+//! Finds which subscriptions want each logged event, and lets each read at its own pace.
+
+pub mod backlog;
+mod condition;
+pub mod dispatcher;
+pub mod filter;
+pub mod reader;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,268 @@
+//! Opens the database, commits to it, and reads it back.
+
+use std::ops::Range;
+use std::path::Path;
+
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Transaction};
+
+use super::commit::{Commit, trim, write};
+use super::error::StoreError;
+use super::folder::Folder;
+use super::format::{self, Packed, SavedState, SavedSubscription};
+use crate::broker::{Checkpoint, Progress, Receipt, Retention, Segment, Seq};
+use crate::event::Nanos;
+use crate::pipeline::{HeldEvent, OrderState};
+
+const SCHEMA: &str = "
+    CREATE TABLE state (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE log (first INTEGER PRIMARY KEY, next INTEGER NOT NULL, sealed INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE TABLE held (id INTEGER PRIMARY KEY, latest INTEGER NOT NULL, body BLOB NOT NULL);
+    CREATE INDEX held_by_latest ON held (latest);
+    CREATE TABLE receipts (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE subscriptions (name TEXT PRIMARY KEY, body BLOB NOT NULL, progress BLOB NOT NULL);
+";
+
+/// Exclusive locking needs no shared-memory file. Larger pages write faster in bulk, and slower for one event.
+const SETTINGS: &str = "
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA page_size = 16384;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = FULL;
+    PRAGMA fullfsync = ON;
+    PRAGMA wal_autocheckpoint = 768;
+    PRAGMA journal_size_limit = 16777216;
+    PRAGMA cache_size = -16384;
+";
+
+/// The journal is copied into the database when it has about this many bytes. SQLite would do it at three times that.
+const JOURNAL_FULL: usize = 4 << 20;
+/// The pages that any commit touches.
+const COMMIT_OVERHEAD: usize = 3 * 16384;
+/// Checking all of the log would make a restart as slow as the log is long. The rest is checked as it is read.
+const CHECKED_AT_START: usize = 1 << 20;
+const READ_AT_ONCE: usize = 64 << 10;
+
+pub struct Store {
+    // Closed before the folder is unlocked.
+    database: Connection,
+    folder: Folder,
+    /// As last committed. `None` in a new folder.
+    state: Option<SavedState>,
+    journal_bytes: usize,
+}
+
+impl Store {
+    /// Changes nothing in a folder that has data.
+    pub fn open(path: &Path) -> Result<Store, StoreError> {
+        let folder = Folder::open(path)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let database = Connection::open_with_flags(folder.database()?, flags)?;
+        database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        database.execute_batch(SETTINGS)?;
+        let mut store = Store { database, folder, state: None, journal_bytes: 0 };
+        store.load_state()?;
+        Ok(store)
+    }
+
+    /// The first commit of a new folder, which has a checkpoint.
+    pub fn begin(&mut self, log_id: u64, first: &Commit) -> Result<(), StoreError> {
+        let transaction = self.database.transaction()?;
+        transaction.execute_batch(SCHEMA)?;
+        let mut state = SavedState::new(log_id);
+        write(&transaction, first, &mut state)?;
+        self.state = Some(finish(transaction, state, &self.folder)?);
+        Ok(())
+    }
+
+    /// All of them or none, with one wait for the disk. It gives the first event that is still kept.
+    pub fn commit(&mut self, commits: &[&Commit], retention: Retention, now: Nanos) -> Result<Seq, StoreError> {
+        let mut state = self.state.clone().expect("the folder was begun");
+        let transaction = self.database.transaction()?;
+        for commit in commits {
+            write(&transaction, commit, &mut state)?;
+        }
+        let has_trimmed = trim(&transaction, &mut state, retention, now)?;
+        if let Some(last) = commits.last() {
+            let released_before = if last.position.held == 0 { Nanos::MAX } else { last.position.time };
+            transaction.prepare_cached("DELETE FROM held WHERE latest < ?")?.execute([released_before])?;
+            let forget = "DELETE FROM receipts WHERE id <= (SELECT max(id) FROM receipts) - ?";
+            transaction.prepare_cached(forget)?.execute([last.receipt_count as i64])?;
+        } else if !has_trimmed {
+            return Ok(state.first);
+        }
+        let segments = commits.iter().flat_map(|commit| &commit.segments);
+        self.journal_bytes += COMMIT_OVERHEAD + segments.map(|segment| segment.body.len()).sum::<usize>();
+        self.journal_bytes += commits.iter().map(|commit| commit.spill.packed_bytes()).sum::<usize>();
+        Ok(self.state.insert(finish(transaction, state, &self.folder)?).first)
+    }
+
+    /// Copies a full journal into the database. Call it after answering publishers, so that no commit has to wait for it.
+    pub fn catch_up(&mut self) {
+        if self.journal_bytes >= JOURNAL_FULL {
+            self.journal_bytes = 0;
+            // If it fails the journal still has everything, and grows until a commit fails too.
+            _ = self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        }
+    }
+
+    /// Whether there is room again after a failure. It also overwrites what a failed commit may have left.
+    pub fn probe(&mut self) -> Result<(), StoreError> {
+        // If this works, the journal's own room can be used again.
+        _ = self.database.execute_batch("PRAGMA wal_checkpoint(RESTART)");
+        self.database.execute("REPLACE INTO state VALUES (2, zeroblob(262144))", [])?;
+        self.database.execute("DELETE FROM state WHERE id = 2", [])?;
+        self.load_state()
+    }
+
+    /// Leaves everything in the database file, and the journal empty.
+    pub fn tidy(&mut self) -> Result<(), StoreError> {
+        Ok(self.database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+}
+
+/// What a restart needs, and old parts of the log for subscribers.
+impl Store {
+    fn load_state(&mut self) -> Result<(), StoreError> {
+        let is_begun = self.database.query_row("SELECT 1 FROM sqlite_schema", [], |_| Ok(())).optional()?.is_some();
+        if is_begun {
+            let body: Vec<u8> = self.database.query_row("SELECT body FROM state WHERE id = 1", [], |row| row.get(0))?;
+            self.state = Some(format::unpack(&body, "the clock and the log's extent")?);
+        }
+        let found = self.state.as_ref().map_or(0, |state| state.commits);
+        let known = self.folder.known_commits;
+        if found < known {
+            return Err(StoreError::Damaged(format!("it had {known} commits, and only the first {found} can be read")));
+        }
+        Ok(())
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.state.is_none()
+    }
+
+    fn state(&self) -> &SavedState {
+        self.state.as_ref().expect("the folder was begun")
+    }
+
+    pub fn log_id(&self) -> u64 {
+        self.state().log_id
+    }
+
+    pub fn seqs(&self) -> Range<Seq> {
+        self.state().first..self.state().next
+    }
+
+    pub fn log_bytes(&self) -> u64 {
+        self.state().log_bytes
+    }
+
+    pub fn rule_files(&self) -> Option<u32> {
+        self.state().rule_files
+    }
+
+    pub fn position(&self) -> OrderState {
+        self.state().position()
+    }
+
+    /// With its stored size.
+    pub fn checkpoint(&self) -> Result<(Checkpoint, usize), StoreError> {
+        let body = self.bodies("SELECT body FROM checkpoint ORDER BY part")?.concat();
+        Ok((format::unpack_checkpoint(&body)?, body.len()))
+    }
+
+    /// In the order of their turns.
+    pub fn held(&self) -> Result<Vec<HeldEvent>, StoreError> {
+        let mut held = Vec::new();
+        for body in self.bodies("SELECT body FROM held ORDER BY id")? {
+            held.extend(format::unpack_held(&body)?);
+        }
+        held.sort_by_key(|held| held.time);
+        let released = held.len().checked_sub(self.position().held as usize);
+        Ok(held.split_off(released.ok_or_else(|| StoreError::Damaged("some waiting events are missing".into()))?))
+    }
+
+    pub fn receipts(&self) -> Result<Vec<Receipt>, StoreError> {
+        self.bodies("SELECT body FROM receipts ORDER BY id")?.iter().map(|body| format::unpack_receipt(body)).collect()
+    }
+
+    pub fn subscriptions(&self) -> Result<Vec<(String, SavedSubscription, Progress)>, StoreError> {
+        let one = |row: &Row<'_>| {
+            let body: Vec<u8> = row.get(1)?;
+            let progress: Vec<u8> = row.get(2)?;
+            Ok((row.get(0)?, format::unpack(&body, "a subscription")?, format::unpack_progress(&progress)?))
+        };
+        self.database.prepare("SELECT name, body, progress FROM subscriptions")?.query_and_then([], one)?.collect()
+    }
+
+    fn bodies(&self, query: &str) -> Result<Vec<Vec<u8>>, StoreError> {
+        Ok(self.database.prepare(query)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// The segment that has the first of `seqs`, and a few that follow it. Empty if that one has been trimmed.
+    pub fn read(&self, seqs: Range<Seq>) -> Result<Vec<Packed>, StoreError> {
+        if seqs.start < self.seqs().start {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT first, next, sealed, body FROM log
+            WHERE first >= (SELECT max(first) FROM log WHERE first <= ?) AND first < ? ORDER BY first";
+        let mut statement = self.database.prepare_cached(query)?;
+        let mut rows = statement.query([seqs.start as i64, seqs.end as i64])?;
+        let mut found = Vec::new();
+        let mut bytes = 0;
+        let mut wanted = seqs.start;
+        while bytes < READ_AT_ONCE
+            && let Some(row) = rows.next()?
+        {
+            let seqs = row.get::<_, i64>(0)? as Seq..row.get::<_, i64>(1)? as Seq;
+            if !seqs.contains(&wanted) {
+                break;
+            }
+            let packed = Packed { seqs, sealed: row.get(2)?, body: row.get(3)? };
+            bytes += packed.body.len();
+            wanted = packed.seqs.end;
+            found.push(packed);
+        }
+        if found.is_empty() {
+            return Err(StoreError::Damaged(format!("the log lacks event {wanted}")));
+        }
+        Ok(found)
+    }
+
+    /// Every segment from the one that has `first`.
+    pub fn replay(&self, mut first: Seq, mut visit: impl FnMut(&Segment)) -> Result<(), StoreError> {
+        while first < self.seqs().end {
+            let found = self.read(first..self.seqs().end)?;
+            first = found.last().ok_or_else(|| StoreError::Damaged(format!("the log lacks event {first}")))?.seqs.end;
+            for packed in &found {
+                visit(&format::unpack_segment(packed)?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_newest(&self) -> Result<(), StoreError> {
+        let mut statement = self.database.prepare("SELECT first, next, body FROM log ORDER BY first DESC")?;
+        let mut rows = statement.query([])?;
+        let mut bytes = 0;
+        let mut end = self.seqs().end;
+        while bytes < CHECKED_AT_START && end > self.seqs().start {
+            let missing = || StoreError::Damaged(format!("the log lacks event {}", end - 1));
+            let row = rows.next()?.filter(|row| row.get(1) == Ok(end as i64)).ok_or_else(missing)?;
+            let body: Vec<u8> = row.get(2)?;
+            end = row.get::<_, i64>(0)? as Seq;
+            bytes += body.len();
+            format::checked(&body, &format!("the log from event {end}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn finish(transaction: Transaction<'_>, mut state: SavedState, folder: &Folder) -> Result<SavedState, StoreError> {
+    state.commits += 1;
+    transaction.prepare_cached("REPLACE INTO state VALUES (1, ?)")?.execute([format::pack(&state)])?;
+    transaction.commit()?;
+    folder.note_commits(state.commits);
+    Ok(state)
+}
