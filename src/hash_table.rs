@@ -1,7 +1,8 @@
 //! A hash table of ids. The caller keeps the records, and compares them.
 //!
 //! Each slot has its hash beside its id, so that a miss, a removal and growth
-//! read nothing but the table, and the slot for a hash can be fetched ahead of its use.
+//! read nothing but the table, and the slot for a hash can be fetched ahead of its use. hashbrown has no way to do
+//! that. `benches/libraries.rs` measures the two.
 
 use crate::prefetch::fetch;
 

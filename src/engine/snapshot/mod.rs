@@ -6,6 +6,8 @@ mod restore;
 mod restore_runs;
 mod save;
 mod solver;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 pub use changes::Changes;

@@ -122,14 +122,16 @@ impl Matcher for DeferredSearch {
         let store = &mut *resources.store;
         let queues = &mut self.attempts.queues[key];
         queues.trim(&mut store.history.events, turn.rule.program.optimisations.has(Optimisation::Memos));
-        let Some(newest) = queues.starts.back() else {
+        let (Some(oldest), Some(newest)) = (queues.starts.front(), queues.starts.back()) else {
             *queues = KeyQueues::default();
             self.alarms.clear(key.into());
             store.keys.remove(key);
             return;
         };
         if let Some(window) = deferral_of(turn).window {
-            let due = store.history.events[newest.event].time.saturating_add(window);
+            // In a damaged snapshot the oldest can be the later. An alarm that expired nothing would fire for ever.
+            let events = &store.history.events;
+            let due = events[newest.event].time.max(events[oldest.event].time).saturating_add(window);
             self.alarms.set(turn.timer(due, key), resources.timers);
         }
     }
