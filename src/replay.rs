@@ -20,18 +20,18 @@ const END_OF_2000: Nanos = 978_220_799 * SECOND;
 
 pub struct Replay {
     pub snapshot: String,
-    /// Records that were set aside, and doubts about others.
+    /// Records that were set aside, and warnings about others.
     pub problems: Vec<Problem>,
     pub tallies: Vec<Tally>,
 }
 
-/// The extension of `name` stands in for a `format` setting. `census` is shown every record.
+/// The extension of `name` stands in for a `format` setting. `summary` is shown every record.
 pub fn replay(
     plan: &Arc<DecodePlan>,
     options: EngineOptions,
     name: &str,
     sample: &[u8],
-    census: &mut InputSummary,
+    summary: &mut InputSummary,
 ) -> Result<Replay, Unreadable> {
     if sample.len() > MAX_SAMPLE {
         let (cause, help) = ("the sample is longer than the limit of 64 MiB", "keep just the events that matter");
@@ -42,7 +42,7 @@ pub fn replay(
     let end = Sample { name, format: FormatHint::of_file_name(name), bytes: sample }.play(
         plan,
         END_OF_2000,
-        census,
+        summary,
         &mut stage,
     )?;
     Ok(stage.output.finish(&mut stage.engine, end))
@@ -141,8 +141,8 @@ mod tests {
             let sample: String = case.events.iter().map(|event| event.to_json() + "\n").collect();
             let lines = |optimisations| {
                 let plan = Arc::new(DecodePlan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
-                let census = &mut InputSummary::new(Arc::clone(&plan));
-                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), census).unwrap();
+                let summary = &mut InputSummary::new(Arc::clone(&plan));
+                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), summary).unwrap();
                 Some(replay.snapshot.lines().map(String::from).collect::<Vec<_>>())
             };
             let both = lines(Optimisations::NONE).zip(lines(Optimisations::ALL));

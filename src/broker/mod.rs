@@ -25,7 +25,7 @@ pub use self::ledger::{Ledger, Progress};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::Overflow;
 pub use self::log::{Gap, GapReason, Log, Page, Retention};
-pub use self::matching::broker::{Broker, Output, Publication, Status, plan};
+pub use self::matching::broker::{Broker, Output, Publication, Status, Totals, plan};
 pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
 pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;

@@ -26,11 +26,14 @@ pub struct Arguments {
 
 pub fn check(Arguments { paths, inline }: Arguments) -> Result<Exit, Failure> {
     let options = rules::options(InputSettings::default(), false)?;
-    let is_one_of_several = paths.len() + usize::from(!inline.is_empty()) > 1;
-    let from_files = paths.iter().map(|path| (path.display().to_string(), rules::read(path)));
-    let from_text = (!inline.is_empty()).then(|| ("-e".to_owned(), Ok::<Sources, Failure>(rules::from_text(&inline))));
+    let mut rule_sets: Vec<(String, Result<Sources, Failure>)> =
+        paths.iter().map(|path| (path.display().to_string(), rules::read(path))).collect();
+    if !inline.is_empty() {
+        rule_sets.push(("-e".into(), Ok(rules::from_text(&inline))));
+    }
+    let is_one_of_several = rule_sets.len() > 1;
     let mut exit = Exit::Done;
-    for (name, sources) in from_files.chain(from_text) {
+    for (name, sources) in rule_sets {
         match sources.and_then(|sources| rules::compile(sources, &options)) {
             Ok(program) => {
                 let heading = if is_one_of_several { format!("{}: ", terminal::safe(&name)) } else { String::new() };

@@ -21,8 +21,7 @@ use crate::syntax::{parse_duration, parse_path};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Reading records")]
 pub struct RecordFlags {
-    /// jsonl, json, csv, tsv, syslog or lines [default: by the file's extension, else jsonl]
-    #[arg(long)]
+    #[arg(long, help = format!("{} [default: by the file's extension, else jsonl]", Format::list("or")))]
     format: Option<Format>,
     /// The field that holds an event's type [default: type]
     #[arg(long, value_name = "PATH", value_parser = parse_field)]
@@ -147,14 +146,12 @@ impl RecordFlags {
     }
 
     pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {
-        let wait_for = clock.sources()?;
-        let (max_record, encoding, source_field) = (self.max_record, self.encoding, clock.source_field.clone());
         Ok(DecodeOptions {
-            max_record,
-            encoding,
+            max_record: self.max_record,
+            encoding: self.encoding,
             decimal_comma: self.decimal_comma,
-            wait_for,
-            source_field,
+            wait_for: clock.sources()?,
+            source_field: clock.source_field.clone(),
             keep_records,
         })
     }
@@ -184,7 +181,7 @@ impl ClockFlags {
     }
 }
 
-/// A path as a rule spells it. What cannot be one, such as `Event Time`, is a name as it stands.
+/// A path as a rule spells it. Other text, such as `Event Time`, is taken as the name of one field.
 fn parse_field(text: &str) -> Result<Path, String> {
     parse_path(text)
         .or_else(|error| if text.is_empty() || text.contains('`') { Err(error) } else { Ok(Path::name(text)) })

@@ -14,7 +14,8 @@ use crate::syntax::{self, Diagnostic, Sources};
 
 /// Splits `RULES INPUT…` into the rules and the inputs. With `inline` rules, every argument is an input.
 pub fn with_inputs<'a>(inline: &[String], arguments: &'a [PathBuf]) -> Result<(Sources, &'a [PathBuf]), Failure> {
-    if let Some(stray) = arguments.iter().skip(inline.is_empty().into()).find(|input| is_rule_file(input)) {
+    let first_input = if inline.is_empty() { 1 } else { 0 };
+    if let Some(stray) = arguments.iter().skip(first_input).find(|input| is_rule_file(input)) {
         return Err(Failure::usage(format!("{} is a rule file, in the place of an input", stray.display()))
             .help("the rules come first, as one file or one folder, and then the inputs"));
     }
@@ -29,7 +30,9 @@ pub fn with_inputs<'a>(inline: &[String], arguments: &'a [PathBuf]) -> Result<(S
 
 pub fn from_text(inline: &[String]) -> Sources {
     let mut sources = Sources::default();
-    inline.iter().for_each(|text| sources.add("-e", text));
+    for text in inline {
+        sources.add("-e", text);
+    }
     sources
 }
 
@@ -49,7 +52,8 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
     if files.is_empty() {
         return Err(Failure::usage(format!("the folder {} has no `.cep` files", path.display())));
     }
-    let (mut sources, mut room) = (Sources::default(), Sources::MAX_BYTES);
+    let mut sources = Sources::default();
+    let mut room = Sources::MAX_BYTES;
     for file in files {
         let mut bytes = Vec::new();
         let read = File::open(&file).and_then(|opened| opened.take(room as u64 + 1).read_to_end(&mut bytes));
@@ -114,10 +118,10 @@ pub fn check_is_not_read(flag: &str, written: &Path, inputs: &[PathBuf], sources
     let Some(target) = written.canonicalize().ok().filter(|target| target.is_file()) else { return Ok(()) };
     let rule_files = sources.files().map(|(name, _)| Path::new(name));
     let mut read = inputs.iter().map(PathBuf::as_path).chain(rule_files).chain([Path::new("/dev/stdin")]);
-    match read.any(|path| path.canonicalize().is_ok_and(|path| path == target)) {
-        true => Err(Failure::usage(format!("{flag} would overwrite {}, which is being read", written.display()))),
-        false => Ok(()),
+    if read.any(|path| path.canonicalize().is_ok_and(|path| path == target)) {
+        return Err(Failure::usage(format!("{flag} would overwrite {}, which is being read", written.display())));
     }
+    Ok(())
 }
 
 /// The rule that `--rule` names.

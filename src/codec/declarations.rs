@@ -42,9 +42,8 @@ struct Search {
 impl Declarations {
     pub fn new(program: &Program, optimisations: Optimisations) -> Declarations {
         let conditions = || program.declarations.iter().map(|declaration| &declaration.condition);
-        let is_time = |expr: &Expr| matches!(expr.kind, ExprKind::Read(_, Attribute::Time | Attribute::Began));
         let mut made = Declarations {
-            read_time: conditions().flat_map(Expr::descendants).any(is_time),
+            read_time: conditions().any(|condition| condition.reads().has_time()),
             decided: vec![false; program.declarations.len()],
             ..Declarations::default()
         };

@@ -48,7 +48,7 @@ pub fn was_false(condition: &Expr, sources: &Sources) -> String {
 
 /// Adds the value of each field and aggregate in `expr` to `values`.
 fn add_values(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
-    if !matches!(expr.kind, ExprKind::Read(..) | ExprKind::Count(_) | ExprKind::Aggregate(..)) {
+    if expr.dependency().is_none() {
         for child in expr.children() {
             add_values(child, scope, sources, values);
         }

@@ -1,4 +1,4 @@
-//! One sample, held against its snapshot.
+//! Runs one sample, and compares the result with its snapshot.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -17,8 +17,8 @@ use crate::engine::{EngineOptions, Tally};
 use crate::pipeline::InputSummary;
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
 
-const MOST_DIFF_LINES: usize = 200;
-const MOST_PROBLEMS: usize = 5;
+const MAX_DIFF_LINES: usize = 200;
+const MAX_PROBLEMS: usize = 5;
 
 pub enum Verdict {
     Passed,
@@ -33,8 +33,8 @@ pub enum Verdict {
 }
 
 /// Also gives each rule's tally, if the sample could be run.
-pub fn run(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary, update: bool) -> (Verdict, Vec<Tally>) {
-    match play(plan, sample, census) {
+pub fn run(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary, update: bool) -> (Verdict, Vec<Tally>) {
+    match play(plan, sample, summary) {
         Ok(replay) => {
             (compare(&snapshot_of(sample), &replay.snapshot, update).unwrap_or_else(Verdict::Broken), replay.tallies)
         }
@@ -42,17 +42,18 @@ pub fn run(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary, upd
     }
 }
 
-fn play(plan: &Arc<DecodePlan>, sample: &Path, census: &mut InputSummary) -> Result<Replay, String> {
-    let (name, mut bytes) = (sample.display().to_string(), Vec::new());
+fn play(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary) -> Result<Replay, String> {
+    let name = sample.display().to_string();
+    let mut bytes = Vec::new();
     let content = File::open(sample).and_then(unzipped);
     let read = content.and_then(|content| content.bytes.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| format!("cannot read it: {error}"))?;
     let replay =
-        replay(plan, EngineOptions::default(), &name, &bytes, census).map_err(|unreadable| match unreadable.line {
+        replay(plan, EngineOptions::default(), &name, &bytes, summary).map_err(|unreadable| match unreadable.line {
             0 => unreadable.to_string(),
             line => format!("line {line}: {unreadable}"),
         })?;
-    for problem in replay.problems.iter().take(MOST_PROBLEMS) {
+    for problem in replay.problems.iter().take(MAX_PROBLEMS) {
         let cause = format!("{}: {}", place(&name, problem.origin.line), problem.cause);
         terminal::say(Level::Warning, &cause, problem.help.without_flags("in a test, with the rules' `input` block"));
     }
@@ -90,8 +91,8 @@ fn diff(stored: &str, found: &str) -> String {
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(stored, found);
     let text = diff.unified_diff().context_radius(2).to_string();
     let mut shown: String =
-        text.lines().take(MOST_DIFF_LINES).map(|line| format!("{}\n", terminal::safe(line))).collect();
-    if let more @ 1.. = text.lines().count().saturating_sub(MOST_DIFF_LINES) {
+        text.lines().take(MAX_DIFF_LINES).map(|line| format!("{}\n", terminal::safe(line))).collect();
+    if let more @ 1.. = text.lines().count().saturating_sub(MAX_DIFF_LINES) {
         shown += &format!("… and {}\n", terminal::counted(more as u64, "more line"));
     }
     shown

@@ -65,7 +65,10 @@ fn search(folder: &Path, found: &mut Suites) -> Result<(), Failure> {
     found.extend(in_folder(&entries));
     let is_searched =
         |path: &&PathBuf| path.is_dir() && !path.is_symlink() && !BUILD_FOLDERS.iter().any(|name| path.ends_with(name));
-    entries.iter().filter(is_searched).try_for_each(|inner| search(inner, found))
+    for inner in entries.iter().filter(is_searched) {
+        search(inner, found)?;
+    }
+    Ok(())
 }
 
 /// Without the hidden entries. The empty path is the current folder.
@@ -94,10 +97,14 @@ fn in_folder(entries: &[PathBuf]) -> Suites {
     let mut suites: Suites = by_stem.values().map(|&rules| (rules.clone(), whole())).collect();
     let snapshots: BTreeSet<PathBuf> = files(&SAMPLE_EXTENSIONS).map(|sample| snapshot_of(sample)).collect();
     for sample in files(&SAMPLE_EXTENSIONS) {
-        owner(sample).and_then(|rules| suites.get_mut(rules)).map(|suite| suite.samples.insert(sample.clone()));
+        if let Some(suite) = owner(sample).and_then(|rules| suites.get_mut(rules)) {
+            suite.samples.insert(sample.clone());
+        }
     }
     for orphan in files(&["snap"]).filter(|snapshot| !snapshots.contains(*snapshot)) {
-        owner(orphan).and_then(|rules| suites.get_mut(rules)).map(|suite| suite.orphans.insert(orphan.clone()));
+        if let Some(suite) = owner(orphan).and_then(|rules| suites.get_mut(rules)) {
+            suite.orphans.insert(orphan.clone());
+        }
     }
     suites.retain(|rules, suite| !rules.is_dir() || !suite.samples.is_empty());
     suites

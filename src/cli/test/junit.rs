@@ -9,7 +9,9 @@ pub fn report(outcomes: &[Outcome]) -> String {
     for suite in outcomes.chunk_by(|a, b| a.rules == b.rules) {
         out += &format!("  <testsuite name=\"{}\"{}>\n", escape(&suite[0].rules), counts(suite));
         for Outcome { rules, name, verdict, took } in suite {
-            let (rules, name, seconds) = (escape(rules), escape(name), took.as_secs_f64());
+            let rules = escape(rules);
+            let name = escape(name);
+            let seconds = took.as_secs_f64();
             out += &format!("    <testcase classname=\"{rules}\" name=\"{name}\" time=\"{seconds:.3}\"");
             let (element, message, details) = match verdict {
                 Verdict::Passed | Verdict::Updated(_) => {
@@ -19,7 +21,8 @@ pub fn report(outcomes: &[Outcome]) -> String {
                 Verdict::Differs { reason, diff } => ("failure", *reason, diff),
                 Verdict::Broken(cause) => ("error", cause.lines().next().unwrap_or_default(), cause),
             };
-            let (message, details) = (escape(message), details.lines().map(escape).collect::<Vec<_>>().join("\n"));
+            let message = escape(message);
+            let details = details.lines().map(escape).collect::<Vec<_>>().join("\n");
             out += &format!(">\n      <{element} message=\"{message}\">{details}</{element}>\n    </testcase>\n");
         }
         out += "  </testsuite>\n";

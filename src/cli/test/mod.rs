@@ -46,7 +46,7 @@ struct Outcome {
     took: Duration,
 }
 
-struct Session {
+struct TestRun {
     options: CompileOptions,
     update: bool,
     outcomes: Vec<Outcome>,
@@ -60,27 +60,26 @@ pub fn test(Arguments { paths, update, junit }: Arguments) -> Result<Exit, Failu
         return Err(Failure::usage(format!("there is nothing to test: {cause}")).help(find::NAMING));
     }
     let options = rules::options(InputSettings::default(), false)?;
-    let mut session = Session { options, update, outcomes: Vec::new(), has_invalid_rules: false };
+    let mut run = TestRun { options, update, outcomes: Vec::new(), has_invalid_rules: false };
     for (rules, suite) in &suites {
-        session.run_suite(rules, suite);
+        run.run_suite(rules, suite);
     }
-    let exit = session.conclude();
+    let exit = run.conclude();
     if let Some(path) = junit {
-        let written = std::fs::write(&path, junit::report(&session.outcomes));
+        let written = std::fs::write(&path, junit::report(&run.outcomes));
         written.map_err(|error| Failure::io(format!("write {}", path.display()), &error))?;
     }
     Ok(exit)
 }
 
-impl Session {
+impl TestRun {
     fn run_suite(&mut self, rules: &Path, suite: &Suite) {
         let warn = |path: &Path, cause: &str, help| {
             terminal::say(Level::Warning, &format!("{}: {cause}", path.display()), help)
         };
-        suite
-            .orphans
-            .iter()
-            .for_each(|orphan| warn(orphan, "its sample has gone", "delete it, or rename it as its sample was"));
+        for orphan in &suite.orphans {
+            warn(orphan, "its sample has gone", "delete it, or rename it as its sample was");
+        }
         if suite.samples.is_empty() {
             return warn(rules, "it has no sample, so it is not tested", find::NAMING);
         }
@@ -91,31 +90,34 @@ impl Session {
                 return self.record(rules, rules, Verdict::Broken(cause), Instant::now());
             }
         };
-        let (mut census, mut fired) = (InputSummary::new(Arc::clone(&plan)), vec![false; plan.program.rules.len()]);
+        let mut summary = InputSummary::new(Arc::clone(&plan));
+        let mut has_fired = vec![false; plan.program.rules.len()];
         for sample in &suite.samples {
             let started = Instant::now();
-            let twin = suite.samples.iter().find(|other| *other != sample && other.file_stem() == sample.file_stem());
-            let (verdict, tallies) = match twin {
-                Some(twin) => {
-                    let (twin, snapshot) = (twin.display(), snapshot_of(sample));
-                    (
-                        Verdict::Broken(format!("it would share {} with {twin}; rename one", snapshot.display())),
-                        Vec::new(),
-                    )
+            let namesake =
+                suite.samples.iter().find(|other| *other != sample && other.file_stem() == sample.file_stem());
+            let (verdict, tallies) = match namesake {
+                Some(namesake) => {
+                    let snapshot = snapshot_of(sample);
+                    let cause =
+                        format!("it would share {} with {}; rename one", snapshot.display(), namesake.display());
+                    (Verdict::Broken(cause), Vec::new())
                 }
-                None => case::run(&plan, sample, &mut census, self.update),
+                None => case::run(&plan, sample, &mut summary, self.update),
             };
-            fired.iter_mut().zip(tallies).for_each(|(fired, tally)| *fired |= tally.detections > 0);
+            for (has_fired, tally) in has_fired.iter_mut().zip(tallies) {
+                *has_fired |= tally.detections > 0;
+            }
             self.record(rules, sample, verdict, started);
         }
-        let silent = plan.program.rules.iter().zip(fired).filter(|(_, fired)| !fired && suite.is_whole);
-        let silent: Vec<String> = silent.map(|(rule, _)| syntax::quote(&rule.name)).collect();
-        if !silent.is_empty() {
+        let unfired = plan.program.rules.iter().zip(has_fired).filter(|(_, has_fired)| !has_fired && suite.is_whole);
+        let unfired: Vec<String> = unfired.map(|(rule, _)| syntax::quote(&rule.name)).collect();
+        if !unfired.is_empty() {
             let help = "add a sample in which it does; `cantab explain` says why it did not";
-            warn(rules, &format!("no sample made {} fire", silent.join(", ")), help);
+            warn(rules, &format!("no sample made {} fire", unfired.join(", ")), help);
         }
         // Small samples often lack a type or a field. That is worth a word only if some rule never fired.
-        for mismatch in census.mismatches().iter().filter(|it| it.origin.is_some() || !silent.is_empty()) {
+        for mismatch in summary.mismatches().iter().filter(|it| it.origin.is_some() || !unfired.is_empty()) {
             terminal::say(Level::Note, &format!("{}: {}", rules.display(), mismatch.cause), &mismatch.help);
         }
     }
@@ -166,10 +168,12 @@ impl Session {
         let help = if differing > 0 { "; if the new results are right, accept them with --update" } else { "" };
         let cases = counted(self.outcomes.len() as u64, "case");
         print(&format!("{cases}: {}{help}\n", counts.collect::<Vec<_>>().join(", ")));
-        match (self.has_invalid_rules, failed) {
-            (true, _) => Exit::Usage,
-            (false, 0) => Exit::Done,
-            (false, _) => Exit::Failed,
+        if self.has_invalid_rules {
+            Exit::Usage
+        } else if failed > 0 {
+            Exit::Failed
+        } else {
+            Exit::Done
         }
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::codec::{Batch, Problem, Warning, excerpt};
 use crate::compile::Program;
-use crate::compile::expr::{Aggregate, Attribute, Expr, ExprKind, Subject};
-use crate::event::{Cell, Comparison, FieldId, Number, TypeId, Value};
+use crate::compile::expr::Subject;
+use crate::event::{Cell, FieldId, Number, TypeId};
 use crate::help::{Setting, help};
 
 pub struct NumberCheck {
@@ -51,37 +51,22 @@ fn numeric_fields(program: &Program) -> BTreeMap<FieldId, BTreeSet<Option<TypeId
     let mut fields = BTreeMap::<_, BTreeSet<_>>::new();
     for rule in &program.rules {
         let of_atoms = rule.atoms.iter().filter_map(|atom| Some((atom.condition.as_ref()?, Some(atom))));
-        let of_rule = rule.conditions.iter().chain(rule.emit.iter().map(|(_, expr)| expr)).map(|expr| (expr, None));
-        let mut uses = BTreeSet::new();
-        for (expr, atom) in of_atoms.chain(of_rule) {
-            for (subject, field) in expr.descendants().flat_map(numeric_operands) {
-                match (subject, atom) {
-                    (Subject::This, Some(atom)) => _ = fields.entry(field).or_default().insert(atom.kind),
-                    (Subject::Label(label), _) => _ = uses.insert((field, Some(label))),
-                    _ => _ = uses.insert((field, None)),
-                }
+        let of_results = rule.result_expressions().map(|expr| (expr, None));
+        // Each field with the label that it is read from, or `None` if that may be any of the rule's events.
+        let mut of_other_events = BTreeSet::new();
+        for (expr, own_atom) in of_atoms.chain(of_results) {
+            for read in expr.reads().fields().filter(|read| read.as_number) {
+                match (read.subject, own_atom) {
+                    (Subject::This, Some(atom)) => fields.entry(read.field).or_default().insert(atom.kind),
+                    (Subject::Label(label), _) => of_other_events.insert((read.field, Some(label))),
+                    _ => of_other_events.insert((read.field, None)),
+                };
             }
         }
-        for (field, label) in uses {
+        for (field, label) in of_other_events {
             let atoms = rule.atoms.iter().filter(|atom| label.is_none() || atom.label == label);
             fields.entry(field).or_default().extend(atoms.map(|atom| atom.kind));
         }
     }
     fields
-}
-
-/// The fields that this one operation takes for numbers.
-fn numeric_operands(expr: &Expr) -> impl Iterator<Item = (Subject, FieldId)> {
-    let is_number =
-        |operand: &Expr| matches!(operand.constant(), Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)));
-    let is_numeric = match &expr.kind {
-        ExprKind::Compare(Comparison::Equal | Comparison::NotEqual, ..) => false,
-        ExprKind::Compare(_, left, right) => is_number(left) || is_number(right),
-        ExprKind::Aggregate(Aggregate::Sum | Aggregate::Avg, ..) | ExprKind::Arithmetic(..) => true,
-        _ => false,
-    };
-    expr.children().filter(move |_| is_numeric).filter_map(|operand| match operand.kind {
-        ExprKind::Read(subject, Attribute::Field(field)) => Some((subject, field)),
-        _ => None,
-    })
 }
