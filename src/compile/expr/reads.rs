@@ -37,7 +37,6 @@ pub struct FieldRead {
     pub field: FieldId,
     pub span: Span,
     /// It is an operand of arithmetic, `sum` or `avg`, or is ordered against a number.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for the warning about text where a number is expected"))]
     pub as_number: bool,
 }
 
@@ -126,7 +125,6 @@ impl Reads {
     }
 
     /// Whether it reads the `time` or `began` of any event.
-    #[cfg_attr(not(test), expect(dead_code, reason = "for declarations, which may be tested before times are known"))]
     pub fn has_time(&self) -> bool {
         self.0.iter().any(|read| match read.dependency {
             Dependency::Event(_, Attribute::Time | Attribute::Began) => true,
