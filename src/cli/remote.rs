@@ -194,3 +194,8 @@ impl Answer {
         Failure::new(exit, error)
     }
 }
+
+/// For an answer that cannot be understood.
+pub fn not_a_broker() -> Failure {
+    Failure::new(Exit::Failed, "the answer is not a Cantab server's").help("check --server")
+}

@@ -115,7 +115,7 @@ struct LimitFlags {
     #[arg(long, value_name = "N", default_value = "200000")]
     max_subscriptions: usize,
     /// The most memory for subscriptions' conditions, patterns and unacknowledged events
-    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| parse_size(text, usize::MAX))]
+    #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = parse_any_size)]
     max_subscription_memory: usize,
     /// How many of its events a best-effort subscriber may fall behind
     #[arg(long, value_name = "N", default_value = "10000")]
@@ -297,10 +297,14 @@ fn parse_bound(text: &str) -> Result<Bound, String> {
     if let Ok(age @ 1..) = parse_duration(text) {
         return Ok(Bound::Age(age));
     }
-    match parse_size(text, usize::MAX) {
+    match parse_any_size(text) {
         Ok(size) => Ok(Bound::Size(size as u64)),
         Err(_) => Err("write a size such as 512MiB, an age such as 24h, or both with a comma between".into()),
     }
+}
+
+fn parse_any_size(text: &str) -> Result<usize, String> {
+    parse_size(text, usize::MAX)
 }
 
 fn parse_timeout(text: &str) -> Result<Nanos, String> {

@@ -44,7 +44,8 @@ fn nc_and_logger_publish() {
     let rules = format!(r"{PAIR} event Note where message matches '^note (?<id>\d)'");
     let broker =
         Broker::start(scratch.write("in.jsonl", events(1, "A:1 B:1")), &["-e", &rules, "--tcp=0", "--syslog=0"]);
-    let (tcp, syslog) = (broker.process.address("tcp"), broker.process.address("syslog"));
+    let tcp = broker.process.address("tcp");
+    let syslog = broker.process.address("syslog");
     let mut stream = broker.stream("", &[]);
     scratch.shell(&format!("nc -N {} < in.jsonl", tcp.replace(':', " "))).expect(0, &[]);
     assert_eq!(stream.column(3, "type"), "A B Pair");
@@ -127,13 +128,15 @@ fn tls_is_spoken_and_checked() {
 /// A limit on the size of files stands in for the disk, since anyone may set one.
 #[test]
 fn a_full_disk_acknowledges_nothing_and_service_resumes() {
-    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let scratch = Scratch::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let start = || Broker::at_once(&scratch, &["--data=data", "-e", PAIR]);
     let broker = start();
     let limit = |size: &str| {
         _ = scratch.shell(&format!("prlimit --pid {} --fsize={size}:", broker.process.id())).expect(0, &[])
     };
-    let (mut inputs, mut matches) = (broker.stream("type=A", &[]), broker.stream("match=A -> B&by=id", &[]));
+    let mut inputs = broker.stream("type=A", &[]);
+    let mut matches = broker.stream("match=A -> B&by=id", &[]);
     let mut post = |id: usize| {
         let noise: String = (0..50_000).map(|_| random.alphanumeric()).collect();
         broker.ask("POST /v1/events", &[], format!(r#"{{"type":"A","time":1,"id":{id},"noise":"{noise}"}}"#))

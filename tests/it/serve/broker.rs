@@ -21,7 +21,8 @@ pub struct Stream(Box<dyn BufRead + Send>);
 impl Broker {
     pub fn start(scratch: &Scratch, arguments: &[&str]) -> Broker {
         let has_port = arguments.iter().any(|argument| argument.starts_with("--http"));
-        let process = scratch.spawn(&[&["serve", "--http=0"][..2 - usize::from(has_port)], arguments].concat());
+        let command: &[&str] = if has_port { &["serve"] } else { &["serve", "--http=0"] };
+        let process = scratch.spawn(&[command, arguments].concat());
         Broker { address: process.address("http"), process }
     }
 

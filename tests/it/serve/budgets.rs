@@ -204,7 +204,8 @@ fn the_detections_of_one_event_are_not_all_kept_in_memory() {
 
 #[test]
 fn detections_that_waited_on_disk_for_their_commit_are_stored_and_delivered_once() {
-    let (scratch, rule) = (Scratch::new(), "rule Every { match a: A{2} -> B select any report all emit a.text }");
+    let scratch = Scratch::new();
+    let rule = "rule Every { match a: A{2} -> B select any report all emit a.text }";
     let start = || Broker::at_once(&scratch, &["--data=data", "-e", rule]);
     let broker = start();
     let live = broker.stream("type=Every,C&where=len(text) == 200000 or id == 0", &[]);

@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use serde_json::json;
 
 use super::broker::{Broker, column, events};
@@ -36,11 +38,10 @@ fn unchanged_rules_keep_their_attempts_and_waiting_events_meet_the_new_ones() {
 
 #[test]
 fn swaps_under_load_lose_and_double_nothing() {
-    use std::io::Write;
     let rules = |round: u32| format!("rule Other {{ match A(f{round} == 1) }} rule Pair by id {{ match A -> B }}");
     let broker = Broker::at_once(&Scratch::new(), &["-e", "rule Pair by id { match A -> B }", "--tcp=0"]);
-    let (mut publisher, pairs) =
-        (super::wire::connect(&broker.process.address("tcp")), broker.stream("type=Pair", &[]));
+    let mut publisher = super::wire::connect(&broker.process.address("tcp"));
+    let pairs = broker.stream("type=Pair", &[]);
     for round in 0..20 {
         let halves = ["A", "B"]
             .map(|kind| (0..200).map(|id| events(1, &format!("{kind}:{}", round * 200 + id))).collect::<String>());
@@ -54,7 +55,8 @@ fn swaps_under_load_lose_and_double_nothing() {
 fn files_are_loaded_again_on_a_signal_or_a_change() {
     for watches in [false, true] {
         let scratch = Scratch::new();
-        let broker = Broker::at_once(scratch.write("r/a.cep", BEFORE), &["r", "--watch"][..1 + usize::from(watches)]);
+        let arguments: &[&str] = if watches { &["r", "--watch"] } else { &["r"] };
+        let broker = Broker::at_once(scratch.write("r/a.cep", BEFORE), arguments);
         let mut reports = broker.stream("type=sys.RulesChanged", &[]);
         let change = |text: &str| {
             scratch.write("r/a.cep", text);

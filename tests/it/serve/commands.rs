@@ -35,11 +35,12 @@ fn pub_sends_every_format_and_names_bad_lines() {
 
 #[test]
 fn clients_carry_on_when_the_server_comes_back_with_another_log() {
-    let (scratch, address) = (Scratch::new(), super::durability::lasting_address());
+    let scratch = Scratch::new();
+    let address = super::durability::lasting_address();
     scratch.run(&["sub", "--server", &address, "--retry-for=0s"]).expect(1, &["cannot reach", "cantab serve"]);
     let broker = Broker::at_once(&scratch, &["--http", &address]);
-    let (mut publisher, subscriber) =
-        (scratch.spawn(&["pub", "--server", &address]), scratch.spawn(&["sub", "--server", &address]));
+    let mut publisher = scratch.spawn(&["pub", "--server", &address]);
+    let subscriber = scratch.spawn(&["sub", "--server", &address]);
     eventually(|| broker.metric("subscriptions") == Some(1.0));
     publisher.send(events(1, "A"));
     assert_eq!(field_of(&subscriber.line(), "type"), "A");

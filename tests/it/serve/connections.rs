@@ -10,7 +10,8 @@ use crate::support::Scratch;
 #[test]
 fn idle_and_trickling_connections_are_closed_but_streams_are_not() {
     let broker = Broker::at_once(&Scratch::new(), &["--timeout=1s", "--tcp=0", "--tcp-timeout=1s"]);
-    let (tcp, mut stream) = (broker.process.address("tcp"), broker.stream("", &[]));
+    let tcp = broker.process.address("tcp");
+    let mut stream = broker.stream("", &[]);
     let mut slow = Connection::new(&broker.address);
     slow.send("POST /v1/events", &["Content-Length: 100"], b"{");
     let starts = [(&broker.address, ""), (&broker.address, "GET /healthz HTT"), (&tcp, "{\"type\":")];
@@ -36,7 +37,7 @@ fn a_connection_past_the_limit_is_told_so() {
     eventually(|| broker.ask("GET /healthz", &[], "").status == 200);
 }
 
-/// Were they refused a few at a time, the last would wait for minutes.
+/// If they were refused a few at a time, the last would wait for minutes.
 #[test]
 fn a_request_behind_many_surplus_connections_is_refused_at_once() {
     let broker = Broker::at_once(&Scratch::new(), &["--max-connections=1"]);

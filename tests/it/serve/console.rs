@@ -19,7 +19,9 @@ fn the_page_and_all_that_it_imports_come_with_no_token_under_a_strict_policy() {
         let module = broker.ask(&format!("GET /console/{name}"), &[], "").expect(200, "");
         assert!(module.head.contains("text/javascript"));
         for import in module.body.split("from \"./").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned()) {
-            modules.extend((!modules.contains(&import)).then_some(import));
+            if !modules.contains(&import) {
+                modules.push(import);
+            }
         }
     }
     assert!(modules.contains(&"editor.js".into()));

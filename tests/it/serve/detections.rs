@@ -58,7 +58,9 @@ fn events_are_found_far_back_and_on_disk_after_a_restart() {
 fn what_cannot_be_found_is_not_guessed() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", RULES, "--retain=64KiB"]);
     broker.publish(events(1, "A:1"));
-    (0..2).for_each(|_| broker.publish(fillers(2, 2_000)));
+    for _ in 0..2 {
+        broker.publish(fillers(2, 2_000));
+    }
     broker.publish(events(3, "A:1 B:1"));
     let seq = seqs_of(&broker, "Pair")[0];
     trace(&broker, seq, &[]).expect(410, "left the log").expect(410, "--events");
@@ -77,7 +79,8 @@ fn what_cannot_be_found_is_not_guessed() {
 fn an_edited_rule_is_not_replayed_for_what_it_detected_before() {
     let rules = |id| {
         format!(
-            "private rule Step {{ match B(id == {id}) }} rule Direct {{ match A -> B(id == {id}) -> C }} rule Fed {{ match A -> Step -> C }}"
+            "private rule Step {{ match B(id == {id}) }} rule Direct {{ match A -> B(id == {id}) -> C }} \
+             rule Fed {{ match A -> Step -> C }}"
         )
     };
     for flags in [&["--data=data"][..], &["--data=data", "--events"]] {

@@ -26,10 +26,12 @@ fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
 
 fn put_files(scratch: &Scratch, files: &BTreeMap<String, Vec<u8>>) {
     _ = fs::remove_dir_all(scratch.path("data"));
-    files.iter().for_each(|(name, bytes)| _ = scratch.write(&format!("data/{name}"), bytes));
+    for (name, bytes) in files {
+        scratch.write(&format!("data/{name}"), bytes);
+    }
 }
 
-/// Leaves something of every kind in the folder. The fixture of each format is made so.
+/// Leaves something of every kind in the folder. Each format's fixture is made by this.
 fn leave_everything(scratch: &Scratch) {
     let broker = Broker::start(scratch, &["--data=data", "--clock=event", "--lateness=5s"]);
     broker.ask("PUT /v1/subscriptions/pattern?match=A -> C&by=id", &[], "").expect(201, "");
@@ -69,9 +71,9 @@ fn the_first_format_still_opens() {
     let scratch = Scratch::new();
     if let Some(folder) = std::env::var_os("CANTAB_NEW_FIXTURE") {
         leave_everything(&scratch);
-        files(&scratch.path("data"))
-            .iter()
-            .for_each(|(name, bytes)| fs::write(Path::new(&folder).join(name), bytes).unwrap());
+        for (name, bytes) in files(&scratch.path("data")) {
+            fs::write(Path::new(&folder).join(name), bytes).unwrap();
+        }
     }
     put_files(&scratch, &files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/data-format-1")));
     find_everything(&scratch);
@@ -187,15 +189,17 @@ fn a_torn_commit_never_happened() {
     let before = files(&scratch.path("data"));
     broker.publish(events(2, "B"));
     drop(broker);
-    let journal = files(&scratch.path("data")).remove("cantab.db-wal").unwrap();
-    let (first, mut random) = (before["cantab.db-wal"].len(), fastrand::Rng::with_seed(1));
+    let wal = files(&scratch.path("data")).remove("cantab.db-wal").unwrap();
+    let first = before["cantab.db-wal"].len();
+    let mut random = fastrand::Rng::with_seed(1);
     for round in 0..12 {
-        let (mut torn, cut) = (journal.clone(), random.usize(first..journal.len()));
+        let mut torn = wal.clone();
+        let cut = random.usize(first..wal.len());
         // The write stopped there, or the disk did not get to that block before it got to later ones.
         if round % 2 == 0 {
             torn.truncate(cut)
         } else {
-            torn[cut..journal.len().min(cut + 512)].fill(0xa5)
+            torn[cut..wal.len().min(cut + 512)].fill(0xa5)
         }
         put_files(&scratch, &before);
         scratch.write("data/cantab.db-wal", torn);
@@ -207,7 +211,8 @@ fn a_torn_commit_never_happened() {
 
 #[test]
 fn retention_bounds_the_disk_and_spares_what_recovery_needs() {
-    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(1));
+    let scratch = Scratch::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let start = || Broker::at_once(&scratch, &["--data=data", "-e", PAIR, "--retain=64KiB"]);
     let broker = start();
     broker.publish(events(1, "A:1"));
@@ -235,7 +240,9 @@ const BUSY_RULES: &str = "
 #[test]
 fn kills_under_load_change_no_detection() {
     let rounds = std::env::var("CANTAB_KILL_ROUNDS").map_or(10, |rounds| rounds.parse().unwrap());
-    let (scratch, address, mut random) = (Scratch::new(), lasting_address(), fastrand::Rng::with_seed(7));
+    let scratch = Scratch::new();
+    let address = lasting_address();
+    let mut random = fastrand::Rng::with_seed(7);
     let order = ["--clock=event", "--wait-for=a,b", "--lateness=50ms"];
     let start =
         || Broker::start(&scratch, &[&["--data=data", "-e", BUSY_RULES, "--http", &address], &order[..]].concat());
@@ -244,13 +251,17 @@ fn kills_under_load_change_no_detection() {
     let mut publishers = [client(&["pub"]), client(&["pub"])];
     let follower = client(&["sub", "Paid,Unpaid,Spree", "--from=start", "--seq"]);
     let puller = client(&["sub", "Spree", "--name=sprees", "--from=start", "--seq"]);
-    let (mut all, mut time) = (String::new(), 1_700_000_000_000_u64);
+    let mut all = String::new();
+    let mut time = 1_700_000_000_000_u64;
     for _ in 0..rounds {
         for _ in 0..random.u8(1..8) {
             let mut lines = [Vec::new(), Vec::new()];
             for _ in 0..500 {
-                let (source, kind) = (random.usize(..2), ["Order", "Pay"][random.usize(..2)]);
-                let (id, amount, name) = (random.u8(..100), random.u8(..), ["a", "b"][source]);
+                let source = random.usize(..2);
+                let kind = ["Order", "Pay"][random.usize(..2)];
+                let id = random.u8(..100);
+                let amount = random.u8(..);
+                let name = ["a", "b"][source];
                 time += 1;
                 lines[source].push(
                     json!({"type": kind, "time": time, "id": id, "amount": amount, "source": name}).to_string() + "\n",
@@ -258,7 +269,9 @@ fn kills_under_load_change_no_detection() {
             }
             for (publisher, lines) in publishers.iter_mut().zip(&mut lines) {
                 all.extend(lines.iter().map(String::as_str));
-                lines.chunks_mut(5).for_each(|near| random.shuffle(near));
+                for neighbours in lines.chunks_mut(5) {
+                    random.shuffle(neighbours);
+                }
                 publisher.send(lines.concat());
             }
             std::thread::sleep(Duration::from_micros(random.u64(..15_000)));

@@ -15,7 +15,8 @@ fn pullers_share_the_work_and_what_is_not_acknowledged_comes_again() {
     let terms = r#"{"type":"A","where":"id < 9","from":"start","ack_within":"1h"}"#;
     broker.ask("PUT /v1/subscriptions/work", &[], terms).expect(201, r#""cursor":1"#);
     broker.publish(events(2, "A:2 B:7 A:9 A:3 A:4"));
-    let (first, second) = (broker.pull("work", "max=2"), broker.pull("work", "max=5"));
+    let first = broker.pull("work", "max=2");
+    let second = broker.pull("work", "max=5");
     assert_eq!((column(&first, "id"), column(&second, "id")), ("1 2".into(), "3 4".into()));
     assert!(broker.pull("work", "wait=0").is_empty());
     let ack = |body: serde_json::Value| broker.ask("POST /v1/subscriptions/work/ack", &[], body.to_string());
@@ -76,7 +77,8 @@ fn an_empty_put_only_renews() {
 #[test]
 fn a_folder_that_is_restored_from_a_copy_gives_new_events_new_webhook_ids() {
     let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (scratch, place) = (Scratch::new(), receiver.local_addr().unwrap().to_string());
+    let scratch = Scratch::new();
+    let place = receiver.local_addr().unwrap().to_string();
     let start = |folder| Broker::at_once(&scratch, &["--allow-webhook", &place, "--data", folder]);
     let first = start("data");
     first
@@ -116,7 +118,8 @@ fn an_absent_subscriber_gets_everything_that_is_kept() {
 #[test]
 fn webhooks_are_signed_in_order_and_retried() {
     let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (place, key) = (receiver.local_addr().unwrap().to_string(), [7; 24]);
+    let place = receiver.local_addr().unwrap().to_string();
+    let key = [7; 24];
     let broker = Broker::at_once(&Scratch::new(), &["--allow-webhook", &place]);
     let put = |url: String| {
         let secret = format!("whsec_{}", BASE64_STANDARD.encode(key));
@@ -133,7 +136,8 @@ fn webhooks_are_signed_in_order_and_retried() {
 
     let redirect = format!("307 Moved\r\nLocation: http://{other_place}/");
     let received = ["500 Oops", &redirect, "200 OK", "204 None"].map(|status| {
-        let (mut request, mut head) = (BufReader::new(receiver.accept().unwrap().0), String::new());
+        let mut request = BufReader::new(receiver.accept().unwrap().0);
+        let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
             request.read_line(&mut head).unwrap();
         }

@@ -11,7 +11,8 @@ const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
 #[test]
 fn every_form_of_body_gives_the_same_events() {
-    let (a, b) = (r#"{"type":"A","time":1,"id":7}"#, r#"{"type":"B","time":2,"id":7}"#);
+    let a = r#"{"type":"A","time":1,"id":7}"#;
+    let b = r#"{"type":"B","time":2,"id":7}"#;
     let utf16: Vec<u8> = format!("\u{feff}{a}\n{b}\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     write!(zipped, "{a}\n{b}").unwrap();
@@ -93,14 +94,15 @@ fn a_binary_cloudevent_is_its_structured_form() {
 }
 
 #[test]
-fn events_are_put_in_order_and_absences_ring_in_silence() {
+fn events_are_put_in_order_and_absences_are_detected_in_silence() {
     let rule = "rule Silent by id { match A -> not B for 200ms }";
     let broker = Broker::start(&Scratch::new(), &["-e", rule, "--lateness=300ms"]);
     let mut stream = broker.stream("", &[]);
     broker.publish("{\"type\":\"B\",\"id\":1,\"time\":9.1}\n{\"type\":\"A\",\"id\":1,\"time\":9}");
     assert_eq!(stream.column(2, "type"), "A B");
     broker.publish(r#"{"type":"A","id":2 }"#);
-    let (stamped, silent) = (stream.next().unwrap(), stream.next().unwrap());
+    let stamped = stream.next().unwrap();
+    let silent = stream.next().unwrap();
     assert_eq!((&silent["event"]["type"], &silent["event"]["began"]), (&json!("Silent"), &stamped["event"]["time"]));
     broker.ask("POST /v1/events", &[], r#"{"time":"2200-01-01T00:00:00Z"}"#).expect(400, "--max-ahead");
 }
@@ -122,7 +124,9 @@ fn tcp_takes_lines_however_they_are_cut() {
     let address = broker.process.address("tcp");
     let send = |pieces: &[&[u8]]| {
         let mut stream = wire::connect(&address);
-        pieces.iter().for_each(|piece| stream.write_all(piece).unwrap());
+        for piece in pieces {
+            stream.write_all(piece).unwrap();
+        }
         stream.shutdown(Shutdown::Write).unwrap();
         _ = stream.read(&mut [0]);
     };
@@ -137,7 +141,8 @@ fn tcp_takes_lines_however_they_are_cut() {
 fn syslog_comes_by_udp_and_in_both_framings() {
     let rules = r"event Failed where message matches 'failed for (?<user>\w+)' rule Many { match f: Failed{4} emit users: list(f.user) }";
     let broker = Broker::at_once(&Scratch::new(), &["-e", rules, "--syslog=0"]);
-    let (address, mut stream) = (broker.process.address("syslog"), broker.stream("", &[]));
+    let address = broker.process.address("syslog");
+    let mut stream = broker.stream("", &[]);
     let message = |user: &str| format!("<34>1 2020-01-01T00:00:00Z box sshd 1 - - failed for {user}");
     UdpSocket::bind("127.0.0.1:0").unwrap().send_to(message("ann").as_bytes(), &address).unwrap();
     assert_eq!(stream.column(1, "host"), "box");
@@ -150,7 +155,8 @@ fn syslog_comes_by_udp_and_in_both_framings() {
 #[test]
 fn a_datagram_is_one_message_and_changes_no_other() {
     let broker = Broker::at_once(&Scratch::new(), &["--syslog=0"]);
-    let (address, mut stream) = (broker.process.address("syslog"), broker.stream("", &[]));
+    let address = broker.process.address("syslog");
+    let mut stream = broker.stream("", &[]);
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     for datagram in crate::live::troublesome_datagrams() {
         socket.send_to(&datagram, &address).unwrap();

@@ -101,7 +101,9 @@ fn a_pattern_that_outgrows_its_limit_says_so() {
 
 /// Reads as far as the id `last`. Ids must come in order, and skip only after a gap. It gives the gaps' reasons.
 fn gaps_until(stream: impl Iterator<Item = Value>, last: u64) -> Vec<String> {
-    let (mut next, mut reasons, mut may_skip) = (1, Vec::new(), false);
+    let mut next = 1;
+    let mut reasons = Vec::new();
+    let mut may_skip = false;
     for line in stream {
         let Some(id) = line["event"]["id"].as_u64() else {
             assert_eq!((&line["event"]["type"], &line["event"]["to"]), (&json!("sys.Gap"), &line["seq"]));
@@ -110,7 +112,8 @@ fn gaps_until(stream: impl Iterator<Item = Value>, last: u64) -> Vec<String> {
             continue;
         };
         assert!(id == next || (id > next && may_skip), "{id} after {}", next - 1);
-        (next, may_skip) = (id + 1, false);
+        next = id + 1;
+        may_skip = false;
         if id == last {
             reasons.dedup();
             return reasons;
@@ -122,14 +125,18 @@ fn gaps_until(stream: impl Iterator<Item = Value>, last: u64) -> Vec<String> {
 #[test]
 fn a_stalled_subscriber_holds_up_nobody_and_is_told_what_it_lost() {
     let broker = Broker::at_once(&Scratch::new(), &["--retain=1MiB", "--max-backlog=50"]);
-    let (stalled, skipping) = (broker.stream("", &[]), broker.stream("qos=best-effort", &[]));
-    let (mut healthy, padding) = (broker.stream("", &[]), "x".repeat(20_000));
+    let stalled = broker.stream("", &[]);
+    let skipping = broker.stream("qos=best-effort", &[]);
+    let mut healthy = broker.stream("", &[]);
+    let padding = "x".repeat(20_000);
     for round in 0..100 {
         let ids = round * 10 + 1..=round * 10 + 10;
         broker.publish(
             ids.clone().map(|id| format!("{{\"time\":1,\"id\":{id},\"x\":\"{padding}\"}}\n")).collect::<String>(),
         );
-        ids.for_each(|id| assert!(healthy.line().unwrap().contains(&format!("\"id\":{id},"))));
+        for id in ids {
+            assert!(healthy.line().unwrap().contains(&format!("\"id\":{id},")));
+        }
     }
     assert!(broker.metric("log_memory_bytes").unwrap() <= f64::from(1 << 20));
     assert_eq!(gaps_until(stalled, 1000), ["retention"]);

@@ -9,7 +9,7 @@ use crate::support::{ROOT, Scratch};
 
 const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
-/// On a busy machine any trial can run out of time, or find the room of the one before it not yet free.
+/// On a busy machine any trial can run out of time, or find that the one before it still holds its place.
 fn try_it(broker: &Broker, trial: &Value) -> Answer {
     let mut answers = (0..30).map(|_| broker.ask("POST /v1/trials", &[], trial.to_string()));
     answers
@@ -34,7 +34,8 @@ fn processes(broker: &Broker) -> usize {
 
 #[test]
 fn a_trial_detects_what_run_does_and_leaves_the_running_rules_alone() {
-    let (scratch, examples) = (Scratch::new(), Path::new(ROOT).join("examples"));
+    let scratch = Scratch::new();
+    let examples = Path::new(ROOT).join("examples");
     let broker = Broker::at_once(&scratch, &["-e", PAIR]);
     for sample in ["ssh/ssh.log", "orders/orders.jsonl", "market/market.csv", "office/office.jsonl"] {
         let paths = [examples.join(sample).with_extension("cep"), examples.join(sample)];

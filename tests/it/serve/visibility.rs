@@ -45,7 +45,8 @@ fn a_detection_carries_only_the_events_that_the_token_may_read() {
     broker.ask("PUT /v1/subscriptions/pulled?type=Twice", SOME, "").expect(201, "");
     broker.ask("POST /v1/events", ROOT, events(1, "A B A B")).expect(200, "");
 
-    let (some, all) = ("Twice[Pair[B] Pair[B]]", "Twice[Pair[A B] Pair[A B]]");
+    let some = "Twice[Pair[B] Pair[B]]";
+    let all = "Twice[Pair[A B] Pair[A B]]";
     assert_eq!(live.each_mut().map(next_outline), [some, all]);
     assert_eq!(patterns.each_mut().map(next_outline), [format!("Match[{some}]"), format!("Match[{all}]")]);
     let pulled = broker.ask("POST /v1/subscriptions/pulled/pull", SOME, "").json()["events"][0].clone();

@@ -76,12 +76,14 @@ impl Connection {
     }
 
     pub fn answer(&mut self) -> Answer {
-        let ((status, head), mut body) = (self.head(), String::new());
+        let (status, head) = self.head();
+        let mut body = String::new();
         let length = head.lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
-        match head.contains("chunked") {
-            true => Chunks { reader: &mut self.reader, left: 0 }.read_to_string(&mut body).unwrap(),
-            false => (&mut self.reader).take(length.unwrap_or(0)).read_to_string(&mut body).unwrap(),
-        };
+        if head.contains("chunked") {
+            Chunks { reader: &mut self.reader, left: 0 }.read_to_string(&mut body).unwrap();
+        } else {
+            (&mut self.reader).take(length.unwrap_or(0)).read_to_string(&mut body).unwrap();
+        }
         Answer { status, head, body }
     }
 

@@ -30,7 +30,6 @@ pub struct FilterParameters {
     #[param(default = false)]
     #[schema(nullable = false, default = false)]
     events: Option<bool>,
-    /// Whether to skip ahead rather than fall behind.
     #[param(inline)]
     #[schema(inline, nullable = false)]
     qos: Option<Qos>,
@@ -58,6 +57,7 @@ impl FilterParameters {
     }
 }
 
+/// Whether to skip ahead rather than fall behind.
 #[derive(PartialEq, Deserialize, ToSchema)]
 #[serde(try_from = "String", rename_all = "kebab-case")]
 #[schema(default = "reliable")]

@@ -46,7 +46,8 @@ struct EventBehind<'a> {
     params(("seq" = u64, Path)),
     responses((
         status = 200,
-        description = "Those that it carries, or else those that a replay of its rule finds. The status is 410 if that fails.",
+        description = "Those that it carries, or else those that a replay of its rule finds. \
+                       The status is 410 if that fails.",
         body = inline(Detection),
     )),
 )]

@@ -6,7 +6,6 @@ mod health;
 mod metrics;
 mod openapi;
 mod publish;
-mod pull;
 mod rules;
 mod status;
 mod stream;
@@ -19,6 +18,7 @@ use axum::http::{Method, Uri};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
+use self::subscriptions::pull;
 use super::guard::check_site;
 use super::services::Services;
 use crate::server::error::{Error, ErrorKind};

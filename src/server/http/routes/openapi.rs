@@ -4,11 +4,14 @@ use std::sync::LazyLock;
 
 use axum::http::StatusCode;
 use axum::response::Response;
+use utoipa::openapi::request_body::RequestBody;
+use utoipa::openapi::schema::{Schema, SchemaType, Type};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Info, Ref};
+use utoipa::openapi::{self, Info, Ref, RefOr};
 use utoipa::{Modify, OpenApi};
 
-use super::{console, detections, health, metrics, publish, pull, rules, status, stream, subscriptions, trials};
+use super::subscriptions::pull;
+use super::{console, detections, health, metrics, publish, rules, status, stream, subscriptions, trials};
 use crate::server::http::answers::{Refusal, json_text};
 
 #[derive(OpenApi)]
@@ -51,8 +54,24 @@ impl Modify for Common {
             for operation in [&mut path.get, &mut path.put, &mut path.post, &mut path.delete].into_iter().flatten() {
                 // These would be the names of Rust modules.
                 operation.tags = None;
+                if let Some(RefOr::T(body)) = &mut operation.request_body {
+                    forbid_null(body);
+                }
                 operation.responses.responses.insert("default".into(), Ref::from_response_name("Refusal").into());
             }
+        }
+    }
+}
+
+/// utoipa describes an optional body as `oneOf: [BODY, null]`. Here it may be left out, but may not be `null`.
+fn forbid_null(body: &mut RequestBody) {
+    for content in body.content.values_mut() {
+        if let RefOr::T(content) = content
+            && let Some(RefOr::T(Schema::OneOf(choice))) = &content.schema
+            && let [schema, RefOr::T(Schema::Object(other))] = &choice.items[..]
+            && other.schema_type == SchemaType::Type(Type::Null)
+        {
+            content.schema = Some(schema.clone());
         }
     }
 }

@@ -40,7 +40,11 @@ struct TrialParameters {
     operation_id = "trial",
     request_body = inline(TrialParameters),
     responses(
-        (status = 200, description = "What came of it. The status is 422 if a limit stopped it.", body = inline(TrialReport)),
+        (
+            status = 200,
+            description = "What came of it. The status is 422 if a limit stopped it.",
+            body = inline(TrialReport),
+        ),
         (status = 400, description = "The request or its rules are invalid.", body = InvalidRules),
     ),
 )]

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::subscriptions::{BODY_LIMIT, Name, NameInPath, check_name};
+use super::request::{BODY_LIMIT, Name, NameInPath, check_name};
 use crate::broker::Reservation;
 use crate::clock::wall_clock;
 use crate::event::time::SECOND;

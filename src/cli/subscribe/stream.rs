@@ -1,0 +1,88 @@
+//! Prints a stream, and opens it again after the last event whenever it breaks.
+
+use reqwest::{Method, Response};
+use serde::Serialize;
+
+use super::filter::Filter;
+use super::printer::Printer;
+use crate::cli::failure::{Exit, Failure};
+use crate::cli::remote::{self, Remote, Request, not_a_broker};
+use crate::server::answers::read_delivery;
+use crate::server::client::ClientError;
+
+#[derive(Serialize)]
+struct StreamQuery {
+    #[serde(flatten)]
+    filter: Filter,
+    from: Option<String>,
+    /// The id of the log that `from` counts in.
+    log: Option<String>,
+    follow: bool,
+    /// Keeps a pattern's detector running while this client reconnects.
+    linger: &'static str,
+}
+
+pub async fn run(
+    mut remote: Remote,
+    filter: Filter,
+    from: Option<String>,
+    follow: bool,
+    printer: &mut Printer,
+) -> Result<(), Failure> {
+    let mut query = StreamQuery { filter, from, log: None, follow, linger: "30s" };
+    while printer.left > 0 {
+        let path = format!("/v1/events?{}", serde_html_form::to_string(&query).expect("its fields are plain values"));
+        let request = Request { method: Method::GET, path, idempotency_key: None, body: "".into() };
+        let response = remote.send(&request).await?;
+        if !response.status().is_success() {
+            return Err(remote::read_refusal(response).await);
+        }
+        query.log = Some(header(&response, "cantab-log")?.to_owned());
+        let mut next_seq = header(&response, "cantab-from")?.parse().map_err(|_| not_a_broker())?;
+        let cause = match print_stream(response, &mut next_seq, printer).await? {
+            StreamEnd::Enough => return Ok(()),
+            StreamEnd::Closed if let Some(cause) = &printer.end_cause => {
+                return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
+            }
+            StreamEnd::Closed if !query.follow => return Ok(()),
+            StreamEnd::Closed => "it ended the stream".into(),
+            StreamEnd::Broken(error) => error.to_string(),
+        };
+        query.from = Some(next_seq.to_string());
+        remote.wait_to_retry(&cause).await?;
+    }
+    Ok(())
+}
+
+enum StreamEnd {
+    /// As many events as were wanted have been printed.
+    Enough,
+    Closed,
+    Broken(ClientError),
+}
+
+/// Keeps `next_seq` just past the last event that has come.
+async fn print_stream(mut response: Response, next_seq: &mut u64, printer: &mut Printer) -> Result<StreamEnd, Failure> {
+    let mut unread = Vec::new();
+    while printer.left > 0 {
+        let chunk = match response.chunk().await {
+            Ok(Some(chunk)) => chunk,
+            Ok(None) => return Ok(StreamEnd::Closed),
+            Err(error) => return Ok(StreamEnd::Broken(error.into())),
+        };
+        let lines_end = memchr::memrchr(b'\n', &chunk).map_or(0, |newline| unread.len() + newline + 1);
+        unread.extend_from_slice(&chunk);
+        for line in str::from_utf8(&unread[..lines_end]).map_err(|_| not_a_broker())?.lines() {
+            let (seq, event) = read_delivery(line).ok_or_else(not_a_broker)?;
+            printer.add(seq, event);
+            *next_seq = seq + 1;
+        }
+        unread.drain(..lines_end);
+        printer.flush()?;
+    }
+    Ok(StreamEnd::Enough)
+}
+
+fn header<'r>(response: &'r Response, name: &str) -> Result<&'r str, Failure> {
+    response.headers().get(name).and_then(|value| value.to_str().ok()).ok_or_else(not_a_broker)
+}

@@ -1,0 +1,82 @@
+//! How a named subscription is shown.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use crate::event::time::{format_span, format_time};
+use crate::server::http::parameters::FilterParameters;
+use crate::server::named::NamedSubscription;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Subscription)]
+pub struct SubscriptionAnswer {
+    #[serde(flatten)]
+    #[schema(value_type = FilterParameters)]
+    filter: Value,
+    name: String,
+    /// The first event that it may still deliver.
+    cursor: u64,
+    unacknowledged: usize,
+    backlog: u64,
+    ack_within: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    lease: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false, format = DateTime)]
+    expires: Option<String>,
+    /// Why it finds no more events, if it has gone past a budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    ended: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    webhook: Option<WebhookAnswer>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct WebhookAnswer {
+    url: String,
+    /// Only the answer to a PUT with terms shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    secret: Option<String>,
+    /// Why it is failing, if it is.
+    failure: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes an answer that is written one subscription at a time")]
+pub struct SubscriptionList {
+    subscriptions: Vec<SubscriptionAnswer>,
+}
+
+#[derive(PartialEq)]
+pub enum Secret {
+    Shown,
+    Hidden,
+}
+
+/// Its members come out in the order of their names.
+pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
+    let terms = &named.terms;
+    let progress = named.progress();
+    let webhook = terms.webhook.as_ref().map(|webhook| WebhookAnswer {
+        url: webhook.url.text.clone(),
+        secret: if secret == Secret::Shown { Some(webhook.secret.clone()) } else { None },
+        failure: named.webhook_failure(),
+    });
+    json!(SubscriptionAnswer {
+        filter: terms.filter.to_json(),
+        name: named.name.clone(),
+        cursor: progress.first_needed(),
+        unacknowledged: progress.pending.len(),
+        backlog: named.backlog(),
+        ack_within: format_span(terms.ack_within),
+        lease: terms.lease.map(format_span),
+        expires: named.expiry().map(format_time),
+        ended: named.overrun().map(|overrun| overrun.message().into()),
+        webhook,
+    })
+}

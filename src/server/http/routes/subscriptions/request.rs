@@ -1,0 +1,85 @@
+//! What a request about a named subscription has: its name, and for a `PUT` its terms.
+
+use axum::extract::Path;
+use axum::extract::rejection::PathRejection;
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::{IntoParams, ToSchema};
+
+use crate::event::time::{DAY, SECOND};
+use crate::server::error::{Error, Result};
+use crate::server::http::body::SizeLimit;
+use crate::server::http::parameters::{FilterParameters, Span};
+
+pub const BODY_LIMIT: SizeLimit = SizeLimit { bytes: 2 << 20, help: "shorten it" };
+const LONGEST_NAME: usize = 128;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct Name {
+    #[param(pattern = "^[A-Za-z0-9._-]{1,128}$")]
+    name: String,
+}
+
+/// A handler takes the name unchecked, so that a token that lacks its scope is told that first.
+pub type NameInPath = Result<Path<Name>, PathRejection>;
+
+pub fn check_name(path: NameInPath) -> Result<String> {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    match path {
+        Ok(Path(Name { name })) if name.len() <= LONGEST_NAME && name.bytes().all(is_allowed) => Ok(name),
+        _ => Err(Error::invalid("a subscription's name is up to 128 ASCII letters, digits, `.`, `_` and `-`")),
+    }
+}
+
+type Lease = Span<{ SECOND / 10 }, { 3650 * DAY }>;
+type AckWithin = Span<{ SECOND / 100 }, DAY>;
+
+#[derive(ToSchema)]
+#[schema(as = Terms)]
+pub struct TermsParameters {
+    #[schema(inline)]
+    #[serde(flatten)]
+    pub filter: FilterParameters,
+    #[schema(inline)]
+    #[serde(flatten)]
+    pub delivery: DeliveryParameters,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct DeliveryParameters {
+    /// It lapses if it is not used for this long.
+    #[schema(value_type = Option<String>, nullable = false)]
+    pub lease: Option<Lease>,
+    /// When a pulled event comes again.
+    #[schema(value_type = Option<String>, nullable = false, default = "30s")]
+    pub ack_within: Option<AckWithin>,
+    #[schema(value_type = Option<WebhookSettings>, inline, nullable = false)]
+    pub webhook: Option<WebhookParameter>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WebhookSettings {
+    pub url: String,
+    /// `whsec_` and base64. Without it, one is made.
+    #[schema(nullable = false)]
+    pub secret: Option<String>,
+}
+
+/// A webhook's settings, or its URL alone.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub struct WebhookParameter(pub WebhookSettings);
+
+impl TryFrom<Value> for WebhookParameter {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<WebhookParameter, String> {
+        let settings = match value {
+            Value::String(url) => WebhookSettings { url, secret: None },
+            _ => serde_json::from_value(value).map_err(|error| format!("a URL, or its `url` and `secret`: {error}"))?,
+        };
+        Ok(WebhookParameter(settings))
+    }
+}
