@@ -146,7 +146,7 @@ pub async fn read_body(mut response: Response, max_bytes: usize) -> Result<Vec<u
 /// Skips the outer layers of a failure, which only say that a request failed.
 fn network_cause(error: &reqwest::Error) -> &(dyn Error + 'static) {
     let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
-    causes.find(|cause| cause.is::<io::Error>() || cause.is::<hyper::Error>()).unwrap_or(error)
+    causes.find(|cause| cause.is::<io::Error>() || cause.is::<hyper::Error>()).or(error.source()).unwrap_or(error)
 }
 
 /// An error and its causes, with colons between.

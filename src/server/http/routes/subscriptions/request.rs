@@ -59,7 +59,7 @@ pub struct DeliveryParameters {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "an object")]
 pub struct WebhookSettings {
     pub url: String,
     /// `whsec_` and base64. Without it, one is made.
