@@ -152,7 +152,11 @@ fn pullers_that_never_acknowledge_share_it_and_leave_room_for_the_others() {
     broker.publish(large(8, 100_000) + &events(2, "B:1"));
     let pull = |name: &str, kind: &str| {
         broker.ask(&format!("PUT /v1/subscriptions/{name}?type={kind}&from=start&ack_within=1h"), &[], "");
-        broker.ask(&format!("POST /v1/subscriptions/{name}/pull?wait=0"), &[], "")
+        let mut connection = Connection::new(&broker.address);
+        let answer = connection.ask(&format!("POST /v1/subscriptions/{name}/pull?wait=0"), &[], "");
+        // An answer holds memory until the server has finished writing it, which is before it reads another request.
+        connection.ask("GET /healthz", &[], "");
+        answer
     };
     let served = (0..50).take_while(|n| pull(&n.to_string(), "A").status == 200).count();
     assert!((3..20).contains(&served), "{served}");
