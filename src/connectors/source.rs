@@ -18,7 +18,9 @@ pub trait Source: Send {
         false
     }
 
-    /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, for as long as it takes.
+    /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, however long it takes.
+    ///
+    /// It is cancelled at a stop. After that a stream or a datagram socket is still read, and a source of messages is not.
     async fn ready(&mut self);
 
     /// Fills `chunk` with about `size` bytes of what has arrived, without waiting.
