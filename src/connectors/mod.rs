@@ -5,8 +5,8 @@
 //!                                 \-> Sink  <- Relay <- Supply                    (the engine, or a subscription)
 //! ```
 //!
-//! A connector is a folder with its [`Connector`] in `mod.rs`, and a `source.rs`, a `sink.rs` or both. The loops, retries
-//! and acknowledgement are shared. `run` and `serve` differ only in the destination or supply that they pass.
+//! A connector is a folder with its [`Connector`] in `mod.rs`, and a `source.rs`, a `sink.rs` or both. The loops,
+//! retries and acknowledgement are shared. `run` and `serve` differ only in the destination or supply that they pass.
 //!
 //! Files are read on demand, without a runtime, and so are not behind [`Source`].
 

@@ -8,7 +8,8 @@ use smallvec::{SmallVec, smallvec};
 use crate::codec::{Chunk, Unreadable};
 use crate::compile::settings::Format;
 
-/// Waiting and reading are separate, so that idle sources hold no buffer and bytes are read straight into the decoder's.
+/// Waiting and reading are separate, so that idle sources hold no buffer and bytes are read straight into the
+/// decoder's.
 #[async_trait]
 pub trait Source: Send {
     fn framing(&self) -> Framing;
@@ -18,9 +19,11 @@ pub trait Source: Send {
         false
     }
 
-    /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, however long it takes.
+    /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, however long it
+    /// takes.
     ///
-    /// It is cancelled at a stop. After that a stream or a datagram socket is still read, and a source of messages is not.
+    /// It is cancelled at a stop. After that a stream or a datagram socket is still read, and a source of messages is
+    /// not.
     async fn ready(&mut self);
 
     /// Fills `chunk` with about `size` bytes of what has arrived, without waiting.

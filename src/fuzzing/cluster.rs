@@ -32,7 +32,8 @@ fn settings(rules: &str) -> ClusterSettings {
     ClusterSettings { partitions: 1, max_message: 4096, first_event: 1, first_detection: 1, initial_rules }
 }
 
-/// Gives the messages that it sends on, or `None` if it cannot take another. `sequence` counts the messages that it has had.
+/// Gives the messages that it sends on, or `None` if it cannot take another. `sequence` counts the messages that it has
+/// had.
 fn take(task: &mut dyn Task, message: &[u8], sequence: u64) -> Option<Vec<Vec<u8>>> {
     if let [kind, ref payload @ ..] = *message {
         let kind = KINDS[usize::from(kind) % KINDS.len()];

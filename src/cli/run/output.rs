@@ -55,7 +55,8 @@ impl DetectionWriter {
         }
     }
 
-    /// What makes text for [`DetectionWriter::write_text`] on any thread, if the output is nothing but the detections' text.
+    /// What makes text for [`DetectionWriter::write_text`] on any thread, if the output is nothing but the detections'
+    /// text.
     pub fn render(&self) -> Option<Render> {
         #[cfg(connectors)]
         if !self.relays.is_empty() {

@@ -1,7 +1,8 @@
 //! Stores and loads tasks' checkpoints.
 //!
-//! A checkpoint is stored as some parts, and then a manifest that lists them. A manifest is replaced by compare-and-set,
-//! and only by one that is further on. So a worker that wakes from a pause can neither undo nor trim what another needs.
+//! A checkpoint is stored as some parts, and then a manifest that lists them. A manifest is replaced by
+//! compare-and-set, and only by one that is further on. So a worker that wakes from a pause can neither undo nor trim
+//! what another needs.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

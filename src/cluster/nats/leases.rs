@@ -1,4 +1,5 @@
-//! A lease says that a worker is alive, and how its tasks are doing. It is a message that expires unless it is replaced.
+//! A lease says that a worker is alive, and how its tasks are doing. It is a message that expires unless it is
+//! replaced.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

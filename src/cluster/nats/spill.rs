@@ -1,8 +1,8 @@
 //! Copies, in the checkpoints stream, of the events that the ingress has read since its checkpoint.
 //!
-//! The ingress can save its state only at certain messages, which their times decide. So it cannot checkpoint on demand,
-//! when the events stream is full or its worker stops. With these copies it can still start again and send the same
-//! things, whatever is removed from that stream. An index lists the batches, and is replaced by compare-and-set.
+//! The ingress can save its state only at certain messages, which their times decide. So it cannot checkpoint on
+//! demand, when the events stream is full or its worker stops. With these copies it can still start again and send the
+//! same things, whatever is removed from that stream. An index lists the batches, and is replaced by compare-and-set.
 
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-//! Creates a cluster's streams, and checks those that exist. Each method returns the server's description of its stream.
+//! Creates a cluster's streams, and checks those that exist. Each method returns the server's description of its
+//! stream.
 
 use std::time::Duration;
 

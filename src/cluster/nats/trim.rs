@@ -98,8 +98,8 @@ impl Trimmer {
             self.has_warned_of_limit = true;
             warn!(
                 help = "raise its max_bytes or max_msgs",
-                "ingress: {} is near its limit, so it cannot keep messages for its whole duplicate window, and a server \
-                 that restarts may forget their ids",
+                "ingress: {} is near its limit, so it cannot keep messages for its whole duplicate window, and a \
+                 server that restarts may forget their ids",
                 self.stream
             );
         }

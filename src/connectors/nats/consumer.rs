@@ -17,7 +17,8 @@ pub enum ConsumerError {
     #[error("the consumer `{name}` of the stream {stream} {fault}")]
     Unsuitable { name: String, stream: String, fault: &'static str },
     #[error(
-        "the consumer `{name}` has messages waiting under {left_out}, and the stream {stream} may drop those outside {filter}"
+        "the consumer `{name}` has messages waiting under {left_out}, and the stream {stream} may drop those \
+         outside {filter}"
     )]
     FilterWouldLoseMessages { name: String, stream: String, filter: String, left_out: String },
     #[error("a delivery was lost, or went to another reader of the same consumer")]

@@ -1,5 +1,5 @@
-//! A subject or topic, some of whose levels are `{fields}`. A source reads those fields from each message's topic, and a
-//! sink writes them into it.
+//! A subject or topic, some of whose levels are `{fields}`. A source reads those fields from each message's topic, and
+//! a sink writes them into it.
 
 mod template;
 #[cfg(all(test, feature = "nats", feature = "mqtt"))]

@@ -60,12 +60,12 @@ impl Pool {
         self.shared.abandon(stream);
     }
 
-    /// Waits up to `patience` for a pipe, and for as long as it takes for a file. `spare` is used again.
-    pub fn next(&mut self, stream: StreamId, spare: Box<Batch>, patience: Duration) -> Result<Next, InputError> {
+    /// Waits up to `max_wait` for a pipe, and for as long as it takes for a file. `spare` is used again.
+    pub fn next(&mut self, stream: StreamId, spare: Box<Batch>, max_wait: Duration) -> Result<Next, InputError> {
         if self.workers_started < self.workers_wanted() && self.shared.needs_workers(stream) {
             self.start_workers()?;
         }
-        self.shared.next_batch(stream, spare, patience, &mut self.workspace)
+        self.shared.next_batch(stream, spare, max_wait, &mut self.workspace)
     }
 
     fn workers_wanted(&self) -> usize {

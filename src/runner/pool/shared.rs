@@ -113,7 +113,7 @@ impl Shared {
         &self,
         id: StreamId,
         spare: Box<Batch>,
-        patience: Duration,
+        max_wait: Duration,
         workspace: &mut Workspace,
     ) -> Result<Next, InputError> {
         let mut state = self.lock();
@@ -142,10 +142,10 @@ impl Shared {
                 Purpose::Pipe if waits > 0 => return Ok(Next::Pending),
                 Purpose::Pipe => {
                     waits += 1;
-                    self.sleep(state, patience)
+                    self.sleep(state, max_wait)
                 }
                 _ if self.can_read(stream) => self.read_and_decode(state, id, workspace),
-                _ => self.yield_or_sleep(state, &mut waits, patience),
+                _ => self.yield_or_sleep(state, &mut waits, max_wait),
             };
         }
     }

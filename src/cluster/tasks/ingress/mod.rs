@@ -108,8 +108,8 @@ impl Ingress {
         }
     }
 
-    /// It goes on from the state that it saves, exactly as a worker that takes over would. Whatever saving leaves out is
-    /// then left out for both, at the same record.
+    /// It goes on from the state that it saves, exactly as a worker that takes over would. Whatever saving leaves out
+    /// is then left out for both, at the same record.
     fn save(&mut self) {
         let state = self.stop_sequencer();
         self.saved = SavedIngress {
