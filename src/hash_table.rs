@@ -19,18 +19,18 @@ const EMPTY: Slot = Slot { hash: 0, id: NONE };
 
 /// Open addressing with linear probing. It is a power of two long, and at most half full.
 #[derive(Debug)]
-pub struct Table {
+pub struct HashTable {
     slots: Vec<Slot>,
     count: usize,
 }
 
-impl Default for Table {
+impl Default for HashTable {
     fn default() -> Self {
-        Table { slots: vec![EMPTY; 4], count: 0 }
+        HashTable { slots: vec![EMPTY; 4], count: 0 }
     }
 }
 
-impl Table {
+impl HashTable {
     #[inline]
     fn wrapped(&self, index: usize) -> usize {
         index & (self.slots.len() - 1)
@@ -128,11 +128,11 @@ impl Table {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::Table;
+    use super::HashTable;
 
     #[test]
     fn agrees_with_a_set_when_hashes_crowd_together() {
-        let mut table = Table::default();
+        let mut table = HashTable::default();
         let mut set = BTreeSet::new();
         let mut random = fastrand::Rng::with_seed(1);
         let hash = |id: u32| (id % 23).wrapping_sub(9);

@@ -6,7 +6,7 @@ use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint}
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::{Header, Origin, OwnedEvent, json};
-pub use crate::hash_table::Table as HashTable;
+pub use crate::hash_table::HashTable;
 use crate::optimisations::Optimisations;
 use crate::pipeline::StreamDecoder;
 use crate::syntax::Sources;

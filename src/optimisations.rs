@@ -6,7 +6,7 @@ pub struct Optimisations(u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Optimisation {
-    /// The ways on from one step share a state.
+    /// The branches after one step share a state.
     MergedStates,
     /// Rules and subscriptions are found by their tests on constants.
     RuleIndex,
@@ -16,7 +16,7 @@ pub enum Optimisation {
     SharedLoops,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
-    /// A run with one way on is changed in place, not replaced by its successor.
+    /// A run with one branch is changed in place, not replaced by its successor.
     StepsInPlace,
     /// Rules of one shape keep their runs in one store.
     SharedStores,

@@ -38,13 +38,13 @@ pub fn fetch_beyond<T>(list: &[T], index: usize) {
 
 /// Estimates where an event's text lies in that of a batch, from the events' mean length.
 #[derive(Clone, Copy)]
-pub struct TextPace {
+pub struct TextPrefetcher {
     bytes_per_256_events: usize,
 }
 
-impl TextPace {
-    pub fn new(text: &str, events: usize) -> TextPace {
-        TextPace { bytes_per_256_events: 256 * text.len() / events.max(1) }
+impl TextPrefetcher {
+    pub fn new(text: &str, events: usize) -> TextPrefetcher {
+        TextPrefetcher { bytes_per_256_events: 256 * text.len() / events.max(1) }
     }
 
     /// Fetches about one event's worth of the text after this event's, but at most four cache lines.

@@ -93,7 +93,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     options.optimisations = focus.optimisations(options.optimisations);
     let mut program = rules::compile(sources, &options)?;
     if let Some(name) = &arguments.rule {
-        if let Some(narrowed) = program.narrowed_to(rules::find(&program, name)?) {
+        if let Some(narrowed) = program.subprogram_for(rules::find(&program, name)?) {
             program = Arc::new(narrowed);
         }
         focus.rule = Some(rules::find(&program, name)?);

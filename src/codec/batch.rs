@@ -10,7 +10,7 @@ use super::problem::{Problem, ProblemKind};
 use crate::compile::settings::Format;
 use crate::event::time::Stamp;
 use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, TypeId, Value};
-use crate::prefetch::{TextPace, fetch_beyond};
+use crate::prefetch::{TextPrefetcher, fetch_beyond};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -179,10 +179,10 @@ impl Batch {
 
     /// Prefetches the rows after `index`, since a batch has left the processor's cache by its turn.
     #[inline]
-    pub fn prefetch_after(&self, index: usize, pace: TextPace) {
+    pub fn prefetch_after(&self, index: usize, text_prefetcher: TextPrefetcher) {
         fetch_beyond(&self.rows, index);
         fetch_beyond(&self.cells, index * self.width);
-        pace.fetch_beyond(&self.text, index);
+        text_prefetcher.fetch_beyond(&self.text, index);
     }
 
     /// The text of a record, if `cell` keeps it.

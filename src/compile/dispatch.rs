@@ -9,7 +9,7 @@ use super::fingerprint::results_fingerprint;
 use super::ids::{AtomId, LabelId, RuleId};
 use super::index::{PredicateIndex, Routes};
 use super::rule::{Atom, Report, Rule, Select};
-use super::rule_program::Machine;
+use super::rule_program::RuleProgram;
 use crate::event::{Event, FieldId, Nanos, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
@@ -18,30 +18,30 @@ const FEW_ATOMS: usize = 4;
 
 /// A rule that an event could move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Concern {
+pub struct Candidate {
     pub rule: RuleId,
     /// A bit for each of its first 32 atoms, set if the index has shown that the atom's condition holds.
-    pub proven: u32,
+    pub proven_atoms: u32,
     /// The rule whose compiled form is to be run. Rules share one if they differ only in conditions that the index
     /// decides. One rule for each user, host or symbol then costs little more than one rule with a key.
-    pub acts_as: RuleId,
+    pub representative: RuleId,
 }
 
-impl From<RuleId> for Concern {
-    fn from(rule: RuleId) -> Concern {
-        Concern { rule, proven: 0, acts_as: rule }
+impl From<RuleId> for Candidate {
+    fn from(rule: RuleId) -> Candidate {
+        Candidate { rule, proven_atoms: 0, representative: rule }
     }
 }
 
 #[derive(Debug)]
 pub struct Dispatch {
-    by_type: Vec<PredicateIndex<Concern>>,
+    by_type: Vec<PredicateIndex<Candidate>>,
     /// The rules that see input events of every type, through `any` or `select strict`.
-    every_input: PredicateIndex<Concern>,
+    every_input: PredicateIndex<Candidate>,
     /// One for each type.
     shortcuts: Vec<Shortcut>,
-    /// For each rule, [`Concern::acts_as`].
-    pub acts_as: Vec<RuleId>,
+    /// For each rule, [`Candidate::representative`].
+    pub representative: Vec<RuleId>,
 }
 
 /// The fixed list of rules, if there is one, that all the input events of a type go to.
@@ -53,7 +53,12 @@ enum Shortcut {
 }
 
 impl Dispatch {
-    pub fn new(rules: &[Rule], machines: &[Machine], schema: &Schema, optimisations: Optimisations) -> Dispatch {
+    pub fn new(
+        rules: &[Rule],
+        rule_programs: &[RuleProgram],
+        schema: &Schema,
+        optimisations: Optimisations,
+    ) -> Dispatch {
         let mut atoms_per_type = vec![0; schema.type_count()];
         for atom in rules.iter().flat_map(|rule| &rule.atoms) {
             atoms_per_type[atom.kind.unwrap_or(TypeId::OTHER).index()] += 1;
@@ -62,10 +67,10 @@ impl Dispatch {
             by_type: (0..schema.type_count()).map(|_| PredicateIndex::default()).collect(),
             every_input: PredicateIndex::default(),
             shortcuts: Vec::new(),
-            acts_as: Vec::with_capacity(rules.len()),
+            representative: Vec::with_capacity(rules.len()),
         };
         let mut representatives = HashMap::default();
-        for ((id, rule), machine) in (0..).zip(rules).zip(machines) {
+        for ((id, rule), rule_program) in (0..).zip(rules).zip(rule_programs) {
             let is_strict = rule.select == Select::Strict;
             if is_strict {
                 dispatch.every_input.insert(&Routes::open(), id.into());
@@ -73,19 +78,20 @@ impl Dispatch {
             let is_indexed = !is_strict && optimisations.has(Optimisation::RuleIndex);
             let routes_of = |atom| if is_indexed { useful_routes(atom, &atoms_per_type) } else { None };
             let routes: Vec<Option<Routes>> = rule.atoms.iter().map(routes_of).collect();
-            let acts_as = if is_indexed && index_decides_all_conditions(rule, &routes) {
-                *representatives.entry(SharingKey::of(rule, machine, schema)).or_insert(id)
+            let representative = if is_indexed && index_decides_all_conditions(rule, &routes) {
+                *representatives.entry(SharingKey::of(rule, rule_program, schema)).or_insert(id)
             } else {
                 id
             };
-            dispatch.acts_as.push(acts_as);
+            dispatch.representative.push(representative);
             for ((number, atom), routes) in (0..).zip(&rule.atoms).zip(routes) {
                 let index = match atom.kind {
                     Some(kind) => &mut dispatch.by_type[kind.index()],
                     None => &mut dispatch.every_input,
                 };
-                let proven = u32::from(routes.is_some()).unbounded_shl(number);
-                index.insert(&routes.unwrap_or_else(Routes::open), Concern { rule: id, proven, acts_as });
+                let proven_atoms = u32::from(routes.is_some()).unbounded_shl(number);
+                index
+                    .insert(&routes.unwrap_or_else(Routes::open), Candidate { rule: id, proven_atoms, representative });
             }
         }
         for index in &dispatch.by_type {
@@ -99,7 +105,7 @@ impl Dispatch {
     }
 
     #[inline]
-    pub fn index(&self, kind: TypeId) -> &PredicateIndex<Concern> {
+    pub fn index(&self, kind: TypeId) -> &PredicateIndex<Candidate> {
         &self.by_type[kind.index()]
     }
 
@@ -110,7 +116,7 @@ impl Dispatch {
 
     /// The rules that the event could move, in running order. `buffer` holds them if they have to be searched for.
     #[inline]
-    pub fn rules<'a>(&'a self, event: &Event<'_>, buffer: &'a mut Vec<Concern>) -> &'a [Concern] {
+    pub fn rules<'a>(&'a self, event: &Event<'_>, buffer: &'a mut Vec<Candidate>) -> &'a [Candidate] {
         match self.shortcuts[event.header.kind.index()] {
             Shortcut::ByType => self.by_type[event.header.kind.index()].unindexed(),
             Shortcut::EveryInput if !event.header.derived => self.every_input.unindexed(),
@@ -118,11 +124,11 @@ impl Dispatch {
         }
     }
 
-    fn search<'a>(&self, event: &Event<'_>, found: &'a mut Vec<Concern>) -> &'a [Concern] {
+    fn search<'a>(&self, event: &Event<'_>, found: &'a mut Vec<Candidate>) -> &'a [Candidate] {
         found.clear();
-        let mut add = |candidate: Concern, is_certain: bool| {
-            let proven = if is_certain { candidate.proven } else { 0 };
-            found.push(Concern { proven, ..candidate });
+        let mut add = |candidate: Candidate, is_certain: bool| {
+            let proven_atoms = if is_certain { candidate.proven_atoms } else { 0 };
+            found.push(Candidate { proven_atoms, ..candidate });
         };
         self.by_type[event.header.kind.index()].candidates(event, &mut add);
         if !event.header.derived {
@@ -133,7 +139,7 @@ impl Dispatch {
             found.dedup_by(|later, kept| {
                 let is_same_rule = later.rule == kept.rule;
                 if is_same_rule {
-                    kept.proven |= later.proven;
+                    kept.proven_atoms |= later.proven_atoms;
                 }
                 is_same_rule
             });
@@ -149,7 +155,7 @@ fn useful_routes(atom: &Atom, atoms_per_type: &[usize]) -> Option<Routes> {
     if !routes.is_open() && (has_many_atoms || routes.require_equality()) { Some(routes) } else { None }
 }
 
-/// Whether [`Concern::proven`] always says which of the rule's atoms fit. `routes` has an entry for each atom.
+/// Whether [`Candidate::proven_atoms`] always says which of the rule's atoms fit. `routes` has an entry for each atom.
 fn index_decides_all_conditions(rule: &Rule, routes: &[Option<Routes>]) -> bool {
     let is_decided = |(atom, routes): (&Atom, &Option<Routes>)| match routes {
         Some(routes) => routes.are_conclusive(),
@@ -179,11 +185,11 @@ struct AtomKey {
 }
 
 impl<'a> SharingKey<'a> {
-    fn of(rule: &'a Rule, machine: &Machine, schema: &Schema) -> SharingKey<'a> {
+    fn of(rule: &'a Rule, rule_program: &RuleProgram, schema: &Schema) -> SharingKey<'a> {
         let atom_key =
             |atom: &Atom| AtomKey { kind: atom.kind, label: atom.label, has_condition: atom.condition.is_some() };
         SharingKey {
-            automaton: Arc::as_ptr(&machine.automaton),
+            automaton: Arc::as_ptr(&rule_program.automaton),
             key: &rule.key,
             atoms: rule.atoms.iter().map(atom_key).collect(),
             look_behinds: rule.look_behinds.iter().map(|behind| (behind.atom, behind.reach)).collect(),

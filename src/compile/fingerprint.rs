@@ -8,13 +8,13 @@ use crate::event::Schema;
 
 /// Equal for two rules that differ only in comments, layout, label names, the spelling of durations
 /// and constants, and `private`. It is never stored: only one build's answers are compared.
-pub fn meaning(rule: &Rule, schema: &Schema) -> String {
+pub fn fingerprint(rule: &Rule, schema: &Schema) -> String {
     let mut writer = Writer { schema, text: String::new() };
     writer.rule(rule).expect("writing to a String cannot fail");
     writer.text
 }
 
-/// As [`meaning`], for just the rule's `where` and `emit`.
+/// As [`fingerprint`], for just the rule's `where` and `emit`.
 pub fn results_fingerprint(rule: &Rule, schema: &Schema) -> String {
     let mut writer = Writer { schema, text: String::new() };
     writer.results(rule).expect("writing to a String cannot fail");
@@ -106,15 +106,15 @@ impl Writer<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::meaning;
+    use super::fingerprint;
     use crate::compile::{CompileOptions, Program};
     use crate::syntax::Sources;
 
     /// The fingerprint of the only rule, and the names under which its positions are saved.
     fn identity_of(text: &str) -> (String, Vec<String>) {
         let program = Program::new(Sources::one("r.cep", text), &CompileOptions::default()).unwrap();
-        let positions = &program.machines[0].automaton.positions;
-        (meaning(&program.rules[0], &program.schema), positions.iter().map(|at| at.outline.clone()).collect())
+        let positions = &program.rule_programs[0].automaton.positions;
+        (fingerprint(&program.rules[0], &program.schema), positions.iter().map(|at| at.stored_name.clone()).collect())
     }
 
     #[test]

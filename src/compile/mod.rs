@@ -13,8 +13,8 @@ pub mod rule;
 mod rule_program;
 pub mod settings;
 
-pub use dispatch::Concern;
-pub use fingerprint::meaning;
+pub use dispatch::{Candidate, Candidate as Concern};
+pub use fingerprint::fingerprint;
 pub use ids::RuleId;
 pub use program::{CompileOptions, Program};
-pub use rule_program::Machine;
+pub use rule_program::RuleProgram;

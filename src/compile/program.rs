@@ -7,7 +7,7 @@ use super::dispatch::Dispatch;
 use super::expr::{Expr, RegexMemory};
 use super::ids::RuleId;
 use super::rule::{Declaration, Rule, RuleSet};
-use super::rule_program::{Machine, compile_rules};
+use super::rule_program::{RuleProgram, compile_rules};
 use super::settings::InputSettings;
 use crate::event::{FieldId, Path, Schema};
 use crate::optimisations::Optimisations;
@@ -29,7 +29,7 @@ pub struct Program {
     /// In running order.
     pub rules: Vec<Rule>,
     /// One for each rule.
-    pub machines: Vec<Machine>,
+    pub rule_programs: Vec<RuleProgram>,
     pub declarations: Vec<Declaration>,
     pub input: InputSettings,
     /// The part of `input` that did not come from the text.
@@ -50,20 +50,20 @@ pub struct CompileError {
 
 impl Program {
     pub fn new(sources: Sources, options: &CompileOptions) -> Result<Program, CompileError> {
-        Program::within(sources, options, &mut RegexMemory::default())
+        Program::with_regex_memory(sources, options, &mut RegexMemory::default())
     }
 
     /// As [`Program::new`], with the caller's limit on the memory of regular expressions.
-    pub fn within(
+    pub fn with_regex_memory(
         sources: Sources,
         options: &CompileOptions,
         regex_memory: &mut RegexMemory,
     ) -> Result<Program, CompileError> {
-        Program::of_some(sources, options, &|_| true, regex_memory)
+        Program::with_selected_rules(sources, options, &|_| true, regex_memory)
     }
 
     /// Compiles only the rules whose spans are selected, as if the text had no others.
-    pub fn of_some(
+    pub fn with_selected_rules(
         sources: Sources,
         options: &CompileOptions,
         is_selected: &dyn Fn(Span) -> bool,
@@ -73,34 +73,34 @@ impl Program {
         let Some(RuleSet { rules, declarations, input, mut schema }) = checked else {
             return Err(CompileError { sources, diagnostics });
         };
-        let whole = if options.keep_events { Some(schema.add_field(&Path::default())) } else { None };
+        let whole_event_field = if options.keep_events { Some(schema.add_field(&Path::default())) } else { None };
         let optimisations = options.optimisations;
-        let machines = match compile_rules(&rules, &schema, whole, optimisations) {
-            Ok(machines) => machines,
+        let rule_programs = match compile_rules(&rules, &schema, whole_event_field, optimisations) {
+            Ok(rule_programs) => rule_programs,
             Err(errors) => {
                 diagnostics.extend(errors);
                 return Err(CompileError { sources, diagnostics });
             }
         };
-        let dispatch = Dispatch::new(&rules, &machines, &schema, optimisations);
+        let dispatch = Dispatch::new(&rules, &rule_programs, &schema, optimisations);
         Ok(Program {
             sources,
             warnings: diagnostics,
             rules,
-            machines,
+            rule_programs,
             declarations,
             input,
             overrides: options.input.clone(),
             schema,
             dispatch,
-            whole,
+            whole: whole_event_field,
             optimisations,
         })
     }
 
     /// A smaller program with the same detections for `rule`: that rule, and those that feed it. `None` if it needs
     /// every rule.
-    pub fn narrowed_to(&self, rule: RuleId) -> Option<Program> {
+    pub fn subprogram_for(&self, rule: RuleId) -> Option<Program> {
         let mut needed_types = HashSet::from_iter([self.rules[rule as usize].kind]);
         let mut needed_rules = HashSet::default();
         // In running order a rule comes after all that it reads, so one pass backwards finds them all.
@@ -120,12 +120,12 @@ impl Program {
             optimisations: self.optimisations,
         };
         let is_needed = |span| needed_rules.contains(&span);
-        Program::of_some(self.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok()
+        Program::with_selected_rules(self.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok()
     }
 
     /// About how many bytes its automata and expressions take, without compiled regular expressions.
     pub fn memory(&self) -> usize {
-        let automata: usize = self.machines.iter().map(|machine| machine.automaton.memory()).sum();
+        let automata: usize = self.rule_programs.iter().map(|rule_program| rule_program.automaton.memory()).sum();
         let expressions: usize = self.rules.iter().flat_map(Rule::expressions).map(Expr::memory).sum();
         // The plans hold copies of the expressions.
         automata + 2 * expressions
@@ -138,7 +138,7 @@ impl Program {
             rule.private = false;
         }
         self.dispatch = Dispatch::new(&[], &[], &self.schema, self.optimisations);
-        self.dispatch.acts_as = (0..).take(self.rules.len()).collect();
+        self.dispatch.representative = (0..).take(self.rules.len()).collect();
         self
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::automaton::{self, Automaton, Budget, Layout, TooLarge, Ways};
+use super::automaton::{self, Automaton, BranchSet, Budget, Layout, TooLarge};
 use super::plan::Plan;
 use super::rule::{Duration, Rule};
 use crate::event::{FieldId, Path, Schema};
@@ -18,7 +18,7 @@ const BUDGET_PER_BYTE: usize = 20;
 
 /// The compiled form of one rule.
 #[derive(Debug)]
-pub struct Machine {
+pub struct RuleProgram {
     pub automaton: Arc<Automaton>,
     pub plan: Plan,
     /// Indexed by [`automaton::Clock::duration`].
@@ -33,7 +33,7 @@ pub fn compile_rules(
     schema: &Schema,
     whole_event_field: Option<FieldId>,
     optimisations: Optimisations,
-) -> Result<Vec<Machine>, Vec<Diagnostic>> {
+) -> Result<Vec<RuleProgram>, Vec<Diagnostic>> {
     let mut automata = AutomatonCache::new(rules, optimisations);
     let mut compiled = Vec::with_capacity(rules.len());
     let mut errors = Vec::new();
@@ -50,7 +50,7 @@ pub fn compile_rules(
         let keys = rule.key.iter().map(|field| schema.paths()[field.index()].clone());
         let outputs = keys.chain(rule.emit.iter().map(|(name, _)| Path::name(name))).collect();
         let plan = Plan::new(rule, &layout, &automaton, whole_event_field, optimisations);
-        compiled.push(Machine { automaton, plan, durations, outputs });
+        compiled.push(RuleProgram { automaton, plan, durations, outputs });
     }
     if errors.is_empty() { Ok(compiled) } else { Err(errors) }
 }
@@ -68,7 +68,7 @@ impl AutomatonCache {
         AutomatonCache {
             built: HashMap::default(),
             shared_budget: 3 * RULE_BUDGET + bytes * BUDGET_PER_BYTE,
-            max_branches: if optimisations.has(Optimisation::MergedStates) { Ways::BITS as usize } else { 1 },
+            max_branches: if optimisations.has(Optimisation::MergedStates) { BranchSet::BITS as usize } else { 1 },
         }
     }
 

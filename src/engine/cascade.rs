@@ -15,12 +15,12 @@ use super::state::key_text::key_of;
 use super::state::rule::RuleState;
 use super::timers::{Timer, TimerQueue};
 use super::turn::{AtomCache, CompiledRule, Turn};
-use crate::compile::{Concern, Program, RuleId};
+use crate::compile::{Candidate, Program, RuleId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, Path, Value};
 
 /// Where an engine's results go.
-pub struct Outlet<'a> {
+pub struct Outputs<'a> {
     pub sink: Sink<'a>,
     pub observer: Option<&'a dyn Observer>,
 }
@@ -56,7 +56,7 @@ struct Buffers {
 impl Cascade {
     pub fn new(program: &Program, max_attempts: usize) -> Cascade {
         let (groups, group_of_rule) = Groups::new(program);
-        let new_state = |(id, rule)| RuleState::new(rule, group_of_rule[id], program.dispatch.acts_as[id]);
+        let new_state = |(id, rule)| RuleState::new(rule, group_of_rule[id], program.dispatch.representative[id]);
         Cascade {
             max_attempts,
             rules: program.rules.iter().enumerate().map(new_state).collect(),
@@ -77,18 +77,18 @@ impl Cascade {
 
     /// Applies an input event at the clock. `concerned` is in running order.
     #[inline]
-    pub fn apply(&mut self, event: &Event<'_>, concerned: &[Concern], program: &Program, outlet: &mut Outlet<'_>) {
-        for &concern in concerned {
-            self.apply_to(event, concern, program, outlet);
+    pub fn apply(&mut self, event: &Event<'_>, concerned: &[Candidate], program: &Program, outputs: &mut Outputs<'_>) {
+        for &candidate in concerned {
+            self.apply_to(event, candidate, program, outputs);
         }
-        self.finish(program, outlet);
+        self.finish(program, outputs);
     }
 
     /// Gives the event to one rule, once the rules before it have had the events derived so far.
     #[inline]
-    pub fn apply_to(&mut self, event: &Event<'_>, concern: Concern, program: &Program, outlet: &mut Outlet<'_>) {
-        self.deliver_all_before(concern.rule, program, outlet);
-        let (turn, mut runner) = self.begin_turn(concern, Some(event), program, outlet);
+    pub fn apply_to(&mut self, event: &Event<'_>, candidate: Candidate, program: &Program, outputs: &mut Outputs<'_>) {
+        self.deliver_all_before(candidate.rule, program, outputs);
+        let (turn, mut runner) = self.begin_turn(candidate, Some(event), program, outputs);
         runner.on_event(&turn);
         runner.finish();
     }
@@ -97,13 +97,13 @@ impl Cascade {
     #[inline(always)]
     pub fn begin_turn<'a>(
         &'a mut self,
-        concern: Concern,
+        candidate: Candidate,
         event: Option<&'a Event<'a>>,
         program: &'a Program,
-        outlet: &'a mut Outlet<'_>,
+        outputs: &'a mut Outputs<'_>,
     ) -> (Turn<'a>, RuleRunner<'a>) {
-        let rule = CompiledRule::new(concern, program);
-        let state = &mut self.rules[concern.rule as usize];
+        let rule = CompiledRule::new(candidate, program);
+        let state = &mut self.rules[candidate.rule as usize];
         let mut key = None;
         if let Some(event) = event {
             state.place += 1;
@@ -116,28 +116,28 @@ impl Cascade {
             place: state.place,
             event,
             key,
-            observer: outlet.observer,
+            observer: outputs.observer,
             atoms: &self.buffers.atoms,
         };
 
         let Group { store, matcher } = &mut self.groups[state.group];
         let destinations =
-            Destinations { sink: &mut *outlet.sink, derived: &mut self.derived, overflowed: &mut self.overflowed };
+            Destinations { sink: &mut *outputs.sink, derived: &mut self.derived, overflowed: &mut self.overflowed };
         let reporter = Reporter { state, max_attempts: self.max_attempts, destinations };
         let resources = Resources { store, timers: &mut self.timers, scratch: &mut self.buffers.matchers, reporter };
         (turn, RuleRunner::new(matcher, resources))
     }
 
     #[inline]
-    fn deliver_all_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
-        while !self.derived.is_empty() && self.deliver_next_before(rule, program, outlet) {}
+    fn deliver_all_before(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
+        while !self.derived.is_empty() && self.deliver_next_before(rule, program, outputs) {}
     }
 
     /// Delivers the next derived event if it is for a rule before `rule`, and says whether it was.
-    fn deliver_next_before(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) -> bool {
+    fn deliver_next_before(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) -> bool {
         let Some(delivery) = self.derived.pop_before(rule) else { return false };
         let event = delivery.event.view();
-        let (turn, mut runner) = self.begin_turn(delivery.reader.into(), Some(&event), program, outlet);
+        let (turn, mut runner) = self.begin_turn(delivery.reader.into(), Some(&event), program, outputs);
         runner.resources.reporter.count_dropped(delivery.reader, delivery.lost);
         runner.on_event(&turn);
         runner.finish();
@@ -146,7 +146,7 @@ impl Cascade {
 
     /// Runs the earliest instant that has a timer. Each rule gets what earlier rules derived at that
     /// instant, and then its own timers.
-    pub fn fire_next_timers(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
+    pub fn fire_next_timers(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
         let now = self.timers.first_due();
         self.clock = self.clock.max(now);
         loop {
@@ -158,17 +158,17 @@ impl Cascade {
             }
             let next_rule = self.buffers.due.peek().map(|Reverse((rule, _))| *rule);
             let after_next_rule = next_rule.map_or(RuleId::MAX, |rule| rule + 1);
-            if !self.derived.is_empty() && self.deliver_next_before(after_next_rule, program, outlet) {
+            if !self.derived.is_empty() && self.deliver_next_before(after_next_rule, program, outputs) {
                 continue;
             }
             let Some(rule) = next_rule else { break };
-            self.fire_timers_of(rule, program, outlet);
+            self.fire_timers_of(rule, program, outputs);
         }
-        self.finish(program, outlet);
+        self.finish(program, outputs);
     }
 
     #[inline]
-    fn fire_timers_of(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+    fn fire_timers_of(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
         let mut targets = std::mem::take(&mut self.buffers.due_for_rule);
         targets.clear();
         while let Some(&Reverse((owner, target))) = self.buffers.due.peek()
@@ -180,11 +180,11 @@ impl Cascade {
         let state = &mut self.rules[rule as usize];
         // Observers tell instants apart by their places. Partitions need only events to have places, and have no
         // observer.
-        if outlet.observer.is_some() {
+        if outputs.observer.is_some() {
             state.place += 1;
         }
-        let concern = Concern { acts_as: state.acts_as, ..rule.into() };
-        let (turn, mut runner) = self.begin_turn(concern, None, program, outlet);
+        let candidate = Candidate { representative: state.representative, ..rule.into() };
+        let (turn, mut runner) = self.begin_turn(candidate, None, program, outputs);
         runner.on_timers(&turn, &targets);
         runner.finish();
         self.buffers.due_for_rule = targets;
@@ -192,25 +192,25 @@ impl Cascade {
 
     /// Ends the rule's attempts that only seem to be waiting, and tells the observer how far the others have got.
     pub fn review_attempts(&mut self, rule: RuleId, program: &Program, observer: Option<&dyn Observer>) {
-        let mut outlet = Outlet { sink: &mut |_| {}, observer };
-        let (turn, mut runner) = self.begin_turn(rule.into(), None, program, &mut outlet);
+        let mut outputs = Outputs { sink: &mut |_| {}, observer };
+        let (turn, mut runner) = self.begin_turn(rule.into(), None, program, &mut outputs);
         runner.review_attempts(&turn);
         runner.finish();
     }
 
     /// Ends the work for one input event or one instant.
     #[inline]
-    pub fn finish(&mut self, program: &Program, outlet: &mut Outlet<'_>) {
-        self.deliver_all_before(RuleId::MAX, program, outlet);
+    pub fn finish(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
+        self.deliver_all_before(RuleId::MAX, program, outputs);
         while let Some(rule) = self.overflowed.pop() {
-            self.report_overflow(rule, program, outlet);
+            self.report_overflow(rule, program, outputs);
         }
         self.timers.sweep_if_grown(|timer| is_wanted(*timer, &self.rules, &self.groups));
     }
 
     /// At most one report a second for each rule, since a full rule drops something at every event.
     #[cold]
-    fn report_overflow(&mut self, rule: RuleId, program: &Program, outlet: &mut Outlet<'_>) {
+    fn report_overflow(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
         if self.last_overflow.get(&rule).is_some_and(|&last| self.clock.saturating_sub(last) < SECOND) {
             return;
         }
@@ -232,9 +232,9 @@ impl Cascade {
             fields: &fields,
             events: None,
         };
-        (outlet.sink)(&report);
+        (outputs.sink)(&report);
         self.derived.push(&report, program.schema.type_id(OVERFLOW), program);
-        self.deliver_all_before(RuleId::MAX, program, outlet);
+        self.deliver_all_before(RuleId::MAX, program, outputs);
     }
 }
 

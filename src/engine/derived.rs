@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::detection::Detection;
-use crate::compile::{Concern, Program, RuleId};
+use crate::compile::{Candidate, Program, RuleId};
 use crate::event::{OwnedEvent, TypeId};
 
 /// However low the limit on attempts is, this many events can wait for each rule.
@@ -21,7 +21,7 @@ pub struct DerivedQueue {
     /// The most that may be pending for one rule. One input event can lead to any number.
     limit: usize,
     /// Working space.
-    readers: Vec<Concern>,
+    readers: Vec<Candidate>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,15 +57,15 @@ impl DerivedQueue {
         }
         let event = Arc::new(detection.to_event(kind, &program.schema));
         self.count += 1;
-        for concern in program.dispatch.rules(&event.view(), &mut self.readers) {
-            let reader = concern.rule as usize;
+        for candidate in program.dispatch.rules(&event.view(), &mut self.readers) {
+            let reader = candidate.rule as usize;
             if self.backlogs.len() <= reader {
                 self.backlogs.resize(reader + 1, Backlog::default());
             }
             let backlog = &mut self.backlogs[reader];
             if backlog.pending < self.limit {
                 backlog.pending += 1;
-                self.pending.insert((concern.rule, self.count), Arc::clone(&event));
+                self.pending.insert((candidate.rule, self.count), Arc::clone(&event));
             } else {
                 backlog.lost += 1;
             }

@@ -54,12 +54,12 @@ impl Groups {
         let may_share = program.optimisations.has(Optimisation::SharedStores);
         let mut groups = Vec::new();
         let mut by_shape = HashMap::default();
-        let mut of_rules = Vec::with_capacity(program.machines.len());
-        for (rule, machine) in program.machines.iter().enumerate() {
-            let kind = matchers::choose(&machine.plan);
+        let mut of_rules = Vec::with_capacity(program.rule_programs.len());
+        for (rule, rule_program) in program.rule_programs.iter().enumerate() {
+            let kind = matchers::choose(&rule_program.plan);
             let shape = Shape {
-                automaton: Arc::as_ptr(&machine.automaton),
-                kept_fields: machine.plan.kept.len(),
+                automaton: Arc::as_ptr(&rule_program.automaton),
+                kept_fields: rule_program.plan.kept_fields.len(),
                 matcher: kind,
                 only_rule: if may_share { None } else { Some(rule) },
             };

@@ -25,7 +25,7 @@ mod turn;
 use std::sync::Arc;
 
 use cascade::Cascade;
-pub use cascade::Outlet;
+pub use cascade::Outputs;
 pub use detection::{Detection, OVERFLOW, Sink};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
 use prefetcher::Prefetcher;
@@ -35,8 +35,8 @@ use state::rule::Size;
 pub use state::rule::Tally;
 use timers::NEVER;
 
-use crate::compile::expr::Meter;
-use crate::compile::{Concern, Program, RuleId};
+use crate::compile::expr::StepBudget;
+use crate::compile::{Candidate, Program, RuleId};
 use crate::event::{Event, Header, Nanos};
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ pub struct Engine {
     program: Arc<Program>,
     cascade: Cascade,
     /// Working space for the rules that an input event concerns.
-    concerned: Vec<Concern>,
+    concerned: Vec<Candidate>,
     prefetcher: Prefetcher,
 }
 
@@ -74,11 +74,11 @@ impl Engine {
     /// clock is taken at the clock.
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
-        self.push_observed(event, &mut Outlet { sink, observer: None });
+        self.push_observed(event, &mut Outputs { sink, observer: None });
     }
 
     #[inline]
-    pub fn push_observed(&mut self, event: &Event<'_>, outlet: &mut Outlet<'_>) {
+    pub fn push_observed(&mut self, event: &Event<'_>, outputs: &mut Outputs<'_>) {
         let program = &*self.program;
         let cascade = &mut self.cascade;
         let at_the_clock;
@@ -89,23 +89,23 @@ impl Engine {
             event
         };
         while cascade.timers.first_due() < event.header.time {
-            cascade.fire_next_timers(program, outlet);
+            cascade.fire_next_timers(program, outputs);
         }
         cascade.clock = event.header.time;
         let concerned = program.dispatch.rules(event, &mut self.concerned);
         if !concerned.is_empty() {
-            cascade.apply(event, concerned, program, outlet);
+            cascade.apply(event, concerned, program, outputs);
         }
     }
 
     /// Fires the timers that are due at or before `time`.
     pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
-        self.advance_observed(time, &mut Outlet { sink, observer: None });
+        self.advance_observed(time, &mut Outputs { sink, observer: None });
     }
 
-    pub fn advance_observed(&mut self, time: Nanos, outlet: &mut Outlet<'_>) {
+    pub fn advance_observed(&mut self, time: Nanos, outputs: &mut Outputs<'_>) {
         while self.cascade.timers.has_due(time) {
-            self.cascade.fire_next_timers(&self.program, outlet);
+            self.cascade.fire_next_timers(&self.program, outputs);
         }
         self.cascade.clock = self.cascade.clock.max(time);
     }
@@ -113,8 +113,8 @@ impl Engine {
     /// Ends the attempts that only seem to be waiting, which makes [`Engine::tallies`] exact. A rule that
     /// defers its search does not notice vetoes until it searches.
     pub fn settle(&mut self) {
-        for (rule, machine) in (0..).zip(&self.program.machines) {
-            if machine.plan.deferral.as_ref().is_some_and(|deferral| deferral.vetoes != 0) {
+        for (rule, rule_program) in (0..).zip(&self.program.rule_programs) {
+            if rule_program.plan.deferred_search.as_ref().is_some_and(|deferred_search| deferred_search.vetoes != 0) {
                 self.cascade.review_attempts(rule, &self.program, None);
             }
         }
@@ -145,8 +145,8 @@ impl Engine {
         let mut tallies: Vec<Tally> = self.cascade.rules.iter().map(|rule| rule.tally).collect();
         for (_, first) in self.cascade.groups.iter().flat_map(|group| group.store.history.events.first_events()) {
             // A rule that defers its search expires attempts only when it next sees their key.
-            let deferral = self.program.machines[first.rule as usize].plan.deferral.as_ref();
-            let window = deferral.and_then(|deferral| deferral.window);
+            let deferred_search = self.program.rule_programs[first.rule as usize].plan.deferred_search.as_ref();
+            let window = deferred_search.and_then(|deferred_search| deferred_search.window);
             if window.is_none_or(|window| first.time.saturating_add(window) > self.cascade.clock) {
                 tallies[first.rule as usize].waiting += 1;
             }
@@ -168,16 +168,16 @@ impl Engine {
         if self.prefetcher.fetch_through_rule_index(event, &self.cascade, &self.program) {
             return;
         }
-        for &concern in self.program.dispatch.rules(event, &mut self.concerned) {
-            self.prefetcher.fetch_for_rule(event, concern, &self.cascade, &self.program);
+        for &candidate in self.program.dispatch.rules(event, &mut self.concerned) {
+            self.prefetcher.fetch_for_rule(event, candidate, &self.cascade, &self.program);
         }
     }
 
     /// [`Engine::prefetch`] for one rule.
     #[inline]
-    pub fn prefetch_for(&mut self, event: &Event<'_>, concern: Concern) {
+    pub fn prefetch_for(&mut self, event: &Event<'_>, candidate: Candidate) {
         self.prefetcher.fetch_for_timers(&self.cascade);
-        self.prefetcher.fetch_for_rule(event, concern, &self.cascade, &self.program);
+        self.prefetcher.fetch_for_rule(event, candidate, &self.cascade, &self.program);
     }
 }
 
@@ -188,8 +188,8 @@ impl Engine {
         self.advance_to(event.header.time.saturating_sub(1), sink);
         self.cascade.clock = event.header.time;
         self.concerned.clear();
-        self.concerned.extend(rules.iter().copied().map(Concern::from));
-        self.cascade.apply(event, &self.concerned, &self.program, &mut Outlet { sink, observer: None });
+        self.concerned.extend(rules.iter().copied().map(Candidate::from));
+        self.cascade.apply(event, &self.concerned, &self.program, &mut Outputs { sink, observer: None });
     }
 
     /// Applies an event to some rules only, once every earlier timer has fired. `number` counts the events of all
@@ -199,17 +199,17 @@ impl Engine {
         &mut self,
         event: &Event<'_>,
         number: u64,
-        rules: impl Iterator<Item = Concern>,
+        rules: impl Iterator<Item = Candidate>,
         sink: Sink<'_>,
     ) {
-        let outlet = &mut Outlet { sink, observer: None };
+        let outputs = &mut Outputs { sink, observer: None };
         self.cascade.clock = event.header.time;
-        for concern in rules {
-            let place = &mut self.cascade.rules[concern.rule as usize].place;
+        for candidate in rules {
+            let place = &mut self.cascade.rules[candidate.rule as usize].place;
             *place = (number - 1).max(*place);
-            self.cascade.apply_to(event, concern, &self.program, outlet);
+            self.cascade.apply_to(event, candidate, &self.program, outputs);
         }
-        self.cascade.finish(&self.program, outlet);
+        self.cascade.finish(&self.program, outputs);
     }
 
     #[inline]
@@ -220,7 +220,7 @@ impl Engine {
     /// Fires the timers of the earliest instant that has any.
     #[inline]
     pub fn fire_next_timers(&mut self, sink: Sink<'_>) {
-        self.cascade.fire_next_timers(&self.program, &mut Outlet { sink, observer: None });
+        self.cascade.fire_next_timers(&self.program, &mut Outputs { sink, observer: None });
     }
 
     /// Moves the clock to where other engines have got, without firing the timers of that instant.
@@ -230,7 +230,7 @@ impl Engine {
 }
 
 /// How many more events `rule` can take, across these engines, before it could reach its limit.
-pub fn room_left<'e>(engines: impl Iterator<Item = &'e Engine>, rule: RuleId, max_attempts: usize) -> usize {
+pub fn events_until_limit<'e>(engines: impl Iterator<Item = &'e Engine>, rule: RuleId, max_attempts: usize) -> usize {
     let mut left = Size::limit(max_attempts);
     for engine in engines {
         left = left.minus(engine.cascade.rules[rule as usize].size);
@@ -246,13 +246,13 @@ impl Engine {
     /// The search of a rule that has `select any` is not counted.
     pub fn metered(&mut self, steps: u64, work: impl FnOnce(&mut Engine)) -> Option<u64> {
         for group in self.cascade.groups.iter_mut() {
-            group.store.history.meter = Some(Meter::new(steps));
+            group.store.history.step_budget = Some(StepBudget::new(steps));
         }
         work(self);
         let mut used = 0;
         for group in self.cascade.groups.iter_mut() {
-            let meter = group.store.history.meter.take()?;
-            used += steps - meter.left()?;
+            let step_budget = group.store.history.step_budget.take()?;
+            used += steps - step_budget.left()?;
         }
         Some(used)
     }

@@ -57,7 +57,7 @@ pub enum Note<'a> {
     /// The younger attempts in a shared loop took the event just as the one in the last `Took` did.
     Carried,
     /// A timer fired. `duration` is its index among the rule's durations.
-    Rang {
+    TimerFired {
         attempt: Attempt,
         duration: u32,
     },
@@ -68,7 +68,7 @@ pub enum Note<'a> {
         events: usize,
         scope: &'a dyn Scope,
     },
-    /// One of the attempt's ways on has closed. It may have others.
+    /// One of the attempt's branches has closed. It may have others.
     Closed {
         attempt: Attempt,
         cause: Cause,
@@ -88,7 +88,7 @@ pub enum Note<'a> {
     },
 }
 
-/// Why an attempt, or one of its ways on, ended.
+/// Why an attempt, or one of its branches, ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Cause {
     /// The index of a `within` among the rule's durations.

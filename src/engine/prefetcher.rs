@@ -10,7 +10,7 @@ use super::matchers::Matcher;
 use super::scope::EventScope;
 use super::state::ids::{GroupId, KeyId, RunId};
 use super::state::key_text::key_of;
-use crate::compile::{Concern, Program};
+use crate::compile::{Candidate, Program};
 use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
 use crate::prefetch::fetch;
@@ -90,12 +90,12 @@ impl Lookup {
                 Some(Lookup::Rule { kind, child })
             }
             Lookup::Rule { kind, child } => {
-                let concern = program.dispatch.index(kind).first_item(child)?;
-                fetch(&cascade.rules[concern.rule as usize].group);
-                let group = cascade.rules[concern.acts_as as usize].group;
+                let candidate = program.dispatch.index(kind).first_item(child)?;
+                fetch(&cascade.rules[candidate.rule as usize].group);
+                let group = cascade.rules[candidate.representative as usize].group;
                 let keys = &groups[group].store.keys;
                 // The event is no longer at hand, so this finds the key only of a rule that has no `by`.
-                let hash = keys.hash(concern.rule, "");
+                let hash = keys.hash(candidate.rule, "");
                 keys.table.fetch_slot(hash);
                 Some(Lookup::KeySlot { group, hash })
             }
@@ -152,23 +152,26 @@ impl Prefetcher {
 
     /// Begins a lookup among the rule's keys if they are many, or else in its index of runs if that is large.
     #[inline]
-    pub fn fetch_for_rule(&mut self, event: &Event<'_>, concern: Concern, cascade: &Cascade, program: &Program) {
-        let acts_as = concern.acts_as as usize;
-        let group = cascade.rules[concern.rule as usize].group;
+    pub fn fetch_for_rule(&mut self, event: &Event<'_>, candidate: Candidate, cascade: &Cascade, program: &Program) {
+        let representative = candidate.representative as usize;
+        let group = cascade.rules[candidate.rule as usize].group;
         let Group { store, matcher } = &cascade.groups[group];
-        let Some(key) = key_of(event, &program.rules[acts_as].key, &mut self.key_text) else { return };
-        let key_hash = store.keys.hash(concern.rule, key.text);
+        let Some(key) = key_of(event, &program.rules[representative].key, &mut self.key_text) else { return };
+        let key_hash = store.keys.hash(candidate.rule, key.text);
         let lookup = if store.keys.table.len() >= LARGE_TABLE {
             store.keys.table.fetch_slot(key_hash);
             Lookup::KeySlot { group, hash: key_hash }
         } else if let Some(runs) = matcher.runs()
             && runs.index.len() >= LARGE_TABLE
         {
-            let mut probed = program.machines[acts_as].plan.probed.iter();
-            let Some((_, expr)) = probed.find(|(kind, _)| kind.is_none_or(|kind| kind == event.header.kind)) else {
+            let mut prefetch_values = program.rule_programs[representative].plan.prefetch_values.iter();
+            let Some((_, expr)) = prefetch_values.find(|(kind, _)| kind.is_none_or(|kind| kind == event.header.kind))
+            else {
                 return;
             };
-            let Some(hash) = runs.index.hash(key_hash, &expr.value(&EventScope { event, meter: None })) else { return };
+            let Some(hash) = runs.index.hash(key_hash, &expr.value(&EventScope { event, step_budget: None })) else {
+                return;
+            };
             runs.index.prefetch_slot(hash);
             Lookup::RunSlot { group, hash }
         } else {

@@ -15,7 +15,7 @@ use crate::compile::RuleId;
 use crate::compile::expr::{Attribute, Scope};
 use crate::event::Value;
 
-/// What a meter is charged for each value of a detection, besides its text.
+/// What a step budget is charged for each value of a detection, besides its text.
 const BYTES_PER_VALUE: usize = 16;
 
 pub struct Destinations<'a> {
@@ -74,11 +74,11 @@ impl Reporter<'_> {
         let key_text = &store.keys[attempt.key].text;
         let key = history.events.key_values(attempt.first_event, key_text, rule.definition.key.len());
         let emitted = rule.definition.emit.iter().map(|(_, expr)| expr.value(&scope));
-        let fields: SmallVec<[_; 4]> = rule.machine.outputs.iter().zip(key.into_iter().chain(emitted)).collect();
+        let fields: SmallVec<[_; 4]> = rule.rule_program.outputs.iter().zip(key.into_iter().chain(emitted)).collect();
         let events: Option<Vec<Value<'_>>> = rule.program.whole.map(|whole| {
             let mut takes = history.oldest_first(taken);
             takes.dedup_by_key(|take| take.event);
-            let kept = &rule.plan().kept;
+            let kept = &rule.plan().kept_fields;
             takes.iter().map(|take| history.events.read(take.event, Attribute::Field(whole), kept)).collect()
         });
 
@@ -90,7 +90,7 @@ impl Reporter<'_> {
             }
         }
 
-        // A meter is charged for each byte, since each will be logged.
+        // A step budget is charged for each byte, since each will be logged.
         let size = || {
             let values = fields.iter().map(|(_, value)| value).chain(events.iter().flatten());
             values.map(|value| BYTES_PER_VALUE + value.heap_size()).sum()

@@ -4,8 +4,8 @@ use super::state::events::Take;
 use super::state::history::{History, Segment, TakenEvents};
 use super::state::ids::EventId;
 use super::state::loops::{LoopRange, WhereBounds};
-use crate::compile::expr::{Attribute, Meter, Scope, Subject};
-use crate::compile::plan::{Plan, Screen};
+use crate::compile::expr::{Attribute, Scope, StepBudget, Subject};
+use crate::compile::plan::{LoopCondition, Plan};
 use crate::compile::rule::{ConditionId, LabelId, Rule};
 use crate::event::{Event, Value};
 
@@ -16,7 +16,7 @@ const RUNS_PER_HALVING: u32 = 8;
 /// The scope of an expression that reads only one event, whichever label it calls it by.
 pub struct EventScope<'a> {
     pub event: &'a Event<'a>,
-    pub meter: Option<&'a Meter>,
+    pub step_budget: Option<&'a StepBudget>,
 }
 
 impl Scope for EventScope<'_> {
@@ -26,8 +26,8 @@ impl Scope for EventScope<'_> {
     }
 
     #[inline]
-    fn meter(&self) -> Option<&Meter> {
-        self.meter
+    fn step_budget(&self) -> Option<&StepBudget> {
+        self.step_budget
     }
 }
 
@@ -57,13 +57,13 @@ impl RunScope<'_> {
     }
 
     /// The bounds for this run alone, if running aggregates cover it, and the condition in the form that they take.
-    fn where_bounds(&self, condition: ConditionId) -> Option<(WhereBounds<'_, Self>, &Screen)> {
+    fn where_bounds(&self, condition: ConditionId) -> Option<(WhereBounds<'_, Self>, &LoopCondition)> {
         let range = self.taken.last_range()?;
         let events = self.history.loop_of(range);
         if !range.is_whole || range.end() != events.end() {
             return None;
         }
-        let planned = &self.plan.loops[range.loop_id as usize].screens[condition as usize];
+        let planned = &self.plan.loops[range.loop_id as usize].conditions[condition as usize];
         Some((WhereBounds { events, oldest: range.start, newest: range.start, scope: self }, planned))
     }
 
@@ -115,7 +115,7 @@ impl RunScope<'_> {
 
     #[inline]
     fn read_stored(&self, event: Option<EventId>, attribute: Attribute) -> Value<'_> {
-        event.map_or(Value::Missing, |event| self.history.events.read(event, attribute, &self.plan.kept))
+        event.map_or(Value::Missing, |event| self.history.events.read(event, attribute, &self.plan.kept_fields))
     }
 }
 
@@ -154,8 +154,8 @@ impl Scope for RunScope<'_> {
     }
 
     #[inline]
-    fn meter(&self) -> Option<&Meter> {
-        self.history.meter.as_ref()
+    fn step_budget(&self) -> Option<&StepBudget> {
+        self.history.step_budget.as_ref()
     }
 }
 
@@ -181,7 +181,7 @@ impl Scope for AggregateScope<'_> {
         visit(self);
     }
 
-    fn meter(&self) -> Option<&Meter> {
-        self.run.meter()
+    fn step_budget(&self) -> Option<&StepBudget> {
+        self.run.step_budget()
     }
 }

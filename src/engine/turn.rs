@@ -13,35 +13,35 @@ use super::timers::Timer;
 use crate::compile::automaton::Automaton;
 use crate::compile::plan::Plan;
 use crate::compile::rule::{AtomId, Rule};
-use crate::compile::{Concern, Machine, Program, RuleId};
+use crate::compile::{Candidate, Program, RuleId, RuleProgram};
 use crate::event::{Event, Nanos};
 
 /// The parts of the program that one rule runs by. They are those of the rule that it acts as.
 #[derive(Clone, Copy)]
 pub struct CompiledRule<'a> {
-    concern: Concern,
+    candidate: Candidate,
     pub program: &'a Program,
     pub definition: &'a Rule,
-    pub machine: &'a Machine,
+    pub rule_program: &'a RuleProgram,
     pub automaton: &'a Automaton,
 }
 
 impl<'a> CompiledRule<'a> {
     #[inline]
-    pub fn new(concern: Concern, program: &'a Program) -> CompiledRule<'a> {
-        let definition = &program.rules[concern.acts_as as usize];
-        let machine = &program.machines[concern.acts_as as usize];
-        CompiledRule { concern, program, definition, machine, automaton: &machine.automaton }
+    pub fn new(candidate: Candidate, program: &'a Program) -> CompiledRule<'a> {
+        let definition = &program.rules[candidate.representative as usize];
+        let rule_program = &program.rule_programs[candidate.representative as usize];
+        CompiledRule { candidate, program, definition, rule_program, automaton: &rule_program.automaton }
     }
 
     #[inline]
     pub fn id(&self) -> RuleId {
-        self.concern.rule
+        self.candidate.rule
     }
 
     #[inline]
     pub fn plan(&self) -> &'a Plan {
-        &self.machine.plan
+        &self.rule_program.plan
     }
 
     /// What expressions see of a run that has taken these events.
@@ -120,12 +120,12 @@ impl Turn<'_> {
         if !has_type {
             return false;
         }
-        let Concern { rule, proven, acts_as } = self.rule.concern;
-        if !atom.has_condition || proven.unbounded_shr(id) & 1 == 1 {
+        let Candidate { rule, proven_atoms, representative } = self.rule.candidate;
+        if !atom.has_condition || proven_atoms.unbounded_shr(id) & 1 == 1 {
             return true;
         }
         // A rule that acts as another has other constants in its conditions, and the rule index has tested them all.
-        acts_as == rule && self.passes_shared_tests(id, event, history)
+        representative == rule && self.passes_shared_tests(id, event, history)
     }
 
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>, history: &History) -> bool {
@@ -134,7 +134,7 @@ impl Turn<'_> {
                 Some(split) => &split.shared,
                 None => self.rule.definition.atoms[id as usize].condition.as_slice(),
             };
-            let scope = EventScope { event, meter: history.meter.as_ref() };
+            let scope = EventScope { event, step_budget: history.step_budget.as_ref() };
             let passes = tests.iter().all(|test| test.holds(&scope));
             if !passes {
                 self.note(|| Note::Unfit { atom: id, scope: &scope });
@@ -150,7 +150,7 @@ impl Turn<'_> {
         let Some(split) = &atom.split else { return true };
         let tested = self.event.map(|event| (event, atom.label));
         let scope = RunScope { tested, ..self.rule.scope(taken, history) };
-        let passes = split.personal.iter().all(|test| test.holds(&scope));
+        let passes = split.per_run.iter().all(|test| test.holds(&scope));
         if !passes {
             self.note(|| Note::Unfit { atom: id, scope: &scope });
         }
@@ -169,7 +169,7 @@ impl Turn<'_> {
         if store.current_event == EventId::NONE {
             let events = &mut store.history.events;
             let value_of = |&field| event.field(field);
-            let kept = self.rule.plan().kept.iter().map(value_of);
+            let kept = self.rule.plan().kept_fields.iter().map(value_of);
             let id = events.insert(self.rule.id(), self.place, event.header.began, event.header.time, kept);
             events.set_key(id, self.key.unwrap_or_default().types, self.rule.definition.key.iter().map(value_of));
             store.current_event = id;

@@ -174,7 +174,9 @@ impl Describer<'_> {
         let end = timestamp_since(attempt.ended, attempt.began);
         match (attempt.outcome, &attempt.unmet) {
             // A rule that defers its search notices a veto only when the window ends, so the time is not known.
-            (Outcome::Ended(Cause::Cancelled(_)), _) if self.words.machine.plan.deferral.is_some() => outcome,
+            (Outcome::Ended(Cause::Cancelled(_)), _) if self.words.rule_program.plan.deferred_search.is_some() => {
+                outcome
+            }
             (Outcome::Waiting, None) => outcome,
             (Outcome::Waiting, Some(unmet)) => format!("{unmet}; {outcome}"),
             (Outcome::Ended(Cause::ConditionFalse(_)), Some(unmet)) => format!("{unmet} at {end}"),

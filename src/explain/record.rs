@@ -94,7 +94,7 @@ impl RuleRecord {
                     entry.extend_last_take_to_younger();
                 }
             }
-            Note::Rang { attempt, duration } => self.add_action(key, attempt, Action::TimerFired(duration)),
+            Note::TimerFired { attempt, duration } => self.add_action(key, attempt, Action::TimerFired(duration)),
             Note::Unmet { attempt, condition, events, scope } => {
                 self.add_false_where(key, attempt, condition, events, scope, words);
             }

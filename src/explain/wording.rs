@@ -3,7 +3,7 @@
 use super::steps::{Counts, Outcome, Step};
 use super::why::was_false;
 use crate::compile::rule::{AtomId, Pattern, Rule};
-use crate::compile::{Machine, Program, RuleId};
+use crate::compile::{Program, RuleId, RuleProgram};
 use crate::engine::Cause;
 use crate::event::{Nanos, Path};
 use crate::help::Setting;
@@ -15,7 +15,7 @@ const STEPS_NAMED: usize = 4;
 #[derive(Clone, Copy)]
 pub struct Wording<'a> {
     pub rule: &'a Rule,
-    pub machine: &'a Machine,
+    pub rule_program: &'a RuleProgram,
     pub sources: &'a Sources,
     /// Sorted by atom.
     pub steps: &'a [Step],
@@ -25,7 +25,7 @@ impl<'a> Wording<'a> {
     pub fn new(program: &'a Program, id: RuleId, steps: &'a [Step]) -> Self {
         Wording {
             rule: &program.rules[id as usize],
-            machine: &program.machines[id as usize],
+            rule_program: &program.rule_programs[id as usize],
             sources: &program.sources,
             steps,
         }
@@ -33,7 +33,7 @@ impl<'a> Wording<'a> {
 
     /// The fields of its `by`.
     pub fn key_names(&self) -> &'a [Path] {
-        &self.machine.outputs[..self.rule.key.len()]
+        &self.rule_program.outputs[..self.rule.key.len()]
     }
 
     pub fn text(&self, span: Span) -> String {
@@ -45,7 +45,7 @@ impl<'a> Wording<'a> {
     }
 
     pub fn duration(&self, duration: u32) -> String {
-        quote(&self.text(self.machine.durations[duration as usize].span))
+        quote(&self.text(self.rule_program.durations[duration as usize].span))
     }
 
     /// The `within` around the whole pattern, if there is one.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::diagram::{Arrow, Diagram, Line, MAX_ARROWS, MAX_NODES, Shape, Stroke, Tone};
 use super::wording::{self, Step, Wording};
 use crate::compile::Program;
-use crate::compile::automaton::{Automaton, Clock, Guard, Leaf, Position, StateId, members};
+use crate::compile::automaton::{Automaton, Clock, Guard, Leaf, Position, StateId, set_bits};
 use crate::compile::rule::{AtomId, Report, Rule, Select};
 use crate::event::time::format_span;
 
@@ -17,7 +17,7 @@ const MAX_LISTED: usize = 6;
 /// `index` is the rule's place in running order.
 pub fn automaton(program: &Program, index: usize) -> Diagram {
     let rule = &program.rules[index];
-    let automaton = &*program.machines[index].automaton;
+    let automaton = &*program.rule_programs[index].automaton;
     let mut walk = Walk {
         rule,
         automaton,
@@ -115,30 +115,30 @@ impl Walk<'_> {
         *self.end.get_or_insert_with(|| self.diagram.add(Shape::Detection, Tone::Name.lines(&self.rule.name)))
     }
 
-    /// Draws the arrows out of a state. A limit on all of its ways goes in its box, and any other on the way's arrows.
+    /// Draws the arrows out of a state. A limit on all its branches goes in its box, and any other on its arrows.
     ///
     /// Two timers are left out, since they lead to no match: one that would fire before the first event, and
     /// that of a `for` whose repetition is still waiting for an event.
     fn draw_arrows_from(&mut self, state: StateId, after: &[Step]) {
         let automaton = self.automaton;
         let from = self.nodes[&state];
-        let ways = || automaton.waiting(state, !0).map(|(_, way, position)| (way, position));
-        let mut common_limits = ways().next().map_or(Vec::new(), |(_, position)| self.limits(position));
-        common_limits.retain(|limit| ways().all(|(_, position)| self.limits(position).contains(limit)));
+        let branches = || automaton.waiting(state, !0).map(|(_, branch, position)| (branch, position));
+        let mut common_limits = branches().next().map_or(Vec::new(), |(_, position)| self.limits(position));
+        common_limits.retain(|limit| branches().all(|(_, position)| self.limits(position).contains(limit)));
         // No run waits in a start state, unless a repetition leads back to it.
         let has_waiting_runs = !after.is_empty() || self.is_entered_again(state);
         if has_waiting_runs {
             let lines: Vec<Line> = common_limits.iter().flat_map(|&limit| self.limit(limit)).collect();
             self.diagram.nodes[from].lines.extend(lines);
         }
-        for (way, position) in ways() {
-            let mut conditions = self.guards(&way.guards, after);
+        for (branch, position) in branches() {
+            let mut conditions = self.guards(&branch.guards, after);
             if has_waiting_runs {
                 let own_limits = self.limits(position).into_iter().filter(|limit| !common_limits.contains(limit));
                 conditions.extend(own_limits.flat_map(|limit| self.limit(limit)));
             }
             for edge in &position.edges {
-                let leaves: Vec<Leaf> = members(edge.leaves).map(|leaf| position.leaves[leaf]).collect();
+                let leaves: Vec<Leaf> = set_bits(edge.leaves).map(|leaf| position.leaves[leaf]).collect();
                 let leads_to_no_match = match leaves[..] {
                     [Leaf::Timer(_), ..] if !has_waiting_runs => true,
                     [Leaf::Timer(timer)] => {
@@ -154,9 +154,9 @@ impl Walk<'_> {
                 }
             }
         }
-        for way in automaton.state(state).ways.iter().filter(|way| way.position.is_none()) {
+        for branch in automaton.state(state).branches.iter().filter(|branch| branch.position.is_none()) {
             let to = self.end();
-            self.connect(from, to, Stroke::Immediate, |walk| walk.guards(&way.guards, after));
+            self.connect(from, to, Stroke::Immediate, |walk| walk.guards(&branch.guards, after));
         }
     }
 
@@ -183,11 +183,11 @@ impl Walk<'_> {
         let label = |walk: &Self, last: &[Guard]| {
             [walk.wording.transition(leaves), conditions.into(), walk.guards(last, &steps)].concat()
         };
-        let ways = &self.automaton.state(target).ways;
-        if ways.iter().all(|way| way.position.is_none()) {
+        let branches = &self.automaton.state(target).branches;
+        if branches.iter().all(|branch| branch.position.is_none()) {
             let to = self.end();
-            for way in ways {
-                self.connect(from, to, stroke, |walk| label(walk, &way.guards));
+            for branch in branches {
+                self.connect(from, to, stroke, |walk| label(walk, &branch.guards));
             }
             return;
         }

@@ -3,7 +3,7 @@
 use super::consumer::Consumer;
 use super::partition::Partitions;
 use crate::codec::Problem;
-use crate::engine::{Detection, Engine, Observer, Outlet, Tally};
+use crate::engine::{Detection, Engine, Observer, Outputs, Tally};
 use crate::event::{Event, Nanos};
 
 /// Where the results of matching go. Whatever it does not ask for is dropped.
@@ -99,7 +99,7 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
             self.join_partitions();
         }
         let observer = self.observer.get();
-        self.engine.push_observed(event, &mut Outlet { sink: &mut |found| self.output.detection(found), observer });
+        self.engine.push_observed(event, &mut Outputs { sink: &mut |found| self.output.detection(found), observer });
         self.output.clock(event.header.time);
     }
 
@@ -109,7 +109,7 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
         } else {
             let observer = self.observer.get();
             let sink = &mut |found: &Detection<'_>| self.output.detection(found);
-            self.engine.advance_observed(time, &mut Outlet { sink, observer });
+            self.engine.advance_observed(time, &mut Outputs { sink, observer });
         }
         self.output.clock(time);
     }

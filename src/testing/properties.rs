@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::workers::ShuffledWorkers;
 use super::{expect_same, for_random_cases, generate, naive};
 use crate::compile::Program;
-use crate::compile::plan::never_forks;
+use crate::compile::plan::has_single_run;
 use crate::compile::rule::Report;
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
 use crate::explain::{Explainer, Focus, explain};
@@ -34,13 +34,19 @@ fn the_engine_detects_what_the_naive_matcher_does() {
 fn random_cases_fire_under_every_optimisation() {
     type Uses = fn(&Program) -> bool;
     let uses: [(&str, Uses); 5] = [
-        ("split states", |program| program.machines.iter().any(|machine| machine.automaton.has_split_states)),
-        ("several rules", |program| program.rules.len() > 3),
-        ("probes", |program| program.machines.iter().any(|machine| machine.plan.probes.iter().any(Option::is_some))),
-        ("running aggregates", |program| {
-            program.machines.iter().flat_map(|m| &m.plan.loops).any(|it| !it.gauges.is_empty())
+        ("split states", |program| {
+            program.rule_programs.iter().any(|rule_program| rule_program.automaton.has_split_states)
         }),
-        ("deferral", |program| program.machines.iter().any(|machine| machine.plan.deferral.is_some())),
+        ("several rules", |program| program.rules.len() > 3),
+        ("join keys", |program| {
+            program.rule_programs.iter().any(|rule_program| rule_program.plan.join_keys.iter().any(Option::is_some))
+        }),
+        ("running aggregates", |program| {
+            program.rule_programs.iter().flat_map(|m| &m.plan.loops).any(|it| !it.aggregates.is_empty())
+        }),
+        ("deferred search", |program| {
+            program.rule_programs.iter().any(|rule_program| rule_program.plan.deferred_search.is_some())
+        }),
     ];
     let mut firing = Vec::new();
     for case in (0..52).map(generate) {
@@ -150,8 +156,9 @@ fn partitions_give_the_output_of_one_engine() {
 fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
     for_random_cases(200, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
-        let rules = program.rules.iter().zip(&program.machines);
-        let plain: Vec<bool> = rules.map(|(rule, machine)| never_forks(rule, &machine.automaton)).collect();
+        let rules = program.rules.iter().zip(&program.rule_programs);
+        let plain: Vec<bool> =
+            rules.map(|(rule, rule_program)| has_single_run(rule, &rule_program.automaton)).collect();
         let mut engine = Engine::new(Arc::clone(&program), EngineOptions::default());
         for sample in &case.events {
             engine.push(&sample.event(&program.schema).view(), &mut |_| {});

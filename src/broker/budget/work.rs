@@ -1,4 +1,4 @@
-//! One subscription's budget of work, in the steps that a [`Meter`](crate::compile::expr::Meter) counts.
+//! One subscription's budget of work, in the steps that a [`StepBudget`](crate::compile::expr::Meter) counts.
 //!
 //! Each event that it is given brings an allowance, which is enough for ordinary conditions and patterns. Work beyond
 //! that is a debt, which time pays off. All that are in debt share one limit and one rate, so many costly subscriptions

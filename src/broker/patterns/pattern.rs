@@ -52,7 +52,7 @@ impl Pattern {
         let key = words(&source).chain(with_events.then_some("events")).collect::<Vec<_>>().join(" ");
         let options = CompileOptions { keep_events: with_events, optimisations, ..CompileOptions::default() };
         let is_one_rule = count_blocks(&source) == 1;
-        let program = Program::within(Sources::one("pattern", source), &options, regex_memory)
+        let program = Program::with_regex_memory(Sources::one("pattern", source), &options, regex_memory)
             .map_err(|refusal| render(&refusal.diagnostics, &refusal.sources, false).trim_end().to_owned())?;
         match &program.rules[..] {
             [rule] if rule.select == Select::Any => {

@@ -1,20 +1,20 @@
 //! Tests a subscriber's condition on an event, within a number of steps.
 
-use crate::compile::expr::{Attribute, Expr, Meter, Scope, Subject};
+use crate::compile::expr::{Attribute, Expr, Scope, StepBudget, Subject};
 use crate::event::{Event, FieldId, Value};
 
 /// Whether it holds, and how many steps that took. `None` if `steps` were too few.
 /// `cells` says where the event has each of the condition's fields, if not under the condition's own ids.
 pub fn test(condition: &Expr, event: &Event<'_>, cells: Option<&[FieldId]>, steps: u64) -> Option<(bool, u64)> {
-    let scope = Tested { event, cells, meter: Meter::new(steps) };
+    let scope = Tested { event, cells, step_budget: StepBudget::new(steps) };
     let holds = condition.holds(&scope);
-    Some((holds, steps - scope.meter.left()?))
+    Some((holds, steps - scope.step_budget.left()?))
 }
 
 struct Tested<'a> {
     event: &'a Event<'a>,
     cells: Option<&'a [FieldId]>,
-    meter: Meter,
+    step_budget: StepBudget,
 }
 
 impl Scope for Tested<'_> {
@@ -25,7 +25,7 @@ impl Scope for Tested<'_> {
         }
     }
 
-    fn meter(&self) -> Option<&Meter> {
-        Some(&self.meter)
+    fn step_budget(&self) -> Option<&StepBudget> {
+        Some(&self.step_budget)
     }
 }

@@ -63,7 +63,9 @@ impl<'d> Tracer<'d> {
             optimisations: running.optimisations,
         };
         let is_needed = |span| needed.contains(&span);
-        Program::of_some(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok().map(Arc::new)
+        Program::with_selected_rules(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default())
+            .ok()
+            .map(Arc::new)
     }
 
     /// `program` is [`Tracer::program`]'s for the detection.

@@ -15,10 +15,10 @@ pub static FORMAT: OutputFormat =
 
 fn encoder(EncoderOptions { program, is_shown, .. }: &EncoderOptions<'_>) -> Box<dyn Encoder> {
     let mut table = Table { header: String::from("type,began,time"), columns: HashMap::default() };
-    let shown = program.machines.iter().zip(*is_shown).filter(|(_, is_shown)| **is_shown);
+    let shown = program.rule_programs.iter().zip(*is_shown).filter(|(_, is_shown)| **is_shown);
     // The empty path stands for the events behind a detection.
     let events = program.whole.map(|_| Path::default());
-    for path in shown.flat_map(|(machine, _)| &machine.outputs).chain(&events) {
+    for path in shown.flat_map(|(rule_program, _)| &rule_program.outputs).chain(&events) {
         if !table.columns.contains_key(path) {
             table.columns.insert(path.clone(), table.columns.len());
             table.header.push(',');

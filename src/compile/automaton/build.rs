@@ -7,8 +7,8 @@ use super::derivation::{Derivation, Effects, Successor};
 use super::stored_name::stored_name;
 use super::term::{Frame, Term};
 use super::{
-    Arrival, Automaton, Edge, Guard, Idle, Lane, Layout, Leaf, Leaves, Position, Register, State, StateId, Target,
-    Watch, Way, Ways, Write, members,
+    Arm, Arrival, Automaton, Branch, BranchSet, Edge, Guard, Idle, Layout, Leaf, LeafSet, Position, Register, State,
+    StateId, Target, Watch, Write, set_bits,
 };
 
 /// A step with more than `max_branches` successors leads to several states.
@@ -25,10 +25,10 @@ pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Resul
     for state in &mut states {
         state.watches = watches(state, &positions);
     }
-    let has_races = states.iter().flat_map(|state| &state.ways).any(|way| !way.races.is_empty());
+    let has_choices = states.iter().flat_map(|state| &state.branches).any(|branch| !branch.choices.is_empty());
     let has_split_states = positions.iter().flat_map(|at| &at.edges).any(|edge| edge.arrival.targets.len() > 1);
-    let first_branches = start.targets.iter().flat_map(|target| &states[target.state as usize].ways);
-    let first_edges = first_branches.filter_map(|way| way.position).flat_map(|id| &positions[id as usize].edges);
+    let first_branches = start.targets.iter().flat_map(|target| &states[target.state as usize].branches);
+    let first_edges = first_branches.filter_map(|branch| branch.position).flat_map(|id| &positions[id as usize].edges);
     let mut opening: Vec<_> = first_edges.flat_map(|edge| edge.takes.iter().copied()).collect();
     opening.sort_unstable();
     opening.dedup();
@@ -38,7 +38,7 @@ pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Resul
         states,
         positions,
         registers: layout.registers as usize,
-        has_races,
+        has_choices,
         has_split_states,
     })
 }
@@ -122,7 +122,7 @@ impl Builder<'_> {
     }
 
     fn position(&mut self, term: &Term, choice_count: u32) -> Result<Position, TooLarge> {
-        let mut position = Position { outline: stored_name(term), ..unlinked_position(term) };
+        let mut position = Position { stored_name: stored_name(term), ..unlinked_position(term) };
         // A step of no leaves finds what holds while nothing moves.
         let mut resting = self.derivation(choice_count, false);
         resting.step(term, &mut 0)?;
@@ -132,7 +132,7 @@ impl Builder<'_> {
             let mut unvisited = leaves;
             let successors = derivation.step(term, &mut unvisited)?.unwrap_or_default();
             let Derivation { wins, idle, .. } = derivation;
-            let takes = members(leaves).filter_map(|index| position.leaves[index].atom()).collect();
+            let takes = set_bits(leaves).filter_map(|index| position.leaves[index].atom()).collect();
             let arrival = self.arrival(successors, choice_count)?;
             position.edges.push(Edge { leaves, takes, idle, wins: simplify_wins(wins), arrival });
         }
@@ -140,13 +140,13 @@ impl Builder<'_> {
     }
 
     /// The sets of leaves that can step together: timers, or atoms that one event's type allows.
-    fn simultaneous(&mut self, leaves: &[Leaf]) -> Result<Vec<Leaves>, TooLarge> {
-        if leaves.len() >= Leaves::BITS as usize {
+    fn simultaneous(&mut self, leaves: &[Leaf]) -> Result<Vec<LeafSet>, TooLarge> {
+        if leaves.len() >= LeafSet::BITS as usize {
             return Err(TooLarge);
         }
-        let mut timers: Leaves = 0;
-        let mut any_type: Leaves = 0;
-        let mut by_type: HashMap<u32, Leaves> = HashMap::default();
+        let mut timers: LeafSet = 0;
+        let mut any_type: LeafSet = 0;
+        let mut by_type: HashMap<u32, LeafSet> = HashMap::default();
         for (index, leaf) in leaves.iter().enumerate() {
             let bit = 1 << index;
             match *leaf {
@@ -174,26 +174,27 @@ impl Builder<'_> {
 
     /// Makes states of the successors of one step. The choices numbered below `inherited` were open before that step.
     fn arrival(&mut self, successors: Vec<Successor>, inherited: u32) -> Result<Arrival, TooLarge> {
-        let mut races = Numbering::default();
+        let mut choices = Numbering::default();
         let mut targets = Vec::new();
         let mut successors = successors.into_iter().peekable();
         while successors.peek().is_some() {
-            let mut state = State { ways: Vec::new(), accepting: 0, watches: Vec::new(), live_registers: Vec::new() };
-            let mut ties: Vec<(Lane, Ways)> = Vec::new();
+            let mut state =
+                State { branches: Vec::new(), accepting: 0, watches: Vec::new(), live_registers: Vec::new() };
+            let mut ties: Vec<(Arm, BranchSet)> = Vec::new();
             for (term, effects) in successors.by_ref().take(self.max_branches) {
                 self.budget.spend(4 + term.size() + effects.guards.len())?;
-                let bit = 1 << state.ways.len();
-                for &lane in &effects.finished {
-                    match ties.iter_mut().find(|(tied, _)| *tied == lane) {
-                        Some((_, ways)) => *ways |= bit,
-                        None => ties.push((lane, bit)),
+                let bit = 1 << state.branches.len();
+                for &arm in &effects.finished {
+                    match ties.iter_mut().find(|(tied, _)| *tied == arm) {
+                        Some((_, branches)) => *branches |= bit,
+                        None => ties.push((arm, bit)),
                     }
                 }
-                let way = self.way(term, effects, &mut races, &mut state.live_registers);
-                if way.position.is_none() {
+                let branch = self.branch(term, effects, &mut choices, &mut state.live_registers);
+                if branch.position.is_none() {
                     state.accepting |= bit;
                 }
-                state.ways.push(way);
+                state.branches.push(branch);
             }
             state.live_registers.sort_unstable();
             state.live_registers.dedup();
@@ -204,15 +205,21 @@ impl Builder<'_> {
             });
             targets.push(Target { state, ties });
         }
-        let continued = |&race: &u32| if race < inherited { Some(race) } else { None };
-        Ok(Arrival { targets, races: races.originals.iter().map(continued).collect() })
+        let continued = |&choice: &u32| if choice < inherited { Some(choice) } else { None };
+        Ok(Arrival { targets, choices: choices.originals.iter().map(continued).collect() })
     }
 
     /// Makes a branch of one successor, and adds to `live` the registers whose old values it reads.
-    fn way(&mut self, mut term: Term, effects: Effects, races: &mut Numbering, live: &mut Vec<Register>) -> Way {
+    fn branch(
+        &mut self,
+        mut term: Term,
+        effects: Effects,
+        choices: &mut Numbering,
+        live: &mut Vec<Register>,
+    ) -> Branch {
         let Effects { guards, mut writes, .. } = effects;
         if let Term::Done(_) = term {
-            return Way { guards, writes: Vec::new(), position: None, races: Vec::new() };
+            return Branch { guards, writes: Vec::new(), position: None, choices: Vec::new() };
         }
         let read = unlinked_position(&term).registers;
         writes.retain(|(register, _)| read.contains(register));
@@ -222,40 +229,40 @@ impl Builder<'_> {
 
         // Terms that differ only in the numbers of their choices are one position.
         let mut own = Numbering::default();
-        term.renumber_choices(&mut |race| own.number(race));
+        term.renumber_choices(&mut |choice| own.number(choice));
         let Found { terms, position_ids, .. } = &mut self.found;
         let position = *position_ids.entry(term).or_insert_with_key(|term| {
             terms.push((term.clone(), own.originals.len() as u32));
             terms.len() as u32 - 1
         });
-        let races = own.originals.iter().map(|&race| races.number(race)).collect();
-        Way { guards, writes, position: Some(position), races }
+        let choices = own.originals.iter().map(|&choice| choices.number(choice)).collect();
+        Branch { guards, writes, position: Some(position), choices }
     }
 }
 
 /// Drops each win whose guards begin with all those of a shorter or equal win of the same arm.
-fn simplify_wins(mut wins: Vec<(Vec<Guard>, Lane)>) -> Vec<(Vec<Guard>, Lane)> {
-    wins.sort_by_key(|(guards, lane)| (lane.race, lane.lane, guards.len()));
-    wins.dedup_by(|(guards, lane), (kept, kept_lane)| lane == kept_lane && guards.starts_with(kept));
+fn simplify_wins(mut wins: Vec<(Vec<Guard>, Arm)>) -> Vec<(Vec<Guard>, Arm)> {
+    wins.sort_by_key(|(guards, arm)| (arm.choice, arm.arm, guards.len()));
+    wins.dedup_by(|(guards, arm), (kept, kept_arm)| arm == kept_arm && guards.starts_with(kept));
     wins
 }
 
 fn watches(state: &State, positions: &[Position]) -> Vec<Watch> {
     let mut watches: Vec<Watch> = Vec::new();
-    for (index, way) in state.ways.iter().enumerate() {
-        let Some(position) = way.position.map(|id| &positions[id as usize]) else { continue };
+    for (index, branch) in state.branches.iter().enumerate() {
+        let Some(position) = branch.position.map(|id| &positions[id as usize]) else { continue };
         let awaited = position.leaves.iter().filter_map(|leaf| match *leaf {
             Leaf::Atom { atom, floor } => Some((atom, floor.is_some())),
             Leaf::Timer(_) => None,
         });
         let vetoes = position.idle.vetoes.iter().map(|&atom| (atom, false));
-        watches.extend(awaited.chain(vetoes).map(|(atom, floored)| Watch { atom, ways: 1 << index, floored }));
+        watches.extend(awaited.chain(vetoes).map(|(atom, floored)| Watch { atom, branches: 1 << index, floored }));
     }
     watches.sort_by_key(|watch| watch.atom);
     watches.dedup_by(|watch, kept| {
         let same = watch.atom == kept.atom;
         if same {
-            kept.ways |= watch.ways;
+            kept.branches |= watch.branches;
             kept.floored |= watch.floored;
         }
         same

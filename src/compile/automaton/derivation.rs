@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::budget::{Budget, TooLarge};
 use super::layout::{Layout, Node, NodeId, Repeat};
 use super::term::{Frame, Mark, Term};
-use super::{Guard, Idle, Lane, Leaves, Register, Write};
+use super::{Arm, Guard, Idle, LeafSet, Register, Write};
 
 /// What had to hold, and what was written, to reach a term.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,7 @@ pub struct Effects {
     pub guards: Vec<Guard>,
     pub writes: Vec<(Register, Write)>,
     /// The alternatives that were completed.
-    pub finished: Vec<Lane>,
+    pub finished: Vec<Arm>,
 }
 
 /// One term that a step can lead to.
@@ -29,7 +29,7 @@ pub struct Derivation<'a> {
     pub at_start: bool,
     pub next_choice: u32,
     /// The arms that the step wins, each with the guards that must hold for that.
-    pub wins: Vec<(Vec<Guard>, Lane)>,
+    pub wins: Vec<(Vec<Guard>, Arm)>,
     /// What can end the parts that the step does not move.
     pub idle: Idle,
 }
@@ -72,11 +72,13 @@ impl Derivation<'_> {
                 self.product(sides, effects)
             }
             Node::Either(ref parts) => {
-                let race = self.new_choice();
+                let choice = self.new_choice();
                 let mut successors = Vec::new();
-                for (lane, &part) in (0..).zip(parts) {
-                    successors.extend(match race {
-                        Some(race) => self.enter_in(Frame::Alternative(Lane { race, lane }), part, effects.clone())?,
+                for (arm, &part) in (0..).zip(parts) {
+                    successors.extend(match choice {
+                        Some(choice) => {
+                            self.enter_in(Frame::Alternative(Arm { choice, arm }), part, effects.clone())?
+                        }
                         None => self.enter(part, effects.clone())?,
                     });
                 }
@@ -87,7 +89,7 @@ impl Derivation<'_> {
 
     /// What `term` becomes when `leaves` step, or `None` if none of them is in it. Each leaf that
     /// the walk passes shifts one bit off `leaves`.
-    pub fn step(&mut self, term: &Term, leaves: &mut Leaves) -> Result<Option<Vec<Successor>>, TooLarge> {
+    pub fn step(&mut self, term: &Term, leaves: &mut LeafSet) -> Result<Option<Vec<Successor>>, TooLarge> {
         self.budget.spend(1)?;
         match term {
             Term::Done(marks) => {
@@ -123,8 +125,8 @@ impl Derivation<'_> {
                 // This is the step that the marks lasted until.
                 self.budget.spend(marks.len() * successors.len())?;
                 for mark in marks {
-                    if let Mark::Lane(lane) = *mark {
-                        self.wins.extend(successors.iter().map(|(_, effects)| (effects.guards.clone(), lane)));
+                    if let Mark::Arm(arm) = *mark {
+                        self.wins.extend(successors.iter().map(|(_, effects)| (effects.guards.clone(), arm)));
                     }
                 }
                 Ok(Some(successors))
@@ -168,17 +170,17 @@ impl Derivation<'_> {
     fn leave(&mut self, frame: &Frame, mut marks: Vec<Mark>, mut effects: Effects) -> Successors {
         match *frame {
             Frame::Then { chain, next } => return self.continue_chain(chain, next, marks, effects),
-            Frame::Repetition { repeat, optional, lane } => {
-                if let Some(lane) = lane {
-                    self.wins.push((effects.guards.clone(), lane));
+            Frame::Repetition { repeat, optional, arm } => {
+                if let Some(arm) = arm {
+                    self.wins.push((effects.guards.clone(), arm));
                 }
                 let done = if optional { repeat.least + 1..=repeat.most.unwrap_or(u32::MAX) } else { 1..=repeat.least };
                 let again = self.repeat(repeat, done, Write::Increment, effects)?;
                 return self.wrap(&Frame::Marked(marks), again);
             }
-            Frame::Alternative(lane) => {
-                self.wins.push((effects.guards.clone(), lane));
-                effects.finished.push(lane);
+            Frame::Alternative(arm) => {
+                self.wins.push((effects.guards.clone(), arm));
+                effects.finished.push(arm);
             }
             Frame::Where(condition) => effects.guards.push(Guard::Where(condition)),
             Frame::Marked(ref earlier) => marks = [&earlier[..], &marks[..]].concat(),
@@ -241,15 +243,15 @@ impl Derivation<'_> {
         if repeat.least > 0
             && let Some(effects) = with_count(0, repeat.least - 1)
         {
-            let frame = Frame::Repetition { repeat, optional: false, lane: None };
+            let frame = Frame::Repetition { repeat, optional: false, arm: None };
             successors.extend(self.enter_repetition(frame, repeat.body, write, effects)?);
         }
         // From there to just below the most, it chooses between repeating and stopping.
         if let Some(effects) = with_count(repeat.least, repeat.most.map_or(u32::MAX, |most| most - 1)) {
-            let race = self.new_choice();
-            let repeating = race.map(|race| Lane { race, lane: 0 });
-            let stopping = race.map(|race| Mark::Lane(Lane { race, lane: 1 }));
-            let frame = Frame::Repetition { repeat, optional: true, lane: repeating };
+            let choice = self.new_choice();
+            let repeating = choice.map(|choice| Arm { choice, arm: 0 });
+            let stopping = choice.map(|choice| Mark::Arm(Arm { choice, arm: 1 }));
+            let frame = Frame::Repetition { repeat, optional: true, arm: repeating };
             successors.extend(self.enter_repetition(frame, repeat.body, write, effects.clone())?);
             successors.push((Term::Done(Vec::from_iter(stopping)), effects));
         }

@@ -1,6 +1,6 @@
 //! A pattern as a finite automaton with guarded transitions, counters and timers.
 //!
-//! A run rests in a [`State`]. The state lists its branches ([`Way`]), and when a run arrives the
+//! A run rests in a [`State`]. The state lists its [`Branch`]es, and when a run arrives the
 //! guards of each decide whether it is open to that run. A branch waits at a [`Position`]: one atom
 //! or timer, or one for each unfinished side of an `&`. When some of those fit, the run follows the
 //! position's [`Edge`] for exactly that subset.
@@ -8,7 +8,7 @@
 //! Counts and times live in registers, so a repetition is never unrolled. A branch's writes to them
 //! are made only when it is followed, which lets all the branches of a state share one set.
 //!
-//! A *choice* is an `|`, or whether to repeat once more. Each branch is in one arm ([`Lane`]) of each
+//! A *choice* is an `|`, or whether to repeat once more. Each branch is in one [`Arm`] of each
 //! choice that it is inside. Once an arm wins, the branches in the other arms close, unless they
 //! moved on the same event.
 
@@ -29,9 +29,9 @@ use crate::event::Nanos;
 pub type StateId = u32;
 pub type Register = u32;
 /// A set of one state's branches, a bit for each.
-pub type Ways = u32;
+pub type BranchSet = u32;
 /// A set of one position's leaves, a bit for each.
-pub type Leaves = u32;
+pub type LeafSet = u32;
 
 #[derive(Debug)]
 pub struct Automaton {
@@ -42,16 +42,16 @@ pub struct Automaton {
     pub positions: Vec<Position>,
     /// How many registers hold counts and times. A run keeps its open choices after them.
     pub registers: usize,
-    pub has_races: bool,
+    pub has_choices: bool,
     /// Some arrival has more than one target.
     pub has_split_states: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct State {
-    pub ways: Vec<Way>,
+    pub branches: Vec<Branch>,
     /// The branches that complete the pattern.
-    pub accepting: Ways,
+    pub accepting: BranchSet,
     /// Every atom that can move or end a run here.
     pub watches: Vec<Watch>,
     /// The registers whose values still matter here.
@@ -62,20 +62,20 @@ pub struct State {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Watch {
     pub atom: AtomId,
-    pub ways: Ways,
+    pub branches: BranchSet,
     /// It follows a `;`, so whether it fits differs from run to run.
     pub floored: bool,
 }
 
 /// One possible continuation from a state.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Way {
+pub struct Branch {
     pub guards: Vec<Guard>,
     pub writes: Vec<(Register, Write)>,
     /// `None` completes the pattern.
     pub position: Option<u32>,
     /// For each choice of the position, which of the run's choices it is.
-    pub races: Vec<u32>,
+    pub choices: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,7 +108,7 @@ pub struct Position {
     /// Sorted by [`Edge::leaves`].
     pub edges: Vec<Edge>,
     /// Its name in saved state.
-    pub outline: String,
+    pub stored_name: String,
     /// The registers that it reads.
     pub registers: Vec<Register>,
 }
@@ -139,47 +139,47 @@ pub struct Idle {
     /// The atoms of the `not`s and `unless`es in force.
     pub vetoes: Vec<AtomId>,
     /// The arms that those parts are in. They end if another arm wins.
-    pub lanes: Vec<Lane>,
+    pub arms: Vec<Arm>,
 }
 
 /// One arm of a choice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Lane {
-    pub race: u32,
-    pub lane: u32,
+pub struct Arm {
+    pub choice: u32,
+    pub arm: u32,
 }
 
 /// What happens when exactly these leaves of a position fit.
 #[derive(Debug)]
 pub struct Edge {
-    pub leaves: Leaves,
+    pub leaves: LeafSet,
     /// The atoms that take the event. None if the leaves are timers.
     pub takes: Vec<AtomId>,
     pub idle: Idle,
     /// The arms that win their choices, each if its guards hold.
-    pub wins: Vec<(Vec<Guard>, Lane)>,
+    pub wins: Vec<(Vec<Guard>, Arm)>,
     pub arrival: Arrival,
 }
 
 /// Where an edge leads.
 #[derive(Debug, Default)]
 pub struct Arrival {
-    /// One state, unless its branches are too many for [`Ways`].
+    /// One state, unless its branches are too many for [`BranchSet`].
     pub targets: Vec<Target>,
     /// For each choice of the targets, which choice of the position it continues. `None` is a new one.
-    pub races: Vec<Option<u32>>,
+    pub choices: Vec<Option<u32>>,
 }
 
 #[derive(Debug)]
 pub struct Target {
     pub state: StateId,
     /// These branches finished an alternative. They close if one written earlier finished on the same event.
-    pub ties: Vec<(Lane, Ways)>,
+    pub ties: Vec<(Arm, BranchSet)>,
 }
 
 /// The indexes of the set bits.
 #[inline]
-pub fn members(mut set: u32) -> impl Iterator<Item = usize> {
+pub fn set_bits(mut set: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         if set == 0 {
             return None;
@@ -194,8 +194,8 @@ impl Automaton {
     /// About how many bytes it takes. The short lists in each part are taken to double its size.
     pub fn memory(&self) -> usize {
         let of_state =
-            |state: &State| size_of::<State>() + size_of_val(&state.ways[..]) + size_of_val(&state.watches[..]);
-        let of_position = |at: &Position| size_of::<Position>() + size_of_val(&at.edges[..]) + at.outline.len();
+            |state: &State| size_of::<State>() + size_of_val(&state.branches[..]) + size_of_val(&state.watches[..]);
+        let of_position = |at: &Position| size_of::<Position>() + size_of_val(&at.edges[..]) + at.stored_name.len();
         2 * (self.states.iter().map(of_state).sum::<usize>() + self.positions.iter().map(of_position).sum::<usize>())
     }
 
@@ -206,22 +206,26 @@ impl Automaton {
 
     /// Where the branch waits. `None` if it completes the pattern.
     #[inline]
-    pub fn position_of(&self, way: &Way) -> Option<&Position> {
-        Some(&self.positions[way.position? as usize])
+    pub fn position_of(&self, branch: &Branch) -> Option<&Position> {
+        Some(&self.positions[branch.position? as usize])
     }
 
     /// The first timer that fires when the branch follows `edge`.
-    pub fn timer_on(&self, way: &Way, edge: &Edge) -> Option<Clock> {
-        self.position_of(way)?.leaves[members(edge.leaves).next()?].timer()
+    pub fn timer_on(&self, branch: &Branch, edge: &Edge) -> Option<Clock> {
+        self.position_of(branch)?.leaves[set_bits(edge.leaves).next()?].timer()
     }
 
     /// Those of the given branches that wait for something, each with its bit and its position.
     #[inline]
-    pub fn waiting(&self, state: StateId, ways: Ways) -> impl Iterator<Item = (Ways, &Way, &Position)> {
+    pub fn waiting(
+        &self,
+        state: StateId,
+        branches: BranchSet,
+    ) -> impl Iterator<Item = (BranchSet, &Branch, &Position)> {
         let state = self.state(state);
-        members(ways).filter_map(move |index| {
-            let way = state.ways.get(index)?;
-            Some((1 << index, way, self.position_of(way)?))
+        set_bits(branches).filter_map(move |index| {
+            let branch = state.branches.get(index)?;
+            Some((1 << index, branch, self.position_of(branch)?))
         })
     }
 }
@@ -235,7 +239,7 @@ impl Guard {
     }
 }
 
-impl Way {
+impl Branch {
     /// The time in `register`, or the time of arrival if this branch restarts it.
     #[inline]
     pub fn time(&self, register: Register, registers: &[i64], arrived: Nanos) -> Nanos {
@@ -259,7 +263,7 @@ impl Way {
 impl Position {
     /// The edge to follow when exactly these leaves fit.
     #[inline]
-    pub fn edge(&self, leaves: Leaves) -> Option<&Edge> {
+    pub fn edge(&self, leaves: LeafSet) -> Option<&Edge> {
         self.edges.binary_search_by_key(&leaves, |edge| edge.leaves).ok().map(|index| &self.edges[index])
     }
 

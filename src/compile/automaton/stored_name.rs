@@ -1,7 +1,7 @@
 //! A name for a position in the pattern's own terms. Saved state uses it, so the spelling is part
 //! of that format, and does not depend on how states or registers are numbered.
 
-use super::Lane;
+use super::Arm;
 use super::term::{Frame, Mark, Term};
 
 /// For example `then(window(repeat#(atom0)))`. Each `floor`, `window`, `timer` and `#` has a value,
@@ -23,15 +23,15 @@ fn frame_name(frame: &Frame) -> String {
         Frame::Deadline(_) => "window".into(),
         Frame::Unless(_) => "unless".into(),
         Frame::Where(_) => "where".into(),
-        Frame::Alternative(lane) => format!("either[{}]", arm_name(*lane)),
+        Frame::Alternative(arm) => format!("either[{}]", arm_name(*arm)),
         Frame::Marked(marks) => format!("until[{}]", marks_name(marks)),
-        Frame::Repetition { optional, lane, .. } => {
+        Frame::Repetition { optional, arm, .. } => {
             let mut name = String::from(if *optional { "more" } else { "repeat" });
             if frame.counter().is_some() {
                 name.push('#');
             }
-            if let Some(lane) = lane {
-                name += &format!("[{}]", arm_name(*lane));
+            if let Some(arm) = arm {
+                name += &format!("[{}]", arm_name(*arm));
             }
             name
         }
@@ -41,13 +41,13 @@ fn frame_name(frame: &Frame) -> String {
 fn marks_name(marks: &[Mark]) -> String {
     let name = |mark: &Mark| match *mark {
         Mark::Veto(atom) => format!("not{atom}"),
-        Mark::Lane(lane) => arm_name(lane),
+        Mark::Arm(arm) => arm_name(arm),
     };
     marks.iter().map(name).collect::<Vec<_>>().join(" ")
 }
 
-fn arm_name(lane: Lane) -> String {
-    format!("race{}.{}", lane.race, lane.lane)
+fn arm_name(arm: Arm) -> String {
+    format!("race{}.{}", arm.choice, arm.arm)
 }
 
 #[cfg(test)]
@@ -56,9 +56,9 @@ mod tests {
 
     #[test]
     fn the_spelling_is_that_of_saved_state() {
-        let lane = Lane { race: 0, lane: 1 };
-        let waiting = Term::Inside(Frame::Alternative(lane), Box::new(Term::Awaiting(2)));
-        let done = Term::Done(vec![Mark::Veto(3), Mark::Lane(lane)]);
+        let arm = Arm { choice: 0, arm: 1 };
+        let waiting = Term::Inside(Frame::Alternative(arm), Box::new(Term::Awaiting(2)));
+        let done = Term::Done(vec![Mark::Veto(3), Mark::Arm(arm)]);
         assert_eq!(stored_name(&Term::Sides(vec![waiting, done])), "both(either[race0.1](atom2) done[not3 race0.1])");
     }
 }

@@ -1,7 +1,7 @@
 //! A term is what is left of a pattern after some steps, with registers in place of counts and times.
 
 use super::layout::{NodeId, Repeat};
-use super::{Clock, Idle, Lane, Register};
+use super::{Arm, Clock, Idle, Register};
 use crate::compile::ids::{AtomId, ConditionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +21,7 @@ pub enum Mark {
     /// A bare `not`.
     Veto(AtomId),
     /// The arm that stops repeating. It wins when the next step is taken.
-    Lane(Lane),
+    Arm(Arm),
 }
 
 /// An operator that encloses a term, and says what happens when that term is complete.
@@ -38,12 +38,12 @@ pub enum Frame {
     Deadline(Clock),
     Unless(AtomId),
     Where(ConditionId),
-    Alternative(Lane),
+    Alternative(Arm),
     Repetition {
         repeat: Repeat,
         /// The least count has been reached already.
         optional: bool,
-        lane: Option<Lane>,
+        arm: Option<Arm>,
     },
     Marked(Vec<Mark>),
 }
@@ -52,7 +52,7 @@ impl Mark {
     pub fn add_to(self, idle: &mut Idle) {
         match self {
             Mark::Veto(atom) => idle.vetoes.push(atom),
-            Mark::Lane(lane) => idle.lanes.push(lane),
+            Mark::Arm(arm) => idle.arms.push(arm),
         }
     }
 }
@@ -70,7 +70,7 @@ impl Frame {
     pub fn add_to(&self, idle: &mut Idle) {
         match self {
             Frame::Unless(atom) => idle.vetoes.push(*atom),
-            Frame::Alternative(lane) | Frame::Repetition { lane: Some(lane), .. } => idle.lanes.push(*lane),
+            Frame::Alternative(arm) | Frame::Repetition { arm: Some(arm), .. } => idle.arms.push(*arm),
             Frame::Marked(marks) => {
                 for mark in marks {
                     mark.add_to(idle);
@@ -80,7 +80,7 @@ impl Frame {
             | Frame::Floor(_)
             | Frame::Deadline(_)
             | Frame::Where(_)
-            | Frame::Repetition { lane: None, .. } => {}
+            | Frame::Repetition { arm: None, .. } => {}
         }
     }
 }
@@ -109,8 +109,8 @@ impl Term {
             Term::Inside(frame, inner) => {
                 match frame {
                     Frame::Marked(marks) => renumber_marks(marks, renumber),
-                    Frame::Alternative(lane) | Frame::Repetition { lane: Some(lane), .. } => {
-                        lane.race = renumber(lane.race)
+                    Frame::Alternative(arm) | Frame::Repetition { arm: Some(arm), .. } => {
+                        arm.choice = renumber(arm.choice)
                     }
                     _ => {}
                 }
@@ -122,8 +122,8 @@ impl Term {
 
 fn renumber_marks(marks: &mut [Mark], renumber: &mut impl FnMut(u32) -> u32) {
     for mark in marks {
-        if let Mark::Lane(lane) = mark {
-            lane.race = renumber(lane.race);
+        if let Mark::Arm(arm) = mark {
+            arm.choice = renumber(arm.choice);
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Evaluates an expression in a scope.
 
 use super::step_budget::steps_for;
-use super::{Accumulator, Expr, ExprKind, Function, Meter, Scope, wildcard};
+use super::{Accumulator, Expr, ExprKind, Function, Scope, StepBudget, wildcard};
 use crate::event::{Comparison, Value};
 
 impl Expr {
@@ -27,7 +27,7 @@ impl Expr {
 
     #[inline]
     pub fn value<'a>(&'a self, scope: &'a (impl Scope + ?Sized)) -> Value<'a> {
-        match (scope.meter(), &self.kind) {
+        match (scope.step_budget(), &self.kind) {
             (Some(budget), _) => self.value_within_budget(scope, budget),
             (None, ExprKind::Read(subject, attribute)) => scope.read(*subject, *attribute),
             (None, _) => self.compute(scope),
@@ -35,7 +35,7 @@ impl Expr {
     }
 
     #[cold]
-    fn value_within_budget<'a>(&'a self, scope: &'a (impl Scope + ?Sized), budget: &Meter) -> Value<'a> {
+    fn value_within_budget<'a>(&'a self, scope: &'a (impl Scope + ?Sized), budget: &StepBudget) -> Value<'a> {
         if budget.left().is_none() {
             return Value::Missing;
         }

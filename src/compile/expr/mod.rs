@@ -19,7 +19,7 @@ pub use function::Function;
 pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
 pub use scope::{Attribute, NoEvents, Scope, Subject};
 pub use set::{ConstantSet, Networks, NotANetwork};
-pub use step_budget::Meter;
+pub use step_budget::StepBudget;
 
 use super::ids::LabelId;
 use crate::event::{Arithmetic, Comparison, Value};
@@ -94,7 +94,7 @@ impl Expr {
     }
 
     /// This expression and all those inside it, in the order of the text.
-    pub fn descendants(&self) -> impl Iterator<Item = &Expr> {
+    fn descendants(&self) -> impl Iterator<Item = &Expr> {
         let mut pending: smallvec::SmallVec<[&Expr; 8]> = smallvec::smallvec![self];
         std::iter::from_fn(move || {
             let next = pending.pop()?;

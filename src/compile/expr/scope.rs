@@ -1,6 +1,6 @@
 //! How an expression gets at events while it is evaluated.
 
-use super::step_budget::Meter;
+use super::step_budget::StepBudget;
 use crate::compile::ids::LabelId;
 use crate::event::{Event, FieldId, Value};
 
@@ -35,14 +35,14 @@ pub trait Scope {
 
     /// The limit on the work of evaluating, if there is one.
     #[inline]
-    fn meter(&self) -> Option<&Meter> {
+    fn step_budget(&self) -> Option<&StepBudget> {
         None
     }
 
     /// Takes steps from the budget, and says whether it had enough. `steps` is called only if there is a budget.
     #[inline]
     fn spend(&self, steps: &dyn Fn() -> usize) -> bool {
-        self.meter().is_none_or(|budget| budget.spend(steps()))
+        self.step_budget().is_none_or(|budget| budget.spend(steps()))
     }
 }
 

@@ -9,11 +9,11 @@ use crate::event::Value;
 /// Once they run out, every value is missing and every search fails. The evaluation then ends quickly, and the caller
 /// must discard its result.
 #[derive(Debug)]
-pub struct Meter(Cell<Option<u64>>);
+pub struct StepBudget(Cell<Option<u64>>);
 
-impl Meter {
-    pub fn new(steps: u64) -> Meter {
-        Meter(Cell::new(Some(steps)))
+impl StepBudget {
+    pub fn new(steps: u64) -> StepBudget {
+        StepBudget(Cell::new(Some(steps)))
     }
 
     /// Takes the steps, and says whether there were enough.

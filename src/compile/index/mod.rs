@@ -19,7 +19,7 @@ use self::intervals::Intervals;
 pub use self::routes::Routes;
 use self::routes::{KeyTest, Route};
 use crate::event::{Comparison, Event, FieldId, Value};
-use crate::hash_table::Table;
+use crate::hash_table::HashTable;
 use crate::prefetch::fetch;
 
 #[derive(Debug)]
@@ -34,7 +34,7 @@ struct Node<T> {
     /// What to look up, and how many children each lookup can find.
     lookups: SmallVec<[(Lookup, u32); 2]>,
     children: Vec<Child<T>>,
-    by_hash: Table,
+    by_hash: HashTable,
     ranges: SmallVec<[FieldRanges<T>; 1]>,
 }
 
@@ -67,7 +67,7 @@ impl<T> Default for PredicateIndex<T> {
 
 impl<T> Default for Node<T> {
     fn default() -> Self {
-        Node { lookups: SmallVec::new(), children: Vec::new(), by_hash: Table::default(), ranges: SmallVec::new() }
+        Node { lookups: SmallVec::new(), children: Vec::new(), by_hash: HashTable::default(), ranges: SmallVec::new() }
     }
 }
 

@@ -24,14 +24,14 @@ pub struct SplitCondition {
     /// Evaluated once for all runs.
     pub shared: Vec<Expr>,
     /// Evaluated for each run.
-    pub personal: Vec<Expr>,
+    pub per_run: Vec<Expr>,
     /// The two sides of each of those that has the form `label.field == something about this event`.
-    pub equalities: Vec<(Probe, Expr)>,
+    pub equalities: Vec<(JoinKey, Expr)>,
 }
 
 /// A value of an earlier event, such as `order.id`, that a later event is tested to equal. Runs are indexed by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Probe {
+pub struct JoinKey {
     pub label: LabelId,
     pub attribute: Attribute,
 }
@@ -47,7 +47,7 @@ impl AtomPlan {
         AtomPlan { kind: atom.kind, label: atom.label, has_condition: atom.condition.is_some(), split, in_loop: None }
     }
 
-    pub(super) fn equalities(&self) -> &[(Probe, Expr)] {
+    pub(super) fn equalities(&self) -> &[(JoinKey, Expr)] {
         match &self.split {
             Some(split) => &split.equalities,
             None => &[],
@@ -63,14 +63,14 @@ impl SplitCondition {
                 split.shared.push(part.clone());
                 continue;
             }
-            split.personal.push(part.clone());
+            split.per_run.push(part.clone());
             let ExprKind::Compare(Comparison::Equal, left, right) = &part.kind else { continue };
             for (earlier, this) in [(left, right), (right, left)] {
                 if let ExprKind::Read(Subject::Label(label), attribute) = earlier.kind
                     && Some(label) != own_label
                     && this.reads().only_this_event(own_label)
                 {
-                    split.equalities.push((Probe { label, attribute }, Expr::clone(this)));
+                    split.equalities.push((JoinKey { label, attribute }, Expr::clone(this)));
                 }
             }
         }

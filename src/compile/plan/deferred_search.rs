@@ -3,48 +3,48 @@
 //! That needs runs whose future depends on their state alone: no timers, no `;`, no condition on
 //! earlier events before the last step, and no window but one around the whole pattern.
 
-use crate::compile::automaton::{Automaton, Guard, Layout, Node, State, Way, Ways};
+use crate::compile::automaton::{Automaton, Branch, BranchSet, Guard, Layout, Node, State};
 use crate::compile::rule::{AtomId, Rule};
 use crate::event::{Header, Nanos, TypeId};
 
 /// A set of a rule's atoms, a bit for each.
-pub type Atoms = u64;
+pub type AtomSet = u64;
 
 #[derive(Debug, Default)]
-pub struct Deferral {
+pub struct DeferredSearchPlan {
     /// The `within` around the whole pattern.
     pub window: Option<Nanos>,
     /// The atoms that can take an attempt's first event.
-    pub opening: Atoms,
+    pub opening: AtomSet,
     /// Those of them after which the attempt can still be waiting.
-    pub lasting: Atoms,
+    pub lasting: AtomSet,
     /// The atoms that can take a later event.
-    pub continuing: Atoms,
+    pub continuing: AtomSet,
     /// The atoms that can take a match's last event.
-    pub completing: Atoms,
+    pub completing: AtomSet,
     /// The atoms of `not` and `unless`, which end attempts.
-    pub vetoes: Atoms,
+    pub vetoes: AtomSet,
     /// Each atom that names a type, with that type.
-    typed: Vec<(TypeId, Atoms)>,
+    typed: Vec<(TypeId, AtomSet)>,
     /// The atoms that are `any`.
-    untyped: Atoms,
+    untyped: AtomSet,
     /// The atoms that have a condition.
-    pub tested: Atoms,
+    pub tested: AtomSet,
 }
 
-impl Deferral {
+impl DeferredSearchPlan {
     /// `None` if the rule cannot be matched by a deferred search.
-    pub fn of(rule: &Rule, layout: &Layout, automaton: &Automaton) -> Option<Deferral> {
+    pub fn of(rule: &Rule, layout: &Layout, automaton: &Automaton) -> Option<DeferredSearchPlan> {
         let window = outer_window(layout);
         let clocks = layout.nodes.iter().filter(|node| matches!(node, Node::Wait(_) | Node::Within(..))).count();
         let has_other_clocks = clocks > usize::from(window.is_some());
         if has_other_clocks
-            || rule.atoms.len() > Atoms::BITS as usize
+            || rule.atoms.len() > AtomSet::BITS as usize
             || automaton.states.iter().any(depends_on_history)
         {
             return None;
         }
-        let mut plan = Deferral { window, ..Deferral::default() };
+        let mut plan = DeferredSearchPlan { window, ..DeferredSearchPlan::default() };
         plan.classify_by_type(rule);
         plan.classify_by_place(automaton);
         // With no window, only a veto would free a kept event, and the search does not look for that.
@@ -68,23 +68,23 @@ impl Deferral {
     }
 
     fn classify_by_place(&mut self, automaton: &Automaton) {
-        let positions_of = |state| automaton.waiting(state, Ways::MAX).map(|(_, _, position)| position);
+        let positions_of = |state| automaton.waiting(state, BranchSet::MAX).map(|(_, _, position)| position);
         let edges_from = |state| positions_of(state).flat_map(|position| &position.edges);
         for edge in automaton.start.targets.iter().flat_map(|first| edges_from(first.state)) {
-            self.opening |= Deferral::set(&edge.takes);
+            self.opening |= DeferredSearchPlan::set(&edge.takes);
             if edge.arrival.targets.iter().any(|target| positions_of(target.state).next().is_some()) {
-                self.lasting |= Deferral::set(&edge.takes);
+                self.lasting |= DeferredSearchPlan::set(&edge.takes);
             }
         }
         for position in &automaton.positions {
-            self.vetoes |= Deferral::set(&position.idle.vetoes);
+            self.vetoes |= DeferredSearchPlan::set(&position.idle.vetoes);
             for edge in &position.edges {
                 for target in &edge.arrival.targets {
                     if automaton.state(target.state).accepting != 0 {
-                        self.completing |= Deferral::set(&edge.takes);
+                        self.completing |= DeferredSearchPlan::set(&edge.takes);
                     }
                     for next_edge in edges_from(target.state) {
-                        self.continuing |= Deferral::set(&next_edge.takes);
+                        self.continuing |= DeferredSearchPlan::set(&next_edge.takes);
                     }
                 }
             }
@@ -93,12 +93,12 @@ impl Deferral {
 
     /// The atoms whose type the event has. It multiplies instead of branching, because types are hard to predict.
     #[inline]
-    pub fn of_type(&self, header: &Header) -> Atoms {
-        let untyped = self.untyped * Atoms::from(!header.derived);
-        self.typed.iter().fold(untyped, |all, &(kind, atoms)| all | (atoms * Atoms::from(kind == header.kind)))
+    pub fn of_type(&self, header: &Header) -> AtomSet {
+        let untyped = self.untyped * AtomSet::from(!header.derived);
+        self.typed.iter().fold(untyped, |all, &(kind, atoms)| all | (atoms * AtomSet::from(kind == header.kind)))
     }
 
-    pub fn set(atoms: &[AtomId]) -> Atoms {
+    pub fn set(atoms: &[AtomId]) -> AtomSet {
         atoms.iter().fold(0, |set, atom| set | 1 << atom)
     }
 }
@@ -114,7 +114,8 @@ fn outer_window(layout: &Layout) -> Option<Nanos> {
 
 /// Whether a run's earlier events matter here: through a `;`, or a `where` before the end of the pattern.
 fn depends_on_history(state: &State) -> bool {
-    let has_early_where =
-        |way: &Way| way.position.is_some() && way.guards.iter().any(|guard| matches!(guard, Guard::Where(_)));
-    state.ways.iter().any(has_early_where) || state.watches.iter().any(|watch| watch.floored)
+    let has_early_where = |branch: &Branch| {
+        branch.position.is_some() && branch.guards.iter().any(|guard| matches!(guard, Guard::Where(_)))
+    };
+    state.branches.iter().any(has_early_where) || state.watches.iter().any(|watch| watch.floored)
 }

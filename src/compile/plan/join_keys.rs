@@ -1,6 +1,6 @@
 //! Chooses the values by which waiting runs are indexed, so that `Paid(id == order.id)` finds its run with one lookup.
 
-use super::atoms::{AtomPlan, Probe};
+use super::atoms::{AtomPlan, JoinKey};
 use crate::compile::automaton::State;
 use crate::compile::expr::{Expr, ExprKind, Subject};
 use crate::event::TypeId;
@@ -10,16 +10,16 @@ use crate::syntax::Span;
 const MAX_CANDIDATES: usize = 64;
 
 /// The earlier value that most of a state's atoms test for equality. On a tie, the first written.
-pub fn choose(state: &State, atoms: &[AtomPlan]) -> Option<Probe> {
+pub fn choose(state: &State, atoms: &[AtomPlan]) -> Option<JoinKey> {
     let equalities = state.watches.iter().flat_map(|watch| atoms[watch.atom as usize].equalities());
-    let candidates: Vec<Probe> = equalities.map(|(key, _)| *key).take(MAX_CANDIDATES).collect();
-    let uses = |key: &Probe| candidates.iter().filter(|other| *other == key).count();
+    let candidates: Vec<JoinKey> = equalities.map(|(key, _)| *key).take(MAX_CANDIDATES).collect();
+    let uses = |key: &JoinKey| candidates.iter().filter(|other| *other == key).count();
     // `max_by_key` takes the last of equals.
     candidates.iter().rev().copied().max_by_key(uses)
 }
 
 /// For each atom that looks runs up by `key`, or gives `key` its value: the atom's type, and that value.
-pub fn prefetch_values(key: Probe, atoms: &[AtomPlan]) -> Vec<(Option<TypeId>, Expr)> {
+pub fn prefetch_values(key: JoinKey, atoms: &[AtomPlan]) -> Vec<(Option<TypeId>, Expr)> {
     let mut values = Vec::new();
     for atom in atoms {
         if let Some((_, value)) = atom.equalities().iter().find(|(tested, _)| *tested == key) {

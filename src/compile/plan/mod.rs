@@ -6,10 +6,10 @@ mod join_keys;
 mod shared_loops;
 mod single_run;
 
-pub use atoms::{AtomPlan, LoopId, Probe};
-pub use deferred_search::{Atoms, Deferral};
-pub use shared_loops::{Amount, GaugeKind, Loop, Screen};
-pub use single_run::never_forks;
+pub use atoms::{AtomPlan, JoinKey, LoopId};
+pub use deferred_search::{AtomSet, DeferredSearchPlan};
+pub use shared_loops::{AggregateKind, LoopCondition, LoopOperand, LoopPlan};
+pub use single_run::has_single_run;
 
 use super::automaton::{Automaton, Layout, Leaf, State, StateId};
 use super::expr::{Expr, Subject};
@@ -21,13 +21,13 @@ use crate::optimisations::{Optimisation, Optimisations};
 pub struct Plan {
     pub atoms: Vec<AtomPlan>,
     /// For each state, the earlier value by which its runs are indexed. Empty if no atom reads an earlier event.
-    pub probes: Vec<Option<Probe>>,
+    pub join_keys: Vec<Option<JoinKey>>,
     /// For events of some types, the value that they will probably look up in that index, so it can be prefetched.
-    pub probed: Vec<(Option<TypeId>, Expr)>,
+    pub prefetch_values: Vec<(Option<TypeId>, Expr)>,
     /// The fields to keep of an event that is taken.
-    pub kept: Vec<FieldId>,
-    pub loops: Vec<Loop>,
-    pub deferral: Option<Deferral>,
+    pub kept_fields: Vec<FieldId>,
+    pub loops: Vec<LoopPlan>,
+    pub deferred_search: Option<DeferredSearchPlan>,
     /// Two runs of one attempt can take the same events and come to the same state.
     pub ambiguous: bool,
     /// Some guard reads labels, so it matters which atom took an event.
@@ -48,11 +48,11 @@ impl Plan {
         let mut atoms: Vec<_> = rule.atoms.iter().map(AtomPlan::of).collect();
         let reads_earlier_events = atoms.iter().any(|atom| atom.split.is_some());
 
-        let mut probes = Vec::new();
+        let mut join_keys = Vec::new();
         if reads_earlier_events && rule.select != Select::Strict && optimisations.has(Optimisation::AttemptIndex) {
-            probes = automaton.states.iter().map(|state| join_keys::choose(state, &atoms)).collect();
+            join_keys = automaton.states.iter().map(|state| join_keys::choose(state, &atoms)).collect();
         }
-        let probed = match probes.iter().flatten().next() {
+        let prefetch_values = match join_keys.iter().flatten().next() {
             Some(&first_key) => join_keys::prefetch_values(first_key, &atoms),
             None => Vec::new(),
         };
@@ -60,26 +60,26 @@ impl Plan {
         if rule.select != Select::Any && optimisations.has(Optimisation::SharedLoops) {
             loops = shared_loops::find(rule, layout, &mut atoms);
         }
-        let mut deferral = None;
+        let mut deferred_search = None;
         if rule.select == Select::Any && !reads_earlier_events && optimisations.has(Optimisation::DeferredSearch) {
-            deferral = Deferral::of(rule, layout, automaton);
+            deferred_search = DeferredSearchPlan::of(rule, layout, automaton);
         }
         Plan {
-            kept: kept_fields(rule, &atoms, whole_event_field),
+            kept_fields: kept_fields(rule, &atoms, whole_event_field),
             ambiguous: automaton.states.iter().any(|state| is_ambiguous(state, rule, automaton)),
             guards_read_labels: reads_earlier_events || !rule.conditions.is_empty(),
             steps_in_place: rule.select != Select::Any && optimisations.has(Optimisation::StepsInPlace),
             atoms,
-            probes,
-            probed,
+            join_keys,
+            prefetch_values,
             loops,
-            deferral,
+            deferred_search,
         }
     }
 
     #[inline]
-    pub fn probe(&self, state: StateId) -> Option<Probe> {
-        *self.probes.get(state as usize)?
+    pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
+        *self.join_keys.get(state as usize)?
     }
 }
 
@@ -87,7 +87,7 @@ impl Plan {
 fn kept_fields(rule: &Rule, atoms: &[AtomPlan], whole_event_field: Option<FieldId>) -> Vec<FieldId> {
     let mut kept = Vec::from_iter(whole_event_field);
     let splits = atoms.iter().filter_map(|atom| atom.split.as_ref());
-    for part in splits.flat_map(|split| &split.personal) {
+    for part in splits.flat_map(|split| &split.per_run) {
         // In an atom's condition, `this` is the event under test, which has not been taken yet.
         kept.extend(part.reads().fields().filter(|read| read.subject != Subject::This).map(|read| read.field));
     }
@@ -101,7 +101,7 @@ fn kept_fields(rule: &Rule, atoms: &[AtomPlan], whole_event_field: Option<FieldI
 
 /// Whether one event can move a run of this state along two edges.
 fn is_ambiguous(state: &State, rule: &Rule, automaton: &Automaton) -> bool {
-    let positions = state.ways.iter().filter_map(|way| automaton.position_of(way));
+    let positions = state.branches.iter().filter_map(|branch| automaton.position_of(branch));
     let awaited = positions.flat_map(|position| &position.leaves).filter_map(Leaf::atom);
     let mut types: Vec<Option<TypeId>> = awaited.map(|atom| rule.atoms[atom as usize].kind).collect();
     // `any` sorts first, and overlaps with every type.

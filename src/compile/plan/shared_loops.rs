@@ -13,26 +13,26 @@ use crate::event::{Arithmetic, Comparison};
 const SHORT: u32 = 8;
 
 #[derive(Debug)]
-pub struct Loop {
+pub struct LoopPlan {
     pub atoms: Vec<AtomId>,
     pub counter: Option<Register>,
     pub labels: Vec<LabelId>,
-    pub gauges: Vec<Gauge>,
+    pub aggregates: Vec<AggregatePlan>,
     /// One for each of the rule's `where` conditions.
-    pub screens: Vec<Screen>,
+    pub conditions: Vec<LoopCondition>,
 }
 
 /// A running aggregate over the loop's events.
 #[derive(Debug)]
-pub struct Gauge {
-    pub kind: GaugeKind,
+pub struct AggregatePlan {
+    pub kind: AggregateKind,
     pub label: LabelId,
     /// `None` counts the events themselves.
     pub operand: Option<Expr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum GaugeKind {
+pub enum AggregateKind {
     Count,
     Distinct,
     Sum,
@@ -45,29 +45,29 @@ pub enum GaugeKind {
 
 /// A `where` condition in a form that can be judged for many attempts at once.
 #[derive(Debug)]
-pub enum Screen {
+pub enum LoopCondition {
     /// It reads only the loop's latest event.
-    Same(Expr),
-    Compare(Comparison, Amount, Amount),
-    Not(Box<Screen>),
-    And(Vec<Screen>),
-    Or(Vec<Screen>),
+    SameForAll(Expr),
+    Compare(Comparison, LoopOperand, LoopOperand),
+    Not(Box<LoopCondition>),
+    And(Vec<LoopCondition>),
+    Or(Vec<LoopCondition>),
     /// It has to be evaluated for each attempt.
     Unknown,
 }
 
 /// One side of a comparison in such a condition.
 #[derive(Debug)]
-pub enum Amount {
+pub enum LoopOperand {
     /// It reads only the loop's latest event.
-    Same(Expr),
+    SameForAll(Expr),
     /// An index into the loop's running aggregates.
-    Gauge(usize),
-    Arithmetic(Box<Amount>, Vec<(Arithmetic, Amount)>),
+    Aggregate(usize),
+    Arithmetic(Box<LoopOperand>, Vec<(Arithmetic, LoopOperand)>),
 }
 
 /// Finds the loops, and marks their atoms.
-pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<Loop> {
+pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<LoopPlan> {
     let mut loops = Vec::new();
     let mut unvisited = vec![layout.root()];
     while let Some(id) = unvisited.pop() {
@@ -106,26 +106,26 @@ fn single_events(layout: &Layout, body: NodeId) -> Option<Vec<AtomId>> {
 struct LoopPlanner<'a> {
     rule: &'a Rule,
     atoms: &'a [AtomId],
-    gauges: Vec<Gauge>,
+    aggregates: Vec<AggregatePlan>,
 }
 
 impl<'a> LoopPlanner<'a> {
     fn new(rule: &'a Rule, atoms: &'a [AtomId]) -> Self {
-        LoopPlanner { rule, atoms, gauges: Vec::new() }
+        LoopPlanner { rule, atoms, aggregates: Vec::new() }
     }
 
     fn labels(&self) -> impl Iterator<Item = Option<LabelId>> {
         self.atoms.iter().map(|&atom| self.rule.atoms[atom as usize].label)
     }
 
-    fn into_loop(mut self, counter: Option<Register>) -> Loop {
-        let screens = self.rule.conditions.iter().map(|condition| self.screen(condition)).collect();
-        Loop {
+    fn into_loop(mut self, counter: Option<Register>) -> LoopPlan {
+        let conditions = self.rule.conditions.iter().map(|condition| self.loop_condition(condition)).collect();
+        LoopPlan {
             atoms: self.atoms.to_vec(),
             counter,
             labels: self.labels().flatten().collect(),
-            gauges: self.gauges,
-            screens,
+            aggregates: self.aggregates,
+            conditions,
         }
     }
 
@@ -135,55 +135,55 @@ impl<'a> LoopPlanner<'a> {
         expr.reads().only_this_event(common_label)
     }
 
-    fn screen(&mut self, condition: &Expr) -> Screen {
+    fn loop_condition(&mut self, condition: &Expr) -> LoopCondition {
         match &condition.kind {
-            _ if self.is_same_for_all_attempts(condition) => Screen::Same(condition.clone()),
-            ExprKind::Not(inner) => Screen::Not(Box::new(self.screen(inner))),
-            ExprKind::And(parts) => Screen::And(parts.iter().map(|part| self.screen(part)).collect()),
-            ExprKind::Or(parts) => Screen::Or(parts.iter().map(|part| self.screen(part)).collect()),
-            ExprKind::Compare(comparison, left, right) => match (self.amount(left), self.amount(right)) {
-                (Some(left), Some(right)) => Screen::Compare(*comparison, left, right),
-                _ => Screen::Unknown,
+            _ if self.is_same_for_all_attempts(condition) => LoopCondition::SameForAll(condition.clone()),
+            ExprKind::Not(inner) => LoopCondition::Not(Box::new(self.loop_condition(inner))),
+            ExprKind::And(parts) => LoopCondition::And(parts.iter().map(|part| self.loop_condition(part)).collect()),
+            ExprKind::Or(parts) => LoopCondition::Or(parts.iter().map(|part| self.loop_condition(part)).collect()),
+            ExprKind::Compare(comparison, left, right) => match (self.loop_operand(left), self.loop_operand(right)) {
+                (Some(left), Some(right)) => LoopCondition::Compare(*comparison, left, right),
+                _ => LoopCondition::Unknown,
             },
-            _ => Screen::Unknown,
+            _ => LoopCondition::Unknown,
         }
     }
 
-    fn amount(&mut self, expr: &Expr) -> Option<Amount> {
+    fn loop_operand(&mut self, expr: &Expr) -> Option<LoopOperand> {
         match &expr.kind {
-            _ if self.is_same_for_all_attempts(expr) => Some(Amount::Same(expr.clone())),
-            ExprKind::Count(label) => self.gauge(GaugeKind::Count, *label, None),
+            _ if self.is_same_for_all_attempts(expr) => Some(LoopOperand::SameForAll(expr.clone())),
+            ExprKind::Count(label) => self.aggregate_plan(AggregateKind::Count, *label, None),
             ExprKind::Aggregate(aggregate, label, operand) => {
                 let kind = match aggregate {
-                    Aggregate::Count => GaugeKind::Count,
-                    Aggregate::Distinct => GaugeKind::Distinct,
-                    Aggregate::Sum => GaugeKind::Sum,
-                    Aggregate::Avg => GaugeKind::Avg,
-                    Aggregate::Min => GaugeKind::Min,
-                    Aggregate::Max => GaugeKind::Max,
-                    Aggregate::CountTrue => GaugeKind::CountTrue,
-                    Aggregate::ShareTrue => GaugeKind::ShareTrue,
+                    Aggregate::Count => AggregateKind::Count,
+                    Aggregate::Distinct => AggregateKind::Distinct,
+                    Aggregate::Sum => AggregateKind::Sum,
+                    Aggregate::Avg => AggregateKind::Avg,
+                    Aggregate::Min => AggregateKind::Min,
+                    Aggregate::Max => AggregateKind::Max,
+                    Aggregate::CountTrue => AggregateKind::CountTrue,
+                    Aggregate::ShareTrue => AggregateKind::ShareTrue,
                     Aggregate::First | Aggregate::Last | Aggregate::List | Aggregate::Set => return None,
                 };
-                self.gauge(kind, *label, Some(operand))
+                self.aggregate_plan(kind, *label, Some(operand))
             }
             ExprKind::Arithmetic(first, terms) => {
-                let first = Box::new(self.amount(first)?);
-                let terms = terms.iter().map(|(operator, term)| Some((*operator, self.amount(term)?)));
-                Some(Amount::Arithmetic(first, terms.collect::<Option<_>>()?))
+                let first = Box::new(self.loop_operand(first)?);
+                let terms = terms.iter().map(|(operator, term)| Some((*operator, self.loop_operand(term)?)));
+                Some(LoopOperand::Arithmetic(first, terms.collect::<Option<_>>()?))
             }
             _ => None,
         }
     }
 
     /// Adds a running aggregate, if only the loop's events carry the label, and each event alone gives its value.
-    fn gauge(&mut self, kind: GaugeKind, label: LabelId, operand: Option<&Expr>) -> Option<Amount> {
+    fn aggregate_plan(&mut self, kind: AggregateKind, label: LabelId, operand: Option<&Expr>) -> Option<LoopOperand> {
         let inside = self.labels().filter(|&own| own == Some(label)).count();
         let everywhere = self.rule.atoms.iter().filter(|atom| atom.label == Some(label)).count();
         if inside != everywhere || operand.is_some_and(|operand| !operand.reads().only_label(label)) {
             return None;
         }
-        self.gauges.push(Gauge { kind, label, operand: operand.cloned() });
-        Some(Amount::Gauge(self.gauges.len() - 1))
+        self.aggregates.push(AggregatePlan { kind, label, operand: operand.cloned() });
+        Some(LoopOperand::Aggregate(self.aggregates.len() - 1))
     }
 }

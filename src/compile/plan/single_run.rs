@@ -1,17 +1,17 @@
 //! Whether an attempt can ever have more than one run.
 
-use crate::compile::automaton::{Automaton, Guard, Lane, Leaf, Position, Way};
+use crate::compile::automaton::{Arm, Automaton, Branch, Guard, Leaf, Position};
 use crate::compile::rule::{Rule, Select};
 
 /// Whether every attempt has just one run, so that an event adds at most one run to the rule. If unsure, `false`.
-pub fn never_forks(rule: &Rule, automaton: &Automaton) -> bool {
+pub fn has_single_run(rule: &Rule, automaton: &Automaton) -> bool {
     if rule.select == Select::Any || automaton.has_split_states {
         return false;
     }
     for state in &automaton.states {
-        for (index, way) in state.ways.iter().enumerate() {
-            for (other_index, other) in state.ways.iter().enumerate() {
-                if index != other_index && !step_ends_other(way, other, rule, automaton) {
+        for (index, branch) in state.branches.iter().enumerate() {
+            for (other_index, other) in state.branches.iter().enumerate() {
+                if index != other_index && !step_ends_other(branch, other, rule, automaton) {
                     return false;
                 }
             }
@@ -21,7 +21,7 @@ pub fn never_forks(rule: &Rule, automaton: &Automaton) -> bool {
 }
 
 /// Whether no run is left on the branch `other` once a step has been taken on the branch `own`.
-fn step_ends_other(own: &Way, other: &Way, rule: &Rule, automaton: &Automaton) -> bool {
+fn step_ends_other(own: &Branch, other: &Branch, rule: &Rule, automaton: &Automaton) -> bool {
     let (Some(own_position), Some(other_position)) = (automaton.position_of(own), automaton.position_of(other)) else {
         return true;
     };
@@ -32,7 +32,7 @@ fn step_ends_other(own: &Way, other: &Way, rule: &Rule, automaton: &Automaton) -
 }
 
 /// Whether their guards on a counter cannot both hold, so that the two are never open together.
-fn counts_exclude(own: &Way, other: &Way) -> bool {
+fn counts_exclude(own: &Branch, other: &Branch) -> bool {
     let exclude = |a: &Guard, b: &Guard| match (*a, *b) {
         (
             Guard::Count { register, least, most },
@@ -59,10 +59,10 @@ fn may_move_together(own: &Position, other: &Position, rule: &Rule) -> bool {
 }
 
 /// Whether every step on the branch `own` is sure to decide a choice against the branch `other`.
-fn always_beats(own: &Way, own_position: &Position, other: &Way, other_position: &Position) -> bool {
-    let defeats_other = |won: &Lane| {
-        let race = own.races[won.race as usize];
-        other_position.idle.lanes.iter().any(|idle| other.races[idle.race as usize] == race && idle.lane != won.lane)
+fn always_beats(own: &Branch, own_position: &Position, other: &Branch, other_position: &Position) -> bool {
+    let defeats_other = |won: &Arm| {
+        let choice = own.choices[won.choice as usize];
+        other_position.idle.arms.iter().any(|idle| other.choices[idle.choice as usize] == choice && idle.arm != won.arm)
     };
     own_position.edges.iter().all(|edge| edge.wins.iter().any(|(guards, won)| guards.is_empty() && defeats_other(won)))
 }

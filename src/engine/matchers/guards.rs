@@ -1,6 +1,6 @@
 //! Tests the guards of a run that comes to a state: its counts, and its `where` conditions.
 
-use crate::compile::automaton::{Guard, StateId, Ways};
+use crate::compile::automaton::{BranchSet, Guard, StateId};
 use crate::compile::plan::LoopId;
 use crate::compile::rule::ConditionId;
 use crate::engine::notes;
@@ -29,14 +29,14 @@ pub struct GuardTest<'a> {
 }
 
 impl GuardTest<'_> {
-    /// The ways of `state` whose guards the run passes. `record` is given each `where` that is tested.
+    /// The branches of `state` whose guards the run passes. `record` is given each `where` that is tested.
     #[inline]
-    pub fn open_ways(&self, state: StateId, mut record: impl FnMut(WhereResult)) -> Ways {
-        let mut ways = 0;
-        for (index, way) in self.turn.rule.automaton.state(state).ways.iter().enumerate() {
-            ways |= Ways::from(self.passes(&way.guards, &mut record)) << index;
+    pub fn open_branches(&self, state: StateId, mut record: impl FnMut(WhereResult)) -> BranchSet {
+        let mut branches = 0;
+        for (index, branch) in self.turn.rule.automaton.state(state).branches.iter().enumerate() {
+            branches |= BranchSet::from(self.passes(&branch.guards, &mut record)) << index;
         }
-        ways
+        branches
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Working space for moving runs. All of an engine's rules use the same one, so it stays in the processor's cache.
 
 use super::guards::WhereResult;
-use crate::compile::automaton::Ways;
+use crate::compile::automaton::BranchSet;
 use crate::engine::state::history::TakenEvents;
 use crate::engine::state::ids::{AttemptRef, KeyId, RunId};
 use crate::engine::state::progress::Progress;
@@ -25,7 +25,7 @@ pub struct Match {
     pub taken: TakenEvents,
 }
 
-/// The moves of one attempt. They are gathered first, and carried out once its races are settled.
+/// The moves of one attempt. They are gathered first, and carried out once its choices are settled.
 #[derive(Debug, Default)]
 pub struct Moves {
     pub sources: Vec<Source>,
@@ -33,8 +33,8 @@ pub struct Moves {
     pub successors: Vec<Progress>,
     pub wins: Vec<Win>,
     pub stakes: Vec<Stake>,
-    /// Races with higher ids were opened by these moves.
-    pub last_earlier_race: i64,
+    /// Choices with higher ids were opened by these moves.
+    pub last_earlier_choice: i64,
 }
 
 /// A run that was offered the event or the instant.
@@ -42,26 +42,26 @@ pub struct Moves {
 pub struct Source {
     /// `NONE` for the start of an attempt.
     pub run: RunId,
-    /// The ways on which it goes on waiting.
-    pub idle: Ways,
+    /// The branches on which it goes on waiting.
+    pub idle: BranchSet,
     /// Its successors end here, and begin where those of the source before it end.
     pub successors_end: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Win {
-    pub race: i64,
-    pub lane: u32,
+    pub choice: i64,
+    pub arm: u32,
 }
 
-/// Some ways of a successor, which close if their lane loses a race.
+/// Some branches of a successor, which close if their arm loses a choice.
 #[derive(Clone, Copy, Debug)]
 pub struct Stake {
     pub successor: usize,
-    pub race: i64,
-    pub lane: u32,
-    pub ways: Ways,
-    /// They finished their lane, and lose only to one written earlier. Otherwise they stood idle,
+    pub choice: i64,
+    pub arm: u32,
+    pub branches: BranchSet,
+    /// They finished their arm, and lose only to one written earlier. Otherwise they stood idle,
     /// and lose to any other.
     pub has_finished: bool,
 }

@@ -119,7 +119,7 @@ fn try_to_carry(stepper: &mut Stepper<'_, '_>, waiting: WaitState, visited: RunI
     let newest = writer.runs[bucket.last].loop_range()?;
     let scope = writer.turn.rule.scope(&run.progress.taken, &writer.store.history);
     for result in &stepper.scratch.where_results {
-        // A condition that was tested on a way out of the loop saw other events than the loop has now.
+        // A condition that was tested on a branch out of the loop saw other events than the loop has now.
         if result.in_loop != Some(range.loop_id) || !scope.all_give(oldest, newest, result.condition, result.holds) {
             return None;
         }

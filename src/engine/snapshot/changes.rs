@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::format::{Snapshot, SnapshotError};
 use crate::compile::check::check;
-use crate::compile::{Program, meaning};
+use crate::compile::{Program, fingerprint};
 use crate::syntax::Sources;
 
 /// What became of each rule's state, by name.
@@ -36,6 +36,11 @@ pub fn unchanged_rules(program: &Program, snapshot: &Snapshot) -> Result<Vec<boo
     }
     let (old, _) = check(&sources, &program.overrides);
     let old = old.ok_or(SnapshotError::Damaged("its rules do not compile"))?;
-    let meanings: HashMap<_, _> = old.rules.iter().map(|rule| (&rule.name, meaning(rule, &old.schema))).collect();
-    Ok(program.rules.iter().map(|rule| meanings.get(&rule.name) == Some(&meaning(rule, &program.schema))).collect())
+    let fingerprints: HashMap<_, _> =
+        old.rules.iter().map(|rule| (&rule.name, fingerprint(rule, &old.schema))).collect();
+    Ok(program
+        .rules
+        .iter()
+        .map(|rule| fingerprints.get(&rule.name) == Some(&fingerprint(rule, &program.schema)))
+        .collect())
 }

@@ -50,8 +50,8 @@ pub(super) struct SavedRule {
     pub fields: Vec<Vec<SavedStep>>,
     /// In the order seen.
     pub events: Vec<SavedEvent>,
-    /// Places in the pattern, as `compile::automaton::outline` spells them.
-    pub outlines: Vec<String>,
+    /// Places in the pattern, as `compile::automaton::stored_name` spells them.
+    pub stored_names: Vec<String>,
     /// Takes of one key that many runs have in common.
     pub sequences: Vec<Vec<SavedTake>>,
     /// The oldest first.
@@ -112,14 +112,14 @@ pub(super) enum SavedSegment {
     Range { sequence: u32, start: u32, length: u32 },
 }
 
-/// One way in which a run may go on.
+/// One branch on which a run may go on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedPath {
-    pub outline: u32,
-    /// In the outline's order: when each window, timer and floor began, and each count so far.
+    pub stored_name: u32,
+    /// In the stored name's order: when each window, timer and floor began, and each count so far.
     pub values: Vec<i64>,
-    /// An id for each race in the outline, shared by rivals. 0 if it is decided.
-    pub races: Vec<i64>,
+    /// An id for each choice in the stored name, shared by rivals. 0 if it is decided.
+    pub choices: Vec<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

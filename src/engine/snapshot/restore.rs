@@ -9,7 +9,7 @@ use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedState, SavedSte
 use super::restore_runs::RunRestorer;
 use super::save::save_rules;
 use crate::compile::{Program, RuleId};
-use crate::engine::cascade::{Cascade, Outlet};
+use crate::engine::cascade::{Cascade, Outputs};
 use crate::engine::matchers::{AnyMatcher, DeferredSearch, Matcher, QueuedEvent, RunWriter};
 use crate::engine::runner::RuleRunner;
 use crate::engine::state::events::{EventStore, Place};
@@ -70,8 +70,8 @@ fn add_rule(
     }
     add_counts_and_key_times(&mut cascade.rules[rule as usize], saved);
 
-    let mut outlet = Outlet { sink: &mut |_| {}, observer: None };
-    let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outlet);
+    let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
+    let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
     let stored = &mut runner.resources.store.history.events;
     let events = add_events(&turn.rule, stored, saved, places);
     let latest_place = events.iter().map(|&event| stored[event].place).max().unwrap_or(0);
@@ -115,7 +115,7 @@ fn add_events(
     places: impl Iterator<Item = Place>,
 ) -> Vec<EventId> {
     let mut columns = Vec::new();
-    for field in &rule.plan().kept {
+    for field in &rule.plan().kept_fields {
         let path = SavedStep::of(&rule.program.schema.paths()[field.index()]);
         columns.push(saved.fields.iter().position(|saved_path| *saved_path == path));
     }

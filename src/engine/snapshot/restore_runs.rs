@@ -31,7 +31,7 @@ struct Sequence {
 
 impl<'a> RunRestorer<'a> {
     pub fn new(automaton: &'a Automaton, saved: &'a SavedRule, events: &'a [EventId]) -> RunRestorer<'a> {
-        let solver = StateSolver::new(automaton, &saved.outlines);
+        let solver = StateSolver::new(automaton, &saved.stored_names);
         RunRestorer { saved, events, sequences: HashMap::default(), solver }
     }
 
@@ -47,8 +47,8 @@ impl<'a> RunRestorer<'a> {
             }
             let is_only_run = saved_runs.len() == 1 && runs.len() == 1;
             for mut run in runs {
-                for &race in &run.registers[writer.turn.rule.automaton.registers..] {
-                    writer.runs.last_race = writer.runs.last_race.max(race);
+                for &choice in &run.registers[writer.turn.rule.automaton.registers..] {
+                    writer.runs.last_choice = writer.runs.last_choice.max(choice);
                 }
                 run.taken = writer.store.history.copy(&taken);
                 if is_only_run {
@@ -120,6 +120,6 @@ impl<'a> RunRestorer<'a> {
 
 /// A timer fires only at its own instant, so a run with one from before the clock would be woken for ever.
 fn has_overdue_timer(turn: &Turn<'_>, run: &Progress) -> bool {
-    let mut ways = run.open_ways(turn.rule.automaton);
-    ways.any(|(_, way, position)| position.timers().any(|timer| run.due(way, &timer) < turn.now))
+    let mut branches = run.open_branches(turn.rule.automaton);
+    branches.any(|(_, branch, position)| position.timers().any(|timer| run.due(branch, &timer) < turn.now))
 }

@@ -72,9 +72,9 @@ impl RuleSaver<'_> {
         let stored = &self.group.store.history.events;
         let first_events = events.iter().filter(|&&event| stored[event].attempt != Handle::NONE);
         let attempts: Vec<_> = first_events.map(|&first| self.attempt(first)).collect();
-        let mut outlines = Vec::new();
+        let mut stored_names = Vec::new();
         if !attempts.is_empty() {
-            outlines.extend(self.rule.automaton.positions.iter().map(|position| position.outline.clone()));
+            stored_names.extend(self.rule.automaton.positions.iter().map(|position| position.stored_name.clone()));
         }
         let tally = state.tally;
         let key_length = self.rule.definition.key.len();
@@ -86,9 +86,9 @@ impl RuleSaver<'_> {
             seen_intervals: state.seen_intervals,
             look_behinds: state.look_behinds.iter().map(|times| save_key_times(times, key_length)).collect(),
             suppressions: state.suppressions.as_deref().map(|times| save_key_times(times, key_length)),
-            fields: self.rule.plan().kept.iter().map(|field| SavedStep::of(&paths[field.index()])).collect(),
+            fields: self.rule.plan().kept_fields.iter().map(|field| SavedStep::of(&paths[field.index()])).collect(),
             events: events.iter().map(|&event| self.event(event)).collect(),
-            outlines,
+            stored_names,
             sequences: self.sequences,
             attempts,
         }
@@ -96,7 +96,7 @@ impl RuleSaver<'_> {
 
     fn event(&self, id: EventId) -> SavedEvent {
         let stored = &self.group.store.history.events;
-        let kept = &self.rule.plan().kept;
+        let kept = &self.rule.plan().kept_fields;
         SavedEvent {
             time: stored[id].time,
             length: stored[id].time.saturating_sub(stored[id].began),
@@ -144,15 +144,15 @@ impl RuleSaver<'_> {
             lag.apply(&mut newest_first[0], &mut registers, &mut arrived, self.rule.plan());
         }
 
-        let (counts_and_times, races) = registers.split_at(self.rule.automaton.registers);
+        let (counts_and_times, choices) = registers.split_at(self.rule.automaton.registers);
         let mut paths = Vec::new();
-        for (_, way, position) in run.progress.open_ways(self.rule.automaton) {
+        for (_, branch, position) in run.progress.open_branches(self.rule.automaton) {
             let mut written = counts_and_times.to_vec();
-            way.write(&mut written, arrived);
+            branch.write(&mut written, arrived);
             paths.push(SavedPath {
-                outline: way.position.unwrap_or_default(),
+                stored_name: branch.position.unwrap_or_default(),
                 values: position.registers.iter().map(|&register| written[register as usize]).collect(),
-                races: way.races.iter().map(|&race| races[race as usize]).collect(),
+                choices: branch.choices.iter().map(|&choice| choices[choice as usize]).collect(),
             });
         }
 

@@ -5,20 +5,20 @@
 use foldhash::HashMap;
 
 use super::format::SavedPath;
-use crate::compile::automaton::{Automaton, StateId, Way, Ways, Write};
+use crate::compile::automaton::{Automaton, Branch, BranchSet, StateId, Write};
 use crate::engine::state::progress::Progress;
 use crate::engine::state::wait_state::WaitState;
 use crate::event::Nanos;
 
 pub struct StateSolver<'a> {
     automaton: &'a Automaton,
-    /// For each saved outline, its position, if the automaton has it.
+    /// For each name in the snapshot, its position, if the automaton has it.
     positions: Vec<Option<u32>>,
-    /// For each position, the states with a way to it.
+    /// For each position, the states with a branch to it.
     states: Vec<Vec<StateId>>,
 }
 
-/// The ways chosen so far, and the values that they need. `None` is a value that is still free.
+/// The branches chosen so far, and the values that they need. `None` is a value that is still free.
 #[derive(Clone)]
 struct Solution {
     waiting: WaitState,
@@ -27,13 +27,13 @@ struct Solution {
 }
 
 impl<'a> StateSolver<'a> {
-    pub fn new(automaton: &'a Automaton, outlines: &[String]) -> Self {
-        let by_outline: HashMap<&str, u32> =
-            automaton.positions.iter().map(|position| &position.outline[..]).zip(0..).collect();
-        let positions = outlines.iter().map(|outline| by_outline.get(&outline[..]).copied()).collect();
+    pub fn new(automaton: &'a Automaton, stored_names: &[String]) -> Self {
+        let by_stored_name: HashMap<&str, u32> =
+            automaton.positions.iter().map(|position| &position.stored_name[..]).zip(0..).collect();
+        let positions = stored_names.iter().map(|stored_name| by_stored_name.get(&stored_name[..]).copied()).collect();
         let mut states = vec![Vec::new(); automaton.positions.len()];
         for (id, state) in (0..).zip(&automaton.states) {
-            for position in state.ways.iter().filter_map(|way| way.position) {
+            for position in state.branches.iter().filter_map(|branch| branch.position) {
                 states[position as usize].push(id);
             }
         }
@@ -49,7 +49,7 @@ impl<'a> StateSolver<'a> {
     }
 
     fn position(&self, path: &SavedPath) -> Option<u32> {
-        *self.positions.get(path.outline as usize)?
+        *self.positions.get(path.stored_name as usize)?
     }
 
     fn one_run_for(&self, paths: &[SavedPath]) -> Option<Progress> {
@@ -63,34 +63,34 @@ impl<'a> StateSolver<'a> {
         })
     }
 
-    /// Gives each path the first of the state's ways that can stand for it.
+    /// Gives each path the first of the state's branches that can stand for it.
     fn solve_in(&self, state: StateId, paths: &[SavedPath]) -> Option<Solution> {
         let registers = vec![None; self.automaton.registers];
         let mut solution = Solution { waiting: WaitState::new(state, 0), arrived: None, registers };
         for path in paths {
-            let mut ways = self.automaton.state(state).ways.iter().enumerate();
-            solution = ways.find_map(|(index, way)| self.with_way(&solution, 1 << index, way, path))?;
+            let mut branches = self.automaton.state(state).branches.iter().enumerate();
+            solution = branches.find_map(|(index, branch)| self.with_branch(&solution, 1 << index, branch, path))?;
         }
         Some(solution)
     }
 
-    /// The solution with `way` standing for `path`, unless they conflict.
-    fn with_way(&self, solution: &Solution, bit: Ways, way: &Way, path: &SavedPath) -> Option<Solution> {
+    /// The solution with `branch` standing for `path`, unless they conflict.
+    fn with_branch(&self, solution: &Solution, bit: BranchSet, branch: &Branch, path: &SavedPath) -> Option<Solution> {
         let position = self.position(path)?;
-        if way.position != Some(position) || solution.waiting.ways & bit != 0 {
+        if branch.position != Some(position) || solution.waiting.branches & bit != 0 {
             return None;
         }
         let registers = &self.automaton.positions[position as usize].registers;
-        if registers.len() != path.values.len() || way.races.len() != path.races.len() {
+        if registers.len() != path.values.len() || branch.choices.len() != path.choices.len() {
             return None;
         }
 
         let mut solution = solution.clone();
-        solution.waiting.ways |= bit;
-        // The saved values are those after the way's writes, so each write is undone.
+        solution.waiting.branches |= bit;
+        // The saved values are those after the branch's writes, so each write is undone.
         for (&register, &value) in registers.iter().zip(&path.values) {
             let slot = &mut solution.registers[register as usize];
-            let agrees = match way.writes.iter().find(|&&(written, _)| written == register) {
+            let agrees = match branch.writes.iter().find(|&&(written, _)| written == register) {
                 None => require(slot, value),
                 Some((_, Write::Increment)) => require(slot, value.checked_sub(1)?),
                 Some((_, Write::Zero)) => value == 0,
@@ -100,8 +100,8 @@ impl<'a> StateSolver<'a> {
                 return None;
             }
         }
-        for (&race, &id) in way.races.iter().zip(&path.races) {
-            let index = self.automaton.registers + race as usize;
+        for (&choice, &id) in branch.choices.iter().zip(&path.choices) {
+            let index = self.automaton.registers + choice as usize;
             if solution.registers.len() <= index {
                 solution.registers.resize(index + 1, None);
             }

@@ -39,12 +39,12 @@ impl SavedRule {
                 self.sequences.get(sequence as usize)?.get(start as usize).copied()
             }
         });
-        let mut races = run.paths.iter().flat_map(|path| &path.races);
+        let mut choices = run.paths.iter().flat_map(|path| &path.choices);
         // A value is a count or a time. Times go far past `MAX_COUNT`, so a value only needs room to be counted up.
         let mut values = run.paths.iter().flat_map(|path| &path.values);
         first_take.is_some_and(|(event, _)| event == first_event)
             && !run.paths.is_empty()
-            && races.all(|race| (0..=MAX_COUNT as i64).contains(race))
+            && choices.all(|choice| (0..=MAX_COUNT as i64).contains(choice))
             && values.all(|value| value.checked_add(1 << 40).is_some())
     }
 }

@@ -9,7 +9,7 @@ use super::ids::{EventId, Handle, Id};
 use super::key_text::KeyTypes;
 use super::slab::{SideTable, Slab};
 use crate::compile::RuleId;
-use crate::compile::expr::{Attribute, Meter, Scope, Subject};
+use crate::compile::expr::{Attribute, Scope, StepBudget, Subject};
 use crate::compile::rule::AtomId;
 use crate::event::{FieldId, Nanos, Value};
 
@@ -204,7 +204,7 @@ pub struct StoredEventScope<'a> {
     pub events: &'a EventStore,
     pub event: EventId,
     pub kept: &'a [FieldId],
-    pub meter: Option<&'a Meter>,
+    pub step_budget: Option<&'a StepBudget>,
 }
 
 impl Scope for StoredEventScope<'_> {
@@ -214,7 +214,7 @@ impl Scope for StoredEventScope<'_> {
     }
 
     #[inline]
-    fn meter(&self) -> Option<&Meter> {
-        self.meter
+    fn step_budget(&self) -> Option<&StepBudget> {
+        self.step_budget
     }
 }

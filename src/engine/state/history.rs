@@ -4,7 +4,7 @@ use super::events::{EventStore, Place, Take};
 use super::ids::{EventId, LinkId, LoopSetId};
 use super::loops::{LoopEvents, LoopRange};
 use super::slab::Slab;
-use crate::compile::expr::Meter;
+use crate::compile::expr::StepBudget;
 use crate::compile::plan::Plan;
 use crate::compile::rule::{AtomId, LabelId};
 
@@ -62,14 +62,14 @@ pub struct History {
     /// For each key that has been in a shared loop, the events of each of the rule's loops.
     pub loops: Slab<LoopSetId, Vec<LoopEvents>>,
     /// Counts the work done for rules that are not trusted. It is here because most work is walking these lists.
-    pub meter: Option<Meter>,
+    pub step_budget: Option<StepBudget>,
 }
 
 impl History {
-    /// Charges the meter, if there is one, and says whether the work may go on.
+    /// Charges the step budget, if there is one, and says whether the work may go on.
     #[inline]
     pub fn charge(&self, steps: usize) -> bool {
-        self.meter.as_ref().is_none_or(|meter| meter.spend(steps))
+        self.step_budget.as_ref().is_none_or(|step_budget| step_budget.spend(steps))
     }
 
     /// About how many bytes it takes.
@@ -162,7 +162,7 @@ impl History {
         self.append(list, Segment::Range(LoopRange { is_whole: !was_in_loop, ..added }))
     }
 
-    /// Newest first. It stops early if the meter runs out.
+    /// Newest first. It stops early if the step budget runs out.
     #[inline]
     pub fn segments<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Segment> + 'a {
         let older = |list: &&TakenEvents| match list.earlier {
@@ -172,7 +172,7 @@ impl History {
         std::iter::successors(Some(list), older).map(|list| list.last).take_while(|_| self.charge(1))
     }
 
-    /// Newest first. It stops early if the meter runs out.
+    /// Newest first. It stops early if the step budget runs out.
     pub fn takes<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Take> + 'a {
         self.segments(list).flat_map(move |segment| {
             let (one, range) = match segment {

@@ -12,7 +12,7 @@ use super::loops::LoopIndex;
 use super::slab::Slab;
 use super::wait_state::WaitState;
 use crate::compile::RuleId;
-use crate::hash_table::Table;
+use crate::hash_table::HashTable;
 
 /// The rule of a freed key.
 const NO_RULE: RuleId = RuleId::MAX;
@@ -52,7 +52,7 @@ impl Key {
 
 #[derive(Debug, Default)]
 pub struct Keys {
-    pub table: Table,
+    pub table: HashTable,
     pub records: Slab<KeyId, Key>,
     seed: RandomState,
 }

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::history::TakenEvents;
 use super::wait_state::WaitState;
-use crate::compile::automaton::{Automaton, Clock, Position, Way, Ways};
+use crate::compile::automaton::{Automaton, Branch, BranchSet, Clock, Position};
 use crate::event::Nanos;
 
-/// Counts and times, then the ids of the races that the run is in.
+/// Counts and times, then the ids of the choices that the run is in.
 pub type Registers = SmallVec<[i64; 2]>;
 
-/// Takes the place of a race's id once the race is decided.
+/// Takes the place of a choice's id once the choice is decided.
 pub const DECIDED: i64 = 0;
 
 #[derive(Debug, Default)]
@@ -23,18 +23,18 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// When a timer or a window of one of its ways runs out.
+    /// When a timer or a window of one of its branches runs out.
     #[inline]
-    pub fn due(&self, way: &Way, clock: &Clock) -> Nanos {
-        way.time(clock.register, &self.registers, self.arrived).saturating_add(clock.span)
+    pub fn due(&self, branch: &Branch, clock: &Clock) -> Nanos {
+        branch.time(clock.register, &self.registers, self.arrived).saturating_add(clock.span)
     }
 
-    /// Its open ways that wait for something, each with its bit and its position.
+    /// Its open branches that wait for something, each with its bit and its position.
     #[inline]
-    pub fn open_ways<'a>(
+    pub fn open_branches<'a>(
         &self,
         automaton: &'a Automaton,
-    ) -> impl Iterator<Item = (Ways, &'a Way, &'a Position)> + use<'a> {
-        automaton.waiting(self.waiting.state, self.waiting.ways)
+    ) -> impl Iterator<Item = (BranchSet, &'a Branch, &'a Position)> + use<'a> {
+        automaton.waiting(self.waiting.state, self.waiting.branches)
     }
 }

@@ -19,8 +19,8 @@ const MIN_EVENT_LIMIT: usize = 2_000_000;
 #[repr(C, align(64))]
 pub struct RuleState {
     pub group: GroupId,
-    /// See [`crate::compile::Concern::acts_as`].
-    pub acts_as: RuleId,
+    /// See [`crate::compile::Candidate::representative`].
+    pub representative: RuleId,
     /// Its share of its group's runs and events.
     pub size: Size,
     /// The place of its latest event.
@@ -37,10 +37,10 @@ pub struct RuleState {
 }
 
 impl RuleState {
-    pub fn new(rule: &Rule, group: GroupId, acts_as: RuleId) -> RuleState {
+    pub fn new(rule: &Rule, group: GroupId, representative: RuleId) -> RuleState {
         RuleState {
             group,
-            acts_as,
+            representative,
             look_behinds: rule.look_behinds.iter().map(|behind| KeyTimes::new(behind.reach)).collect(),
             suppressions: rule.suppress.map(|suppress| Box::new(KeyTimes::new(Some(suppress.nanos)))),
             ..RuleState::default()

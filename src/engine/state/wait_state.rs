@@ -1,14 +1,14 @@
 //! What a run is waiting for.
 
-use crate::compile::automaton::{StateId, Ways};
+use crate::compile::automaton::{BranchSet, StateId};
 use crate::compile::plan::LoopId;
 
 /// The runs of one key that have equal wait states share a bucket.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct WaitState {
     pub state: StateId,
-    /// The state's ways on that are still open. A run with none has ended.
-    pub ways: Ways,
+    /// The state's branches that are still open. A run with none has ended.
+    pub branches: BranchSet,
     pub shared_loop: LoopTag,
 }
 
@@ -30,8 +30,8 @@ impl LoopTag {
 
 impl WaitState {
     #[inline]
-    pub fn new(state: StateId, ways: Ways) -> WaitState {
-        WaitState { state, ways, shared_loop: LoopTag::NONE }
+    pub fn new(state: StateId, branches: BranchSet) -> WaitState {
+        WaitState { state, branches, shared_loop: LoopTag::NONE }
     }
 
     #[inline]

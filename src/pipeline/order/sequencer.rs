@@ -19,7 +19,7 @@ use crate::event::time::format_time;
 use crate::help::{Setting, format_size, help};
 use crate::optimisations::Optimisation;
 use crate::pipeline::consumer::{Consumer, deliver_row};
-use crate::prefetch::TextPace;
+use crate::prefetch::TextPrefetcher;
 
 /// How many events a file is read ahead by, and how many all files are together.
 const LOOK_AHEAD: usize = 100_000;
@@ -250,10 +250,10 @@ impl Sequencer {
         let prefetches = self.plan.program.optimisations.has(Optimisation::Prefetch);
         self.queue.offer(limit, max_rows, |Rows { batch, mut rows, .. }| {
             let distance = if rows.len() > 1 { consumer.prefetch_distance() } else { None };
-            let pace = TextPace::new(&batch.text, batch.len());
+            let text_prefetcher = TextPrefetcher::new(&batch.text, batch.len());
             for index in rows.clone() {
                 if prefetches {
-                    batch.prefetch_after(index + distance.unwrap_or(0), pace);
+                    batch.prefetch_after(index + distance.unwrap_or(0), text_prefetcher);
                 }
                 if index > rows.start && pause.load(Ordering::Relaxed) {
                     rows.end = index;

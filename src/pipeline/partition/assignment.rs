@@ -7,9 +7,9 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use crate::compile::plan::never_forks;
+use crate::compile::plan::has_single_run;
 use crate::compile::rule::{Report, Rule};
-use crate::compile::{Concern, Machine, Program, RuleId};
+use crate::compile::{Candidate, Program, RuleId, RuleProgram};
 use crate::engine::{OVERFLOW, key_text};
 use crate::event::{Event, TypeId};
 
@@ -41,8 +41,8 @@ impl Assignment {
         }
         let mut partition_of_cascade = HashMap::default();
         let mut placements = Vec::new();
-        for ((rule, machine), &cascade) in program.rules.iter().zip(&program.machines).zip(&cascades) {
-            if cascade_sizes[cascade] == 1 && keys_are_independent(rule, machine) {
+        for ((rule, rule_program), &cascade) in program.rules.iter().zip(&program.rule_programs).zip(&cascades) {
+            if cascade_sizes[cascade] == 1 && keys_are_independent(rule, rule_program) {
                 placements.push(Placement::ByKey);
             } else {
                 let next = (partition_of_cascade.len() % partitions) as u32;
@@ -56,11 +56,11 @@ impl Assignment {
     }
 
     #[inline]
-    pub fn partition_of(&mut self, event: &Event<'_>, concern: Concern, program: &Program) -> usize {
-        match self.placements[concern.rule as usize] {
+    pub fn partition_of(&mut self, event: &Event<'_>, candidate: Candidate, program: &Program) -> usize {
+        match self.placements[candidate.rule as usize] {
             Placement::Whole(partition) => partition as usize,
             Placement::ByKey => {
-                let key = key_text(event, &program.rules[concern.acts_as as usize].key, &mut self.key_buffer);
+                let key = key_text(event, &program.rules[candidate.representative as usize].key, &mut self.key_buffer);
                 let hash = FixedState::default().hash_one(key.unwrap_or_default().as_bytes());
                 // This scales the hash to the count without a division.
                 (((hash >> 32) * self.partitions) >> 32) as usize
@@ -82,17 +82,19 @@ fn needs_one_engine(program: &Program) -> bool {
     let overflow = program.schema.type_id(OVERFLOW);
     let reads_overflow = overflow != TypeId::OTHER && program.dispatch.is_read(overflow);
     // One event can complete any number of such a rule's matches, and a partition would have to hold them all.
-    let can_flood = |(rule, machine): (&Rule, &Machine)| machine.plan.deferral.is_some() && rule.report == Report::All;
-    reads_overflow || program.rules.iter().zip(&program.machines).any(can_flood)
+    let can_flood = |(rule, rule_program): (&Rule, &RuleProgram)| {
+        rule_program.plan.deferred_search.is_some() && rule.report == Report::All
+    };
+    reads_overflow || program.rules.iter().zip(&program.rule_programs).any(can_flood)
 }
 
 /// A rule's keys affect each other only through its limit, and through the sweeps of its look-behinds and
 /// suppressions. If an event adds at most one run, the partitions can be joined before the limit is reached.
-fn keys_are_independent(rule: &Rule, machine: &Machine) -> bool {
+fn keys_are_independent(rule: &Rule, rule_program: &RuleProgram) -> bool {
     !rule.key.is_empty()
         && rule.look_behinds.is_empty()
         && rule.suppress.is_none()
-        && (machine.plan.deferral.is_some() || never_forks(rule, &machine.automaton))
+        && (rule_program.plan.deferred_search.is_some() || has_single_run(rule, &rule_program.automaton))
 }
 
 /// For each rule, the first of those that it is joined to by reading or being read. It is a union-find.

@@ -1,8 +1,8 @@
 //! The events that a partition is given in one round.
 
-use crate::compile::Concern;
+use crate::compile::Candidate;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId};
-use crate::prefetch::{TextPace, fetch_beyond};
+use crate::prefetch::{TextPrefetcher, fetch_beyond};
 
 /// An event for one rule. Those of one event are side by side, and share its cells.
 pub struct RoutedEvent {
@@ -10,7 +10,7 @@ pub struct RoutedEvent {
     pub number: u64,
     pub time: Nanos,
     began: Nanos,
-    pub concern: Concern,
+    pub candidate: Candidate,
     kind: TypeId,
     first_cell: u32,
     derived: bool,
@@ -28,7 +28,7 @@ pub struct Inbox {
 impl Inbox {
     /// Returns how many bytes the copy took.
     #[inline]
-    pub fn add(&mut self, number: u64, time: Nanos, event: &Event<'_>, concern: Concern) -> usize {
+    pub fn add(&mut self, number: u64, time: Nanos, event: &Event<'_>, candidate: Candidate) -> usize {
         let mut bytes = size_of::<RoutedEvent>();
         if self.events.last().is_none_or(|last| last.number != number) {
             let text_before = self.text.len();
@@ -38,7 +38,7 @@ impl Inbox {
         }
         let Header { kind, began, derived, .. } = event.header;
         let first_cell = (self.cells.len() - self.width) as u32;
-        self.events.push(RoutedEvent { number, time, began, concern, kind, first_cell, derived });
+        self.events.push(RoutedEvent { number, time, began, candidate, kind, first_cell, derived });
         bytes
     }
 
@@ -58,16 +58,16 @@ impl Inbox {
 
     /// Prefetches the events after `index`, which another processor wrote.
     #[inline]
-    pub fn prefetch_after(&self, index: usize, pace: TextPace) {
+    pub fn prefetch_after(&self, index: usize, text_prefetcher: TextPrefetcher) {
         fetch_beyond(&self.events, index);
         if let Some(event) = self.events.get(index) {
             fetch_beyond(&self.cells, event.first_cell as usize);
         }
-        pace.fetch_beyond(&self.text, index);
+        text_prefetcher.fetch_beyond(&self.text, index);
     }
 
-    pub fn text_pace(&self) -> TextPace {
-        TextPace::new(&self.text, self.events.len())
+    pub fn text_prefetcher(&self) -> TextPrefetcher {
+        TextPrefetcher::new(&self.text, self.events.len())
     }
 
     pub fn clear(&mut self) {

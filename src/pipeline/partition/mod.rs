@@ -15,8 +15,8 @@ use inbox::Inbox;
 pub use worker::Partition;
 
 use super::merge::MergeQueue;
-use crate::compile::{Concern, Program};
-use crate::engine::{Detection, Engine, EngineOptions, Tally, room_left};
+use crate::compile::{Candidate, Program};
+use crate::engine::{Detection, Engine, EngineOptions, Tally, events_until_limit};
 use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
@@ -57,7 +57,7 @@ pub struct Partitions {
     clock: Nanos,
     /// The timers up to here are to fire.
     timers_through: Nanos,
-    concerned: Vec<Concern>,
+    concerned: Vec<Candidate>,
 }
 
 impl Partitions {
@@ -104,7 +104,8 @@ impl Partitions {
     fn measure_headroom(&mut self, writer: Writer<'_>) {
         self.flush(writer);
         let engines = || self.idle.iter().map(|partition| &partition.engine);
-        let rooms = self.assignment.split_rules().map(|rule| room_left(engines(), rule, self.options.max_attempts));
+        let rooms =
+            self.assignment.split_rules().map(|rule| events_until_limit(engines(), rule, self.options.max_attempts));
         let room = rooms.min().unwrap_or(usize::MAX);
         // Measuring stops every partition, so it is not worth doing for less than a round.
         self.headroom = if room >= self.workers.round_size() { room } else { 0 };
@@ -122,9 +123,9 @@ impl Partitions {
         self.timers_through = time.saturating_sub(1);
         self.events_pushed += 1;
         self.headroom -= 1;
-        for &concern in self.program.dispatch.rules(event, &mut self.concerned) {
-            let inbox = &mut self.inboxes[self.assignment.partition_of(event, concern, &self.program)];
-            let bytes = inbox.add(self.events_pushed, time, event, concern);
+        for &candidate in self.program.dispatch.rules(event, &mut self.concerned) {
+            let inbox = &mut self.inboxes[self.assignment.partition_of(event, candidate, &self.program)];
+            let bytes = inbox.add(self.events_pushed, time, event, candidate);
             self.bytes_left = self.bytes_left.saturating_sub(bytes);
             if self.program.optimisations.has(Optimisation::Prefetch) {
                 inbox.prefetch_free_space();

@@ -47,7 +47,7 @@ impl Partition {
     /// Goes on to the end of the round, or until the outbox is full.
     pub fn work(&mut self) {
         let Partition { engine, outbox, render, inbox, applied, .. } = self;
-        let (distance, pace) = (engine.prefetch_distance(), inbox.text_pace());
+        let (distance, text_prefetcher) = (engine.prefetch_distance(), inbox.text_prefetcher());
         let prefetches = engine.program().optimisations.has(Optimisation::Prefetch);
         while !outbox.is_full() {
             let next = inbox.events.get(*applied);
@@ -59,14 +59,14 @@ impl Partition {
             let start = *applied;
             while inbox.events.get(*applied).is_some_and(|event| event.number == first.number) {
                 if prefetches {
-                    inbox.prefetch_after(*applied + distance.unwrap_or(0), pace);
+                    inbox.prefetch_after(*applied + distance.unwrap_or(0), text_prefetcher);
                 }
                 if let Some(later) = distance.and_then(|distance| inbox.events.get(*applied + distance)) {
-                    engine.prefetch_for(&inbox.event(later), later.concern);
+                    engine.prefetch_for(&inbox.event(later), later.candidate);
                 }
                 *applied += 1;
             }
-            let rules = inbox.events[start..*applied].iter().map(|event| event.concern);
+            let rules = inbox.events[start..*applied].iter().map(|event| event.candidate);
             let sink = &mut |detection: &Detection<'_>| add_ranked(detection, first.number, outbox, render);
             engine.push_numbered(&inbox.event(first), first.number, rules, sink);
         }

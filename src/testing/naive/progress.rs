@@ -9,7 +9,7 @@ use crate::event::{Nanos, Schema};
 
 /// One side of a choice. Its rivals share the verdict.
 #[derive(Clone)]
-pub struct Lane {
+pub struct Arm {
     number: usize,
     verdict: Rc<RefCell<Option<Verdict>>>,
 }
@@ -17,7 +17,7 @@ pub struct Lane {
 /// How a choice was settled.
 struct Verdict {
     turn: u64,
-    /// The numbers of the lanes that won in that turn.
+    /// The numbers of the arms that won in that turn.
     winners: Vec<usize>,
 }
 
@@ -25,7 +25,7 @@ struct Verdict {
 #[derive(Clone, Default)]
 pub struct Carryover {
     forbidden: Vec<AtomId>,
-    lanes: Vec<Lane>,
+    arms: Vec<Arm>,
 }
 
 #[derive(Clone)]
@@ -45,8 +45,8 @@ pub enum Operator<'r> {
     EndsBy(Nanos),
     Unless(AtomId),
     Where(ConditionId),
-    Alternative(Lane),
-    Round(Rounds<'r>, Option<Lane>),
+    Alternative(Arm),
+    Round(Rounds<'r>, Option<Arm>),
     Carryover(Carryover),
 }
 
@@ -63,8 +63,8 @@ pub struct Rounds<'r> {
 pub struct Effects {
     pub taken: Vec<Taken>,
     pub stepped: bool,
-    idle: Vec<Lane>,
-    finished: Vec<Lane>,
+    idle: Vec<Arm>,
+    finished: Vec<Arm>,
 }
 
 /// One event or one instant, as one path sees it.
@@ -78,13 +78,13 @@ pub struct Turn<'a> {
     pub taken: &'a [Taken],
 }
 
-impl Lane {
-    fn first() -> Lane {
-        Lane { number: 0, verdict: Rc::default() }
+impl Arm {
+    fn first() -> Arm {
+        Arm { number: 0, verdict: Rc::default() }
     }
 
-    fn rival(&self, number: usize) -> Lane {
-        Lane { number, ..self.clone() }
+    fn rival(&self, number: usize) -> Arm {
+        Arm { number, ..self.clone() }
     }
 
     fn is_beaten(&self, turn: u64, beats: impl Fn(usize) -> bool) -> bool {
@@ -99,7 +99,7 @@ impl Carryover {
     fn and(&self, later: &Carryover) -> Carryover {
         Carryover {
             forbidden: [&self.forbidden[..], &later.forbidden].concat(),
-            lanes: [&self.lanes[..], &later.lanes].concat(),
+            arms: [&self.arms[..], &later.arms].concat(),
         }
     }
 }
@@ -168,12 +168,12 @@ impl<'a> Turn<'a> {
         Some(taken)
     }
 
-    /// Every way to begin a pattern.
+    /// The branches with which a pattern begins.
     pub fn begin<'r>(&self, pattern: &'r Pattern) -> Vec<Progress<'r>> {
         match *pattern {
             Pattern::Atom(atom) => vec![Progress::Event(atom)],
             Pattern::Wait(span) => vec![Progress::Instant(self.now + span.nanos)],
-            Pattern::Not(atom) => vec![Progress::Complete(Carryover { forbidden: vec![atom], lanes: Vec::new() })],
+            Pattern::Not(atom) => vec![Progress::Complete(Carryover { forbidden: vec![atom], arms: Vec::new() })],
             Pattern::Chain(ref links) => self.begin_links(links, Carryover::default()),
             Pattern::Repeat { ref body, least, most } => self.begin_round(Rounds { body, least, most, done: 0 }),
             Pattern::Within(ref body, span) => self.under(&Operator::EndsBy(self.now + span.nanos), self.begin(body)),
@@ -183,7 +183,7 @@ impl<'a> Turn<'a> {
                 combinations(sides.iter().map(|side| self.begin(side))).into_iter().map(Progress::parallel).collect()
             }
             Pattern::Either(ref parts) => {
-                let first = Lane::first();
+                let first = Arm::first();
                 let begin = |(number, part)| self.under(&Operator::Alternative(first.rival(number)), self.begin(part));
                 parts.iter().enumerate().flat_map(begin).collect()
             }
@@ -192,11 +192,11 @@ impl<'a> Turn<'a> {
 
     fn begin_links<'r>(&self, links: &'r [Link], carryover: Carryover) -> Vec<Progress<'r>> {
         let Some((link, rest)) = links.split_first() else { return vec![Progress::Complete(carryover)] };
-        let mut ways = self.begin(&link.step);
+        let mut branches = self.begin(&link.step);
         if link.strong && !self.taken.is_empty() {
-            ways = self.under(&Operator::BeginsAfter(self.now), ways);
+            branches = self.under(&Operator::BeginsAfter(self.now), branches);
         }
-        self.under(&Operator::FollowedBy(rest), self.under(&Operator::Carryover(carryover), ways))
+        self.under(&Operator::FollowedBy(rest), self.under(&Operator::Carryover(carryover), branches))
     }
 
     fn begin_round<'r>(&self, rounds: Rounds<'r>) -> Vec<Progress<'r>> {
@@ -204,36 +204,36 @@ impl<'a> Turn<'a> {
             return vec![Progress::complete()];
         }
         // Once there have been enough rounds, going on and stopping are a choice.
-        let again = if rounds.done >= rounds.least { Some(Lane::first()) } else { None };
-        let stop = again.as_ref().map(|again| Carryover { forbidden: Vec::new(), lanes: vec![again.rival(1)] });
-        let mut ways = self.under(&Operator::Round(rounds, again), self.begin(rounds.body));
-        ways.extend(stop.map(Progress::Complete));
-        ways
+        let again = if rounds.done >= rounds.least { Some(Arm::first()) } else { None };
+        let stop = again.as_ref().map(|again| Carryover { forbidden: Vec::new(), arms: vec![again.rival(1)] });
+        let mut branches = self.under(&Operator::Round(rounds, again), self.begin(rounds.body));
+        branches.extend(stop.map(Progress::Complete));
+        branches
     }
 
-    /// Puts each way under the operator or, if the way is complete, goes on past the operator.
-    fn under<'r>(&self, operator: &Operator<'r>, ways: Vec<Progress<'r>>) -> Vec<Progress<'r>> {
-        let onward = |way| match way {
+    /// Puts each branch under the operator or, if the branch is complete, goes on past the operator.
+    fn under<'r>(&self, operator: &Operator<'r>, branches: Vec<Progress<'r>>) -> Vec<Progress<'r>> {
+        let onward = |branch| match branch {
             Progress::Complete(carryover) => self.past(operator, carryover),
-            way => vec![Progress::Under(operator.clone(), Rc::new(way))],
+            branch => vec![Progress::Under(operator.clone(), Rc::new(branch))],
         };
-        ways.into_iter().flat_map(onward).collect()
+        branches.into_iter().flat_map(onward).collect()
     }
 
     fn past<'r>(&self, operator: &Operator<'r>, carryover: Carryover) -> Vec<Progress<'r>> {
         match operator {
             Operator::FollowedBy(links) => self.begin_links(links, carryover),
-            Operator::Round(rounds, lane) => {
-                if let Some(lane) = lane {
-                    self.win(lane);
+            Operator::Round(rounds, arm) => {
+                if let Some(arm) = arm {
+                    self.win(arm);
                 }
                 self.under(
                     &Operator::Carryover(carryover),
                     self.begin_round(Rounds { done: rounds.done + 1, ..*rounds }),
                 )
             }
-            Operator::Alternative(lane) => {
-                self.win(lane);
+            Operator::Alternative(arm) => {
+                self.win(arm);
                 vec![Progress::Complete(carryover)]
             }
             Operator::Where(id) if !self.rule.conditions[*id as usize].holds(&self.history(self.taken)) => Vec::new(),
@@ -242,12 +242,12 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn win(&self, lane: &Lane) {
+    fn win(&self, arm: &Arm) {
         if self.rule.select != Select::Any {
-            let mut verdict = lane.verdict.borrow_mut();
+            let mut verdict = arm.verdict.borrow_mut();
             let verdict = verdict.get_or_insert(Verdict { turn: self.number, winners: Vec::new() });
             if verdict.turn == self.number {
-                verdict.winners.push(lane.number);
+                verdict.winners.push(arm.number);
             }
         }
     }
@@ -258,7 +258,7 @@ impl<'a> Turn<'a> {
         let step = |taken| (Progress::complete(), Effects { taken, stepped: true, ..Effects::default() });
         match progress {
             Progress::Complete(carryover) => {
-                vec![(progress.clone(), Effects { idle: carryover.lanes.clone(), ..Effects::default() })]
+                vec![(progress.clone(), Effects { idle: carryover.arms.clone(), ..Effects::default() })]
             }
             Progress::Instant(due) if self.event.is_none() && *due == self.now => vec![step(Vec::new())],
             Progress::Instant(_) => vec![still()],
@@ -295,13 +295,13 @@ impl<'a> Turn<'a> {
         operand: Progress<'r>,
         mut effects: Effects,
     ) -> Option<(Progress<'r>, Effects)> {
-        let (forbidden, lanes) = match operator {
+        let (forbidden, arms) = match operator {
             Operator::Unless(atom) => (std::slice::from_ref(atom), &[][..]),
-            Operator::Alternative(lane) | Operator::Round(_, Some(lane)) => (&[][..], std::slice::from_ref(lane)),
-            Operator::Carryover(carryover) => (&carryover.forbidden[..], &carryover.lanes[..]),
+            Operator::Alternative(arm) | Operator::Round(_, Some(arm)) => (&[][..], std::slice::from_ref(arm)),
+            Operator::Carryover(carryover) => (&carryover.forbidden[..], &carryover.arms[..]),
             _ => Default::default(),
         };
-        effects.idle.extend_from_slice(lanes);
+        effects.idle.extend_from_slice(arms);
         if forbidden.iter().any(|&atom| self.fit(atom).is_some()) {
             return None;
         }
@@ -316,17 +316,17 @@ impl<'a> Turn<'a> {
     ) -> Vec<(Progress<'r>, Effects)> {
         match (operator, &operand) {
             (Operator::Carryover(carryover), _) => {
-                for lane in &carryover.lanes {
-                    self.win(lane);
+                for arm in &carryover.arms {
+                    self.win(arm);
                 }
                 return vec![(operand, effects)];
             }
-            (Operator::Alternative(lane), Progress::Complete(_)) => effects.finished.push(lane.clone()),
+            (Operator::Alternative(arm), Progress::Complete(_)) => effects.finished.push(arm.clone()),
             _ => {}
         }
         let taken = [self.taken, &effects.taken].concat();
-        let ways = Turn { taken: &taken, ..*self }.under(operator, vec![operand]);
-        ways.into_iter().map(|way| (way, effects.clone())).collect()
+        let branches = Turn { taken: &taken, ..*self }.under(operator, vec![operand]);
+        branches.into_iter().map(|branch| (branch, effects.clone())).collect()
     }
 }
 

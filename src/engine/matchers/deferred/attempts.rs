@@ -2,7 +2,7 @@
 
 use super::inspect;
 use super::queues::{KeyQueues, QueuedEvent};
-use crate::compile::plan::Deferral;
+use crate::compile::plan::DeferredSearchPlan;
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::events::{EventStore, Place};
@@ -16,8 +16,12 @@ use crate::event::Nanos;
 pub const WINDOW_OVER: Cause = Cause::WindowOver(0);
 
 #[inline]
-pub fn deferral_of<'a>(turn: &Turn<'a>) -> &'a Deferral {
-    turn.rule.plan().deferral.as_ref().expect("this matcher is chosen only for rules that can defer their search")
+pub fn search_plan_of<'a>(turn: &Turn<'a>) -> &'a DeferredSearchPlan {
+    turn.rule
+        .plan()
+        .deferred_search
+        .as_ref()
+        .expect("this matcher is chosen only for rules that can defer their search")
 }
 
 #[derive(Debug, Default)]
@@ -55,7 +59,7 @@ impl Attempts {
 
     #[cold]
     fn note_end(&self, turn: &Turn<'_>, store: &mut Store, key: KeyId, start: QueuedEvent, cause: Cause) {
-        let veto = inspect::note_furthest(turn, deferral_of(turn), &self.queues[key], store, key, start);
+        let veto = inspect::note_furthest(turn, search_plan_of(turn), &self.queues[key], store, key, start);
         // A veto goes unnoticed until the window ends, but it came first.
         let cause = if cause == WINDOW_OVER { veto.unwrap_or(cause) } else { cause };
         let attempt = AttemptRef { key, first_event: start.event };
@@ -66,7 +70,7 @@ impl Attempts {
     /// Ends the key's attempts whose windows end at or before `time`.
     #[inline]
     pub fn expire(&mut self, turn: &Turn<'_>, store: &mut Store, key: KeyId, time: Nanos) {
-        let Some(window) = deferral_of(turn).window else { return };
+        let Some(window) = search_plan_of(turn).window else { return };
         while let Some(&start) = self.queues[key].starts.front()
             && store.history.events[start.event].time.saturating_add(window) <= time
         {

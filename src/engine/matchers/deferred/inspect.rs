@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::queues::{KeyQueues, QueuedEvent, atoms_in};
 use super::search::{Future, Search};
-use crate::compile::plan::Deferral;
+use crate::compile::plan::DeferredSearchPlan;
 use crate::compile::rule::AtomId;
 use crate::engine::notes;
 use crate::engine::observer::Cause;
@@ -19,7 +19,7 @@ use crate::engine::turn::Turn;
 #[cold]
 pub fn note_furthest(
     turn: &Turn<'_>,
-    deferral: &Deferral,
+    deferred_search: &DeferredSearchPlan,
     queues: &KeyQueues,
     store: &mut Store,
     key: KeyId,
@@ -27,7 +27,7 @@ pub fn note_furthest(
 ) -> Option<Cause> {
     let automaton = turn.rule.automaton;
     let attempt = AttemptRef { key, first_event: start.event };
-    let mut search = Search::new(&turn.rule, deferral, Place::MAX, queues, &mut store.history);
+    let mut search = Search::new(&turn.rule, deferred_search, Place::MAX, queues, &mut store.history);
     let mut seen_futures = HashSet::default();
     let mut next = Some(start);
     while let Some(entry) = next {
@@ -35,7 +35,7 @@ pub fn note_furthest(
         let mut got_further = false;
         for run in &runs {
             notes::reached(turn, store, attempt, &run.taken);
-            if run.open_ways(automaton).next().is_some() {
+            if run.open_branches(automaton).next().is_some() {
                 got_further |= seen_futures.insert(Future::of(run, automaton));
             }
         }
@@ -50,19 +50,19 @@ pub fn note_furthest(
 
     let closed_at = last_closed_at.filter(|&place| place != Place::MAX)?;
     let fits_there = |&atom: &usize| queues.next_for(atom, closed_at).is_some_and(|entry| entry.place == closed_at);
-    atoms_in(deferral.vetoes).find(fits_there).map(|atom| Cause::Cancelled(atom as AtomId))
+    atoms_in(deferred_search.vetoes).find(fits_there).map(|atom| Cause::Cancelled(atom as AtomId))
 }
 
-/// Whether vetoes have closed every way on for an attempt, whichever events it takes.
+/// Whether vetoes have closed every branch of an attempt, whichever events it takes.
 #[cold]
 pub fn is_cancelled(
     turn: &Turn<'_>,
-    deferral: &Deferral,
+    deferred_search: &DeferredSearchPlan,
     queues: &KeyQueues,
     history: &mut History,
     start: QueuedEvent,
 ) -> bool {
-    let mut search = Search::new(&turn.rule, deferral, Place::MAX, queues, history);
+    let mut search = Search::new(&turn.rule, deferred_search, Place::MAX, queues, history);
     let runs = search.take(start, history);
     search.descend(start, runs, queues);
     while search.depth() > 1 && search.closing_places().all(|place| place != Place::MAX) {

@@ -9,7 +9,7 @@ mod queues;
 mod report;
 mod search;
 
-use attempts::{Attempts, WINDOW_OVER, deferral_of};
+use attempts::{Attempts, WINDOW_OVER, search_plan_of};
 pub use queues::QueuedEvent;
 use queues::{KeyQueues, atoms_in};
 
@@ -33,7 +33,7 @@ pub struct DeferredSearch {
 impl DeferredSearch {
     /// The rule is `select any`, and the future of each run depends on its state alone.
     pub fn applies(plan: &Plan) -> bool {
-        plan.deferral.is_some()
+        plan.deferred_search.is_some()
     }
 }
 
@@ -50,14 +50,14 @@ impl Matcher for DeferredSearch {
 
     fn on_event(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, key: KeyId, opens: bool) {
         let Some(event) = turn.event else { return };
-        let deferral = deferral_of(turn);
+        let deferred_search = search_plan_of(turn);
         let store = &mut *resources.store;
         // A new key may have no queues yet.
         self.attempts.queues.entry(key);
         self.attempts.expire(turn, store, key, turn.now.saturating_sub(1));
 
-        let mut fits = deferral.of_type(&event.header);
-        for atom in atoms_in(fits & deferral.tested) {
+        let mut fits = deferred_search.of_type(&event.header);
+        for atom in atoms_in(fits & deferred_search.tested) {
             if !turn.may_fit(atom as AtomId, &store.history) {
                 fits &= !(1 << atom);
             }
@@ -65,20 +65,20 @@ impl Matcher for DeferredSearch {
         let entry = QueuedEvent { event: turn.store_event(event, store), place: turn.place, fits };
         let queues = &mut self.attempts.queues[key];
         if !queues.starts.is_empty() {
-            queues.push(entry, fits & (deferral.continuing | deferral.vetoes), &mut store.history.events);
+            queues.push(entry, fits & (deferred_search.continuing | deferred_search.vetoes), &mut store.history.events);
         }
-        let opening = fits & deferral.opening;
+        let opening = fits & deferred_search.opening;
         if opens && opening != 0 {
             self.attempts.open(key, entry, &mut store.history.events);
             let first_atom = [opening.trailing_zeros()];
             let attempt = AttemptRef { key, first_event: entry.event };
             notes::about(turn, store, attempt, |attempt| Note::Took { attempt, atoms: &first_atom });
         }
-        if fits & deferral.completing != 0 {
+        if fits & deferred_search.completing != 0 {
             report::report_matches(turn, &mut self.attempts, resources, key, entry);
         }
         // An attempt that can only match with its first event alone has had its chance.
-        if opening != 0 && fits & deferral.lasting == 0 {
+        if opening != 0 && fits & deferred_search.lasting == 0 {
             self.attempts.end(turn, resources.store, key, entry.place, Cause::ConditionFalse(0));
         }
         self.tidy_key(turn, resources, key);
@@ -102,17 +102,17 @@ impl Matcher for DeferredSearch {
     }
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {
-        let deferral = deferral_of(turn);
+        let deferred_search = search_plan_of(turn);
         let store = &mut *resources.store;
         let first = &store.history.events[first_event];
         let key = first.attempt.key();
         let queues = &self.attempts.queues[key];
         let start = queues.next_start(first.place).expect("a waiting attempt is among its key's starts");
-        let has_expired = deferral.window.is_some_and(|window| first.time.saturating_add(window) <= turn.now);
-        if has_expired || inspect::is_cancelled(turn, deferral, queues, &mut store.history, start) {
+        let has_expired = deferred_search.window.is_some_and(|window| first.time.saturating_add(window) <= turn.now);
+        if has_expired || inspect::is_cancelled(turn, deferred_search, queues, &mut store.history, start) {
             self.attempts.end(turn, store, key, start.place, WINDOW_OVER);
         } else if turn.observer.is_some() {
-            inspect::note_furthest(turn, deferral, queues, store, key, start);
+            inspect::note_furthest(turn, deferred_search, queues, store, key, start);
         }
     }
 
@@ -128,7 +128,7 @@ impl Matcher for DeferredSearch {
             store.keys.remove(key);
             return;
         };
-        if let Some(window) = deferral_of(turn).window {
+        if let Some(window) = search_plan_of(turn).window {
             // In a damaged snapshot the oldest can be the later. An alarm that expired nothing would fire for ever.
             let events = &store.history.events;
             let due = events[newest.event].time.max(events[oldest.event].time).saturating_add(window);

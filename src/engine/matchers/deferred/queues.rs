@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use crate::compile::plan::Atoms;
+use crate::compile::plan::AtomSet;
 use crate::engine::state::events::{EventStore, Place};
 use crate::engine::state::ids::EventId;
 
 /// The numbers of the atoms in a set.
 #[inline]
-pub fn atoms_in(mut set: Atoms) -> impl Iterator<Item = usize> {
+pub fn atoms_in(mut set: AtomSet) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         if set == 0 {
             return None;
@@ -24,7 +24,7 @@ pub fn atoms_in(mut set: Atoms) -> impl Iterator<Item = usize> {
 pub struct QueuedEvent {
     pub place: Place,
     pub event: EventId,
-    pub fits: Atoms,
+    pub fits: AtomSet,
 }
 
 type Queue = VecDeque<QueuedEvent>;
@@ -42,7 +42,7 @@ pub struct KeyQueues {
 impl KeyQueues {
     /// Adds the event to the queues of these atoms.
     #[inline]
-    pub fn push(&mut self, entry: QueuedEvent, atoms: Atoms, events: &mut EventStore) {
+    pub fn push(&mut self, entry: QueuedEvent, atoms: AtomSet, events: &mut EventStore) {
         for atom in atoms_in(atoms) {
             events.retain(entry.event);
             if self.by_atom.len() <= atom {

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::attempts::{Attempts, deferral_of};
+use super::attempts::{Attempts, search_plan_of};
 use super::queues::{QueuedEvent, atoms_in};
 use super::search::{Search, release_runs};
-use crate::compile::automaton::{Ways, members};
+use crate::compile::automaton::{BranchSet, set_bits};
 use crate::compile::rule::Report;
 use crate::engine::matchers::guards::GuardTest;
 use crate::engine::matchers::interface::Resources;
@@ -26,7 +26,7 @@ pub fn report_matches(
     last: QueuedEvent,
 ) {
     let history = &mut resources.store.history;
-    let mut search = Search::new(&turn.rule, deferral_of(turn), last.place, &attempts.queues[key], history);
+    let mut search = Search::new(&turn.rule, search_plan_of(turn), last.place, &attempts.queues[key], history);
     // A `where` can turn down any number of combinations, so that work has the same limit as live state.
     let mut refusals_left = resources.reporter.max_attempts;
     while search.depth() > 0 {
@@ -54,7 +54,7 @@ pub fn report_matches(
                 Report::Each => depth_to_keep = 1,
                 Report::All => {}
             }
-        } else if runs.iter().any(|run| accepting_ways(turn, run) != 0) {
+        } else if runs.iter().any(|run| accepting_branches(turn, run) != 0) {
             search.mark_end_reached();
             refusals_left = refusals_left.saturating_sub(1);
             if refusals_left == 0 {
@@ -70,8 +70,8 @@ pub fn report_matches(
 }
 
 #[inline]
-fn accepting_ways(turn: &Turn<'_>, run: &Progress) -> Ways {
-    run.waiting.ways & turn.rule.automaton.state(run.waiting.state).accepting
+fn accepting_branches(turn: &Turn<'_>, run: &Progress) -> BranchSet {
+    run.waiting.branches & turn.rule.automaton.state(run.waiting.state).accepting
 }
 
 /// The first in rank of the runs that are at the end of the pattern and pass its guards.
@@ -83,9 +83,9 @@ fn best_match<'r>(
 ) -> Option<&'r TakenEvents> {
     let mut matches: SmallVec<[&TakenEvents; 1]> = SmallVec::new();
     for run in runs {
-        let ways = &turn.rule.automaton.state(run.waiting.state).ways;
+        let branches = &turn.rule.automaton.state(run.waiting.state).branches;
         let test = GuardTest { turn, store, attempt, registers: &run.registers, taken: &run.taken };
-        if members(accepting_ways(turn, run)).any(|way| test.passes(&ways[way].guards, |_| {})) {
+        if set_bits(accepting_branches(turn, run)).any(|branch| test.passes(&branches[branch].guards, |_| {})) {
             matches.push(&run.taken);
         }
     }
@@ -119,7 +119,7 @@ fn end_after_match(
         }
     }
     if policy == Report::Disjoint {
-        for atom in atoms_in(deferral_of(turn).continuing) {
+        for atom in atoms_in(search_plan_of(turn).continuing) {
             for &place in newest_first.iter().rev() {
                 attempts.queues[key].remove_for(atom, place, &mut resources.store.history.events);
             }

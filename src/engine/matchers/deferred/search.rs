@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::queues::{KeyQueues, QueuedEvent, atoms_in};
-use crate::compile::automaton::{Arrival, Automaton, Edge, StateId, Way, Ways};
-use crate::compile::plan::Deferral;
+use crate::compile::automaton::{Arrival, Automaton, Branch, BranchSet, Edge, StateId};
+use crate::compile::plan::DeferredSearchPlan;
 use crate::compile::rule::AtomId;
 use crate::engine::state::events::{Place, Take};
 use crate::engine::state::history::{History, Segment, TakenEvents};
@@ -33,22 +33,22 @@ pub fn release_runs(runs: LevelRuns, history: &mut History) {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Future {
     state: StateId,
-    ways: Ways,
+    branches: BranchSet,
     live_registers: Registers,
 }
 
 impl Future {
     pub fn of(run: &Progress, automaton: &Automaton) -> Future {
-        let WaitState { state, ways, .. } = run.waiting;
+        let WaitState { state, branches, .. } = run.waiting;
         let live = automaton.state(state).live_registers.iter();
-        Future { state, ways, live_registers: live.map(|&register| run.registers[register as usize]).collect() }
+        Future { state, branches, live_registers: live.map(|&register| run.registers[register as usize]).collect() }
     }
 }
 
 /// An edge that one run of a level may follow, with an event whose place is in `from..=to`.
 struct OpenEdge<'a> {
     run: usize,
-    way: &'a Way,
+    branch: &'a Branch,
     edge: &'a Edge,
     from: Place,
     /// The place of the next veto, or `Place::MAX`.
@@ -74,7 +74,7 @@ struct Level<'a> {
 
 pub struct Search<'a> {
     rule: &'a CompiledRule<'a>,
-    deferral: &'a Deferral,
+    deferred_search: &'a DeferredSearchPlan,
     /// The place of the event that every match must end with, or `Place::MAX`.
     last_place: Place,
     /// The current path. The first level is the empty set, and each further one adds an event.
@@ -87,7 +87,7 @@ impl<'a> Search<'a> {
     /// A search that is at the start of the pattern.
     pub fn new(
         rule: &'a CompiledRule<'a>,
-        deferral: &'a Deferral,
+        deferred_search: &'a DeferredSearchPlan,
         last_place: Place,
         queues: &KeyQueues,
         history: &mut History,
@@ -96,7 +96,8 @@ impl<'a> Search<'a> {
         let mut runs = LevelRuns::new();
         let registers = Registers::from_elem(0, automaton.registers);
         arrive(automaton, &automaton.start, registers, TakenEvents::default(), history, &mut runs);
-        let mut search = Search { rule, deferral, last_place, levels: Vec::new(), dead_ends: HashMap::default() };
+        let mut search =
+            Search { rule, deferred_search, last_place, levels: Vec::new(), dead_ends: HashMap::default() };
         search.descend(QueuedEvent { place: 0, event: EventId::NONE, fits: 0 }, runs, queues);
         // No veto applies before an attempt's first event.
         for edge in &mut search.levels[0].edges {
@@ -147,7 +148,7 @@ impl<'a> Search<'a> {
             }
             let source = &level.runs[open.run];
             let mut registers = source.registers.clone();
-            open.way.write(&mut registers, 0);
+            open.branch.write(&mut registers, 0);
             let mut taken = history.copy(&source.taken);
             for &atom in &open.edge.takes {
                 taken = history.append(taken, Segment::one(Take { event: entry.event, atom }, self.rule.plan()));
@@ -189,11 +190,11 @@ impl<'a> Search<'a> {
     pub fn descend(&mut self, entry: QueuedEvent, runs: LevelRuns, queues: &KeyQueues) {
         let mut edges = SmallVec::new();
         for (index, run) in runs.iter().enumerate() {
-            for (_, way, position) in run.open_ways(self.rule.automaton) {
+            for (_, branch, position) in run.open_branches(self.rule.automaton) {
                 let vetoes = position.idle.vetoes.iter().map(|&atom| atom as usize);
                 let to = queues.next_place_after(vetoes, entry.place);
                 for edge in &position.edges {
-                    edges.push(OpenEdge { run: index, way, edge, from: entry.place + 1, to });
+                    edges.push(OpenEdge { run: index, branch, edge, from: entry.place + 1, to });
                 }
             }
         }
@@ -216,7 +217,7 @@ impl<'a> Search<'a> {
                 parent.reached_end = true;
             } else {
                 let place = level.last_taken.place;
-                let until = queues.next_place_after(atoms_in(self.deferral.vetoes), place).min(self.last_place);
+                let until = queues.next_place_after(atoms_in(self.deferred_search.vetoes), place).min(self.last_place);
                 for run in &level.runs {
                     self.dead_ends.insert(Future::of(run, self.rule.automaton), place..until);
                 }
@@ -248,11 +249,11 @@ fn arrive(
     runs: &mut LevelRuns,
 ) {
     for target in &arrival.targets {
-        let mut ways = 0;
-        for (index, way) in automaton.state(target.state).ways.iter().enumerate() {
-            ways |= Ways::from(way.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
+        let mut branches = 0;
+        for (index, branch) in automaton.state(target.state).branches.iter().enumerate() {
+            branches |= BranchSet::from(branch.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
         }
-        let waiting = WaitState::new(target.state, ways);
+        let waiting = WaitState::new(target.state, branches);
         runs.push(Progress { waiting, arrived: 0, registers: registers.clone(), taken: history.copy(&taken) });
     }
     history.release(taken);

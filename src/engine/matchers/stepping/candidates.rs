@@ -42,7 +42,7 @@ pub fn find(
             Affected::AllAlike if takes_bucket(bucket) => {}
             Affected::AllAlike | Affected::Each => found.extend(runs.of_bucket(bucket)),
             Affected::ByIndex(values) => {
-                let scope = EventScope { event, meter: store.history.meter.as_ref() };
+                let scope = EventScope { event, step_budget: store.history.step_budget.as_ref() };
                 let is_in_bucket = |&run: &RunId| runs[run].key == key && runs[run].progress.waiting == bucket.waiting;
                 for value in values {
                     found.extend(runs.index.waiting_for(record.hash, &value.value(&scope)).filter(is_in_bucket));
@@ -60,13 +60,13 @@ fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affec
     let mut affects_all = turn.rule.definition.select == Select::Strict;
     let mut fits_alike = true;
     for watch in &turn.rule.automaton.state(waiting.state).watches {
-        if watch.ways & waiting.ways == 0 || !turn.may_fit(watch.atom, history) {
+        if watch.branches & waiting.branches == 0 || !turn.may_fit(watch.atom, history) {
             continue;
         }
         let split = plan.atoms[watch.atom as usize].split.as_ref();
         fits_alike &= split.is_none() && !watch.floored;
-        let probe = plan.probe(waiting.state);
-        match split.and_then(|split| split.equalities.iter().find(|(tested, _)| Some(*tested) == probe)) {
+        let join_key = plan.join_key(waiting.state);
+        match split.and_then(|split| split.equalities.iter().find(|(tested, _)| Some(*tested) == join_key)) {
             Some((_, value)) => values.push(value),
             None => affects_all = true,
         }

@@ -1,6 +1,6 @@
 //! Carries out the gathered moves of one attempt: files its runs and collects its matches.
 
-use super::races;
+use super::choices;
 use super::writer::RunWriter;
 use crate::engine::matchers::scratch::{Match, Moves, Scratch};
 use crate::engine::state::ids::{AttemptRef, RunId};
@@ -11,11 +11,11 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
     let rule = &writer.turn.rule;
     let moves = &mut scratch.moves;
     if !moves.wins.is_empty() {
-        races::settle(moves, writer.runs, rule.automaton);
+        choices::settle(moves, writer.runs, rule.automaton);
     }
     moves.stakes.clear();
     if rule.plan().ambiguous && moves.successors.len() > 1 {
-        races::drop_duplicates(moves, &writer.store.history, rule);
+        choices::drop_duplicates(moves, &writer.store.history, rule);
     }
 
     let survivors = collect_matches(writer, moves, &mut scratch.matches, attempt);
@@ -25,7 +25,7 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
         // The record of a source that no longer waits is reused for its first successor.
         let mut vacant = if source.idle == 0 { source.run } else { RunId::NONE };
         for successor in &mut moves.successors[successors_start..source.successors_end] {
-            if successor.waiting.ways == 0 {
+            if successor.waiting.branches == 0 {
                 continue;
             }
             let mut progress = std::mem::take(successor);
@@ -41,7 +41,7 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
             writer.remove(vacant);
         } else if source.idle != 0 {
             let mut waiting = writer.runs[source.run].progress.waiting;
-            waiting.ways = source.idle;
+            waiting.branches = source.idle;
             if survivors > 0 {
                 // It is no longer the only run of its attempt.
                 waiting.shared_loop = LoopTag::NONE;
@@ -67,9 +67,9 @@ fn collect_matches(
     let mut survivors = 0;
     for successor in &mut moves.successors {
         let accepting = writer.turn.rule.automaton.state(successor.waiting.state).accepting;
-        let has_matched = successor.waiting.ways & accepting != 0;
-        successor.waiting.ways &= !accepting;
-        if successor.waiting.ways != 0 {
+        let has_matched = successor.waiting.branches & accepting != 0;
+        successor.waiting.branches &= !accepting;
+        if successor.waiting.branches != 0 {
             survivors += 1;
             if has_matched {
                 matches.push(Match { attempt, taken: history.copy(&successor.taken) });

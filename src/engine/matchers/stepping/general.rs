@@ -3,7 +3,7 @@
 use super::commit::commit;
 use super::leaves;
 use super::writer::RunWriter;
-use crate::compile::automaton::{Arrival, Edge, Lane, StateId, Target, Way, Ways};
+use crate::compile::automaton::{Arm, Arrival, Branch, BranchSet, Edge, StateId, Target};
 use crate::compile::rule::Select;
 use crate::engine::matchers::guards::GuardTest;
 use crate::engine::matchers::scratch::{Moves, Scratch, Source, Stake, Win};
@@ -15,7 +15,7 @@ use crate::engine::state::ids::{AttemptRef, RunId};
 use crate::engine::state::progress::{DECIDED, Progress, Registers};
 use crate::engine::state::wait_state::WaitState;
 
-/// What a meter is charged for moving a run along an edge.
+/// What a step budget is charged for moving a run along an edge.
 const STEPS_TO_FOLLOW: usize = 10;
 
 pub struct GeneralStep<'s, 't> {
@@ -29,12 +29,12 @@ impl GeneralStep<'_, '_> {
     pub fn visit(&mut self, id: RunId) -> bool {
         let turn = self.writer.turn;
         let waited = self.writer.runs[id].progress.waiting;
-        let moves_all = turn.rule.automaton.has_races || turn.rule.plan().ambiguous;
+        let moves_all = turn.rule.automaton.has_choices || turn.rule.plan().ambiguous;
         let mut next = id;
         if moves_all {
             next = self.writer.store.history.events[self.attempt.first_event].attempt.run();
         }
-        let mut has_closed_ways = false;
+        let mut has_closed_branches = false;
         self.begin();
         while next != RunId::NONE {
             self.writer.catch_up(next);
@@ -43,14 +43,14 @@ impl GeneralStep<'_, '_> {
             let after = run.in_attempt.after;
             let progress = std::mem::take(&mut run.progress);
             let idle = self.offer(&progress);
-            has_closed_ways |= idle != progress.waiting.ways;
+            has_closed_branches |= idle != progress.waiting.branches;
             self.writer.runs[next].progress = progress;
             self.add_source(next, idle);
             next = if moves_all { after } else { RunId::NONE };
         }
 
         let moves = &mut self.scratch.moves;
-        if !has_closed_ways && moves.successors.is_empty() && moves.wins.is_empty() {
+        if !has_closed_branches && moves.successors.is_empty() && moves.wins.is_empty() {
             moves.sources.clear();
             return false;
         }
@@ -66,7 +66,7 @@ impl GeneralStep<'_, '_> {
         let turn = self.writer.turn;
         let start = &turn.rule.automaton.start;
         let mut registers = Registers::from_elem(0, turn.rule.automaton.registers);
-        self.append_races(start, &mut registers, |_| DECIDED);
+        self.append_choices(start, &mut registers, |_| DECIDED);
         let mut progress = Progress { arrived: turn.now, registers, ..Progress::default() };
         self.begin();
         for target in &start.targets {
@@ -80,33 +80,33 @@ impl GeneralStep<'_, '_> {
     #[inline]
     fn begin(&mut self) {
         self.scratch.where_results.clear();
-        self.scratch.moves.last_earlier_race = self.writer.runs.last_race;
+        self.scratch.moves.last_earlier_choice = self.writer.runs.last_choice;
     }
 
     /// Records that the successors gathered since the last source came from `run`.
     #[inline]
-    fn add_source(&mut self, run: RunId, idle: Ways) {
+    fn add_source(&mut self, run: RunId, idle: BranchSet) {
         let moves = &mut self.scratch.moves;
         moves.sources.push(Source { run, idle, successors_end: moves.successors.len() });
     }
 
-    /// Follows every edge that is open to the run, and gives the ways on which it also goes on waiting.
+    /// Follows every edge that is open to the run, and gives the branches on which it also goes on waiting.
     #[inline]
-    fn offer(&mut self, run: &Progress) -> Ways {
+    fn offer(&mut self, run: &Progress) -> BranchSet {
         let turn = self.writer.turn;
         let may_skip_event = turn.rule.definition.select == Select::Any && turn.event.is_some();
         let mut idle = 0;
-        for (bit, way, position) in run.open_ways(turn.rule.automaton) {
-            let fitting = leaves::fitting(turn, &self.writer.store.history, run, way, position);
+        for (bit, branch, position) in run.open_branches(turn.rule.automaton) {
+            let fitting = leaves::fitting(turn, &self.writer.store.history, run, branch, position);
             if fitting != 0 && may_skip_event {
                 for edge in position.edges.iter().filter(|edge| edge.leaves & !fitting == 0) {
-                    self.follow(run, way, edge);
+                    self.follow(run, branch, edge);
                 }
             } else if let Some(edge) = position.edge(fitting) {
-                self.follow(run, way, edge);
+                self.follow(run, branch, edge);
                 continue;
             }
-            match leaves::cause_to_close(turn, &self.writer.store.history, run, way, position) {
+            match leaves::cause_to_close(turn, &self.writer.store.history, run, branch, position) {
                 Some(cause) => notes::closed(turn, self.writer.store, self.attempt, cause),
                 None => idle |= bit,
             }
@@ -115,7 +115,7 @@ impl GeneralStep<'_, '_> {
     }
 
     /// Gathers the successors and the wins that come of the run's following one edge.
-    fn follow(&mut self, run: &Progress, way: &Way, edge: &Edge) {
+    fn follow(&mut self, run: &Progress, branch: &Branch, edge: &Edge) {
         let turn = self.writer.turn;
         let automaton = turn.rule.automaton;
         let store = &*self.writer.store;
@@ -126,20 +126,20 @@ impl GeneralStep<'_, '_> {
             notes::closed(turn, store, self.attempt, Cause::Cancelled(atom));
             return;
         }
-        notes::about(turn, store, self.attempt, |attempt| match automaton.timer_on(way, edge) {
-            Some(clock) => Note::Rang { attempt, duration: clock.duration },
+        notes::about(turn, store, self.attempt, |attempt| match automaton.timer_on(branch, edge) {
+            Some(clock) => Note::TimerFired { attempt, duration: clock.duration },
             None => Note::Took { attempt, atoms: &edge.takes },
         });
 
-        let (counts_and_times, races) = run.registers.split_at(automaton.registers);
-        let race_id = |index: u32| races[way.races[index as usize] as usize];
+        let (counts_and_times, choices) = run.registers.split_at(automaton.registers);
+        let choice_id = |index: u32| choices[branch.choices[index as usize] as usize];
         let mut registers = Registers::from_slice(counts_and_times);
-        way.write(&mut registers, run.arrived);
-        self.append_races(&edge.arrival, &mut registers, race_id);
+        branch.write(&mut registers, run.arrived);
+        self.append_choices(&edge.arrival, &mut registers, choice_id);
         let taken = self.take_event(&run.taken, edge);
 
-        for (guards, lane) in &edge.wins {
-            let race = race_id(lane.race);
+        for (guards, arm) in &edge.wins {
+            let choice = choice_id(arm.choice);
             let test = GuardTest {
                 turn,
                 store: self.writer.store,
@@ -147,18 +147,18 @@ impl GeneralStep<'_, '_> {
                 registers: &registers,
                 taken: &taken,
             };
-            if race != DECIDED && test.passes(guards, |result| self.scratch.where_results.push(result)) {
-                self.scratch.moves.wins.push(Win { race, lane: lane.lane });
+            if choice != DECIDED && test.passes(guards, |result| self.scratch.where_results.push(result)) {
+                self.scratch.moves.wins.push(Win { choice, arm: arm.arm });
             }
         }
 
         for (index, target) in edge.arrival.targets.iter().enumerate() {
             let waiting = self.arrive(target.state, &registers, &taken);
-            if waiting.ways == 0 {
+            if waiting.branches == 0 {
                 notes::reached(turn, self.writer.store, self.attempt, &taken);
                 continue;
             }
-            add_stakes(&mut self.scratch.moves, edge, target, race_id);
+            add_stakes(&mut self.scratch.moves, edge, target, choice_id);
             let successors = &mut self.scratch.moves.successors;
             // The last target, which is mostly the only one, needs no copies.
             if index + 1 == edge.arrival.targets.len() {
@@ -185,12 +185,12 @@ impl GeneralStep<'_, '_> {
         taken
     }
 
-    /// Appends the ids of the arrival's races to a run's counts and times. `race_id` gives those that it inherits.
+    /// Appends the ids of the arrival's choices to a run's counts and times. `choice_id` gives those that it inherits.
     #[inline]
-    fn append_races(&mut self, arrival: &Arrival, registers: &mut Registers, race_id: impl Fn(u32) -> i64) {
-        for inherited in &arrival.races {
-            self.writer.runs.last_race += 1;
-            registers.push(inherited.map_or(self.writer.runs.last_race, &race_id));
+    fn append_choices(&mut self, arrival: &Arrival, registers: &mut Registers, choice_id: impl Fn(u32) -> i64) {
+        for inherited in &arrival.choices {
+            self.writer.runs.last_choice += 1;
+            registers.push(inherited.map_or(self.writer.runs.last_choice, &choice_id));
         }
     }
 
@@ -199,18 +199,24 @@ impl GeneralStep<'_, '_> {
     fn arrive(&mut self, state: StateId, registers: &[i64], taken: &TakenEvents) -> WaitState {
         let test =
             GuardTest { turn: self.writer.turn, store: self.writer.store, attempt: self.attempt, registers, taken };
-        WaitState::new(state, test.open_ways(state, |result| self.scratch.where_results.push(result)))
+        WaitState::new(state, test.open_branches(state, |result| self.scratch.where_results.push(result)))
     }
 }
 
-/// Records the races that can close ways of the successor which is added next.
+/// Records the choices that can close branches of the successor which is added next.
 #[inline]
-fn add_stakes(moves: &mut Moves, edge: &Edge, target: &Target, race_id: impl Fn(u32) -> i64) {
+fn add_stakes(moves: &mut Moves, edge: &Edge, target: &Target, choice_id: impl Fn(u32) -> i64) {
     let successor = moves.successors.len();
-    for &Lane { race, lane } in &edge.idle.lanes {
-        moves.stakes.push(Stake { successor, race: race_id(race), lane, ways: Ways::MAX, has_finished: false });
+    for &Arm { choice, arm } in &edge.idle.arms {
+        moves.stakes.push(Stake {
+            successor,
+            choice: choice_id(choice),
+            arm,
+            branches: BranchSet::MAX,
+            has_finished: false,
+        });
     }
-    for &(Lane { race, lane }, ways) in &target.ties {
-        moves.stakes.push(Stake { successor, race: race_id(race), lane, ways, has_finished: true });
+    for &(Arm { choice, arm }, branches) in &target.ties {
+        moves.stakes.push(Stake { successor, choice: choice_id(choice), arm, branches, has_finished: true });
     }
 }

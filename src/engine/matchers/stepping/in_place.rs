@@ -1,11 +1,11 @@
-//! The commonest move, made in place: the only run of an attempt has one way on, and takes one step.
+//! The commonest move, made in place: the only run of an attempt has one branch, and takes one step.
 //!
-//! There is then nothing to fork and no race to settle, so the moves need not be gathered first.
+//! There is then nothing to fork and no choice to settle, so the moves need not be gathered first.
 //! This does what `general` and `commit` would.
 
 use super::leaves;
 use super::writer::RunWriter;
-use crate::compile::automaton::{Edge, Position, StateId, Way, Ways};
+use crate::compile::automaton::{Branch, BranchSet, Edge, Position, StateId};
 use crate::engine::matchers::guards::GuardTest;
 use crate::engine::matchers::scratch::{Match, Scratch};
 use crate::engine::state::events::Take;
@@ -17,7 +17,7 @@ use crate::engine::turn::Turn;
 
 /// The one step that a run can take.
 pub struct OnlyStep<'a> {
-    way: &'a Way,
+    branch: &'a Branch,
     position: &'a Position,
     edge: &'a Edge,
     target: StateId,
@@ -28,25 +28,25 @@ pub struct OnlyStep<'a> {
 pub fn first_step<'a>(turn: &Turn<'a>) -> Option<OnlyStep<'a>> {
     let automaton = turn.rule.automaton;
     let [start] = &automaton.start.targets[..] else { return None };
-    match &automaton.state(start.state).ways[..] {
-        [way] if way.guards.is_empty() => OnlyStep::find(turn, start.state, 1),
+    match &automaton.state(start.state).branches[..] {
+        [branch] if branch.guards.is_empty() => OnlyStep::find(turn, start.state, 1),
         _ => None,
     }
 }
 
 impl<'a> OnlyStep<'a> {
-    /// The step that is open on these ways, if there is just one. An observer needs the notes of the general method.
+    /// The step that is open on these branches, if there is just one. An observer needs the notes of the general method.
     #[inline]
-    pub fn find(turn: &Turn<'a>, state: StateId, ways: Ways) -> Option<OnlyStep<'a>> {
-        if !turn.rule.plan().steps_in_place || !ways.is_power_of_two() || turn.observer.is_some() {
+    pub fn find(turn: &Turn<'a>, state: StateId, branches: BranchSet) -> Option<OnlyStep<'a>> {
+        if !turn.rule.plan().steps_in_place || !branches.is_power_of_two() || turn.observer.is_some() {
             return None;
         }
         let automaton = turn.rule.automaton;
-        let way = &automaton.state(state).ways[ways.trailing_zeros() as usize];
-        let position = &automaton.positions[way.position? as usize];
+        let branch = &automaton.state(state).branches[branches.trailing_zeros() as usize];
+        let position = &automaton.positions[branch.position? as usize];
         let ([_], [edge]) = (&position.leaves[..], &position.edges[..]) else { return None };
         let [target] = &edge.arrival.targets[..] else { return None };
-        Some(OnlyStep { way, position, edge, target: target.state })
+        Some(OnlyStep { branch, position, edge, target: target.state })
     }
 
     /// Offers the event or the instant to the run, and says whether the run only repeated.
@@ -57,11 +57,11 @@ impl<'a> OnlyStep<'a> {
         writer.runs[id].visited_in = turn.number();
         let run = &writer.runs[id].progress;
         let history = &writer.store.history;
-        if leaves::fitting(turn, history, run, self.way, self.position) != 0 {
+        if leaves::fitting(turn, history, run, self.branch, self.position) != 0 {
             let waited = run.waiting;
             return self.take(writer, scratch, id, attempt) && writer.runs[id].progress.waiting == waited;
         }
-        if leaves::cause_to_close(turn, history, run, self.way, self.position).is_some() {
+        if leaves::cause_to_close(turn, history, run, self.branch, self.position).is_some() {
             writer.remove(id);
         }
         false
@@ -90,14 +90,14 @@ impl<'a> OnlyStep<'a> {
         let turn = writer.turn;
         let automaton = turn.rule.automaton;
         let run = &mut writer.runs.records[id].progress;
-        self.way.write(&mut run.registers, run.arrived);
+        self.branch.write(&mut run.registers, run.arrived);
         run.arrived = turn.now;
-        if automaton.has_races {
-            // No other run is in the races that it was in, so they count as decided.
+        if automaton.has_choices {
+            // No other run is in the choices that it was in, so they count as decided.
             run.registers.truncate(automaton.registers);
-            for inherited in &self.edge.arrival.races {
-                writer.runs.last_race += 1;
-                run.registers.push(if inherited.is_some() { DECIDED } else { writer.runs.last_race });
+            for inherited in &self.edge.arrival.choices {
+                writer.runs.last_choice += 1;
+                run.registers.push(if inherited.is_some() { DECIDED } else { writer.runs.last_choice });
             }
         }
         if let (Some(event), &[atom]) = (turn.event, &self.edge.takes[..]) {
@@ -109,19 +109,19 @@ impl<'a> OnlyStep<'a> {
         let run = &writer.runs[id].progress;
         scratch.where_results.clear();
         let test = GuardTest { turn, store: writer.store, attempt, registers: &run.registers, taken: &run.taken };
-        let open = test.open_ways(self.target, |result| scratch.where_results.push(result));
+        let open = test.open_branches(self.target, |result| scratch.where_results.push(result));
         let accepting = automaton.state(self.target).accepting;
         let has_matched = open & accepting != 0;
         if has_matched {
             scratch.matches.push(Match { attempt, taken: writer.store.history.copy(&run.taken) });
         }
-        let ways = open & !accepting;
-        if ways == 0 {
+        let branches = open & !accepting;
+        if branches == 0 {
             writer.remove(id);
             return false;
         }
         let shared_loop = writer.loop_tag(self.target, &run.taken);
-        writer.file(id, WaitState { state: self.target, ways, shared_loop });
+        writer.file(id, WaitState { state: self.target, branches, shared_loop });
         !has_matched
     }
 }

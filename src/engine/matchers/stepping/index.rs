@@ -7,7 +7,7 @@ use foldhash::fast::RandomState;
 use crate::engine::state::ids::RunId;
 use crate::engine::state::slab::SideTable;
 use crate::event::Value;
-use crate::hash_table::Table;
+use crate::hash_table::HashTable;
 use crate::prefetch::fetch;
 
 /// A run's links in a doubly linked list.
@@ -38,7 +38,7 @@ struct Entry {
 /// A list of runs for each hash of a key and a value. Values are not compared, so a list may have a few other runs.
 #[derive(Debug, Default)]
 pub struct RunIndex {
-    first_runs: Table,
+    first_runs: HashTable,
     entries: SideTable<RunId, Entry>,
     seed: RandomState,
 }

@@ -1,16 +1,16 @@
 //! The general matcher: it keeps a record for each run of the automaton, and steps the runs that an event can move.
 //!
-//! `candidates` finds those runs, and `stepper` visits them. A run with one way on is moved by `in_place`. For any
-//! other, `general` gathers the moves of its attempt, `races` settles them, and `commit` carries them out. `report`
+//! `candidates` finds those runs, and `stepper` visits them. A run with one branch is moved by `in_place`. For any
+//! other, `general` gathers the moves of its attempt, `choices` settles them, and `commit` carries them out. `report`
 //! then chooses among the matches. All of them change runs through `writer`.
 
 mod candidates;
+mod choices;
 mod commit;
 mod general;
 mod in_place;
 mod index;
 mod leaves;
-mod races;
 mod report;
 mod runs;
 mod stepper;

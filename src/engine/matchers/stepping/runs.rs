@@ -79,8 +79,8 @@ pub struct Runs {
     pub records: Slab<RunId, Run>,
     pub alarms: Alarms,
     pub index: RunIndex,
-    /// The highest id that a race has had.
-    pub last_race: i64,
+    /// The highest id that a choice has had.
+    pub last_choice: i64,
 }
 
 impl Runs {
@@ -94,7 +94,7 @@ impl Runs {
         follow_list(events[first_event].attempt.run(), |run| self[run].in_attempt.after)
     }
 
-    /// Adds a run with no open ways and no events, which is in no bucket yet.
+    /// Adds a run with no open branches and no events, which is in no bucket yet.
     #[inline]
     pub fn add(&mut self, attempt: AttemptRef, events: &mut EventStore) -> RunId {
         let id = self.records.claim();
@@ -126,7 +126,7 @@ impl Runs {
         }
         self.records.free(id);
         let progress = &mut self[id].progress;
-        progress.waiting.ways = 0;
+        progress.waiting.branches = 0;
         std::mem::take(&mut progress.taken)
     }
 

@@ -13,7 +13,7 @@ use crate::engine::state::ids::{AttemptRef, Handle, KeyId, RunId};
 use crate::engine::state::keys::Bucket;
 use crate::engine::turn::Turn;
 
-/// What a meter is charged for looking at a run.
+/// What a step budget is charged for looking at a run.
 const STEPS_TO_VISIT: usize = 4;
 
 pub struct Stepper<'t, 'r> {
@@ -68,12 +68,13 @@ impl<'t, 'r> Stepper<'t, 'r> {
         let turn = self.writer.turn;
         let run = &self.writer.runs[id];
         let waiting = run.progress.waiting;
-        if run.visited_in == turn.number() || waiting.ways == 0 || !self.writer.store.history.charge(STEPS_TO_VISIT) {
+        if run.visited_in == turn.number() || waiting.branches == 0 || !self.writer.store.history.charge(STEPS_TO_VISIT)
+        {
             return false;
         }
         let attempt = run.attempt();
         if run.in_attempt == Neighbours::NONE
-            && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.ways)
+            && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.branches)
         {
             return step.visit(&mut self.writer, self.scratch, id, attempt);
         }
@@ -102,7 +103,7 @@ impl<'t, 'r> Stepper<'t, 'r> {
             let run = target.run();
             self.scratch.touched_keys.push(self.writer.runs[run].key);
             self.visit(run);
-            // A run that the meter kept from moving would be woken again at once, for ever.
+            // A run that the step budget kept from moving would be woken again at once, for ever.
             if self.writer.store.history.charge(0) {
                 self.writer.set_alarm(run);
             }

@@ -3,7 +3,7 @@
 use super::runs::Runs;
 use crate::compile::automaton::StateId;
 use crate::compile::expr::{Scope, Subject};
-use crate::compile::plan::Probe;
+use crate::compile::plan::JoinKey;
 use crate::compile::rule::Report;
 use crate::engine::matchers::interface::Resources;
 use crate::engine::notes;
@@ -62,21 +62,21 @@ impl<'t> RunWriter<'t> {
     pub fn file(&mut self, id: RunId, waiting: WaitState) {
         self.set_wait_state(id, waiting);
         let plan = self.turn.rule.plan();
-        if !plan.probes.is_empty() {
+        if !plan.join_keys.is_empty() {
             self.runs.index.remove(id);
-            if let Some(probe) = plan.probe(waiting.state) {
-                self.add_to_index(id, probe);
+            if let Some(join_key) = plan.join_key(waiting.state) {
+                self.add_to_index(id, join_key);
             }
         }
         self.set_alarm(id);
     }
 
     #[inline]
-    fn add_to_index(&mut self, id: RunId, probe: Probe) {
+    fn add_to_index(&mut self, id: RunId, join_key: JoinKey) {
         let run = &self.runs[id];
         let scope = self.turn.rule.scope(&run.progress.taken, &self.store.history);
         let key_hash = self.store.keys[run.key].hash;
-        let hash = self.runs.index.hash(key_hash, &scope.read(Subject::Label(probe.label), probe.attribute));
+        let hash = self.runs.index.hash(key_hash, &scope.read(Subject::Label(join_key.label), join_key.attribute));
         if let Some(hash) = hash {
             self.runs.index.insert(id, hash);
         }
@@ -98,9 +98,9 @@ impl<'t> RunWriter<'t> {
     pub fn set_alarm(&mut self, id: RunId) {
         let run = &self.runs[id].progress;
         let mut due = NEVER;
-        for (_, way, position) in run.open_ways(self.turn.rule.automaton) {
+        for (_, branch, position) in run.open_branches(self.turn.rule.automaton) {
             for clock in position.deadlines.iter().copied().chain(position.timers()) {
-                due = due.min(run.due(way, &clock));
+                due = due.min(run.due(branch, &clock));
             }
         }
         self.runs.alarms.set(self.turn.timer(due, id), self.timers);
@@ -163,7 +163,7 @@ impl<'t> RunWriter<'t> {
             history.loops[key.loops].extend(plan.loops.iter().map(LoopEvents::new));
         }
         let loop_events = &mut history.loops[key.loops][loop_id as usize];
-        let start = loop_events.record(take, plan, &mut history.events, history.meter.as_ref())?;
+        let start = loop_events.record(take, plan, &mut history.events, history.step_budget.as_ref())?;
         Some(LoopRange { set: key.loops, loop_id, start, length: 1, is_whole: false })
     }
 
@@ -174,7 +174,7 @@ impl<'t> RunWriter<'t> {
         let plan = self.turn.rule.plan();
         // Each repetition would change the value that such a run is indexed by.
         let labels = &plan.loops[range.loop_id as usize].labels;
-        let is_indexed_by_loop = plan.probe(state).is_some_and(|probe| labels.contains(&probe.label));
+        let is_indexed_by_loop = plan.join_key(state).is_some_and(|join_key| labels.contains(&join_key.label));
         if range.is_whole && !is_indexed_by_loop { LoopTag::of(range.loop_id) } else { LoopTag::NONE }
     }
 

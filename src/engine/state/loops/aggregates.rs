@@ -7,36 +7,40 @@ use compact_str::{CompactString, ToCompactString};
 use foldhash::HashMap;
 
 use super::bounds::Bounds;
-use crate::compile::plan::GaugeKind;
+use crate::compile::plan::AggregateKind;
 use crate::event::{Number, Value};
 
 #[derive(Debug)]
 pub enum RunningAggregate {
-    Totals(GaugeKind, Totals),
+    Totals(AggregateKind, Totals),
     Extreme(Extreme),
     Distinct(Distinct),
 }
 
 impl RunningAggregate {
-    pub fn new(kind: GaugeKind) -> RunningAggregate {
+    pub fn new(kind: AggregateKind) -> RunningAggregate {
         match kind {
-            GaugeKind::Count | GaugeKind::Sum | GaugeKind::Avg => RunningAggregate::Totals(kind, Totals::default()),
-            GaugeKind::CountTrue | GaugeKind::ShareTrue => RunningAggregate::Totals(kind, Totals::default()),
-            GaugeKind::Max => RunningAggregate::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
-            GaugeKind::Min => RunningAggregate::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
-            GaugeKind::Distinct => RunningAggregate::Distinct(Distinct::default()),
+            AggregateKind::Count | AggregateKind::Sum | AggregateKind::Avg => {
+                RunningAggregate::Totals(kind, Totals::default())
+            }
+            AggregateKind::CountTrue | AggregateKind::ShareTrue => RunningAggregate::Totals(kind, Totals::default()),
+            AggregateKind::Max => RunningAggregate::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
+            AggregateKind::Min => RunningAggregate::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
+            AggregateKind::Distinct => RunningAggregate::Distinct(Distinct::default()),
         }
     }
 
     pub fn push(&mut self, value: &Value<'_>) {
         match self {
-            RunningAggregate::Totals(GaugeKind::Count, totals) => {
+            RunningAggregate::Totals(AggregateKind::Count, totals) => {
                 totals.push(if value.is_missing() { None } else { Some(0.0) })
             }
-            RunningAggregate::Totals(GaugeKind::CountTrue | GaugeKind::ShareTrue, totals) => totals.push(match value {
-                Value::Bool(holds) => Some(f64::from(*holds)),
-                _ => None,
-            }),
+            RunningAggregate::Totals(AggregateKind::CountTrue | AggregateKind::ShareTrue, totals) => {
+                totals.push(match value {
+                    Value::Bool(holds) => Some(f64::from(*holds)),
+                    _ => None,
+                })
+            }
             RunningAggregate::Totals(_, totals) => totals.push(value.number().map(Number::to_f64)),
             RunningAggregate::Extreme(extreme) => extreme.push(value),
             RunningAggregate::Distinct(distinct) => distinct.push(value),
@@ -63,10 +67,10 @@ impl RunningAggregate {
     /// Bounds for every suffix that starts between two offsets, both included.
     pub fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
         match self {
-            RunningAggregate::Totals(GaugeKind::Count, totals) => Some(totals.count(oldest, newest)),
-            RunningAggregate::Totals(GaugeKind::Sum, totals) => Some(totals.sum(oldest, newest)),
-            RunningAggregate::Totals(GaugeKind::CountTrue, totals) => Some(totals.ones(oldest, newest)),
-            RunningAggregate::Totals(GaugeKind::ShareTrue, totals) => {
+            RunningAggregate::Totals(AggregateKind::Count, totals) => Some(totals.count(oldest, newest)),
+            RunningAggregate::Totals(AggregateKind::Sum, totals) => Some(totals.sum(oldest, newest)),
+            RunningAggregate::Totals(AggregateKind::CountTrue, totals) => Some(totals.ones(oldest, newest)),
+            RunningAggregate::Totals(AggregateKind::ShareTrue, totals) => {
                 totals.ones(oldest, newest).divided_by_count(totals.count(oldest, newest))
             }
             RunningAggregate::Totals(_, totals) => {

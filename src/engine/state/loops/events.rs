@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use super::aggregates::RunningAggregate;
-use crate::compile::expr::Meter;
-use crate::compile::plan::{Loop, LoopId, Plan};
+use crate::compile::expr::StepBudget;
+use crate::compile::plan::{LoopId, LoopPlan, Plan};
 use crate::engine::state::events::{EventStore, Place, StoredEventScope, Take};
 use crate::engine::state::ids::LoopSetId;
 use crate::event::Value;
@@ -79,8 +79,8 @@ pub struct LoopEvents {
 }
 
 impl LoopEvents {
-    pub fn new(plan: &Loop) -> LoopEvents {
-        let aggregates = plan.gauges.iter().map(|aggregate| RunningAggregate::new(aggregate.kind)).collect();
+    pub fn new(plan: &LoopPlan) -> LoopEvents {
+        let aggregates = plan.aggregates.iter().map(|aggregate| RunningAggregate::new(aggregate.kind)).collect();
         LoopEvents { first: LoopIndex::FIRST, entries: VecDeque::new(), consumed: Vec::new(), aggregates }
     }
 
@@ -126,7 +126,7 @@ impl LoopEvents {
         take: Take,
         plan: &Plan,
         events: &mut EventStore,
-        meter: Option<&Meter>,
+        step_budget: Option<&StepBudget>,
     ) -> Option<LoopIndex> {
         match self.entries.back() {
             Some(last) if last.take == take => {}
@@ -136,8 +136,8 @@ impl LoopEvents {
                 events[take.event].is_in_loop = true;
                 self.entries.push_back(Entry { take, pins: 0 });
                 let atom = &plan.atoms[take.atom as usize];
-                let planned = &plan.loops[atom.in_loop? as usize].gauges;
-                let scope = StoredEventScope { events, event: take.event, kept: &plan.kept, meter };
+                let planned = &plan.loops[atom.in_loop? as usize].aggregates;
+                let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
                 for (running, planned) in self.aggregates.iter_mut().zip(planned) {
                     let value = if atom.label != Some(planned.label) {
                         Value::Missing

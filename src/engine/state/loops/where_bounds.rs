@@ -4,7 +4,7 @@
 use super::bounds::Bounds;
 use super::events::{LoopEvents, LoopIndex};
 use crate::compile::expr::Scope;
-use crate::compile::plan::{Amount, Screen};
+use crate::compile::plan::{LoopCondition, LoopOperand};
 use crate::event::Value;
 
 /// Stands for the attempts whose ranges start between `oldest` and `newest`, and end with the loop's latest event.
@@ -21,7 +21,7 @@ impl<S: Scope> WhereBounds<'_, S> {
     ///
     /// Bounds on a mean or a ratio are loose over many attempts. If they leave it open, each half is tried by itself,
     /// as long as `halvings_left` lasts.
-    pub fn all_give(&self, condition: &Screen, answer: bool, halvings_left: &mut u32) -> bool {
+    pub fn all_give(&self, condition: &LoopCondition, answer: bool, halvings_left: &mut u32) -> bool {
         if let Some(common) = self.evaluate(condition) {
             return common == answer;
         }
@@ -37,19 +37,21 @@ impl<S: Scope> WhereBounds<'_, S> {
     }
 
     /// The condition's value, if it is sure to be the same for all the attempts.
-    pub fn evaluate(&self, condition: &Screen) -> Option<bool> {
+    pub fn evaluate(&self, condition: &LoopCondition) -> Option<bool> {
         match condition {
-            Screen::Same(condition) => Some(condition.holds(self.scope)),
-            Screen::Compare(comparison, left, right) => self.bounds(left)?.compare(*comparison, self.bounds(right)?),
-            Screen::Not(inner) => self.evaluate(inner).map(|answer| !answer),
-            Screen::And(parts) => self.evaluate_parts(parts, false),
-            Screen::Or(parts) => self.evaluate_parts(parts, true),
-            Screen::Unknown => None,
+            LoopCondition::SameForAll(condition) => Some(condition.holds(self.scope)),
+            LoopCondition::Compare(comparison, left, right) => {
+                self.bounds(left)?.compare(*comparison, self.bounds(right)?)
+            }
+            LoopCondition::Not(inner) => self.evaluate(inner).map(|answer| !answer),
+            LoopCondition::And(parts) => self.evaluate_parts(parts, false),
+            LoopCondition::Or(parts) => self.evaluate_parts(parts, true),
+            LoopCondition::Unknown => None,
         }
     }
 
     /// An `and` or an `or`. One part that comes out as `decisive` settles it.
-    fn evaluate_parts(&self, parts: &[Screen], decisive: bool) -> Option<bool> {
+    fn evaluate_parts(&self, parts: &[LoopCondition], decisive: bool) -> Option<bool> {
         let mut all_known = true;
         for part in parts {
             match self.evaluate(part) {
@@ -61,9 +63,9 @@ impl<S: Scope> WhereBounds<'_, S> {
         if all_known { Some(!decisive) } else { None }
     }
 
-    fn bounds(&self, amount: &Amount) -> Option<Bounds> {
-        match amount {
-            Amount::Same(expr) => {
+    fn bounds(&self, loop_operand: &LoopOperand) -> Option<Bounds> {
+        match loop_operand {
+            LoopOperand::SameForAll(expr) => {
                 let value = expr.value(self.scope);
                 // Two texts compare as text, even if both spell numbers.
                 if matches!(value, Value::Text(_)) {
@@ -72,12 +74,12 @@ impl<S: Scope> WhereBounds<'_, S> {
                 let number = value.number()?.to_f64();
                 Bounds::between(number, number).if_exact()
             }
-            Amount::Gauge(index) => {
+            LoopOperand::Aggregate(index) => {
                 let oldest = self.events.offset(self.oldest);
                 let newest = self.events.offset(self.newest);
                 self.events.aggregate(*index).bounds(oldest, newest)?.if_exact()
             }
-            Amount::Arithmetic(first, terms) => {
+            LoopOperand::Arithmetic(first, terms) => {
                 let mut total = self.bounds(first)?;
                 for (operator, term) in terms {
                     total = total.calculate(*operator, self.bounds(term)?)?;
