@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::RuleId;
-use crate::engine::{Context, Detection, Engine, EngineOptions, Note, Observer, Tally, key_parts};
+use crate::engine::{Context, Detection, Engine, EngineOptions, EventNumber, Note, Observer, Tally, key_parts};
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Nanos, json};
 use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
@@ -85,8 +85,8 @@ impl Recorder {
     }
 }
 
-/// The time of each waiting attempt's first event, by that event's place.
-type Attempts = BTreeMap<u64, Nanos>;
+/// The time of each waiting attempt's first event, by that event's number.
+type Attempts = BTreeMap<EventNumber, Nanos>;
 
 struct Waiting {
     key_lengths: Vec<usize>,
@@ -99,9 +99,9 @@ impl Observer for Waiting {
         let mut attempts = self.attempts.borrow_mut();
         let own = attempts.entry((context.rule, key.map(|part| part.identity().into_owned()).collect())).or_default();
         match note {
-            Note::Reached { attempt, .. } => own.insert(attempt.place, attempt.time),
+            Note::Reached { attempt, .. } => own.insert(attempt.event_number, attempt.time),
             // An attempt that the engine expires lazily may turn out to be over when it is looked at.
-            Note::Over { attempt } => own.remove(&attempt.place),
+            Note::Over { attempt } => own.remove(&attempt.event_number),
             _ => None,
         };
     }

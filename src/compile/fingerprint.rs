@@ -56,8 +56,8 @@ impl Writer<'_> {
         let out = &mut self.text;
         write!(out, "({:?}", std::mem::discriminant(pattern))?;
         match pattern {
-            Pattern::Atom(atom) | Pattern::Not(atom) | Pattern::Unless(_, atom) => write!(out, "{atom}")?,
-            Pattern::Where(_, condition) => write!(out, "{condition}")?,
+            Pattern::Atom(atom) | Pattern::Not(atom) | Pattern::Unless(_, atom) => write!(out, "{atom:?}")?,
+            Pattern::Where(_, condition) => write!(out, "{condition:?}")?,
             Pattern::Wait(duration) | Pattern::Within(_, duration) => write!(out, "{}", duration.nanos)?,
             Pattern::Repeat { least, most, .. } => write!(out, "{least} {most:?}")?,
             Pattern::Chain(links) => {
@@ -93,7 +93,7 @@ impl Writer<'_> {
                 }
             }
             Call(function, _) => write!(out, "{function:?}")?,
-            Count(label) => write!(out, "{label}")?,
+            Count(label) => write!(out, "{label:?}")?,
             Aggregate(aggregate, label, _) => write!(out, "{:?}", (aggregate, label))?,
             List(_) | Not(_) | And(_) | Or(_) | In(..) | Like(..) | NegatedTest(_) | Default(_) => {}
         }

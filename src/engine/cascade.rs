@@ -10,7 +10,7 @@ use super::matchers::{Matcher, Resources, Scratch};
 use super::observer::Observer;
 use super::reporter::{Destinations, Reporter};
 use super::runner::RuleRunner;
-use super::state::ids::Handle;
+use super::state::ids::{EventNumber, Handle};
 use super::state::key_text::key_of;
 use super::state::rule::RuleState;
 use super::timers::{Timer, TimerQueue};
@@ -106,14 +106,14 @@ impl Cascade {
         let state = &mut self.rules[candidate.rule as usize];
         let mut key = None;
         if let Some(event) = event {
-            state.place += 1;
+            state.event_number = state.event_number.next();
             key = key_of(event, &rule.definition.key, &mut self.buffers.key_text);
         }
         self.buffers.atoms.next_turn();
         let turn = Turn {
             rule,
             now: self.clock,
-            place: state.place,
+            event_number: state.event_number,
             event,
             key,
             observer: outputs.observer,
@@ -178,10 +178,10 @@ impl Cascade {
             self.buffers.due.pop();
         }
         let state = &mut self.rules[rule as usize];
-        // Observers tell instants apart by their places. Partitions need only events to have places, and have no
+        // Observers tell instants apart by their numbers. Partitions need only events to have numbers, and have no
         // observer.
         if outputs.observer.is_some() {
-            state.place += 1;
+            state.event_number = state.event_number.next();
         }
         let candidate = Candidate { representative: state.representative, ..rule.into() };
         let (turn, mut runner) = self.begin_turn(candidate, None, program, outputs);
@@ -228,7 +228,7 @@ impl Cascade {
             rule: None,
             began: self.clock,
             time: self.clock,
-            first_event: 0,
+            first_event: EventNumber::START,
             fields: &fields,
             events: None,
         };

@@ -1,5 +1,6 @@
 //! A derived event, as subscribers and other rules get it.
 
+use super::state::ids::EventNumber;
 use crate::event::{Header, Nanos, Origin, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
 
 /// The type of the event that the engine derives when a rule has dropped state.
@@ -15,7 +16,7 @@ pub struct Detection<'a> {
     pub began: Nanos,
     pub time: Nanos,
     /// Where its first event came among those of its rule.
-    pub first_event: u64,
+    pub first_event: EventNumber,
     /// The keys, then the emitted fields.
     pub fields: &'a [(&'a Path, Value<'a>)],
     /// The whole events behind it, if the program keeps them.

@@ -30,6 +30,7 @@ pub use detection::{Detection, OVERFLOW, Sink};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
 use prefetcher::Prefetcher;
 pub use snapshot::{Changes, Snapshot, SnapshotError};
+pub use state::ids::EventNumber;
 pub use state::key_text::{key_parts, key_text};
 use state::rule::Size;
 pub use state::rule::Tally;
@@ -205,8 +206,8 @@ impl Engine {
         let outputs = &mut Outputs { sink, observer: None };
         self.cascade.clock = event.header.time;
         for candidate in rules {
-            let place = &mut self.cascade.rules[candidate.rule as usize].place;
-            *place = (number - 1).max(*place);
+            let event_number = &mut self.cascade.rules[candidate.rule as usize].event_number;
+            *event_number = EventNumber(number - 1).max(*event_number);
             self.cascade.apply_to(event, candidate, &self.program, outputs);
         }
         self.cascade.finish(&self.program, outputs);

@@ -14,7 +14,7 @@ pub fn about<'n>(turn: &Turn<'_>, store: &Store, attempt: AttemptRef, note: impl
     if let Some(observer) = turn.observer {
         let first = &store.history.events[attempt.first_event];
         let context = turn.context(&store.keys[attempt.key].text);
-        observer.note(&context, note(Attempt { place: first.place, time: first.time }));
+        observer.note(&context, note(Attempt { event_number: first.event_number, time: first.time }));
     }
 }
 
@@ -45,7 +45,7 @@ fn count_by_atom(taken: &TakenEvents, history: &History, plan: &Plan) -> Vec<(At
             Segment::Empty => {}
             Segment::One { take, .. } => add(take.atom, 1),
             Segment::Range(range) => {
-                if let [only] = plan.loops[range.loop_id as usize].atoms[..] {
+                if let [only] = plan.loops[range.loop_id].atoms[..] {
                     add(only, range.length);
                 } else {
                     for take in history.loop_of(range).takes(range) {

@@ -1,6 +1,6 @@
 //! Lets an observer follow what the engine does and why. This is all that `explain` knows.
 
-use super::state::events::Place;
+use super::state::ids::EventNumber;
 use crate::compile::RuleId;
 use crate::compile::expr::Scope;
 use crate::compile::rule::{AtomId, ConditionId};
@@ -16,7 +16,7 @@ pub struct Context<'a> {
     /// The key's text, which [`super::key_parts`] splits.
     pub key: &'a str,
     /// Counts the rule's events and instants.
-    pub place: Place,
+    pub event_number: EventNumber,
     pub now: Nanos,
     /// `None` at an instant.
     pub event: Option<&'a Event<'a>>,
@@ -25,7 +25,7 @@ pub struct Context<'a> {
 /// An attempt, known by its first event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attempt {
-    pub place: Place,
+    pub event_number: EventNumber,
     pub time: Nanos,
 }
 
@@ -78,7 +78,7 @@ pub enum Note<'a> {
         attempt: Attempt,
         counts: &'a [(AtomId, u32)],
     },
-    /// The attempt has no run left, though a match of it may yet be reported at this place.
+    /// The attempt has no run left, though a match of it may yet be reported in this turn.
     Over {
         attempt: Attempt,
     },

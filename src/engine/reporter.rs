@@ -106,7 +106,7 @@ impl Reporter<'_> {
             rule: Some(rule.id() as usize),
             began,
             time: turn.now,
-            first_event: first.place,
+            first_event: first.event_number,
             fields: &fields,
             events: events.as_deref(),
         };

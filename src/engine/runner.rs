@@ -66,7 +66,7 @@ impl<'a> RuleRunner<'a> {
         turn.note(|| Note::Keyless);
         // The observer is not told of the atoms that such an event does not fit.
         let unobserved = Turn { observer: None, ..*turn };
-        let mut atoms = 0..turn.rule.definition.atoms.len() as AtomId;
+        let mut atoms = (0..turn.rule.definition.atoms.len()).map(AtomId::from_index);
         if atoms.any(|atom| unobserved.may_fit(atom, &self.resources.store.history)) {
             self.resources.reporter.state.tally.keyless += 1;
         }
@@ -134,10 +134,10 @@ impl<'a> RuleRunner<'a> {
             if next_to_drop.is_empty() {
                 *next_to_drop = events.first_events_of(rule);
             }
-            let Some((place, first_event)) = next_to_drop.pop() else { return };
+            let Some((event_number, first_event)) = next_to_drop.pop() else { return };
             // The attempt may have ended since, and its record gone to another event, even of another rule.
             let first = &events[first_event];
-            if first.rule != rule || first.place != place || first.attempt == Handle::NONE {
+            if first.rule != rule || first.event_number != event_number || first.attempt == Handle::NONE {
                 continue;
             }
             self.resources.reporter.count_dropped(rule, 1);

@@ -45,7 +45,7 @@ impl RunScope<'_> {
     /// Evaluates a `where` condition, from running aggregates if they settle it.
     pub fn satisfies(&self, condition: ConditionId) -> bool {
         let from_bounds = self.where_bounds(condition).and_then(|(bounds, planned)| bounds.evaluate(planned));
-        from_bounds.unwrap_or_else(|| self.rule.conditions[condition as usize].holds(self))
+        from_bounds.unwrap_or_else(|| self.rule.conditions[condition].holds(self))
     }
 
     /// Whether a condition is sure to come out as `answer` for every run from `oldest` to `newest` of
@@ -63,18 +63,18 @@ impl RunScope<'_> {
         if !range.is_whole || range.end() != events.end() {
             return None;
         }
-        let planned = &self.plan.loops[range.loop_id as usize].conditions[condition as usize];
+        let planned = &self.plan.loops[range.loop_id].conditions[condition];
         Some((WhereBounds { events, oldest: range.start, newest: range.start, scope: self }, planned))
     }
 
     #[inline]
     fn has_label(&self, take: &Take, label: LabelId) -> bool {
-        self.rule.atoms[take.atom as usize].label == Some(label)
+        self.rule.atoms[take.atom].label == Some(label)
     }
 
     #[inline]
     fn loop_has_label(&self, range: LoopRange, label: LabelId) -> bool {
-        self.plan.loops[range.loop_id as usize].labels.contains(&label)
+        self.plan.loops[range.loop_id].labels.contains(&label)
     }
 
     fn tested_has_label(&self, label: LabelId) -> bool {

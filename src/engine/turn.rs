@@ -4,9 +4,8 @@ use std::cell::Cell;
 
 use super::observer::{Context, Note, Observer};
 use super::scope::{EventScope, RunScope};
-use super::state::events::Place;
 use super::state::history::{History, TakenEvents};
-use super::state::ids::{EventId, Handle};
+use super::state::ids::{EventId, EventNumber, Handle};
 use super::state::key_text::EventKey;
 use super::state::store::Store;
 use super::timers::Timer;
@@ -73,7 +72,7 @@ impl AtomCache {
 
     #[inline]
     fn get_or_test(&self, atom: AtomId, test: impl FnOnce() -> bool) -> bool {
-        let result = &self.results[atom as usize];
+        let result = &self.results[atom];
         if result.get() >> 1 != self.turn {
             result.set(self.turn << 1 | u64::from(test()));
         }
@@ -85,8 +84,8 @@ impl AtomCache {
 pub struct Turn<'a> {
     pub rule: CompiledRule<'a>,
     pub now: Nanos,
-    /// The event's place among those of the rule.
-    pub place: Place,
+    /// The event's number among those of the rule.
+    pub event_number: EventNumber,
     /// `None` at an instant.
     pub event: Option<&'a Event<'a>>,
     /// `None` at an instant, or if the event lacks a key field.
@@ -112,7 +111,7 @@ impl Turn<'_> {
     #[inline]
     pub fn may_fit(&self, id: AtomId, history: &History) -> bool {
         let Some(event) = self.event else { return false };
-        let atom = &self.rule.plan().atoms[id as usize];
+        let atom = &self.rule.plan().atoms[id];
         let has_type = match atom.kind {
             Some(kind) => kind == event.header.kind,
             None => !event.header.derived,
@@ -121,7 +120,7 @@ impl Turn<'_> {
             return false;
         }
         let Candidate { rule, proven_atoms, representative } = self.rule.candidate;
-        if !atom.has_condition || proven_atoms.unbounded_shr(id) & 1 == 1 {
+        if !atom.has_condition || proven_atoms.unbounded_shr(id.0) & 1 == 1 {
             return true;
         }
         // A rule that acts as another has other constants in its conditions, and the rule index has tested them all.
@@ -130,9 +129,9 @@ impl Turn<'_> {
 
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>, history: &History) -> bool {
         self.atoms.get_or_test(id, || {
-            let tests = match &self.rule.plan().atoms[id as usize].split {
+            let tests = match &self.rule.plan().atoms[id].split {
                 Some(split) => &split.shared,
-                None => self.rule.definition.atoms[id as usize].condition.as_slice(),
+                None => self.rule.definition.atoms[id].condition.as_slice(),
             };
             let scope = EventScope { event, step_budget: history.step_budget.as_ref() };
             let passes = tests.iter().all(|test| test.holds(&scope));
@@ -146,7 +145,7 @@ impl Turn<'_> {
     /// Whether the event passes those tests of the atom that read a run's earlier events.
     #[inline]
     pub fn passes_run_tests(&self, id: AtomId, taken: &TakenEvents, history: &History) -> bool {
-        let atom = &self.rule.plan().atoms[id as usize];
+        let atom = &self.rule.plan().atoms[id];
         let Some(split) = &atom.split else { return true };
         let tested = self.event.map(|event| (event, atom.label));
         let scope = RunScope { tested, ..self.rule.scope(taken, history) };
@@ -170,7 +169,7 @@ impl Turn<'_> {
             let events = &mut store.history.events;
             let value_of = |&field| event.field(field);
             let kept = self.rule.plan().kept_fields.iter().map(value_of);
-            let id = events.insert(self.rule.id(), self.place, event.header.began, event.header.time, kept);
+            let id = events.insert(self.rule.id(), self.event_number, event.header.began, event.header.time, kept);
             events.set_key(id, self.key.unwrap_or_default().types, self.rule.definition.key.iter().map(value_of));
             store.current_event = id;
         }
@@ -187,6 +186,6 @@ impl Turn<'_> {
 
     #[inline]
     pub fn context<'c>(&'c self, key: &'c str) -> Context<'c> {
-        Context { rule: self.rule.id(), key, place: self.place, now: self.now, event: self.event }
+        Context { rule: self.rule.id(), key, event_number: self.event_number, now: self.now, event: self.event }
     }
 }

@@ -107,7 +107,7 @@ impl Describer<'_> {
 
     /// A row for the step, and some for its further repetitions.
     fn step_rows(&self, Step { atom, needed }: Step, funnel: &Funnel) -> Vec<StepRow> {
-        let definition = &self.words.rule.atoms[atom as usize];
+        let definition = &self.words.rule.atoms[atom];
         let events = match definition.kind {
             Some(kind) => funnel.seen.get(&kind).copied().unwrap_or(0),
             None => funnel.inputs_seen,
@@ -161,7 +161,7 @@ impl Describer<'_> {
         let had = self.words.progress(&attempt.counts);
         let mut text = format!("from {}, had {had}; {}", timestamp(attempt.began), self.ending(attempt));
         if let (Some(atom), Some(came)) = (miss.lacked, miss.came) {
-            let kind = self.words.rule.atoms[atom as usize].kind.and_then(|kind| self.schema.type_name(kind));
+            let kind = self.words.rule.atoms[atom].kind.and_then(|kind| self.schema.type_name(kind));
             let late = format_span(came.saturating_sub(attempt.ended));
             text += &format!("; the next {} came {late} too late", kind.map_or("event".into(), quote));
         }

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::steps::{Counts, Outcome};
 use super::wording::Wording;
 use crate::compile::rule::{AtomId, ConditionId};
-use crate::engine::Cause;
+use crate::engine::{Cause, EventNumber};
 use crate::event::{Header, Nanos, Origin, TypeId};
 
 /// More near misses are kept than shown, since a key leaves the list when it has a detection.
@@ -29,8 +29,8 @@ pub struct AttemptRecord {
     pub unmet: Option<Box<str>>,
     /// How nearly that `where` held, in thousandths.
     pub nearness: u16,
-    /// The place at which the outcome was set.
-    pub decided_at: u64,
+    /// The event or instant at which the outcome was set.
+    pub decided_at: EventNumber,
 }
 
 impl AttemptRecord {
@@ -44,7 +44,7 @@ impl AttemptRecord {
             outcome: Outcome::Waiting,
             unmet: None,
             nearness: 0,
-            decided_at: 0,
+            decided_at: EventNumber::START,
         }
     }
 }
@@ -88,7 +88,7 @@ pub struct Instances {
     pub first_time: Nanos,
     pub first_origin: Origin,
     pub first_description: String,
-    last_place: u64,
+    last_number: EventNumber,
 }
 
 #[derive(Debug, Default)]
@@ -121,7 +121,7 @@ impl Funnel {
     pub fn add_event(&mut self, header: &Header, key: &str, words: Wording<'_>) {
         *self.seen.entry(header.kind).or_default() += 1;
         self.inputs_seen += u64::from(!header.derived);
-        let has_its_type = |atom: AtomId| words.rule.atoms[atom as usize].kind.is_none_or(|kind| kind == header.kind);
+        let has_its_type = |atom: AtomId| words.rule.atoms[atom].kind.is_none_or(|kind| kind == header.kind);
         for miss in &mut self.near_misses {
             if miss.came.is_none() && miss.lacked.is_some_and(has_its_type) && miss.attempt.key == key {
                 miss.came = Some(header.time);
@@ -129,11 +129,11 @@ impl Funnel {
         }
     }
 
-    /// An obstacle counts once at one place, however many attempts meet it.
+    /// An obstacle counts once at one event or instant, however many attempts meet it.
     pub fn add_obstacle(
         &mut self,
         obstacle: Obstacle,
-        place: u64,
+        event_number: EventNumber,
         time: Nanos,
         origin: Origin,
         describe: impl FnOnce() -> String,
@@ -143,10 +143,10 @@ impl Funnel {
             first_time: time,
             first_origin: origin,
             first_description: describe(),
-            last_place: place,
+            last_number: event_number,
         });
-        if instances.last_place != place {
-            instances.last_place = place;
+        if instances.last_number != event_number {
+            instances.last_number = event_number;
             instances.count += 1;
         }
     }

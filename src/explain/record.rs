@@ -10,7 +10,7 @@ use super::why::{nearness, was_false, why_false};
 use super::wording::Wording;
 use crate::compile::expr::Scope;
 use crate::compile::rule::{AtomId, ConditionId};
-use crate::engine::{Attempt, Cause, Context, Note, key_parts};
+use crate::engine::{Attempt, Cause, Context, EventNumber, Note, key_parts};
 use crate::event::Nanos;
 use crate::event::time::format_span;
 use crate::syntax::quote;
@@ -28,21 +28,24 @@ pub struct RuleRecord {
     pub stories: Vec<Story>,
     /// Some keys that are not in focus, each as a person would type it.
     pub other_keys: HashMap<Box<str>, String>,
-    /// The attempts that have not been counted yet, by the place of their first event.
-    open: HashMap<u64, AttemptRecord>,
+    /// The attempts that have not been counted yet, by the number of their first event.
+    open: HashMap<EventNumber, AttemptRecord>,
     /// Those of them that ended at the latest moment, in which a match of theirs may still be reported.
-    just_ended: Vec<u64>,
+    just_ended: Vec<EventNumber>,
     latest: Moment,
 }
 
 impl RuleRecord {
     /// Must be called before each note.
     pub fn move_to(&mut self, context: &Context<'_>, words: Wording<'_>) {
-        if self.latest.place != context.place {
+        if self.latest.event_number != context.event_number {
             self.close_just_ended(words);
         }
-        self.latest =
-            Moment { place: context.place, time: context.now, event: context.event.map(|event| event.header) };
+        self.latest = Moment {
+            event_number: context.event_number,
+            time: context.now,
+            event: context.event.map(|event| event.header),
+        };
     }
 
     pub fn add_other_key(&mut self, key: &str, words: Wording<'_>) {
@@ -71,7 +74,7 @@ impl RuleRecord {
             }
             Note::Keyless => self.add_keyless(context, words),
             Note::Unfit { atom, scope } => {
-                if let Some(condition) = &words.rule.atoms[atom as usize].condition {
+                if let Some(condition) = &words.rule.atoms[atom].condition {
                     self.add_obstacle(key, Obstacle::Unfit(atom), || why_false(condition, scope, words.sources));
                 }
             }
@@ -100,13 +103,13 @@ impl RuleRecord {
             }
             Note::Closed { attempt, cause } => self.set_outcome(attempt, Outcome::Ended(cause)),
             Note::Reached { attempt, counts } => {
-                if let Some(record) = self.open.get_mut(&attempt.place) {
+                if let Some(record) = self.open.get_mut(&attempt.event_number) {
                     for &(atom, count) in counts {
                         record.counts.raise(atom, count);
                     }
                 }
             }
-            Note::Over { attempt } => self.just_ended.push(attempt.place),
+            Note::Over { attempt } => self.just_ended.push(attempt.event_number),
             Note::Matched { attempt, suppressed } => {
                 let outcome = if suppressed { Outcome::Suppressed } else { Outcome::Detected };
                 self.funnel.detections += u64::from(!suppressed);
@@ -127,7 +130,7 @@ impl RuleRecord {
     }
 
     fn add_action(&mut self, key: &str, attempt: Attempt, action: Action) {
-        let number = self.open.get(&attempt.place).map_or(0, |record| record.number);
+        let number = self.open.get(&attempt.event_number).map_or(0, |record| record.number);
         if let Some(entry) = self.entry(key) {
             entry.add(action, number);
         }
@@ -145,7 +148,7 @@ impl RuleRecord {
 
     fn count_obstacle(&mut self, obstacle: Obstacle, describe: impl FnOnce() -> String) {
         let origin = self.latest.event.map(|header| header.origin).unwrap_or_default();
-        self.funnel.add_obstacle(obstacle, self.latest.place, self.latest.time, origin, describe);
+        self.funnel.add_obstacle(obstacle, self.latest.event_number, self.latest.time, origin, describe);
     }
 
     fn add_keyless(&mut self, context: &Context<'_>, words: Wording<'_>) {
@@ -158,15 +161,16 @@ impl RuleRecord {
     }
 
     fn add_take(&mut self, key: &str, attempt: Attempt, atoms: &[AtomId]) {
-        if !self.open.contains_key(&attempt.place) {
+        if !self.open.contains_key(&attempt.event_number) {
             let number = self.story(key).map_or(0, Story::next_attempt_number);
-            self.open.insert(attempt.place, AttemptRecord::new(number, key, attempt.time));
+            self.open.insert(attempt.event_number, AttemptRecord::new(number, key, attempt.time));
         }
         for &atom in atoms {
-            if let Some(record) = self.open.get_mut(&attempt.place) {
+            if let Some(record) = self.open.get_mut(&attempt.event_number) {
                 record.counts.raise(atom, 1);
             }
-            let action = if attempt.place == self.latest.place { Action::Began } else { Action::Took(atom) };
+            let action =
+                if attempt.event_number == self.latest.event_number { Action::Began } else { Action::Took(atom) };
             self.add_action(key, attempt, action);
         }
     }
@@ -180,7 +184,7 @@ impl RuleRecord {
         scope: &dyn Scope,
         words: Wording<'_>,
     ) {
-        let condition = &words.rule.conditions[id as usize];
+        let condition = &words.rule.conditions[id];
         let failures = self.funnel.obstacles.get(&Obstacle::Unmet(id)).map_or(0, |instances| instances.count);
         let is_described = events <= SHORT_MATCH || failures < DESCRIBED_FAILURES;
         let why = if is_described { Some(why_false(condition, scope, words.sources)) } else { None };
@@ -188,7 +192,7 @@ impl RuleRecord {
             why.clone().unwrap_or_else(|| was_false(condition, words.sources))
         });
         self.set_outcome(attempt, Outcome::Ended(Cause::ConditionFalse(id)));
-        if let Some(record) = self.open.get_mut(&attempt.place) {
+        if let Some(record) = self.open.get_mut(&attempt.event_number) {
             if is_described {
                 record.nearness = nearness(condition, scope);
             }
@@ -199,23 +203,23 @@ impl RuleRecord {
     /// The latest cause counts, except that a match outranks all, and a false `where` outranks
     /// the other causes of the same moment.
     fn set_outcome(&mut self, attempt: Attempt, outcome: Outcome) {
-        let Some(record) = self.open.get_mut(&attempt.place) else { return };
+        let Some(record) = self.open.get_mut(&attempt.event_number) else { return };
         let keeps_earlier = match record.outcome {
             Outcome::Detected | Outcome::Suppressed => record.outcome <= outcome,
-            Outcome::Ended(Cause::ConditionFalse(_)) if record.decided_at == self.latest.place => {
+            Outcome::Ended(Cause::ConditionFalse(_)) if record.decided_at == self.latest.event_number => {
                 !matches!(outcome, Outcome::Detected | Outcome::Suppressed | Outcome::Ended(Cause::Detection))
             }
             Outcome::Ended(_) | Outcome::Waiting => false,
         };
         if !keeps_earlier {
             record.outcome = outcome;
-            record.decided_at = self.latest.place;
+            record.decided_at = self.latest.event_number;
         }
     }
 
     fn close_just_ended(&mut self, words: Wording<'_>) {
-        for place in std::mem::take(&mut self.just_ended) {
-            let Some(mut record) = self.open.remove(&place) else { continue };
+        for event_number in std::mem::take(&mut self.just_ended) {
+            let Some(mut record) = self.open.remove(&event_number) else { continue };
             if let Some(entry) = self.entry(&record.key)
                 && matches!(record.outcome, Outcome::Ended(_))
             {
@@ -233,7 +237,7 @@ impl RuleRecord {
     pub fn close_all(&mut self, words: Wording<'_>) {
         self.close_just_ended(words);
         let mut waiting: Vec<_> = self.open.drain().collect();
-        waiting.sort_unstable_by_key(|&(place, _)| place);
+        waiting.sort_unstable_by_key(|&(event_number, _)| event_number);
         for (_, mut record) in waiting {
             if !matches!(record.outcome, Outcome::Detected | Outcome::Suppressed) {
                 record.outcome = Outcome::Waiting;

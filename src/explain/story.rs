@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use super::funnel::AttemptRecord;
 use super::steps::Outcome;
 use crate::compile::rule::AtomId;
+use crate::engine::EventNumber;
 use crate::event::{Header, Nanos};
 
 /// Beyond this many remarks, an entry takes only those about the end of an attempt.
@@ -14,7 +15,7 @@ const MAX_REMARKS: usize = 8;
 /// One event or instant of a rule.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Moment {
-    pub place: u64,
+    pub event_number: EventNumber,
     pub time: Nanos,
     pub event: Option<Header>,
 }
@@ -125,7 +126,7 @@ impl Story {
 
     /// The entry for a moment, which must be the latest so far.
     pub fn entry(&mut self, moment: Moment) -> &mut Entry {
-        if self.latest_entries.back().is_none_or(|entry| entry.moment.place != moment.place) {
+        if self.latest_entries.back().is_none_or(|entry| entry.moment.event_number != moment.event_number) {
             if self.first_entries.len() < self.max_length / 2 {
                 self.first_entries.extend(self.latest_entries.pop_front());
             } else if self.first_entries.len() + self.latest_entries.len() >= self.max_length {

@@ -41,7 +41,7 @@ impl<'a> Wording<'a> {
     }
 
     pub fn atom(&self, atom: AtomId) -> String {
-        quote(&self.text(self.rule.atoms[atom as usize].span))
+        quote(&self.text(self.rule.atoms[atom].span))
     }
 
     pub fn duration(&self, duration: u32) -> String {
@@ -107,7 +107,7 @@ impl<'a> Wording<'a> {
             Outcome::Ended(Cause::Interrupted) => "interrupted by an event that `select strict` does not skip".into(),
             Outcome::Ended(Cause::Detection) => "ended by another's detection".into(),
             Outcome::Ended(Cause::Dropped) => format!("dropped at the limit of live state ({})", Setting::MaxAttempts),
-            Outcome::Ended(Cause::ConditionFalse(condition)) => match self.rule.conditions.get(condition as usize) {
+            Outcome::Ended(Cause::ConditionFalse(condition)) => match self.rule.conditions.get(condition.index()) {
                 Some(condition) => was_false(condition, self.sources),
                 None => "it could not go on".into(),
             },

@@ -58,7 +58,7 @@ fn sources(rule: &Rule) -> Vec<Source> {
     while let Some(pattern) = unvisited.pop() {
         match pattern {
             Pattern::Atom(atom) => {
-                taken.insert(rule.atoms[*atom as usize].kind);
+                taken.insert(rule.atoms[*atom].kind);
             }
             Pattern::Chain(links) => unvisited.extend(links.iter().map(|link| &link.step)),
             Pattern::Either(parts) | Pattern::Both(parts) => unvisited.extend(parts),

@@ -71,9 +71,9 @@ impl<'p> Wording<'p> {
 
     fn short_name(&self, step: Step) -> Option<&'p str> {
         let Step::Atom(atom) = step else { return None };
-        let atom = &self.rule.atoms[atom as usize];
+        let atom = &self.rule.atoms[atom];
         let kind = atom.kind.and_then(|kind| self.program.schema.type_name(kind)).unwrap_or("any");
-        Some(atom.label.map_or(kind, |label| &self.rule.labels[label as usize]))
+        Some(atom.label.map_or(kind, |label| &self.rule.labels[label]))
     }
 
     /// On one line, without comments.
@@ -82,8 +82,8 @@ impl<'p> Wording<'p> {
     }
 
     pub fn atom(&self, id: AtomId) -> String {
-        let atom = &self.rule.atoms[id as usize];
-        let label = atom.label.map(|label| format!("{}: ", self.rule.labels[label as usize]));
+        let atom = &self.rule.atoms[id];
+        let label = atom.label.map(|label| format!("{}: ", self.rule.labels[label]));
         label.unwrap_or_default() + &self.quote(atom.span)
     }
 
@@ -112,7 +112,7 @@ impl<'p> Wording<'p> {
     /// `after` are the steps that led to the state which has the guard.
     pub fn guard(&self, guard: Guard, after: &[Step]) -> Vec<Line> {
         let text = match guard {
-            Guard::Where(condition) => format!("where {}", self.quote(self.rule.conditions[condition as usize].span)),
+            Guard::Where(condition) => format!("where {}", self.quote(self.rule.conditions[condition].span)),
             Guard::Count { register, least, most } => {
                 let counter = after.iter().find_map(|&step| self.counters.get(&(step, register)));
                 let name = counter.map_or("#", |&counter| &self.counter_names[counter]);

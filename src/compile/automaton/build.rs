@@ -27,20 +27,12 @@ pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Resul
     }
     let has_choices = states.iter().flat_map(|state| &state.branches).any(|branch| !branch.choices.is_empty());
     let has_split_states = positions.iter().flat_map(|at| &at.edges).any(|edge| edge.arrival.targets.len() > 1);
-    let first_branches = start.targets.iter().flat_map(|target| &states[target.state as usize].branches);
+    let first_branches = start.targets.iter().flat_map(|target| &states[target.state].branches);
     let first_edges = first_branches.filter_map(|branch| branch.position).flat_map(|id| &positions[id as usize].edges);
     let mut opening: Vec<_> = first_edges.flat_map(|edge| edge.takes.iter().copied()).collect();
     opening.sort_unstable();
     opening.dedup();
-    Ok(Automaton {
-        start,
-        opening,
-        states,
-        positions,
-        registers: layout.registers as usize,
-        has_choices,
-        has_split_states,
-    })
+    Ok(Automaton { start, opening, states, positions, registers: layout.registers, has_choices, has_split_states })
 }
 
 struct Builder<'a> {
@@ -151,7 +143,7 @@ impl Builder<'_> {
             let bit = 1 << index;
             match *leaf {
                 Leaf::Timer(_) => timers |= bit,
-                Leaf::Atom { atom, .. } => match self.layout.atom_types[atom as usize] {
+                Leaf::Atom { atom, .. } => match self.layout.atom_types[atom] {
                     Some(kind) => *by_type.entry(kind).or_default() |= bit,
                     None => any_type |= bit,
                 },
@@ -201,7 +193,7 @@ impl Builder<'_> {
             let Found { states, state_ids, .. } = &mut self.found;
             let state = *state_ids.entry(state).or_insert_with_key(|state| {
                 states.push(state.clone());
-                states.len() as StateId - 1
+                StateId::from_index(states.len() - 1)
             });
             targets.push(Target { state, ties });
         }

@@ -4,9 +4,9 @@
 use std::ops::RangeInclusive;
 
 use super::budget::{Budget, TooLarge};
-use super::layout::{Layout, Node, NodeId, Repeat};
+use super::layout::{Layout, Node, Repeat};
 use super::term::{Frame, Mark, Term};
-use super::{Arm, Guard, Idle, LeafSet, Register, Write};
+use super::{Arm, Guard, Idle, LeafSet, NodeId, Register, Write};
 
 /// What had to hold, and what was written, to reach a term.
 #[derive(Clone, Debug, Default)]

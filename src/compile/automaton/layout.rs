@@ -2,10 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{Clock, Register};
+use super::{Clock, NodeId, Register};
 use crate::compile::rule::{AtomId, ConditionId, Duration, Pattern, Rule, Select};
-
-pub type NodeId = u32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -34,7 +32,7 @@ pub struct Repeat {
 pub struct Layout {
     /// Parts before wholes, so the pattern itself is last.
     pub nodes: Vec<Node>,
-    pub registers: Register,
+    pub registers: usize,
     /// For each atom, a number shared by the atoms of its type. `None` is `any`.
     pub atom_types: Vec<Option<u32>>,
     /// Taking one arm of a choice ends the others. Under `select any` it does not.
@@ -51,20 +49,25 @@ impl Layout {
         };
         let atom_types = rule.atoms.iter().map(|atom| atom.kind.map(&mut number)).collect();
         let mut builder = Builder::default();
-        builder.add(&rule.pattern, 0);
+        builder.add(&rule.pattern, Register::FIRST);
         let Builder { nodes, durations, registers_used } = builder;
         (
-            Layout { nodes, registers: registers_used, atom_types, exclusive_choices: rule.select != Select::Any },
+            Layout {
+                nodes,
+                registers: registers_used.index(),
+                atom_types,
+                exclusive_choices: rule.select != Select::Any,
+            },
             durations,
         )
     }
 
     pub fn root(&self) -> NodeId {
-        self.nodes.len() as NodeId - 1
+        NodeId::from_index(self.nodes.len() - 1)
     }
 
     pub fn node(&self, id: NodeId) -> &Node {
-        &self.nodes[id as usize]
+        &self.nodes[id]
     }
 }
 
@@ -86,7 +89,7 @@ impl Builder {
             Pattern::Wait(duration) => Node::Wait(self.clock(*duration, free)),
             Pattern::Within(body, duration) => {
                 let clock = self.clock(*duration, free);
-                Node::Within(self.add(body, free + 1), clock)
+                Node::Within(self.add(body, free.next()), clock)
             }
             Pattern::Unless(body, atom) => Node::Unless(self.add(body, free), *atom),
             Pattern::Where(body, condition) => Node::Where(self.add(body, free), *condition),
@@ -95,7 +98,7 @@ impl Builder {
                 let mut steps = Vec::with_capacity(links.len());
                 for link in links {
                     if link.strong {
-                        steps.push((self.add(&link.step, free + 1), Some(free)));
+                        steps.push((self.add(&link.step, free.next()), Some(free)));
                     } else {
                         steps.push((self.add(&link.step, free), None));
                     }
@@ -106,14 +109,14 @@ impl Builder {
             &Pattern::Repeat { ref body, least, most } => {
                 let needs_counter = most.unwrap_or(least) > 1;
                 if needs_counter {
-                    Node::Repeat(Repeat { body: self.add(body, free + 1), least, most, counter: Some(free) })
+                    Node::Repeat(Repeat { body: self.add(body, free.next()), least, most, counter: Some(free) })
                 } else {
                     Node::Repeat(Repeat { body: self.add(body, free), least, most, counter: None })
                 }
             }
         };
         self.nodes.push(node);
-        self.nodes.len() as NodeId - 1
+        NodeId::from_index(self.nodes.len() - 1)
     }
 
     /// The sides of an `&` run together, so each starts at the first register that the one before leaves alone.
@@ -126,7 +129,7 @@ impl Builder {
     }
 
     fn clock(&mut self, duration: Duration, register: Register) -> Clock {
-        self.registers_used = self.registers_used.max(register + 1);
+        self.registers_used = self.registers_used.max(register.next());
         self.durations.push(duration);
         Clock { register, span: duration.nanos, duration: self.durations.len() as u32 - 1 }
     }

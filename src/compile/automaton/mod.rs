@@ -21,13 +21,12 @@ mod term;
 
 pub use budget::{Budget, TooLarge};
 pub use build::build;
-pub use layout::{Layout, Node, NodeId};
+pub use layout::{Layout, Node};
 
 use super::ids::{AtomId, ConditionId};
+pub use super::ids::{NodeId, Register, StateId};
 use crate::event::Nanos;
 
-pub type StateId = u32;
-pub type Register = u32;
 /// A set of one state's branches, a bit for each.
 pub type BranchSet = u32;
 /// A set of one position's leaves, a bit for each.
@@ -201,7 +200,7 @@ impl Automaton {
 
     #[inline]
     pub fn state(&self, id: StateId) -> &State {
-        &self.states[id as usize]
+        &self.states[id]
     }
 
     /// Where the branch waits. `None` if it completes the pattern.
@@ -235,7 +234,7 @@ impl Guard {
     #[inline]
     pub fn allows_count(&self, registers: &[i64]) -> bool {
         let Guard::Count { register, least, most } = *self else { return true };
-        (i64::from(least)..=i64::from(most)).contains(&(registers[register as usize] + 1))
+        (i64::from(least)..=i64::from(most)).contains(&(registers[register] + 1))
     }
 }
 
@@ -244,13 +243,13 @@ impl Branch {
     #[inline]
     pub fn time(&self, register: Register, registers: &[i64], arrived: Nanos) -> Nanos {
         let restarted = self.writes.iter().any(|&(written, _)| written == register);
-        if restarted { arrived } else { registers[register as usize] }
+        if restarted { arrived } else { registers[register] }
     }
 
     #[inline]
     pub fn write(&self, registers: &mut [i64], arrived: Nanos) {
         for &(register, write) in &self.writes {
-            let value = &mut registers[register as usize];
+            let value = &mut registers[register];
             *value = match write {
                 Write::Zero => 0,
                 Write::Increment => *value + 1,

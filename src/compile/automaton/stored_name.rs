@@ -9,7 +9,7 @@ use super::term::{Frame, Mark, Term};
 pub fn stored_name(term: &Term) -> String {
     match term {
         Term::Done(marks) => format!("done[{}]", marks_name(marks)),
-        Term::Awaiting(atom) => format!("atom{atom}"),
+        Term::Awaiting(atom) => format!("atom{}", atom.0),
         Term::Timer(clock) => format!("timer{}", clock.duration),
         Term::Sides(sides) => format!("both({})", sides.iter().map(stored_name).collect::<Vec<_>>().join(" ")),
         Term::Inside(frame, inner) => format!("{}({})", frame_name(frame), stored_name(inner)),
@@ -40,7 +40,7 @@ fn frame_name(frame: &Frame) -> String {
 
 fn marks_name(marks: &[Mark]) -> String {
     let name = |mark: &Mark| match *mark {
-        Mark::Veto(atom) => format!("not{atom}"),
+        Mark::Veto(atom) => format!("not{}", atom.0),
         Mark::Arm(arm) => arm_name(arm),
     };
     marks.iter().map(name).collect::<Vec<_>>().join(" ")
@@ -53,12 +53,13 @@ fn arm_name(arm: Arm) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::compile::ids::AtomId;
 
     #[test]
     fn the_spelling_is_that_of_saved_state() {
         let arm = Arm { choice: 0, arm: 1 };
-        let waiting = Term::Inside(Frame::Alternative(arm), Box::new(Term::Awaiting(2)));
-        let done = Term::Done(vec![Mark::Veto(3), Mark::Arm(arm)]);
+        let waiting = Term::Inside(Frame::Alternative(arm), Box::new(Term::Awaiting(AtomId(2))));
+        let done = Term::Done(vec![Mark::Veto(AtomId(3)), Mark::Arm(arm)]);
         assert_eq!(stored_name(&Term::Sides(vec![waiting, done])), "both(either[race0.1](atom2) done[not3 race0.1])");
     }
 }

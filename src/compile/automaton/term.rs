@@ -1,7 +1,7 @@
 //! A term is what is left of a pattern after some steps, with registers in place of counts and times.
 
-use super::layout::{NodeId, Repeat};
-use super::{Arm, Clock, Idle, Register};
+use super::layout::Repeat;
+use super::{Arm, Clock, Idle, NodeId, Register};
 use crate::compile::ids::{AtomId, ConditionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -34,9 +34,9 @@ impl<'s> Labels<'s> {
                     let id = *self.ids.entry(label.name()).or_insert_with(|| {
                         self.names.push(label.name());
                         self.bindings.push(Vec::new());
-                        self.names.len() as LabelId - 1
+                        LabelId::from_index(self.names.len() - 1)
                     });
-                    self.bindings[id as usize].push(label.span);
+                    self.bindings[id].push(label.span);
                 }
                 StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) => {}
             }
@@ -48,7 +48,7 @@ impl<'s> Labels<'s> {
     }
 
     fn bound_between(&self, label: LabelId, start: u32, end: u32) -> Option<Span> {
-        let bindings = &self.bindings[label as usize];
+        let bindings = &self.bindings[label];
         let first = bindings.partition_point(|binding| binding.start < start);
         bindings.get(first).copied().filter(|binding| binding.start < end)
     }
@@ -63,16 +63,16 @@ impl<'s> Labels<'s> {
 
     pub fn error_in_binding(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
         let other = self.bound_on_earlier_side(label)?;
-        let message = format!("the label {} is on both sides of `&`", quote(self.names[label as usize]));
+        let message = format!("the label {} is on both sides of `&`", quote(self.names[label]));
         Some(Diagnostic::error(message, at).also(other, "also here").help("give each side a label of its own"))
     }
 
     pub fn error_in_reading(&self, label: LabelId, at: Span) -> Option<Diagnostic> {
         let error = |how: &str, bound: Span, help: &str| {
-            let message = format!("the label {} is read {how}", quote(self.names[label as usize]));
+            let message = format!("the label {} is read {how}", quote(self.names[label]));
             Diagnostic::error(message, at).also(bound, "bound here").help(help)
         };
-        let first = self.bindings[label as usize][0];
+        let first = self.bindings[label][0];
         if at.start < self.look_behinds_end {
             Some(error("in a look-behind", first, LOOK_BEHIND_HELP))
         } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {

@@ -82,7 +82,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
             }
             Suffix::Where(condition) => {
                 self.conditions.push(self.checker.expression(condition, Place::Rule(&self.labels)));
-                Some(Pattern::Where(body?, self.conditions.len() as ConditionId - 1))
+                Some(Pattern::Where(body?, ConditionId::from_index(self.conditions.len() - 1)))
             }
         }
     }
@@ -267,7 +267,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
         let kind = atom.name.as_ref().map(|name| self.checker.schema.add_type(&name.dotted()));
         let condition = atom.condition.as_ref().map(|test| self.checker.expression(test, Place::Rule(&self.labels)));
         self.atoms.push(Atom { label, kind, condition, span: atom.span });
-        self.atoms.len() as AtomId - 1
+        AtomId::from_index(self.atoms.len() - 1)
     }
 }
 

@@ -156,7 +156,7 @@ fn ends_at_once(rule: &Rule) -> bool {
 pub fn unbounded_state(rules: &[Rule]) -> Vec<Diagnostic> {
     let mut warnings = Diagnostics::default();
     for rule in rules {
-        let span = |atom: AtomId| rule.atoms[atom as usize].span;
+        let span = |atom: AtomId| rule.atoms[atom].span;
         if let Lifetime::Endless(atom) = attempt_lifetime(rule) {
             let message = format!("attempts of {} can wait for ever, so its state has no bound", quote(&rule.name));
             let warning = Diagnostic::warning(message, span(atom)).label("nothing limits the wait for this");

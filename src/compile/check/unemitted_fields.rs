@@ -44,10 +44,10 @@ impl<'a> EmittedFields<'a> {
         let mut taken = Some(Vec::new());
         rule.pattern.walk(&mut |pattern| {
             let Pattern::Atom(id) = pattern else { return };
-            let atom = &rule.atoms[*id as usize];
+            let atom = &rule.atoms[*id];
             self.add_origin(&mut taken, atom);
             if let Some(label) = atom.label {
-                self.add_origin(&mut labelled[label as usize], atom);
+                self.add_origin(&mut labelled[label], atom);
             }
         });
         let check = |expr: &Expr, this: &Origins<'_, 'a>, diagnostics: &mut Diagnostics| {
@@ -55,7 +55,7 @@ impl<'a> EmittedFields<'a> {
                 let origins = match read.subject {
                     Subject::This => this,
                     Subject::Prev => &taken,
-                    Subject::Label(label) => &labelled[label as usize],
+                    Subject::Label(label) => &labelled[label],
                 };
                 self.warn_if_absent(origins.as_deref().unwrap_or_default(), read.field, read.span, "", diagnostics);
             }

@@ -54,7 +54,7 @@ struct RuleWarnings<'a> {
 
 impl<'a> RuleWarnings<'a> {
     fn atom(&self, pattern: &Pattern) -> Option<&'a Atom> {
-        if let Pattern::Atom(id) = pattern { Some(&self.rule.atoms[*id as usize]) } else { None }
+        if let Pattern::Atom(id) = pattern { Some(&self.rule.atoms[*id]) } else { None }
     }
 
     fn type_name(&self, atom: &Atom) -> &'a str {
@@ -67,7 +67,7 @@ impl<'a> RuleWarnings<'a> {
         }
         match pattern {
             Pattern::Where(_, condition) if self.rule.select == Select::Next => {
-                for part in self.rule.conditions[*condition as usize].conjuncts() {
+                for part in self.rule.conditions[*condition].conjuncts() {
                     self.join_in_where(part);
                 }
             }
@@ -116,7 +116,7 @@ impl<'a> RuleWarnings<'a> {
         let rule = self.rule;
         let repeated = self.repeated.get_or_insert_with(|| Repeated::of(rule));
         let later_event_is_repeated = match (*a, *b) {
-            (Subject::Label(a), Subject::Label(b)) if a != b => repeated.labels[a.max(b) as usize],
+            (Subject::Label(a), Subject::Label(b)) if a != b => repeated.labels[a.max(b)],
             (Subject::Label(_), Subject::This) | (Subject::This, Subject::Label(_)) => repeated.last_atom,
             _ => return,
         };
@@ -134,7 +134,7 @@ impl<'a> RuleWarnings<'a> {
         let Some(repeated) = self.atom(body) else { return };
         let Pattern::Unless(wait, absent) = next_step else { return };
         let Pattern::Wait(timer) = &**wait else { return };
-        let absent = &self.rule.atoms[*absent as usize];
+        let absent = &self.rule.atoms[*absent];
         let repeated_text = self.sources.snippet(repeated.span);
         let absent_text = self.sources.snippet(absent.span);
         // In `Beat+ -> not Beat for 5m`, restarting the timer is what the writer wants.
@@ -222,8 +222,8 @@ impl Repeated {
     fn mark(&mut self, pattern: &Pattern, in_repetition: bool, rule: &Rule) {
         if let Pattern::Atom(id) = pattern {
             self.last_atom = in_repetition;
-            if let Some(label) = rule.atoms[*id as usize].label {
-                self.labels[label as usize] |= in_repetition;
+            if let Some(label) = rule.atoms[*id].label {
+                self.labels[label] |= in_repetition;
             }
         }
         for part in pattern.parts() {

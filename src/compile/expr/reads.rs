@@ -156,8 +156,8 @@ mod tests {
     use crate::compile::{CompileOptions, Program};
     use crate::syntax::Sources;
 
-    const A: LabelId = 0;
-    const B: LabelId = 1;
+    const A: LabelId = LabelId(0);
+    const B: LabelId = LabelId(1);
 
     fn compile(expression: &str) -> Program {
         let text = format!("rule R {{ match a: A+ -> b: B emit x: {expression} }}");

@@ -26,7 +26,7 @@ impl Scope for Taken<'_> {
         let event = match subject {
             Subject::This => 2,
             Subject::Prev => 1,
-            Subject::Label(0) => self.labelled,
+            Subject::Label(LabelId(0)) => self.labelled,
             Subject::Label(_) => return Value::Missing,
         };
         match attribute {
@@ -36,7 +36,7 @@ impl Scope for Taken<'_> {
     }
 
     fn count(&self, label: LabelId) -> usize {
-        if label == 0 { EVENTS.len() } else { 0 }
+        if label == LabelId(0) { EVENTS.len() } else { 0 }
     }
 
     fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {

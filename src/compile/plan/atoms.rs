@@ -1,11 +1,9 @@
 //! Splits each atom's condition into what can be tested once for all runs, and what must be tested for each.
 
 use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
+use crate::compile::ids::LoopId;
 use crate::compile::rule::{Atom, LabelId};
 use crate::event::{Comparison, TypeId};
-
-/// An index into a plan's shared loops.
-pub type LoopId = u8;
 
 /// What the engine needs of an atom at most events. It is small, so that a rule's atoms share a cache line or two.
 #[derive(Debug)]

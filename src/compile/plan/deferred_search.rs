@@ -99,7 +99,7 @@ impl DeferredSearchPlan {
     }
 
     pub fn set(atoms: &[AtomId]) -> AtomSet {
-        atoms.iter().fold(0, |set, atom| set | 1 << atom)
+        atoms.iter().fold(0, |set, atom| set | 1 << atom.0)
     }
 }
 

@@ -11,7 +11,7 @@ const MAX_CANDIDATES: usize = 64;
 
 /// The earlier value that most of a state's atoms test for equality. On a tie, the first written.
 pub fn choose(state: &State, atoms: &[AtomPlan]) -> Option<JoinKey> {
-    let equalities = state.watches.iter().flat_map(|watch| atoms[watch.atom as usize].equalities());
+    let equalities = state.watches.iter().flat_map(|watch| atoms[watch.atom].equalities());
     let candidates: Vec<JoinKey> = equalities.map(|(key, _)| *key).take(MAX_CANDIDATES).collect();
     let uses = |key: &JoinKey| candidates.iter().filter(|other| *other == key).count();
     // `max_by_key` takes the last of equals.

@@ -6,13 +6,14 @@ mod join_keys;
 mod shared_loops;
 mod single_run;
 
-pub use atoms::{AtomPlan, JoinKey, LoopId};
+pub use atoms::{AtomPlan, JoinKey};
 pub use deferred_search::{AtomSet, DeferredSearchPlan};
 pub use shared_loops::{AggregateKind, LoopCondition, LoopOperand, LoopPlan};
 pub use single_run::has_single_run;
 
 use super::automaton::{Automaton, Layout, Leaf, State, StateId};
 use super::expr::{Expr, Subject};
+pub use super::ids::LoopId;
 use super::rule::{Rule, Select};
 use crate::event::{FieldId, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
@@ -79,7 +80,7 @@ impl Plan {
 
     #[inline]
     pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
-        *self.join_keys.get(state as usize)?
+        *self.join_keys.get(state.index())?
     }
 }
 
@@ -103,7 +104,7 @@ fn kept_fields(rule: &Rule, atoms: &[AtomPlan], whole_event_field: Option<FieldI
 fn is_ambiguous(state: &State, rule: &Rule, automaton: &Automaton) -> bool {
     let positions = state.branches.iter().filter_map(|branch| automaton.position_of(branch));
     let awaited = positions.flat_map(|position| &position.leaves).filter_map(Leaf::atom);
-    let mut types: Vec<Option<TypeId>> = awaited.map(|atom| rule.atoms[atom as usize].kind).collect();
+    let mut types: Vec<Option<TypeId>> = awaited.map(|atom| rule.atoms[atom].kind).collect();
     // `any` sorts first, and overlaps with every type.
     types.sort_unstable();
     types.windows(2).any(|pair| pair[0].is_none() || pair[0] == pair[1])

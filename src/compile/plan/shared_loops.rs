@@ -3,9 +3,10 @@
 //! Every attempt inside one takes the same events, so they can share one record of them, and
 //! running aggregates over it.
 
-use super::atoms::{AtomPlan, LoopId};
+use super::atoms::AtomPlan;
 use crate::compile::automaton::{Layout, Node, NodeId, Register};
 use crate::compile::expr::{Aggregate, Expr, ExprKind};
+use crate::compile::ids::LoopId;
 use crate::compile::rule::{AtomId, LabelId, Rule};
 use crate::event::{Arithmetic, Comparison};
 
@@ -79,11 +80,12 @@ pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<LoopPla
             Node::Repeat(repeat) => {
                 if repeat.most.is_none_or(|most| most > SHORT)
                     && let Some(atoms) = single_events(layout, repeat.body)
-                    && atoms.iter().all(|&atom| plans[atom as usize].split.is_none())
-                    && let Ok(id) = LoopId::try_from(loops.len())
+                    && atoms.iter().all(|&atom| plans[atom].split.is_none())
+                    && loops.len() < LoopId::LIMIT
                 {
+                    let id = LoopId::from_index(loops.len());
                     for &atom in &atoms {
-                        plans[atom as usize].in_loop = Some(id);
+                        plans[atom].in_loop = Some(id);
                     }
                     loops.push(LoopPlanner::new(rule, &atoms).into_loop(repeat.counter));
                 }
@@ -115,7 +117,7 @@ impl<'a> LoopPlanner<'a> {
     }
 
     fn labels(&self) -> impl Iterator<Item = Option<LabelId>> {
-        self.atoms.iter().map(|&atom| self.rule.atoms[atom as usize].label)
+        self.atoms.iter().map(|&atom| self.rule.atoms[atom].label)
     }
 
     fn into_loop(mut self, counter: Option<Register>) -> LoopPlan {

@@ -46,12 +46,10 @@ fn counts_exclude(own: &Branch, other: &Branch) -> bool {
 /// Whether one event, or one instant, could move both.
 fn may_move_together(own: &Position, other: &Position, rule: &Rule) -> bool {
     let overlap = |a: &Leaf, b: &Leaf| match (*a, *b) {
-        (Leaf::Atom { atom: a, .. }, Leaf::Atom { atom: b, .. }) => {
-            match (rule.atoms[a as usize].kind, rule.atoms[b as usize].kind) {
-                (Some(a), Some(b)) => a == b,
-                (None, _) | (_, None) => true,
-            }
-        }
+        (Leaf::Atom { atom: a, .. }, Leaf::Atom { atom: b, .. }) => match (rule.atoms[a].kind, rule.atoms[b].kind) {
+            (Some(a), Some(b)) => a == b,
+            (None, _) | (_, None) => true,
+        },
         (Leaf::Timer(_), Leaf::Timer(_)) => true,
         _ => false,
     };

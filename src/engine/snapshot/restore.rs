@@ -12,8 +12,8 @@ use crate::compile::{Program, RuleId};
 use crate::engine::cascade::{Cascade, Outputs};
 use crate::engine::matchers::{AnyMatcher, DeferredSearch, Matcher, QueuedEvent, RunWriter};
 use crate::engine::runner::RuleRunner;
-use crate::engine::state::events::{EventStore, Place};
-use crate::engine::state::ids::{AttemptRef, EventId};
+use crate::engine::state::events::EventStore;
+use crate::engine::state::ids::{AttemptRef, EventId, EventNumber};
 use crate::engine::state::key_text::join_key;
 use crate::engine::state::key_times::KeyTimes;
 use crate::engine::state::rule::{RuleState, Tally};
@@ -38,7 +38,7 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
                 if !saved.is_consistent(rule.key.len()) {
                     return Err(INCONSISTENT);
                 }
-                add_rule(cascade, program, id as RuleId, saved, 1..).ok_or(INCONSISTENT)?;
+                add_rule(cascade, program, id as RuleId, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?;
                 changes.kept.push(name);
             }
         }
@@ -50,20 +50,20 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
 
 /// Adds the state of some rules to that of an engine with the same program and clock, and other keys.
 pub fn copy_rules(from: &Cascade, to: &mut Cascade, program: &Program, is_wanted: impl Fn(RuleId) -> bool) {
-    for (rule, (saved, places)) in (0..).zip(save_rules(from, program)) {
+    for (rule, (saved, event_numbers)) in (0..).zip(save_rules(from, program)) {
         if is_wanted(rule) {
-            add_rule(to, program, rule, &saved, places.into_iter()).expect("it was just saved");
+            add_rule(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
         }
     }
 }
 
-/// `places` has one for each saved event.
+/// `event_numbers` has one for each saved event.
 fn add_rule(
     cascade: &mut Cascade,
     program: &Program,
     rule: RuleId,
     saved: &SavedRule,
-    places: impl Iterator<Item = Place>,
+    event_numbers: impl Iterator<Item = EventNumber>,
 ) -> Option<()> {
     if let Some(time) = saved.last_overflow {
         cascade.last_overflow.insert(rule, time);
@@ -73,9 +73,9 @@ fn add_rule(
     let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
     let stored = &mut runner.resources.store.history.events;
-    let events = add_events(&turn.rule, stored, saved, places);
-    let latest_place = events.iter().map(|&event| stored[event].place).max().unwrap_or(0);
-    runner.resources.reporter.state.place = turn.place.max(latest_place);
+    let events = add_events(&turn.rule, stored, saved, event_numbers);
+    let latest_number = events.iter().map(|&event| stored[event].event_number).max().unwrap_or(EventNumber::START);
+    runner.resources.reporter.state.event_number = turn.event_number.max(latest_number);
     if !saved.attempts.is_empty() {
         add_attempts(&turn, &mut runner, saved, &events)?;
     }
@@ -112,7 +112,7 @@ fn add_events(
     rule: &CompiledRule<'_>,
     stored: &mut EventStore,
     saved: &SavedRule,
-    places: impl Iterator<Item = Place>,
+    event_numbers: impl Iterator<Item = EventNumber>,
 ) -> Vec<EventId> {
     let mut columns = Vec::new();
     for field in &rule.plan().kept_fields {
@@ -120,13 +120,13 @@ fn add_events(
         columns.push(saved.fields.iter().position(|saved_path| *saved_path == path));
     }
     let mut ids = Vec::with_capacity(saved.events.len());
-    for (event, place) in saved.events.iter().zip(places) {
+    for (event, event_number) in saved.events.iter().zip(event_numbers) {
         let values = columns.iter().map(|column| match column.and_then(|column| event.values.get(column)) {
             Some(saved) => saved.value(),
             None => Value::Missing,
         });
         let began = event.time.saturating_sub(event.length);
-        ids.push(stored.insert(rule.id(), place, began, event.time, values));
+        ids.push(stored.insert(rule.id(), event_number, began, event.time, values));
     }
     ids
 }
@@ -180,17 +180,22 @@ fn add_combinations(
     later: &[(u32, u64)],
     events: &[EventId],
 ) -> Option<()> {
-    let start = QueuedEvent { place: stored[attempt.first_event].place, event: attempt.first_event, fits: first_fits };
+    let start = QueuedEvent {
+        event_number: stored[attempt.first_event].event_number,
+        event: attempt.first_event,
+        fits: first_fits,
+    };
     matcher.attempts.open(attempt.key, start, stored);
     let queues = &mut matcher.attempts.queues[attempt.key];
-    for &(number, fits) in later {
-        let event = *events.get(number as usize)?;
-        let place = stored[event].place;
-        let is_in_order = queues.by_atom.iter().filter_map(|queue| queue.back()).all(|newest| newest.place < place);
+    for &(index, fits) in later {
+        let event = *events.get(index as usize)?;
+        let event_number = stored[event].event_number;
+        let is_in_order =
+            queues.by_atom.iter().filter_map(|queue| queue.back()).all(|newest| newest.event_number < event_number);
         if !is_in_order {
             return None;
         }
-        queues.push(QueuedEvent { place, event, fits }, fits, stored);
+        queues.push(QueuedEvent { event_number, event, fits }, fits, stored);
     }
     Some(())
 }

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::format::{SavedRule, SavedRun, SavedSegment, SavedTake};
 use super::solver::StateSolver;
 use crate::compile::automaton::Automaton;
+use crate::compile::rule::AtomId;
 use crate::engine::matchers::RunWriter;
 use crate::engine::state::events::Take;
 use crate::engine::state::history::TakenEvents;
@@ -65,7 +66,7 @@ impl<'a> RunRestorer<'a> {
         if atom as usize >= turn.rule.definition.atoms.len() {
             return None;
         }
-        Some(Take { event: *self.events.get(event as usize)?, atom })
+        Some(Take { event: *self.events.get(event as usize)?, atom: AtomId(atom) })
     }
 
     fn append(

@@ -14,9 +14,9 @@ use crate::compile::{Program, RuleId};
 use crate::engine::cascade::Cascade;
 use crate::engine::group::Group;
 use crate::engine::matchers::{AnyMatcher, DeferredSearch, Run};
-use crate::engine::state::events::{Place, Take};
+use crate::engine::state::events::Take;
 use crate::engine::state::history::Segment;
-use crate::engine::state::ids::{EventId, Handle, KeyId, LoopSetId};
+use crate::engine::state::ids::{EventId, EventNumber, Handle, KeyId, LoopSetId};
 use crate::engine::state::key_text::key_parts;
 use crate::engine::state::key_times::KeyTimes;
 use crate::engine::state::loops::LoopRange;
@@ -31,16 +31,16 @@ pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
     Snapshot { sources, clock: cascade.clock, rules }
 }
 
-/// Each rule, with the places of its events.
-pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<Item = (SavedRule, Vec<Place>)> {
+/// Each rule, with the numbers of its events.
+pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<Item = (SavedRule, Vec<EventNumber>)> {
     let mut events_by_rule = vec![Vec::new(); program.rules.len()];
     for (id, event) in cascade.groups.iter().flat_map(|group| group.store.history.events.in_use()) {
-        events_by_rule[event.rule as usize].push((event.place, id));
+        events_by_rule[event.rule as usize].push((event.event_number, id));
     }
     let mut numbers = SideTable::default();
     (0..).zip(events_by_rule).map(move |(id, mut events): (RuleId, _)| {
         events.sort_unstable();
-        let (places, events): (Vec<Place>, Vec<EventId>) = events.into_iter().unzip();
+        let (event_numbers, events): (Vec<EventNumber>, Vec<EventId>) = events.into_iter().unzip();
         for (number, &event) in (0..).zip(&events) {
             *numbers.entry(event) = number;
         }
@@ -52,7 +52,7 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             sequences: Vec::new(),
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
-        (saver.save(&cascade.rules[id as usize], &events, last_overflow), places)
+        (saver.save(&cascade.rules[id as usize], &events, last_overflow), event_numbers)
     })
 }
 
@@ -109,7 +109,7 @@ impl RuleSaver<'_> {
         let stored = &store.history.events;
         let first = &stored[first_event];
         let (key, state) = if let AnyMatcher::DeferredSearch(deferred) = matcher {
-            (first.attempt.key(), self.combinations(deferred, first.attempt.key(), first.place))
+            (first.attempt.key(), self.combinations(deferred, first.attempt.key(), first.event_number))
         } else {
             let runs = matcher.runs().expect("the other matchers keep runs");
             let saved_runs = runs.of_attempt(first_event, stored).map(|run| self.run(&runs[run]));
@@ -120,15 +120,15 @@ impl RuleSaver<'_> {
         SavedAttempt { first_event: self.numbers[first_event], key, state }
     }
 
-    /// The queued events after the attempt's first, which is at `place`, up to and including the next attempt's.
-    fn combinations(&self, matcher: &DeferredSearch, key: KeyId, place: Place) -> SavedState {
+    /// The queued events after the attempt's first, which is at `event_number`, up to and including the next attempt's.
+    fn combinations(&self, matcher: &DeferredSearch, key: KeyId, event_number: EventNumber) -> SavedState {
         let queues = &matcher.attempts.queues[key];
-        let start = queues.next_start(place).expect("a waiting attempt is among its key's starts");
-        let until = queues.next_start(place + 1).map_or(Place::MAX, |next| next.place);
+        let start = queues.next_start(event_number).expect("a waiting attempt is among its key's starts");
+        let until = queues.next_start(event_number.next()).map_or(EventNumber::END, |next| next.event_number);
         let mut later = BTreeMap::<u32, u64>::new();
         for (atom, queue) in queues.by_atom.iter().enumerate() {
-            let after = queue.range(queue.partition_point(|entry| entry.place <= place)..);
-            for entry in after.take_while(|entry| entry.place <= until) {
+            let after = queue.range(queue.partition_point(|entry| entry.event_number <= event_number)..);
+            for entry in after.take_while(|entry| entry.event_number <= until) {
                 *later.entry(self.numbers[entry.event]).or_default() |= 1 << atom;
             }
         }
@@ -151,7 +151,7 @@ impl RuleSaver<'_> {
             branch.write(&mut written, arrived);
             paths.push(SavedPath {
                 stored_name: branch.position.unwrap_or_default(),
-                values: position.registers.iter().map(|&register| written[register as usize]).collect(),
+                values: position.registers.iter().map(|&register| written[register]).collect(),
                 choices: branch.choices.iter().map(|&choice| choices[choice as usize]).collect(),
             });
         }
@@ -168,7 +168,7 @@ impl RuleSaver<'_> {
     }
 
     fn take(&self, take: Take) -> SavedTake {
-        (self.numbers[take.event], take.atom)
+        (self.numbers[take.event], take.atom.0)
     }
 
     /// Saves the range's whole loop as a sequence, the first time that it is met.

@@ -32,9 +32,9 @@ impl<'a> StateSolver<'a> {
             automaton.positions.iter().map(|position| &position.stored_name[..]).zip(0..).collect();
         let positions = stored_names.iter().map(|stored_name| by_stored_name.get(&stored_name[..]).copied()).collect();
         let mut states = vec![Vec::new(); automaton.positions.len()];
-        for (id, state) in (0..).zip(&automaton.states) {
+        for (index, state) in automaton.states.iter().enumerate() {
             for position in state.branches.iter().filter_map(|branch| branch.position) {
-                states[position as usize].push(id);
+                states[position as usize].push(StateId::from_index(index));
             }
         }
         StateSolver { automaton, positions, states }
@@ -89,7 +89,7 @@ impl<'a> StateSolver<'a> {
         solution.waiting.branches |= bit;
         // The saved values are those after the branch's writes, so each write is undone.
         for (&register, &value) in registers.iter().zip(&path.values) {
-            let slot = &mut solution.registers[register as usize];
+            let slot = &mut solution.registers[register];
             let agrees = match branch.writes.iter().find(|&&(written, _)| written == register) {
                 None => require(slot, value),
                 Some((_, Write::Increment)) => require(slot, value.checked_sub(1)?),

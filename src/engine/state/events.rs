@@ -5,16 +5,13 @@ use std::ops::{Index, IndexMut};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::ids::{EventId, Handle, Id};
+use super::ids::{EventId, EventNumber, Handle, Id};
 use super::key_text::KeyTypes;
 use super::slab::{SideTable, Slab};
 use crate::compile::RuleId;
 use crate::compile::expr::{Attribute, Scope, StepBudget, Subject};
 use crate::compile::rule::AtomId;
 use crate::event::{FieldId, Nanos, Value};
-
-/// An event's sequence number among those that one rule has seen.
-pub type Place = u64;
 
 /// One event, and the atom that took it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +22,7 @@ pub struct Take {
 
 #[derive(Debug, Default)]
 pub struct StoredEvent {
-    pub place: Place,
+    pub event_number: EventNumber,
     pub began: Nanos,
     pub time: Nanos,
     references: u32,
@@ -61,12 +58,19 @@ impl EventStore {
     pub fn insert<'v>(
         &mut self,
         rule: RuleId,
-        place: Place,
+        event_number: EventNumber,
         began: Nanos,
         time: Nanos,
         values: impl ExactSizeIterator<Item = Value<'v>>,
     ) -> EventId {
-        let id = self.records.insert(StoredEvent { rule, place, began, time, references: 1, ..StoredEvent::default() });
+        let id = self.records.insert(StoredEvent {
+            rule,
+            event_number,
+            began,
+            time,
+            references: 1,
+            ..StoredEvent::default()
+        });
         self.width = values.len();
         let values = values.map(Value::into_owned);
         let start = id.position() * self.width;
@@ -122,9 +126,9 @@ impl EventStore {
     }
 
     /// The first events of one rule's waiting attempts, the oldest last.
-    pub fn first_events_of(&self, rule: RuleId) -> Vec<(Place, EventId)> {
+    pub fn first_events_of(&self, rule: RuleId) -> Vec<(EventNumber, EventId)> {
         let own = self.first_events().filter(|(_, first)| first.rule == rule);
-        let mut attempts: Vec<_> = own.map(|(id, first)| (first.place, id)).collect();
+        let mut attempts: Vec<_> = own.map(|(id, first)| (first.event_number, id)).collect();
         attempts.sort_unstable_by(|a, b| b.cmp(a));
         attempts
     }

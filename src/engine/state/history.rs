@@ -1,15 +1,12 @@
 //! Which events each run has taken. A run has a linked list, newest first, and runs that fork share its older part.
 
-use super::events::{EventStore, Place, Take};
-use super::ids::{EventId, LinkId, LoopSetId};
+use super::events::{EventStore, Take};
+use super::ids::{EventId, EventNumber, LinkId, LoopSetId};
 use super::loops::{LoopEvents, LoopRange};
 use super::slab::Slab;
 use crate::compile::expr::StepBudget;
 use crate::compile::plan::Plan;
 use crate::compile::rule::{AtomId, LabelId};
-
-/// The label of a take whose atom has none.
-const NO_LABEL: LabelId = LabelId::MAX;
 
 /// One element of a list of taken events.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +24,7 @@ pub enum Segment {
 impl Segment {
     #[inline]
     pub fn one(take: Take, plan: &Plan) -> Segment {
-        Segment::One { take, label: plan.atoms[take.atom as usize].label.unwrap_or(NO_LABEL) }
+        Segment::One { take, label: plan.atoms[take.atom].label.unwrap_or(LabelId::NONE) }
     }
 }
 
@@ -80,12 +77,12 @@ impl History {
 
     #[inline]
     pub fn loop_of(&self, range: LoopRange) -> &LoopEvents {
-        &self.loops[range.set][range.loop_id as usize]
+        &self.loops[range.set][range.loop_id]
     }
 
     #[inline]
     fn loop_of_mut(&mut self, range: LoopRange) -> &mut LoopEvents {
-        &mut self.loops[range.set][range.loop_id as usize]
+        &mut self.loops[range.set][range.loop_id]
     }
 
     #[inline]
@@ -156,7 +153,7 @@ impl History {
         }
         let was_in_loop = self.segments(&list).any(|segment| match segment {
             Segment::Empty => false,
-            Segment::One { take, .. } => plan.atoms[take.atom as usize].in_loop == Some(added.loop_id),
+            Segment::One { take, .. } => plan.atoms[take.atom].in_loop == Some(added.loop_id),
             Segment::Range(other) => other.loop_id == added.loop_id,
         });
         self.append(list, Segment::Range(LoopRange { is_whole: !was_in_loop, ..added }))
@@ -235,19 +232,20 @@ impl History {
     }
 
     pub fn rank(&self, list: &TakenEvents) -> Rank {
-        let placed = self.oldest_first(list).into_iter().map(|take| (self.events[take.event].place, take.atom));
-        let takes: Vec<_> = placed.chain([(Place::MAX, 0)]).collect();
-        let mut places: Vec<Place> = takes.iter().map(|&(place, _)| place).collect();
-        places.dedup();
-        Rank { places, takes }
+        let numbered =
+            self.oldest_first(list).into_iter().map(|take| (self.events[take.event].event_number, take.atom));
+        let takes: Vec<_> = numbered.chain([(EventNumber::END, AtomId::default())]).collect();
+        let mut event_numbers: Vec<EventNumber> = takes.iter().map(|&(event_number, _)| event_number).collect();
+        event_numbers.dedup();
+        Rank { event_numbers, takes }
     }
 }
 
 /// The order of matches that complete together: earlier and more events first, then atoms as written.
 ///
-/// Both lists end in `Place::MAX`, so that a list sorts before its own prefix.
+/// Both lists end in `EventNumber::END`, so that a list sorts before its own prefix.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
-    pub places: Vec<Place>,
-    pub takes: Vec<(Place, AtomId)>,
+    pub event_numbers: Vec<EventNumber>,
+    pub takes: Vec<(EventNumber, AtomId)>,
 }

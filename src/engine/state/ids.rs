@@ -94,6 +94,22 @@ impl From<KeyId> for Handle {
     }
 }
 
+/// An event's sequence number among those that one rule has seen, from 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct EventNumber(pub u64);
+
+impl EventNumber {
+    /// Before every event.
+    pub const START: EventNumber = EventNumber(0);
+    /// After every event.
+    pub const END: EventNumber = EventNumber(u64::MAX);
+
+    #[inline]
+    pub fn next(self) -> EventNumber {
+        EventNumber(self.0 + 1)
+    }
+}
+
 /// An attempt, with its key.
 #[derive(Clone, Copy, Debug)]
 pub struct AttemptRef {

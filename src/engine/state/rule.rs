@@ -2,8 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::events::Place;
-use super::ids::{EventId, GroupId, KeyId};
+use super::ids::{EventId, EventNumber, GroupId, KeyId};
 use super::key_times::KeyTimes;
 use crate::compile::RuleId;
 use crate::compile::rule::Rule;
@@ -23,8 +22,8 @@ pub struct RuleState {
     pub representative: RuleId,
     /// Its share of its group's runs and events.
     pub size: Size,
-    /// The place of its latest event.
-    pub place: Place,
+    /// The number of its latest event.
+    pub event_number: EventNumber,
     /// Spares a rule with no `by` the search for its one key. The key may have been freed since.
     pub last_key: KeyId,
     /// Some event has begun before its `time`.
@@ -33,7 +32,7 @@ pub struct RuleState {
     pub look_behinds: Vec<KeyTimes>,
     pub suppressions: Option<Box<KeyTimes>>,
     /// The first events of the attempts to drop next if the limit is reached, the oldest last.
-    pub next_to_drop: Vec<(Place, EventId)>,
+    pub next_to_drop: Vec<(EventNumber, EventId)>,
 }
 
 impl RuleState {

@@ -24,7 +24,7 @@ impl LoopTag {
 
     #[inline]
     pub fn of(id: LoopId) -> LoopTag {
-        LoopTag(u16::from(id) + 1)
+        LoopTag(u16::from(id.0) + 1)
     }
 }
 

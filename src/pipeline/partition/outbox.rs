@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::engine::EventNumber;
 use crate::event::Nanos;
 
 /// A partition stops for its output to be taken once it has this many bytes.
@@ -14,7 +15,7 @@ pub struct Rank {
     /// The number of the event that led to it, or [`Rank::TIMER`].
     pub cause: u64,
     pub rule: usize,
-    pub first_event: u64,
+    pub first_event: EventNumber,
 }
 
 impl Rank {

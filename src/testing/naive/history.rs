@@ -59,7 +59,7 @@ pub struct History<'a> {
 impl<'a> History<'a> {
     fn labelled(&self, label: LabelId) -> impl Iterator<Item = &'a Taken> {
         let visible = self.focus.map_or(self.taken, std::slice::from_ref);
-        visible.iter().filter(move |taken| self.rule.atoms[taken.atom as usize].label == Some(label))
+        visible.iter().filter(move |taken| self.rule.atoms[taken.atom].label == Some(label))
     }
 }
 

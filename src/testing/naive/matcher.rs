@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::history::{History, NaiveEvent, Taken};
 use super::progress::{Progress, Turn};
-use crate::compile::rule::{Report, Rule, Select};
+use crate::compile::rule::{AtomId, Report, Rule, Select};
 use crate::event::{Nanos, Schema};
 
 const MAX_PATHS: usize = 250;
@@ -162,7 +162,8 @@ fn turns(taken: &[Taken]) -> BTreeSet<u64> {
 /// Lower goes first. Each list ends in a high value, so that a longer match beats its own prefix.
 fn precedence(taken: &[Taken]) -> impl Ord + use<> {
     let events: Vec<_> = turns(taken).into_iter().chain([u64::MAX]).collect();
-    let atoms: Vec<_> = taken.iter().map(|taken| (taken.turn, taken.atom)).chain([(u64::MAX, 0)]).collect();
+    let atoms: Vec<_> =
+        taken.iter().map(|taken| (taken.turn, taken.atom)).chain([(u64::MAX, AtomId::default())]).collect();
     (events, atoms)
 }
 

@@ -152,7 +152,7 @@ impl<'a> Turn<'a> {
 
     /// The event as `atom` would take it, if it fits.
     pub fn fit(&self, id: AtomId) -> Option<Taken> {
-        let atom = &self.rule.atoms[id as usize];
+        let atom = &self.rule.atoms[id];
         let event = self.event?;
         let has_type = atom.kind.map_or(!event.derived, |kind| self.schema.type_name(kind) == Some(&event.kind));
         if !has_type {
@@ -236,7 +236,7 @@ impl<'a> Turn<'a> {
                 self.win(arm);
                 vec![Progress::Complete(carryover)]
             }
-            Operator::Where(id) if !self.rule.conditions[*id as usize].holds(&self.history(self.taken)) => Vec::new(),
+            Operator::Where(id) if !self.rule.conditions[*id].holds(&self.history(self.taken)) => Vec::new(),
             Operator::Carryover(earlier) => vec![Progress::Complete(earlier.and(&carryover))],
             _ => vec![Progress::Complete(carryover)],
         }

@@ -12,7 +12,7 @@ use crate::syntax::{Sources, parse_duration, parse_path};
 fn bracketed(pattern: &Pattern) -> String {
     let joined = |joint: &str| format!("({})", pattern.parts().map(bracketed).collect::<Vec<_>>().join(joint));
     match pattern {
-        Pattern::Atom(atom) => atom.to_string(),
+        Pattern::Atom(atom) => atom.0.to_string(),
         Pattern::Chain(links) => {
             let joints = links.iter().map(|link| [if link.strong { " ; " } else { " " }.into(), bracketed(&link.step)]);
             format!("({})", joints.flatten().collect::<String>().trim_start())
@@ -23,17 +23,17 @@ fn bracketed(pattern: &Pattern) -> String {
             format!("{}{{{least},{}}}", bracketed(body), most.map(|most| most.to_string()).unwrap_or_default())
         }
         Pattern::Wait(timer) => format_span(timer.nanos),
-        Pattern::Not(atom) => format!("!{atom}"),
+        Pattern::Not(atom) => format!("!{}", atom.0),
         Pattern::Within(body, limit) => format!("({} within {})", bracketed(body), format_span(limit.nanos)),
-        Pattern::Unless(body, atom) => format!("({} unless {atom})", bracketed(body)),
-        Pattern::Where(body, condition) => format!("({} where {condition})", bracketed(body)),
+        Pattern::Unless(body, atom) => format!("({} unless {})", bracketed(body), atom.0),
+        Pattern::Where(body, condition) => format!("({} where {})", bracketed(body), condition.0),
     }
 }
 
 fn bracketed_with_look_behinds(rule: &Rule) -> String {
     let behinds = rule.look_behinds.iter();
     let behinds =
-        behinds.map(|behind| format!("[{} {}] ", behind.atom, behind.reach.map_or("ever".into(), format_span)));
+        behinds.map(|behind| format!("[{} {}] ", behind.atom.0, behind.reach.map_or("ever".into(), format_span)));
     behinds.chain([bracketed(&rule.pattern)]).collect()
 }
 

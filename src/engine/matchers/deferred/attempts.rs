@@ -5,8 +5,8 @@ use super::queues::{KeyQueues, QueuedEvent};
 use crate::compile::plan::DeferredSearchPlan;
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
-use crate::engine::state::events::{EventStore, Place};
-use crate::engine::state::ids::{AttemptRef, Handle, KeyId};
+use crate::engine::state::events::EventStore;
+use crate::engine::state::ids::{AttemptRef, EventNumber, Handle, KeyId};
 use crate::engine::state::slab::SideTable;
 use crate::engine::state::store::Store;
 use crate::engine::turn::Turn;
@@ -44,10 +44,17 @@ impl Attempts {
         self.count += 1;
     }
 
-    /// Ends the attempt that began at `place`, and says whether there was one.
+    /// Ends the attempt that began at `event_number`, and says whether there was one.
     #[inline]
-    pub fn end(&mut self, turn: &Turn<'_>, store: &mut Store, key: KeyId, place: Place, cause: Cause) -> bool {
-        let Some(start) = self.queues[key].remove_start(place) else { return false };
+    pub fn end(
+        &mut self,
+        turn: &Turn<'_>,
+        store: &mut Store,
+        key: KeyId,
+        event_number: EventNumber,
+        cause: Cause,
+    ) -> bool {
+        let Some(start) = self.queues[key].remove_start(event_number) else { return false };
         if turn.observer.is_some() {
             self.note_end(turn, store, key, start, cause);
         }
@@ -74,7 +81,7 @@ impl Attempts {
         while let Some(&start) = self.queues[key].starts.front()
             && store.history.events[start.event].time.saturating_add(window) <= time
         {
-            self.end(turn, store, key, start.place, WINDOW_OVER);
+            self.end(turn, store, key, start.event_number, WINDOW_OVER);
         }
     }
 }

@@ -8,9 +8,8 @@ use crate::compile::plan::DeferredSearchPlan;
 use crate::compile::rule::AtomId;
 use crate::engine::notes;
 use crate::engine::observer::Cause;
-use crate::engine::state::events::Place;
 use crate::engine::state::history::History;
-use crate::engine::state::ids::{AttemptRef, KeyId};
+use crate::engine::state::ids::{AttemptRef, EventNumber, KeyId};
 use crate::engine::state::store::Store;
 use crate::engine::turn::Turn;
 
@@ -27,7 +26,7 @@ pub fn note_furthest(
 ) -> Option<Cause> {
     let automaton = turn.rule.automaton;
     let attempt = AttemptRef { key, first_event: start.event };
-    let mut search = Search::new(&turn.rule, deferred_search, Place::MAX, queues, &mut store.history);
+    let mut search = Search::new(&turn.rule, deferred_search, EventNumber::END, queues, &mut store.history);
     let mut seen_futures = HashSet::default();
     let mut next = Some(start);
     while let Some(entry) = next {
@@ -45,12 +44,13 @@ pub fn note_furthest(
         }
         next = if search.depth() > 1 { search.next_event(queues) } else { None };
     }
-    let last_closed_at = if search.depth() > 1 { search.closing_places().max() } else { None };
+    let last_closed_at = if search.depth() > 1 { search.closing_numbers().max() } else { None };
     search.cut_to(0, &mut store.history);
 
-    let closed_at = last_closed_at.filter(|&place| place != Place::MAX)?;
-    let fits_there = |&atom: &usize| queues.next_for(atom, closed_at).is_some_and(|entry| entry.place == closed_at);
-    atoms_in(deferred_search.vetoes).find(fits_there).map(|atom| Cause::Cancelled(atom as AtomId))
+    let closed_at = last_closed_at.filter(|&event_number| event_number != EventNumber::END)?;
+    let fits_there =
+        |&atom: &AtomId| queues.next_for(atom, closed_at).is_some_and(|entry| entry.event_number == closed_at);
+    atoms_in(deferred_search.vetoes).find(fits_there).map(Cause::Cancelled)
 }
 
 /// Whether vetoes have closed every branch of an attempt, whichever events it takes.
@@ -62,10 +62,10 @@ pub fn is_cancelled(
     history: &mut History,
     start: QueuedEvent,
 ) -> bool {
-    let mut search = Search::new(&turn.rule, deferred_search, Place::MAX, queues, history);
+    let mut search = Search::new(&turn.rule, deferred_search, EventNumber::END, queues, history);
     let runs = search.take(start, history);
     search.descend(start, runs, queues);
-    while search.depth() > 1 && search.closing_places().all(|place| place != Place::MAX) {
+    while search.depth() > 1 && search.closing_numbers().all(|event_number| event_number != EventNumber::END) {
         match search.next_event(queues) {
             Some(entry) => {
                 let runs = search.take(entry, history);

@@ -15,7 +15,7 @@ use queues::{KeyQueues, atoms_in};
 
 use super::interface::{Matcher, Resources};
 use crate::compile::plan::Plan;
-use crate::compile::rule::AtomId;
+use crate::compile::rule::{AtomId, ConditionId};
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId};
@@ -58,11 +58,11 @@ impl Matcher for DeferredSearch {
 
         let mut fits = deferred_search.of_type(&event.header);
         for atom in atoms_in(fits & deferred_search.tested) {
-            if !turn.may_fit(atom as AtomId, &store.history) {
-                fits &= !(1 << atom);
+            if !turn.may_fit(atom, &store.history) {
+                fits &= !(1 << atom.0);
             }
         }
-        let entry = QueuedEvent { event: turn.store_event(event, store), place: turn.place, fits };
+        let entry = QueuedEvent { event: turn.store_event(event, store), event_number: turn.event_number, fits };
         let queues = &mut self.attempts.queues[key];
         if !queues.starts.is_empty() {
             queues.push(entry, fits & (deferred_search.continuing | deferred_search.vetoes), &mut store.history.events);
@@ -70,7 +70,7 @@ impl Matcher for DeferredSearch {
         let opening = fits & deferred_search.opening;
         if opens && opening != 0 {
             self.attempts.open(key, entry, &mut store.history.events);
-            let first_atom = [opening.trailing_zeros()];
+            let first_atom = [AtomId(opening.trailing_zeros())];
             let attempt = AttemptRef { key, first_event: entry.event };
             notes::about(turn, store, attempt, |attempt| Note::Took { attempt, atoms: &first_atom });
         }
@@ -79,7 +79,7 @@ impl Matcher for DeferredSearch {
         }
         // An attempt that can only match with its first event alone has had its chance.
         if opening != 0 && fits & deferred_search.lasting == 0 {
-            self.attempts.end(turn, resources.store, key, entry.place, Cause::ConditionFalse(0));
+            self.attempts.end(turn, resources.store, key, entry.event_number, Cause::ConditionFalse(ConditionId(0)));
         }
         self.tidy_key(turn, resources, key);
     }
@@ -96,8 +96,8 @@ impl Matcher for DeferredSearch {
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
         let first = &resources.store.history.events[first_event];
         let key = first.attempt.key();
-        let place = first.place;
-        self.attempts.end(turn, resources.store, key, place, Cause::Dropped);
+        let event_number = first.event_number;
+        self.attempts.end(turn, resources.store, key, event_number, Cause::Dropped);
         key
     }
 
@@ -107,10 +107,10 @@ impl Matcher for DeferredSearch {
         let first = &store.history.events[first_event];
         let key = first.attempt.key();
         let queues = &self.attempts.queues[key];
-        let start = queues.next_start(first.place).expect("a waiting attempt is among its key's starts");
+        let start = queues.next_start(first.event_number).expect("a waiting attempt is among its key's starts");
         let has_expired = deferred_search.window.is_some_and(|window| first.time.saturating_add(window) <= turn.now);
         if has_expired || inspect::is_cancelled(turn, deferred_search, queues, &mut store.history, start) {
-            self.attempts.end(turn, store, key, start.place, WINDOW_OVER);
+            self.attempts.end(turn, store, key, start.event_number, WINDOW_OVER);
         } else if turn.observer.is_some() {
             inspect::note_furthest(turn, deferred_search, queues, store, key, start);
         }

@@ -10,9 +10,8 @@ use crate::compile::rule::Report;
 use crate::engine::matchers::guards::GuardTest;
 use crate::engine::matchers::interface::Resources;
 use crate::engine::observer::Cause;
-use crate::engine::state::events::Place;
 use crate::engine::state::history::TakenEvents;
-use crate::engine::state::ids::{AttemptRef, KeyId};
+use crate::engine::state::ids::{AttemptRef, EventNumber, KeyId};
 use crate::engine::state::progress::Progress;
 use crate::engine::state::store::Store;
 use crate::engine::turn::Turn;
@@ -26,7 +25,7 @@ pub fn report_matches(
     last: QueuedEvent,
 ) {
     let history = &mut resources.store.history;
-    let mut search = Search::new(&turn.rule, search_plan_of(turn), last.place, &attempts.queues[key], history);
+    let mut search = Search::new(&turn.rule, search_plan_of(turn), last.event_number, &attempts.queues[key], history);
     // A `where` can turn down any number of combinations, so that work has the same limit as live state.
     let mut refusals_left = resources.reporter.max_attempts;
     while search.depth() > 0 {
@@ -37,7 +36,7 @@ pub fn report_matches(
             continue;
         };
         let runs = search.take(entry, history);
-        if entry.place < last.place {
+        if entry.event_number < last.event_number {
             search.descend(entry, runs, queues);
             continue;
         }
@@ -48,7 +47,7 @@ pub fn report_matches(
         if let Some(taken) = best_match(turn, resources.store, attempt, &runs) {
             search.mark_end_reached();
             resources.reporter.report(turn, resources.store, attempt, taken);
-            end_after_match(turn, attempts, resources, key, first.place, taken);
+            end_after_match(turn, attempts, resources, key, first.event_number, taken);
             match turn.rule.definition.report {
                 Report::Disjoint | Report::Serial => depth_to_keep = 0,
                 Report::Each => depth_to_keep = 1,
@@ -101,27 +100,27 @@ fn end_after_match(
     attempts: &mut Attempts,
     resources: &mut Resources<'_>,
     key: KeyId,
-    first_place: Place,
+    first_number: EventNumber,
     taken: &TakenEvents,
 ) {
     let policy = turn.rule.definition.report;
     let history = &resources.store.history;
-    let newest_first: Vec<Place> = match policy {
+    let newest_first: Vec<EventNumber> = match policy {
         Report::All => return,
-        Report::Each => vec![first_place],
-        Report::Disjoint => history.takes(taken).map(|take| history.events[take.event].place).collect(),
-        Report::Serial => attempts.queues[key].starts.iter().rev().map(|start| start.place).collect(),
+        Report::Each => vec![first_number],
+        Report::Disjoint => history.takes(taken).map(|take| history.events[take.event].event_number).collect(),
+        Report::Serial => attempts.queues[key].starts.iter().rev().map(|start| start.event_number).collect(),
     };
-    for &place in newest_first.iter().rev() {
-        let was_waiting = attempts.end(turn, resources.store, key, place, Cause::Detection);
-        if was_waiting && place != first_place {
+    for &event_number in newest_first.iter().rev() {
+        let was_waiting = attempts.end(turn, resources.store, key, event_number, Cause::Detection);
+        if was_waiting && event_number != first_number {
             resources.reporter.state.tally.ended_by_detection += 1;
         }
     }
     if policy == Report::Disjoint {
         for atom in atoms_in(search_plan_of(turn).continuing) {
-            for &place in newest_first.iter().rev() {
-                attempts.queues[key].remove_for(atom, place, &mut resources.store.history.events);
+            for &event_number in newest_first.iter().rev() {
+                attempts.queues[key].remove_for(atom, event_number, &mut resources.store.history.events);
             }
         }
     }

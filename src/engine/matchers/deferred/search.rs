@@ -13,9 +13,9 @@ use super::queues::{KeyQueues, QueuedEvent, atoms_in};
 use crate::compile::automaton::{Arrival, Automaton, Branch, BranchSet, Edge, StateId};
 use crate::compile::plan::DeferredSearchPlan;
 use crate::compile::rule::AtomId;
-use crate::engine::state::events::{Place, Take};
+use crate::engine::state::events::Take;
 use crate::engine::state::history::{History, Segment, TakenEvents};
-use crate::engine::state::ids::EventId;
+use crate::engine::state::ids::{EventId, EventNumber};
 use crate::engine::state::progress::{Progress, Registers};
 use crate::engine::state::wait_state::WaitState;
 use crate::engine::turn::CompiledRule;
@@ -41,24 +41,24 @@ impl Future {
     pub fn of(run: &Progress, automaton: &Automaton) -> Future {
         let WaitState { state, branches, .. } = run.waiting;
         let live = automaton.state(state).live_registers.iter();
-        Future { state, branches, live_registers: live.map(|&register| run.registers[register as usize]).collect() }
+        Future { state, branches, live_registers: live.map(|&register| run.registers[register.index()]).collect() }
     }
 }
 
-/// An edge that one run of a level may follow, with an event whose place is in `from..=to`.
+/// An edge that one run of a level may follow, with an event whose number is in `from..=to`.
 struct OpenEdge<'a> {
     run: usize,
     branch: &'a Branch,
     edge: &'a Edge,
-    from: Place,
-    /// The place of the next veto, or `Place::MAX`.
-    to: Place,
+    from: EventNumber,
+    /// The number of the next veto, or `EventNumber::END`.
+    to: EventNumber,
 }
 
 impl OpenEdge<'_> {
     fn accepts(&self, entry: QueuedEvent) -> bool {
-        let fits = |atom: &AtomId| entry.fits >> atom & 1 == 1;
-        entry.place <= self.to && self.edge.takes.iter().all(fits) && !self.edge.idle.vetoes.iter().any(fits)
+        let fits = |atom: &AtomId| entry.fits >> atom.0 & 1 == 1;
+        entry.event_number <= self.to && self.edge.takes.iter().all(fits) && !self.edge.idle.vetoes.iter().any(fits)
     }
 }
 
@@ -75,12 +75,12 @@ struct Level<'a> {
 pub struct Search<'a> {
     rule: &'a CompiledRule<'a>,
     deferred_search: &'a DeferredSearchPlan,
-    /// The place of the event that every match must end with, or `Place::MAX`.
-    last_place: Place,
+    /// The number of the event that every match must end with, or `EventNumber::END`.
+    last_number: EventNumber,
     /// The current path. The first level is the empty set, and each further one adds an event.
     levels: Vec<Level<'a>>,
-    /// For runs with this future, the places from which nothing completes.
-    dead_ends: HashMap<Future, Range<Place>>,
+    /// For runs with this future, the numbers from which nothing completes.
+    dead_ends: HashMap<Future, Range<EventNumber>>,
 }
 
 impl<'a> Search<'a> {
@@ -88,7 +88,7 @@ impl<'a> Search<'a> {
     pub fn new(
         rule: &'a CompiledRule<'a>,
         deferred_search: &'a DeferredSearchPlan,
-        last_place: Place,
+        last_number: EventNumber,
         queues: &KeyQueues,
         history: &mut History,
     ) -> Search<'a> {
@@ -97,11 +97,11 @@ impl<'a> Search<'a> {
         let registers = Registers::from_elem(0, automaton.registers);
         arrive(automaton, &automaton.start, registers, TakenEvents::default(), history, &mut runs);
         let mut search =
-            Search { rule, deferred_search, last_place, levels: Vec::new(), dead_ends: HashMap::default() };
-        search.descend(QueuedEvent { place: 0, event: EventId::NONE, fits: 0 }, runs, queues);
+            Search { rule, deferred_search, last_number, levels: Vec::new(), dead_ends: HashMap::default() };
+        search.descend(QueuedEvent { event_number: EventNumber::START, event: EventId::NONE, fits: 0 }, runs, queues);
         // No veto applies before an attempt's first event.
         for edge in &mut search.levels[0].edges {
-            edge.to = Place::MAX;
+            edge.to = EventNumber::END;
         }
         search
     }
@@ -118,8 +118,8 @@ impl<'a> Search<'a> {
         self.levels.get(1).map(|level| level.last_taken)
     }
 
-    /// For each edge from the deepest level, the place of the veto that closes it, or `Place::MAX`.
-    pub fn closing_places(&self) -> impl Iterator<Item = Place> {
+    /// For each edge from the deepest level, the number of the veto that closes it, or `EventNumber::END`.
+    pub fn closing_numbers(&self) -> impl Iterator<Item = EventNumber> {
         self.levels.last().into_iter().flat_map(|level| &level.edges).map(|edge| edge.to)
     }
 
@@ -127,22 +127,19 @@ impl<'a> Search<'a> {
     pub fn next_event(&self, queues: &KeyQueues) -> Option<QueuedEvent> {
         let is_at_start = self.depth() == 1;
         let next_for = |open: &OpenEdge<'_>| {
-            let next = if is_at_start {
-                queues.next_start(open.from)
-            } else {
-                queues.next_for(open.edge.takes[0] as usize, open.from)
-            };
-            next.filter(|entry| entry.place <= open.to)
+            let next =
+                if is_at_start { queues.next_start(open.from) } else { queues.next_for(open.edge.takes[0], open.from) };
+            next.filter(|entry| entry.event_number <= open.to)
         };
-        self.levels.last()?.edges.iter().filter_map(next_for).min_by_key(|entry| entry.place)
+        self.levels.last()?.edges.iter().filter_map(next_for).min_by_key(|entry| entry.event_number)
     }
 
     /// Tries `entry` at the deepest level, and gives the runs that come of taking it.
     pub fn take(&mut self, entry: QueuedEvent, history: &mut History) -> LevelRuns {
         let mut runs = LevelRuns::new();
         let Some(level) = self.levels.last_mut() else { return runs };
-        for open in level.edges.iter_mut().filter(|open| open.from <= entry.place) {
-            open.from = entry.place + 1;
+        for open in level.edges.iter_mut().filter(|open| open.from <= entry.event_number) {
+            open.from = entry.event_number.next();
             if !open.accepts(entry) {
                 continue;
             }
@@ -155,8 +152,8 @@ impl<'a> Search<'a> {
             }
             arrive(self.rule.automaton, &open.edge.arrival, registers, taken, history, &mut runs);
         }
-        if entry.place < self.last_place {
-            self.drop_dead_ends(&mut runs, entry.place, history);
+        if entry.event_number < self.last_number {
+            self.drop_dead_ends(&mut runs, entry.event_number, history);
         }
         // A `where` could tell runs with the same future apart.
         if runs.len() > 1 && self.rule.definition.conditions.is_empty() {
@@ -166,10 +163,10 @@ impl<'a> Search<'a> {
     }
 
     #[inline]
-    fn drop_dead_ends(&self, runs: &mut LevelRuns, place: Place, history: &mut History) {
+    fn drop_dead_ends(&self, runs: &mut LevelRuns, event_number: EventNumber, history: &mut History) {
         for index in (0..runs.len()).rev() {
-            let dead_places = self.dead_ends.get(&Future::of(&runs[index], self.rule.automaton));
-            if dead_places.is_some_and(|places| places.contains(&place)) {
+            let dead_numbers = self.dead_ends.get(&Future::of(&runs[index], self.rule.automaton));
+            if dead_numbers.is_some_and(|event_numbers| event_numbers.contains(&event_number)) {
                 history.release(runs.swap_remove(index).taken);
             }
         }
@@ -191,10 +188,10 @@ impl<'a> Search<'a> {
         let mut edges = SmallVec::new();
         for (index, run) in runs.iter().enumerate() {
             for (_, branch, position) in run.open_branches(self.rule.automaton) {
-                let vetoes = position.idle.vetoes.iter().map(|&atom| atom as usize);
-                let to = queues.next_place_after(vetoes, entry.place);
+                let vetoes = position.idle.vetoes.iter().copied();
+                let to = queues.next_number_after(vetoes, entry.event_number);
                 for edge in &position.edges {
-                    edges.push(OpenEdge { run: index, branch, edge, from: entry.place + 1, to });
+                    edges.push(OpenEdge { run: index, branch, edge, from: entry.event_number.next(), to });
                 }
             }
         }
@@ -216,13 +213,14 @@ impl<'a> Search<'a> {
             if level.reached_end {
                 parent.reached_end = true;
             } else {
-                let place = level.last_taken.place;
-                let until = queues.next_place_after(atoms_in(self.deferred_search.vetoes), place).min(self.last_place);
+                let event_number = level.last_taken.event_number;
+                let until =
+                    queues.next_number_after(atoms_in(self.deferred_search.vetoes), event_number).min(self.last_number);
                 for run in &level.runs {
-                    self.dead_ends.insert(Future::of(run, self.rule.automaton), place..until);
+                    self.dead_ends.insert(Future::of(run, self.rule.automaton), event_number..until);
                 }
                 for open in &mut parent.edges {
-                    if open.from == place + 1 && open.accepts(level.last_taken) {
+                    if open.from == event_number.next() && open.accepts(level.last_taken) {
                         open.from = until;
                     }
                 }

@@ -63,7 +63,7 @@ fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affec
         if watch.branches & waiting.branches == 0 || !turn.may_fit(watch.atom, history) {
             continue;
         }
-        let split = plan.atoms[watch.atom as usize].split.as_ref();
+        let split = plan.atoms[watch.atom].split.as_ref();
         fits_alike &= split.is_none() && !watch.floored;
         let join_key = plan.join_key(waiting.state);
         match split.and_then(|split| split.equalities.iter().find(|(tested, _)| Some(*tested) == join_key)) {

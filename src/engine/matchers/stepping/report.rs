@@ -18,7 +18,7 @@ pub fn report_matches(writer: &mut RunWriter<'_>, reporter: &mut Reporter<'_>, m
     let turn = writer.turn;
     let policy = turn.rule.definition.report;
     let events = &mut writer.store.history.events;
-    matches.sort_by_key(|found| events[found.attempt.first_event].place);
+    matches.sort_by_key(|found| events[found.attempt.first_event].event_number);
     for found in matches.iter() {
         events[found.attempt.first_event].has_match = true;
     }
@@ -94,7 +94,7 @@ fn ranked<'m>(matches: &'m [Match], history: &History) -> SmallVec<[&'m TakenEve
     }
     let mut ranked: Vec<_> = matches.iter().map(|found| (history.rank(&found.taken), &found.taken)).collect();
     ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
-    ranked.dedup_by(|(worse, _), (better, _)| worse.places == better.places);
+    ranked.dedup_by(|(worse, _), (better, _)| worse.event_numbers == better.event_numbers);
     ranked.into_iter().map(|(_, taken)| taken).collect()
 }
 
@@ -122,9 +122,9 @@ fn mark_consumed(writer: &mut RunWriter<'_>, key: KeyId, takes: &[Take]) -> bool
         event.is_consumed = true;
         if event.is_in_loop && loops != LoopSetId::NONE {
             any_in_loop = true;
-            let place = event.place;
+            let event_number = event.event_number;
             for loop_events in &mut history.loops[loops] {
-                loop_events.consume(place, &history.events);
+                loop_events.consume(event_number, &history.events);
             }
         }
     }

@@ -68,8 +68,8 @@ impl Lag {
         let Segment::Range(range) = last else { return };
         range.length += self.events;
         *arrived = self.latest_time;
-        if let Some(counter) = plan.loops[range.loop_id as usize].counter {
-            registers[counter as usize] += i64::from(self.events);
+        if let Some(counter) = plan.loops[range.loop_id].counter {
+            registers[counter] += i64::from(self.events);
         }
     }
 }

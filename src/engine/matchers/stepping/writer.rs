@@ -155,14 +155,14 @@ impl<'t> RunWriter<'t> {
     #[inline]
     pub fn record_in_loop(&mut self, take: Take, key: KeyId) -> Option<LoopRange> {
         let plan = self.turn.rule.plan();
-        let loop_id = plan.atoms[take.atom as usize].in_loop?;
+        let loop_id = plan.atoms[take.atom].in_loop?;
         let history = &mut self.store.history;
         let key = &mut self.store.keys[key];
         if key.loops == LoopSetId::NONE {
             key.loops = history.loops.claim();
             history.loops[key.loops].extend(plan.loops.iter().map(LoopEvents::new));
         }
-        let loop_events = &mut history.loops[key.loops][loop_id as usize];
+        let loop_events = &mut history.loops[key.loops][loop_id];
         let start = loop_events.record(take, plan, &mut history.events, history.step_budget.as_ref())?;
         Some(LoopRange { set: key.loops, loop_id, start, length: 1, is_whole: false })
     }
@@ -173,7 +173,7 @@ impl<'t> RunWriter<'t> {
         let Some(range) = taken.last_range() else { return LoopTag::NONE };
         let plan = self.turn.rule.plan();
         // Each repetition would change the value that such a run is indexed by.
-        let labels = &plan.loops[range.loop_id as usize].labels;
+        let labels = &plan.loops[range.loop_id].labels;
         let is_indexed_by_loop = plan.join_key(state).is_some_and(|join_key| labels.contains(&join_key.label));
         if range.is_whole && !is_indexed_by_loop { LoopTag::of(range.loop_id) } else { LoopTag::NONE }
     }

@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use super::aggregates::RunningAggregate;
 use crate::compile::expr::StepBudget;
 use crate::compile::plan::{LoopId, LoopPlan, Plan};
-use crate::engine::state::events::{EventStore, Place, StoredEventScope, Take};
-use crate::engine::state::ids::LoopSetId;
+use crate::engine::state::events::{EventStore, StoredEventScope, Take};
+use crate::engine::state::ids::{EventNumber, LoopSetId};
 use crate::event::Value;
 
 /// Counts a loop's events from its very first, and wraps around.
@@ -135,8 +135,8 @@ impl LoopEvents {
                 events.retain(take.event);
                 events[take.event].is_in_loop = true;
                 self.entries.push_back(Entry { take, pins: 0 });
-                let atom = &plan.atoms[take.atom as usize];
-                let planned = &plan.loops[atom.in_loop? as usize].aggregates;
+                let atom = &plan.atoms[take.atom];
+                let planned = &plan.loops[atom.in_loop?].aggregates;
                 let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
                 for (running, planned) in self.aggregates.iter_mut().zip(planned) {
                     let value = if atom.label != Some(planned.label) {
@@ -179,9 +179,11 @@ impl LoopEvents {
         }
     }
 
-    /// Marks the event at `place`, if the loop has it, as used by a `disjoint` detection.
-    pub fn consume(&mut self, place: Place, events: &EventStore) {
-        if let Ok(offset) = self.entries.binary_search_by_key(&place, |entry| events[entry.take.event].place) {
+    /// Marks the event at `event_number`, if the loop has it, as used by a `disjoint` detection.
+    pub fn consume(&mut self, event_number: EventNumber, events: &EventStore) {
+        if let Ok(offset) =
+            self.entries.binary_search_by_key(&event_number, |entry| events[entry.take.event].event_number)
+        {
             let index = self.first.plus(offset as u32);
             let position = self.consumed.partition_point(|other| other.is_before(index));
             self.consumed.insert(position, index);
