@@ -95,7 +95,7 @@ struct Waiting {
 
 impl Observer for Waiting {
     fn note(&self, context: &Context<'_>, note: Note<'_>) {
-        let key = key_parts(context.key, self.key_lengths[context.rule as usize]);
+        let key = key_parts(context.key, self.key_lengths[context.rule]);
         let mut attempts = self.attempts.borrow_mut();
         let own = attempts.entry((context.rule, key.map(|part| part.identity().into_owned()).collect())).or_default();
         match note {
@@ -115,7 +115,7 @@ fn waiting(engine: &mut Engine) -> String {
     let mut out = String::new();
     for ((rule, key), attempts) in waiting.attempts.into_inner() {
         let Some(since) = attempts.values().next().map(|&time| format_time(time)) else { continue };
-        let rule = &program.rules[rule as usize];
+        let rule = &program.rules[rule];
         out += &rule.name;
         for (field, part) in rule.key.iter().zip(key) {
             _ = write!(out, " {}=", program.schema.paths()[field.index()]);

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 
 use super::failure::{Exit, Failure};
 use super::rules;
+use crate::compile::RuleId;
 use crate::compile::settings::InputSettings;
 use crate::graph;
 
@@ -38,8 +39,8 @@ pub fn graph(Arguments { path, inline, rule, output }: Arguments) -> Result<Exit
     let (sources, _) = rules::with_inputs(&inline, path.as_slice())?;
     let program = rules::compile(sources, &rules::options(InputSettings::default(), false)?)?;
     let diagram = match rule {
-        Some(name) => graph::automaton(&program, rules::find(&program, &name)? as usize),
-        None if program.rules.len() == 1 => graph::automaton(&program, 0),
+        Some(name) => graph::automaton(&program, rules::find(&program, &name)?),
+        None if program.rules.len() == 1 => graph::automaton(&program, RuleId::FIRST),
         None => graph::cascade(&program),
     };
     let text = match output {

@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 use super::failure::{Exit, Failure};
 use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
+use crate::codec::starts_as_json;
 use crate::codec::{format_of_file_name, has_header};
 use crate::compile::settings::Format;
-use crate::event::json;
 use crate::server::answers::{Published, RejectedRecord};
 use crate::server::random;
 
@@ -101,7 +101,7 @@ fn can_be_cut(format: Option<Format>, start: &[u8]) -> bool {
     let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
     match format {
         Some(Format::Json | Format::Jsonl) | None => {
-            !json::starts_as_json(first_line) || matches!(first_line, [b'{', .., b'}'])
+            !starts_as_json(first_line) || matches!(first_line, [b'{', .., b'}'])
         }
         Some(format) => !has_header(format),
     }

@@ -4,7 +4,6 @@ use super::format::InputStart;
 use super::formats::json;
 use super::registry;
 use crate::compile::settings::Format;
-use crate::event::json::starts_as_json;
 
 /// How many of a log's first lines are looked at for its format.
 const LINES_TO_RECOGNISE: usize = 5;
@@ -74,4 +73,12 @@ fn detect_pasted(start: &InputStart<'_>) -> Option<Format> {
 
 fn lines<'a>(start: &InputStart<'a>) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     start.bytes.trim_ascii_start().split(|byte| *byte == b'\n')
+}
+
+/// Whether it starts as an object does, or a list of them.
+pub fn starts_as_json(bytes: &[u8]) -> bool {
+    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
+        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]),
+        start => start.starts_with(b"{"),
+    }
 }

@@ -38,7 +38,7 @@ pub use browser_check::BrowserCheck;
 pub use chunk::Chunk;
 pub use datagrams::Datagrams;
 pub use decoder::Decoder;
-pub use detect::FormatHint;
+pub use detect::{FormatHint, starts_as_json};
 pub use file_position::{FilePosition, HEAD_LENGTH, Prefix};
 pub use finish::Finisher;
 pub use format::Layout;

@@ -70,7 +70,7 @@ impl Dispatch {
             representative: Vec::with_capacity(rules.len()),
         };
         let mut representatives = HashMap::default();
-        for ((id, rule), rule_program) in (0..).zip(rules).zip(rule_programs) {
+        for ((id, rule), rule_program) in RuleId::all().zip(rules).zip(rule_programs) {
             let is_strict = rule.select == Select::Strict;
             if is_strict {
                 dispatch.every_input.insert(&Routes::open(), id.into());

@@ -42,8 +42,10 @@ macro_rules! index_type {
     };
 }
 
-/// A rule's place in running order.
-pub type RuleId = u32;
+index_type! {
+    /// A rule's place in running order.
+    RuleId(u32)
+}
 index_type! {
     /// An index into a rule's atoms, which are in the order of the text.
     AtomId(u32)
@@ -71,6 +73,22 @@ index_type! {
 index_type! {
     /// An index into a plan's shared loops.
     LoopId(u8)
+}
+
+impl RuleId {
+    pub const FIRST: RuleId = RuleId(0);
+    /// After every rule, and so the id of none.
+    pub const END: RuleId = RuleId(u32::MAX);
+
+    /// In running order and without end, to be zipped with a list that has an entry for each rule.
+    pub fn all() -> impl Iterator<Item = RuleId> {
+        (0..).map(RuleId)
+    }
+
+    #[inline]
+    pub fn next(self) -> RuleId {
+        RuleId(self.0 + 1)
+    }
 }
 
 impl LabelId {

@@ -13,7 +13,7 @@ pub mod rule;
 mod rule_program;
 pub mod settings;
 
-pub use dispatch::{Candidate, Candidate as Concern};
+pub use dispatch::Candidate;
 pub use fingerprint::fingerprint;
 pub use ids::RuleId;
 pub use program::{CompileOptions, Program};

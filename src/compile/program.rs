@@ -37,7 +37,7 @@ pub struct Program {
     pub schema: Schema,
     pub dispatch: Dispatch,
     /// The field that holds the entire event, if detections show their events.
-    pub whole: Option<FieldId>,
+    pub whole_event_field: Option<FieldId>,
     pub optimisations: Optimisations,
 }
 
@@ -93,7 +93,7 @@ impl Program {
             overrides: options.input.clone(),
             schema,
             dispatch,
-            whole: whole_event_field,
+            whole_event_field,
             optimisations,
         })
     }
@@ -101,7 +101,7 @@ impl Program {
     /// A smaller program with the same detections for `rule`: that rule, and those that feed it. `None` if it needs
     /// every rule.
     pub fn subprogram_for(&self, rule: RuleId) -> Option<Program> {
-        let mut needed_types = HashSet::from_iter([self.rules[rule as usize].kind]);
+        let mut needed_types = HashSet::from_iter([self.rules[rule].kind]);
         let mut needed_rules = HashSet::default();
         // In running order a rule comes after all that it reads, so one pass backwards finds them all.
         for rule in self.rules.iter().rev() {
@@ -116,7 +116,7 @@ impl Program {
         }
         let options = CompileOptions {
             input: self.overrides.clone(),
-            keep_events: self.whole.is_some(),
+            keep_events: self.whole_event_field.is_some(),
             optimisations: self.optimisations,
         };
         let is_needed = |span| needed_rules.contains(&span);
@@ -138,7 +138,7 @@ impl Program {
             rule.private = false;
         }
         self.dispatch = Dispatch::new(&[], &[], &self.schema, self.optimisations);
-        self.dispatch.representative = (0..).take(self.rules.len()).collect();
+        self.dispatch.representative = RuleId::all().take(self.rules.len()).collect();
         self
     }
 }

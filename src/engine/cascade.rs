@@ -56,10 +56,11 @@ struct Buffers {
 impl Cascade {
     pub fn new(program: &Program, max_attempts: usize) -> Cascade {
         let (groups, group_of_rule) = Groups::new(program);
-        let new_state = |(id, rule)| RuleState::new(rule, group_of_rule[id], program.dispatch.representative[id]);
+        let new_state =
+            |(id, rule): (RuleId, _)| RuleState::new(rule, group_of_rule[id], program.dispatch.representative[id]);
         Cascade {
             max_attempts,
-            rules: program.rules.iter().enumerate().map(new_state).collect(),
+            rules: RuleId::all().zip(&program.rules).map(new_state).collect(),
             groups,
             timers: TimerQueue::default(),
             clock: Nanos::MIN,
@@ -72,7 +73,7 @@ impl Cascade {
 
     #[inline]
     pub fn group_of(&self, rule: RuleId) -> &Group {
-        &self.groups[self.rules[rule as usize].group]
+        &self.groups[self.rules[rule].group]
     }
 
     /// Applies an input event at the clock. `concerned` is in running order.
@@ -103,7 +104,7 @@ impl Cascade {
         outputs: &'a mut Outputs<'_>,
     ) -> (Turn<'a>, RuleRunner<'a>) {
         let rule = CompiledRule::new(candidate, program);
-        let state = &mut self.rules[candidate.rule as usize];
+        let state = &mut self.rules[candidate.rule];
         let mut key = None;
         if let Some(event) = event {
             state.event_number = state.event_number.next();
@@ -157,7 +158,7 @@ impl Cascade {
                 }
             }
             let next_rule = self.buffers.due.peek().map(|Reverse((rule, _))| *rule);
-            let after_next_rule = next_rule.map_or(RuleId::MAX, |rule| rule + 1);
+            let after_next_rule = next_rule.map_or(RuleId::END, RuleId::next);
             if !self.derived.is_empty() && self.deliver_next_before(after_next_rule, program, outputs) {
                 continue;
             }
@@ -177,7 +178,7 @@ impl Cascade {
             targets.push(target);
             self.buffers.due.pop();
         }
-        let state = &mut self.rules[rule as usize];
+        let state = &mut self.rules[rule];
         // Observers tell instants apart by their numbers. Partitions need only events to have numbers, and have no
         // observer.
         if outputs.observer.is_some() {
@@ -201,7 +202,7 @@ impl Cascade {
     /// Ends the work for one input event or one instant.
     #[inline]
     pub fn finish(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
-        self.deliver_all_before(RuleId::MAX, program, outputs);
+        self.deliver_all_before(RuleId::END, program, outputs);
         while let Some(rule) = self.overflowed.pop() {
             self.report_overflow(rule, program, outputs);
         }
@@ -218,8 +219,8 @@ impl Cascade {
         let names = ["rule", "dropped", "limit"].map(Path::name);
         let count = |count: u64| Value::Int(count.try_into().unwrap_or(i64::MAX));
         let values = [
-            Value::Text(program.rules[rule as usize].name.as_str().into()),
-            count(self.rules[rule as usize].tally.dropped),
+            Value::Text(program.rules[rule].name.as_str().into()),
+            count(self.rules[rule].tally.dropped),
             count(self.max_attempts as u64),
         ];
         let fields: Vec<_> = names.iter().zip(values).collect();
@@ -234,11 +235,11 @@ impl Cascade {
         };
         (outputs.sink)(&report);
         self.derived.push(&report, program.schema.type_id(OVERFLOW), program);
-        self.deliver_all_before(RuleId::MAX, program, outputs);
+        self.deliver_all_before(RuleId::END, program, outputs);
     }
 }
 
 #[inline]
 fn is_wanted(timer: Timer, rules: &[RuleState], groups: &Groups) -> bool {
-    groups[rules[timer.rule as usize].group].matcher.alarms().is_set(timer)
+    groups[rules[timer.rule].group].matcher.alarms().is_set(timer)
 }

@@ -58,7 +58,7 @@ impl DerivedQueue {
         let event = Arc::new(detection.to_event(kind, &program.schema));
         self.count += 1;
         for candidate in program.dispatch.rules(&event.view(), &mut self.readers) {
-            let reader = candidate.rule as usize;
+            let reader = candidate.rule.index();
             if self.backlogs.len() <= reader {
                 self.backlogs.resize(reader + 1, Backlog::default());
             }
@@ -79,7 +79,7 @@ impl DerivedQueue {
         if reader >= rule {
             return None;
         }
-        let backlog = &mut self.backlogs[reader as usize];
+        let backlog = &mut self.backlogs[reader];
         backlog.pending -= 1;
         Some(Delivery { reader, event: entry.remove(), lost: std::mem::take(&mut backlog.lost) })
     }

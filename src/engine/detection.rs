@@ -1,6 +1,7 @@
 //! A derived event, as subscribers and other rules get it.
 
 use super::state::ids::EventNumber;
+use crate::compile::RuleId;
 use crate::event::{Header, Nanos, Origin, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
 
 /// The type of the event that the engine derives when a rule has dropped state.
@@ -11,8 +12,8 @@ pub type Sink<'a> = &'a mut dyn FnMut(&Detection<'_>);
 #[derive(Debug)]
 pub struct Detection<'a> {
     pub name: &'a str,
-    /// Its rule's place in running order. `None` for the engine's own reports.
-    pub rule: Option<usize>,
+    /// `None` for the engine's own reports.
+    pub rule: Option<RuleId>,
     pub began: Nanos,
     pub time: Nanos,
     /// Where its first event came among those of its rule.

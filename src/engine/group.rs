@@ -10,8 +10,8 @@ use super::matchers::{self, AnyMatcher, Matcher, MatcherKind};
 use super::state::ids::{GroupId, Id};
 use super::state::rule::Size;
 use super::state::store::Store;
-use crate::compile::Program;
 use crate::compile::automaton::Automaton;
+use crate::compile::{Program, RuleId};
 use crate::optimisations::Optimisation;
 
 #[derive(Debug)]
@@ -42,7 +42,7 @@ struct Shape {
     kept_fields: usize,
     matcher: MatcherKind,
     /// The rule itself, if sharing is turned off.
-    only_rule: Option<usize>,
+    only_rule: Option<RuleId>,
 }
 
 #[derive(Debug)]
@@ -55,7 +55,7 @@ impl Groups {
         let mut groups = Vec::new();
         let mut by_shape = HashMap::default();
         let mut of_rules = Vec::with_capacity(program.rule_programs.len());
-        for (rule, rule_program) in program.rule_programs.iter().enumerate() {
+        for (rule, rule_program) in RuleId::all().zip(&program.rule_programs) {
             let kind = matchers::choose(&rule_program.plan);
             let shape = Shape {
                 automaton: Arc::as_ptr(&rule_program.automaton),

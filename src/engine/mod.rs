@@ -114,7 +114,7 @@ impl Engine {
     /// Ends the attempts that only seem to be waiting, which makes [`Engine::tallies`] exact. A rule that
     /// defers its search does not notice vetoes until it searches.
     pub fn settle(&mut self) {
-        for (rule, rule_program) in (0..).zip(&self.program.rule_programs) {
+        for (rule, rule_program) in RuleId::all().zip(&self.program.rule_programs) {
             if rule_program.plan.deferred_search.as_ref().is_some_and(|deferred_search| deferred_search.vetoes != 0) {
                 self.cascade.review_attempts(rule, &self.program, None);
             }
@@ -123,7 +123,7 @@ impl Engine {
 
     /// Tells the observer how far each waiting attempt has got.
     pub fn observe_waiting(&mut self, observer: &dyn Observer) {
-        for rule in 0..self.program.rules.len() as RuleId {
+        for rule in RuleId::all().take(self.program.rules.len()) {
             self.cascade.review_attempts(rule, &self.program, Some(observer));
         }
     }
@@ -137,7 +137,7 @@ impl Engine {
     }
 
     #[cfg(test)]
-    pub fn runs_of(&self, rule: usize) -> usize {
+    pub fn runs_of(&self, rule: RuleId) -> usize {
         self.cascade.rules[rule].size.runs
     }
 
@@ -146,10 +146,10 @@ impl Engine {
         let mut tallies: Vec<Tally> = self.cascade.rules.iter().map(|rule| rule.tally).collect();
         for (_, first) in self.cascade.groups.iter().flat_map(|group| group.store.history.events.first_events()) {
             // A rule that defers its search expires attempts only when it next sees their key.
-            let deferred_search = self.program.rule_programs[first.rule as usize].plan.deferred_search.as_ref();
+            let deferred_search = self.program.rule_programs[first.rule].plan.deferred_search.as_ref();
             let window = deferred_search.and_then(|deferred_search| deferred_search.window);
             if window.is_none_or(|window| first.time.saturating_add(window) > self.cascade.clock) {
-                tallies[first.rule as usize].waiting += 1;
+                tallies[first.rule].waiting += 1;
             }
         }
         tallies
@@ -206,7 +206,7 @@ impl Engine {
         let outputs = &mut Outputs { sink, observer: None };
         self.cascade.clock = event.header.time;
         for candidate in rules {
-            let event_number = &mut self.cascade.rules[candidate.rule as usize].event_number;
+            let event_number = &mut self.cascade.rules[candidate.rule].event_number;
             *event_number = EventNumber(number - 1).max(*event_number);
             self.cascade.apply_to(event, candidate, &self.program, outputs);
         }
@@ -234,7 +234,7 @@ impl Engine {
 pub fn events_until_limit<'e>(engines: impl Iterator<Item = &'e Engine>, rule: RuleId, max_attempts: usize) -> usize {
     let mut left = Size::limit(max_attempts);
     for engine in engines {
-        left = left.minus(engine.cascade.rules[rule as usize].size);
+        left = left.minus(engine.cascade.rules[rule].size);
     }
     left.runs.min(left.events)
 }

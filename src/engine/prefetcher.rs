@@ -91,8 +91,8 @@ impl Lookup {
             }
             Lookup::Rule { kind, child } => {
                 let candidate = program.dispatch.index(kind).first_item(child)?;
-                fetch(&cascade.rules[candidate.rule as usize].group);
-                let group = cascade.rules[candidate.representative as usize].group;
+                fetch(&cascade.rules[candidate.rule].group);
+                let group = cascade.rules[candidate.representative].group;
                 let keys = &groups[group].store.keys;
                 // The event is no longer at hand, so this finds the key only of a rule that has no `by`.
                 let hash = keys.hash(candidate.rule, "");
@@ -153,8 +153,8 @@ impl Prefetcher {
     /// Begins a lookup among the rule's keys if they are many, or else in its index of runs if that is large.
     #[inline]
     pub fn fetch_for_rule(&mut self, event: &Event<'_>, candidate: Candidate, cascade: &Cascade, program: &Program) {
-        let representative = candidate.representative as usize;
-        let group = cascade.rules[candidate.rule as usize].group;
+        let representative = candidate.representative.index();
+        let group = cascade.rules[candidate.rule].group;
         let Group { store, matcher } = &cascade.groups[group];
         let Some(key) = key_of(event, &program.rules[representative].key, &mut self.key_text) else { return };
         let key_hash = store.keys.hash(candidate.rule, key.text);
@@ -202,7 +202,7 @@ fn fetch_for_upcoming_timers(cascade: &Cascade) {
         Some((&matcher.runs()?[timer.target.run()], store))
     };
     if let Some(timer) = upcoming(4) {
-        fetch(&cascade.rules[timer.rule as usize].group);
+        fetch(&cascade.rules[timer.rule].group);
     }
     if let Some(timer) = upcoming(3) {
         cascade.group_of(timer.rule).matcher.alarms().prefetch(timer.target);

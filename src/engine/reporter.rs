@@ -75,7 +75,7 @@ impl Reporter<'_> {
         let key = history.events.key_values(attempt.first_event, key_text, rule.definition.key.len());
         let emitted = rule.definition.emit.iter().map(|(_, expr)| expr.value(&scope));
         let fields: SmallVec<[_; 4]> = rule.rule_program.outputs.iter().zip(key.into_iter().chain(emitted)).collect();
-        let events: Option<Vec<Value<'_>>> = rule.program.whole.map(|whole| {
+        let events: Option<Vec<Value<'_>>> = rule.program.whole_event_field.map(|whole| {
             let mut takes = history.oldest_first(taken);
             takes.dedup_by_key(|take| take.event);
             let kept = &rule.plan().kept_fields;
@@ -100,10 +100,10 @@ impl Reporter<'_> {
         }
 
         // The name and the type are the rule's own, even if it acts as another.
-        let own = &rule.program.rules[rule.id() as usize];
+        let own = &rule.program.rules[rule.id()];
         let detection = Detection {
             name: &own.name,
-            rule: Some(rule.id() as usize),
+            rule: Some(rule.id()),
             began,
             time: turn.now,
             first_event: first.event_number,

@@ -28,8 +28,8 @@ pub struct CompiledRule<'a> {
 impl<'a> CompiledRule<'a> {
     #[inline]
     pub fn new(candidate: Candidate, program: &'a Program) -> CompiledRule<'a> {
-        let definition = &program.rules[candidate.representative as usize];
-        let rule_program = &program.rule_programs[candidate.representative as usize];
+        let definition = &program.rules[candidate.representative];
+        let rule_program = &program.rule_programs[candidate.representative];
         CompiledRule { candidate, program, definition, rule_program, automaton: &rule_program.automaton }
     }
 

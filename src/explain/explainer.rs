@@ -9,7 +9,7 @@ use super::record::RuleRecord;
 use super::report::Explanation;
 use super::steps::{Step, steps_of};
 use super::wording::Wording;
-use crate::compile::Program;
+use crate::compile::{Program, RuleId};
 use crate::engine::{Context, Note, Observer, key_parts};
 use crate::event::Path;
 
@@ -28,7 +28,7 @@ struct ObservedRule {
 impl Explainer {
     pub fn new(program: Arc<Program>, focus: Focus) -> Explainer {
         let mut rules = Vec::new();
-        for (id, rule) in (0..).zip(&program.rules) {
+        for (id, rule) in RuleId::all().zip(&program.rules) {
             if focus.rule.is_none_or(|only| only == id) {
                 rules.push(Some(ObservedRule { steps: steps_of(rule), record: RuleRecord::default() }));
             } else {
@@ -40,7 +40,7 @@ impl Explainer {
 
     pub(super) fn finish(self, inputs: &[String]) -> Explanation {
         let mut rules = Vec::new();
-        for (id, observed) in (0..).zip(self.rules.into_inner()) {
+        for (id, observed) in RuleId::all().zip(self.rules.into_inner()) {
             let Some(ObservedRule { steps, mut record }) = observed else { continue };
             let words = Wording::new(&self.program, id, &steps);
             record.close_all(words);
@@ -53,7 +53,7 @@ impl Explainer {
 impl Observer for Explainer {
     fn note(&self, context: &Context<'_>, note: Note<'_>) {
         let mut rules = self.rules.borrow_mut();
-        let Some(ObservedRule { steps, record }) = &mut rules[context.rule as usize] else { return };
+        let Some(ObservedRule { steps, record }) = &mut rules[context.rule] else { return };
         let words = Wording::new(&self.program, context.rule, steps);
         record.move_to(context, words);
 

@@ -23,12 +23,7 @@ pub struct Wording<'a> {
 
 impl<'a> Wording<'a> {
     pub fn new(program: &'a Program, id: RuleId, steps: &'a [Step]) -> Self {
-        Wording {
-            rule: &program.rules[id as usize],
-            rule_program: &program.rule_programs[id as usize],
-            sources: &program.sources,
-            steps,
-        }
+        Wording { rule: &program.rules[id], rule_program: &program.rule_programs[id], sources: &program.sources, steps }
     }
 
     /// The fields of its `by`.

@@ -6,7 +6,7 @@ use super::support::Runner;
 use super::{Example, join, split};
 use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::check::unbounded_state;
-use crate::compile::{CompileOptions, Program};
+use crate::compile::{CompileOptions, Program, RuleId};
 use crate::graph;
 use crate::syntax::{Diagnostics, Sources, parse_duration, parse_expression, parse_path, render};
 
@@ -35,7 +35,7 @@ pub fn run(input: &[u8]) {
     render(&program.warnings, &program.sources, false);
     render(&unbounded_state(&program.rules), &program.sources, false);
     for rule in 0..program.rules.len() {
-        graph::automaton(&program, rule).to_dot();
+        graph::automaton(&program, RuleId::from_index(rule)).to_dot();
     }
     if let Ok(plan) = DecodePlan::new(program, DecodeOptions::default()).map(Arc::new) {
         let mut runner = Runner::fresh(&plan);

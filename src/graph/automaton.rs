@@ -6,18 +6,17 @@ use foldhash::HashMap;
 
 use super::diagram::{Arrow, Diagram, Line, MAX_ARROWS, MAX_NODES, Shape, Stroke, Tone};
 use super::wording::{self, Step, Wording};
-use crate::compile::Program;
 use crate::compile::automaton::{Automaton, Clock, Guard, Leaf, Position, StateId, set_bits};
 use crate::compile::rule::{AtomId, Report, Rule, Select};
+use crate::compile::{Program, RuleId};
 use crate::event::time::format_span;
 
 /// How many transitions one arrow lists, and how many limits or guards one label does.
 const MAX_LISTED: usize = 6;
 
-/// `index` is the rule's place in running order.
-pub fn automaton(program: &Program, index: usize) -> Diagram {
-    let rule = &program.rules[index];
-    let automaton = &*program.rule_programs[index].automaton;
+pub fn automaton(program: &Program, id: RuleId) -> Diagram {
+    let rule = &program.rules[id];
+    let automaton = &*program.rule_programs[id].automaton;
     let mut walk = Walk {
         rule,
         automaton,

@@ -1,6 +1,6 @@
 use super::diagram::{Diagram, MAX_ARROWS, MAX_NODES};
 use super::{automaton, cascade};
-use crate::compile::{CompileOptions, Program};
+use crate::compile::{CompileOptions, Program, RuleId};
 use crate::optimisations::Optimisations;
 use crate::syntax::Sources;
 use crate::testing::for_random_cases;
@@ -10,7 +10,7 @@ fn compile(rules: &str) -> Program {
 }
 
 fn of_pattern(pattern: &str) -> Diagram {
-    automaton(&compile(&format!("rule R {{ match {pattern} }}")), 0)
+    automaton(&compile(&format!("rule R {{ match {pattern} }}")), RuleId::FIRST)
 }
 
 #[test]
@@ -62,7 +62,8 @@ fn what_is_huge_is_cut_short_and_says_so() {
 fn every_rule_can_be_drawn_with_a_name_for_each_counter() {
     for_random_cases(13, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
-        let diagrams = (0..program.rules.len()).map(|index| automaton(&program, index)).chain([cascade(&program)]);
+        let diagrams =
+            RuleId::all().take(program.rules.len()).map(|rule| automaton(&program, rule)).chain([cascade(&program)]);
         let faults = ["NaN", "inf", " # "];
         for svg in diagrams.map(|diagram| diagram.to_svg()) {
             if faults.iter().any(|fault| svg.contains(fault)) {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::workers::ShuffledWorkers;
 use super::{expect_same, for_random_cases, generate, naive};
-use crate::compile::Program;
 use crate::compile::plan::has_single_run;
 use crate::compile::rule::Report;
+use crate::compile::{Program, RuleId};
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
 use crate::explain::{Explainer, Focus, explain};
 use crate::optimisations::{Optimisation, Optimisations};
@@ -163,7 +163,7 @@ fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
         for sample in &case.events {
             engine.push(&sample.event(&program.schema).view(), &mut |_| {});
             for (id, tally) in engine.tallies().iter().enumerate() {
-                if plain[id] && engine.runs_of(id) as u64 != tally.waiting {
+                if plain[id] && engine.runs_of(RuleId::from_index(id)) as u64 != tally.waiting {
                     return Err(format!("{} has forked", program.rules[id].name));
                 }
             }

@@ -118,7 +118,7 @@ impl<'d> Tracer<'d> {
         let Some(event) = decoder.decode(record, class).filter(has_key) else { return };
         // The engine keeps the event's number where it would keep its whole text.
         event.cells.clone_into(cells);
-        if let Some(whole) = comparison.program.whole {
+        if let Some(whole) = comparison.program.whole_event_field {
             cells[whole.index()] = Cell::Int(seq as i64);
         }
         stage.event(&Event { cells, ..event });

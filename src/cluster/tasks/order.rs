@@ -8,6 +8,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::compile::RuleId;
 use crate::event::Nanos;
 use crate::pipeline::MergeQueue;
 
@@ -81,9 +82,9 @@ pub struct Lineages {
 }
 
 impl Lineages {
-    pub fn next(&mut self, at: LogicalTime, rule: usize, trigger: Trigger<'_>) -> String {
+    pub fn next(&mut self, at: LogicalTime, rule: RuleId, trigger: Trigger<'_>) -> String {
         let mut lineage = String::new();
-        push_number(rule as u64 + 1, &mut lineage);
+        push_number(u64::from(rule.0) + 1, &mut lineage);
         match trigger {
             Trigger::Event { lineage: parent } => lineage.push_str(parent),
             Trigger::Timer { first_event_tag } => {

@@ -6,7 +6,7 @@ use super::compiled_rules::CompiledRules;
 use super::order::{OrderedItem, push_order_tag};
 use super::{TaskError, envelope};
 use crate::compile::rule::Rule;
-use crate::compile::{Concern, RuleId};
+use crate::compile::{Candidate, RuleId};
 use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, OwnedEvent, Schema, TextRange, TypeId, Value};
 
 /// Types and fields travel as their ranks in the order of their names, which no change to the compiler can disturb.
@@ -66,7 +66,7 @@ pub struct Target {
 pub struct Router {
     partitions: u16,
     /// These three are only buffers, used again for each event.
-    concerned: Vec<Concern>,
+    concerned: Vec<Candidate>,
     targets: Vec<(Target, RuleId)>,
     body: Vec<u8>,
 }
@@ -80,17 +80,17 @@ impl Router {
     pub fn route(&mut self, rules: &CompiledRules, event: &Event<'_>, mut send: impl FnMut(Target, &[u8])) {
         let program = &rules.plan.program;
         self.targets.clear();
-        for &Concern { rule, .. } in program.dispatch.rules(event, &mut self.concerned) {
-            if let Some(hash) = key_hash(&program.rules[rule as usize], event) {
+        for &Candidate { rule, .. } in program.dispatch.rules(event, &mut self.concerned) {
+            if let Some(hash) = key_hash(&program.rules[rule], event) {
                 let partition = (hash % u32::from(self.partitions)) as u16;
-                self.targets.push((Target { partition, level: rules.levels[rule as usize] }, rule));
+                self.targets.push((Target { partition, level: rules.levels[rule] }, rule));
             }
         }
         self.targets.sort_unstable();
         for group in self.targets.chunk_by(|(a, _), (b, _)| a == b) {
             let fields = rules.numbering.fields.iter();
             let wire_event = WireEvent {
-                rules: group.iter().map(|(_, rule)| *rule).collect(),
+                rules: group.iter().map(|(_, rule)| rule.0).collect(),
                 type_number: rules.numbering.type_numbers[event.header.kind.index()],
                 derived: event.header.derived,
                 began: event.header.began,
@@ -124,9 +124,10 @@ fn key_hash(rule: &Rule, event: &Event<'_>) -> Option<u32> {
 /// Decodes what [`Router::route`] sent: an event for an engine, and the rules that it is for.
 pub fn decode_event(rules: &CompiledRules, item: &OrderedItem) -> Result<(OwnedEvent, Vec<RuleId>), TaskError> {
     let WireEvent { rules: readers, type_number, derived, began, fields } = postcard::from_bytes(&item.body)?;
+    let readers: Vec<RuleId> = readers.into_iter().map(RuleId).collect();
     let numbering = &rules.numbering;
     let kind = *numbering.types.get(type_number as usize).ok_or(TaskError::MismatchedEvent)?;
-    if fields.len() != numbering.fields.len() || readers.iter().any(|rule| *rule as usize >= rules.levels.len()) {
+    if fields.len() != numbering.fields.len() || readers.iter().any(|rule| rule.index() >= rules.levels.len()) {
         return Err(TaskError::MismatchedEvent);
     }
     let mut cells = vec![Cell::Missing; rules.engine_program.schema.paths().len()];
@@ -135,8 +136,8 @@ pub fn decode_event(rules: &CompiledRules, item: &OrderedItem) -> Result<(OwnedE
         cells[id.index()] = Cell::store(&field.to_value(), &mut text);
     }
     // Only timers are ranked by the tag.
-    if let Some(tag_field) = rules.engine_program.whole
-        && readers.iter().any(|rule| rules.has_timer[*rule as usize])
+    if let Some(tag_field) = rules.engine_program.whole_event_field
+        && readers.iter().any(|rule| rules.has_timer[*rule])
     {
         let start = text.len() as u32;
         push_order_tag(item.at, &item.lineage, &mut text);

@@ -17,7 +17,7 @@ fn encoder(EncoderOptions { program, is_shown, .. }: &EncoderOptions<'_>) -> Box
     let mut table = Table { header: String::from("type,began,time"), columns: HashMap::default() };
     let shown = program.rule_programs.iter().zip(*is_shown).filter(|(_, is_shown)| **is_shown);
     // The empty path stands for the events behind a detection.
-    let events = program.whole.map(|_| Path::default());
+    let events = program.whole_event_field.map(|_| Path::default());
     for path in shown.flat_map(|(rule_program, _)| &rule_program.outputs).chain(&events) {
         if !table.columns.contains_key(path) {
             table.columns.insert(path.clone(), table.columns.len());

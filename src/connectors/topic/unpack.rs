@@ -3,6 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::{Level, TopicError, TopicSyntax};
+use crate::codec::starts_as_json;
 use crate::compile::settings::{Format, InputSettings};
 use crate::connectors::{Address, Reporter};
 use crate::event::{Path, Value, json};
@@ -144,7 +145,7 @@ impl Unpacker {
 
     fn add_json(&mut self, payload: &[u8], members: &str) {
         // A stray line in front of JSON makes a damaged message, and not one long value.
-        let has_records = json::starts_as_json(payload) || memchr::memmem::find(payload, b"\n{").is_some();
+        let has_records = starts_as_json(payload) || memchr::memmem::find(payload, b"\n{").is_some();
         if has_records {
             let length = self.add_documents(payload, members);
             self.add_damaged_rest(payload[length..].trim_ascii(), members);

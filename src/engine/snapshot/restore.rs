@@ -29,7 +29,7 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
     let mut unused: HashMap<&str, &SavedRule> = snapshot.rules.iter().map(|rule| (&rule.name[..], rule)).collect();
     let mut changes = Changes::default();
     cascade.clock = snapshot.clock;
-    for (id, rule) in program.rules.iter().enumerate() {
+    for (id, rule) in RuleId::all().zip(&program.rules) {
         let name = rule.name.clone();
         match unused.remove(&name[..]) {
             None => changes.added.push(name),
@@ -38,7 +38,7 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
                 if !saved.is_consistent(rule.key.len()) {
                     return Err(INCONSISTENT);
                 }
-                add_rule(cascade, program, id as RuleId, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?;
+                add_rule(cascade, program, id, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?;
                 changes.kept.push(name);
             }
         }
@@ -50,7 +50,7 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
 
 /// Adds the state of some rules to that of an engine with the same program and clock, and other keys.
 pub fn copy_rules(from: &Cascade, to: &mut Cascade, program: &Program, is_wanted: impl Fn(RuleId) -> bool) {
-    for (rule, (saved, event_numbers)) in (0..).zip(save_rules(from, program)) {
+    for (rule, (saved, event_numbers)) in RuleId::all().zip(save_rules(from, program)) {
         if is_wanted(rule) {
             add_rule(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
         }
@@ -68,7 +68,7 @@ fn add_rule(
     if let Some(time) = saved.last_overflow {
         cascade.last_overflow.insert(rule, time);
     }
-    add_counts_and_key_times(&mut cascade.rules[rule as usize], saved);
+    add_counts_and_key_times(&mut cascade.rules[rule], saved);
 
     let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);

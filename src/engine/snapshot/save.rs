@@ -35,10 +35,10 @@ pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
 pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<Item = (SavedRule, Vec<EventNumber>)> {
     let mut events_by_rule = vec![Vec::new(); program.rules.len()];
     for (id, event) in cascade.groups.iter().flat_map(|group| group.store.history.events.in_use()) {
-        events_by_rule[event.rule as usize].push((event.event_number, id));
+        events_by_rule[event.rule].push((event.event_number, id));
     }
     let mut numbers = SideTable::default();
-    (0..).zip(events_by_rule).map(move |(id, mut events): (RuleId, _)| {
+    RuleId::all().zip(events_by_rule).map(move |(id, mut events)| {
         events.sort_unstable();
         let (event_numbers, events): (Vec<EventNumber>, Vec<EventId>) = events.into_iter().unzip();
         for (number, &event) in (0..).zip(&events) {
@@ -52,7 +52,7 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             sequences: Vec::new(),
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
-        (saver.save(&cascade.rules[id as usize], &events, last_overflow), event_numbers)
+        (saver.save(&cascade.rules[id], &events, last_overflow), event_numbers)
     })
 }
 

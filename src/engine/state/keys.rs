@@ -15,7 +15,7 @@ use crate::compile::RuleId;
 use crate::hash_table::HashTable;
 
 /// The rule of a freed key.
-const NO_RULE: RuleId = RuleId::MAX;
+const NO_RULE: RuleId = RuleId::END;
 
 /// The matchers' entries are in the record itself, so that one read from memory finds them.
 #[derive(Debug, Default)]
@@ -62,7 +62,7 @@ impl Keys {
     pub fn hash(&self, rule: RuleId, text: &str) -> u32 {
         let mut hasher = self.seed.build_hasher();
         hasher.write(text.as_bytes());
-        hasher.write_u32(rule);
+        hasher.write_u32(rule.0);
         hasher.finish() as u32
     }
 

@@ -15,7 +15,7 @@ struct Alarm {
 
 impl Default for Alarm {
     fn default() -> Self {
-        Alarm { due: NEVER, rule: 0 }
+        Alarm { due: NEVER, rule: RuleId::FIRST }
     }
 }
 

@@ -61,11 +61,3 @@ pub fn find_member<'a>(path: &[PathStep], member: impl Fn(&str) -> Option<Value<
     }
     Value::Missing
 }
-
-/// Whether it starts as an object does, or a list of them.
-pub fn starts_as_json(bytes: &[u8]) -> bool {
-    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start() {
-        [b'[', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'{' | b']', ..]),
-        start => start.starts_with(b"{"),
-    }
-}

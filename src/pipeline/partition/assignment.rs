@@ -57,10 +57,10 @@ impl Assignment {
 
     #[inline]
     pub fn partition_of(&mut self, event: &Event<'_>, candidate: Candidate, program: &Program) -> usize {
-        match self.placements[candidate.rule as usize] {
+        match self.placements[candidate.rule] {
             Placement::Whole(partition) => partition as usize,
             Placement::ByKey => {
-                let key = key_text(event, &program.rules[candidate.representative as usize].key, &mut self.key_buffer);
+                let key = key_text(event, &program.rules[candidate.representative].key, &mut self.key_buffer);
                 let hash = FixedState::default().hash_one(key.unwrap_or_default().as_bytes());
                 // This scales the hash to the count without a division.
                 (((hash >> 32) * self.partitions) >> 32) as usize
@@ -70,11 +70,14 @@ impl Assignment {
 
     /// The rules whose keys are spread over the partitions.
     pub fn split_rules(&self) -> impl Iterator<Item = RuleId> {
-        (0..).zip(&self.placements).filter(|(_, placement)| **placement == Placement::ByKey).map(|(rule, _)| rule)
+        RuleId::all()
+            .zip(&self.placements)
+            .filter(|(_, placement)| **placement == Placement::ByKey)
+            .map(|(rule, _)| rule)
     }
 
     pub fn has_state_in(&self, rule: RuleId, partition: usize) -> bool {
-        [Placement::ByKey, Placement::Whole(partition as u32)].contains(&self.placements[rule as usize])
+        [Placement::ByKey, Placement::Whole(partition as u32)].contains(&self.placements[rule])
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use crate::compile::RuleId;
 use crate::engine::EventNumber;
 use crate::event::Nanos;
 
@@ -14,7 +15,7 @@ pub struct Rank {
     pub time: Nanos,
     /// The number of the event that led to it, or [`Rank::TIMER`].
     pub cause: u64,
-    pub rule: usize,
+    pub rule: RuleId,
     pub first_event: EventNumber,
 }
 

@@ -31,8 +31,9 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let mut focus = Focus { rule: None, key: trial.key.clone(), sample_keys: KEYS_TOLD, story_length: STORY_LENGTH };
     let plan = compile(trial, focus.optimisations(Optimisations::ALL))?;
     let program = &plan.program;
-    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref()).unwrap_or(0);
-    focus.rule = Some(shown as RuleId);
+    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
+    let shown = shown.map_or(RuleId::FIRST, RuleId::from_index);
+    focus.rule = Some(shown);
 
     let results = Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new() };
     let engine = Engine::new(Arc::clone(program), ENGINE);
@@ -60,7 +61,7 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
         automaton: None,
         explanation: None,
     };
-    if let Some(rule) = program.rules.get(shown) {
+    if let Some(rule) = program.rules.get(shown.index()) {
         report.rule = Some(rule.name.clone());
         report.automaton = Some(graph::automaton(program, shown).to_bare_svg());
         report.explanation = Some(explain(stage.observer, &mut stage.engine, &[SAMPLE.into()]).to_bare_html());
