@@ -9,19 +9,18 @@
 
 mod access;
 mod budget;
-mod ledger;
 mod log;
 mod matching;
 mod patterns;
 mod receipts;
 mod subscriptions;
 mod trace;
+mod unacknowledged;
 
 pub use self::access::carried::{CarriedEvents, starts_as_detection};
 pub use self::access::globs::Globs;
 pub use self::access::viewer::{RULES_CHANGED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};
-pub use self::ledger::{Ledger, Progress};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::Overflow;
 pub use self::log::{Gap, GapReason, Log, Page, Retention};
@@ -29,14 +28,15 @@ pub use self::matching::broker::{Broker, Output, Publication, Status, Totals, pl
 pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
 pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;
-pub use self::patterns::detector::PatternHandle as Watch;
+pub use self::patterns::detector::PatternHandle;
 pub use self::patterns::pattern::{Pattern, PatternText};
-pub use self::receipts::{Key, Outcome, Receipt, Rejection};
+pub use self::receipts::{IdempotencyKey, Outcome, Receipt, Rejection};
 pub use self::subscriptions::backlog::{Counts, Qos};
-pub use self::subscriptions::dispatcher::{Dispatcher as Hub, SubscriberId as FeedId};
+pub use self::subscriptions::dispatcher::{Dispatcher, SubscriberId};
 pub use self::subscriptions::filter::Filter;
 pub use self::subscriptions::reader::Reader;
 pub use self::trace::{Tracer, edited_rules};
+pub use self::unacknowledged::{Progress, Unacknowledged};
 
 /// The key was used before, for other events.
 #[derive(Debug, PartialEq, Eq)]

@@ -34,13 +34,13 @@ pub struct Rejection {
 }
 
 impl Outcome {
-    pub const MOST_LISTED: usize = 1000;
+    pub const MAX_LISTED: usize = 1000;
 
     pub(super) fn reject(&mut self, problem: &Problem) {
         if problem.kind != ProblemKind::Rejected {
             self.late += 1;
         }
-        if self.rejected.len() == Outcome::MOST_LISTED {
+        if self.rejected.len() == Outcome::MAX_LISTED {
             self.unlisted += 1;
             return;
         }
@@ -52,7 +52,7 @@ impl Outcome {
 
 /// An idempotency key.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Key {
+pub struct IdempotencyKey {
     pub text: Arc<str>,
     /// Of the events that came with it.
     pub checksum: u32,
@@ -60,7 +60,7 @@ pub struct Key {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Receipt {
-    pub key: Key,
+    pub key: IdempotencyKey,
     pub made: Nanos,
     pub outcome: Arc<Outcome>,
 }
@@ -81,7 +81,7 @@ pub struct Receipts {
 
 impl Receipts {
     /// The earlier answer, if the key has been used.
-    pub fn find(&self, key: &Key) -> Option<Result<Arc<Outcome>, KeyReused>> {
+    pub fn find(&self, key: &IdempotencyKey) -> Option<Result<Arc<Outcome>, KeyReused>> {
         let receipt = self.by_key.get(&key.text)?;
         Some(if receipt.key == *key { Ok(Arc::clone(&receipt.outcome)) } else { Err(KeyReused) })
     }

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::connect::terminal_reporter;
 use super::failure::{Exit, Failure};
 use super::flags::{Clock, InputFlags};
 use super::problems::place;
-use super::terminal::{self, Level};
+use super::terminal;
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
-use crate::connectors::{self, Address, ConnectorError, Report, Reporter};
+use crate::connectors::Address;
 use crate::event::Nanos;
 use crate::event::time::{Reading, TimeFormat};
 use crate::pipeline::{InputError, Mismatch, OrderOptions};
@@ -127,26 +128,6 @@ fn parse_time(text: &str, format: &TimeFormat, plan: &DecodePlan) -> Option<Nano
     }
 }
 
-struct TerminalReporter;
-
-impl Report for TerminalReporter {
-    fn note(&self, text: &str, help: &str) {
-        terminal::say(Level::Note, text, help);
-    }
-
-    fn warn(&self, cause: &str, help: &str) {
-        terminal::say(Level::Warning, cause, help);
-    }
-
-    fn listening(&self, address: &str) {
-        terminal::print_aside(&format!("listening on {address}\n"));
-    }
-}
-
-pub fn terminal_reporter() -> Reporter {
-    Arc::new(TerminalReporter)
-}
-
 /// Draws the bar of a command that `started` a while ago. `None` asks for no bar.
 pub fn show_progress(progress: Progress, started: Option<Instant>) {
     if let (Some(total), Some(started)) = (progress.total, started)
@@ -188,18 +169,5 @@ impl From<RunError> for Failure {
                 Failure::usage(format!("{}: {}", place(&name, unreadable.line), unreadable.cause)).help(unreadable.help)
             }
         }
-    }
-}
-
-impl From<connectors::Error> for Failure {
-    fn from(error: connectors::Error) -> Failure {
-        let exit = if error.is_usage() { Exit::Usage } else { Exit::Failed };
-        Failure::new(exit, &error).help(error.help())
-    }
-}
-
-impl<E: ConnectorError> From<E> for Failure {
-    fn from(error: E) -> Failure {
-        connectors::Error::from(error).into()
     }
 }

@@ -4,7 +4,6 @@ mod check;
 #[cfg(feature = "nats")]
 mod cluster;
 mod completions;
-#[cfg(connectors)]
 mod connect;
 mod explain;
 mod failure;

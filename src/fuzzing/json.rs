@@ -6,6 +6,7 @@ use super::Example;
 use super::decoding::Reading;
 use crate::compile::settings::InputSettings;
 use crate::connectors::Address;
+use crate::connectors::nats::SUBJECTS;
 use crate::connectors::topic::Unpacker;
 
 static LINES: LazyLock<Reading> = LazyLock::new(|| Reading::new("format: jsonl"));
@@ -31,7 +32,9 @@ pub fn run(input: &[u8]) {
 /// It only parses the address, and connects to nothing.
 fn unpack(payload: &[u8]) -> Vec<u8> {
     let Ok(address) = Address::parse("nats://localhost/rooms.{k}.{type}") else { panic!("the address is valid") };
-    let Ok(mut unpacker) = Unpacker::new(&address, &InputSettings::default()) else { panic!("the subject is valid") };
+    let Ok(mut unpacker) = Unpacker::new(&address, &SUBJECTS, &InputSettings::default()) else {
+        panic!("the subject is valid")
+    };
     unpacker.add("rooms.7.Temp", payload);
     unpacker.take()
 }

@@ -12,7 +12,7 @@ use crate::broker::log::segment::{Segment, Seq};
 use crate::broker::log::tail::Overflow;
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
-use crate::broker::receipts::{Key, Outcome, Receipt, Receipts};
+use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, SnapshotError, Tally};
@@ -39,7 +39,7 @@ pub struct Publication {
     pub batches: Vec<Box<Batch>>,
     /// Rejected records that the batches no longer list.
     pub unlisted: u64,
-    pub key: Option<Key>,
+    pub key: Option<IdempotencyKey>,
 }
 
 /// What has happened since the last was taken.

@@ -7,8 +7,8 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::ClusterFlags;
+use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::{Exit, Failure};
-use crate::cli::inputs::terminal_reporter;
 use crate::cli::terminal::{counted, safe};
 use crate::cluster::{Cluster, Overview, TaskStatus};
 use crate::event::time::format_time;

@@ -8,9 +8,9 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{ClusterFlags, clock_settings, compile};
+use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
-use crate::cli::inputs::terminal_reporter;
 use crate::cli::rules;
 use crate::cli::terminal::{self, Level, safe};
 use crate::cluster::{Cluster, RuleSet};

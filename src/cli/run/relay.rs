@@ -7,9 +7,8 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::cli::connect::addresses;
+use crate::cli::connect::{addresses, terminal_reporter};
 use crate::cli::failure::Failure;
-use crate::cli::inputs::terminal_reporter;
 use crate::cli::terminal::counted;
 use crate::compile::Program;
 use crate::compile::expr::wildcard;

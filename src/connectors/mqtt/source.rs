@@ -35,7 +35,7 @@ struct Session {
 
 impl MqttSource {
     pub async fn open(address: &Address, settings: &InputSettings, reporter: &Reporter) -> Result<MqttSource, Error> {
-        let unpacker = Unpacker::for_address(address, &TOPICS, settings)?;
+        let unpacker = Unpacker::new(address, &TOPICS, settings)?;
         address.check_options(&["type", "client", "retained"], &[])?;
         let options = ConnectOptions::new(address, address.option("client").is_some())?;
         let takes_retained = address.boolean_option("retained")?;

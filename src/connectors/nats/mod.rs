@@ -40,7 +40,7 @@ pub struct Nats;
 #[async_trait]
 impl Connector for Nats {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
-        let unpacker = Unpacker::for_address(address, &SUBJECTS, &plan.program.input)?;
+        let unpacker = Unpacker::new(address, &SUBJECTS, &plan.program.input)?;
         match address.option("durable") {
             Some(name) => Ok(Input::single(address, DurableSource::open(address, name, unpacker, reporter).await?)),
             None => Ok(Input::single(address, NatsSource::open(address, unpacker, reporter).await?)),

@@ -7,7 +7,7 @@ fn syntax_of(address: &str) -> &'static TopicSyntax {
 }
 
 fn unpacker(address: &str) -> Unpacker {
-    Unpacker::for_address(&Address::parse(address).unwrap(), syntax_of(address), &InputSettings::default()).unwrap()
+    Unpacker::new(&Address::parse(address).unwrap(), syntax_of(address), &InputSettings::default()).unwrap()
 }
 
 fn template(address: &str) -> Result<TopicTemplate, TopicError> {

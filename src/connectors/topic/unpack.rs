@@ -35,11 +35,7 @@ struct TopicField {
 }
 
 impl Unpacker {
-    pub fn for_address(
-        address: &Address,
-        syntax: &TopicSyntax,
-        settings: &InputSettings,
-    ) -> Result<Unpacker, TopicError> {
+    pub fn new(address: &Address, syntax: &TopicSyntax, settings: &InputSettings) -> Result<Unpacker, TopicError> {
         let levels = syntax.parse(address)?;
         let levels_not_in_topics = if syntax.is_shared(&address.topic) { 2 } else { 0 };
         let mut filter = Vec::new();
@@ -77,12 +73,6 @@ impl Unpacker {
             added_bytes: 0,
             has_rejected: false,
         })
-    }
-
-    /// For a subject of NATS.
-    #[cfg(feature = "_fuzz")]
-    pub fn new(address: &Address, settings: &InputSettings) -> Result<Unpacker, TopicError> {
-        Unpacker::for_address(address, &crate::connectors::nats::SUBJECTS, settings)
     }
 
     /// What to subscribe to: the topic, with a wildcard for each field.

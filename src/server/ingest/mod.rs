@@ -16,7 +16,7 @@ pub use self::sockets::{SocketKind, serve_socket};
 use super::error::{Error, ErrorKind, Result};
 use super::state::Shared;
 use super::tasks::{lock, run_blocking};
-use crate::broker::{Globs, Key, KeyReused, Outcome};
+use crate::broker::{Globs, IdempotencyKey, KeyReused, Outcome};
 use crate::codec::Chunk;
 use crate::compile::settings::Format;
 use crate::help::format_size;
@@ -78,7 +78,7 @@ impl Ingest {
         let ingest = Arc::clone(self);
         let mut session = Session::new(self, publisher);
         let mut decode_and_submit = move || -> Result<_> {
-            let key = key.as_deref().map(|text| Key { text: text.into(), checksum: crc32fast::hash(&body) });
+            let key = key.as_deref().map(|text| IdempotencyKey { text: text.into(), checksum: crc32fast::hash(&body) });
             let memory = ingest.decode_body(&mut session, &body)?;
             Ok(session.submit(key, Some(memory)))
         };

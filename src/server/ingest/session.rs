@@ -6,7 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::decoder_pool::DecoderPool;
 use super::{Ingest, Publisher, limits};
-use crate::broker::{Globs, Key, KeyReused, Outcome, Publication};
+use crate::broker::{Globs, IdempotencyKey, KeyReused, Outcome, Publication};
 use crate::clock::wall_clock;
 use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, FormatHint, HEARTBEAT, Unreadable};
 use crate::compile::settings::Format;
@@ -47,7 +47,7 @@ impl Default for Unsubmitted {
     fn default() -> Unsubmitted {
         Unsubmitted {
             batches: Vec::new(),
-            listable_rejections: Outcome::MOST_LISTED,
+            listable_rejections: Outcome::MAX_LISTED,
             unlisted_rejections: 0,
             input_bytes: 0,
             decoded_bytes: 0,
@@ -135,7 +135,7 @@ impl Session {
     }
 
     /// Hands the broker all that has been decoded. `memory` is held until it has that, even if the client has gone.
-    pub fn submit(&mut self, key: Option<Key>, memory: Option<OwnedSemaphorePermit>) -> Submitted {
+    pub fn submit(&mut self, key: Option<IdempotencyKey>, memory: Option<OwnedSemaphorePermit>) -> Submitted {
         let unsubmitted = std::mem::take(&mut self.unsubmitted);
         let publication = Publication {
             input: Arc::clone(&self.publisher.name),

@@ -57,11 +57,11 @@ fn read_subscriptions(
         let terms = Terms::load(saved).map_err(unusable)?;
         let owner = config.access.owner(&terms.owner, &terms.permitted);
         let compiled = CompiledFilter::restore(terms.filter.clone(), &owner.viewer, config).map_err(unusable)?;
-        let watch = match &compiled.pattern {
+        let pattern_handle = match &compiled.pattern {
             Some(pattern) => Some(recovery.watch(pattern, pattern_first)?),
             None => None,
         };
-        subscriptions.push(StoredSubscription { name, terms, compiled, watch, progress });
+        subscriptions.push(StoredSubscription { name, terms, compiled, pattern_handle, progress });
     }
     Ok(subscriptions)
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::subscription::NamedSubscription;
 use super::terms::Terms;
 use super::webhook_delivery;
-use crate::broker::{Progress, Watch};
+use crate::broker::{PatternHandle, Progress};
 use crate::clock::wall_clock;
 use crate::server::access::Permissions;
 use crate::server::error::{Error, Result};
@@ -55,7 +55,7 @@ pub struct StoredSubscription {
     pub name: String,
     pub terms: Terms,
     pub compiled: CompiledFilter,
-    pub watch: Option<Watch>,
+    pub pattern_handle: Option<PatternHandle>,
     pub progress: Progress,
 }
 
@@ -151,13 +151,15 @@ impl NamedSubscriptions {
             let help = "the operator can raise --max-subscriptions";
             return Err(Error::too_many(format!("the limit of {limit} named subscriptions is reached; {help}")));
         }
-        let watch = self.subscriptions.start_detector(&compiled).await?;
+        let pattern_handle = self.subscriptions.start_detector(&compiled).await?;
         let mut progress = match &earlier {
             Some(earlier) => earlier.progress(),
-            None => Progress { cursor: self.subscriptions.first_seq(start, watch.as_ref()), pending: Vec::new() },
+            None => {
+                Progress { cursor: self.subscriptions.first_seq(start, pattern_handle.as_ref()), pending: Vec::new() }
+            }
         };
 
-        let change = Change::Subscription(name.clone(), terms.save(watch.as_ref()).into(), progress.clone());
+        let change = Change::Subscription(name.clone(), terms.save(pattern_handle.as_ref()).into(), progress.clone());
         let fields = about_subscription(&name, &terms.owner, json!({"filter": terms.filter.to_json()}));
         let storing = self.shared.jobs.submit(move |transaction| {
             transaction.effects.changes.push(change);
@@ -171,15 +173,15 @@ impl NamedSubscriptions {
             progress = earlier.progress();
         }
         lock(&self.lapsed).retain(|lapsed| lapsed.name != name);
-        let subscription = self.open(StoredSubscription { name, terms, compiled, watch, progress });
+        let subscription = self.open(StoredSubscription { name, terms, compiled, pattern_handle, progress });
         Ok(Put { subscription, is_new: earlier.is_none() })
     }
 
     /// Opens a subscription that is stored already, and starts the tasks of its lease and its webhook.
     pub fn open(self: &Arc<Self>, restored: StoredSubscription) -> Arc<NamedSubscription> {
-        let StoredSubscription { name, terms, compiled, watch, progress } = restored;
+        let StoredSubscription { name, terms, compiled, pattern_handle, progress } = restored;
         let stats = Stats::new(name.clone(), terms.owner.clone());
-        let reader = self.subscriptions.open_named(stats, &compiled, watch, progress.first_needed());
+        let reader = self.subscriptions.open_named(stats, &compiled, pattern_handle, progress.first_needed());
         let named = Arc::new(NamedSubscription::new(Arc::clone(&self.shared), terms, reader, &progress));
         lock(&self.by_name).insert(name, Arc::clone(&named));
         if named.terms.lease.is_some() {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::task::AbortHandle;
 
 use super::terms::Terms;
-use crate::broker::{FeedId, Ledger, NoRoom, Overrun, Progress, Reservation, Seq};
+use crate::broker::{NoRoom, Overrun, Progress, Reservation, Seq, SubscriberId, Unacknowledged};
 use crate::clock::wall_clock;
 use crate::event::Nanos;
 use crate::server::error::{Error, ErrorKind, Result};
@@ -22,10 +22,10 @@ pub struct NamedSubscription {
     /// One puller reads at a time.
     reader: tokio::sync::Mutex<Subscription>,
     /// These three repeat what the reader has, so that they can be had without waiting for it.
-    feed: FeedId,
+    subscriber: SubscriberId,
     new_events: Arc<NewEvents>,
     overrun: OnceLock<Overrun>,
-    acks: Mutex<Ledger<Delivery>>,
+    unacknowledged: Mutex<Unacknowledged<Delivery>>,
     /// The cursor as it was last stored.
     stored_cursor: AtomicU64,
     last_used: AtomicI64,
@@ -81,11 +81,11 @@ impl NamedSubscription {
         NamedSubscription {
             name: reader.stats.name.clone(),
             terms,
-            feed: reader.feed().expect("it follows the log"),
+            subscriber: reader.subscriber().expect("it follows the log"),
             new_events: Arc::clone(&reader.new_events),
             overrun: OnceLock::new(),
             reader: reader.into(),
-            acks: Mutex::new(Ledger::new(progress, &shared.config.broker.memory)),
+            unacknowledged: Mutex::new(Unacknowledged::new(progress, &shared.config.broker.memory)),
             stored_cursor: AtomicU64::new(progress.cursor),
             last_used: AtomicI64::new(wall_clock()),
             webhook_failure: Mutex::default(),
@@ -96,17 +96,17 @@ impl NamedSubscription {
     }
 
     pub fn progress(&self) -> Progress {
-        lock(&self.acks).progress()
+        lock(&self.unacknowledged).progress()
     }
 
     /// How many new events fitted and have yet to be pulled.
     pub fn backlog(&self) -> u64 {
-        self.shared.log.hub().counts(self.feed).backlog
+        self.shared.log.dispatcher().counts(self.subscriber).backlog
     }
 
     /// The budget that it has gone past, if any. It then finds no more events, until it is made again.
     pub fn overrun(&self) -> Option<Overrun> {
-        self.shared.log.hub().counts(self.feed).overrun.or(self.overrun.get().copied())
+        self.shared.log.dispatcher().counts(self.subscriber).overrun.or(self.overrun.get().copied())
     }
 
     pub fn webhook_failure(&self) -> Option<String> {
@@ -129,7 +129,7 @@ impl NamedSubscription {
     /// Takes its unacknowledged events out of the memory that subscriptions share, so that no client can starve it.
     #[cfg(connectors)]
     pub fn leave_memory_pool(&self) {
-        lock(&self.acks).leave_pool();
+        lock(&self.unacknowledged).leave_pool();
     }
 
     /// Runs a task until the subscription is closed.
@@ -151,7 +151,7 @@ impl NamedSubscription {
 
     /// Gives up to `max` events, overdue ones first. It waits until the wall time `until` for the first.
     pub async fn pull(self: &Arc<Self>, max: usize, until: Nanos) -> Result<Pulled> {
-        let mut pulled = Pulled { events: Vec::new(), memory: lock(&self.acks).pool().reserve(0) };
+        let mut pulled = Pulled { events: Vec::new(), memory: lock(&self.unacknowledged).pool().reserve(0) };
         loop {
             let has_new_events = self.new_events.0.notified();
             let now = wall_clock();
@@ -166,18 +166,18 @@ impl NamedSubscription {
                 Stop::Paused => continue,
                 Stop::NoMemory => return Err(no_room(NoRoom::Memory, &self.shared.config)),
                 // While events are in flight, they may yet fall overdue and have to be delivered again.
-                Stop::Ended(overrun) if !lock(&self.acks).has_in_flight() => return Err(ended(overrun)),
+                Stop::Ended(overrun) if !lock(&self.unacknowledged).has_in_flight() => return Err(ended(overrun)),
                 Stop::Ended(_) | Stop::Drained => {}
             }
             if now >= until || self.shared.health.phase() == Phase::Stopped {
-                if lock(&self.acks).cursor() > self.stored_cursor.load(Ordering::Relaxed) {
+                if lock(&self.unacknowledged).cursor() > self.stored_cursor.load(Ordering::Relaxed) {
                     // Otherwise a restart would scan again the events that did not fit its filter.
                     self.store_progress();
                 }
                 return Ok(pulled);
             }
 
-            let mut wake_at = until.min(lock(&self.acks).next_due().unwrap_or(Nanos::MAX));
+            let mut wake_at = until.min(lock(&self.unacknowledged).next_due().unwrap_or(Nanos::MAX));
             // A lease must not lapse under a puller that is waiting. A webhook does not count as a use.
             let lease_to_renew = if self.terms.webhook.is_none() { self.terms.lease } else { None };
             if let Some(lease) = lease_to_renew {
@@ -196,18 +196,18 @@ impl NamedSubscription {
 
     /// Acknowledges the events `seqs`, and all up to and including `through`.
     pub fn acknowledge(self: &Arc<Self>, seqs: &[Seq], through: Option<Seq>) -> Acknowledged {
-        let mut acks = lock(&self.acks);
-        let was_full = !acks.has_room();
+        let mut unacknowledged = lock(&self.unacknowledged);
+        let was_full = !unacknowledged.has_room();
         let mut count = 0;
         for seq in seqs {
-            if acks.acknowledge(*seq) {
+            if unacknowledged.acknowledge(*seq) {
                 count += 1;
             }
         }
         if let Some(last) = through {
-            count += acks.acknowledge_through(last);
+            count += unacknowledged.acknowledge_through(last);
         }
-        drop(acks);
+        drop(unacknowledged);
         // A puller may be waiting for room, or to be told that the subscription has ended.
         if was_full || self.overrun.get().is_some() {
             self.new_events.0.notify_waiters();
@@ -238,8 +238,8 @@ impl NamedSubscription {
 
     /// Gives `None` if there is room for new events after them.
     fn add_overdue(&self, pulled: &mut Pulled, max: usize, now: Nanos, due: Nanos) -> Option<Stop> {
-        let mut acks = lock(&self.acks);
-        for in_flight in acks.overdue(now) {
+        let mut unacknowledged = lock(&self.unacknowledged);
+        for in_flight in unacknowledged.overdue(now) {
             if pulled.events.len() == max {
                 break;
             }
@@ -249,30 +249,31 @@ impl NamedSubscription {
             in_flight.due = due;
             pulled.events.push(in_flight.event.clone());
         }
-        if pulled.events.len() == max || !acks.has_room() { Some(Stop::Drained) } else { None }
+        if pulled.events.len() == max || !unacknowledged.has_room() { Some(Stop::Drained) } else { None }
     }
 
     async fn add_new(&self, reader: &mut Subscription, pulled: &mut Pulled, max: usize, due: Nanos) -> Stop {
         let mut left_over = None;
         let take = |Item { seq, json, notice }: Item<'_>| {
-            let mut acks = lock(&self.acks);
+            let mut unacknowledged = lock(&self.unacknowledged);
             let is_gap = notice == Some(Notice::Gap);
-            if is_gap || acks.is_owed(seq) {
+            if is_gap || unacknowledged.is_owed(seq) {
                 let delivery = Delivery { seq, json: json.into(), is_gap };
-                let has_memory = pulled.memory.try_grow(json.len()) && acks.try_add(seq, delivery.clone(), due);
+                let has_memory =
+                    pulled.memory.try_grow(json.len()) && unacknowledged.try_add(seq, delivery.clone(), due);
                 if !has_memory {
                     left_over = Some(seq);
                     return false;
                 }
                 pulled.events.push(delivery);
             }
-            pulled.events.len() < max && acks.has_room()
+            pulled.events.len() < max && unacknowledged.has_room()
         };
         let is_all = reader.read(take).await;
         if let Some(seq) = left_over {
             reader.give_back(seq);
         }
-        lock(&self.acks).advance_to(reader.next_seq());
+        lock(&self.unacknowledged).advance_to(reader.next_seq());
         if left_over.is_some() {
             Stop::NoMemory
         } else if let Some(overrun) = reader.overrun {

@@ -1,7 +1,7 @@
 //! The settings of a named subscription, and their stored form.
 
 use super::webhook::Webhook;
-use crate::broker::{Globs, Watch};
+use crate::broker::{Globs, PatternHandle};
 use crate::event::Nanos;
 use crate::server::access::Permissions;
 use crate::server::error::{Error, Result};
@@ -27,7 +27,7 @@ impl Terms {
         caller.is_full_admin() || self.owner == caller.name
     }
 
-    pub(super) fn save(&self, watch: Option<&Watch>) -> SavedSubscription {
+    pub(super) fn save(&self, pattern_handle: Option<&PatternHandle>) -> SavedSubscription {
         SavedSubscription {
             types: self.filter.types.clone(),
             condition: self.filter.condition.clone(),
@@ -35,7 +35,7 @@ impl Terms {
             by: self.filter.by.clone(),
             with_events: self.filter.with_events,
             best_effort: self.filter.best_effort,
-            pattern_first: watch.map_or(0, Watch::first),
+            pattern_first: pattern_handle.map_or(0, PatternHandle::first),
             lease: self.lease,
             ack_within: self.ack_within,
             webhook: self.webhook.as_ref().map(|webhook| (webhook.url.text.clone(), webhook.secret.clone())),

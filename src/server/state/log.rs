@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::broker::{Gap, GapReason, Hub, Log, Page, Retention, Segment, Seq};
+use crate::broker::{Dispatcher, Gap, GapReason, Log, Page, Retention, Segment, Seq};
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
 use crate::server::config::Config;
@@ -20,7 +20,7 @@ const READ_RETRY: Duration = Duration::from_millis(20);
 pub struct EventLog {
     /// Tells this log's sequence numbers from those of any other.
     pub id: String,
-    hub: Mutex<Hub>,
+    dispatcher: Mutex<Dispatcher>,
     store: Option<Mutex<Store>>,
     memory_retention: Retention,
 }
@@ -45,14 +45,14 @@ impl EventLog {
         };
         EventLog {
             id: format!("{id:016x}"),
-            hub: Mutex::new(Hub::new(log, config.compile.optimisations)),
+            dispatcher: Mutex::new(Dispatcher::new(log, config.compile.optimisations)),
             store: store.map(Mutex::new),
             memory_retention,
         }
     }
 
-    pub fn hub(&self) -> MutexGuard<'_, Hub> {
-        lock(&self.hub)
+    pub fn dispatcher(&self) -> MutexGuard<'_, Dispatcher> {
+        lock(&self.dispatcher)
     }
 
     pub fn has_store(&self) -> bool {
@@ -66,26 +66,26 @@ impl EventLog {
 
     /// The events that are kept.
     pub fn seqs(&self) -> Range<Seq> {
-        self.hub().log.seqs()
+        self.dispatcher().log.seqs()
     }
 
     /// Shows these events to subscribers, and drops the oldest from memory. `stored_from` is the store's first event.
     pub fn append(&self, segments: impl IntoIterator<Item = Segment>, stored_from: Option<Seq>, plan: &DecodePlan) {
         let mut wakers = Vec::new();
         for segment in segments {
-            self.hub().append(Arc::new(segment), plan.program.input.type_field.as_ref(), &mut wakers);
+            self.dispatcher().append(Arc::new(segment), plan.program.input.type_field.as_ref(), &mut wakers);
             // The lock is free by now, so the readers can go on at once.
             for waker in wakers.drain(..) {
                 waker.wake();
             }
         }
-        let log = &mut self.hub().log;
+        let log = &mut self.dispatcher().log;
         log.stored_from = stored_from.map(|first| first.min(log.seqs().end));
         log.trim(self.memory_retention, wall_clock());
     }
 
     /// Reads the start of `seqs` from the store. If that fails for now, as when it has just been trimmed, the page is
-    /// `Page::Stored` again, and the caller asks the hub anew.
+    /// `Page::Stored` again, and the caller asks the dispatcher anew.
     pub async fn fetch(self: &Arc<Self>, seqs: Range<Seq>) -> Page {
         let log = Arc::clone(self);
         let wanted = seqs.clone();

@@ -11,5 +11,5 @@ pub use self::filter::{CompiledFilter, no_room};
 pub use self::notice::Notice;
 pub use self::opener::{Start, Subscriptions};
 pub use self::spec::FilterSpec;
-pub use self::stats::{FeedFigures, Stats, about_subscription};
+pub use self::stats::{Stats, SubscriberFigures, about_subscription};
 pub use self::subscription::{Item, NewEvents, Subscription};

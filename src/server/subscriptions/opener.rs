@@ -7,9 +7,9 @@ use tokio::sync::Semaphore;
 
 use super::filter::{CompiledFilter, no_room};
 use super::spec::FilterSpec;
-use super::stats::{FeedFigures, FeedStats, Stats};
+use super::stats::{Stats, SubscriberFigures, SubscriberStats};
 use super::subscription::Subscription;
-use crate::broker::{Seq, Viewer, Watch};
+use crate::broker::{PatternHandle, Seq, Viewer};
 use crate::server::access::Subscriber;
 use crate::server::error::Result;
 use crate::server::state::Shared;
@@ -34,7 +34,7 @@ pub enum Start {
 
 pub struct Subscriptions {
     shared: Arc<Shared>,
-    feeds: Arc<FeedStats>,
+    subscribers: Arc<SubscriberStats>,
     compile_permits: Arc<Semaphore>,
     streams_opened: AtomicU64,
 }
@@ -43,7 +43,7 @@ impl Subscriptions {
     pub fn new(shared: Arc<Shared>) -> Subscriptions {
         Subscriptions {
             shared,
-            feeds: Arc::default(),
+            subscribers: Arc::default(),
             compile_permits: Arc::new(Semaphore::new(COMPILES_AT_ONCE)),
             streams_opened: AtomicU64::new(0),
         }
@@ -58,16 +58,16 @@ impl Subscriptions {
         follows: bool,
     ) -> Result<Subscription> {
         let compiled = self.compile(spec, &subscriber.viewer).await?;
-        let watch = self.start_detector(&compiled).await?;
-        let first = self.first_seq(start, watch.as_ref());
+        let pattern_handle = self.start_detector(&compiled).await?;
+        let first = self.first_seq(start, pattern_handle.as_ref());
         let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
         let stats = Stats::new(format!("stream:{number}"), subscriber.name);
-        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, watch, first);
+        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, pattern_handle, first);
         if start == Start::Restarted {
             subscription.tell_of_restart();
         }
         if follows {
-            subscription.follow(Arc::clone(&self.feeds), &compiled);
+            subscription.follow(Arc::clone(&self.subscribers), &compiled);
             subscription.report_start_and_end(&compiled.spec);
         }
         Ok(subscription)
@@ -78,11 +78,11 @@ impl Subscriptions {
         &self,
         stats: Stats,
         compiled: &CompiledFilter,
-        watch: Option<Watch>,
+        pattern_handle: Option<PatternHandle>,
         first: Seq,
     ) -> Subscription {
-        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, watch, first);
-        subscription.follow(Arc::clone(&self.feeds), compiled);
+        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
+        subscription.follow(Arc::clone(&self.subscribers), compiled);
         subscription
     }
 
@@ -100,28 +100,28 @@ impl Subscriptions {
         .await?
     }
 
-    /// Starts the detector of its pattern, if it has one. The detector runs until the [`Watch`] is dropped.
-    pub async fn start_detector(&self, compiled: &CompiledFilter) -> Result<Option<Watch>> {
+    /// Starts the detector of its pattern, if it has one. The detector runs until the [`PatternHandle`] is dropped.
+    pub async fn start_detector(&self, compiled: &CompiledFilter) -> Result<Option<PatternHandle>> {
         let Some(pattern) = compiled.pattern.clone() else { return Ok(None) };
         match self.shared.jobs.call(move |transaction| transaction.broker.watch(&pattern)).await? {
-            Ok(watch) => Ok(Some(watch)),
+            Ok(pattern_handle) => Ok(Some(pattern_handle)),
             Err(limit) => Err(no_room(limit, &self.shared.config)),
         }
     }
 
-    pub fn first_seq(&self, start: Start, watch: Option<&Watch>) -> Seq {
+    pub fn first_seq(&self, start: Start, pattern_handle: Option<&PatternHandle>) -> Seq {
         let kept = self.shared.log.seqs();
         match start {
             // The detector may have ended already, and the subscriber must not start after the report of that.
-            Start::Now => watch.map_or(kept.end, |watch| watch.joined_at),
+            Start::Now => pattern_handle.map_or(kept.end, |pattern_handle| pattern_handle.joined_at),
             Start::Oldest | Start::Restarted => kept.start,
             Start::At(seq) => seq.max(1),
         }
     }
 
     /// Of each subscription that follows the log.
-    pub fn figures(&self) -> Vec<FeedFigures> {
-        self.feeds.figures(&mut self.shared.log.hub())
+    pub fn figures(&self) -> Vec<SubscriberFigures> {
+        self.subscribers.figures(&mut self.shared.log.dispatcher())
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::broker::{Counts, FeedId, Hub};
+use crate::broker::{Counts, Dispatcher, SubscriberId};
 use crate::server::tasks::lock;
 
 #[derive(Default)]
@@ -25,27 +25,33 @@ impl Stats {
 }
 
 /// What the metrics show of one subscription.
-pub struct FeedFigures {
+pub struct SubscriberFigures {
     pub counts: Counts,
     pub stats: Arc<Stats>,
 }
 
-/// The stats of each of the hub's feeds. Callers hold the hub's lock, so that both always have the same feeds.
+/// The stats of each of the dispatcher's subscribers. Callers hold the dispatcher's lock, so that the two agree.
 #[derive(Default)]
-pub struct FeedStats(Mutex<BTreeMap<FeedId, Arc<Stats>>>);
+pub struct SubscriberStats(Mutex<BTreeMap<SubscriberId, Arc<Stats>>>);
 
-impl FeedStats {
-    pub fn insert(&self, feed: FeedId, stats: Arc<Stats>) {
-        lock(&self.0).insert(feed, stats);
+impl SubscriberStats {
+    pub fn insert(&self, subscriber: SubscriberId, stats: Arc<Stats>) {
+        lock(&self.0).insert(subscriber, stats);
     }
 
-    pub fn remove(&self, feed: FeedId) {
-        lock(&self.0).remove(&feed);
+    pub fn remove(&self, subscriber: SubscriberId) {
+        lock(&self.0).remove(&subscriber);
     }
 
-    pub fn figures(&self, hub: &mut Hub) -> Vec<FeedFigures> {
-        let feeds = lock(&self.0);
-        feeds.iter().map(|(feed, stats)| FeedFigures { counts: hub.counts(*feed), stats: Arc::clone(stats) }).collect()
+    pub fn figures(&self, dispatcher: &mut Dispatcher) -> Vec<SubscriberFigures> {
+        let subscribers = lock(&self.0);
+        subscribers
+            .iter()
+            .map(|(subscriber, stats)| SubscriberFigures {
+                counts: dispatcher.counts(*subscriber),
+                stats: Arc::clone(stats),
+            })
+            .collect()
     }
 }
 

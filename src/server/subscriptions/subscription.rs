@@ -10,8 +10,8 @@ use tokio::sync::Notify;
 use super::filter::CompiledFilter;
 use super::notice::Notice;
 use super::spec::FilterSpec;
-use super::stats::{FeedStats, Stats, about_subscription};
-use crate::broker::{FeedId, Gap, GapReason, Overrun, Page, Qos, Reader, Reservation, Seq, Watch};
+use super::stats::{Stats, SubscriberStats, about_subscription};
+use crate::broker::{Gap, GapReason, Overrun, Page, PatternHandle, Qos, Reader, Reservation, Seq, SubscriberId};
 use crate::server::state::Shared;
 
 /// What a scan has found is delivered after this many pages, since the next match may be a long way off.
@@ -46,7 +46,7 @@ pub struct Subscription {
     /// The gap that was yielded last, in case it is given back.
     last_gap: Option<Gap>,
     /// Keeps its pattern's detector running.
-    pub watch: Option<Watch>,
+    pub pattern_handle: Option<PatternHandle>,
     pub new_events: Arc<NewEvents>,
     pub stats: Arc<Stats>,
     /// The budget that it went past. This is set once it has yielded all that came before.
@@ -60,8 +60,8 @@ pub struct Subscription {
 enum Extent {
     /// Up to this event, and not including it.
     Until(Seq),
-    /// It follows the log through one of the hub's feeds.
-    Following { feed: FeedId, feeds: Arc<FeedStats> },
+    /// It follows the log as one of the dispatcher's subscribers.
+    Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats> },
 }
 
 impl Subscription {
@@ -70,21 +70,21 @@ impl Subscription {
         shared: Arc<Shared>,
         stats: Stats,
         compiled: &CompiledFilter,
-        watch: Option<Watch>,
+        pattern_handle: Option<PatternHandle>,
         first: Seq,
     ) -> Subscription {
         let mut next_gap = None;
-        if let Some(watch) = &watch
-            && first < watch.complete_from()
+        if let Some(pattern_handle) = &pattern_handle
+            && first < pattern_handle.complete_from()
         {
-            next_gap = Some(Gap { seqs: first..watch.complete_from(), reason: GapReason::Unwatched });
+            next_gap = Some(Gap { seqs: first..pattern_handle.complete_from(), reason: GapReason::Unwatched });
         }
         Subscription {
             reader: Reader::new(Arc::clone(&compiled.filter), first),
             extent: Extent::Until(shared.log.seqs().end),
             next_gap,
             last_gap: None,
-            watch,
+            pattern_handle,
             new_events: Arc::default(),
             stats: Arc::new(stats),
             overrun: None,
@@ -94,14 +94,14 @@ impl Subscription {
         }
     }
 
-    pub(super) fn follow(&mut self, feeds: Arc<FeedStats>, compiled: &CompiledFilter) {
+    pub(super) fn follow(&mut self, subscribers: Arc<SubscriberStats>, compiled: &CompiledFilter) {
         let backlog = self.shared.config.limits.backlog;
         let qos = if compiled.spec.best_effort { Qos::BestEffort(backlog) } else { Qos::Reliable };
         let waker = Waker::from(Arc::clone(&self.new_events));
-        let mut hub = self.shared.log.hub();
-        let feed = hub.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker);
-        feeds.insert(feed, Arc::clone(&self.stats));
-        self.extent = Extent::Following { feed, feeds };
+        let mut dispatcher = self.shared.log.dispatcher();
+        let subscriber = dispatcher.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker);
+        subscribers.insert(subscriber, Arc::clone(&self.stats));
+        self.extent = Extent::Following { subscriber, subscribers };
     }
 
     /// Makes its first item a gap, which says that this is not the log that the subscriber was reading.
@@ -122,9 +122,9 @@ impl Subscription {
     }
 
     /// `None` if it does not follow the log.
-    pub fn feed(&self) -> Option<FeedId> {
+    pub fn subscriber(&self) -> Option<SubscriberId> {
         match self.extent {
-            Extent::Following { feed, .. } => Some(feed),
+            Extent::Following { subscriber, .. } => Some(subscriber),
             Extent::Until(_) => None,
         }
     }
@@ -206,8 +206,8 @@ impl Subscription {
             return Page::Gap(gap);
         }
         let page = match self.extent {
-            Extent::Following { feed, .. } => self.shared.log.hub().page(feed, self.reader.next),
-            Extent::Until(end) => self.shared.log.hub().log.page(self.reader.next..end),
+            Extent::Following { subscriber, .. } => self.shared.log.dispatcher().page(subscriber, self.reader.next),
+            Extent::Until(end) => self.shared.log.dispatcher().log.page(self.reader.next..end),
         };
         match page {
             Page::Stored(seqs) => self.shared.log.fetch(seqs).await,
@@ -232,7 +232,7 @@ impl Subscription {
     fn end(&mut self, overrun: Overrun) {
         self.overrun = Some(overrun);
         self.reports_drop = false;
-        self.watch = None;
+        self.pattern_handle = None;
         tracing::warn!(subscription = self.stats.name, cause = overrun.message(), "a subscription was ended");
         self.report("sys.Unsubscribed", json!({"reason": overrun.reason()}));
     }
@@ -246,10 +246,10 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        if let Extent::Following { feed, feeds } = &self.extent {
-            let mut hub = self.shared.log.hub();
-            feeds.remove(*feed);
-            hub.close(*feed);
+        if let Extent::Following { subscriber, subscribers } = &self.extent {
+            let mut dispatcher = self.shared.log.dispatcher();
+            subscribers.remove(*subscriber);
+            dispatcher.close(*subscriber);
         }
         if self.reports_drop {
             self.report("sys.Unsubscribed", json!({"reason": "closed"}));

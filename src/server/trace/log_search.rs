@@ -72,7 +72,7 @@ impl LogSearch {
     }
 
     fn page(&self, seqs: Range<Seq>) -> Page {
-        let page = self.log.hub().log.page(seqs);
+        let page = self.log.dispatcher().log.page(seqs);
         match page {
             Page::Stored(seqs) => tokio::runtime::Handle::current().block_on(self.log.fetch(seqs)),
             page => page,

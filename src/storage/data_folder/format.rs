@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::StoreError;
 use crate::broker::{
-    Checkpoint, Class, Entry, Key, Kind, Outcome, Progress, Receipt, Rejection, SavedPattern, Segment, Seq,
+    Checkpoint, Class, Entry, IdempotencyKey, Kind, Outcome, Progress, Receipt, Rejection, SavedPattern, Segment, Seq,
 };
 use crate::engine::Snapshot;
 use crate::event::Nanos;
@@ -280,7 +280,7 @@ pub fn unpack_receipt(body: &[u8]) -> Result<Receipt, StoreError> {
     let SavedReceipt { key, checksum, made, accepted, rejected, unlisted, late } = unpack(body, "an idempotency key")?;
     let rejected = rejected.into_iter().map(unpack_rejection).collect();
     let outcome = Arc::new(Outcome { accepted, rejected, unlisted, late });
-    Ok(Receipt { key: Key { text: key.into(), checksum }, made, outcome })
+    Ok(Receipt { key: IdempotencyKey { text: key.into(), checksum }, made, outcome })
 }
 
 pub fn pack_progress(progress: &Progress) -> Vec<u8> {

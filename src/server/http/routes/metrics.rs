@@ -12,7 +12,7 @@ use crate::server::error::{Error, Result};
 use crate::server::http::guard::Caller;
 use crate::server::http::services::{Services, WithServices};
 use crate::server::state::Shared;
-use crate::server::subscriptions::FeedFigures;
+use crate::server::subscriptions::SubscriberFigures;
 use crate::server::tasks::run_blocking;
 use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage};
 
@@ -48,7 +48,7 @@ fn add_log(page: &mut MetricsPage, shared: &Shared) {
     let seqs = shared.log.seqs();
     page.gauge("log_first_seq", "The oldest event that is kept.").set(seqs.start);
     page.gauge("log_next_seq", "The number that the next event will get.").set(seqs.end);
-    page.gauge("log_memory_bytes", "The size of the log in memory.").set(shared.log.hub().log.bytes());
+    page.gauge("log_memory_bytes", "The size of the log in memory.").set(shared.log.dispatcher().log.bytes());
     page.gauge("subscriptions_memory_bytes", "What counts against --max-subscription-memory.")
         .set(shared.config.broker.memory.used());
     if let Some(store) = shared.log.store() {
@@ -82,9 +82,9 @@ fn add_rules(page: &mut MetricsPage, rules: &[(String, Tally)]) {
     by_rule(page.gauge("rule_attempts", "Attempts that are waiting."), |tally| tally.waiting);
 }
 
-fn add_subscriptions(page: &mut MetricsPage, rows: &[FeedFigures]) {
+fn add_subscriptions(page: &mut MetricsPage, rows: &[SubscriberFigures]) {
     page.gauge("subscriptions", "Streams and named subscriptions.").set(rows.len());
-    let by_subscription = |metric: &mut Metric, value: fn(&FeedFigures) -> u64| {
+    let by_subscription = |metric: &mut Metric, value: fn(&SubscriberFigures) -> u64| {
         for row in rows {
             metric.set_labelled(&[("subscription", &row.stats.name)], value(row));
         }

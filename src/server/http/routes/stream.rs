@@ -182,7 +182,7 @@ impl Stream {
         while !self.has_ended {
             let has_new_events = new_events.0.notified();
             // This is asked before reading, so that no event can be logged between the last read and the end.
-            let expects_more = self.subscription.feed().is_some() && self.health.phase() < Phase::Stopped;
+            let expects_more = self.subscription.subscriber().is_some() && self.health.phase() < Phase::Stopped;
             let reading = self.subscription.read(|item| {
                 framing.write(item.seq, item.json, &mut chunk);
                 chunk.len() < CHUNK_BYTES
@@ -216,11 +216,11 @@ impl Drop for Stream {
         if self.linger.is_zero() || self.has_ended {
             return;
         }
-        if let Some(watch) = self.subscription.watch.take() {
+        if let Some(pattern_handle) = self.subscription.pattern_handle.take() {
             let lingering = tokio::time::sleep(self.linger);
             tokio::spawn(async move {
                 lingering.await;
-                drop(watch);
+                drop(pattern_handle);
             });
         }
     }

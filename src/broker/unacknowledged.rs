@@ -12,7 +12,7 @@ const MAX_IN_FLIGHT_BYTES: usize = 8 << 20;
 /// What an event in flight takes besides its text.
 const OVERHEAD_BYTES: usize = 80;
 
-/// The part of a [`Ledger`] that is stored.
+/// The part of [`Unacknowledged`] that is stored.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// Everything before this is done with, except `pending`.
@@ -28,7 +28,7 @@ impl Progress {
 }
 
 /// `E` is an event as it is kept for redelivery. Its text is what counts against the limits.
-pub struct Ledger<E> {
+pub struct Unacknowledged<E> {
     cursor: Seq,
     /// `None` for an event that was pending when the progress was stored, and has to be read from the log again.
     pending: BTreeMap<Seq, Option<InFlight<E>>>,
@@ -43,10 +43,16 @@ pub struct InFlight<E> {
     pub due: Nanos,
 }
 
-impl<E: AsRef<str>> Ledger<E> {
-    pub fn new(progress: &Progress, pool: &MemoryPool) -> Ledger<E> {
+impl<E: AsRef<str>> Unacknowledged<E> {
+    pub fn new(progress: &Progress, pool: &MemoryPool) -> Unacknowledged<E> {
         let pending = progress.pending.iter().map(|seq| (*seq, None)).collect();
-        Ledger { cursor: progress.cursor, pending, in_flight_count: 0, in_flight_bytes: 0, memory: pool.reserve(0) }
+        Unacknowledged {
+            cursor: progress.cursor,
+            pending,
+            in_flight_count: 0,
+            in_flight_bytes: 0,
+            memory: pool.reserve(0),
+        }
     }
 
     pub fn pool(&self) -> &MemoryPool {
