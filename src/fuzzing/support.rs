@@ -81,7 +81,7 @@ impl Runner {
         Engine::restore(Arc::clone(self.engine.program()), LIMITS, &saved).ok().map(|(engine, _)| Runner::new(engine))
     }
 
-    /// Rings every timer, also after a restart.
+    /// Fires every timer, also after a restart.
     pub fn finish(mut self) {
         if let Some(mut restarted) = self.restarted() {
             restarted.advance(Nanos::MAX);

@@ -76,7 +76,7 @@ pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
         ack_within: format_span(terms.ack_within),
         lease: terms.lease.map(format_span),
         expires: named.expiry().map(format_time),
-        ended: named.overrun().map(|overrun| overrun.message().into()),
+        ended: named.overrun().map(|overrun| overrun.message()),
         webhook,
     })
 }
