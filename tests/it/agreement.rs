@@ -159,7 +159,7 @@ impl Case {
         let format = format.filter(|_| !self.rules.contains(" format:") && !self.rules.contains("line:"));
         self.scratch.write("trial", json!({"rules": self.rules, "events": text, "format": format}).to_string());
         let ran = self.scratch.shell("cantab serve --one-trial < trial");
-        let answer: Value = serde_json::from_str(ran.stdout.strip_prefix("200 ").expect(&ran.stderr)).unwrap();
+        let answer: Value = serde_json::from_str(ran.stdout.strip_prefix("ran ").expect(&ran.stderr)).unwrap();
         let has_errors = answer["problems"].as_array().unwrap().iter().any(|problem| problem["severity"] == "error");
         assert_eq!(has_errors, !expected.is_readable || !expected.set_aside.is_empty(), "trial: {}", self.title);
         let found = answer["detections"].as_array().unwrap();
