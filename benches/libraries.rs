@@ -18,6 +18,8 @@ const COLUMNS: usize = 7;
 /// The keys that wait at once, as in the `orders` workload, and how many come and go.
 const LIVE_KEYS: usize = 200_000;
 const KEYS: usize = 1_000_000;
+/// A waiting attempt takes about this much room.
+const WORDS_PER_KEY: usize = 32;
 /// How many events ahead the engine fetches a key's slot.
 const FETCH_AHEAD: usize = 8;
 
@@ -93,8 +95,23 @@ fn csv(criterion: &mut Criterion) {
     group.bench_function("csv-core", |bencher| bencher.iter(|| read_with_csv_core(rows.as_bytes())));
 }
 
+/// The records that a table's ids stand for. They push the table out of the processor's cache, as they do in the engine.
+type KeyRecords = [[u64; WORDS_PER_KEY]];
+
+fn write_record(records: &mut KeyRecords, id: u32) {
+    for word in &mut records[id as usize % LIVE_KEYS] {
+        *word = black_box(word.wrapping_add(u64::from(id)));
+    }
+}
+
+fn churn_with_no_table(records: &mut KeyRecords) {
+    for id in 0..KEYS as u32 {
+        write_record(records, id);
+    }
+}
+
 /// Each new key is looked for and added, and the oldest is found and removed. Gives how many were removed.
-fn churn_with_cantab(hashes: &[u32]) -> usize {
+fn churn_with_cantab(hashes: &[u32], records: &mut KeyRecords) -> usize {
     let mut table = HashTable::default();
     let mut removed = 0;
     for (id, &hash) in (0..).zip(hashes) {
@@ -106,6 +123,7 @@ fn churn_with_cantab(hashes: &[u32]) -> usize {
         if table.find(hash, |other| other == id).is_none() {
             table.insert(hash, id);
         }
+        write_record(records, id);
         if let Some(oldest) = id.checked_sub(LIVE_KEYS as u32) {
             let hash = hashes[oldest as usize];
             let found = table.find(hash, |other| other == oldest);
@@ -115,7 +133,7 @@ fn churn_with_cantab(hashes: &[u32]) -> usize {
     removed
 }
 
-fn churn_with_hashbrown(hashes: &[u32]) -> usize {
+fn churn_with_hashbrown(hashes: &[u32], records: &mut KeyRecords) -> usize {
     // It takes the slot from a hash's low bits and a tag from its high ones.
     let widen = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
     let mut table = hashbrown::HashTable::<(u32, u32)>::new();
@@ -124,6 +142,7 @@ fn churn_with_hashbrown(hashes: &[u32]) -> usize {
         if table.find(widen(hash), |entry| *entry == (hash, id)).is_none() {
             table.insert_unique(widen(hash), (hash, id), |(hash, _)| widen(*hash));
         }
+        write_record(records, id);
         if let Some(oldest) = id.checked_sub(LIVE_KEYS as u32) {
             let hash = hashes[oldest as usize];
             if let Ok(entry) = table.find_entry(widen(hash), |entry| *entry == (hash, oldest)) {
@@ -137,11 +156,14 @@ fn churn_with_hashbrown(hashes: &[u32]) -> usize {
 
 fn hash_table(criterion: &mut Criterion) {
     let hashes: Vec<u32> = (0..KEYS).map(|key| foldhash::quality::FixedState::default().hash_one(key) as u32).collect();
-    assert_eq!([churn_with_cantab(&hashes), churn_with_hashbrown(&hashes)], [KEYS - LIVE_KEYS; 2]);
+    let mut records = vec![[0; WORDS_PER_KEY]; LIVE_KEYS];
+    assert_eq!(churn_with_cantab(&hashes, &mut records), KEYS - LIVE_KEYS);
+    assert_eq!(churn_with_hashbrown(&hashes, &mut records), KEYS - LIVE_KEYS);
     let mut group = criterion.benchmark_group("hash table");
     group.throughput(Throughput::Elements(KEYS as u64)).sample_size(20);
-    group.bench_function("cantab", |bencher| bencher.iter(|| churn_with_cantab(&hashes)));
-    group.bench_function("hashbrown", |bencher| bencher.iter(|| churn_with_hashbrown(&hashes)));
+    group.bench_function("cantab", |bencher| bencher.iter(|| churn_with_cantab(&hashes, &mut records)));
+    group.bench_function("hashbrown", |bencher| bencher.iter(|| churn_with_hashbrown(&hashes, &mut records)));
+    group.bench_function("no table", |bencher| bencher.iter(|| churn_with_no_table(&mut records)));
 }
 
 criterion_group!(benches, json, csv, hash_table);

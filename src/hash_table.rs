@@ -1,8 +1,7 @@
 //! A hash table of ids. The caller keeps the records, and compares them.
 //!
-//! Each slot has its hash beside its id, so that a miss, a removal and growth
-//! read nothing but the table, and the slot for a hash can be fetched ahead of its use. hashbrown has no way to do
-//! that. `benches/libraries.rs` measures the two.
+//! Each slot has its hash beside its id, so that a miss, a removal and growth read nothing but the table. The slot for
+//! a hash can also be fetched ahead of its use, which hashbrown cannot do. `benches/libraries.rs` measures the two.
 
 use crate::prefetch::fetch;
 
@@ -46,6 +45,7 @@ impl HashTable {
         index
     }
 
+    /// The first id with this hash that `is_match` accepts.
     #[inline]
     pub fn find(&self, hash: u32, mut is_match: impl FnMut(u32) -> bool) -> Option<u32> {
         let index = self.probe(hash, |slot| slot.hash == hash && is_match(slot.id));
@@ -56,7 +56,7 @@ impl HashTable {
     }
 
     #[inline]
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.count
     }
 
@@ -71,11 +71,13 @@ impl HashTable {
         std::mem::replace(&mut self.slots[index].id, id)
     }
 
+    /// Starts to bring the slot for `hash` into the processor's cache.
     #[inline]
     pub fn fetch_slot(&self, hash: u32) {
         fetch(&self.slots[self.wrapped(hash as usize)]);
     }
 
+    /// Other ids may have the same hash.
     #[inline]
     pub fn insert(&mut self, hash: u32, id: u32) {
         self.count += 1;
