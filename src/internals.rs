@@ -38,8 +38,11 @@ impl Matching {
 
     /// How many detections a new engine makes.
     pub fn count(&self) -> usize {
-        let (mut engine, mut count) = (Engine::new(Arc::clone(&self.program), EngineOptions::default()), 0);
-        self.events.iter().for_each(|event| engine.push(&event.view(), &mut |_| count += 1));
+        let mut engine = Engine::new(Arc::clone(&self.program), EngineOptions::default());
+        let mut count = 0;
+        for event in &self.events {
+            engine.push(&event.view(), &mut |_| count += 1);
+        }
         count
     }
 }

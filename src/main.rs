@@ -1,3 +1,5 @@
+//! The `cantab` binary.
+
 #[cfg(target_os = "linux")]
 mod huge_pages;
 

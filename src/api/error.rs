@@ -53,7 +53,8 @@ impl fmt::Display for Error {
 /// This is what `unwrap` and a failing `main` print, so the lines of a diagnostic stay lines.
 impl fmt::Debug for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:?}:{}{}", self.kind, if self.message.contains('\n') { "\n" } else { " " }, self.message)
+        let separator = if self.message.contains('\n') { "\n" } else { " " };
+        write!(out, "{:?}:{separator}{}", self.kind, self.message)
     }
 }
 

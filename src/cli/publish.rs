@@ -32,8 +32,7 @@ pub struct Arguments {
     /// Files, which may be `.gz`, or `-` [default: -]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
-    /// jsonl, json, csv, tsv, syslog or lines [default: by the file's extension, else as the server's rules say]
-    #[arg(long)]
+    #[arg(long, help = format!("{} [default: by the file's extension, else as the server's rules say]", Format::list("or")))]
     format: Option<Format>,
     /// Show no summary
     #[arg(long, short)]

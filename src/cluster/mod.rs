@@ -14,5 +14,5 @@ mod assignment;
 mod nats;
 pub mod tasks;
 
-pub use nats::{Cluster, Layout, Names, Overview, TaskStatus, Worker};
+pub use nats::{Cluster, ClusterLayout, Names, Overview, TaskStatus, Worker};
 pub use tasks::{ClockSettings, RuleCache, RuleSet, TaskId, TaskReport};

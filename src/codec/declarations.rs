@@ -1,4 +1,4 @@
-//! `event Name where COND`: gives a record the type of the first declaration that fits, and its groups as fields.
+//! Finds the first `event Name where COND` that a record fits.
 //!
 //! Most declarations require a `matches` or a `like` of one field. Those run as one automaton, so that fifty cost
 //! about as much as five.
@@ -8,13 +8,9 @@ use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::{Anchored, MatchKind, util::start};
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
-use super::batch::{Batch, Role};
-use super::capturer::Capturer;
-use super::plan::DecodePlan;
-use super::raw_field::{DecimalMark, RawField};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
-use crate::event::{Cell, Event, FieldId, Path, Value};
+use crate::event::{Event, FieldId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// The most memory for one automaton, and for the states that a thread has worked out from it.
@@ -29,6 +25,12 @@ pub struct Declarations {
     decided: Vec<bool>,
     /// Whether any of them reads an event's time.
     pub read_time: bool,
+}
+
+/// One thread's working space.
+pub struct SearchSpace {
+    caches: Vec<Cache>,
+    candidates: Vec<u32>,
 }
 
 /// Looks for the patterns of several declarations in one field at once.
@@ -75,6 +77,25 @@ impl Declarations {
         }
         made.unsearched.sort_unstable();
         made
+    }
+
+    pub fn search_space(&self) -> SearchSpace {
+        let caches = self.searches.iter().map(|search| search.automaton.create_cache()).collect();
+        SearchSpace { caches, candidates: Vec::new() }
+    }
+
+    /// The index in `program.declarations` of the first that `event` fits.
+    pub fn first_fit(&self, event: &Event<'_>, program: &Program, space: &mut SearchSpace) -> Option<usize> {
+        space.candidates.clone_from(&self.unsearched);
+        for (search, cache) in self.searches.iter().zip(&mut space.caches) {
+            if let Some(text) = event.field(search.field).text() {
+                search.run(&text, cache, &mut space.candidates);
+            }
+        }
+        space.candidates.sort_unstable();
+        space.candidates.dedup();
+        let mut candidates = space.candidates.iter().map(|number| *number as usize);
+        candidates.find(|number| self.decided[*number] || program.declarations[*number].condition.holds(event))
     }
 }
 
@@ -151,111 +172,4 @@ impl Search {
             note(state, cache);
         }
     }
-}
-
-/// A `matches` with groups that something reads.
-struct Groups {
-    /// Its position among its declaration's searches.
-    search: usize,
-    capturer: Capturer,
-    named: Vec<NamedGroup>,
-}
-
-struct NamedGroup {
-    number: usize,
-    name: String,
-    /// Present if a rule reads it.
-    cell: Option<usize>,
-}
-
-/// A field that a declaration gives to a record.
-pub struct AddedField {
-    /// Empty unless whole events are wanted.
-    pub name: String,
-    cell: Option<usize>,
-    pub value: Cell,
-}
-
-/// One thread's working space.
-pub struct Classifier {
-    caches: Vec<Cache>,
-    candidates: Vec<u32>,
-    /// By declaration, made when it first fits.
-    groups: Vec<Option<Vec<Groups>>>,
-    tested: String,
-    /// What the last record gained.
-    pub added: Vec<AddedField>,
-}
-
-impl Classifier {
-    pub fn new(plan: &DecodePlan) -> Classifier {
-        let caches = plan.declarations.searches.iter().map(|search| search.automaton.create_cache()).collect();
-        let groups = plan.program.declarations.iter().map(|_| None).collect();
-        Classifier { caches, groups, candidates: Vec::new(), tested: String::new(), added: Vec::new() }
-    }
-
-    pub fn classify(&mut self, batch: &mut Batch, row: usize, plan: &DecodePlan) {
-        self.added.clear();
-        let Some(number) = self.first_fit(&batch.event(row, plan.cell_slots.len()), plan) else { return };
-        let declaration = &plan.program.declarations[number];
-        let keeps_names = plan.whole_cell.is_some();
-        let name_of = |name: &str| if keeps_names { name.to_owned() } else { String::new() };
-        for groups in self.groups[number].get_or_insert_with(|| groups_of(&declaration.condition, plan)) {
-            let event = batch.event(row, plan.cell_slots.len());
-            let tested = declaration.condition.searches().nth(groups.search).map(|(tested, _)| tested.value(&event));
-            let Some(tested) = tested.as_ref().and_then(Value::text) else { continue };
-            self.tested.clear();
-            self.tested.push_str(&tested);
-            if groups.capturer.search(&self.tested) {
-                for NamedGroup { number, name, cell } in &groups.named {
-                    let value = groups.capturer.group(*number, &self.tested).store(DecimalMark::Point, &mut batch.text);
-                    self.added.push(AddedField { name: name_of(name), cell: *cell, value });
-                }
-            }
-        }
-        if plan.type_cell.is_some() || keeps_names {
-            let value = RawField::Text(&declaration.name).store(DecimalMark::Point, &mut batch.text);
-            self.added.push(AddedField { name: name_of("type"), cell: plan.type_cell, value });
-        }
-        // Where two searches have a group of one name, the one with a value is written last, and so wins.
-        self.added.sort_by_key(|field| field.value != Cell::Missing);
-        for AddedField { cell, value, .. } in &self.added {
-            if let Some(cell) = cell {
-                batch.cells[row * batch.width + cell] = *value;
-            }
-        }
-        batch.rows[row].kind = declaration.kind;
-        batch.rows[row].role = Role::Typed;
-    }
-
-    fn first_fit(&mut self, event: &Event<'_>, plan: &DecodePlan) -> Option<usize> {
-        let Declarations { searches, unsearched, decided, .. } = &plan.declarations;
-        self.candidates.clone_from(unsearched);
-        for (search, cache) in searches.iter().zip(&mut self.caches) {
-            if let Some(text) = event.field(search.field).text() {
-                search.run(&text, cache, &mut self.candidates);
-            }
-        }
-        self.candidates.sort_unstable();
-        self.candidates.dedup();
-        let mut candidates = self.candidates.iter().map(|number| *number as usize);
-        candidates.find(|number| decided[*number] || plan.program.declarations[*number].condition.holds(event))
-    }
-}
-
-fn groups_of(condition: &Expr, plan: &DecodePlan) -> Vec<Groups> {
-    let cell_of = |name: &str| {
-        let dotted = || Path(name.split('.').flat_map(|step| Path::name(step).0).collect());
-        let schema = &plan.program.schema;
-        schema.field_id(&Path::name(name)).or_else(|| schema.field_id(&dotted())).map(FieldId::index)
-    };
-    let mut all = Vec::new();
-    for (search, (_, regex)) in condition.searches().enumerate() {
-        let named = regex.groups().map(|(number, name)| NamedGroup { number, name: name.into(), cell: cell_of(name) });
-        let named: Vec<_> = named.filter(|group| group.cell.is_some() || plan.whole_cell.is_some()).collect();
-        if !named.is_empty() {
-            all.push(Groups { search, capturer: Capturer::new(regex), named });
-        }
-    }
-    all
 }

@@ -1,7 +1,7 @@
 //! The last step of decoding: gives records their declared types, and builds their whole events.
 
 use super::batch::{Batch, Role, Row};
-use super::declarations::{AddedField, Classifier};
+use super::classifier::{AddedField, Classifier};
 use super::formats::json::lookup;
 use super::plan::DecodePlan;
 use crate::event::{Cell, TextRange, Value, json};

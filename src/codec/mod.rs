@@ -12,6 +12,7 @@ mod batch;
 mod browser_check;
 mod capturer;
 mod chunk;
+mod classifier;
 mod columns;
 mod datagrams;
 mod declarations;

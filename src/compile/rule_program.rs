@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::automaton::{self, Automaton, BranchSet, Budget, Layout, TooLarge};
+use super::automaton::{self, Automaton, BranchSet, Budget, PatternLayout, TooLarge};
 use super::plan::Plan;
 use super::rule::{Duration, Rule};
 use crate::event::{FieldId, Path, Schema};
@@ -38,7 +38,7 @@ pub fn compile_rules(
     let mut compiled = Vec::with_capacity(rules.len());
     let mut errors = Vec::new();
     for rule in rules {
-        let (layout, durations) = Layout::of(rule);
+        let (layout, durations) = PatternLayout::of(rule);
         let Ok(automaton) = automata.get_or_build(&layout) else {
             errors.push(too_large(rule));
             if automata.shared_budget < RULE_BUDGET {
@@ -57,7 +57,7 @@ pub fn compile_rules(
 
 /// Builds each distinct automaton once, within a budget that grows only as the text does.
 struct AutomatonCache {
-    built: HashMap<Layout, Arc<Automaton>>,
+    built: HashMap<PatternLayout, Arc<Automaton>>,
     shared_budget: usize,
     max_branches: usize,
 }
@@ -72,7 +72,7 @@ impl AutomatonCache {
         }
     }
 
-    fn get_or_build(&mut self, layout: &Layout) -> Result<Arc<Automaton>, TooLarge> {
+    fn get_or_build(&mut self, layout: &PatternLayout) -> Result<Arc<Automaton>, TooLarge> {
         if let Some(automaton) = self.built.get(layout) {
             return Ok(Arc::clone(automaton));
         }

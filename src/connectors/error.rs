@@ -27,12 +27,14 @@ impl<E: ConnectorError> From<E> for Error {
 pub enum CommonError {
     #[error("cannot listen on {address}: {source}")]
     CannotListen { address: String, source: io::Error },
+    #[error("{address} cannot be an input")]
+    NotAnInput { address: String },
     #[error("{address} cannot be an output")]
     NotAnOutput { address: String },
 }
 
 impl ConnectorError for CommonError {
     fn is_usage(&self) -> bool {
-        matches!(self, Self::NotAnOutput { .. })
+        matches!(self, Self::NotAnInput { .. } | Self::NotAnOutput { .. })
     }
 }

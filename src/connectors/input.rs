@@ -6,8 +6,7 @@ use tokio::net::TcpListener;
 
 use super::forward::forward;
 use super::tcp::{self, TcpSource};
-use super::{Address, Destinations, Error, Framing, Reporter, Source};
-use crate::codec::DecodePlan;
+use super::{Destinations, Framing, Source};
 
 pub struct Input {
     /// Its address, with the port that it got if it listens.
@@ -29,11 +28,6 @@ pub struct ConnectionLimits {
 }
 
 impl Input {
-    /// It is listening or subscribed when this returns.
-    pub async fn open(address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
-        address.connector().open_input(address, plan, reporter).await
-    }
-
     pub fn single(name: impl ToString, source: impl Source + 'static) -> Input {
         Input { name: name.to_string(), sources: Sources::Single(Box::new(source)) }
     }

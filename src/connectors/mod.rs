@@ -12,6 +12,7 @@
 
 mod address;
 mod backoff;
+mod connector;
 mod destination;
 mod error;
 pub mod file;
@@ -40,10 +41,11 @@ pub mod udp;
 use std::hash::{BuildHasher, RandomState};
 
 pub use self::address::{Address, AddressError};
+pub use self::connector::Connector;
 pub use self::destination::{Closed, Destination, Destinations, StopSignal};
 pub use self::error::{ConnectorError, Error};
 pub use self::input::{ConnectionLimits, Input};
-pub use self::registry::Connector;
+pub use self::registry::open_input;
 pub use self::relay::{Relay, Supply};
 pub use self::report::{Report, Reporter};
 pub use self::sink::{Delivered, Message, Sink};

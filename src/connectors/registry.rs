@@ -1,8 +1,5 @@
-//! Which connector each scheme of an address stands for. A new connector adds one line here.
+//! Which connector each scheme of an address stands for.
 
-use async_trait::async_trait;
-
-use super::error::CommonError;
 #[cfg(feature = "mqtt")]
 use super::mqtt::Mqtt;
 #[cfg(feature = "nats")]
@@ -13,7 +10,7 @@ use super::not_built::NotBuilt as Mqtt;
 use super::not_built::NotBuilt as Nats;
 use super::tcp::Tcp;
 use super::udp::Udp;
-use super::{Address, Error, Input, Reporter, Sink};
+use super::{Address, Connector, Error, Input, Reporter, Sink};
 use crate::codec::DecodePlan;
 
 /// Those that listen on a port.
@@ -27,25 +24,15 @@ static CLIENTS: &[Client] = &[
     Client::new(Scheme::new("mqtt", 1883), Scheme::new("mqtts", 8883), &Mqtt),
 ];
 
-/// Opening fails at once if the other end cannot be used. What is opened then reconnects by itself.
-#[async_trait]
-pub trait Connector: Sync {
-    async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error>;
-
-    async fn open_sink(&self, address: &Address, _: &Reporter) -> Result<Box<dyn Sink>, Error> {
-        Err(CommonError::NotAnOutput { address: address.to_string() }.into())
-    }
-}
-
 pub struct Listener {
     pub scheme: &'static str,
-    pub connector: &'static dyn Connector,
+    connector: &'static dyn Connector,
 }
 
 pub struct Client {
     pub plain: Scheme,
     pub tls: Scheme,
-    pub connector: &'static dyn Connector,
+    connector: &'static dyn Connector,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +65,22 @@ pub fn find_listener(scheme: &str) -> Option<&'static Listener> {
 
 pub fn find_client(scheme: &str) -> Option<&'static Client> {
     CLIENTS.iter().find(|client| client.plain.name == scheme || client.tls.name == scheme)
+}
+
+/// It is listening or subscribed when this returns.
+pub async fn open_input(address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
+    connector_of(address).open_input(address, plan, reporter).await
+}
+
+pub async fn open_sink(address: &Address, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
+    connector_of(address).open_sink(address, reporter).await
+}
+
+fn connector_of(address: &Address) -> &'static dyn Connector {
+    match find_listener(address.scheme()) {
+        Some(listener) => listener.connector,
+        None => find_client(address.scheme()).expect("an address is made only with a known scheme").connector,
+    }
 }
 
 /// For messages: `a://, b:// or c://`.

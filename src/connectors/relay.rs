@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::backoff::Backoff;
+use super::registry;
 use super::{Address, Error, Message, Reporter, Sink};
 
 /// Where a relay gets its events: a channel from the engine in `run`, and a subscription in `serve`.
@@ -30,7 +31,7 @@ impl Relay {
 
     /// Fails at once if the sink cannot be used. Later failures are retried for ever.
     pub async fn open(address: &Address, reporter: &Reporter) -> Result<Relay, Error> {
-        let sink = address.connector().open_sink(address, reporter).await?;
+        let sink = registry::open_sink(address, reporter).await?;
         Ok(Relay::new(sink, address, reporter))
     }
 

@@ -241,5 +241,5 @@ impl Cascade {
 
 #[inline]
 fn is_wanted(timer: Timer, rules: &[RuleState], groups: &Groups) -> bool {
-    groups[rules[timer.rule].group].matcher.alarms().is_set(timer)
+    groups[rules[timer.rule].group].matcher.alarms().is_current(timer)
 }

@@ -196,7 +196,7 @@ fn fetch_for_upcoming_timers(cascade: &Cascade) {
     let run_to_wake = |stage: usize| {
         let timer = upcoming(stage)?;
         let Group { store, matcher } = cascade.group_of(timer.rule);
-        if !matcher.alarms().is_set(timer) {
+        if !matcher.alarms().is_current(timer) {
             return None;
         }
         Some((&matcher.runs()?[timer.target.run()], store))

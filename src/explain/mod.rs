@@ -15,7 +15,7 @@ mod steps;
 mod story;
 mod text;
 mod timeline;
-mod why;
+mod why_false;
 mod wording;
 
 pub use explainer::Explainer;

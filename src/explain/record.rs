@@ -6,7 +6,7 @@ use super::format::shortened;
 use super::funnel::{AttemptRecord, Funnel, Obstacle};
 use super::steps::Outcome;
 use super::story::{Action, Entry, Moment, Story};
-use super::why::{nearness, was_false, why_false};
+use super::why_false::{nearness, was_false, why_false};
 use super::wording::Wording;
 use crate::compile::expr::Scope;
 use crate::compile::rule::{AtomId, ConditionId};

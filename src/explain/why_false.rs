@@ -1,4 +1,5 @@
-//! Says why a condition is false, in the rule's own words and with the values that made it so.
+//! Says why a condition is false, in the rule's own words and with the values that made it so, and how nearly
+//! it held.
 
 use super::format::shortened;
 use crate::compile::expr::{Expr, ExprKind, Scope};
@@ -35,11 +36,17 @@ pub fn nearness(condition: &Expr, scope: &dyn Scope) -> u16 {
         ExprKind::And(_) => failing().min().unwrap_or(0),
         ExprKind::Or(_) => failing().max().unwrap_or(0),
         ExprKind::Compare(_, left, right) => {
-            let [a, b] = [left, right].map(|side| side.value(scope).number().map_or(0.0, Number::to_f64));
-            if a > 0.0 && b > 0.0 { (1000.0 * a.min(b) / a.max(b)) as u16 } else { 0 }
+            let (Some(left), Some(right)) = (positive_number(left, scope), positive_number(right, scope)) else {
+                return 0;
+            };
+            (1000.0 * left.min(right) / left.max(right)) as u16
         }
         _ => 0,
     }
+}
+
+fn positive_number(expr: &Expr, scope: &dyn Scope) -> Option<f64> {
+    expr.value(scope).number().map(Number::to_f64).filter(|number| *number > 0.0)
 }
 
 pub fn was_false(condition: &Expr, sources: &Sources) -> String {
@@ -48,7 +55,8 @@ pub fn was_false(condition: &Expr, sources: &Sources) -> String {
 
 /// Adds the value of each field and aggregate in `expr` to `values`.
 fn add_values(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
-    if expr.dependency().is_none() {
+    let is_field_or_aggregate = expr.dependency().is_some();
+    if !is_field_or_aggregate {
         for child in expr.children() {
             add_values(child, scope, sources, values);
         }

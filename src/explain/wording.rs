@@ -1,7 +1,7 @@
 //! One rule's parts, and an attempt's progress through them, in the rule's own words.
 
 use super::steps::{Counts, Outcome, Step};
-use super::why::was_false;
+use super::why_false::was_false;
 use crate::compile::rule::{AtomId, Pattern, Rule};
 use crate::compile::{Program, RuleId, RuleProgram};
 use crate::engine::Cause;

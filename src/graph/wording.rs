@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::diagram::{Line, Tone};
 use crate::compile::Program;
-use crate::compile::automaton::{Clock, Guard, Layout, Leaf, Node, NodeId, Register};
+use crate::compile::automaton::{Clock, Guard, Leaf, Node, NodeId, PatternLayout, Register};
 use crate::compile::rule::{AtomId, Duration, Rule};
 use crate::syntax::Span;
 
@@ -35,14 +35,14 @@ impl From<Leaf> for Step {
 
 impl<'p> Wording<'p> {
     pub fn new(program: &'p Program, rule: &'p Rule) -> Self {
-        let (layout, durations) = Layout::of(rule);
+        let (layout, durations) = PatternLayout::of(rule);
         let mut wording = Wording { program, rule, durations, counters: HashMap::default(), counter_names: Vec::new() };
         wording.name_counters(&layout, layout.root());
         wording
     }
 
     /// Names the counters of the repetitions in a node, and gives the steps in it.
-    fn name_counters(&mut self, layout: &Layout, id: NodeId) -> Vec<Step> {
+    fn name_counters(&mut self, layout: &PatternLayout, id: NodeId) -> Vec<Step> {
         match *layout.node(id) {
             Node::Atom(atom) => vec![Step::Atom(atom)],
             Node::Wait(clock) => vec![Step::Timer(clock.duration)],

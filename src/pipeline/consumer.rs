@@ -12,7 +12,7 @@ pub trait Consumer {
 
     fn problem(&mut self, problem: &Problem);
 
-    /// How many events ahead it would like to be told of them, if at all.
+    /// How many events in advance to call `prefetch`. `None` is never.
     fn prefetch_distance(&self) -> Option<usize> {
         None
     }
@@ -27,7 +27,7 @@ pub fn is_tick(row: &Row) -> bool {
     row.role == Role::Heartbeat && row.kind == TypeId::OTHER
 }
 
-/// `field_count` is that of the batch's plan.
+/// A tick advances the consumer's clock, and any other row is `copies` events. `field_count` is that of the batch's plan.
 #[inline(always)]
 pub fn deliver_row(batch: &Batch, index: usize, field_count: usize, consumer: &mut impl Consumer) {
     let row = &batch.rows[index];

@@ -191,7 +191,7 @@ pub enum ExprKind<'s> {
     Number,
     Duration,
     Text,
-    Constant,
+    ConstantName,
     Bool(bool),
     Null,
     Path(Path<'s>),
@@ -237,7 +237,7 @@ impl<'s> Expr<'s> {
         use ExprKind::*;
         visit(self);
         match &self.kind {
-            Number | Duration | Text | Constant | Bool(_) | Null | Path(_) => {}
+            Number | Duration | Text | ConstantName | Bool(_) | Null | Path(_) => {}
             Group(only) | Prefixed(_, _, only) => only.walk(visit),
             Test(_, left, right) => {
                 left.walk(visit);

@@ -25,12 +25,12 @@ const PURE: &[&str] = &[
 /// These come after them, in this order.
 const OUTER: &[&str] = &[
     "clock",
-    "watchdog",
     "api",
     "internals",
+    "watchdog",
     "telemetry",
-    "storage",
     "tls",
+    "storage",
     "connectors",
     "runner",
     "server",
@@ -71,6 +71,11 @@ const IMPURE: &[&str] = &[
 /// Plain values, in modules that are otherwise impure.
 const HARMLESS: &[&str] = &["std::net::IpAddr", "std::time::Duration"];
 
+fn names_a_flag(line: &str) -> bool {
+    let mut after_dashes = [" --", "\"--", "`--"].into_iter().flat_map(|dashes| line.split(dashes).skip(1));
+    after_dashes.any(|rest| rest.starts_with(|letter: char| letter.is_ascii_lowercase()))
+}
+
 /// What is wrong with the file at `path`, below `src`.
 fn faults(path: &str, text: &str) -> Vec<String> {
     let layers = [PURE, OUTER].concat();
@@ -87,6 +92,7 @@ fn faults(path: &str, text: &str) -> Vec<String> {
         let named = line.split("crate::").skip(1).map(|rest| rest.split([':', ';', ' ', ')']).next().unwrap());
         let mut barred: Vec<&str> = named.filter(|name| !layers[..=rank].contains(name)).collect();
         barred.extend(IMPURE.iter().filter(|name| is_pure && line.contains(*name)));
+        barred.extend((is_pure && names_a_flag(&line)).then_some("--flag"));
         barred.extend(line.contains(&way_out).then_some("super"));
         barred.extend((line.contains("chrono::") && !path.starts_with("event/time/")).then_some("chrono"));
         faults.extend(barred.first().map(|name| format!("{path}:{number} may not name `{name}`")));
@@ -115,6 +121,7 @@ fn each_kind_of_breach_is_seen() {
         ("engine/mod.rs", "use super::codec::Batch;"),
         ("engine/step.rs", "use std::time::Instant;"),
         ("codec/framer.rs", "let file = std::fs::File::open(path);"),
+        ("codec/framer.rs", "let help = \"raise --max-record\";"),
         ("cluster/tasks/exchange.rs", "tokio::spawn(work);"),
         ("cli/run/mod.rs", "use chrono::Utc;"),
         ("novel.rs", ""),

@@ -47,7 +47,9 @@ fn a_replay_finds_the_events_that_a_detection_would_carry() {
             let program = Tracer::program(&running, wanted.name).ok_or("the rule does not compile alone")?;
             for from in (0..row).filter(|from| *from == 0 || log.record(*from).time < wanted.began) {
                 let mut tracer = Tracer::new(&program, wanted);
-                (from..row).for_each(|row| tracer.push(row as Seq, &log.record(row), &log.kind(row).class));
+                for row in from..row {
+                    tracer.push(row as Seq, &log.record(row), &log.kind(row).class);
+                }
                 let found =
                     tracer.finish().map(|seqs| seqs.iter().map(|seq| event(*seq as usize).to_string()).collect());
                 // One that starts late may find nothing, but never the wrong events.

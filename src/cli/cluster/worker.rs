@@ -14,7 +14,7 @@ use super::{ClusterFlags, clock_settings, compile, http, runtime};
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
 use crate::cli::{rules, terminal};
-use crate::cluster::{Cluster, Layout, Names, RuleCache, RuleSet, Worker};
+use crate::cluster::{Cluster, ClusterLayout, Names, RuleCache, RuleSet, Worker};
 use crate::connectors::{Report, Reporter};
 use crate::telemetry::logging::{self, Style};
 use crate::watchdog::limit_time_to_stop;
@@ -67,7 +67,7 @@ async fn work(arguments: Arguments, rule_set: RuleSet, cache: Arc<RuleCache>) ->
         Some(at) => Some(TcpListener::bind(&at).await.map_err(|error| Failure::io(format!("listen on {at}"), &error))?),
         None => None,
     };
-    let layout = Layout { partitions: partitions.unwrap_or(DEFAULT_PARTITIONS), replicas };
+    let layout = ClusterLayout { partitions: partitions.unwrap_or(DEFAULT_PARTITIONS), replicas };
     let reporter: Reporter = Arc::new(LogReporter);
     let cluster = Cluster::join(&address, flags.name, &reporter, &layout, &rule_set).await?;
     let fixed = cluster.settings.partitions;

@@ -1,6 +1,5 @@
 //! What can go wrong between a cluster and its servers.
 
-use super::join::OLDEST_SERVER;
 use crate::cluster::tasks::TaskError;
 use crate::connectors::nats::jetstream::JetStreamError;
 use crate::connectors::{self, ConnectorError};
@@ -20,7 +19,7 @@ pub enum ClusterError {
     #[error("{0}")]
     Connect(connectors::Error),
     #[error("nats-server {version} is unfit, since it can let two writers both win a compare-and-set")]
-    OldServer { version: String },
+    OldServer { version: String, oldest_fit: [u64; 3] },
     #[error("{address} has no JetStream")]
     NoJetStream { address: String },
     #[error("{address} has no cluster called `{name}`")]
@@ -73,8 +72,8 @@ impl ConnectorError for ClusterError {
                 "check that enough of the servers are up for --replicas, and restart any that has not joined".into()
             }
             Self::Connect(error) => error.help(),
-            Self::OldServer { .. } => {
-                format!("use nats-server {} or later", OLDEST_SERVER.map(|part| part.to_string()).join("."))
+            Self::OldServer { oldest_fit: [major, minor, patch], .. } => {
+                format!("use nats-server {major}.{minor}.{patch} or later")
             }
             Self::NoJetStream { .. } => "start nats-server with --jetstream".into(),
             Self::NoCluster { .. } => "start `cantab worker`, or give its --name".into(),

@@ -9,12 +9,12 @@ use crate::connectors::nats::jetstream::{ErrorCode, JetStream, Outgoing};
 use crate::connectors::{Address, Reporter, nats};
 
 /// Older servers let two writers both win a compare-and-set.
-pub const OLDEST_SERVER: [u64; 3] = [2, 10, 27];
+const OLDEST_SERVER: [u64; 3] = [2, 10, 27];
 /// Room for a message's headers.
 const HEADER_SIZE: usize = 256;
 
 /// What the first worker decides.
-pub struct Layout {
+pub struct ClusterLayout {
     pub partitions: u16,
     /// By default three if the server is one of a cluster, and else one.
     pub replicas: Option<u8>,
@@ -35,7 +35,7 @@ impl Cluster {
         address: &Address,
         names: Names,
         reporter: &Reporter,
-        layout: &Layout,
+        layout: &ClusterLayout,
         rules: &RuleSet,
     ) -> Result<Cluster> {
         let jetstream = connect(address, reporter).await?;
@@ -82,7 +82,7 @@ async fn connect(address: &Address, reporter: &Reporter) -> Result<JetStream> {
 fn check_version(version: &str) -> Result<()> {
     let numbers: Vec<u64> = version.split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect();
     if numbers[..] < OLDEST_SERVER[..] {
-        return Err(ClusterError::OldServer { version: version.into() });
+        return Err(ClusterError::OldServer { version: version.into(), oldest_fit: OLDEST_SERVER });
     }
     Ok(())
 }

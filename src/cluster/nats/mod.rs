@@ -18,7 +18,7 @@ mod trim;
 mod worker;
 
 use self::error::ClusterError;
-pub use self::join::Layout;
+pub use self::join::ClusterLayout;
 pub use self::names::Names;
 pub use self::overview::{Overview, TaskStatus};
 pub use self::worker::Worker;

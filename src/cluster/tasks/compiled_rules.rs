@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::routing::WireNumbering;
+use super::wire_numbering::WireNumbering;
 use super::{RuleSet, TaskError};
 use crate::codec::DecodePlan;
 use crate::compile::rule::{Pattern, Rule};

@@ -7,9 +7,10 @@ use serde_json::json;
 
 use super::exchange::{Entry, Receiver};
 use super::order::ItemQueue;
+use super::task::MAX_COUNT;
 use super::{
-    Checkpoint, ClusterSettings, LogicalTime, MAX_COUNT, NumberedDetection, Record, RoundOutput, Task, TaskError,
-    TaskId, TaskReport, Warning, envelope,
+    Checkpoint, ClusterSettings, LogicalTime, NumberedDetection, Record, RoundOutput, Task, TaskError, TaskId,
+    TaskReport, Warning, envelope,
 };
 use crate::event::Nanos;
 use crate::event::time::format_time;

@@ -19,7 +19,7 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, TaskError> {
     match bytes.strip_prefix(MAGIC) {
         Some([VERSION, body @ ..]) => Ok(postcard::from_bytes(body)?),
-        Some([version, ..]) => Err(TaskError::UnknownVersion(*version)),
+        Some([version, ..]) => Err(TaskError::UnknownVersion { stored: *version, known: VERSION }),
         _ => Err(TaskError::ForeignMessage),
     }
 }

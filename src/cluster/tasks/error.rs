@@ -1,13 +1,12 @@
 //! Why a task cannot go on from where it is.
 
 use super::TaskId;
-use super::envelope::VERSION;
 use crate::engine::{OVERFLOW, SnapshotError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TaskError {
-    #[error("the cluster stores format version {0}, and this build reads {VERSION}; use a newer Cantab")]
-    UnknownVersion(u8),
+    #[error("the cluster stores format version {stored}, and this build reads {known}; use a newer Cantab")]
+    UnknownVersion { stored: u8, known: u8 },
     #[error("something other than a worker has published to one of the cluster's own subjects")]
     ForeignMessage,
     #[error("a message of the cluster's own is damaged: {0}")]

@@ -16,8 +16,10 @@ mod rule_cache;
 mod rule_set;
 mod settings;
 mod task;
+mod task_id;
 #[cfg(test)]
 mod tests;
+mod wire_numbering;
 
 use std::sync::Arc;
 
@@ -30,11 +32,9 @@ pub use self::rule_cache::RuleCache;
 pub use self::rule_set::{ClockSettings, RuleSet};
 pub use self::settings::ClusterSettings;
 pub use self::task::{
-    Checkpoint, NumberedDetection, Packets, Record, RecordKind, RoundOutput, Task, TaskId, TaskReport, Warning,
+    Checkpoint, NumberedDetection, Packets, Record, RecordKind, RoundOutput, Task, TaskReport, Warning,
 };
-
-/// A checkpoint with a larger count is damaged. Counting on from here cannot overflow.
-const MAX_COUNT: u64 = 1 << 62;
+pub use self::task_id::TaskId;
 
 /// Starts a task from a checkpoint's state, or from the beginning.
 pub fn start(

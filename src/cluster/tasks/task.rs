@@ -1,13 +1,15 @@
 //! What every task takes, gives and reports.
 
-use std::fmt;
 use std::sync::atomic::AtomicU64;
 
 use serde::{Deserialize, Serialize};
 
-use super::{LogicalTime, TaskError};
+use super::{LogicalTime, TaskError, TaskId};
 use crate::event::Nanos;
 use crate::help::Help;
+
+/// A checkpoint with a larger count is damaged. Counting on from here cannot overflow.
+pub const MAX_COUNT: u64 = 1 << 62;
 
 pub trait Task: Send {
     /// Records come in order, and only while it has no work left.
@@ -26,23 +28,6 @@ pub trait Task: Send {
     fn checkpoint(&self, position: u64) -> Checkpoint;
 
     fn report(&self) -> TaskReport;
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum TaskId {
-    Ingress,
-    Partition(u16),
-    Egress,
-}
-
-impl fmt::Display for TaskId {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            TaskId::Ingress => out.pad("ingress"),
-            TaskId::Partition(number) => out.pad(&format!("partition-{number}")),
-            TaskId::Egress => out.pad("egress"),
-        }
-    }
 }
 
 /// One message of an inbox.

@@ -7,12 +7,12 @@ use super::derivation::{Derivation, Effects, Successor};
 use super::stored_name::stored_name;
 use super::term::{Frame, Term};
 use super::{
-    Arm, Arrival, Automaton, Branch, BranchSet, Edge, Guard, Idle, Layout, Leaf, LeafSet, Position, Register, State,
-    StateId, Target, Watch, Write, set_bits,
+    Arm, Arrival, Automaton, Branch, BranchSet, Edge, Guard, Idle, Leaf, LeafSet, PatternLayout, Position, Register,
+    State, StateId, Target, Watch, Write, set_bits,
 };
 
 /// A step with more than `max_branches` successors leads to several states.
-pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Result<Automaton, TooLarge> {
+pub fn build(layout: &PatternLayout, max_branches: usize, budget: &mut Budget) -> Result<Automaton, TooLarge> {
     let mut builder = Builder { layout, max_branches, budget, found: Found::default() };
     let successors = builder.derivation(0, true).enter(layout.root(), Effects::default())?;
     let start = builder.arrival(successors, 0)?;
@@ -36,7 +36,7 @@ pub fn build(layout: &Layout, max_branches: usize, budget: &mut Budget) -> Resul
 }
 
 struct Builder<'a> {
-    layout: &'a Layout,
+    layout: &'a PatternLayout,
     max_branches: usize,
     budget: &'a mut Budget,
     found: Found,
@@ -248,14 +248,18 @@ fn watches(state: &State, positions: &[Position]) -> Vec<Watch> {
             Leaf::Timer(_) => None,
         });
         let vetoes = position.idle.vetoes.iter().map(|&atom| (atom, false));
-        watches.extend(awaited.chain(vetoes).map(|(atom, floored)| Watch { atom, branches: 1 << index, floored }));
+        watches.extend(awaited.chain(vetoes).map(|(atom, follows_semicolon)| Watch {
+            atom,
+            branches: 1 << index,
+            follows_semicolon,
+        }));
     }
     watches.sort_by_key(|watch| watch.atom);
     watches.dedup_by(|watch, kept| {
         let same = watch.atom == kept.atom;
         if same {
             kept.branches |= watch.branches;
-            kept.floored |= watch.floored;
+            kept.follows_semicolon |= watch.follows_semicolon;
         }
         same
     });

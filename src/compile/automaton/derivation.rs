@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 
 use super::budget::{Budget, TooLarge};
-use super::layout::{Layout, Node, Repeat};
+use super::layout::{Node, PatternLayout, Repeat};
 use super::term::{Frame, Mark, Term};
 use super::{Arm, Guard, Idle, LeafSet, NodeId, Register, Write};
 
@@ -23,7 +23,7 @@ type Successors = Result<Vec<Successor>, TooLarge>;
 
 /// Works out one step of one term, or the start of the pattern.
 pub struct Derivation<'a> {
-    pub layout: &'a Layout,
+    pub layout: &'a PatternLayout,
     pub budget: &'a mut Budget,
     /// No event has been taken yet, so a `;` has nothing to follow.
     pub at_start: bool,

@@ -29,7 +29,7 @@ pub struct Repeat {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Layout {
+pub struct PatternLayout {
     /// Parts before wholes, so the pattern itself is last.
     pub nodes: Vec<Node>,
     pub registers: usize,
@@ -39,9 +39,9 @@ pub struct Layout {
     pub exclusive_choices: bool,
 }
 
-impl Layout {
+impl PatternLayout {
     /// Also gives the pattern's durations, which [`Clock::duration`] indexes.
-    pub fn of(rule: &Rule) -> (Layout, Vec<Duration>) {
+    pub fn of(rule: &Rule) -> (PatternLayout, Vec<Duration>) {
         let mut numbers = HashMap::default();
         let mut number = |kind| {
             let next = numbers.len() as u32;
@@ -52,7 +52,7 @@ impl Layout {
         builder.add(&rule.pattern, Register::FIRST);
         let Builder { nodes, durations, registers_used } = builder;
         (
-            Layout {
+            PatternLayout {
                 nodes,
                 registers: registers_used.index(),
                 atom_types,

@@ -21,7 +21,7 @@ mod term;
 
 pub use budget::{Budget, TooLarge};
 pub use build::build;
-pub use layout::{Layout, Node};
+pub use layout::{Node, PatternLayout};
 
 use super::ids::{AtomId, ConditionId};
 pub use super::ids::{NodeId, Register, StateId};
@@ -62,8 +62,8 @@ pub struct State {
 pub struct Watch {
     pub atom: AtomId,
     pub branches: BranchSet,
-    /// It follows a `;`, so whether it fits differs from run to run.
-    pub floored: bool,
+    /// If so, whether it fits differs from run to run.
+    pub follows_semicolon: bool,
 }
 
 /// One possible continuation from a state.

@@ -7,6 +7,7 @@ use super::dependency_order;
 use super::expression::Place;
 use crate::compile::expr;
 use crate::event::Value;
+use crate::help::format_size;
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
 use crate::syntax::{MAX_NESTING, Span, nearest, quote, too_deep};
 
@@ -25,6 +26,7 @@ impl<'s> Checker<'s> {
         let mut indexes: HashMap<&str, usize> = HashMap::default();
         for item in items {
             let (ItemKind::Let(name, _) | ItemKind::BrokenLet(name)) = &item.kind else { continue };
+            // It is declared first, so that the uses of a broken constant add no second error.
             self.constants.values.insert(without_dollar(name.text), None);
             let ItemKind::Let(_, value) = &item.kind else { continue };
             if let Some(&first) = indexes.get(without_dollar(name.text)) {
@@ -64,7 +66,7 @@ impl<'s> Checker<'s> {
     /// The constant's name, if the expression is just a constant.
     pub(super) fn constant_name(&self, tree: &Expr<'s>) -> Option<&'s str> {
         match tree.kind {
-            ExprKind::Constant => Some(self.sources.snippet(tree.span)),
+            ExprKind::ConstantName => Some(self.sources.snippet(tree.span)),
             _ => None,
         }
     }
@@ -83,12 +85,13 @@ impl<'s> Checker<'s> {
             self.error(span, format!("there is no constant called {}", quote(name)), help);
             return None;
         };
+        // A constant with no value has had its error reported.
         let value = known.clone()?;
-        self.within_copy_limit(value, span)
+        self.charge_copy(value, span)
     }
 
     /// Counts a copied or computed value against [`MAX_BYTES_COPIED`]. Only the first to pass it is reported.
-    pub(super) fn within_copy_limit(&mut self, value: Value<'static>, span: Span) -> Option<Value<'static>> {
+    pub(super) fn charge_copy(&mut self, value: Value<'static>, span: Span) -> Option<Value<'static>> {
         let before = self.constants.bytes_copied;
         self.constants.bytes_copied += size_of::<Value<'_>>() + value.heap_size();
         if self.constants.bytes_copied <= MAX_BYTES_COPIED {
@@ -96,7 +99,8 @@ impl<'s> Checker<'s> {
         }
         if before <= MAX_BYTES_COPIED {
             let help = "make them smaller; a list is not copied where it stands alone after `in`";
-            self.error(span, "the constants, written out at each use, pass the limit of 128 MiB", help);
+            let limit = format_size(MAX_BYTES_COPIED);
+            self.error(span, format!("the constants, written out at each use, pass the limit of {limit}"), help);
         }
         None
     }

@@ -62,7 +62,7 @@ impl<'s> Checker<'s> {
             Written::Number => self.number(span, "").map(ExprKind::Constant),
             Written::Duration => self.seconds(span).map(ExprKind::Constant),
             Written::Text => self.text(span).map(|text| ExprKind::Constant(Value::Text(text.into_owned().into()))),
-            Written::Constant => self.constant(span).map(ExprKind::Constant),
+            Written::ConstantName => self.constant(span).map(ExprKind::Constant),
             Written::Bool(truth) => Some(ExprKind::Constant(Value::Bool(*truth))),
             Written::Null => {
                 let help = "`null` in the input is a missing value: test for it with `has(x)`, or replace it with `??`";
@@ -98,7 +98,7 @@ impl<'s> Checker<'s> {
             self.error(span, "this text is longer than the limit of 16 MiB", "make it from smaller parts");
             return None;
         }
-        Some(Expr { kind: ExprKind::Constant(self.within_copy_limit(value, span)?), span })
+        Some(Expr { kind: ExprKind::Constant(self.charge_copy(value, span)?), span })
     }
 
     fn arithmetic(

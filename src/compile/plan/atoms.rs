@@ -35,6 +35,18 @@ pub struct JoinKey {
 }
 
 impl AtomPlan {
+    #[inline]
+    pub fn reads_earlier_events(&self) -> bool {
+        self.split.is_some()
+    }
+
+    /// The `x` of a test `join_key == x` in its condition.
+    #[inline]
+    pub fn value_compared_with(&self, join_key: JoinKey) -> Option<&Expr> {
+        let (_, value) = self.split.as_ref()?.equalities.iter().find(|(tested, _)| *tested == join_key)?;
+        Some(value)
+    }
+
     pub(super) fn of(atom: &Atom) -> AtomPlan {
         let split = match &atom.condition {
             Some(condition) if !condition.reads().only_this_event(atom.label) => {

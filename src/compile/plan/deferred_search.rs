@@ -3,7 +3,7 @@
 //! That needs runs whose future depends on their state alone: no timers, no `;`, no condition on
 //! earlier events before the last step, and no window but one around the whole pattern.
 
-use crate::compile::automaton::{Automaton, Branch, BranchSet, Guard, Layout, Node, State};
+use crate::compile::automaton::{Automaton, Branch, BranchSet, Guard, Node, PatternLayout, State};
 use crate::compile::rule::{AtomId, Rule};
 use crate::event::{Header, Nanos, TypeId};
 
@@ -34,7 +34,7 @@ pub struct DeferredSearchPlan {
 
 impl DeferredSearchPlan {
     /// `None` if the rule cannot be matched by a deferred search.
-    pub fn of(rule: &Rule, layout: &Layout, automaton: &Automaton) -> Option<DeferredSearchPlan> {
+    pub fn of(rule: &Rule, layout: &PatternLayout, automaton: &Automaton) -> Option<DeferredSearchPlan> {
         let window = outer_window(layout);
         let clocks = layout.nodes.iter().filter(|node| matches!(node, Node::Wait(_) | Node::Within(..))).count();
         let has_other_clocks = clocks > usize::from(window.is_some());
@@ -104,7 +104,7 @@ impl DeferredSearchPlan {
 }
 
 /// The length of a `within` that covers the whole pattern.
-fn outer_window(layout: &Layout) -> Option<Nanos> {
+fn outer_window(layout: &PatternLayout) -> Option<Nanos> {
     let mut node = layout.node(layout.root());
     while let Node::Unless(body, _) | Node::Where(body, _) = *node {
         node = layout.node(body);
@@ -117,5 +117,5 @@ fn depends_on_history(state: &State) -> bool {
     let has_early_where = |branch: &Branch| {
         branch.position.is_some() && branch.guards.iter().any(|guard| matches!(guard, Guard::Where(_)))
     };
-    state.branches.iter().any(has_early_where) || state.watches.iter().any(|watch| watch.floored)
+    state.branches.iter().any(has_early_where) || state.watches.iter().any(|watch| watch.follows_semicolon)
 }

@@ -11,7 +11,7 @@ pub use deferred_search::{AtomSet, DeferredSearchPlan};
 pub use shared_loops::{AggregateKind, LoopCondition, LoopOperand, LoopPlan};
 pub use single_run::has_single_run;
 
-use super::automaton::{Automaton, Layout, Leaf, State, StateId};
+use super::automaton::{Automaton, Leaf, PatternLayout, State, StateId};
 use super::expr::{Expr, Subject};
 pub use super::ids::LoopId;
 use super::rule::{Rule, Select};
@@ -24,6 +24,7 @@ pub struct Plan {
     /// For each state, the earlier value by which its runs are indexed. Empty if no atom reads an earlier event.
     pub join_keys: Vec<Option<JoinKey>>,
     /// For events of some types, the value that they will probably look up in that index, so it can be prefetched.
+    /// `None` stands for every type.
     pub prefetch_values: Vec<(Option<TypeId>, Expr)>,
     /// The fields to keep of an event that is taken.
     pub kept_fields: Vec<FieldId>,
@@ -41,13 +42,13 @@ impl Plan {
     /// `whole_event_field` holds the entire event, if detections are to show their events.
     pub fn new(
         rule: &Rule,
-        layout: &Layout,
+        layout: &PatternLayout,
         automaton: &Automaton,
         whole_event_field: Option<FieldId>,
         optimisations: Optimisations,
     ) -> Plan {
         let mut atoms: Vec<_> = rule.atoms.iter().map(AtomPlan::of).collect();
-        let reads_earlier_events = atoms.iter().any(|atom| atom.split.is_some());
+        let reads_earlier_events = atoms.iter().any(AtomPlan::reads_earlier_events);
 
         let mut join_keys = Vec::new();
         if reads_earlier_events && rule.select != Select::Strict && optimisations.has(Optimisation::AttemptIndex) {
@@ -80,7 +81,7 @@ impl Plan {
 
     #[inline]
     pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
-        *self.join_keys.get(state.index())?
+        self.join_keys.get(state.index()).copied().flatten()
     }
 }
 
@@ -105,7 +106,7 @@ fn is_ambiguous(state: &State, rule: &Rule, automaton: &Automaton) -> bool {
     let positions = state.branches.iter().filter_map(|branch| automaton.position_of(branch));
     let awaited = positions.flat_map(|position| &position.leaves).filter_map(Leaf::atom);
     let mut types: Vec<Option<TypeId>> = awaited.map(|atom| rule.atoms[atom].kind).collect();
-    // `any` sorts first, and overlaps with every type.
+    // `None`, an atom of any type, sorts first and overlaps with every other.
     types.sort_unstable();
     types.windows(2).any(|pair| pair[0].is_none() || pair[0] == pair[1])
 }

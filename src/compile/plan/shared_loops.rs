@@ -4,7 +4,7 @@
 //! running aggregates over it.
 
 use super::atoms::AtomPlan;
-use crate::compile::automaton::{Layout, Node, NodeId, Register};
+use crate::compile::automaton::{Node, NodeId, PatternLayout, Register};
 use crate::compile::expr::{Aggregate, Expr, ExprKind};
 use crate::compile::ids::LoopId;
 use crate::compile::rule::{AtomId, LabelId, Rule};
@@ -68,7 +68,7 @@ pub enum LoopOperand {
 }
 
 /// Finds the loops, and marks their atoms.
-pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<LoopPlan> {
+pub fn find(rule: &Rule, layout: &PatternLayout, plans: &mut [AtomPlan]) -> Vec<LoopPlan> {
     let mut loops = Vec::new();
     let mut unvisited = vec![layout.root()];
     while let Some(id) = unvisited.pop() {
@@ -97,7 +97,7 @@ pub fn find(rule: &Rule, layout: &Layout, plans: &mut [AtomPlan]) -> Vec<LoopPla
 }
 
 /// The atoms of a body that is one atom, or a choice of single atoms.
-fn single_events(layout: &Layout, body: NodeId) -> Option<Vec<AtomId>> {
+fn single_events(layout: &PatternLayout, body: NodeId) -> Option<Vec<AtomId>> {
     let atom = |id: &NodeId| if let Node::Atom(atom) = *layout.node(*id) { Some(atom) } else { None };
     match layout.node(body) {
         Node::Either(parts) => parts.iter().map(atom).collect(),

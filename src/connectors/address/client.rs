@@ -17,7 +17,9 @@ impl Address {
 
     pub fn parse(text: &str) -> Result<Address, AddressError> {
         let (written_scheme, rest) = text.split_once("://").unwrap_or_default();
-        let client = registry::find_client(written_scheme).ok_or(AddressError::UnknownScheme)?;
+        let Some(client) = registry::find_client(written_scheme) else {
+            return Err(AddressError::UnknownScheme { known: registry::list_client_schemes() });
+        };
         // NATS's own tools repeat the scheme, and the login, before each host of a list.
         let rest = rest.replace(&format!(",{written_scheme}://"), ",");
         let (rest, query) = rest.split_once('?').unwrap_or((&rest, ""));
@@ -28,16 +30,7 @@ impl Address {
         let scheme = if uses_tls { client.tls } else { client.plain };
         let hosts = authority.split(',').map(|host| parse_host(host, scheme.default_port)).collect::<Result<_, _>>()?;
         let topic = decode(topic);
-        Ok(Address {
-            connector: client.connector,
-            scheme: scheme.name,
-            uses_tls,
-            user,
-            password,
-            hosts,
-            topic,
-            options,
-        })
+        Ok(Address { scheme: scheme.name, uses_tls, user, password, hosts, topic, options })
     }
 }
 

@@ -2,19 +2,18 @@
 
 #[cfg(connectors)]
 mod client;
+mod listening;
 
 use std::collections::BTreeMap;
 use std::{fmt, fs, io};
 
 use super::ConnectorError;
-use super::registry::{self, Connector};
 
 /// The options that any address may have.
 const COMMON_OPTIONS: [&str; 4] = ["ca", "cert", "key", "password-file"];
 
 #[derive(Clone)]
 pub struct Address {
-    connector: &'static dyn Connector,
     scheme: &'static str,
     pub uses_tls: bool,
     pub user: Option<String>,
@@ -28,8 +27,8 @@ pub struct Address {
 /// None quotes the text of an address, which may have a password in any part if it is malformed.
 #[derive(Debug, thiserror::Error)]
 pub enum AddressError {
-    #[error("an address starts with {}", registry::list_client_schemes())]
-    UnknownScheme,
+    #[error("an address starts with {known}")]
+    UnknownScheme { known: String },
     #[error("the address needs a host, and any port has to be a number")]
     BadHost,
     #[error("an option in the address has no value")]
@@ -48,7 +47,7 @@ pub enum AddressError {
 impl ConnectorError for AddressError {
     fn help(&self) -> String {
         match self {
-            Self::UnknownScheme => "write one such as nats://localhost:4222 or mqtt://localhost/alerts".into(),
+            Self::UnknownScheme { .. } => "write one such as nats://localhost:4222 or mqtt://localhost/alerts".into(),
             Self::BadHost => "in a password, write `/` as %2F, `?` as %3F and `,` as %2C".into(),
             Self::OptionWithoutValue => "write ?NAME=VALUE&NAME=VALUE".into(),
             Self::UnknownOption { known, .. } => format!("it takes {}", known.join(", ")),
@@ -62,29 +61,6 @@ impl ConnectorError for AddressError {
 }
 
 impl Address {
-    /// `SCHEME://[HOST:]PORT`, if the scheme is one that listens. With no host it is the loopback address.
-    pub fn parse_listening(text: &str) -> Option<Address> {
-        let (scheme, rest) = text.split_once("://")?;
-        let listener = registry::find_listener(scheme)?;
-        let (host, port) = rest.rsplit_once(':').unwrap_or(("", rest));
-        port.parse::<u16>().ok()?;
-        let host = if host.is_empty() { "127.0.0.1" } else { host };
-        Some(Address {
-            connector: listener.connector,
-            scheme: listener.scheme,
-            uses_tls: false,
-            user: None,
-            password: None,
-            hosts: vec![format!("{host}:{port}")],
-            topic: String::new(),
-            options: BTreeMap::new(),
-        })
-    }
-
-    pub fn connector(&self) -> &'static dyn Connector {
-        self.connector
-    }
-
     pub fn scheme(&self) -> &'static str {
         self.scheme
     }

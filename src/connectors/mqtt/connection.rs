@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::MqttError;
+use super::error::MqttError;
 use crate::connectors::{Address, AddressError, random_name, tls};
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);

@@ -4,7 +4,8 @@ use async_trait::async_trait;
 use rumqttc::{Packet, Publish, QoS};
 
 use super::connection::{ConnectOptions, Connection, MAX_PACKET_SIZE};
-use super::{MqttError, TOPICS};
+use super::error::MqttError;
+use super::topics::TOPICS;
 use crate::connectors::topic::TopicTemplate;
 use crate::connectors::{Address, Delivered, Error, Message, Sink};
 

@@ -6,7 +6,8 @@ use async_trait::async_trait;
 use rumqttc::{Packet, PubAck, Publish, QoS, Subscribe, SubscribeReasonCode};
 
 use super::connection::{ConnectOptions, Connection};
-use super::{MqttError, TOPICS};
+use super::error::MqttError;
+use super::topics::TOPICS;
 use crate::codec::Chunk;
 use crate::compile::settings::InputSettings;
 use crate::connectors::backoff::Backoff;

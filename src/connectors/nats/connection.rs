@@ -6,9 +6,15 @@ use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event};
 
-use super::NatsError;
+use super::error::NatsError;
 use super::jetstream::REQUEST_TIMEOUT;
 use crate::connectors::{Address, AddressError, Error, Reporter, tls};
+
+/// The options that any NATS address may have.
+pub const OPTIONS: &[&str] = &["creds"];
+
+/// A source takes no more messages for one read once it has this many bytes.
+pub const READ_SIZE: usize = 256 << 10;
 
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 

@@ -10,9 +10,10 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::coop::unconstrained;
 
+use super::connection::{OPTIONS, READ_SIZE, connect};
 use super::consumer::{Consumer, ConsumerError, covers};
+use super::error::NatsError;
 use super::jetstream::{JetStream, Puller, StoredMessage};
-use super::{NatsError, OPTIONS, READ_SIZE, connect};
 use crate::codec::Chunk;
 use crate::connectors::backoff::Backoff;
 use crate::connectors::receipts::Receipts;

@@ -3,8 +3,10 @@
 use async_nats::Client;
 use async_trait::async_trait;
 
+use super::connection::{OPTIONS, connect};
+use super::error::NatsError;
 use super::jetstream::{BatchPublisher, JetStream, JetStreamError, Outgoing};
-use super::{NatsError, OPTIONS, SUBJECTS, connect};
+use super::subjects::SUBJECTS;
 use crate::connectors::topic::TopicTemplate;
 use crate::connectors::{Address, Delivered, Error, Message, Reporter, Sink};
 

@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use tokio::task::coop::unconstrained;
 
+use super::connection::{OPTIONS, READ_SIZE, connect};
+use super::error::NatsError;
 use super::jetstream::JetStream;
-use super::{NatsError, OPTIONS, READ_SIZE, connect};
 use crate::codec::Chunk;
 use crate::connectors::topic::Unpacker;
 use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};

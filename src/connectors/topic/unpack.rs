@@ -3,6 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::{Level, TopicError, TopicSyntax};
+use crate::codec::has_header;
 use crate::codec::starts_as_json;
 use crate::compile::settings::{Format, InputSettings};
 use crate::connectors::{Address, Reporter};
@@ -54,7 +55,7 @@ impl Unpacker {
         let type_key = key_of(&Path::name("type"), settings);
         let type_member = address.option("type").map(|name| format!("{type_key}:{}", quoted(name)));
 
-        if matches!(settings.format, Some(Format::Csv | Format::Tsv)) {
+        if settings.format.is_some_and(has_header) {
             return Err(TopicError::Table { address: address.to_string() });
         }
         let is_json = settings.line.is_none() && matches!(settings.format, None | Some(Format::Json | Format::Jsonl));

@@ -15,6 +15,7 @@ struct Alarm {
 
 impl Default for Alarm {
     fn default() -> Self {
+        // The rule of an alarm that is never due does not matter.
         Alarm { due: NEVER, rule: RuleId::FIRST }
     }
 }
@@ -40,19 +41,21 @@ impl Alarms {
         }
     }
 
+    /// A timer stays in the queue after its alarm is cleared or brought forward, and is then stale. It got there through
+    /// `set`, so its target has an alarm.
     #[inline]
-    pub fn is_set(&self, timer: Timer) -> bool {
+    pub fn is_current(&self, timer: Timer) -> bool {
         self.0[timer.target] == Alarm { due: timer.due, rule: timer.rule }
     }
 
     /// Clears the alarm if it is set for this timer, and says whether it was.
     #[inline]
     pub fn take(&mut self, timer: Timer) -> bool {
-        let is_set = self.is_set(timer);
-        if is_set {
+        let is_current = self.is_current(timer);
+        if is_current {
             self.clear(timer.target);
         }
-        is_set
+        is_current
     }
 
     #[inline]

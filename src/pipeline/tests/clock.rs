@@ -106,7 +106,9 @@ fn a_sort_that_spills_keeps_every_cell_and_the_order_of_ties() {
         }
         let (mut batch, mut log) = (Batch::default(), Log::default());
         while sorter.next(&mut batch).unwrap() {
-            (0..batch.len()).for_each(|row| log.event(&batch.event(row, 1)));
+            for row in 0..batch.len() {
+                log.event(&batch.event(row, 1));
+            }
         }
         assert!(spilled && log.events == expected);
         expected.sort_by_key(|(time, line, _)| (*time, std::cmp::Reverse(*line)));

@@ -1,5 +1,6 @@
 //! Inputs that send when they please: sockets and brokers, and pipes under a live clock.
 
+mod arrival;
 mod destination;
 mod pipe;
 
@@ -9,26 +10,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{self, Runtime};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+pub use self::arrival::Arrival;
 use self::destination::EngineDestinations;
 use self::pipe::PipeReader;
-use super::error::ReadError;
 use super::options::RunOptions;
-use crate::codec::{Batch, DecodePlan};
-use crate::connectors::{self, Address, ConnectionLimits, Input};
+use crate::codec::DecodePlan;
+use crate::connectors::{self, Address, ConnectionLimits};
 
 /// How many batches may be on their way to the engine. Beyond it, senders wait.
 pub const IN_FLIGHT: usize = 64;
-
-/// What the engine's thread receives from the others.
-pub enum Arrival {
-    Batch(Box<Batch>),
-    Ended(u32, Option<ReadError>),
-    /// It is to be answered once the batches before it are taken.
-    Receipt(oneshot::Sender<()>),
-}
 
 pub struct Live {
     plan: Arc<DecodePlan>,
@@ -47,7 +40,7 @@ impl Live {
 
     /// Returns the input's name, with the port that it got.
     pub fn connect(&self, number: u32, address: &Address, options: &RunOptions) -> Result<String, connectors::Error> {
-        let input = self.runtime.block_on(Input::open(address, &self.plan, &options.reporter))?;
+        let input = self.runtime.block_on(connectors::open_input(address, &self.plan, &options.reporter))?;
         let name = input.name.clone();
         let limits = ConnectionLimits { max_connections: options.max_connections, idle_timeout: None };
         let destinations = EngineDestinations::new(&self.plan, number, limits.max_connections, self.sender.clone());

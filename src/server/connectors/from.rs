@@ -10,7 +10,7 @@ use axum::body::Bytes;
 use crate::codec::{Chunk, Unreadable};
 use crate::connectors::{Closed, ConnectionLimits, Destination, Destinations, Framing, Input, ReadError, StopSignal};
 use crate::server::error::ErrorKind;
-use crate::server::ingest::{Ingest, Publisher};
+use crate::server::ingest::{self, Ingest, Publisher};
 use crate::server::listener;
 use crate::server::state::Phase;
 
@@ -65,7 +65,7 @@ impl Destination for MessageDestination {
 
     async fn send(&mut self) -> Result<(), Closed> {
         let Some(lines) = self.unpublished.take() else { return Ok(()) };
-        while let Err(error) = self.ingest.publish(self.publisher.clone(), lines.clone(), None).await {
+        while let Err(error) = ingest::publish(&self.ingest, self.publisher.clone(), lines.clone(), None).await {
             if !matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Internal) {
                 self.log_unreadable(&error.message);
                 break;

@@ -6,7 +6,7 @@ mod to;
 use std::sync::Arc;
 
 use super::lifecycle::Server;
-use crate::connectors::{Address, Error, Input, Relay, Report, Reporter};
+use crate::connectors::{Address, Error, Relay, Report, Reporter, open_input};
 use crate::telemetry::logging;
 
 impl Server {
@@ -21,7 +21,7 @@ impl Server {
             self.relays.spawn(async move { _ = relay.run(supply).await });
         }
         for address in from {
-            let input = Input::open(address, &services.shared.plan.get(), &reporter).await?;
+            let input = open_input(address, &services.shared.plan.get(), &reporter).await?;
             reporter.listening(&input.name);
             self.publishers.spawn(from::publish_messages(Arc::clone(&services.ingest), input));
         }

@@ -2,24 +2,22 @@
 
 mod decoder_pool;
 mod limits;
+mod request;
 mod session;
 mod sockets;
 
 use std::sync::{Arc, Mutex};
 
-use axum::body::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::decoder_pool::DecoderPool;
-use self::session::{MAX_CHUNK, Session};
+pub use self::request::publish;
 pub use self::sockets::{SocketKind, serve_socket};
-use super::error::{Error, ErrorKind, Result};
+use super::error::{Error, Result};
 use super::state::Shared;
-use super::tasks::{lock, run_blocking};
-use crate::broker::{Globs, IdempotencyKey, KeyReused, Outcome};
-use crate::codec::Chunk;
+use super::tasks::lock;
+use crate::broker::Globs;
 use crate::compile::settings::Format;
-use crate::help::format_size;
 
 /// How many large requests are decoded at once.
 const CONCURRENT_DECODES: usize = 4;
@@ -63,62 +61,6 @@ impl Ingest {
             decoding_threads: Arc::new(Semaphore::new(CONCURRENT_DECODES)),
             shared,
         }
-    }
-
-    /// Takes all the records of `body` that can be read, in one transaction, and answers once they are stored.
-    /// A second call with the same `key` stores nothing, and gets the same answer.
-    pub async fn publish(
-        self: &Arc<Self>,
-        publisher: Publisher,
-        body: Bytes,
-        key: Option<String>,
-    ) -> Result<Arc<Outcome>> {
-        self.shared.health.check_available()?;
-        let is_small = body.len() <= MAX_CHUNK;
-        let ingest = Arc::clone(self);
-        let mut session = Session::new(self, publisher);
-        let mut decode_and_submit = move || -> Result<_> {
-            let key = key.as_deref().map(|text| IdempotencyKey { text: text.into(), checksum: crc32fast::hash(&body) });
-            let memory = ingest.decode_body(&mut session, &body)?;
-            Ok(session.submit(key, Some(memory)))
-        };
-        let pending = if is_small {
-            decode_and_submit()?
-        } else {
-            let permit = Arc::clone(&self.decoding_threads).acquire_owned().await;
-            // The thread has the permit, so that it is held even if the client goes away.
-            let work = move || {
-                let _permit = permit;
-                decode_and_submit()
-            };
-            run_blocking(work).await??
-        };
-        pending.stored().await?.map_err(|KeyReused| {
-            let cause = "the Idempotency-Key was used before, for another body; use a new key for new events";
-            Error::new(ErrorKind::Unprocessable, cause)
-        })
-    }
-
-    /// Returns the batches' share of [`Ingest::decoded_memory`].
-    fn decode_body(&self, session: &mut Session, body: &[u8]) -> Result<OwnedSemaphorePermit> {
-        let mut memory = self.reserve_memory(0)?;
-        let mut chunk = Chunk::default();
-        let mut pieces = body.chunks(session.chunk_size()).peekable();
-        while let Some(piece) = pieces.next() {
-            chunk.set(piece);
-            let is_last = pieces.peek().is_none();
-            let batch_size = session.decode(&mut chunk, is_last).map_err(Error::invalid)?;
-            if session.is_request_too_large() {
-                let limit = format_size(limits::ALWAYS_ALLOWED);
-                let cause =
-                    format!("its events take far more room than its text, and over {limit}; send it in smaller parts");
-                return Err(Error::new(ErrorKind::TooLarge, cause));
-            }
-            if let Some(bytes) = batch_size {
-                memory.merge(self.reserve_memory(bytes)?);
-            }
-        }
-        Ok(memory)
     }
 
     fn reserve_memory(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {

@@ -1,19 +1,19 @@
-//! When each rule was last edited. A rule can be replayed only for the detections that it has made since.
+//! When each rule was last edited. A detection can be traced only if its rule has not changed since.
 
 use foldhash::HashMap;
 
 use crate::broker::Seq;
 use crate::compile::Program;
 
-pub struct RuleEdits {
+pub struct LastEdited {
     /// Every edit from here on is known. Earlier ones are looked for in the log when they are first needed.
     known_from: Seq,
     latest: HashMap<String, Seq>,
 }
 
-impl RuleEdits {
-    pub fn new(log_end: Seq) -> RuleEdits {
-        RuleEdits { known_from: log_end, latest: HashMap::default() }
+impl LastEdited {
+    pub fn new(log_end: Seq) -> LastEdited {
+        LastEdited { known_from: log_end, latest: HashMap::default() }
     }
 
     /// Records that these rules were added, changed or removed when the log ended at `seq`.

@@ -1,8 +1,8 @@
 //! The rules of a running broker: compiling them, replacing them, and describing them to clients.
 
 mod compile;
-mod edits;
 mod files;
+mod last_edited;
 mod report;
 mod update;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::compile::checksum;
-use super::edits::RuleEdits;
+use super::last_edited::LastEdited;
 use crate::codec::DecodePlan;
 use crate::engine::Changes;
 use crate::server::error::{Error, Result};
@@ -23,16 +23,16 @@ pub enum Origin {
 
 pub struct RuleUpdater {
     shared: Arc<Shared>,
-    edits: Mutex<RuleEdits>,
+    edits: Mutex<LastEdited>,
 }
 
 impl RuleUpdater {
     pub fn new(shared: Arc<Shared>) -> RuleUpdater {
-        let edits = Mutex::new(RuleEdits::new(shared.log.seqs().end));
+        let edits = Mutex::new(LastEdited::new(shared.log.seqs().end));
         RuleUpdater { shared, edits }
     }
 
-    pub fn edits(&self) -> MutexGuard<'_, RuleEdits> {
+    pub fn edits(&self) -> MutexGuard<'_, LastEdited> {
         lock(&self.edits)
     }
 

@@ -305,7 +305,9 @@ pub fn pack_checkpoint(checkpoint: &Checkpoint) -> (Seq, Vec<u8>) {
 pub fn unpack_checkpoint(body: &[u8]) -> Result<Checkpoint, StoreError> {
     let SavedCheckpoint { next, files, rules, patterns } = unpack(body, "the checkpoint")?;
     let mut sources = Sources::default();
-    files.into_iter().for_each(|(name, text)| sources.add(name, text));
+    for (name, text) in files {
+        sources.add(name, text);
+    }
     let pattern =
         |(key, first, state): (_, _, Vec<u8>)| Ok(SavedPattern { key, first, state: Snapshot::from_bytes(&state)? });
     let patterns = patterns.into_iter().map(pattern).collect::<Result<_, StoreError>>()?;

@@ -13,9 +13,10 @@ use self::partitioner::Partitioner;
 pub use self::state::SavedIngress;
 use self::state::{Progress, SavedOrder};
 use super::compiled_rules::CompiledRules;
+use super::task::MAX_COUNT;
 use super::{
-    Checkpoint, ClusterSettings, LogicalTime, MAX_COUNT, Record, RecordKind, RoundOutput, RuleCache, Task, TaskError,
-    TaskReport, envelope,
+    Checkpoint, ClusterSettings, LogicalTime, Record, RecordKind, RoundOutput, RuleCache, Task, TaskError, TaskReport,
+    envelope,
 };
 use crate::codec::{Batch, Chunk, Decoder, FormatHint};
 use crate::event::Nanos;

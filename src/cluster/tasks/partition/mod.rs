@@ -16,9 +16,10 @@ use super::compiled_rules::CompiledRules;
 use super::exchange::Entry;
 use super::order::{Lineages, Trigger};
 use super::routing::{Router, decode_event};
+use super::task::MAX_COUNT;
 use super::{
-    Checkpoint, ClusterSettings, LogicalTime, MAX_COUNT, Packets, Record, RoundOutput, RuleCache, Task, TaskError,
-    TaskId, TaskReport, Warning, envelope,
+    Checkpoint, ClusterSettings, LogicalTime, Packets, Record, RoundOutput, RuleCache, Task, TaskError, TaskId,
+    TaskReport, Warning, envelope,
 };
 use crate::engine::{Engine, Snapshot};
 use crate::syntax::Sources;

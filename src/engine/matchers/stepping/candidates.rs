@@ -25,7 +25,7 @@ enum Affected<'a> {
 
 /// Adds the key's runs that the event may move to `found`.
 ///
-/// A bucket whose runs the event fits alike is first offered to `takes_bucket`, and left out if that says yes.
+/// A bucket whose runs the event fits alike is first offered to `try_take_bucket`, and left out if that takes it.
 #[inline]
 pub fn find(
     turn: &Turn<'_>,
@@ -33,14 +33,18 @@ pub fn find(
     runs: &Runs,
     key: KeyId,
     found: &mut Vec<RunId>,
-    mut takes_bucket: impl FnMut(&Bucket) -> bool,
+    mut try_take_bucket: impl FnMut(&Bucket) -> bool,
 ) {
     let Some(event) = turn.event else { return };
     let record = &store.keys[key];
     for bucket in &record.buckets {
         match affected(turn, &store.history, bucket.waiting) {
-            Affected::AllAlike if takes_bucket(bucket) => {}
-            Affected::AllAlike | Affected::Each => found.extend(runs.of_bucket(bucket)),
+            Affected::AllAlike => {
+                if !try_take_bucket(bucket) {
+                    found.extend(runs.of_bucket(bucket));
+                }
+            }
+            Affected::Each => found.extend(runs.of_bucket(bucket)),
             Affected::ByIndex(values) => {
                 let scope = EventScope { event, step_budget: store.history.step_budget.as_ref() };
                 let is_in_bucket = |&run: &RunId| runs[run].key == key && runs[run].progress.waiting == bucket.waiting;
@@ -56,18 +60,18 @@ pub fn find(
 fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affected<'a> {
     let plan = turn.rule.plan();
     let mut values = SmallVec::new();
-    // Under `strict`, an event that fits nothing ends them all.
+    // Under `strict`, an event that fits nothing ends every run in the bucket.
     let mut affects_all = turn.rule.definition.select == Select::Strict;
     let mut fits_alike = true;
     for watch in &turn.rule.automaton.state(waiting.state).watches {
-        if watch.branches & waiting.branches == 0 || !turn.may_fit(watch.atom, history) {
+        let is_open = watch.branches & waiting.branches != 0;
+        if !is_open || !turn.may_fit(watch.atom, history) {
             continue;
         }
-        let split = plan.atoms[watch.atom].split.as_ref();
-        fits_alike &= split.is_none() && !watch.floored;
-        let join_key = plan.join_key(waiting.state);
-        match split.and_then(|split| split.equalities.iter().find(|(tested, _)| Some(*tested) == join_key)) {
-            Some((_, value)) => values.push(value),
+        let atom = &plan.atoms[watch.atom];
+        fits_alike &= !atom.reads_earlier_events() && !watch.follows_semicolon;
+        match plan.join_key(waiting.state).and_then(|join_key| atom.value_compared_with(join_key)) {
+            Some(value) => values.push(value),
             None => affects_all = true,
         }
     }

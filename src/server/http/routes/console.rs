@@ -71,3 +71,16 @@ fn media_type(path: &str) -> &'static str {
         _ => "text/plain; charset=utf-8",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::compile::settings::Format;
+
+    #[test]
+    fn the_menu_has_every_format() {
+        let page = include_str!("../../console/index.html");
+        for (name, _) in Format::NAMED {
+            assert!(page.contains(&format!("<option>{name}</option>")), "{name}");
+        }
+    }
+}

@@ -19,7 +19,7 @@ use crate::server::http::connection::Connection;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters::{self, FormatName};
 use crate::server::http::services::WithServices;
-use crate::server::ingest::Publisher;
+use crate::server::ingest::{self, Publisher};
 
 const LONGEST_KEY: usize = 255;
 
@@ -91,7 +91,7 @@ pub async fn post(State(services): WithServices, Caller(caller): Caller, request
 
     let name = head.extensions.get::<Connection>().map_or_else(|| "http".into(), Connection::peer);
     let publisher = Publisher { name, format, permitted, request_size: Some(sent_size) };
-    let outcome = services.ingest.publish(publisher, body, key).await?;
+    let outcome = ingest::publish(&services.ingest, publisher, body, key).await?;
     Ok(answer(&outcome))
 }
 
