@@ -43,6 +43,7 @@ pub struct Delivery {
     pub seq: Seq,
     pub json: Arc<str>,
     /// It is a `sys.Gap` for this subscription, and no event of the log.
+    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector treats a gap differently"))]
     pub is_gap: bool,
 }
 
