@@ -16,8 +16,11 @@ pub struct Server {
 impl Server {
     pub fn start(arguments: &[&str]) -> Server {
         let mut command = Command::new(CANTAB);
-        let mut process =
-            command.args(["serve", "--http=0", "--tcp=0"]).args(arguments).stderr(Stdio::piped()).spawn().unwrap();
+        command.arg("serve");
+        if !arguments.contains(&"--data") {
+            command.arg("--in-memory");
+        }
+        let mut process = command.args(["--http=0", "--tcp=0"]).args(arguments).stderr(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
         let mut addresses =
             lines.filter_map(|line| Some(line.strip_prefix("listening on ")?.split_once("://")?.1.to_owned()));

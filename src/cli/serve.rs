@@ -15,13 +15,15 @@ use super::rules;
 use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
-use crate::server::{Access, Config, Limits, RuleFiles, Server, Tokens, UnreadableRules, duration, trial};
+use crate::server::{Access, Config, Limits, RuleFiles, Server, ServerError, Tokens, UnreadableRules, duration, trial};
+use crate::storage::data_folder::{claim_default_folder, default_folder};
 use crate::syntax::{Sources, parse_duration};
 use crate::telemetry::logging::{self, Style};
 use crate::tls;
 
 const RETAINED_IN_MEMORY: u64 = 512 << 20;
 const RETAINED_ON_DISK: u64 = 4 << 30;
+const OTHER_PLACES: &str = "name another folder with --data DIR, or keep nothing with --in-memory";
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab serve rules.cep --tcp 127.0.0.1:7879 --data /var/lib/cantab")]
@@ -54,10 +56,13 @@ pub struct Arguments {
     #[cfg(connectors)]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
-    /// Keep the log, the subscriptions and the rules' state in this folder, through any crash
+    /// The folder that keeps the log, the subscriptions and the rules' state [default: cantab-data/NAME, after RULES]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// How much of the log to keep: a size, an age, or both [default: 512MiB, or 4GiB with --data]
+    /// Keep nothing on disk, so that a restart forgets every event, subscription and deadline
+    #[arg(long, conflicts_with = "data")]
+    in_memory: bool,
+    /// How much of the log to keep: a size, an age, or both [default: 4GiB, or 512MiB with --in-memory]
     #[arg(long, value_name = "SIZE|SPAN", value_delimiter = ',', value_parser = parse_bound)]
     retain: Vec<Bound>,
     /// After a restart, how long the clock waits for what publishers could not send
@@ -173,6 +178,8 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
         LogFormat::Text => Style::Text,
         LogFormat::Json => Style::Json,
     });
+    let uses_default_folder = arguments.data.is_none() && !arguments.in_memory;
+    let rules_path = arguments.rules.clone();
     let config = configure(arguments)?;
     let sources = match &config.rule_files {
         Some(files) => (files.read)().map_err(Failure::usage)?,
@@ -181,7 +188,15 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
     let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::io("start a thread", &error))?;
-    let failed = |error| Failure::new(Exit::Failed, error);
+    let failed = |error: ServerError| match error {
+        ServerError::OpenStore { .. } if uses_default_folder => Failure::new(Exit::Failed, error).help(OTHER_PLACES),
+        _ => Failure::new(Exit::Failed, error),
+    };
+    if uses_default_folder {
+        let rules = rules_path.as_deref();
+        claim_default_folder(rules)
+            .map_err(|error| failed(ServerError::OpenStore { path: default_folder(rules), error }))?;
+    }
     let outcome = runtime.block_on(async {
         let server = Server::start(config, plan).await.map_err(failed)?;
         #[cfg(connectors)]
@@ -194,7 +209,12 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
 
 fn configure(arguments: Arguments) -> Result<Config, Failure> {
     check_exposure(&arguments)?;
-    let Arguments { http, tcp, syslog, security, limits, records, clock, data, .. } = arguments;
+    let Arguments { http, tcp, syslog, security, limits, records, clock, .. } = arguments;
+    let data = match arguments.data {
+        None if arguments.in_memory => None,
+        None => Some(default_folder(arguments.rules.as_deref())),
+        named => named,
+    };
     let tokens = security.tokens.as_deref().map(read_tokens).transpose()?;
     let tls = match (&security.tls_cert, &security.tls_key) {
         (Some(chain), Some(key)) => Some(tls::acceptor(chain, key).map_err(Failure::usage)?),

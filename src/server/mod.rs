@@ -1,7 +1,7 @@
 //! A [`Broker`](crate::broker::Broker) on the network and on disk.
 //!
 //! ```text
-//! http, connectors -> ingest -> job queue -> driver (one thread) -> writer (one thread, with --data) -> log
+//! http, connectors -> ingest -> job queue -> driver (one thread) -> writer (one thread, with a data folder) -> log
 //! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook)
 //! ```
 //!
@@ -41,7 +41,7 @@ mod lifecycle;
 pub use self::access::{Access, Tokens};
 pub use self::config::{Config, Limits, RuleFiles, UnreadableRules};
 pub use self::http::answers;
-pub use self::lifecycle::Server;
+pub use self::lifecycle::{Server, ServerError};
 pub use self::random::random;
 pub use self::subscriptions::Notice;
 pub use self::tasks::duration;

@@ -197,7 +197,7 @@ fn one_site_s_detections_are_another_s_input_and_only_wanted_ones_cross() {
     let site = |name: &str| {
         let to = format!("{url}/sites.{name}.{{type}}?only=Hot&jetstream=true");
         sandbox.start(&format!(
-            "cantab serve site.cep --http 0 --lateness 0s --from {url}/{name}.{{room}}?type=Temp --to {to}"
+            "cantab serve site.cep --data {name} --http 0 --lateness 0s --from {url}/{name}.{{room}}?type=Temp --to {to}"
         ))
     };
     let centre = format!("--from {url}/sites.{{site}}.Hot?durable=centre --to {url}/centre --lateness 5s");

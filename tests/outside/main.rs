@@ -92,7 +92,8 @@ fn with_certificates() -> Scratch {
 fn a_webhook_goes_over_tls_only_to_a_trusted_receiver() {
     let scratch = with_certificates();
     let deliver = |authorities: &str| {
-        let mut serve = scratch.command(&["serve", "--http=0", "--lateness=0s", "--allow-webhook=127.0.0.1"]);
+        let mut serve =
+            scratch.command(&["serve", "--http=0", "--in-memory", "--lateness=0s", "--allow-webhook=127.0.0.1"]);
         let process = Running::start(serve.env("SSL_CERT_FILE", authorities));
         let broker = Broker { address: process.address("http"), process };
         broker.publish(events(1, "A"));

@@ -64,7 +64,7 @@ impl Puller {
         }
         body_if_found(answer)?.ok_or_else(|| {
             let failure = Failure::new(Exit::Failed, format!("the subscription `{}` has gone", self.name));
-            failure.help("it was deleted or has lapsed, or the server was restarted without --data")
+            failure.help("it was deleted or has lapsed, or a server with --in-memory was restarted")
         })
     }
 

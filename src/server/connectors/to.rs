@@ -43,7 +43,7 @@ pub struct SubscriptionSupply {
 }
 
 impl SubscriptionSupply {
-    /// The subscription's name comes from the address, so that with `--data` it goes on from its cursor after a
+    /// The subscription's name comes from the address, so that with a data folder it goes on from its cursor after a
     /// restart.
     pub async fn open(
         shared: &Arc<Shared>,

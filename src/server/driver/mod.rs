@@ -33,7 +33,7 @@ const ANSWER_POLL: Nanos = SECOND / 200;
 pub struct Driver {
     shared: Arc<Shared>,
     broker: Broker,
-    /// With `--data`.
+    /// With a data folder.
     persistence: Option<Persistence>,
     jobs: Receiver<Job>,
     /// The wall time. It never goes back.

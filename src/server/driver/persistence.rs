@@ -1,4 +1,4 @@
-//! With `--data`: stores each transaction before anyone hears of it.
+//! With a data folder: stores each transaction before anyone hears of it.
 //!
 //! The broker runs ahead of the writer. If a write fails, the transactions that were not stored never happened, and
 //! the broker is recovered as after a crash.

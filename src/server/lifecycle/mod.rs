@@ -11,7 +11,7 @@ use std::time::Duration;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
-use self::error::ServerError;
+pub use self::error::ServerError;
 use self::ports::Ports;
 use self::restore::{Restored, restore};
 use self::signals::{Request, Signals};
@@ -136,7 +136,7 @@ fn submit_last_job(shared: &Shared) {
         transaction.broker.flush(transaction.now);
         let held = transaction.broker.position(transaction.now).held;
         if held > 0 {
-            tracing::error!(count = held, help = "use --data", "events whose turn had not come are lost");
+            tracing::error!(count = held, help = "leave out --in-memory", "events whose turn had not come are lost");
         }
     });
 }

@@ -61,6 +61,10 @@ impl Ports {
             }
         }
         logging::write_plain(lines);
+        match &config.data {
+            Some(folder) => tracing::info!(folder = %folder.display(), "keeping data"),
+            None => tracing::info!("keeping nothing, so a restart forgets every event and deadline"),
+        }
     }
 }
 

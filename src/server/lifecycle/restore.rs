@@ -14,7 +14,7 @@ use crate::server::named::{StoredSubscription, Terms};
 use crate::server::subscriptions::CompiledFilter;
 use crate::storage::data_folder::{Store, StoreError};
 
-/// What the server starts with. Without `--data` it has only a new broker.
+/// What the server starts with. With `--in-memory` it has only a new broker.
 pub struct Restored {
     pub broker: Broker,
     pub store: Option<Store>,

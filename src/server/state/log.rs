@@ -1,4 +1,4 @@
-//! The log as subscribers see it: its newest events in memory and, with `--data`, all of them in the store.
+//! The log as subscribers see it: its newest events in memory and, with a data folder, all of them in the store.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};

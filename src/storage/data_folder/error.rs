@@ -1,5 +1,7 @@
 //! Why a data folder cannot be used.
 
+use std::path::PathBuf;
+
 use rusqlite::ErrorCode;
 
 use crate::engine::SnapshotError;
@@ -8,6 +10,10 @@ use crate::engine::SnapshotError;
 pub enum StoreError {
     #[error("it is in use by another process; stop that one, or use another folder")]
     InUse,
+    #[error("it was made for the rules at {}", .0.display())]
+    MadeForOtherRules(PathBuf),
+    #[error("it was made for a broker with no rule file")]
+    MadeForNoRules,
     #[error("it has a database but no `format` file; use an empty folder")]
     Foreign,
     #[error(

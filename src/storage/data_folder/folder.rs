@@ -81,7 +81,7 @@ impl Folder {
 }
 
 /// A folder's name is on the disk only once its parent is synced.
-fn create_durably(path: &Path) -> std::io::Result<()> {
+pub(super) fn create_durably(path: &Path) -> std::io::Result<()> {
     let path = std::path::absolute(path)?;
     let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     fs::create_dir_all(&path)?;

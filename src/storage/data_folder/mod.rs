@@ -1,6 +1,7 @@
 //! A broker's data folder: one SQLite database, changed only by whole commits. `docs/durability.md` has the format.
 
 mod commit;
+mod default_location;
 mod error;
 mod folder;
 pub mod format;
@@ -8,6 +9,7 @@ mod spill;
 mod store;
 
 pub use commit::{Change, Commit};
+pub use default_location::{claim_default_folder, default_folder};
 pub use error::StoreError;
 pub use format::{SavedSubscription, pack_checkpoint, pack_held, pack_segment, unpack_segment};
 pub use spill::Spill;

@@ -19,7 +19,16 @@ pub struct Broker {
 pub struct Stream(Box<dyn BufRead + Send>);
 
 impl Broker {
+    /// It is in memory unless it is given `--data`.
     pub fn start(scratch: &Scratch, arguments: &[&str]) -> Broker {
+        if arguments.iter().any(|argument| argument.starts_with("--data")) {
+            return Broker::with_defaults(scratch, arguments);
+        }
+        Broker::with_defaults(scratch, &[&["--in-memory"], arguments].concat())
+    }
+
+    /// Only the port is chosen for it.
+    pub fn with_defaults(scratch: &Scratch, arguments: &[&str]) -> Broker {
         let has_port = arguments.iter().any(|argument| argument.starts_with("--http"));
         let command: &[&str] = if has_port { &["serve"] } else { &["serve", "--http=0"] };
         let process = scratch.spawn(&[command, arguments].concat());

@@ -6,6 +6,7 @@ mod changing_rules;
 mod commands;
 mod connections;
 mod console;
+mod default_folder;
 mod detections;
 mod durability;
 mod named;
