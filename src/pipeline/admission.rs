@@ -48,9 +48,9 @@ pub fn refuse_rule_names(batch: &mut Batch, plan: &DecodePlan) {
     });
 }
 
-/// Rejects the records whose types the publisher may not send. `refusal` is given each type.
-pub fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, refusal: impl Fn(&str) -> Option<Refusal>) {
-    refuse_rows(batch, plan, Reason::NotPermitted, |_, _, name| refusal(name));
+/// Rejects the records whose types the publisher may not send. `refusal` is given each row and its type.
+pub fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, refusal: impl Fn(&Row, &str) -> Option<Refusal>) {
+    refuse_rows(batch, plan, Reason::NotPermitted, |batch, index, name| refusal(&batch.rows[index], name));
 }
 
 /// Rejects the repeated messages whose copies would take more than `room` bytes, with those before them.

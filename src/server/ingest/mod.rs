@@ -29,6 +29,8 @@ pub struct Publisher {
     pub name: Arc<str>,
     /// `None` is JSON if it starts as JSON does, and otherwise what the rules' `input` block says.
     pub format: Option<Format>,
+    /// The name of its token.
+    pub token: Option<String>,
     pub permitted: Globs,
     /// A request's size before it was unzipped. A request that decodes to too much is refused whole. Any other
     /// publisher cannot be told to send less, so its excess records are rejected one by one.
@@ -38,7 +40,7 @@ pub struct Publisher {
 impl Publisher {
     /// One that the operator has set up, and that may publish any type.
     pub fn trusted(name: &str, format: Option<Format>) -> Publisher {
-        Publisher { name: name.into(), format, permitted: Globs::all(), request_size: None }
+        Publisher { name: name.into(), format, token: None, permitted: Globs::all(), request_size: None }
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::decoder_pool::DecoderPool;
 use super::{Ingest, Publisher, limits};
-use crate::broker::{Globs, IdempotencyKey, KeyReused, Outcome, Publication};
+use crate::broker::{IdempotencyKey, KeyReused, Outcome, Publication};
 use crate::clock::wall_clock;
 use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, FormatHint, HEARTBEAT, Unreadable};
 use crate::compile::settings::Format;
@@ -118,7 +118,7 @@ impl Session {
         let plan = &self.decoders.plan;
         admission::write_arrival_times(batch, plan);
         // This comes first, so that a refusal does not show which hidden types are rules.
-        refuse_forbidden_types(batch, plan, &self.publisher.permitted);
+        refuse_forbidden_types(batch, plan, &self.publisher);
         admission::refuse_rule_names(batch, plan);
         if self.publisher.request_size.is_none() {
             admission::refuse_repeats_beyond(batch, plan, room);
@@ -156,18 +156,29 @@ impl Session {
     }
 }
 
-fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, permitted: &Globs) {
-    if permitted.is_all() {
+/// The data folder knows a stored refusal by its first words, so those cannot change.
+fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, publisher: &Publisher) {
+    if publisher.permitted.is_all() {
         return;
     }
-    admission::refuse_forbidden_types(batch, plan, |name| {
-        if name == HEARTBEAT || permitted.permit(name) {
+    let own_source = publisher.token.as_deref().and_then(|token| plan.sources.get(token));
+    admission::refuse_forbidden_types(batch, plan, |row, name| {
+        if publisher.permitted.permit(name) {
             return None;
+        }
+        if name == HEARTBEAT {
+            // The clock follows the slowest source, so a source's own heartbeat cannot take it past another's events.
+            if own_source == Some(&row.source) {
+                return None;
+            }
+            return Some(Refusal {
+                cause: "the token may not publish a heartbeat that speaks for others".into(),
+                help: "give the token's name as its source and in --wait-for, or add sys.Heartbeat to the token's types",
+            });
         }
         // A declaration may have given it the type, and the token is not to learn the declarations' names.
         let may_name_type = plan.program.declarations.is_empty();
         let kind = if may_name_type { format!("the type {}", quote(name)) } else { "this record's type".into() };
-        // The data folder knows a stored refusal by its first words, so those cannot change.
         Some(Refusal { cause: format!("the token may not publish {kind}"), help: "ask for a token that may" })
     });
 }

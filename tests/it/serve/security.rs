@@ -110,3 +110,33 @@ fn other_sites_are_refused() {
     }
     assert!(broker.history("").is_empty());
 }
+
+#[test]
+fn a_token_for_some_types_sends_heartbeats_only_for_itself() {
+    const EAST: &[&str] = &["Authorization: Bearer east-0123456789abcdef"];
+    const WEST: &[&str] = &["Authorization: Bearer west-0123456789abcdef"];
+    const KEEPER: &[&str] = &["Authorization: Bearer keeper-0123456789abcdef"];
+    let scratch = Scratch::new();
+    scratch.write(
+        "tokens",
+        "east east-0123456789abcdef publish=A\n\
+         west west-0123456789abcdef publish=A\n\
+         keeper keeper-0123456789abcdef publish=sys.Heartbeat subscribe",
+    );
+    let event = |kind, time, source| format!(r#"{{"type":"{kind}","time":{time},"source":"{source}"}}"#);
+    let post = |broker: &Broker, token, body: String| broker.ask("POST /v1/events", token, body);
+
+    let broker = Broker::start(&scratch, &["--tokens=tokens"]);
+    post(&broker, EAST, event("sys.Heartbeat", 9_000, "east")).expect(403, "speaks for others");
+    post(&broker, WEST, event("A", 1, "west")).expect(200, r#""rejected":[]"#);
+    post(&broker, KEEPER, event("sys.Heartbeat", 9_000, "")).expect(200, r#""rejected":[]"#);
+
+    let broker = Broker::start(&scratch, &["--tokens=tokens", "--wait-for=east,west"]);
+    post(&broker, EAST, event("sys.Heartbeat", 9_000, "east")).expect(200, r#""rejected":[]"#);
+    for source in ["west", "north"] {
+        post(&broker, EAST, event("sys.Heartbeat", 9_000, source)).expect(403, "speaks for others");
+    }
+    post(&broker, WEST, event("A", 1, "west")).expect(200, r#""rejected":[]"#);
+    post(&broker, WEST, event("sys.Heartbeat", 9, "west")).expect(200, r#""rejected":[]"#);
+    assert_eq!(broker.stream("type=A&from=start", KEEPER).column(1, "source"), "west");
+}

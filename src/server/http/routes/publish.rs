@@ -90,7 +90,8 @@ pub async fn post(State(services): WithServices, Caller(caller): Caller, request
     }
 
     let name = head.extensions.get::<Connection>().map_or_else(|| "http".into(), Connection::peer);
-    let publisher = Publisher { name, format, permitted, request_size: Some(sent_size) };
+    let publisher =
+        Publisher { name, format, token: Some(caller.name.to_string()), permitted, request_size: Some(sent_size) };
     let outcome = ingest::publish(&services.ingest, publisher, body, key).await?;
     Ok(answer(&outcome))
 }
