@@ -8,6 +8,11 @@ use crate::event::{Nanos, Origin, TypeId};
 use crate::help::{Setting, help};
 use crate::pipeline::consumer::Consumer;
 
+/// An event that is no older than this is of the present.
+const MAX_CURRENT_AGE: Nanos = 60 * SECOND;
+/// One that is older than this is history, for which a longer lateness is no remedy.
+const MIN_HISTORY_AGE: Nanos = 600 * SECOND;
+
 /// For one batch.
 pub struct LateFilter<'a, C> {
     pub plan: &'a DecodePlan,
@@ -17,6 +22,8 @@ pub struct LateFilter<'a, C> {
     pub has_stopped: &'a mut bool,
     pub input: usize,
     pub input_name: &'a str,
+    /// How far ahead of the wall clock an event may be: `max_ahead`, or less if room is short.
+    pub allowed_ahead: Nanos,
     /// The wall time.
     pub now: Nanos,
     pub consumer: &'a mut C,
@@ -49,7 +56,7 @@ impl<C: Consumer> LateFilter<'_, C> {
 
     #[inline]
     fn is_too_far_ahead(&self, row: &Row) -> bool {
-        self.watermark.is_live(self.input) && row.time > self.now.saturating_add(self.options.max_ahead)
+        self.watermark.is_live(self.input) && !row.stamped && row.time > self.now.saturating_add(self.allowed_ahead)
     }
 
     #[inline]
@@ -117,13 +124,14 @@ impl<C: Consumer> LateFilter<'_, C> {
 
     #[cold]
     fn too_far_ahead(&self, row: &Row) -> Problem {
-        let cause = format!(
-            "its time {} is {} in the future, past {} {}",
-            format_time(row.time),
-            round_up(row.time.saturating_sub(self.now)),
-            Setting::MaxAhead,
-            format_span(self.options.max_ahead),
-        );
+        let ahead = row.time.saturating_sub(self.now);
+        let fault = format!("its time {} is {} in the future", format_time(row.time), round_up(ahead));
+        if ahead <= self.options.max_ahead {
+            let cause = format!("{fault}, and there is no room to hold it until then");
+            let help = help!("check the sender's clock and ", Setting::Timezone, ", or raise ", Setting::MaxHeld);
+            return Problem::new(row.line, ProblemKind::Rejected, cause, help);
+        }
+        let cause = format!("{fault}, past {} {}", Setting::MaxAhead, format_span(self.options.max_ahead));
         let help = help!("check the sender's clock and ", Setting::Timezone, ", or use ", Setting::Clock, " event");
         Problem::new(row.line, ProblemKind::Rejected, cause, help)
     }
@@ -138,6 +146,13 @@ impl<C: Consumer> LateFilter<'_, C> {
             InputKind::Pipe => {
                 (Some(needed), help!(Setting::Lateness, " ", round_up(needed), " or ", Setting::Sort, CAUGHT))
             }
+            InputKind::Live if self.is_history_after_present(row) => {
+                let help = help!(
+                    "it looks like history, but a current event has already set the clock; replay history first, \
+                     oldest to newest and before any current event, or give its file to `cantab run`"
+                );
+                (Some(needed), help)
+            }
             InputKind::Live => (Some(needed), help!(Setting::Lateness, " ", round_up(needed), CAUGHT)),
         };
         let used = self.uses_late();
@@ -148,6 +163,11 @@ impl<C: Consumer> LateFilter<'_, C> {
             if used { ", and is taken at the clock" } else { "" },
         );
         Problem::new(row.line, ProblemKind::Late { used, lateness }, cause, help)
+    }
+
+    fn is_history_after_present(&self, row: &Row) -> bool {
+        let clock_is_current = self.watermark.newest >= self.now.saturating_sub(MAX_CURRENT_AGE);
+        clock_is_current && row.time < self.now.saturating_sub(MIN_HISTORY_AGE)
     }
 
     fn report_row(&mut self, problem: Problem, time: Nanos, batch: &mut Batch, index: usize, kept: &mut Vec<u32>) {

@@ -1,5 +1,6 @@
 //! The stage that turns batches from any number of inputs into one stream of events in time order.
 
+mod fast_senders;
 pub mod grace;
 pub mod held;
 pub mod late;

@@ -22,7 +22,8 @@ pub struct OrderOptions {
     pub follows_wall: bool,
     /// How far ahead of the wall clock a live event may be.
     pub max_ahead: Nanos,
-    /// The most bytes of events that may wait. Beyond it the oldest go on early.
+    /// The most bytes of events that may wait. Beyond it the oldest go on early, and live events from the future are
+    /// refused.
     pub max_held: usize,
     /// Stop at the first record that is rejected or late.
     pub strict: bool,

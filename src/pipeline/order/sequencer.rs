@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::fast_senders::FastSenders;
 use super::grace::GracePeriod;
 use super::held::{self, HeldEvent};
 use super::late::LateFilter;
@@ -15,7 +16,7 @@ use super::state::{OrderCheckpoint, OrderState};
 use super::watermark::{NEVER, Watermark};
 use crate::codec::{Batch, DecodePlan, Problem, Projector, Role, Warning, excerpt};
 use crate::event::Nanos;
-use crate::event::time::format_time;
+use crate::event::time::{SECOND, format_time};
 use crate::help::{Setting, format_size, help};
 use crate::optimisations::Optimisation;
 use crate::pipeline::consumer::{Consumer, deliver_row};
@@ -41,6 +42,7 @@ struct Input {
     name: String,
     /// How many of its events are in the queue.
     held: usize,
+    fast_senders: FastSenders,
 }
 
 pub struct Sequencer {
@@ -75,7 +77,7 @@ impl Sequencer {
 
     /// Inputs are numbered from zero, and the lower number wins a tie. All of a socket's senders are one input.
     pub fn add_input(&mut self, name: &str, kind: InputKind) -> u32 {
-        self.inputs.push(Input { name: name.into(), held: 0 });
+        self.inputs.push(Input { name: name.into(), held: 0, fast_senders: FastSenders::default() });
         self.watermark.add_input(kind);
         self.inputs.len() as u32 - 1
     }
@@ -172,6 +174,7 @@ impl Sequencer {
     fn set_aside_late(&mut self, batch: &mut Batch, now: Nanos, consumer: &mut impl Consumer) {
         let input = batch.input as usize;
         let filter = LateFilter {
+            allowed_ahead: self.allowed_ahead(batch, now),
             plan: &self.plan,
             options: &self.options,
             watermark: &mut self.watermark,
@@ -182,6 +185,24 @@ impl Sequencer {
             consumer,
         };
         filter.apply(batch);
+        if self.watermark.is_live(input) {
+            let Input { name, fast_senders, .. } = &mut self.inputs[input];
+            if let Some(warning) = fast_senders.check(name, batch, now) {
+                consumer.problem(&warning);
+            }
+        }
+    }
+
+    /// Events from the future cannot be released early, so they are refused when there is no room for them. Those from
+    /// far in the future get only half of the room, which leaves the rest for putting current events in order.
+    fn allowed_ahead(&self, batch: &Batch, now: Nanos) -> Nanos {
+        let OrderOptions { max_ahead, max_held, lateness, .. } = self.options;
+        let bytes = self.queue.bytes() + batch.size();
+        if bytes <= max_held / 2 {
+            return max_ahead;
+        }
+        let holds_only_future = self.queue.peek().is_some_and(|(time, _)| time > now);
+        if bytes > max_held && holds_only_future { 0 } else { max_ahead.min(lateness.max(SECOND)) }
     }
 
     fn enqueue(&mut self, batch: Box<Batch>) {
@@ -204,7 +225,7 @@ impl Sequencer {
         let limit = bound.unwrap_or(Nanos::MAX);
         while let Some((time, input)) = self.queue.peek() {
             if time > limit {
-                if self.queue.bytes() <= self.options.max_held {
+                if self.queue.bytes() <= self.options.max_held || self.watermark.is_past_wall(time, now) {
                     break;
                 }
                 self.warn_of_limit(input, consumer);

@@ -87,6 +87,11 @@ impl Watermark {
         self.follows_wall && self.inputs[input].kind == InputKind::Live
     }
 
+    /// Whether releasing an event at `time` would take a live clock past the wall clock.
+    pub fn is_past_wall(&self, time: Nanos, now: Nanos) -> bool {
+        time > now && self.follows_wall && self.has_open_live_input()
+    }
+
     /// How far a stream has got, which its events are judged against. A file is put in order by looking ahead instead.
     #[inline]
     pub fn stream_time(&self, input: usize, now: Nanos) -> Nanos {

@@ -76,7 +76,33 @@ fn a_fast_sender_makes_no_other_late() {
     assert_eq!(times(&rig.log), [now]);
     rig.feed(b"", false, (NOON + 601) * SECOND).unwrap();
     assert_eq!(times(&rig.log), [now, ahead]);
-    assert!(matches!(&rig.log.problems[..], [(2, ProblemKind::Rejected, cause)] if cause.contains("--max-ahead")));
+    let [(2, ProblemKind::Rejected, rejection), (1, ProblemKind::Warning(_), warning)] = &rig.log.problems[..] else {
+        panic!("{:?}", rig.log.problems)
+    };
+    assert!(rejection.contains("--max-ahead") && warning.contains("10m ahead"));
+}
+
+#[test]
+fn no_pressure_takes_a_live_clock_past_the_wall_or_loses_an_event_that_was_taken() {
+    let mut random = Rng::with_seed(7);
+    for _ in 0..100 {
+        let options = OrderOptions { max_held: random.usize(1_000..20_000), ..OrderOptions::default() };
+        let mut rig = Rig::new(&echo(), InputKind::Live, options);
+        let mut sent = 0;
+        for wall in (NOON * 1_000..).step_by(10).take(100) {
+            let ahead = random.choice([0, 0, 300, 3_500_000]).unwrap();
+            let count = random.usize(1..30);
+            sent += count;
+            rig.feed(at(wall + ahead).repeat(count).as_bytes(), false, wall * MILLI).unwrap();
+            assert!(times(&rig.log).last().is_none_or(|last| *last <= wall));
+            assert!(rig.log.clock.is_none_or(|clock| clock <= wall * MILLI));
+        }
+        rig.feed(b"", false, (NOON + 4_000) * SECOND).unwrap();
+        let kinds: Vec<ProblemKind> = rig.log.problems.iter().map(|(_, kind, _)| *kind).collect();
+        let refused = kinds.iter().filter(|kind| **kind == ProblemKind::Rejected).count();
+        assert!(refused > 0);
+        assert_eq!(rig.log.events.len() + refused, sent);
+    }
 }
 
 #[test]

@@ -167,6 +167,7 @@ fn a_datagram_is_one_message_and_changes_no_other() {
 #[test]
 fn a_stop_delivers_what_was_held_and_ends_the_streams() {
     let broker = Broker::start(&Scratch::new(), &["-e", PAIR, "--lateness=1h", "--log-format=json"]);
+    broker.process.said("keeping nothing");
     let stream = broker.stream("", &[]);
     broker.publish(events(1, "A B"));
     eventually(|| broker.metric("events_held") == Some(2.0));
