@@ -99,7 +99,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
         focus.rule = Some(rules::find(&program, name)?);
     }
 
-    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, false)?;
+    let plan = inputs::plan(paths, Arc::clone(&program), flags, false)?;
     let mut runner = inputs::open(paths, plan, flags, None)?;
     let names = runner.input_names();
     let messages = Messages {

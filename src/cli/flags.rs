@@ -1,15 +1,13 @@
 //! Flags that several commands share.
 
 use std::num::NonZero;
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use encoding_rs::Encoding;
 use jiff::tz::TimeZone;
 
 use super::failure::Failure;
-use crate::codec::{DecodeOptions, DecodePlan};
-use crate::compile::Program;
+use crate::codec::DecodeOptions;
 use crate::compile::expr::Regex;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::time::TimeFormat;
@@ -136,15 +134,6 @@ impl RecordFlags {
     }
 
     /// `keep_records` lets a late record's problem carry its text.
-    pub fn plan(
-        &self,
-        program: Arc<Program>,
-        clock: &ClockFlags,
-        keep_records: bool,
-    ) -> Result<Arc<DecodePlan>, Failure> {
-        DecodePlan::new(program, self.decoding(clock, keep_records)?).map(Arc::new).map_err(Failure::usage)
-    }
-
     pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {
         Ok(DecodeOptions {
             max_record: self.max_record,
@@ -153,6 +142,7 @@ impl RecordFlags {
             wait_for: clock.sources()?,
             source_field: clock.source_field.clone(),
             keep_records,
+            local_zone: None,
         })
     }
 }

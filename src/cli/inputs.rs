@@ -9,10 +9,12 @@ use std::time::{Duration, Instant};
 use super::connect::terminal_reporter;
 use super::failure::{Exit, Failure};
 use super::flags::{Clock, InputFlags};
+use super::local_zone::local_zone;
 use super::problems::place;
 use super::terminal;
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
+use crate::compile::Program;
 use crate::connectors::Address;
 use crate::event::Nanos;
 use crate::event::time::{Reading, TimeFormat};
@@ -25,6 +27,24 @@ const PROGRESS_AFTER: Duration = Duration::from_millis(300);
 const MAX_DEFAULT_THREADS: usize = 8;
 const MAX_THREADS: usize = 256;
 
+/// `keep_records` lets a late record's problem carry its text.
+pub fn plan(
+    arguments: &[PathBuf],
+    program: Arc<Program>,
+    flags: &InputFlags,
+    keep_records: bool,
+) -> Result<Arc<DecodePlan>, Failure> {
+    let mut options = flags.records.decoding(&flags.clock, keep_records)?;
+    if is_live(&parse_all(arguments)?, flags) {
+        options.local_zone = local_zone();
+    }
+    DecodePlan::new(program, options).map(Arc::new).map_err(Failure::usage)
+}
+
+fn is_live(specs: &[InputSpec], flags: &InputFlags) -> bool {
+    flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket)
+}
+
 /// Checks that the files are there, and starts listening on the sockets.
 pub fn open(
     arguments: &[PathBuf],
@@ -34,7 +54,7 @@ pub fn open(
 ) -> Result<Runner, Failure> {
     let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
     let specs = parse_all(arguments)?;
-    let is_live = flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket);
+    let is_live = is_live(&specs, flags);
     if is_live && flags.sort {
         return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
     }

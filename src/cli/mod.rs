@@ -10,6 +10,7 @@ mod failure;
 mod flags;
 mod graph;
 mod inputs;
+mod local_zone;
 mod problems;
 #[cfg(feature = "server")]
 mod publish;

@@ -47,7 +47,9 @@ impl Problems {
             terminal::say(level, &cause, &problem.help);
         };
         let (count, what) = match problem.kind {
-            ProblemKind::Warning(Warning::YearChosen | Warning::NewestFirst | Warning::RepeatedHour) => {
+            ProblemKind::Warning(
+                Warning::YearChosen | Warning::ZoneChosen | Warning::NewestFirst | Warning::RepeatedHour,
+            ) => {
                 return say(Level::Note);
             }
             ProblemKind::Warning(_) => return say(Level::Warning),

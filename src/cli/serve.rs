@@ -11,8 +11,10 @@ use clap::{Args, ValueEnum};
 use super::connect::addresses;
 use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
+use super::local_zone::local_zone;
 use super::rules;
 use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
+use crate::codec::DecodeOptions;
 use crate::engine::EngineOptions;
 use crate::event::Nanos;
 use crate::server::{Access, Config, Limits, RuleFiles, Server, ServerError, Tokens, UnreadableRules, duration, trial};
@@ -236,7 +238,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
         access: Access { tokens, hosts: security.allow_host, webhook_hosts: security.allow_webhook },
         rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch),
         compile: rules::options(records.settings(), arguments.events)?,
-        decode: records.decoding(&clock, false)?,
+        decode: DecodeOptions { local_zone: local_zone(), ..records.decoding(&clock, false)? },
         broker: BrokerOptions {
             order: clock.order(),
             engine: EngineOptions { max_attempts: limits.max_attempts.get() },

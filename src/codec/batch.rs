@@ -58,6 +58,8 @@ pub struct UnresolvedTime {
     pub row: u32,
     pub end: TimeEnd,
     pub stamp: Stamp,
+    /// It is in the plan's `local_zone`.
+    pub is_local: bool,
 }
 
 /// Enough of a layout to read one of its records again, with other rules or in another run.

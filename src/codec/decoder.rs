@@ -50,6 +50,7 @@ impl Decoder {
         batch.from_json = true;
         batch.lines = 1;
         let mut out = RowBuilder {
+            has_local_stamps: false,
             plan: &self.plan,
             batch,
             types: &mut self.types,
@@ -96,6 +97,7 @@ impl Decoder {
         batch: &mut Batch,
     ) {
         let mut out = RowBuilder {
+            has_local_stamps: false,
             plan: &self.plan,
             batch,
             types: &mut self.types,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use encoding_rs::Encoding;
 use foldhash::HashMap;
+use jiff::tz::TimeZone;
 
 use super::declarations::Declarations;
 use crate::compile::Program;
@@ -28,6 +29,8 @@ pub struct DecodeOptions {
     pub source_field: Path,
     /// Keep each record's text until its turn, in case it is late or has to be saved.
     pub keep_records: bool,
+    /// The machine's zone, if the input is live and that is not UTC.
+    pub local_zone: Option<TimeZone>,
 }
 
 impl Default for DecodeOptions {
@@ -39,6 +42,7 @@ impl Default for DecodeOptions {
             wait_for: Vec::new(),
             source_field: Path::name("source"),
             keep_records: false,
+            local_zone: None,
         }
     }
 }
@@ -70,6 +74,8 @@ pub struct DecodePlan {
     pub is_derived: Vec<bool>,
     pub time_format: TimeFormat,
     pub zone: Zone,
+    /// It takes the place of `zone` in a format whose stamps are in local time. A `timezone` setting overrides it.
+    pub local_zone: Option<Zone>,
     pub declarations: Declarations,
 }
 
@@ -104,7 +110,12 @@ impl DecodePlan {
         for rule in &program.rules {
             is_derived[rule.kind.index()] = true;
         }
+        let local_zone = match (&settings.timezone, &options.local_zone) {
+            (None, Some(zone)) => Some(Zone::new(Some(zone.clone()))),
+            _ => None,
+        };
         Ok(DecodePlan {
+            local_zone,
             is_derived,
             paths,
             type_slot,

@@ -18,6 +18,7 @@ pub enum ProblemKind {
 pub enum Warning {
     NotUtf8,
     YearChosen,
+    ZoneChosen,
     RepeatedHour,
     Future,
     LoneJump,

@@ -24,6 +24,8 @@ pub struct RowBuilder<'b> {
     /// Where the current record starts.
     pub line: u64,
     pub decimal_mark: DecimalMark,
+    /// Stamps with no zone are in the plan's `local_zone`.
+    pub has_local_stamps: bool,
 }
 
 /// The lines of `text`, without their line feeds.
@@ -144,7 +146,9 @@ impl RowBuilder<'_> {
         // The two commonest spellings of a time are read here, and any other in `interval`.
         let common_time = match *self.time_field(found) {
             RawField::Int(count @ 100_000_000..) if is_instant => plan.time_format.count(count),
-            RawField::Text(text) | RawField::Tabular(text) if is_instant => plan.time_format.rfc3339(text, &plan.zone),
+            RawField::Text(text) | RawField::Tabular(text) if is_instant && !self.has_local_stamps => {
+                plan.time_format.rfc3339(text, &plan.zone)
+            }
             _ => None,
         };
         let Some((began, time)) = common_time.map(|time| (time, time)).or_else(|| self.interval(found, record)) else {
@@ -265,14 +269,16 @@ impl RowBuilder<'_> {
                 Ok(time)
             }
             Reading::Stamp(stamp) => {
+                let is_local = self.has_local_stamps && stamp.offset.is_none();
                 if let Some(year) = stamp.year
                     && !stamp.unordered
+                    && !is_local
                     && let [earlier, later] = plan.zone.instants(&stamp, year)?
                     && earlier == later
                 {
                     return Ok(earlier);
                 }
-                self.batch.unresolved.push(UnresolvedTime { row: self.batch.rows.len() as u32, end, stamp });
+                self.batch.unresolved.push(UnresolvedTime { row: self.batch.rows.len() as u32, end, stamp, is_local });
                 Ok(0)
             }
         });

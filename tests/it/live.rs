@@ -177,3 +177,25 @@ fn a_pipe_prints_as_it_goes_and_sums_up_at_ctrl_c() {
     assert_eq!(next(&run, 1), "1");
     assert_eq!(run.interrupt().expect(0, &["2 records read"]).column("n"), "2");
 }
+
+#[test]
+fn a_syslog_stamp_with_no_zone_is_local_only_when_the_input_is_live() {
+    const LOCAL: &str = "2024-03-25T05:05:09Z";
+    const UTC: &str = "2024-03-25T14:05:09Z";
+    for (line, flags, time) in [
+        ("Mar 25 14:05:09 gate sshd: hello", &["--follow"][..], LOCAL),
+        ("2024-03-25T14:05:09 gate sshd: hello", &["--follow"], LOCAL),
+        ("2024-03-25T14:05:09Z gate sshd: hello", &["--follow"], UTC),
+        ("Mar 25 14:05:09 gate sshd: hello", &["--follow", "--timezone=UTC"], UTC),
+        ("Mar 25 14:05:09 gate sshd: hello", &[], UTC),
+        (r#"{"time":"2024-03-25 14:05:09"}"#, &["--follow"], UTC),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("auth.log", format!("{line}\n"));
+        let mut command = scratch.command(&["run", "-e", ECHO, "auth.log", "--year=2024"]);
+        let run = Running::start(command.args(flags).env("TZ", "Asia/Tokyo"));
+        assert_eq!(field_of(&run.line(), "time"), time, "{line} {flags:?}");
+        let ran = if flags.is_empty() { run.finish() } else { run.interrupt() };
+        assert_eq!(ran.stderr.matches("this machine's, Asia/Tokyo").count(), usize::from(time == LOCAL), "{line}");
+    }
+}

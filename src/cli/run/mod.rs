@@ -101,7 +101,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     #[cfg(connectors)]
     let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
-    let plan = flags.records.plan(Arc::clone(&program), &flags.clock, keeps_records)?;
+    let plan = inputs::plan(paths, Arc::clone(&program), flags, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
 
     let folder = arguments.state.as_deref().map(state::open).transpose()?;

@@ -18,6 +18,11 @@ impl Zone {
         Zone { fixed: rules.to_fixed_offset().ok().map(Offset::seconds), rules }
     }
 
+    /// Its name in the zone database, if it has one.
+    pub fn name(&self) -> Option<&str> {
+        self.rules.iana_name()
+    }
+
     /// The earlier and the later instant of `stamp` in `year`. They differ only in the hour that repeats when clocks
     /// go back. A time that the clocks skipped is read as if they had not yet changed.
     #[inline(always)]

@@ -5,7 +5,7 @@ use crate::codec::{
     Batch, DecodePlan, Problem, ProblemKind, TimeEnd, UnresolvedTime, Warning, began_after_time, explain_bad_time,
 };
 use crate::event::Nanos;
-use crate::event::time::{DAY, SECOND, Stamp, year_of};
+use crate::event::time::{DAY, SECOND, Stamp, Zone, year_of};
 use crate::help::{Setting, help};
 
 /// How far back a log's year is looked for. Leap days are at most this far apart.
@@ -156,11 +156,12 @@ pub struct DateResolver {
     state: DateState,
     /// Kept until it has given the first year.
     scan: Option<DateScan>,
+    has_noted_zone: bool,
 }
 
 impl DateResolver {
     pub fn new(state: DateState) -> DateResolver {
-        DateResolver { state, scan: None }
+        DateResolver { state, ..DateResolver::default() }
     }
 
     pub fn state(&self) -> DateState {
@@ -242,7 +243,7 @@ impl DateResolver {
     #[inline]
     fn instant(
         &mut self,
-        UnresolvedTime { row, end, mut stamp }: UnresolvedTime,
+        UnresolvedTime { row, end, mut stamp, is_local }: UnresolvedTime,
         batch: &mut Batch,
         plan: &DecodePlan,
         now: Nanos,
@@ -256,7 +257,14 @@ impl DateResolver {
             Some(year) => year,
             None => self.first_year(line, &mut batch.problems, plan, now) + self.state.years.count(stamp.month),
         };
-        let [earlier, later] = plan.zone.instants(&stamp, year).map_err(|bad| {
+        let zone = match &plan.local_zone {
+            Some(zone) if is_local => {
+                self.note_local_zone(zone, line, &mut batch.problems);
+                zone
+            }
+            _ => &plan.zone,
+        };
+        let [earlier, later] = zone.instants(&stamp, year).map_err(|bad| {
             let (what, help) = explain_bad_time(bad, plan);
             let cause = format!("its date, {year}-{:02}-{:02}, {what}", stamp.month, stamp.day);
             Problem::new(line, ProblemKind::Rejected, cause, help)
@@ -275,6 +283,21 @@ impl DateResolver {
             }
         };
         Ok(if is_later { later } else { earlier })
+    }
+
+    fn note_local_zone(&mut self, zone: &Zone, line: u64, problems: &mut Vec<Problem>) {
+        if self.has_noted_zone {
+            return;
+        }
+        self.has_noted_zone = true;
+        let name = zone.name().map_or_else(String::new, |name| format!(", {name}"));
+        let cause = format!("the times have no zone, so they are taken to be in this machine's{name}");
+        problems.push(Problem::warning(
+            line,
+            Warning::ZoneChosen,
+            cause,
+            help!("set another with ", Setting::Timezone),
+        ));
     }
 
     fn order_day_and_month(&mut self, stamp: Stamp, line: u64) -> Result<Stamp, Problem> {

@@ -17,3 +17,4 @@ mod streams;
 mod trials;
 mod visibility;
 mod wire;
+mod wrong_clocks;

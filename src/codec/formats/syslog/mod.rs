@@ -75,6 +75,8 @@ impl Layout for Syslog {
             out.note_field_names(decoder.names());
             decoder
         });
+        // RFC 3164 has its stamps in local time.
+        out.has_local_stamps = out.plan.local_zone.is_some();
         let mut found = out.empty_fields();
         let decode = |record, out: &mut RowBuilder<'_>| decoder.decode(record, &mut found, out);
         if self.is_counted {
