@@ -49,6 +49,14 @@ impl Input {
         matches!(&self.reading, Reading::Pulled(pulled) if pulled.is_merging())
     }
 
+    /// Whether it is a pipe that has paused since this was last asked.
+    pub fn take_pause(&mut self) -> bool {
+        match &mut self.reading {
+            Reading::Pulled(pulled) => pulled.take_pause(),
+            Reading::Followed(_) | Reading::Pushed | Reading::Ended => false,
+        }
+    }
+
     pub fn followed(&mut self) -> Option<&mut FollowedInput> {
         match &mut self.reading {
             Reading::Followed(followed) => Some(followed),
@@ -148,6 +156,15 @@ impl Inputs {
 
     pub fn is_live(&self) -> bool {
         self.live.is_some()
+    }
+
+    /// For a run that is about to end.
+    pub fn stop_waiting(&mut self) {
+        for input in &mut self.list {
+            if let Reading::Pulled(pulled) = &mut input.reading {
+                pulled.stop_waiting();
+            }
+        }
     }
 
     pub fn bytes_read(&self) -> u64 {

@@ -198,6 +198,9 @@ impl Runner {
             Ok(Next::Ended) => self.end_input(input, None),
             Err(error) => self.end_input(input, Some(error.into())),
         }
+        if self.inputs.list[input as usize].take_pause() {
+            self.sequencer.note_pause(input);
+        }
     }
 
     fn push(&mut self, batch: Box<Batch>, output: &mut impl Consumer) {
@@ -282,6 +285,7 @@ impl Runner {
     fn read_last_arrivals(&mut self, output: &mut impl Consumer) {
         let started = Instant::now();
         let mut quiet_ticks = 0;
+        self.inputs.stop_waiting();
         self.sequencer.pause_on(flag_set_after(STOP_WITHIN));
         while quiet_ticks < QUIET_TICKS && started.elapsed() < STOP_WITHIN {
             let read_before = self.summary.read;

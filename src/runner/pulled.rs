@@ -4,13 +4,17 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use super::TICK;
 use super::pool::{Pool, Purpose, StreamId};
 use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan, FormatHint, Framer};
-use crate::connectors::file::{self, Start};
+use crate::connectors::file::{self, Start, WriterWait};
 use crate::pipeline::{Access, Batches, Bookmark, FileInput, FileOptions, InputError, Next, Reader};
+
+/// A pipe has paused each time that its writer has kept the reader waiting for this long, in one wait or in many.
+const PAUSE: Duration = Duration::from_millis(100);
 
 pub struct PulledOptions {
     pub input: u32,
@@ -35,14 +39,14 @@ impl PulledOptions {
         FileOptions { input, access, sorts, sort_budget, open_sort_store: tempfile::tempfile }
     }
 
-    fn reader(&self, plan: &Arc<DecodePlan>, bytes_read: Arc<AtomicU64>) -> Reader<'static> {
+    fn reader(&self, plan: &Arc<DecodePlan>, bytes_read: Arc<AtomicU64>, wait: WriterWait) -> Reader<'static> {
         let hint = match (&self.start, &self.path) {
             (Some(start), _) => FormatHint::of_file_name(&start.former_path),
             (None, Some(path)) => FormatHint::of_file_name(&path.to_string_lossy()),
             (None, None) => FormatHint::UNNAMED,
         };
         let path = self.path.clone();
-        let open = move || file::open(path.as_deref(), Arc::clone(&bytes_read));
+        let open = move || file::open(path.as_deref(), Arc::clone(&bytes_read), wait.clone());
         Reader::new(self.input, open, Framer::new(Arc::clone(plan), hint, true), self.file_options().may_wait())
     }
 }
@@ -51,18 +55,22 @@ pub struct PulledInput {
     options: PulledOptions,
     stream: StreamId,
     file: FileInput<File>,
+    writer_wait: WriterWait,
+    /// The writer's total at the last pause, or at the first batch.
+    wait_at_last_pause: Option<Duration>,
 }
 
 impl PulledInput {
     pub fn new(options: PulledOptions, pool: &mut Pool, bytes_read: Arc<AtomicU64>) -> PulledInput {
-        let mut reader = options.reader(pool.plan(), bytes_read);
+        let writer_wait = WriterWait::default();
+        let mut reader = options.reader(pool.plan(), bytes_read, writer_wait.clone());
         let mut file = FileInput::new(Arc::clone(pool.plan()), options.file_options());
         if let Some(start) = &options.start {
             reader = reader.starting_at(start.bookmark.position, !start.is_rotated);
             file.set_dates(start.bookmark.dates);
         }
         let stream = pool.add(reader, if options.is_file { Purpose::File } else { Purpose::Pipe });
-        PulledInput { options, stream, file }
+        PulledInput { options, stream, file, writer_wait, wait_at_last_pause: None }
     }
 
     /// It has handed on every event before this, and unless it is merging, no other.
@@ -81,6 +89,26 @@ impl PulledInput {
 
     pub fn is_merging(&self) -> bool {
         self.file.is_merging()
+    }
+
+    /// Whether it is a pipe that has paused since this was last asked.
+    pub fn take_pause(&mut self) -> bool {
+        // A writer may take any time to start.
+        if self.options.file_options().may_wait() || !self.file.has_begun() {
+            return false;
+        }
+        let total = self.writer_wait.total();
+        if total < *self.wait_at_last_pause.get_or_insert(total) + PAUSE {
+            return false;
+        }
+        self.wait_at_last_pause = Some(total);
+        self.file.note_pause();
+        true
+    }
+
+    /// It then hands on what has come, with no wait to see more.
+    pub fn stop_waiting(&mut self) {
+        self.file.note_pause();
     }
 
     /// The next resolved batch.
@@ -102,7 +130,7 @@ impl Batches for PoolBatches<'_> {
     }
 
     fn read_again(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) {
-        let reader = self.options.reader(self.pool.plan(), Arc::default());
+        let reader = self.options.reader(self.pool.plan(), Arc::default(), WriterWait::default());
         let stream = self.pool.add(reader, Purpose::DateScan);
         let mut spare = Box::default();
         while let Ok(Next::Batch(batch)) = self.pool.next(stream, spare, TICK)

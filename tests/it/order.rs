@@ -23,7 +23,7 @@ fn files_are_merged_by_time_with_ties_in_the_order_given() {
     scratch.write("r.cep", ECHO).write("a.jsonl", events([3, 1, 2])).write("b.csv", "time,n\n2,b\n4,c\n");
     assert_eq!(scratch.run(&["run", "r.cep", "a.jsonl", "b.csv"]).column("n"), "1 2 b 0 c");
     assert_eq!(scratch.run(&["run", "r.cep", "b.csv", "a.jsonl"]).column("n"), "1 b 2 0 c");
-    assert_eq!(scratch.shell("cat a.jsonl | cantab run r.cep - b.csv --lateness 2s").column("n"), "1 2 b 0 c");
+    assert_eq!(scratch.shell("cat a.jsonl | cantab run r.cep - b.csv").column("n"), "1 2 b 0 c");
     assert_read_alike(&scratch, &["a.jsonl", "b.csv"]);
 }
 
@@ -31,14 +31,13 @@ fn files_are_merged_by_time_with_ties_in_the_order_given() {
 fn a_late_event_is_skipped_used_kept_or_fatal() {
     let scratch = Scratch::new();
     scratch.write("r.cep", ECHO).write("e", events([10, 20, 19, 15, 21]));
-    let run = |flags: &str| scratch.shell(&format!("cat e | cantab run r.cep {flags}"));
+    let run = |flags: &str| scratch.shell(&format!("cat e | cantab run r.cep --clock live {flags}"));
     let skipped = run("--rejects late.jsonl");
-    assert_eq!(skipped.expect(3, &["stdin:4: it is late", "--lateness 5s or --sort", "1 late"]).column("n"), "0 2 1 4");
+    assert_eq!(skipped.expect(3, &["stdin:4: it is late", "--lateness 5s", "1 late"]).column("n"), "0 2 1 4");
     assert_eq!(field_of(&scratch.read("late.jsonl"), "record"), r#"{"time":15,"n":3}"#);
     assert_eq!(run("--late use").expect(3, &["taken at the clock"]).column("n"), "0 2 3 1 4");
     assert_eq!(run("--strict").expect(3, &["--strict"]).column("n"), "0 2 1");
     assert_eq!(run("--lateness 5s").expect(0, &[]).column("n"), "0 3 2 1 4");
-    assert_eq!(run("--sort").expect(0, &[]).column("n"), "0 3 2 1 4");
     scratch.run(&["run", "r.cep", "e", "--rejects", "e"]).expect(2, &["would overwrite"]);
     assert_read_alike(&scratch, &["e"]);
 }
@@ -49,7 +48,7 @@ fn rules_can_watch_late_and_rejected_records() {
     scratch.write("e", events([10, 20, 15]) + "oops\n");
     scratch
         .write("r.cep", "rule R { match e: sys.Late | e: sys.Rejected  emit all: [e.line, e.record.n ?? e.record] }");
-    let ran = scratch.shell("cat e | cantab run r.cep");
+    let ran = scratch.shell("cat e | cantab run r.cep --clock live");
     assert_eq!(ran.expect(3, &[]).column("all"), r#"[3,2] [4,"oops"]"#);
     assert_read_alike(&scratch, &["e"]);
 }
@@ -64,6 +63,61 @@ fn a_file_looks_ahead_so_far_and_a_sort_any_distance() {
     assert_eq!(scratch.run(&["run", "r.cep", "e", "--threads", "3"]), ran);
     assert_eq!(scratch.run(&["run", "r.cep", "e", "--sort"]).expect(0, &[]).column("n"), "100000 130001");
     assert_read_alike(&scratch, &["e"]);
+}
+
+#[test]
+fn a_pipe_gives_what_its_file_gives() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let shuffled = events((0..120_000).map(|n| n + random.u64(..5_000)));
+    let newest_first = events((0..30_000).rev().map(|n| n / 2));
+    let new_year = "Dec 31 23:59:59 gate sshd: a\n".repeat(5_000) + "Jan  1 00:00:01 gate sshd: b\n";
+    for (text, format) in [
+        (events([30, 10, 20, 10]), "jsonl"),
+        (events([3, 2, 2, 1]), "jsonl"),
+        (shuffled, "jsonl"),
+        (newest_first, "jsonl"),
+        (new_year, "syslog"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("r.cep", ECHO).write("e", text);
+        let from_file = scratch.run(&["run", "r.cep", "e", "--format", format]);
+        let from_pipe = scratch.shell(&format!("(sleep 0.3; cat e) | cantab run r.cep --format {format}"));
+        assert!(from_pipe.expect(0, &["0 late"]).stdout == from_file.expect(0, &[]).stdout);
+    }
+}
+
+#[test]
+fn a_pipe_that_breaks_off_gives_what_came_before() {
+    let scratch = Scratch::new();
+    let syslog = (0..1_000).map(|n| format!("Mar 25 14:05:09 gate sshd: {n}\n")).collect();
+    for (text, format) in [(events(0..1_000), "jsonl"), (syslog, "syslog")] {
+        scratch.write("r.cep", ECHO).write("e", text).shell("gzip < e | head -c 1500 > cut").expect(0, &[]);
+        let from_pipe = scratch.shell(&format!("cat cut | cantab run r.cep --format {format}"));
+        assert!(from_pipe.expect(1, &[]).stdout.lines().count() > 100);
+        assert!(from_pipe.stdout == scratch.run(&["run", "r.cep", "cut", "--format", format]).stdout);
+    }
+}
+
+#[test]
+fn two_pipes_give_what_their_files_give() {
+    let scratch = Scratch::new();
+    let mut random = fastrand::Rng::with_seed(2);
+    scratch.write("r.cep", "rule Seen { match e: any(n % 100 == 0)  emit e.n }");
+    for name in ["a", "b"] {
+        scratch.write(name, events((0..130_000).map(|n| n + random.u64(..5_000))));
+    }
+    let from_pipes = scratch.shell("mkfifo fifo; cat b > fifo & cat a | cantab run r.cep - fifo");
+    assert!(from_pipes.expect(0, &["0 late"]).stdout == scratch.run(&["run", "r.cep", "a", "b"]).stdout);
+}
+
+#[test]
+fn a_pipe_that_pauses_gives_its_detections_and_is_then_held_to_the_lateness() {
+    let scratch = Scratch::new();
+    let mut run = scratch.spawn(&["run", "-e", ECHO]);
+    run.send(events([30, 20, 10]));
+    assert_eq!([field_of(&run.line(), "n"), field_of(&run.line(), "n")], ["2", "1"]);
+    run.send(events([25]));
+    assert_eq!(run.finish().expect(3, &["stdin:4: it is late", "--lateness 5s or --sort"]).column("n"), "0");
 }
 
 #[test]

@@ -6,6 +6,7 @@
 mod follow;
 mod resume;
 mod rotated;
+mod writer_wait;
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -16,16 +17,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use flate2::read::MultiGzDecoder;
 pub use follow::{FollowedFile, Polled};
 pub use resume::{ResumedFile, Start, resume};
+pub use writer_wait::WriterWait;
 
 use crate::pipeline::Content;
 
 /// Opens a file, or standard input if there is no `path`. The bytes that are read are added to `bytes_read`.
-pub fn open(path: Option<&Path>, bytes_read: Arc<AtomicU64>) -> io::Result<Content<'static>> {
+pub fn open(path: Option<&Path>, bytes_read: Arc<AtomicU64>, wait: WriterWait) -> io::Result<Content<'static>> {
     let inner: Box<dyn Read + Send> = match path {
         Some(path) => Box::new(File::open(path)?),
         None => Box::new(io::stdin()),
     };
-    unzipped(CountingReader { inner, bytes_read })
+    unzipped(CountingReader { inner: wait.measure(inner), bytes_read })
 }
 
 /// The content of `source`, whether or not it is gzipped.

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 
 use super::dates::{DateScan, DateState};
-use super::reader::InputError;
+use super::reader::{CHUNK, InputError};
 use super::resolver::Resolver;
 use crate::codec::{Batch, DecodePlan, FilePosition, Problem, Unreadable, Warning};
 use crate::event::Nanos;
@@ -14,6 +14,10 @@ use crate::pipeline::order::sort::{Sorter, is_newest_first};
 
 /// How many events of an input that cannot be read twice are held while its dates are unclear.
 const MAX_HELD_FOR_SCAN: usize = 100_000;
+
+/// A file's order is judged by its first chunk. A pipe's reads may be small, so they are gathered up to either of these.
+const LINES_TO_JUDGE_ORDER: u64 = 2_000;
+const BYTES_TO_JUDGE_ORDER: usize = CHUNK;
 
 pub enum Next {
     Batch(Box<Batch>),
@@ -60,7 +64,7 @@ impl<S> FileOptions<S> {
 
 #[derive(PartialEq)]
 enum Stage {
-    /// No event has come yet.
+    /// Too few events have come to show their order.
     Starting,
     Reading,
     Ending,
@@ -75,6 +79,13 @@ pub struct FileInput<S> {
     scan: Option<DateScan>,
     /// Batches that wait for the scan.
     unresolved: VecDeque<Box<Batch>>,
+    /// Resolved batches that wait for their order to be judged, or to be handed on after that.
+    first_batches: VecDeque<Box<Batch>>,
+    has_begun: bool,
+    /// It is a pipe whose writer has paused, so nothing more is waited for that can be guessed.
+    has_paused: bool,
+    /// It is given once the batches that came before it have been handed on.
+    error: Option<InputError>,
     sorter: Option<Sorter<S>>,
     /// After the last batch that was resolved.
     position: Option<(FilePosition, DateState)>,
@@ -88,6 +99,10 @@ impl<S: Read + Write + Seek> FileInput<S> {
             resolver: Resolver::new(Arc::clone(&plan), false),
             scan: None,
             unresolved: VecDeque::new(),
+            first_batches: VecDeque::new(),
+            has_begun: false,
+            has_paused: false,
+            error: None,
             sorter: None,
             position: None,
             plan,
@@ -109,33 +124,102 @@ impl<S: Read + Write + Seek> FileInput<S> {
         self.stage == Stage::Ending && self.sorter.is_some()
     }
 
+    /// Whether any of the input has come.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    /// Says that a pipe's writer has kept the reader waiting for a while.
+    pub fn note_pause(&mut self) {
+        self.has_paused = true;
+    }
+
     /// The next resolved batch. `now` is the wall time.
     pub fn next(&mut self, source: &mut impl Batches, spare: Box<Batch>, now: Nanos) -> Result<Next, InputError> {
-        if self.stage == Stage::Ending {
-            return self.next_sorted(spare);
+        match self.stage {
+            Stage::Starting => self.next_while_starting(source, spare, now),
+            Stage::Reading => match self.first_batches.pop_front() {
+                Some(batch) => self.hand_on(batch),
+                None => self.next_while_reading(source, spare, now),
+            },
+            Stage::Ending => self.next_sorted(spare),
         }
-        let mut batch = match self.next_after_scan(source, spare)? {
-            Next::Batch(batch) => batch,
-            Next::Pending => return Ok(Next::Pending),
-            Next::Ended => {
-                self.stage = Stage::Ending;
-                return Ok(Next::Batch(self.resolver.end(self.options.input)));
+    }
+
+    fn next_while_starting(
+        &mut self,
+        source: &mut impl Batches,
+        spare: Box<Batch>,
+        now: Nanos,
+    ) -> Result<Next, InputError> {
+        let has_ended = match self.next_resolved(source, spare, now) {
+            Ok(Next::Batch(batch)) if batch.is_empty() && self.first_batches.is_empty() => {
+                return Ok(Next::Batch(batch));
+            }
+            Ok(Next::Pending) if self.first_batches.is_empty() => return Ok(Next::Pending),
+            Ok(Next::Batch(batch)) => {
+                self.first_batches.push_back(batch);
+                false
+            }
+            Ok(Next::Pending) => false,
+            Ok(Next::Ended) => true,
+            Err(error) => {
+                self.error = Some(error);
+                true
             }
         };
-        self.resolver.resolve(&mut batch, now);
-        self.position = batch.position.map(|position| (position, self.resolver.dates()));
-        if self.stage == Stage::Starting && !batch.is_empty() {
-            self.stage = Stage::Reading;
-            self.start_sort_if_needed(&mut batch);
+        if has_ended || self.has_enough_to_judge_order() {
+            self.start_sort_if_needed();
+        } else if !self.has_paused {
+            return Ok(Next::Pending);
         }
+        self.stage = Stage::Reading;
+        self.next(source, Box::default(), now)
+    }
+
+    fn next_while_reading(
+        &mut self,
+        source: &mut impl Batches,
+        spare: Box<Batch>,
+        now: Nanos,
+    ) -> Result<Next, InputError> {
+        match self.next_resolved(source, spare, now)? {
+            Next::Batch(batch) => self.hand_on(batch),
+            Next::Pending => Ok(Next::Pending),
+            Next::Ended => {
+                self.stage = Stage::Ending;
+                Ok(Next::Batch(self.resolver.end(self.options.input)))
+            }
+        }
+    }
+
+    fn next_resolved(&mut self, source: &mut impl Batches, spare: Box<Batch>, now: Nanos) -> Result<Next, InputError> {
+        let mut next = self.next_after_scan(source, spare)?;
+        if let Next::Batch(batch) = &mut next {
+            self.resolver.resolve(batch, now);
+            self.position = batch.position.map(|position| (position, self.resolver.dates()));
+        }
+        Ok(next)
+    }
+
+    /// A sort takes the batch's events, and leaves its problems.
+    fn hand_on(&mut self, mut batch: Box<Batch>) -> Result<Next, InputError> {
         if let Some(sorter) = &mut self.sorter {
             sorter.add(&mut batch, self.options.open_sort_store).map_err(InputError::Sort)?;
         }
         Ok(Next::Batch(batch))
     }
 
-    fn start_sort_if_needed(&mut self, first: &mut Batch) {
-        let is_reversed = self.options.may_wait() && is_newest_first(first);
+    fn has_enough_to_judge_order(&self) -> bool {
+        let lines: u64 = self.first_batches.iter().map(|batch| batch.lines).sum();
+        let bytes: usize = self.first_batches.iter().map(|batch| batch.size()).sum();
+        self.options.may_wait() || lines >= LINES_TO_JUDGE_ORDER || bytes >= BYTES_TO_JUDGE_ORDER
+    }
+
+    fn start_sort_if_needed(&mut self) {
+        let times: Vec<Nanos> = self.first_batches.iter().flat_map(|batch| &batch.rows).map(|row| row.time).collect();
+        let Some(first) = self.first_batches.front_mut() else { return };
+        let is_reversed = is_newest_first(&times);
         if is_reversed || self.options.sorts {
             self.sorter = Some(Sorter::new(is_reversed, self.options.sort_budget));
         }
@@ -162,7 +246,17 @@ impl<S: Read + Write + Seek> FileInput<S> {
         {
             return Ok(Next::Batch(batch));
         }
-        let next = source.next(spare)?;
+        if let Some(error) = self.error.take() {
+            return Err(error);
+        }
+        let next = match source.next(spare) {
+            Err(error) if self.scan.is_some() => {
+                self.error = Some(error);
+                Next::Ended
+            }
+            next => next?,
+        };
+        self.has_begun |= matches!(next, Next::Batch(_));
         let mut scan = match (self.scan.take(), &next) {
             (Some(scan), _) => scan,
             (None, Next::Batch(batch)) if self.resolver.needs_date_scan(batch) => DateScan::default(),
@@ -180,13 +274,14 @@ impl<S: Read + Write + Seek> FileInput<S> {
                 lines_before_scan = 0;
             }
         } else if !has_ended && self.can_hold_more() {
-            // A pipe may be slow, so a guess at the year is not worth waiting for.
-            if scan.ambiguity().is_some() || (self.options.may_wait() && scan.wants_more(&self.plan)) {
+            // A guess at the year is not worth waiting for a slow pipe.
+            if scan.ambiguity().is_some() || (!self.has_paused && scan.wants_more(&self.plan)) {
                 self.scan = Some(scan);
                 return Ok(Next::Pending);
             }
         }
         if let Some(Problem { origin, cause, help, .. }) = scan.ambiguity() {
+            self.unresolved.clear();
             return Err(Unreadable { line: lines_before_scan + origin.line, cause, help }.into());
         }
         self.resolver.use_date_scan(scan);

@@ -5,6 +5,7 @@ pub mod grace;
 pub mod held;
 pub mod late;
 pub mod options;
+mod pipe_pauses;
 mod queue;
 pub mod sequencer;
 pub mod sort;

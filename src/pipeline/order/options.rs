@@ -7,7 +7,7 @@ use crate::event::time::SECOND;
 pub enum InputKind {
     /// Read on demand, and put in order by looking ahead.
     File,
-    /// Read on demand, and held for the lateness.
+    /// Read on demand, held for the lateness, and also put in order by looking ahead until its writer pauses.
     Pipe,
     /// Comes when it comes, and is held for the lateness.
     Live,

@@ -92,6 +92,12 @@ impl Sequencer {
         self.watermark.inputs[input as usize].has_backlog = has_backlog;
     }
 
+    /// Says that a pipe's writer has kept the reader waiting for a while.
+    pub fn note_pause(&mut self, input: u32) {
+        let progress = &mut self.watermark.inputs[input as usize];
+        progress.pauses.note_pause(progress.latest);
+    }
+
     pub fn close(&mut self, input: u32) {
         self.watermark.inputs[input as usize].is_open = false;
     }
@@ -218,10 +224,15 @@ impl Sequencer {
             let is_done = self.release_through(limit.unwrap_or(Nanos::MAX), consumer);
             return if is_done { Need::Nothing } else { Need::Time };
         }
+        for input in 0..self.inputs.len() {
+            if self.watermark.inputs[input].kind == InputKind::Pipe {
+                self.watermark.inputs[input].looks_ahead = self.look_ahead_excess(input) > 0;
+            }
+        }
         if let Some(input) = (0..self.inputs.len()).find(|input| self.beyond_look_ahead(*input) == 0) {
             return Need::Input(input as u32);
         }
-        let bound = self.watermark.current(now, true).map(|time| self.watermark.less_lateness(time));
+        let bound = self.watermark.release_bound(now);
         let limit = bound.unwrap_or(Nanos::MAX);
         while let Some((time, input)) = self.queue.peek() {
             if time > limit {
@@ -254,10 +265,13 @@ impl Sequencer {
     /// How many of an input's events can go before it has to be read again.
     fn beyond_look_ahead(&self, input: usize) -> usize {
         let progress = &self.watermark.inputs[input];
+        if progress.looks_ahead && progress.is_open { self.look_ahead_excess(input) } else { usize::MAX }
+    }
+
+    /// How many more of an input's events are held than its look-ahead needs.
+    fn look_ahead_excess(&self, input: usize) -> usize {
         let held = self.inputs[input].held;
-        if progress.kind != InputKind::File || !progress.is_open {
-            usize::MAX
-        } else if self.queue.bytes() > self.options.max_held {
+        if self.queue.bytes() > self.options.max_held {
             held.saturating_sub(1).min(STEP_WHEN_FULL)
         } else {
             held.saturating_sub(LOOK_AHEAD.min(TOTAL_LOOK_AHEAD / self.inputs.len()))

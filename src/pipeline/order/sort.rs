@@ -26,9 +26,10 @@ pub struct Sorter<S> {
 }
 
 /// Whether the start of an input falls in time, with few steps the other way.
-pub fn is_newest_first(batch: &Batch) -> bool {
-    let count = |order| batch.rows.windows(2).filter(|pair| pair[0].time.cmp(&pair[1].time) == order).count();
-    !batch.in_order && count(std::cmp::Ordering::Greater) >= 2 + 10 * count(std::cmp::Ordering::Less)
+pub fn is_newest_first(times: &[Nanos]) -> bool {
+    let falls = times.windows(2).filter(|pair| pair[1] < pair[0]).count();
+    let rises = times.windows(2).filter(|pair| pair[1] > pair[0]).count();
+    falls >= 2 + 10 * rises
 }
 
 impl<S: Read + Write + Seek> Sorter<S> {

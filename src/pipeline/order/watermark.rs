@@ -1,6 +1,7 @@
 //! How far time is known to have got, going by what each input and each source has sent.
 
 use super::options::{InputKind, OrderOptions};
+use super::pipe_pauses::PipePauses;
 use crate::codec::Row;
 use crate::event::Nanos;
 
@@ -16,11 +17,20 @@ pub struct InputProgress {
     pub latest: Nanos,
     /// The time of its last event that was on time. A report of a rejected record is given this time.
     pub last_time: Option<Nanos>,
+    /// Its events go only as they pass out of its look-ahead. That is always so of a file, and of a pipe while its
+    /// look-ahead is full.
+    pub looks_ahead: bool,
+    pub pauses: PipePauses,
 }
 
 impl InputProgress {
     fn is_waited_for(&self) -> bool {
         self.is_open && (self.kind == InputKind::Pipe || self.has_backlog)
+    }
+
+    /// No later event of any input may go until this pipe has filled its look-ahead, or paused.
+    fn look_ahead_bound(&self) -> Nanos {
+        if self.kind == InputKind::Pipe && !self.looks_ahead { self.pauses.bound() } else { Nanos::MAX }
     }
 }
 
@@ -58,7 +68,15 @@ impl Watermark {
     }
 
     pub fn add_input(&mut self, kind: InputKind) {
-        self.inputs.push(InputProgress { kind, is_open: true, has_backlog: false, latest: NEVER, last_time: None });
+        self.inputs.push(InputProgress {
+            kind,
+            is_open: true,
+            has_backlog: false,
+            latest: NEVER,
+            last_time: None,
+            looks_ahead: kind == InputKind::File,
+            pauses: PipePauses::default(),
+        });
     }
 
     pub fn open_inputs(&self) -> impl Iterator<Item = &InputProgress> {
@@ -92,7 +110,7 @@ impl Watermark {
         time > now && self.follows_wall && self.has_open_live_input()
     }
 
-    /// How far a stream has got, which its events are judged against. A file is put in order by looking ahead instead.
+    /// How far a stream has got. A live one's events are judged against it. A file is put in order by looking ahead instead.
     #[inline]
     pub fn stream_time(&self, input: usize, now: Nanos) -> Nanos {
         let progress = &self.inputs[input];
@@ -107,7 +125,10 @@ impl Watermark {
     /// An event of this input is late if it is before this.
     #[inline]
     pub fn late_before(&self, input: usize, now: Nanos) -> Nanos {
-        self.less_lateness(self.stream_time(input, now)).max(self.released)
+        match self.inputs[input].kind {
+            InputKind::File | InputKind::Pipe => self.released,
+            InputKind::Live => self.less_lateness(self.stream_time(input, now)).max(self.released),
+        }
     }
 
     #[inline]
@@ -120,6 +141,7 @@ impl Watermark {
     pub fn observe(&mut self, input: usize, row: &Row, now: Nanos) {
         let progress = &mut self.inputs[input];
         progress.latest = progress.latest.max(row.time);
+        progress.pauses.note_event();
         self.newest = self.newest.max(row.time);
         self.last_arrival = now;
         let Some(source) = usize::from(row.source).checked_sub(1) else { return };
@@ -148,6 +170,13 @@ impl Watermark {
         Some(if has_live_input && self.follows_wall { time.min(now) } else { time })
     }
 
+    /// Events up to this may be released. `None` if nothing sets a bound.
+    pub fn release_bound(&self, now: Nanos) -> Option<Nanos> {
+        let current = self.current(now, true)?;
+        let bound = self.open_inputs().map(InputProgress::look_ahead_bound).fold(current, Nanos::min);
+        Some(self.less_lateness(bound))
+    }
+
     /// The wall time at which silence will let an event at `time` go, if it ever will.
     pub fn wall_time_of_release(&self, time: Nanos) -> Option<Nanos> {
         if !self.follows_wall || self.newest == NEVER {
@@ -169,7 +198,7 @@ impl Watermark {
         let reads_any = self.waits_for_sources() && !self.has_open_live_input();
         let inputs = self.inputs.iter().enumerate();
         let can_help = inputs.filter(|(_, input)| input.is_waited_for() || (input.is_open && reads_any));
-        can_help.min_by_key(|(_, input)| input.latest).map(|(number, _)| number)
+        can_help.min_by_key(|(_, input)| input.latest.min(input.look_ahead_bound())).map(|(number, _)| number)
     }
 
     /// The sources that keep the clock more than the lateness behind the newest event. They all have one time.

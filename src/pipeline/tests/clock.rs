@@ -40,16 +40,54 @@ fn any_shuffle_within_the_lateness_comes_out_in_order() {
 }
 
 #[test]
-fn what_is_late_in_a_pipe_does_not_depend_on_how_it_is_read() {
+fn what_is_late_in_a_live_stream_does_not_depend_on_how_it_is_read() {
     let (plan, mut random) = (echo(), Rng::with_seed(5));
     for uses_late in [false, true] {
         let text: String = (0..2_000).map(|n| at(n * 10 + random.i64(0..1_500))).collect();
-        let pipe = || Rig::new(&plan, InputKind::Pipe, OrderOptions { uses_late, ..OrderOptions::default() });
-        let whole = pipe().read(text.as_bytes(), || usize::MAX).unwrap();
+        let stream = || Rig::new(&plan, InputKind::Live, OrderOptions { uses_late, ..OrderOptions::default() });
+        let whole = stream().read(text.as_bytes(), || usize::MAX).unwrap();
         assert!(whole.problems.len() > 100);
         assert_eq!(whole.events.len(), if uses_late { 2_000 } else { 2_000 - whole.problems.len() });
-        let cut = pipe().read(text.as_bytes(), || random.usize(1..300)).unwrap();
+        let cut = stream().read(text.as_bytes(), || random.usize(1..300)).unwrap();
         assert!(cut.events == whole.events && cut.problems == whole.problems);
+    }
+}
+
+#[test]
+fn a_pipe_looks_ahead_but_for_what_it_sent_before_its_last_two_pauses() {
+    let mut rig = Rig::new(&echo(), InputKind::Pipe, OrderOptions::default());
+    let mut send_and_pause = |seconds: &[i64]| {
+        let text: String = seconds.iter().map(|second| at(second * 1_000)).collect();
+        rig.feed(text.as_bytes(), false, 0).unwrap();
+        rig.sequencer.note_pause(0);
+        rig.feed(b"", false, 0).unwrap();
+        let released: Vec<i64> = times(&rig.log).iter().map(|millis| millis / 1_000).collect();
+        (released, rig.log.problems.len())
+    };
+    assert_eq!(send_and_pause(&[30, 10]), (vec![], 0));
+    assert_eq!(send_and_pause(&[50, 20, 40]), (vec![10, 20], 0));
+    assert_eq!(send_and_pause(&[]), (vec![10, 20, 30, 40], 0));
+    assert_eq!(send_and_pause(&[90, 45, 60]), (vec![10, 20, 30, 40], 1));
+    assert_eq!(send_and_pause(&[]), (vec![10, 20, 30, 40, 50, 60], 1));
+}
+
+#[test]
+fn a_pipe_that_pauses_anywhere_keeps_any_shuffle_within_the_lateness() {
+    let (plan, mut random) = (echo(), Rng::with_seed(8));
+    for _ in 0..50 {
+        let options = OrderOptions { max_held: random.choice([100_000, 1 << 20]).unwrap(), ..OrderOptions::default() };
+        let mut rig = Rig::new(&plan, InputKind::Pipe, options);
+        let mut sent: Vec<i64> = (0..2_000).map(|n| n * 100 + random.i64(0..1_000)).collect();
+        for piece in sent.chunks(random.usize(1..50)) {
+            let text: String = piece.iter().map(|time| at(*time)).collect();
+            rig.feed(text.as_bytes(), false, 0).unwrap();
+            while random.u8(..30) == 0 {
+                rig.sequencer.note_pause(0);
+            }
+        }
+        rig.feed(b"", true, 0).unwrap();
+        sent.sort_unstable();
+        assert_eq!((times(&rig.log), &rig.log.problems), (sent, &Vec::new()));
     }
 }
 
