@@ -75,7 +75,8 @@ impl Rules {
         let invalid = |text: String| Error::new(ErrorKind::InvalidRules, text.trim_end());
         let program = Program::new(sources, &CompileOptions { keep_events: options.keep_events, ..Default::default() })
             .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
-        let plan = DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(invalid)?;
+        let plan =
+            DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(|error| invalid(error.to_string()))?;
         Ok(Rules { plan: Arc::new(plan), limits: options.limits })
     }
 

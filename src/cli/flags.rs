@@ -22,13 +22,13 @@ pub struct RecordFlags {
     #[arg(long, help = format!("{} [default: by the file's extension, else jsonl]", Format::list("or")))]
     format: Option<Format>,
     /// The field that holds an event's type [default: type]
-    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
     type_field: Option<Path>,
     /// The field that holds its time [default: time, timestamp, @timestamp or ts]
-    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
     time_field: Option<Path>,
     /// The field that holds when it began [default: began]
-    #[arg(long, value_name = "PATH", value_parser = parse_field)]
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
     began_field: Option<Path>,
     /// strftime, or s, ms, us or ns [default: any spelling with one meaning]
     #[arg(long, value_name = "FORMAT", value_parser = |text: &str| TimeFormat::new(text).map(|_| text.to_owned()))]
@@ -89,7 +89,7 @@ pub struct ClockFlags {
     #[arg(long, value_name = "SOURCE,…", value_delimiter = ',')]
     wait_for: Vec<String>,
     /// The field that names an event's source
-    #[arg(long, value_name = "PATH", default_value = "source", value_parser = parse_field)]
+    #[arg(long, value_name = "PATH", default_value = "source", value_parser = parse_path)]
     pub source_field: Path,
     /// The most memory for events that wait for their turn
     #[arg(long, value_name = "SIZE", default_value = "256MiB", value_parser = |text: &str| parse_size(text, usize::MAX))]
@@ -169,12 +169,6 @@ impl ClockFlags {
             strict: false,
         }
     }
-}
-
-/// A path as a rule spells it. Other text, such as `Event Time`, is taken as the name of one field.
-fn parse_field(text: &str) -> Result<Path, String> {
-    parse_path(text)
-        .or_else(|error| if text.is_empty() || text.contains('`') { Err(error) } else { Ok(Path::name(text)) })
 }
 
 fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {

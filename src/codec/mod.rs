@@ -47,7 +47,7 @@ pub use formats::json::lookup::find as find_in_json;
 pub use formats::json::scan::{MAX_NESTING, is_object};
 pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
-pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT};
+pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT, SettingsError};
 pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning, excerpt};
 pub use raw_field::RawField;
 pub use registry::{format_of_file_name, format_of_media_type, has_header, restore_layout};

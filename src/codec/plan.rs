@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 
 use super::declarations::Declarations;
 use crate::compile::Program;
-use crate::event::time::{TimeFormat, Zone};
+use crate::event::time::{TimeFormat, TimeFormatError, Zone};
 use crate::event::{Cell, Event, Path, TypeId};
 use crate::help::Setting;
 
@@ -79,9 +79,16 @@ pub struct DecodePlan {
     pub declarations: Declarations,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SettingsError {
+    #[error("{} takes at most 65,534 sources", Setting::WaitFor)]
+    TooManySources,
+    #[error(transparent)]
+    TimeFormat(#[from] TimeFormatError),
+}
+
 impl DecodePlan {
-    /// The error says which setting is at fault.
-    pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<DecodePlan, String> {
+    pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<DecodePlan, SettingsError> {
         let settings = &program.input;
         let schema = &program.schema;
         let mut paths = Vec::new();
@@ -103,7 +110,7 @@ impl DecodePlan {
         let cell_slots = schema.paths().iter().map(|path| if *path == type_path { type_slot } else { slot_of(path) });
         let cell_slots: Vec<Slot> = cell_slots.collect();
         if options.wait_for.len() >= usize::from(u16::MAX) {
-            return Err(format!("{} takes at most 65,534 sources", Setting::WaitFor));
+            return Err(SettingsError::TooManySources);
         }
         let keeps_records = options.keep_records || schema.type_id("sys.Late") != TypeId::OTHER;
         let mut is_derived = vec![false; schema.type_count()];

@@ -52,12 +52,16 @@ impl Format {
     }
 }
 
-impl FromStr for Format {
-    type Err = String;
+#[derive(Debug, thiserror::Error)]
+#[error("the formats are {}", Format::list("and"))]
+pub struct UnknownFormat;
 
-    fn from_str(name: &str) -> Result<Format, String> {
+impl FromStr for Format {
+    type Err = UnknownFormat;
+
+    fn from_str(name: &str) -> Result<Format, UnknownFormat> {
         let found = Format::NAMED.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        found.map(|&(_, format)| format).ok_or_else(|| format!("the formats are {}", Format::list("and")))
+        found.map(|&(_, format)| format).ok_or(UnknownFormat)
     }
 }
 
@@ -82,8 +86,16 @@ impl InputSettings {
     }
 }
 
-/// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`). The error is the remedy.
-pub fn parse_time_zone(name: &str) -> Result<TimeZone, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum UnknownZone {
+    #[error("did you mean \"{0}\"?")]
+    Near(String),
+    #[error("a time zone is a name such as \"Europe/London\", or an offset such as \"+05:30\"")]
+    Other,
+}
+
+/// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`).
+pub fn parse_time_zone(name: &str) -> Result<TimeZone, UnknownZone> {
     if name.eq_ignore_ascii_case("utc") || name == "Z" {
         return Ok(TimeZone::UTC);
     }
@@ -98,8 +110,8 @@ pub fn parse_time_zone(name: &str) -> Result<TimeZone, String> {
         };
         let known = jiff::tz::db().available().map(|known| known.to_string());
         match known.filter(|known| known.contains('/')).find(is_near) {
-            Some(near) => format!("did you mean \"{near}\"?"),
-            None => "a time zone is a name such as \"Europe/London\", or an offset such as \"+05:30\"".into(),
+            Some(near) => UnknownZone::Near(near),
+            None => UnknownZone::Other,
         }
     })
 }

@@ -50,17 +50,25 @@ pub(super) fn is_duration(text: &str) -> bool {
     !text.is_empty() && amounts(text).all(|(amount, unit)| DurationPart::new(amount, unit).is_some())
 }
 
-/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`. The error says what to write.
-pub fn parse_duration(text: &str) -> Result<Nanos, String> {
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum DurationError {
+    #[error("{}", duration_help(.0))]
+    Misspelt(String),
+    #[error("the longest duration is 106751d, about 292 years")]
+    TooLong,
+}
+
+/// `250ms`, `1.5s` or `1h30m`, to the nearest nanosecond. Zero is allowed, also as `0`.
+pub fn parse_duration(text: &str) -> Result<Nanos, DurationError> {
     if text == "0" {
         return Ok(0);
     }
     if !is_duration(text) {
-        return Err(duration_help(text));
+        return Err(DurationError::Misspelt(text.into()));
     }
     let mut parts = amounts(text).filter_map(|(amount, unit)| DurationPart::new(amount, unit));
     let total = parts.try_fold(0, |total: Nanos, part| total.checked_add(part.nanos()?));
-    total.ok_or_else(|| "the longest duration is 106751d, about 292 years".into())
+    total.ok_or(DurationError::TooLong)
 }
 
 pub(super) fn duration_help(text: &str) -> String {

@@ -70,8 +70,12 @@ pub fn parse_expression<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnost
     }
 }
 
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("a path is a field's name, or names joined by dots, as in `source.ip`")]
+pub struct NotAPath;
+
 /// A path given outside a rule, as by a flag. There, `@timestamp` and `Start Time` need no backticks.
-pub fn parse_path(text: &str) -> Result<Path, String> {
+pub fn parse_path(text: &str) -> Result<Path, NotAPath> {
     if let Some(Expr { kind: ExprKind::Path(path), span }) = parse_expression(0, text, &mut Diagnostics::default())
         && span.range().len() == text.len()
         && let Some(field) = path.field(0)
@@ -79,7 +83,7 @@ pub fn parse_path(text: &str) -> Result<Path, String> {
         return Ok(field);
     }
     if text.is_empty() || text.contains('`') {
-        return Err("a path is a field's name, or names joined by dots, as in `source.ip`".into());
+        return Err(NotAPath);
     }
     Ok(Path::name(text))
 }

@@ -6,6 +6,14 @@ use crate::compile::expr::wildcard;
 
 const MAX_GLOB_TEXT: usize = 4 << 10;
 
+#[derive(Debug, thiserror::Error)]
+pub enum GlobsError {
+    #[error("the list of types is longer than the limit of 4 KiB")]
+    TooLong,
+    #[error("a type is empty; write `*` for every type")]
+    EmptyType,
+}
+
 /// `*` is any run of characters and `?` is any one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Globs(Arc<str>);
@@ -16,13 +24,13 @@ impl Globs {
     }
 
     /// From a list with commas between.
-    pub fn parse(list: &str) -> Result<Globs, String> {
+    pub fn parse(list: &str) -> Result<Globs, GlobsError> {
         if list.len() > MAX_GLOB_TEXT {
-            return Err("the list of types is longer than the limit of 4 KiB".into());
+            return Err(GlobsError::TooLong);
         }
         let globs: Vec<&str> = list.split(',').map(str::trim).collect();
         if globs.contains(&"") {
-            return Err("a type is empty; write `*` for every type".into());
+            return Err(GlobsError::EmptyType);
         }
         Ok(Globs(globs.join(",").into()))
     }

@@ -13,7 +13,7 @@ use crate::broker::log::tail::Overflow;
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
-use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector};
+use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, SnapshotError, Tally};
 use crate::event::{Nanos, Path};
@@ -23,7 +23,7 @@ use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderState, Sequencer, 
 const MAX_PROBLEMS_LOGGED: usize = 16;
 
 /// How to read input for a broker, which needs each event's type and whole text besides what the rules read.
-pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePlan>, String> {
+pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePlan>, SettingsError> {
     program.schema.add_field(&Path::name("type"));
     program.schema.add_field(&Path::default());
     DecodePlan::new(Arc::new(program), options).map(Arc::new)

@@ -33,17 +33,29 @@ pub struct Pattern {
     pub memory: usize,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error("the pattern is longer than the limit of 16 KiB; put it in a rule file")]
+    TooLong,
+    /// The compiler's diagnostics, rendered.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("`select any` can make too many matches for a subscription; put it in a rule file")]
+    SelectsAny,
+    #[error("a subscription takes one pattern, and no other rule or declaration")]
+    NotOnePattern,
+}
+
 impl Pattern {
-    /// The error is for the subscriber to read.
     pub fn compile(
         text: PatternText<'_>,
         optimisations: Optimisations,
         regex_memory: &mut RegexMemory,
-    ) -> Result<Pattern, String> {
+    ) -> Result<Pattern, PatternError> {
         let PatternText { pattern, by, with_events } = text;
         let by = by.map(|by| format!(" by {by}")).unwrap_or_default();
         if pattern.len() + by.len() > MAX_TEXT {
-            return Err("the pattern is longer than the limit of 16 KiB; put it in a rule file".into());
+            return Err(PatternError::TooLong);
         }
         // A rule may not read its own type.
         let reads_match = words(pattern).any(|word| word.trim_matches('`') == "Match");
@@ -52,17 +64,17 @@ impl Pattern {
         let key = words(&source).chain(with_events.then_some("events")).collect::<Vec<_>>().join(" ");
         let options = CompileOptions { keep_events: with_events, optimisations, ..CompileOptions::default() };
         let is_one_rule = count_blocks(&source) == 1;
-        let program = Program::with_regex_memory(Sources::one("pattern", source), &options, regex_memory)
-            .map_err(|refusal| render(&refusal.diagnostics, &refusal.sources, false).trim_end().to_owned())?;
+        let program =
+            Program::with_regex_memory(Sources::one("pattern", source), &options, regex_memory).map_err(|refusal| {
+                PatternError::Invalid(render(&refusal.diagnostics, &refusal.sources, false).trim_end().to_owned())
+            })?;
         match &program.rules[..] {
-            [rule] if rule.select == Select::Any => {
-                Err("`select any` can make too many matches for a subscription; put it in a rule file".into())
-            }
+            [rule] if rule.select == Select::Any => Err(PatternError::SelectsAny),
             [_] if is_one_rule => {
                 let memory = program.memory() + regex_memory.in_use();
                 Ok(Pattern { key: key.into(), program: Arc::new(program), viewer: Viewer::unlimited(), memory })
             }
-            _ => Err("a subscription takes one pattern, and no other rule or declaration".into()),
+            _ => Err(PatternError::NotOnePattern),
         }
     }
 

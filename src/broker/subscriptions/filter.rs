@@ -51,6 +51,17 @@ pub struct Filter {
     pub(super) paths: Vec<Path>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum ConditionError {
+    #[error("the condition is longer than the limit of 1 MiB")]
+    TooLong,
+    /// The compiler's diagnostics, rendered.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the condition reads more than the limit of {MAX_FIELDS} fields")]
+    TooManyFields,
+}
+
 impl Filter {
     pub fn of_types(globs: Globs, viewer: Viewer, only_detections: bool) -> Filter {
         let selector = Selector { selection: Selection::Types { globs, only_detections }, viewer };
@@ -61,17 +72,17 @@ impl Filter {
         Filter { selector: Selector { selection: Selection::Pattern(key), viewer }, condition: None, paths: Vec::new() }
     }
 
-    /// The error is for the subscriber to read.
-    pub fn with_condition(self, text: &str, regex_memory: &mut RegexMemory) -> Result<Filter, String> {
+    pub fn with_condition(self, text: &str, regex_memory: &mut RegexMemory) -> Result<Filter, ConditionError> {
         if text.len() > MAX_CONDITION {
-            return Err("the condition is longer than the limit of 1 MiB".into());
+            return Err(ConditionError::TooLong);
         }
         let sources = Sources::one("where", text);
         let mut schema = Schema::default();
-        let condition = check_filter(&sources, &mut schema, regex_memory)
-            .map_err(|diagnostics| render(&diagnostics, &sources, false).trim_end().to_owned())?;
+        let condition = check_filter(&sources, &mut schema, regex_memory).map_err(|diagnostics| {
+            ConditionError::Invalid(render(&diagnostics, &sources, false).trim_end().to_owned())
+        })?;
         if schema.paths().len() > MAX_FIELDS {
-            return Err(format!("the condition reads more than the limit of {MAX_FIELDS} fields"));
+            return Err(ConditionError::TooManyFields);
         }
         Ok(Filter { condition: Some(condition), paths: schema.paths().to_vec(), ..self })
     }

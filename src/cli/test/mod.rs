@@ -132,7 +132,7 @@ impl TestRun {
             )
         })?;
         rules::print(&program.warnings, &program.sources);
-        DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new)
+        DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|error| error.to_string())
     }
 
     fn record(&mut self, rules: &Path, sample: &Path, verdict: Verdict, started: Instant) {

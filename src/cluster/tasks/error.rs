@@ -1,6 +1,7 @@
 //! Why a task cannot go on from where it is.
 
 use super::TaskId;
+use crate::codec::SettingsError;
 use crate::engine::{OVERFLOW, SnapshotError};
 
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +32,7 @@ pub enum TaskError {
     #[error("a cluster's rules cannot read `{OVERFLOW}`; its metrics count overflows")]
     RulesReadOverflow,
     #[error("{0}")]
-    InputSettings(String),
+    InputSettings(SettingsError),
 }
 
 impl From<SnapshotError> for TaskError {

@@ -1,11 +1,14 @@
 //! The `input { … }` block.
 
+use std::fmt::Display;
+use std::str::FromStr;
+
 use foldhash::HashMap;
 
 use super::checker::Checker;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::Path;
-use crate::event::time::TimeFormat;
+use crate::event::time::{TimeFormat, TimeFormatError};
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
 use crate::syntax::{Span, did_you_mean, parse_path, quote};
 
@@ -61,7 +64,7 @@ impl<'s> Checker<'s> {
     }
 
     /// A setting that may be written with or without quotes. The error of `parse` is shown as help.
-    fn parsed<T>(&mut self, value: &Expr<'s>, what: &str, parse: fn(&str) -> Result<T, String>) -> Option<T> {
+    fn parsed<T, E: Display>(&mut self, value: &Expr<'s>, what: &str, parse: fn(&str) -> Result<T, E>) -> Option<T> {
         let text = match value.kind {
             ExprKind::Text => self.text(value.span)?,
             _ => self.sources.snippet(value.span).into(),
@@ -69,7 +72,7 @@ impl<'s> Checker<'s> {
         match parse(&text) {
             Ok(parsed) => Some(parsed),
             Err(help) => {
-                self.error(value.span, format!("{} is not a {what}", quote(&text)), help);
+                self.error(value.span, format!("{} is not a {what}", quote(&text)), help.to_string());
                 None
             }
         }
@@ -89,10 +92,11 @@ impl<'s> Checker<'s> {
 }
 
 fn parse_format(name: &str) -> Result<Format, String> {
-    name.parse().map_err(|all| did_you_mean(name, Format::NAMED.iter().map(|(name, _)| *name)).unwrap_or(all))
+    let names = Format::NAMED.iter().map(|(name, _)| *name);
+    Format::from_str(name).map_err(|unknown| did_you_mean(name, names).unwrap_or_else(|| unknown.to_string()))
 }
 
-fn parse_time_format(format: &str) -> Result<String, String> {
+fn parse_time_format(format: &str) -> Result<String, TimeFormatError> {
     TimeFormat::new(format).map(|_| format.to_owned())
 }
 

@@ -32,8 +32,8 @@ impl<'s> Checker<'s> {
     fn nanos(&mut self, span: Span) -> Option<Nanos> {
         match parse_duration(self.sources.snippet(span)) {
             Ok(nanos) => Some(nanos),
-            Err(help) => {
-                self.error(span, "this duration is too long", help);
+            Err(error) => {
+                self.error(span, "this duration is too long", error.to_string());
                 None
             }
         }

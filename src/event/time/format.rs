@@ -6,8 +6,13 @@ use chrono::format::{Item, Parsed, StrftimeItems, parse_and_remainder};
 use super::cursor::Cursor;
 use super::{BadTime, Nanos, Reading, SECOND, Stamp, Zone, epoch, fixed_form, free_form};
 
-const HELP: &str =
-    r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or the unit of a number: "s", "ms", "us" or "ns""#;
+#[derive(Debug, thiserror::Error)]
+pub enum TimeFormatError {
+    #[error("`%Z` can only end a time format")]
+    ZoneNotLast,
+    #[error(r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or the unit of a number: "s", "ms", "us" or "ns""#)]
+    NotStrftime,
+}
 
 #[derive(Clone, Debug)]
 pub enum TimeFormat {
@@ -22,8 +27,8 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`. The error says what to write.
-    pub fn new(format: &str) -> Result<TimeFormat, String> {
+    /// `format` is strftime, or one of `s`, `ms`, `us` and `ns`.
+    pub fn new(format: &str) -> Result<TimeFormat, TimeFormatError> {
         let units = [("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
         if let Some((_, unit)) = units.into_iter().find(|(name, _)| *name == format) {
             return Ok(TimeFormat::Epoch(unit));
@@ -31,13 +36,13 @@ impl TimeFormat {
         let ends_in_zone = format.ends_with("%Z");
         let body = format.strip_suffix("%Z").unwrap_or(format);
         if body.contains("%Z") {
-            return Err("`%Z` can only end a time format".into());
+            return Err(TimeFormatError::ZoneNotLast);
         }
         // chrono takes a bare `%f` as a count of nanoseconds, where everyone who writes it means a fraction.
         let body = body.replace(".%f", "%.f").replace(",%f", ",%3f");
         match StrftimeItems::new(&body).parse_to_owned() {
             Ok(items) if body.contains('%') => Ok(TimeFormat::Strftime { items, ends_in_zone }),
-            _ => Err(HELP.into()),
+            _ => Err(TimeFormatError::NotStrftime),
         }
     }
 

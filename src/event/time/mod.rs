@@ -11,7 +11,7 @@ mod zone;
 
 use chrono::{DateTime, Datelike, SecondsFormat};
 
-pub use format::TimeFormat;
+pub use format::{TimeFormat, TimeFormatError};
 pub use stamp::{BadTime, Reading, Stamp};
 pub use zone::Zone;
 
