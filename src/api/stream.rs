@@ -22,14 +22,14 @@ pub struct Sender {
     /// until there is room.
     detections: async_channel::Sender<Detection>,
     capacity: usize,
-    /// Has a message if the reader has taken a detection since the last was received.
-    taken: async_channel::Receiver<()>,
+    /// Has a message if the reader has taken a detection since the last was received. The box keeps the engine `Unpin`.
+    taken: Box<async_channel::Receiver<()>>,
 }
 
 pub fn channel(capacity: usize) -> (Sender, DetectionStream) {
     let (detections_sender, detections_receiver) = async_channel::unbounded();
     let (taken_sender, taken_receiver) = async_channel::bounded(1);
-    let sender = Sender { detections: detections_sender, capacity: capacity.max(1), taken: taken_receiver };
+    let sender = Sender { detections: detections_sender, capacity: capacity.max(1), taken: Box::new(taken_receiver) };
     (sender, DetectionStream { detections: Box::pin(detections_receiver), taken: taken_sender })
 }
 

@@ -30,9 +30,10 @@ fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, kind: ErrorKind, p
 
 #[test]
 fn its_types_cross_threads() {
-    fn shared<T: Send + Sync + 'static>() {}
+    fn shared<T: Send + Sync + Unpin + 'static>() {}
+    fn moved<T: Send + Unpin + 'static>() {}
     fn sent(_: impl Send) {}
-    let _ = [shared::<Rules>, shared::<Detection>, shared::<Error>, shared::<DetectionStream>];
+    let _ = [shared::<Rules>, shared::<Detection>, shared::<Error>, shared::<DetectionStream>, moved::<Engine>];
     let mut engine = engine("rule R { match A }");
     sent(engine.ready());
     assert_eq!(std::thread::spawn(move || engine.push(&event("A", 0)).unwrap().len()).join().unwrap(), 1);
