@@ -1,7 +1,8 @@
 //! The code that is written here against the library that could replace it:
 //! `cargo bench --features _bench --bench libraries`.
 //!
-//! Cantab's decoders do all their work, up to events with types and times. The libraries only find the fields.
+//! Cantab's decoders do all their work, up to events with types and times. The libraries only read three
+//! fields.
 
 use std::hash::BuildHasher;
 use std::hint::black_box;
@@ -77,7 +78,9 @@ fn read_with_csv_core(mut bytes: &[u8]) -> usize {
     let mut ends = [0; COLUMNS];
     let mut count = 0;
     while let (csv_core::ReadRecordResult::Record, read, ..) = reader.read_record(bytes, &mut cells, &mut ends) {
-        black_box((&cells, &ends));
+        let cell = |start: usize, end: usize| std::str::from_utf8(&cells[start..end]).expect("it is text");
+        let time: u64 = cell(ends[0], ends[1]).parse().expect("it is a number");
+        black_box((cell(0, ends[0]), time, cell(ends[1], ends[2])));
         bytes = &bytes[read..];
         count += 1;
     }
