@@ -36,7 +36,7 @@ impl HashTable {
     }
 
     /// Where the search for `hash` stops: at the first slot that `is_match` accepts, or at an empty one.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, hash: u32, mut is_match: impl FnMut(Slot) -> bool) -> usize {
         let mut index = self.wrapped(hash as usize);
         while self.slots[index].id != NONE && !is_match(self.slots[index]) {
@@ -46,7 +46,7 @@ impl HashTable {
     }
 
     /// The first id with this hash that `is_match` accepts.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, hash: u32, mut is_match: impl FnMut(u32) -> bool) -> Option<u32> {
         let index = self.probe(hash, |slot| slot.hash == hash && is_match(slot.id));
         match self.slots[index].id {

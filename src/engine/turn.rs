@@ -163,7 +163,7 @@ impl Turn<'_> {
     }
 
     /// Stores the turn's event, unless that has been done. The runner releases it at the end of the turn.
-    #[inline]
+    #[inline(always)]
     pub fn store_event(&self, event: &Event<'_>, store: &mut Store) -> EventId {
         if store.current_event == EventId::NONE {
             let events = &mut store.history.events;

@@ -56,7 +56,7 @@ impl Cell {
     }
 
     /// Appends `cells` to `others`, and copies their text from the arena `from` to the arena `to`.
-    #[inline]
+    #[inline(always)]
     pub fn copy_all(cells: &[Cell], from: &str, others: &mut Vec<Cell>, to: &mut String) {
         others.reserve(cells.len());
         for cell in cells {

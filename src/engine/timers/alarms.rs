@@ -25,7 +25,7 @@ pub struct Alarms(SideTable<Handle, Alarm>);
 
 impl Alarms {
     /// Makes sure that the target is woken at or before `timer.due`. Waking early costs only another look.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, timer: Timer, queue: &mut TimerQueue) {
         let current = self.0.get(timer.target).map_or(NEVER, |alarm| alarm.due);
         if timer.due < current {

@@ -112,7 +112,7 @@ impl Partitions {
     }
 
     /// As [`Engine::push`], but its detections may come later.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, event: &Event<'_>, writer: Writer<'_>) {
         let time = event.header.time.max(self.clock);
         if time <= self.timers_through {

@@ -8,7 +8,7 @@ use crate::engine::state::progress::Progress;
 use crate::engine::turn::Turn;
 
 /// The position's atoms that the event fits, or its timers that are due now.
-#[inline]
+#[inline(always)]
 pub fn fitting(turn: &Turn<'_>, history: &History, run: &Progress, branch: &Branch, position: &Position) -> LeafSet {
     let mut fitting = 0;
     for (index, leaf) in position.leaves.iter().enumerate() {

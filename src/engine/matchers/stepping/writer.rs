@@ -83,7 +83,7 @@ impl<'t> RunWriter<'t> {
     }
 
     /// Moves the run to the bucket for `waiting`.
-    #[inline]
+    #[inline(always)]
     pub fn set_wait_state(&mut self, id: RunId, waiting: WaitState) {
         if self.runs[id].progress.waiting != waiting {
             let key = &mut self.store.keys[self.runs[id].key];
@@ -94,7 +94,7 @@ impl<'t> RunWriter<'t> {
     }
 
     /// Sets the run's alarm for the first of its timers and deadlines.
-    #[inline]
+    #[inline(always)]
     pub fn set_alarm(&mut self, id: RunId) {
         let run = &self.runs[id].progress;
         let mut due = NEVER;
