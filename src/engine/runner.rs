@@ -140,8 +140,15 @@ impl<'a> RuleRunner<'a> {
             if first.rule != rule || first.event_number != event_number || first.attempt == Handle::NONE {
                 continue;
             }
-            self.resources.reporter.count_dropped(rule, 1);
-            let key = self.matcher.drop_attempt(turn, &mut self.resources, first_event);
+            let key = if self.matcher.is_stale(turn, first.time) {
+                // It could no longer have matched, so nothing is lost.
+                let key = first.attempt.key();
+                self.matcher.review_attempt(turn, &mut self.resources, first_event);
+                key
+            } else {
+                self.resources.reporter.count_dropped(rule, 1);
+                self.matcher.drop_attempt(turn, &mut self.resources, first_event)
+            };
             self.matcher.tidy_key(turn, &mut self.resources, key);
         }
     }

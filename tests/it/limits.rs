@@ -100,3 +100,13 @@ fn the_detections_of_one_event_that_wait_for_another_rule_are_limited() {
     let ran = Scratch::new().write("e.jsonl", events).run(&["run", "-e", rules, "e.jsonl", "--max-attempts=100"]);
     ran.expect(3, &["117480 detections", "100000 detections", "`Many` dropped 17480"]);
 }
+
+#[test]
+fn an_attempt_whose_window_is_over_is_not_counted_as_dropped() {
+    let scratch = Scratch::new();
+    let event = |(time, key)| format!("{{\"type\":\"A\",\"time\":{time},\"k\":{key}}}\n");
+    let events = [(1, 1), (5, 1), (7, 1), (13, 2), (13, 3)].map(event).concat();
+    scratch.write("r.cep", "rule R by k { match A -> B within 7s select any }").write("e", events);
+    scratch.run(&["run", "r.cep", "e", "--max-attempts=3"]).expect(0, &["3 attempts still waiting"]);
+    scratch.run(&["run", "r.cep", "e", "--max-attempts=2"]).expect(3, &["2 attempts dropped"]);
+}

@@ -6,6 +6,7 @@ use crate::engine::state::ids::{EventId, Handle, KeyId};
 use crate::engine::state::store::Store;
 use crate::engine::timers::{Alarms, TimerQueue};
 use crate::engine::turn::Turn;
+use crate::event::Nanos;
 
 /// What a matcher may change during a turn, besides its own state.
 pub struct Resources<'a> {
@@ -29,6 +30,11 @@ pub trait Matcher {
 
     /// Wakes the targets whose alarms are still set for now. Reports the matches.
     fn on_timers(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, targets: &[Handle]);
+
+    /// Whether an attempt that began at `first_time` is past its window, and kept only because it is expired lazily.
+    fn is_stale(&self, _turn: &Turn<'_>, _first_time: Nanos) -> bool {
+        false
+    }
 
     /// Gives an attempt up to stay within the limit. Gives its key, which is still to be tidied.
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId;

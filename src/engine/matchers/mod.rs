@@ -26,6 +26,7 @@ use super::state::ids::{EventId, Handle, KeyId};
 use super::timers::Alarms;
 use super::turn::Turn;
 use crate::compile::plan::Plan;
+use crate::event::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MatcherKind {
@@ -114,6 +115,10 @@ impl Matcher for AnyMatcher {
     #[inline]
     fn on_timers(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, targets: &[Handle]) {
         dispatch!(self, matcher => matcher.on_timers(turn, resources, targets));
+    }
+
+    fn is_stale(&self, turn: &Turn<'_>, first_time: Nanos) -> bool {
+        dispatch!(self, matcher => matcher.is_stale(turn, first_time))
     }
 
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {

@@ -21,6 +21,7 @@ use crate::engine::observer::{Cause, Note};
 use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId};
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
+use crate::event::Nanos;
 use crate::optimisations::Optimisation;
 
 #[derive(Debug, Default)]
@@ -91,6 +92,10 @@ impl Matcher for DeferredSearch {
                 self.tidy_key(turn, resources, target.key());
             }
         }
+    }
+
+    fn is_stale(&self, turn: &Turn<'_>, first_time: Nanos) -> bool {
+        search_plan_of(turn).window.is_some_and(|window| first_time.saturating_add(window) < turn.now)
     }
 
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
