@@ -75,14 +75,21 @@ impl FollowedFile {
     pub fn poll(&mut self, chunk: &mut Chunk) -> io::Result<Polled> {
         // This comes before the read, so that nothing written to the old file before the change is missed.
         let successor = self.successor()?;
+        // The check comes after the read, so that the middle of a file that was rewritten just then is not taken.
+        self.file.seek(SeekFrom::Start(self.offset))?;
+        let length = self.file.read(chunk.space(CHUNK))?;
         let is_truncated = self.bytes_before_offset(self.tail.len())? != self.tail;
         if !is_truncated {
-            if self.read(chunk)? > 0 {
+            chunk.filled(length);
+            if length > 0 {
+                self.pass_over(chunk.bytes());
+                self.file.seek(SeekFrom::Start(self.offset))?;
                 return Ok(Polled::Bytes);
             }
             let Some(successor) = successor else { return Ok(Polled::CaughtUp) };
             self.file = successor;
         }
+        chunk.filled(0);
         self.offset = 0;
         self.tail.clear();
         Ok(Polled::Replaced)
@@ -91,10 +98,14 @@ impl FollowedFile {
     pub fn read(&mut self, chunk: &mut Chunk) -> io::Result<usize> {
         let length = self.file.read(chunk.space(CHUNK))?;
         chunk.filled(length);
-        self.offset += length as u64;
-        self.tail.extend_from_slice(&chunk.bytes()[length.saturating_sub(TAIL)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+        self.pass_over(chunk.bytes());
         Ok(length)
+    }
+
+    fn pass_over(&mut self, bytes: &[u8]) {
+        self.offset += bytes.len() as u64;
+        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(TAIL));
     }
 
     /// Another file under the same name, once the writer has moved on to it.
