@@ -63,7 +63,7 @@ impl FollowedFile {
 
     pub fn seek(&mut self, offset: u64) -> io::Result<()> {
         self.offset = offset;
-        self.tail = self.bytes_before_offset(TAIL)?;
+        self.tail = self.bytes_before(offset, TAIL)?;
         Ok(())
     }
 
@@ -75,37 +75,31 @@ impl FollowedFile {
     pub fn poll(&mut self, chunk: &mut Chunk) -> io::Result<Polled> {
         // This comes before the read, so that nothing written to the old file before the change is missed.
         let successor = self.successor()?;
-        // The check comes after the read, so that the middle of a file that was rewritten just then is not taken.
-        self.file.seek(SeekFrom::Start(self.offset))?;
-        let length = self.file.read(chunk.space(CHUNK))?;
-        let is_truncated = self.bytes_before_offset(self.tail.len())? != self.tail;
+        let offset = self.offset;
+        let tail = self.tail.clone();
+        let length = self.read(chunk)?;
+        // This comes after the read. Otherwise a rewrite between the two would give bytes from the middle of new content.
+        let is_truncated = self.bytes_before(offset, tail.len())? != tail;
         if !is_truncated {
-            chunk.filled(length);
             if length > 0 {
-                self.pass_over(chunk.bytes());
-                self.file.seek(SeekFrom::Start(self.offset))?;
                 return Ok(Polled::Bytes);
             }
             let Some(successor) = successor else { return Ok(Polled::CaughtUp) };
             self.file = successor;
         }
-        chunk.filled(0);
         self.offset = 0;
         self.tail.clear();
         Ok(Polled::Replaced)
     }
 
     pub fn read(&mut self, chunk: &mut Chunk) -> io::Result<usize> {
+        self.file.seek(SeekFrom::Start(self.offset))?;
         let length = self.file.read(chunk.space(CHUNK))?;
         chunk.filled(length);
-        self.pass_over(chunk.bytes());
-        Ok(length)
-    }
-
-    fn pass_over(&mut self, bytes: &[u8]) {
-        self.offset += bytes.len() as u64;
-        self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL)..]);
+        self.offset += length as u64;
+        self.tail.extend_from_slice(&chunk.bytes()[length.saturating_sub(TAIL)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
+        Ok(length)
     }
 
     /// Another file under the same name, once the writer has moved on to it.
@@ -121,11 +115,11 @@ impl FollowedFile {
         }
     }
 
-    /// It leaves the file at the offset, if the file is still that long.
-    fn bytes_before_offset(&mut self, count: usize) -> io::Result<Vec<u8>> {
-        let start = self.file.seek(SeekFrom::Start(self.offset.saturating_sub(count as u64)))?;
+    /// There are fewer than `count` if the file no longer reaches `offset`.
+    fn bytes_before(&mut self, offset: u64, count: usize) -> io::Result<Vec<u8>> {
+        let start = self.file.seek(SeekFrom::Start(offset.saturating_sub(count as u64)))?;
         let mut bytes = Vec::with_capacity(count);
-        self.file.by_ref().take(self.offset - start).read_to_end(&mut bytes)?;
+        self.file.by_ref().take(offset - start).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 }
