@@ -60,8 +60,7 @@ impl Source for NatsSource {
     }
 
     fn read(&mut self, chunk: &mut Chunk, _: usize) -> Result<Read, ReadError> {
-        self.unpacker.report_rejections(&self.reporter);
-        chunk.set(&self.unpacker.take());
+        self.unpacker.fill(chunk, &self.reporter);
         Ok(Read::Bytes(Position::single(self.messages_received)))
     }
 }

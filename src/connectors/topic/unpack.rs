@@ -3,8 +3,8 @@
 use serde_json::value::RawValue;
 
 use super::{Level, TopicError, TopicSyntax};
-use crate::codec::has_header;
 use crate::codec::starts_as_json;
+use crate::codec::{Chunk, has_header};
 use crate::compile::settings::{Format, InputSettings};
 use crate::connectors::{Address, Reporter};
 use crate::event::{Path, Value, json};
@@ -93,8 +93,9 @@ impl Unpacker {
         std::mem::take(&mut self.lines)
     }
 
-    /// Warns if any message was rejected whole since the last call.
-    pub fn report_rejections(&mut self, reporter: &Reporter) {
+    /// Moves those lines to `chunk`, and warns if any of their messages was rejected whole.
+    pub fn fill(&mut self, chunk: &mut Chunk, reporter: &Reporter) {
+        chunk.set(&self.take());
         if self.has_rejected {
             self.has_rejected = false;
             let help = "put fewer records in a message, or shorten its topic";
