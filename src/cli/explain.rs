@@ -99,8 +99,9 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
         focus.rule = Some(rules::find(&program, name)?);
     }
 
-    let plan = inputs::plan(paths, Arc::clone(&program), flags, false)?;
-    let mut runner = inputs::open(paths, plan, flags, None)?;
+    let specs = inputs::parse_all(paths)?;
+    let plan = inputs::plan(&specs, Arc::clone(&program), flags, false)?;
+    let mut runner = inputs::open(specs, plan, flags, None)?;
     let names = runner.input_names();
     let messages = Messages {
         problems: Problems::new(names.clone(), None, runner.is_live())?,

@@ -29,13 +29,13 @@ const MAX_THREADS: usize = 256;
 
 /// `keep_records` lets a late record's problem carry its text.
 pub fn plan(
-    arguments: &[PathBuf],
+    specs: &[InputSpec],
     program: Arc<Program>,
     flags: &InputFlags,
     keep_records: bool,
 ) -> Result<Arc<DecodePlan>, Failure> {
     let mut options = flags.records.decoding(&flags.clock, keep_records)?;
-    if is_live(&parse_all(arguments)?, flags) {
+    if is_live(specs, flags) {
         options.local_zone = local_zone();
     }
     DecodePlan::new(program, options).map(Arc::new).map_err(Failure::usage)
@@ -45,15 +45,14 @@ fn is_live(specs: &[InputSpec], flags: &InputFlags) -> bool {
     flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket)
 }
 
-/// Checks that the files are there, and starts listening on the sockets.
+/// Starts listening on the sockets.
 pub fn open(
-    arguments: &[PathBuf],
+    specs: Vec<InputSpec>,
     plan: Arc<DecodePlan>,
     flags: &InputFlags,
     saved: Option<SavedRun>,
 ) -> Result<Runner, Failure> {
     let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
-    let specs = parse_all(arguments)?;
     let is_live = is_live(&specs, flags);
     if is_live && flags.sort {
         return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
@@ -76,8 +75,8 @@ pub fn open(
     Ok(runner::open(specs, plan, &options, saved)?)
 }
 
-/// No arguments at all mean standard input.
-fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
+/// Checks that the files are there. No arguments at all mean standard input.
+pub fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
     if arguments.is_empty() {
         return Ok(vec![standard_input()]);
     }

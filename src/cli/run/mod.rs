@@ -101,7 +101,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     #[cfg(connectors)]
     let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
-    let plan = inputs::plan(paths, Arc::clone(&program), flags, keeps_records)?;
+    let specs = inputs::parse_all(paths)?;
+    let plan = inputs::plan(&specs, Arc::clone(&program), flags, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
 
     let folder = arguments.state.as_deref().map(state::open).transpose()?;
@@ -116,7 +117,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let earlier_tallies = engine.tallies();
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
     let saved = folder.as_ref().map(|folder| SavedRun { checkpoint, saved_at: folder.saved_at(), interval });
-    let mut runner = inputs::open(paths, plan, flags, saved)?;
+    let mut runner = inputs::open(specs, plan, flags, saved)?;
     let names = runner.input_names();
 
     let mut partitions = None;
