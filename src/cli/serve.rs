@@ -58,7 +58,7 @@ pub struct Arguments {
     #[cfg(connectors)]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
-    /// The folder that keeps the log, the subscriptions and the rules' state [default: cantab-data/NAME, after RULES]
+    /// The folder that keeps the log, the subscriptions and the rules' state [default: cantab-data/NAME, named after RULES]
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
     /// Keep nothing on disk, so that a restart forgets every event, subscription and deadline

@@ -106,7 +106,7 @@ impl PulledInput {
         true
     }
 
-    /// It then hands on what has come, with no wait to see more.
+    /// Makes it hand on the batches that it is holding to judge their year and their order.
     pub fn stop_waiting(&mut self) {
         self.file.note_pause();
     }

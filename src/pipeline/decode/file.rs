@@ -82,7 +82,7 @@ pub struct FileInput<S> {
     /// Resolved batches that wait for their order to be judged, or to be handed on after that.
     first_batches: VecDeque<Box<Batch>>,
     has_begun: bool,
-    /// It is a pipe whose writer has paused, so nothing more is waited for that can be guessed.
+    /// It is a pipe whose writer has paused, so its year and its order are no longer waited for.
     has_paused: bool,
     /// It is given once the batches that came before it have been handed on.
     error: Option<InputError>,
@@ -274,13 +274,14 @@ impl<S: Read + Write + Seek> FileInput<S> {
                 lines_before_scan = 0;
             }
         } else if !has_ended && self.can_hold_more() {
-            // A guess at the year is not worth waiting for a slow pipe.
+            // An ambiguous date has to wait. A better guess at the year is not worth holding up a slow pipe.
             if scan.ambiguity().is_some() || (!self.has_paused && scan.wants_more(&self.plan)) {
                 self.scan = Some(scan);
                 return Ok(Next::Pending);
             }
         }
         if let Some(Problem { origin, cause, help, .. }) = scan.ambiguity() {
+            // The caller may hand on earlier batches before this error. These are not to follow them.
             self.unresolved.clear();
             return Err(Unreadable { line: lines_before_scan + origin.line, cause, help }.into());
         }

@@ -1,12 +1,12 @@
 //! The stage that turns batches from any number of inputs into one stream of events in time order.
 
-mod fast_senders;
 pub mod grace;
 pub mod held;
 pub mod late;
 pub mod options;
 mod pipe_pauses;
 mod queue;
+mod senders_ahead;
 pub mod sequencer;
 pub mod sort;
 mod sort_block;

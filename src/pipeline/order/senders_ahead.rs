@@ -14,11 +14,11 @@ const TOLERANCE: Nanos = 5 * SECOND;
 const MAX_REMEMBERED: usize = 1_000;
 
 #[derive(Default)]
-pub struct FastSenders {
-    named: HashSet<String>,
+pub struct SendersAhead {
+    warned_of: HashSet<String>,
 }
 
-impl FastSenders {
+impl SendersAhead {
     /// `batch` is in time order.
     pub fn check(&mut self, sender: &str, batch: &Batch, now: Nanos) -> Option<Problem> {
         let last = batch.rows.last()?;
@@ -26,12 +26,12 @@ impl FastSenders {
         if offset <= TOLERANCE {
             return None;
         }
-        if self.named.len() >= MAX_REMEMBERED {
-            self.named.clear();
+        if self.warned_of.len() >= MAX_REMEMBERED {
+            self.warned_of.clear();
         }
         // Each of a sender's connections has another port.
         let host = sender.rsplit_once(':').map_or(sender, |(host, _)| host);
-        if !self.named.insert(host.into()) {
+        if !self.warned_of.insert(host.into()) {
             return None;
         }
         let cause = format!("its time is {} ahead of this machine's clock, so it waits that long", round_up(offset));

@@ -6,12 +6,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::fast_senders::FastSenders;
 use super::grace::GracePeriod;
 use super::held::{self, HeldEvent};
 use super::late::LateFilter;
 use super::options::{InputKind, OrderOptions};
 use super::queue::{Queue, Rows};
+use super::senders_ahead::SendersAhead;
 use super::state::{OrderCheckpoint, OrderState};
 use super::watermark::{NEVER, Watermark};
 use crate::codec::{Batch, DecodePlan, Problem, Projector, Role, Warning, excerpt};
@@ -42,7 +42,7 @@ struct Input {
     name: String,
     /// How many of its events are in the queue.
     held: usize,
-    fast_senders: FastSenders,
+    senders_ahead: SendersAhead,
 }
 
 pub struct Sequencer {
@@ -77,7 +77,7 @@ impl Sequencer {
 
     /// Inputs are numbered from zero, and the lower number wins a tie. All of a socket's senders are one input.
     pub fn add_input(&mut self, name: &str, kind: InputKind) -> u32 {
-        self.inputs.push(Input { name: name.into(), held: 0, fast_senders: FastSenders::default() });
+        self.inputs.push(Input { name: name.into(), held: 0, senders_ahead: SendersAhead::default() });
         self.watermark.add_input(kind);
         self.inputs.len() as u32 - 1
     }
@@ -192,8 +192,8 @@ impl Sequencer {
         };
         filter.apply(batch);
         if self.watermark.is_live(input) {
-            let Input { name, fast_senders, .. } = &mut self.inputs[input];
-            if let Some(warning) = fast_senders.check(name, batch, now) {
+            let Input { name, senders_ahead, .. } = &mut self.inputs[input];
+            if let Some(warning) = senders_ahead.check(name, batch, now) {
                 consumer.problem(&warning);
             }
         }

@@ -156,7 +156,7 @@ impl Session {
     }
 }
 
-/// The data folder knows a stored refusal by its first words, so those cannot change.
+/// Each cause must start with `the token may not publish`, by which the data folder recognises a stored refusal.
 fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, publisher: &Publisher) {
     if publisher.permitted.is_all() {
         return;
