@@ -17,6 +17,8 @@ pub const HEADER: &str = "# cantab snapshot, format 1";
 pub const MAX_SAMPLE: usize = 64 << 20;
 /// Stands in for the wall clock, so that stamps with no year fall in 2000 whenever the test is run.
 const END_OF_2000: Nanos = 978_220_799 * SECOND;
+/// For the same reason, only a stamp after this can be wild.
+const START_OF_2050: Nanos = 2_524_608_000 * SECOND;
 
 pub struct Replay {
     pub snapshot: String,
@@ -39,12 +41,8 @@ pub fn replay(
     }
     let engine = Engine::new(Arc::clone(&plan.program), options);
     let mut stage = MatchStage::new(engine, Recorder::default());
-    let end = Sample { name, format: FormatHint::of_file_name(name), bytes: sample }.play(
-        plan,
-        END_OF_2000,
-        summary,
-        &mut stage,
-    )?;
+    let sample = Sample { name, format: FormatHint::of_file_name(name), bytes: sample };
+    let end = sample.play(plan, END_OF_2000, START_OF_2050, summary, &mut stage)?;
     Ok(stage.output.finish(&mut stage.engine, end))
 }
 

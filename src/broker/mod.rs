@@ -14,6 +14,8 @@ mod matching;
 mod patterns;
 mod receipts;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod unacknowledged;
 
@@ -22,12 +24,14 @@ pub use self::access::globs::Globs;
 pub use self::access::viewer::{RULES_CHANGED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
-pub use self::log::tail::Overflow;
-pub use self::log::{Gap, GapReason, Log, Page, Retention};
-pub use self::matching::broker::{Broker, Output, Publication, Status, Totals, plan};
+pub use self::log::tail::{Appended, Overflow};
+pub use self::log::turns::{Place, Release, Timing, Turn};
+pub use self::log::{Gap, GapReason, Log, Page, Retention, Trimming};
+pub use self::matching::broker::{Broker, Output, Publication, plan};
 pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
 pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;
+pub use self::matching::status::{Position, Status, Totals};
 pub use self::patterns::detector::PatternHandle;
 pub use self::patterns::pattern::{Pattern, PatternText};
 pub use self::receipts::{IdempotencyKey, Outcome, Receipt, Rejection};

@@ -21,8 +21,9 @@ pub struct Outcome {
     pub rejected: Vec<Rejection>,
     /// How many more were rejected.
     pub unlisted: u64,
-    /// How many of the rejected could be read, but were late.
-    pub late: u64,
+    /// Some of the accepted records that came too late for the rules, and how many did in all.
+    pub late: Vec<Rejection>,
+    pub late_count: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,17 +37,23 @@ pub struct Rejection {
 impl Outcome {
     pub const MAX_LISTED: usize = 1000;
 
-    pub(super) fn reject(&mut self, problem: &Problem) {
-        if problem.kind != ProblemKind::Rejected {
-            self.late += 1;
+    pub(super) fn add(&mut self, problem: &Problem) {
+        let Problem { origin, reason, cause, help, kind, .. } = problem;
+        let list = match kind {
+            ProblemKind::Rejected => {
+                self.unlisted += u64::from(self.rejected.len() == Outcome::MAX_LISTED);
+                &mut self.rejected
+            }
+            ProblemKind::Late { used: false, .. } => {
+                self.late_count += 1;
+                &mut self.late
+            }
+            ProblemKind::Late { used: true, .. } | ProblemKind::Warning(_) => return,
+        };
+        if list.len() < Outcome::MAX_LISTED {
+            let error = if help.is_empty() { cause.clone() } else { format!("{cause}; {help}") };
+            list.push(Rejection { line: origin.line, error, is_not_permitted: *reason == Reason::NotPermitted });
         }
-        if self.rejected.len() == Outcome::MAX_LISTED {
-            self.unlisted += 1;
-            return;
-        }
-        let Problem { origin, reason, cause, help, .. } = problem;
-        let error = if help.is_empty() { cause.clone() } else { format!("{cause}; {help}") };
-        self.rejected.push(Rejection { line: origin.line, error, is_not_permitted: *reason == Reason::NotPermitted });
     }
 }
 
@@ -67,7 +74,8 @@ pub struct Receipt {
 
 impl Receipt {
     fn size(&self) -> usize {
-        let errors = self.outcome.rejected.iter().map(|rejection| size_of::<Rejection>() + rejection.error.len());
+        let listed = self.outcome.rejected.iter().chain(&self.outcome.late);
+        let errors = listed.map(|rejection| size_of::<Rejection>() + rejection.error.len());
         OVERHEAD_BYTES + self.key.text.len() + errors.sum::<usize>()
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Seq;
 use super::budget::{MemoryPool, Reservation};
+use super::{Place, Seq};
 use crate::event::Nanos;
 
 /// Past either limit, no new event is delivered until one is acknowledged.
@@ -16,22 +16,22 @@ const OVERHEAD_BYTES: usize = 80;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Progress {
     /// Everything before this is done with, except `pending`.
-    pub cursor: Seq,
-    pub pending: Vec<Seq>,
+    pub cursor: Place,
+    pub pending: Vec<Place>,
 }
 
 impl Progress {
     /// Where reading has to start again.
-    pub fn first_needed(&self) -> Seq {
+    pub fn first_needed(&self) -> Place {
         self.pending.first().copied().unwrap_or(self.cursor)
     }
 }
 
 /// `E` is an event as it is kept for redelivery. Its text is what counts against the limits.
 pub struct Unacknowledged<E> {
-    cursor: Seq,
+    cursor: Place,
     /// `None` for an event that was pending when the progress was stored, and has to be read from the log again.
-    pending: BTreeMap<Seq, Option<InFlight<E>>>,
+    pending: BTreeMap<Place, Option<InFlight<E>>>,
     in_flight_count: usize,
     in_flight_bytes: usize,
     memory: Reservation,
@@ -39,13 +39,14 @@ pub struct Unacknowledged<E> {
 
 pub struct InFlight<E> {
     pub event: E,
+    seq: Seq,
     /// When it is delivered again, unless it is acknowledged by then.
     pub due: Nanos,
 }
 
 impl<E: AsRef<str>> Unacknowledged<E> {
     pub fn new(progress: &Progress, pool: &MemoryPool) -> Unacknowledged<E> {
-        let pending = progress.pending.iter().map(|seq| (*seq, None)).collect();
+        let pending = progress.pending.iter().map(|place| (*place, None)).collect();
         Unacknowledged {
             cursor: progress.cursor,
             pending,
@@ -73,7 +74,7 @@ impl<E: AsRef<str>> Unacknowledged<E> {
         Progress { cursor: self.cursor, pending: self.pending.keys().copied().collect() }
     }
 
-    pub fn cursor(&self) -> Seq {
+    pub fn cursor(&self) -> Place {
         self.cursor
     }
 
@@ -82,30 +83,30 @@ impl<E: AsRef<str>> Unacknowledged<E> {
     }
 
     /// Whether this event is still to be delivered. A reader that starts again passes some that are not.
-    pub fn is_owed(&self, seq: Seq) -> bool {
-        seq >= self.cursor || self.pending.contains_key(&seq)
+    pub fn is_owed(&self, place: Place) -> bool {
+        place >= self.cursor || self.pending.contains_key(&place)
     }
 
-    /// Records that an event is being delivered. Says whether there was memory to keep it.
-    pub fn try_add(&mut self, seq: Seq, event: E, due: Nanos) -> bool {
+    /// Records that the event `seq` is being delivered. Says whether there was memory to keep it.
+    pub fn try_add(&mut self, place: Place, seq: Seq, event: E, due: Nanos) -> bool {
         let bytes = event.as_ref().len();
         if !self.memory.try_grow(OVERHEAD_BYTES + bytes) {
             return false;
         }
-        // A gap may have the number of an event that is in flight, and then takes its place.
-        self.acknowledge(seq);
+        // A gap may have the place of an event that is in flight, and then replaces it.
+        self.remove(place);
         self.in_flight_count += 1;
         self.in_flight_bytes += bytes;
-        self.pending.insert(seq, Some(InFlight { event, due }));
-        self.cursor = self.cursor.max(seq + 1);
+        self.pending.insert(place, Some(InFlight { event, seq, due }));
+        self.cursor = self.cursor.max(place.next());
         true
     }
 
     /// Records that the reader has passed everything before `next`. Pending events that it did not find are forgotten.
-    pub fn advance_to(&mut self, next: Seq) {
+    pub fn advance_to(&mut self, next: Place) {
         self.cursor = self.cursor.max(next);
         if self.in_flight_count < self.pending.len() {
-            self.pending.retain(|seq, in_flight| in_flight.is_some() || *seq >= next);
+            self.pending.retain(|place, in_flight| in_flight.is_some() || *place >= next);
         }
     }
 
@@ -118,9 +119,15 @@ impl<E: AsRef<str>> Unacknowledged<E> {
         self.pending.values().flatten().map(|in_flight| in_flight.due).min()
     }
 
+    /// Where a pending event is, for a subscription that reads in the rules' order.
+    pub fn place_of(&self, seq: Seq) -> Option<Place> {
+        let is_it = |in_flight: &Option<InFlight<E>>| in_flight.as_ref().is_some_and(|in_flight| in_flight.seq == seq);
+        self.pending.iter().find(|(_, in_flight)| is_it(in_flight)).map(|(place, _)| *place)
+    }
+
     /// Says whether it was pending.
-    pub fn acknowledge(&mut self, seq: Seq) -> bool {
-        let Some(removed) = self.pending.remove(&seq) else { return false };
+    pub fn remove(&mut self, place: Place) -> bool {
+        let Some(removed) = self.pending.remove(&place) else { return false };
         if let Some(in_flight) = removed {
             let bytes = in_flight.event.as_ref().len();
             self.in_flight_count -= 1;
@@ -131,11 +138,11 @@ impl<E: AsRef<str>> Unacknowledged<E> {
     }
 
     /// Says how many were pending.
-    pub fn acknowledge_through(&mut self, last: Seq) -> usize {
-        let seqs: Vec<Seq> = self.pending.range(..=last).map(|(seq, _)| *seq).collect();
-        for seq in &seqs {
-            self.acknowledge(*seq);
+    pub fn remove_through(&mut self, last: Place) -> usize {
+        let places: Vec<Place> = self.pending.range(..=last).map(|(place, _)| *place).collect();
+        for place in &places {
+            self.remove(*place);
         }
-        seqs.len()
+        places.len()
     }
 }

@@ -12,7 +12,7 @@ use crate::compile::expr::Regex;
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::time::TimeFormat;
 use crate::event::{Nanos, Path};
-use crate::pipeline::OrderOptions;
+use crate::pipeline::{Judgement, Lateness, OrderOptions};
 use crate::syntax::{parse_duration, parse_path};
 
 /// How records are read. Most of these override the rules' `input` block.
@@ -73,9 +73,9 @@ pub enum Clock {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Order and the clock")]
 pub struct ClockFlags {
-    /// How long events from pipes and live inputs are held, to put them in order
-    #[arg(long, value_name = "SPAN", default_value = "1s", value_parser = parse_duration)]
-    lateness: Nanos,
+    /// How long events from pipes and live inputs are held, to put them in order [default: 1s to 1m, to fit the senders]
+    #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
+    lateness: Option<Nanos>,
     /// What becomes of an event that is behind the clock
     #[arg(long, value_enum, default_value = "skip")]
     late: Late,
@@ -161,7 +161,8 @@ impl ClockFlags {
 
     pub fn order(&self) -> OrderOptions {
         OrderOptions {
-            lateness: self.lateness,
+            lateness: self.lateness.map_or(Lateness::Adaptive, Lateness::Fixed),
+            judgement: Judgement::LastAction,
             uses_late: self.late == Late::Use,
             follows_wall: self.clock != Some(Clock::Event),
             max_ahead: self.max_ahead,

@@ -48,7 +48,11 @@ impl Problems {
         };
         let (count, what) = match problem.kind {
             ProblemKind::Warning(
-                Warning::YearChosen | Warning::ZoneChosen | Warning::NewestFirst | Warning::RepeatedHour,
+                Warning::YearChosen
+                | Warning::ZoneChosen
+                | Warning::NewestFirst
+                | Warning::RepeatedHour
+                | Warning::HoldGrown,
             ) => {
                 return say(Level::Note);
             }

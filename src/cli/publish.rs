@@ -48,6 +48,8 @@ struct Publisher {
     requests: u64,
     accepted: u64,
     rejected: u64,
+    late: u64,
+    shown: u64,
 }
 
 struct Input {
@@ -60,7 +62,8 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
     let paths = if arguments.inputs.is_empty() { vec!["-".into()] } else { arguments.inputs };
     let readers = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
     let remote = Remote::new(arguments.server)?;
-    let mut publisher = Publisher { remote, id: u128::from_le_bytes(random()), requests: 0, accepted: 0, rejected: 0 };
+    let id = u128::from_le_bytes(random());
+    let mut publisher = Publisher { remote, id, requests: 0, accepted: 0, rejected: 0, late: 0, shown: 0 };
     let outcome = remote::block_on(async {
         for (path, reader) in paths.iter().zip(readers) {
             let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
@@ -70,12 +73,13 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
         }
         Ok(())
     });
-    let Publisher { accepted, rejected, .. } = publisher;
+    let Publisher { accepted, rejected, late, .. } = publisher;
     if !arguments.quiet && accepted + rejected > 0 {
-        terminal::print_aside(&format!("{} published, {rejected} rejected\n", counted(accepted, "event")));
+        let late = if late > 0 { format!(", {late} too late for the rules") } else { String::new() };
+        terminal::print_aside(&format!("{} published, {rejected} rejected{late}\n", counted(accepted, "event")));
     }
     outcome?;
-    Ok(if rejected > 0 { Exit::Incomplete } else { Exit::Done })
+    Ok(if rejected + late > 0 { Exit::Incomplete } else { Exit::Done })
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
@@ -174,14 +178,15 @@ impl Publisher {
             let Failure { cause, help, .. } = answer.to_failure();
             return Err(Failure::new(Exit::Failed, format!("cannot publish {}: {cause}", input.name)).help(help));
         };
-        for RejectedRecord { line, error } in published.rejected {
-            self.rejected += 1;
-            if self.rejected <= MAX_REJECTIONS_SHOWN {
+        self.accepted += published.accepted;
+        self.rejected += published.rejected.len() as u64 + published.more_rejected.unwrap_or(0);
+        self.late += published.late.len() as u64 + published.more_late.unwrap_or(0);
+        for RejectedRecord { line, error } in published.rejected.into_iter().chain(published.late) {
+            self.shown += 1;
+            if self.shown <= MAX_REJECTIONS_SHOWN {
                 terminal::say(Level::Warning, &format!("{}:{}: {error}", input.name, lines_before + line), "");
             }
         }
-        self.accepted += published.accepted;
-        self.rejected += published.more_rejected.unwrap_or(0);
         Ok(())
     }
 }

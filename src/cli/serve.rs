@@ -67,9 +67,9 @@ pub struct Arguments {
     /// How much of the log to keep: a size, an age, or both [default: 4GiB, or 512MiB with --in-memory]
     #[arg(long, value_name = "SIZE|SPAN", value_delimiter = ',', value_parser = parse_bound)]
     retain: Vec<Bound>,
-    /// After a restart, how long the clock waits for what publishers could not send
-    #[arg(long, value_name = "SPAN", default_value = "5s", value_parser = parse_duration)]
-    grace: Nanos,
+    /// After a restart, how long the clock waits for what publishers could not send [default: as long as it was down, from 5s to 1m]
+    #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
+    grace: Option<Nanos>,
     /// How the server's own log is written to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,

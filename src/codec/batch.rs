@@ -38,6 +38,10 @@ pub struct Row {
 }
 
 impl Row {
+    pub fn of_report(kind: TypeId, time: Nanos, line: u64) -> Row {
+        Row { time, began: time, line, kind, copies: 1, source: 0, role: Role::Report, stamped: false }
+    }
+
     /// An instant stays an instant, and an interval keeps its start.
     pub fn moved_to(self, time: Nanos) -> Row {
         Row { time, began: if self.began == self.time { time } else { self.began }, ..self }

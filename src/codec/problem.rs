@@ -29,6 +29,7 @@ pub enum Warning {
     ColumnTwice,
     NewestFirst,
     TooManyHeld,
+    HoldGrown,
     HalfWritten,
     Connections,
 }

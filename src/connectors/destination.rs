@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use super::tcp::AcceptWarning;
 use super::{Framing, ReadError};
 use crate::codec::{Chunk, Unreadable};
+use crate::pipeline::InputChange;
 
 /// One for each source. For each read it is asked for `ready`, then `decode` or `report` if there is anything, and
 /// then `send`.
@@ -38,12 +39,16 @@ pub struct Closed;
 pub type StopSignal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// Gives a destination to each source of one input.
+#[async_trait]
 pub trait Destinations: Send + Sync + 'static {
     /// `peer` is the other end of a connection.
     fn open(&self, framing: Framing, peer: Option<SocketAddr>) -> Box<dyn Destination>;
 
     /// Only an input that accepts connections has any.
     fn warn(&self, _: AcceptWarning) {}
+
+    /// Only an input that reads from a broker goes down.
+    async fn change_input(&self, _: InputChange) {}
 
     /// Ends when the input is to stop. By default it runs until its task is dropped.
     fn stop_signal(&self) -> StopSignal {

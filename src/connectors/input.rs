@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
+use super::availability::Availability;
 use super::forward::forward;
 use super::tcp::{self, TcpSource};
 use super::{Destinations, Framing, Source};
@@ -16,6 +17,8 @@ pub struct Input {
 
 enum Sources {
     Single(Box<dyn Source>),
+    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector has a broker"))]
+    OfBroker(Box<dyn Source>, Availability),
     Connections(TcpListener),
 }
 
@@ -32,6 +35,11 @@ impl Input {
         Input { name: name.to_string(), sources: Sources::Single(Box::new(source)) }
     }
 
+    #[cfg(connectors)]
+    pub fn of_broker(name: impl ToString, source: impl Source + 'static, availability: Availability) -> Input {
+        Input { name: name.to_string(), sources: Sources::OfBroker(Box::new(source), availability) }
+    }
+
     pub fn connections(name: impl ToString, listener: TcpListener) -> Input {
         Input { name: name.to_string(), sources: Sources::Connections(listener) }
     }
@@ -42,6 +50,13 @@ impl Input {
             Sources::Single(source) => {
                 let destination = destinations.open(source.framing(), None);
                 forward(source, destination, None, destinations.stop_signal()).await;
+            }
+            Sources::OfBroker(source, availability) => {
+                let destination = destinations.open(source.framing(), None);
+                tokio::select! {
+                    () = forward(source, destination, None, destinations.stop_signal()) => {}
+                    () = availability.report_changes(&destinations) => {}
+                }
             }
             Sources::Connections(listener) => {
                 let serve = |stream, peer| {

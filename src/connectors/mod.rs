@@ -11,6 +11,7 @@
 //! Files are read on demand, without a runtime, and so are not behind [`Source`].
 
 mod address;
+mod availability;
 mod backoff;
 mod connector;
 mod destination;

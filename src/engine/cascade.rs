@@ -168,6 +168,16 @@ impl Cascade {
         self.finish(program, outputs);
     }
 
+    /// Drops those that are due by `through`, up to the first that is wanted.
+    pub fn drop_cancelled_timers(&mut self, through: Nanos) {
+        while let Some(timer) = self.timers.first()
+            && timer.due <= through
+            && !is_wanted(timer, &self.rules, &self.groups)
+        {
+            self.timers.pop_due(timer.due);
+        }
+    }
+
     #[inline]
     fn fire_timers_of(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
         let mut targets = std::mem::take(&mut self.buffers.due_for_rule);

@@ -136,6 +136,12 @@ impl Engine {
         }
     }
 
+    /// The first instant up to `through` at which a timer is still wanted. It drops the cancelled ones before that.
+    pub fn next_wanted_deadline(&mut self, through: Nanos) -> Option<Nanos> {
+        self.cascade.drop_cancelled_timers(through);
+        self.next_deadline().filter(|due| *due <= through)
+    }
+
     #[cfg(test)]
     pub fn runs_of(&self, rule: RuleId) -> usize {
         self.cascade.rules[rule].size.runs

@@ -28,7 +28,7 @@ fn message_of(kind: u8, payload: &[u8]) -> Vec<u8> {
 
 fn settings(rules: &str) -> ClusterSettings {
     let clock = ClockSettings::new(&OrderOptions::default(), Vec::new(), &Path::name("source"));
-    let initial_rules = RuleSet::new(&Sources::one("rules", rules), clock, LIMITS.max_attempts);
+    let initial_rules = RuleSet::new(&Sources::one("rules", rules), clock, LIMITS.max_attempts, None);
     ClusterSettings { partitions: 1, max_message: 4096, first_event: 1, first_detection: 1, initial_rules }
 }
 

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use super::Example;
 use super::support::{NOW, Runner, with_sound_snapshots};
-use crate::broker::{self, Checkpoint, Class, Entry, Kind, Segment};
+use crate::broker::{self, Checkpoint, Class, Entry, Kind, Place, Segment, Timing};
 use crate::codec::{DecodeOptions, DecodePlan, Projector};
 use crate::compile::{CompileOptions, Program};
 use crate::pipeline::{Consumer, HeldEvent, InputKind, OrderOptions, OrderState, Sequencer};
@@ -44,11 +44,18 @@ pub fn seeds(example: &Example) -> Vec<Vec<u8>> {
     let (Some(plan), Some([first, _])) = (plan(sources.clone()), example.halves()) else { return Vec::new() };
     let mut runner = Runner::fresh(&plan);
     runner.feed(&plan, first.as_bytes());
-    let checkpoint = Checkpoint { next: 1, sources, rules: runner.engine.save(), patterns: Vec::new() };
+    let checkpoint = Checkpoint {
+        next: 1,
+        trailing: Vec::new(),
+        held: Vec::new(),
+        sources,
+        rules: runner.engine.save(),
+        patterns: Vec::new(),
+    };
     let json = first.lines().next().unwrap_or_default();
     let segment = Segment {
         first: 1,
-        kinds: vec![Kind { name: "A".into(), class: Class::Input }],
+        kinds: vec![Kind { name: "A".into(), class: Class::Input, timing: Timing::Held }],
         entries: vec![Entry { end: json.len() as u32, kind: 0, began: 0, time: 0 }],
         text: json.into(),
         ..Segment::default()
@@ -72,7 +79,8 @@ pub fn seeds_of_database(path: &Path) -> Vec<Vec<u8>> {
     ];
     let mut seeds = Vec::new();
     for (kind, column) in columns {
-        let mut query = database.prepare(&format!("SELECT {column}")).expect("the table is there");
+        // Only version 1 has the table `held`.
+        let Ok(mut query) = database.prepare(&format!("SELECT {column}")) else { continue };
         for body in query.query_map([], |row| row.get::<_, Vec<u8>>(0)).expect("it can be read").flatten() {
             seeds.extend([seed(kind, &body), [&[BLOCK], &body[4..]].concat()]);
         }
@@ -88,8 +96,8 @@ pub fn run(input: &[u8]) {
     let body = [&crc32fast::hash(&block).to_le_bytes()[..], &block].concat();
     match kind {
         STATE | BLOCK => {
-            if let Ok(state) = format::unpack::<SavedState>(&body, "the state") {
-                resume(&state.position(), &[]);
+            if let Ok(state) = SavedState::unpack(&body) {
+                resume(&state.position().order, &[]);
             }
         }
         CHECKPOINT => read_checkpoint(&body),
@@ -99,10 +107,10 @@ pub fn run(input: &[u8]) {
             // Each copy takes a call.
             held.retain(|held| held.copies <= 1_000);
             held.sort_by_key(|held| held.time);
-            resume(&SavedState::new(1).position(), &held);
+            resume(&SavedState::new(1).position().order, &held);
         }
         RECEIPT => _ = format::unpack_receipt(&body),
-        SUBSCRIPTION => _ = format::unpack::<SavedSubscription>(&body, "a subscription"),
+        SUBSCRIPTION => _ = SavedSubscription::unpack(&body),
         PROGRESS => _ = format::unpack_progress(&body),
         _ => {}
     }
@@ -138,6 +146,7 @@ fn read_segment(plain: &[u8], body: Vec<u8>) {
         format::unpack_segment(&packed).ok()
     });
     let Some(segment) = segment else { return };
+    assert!(segment.turns(Place::before(0)).take(1_000).is_sorted_by_key(|turn| turn.place));
     let (schema, mut runner) = (&PLAN.program.schema, Runner::fresh(&PLAN));
     let mut projector = Projector::new(schema.paths(), None);
     for record in (0..segment.entries.len()).map(|row| segment.record(row)) {

@@ -80,7 +80,7 @@ fn checked_fields(event: &Event<'_>) -> String {
 
 fn read_whole(plan: &Arc<DecodePlan>, bytes: &[u8]) -> Vec<String> {
     let (mut log, mut summary) = (Log::default(), InputSummary::new(Arc::clone(plan)));
-    let played = Sample { name: "input", format: FormatHint::Log, bytes }.play(plan, NOW, &mut summary, &mut log);
+    let played = Sample { name: "input", format: FormatHint::Log, bytes }.play(plan, NOW, NOW, &mut summary, &mut log);
     log.lines.push(format!("{played:?}"));
     log.lines
 }

@@ -89,7 +89,7 @@ pub fn run(input: &[u8]) {
     }
     run.sequencer.release(NOW, &mut runner);
     run.sequencer.checkpoint(NOW);
-    run.sequencer.close(0);
+    run.sequencer.close(0, NOW, &mut runner);
     assert_eq!(run.sequencer.release(NOW, &mut runner), Need::Nothing);
     runner.finish();
 }

@@ -1,7 +1,18 @@
 //! What takes events once they are in order.
 
+use std::ops::Range;
+
 use crate::codec::{Batch, Problem, Role, Row};
 use crate::event::{Event, Nanos, TypeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    OnTime,
+    /// It is on time, and the next release hands it on.
+    Due,
+    /// It will not be handed on.
+    Late,
+}
 
 pub trait Consumer {
     /// Times never go back.
@@ -10,7 +21,21 @@ pub trait Consumer {
     /// No event at or before `time` will follow.
     fn advance(&mut self, time: Nanos);
 
+    /// As `advance`, but it says the last instant at which that made it act, if any. Any event after that may still follow.
+    fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
+        self.advance(time);
+        Some(time)
+    }
+
     fn problem(&mut self, problem: &Problem);
+
+    /// Rows that have just been judged, in order of arrival. It may give them other line numbers, by which to know them.
+    fn arrive(&mut self, _: &mut Batch, _: Range<usize>, _: Verdict) {}
+
+    /// A row that arrived on time has turned out to be wild, and will not be handed on.
+    fn withdraw(&mut self, _: &Row, _sender: &str, problem: &Problem) {
+        self.problem(problem);
+    }
 
     /// How many events in advance to call `prefetch`. `None` is never.
     fn prefetch_distance(&self) -> Option<usize> {

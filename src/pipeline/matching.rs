@@ -16,6 +16,12 @@ pub trait Output {
     /// The clock has got this far.
     fn clock(&mut self, _: Nanos) {}
 
+    /// Time has got this far through silence, and an earlier event may still come. Says whether it wants the clock
+    /// moved there, after which none may.
+    fn wants_clock(&self, _: Nanos) -> bool {
+        false
+    }
+
     /// A record that was rejected or late, or a warning about the input.
     fn problem(&mut self, _: &Problem) {}
 }
@@ -112,6 +118,23 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
             self.engine.advance_observed(time, &mut Outputs { sink, observer });
         }
         self.output.clock(time);
+    }
+
+    fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
+        if self.partitions.is_some() {
+            self.advance(time);
+            return Some(time);
+        }
+        let mut acted = None;
+        while let Some(due) = self.engine.next_wanted_deadline(time) {
+            self.advance(due);
+            acted = Some(due);
+        }
+        if self.output.wants_clock(time) {
+            self.advance(time);
+            acted = Some(time);
+        }
+        acted
     }
 
     fn problem(&mut self, problem: &Problem) {

@@ -22,11 +22,13 @@ pub struct Sample<'s> {
 }
 
 impl<'s> Sample<'s> {
-    /// Hands over its events in time order, and gives the clock's last reading. `now` is the wall time.
+    /// Hands over its events in time order, and gives the clock's last reading. `now` is the wall time by which dates are
+    /// completed, and `present` the one by which a stamp may be wild.
     pub fn play(
         self,
         plan: &Arc<DecodePlan>,
         now: Nanos,
+        present: Nanos,
         summary: &mut InputSummary,
         consumer: &mut impl Consumer,
     ) -> Result<Option<Nanos>, Unreadable> {
@@ -41,14 +43,14 @@ impl<'s> Sample<'s> {
         };
         let mut file = FileInput::new(Arc::clone(plan), options);
         let mut batches = self.batches(plan);
-        while sequencer.release(now, consumer) != Need::Nothing {
+        while sequencer.release(present, consumer) != Need::Nothing {
             match file.next(&mut batches, sequencer.spare(), now).map_err(into_unreadable)? {
                 Next::Batch(batch) => {
                     summary.observe(&batch);
-                    sequencer.push(batch, now, consumer);
+                    sequencer.push(batch, present, consumer);
                 }
                 Next::Pending => {}
-                Next::Ended => sequencer.close(input),
+                Next::Ended => sequencer.close(input, present, consumer),
             }
         }
         let end = sequencer.time();

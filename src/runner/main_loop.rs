@@ -16,7 +16,7 @@ use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan};
 use crate::connectors::Reporter;
 use crate::event::Nanos;
-use crate::pipeline::{Checkpoint, Consumer, InputSummary, Mismatch, Need, Next, Sequencer};
+use crate::pipeline::{Checkpoint, ClockWaits, Consumer, InputChange, InputSummary, Mismatch, Need, Next, Sequencer};
 
 /// After Ctrl-C, the longest that senders are still read, and then the longest that the engine is still fed.
 const STOP_WITHIN: Duration = Duration::from_secs(1);
@@ -64,6 +64,7 @@ pub struct Finished {
 pub struct Runner {
     inputs: Inputs,
     sequencer: Sequencer,
+    waits: ClockWaits,
     summary: InputSummary,
     interrupts: Interrupts,
     /// Present if the run's state is kept.
@@ -90,6 +91,7 @@ impl Runner {
             summary: InputSummary::new(plan),
             inputs,
             sequencer,
+            waits: ClockWaits::default(),
             interrupts,
             checkpoints,
             until: options.until,
@@ -117,6 +119,7 @@ impl Runner {
     pub fn run<O: RunOutput>(&mut self, output: &mut O) -> Result<Finished, O::Error> {
         let mut now = wall_clock();
         let is_complete = loop {
+            self.waits.step(&mut self.sequencer, now);
             let need = self.sequencer.release(now, output);
             self.interrupts.end_pause();
             let is_ready = matches!(need, Need::Input(input) if self.inputs.is_ready(input));
@@ -176,7 +179,8 @@ impl Runner {
         for _ in 0..IN_FLIGHT {
             match self.inputs.next_arrival(max_wait) {
                 Some(Arrival::Batch(batch)) => self.push(batch, output),
-                Some(Arrival::Ended(input, error)) => self.end_input(input, error),
+                Some(Arrival::Ended(input, error)) => self.end_input(input, error, output),
+                Some(Arrival::Changed(input, change)) => self.change_input(input, change),
                 Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
                 None => break,
             }
@@ -195,8 +199,8 @@ impl Runner {
         match next {
             Ok(Next::Batch(batch)) => self.push(batch, output),
             Ok(Next::Pending) => {}
-            Ok(Next::Ended) => self.end_input(input, None),
-            Err(error) => self.end_input(input, Some(error.into())),
+            Ok(Next::Ended) => self.end_input(input, None, output),
+            Err(error) => self.end_input(input, Some(error.into()), output),
         }
         if self.inputs.list[input as usize].take_pause() {
             self.sequencer.note_pause(input);
@@ -208,7 +212,15 @@ impl Runner {
         self.sequencer.push(batch, wall_clock(), output);
     }
 
-    fn end_input(&mut self, number: u32, error: Option<ReadError>) {
+    fn change_input(&mut self, input: u32, change: InputChange) {
+        let now = wall_clock();
+        let input_name = &self.inputs.list[input as usize].name;
+        let (name, mut event) = self.waits.change_input(input_name, change, &mut self.sequencer, now);
+        event["type"] = name.into();
+        self.sequencer.push_report(input, name, &event.to_string(), now);
+    }
+
+    fn end_input(&mut self, number: u32, error: Option<ReadError>, output: &mut impl Consumer) {
         let input = &mut self.inputs.list[number as usize];
         if input.is_merging() {
             // Its sort failed part of the way through, so the last checkpoint has to stand.
@@ -221,7 +233,7 @@ impl Runner {
         match error {
             Some(error) if self.error.is_none() => self.error = Some(input.error(error)),
             Some(_) => {}
-            None => self.sequencer.close(number),
+            None => self.sequencer.close(number, wall_clock(), output),
         }
     }
 

@@ -43,7 +43,10 @@ pub fn open(
     sequencer.pause_on(interrupts.pause_flag());
     for input in &mut inputs.list {
         let number = sequencer.add_input(&input.name, input.kind);
-        sequencer.set_backlog(number, input.followed().is_some());
+        if input.followed().is_some() {
+            sequencer.set_backlog(number, true);
+            sequencer.note_first_read(number, wall_clock());
+        }
     }
     if let Some(order) = saved_order {
         sequencer.resume_run(&order, wall_clock());

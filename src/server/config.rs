@@ -25,8 +25,8 @@ pub struct Config {
     pub broker: BrokerOptions,
     pub retention: Retention,
     pub data: Option<PathBuf>,
-    /// How long the clock waits for publishers' backlogs after a restart.
-    pub grace: Nanos,
+    /// How long the clock waits for publishers' backlogs after a restart. With `None` it fits the downtime.
+    pub grace: Option<Nanos>,
     pub limits: Limits,
 }
 

@@ -32,12 +32,13 @@ fn a_late_event_is_skipped_used_kept_or_fatal() {
     let scratch = Scratch::new();
     scratch.write("r.cep", ECHO).write("e", events([10, 20, 19, 15, 21]));
     let run = |flags: &str| scratch.shell(&format!("cat e | cantab run r.cep --clock live {flags}"));
-    let skipped = run("--rejects late.jsonl");
+    let skipped = run("--lateness 1s --rejects late.jsonl");
     assert_eq!(skipped.expect(3, &["stdin:4: it is late", "--lateness 5s", "1 late"]).column("n"), "0 2 1 4");
     assert_eq!(field_of(&scratch.read("late.jsonl"), "record"), r#"{"time":15,"n":3}"#);
-    assert_eq!(run("--late use").expect(3, &["taken at the clock"]).column("n"), "0 2 3 1 4");
-    assert_eq!(run("--strict").expect(3, &["--strict"]).column("n"), "0 2 1");
+    assert_eq!(run("--lateness 1s --late use").expect(3, &["taken at the clock"]).column("n"), "0 2 3 1 4");
+    assert_eq!(run("--lateness 1s --strict").expect(3, &["--strict"]).column("n"), "0 2 1");
     assert_eq!(run("--lateness 5s").expect(0, &[]).column("n"), "0 3 2 1 4");
+    assert_eq!(run("").expect(0, &[]).column("n"), "0 3 2 1 4");
     scratch.run(&["run", "r.cep", "e", "--rejects", "e"]).expect(2, &["would overwrite"]);
     assert_read_alike(&scratch, &["e"]);
 }
@@ -45,10 +46,10 @@ fn a_late_event_is_skipped_used_kept_or_fatal() {
 #[test]
 fn rules_can_watch_late_and_rejected_records() {
     let scratch = Scratch::new();
-    scratch.write("e", events([10, 20, 15]) + "oops\n");
+    scratch.write("e", events([10, 20, 5]) + "oops\n");
     scratch
         .write("r.cep", "rule R { match e: sys.Late | e: sys.Rejected  emit all: [e.line, e.record.n ?? e.record] }");
-    let ran = scratch.shell("cat e | cantab run r.cep --clock live");
+    let ran = scratch.shell("cat e | cantab run r.cep --clock live --lateness 1s");
     assert_eq!(ran.expect(3, &[]).column("all"), r#"[3,2] [4,"oops"]"#);
     assert_read_alike(&scratch, &["e"]);
 }
@@ -179,4 +180,36 @@ fn strange_times_are_warned_of() {
     assert_eq!(run(&[5, 6, 1_700_000_000, 1_700_000_001]).stderr, "");
     scratch.run(&["run", "r.cep", "ahead"]).expect(0, &["ahead:1: ", "in the future"]);
     assert_read_alike(&scratch, &["jump", "ahead", "e"]);
+}
+
+#[test]
+fn a_lone_wild_stamp_is_set_aside_wherever_it_is_in_a_file() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", ABSENCE);
+    let ask = |time: u64| format!("{{\"type\":\"Ask\",\"time\":{time}}}\n");
+    let (now, wild) = (1_700_000_000, 2_900_000_000);
+    for (times, line) in [([wild, now, now + 1], 1), ([now, wild, now + 1], 2), ([now, now + 1, wild], 3)] {
+        scratch.write("e", times.map(ask).concat());
+        let ran = scratch.run(&["run", "r.cep", "e"]);
+        ran.expect(3, &[&format!("e:{line}: its time 2061-11-23"), "set aside", "2 attempts still waiting"]);
+        assert_eq!(ran.stdout, "");
+    }
+    // A simulation in the future, and one that gets there in long steps.
+    for times in [[wild, wild + 20, wild + 90_000_000], [now, wild, wild + 90_000_000]] {
+        scratch.write("e", times.map(ask).concat());
+        assert_eq!(scratch.run(&["run", "r.cep", "e"]).expect(0, &["0 unparsed"]).stdout.lines().count(), 2);
+    }
+}
+
+#[test]
+fn a_leap_of_months_is_warned_of_unless_the_records_are_that_sparse() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", ECHO);
+    let run = |days: &[u64]| {
+        scratch.write("e", events(days.iter().map(|day| 1_600_000_000 + day * 86_400)));
+        scratch.run(&["run", "r.cep", "e", "-q"])
+    };
+    run(&[0, 1, 100, 2]).expect(0, &["e:3: ", "leaps 99 days ahead"]);
+    assert_eq!(run(&[0, 1, 100, 101]).stderr, "");
+    assert_eq!(run(&[0, 90, 180, 270]).stderr, "");
 }

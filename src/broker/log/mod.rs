@@ -3,12 +3,14 @@
 pub mod decoder;
 pub mod segment;
 pub mod tail;
+pub mod turns;
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::segment::{Segment, Seq};
+use self::turns::{Place, Release, Turn, turns_of};
 use super::budget::Overrun;
 use crate::event::Nanos;
 
@@ -22,9 +24,29 @@ pub struct Retention {
 }
 
 impl Retention {
+    /// For the part of the log that has events which wait for their turn. That is spared, unless it takes `room` too.
+    pub fn sparing(self, room: usize) -> Retention {
+        Retention { bytes: self.bytes.saturating_add(room as u64), age: None }
+    }
+
     /// Whether the oldest segment goes. `newer` is the size of all the others, so the newest always fits.
     pub fn drops(&self, sealed: Nanos, size: u64, newer: u64, now: Nanos) -> bool {
         (newer > 0 && size + newer > self.bytes) || self.age.is_some_and(|age| now.saturating_sub(sealed) > age)
+    }
+}
+
+/// What may be trimmed from the log.
+#[derive(Clone, Copy)]
+pub struct Trimming {
+    pub retention: Retention,
+    /// The events from this one on have the other retention.
+    pub spared: Option<(Seq, Retention)>,
+}
+
+impl Trimming {
+    /// For a segment that ends before the event `next`.
+    pub fn retention_of(&self, next: Seq) -> Retention {
+        self.spared.filter(|(first, _)| next > *first).map_or(self.retention, |(_, retention)| retention)
     }
 }
 
@@ -90,13 +112,15 @@ pub struct Log {
     segments: VecDeque<Arc<Segment>>,
     bytes: u64,
     end: Seq,
+    /// The releases since the last entry.
+    trailing: Vec<Release>,
     /// A store has the events from here on, also those that have left memory.
     pub stored_from: Option<Seq>,
 }
 
 impl Log {
     pub fn new(end: Seq) -> Log {
-        Log { segments: VecDeque::new(), bytes: 0, end, stored_from: None }
+        Log { segments: VecDeque::new(), bytes: 0, end, trailing: Vec::new(), stored_from: None }
     }
 
     /// The events that can still be read.
@@ -118,11 +142,38 @@ impl Log {
         self.end = segment.seqs().end;
         self.bytes += segment.size() as u64;
         self.segments.push_back(segment);
+        self.trailing.clear();
     }
 
-    pub fn trim(&mut self, retention: Retention, now: Nanos) {
-        while let Some((sealed, size)) = self.segments.front().map(|oldest| (oldest.sealed, oldest.size() as u64))
-            && retention.drops(sealed, size, self.bytes - size, now)
+    /// They replace any that are not before them.
+    pub(super) fn add_trailing(&mut self, releases: Vec<Release>) {
+        let Some(first) = releases.first() else { return };
+        self.trailing.truncate(self.trailing.partition_point(|release| release.place < first.place));
+        self.trailing.extend(releases);
+    }
+
+    /// Where the rules' order has got to.
+    pub fn end_place(&self) -> Place {
+        self.trailing.last().map_or(Place::before(self.end), Release::end)
+    }
+
+    /// Up to `count` turns from a place on, unless an entry has followed that.
+    pub fn trailing_turns(&self, from: Place, count: usize) -> Option<Vec<Turn>> {
+        (from.seq >= self.end).then(|| turns_of(&self.trailing, from).take(count).collect())
+    }
+
+    /// The event of the last turn before a place, if that is in memory.
+    pub fn turn_before(&self, place: Place) -> Option<Seq> {
+        let last = |turns: &mut dyn Iterator<Item = Turn>| turns.take_while(|turn| turn.place < place).last();
+        let start = Place::before(0);
+        let of_segments = || self.segments.iter().rev().find_map(|segment| last(&mut segment.turns(start)));
+        last(&mut turns_of(&self.trailing, start)).or_else(of_segments).map(|turn| turn.seq)
+    }
+
+    pub fn trim(&mut self, trimming: Trimming, now: Nanos) {
+        while let Some(oldest) = self.segments.front()
+            && let size = oldest.size() as u64
+            && trimming.retention_of(oldest.seqs().end).drops(oldest.sealed, size, self.bytes - size, now)
         {
             self.bytes -= size;
             self.segments.pop_front();

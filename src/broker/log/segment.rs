@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
+use super::turns::{Release, Timing};
 use crate::codec::JsonEvent;
 use crate::event::{Nanos, Value, json};
 
@@ -30,6 +31,7 @@ pub struct Kind {
     /// Empty for a record with no type.
     pub name: CompactString,
     pub class: Class,
+    pub timing: Timing,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +52,8 @@ pub struct Segment {
     pub kinds: Vec<Kind>,
     pub entries: Vec<Entry>,
     pub text: String,
+    /// Those that came before its entries, in order.
+    pub releases: Vec<Release>,
 }
 
 impl Segment {
@@ -77,8 +81,7 @@ impl Segment {
     /// A copy in which no event has a line end, since subscribers get one event a line.
     #[cold]
     pub(super) fn with_one_line_each(&self) -> Segment {
-        let mut copy =
-            Segment { text: String::new(), kinds: self.kinds.clone(), entries: self.entries.clone(), ..*self };
+        let mut copy = Segment { text: String::new(), ..self.clone() };
         for (row, entry) in copy.entries.iter_mut().enumerate() {
             match self.json(row) {
                 text if text.contains(['\n', '\r']) => json::write(&Value::Json(text.into()), &mut copy.text),
@@ -90,8 +93,9 @@ impl Segment {
         copy
     }
 
-    /// The memory that it takes, with an allowance for its four allocations.
+    /// The memory that it takes, with an allowance for its allocations.
     pub fn size(&self) -> usize {
-        size_of::<Segment>() + 96 + size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + self.text.len()
+        let lists = size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + size_of_val(&self.releases[..]);
+        size_of::<Segment>() + 96 + lists + self.text.len()
     }
 }

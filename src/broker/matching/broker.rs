@@ -5,19 +5,21 @@ use std::sync::atomic::AtomicU64;
 
 use super::checkpoint::{Checkpoint, SavedPattern};
 use super::detectors::Detectors;
+use super::log_writer::UNLOGGED;
 use super::options::{BrokerOptions, NoRoom};
+use super::status::{Position, Status, Totals};
 use crate::broker::KeyReused;
 use crate::broker::access::viewer::RULES_CHANGED;
-use crate::broker::log::segment::{Segment, Seq};
-use crate::broker::log::tail::Overflow;
+use crate::broker::log::segment::Seq;
+use crate::broker::log::tail::{Appended, Overflow};
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
-use crate::engine::{Changes, Engine, SnapshotError, Tally};
+use crate::engine::{Changes, Engine, SnapshotError};
 use crate::event::{Nanos, Path};
-use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderState, Sequencer, admission};
+use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, admission};
 
 /// How many rejected and late records the operator is told of in one [`Output`].
 const MAX_PROBLEMS_LOGGED: usize = 16;
@@ -45,17 +47,12 @@ pub struct Publication {
 /// What has happened since the last was taken.
 #[derive(Default)]
 pub struct Output {
-    pub segments: Vec<Segment>,
+    pub appended: Appended,
+    /// No event before this one is held.
+    pub oldest_held: Option<Seq>,
     pub receipts: Vec<Receipt>,
     /// For the operator, each with its publisher.
     pub problems: Vec<(Arc<str>, Problem)>,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Totals {
-    pub accepted: u64,
-    pub rejected: u64,
-    pub late: u64,
 }
 
 pub struct Broker {
@@ -65,7 +62,7 @@ pub struct Broker {
     pub(super) receipts: Receipts,
     output: Output,
     pub(super) totals: Totals,
-    pub(super) grace: Option<GracePeriod>,
+    pub(super) waits: ClockWaits,
 }
 
 impl Broker {
@@ -82,7 +79,7 @@ impl Broker {
             receipts: Receipts::default(),
             output: Output::default(),
             totals: Totals::default(),
-            grace: None,
+            waits: ClockWaits::default(),
         }
     }
 
@@ -98,23 +95,29 @@ impl Broker {
 
     /// `now` is the wall time, here and below. It never goes back.
     pub fn publish(&mut self, publication: Publication, now: Nanos) -> Result<Arc<Outcome>, KeyReused> {
-        let Publication { input, plan, batches, unlisted, key } = publication;
+        let Publication { input, plan, mut batches, unlisted, key } = publication;
         if let Some(earlier) = key.as_ref().and_then(|key| self.receipts.find(key)) {
             return earlier;
         }
         let mut outcome = Outcome { unlisted, ..Outcome::default() };
         self.totals.rejected += unlisted;
         self.sequencer.rename_input(&input);
-        for mut batch in batches {
-            if !Arc::ptr_eq(&plan, self.plan()) {
-                Projector::for_plan(self.plan()).rebuild(&mut batch, &plan, self.plan());
-                admission::refuse_rule_names(&mut batch, self.plan());
+        if !Arc::ptr_eq(&plan, self.plan()) {
+            for batch in &mut batches {
+                Projector::for_plan(self.plan()).rebuild(batch, &plan, self.plan());
+                admission::refuse_rule_names(batch, self.plan());
             }
-            outcome.accepted += self.sequencer.push_counted(batch, now, &mut self.detectors);
-            self.tick(now);
-            for problem in std::mem::take(&mut self.detectors.stage.output.problems) {
-                self.take_problem(problem, &input, &mut outcome, now);
-            }
+        }
+        self.detectors.tail().now = now;
+        self.sequencer.push_all(batches, now, &mut self.detectors);
+        outcome.accepted = std::mem::take(&mut self.detectors.arrived);
+        self.tick(now);
+        for (sender, problem) in std::mem::take(&mut self.detectors.withdrawn) {
+            self.report_problem(problem, &sender, now);
+        }
+        for problem in std::mem::take(&mut self.detectors.stage.output.problems) {
+            outcome.add(&problem);
+            self.report_problem(problem, &input, now);
         }
         self.totals.accepted += outcome.accepted;
         let outcome = Arc::new(outcome);
@@ -126,16 +129,13 @@ impl Broker {
         Ok(outcome)
     }
 
-    fn take_problem(&mut self, problem: Problem, input: &Arc<str>, outcome: &mut Outcome, now: Nanos) {
+    fn report_problem(&mut self, problem: Problem, input: &Arc<str>, now: Nanos) {
         let (name, total) = match problem.kind {
             ProblemKind::Rejected => ("sys.Rejected", &mut self.totals.rejected),
             ProblemKind::Late { .. } => ("sys.Late", &mut self.totals.late),
             ProblemKind::Warning(_) => return self.output.problems.push((Arc::clone(input), problem)),
         };
         *total += 1;
-        if !matches!(problem.kind, ProblemKind::Late { used: true, .. }) {
-            outcome.reject(&problem);
-        }
         // The sequencer makes the reports that a rule names, in their turn.
         if !self.detectors.is_named_by_rules(name) {
             self.record_report(name, &problem.to_json(input, &problem.record_as_json()), now);
@@ -148,7 +148,7 @@ impl Broker {
     /// Hands the rules every event whose turn has come, and moves the clock.
     pub fn tick(&mut self, now: Nanos) {
         self.detectors.tail().now = now;
-        self.grace.take_if(|grace| self.sequencer.end_grace(grace, now));
+        self.waits.step(&mut self.sequencer, now);
         self.sequencer.release(now, &mut self.detectors);
     }
 
@@ -158,17 +158,21 @@ impl Broker {
     }
 
     /// The wall time at which a `tick` will next have something to do.
-    ///
-    /// The clock is moved through silence only then, so that publishers are not made late for nothing.
     pub fn next_tick(&self) -> Option<Nanos> {
         let due = self.sequencer.wall_time_of_next(self.detectors.next_deadline());
-        due.into_iter().chain(self.grace.as_ref().map(|grace| self.sequencer.next_step_of(grace))).min()
+        due.into_iter().chain(self.waits.next_step(&self.sequencer)).min()
     }
 
     /// For a stop after which nothing is kept: hands on the events that only the lateness still holds.
     pub fn flush(&mut self, now: Nanos) {
         self.detectors.tail().now = now;
         self.sequencer.flush(now, &mut self.detectors);
+    }
+
+    /// Makes the clock wait for an input that is down, and logs the change.
+    pub fn change_input(&mut self, input: &str, change: InputChange, now: Nanos) {
+        let (name, fields) = self.waits.change_input(input, change, &mut self.sequencer, now);
+        self.report(name, &fields, now);
     }
 
     /// Logs an event of the broker's own. `fields` is an object.
@@ -183,11 +187,8 @@ impl Broker {
     fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
         self.detectors.tail().now = now;
         let is_read = self.detectors.is_named_by_any(name);
-        if is_read && self.sequencer.time().is_none() {
-            self.sequencer.start_clock(now);
-        }
         // Rules must get it in time order. Otherwise the time that people would look for is the wall's.
-        let time = if is_read { self.sequencer.time().unwrap_or(now) } else { now };
+        let time = if is_read { self.sequencer.act_at_clock(now) } else { now };
         self.detectors.report(name, object, time, is_read);
     }
 
@@ -214,8 +215,12 @@ impl Broker {
             first: detector.first,
             state: detector.engine.save(),
         });
+        let mut held = self.sequencer.held_as_json();
+        held.retain(|event| event.line != UNLOGGED);
         Checkpoint {
             next: self.next_seq(),
+            trailing: stage.output.tail.trailing().to_vec(),
+            held,
             sources: self.plan().program.sources.clone(),
             rules: stage.engine.save(),
             patterns: patterns.collect(),
@@ -226,16 +231,14 @@ impl Broker {
         self.detectors.drop_unwatched();
         self.receipts.expire(now);
         self.detectors.tail().now = now;
-        Output { segments: self.detectors.tail().take(), ..std::mem::take(&mut self.output) }
+        let writer = &mut self.detectors.stage.output;
+        let oldest_held = writer.oldest_held.get(self.sequencer.next_held_time());
+        Output { appended: writer.tail.take(), oldest_held, ..std::mem::take(&mut self.output) }
     }
 
-    /// The events that have come since this was last asked, and still wait for their turn.
-    pub fn newly_held(&mut self) -> Vec<HeldEvent> {
-        self.sequencer.newly_held()
-    }
-
-    pub fn position(&self, now: Nanos) -> OrderState {
-        self.sequencer.state(now)
+    pub fn position(&self, now: Nanos) -> Position {
+        let trailing = self.detectors.stage.output.tail.end_place().released;
+        Position { order: self.sequencer.state(now), trailing }
     }
 
     /// How many idempotency keys are remembered. They are the latest.
@@ -256,7 +259,8 @@ impl Broker {
         self.totals
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self, now: Nanos) -> Status {
+        let hold = self.sequencer.hold();
         let names = self.plan().program.rules.iter().map(|rule| rule.name.clone());
         Status {
             totals: self.totals,
@@ -264,17 +268,8 @@ impl Broker {
             patterns: self.detectors.stage.output.patterns.by_key.len(),
             held: self.sequencer.held(),
             clock: self.sequencer.time(),
-            hold_up: self.sequencer.hold_up(),
+            hold: (hold.span(), hold.sender().map(String::from)),
+            hold_up: self.sequencer.hold_up().or_else(|| self.waits.hold_up(now)),
         }
     }
-}
-
-pub struct Status {
-    pub totals: Totals,
-    pub rules: Vec<(String, Tally)>,
-    pub patterns: usize,
-    pub held: usize,
-    pub clock: Option<Nanos>,
-    /// Which of the sources that are waited for hold the clock back.
-    pub hold_up: Option<String>,
 }

@@ -1,11 +1,13 @@
-//! Runs the rules and the subscribers' patterns on events in time order, and logs the events and the detections.
+//! Runs the rules and the subscribers' patterns on events in time order.
 //!
-//! Timers fire as soon as the clock passes them, and no sooner. So the log's events and the clock's last reading are all
-//! that a recovery needs.
+//! Every timer before the clock has fired, and no other. So the order in which events were released, and the clock's
+//! last reading, are all that a recovery needs.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::log_writer::{DUE, LogWriter, UNLOGGED};
 use super::options::{BrokerOptions, NoRoom};
 use crate::broker::log::decoder::LogDecoder;
 use crate::broker::log::segment::{Class, Seq};
@@ -13,11 +15,11 @@ use crate::broker::log::tail::Tail;
 use crate::broker::patterns::detector::{PatternDetector, PatternHandle};
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::patterns::running::RunningPatterns;
-use crate::codec::{DecodePlan, JsonEvent, Problem};
-use crate::engine::{Detection, Engine};
+use crate::codec::{Batch, DecodePlan, JsonEvent, Problem, Role, Row};
+use crate::engine::Engine;
 use crate::event::time::format_time;
 use crate::event::{Event, Nanos, TypeId};
-use crate::pipeline::{Consumer, MatchStage, Output};
+use crate::pipeline::{Consumer, MatchStage, Verdict};
 
 pub struct Detectors {
     pub plan: Arc<DecodePlan>,
@@ -26,57 +28,23 @@ pub struct Detectors {
     decoder: LogDecoder,
     /// Counts the events and instants that are done with, for whoever watches for a stall.
     pub progress: Arc<AtomicU64>,
-}
-
-/// The rules' output: the end of the log, and the patterns that read it.
-pub struct LogWriter {
-    pub tail: Tail,
-    pub patterns: RunningPatterns,
-    pub problems: Vec<Problem>,
-    /// The patterns have had everything before this, and nothing but notices has been logged since.
-    fed_to: Seq,
-}
-
-impl Output for LogWriter {
-    fn detection(&mut self, detection: &Detection<'_>) {
-        self.tail.add_detection(detection, Class::Derived);
-        // One event can lead to any number of detections.
-        if self.tail.is_overfull() {
-            self.feed_patterns();
-        }
-    }
-
-    fn problem(&mut self, problem: &Problem) {
-        self.problems.push(problem.clone());
-    }
-}
-
-impl LogWriter {
-    #[inline]
-    fn feed_patterns(&mut self) {
-        if !self.patterns.is_empty() {
-            self.patterns.feed(&mut self.tail, self.fed_to);
-        }
-        self.mark_fed();
-    }
-
-    #[inline]
-    pub fn mark_fed(&mut self) {
-        self.fed_to = self.tail.open.seqs().end;
-        self.tail.seal_if_full();
-    }
+    /// How many published events have come, late ones too.
+    pub arrived: u64,
+    /// Wild stamps of earlier publications, each with its publisher.
+    pub withdrawn: Vec<(Arc<str>, Problem)>,
 }
 
 impl Detectors {
     pub fn new(plan: Arc<DecodePlan>, engine: Engine, next: Seq) -> Detectors {
         let mut patterns = RunningPatterns::default();
         patterns.type_field.clone_from(&plan.program.input.type_field);
-        let writer = LogWriter { tail: Tail::new(next), patterns, problems: Vec::new(), fed_to: next };
         Detectors {
             decoder: LogDecoder::new(&plan.program),
             plan,
-            stage: MatchStage::new(engine, writer),
+            stage: MatchStage::new(engine, LogWriter::new(patterns, next)),
             progress: Arc::default(),
+            arrived: 0,
+            withdrawn: Vec::new(),
         }
     }
 
@@ -97,7 +65,7 @@ impl Detectors {
     }
 
     pub fn next_seq(&self) -> Seq {
-        self.stage.output.tail.open.seqs().end
+        self.stage.output.tail.next_seq()
     }
 
     pub fn is_named_by_rules(&self, name: &str) -> bool {
@@ -181,12 +149,10 @@ impl Consumer for Detectors {
     fn event(&mut self, event: &Event<'_>) {
         let header = event.header;
         self.advance(header.time.saturating_sub(1));
-        let (name, json) = self.plan.name_and_json(event);
-        let record = JsonEvent { name: &name, began: header.began, time: header.time, json };
-        if header.derived {
-            self.tail().add(&record, Class::Report);
-        } else {
-            self.tail().add_input(&record, header.kind);
+        match header.origin.line {
+            UNLOGGED => return,
+            DUE => self.stage.output.log_due(event, &self.plan),
+            _ => self.stage.output.log_release(event, &self.plan),
         }
         self.stage.event(event);
         self.finish_step();
@@ -197,6 +163,35 @@ impl Consumer for Detectors {
         if !self.stage.output.patterns.is_empty() || self.stage.engine.next_deadline().is_some_and(|due| due <= time) {
             self.fire_timers_through(time);
         }
+    }
+
+    fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
+        let mut acted = None;
+        loop {
+            let of_rules = self.stage.engine.next_wanted_deadline(time);
+            let Some(due) = self.patterns().next_wanted_deadline(time).into_iter().chain(of_rules).min() else {
+                return acted;
+            };
+            self.fire_timers_through(due);
+            acted = Some(due);
+        }
+    }
+
+    fn arrive(&mut self, batch: &mut Batch, rows: Range<usize>, verdict: Verdict) {
+        let published = batch.rows[rows.clone()].iter().filter(|row| row.role != Role::Report);
+        self.arrived += published.map(|row| u64::from(row.copies)).sum::<u64>();
+        self.stage.output.log_arrivals(batch, rows, verdict, &self.plan);
+    }
+
+    fn withdraw(&mut self, row: &Row, sender: &str, problem: &Problem) {
+        let writer = &mut self.stage.output;
+        writer.oldest_held.withdraw(row.time);
+        if row.line != UNLOGGED {
+            for copy in 0..u64::from(row.copies) {
+                writer.tail.release(row.line + copy, true);
+            }
+        }
+        self.withdrawn.push((sender.into(), problem.clone()));
     }
 
     fn prefetch_distance(&self) -> Option<usize> {

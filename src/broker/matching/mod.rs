@@ -3,5 +3,8 @@
 pub mod broker;
 pub mod checkpoint;
 mod detectors;
+mod log_writer;
+mod oldest_held;
 pub mod options;
 pub mod recovery;
+pub mod status;

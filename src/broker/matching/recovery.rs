@@ -1,21 +1,25 @@
 //! Brings a broker back from a checkpoint and the log that followed it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::broker::Broker;
 use super::checkpoint::{Checkpoint, SavedPattern};
 use super::options::BrokerOptions;
+use super::status::Position;
 use crate::broker::log::decoder::LogDecoder;
 use crate::broker::log::segment::{Class, Segment, Seq};
+use crate::broker::log::turns::{Place, Timing};
 use crate::broker::patterns::detector::{PatternDetector, PatternHandle, WorkLimit};
 use crate::broker::patterns::ended::is_end_of_pattern;
 use crate::broker::patterns::pattern::Pattern;
+use crate::broker::patterns::running::CopiedEvent;
 use crate::broker::receipts::Receipt;
-use crate::codec::DecodePlan;
+use crate::codec::{DecodePlan, HEARTBEAT, JsonEvent, Role};
 use crate::compile::Program;
 use crate::engine::{Engine, SnapshotError};
 use crate::event::Nanos;
-use crate::pipeline::{Consumer, HeldEvent, MatchStage, OrderState};
+use crate::pipeline::{ClockWaits, Consumer, HeldEvent, MatchStage};
 
 /// What the rules and patterns detect during a recovery is in the log already, and is dropped.
 pub struct Recovery {
@@ -24,6 +28,8 @@ pub struct Recovery {
     rules: MatchStage<()>,
     decoder: LogDecoder,
     checkpoint: Checkpoint,
+    /// The events that wait for their turn.
+    held: BTreeMap<Seq, CopiedEvent>,
 }
 
 impl Recovery {
@@ -31,14 +37,24 @@ impl Recovery {
     pub fn new(
         plan: Arc<DecodePlan>,
         options: BrokerOptions,
-        checkpoint: Checkpoint,
+        mut checkpoint: Checkpoint,
         next: Seq,
     ) -> Result<Self, SnapshotError> {
         let (engine, _) = Engine::restore(Arc::clone(&plan.program), options.engine, &checkpoint.rules)?;
+        let mut held = BTreeMap::new();
+        for event in std::mem::take(&mut checkpoint.held) {
+            let seqs = event.line..event.line.saturating_add(event.copies.into());
+            held.extend(seqs.map(|seq| (seq, CopiedEvent::of(seq, &record_of(&event), class_of(&event)))));
+        }
+        let mut broker = Broker::new(Arc::clone(&plan), options, next);
+        if checkpoint.next == next {
+            broker.detectors.tail().open.releases.clone_from(&checkpoint.trailing);
+        }
         Ok(Recovery {
+            held,
             rules: MatchStage::new(engine, ()),
             decoder: LogDecoder::new(&plan.program),
-            broker: Broker::new(plan, options, next),
+            broker,
             checkpoint,
         })
     }
@@ -89,36 +105,78 @@ impl Recovery {
         }
     }
 
-    /// Segments come in order, from the one that holds the checkpoint's `next`.
+    /// Segments come in order, from the one that holds the checkpoint's place.
     pub fn replay(&mut self, segment: &Segment) {
-        let patterns = self.broker.detectors.patterns();
-        for (row, seq) in segment.seqs().enumerate().filter(|(_, seq)| *seq >= self.checkpoint.next) {
-            let record = segment.record(row);
+        let from = self.checkpoint.place();
+        for (row, seq) in segment.seqs().enumerate() {
             let kind = segment.kind(row);
-            if kind.class != Class::Derived
-                && let Some(event) = self.decoder.decode(&record, &kind.class)
-            {
-                self.rules.event(&event);
+            if kind.timing == Timing::Held && seq >= from.seq {
+                self.held.insert(seq, CopiedEvent::of(seq, &segment.record(row), kind.class.clone()));
             }
-            if is_end_of_pattern(kind) {
-                let has_ended = |key: &Arc<str>, first| kind.class == Class::Match(Arc::clone(key)) && first <= seq;
-                patterns.by_key.retain(|key, detector| !has_ended(key, detector.first));
-            }
-            for detector in patterns.by_key.values_mut().filter(|detector| detector.first <= seq) {
-                detector.push(&record, &kind.class, patterns.type_field.as_ref(), WorkLimit::Replay, &mut |_| {});
+        }
+        for turn in segment.turns(from) {
+            if turn.place != Place::of_entry(turn.seq) {
+                if let Some(event) = self.held.remove(&turn.seq).filter(|_| turn.is_given) {
+                    self.give(turn.seq, &event.record(), &event.class);
+                }
+            } else if turn.is_given {
+                self.replay_entry(segment, turn.seq);
             }
         }
     }
 
-    /// Until the wall time `grace_end`, the clock takes the wall to stand where it did when `order` was saved, so that
+    fn replay_entry(&mut self, segment: &Segment, seq: Seq) {
+        let row = (seq - segment.first) as usize;
+        let kind = segment.kind(row);
+        if is_end_of_pattern(kind) {
+            let has_ended = |key: &Arc<str>, first| kind.class == Class::Match(Arc::clone(key)) && first <= seq;
+            self.broker.detectors.patterns().by_key.retain(|key, detector| !has_ended(key, detector.first));
+        }
+        self.give(seq, &segment.record(row), &kind.class);
+    }
+
+    /// To the rules, and then to the patterns.
+    fn give(&mut self, seq: Seq, record: &JsonEvent<'_>, class: &Class) {
+        if *class != Class::Derived
+            && let Some(event) = self.decoder.decode(record, class)
+        {
+            self.rules.event(&event);
+        }
+        let patterns = self.broker.detectors.patterns();
+        for detector in patterns.by_key.values_mut().filter(|detector| detector.first <= seq) {
+            detector.push(record, class, patterns.type_field.as_ref(), WorkLimit::Replay, &mut |_| {});
+        }
+    }
+
+    /// Logs held events that were stored apart from the log. This comes after the replay.
+    pub fn log_held(&mut self, events: &[HeldEvent]) {
+        let writer = &mut self.broker.detectors.stage.output;
+        for event in events {
+            for _ in 0..event.copies {
+                let seq = writer.tail.next_seq();
+                writer.tail.add_timed(&record_of(event), class_of(event), Timing::Held);
+                writer.mark_fed();
+                self.held.insert(seq, CopiedEvent::of(seq, &record_of(event), class_of(event)));
+            }
+        }
+    }
+
+    /// Until the wall time `grace_end`, the clock takes the wall to stand where it did when `position` was saved, so that
     /// publishers can send what has happened since.
-    pub fn finish(self, order: &OrderState, held: &[HeldEvent], receipts: Vec<Receipt>, grace_end: Nanos) -> Broker {
+    pub fn finish(mut self, position: &Position, receipts: Vec<Receipt>, grace_end: Nanos) -> Broker {
+        for event in self.held.values() {
+            self.broker.detectors.stage.output.oldest_held.add(event.seq, event.time);
+        }
+        let mut held: Vec<CopiedEvent> = std::mem::take(&mut self.held).into_values().collect();
+        held.sort_by_key(|event| event.time);
+        let held = self.release_trailing(held, position.trailing);
+
         let Recovery { mut broker, mut rules, .. } = self;
-        broker.grace = broker.sequencer.resume(order, held, grace_end);
+        broker.waits = ClockWaits::after_restart(broker.sequencer.resume(&position.order, &held, grace_end));
         if let Some(time) = broker.sequencer.time() {
             rules.advance(time - 1);
             let writer = &mut broker.detectors.stage.output;
-            writer.tail.now = order.wall;
+            writer.tail.now = position.order.wall;
             writer.patterns.run_each(&mut writer.tail, |detector, _, _, _| {
                 detector.advance_to(time - 1, WorkLimit::Replay, &mut |_| {});
             });
@@ -130,4 +188,30 @@ impl Recovery {
         }
         broker
     }
+
+    /// Releases after the log's last entry are stored only as a count. They are of the earliest events. Gives the others.
+    fn release_trailing(&mut self, held: Vec<CopiedEvent>, count: u64) -> Vec<HeldEvent> {
+        let mut still_held = Vec::new();
+        let reads_heartbeats = self.broker.detectors.is_named_by_rules(HEARTBEAT);
+        // One that no rule names any more leaves the queue with no release.
+        for event in held.into_iter().filter(|event| reads_heartbeats || event.name != HEARTBEAT) {
+            let tail = self.broker.detectors.tail();
+            if tail.end_place().released < count {
+                tail.release(event.seq, false);
+                self.give(event.seq, &event.record(), &event.class);
+            } else {
+                let CopiedEvent { seq, name, began, time, json, .. } = event;
+                still_held.push(HeldEvent { line: seq, ..HeldEvent::of_json(&name, began, time, 1, json) });
+            }
+        }
+        still_held
+    }
+}
+
+fn record_of(event: &HeldEvent) -> JsonEvent<'_> {
+    JsonEvent { name: &event.name, began: event.began, time: event.time, json: event.text() }
+}
+
+fn class_of(event: &HeldEvent) -> Class {
+    if matches!(event.role, Role::Heartbeat | Role::Report) { Class::Report } else { Class::Input }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use compact_str::CompactString;
+
 use super::detector::{PatternDetector, WorkLimit};
 use super::ended::log_end_of_pattern;
 use crate::broker::budget::Overrun;
@@ -11,6 +13,27 @@ use crate::broker::log::tail::Tail;
 use crate::codec::JsonEvent;
 use crate::engine::Sink;
 use crate::event::{Nanos, Path};
+
+/// One of the log's events, apart from its segment.
+pub struct CopiedEvent {
+    pub seq: Seq,
+    pub class: Class,
+    pub name: CompactString,
+    pub began: Nanos,
+    pub time: Nanos,
+    pub json: String,
+}
+
+impl CopiedEvent {
+    pub fn of(seq: Seq, record: &JsonEvent<'_>, class: Class) -> CopiedEvent {
+        let JsonEvent { name, began, time, json } = *record;
+        CopiedEvent { seq, class, name: name.into(), began, time, json: json.into() }
+    }
+
+    pub fn record(&self) -> JsonEvent<'_> {
+        JsonEvent { name: &self.name, began: self.began, time: self.time, json: &self.json }
+    }
+}
 
 #[derive(Default)]
 pub struct RunningPatterns {
@@ -31,11 +54,19 @@ impl RunningPatterns {
         self.by_key.values().filter_map(|detector| detector.engine.next_deadline()).min()
     }
 
-    /// Gives each the events of the tail from `first` on.
-    pub fn feed(&mut self, tail: &mut Tail, first: Seq) {
+    /// As [`Engine::next_wanted_deadline`](crate::engine::Engine::next_wanted_deadline), for all of them.
+    pub fn next_wanted_deadline(&mut self, through: Nanos) -> Option<Nanos> {
+        self.by_key.values_mut().filter_map(|detector| detector.engine.next_wanted_deadline(through)).min()
+    }
+
+    /// Gives each the event that has just been released, if any, and then the events of the tail from `first` on.
+    pub fn feed(&mut self, tail: &mut Tail, released: Option<&CopiedEvent>, first: Seq) {
         let rows = first.saturating_sub(tail.open.first) as usize..tail.open.entries.len();
         let type_field = self.type_field.clone();
         self.run_each(tail, |detector, open, limit, sink| {
+            if let Some(released) = released.filter(|released| released.seq >= detector.first) {
+                detector.push(&released.record(), &released.class, type_field.as_ref(), limit, sink);
+            }
             for row in rows.clone() {
                 detector.push(&open.record(row), &open.kind(row).class, type_field.as_ref(), limit, sink);
             }

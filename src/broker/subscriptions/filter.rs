@@ -32,7 +32,7 @@ pub enum Selection {
 }
 
 impl Selector {
-    pub fn admits(&self, Kind { name, class }: &Kind) -> bool {
+    pub fn admits(&self, Kind { name, class, .. }: &Kind) -> bool {
         match (&self.selection, class) {
             (Selection::Pattern(key), Class::Match(own)) => key == own,
             (Selection::Pattern(_), _) | (_, Class::Match(_)) => false,

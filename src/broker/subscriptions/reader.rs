@@ -75,6 +75,16 @@ impl Reader {
         Ok(())
     }
 
+    /// The event as the subscriber sees it, if it fits the filter. The work is added to `steps`.
+    pub fn fitting<'s>(
+        &mut self,
+        segment: &'s Segment,
+        row: usize,
+        steps: &mut u64,
+    ) -> Result<Option<Cow<'s, str>>, Overrun> {
+        if self.filter.selector.admits(segment.kind(row)) { self.test(segment, row, steps) } else { Ok(None) }
+    }
+
     /// The event as the subscriber sees it, if that satisfies the condition. The work is added to `steps`.
     fn test<'s>(&mut self, segment: &'s Segment, row: usize, steps: &mut u64) -> Result<Option<Cow<'s, str>>, Overrun> {
         if is_end_of_pattern(segment.kind(row)) {

@@ -66,9 +66,10 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                 let json = &format!(r#"{{"type":"{name}","n":{n},"m":{m},"k":{{"deep":{deep}}}}}"#);
                 tail.add(&JsonEvent { name, began: 0, time: 0, json }, Class::Input);
             }
-            history.extend(tail.take().into_iter().map(Arc::new));
+            history.extend(tail.take().segments.into_iter().map(Arc::new));
             dispatcher.append(Arc::clone(history.last().unwrap()), None, &mut Vec::new());
-            dispatcher.log.trim(Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None }, 0);
+            let retention = Retention { bytes: if seed % 2 == 0 { 200_000 } else { u64::MAX }, age: None };
+            dispatcher.log.trim(Trimming { retention, spared: None }, 0);
             let end = dispatcher.log.seqs().end;
             if random.u8(..12) == 0 {
                 let filter =

@@ -23,6 +23,9 @@ pub fn render(worker: &Worker) -> String {
     ingress.add(page.gauge("clock_held_back", "1 while a source, an outage or a backlog holds the clock"), |task| {
         task.hold_up.is_some()
     });
+    ingress.add_if_known(page.gauge("hold_seconds", "How long events wait before the rules get them"), |task| {
+        task.hold.map(|nanos| nanos as f64 / 1e9)
+    });
     ingress.add(page.counter("events", "Events read"), |task| task.read);
     ingress.add(page.counter("rejected", "Records that could not be read"), |task| task.rejected);
     ingress.add(page.counter("late", "Events that came behind the clock"), |task| task.late);

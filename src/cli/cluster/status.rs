@@ -11,7 +11,8 @@ use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::terminal::{counted, safe};
 use crate::cluster::{Cluster, Overview, TaskStatus};
-use crate::event::time::format_time;
+use crate::event::Nanos;
+use crate::event::time::{format_span, format_time};
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab cluster status --nats nats://localhost --json")]
@@ -55,6 +56,11 @@ impl Totals {
     }
 }
 
+/// How long the ingress holds events, and the message whose delay set that.
+fn hold(overview: &Overview) -> Option<(Nanos, Option<&str>)> {
+    overview.tasks.iter().find_map(|task| Some((task.report.hold?, task.report.hold_sender.as_deref())))
+}
+
 fn as_json(overview: &Overview) -> Value {
     let task = |TaskStatus { id, owner, lag, report }: &TaskStatus| {
         json!({
@@ -67,6 +73,7 @@ fn as_json(overview: &Overview) -> Value {
     let Totals { read, rejected, late, detections, overflows } = Totals::of(overview);
     json!({
         "workers": workers, "tasks": overview.tasks.iter().map(task).collect::<Vec<_>>(), "hold_up": overview.hold_up(),
+        "hold": hold(overview).map(|(span, sender)| json!({"seconds": span as f64 / 1e9, "sender": sender})),
         "read": read, "rejected": rejected, "late": late, "detections": detections, "overflows": overflows,
     })
 }
@@ -83,6 +90,9 @@ fn as_table(overview: &Overview) -> String {
     let workers = counted(overview.workers.len() as u64, "worker");
     let detections = counted(detections, "detection");
     _ = writeln!(text, "\n{workers}; {read} read, {rejected} rejected, {late} late; {detections}");
+    if let Some((span, Some(sender))) = hold(overview) {
+        _ = writeln!(text, "events are held for {}, since {} came delayed", format_span(span), safe(sender));
+    }
     if overflows > 0 {
         text += "a rule has dropped attempts, past --max-attempts\n";
     }

@@ -45,7 +45,8 @@ pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
     let cluster = Cluster::find(&arguments.cluster.address()?, arguments.cluster.name, &terminal_reporter()).await?;
     let current = cluster.current_rules().await?;
     let max_attempts = arguments.max_attempts.map_or(current.max_attempts, NonZero::get);
-    let rule_set = RuleSet::new(&sources, clock.unwrap_or_else(|| current.clock.clone()), max_attempts);
+    let clock = clock.unwrap_or_else(|| current.clock.upgraded());
+    let rule_set = RuleSet::new(&sources, clock, max_attempts, current.local_zone.clone());
     let changes = compile(&rule_set)?.changes(&current, &rule_set);
     let Changes { kept, changed, added, removed } = changes.map_err(|error| Failure::new(Exit::Failed, error))?;
     if !arguments.dry_run && !cluster.change_rules(&rule_set, TIMEOUT).await? {

@@ -13,6 +13,7 @@ use tracing::{info, warn};
 use super::{ClusterFlags, clock_settings, compile, http, runtime};
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
+use crate::cli::local_zone::local_zone_name;
 use crate::cli::{rules, terminal};
 use crate::cluster::{Cluster, ClusterLayout, Names, RuleCache, RuleSet, Worker};
 use crate::connectors::{Report, Reporter};
@@ -49,7 +50,8 @@ pub struct Arguments {
 
 pub fn worker(arguments: Arguments) -> Result<Exit, Failure> {
     let sources = rules::read(&arguments.rules)?;
-    let rule_set = RuleSet::new(&sources, clock_settings(&arguments.clock)?, arguments.max_attempts.get());
+    let clock = clock_settings(&arguments.clock)?;
+    let rule_set = RuleSet::new(&sources, clock, arguments.max_attempts.get(), local_zone_name());
     let cache = compile(&rule_set)?;
     let runtime = runtime()?;
     logging::start(Style::Terminal { has_colour: terminal::has_colour(&io::stderr()) });
@@ -106,9 +108,13 @@ impl Report for LogReporter {
 }
 
 fn warn_of_differences(current: &RuleSet, given: &RuleSet) {
+    if current.clock.upgraded() != current.clock {
+        let help = "once every worker is upgraded, run `cantab cluster update` with its rules";
+        warn!(help, "the cluster still judges late events as the version that made it did");
+    }
     let what = if !current.has_same_text(given) {
         "rules"
-    } else if current.clock != given.clock || current.max_attempts != given.max_attempts {
+    } else if current.clock.upgraded() != given.clock || current.max_attempts != given.max_attempts {
         "flags"
     } else {
         return;

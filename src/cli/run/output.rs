@@ -91,6 +91,10 @@ impl DetectionWriter {
         }
     }
 
+    pub fn is_heartbeat_due(&self, time: Nanos) -> bool {
+        time >= self.next_heartbeat
+    }
+
     fn write_heartbeat(&mut self) {
         let Some(interval) = self.heartbeat else { return };
         self.printer.write_heartbeat(self.time, &mut self.buffer);

@@ -36,6 +36,10 @@ impl pipeline::Output for Results {
         self.detections.set_time(time);
     }
 
+    fn wants_clock(&self, time: Nanos) -> bool {
+        self.detections.is_heartbeat_due(time)
+    }
+
     fn problem(&mut self, problem: &Problem) {
         self.problems.note(problem);
     }

@@ -14,4 +14,5 @@ pub struct Filter {
     pub by: Option<String>,
     pub events: Option<bool>,
     pub qos: Option<String>,
+    pub order: Option<&'static str>,
 }

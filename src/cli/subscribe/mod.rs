@@ -46,6 +46,9 @@ pub struct Arguments {
     /// best-effort skips ahead rather than fall behind
     #[arg(long, value_parser = ["reliable", "best-effort"])]
     qos: Option<String>,
+    /// Print events as the rules get them: in time order, and without the late ones
+    #[arg(long)]
+    ordered: bool,
     /// Print {"seq":N,"event":{…}} for each event
     #[arg(long)]
     seq: bool,
@@ -54,8 +57,10 @@ pub struct Arguments {
 }
 
 pub fn subscribe(arguments: Arguments) -> Result<Exit, Failure> {
-    let Arguments { types, condition, pattern, by, events, from, no_follow, count, name, qos, seq, server } = arguments;
-    let filter = Filter { types, condition, pattern, by, events: events.then_some(true), qos };
+    let Arguments { types, condition, pattern, by, events, from, no_follow, count, name, qos, ordered, seq, server } =
+        arguments;
+    let filter =
+        Filter { types, condition, pattern, by, events: events.then_some(true), qos, order: ordered.then_some("time") };
     let follow = !no_follow;
     let mut printer = Printer::new(seq, count);
     let remote = Remote::new(server)?;

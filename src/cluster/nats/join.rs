@@ -4,7 +4,7 @@ use super::retry::with_retries;
 use super::rules::check_size;
 use super::streams::StreamCreator;
 use super::{Cluster, ClusterError, Names, Result};
-use crate::cluster::tasks::{ClusterSettings, RuleSet, TaskId, envelope};
+use crate::cluster::tasks::{ClusterSettings, RuleSet, TaskId, decode_settings, envelope};
 use crate::connectors::nats::jetstream::{ErrorCode, JetStream, Outgoing};
 use crate::connectors::{Address, Reporter, nats};
 
@@ -93,7 +93,7 @@ async fn read_settings(jetstream: &JetStream, names: &Names) -> Result<Option<Cl
         found => Ok(found?),
     };
     match with_retries("read the cluster's settings", read).await? {
-        Some(message) => Ok(Some(envelope::decode(&message.payload)?)),
+        Some(message) => Ok(Some(decode_settings(&message.payload)?)),
         None => Ok(None),
     }
 }

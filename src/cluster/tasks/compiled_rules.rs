@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use jiff::fmt::temporal::DateTimeParser;
 
 use super::wire_numbering::WireNumbering;
 use super::{RuleSet, TaskError};
-use crate::codec::DecodePlan;
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::rule::{Pattern, Rule};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Engine, EngineOptions, OVERFLOW, Snapshot};
@@ -51,7 +52,11 @@ impl CompiledRules {
 
         let levels = levels(&program.rules);
         let has_timer = program.rules.iter().map(|rule| has_timer(&rule.pattern)).collect();
-        let plan = DecodePlan::new(Arc::new(program), rule_set.clock.decode_options());
+        let parse_zone = |name: &String| {
+            DateTimeParser::new().parse_time_zone(name).map_err(|_| TaskError::UnknownZone(name.clone()))
+        };
+        let local_zone = rule_set.local_zone.as_ref().map(parse_zone).transpose()?;
+        let plan = DecodePlan::new(Arc::new(program), DecodeOptions { local_zone, ..rule_set.clock.decode_options() });
         Ok(CompiledRules {
             rule_set: rule_set.clone(),
             plan: Arc::new(plan.map_err(TaskError::InputSettings)?),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::TaskError;
 
 const MAGIC: &[u8; 3] = b"CTB";
-pub(super) const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = MAGIC.to_vec();
@@ -16,9 +16,20 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// For a type that is the same in every version.
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, TaskError> {
+    decode_migrating::<T, T>(bytes)
+}
+
+/// For a type that was `V1` in version 1.
+pub(super) fn decode_migrating<'a, V1, T>(bytes: &'a [u8]) -> Result<T, TaskError>
+where
+    V1: Deserialize<'a> + Into<T>,
+    T: Deserialize<'a>,
+{
     match bytes.strip_prefix(MAGIC) {
         Some([VERSION, body @ ..]) => Ok(postcard::from_bytes(body)?),
+        Some([1, body @ ..]) => Ok(postcard::from_bytes::<V1>(body)?.into()),
         Some([version, ..]) => Err(TaskError::UnknownVersion { stored: *version, known: VERSION }),
         _ => Err(TaskError::ForeignMessage),
     }

@@ -19,6 +19,7 @@ mod task;
 mod task_id;
 #[cfg(test)]
 mod tests;
+mod versions;
 mod wire_numbering;
 
 use std::sync::Arc;
@@ -35,6 +36,8 @@ pub use self::task::{
     Checkpoint, NumberedDetection, Packets, Record, RecordKind, RoundOutput, Task, TaskReport, Warning,
 };
 pub use self::task_id::TaskId;
+pub use self::versions::decode_settings;
+use self::versions::{decode_ingress, decode_partition};
 
 /// Starts a task from a checkpoint's state, or from the beginning.
 pub fn start(
@@ -45,9 +48,9 @@ pub fn start(
 ) -> Result<Box<dyn Task>, TaskError> {
     let cache = Arc::clone(cache);
     Ok(match id {
-        TaskId::Ingress => Box::new(Ingress::new(settings, cache, state.map(envelope::decode).transpose()?)?),
+        TaskId::Ingress => Box::new(Ingress::new(settings, cache, state.map(decode_ingress).transpose()?)?),
         TaskId::Partition(number) => {
-            Box::new(Partition::new(number, settings, cache, state.map(envelope::decode).transpose()?)?)
+            Box::new(Partition::new(number, settings, cache, state.map(decode_partition).transpose()?)?)
         }
         TaskId::Egress => Box::new(Egress::new(settings, state.map(envelope::decode).transpose()?)?),
     })
@@ -55,5 +58,5 @@ pub fn start(
 
 /// The rules in force at a checkpoint of the ingress.
 pub fn rules_at_checkpoint(state: &[u8]) -> Result<RuleSet, TaskError> {
-    Ok(envelope::decode::<ingress::SavedIngress>(state)?.rules)
+    Ok(decode_ingress(state)?.rules)
 }

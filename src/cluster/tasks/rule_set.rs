@@ -4,45 +4,56 @@
 use serde::{Deserialize, Serialize};
 
 use crate::codec::DecodeOptions;
+use crate::event::time::SECOND;
 use crate::event::{Nanos, Path, PathStep};
-use crate::pipeline::OrderOptions;
+use crate::pipeline::{Judgement, Lateness, OrderOptions};
 use crate::syntax::Sources;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RuleSet {
-    files: Vec<RuleFile>,
+    pub(super) files: Vec<RuleFile>,
     pub clock: ClockSettings,
     /// For each rule, in each partition.
     pub max_attempts: usize,
+    /// The zone of syslog stamps that have none, if it is not UTC: a name, an offset or a POSIX rule.
+    pub local_zone: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct RuleFile {
+pub(super) struct RuleFile {
     name: String,
     text: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClockSettings {
-    lateness: Nanos,
-    uses_late: bool,
-    follows_wall: bool,
-    max_ahead: Nanos,
-    max_held: usize,
-    wait_for: Vec<String>,
-    source_field: Vec<SavedPathStep>,
+    pub(super) lateness: SavedLateness,
+    pub(super) uses_late: bool,
+    pub(super) follows_wall: bool,
+    pub(super) max_ahead: Nanos,
+    pub(super) max_held: usize,
+    pub(super) wait_for: Vec<String>,
+    pub(super) source_field: Vec<SavedPathStep>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum SavedLateness {
+    /// Events are judged as version 1 judged them, so that a replay sends what was sent before.
+    Version1(Nanos),
+    Fixed(Nanos),
+    Adaptive,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum SavedPathStep {
+pub(super) enum SavedPathStep {
     Name(String),
     Index(usize),
 }
 
 impl RuleSet {
-    pub fn new(sources: &Sources, clock: ClockSettings, max_attempts: usize) -> RuleSet {
+    pub fn new(sources: &Sources, clock: ClockSettings, max_attempts: usize, local_zone: Option<String>) -> RuleSet {
         let files = sources.files().map(|(name, text)| RuleFile { name: name.into(), text: text.into() }).collect();
-        RuleSet { files, clock, max_attempts }
+        RuleSet { files, clock, max_attempts, local_zone }
     }
 
     pub fn sources(&self) -> Sources {
@@ -62,6 +73,10 @@ impl RuleSet {
 impl ClockSettings {
     pub fn new(order: &OrderOptions, wait_for: Vec<String>, source_field: &Path) -> ClockSettings {
         let OrderOptions { lateness, uses_late, follows_wall, max_ahead, max_held, .. } = *order;
+        let lateness = match lateness {
+            Lateness::Fixed(span) => SavedLateness::Fixed(span),
+            Lateness::Adaptive => SavedLateness::Adaptive,
+        };
         let save_step = |step: &PathStep| match step {
             PathStep::Name(name) => SavedPathStep::Name(name.clone()),
             PathStep::Index(index) => SavedPathStep::Index(*index),
@@ -70,9 +85,28 @@ impl ClockSettings {
         ClockSettings { lateness, uses_late, follows_wall, max_ahead, max_held, wait_for, source_field }
     }
 
+    /// The settings as today's workers would store them. Version 1 stored its default lateness as a second.
+    pub fn upgraded(&self) -> ClockSettings {
+        let lateness = match self.lateness {
+            SavedLateness::Version1(SECOND) => SavedLateness::Adaptive,
+            SavedLateness::Version1(span) => SavedLateness::Fixed(span),
+            current => current,
+        };
+        ClockSettings { lateness, ..self.clone() }
+    }
+
+    pub(super) fn is_of_version_1(&self) -> bool {
+        matches!(self.lateness, SavedLateness::Version1(_))
+    }
+
     pub(super) fn order_options(&self) -> OrderOptions {
-        let ClockSettings { lateness, uses_late, follows_wall, max_ahead, max_held, .. } = *self;
-        OrderOptions { lateness, uses_late, follows_wall, max_ahead, max_held, ..OrderOptions::default() }
+        let ClockSettings { uses_late, follows_wall, max_ahead, max_held, .. } = *self;
+        let (lateness, judgement) = match self.lateness {
+            SavedLateness::Version1(span) => (Lateness::Fixed(span), Judgement::Watermark),
+            SavedLateness::Fixed(span) => (Lateness::Fixed(span), Judgement::LastAction),
+            SavedLateness::Adaptive => (Lateness::Adaptive, Judgement::LastAction),
+        };
+        OrderOptions { lateness, judgement, uses_late, follows_wall, max_ahead, max_held, strict: false }
     }
 
     pub(super) fn decode_options(&self) -> DecodeOptions {

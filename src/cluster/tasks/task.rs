@@ -95,6 +95,9 @@ pub struct TaskReport {
     pub clock: Option<Nanos>,
     /// Events or detections that wait for their turn.
     pub held: u64,
+    /// How long the ingress holds events, and the message whose delay set that.
+    pub hold: Option<Nanos>,
+    pub hold_sender: Option<String>,
     pub read: u64,
     pub rejected: u64,
     pub late: u64,

@@ -38,7 +38,7 @@ const RULES: [&str; 5] = [
 
 fn rule_set(rules: &str, order: &OrderOptions) -> RuleSet {
     let clock = ClockSettings::new(order, Vec::new(), &Path::name("source"));
-    RuleSet::new(&Sources::one("rules", rules), clock, 1_000_000)
+    RuleSet::new(&Sources::one("rules", rules), clock, 1_000_000, None)
 }
 
 fn by_events() -> OrderOptions {
@@ -304,7 +304,7 @@ fn silence_fires_an_absence_but_an_outage_does_not() {
     tick(&mut cluster, 38..46);
     cluster.publish(NOON + 46 * SECOND / 4, RecordKind::Data, r#"{"type":"Paid","id":1,"time":1700000002}"#);
     assert_eq!(cluster.finish(), [""; 0]);
-    tick(&mut cluster, 46..70);
+    tick(&mut cluster, 46..85);
     let unpaid = r#"{"type":"Unpaid","began":"2023-11-14T22:13:20Z","time":"2023-11-14T22:13:23Z","id":2}"#;
     assert_eq!(cluster.finish(), [unpaid]);
 }
@@ -357,7 +357,7 @@ fn a_lost_packet_or_a_newer_format_stops_a_task() {
     };
     assert_eq!(take(&packet), "JetStream has lost a message from ingress that it had acknowledged");
     packet[3] += 1;
-    assert!(take(&packet).contains("format version 2"));
+    assert!(take(&packet).contains("format version 3"));
 }
 
 /// Runs a cluster to its end through crashes, and gives the most bytes that any round has sent.

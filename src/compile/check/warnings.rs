@@ -11,12 +11,14 @@ use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
 
-const SYSTEM_TYPES: [&str; 8] = [
+const SYSTEM_TYPES: [&str; 10] = [
     "sys.Late",
     "sys.Rejected",
     "sys.Overflow",
     "sys.Gap",
     "sys.RulesChanged",
+    "sys.InputDown",
+    "sys.InputUp",
     "sys.Subscribed",
     "sys.Unsubscribed",
     "sys.Heartbeat",

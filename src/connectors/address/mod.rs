@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use std::{fmt, fs, io};
 
 use super::ConnectorError;
+use crate::event::Nanos;
+use crate::syntax::parse_duration;
 
 /// The options that any address may have.
 const COMMON_OPTIONS: [&str; 4] = ["ca", "cert", "key", "password-file"];
@@ -37,6 +39,8 @@ pub enum AddressError {
     UnknownOption { address: String, name: String, known: Vec<&'static str> },
     #[error("{address}: `{name}` is either true or false")]
     NotBoolean { address: String, name: &'static str },
+    #[error("{address}: `{name}` is a span such as 30s or 5m")]
+    NotASpan { address: String, name: &'static str },
     #[error("cannot read {path}: {source}")]
     UnreadableFile { path: String, source: io::Error },
     #[cfg(connectors)]
@@ -73,6 +77,11 @@ impl Address {
     pub fn boolean_option(&self, name: &'static str) -> Result<bool, AddressError> {
         let value = self.option(name).unwrap_or("false");
         value.parse().map_err(|_| AddressError::NotBoolean { address: self.to_string(), name })
+    }
+
+    pub fn span_option(&self, name: &'static str) -> Result<Option<Nanos>, AddressError> {
+        let not_a_span = |_| AddressError::NotASpan { address: self.to_string(), name };
+        self.option(name).map(|text| parse_duration(text).map_err(not_a_span)).transpose()
     }
 
     /// Refuses any option but the common ones, those of this source or sink, and those of its connector.

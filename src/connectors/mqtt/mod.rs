@@ -15,6 +15,7 @@ use self::sink::MqttSink;
 use self::source::MqttSource;
 #[cfg(test)]
 pub use self::topics::TOPICS;
+use super::availability::Availability;
 use super::{Address, Connector, Error, Input, Reporter, Sink};
 use crate::codec::DecodePlan;
 
@@ -23,7 +24,9 @@ pub struct Mqtt;
 #[async_trait]
 impl Connector for Mqtt {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
-        Ok(Input::single(address, MqttSource::open(address, &plan.program.input, reporter).await?))
+        let availability = Availability::new(address)?;
+        let source = MqttSource::open(address, &plan.program.input, availability.sender(), reporter).await?;
+        Ok(Input::of_broker(address, source, availability))
     }
 
     async fn open_sink(&self, address: &Address, _: &Reporter) -> Result<Box<dyn Sink>, Error> {

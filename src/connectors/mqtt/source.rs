@@ -10,6 +10,7 @@ use super::error::MqttError;
 use super::topics::TOPICS;
 use crate::codec::Chunk;
 use crate::compile::settings::InputSettings;
+use crate::connectors::availability::IsUp;
 use crate::connectors::backoff::Backoff;
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
@@ -24,6 +25,7 @@ pub struct MqttSource {
     /// The packet ids that are still to be acknowledged.
     receipts: Receipts<u16>,
     backoff: Backoff,
+    is_up: IsUp,
     reporter: Reporter,
 }
 
@@ -35,9 +37,14 @@ struct Session {
 }
 
 impl MqttSource {
-    pub async fn open(address: &Address, settings: &InputSettings, reporter: &Reporter) -> Result<MqttSource, Error> {
+    pub async fn open(
+        address: &Address,
+        settings: &InputSettings,
+        is_up: IsUp,
+        reporter: &Reporter,
+    ) -> Result<MqttSource, Error> {
         let unpacker = Unpacker::new(address, &TOPICS, settings)?;
-        address.check_options(&["type", "client", "retained"], &[])?;
+        address.check_options(&["type", "client", "retained", "hold"], &[])?;
         let options = ConnectOptions::new(address, address.option("client").is_some())?;
         let takes_retained = address.boolean_option("retained")?;
         let connection = options.connect().await.map_err(|error| error.while_opening(address))?;
@@ -51,6 +58,7 @@ impl MqttSource {
             unpacker,
             receipts: Receipts::new(),
             backoff: Backoff::new(address, reporter),
+            is_up,
             reporter: Arc::clone(reporter),
         })
     }
@@ -63,6 +71,7 @@ impl MqttSource {
             session.subscribe(self.unpacker.filter()).await?;
         }
         self.backoff.succeeded();
+        self.is_up.send_replace(true);
         Ok(session)
     }
 
@@ -146,6 +155,7 @@ impl Source for MqttSource {
 
     async fn ready(&mut self) {
         while let Err(error) = self.receive().await {
+            self.is_up.send_replace(false);
             self.backoff.failed(error).await;
         }
     }

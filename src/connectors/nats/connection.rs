@@ -1,13 +1,13 @@
 //! A connection to NATS: TLS, login, and what the user hears when it is lost.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event};
 
 use super::error::NatsError;
 use super::jetstream::REQUEST_TIMEOUT;
+use crate::connectors::availability::IsUp;
 use crate::connectors::{Address, AddressError, Error, Reporter, tls};
 
 /// The options that any NATS address may have.
@@ -20,7 +20,12 @@ const PING_INTERVAL: Duration = Duration::from_secs(3);
 
 /// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
 pub async fn connect(address: &Address, reporter: &Reporter) -> Result<Client, Error> {
-    let events = EventReporter { name: address.to_string(), reporter: Arc::clone(reporter), is_lost: false.into() };
+    connect_watched(address, IsUp::new(true), reporter).await
+}
+
+/// A `connect` that keeps `is_up` up to date.
+pub async fn connect_watched(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<Client, Error> {
+    let events = EventReporter { name: address.to_string(), reporter: Arc::clone(reporter), is_up };
     let mut options = ConnectOptions::new()
         .name("cantab")
         .ping_interval(PING_INTERVAL)
@@ -54,22 +59,22 @@ fn reconnect_delay(attempts: usize) -> Duration {
 struct EventReporter {
     name: String,
     reporter: Reporter,
-    is_lost: AtomicBool,
+    is_up: IsUp,
 }
 
 impl EventReporter {
     fn report(&self, event: Event) {
-        let EventReporter { name, reporter, is_lost } = self;
+        let EventReporter { name, reporter, is_up } = self;
         match event {
             Event::Disconnected => {
-                let was_lost = is_lost.swap(true, Ordering::Relaxed);
-                if !was_lost {
+                let was_up = is_up.send_replace(false);
+                if was_up {
                     reporter.warn(&format!("{name}: the connection is lost; reconnecting"), "");
                 }
             }
             Event::Connected => {
-                let was_lost = is_lost.swap(false, Ordering::Relaxed);
-                if was_lost {
+                let was_up = is_up.send_replace(true);
+                if !was_up {
                     reporter.note(&format!("{name}: reconnected"), "");
                 }
             }

@@ -10,11 +10,12 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::coop::unconstrained;
 
-use super::connection::{OPTIONS, READ_SIZE, connect};
+use super::connection::{OPTIONS, READ_SIZE, connect_watched};
 use super::consumer::{Consumer, ConsumerError, covers};
 use super::error::NatsError;
 use super::jetstream::{JetStream, Puller, StoredMessage};
 use crate::codec::Chunk;
+use crate::connectors::availability::IsUp;
 use crate::connectors::backoff::Backoff;
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
@@ -36,6 +37,7 @@ pub struct DurableSource {
     /// The subjects at which messages are still to be acknowledged.
     receipts: Receipts<String>,
     backoff: Backoff,
+    is_up: IsUp,
     reporter: Reporter,
 }
 
@@ -56,13 +58,19 @@ struct Received {
 }
 
 impl DurableSource {
-    pub async fn open(address: &Address, name: &str, unpacker: Unpacker, reporter: &Reporter) -> Result<Self, Error> {
-        address.check_options(&["type", "durable"], OPTIONS)?;
+    pub async fn open(
+        address: &Address,
+        name: &str,
+        unpacker: Unpacker,
+        is_up: IsUp,
+        reporter: &Reporter,
+    ) -> Result<Self, Error> {
+        address.check_options(&["type", "durable", "hold"], OPTIONS)?;
         let is_allowed = |character: char| character.is_alphanumeric() || matches!(character, '-' | '_');
         if name.is_empty() || !name.chars().all(is_allowed) {
             return Err(NatsError::BadDurableName.into());
         }
-        let jetstream = JetStream { client: connect(address, reporter).await? };
+        let jetstream = JetStream { client: connect_watched(address, is_up.clone(), reporter).await? };
         let cannot_consume = |source| NatsError::CannotConsume { address: address.to_string(), source };
         let found = jetstream.stream_of(unpacker.filter()).await.map_err(|error| cannot_consume(error.into()))?;
         let stream = found.ok_or_else(|| NatsError::NoStreamToRead { address: address.to_string() })?;
@@ -77,6 +85,7 @@ impl DurableSource {
             last_stored: Nanos::MIN,
             receipts: Receipts::new(),
             backoff: Backoff::new(address, reporter),
+            is_up,
             reporter: Arc::clone(reporter),
         })
     }
@@ -84,7 +93,12 @@ impl DurableSource {
     async fn receive(&mut self) -> Result<(), ConsumerError> {
         let mut session = match self.session.take() {
             Some(session) => session,
-            None => Session::start(&self.jetstream, &self.consumer).await?,
+            None => {
+                // JetStream may be down while the connection is not.
+                let started = Session::start(&self.jetstream, &self.consumer).await;
+                self.is_up.send_replace(started.is_ok());
+                started?
+            }
         };
         if session.unacknowledged.is_empty() {
             self.backoff.succeeded();

@@ -16,6 +16,7 @@ use self::durable::DurableSource;
 use self::sink::NatsSink;
 use self::source::NatsSource;
 pub use self::subjects::{SUBJECTS, escape_subject};
+use super::availability::Availability;
 use super::topic::Unpacker;
 use super::{Address, Connector, Error, Input, Reporter, Sink};
 use crate::codec::DecodePlan;
@@ -26,10 +27,17 @@ pub struct Nats;
 impl Connector for Nats {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
         let unpacker = Unpacker::new(address, &SUBJECTS, &plan.program.input)?;
-        match address.option("durable") {
-            Some(name) => Ok(Input::single(address, DurableSource::open(address, name, unpacker, reporter).await?)),
-            None => Ok(Input::single(address, NatsSource::open(address, unpacker, reporter).await?)),
-        }
+        let availability = Availability::new(address)?;
+        let is_up = availability.sender();
+        Ok(match address.option("durable") {
+            Some(name) => {
+                let source = DurableSource::open(address, name, unpacker, is_up, reporter).await?;
+                Input::of_broker(address, source, availability)
+            }
+            None => {
+                Input::of_broker(address, NatsSource::open(address, unpacker, is_up, reporter).await?, availability)
+            }
+        })
     }
 
     async fn open_sink(&self, address: &Address, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {

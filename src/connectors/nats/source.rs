@@ -7,10 +7,11 @@ use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use tokio::task::coop::unconstrained;
 
-use super::connection::{OPTIONS, READ_SIZE, connect};
+use super::connection::{OPTIONS, READ_SIZE, connect_watched};
 use super::error::NatsError;
 use super::jetstream::JetStream;
 use crate::codec::Chunk;
+use crate::connectors::availability::IsUp;
 use crate::connectors::topic::Unpacker;
 use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};
 
@@ -22,9 +23,14 @@ pub struct NatsSource {
 }
 
 impl NatsSource {
-    pub async fn open(address: &Address, unpacker: Unpacker, reporter: &Reporter) -> Result<NatsSource, Error> {
-        address.check_options(&["type", "queue", "durable"], OPTIONS)?;
-        let client = connect(address, reporter).await?;
+    pub async fn open(
+        address: &Address,
+        unpacker: Unpacker,
+        is_up: IsUp,
+        reporter: &Reporter,
+    ) -> Result<NatsSource, Error> {
+        address.check_options(&["type", "queue", "durable", "hold"], OPTIONS)?;
+        let client = connect_watched(address, is_up, reporter).await?;
         let filter = unpacker.filter().to_owned();
         let subscribed = match address.option("queue") {
             Some(queue) => client.queue_subscribe(filter, queue.into()).await,

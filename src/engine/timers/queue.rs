@@ -52,6 +52,14 @@ impl TimerQueue {
         self.first_due <= time.min(NEVER - 1)
     }
 
+    /// The entry that `pop_due` would take.
+    pub fn first(&self) -> Option<Timer> {
+        match self.in_order.front() {
+            Some(front) if front.due == self.first_due => Some(*front),
+            _ => self.out_of_order.peek().map(|Reverse(timer)| *timer),
+        }
+    }
+
     /// An entry that will probably be taken after so many others.
     #[inline]
     pub fn upcoming(&self, after: usize) -> Option<Timer> {

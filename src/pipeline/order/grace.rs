@@ -1,14 +1,17 @@
-//! The time after a restart in which the clock waits for what publishers could not send.
+//! The time after an outage in which the clock waits for what publishers could not send.
 
-use super::state::OrderState;
 use super::watermark::Watermark;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 
-/// A stream whose times are this near the wall clock's is taken to keep up with it.
-const MAX_CURRENT_LAG: Nanos = 60 * SECOND;
 /// Publishers that have been silent for this long have sent their backlog.
 const BACKLOG_SENT: Nanos = SECOND;
+pub const LONGEST_GRACE: Nanos = 60 * SECOND;
+
+/// Publishers that back off between their tries may take as long again as the outage to come back.
+pub fn grace_after(downtime: Nanos) -> Nanos {
+    downtime.clamp(BACKLOG_SENT, LONGEST_GRACE)
+}
 
 pub struct GracePeriod {
     /// A wall time.
@@ -18,11 +21,18 @@ pub struct GracePeriod {
 }
 
 impl GracePeriod {
-    /// Holds the wall clock where it was when `state` was saved.
-    pub(super) fn begin(watermark: &mut Watermark, state: &OrderState, end: Nanos) -> GracePeriod {
-        watermark.paused_at = state.wall;
-        let lag = state.last_arrival.saturating_sub(state.newest);
-        GracePeriod { end, lag: (lag < MAX_CURRENT_LAG).then_some(lag) }
+    /// Holds the wall clock at `paused_at`.
+    pub(super) fn begin(watermark: &mut Watermark, paused_at: Nanos, end: Nanos) -> GracePeriod {
+        watermark.paused_at = paused_at;
+        GracePeriod { end, lag: watermark.current_lag() }
+    }
+
+    pub(super) fn end(&self) -> Nanos {
+        self.end
+    }
+
+    pub(super) fn set_end(&mut self, end: Nanos) {
+        self.end = end;
     }
 
     /// The wall time at which [`GracePeriod::step`] will next do something.

@@ -16,6 +16,8 @@ const BATCH_SIZE: usize = 1024;
 #[derive(Clone, Debug, PartialEq)]
 pub struct HeldEvent {
     pub input: u32,
+    /// 0 unless a broker has made it the event's number.
+    pub line: u64,
     pub role: Role,
     /// Its type. Empty if it has none, or if that is not known.
     pub name: CompactString,
@@ -54,7 +56,7 @@ impl HeldEvent {
             _ if name.starts_with("sys.") => Role::Report,
             _ => Role::Typed,
         };
-        HeldEvent { input: 0, role, name: name.into(), began, time, copies, content: HeldContent::Json(json) }
+        HeldEvent { input: 0, line: 0, role, name: name.into(), began, time, copies, content: HeldContent::Json(json) }
     }
 
     /// Its JSON, or its record.
@@ -68,8 +70,8 @@ impl HeldEvent {
     /// `plan` has cells for the type and for the whole event.
     pub(super) fn as_json(batch: &Batch, index: usize, plan: &DecodePlan) -> HeldEvent {
         let (name, json) = plan.name_and_json(&batch.event(index, batch.width));
-        let Row { began, time, copies, .. } = batch.rows[index];
-        HeldEvent::of_json(&name, began, time, copies, json.into())
+        let Row { began, time, copies, line, .. } = batch.rows[index];
+        HeldEvent { line, ..HeldEvent::of_json(&name, began, time, copies, json.into()) }
     }
 
     /// `fields` are the paths of the plan's schema.
@@ -86,13 +88,13 @@ impl HeldEvent {
         let Row { kind, role, began, time, copies, .. } = batch.rows[index];
         let name = if kind == TypeId::OTHER { "" } else { plan.program.schema.type_name(kind).unwrap_or_default() };
         let content = HeldContent::Record(record);
-        HeldEvent { input: batch.input, role, name: name.into(), began, time, copies, content }
+        HeldEvent { input: batch.input, line: 0, role, name: name.into(), began, time, copies, content }
     }
 
     fn row(&self, plan: &DecodePlan) -> Row {
-        let HeldEvent { role, began, time, copies, .. } = *self;
+        let HeldEvent { line, role, began, time, copies, .. } = *self;
         let kind = plan.program.schema.type_id(&self.name);
-        Row { time, began, line: 0, kind, copies, source: 0, role, stamped: false }
+        Row { time, began, line, kind, copies, source: 0, role, stamped: false }
     }
 
     fn record(&self) -> Option<&HeldRecord> {

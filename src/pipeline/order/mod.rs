@@ -2,7 +2,9 @@
 
 pub mod grace;
 pub mod held;
+pub mod hold;
 pub mod late;
+mod leaps;
 pub mod options;
 mod pipe_pauses;
 mod queue;
@@ -11,4 +13,5 @@ pub mod sequencer;
 pub mod sort;
 mod sort_block;
 pub mod state;
+pub mod waits;
 mod watermark;

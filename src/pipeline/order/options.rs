@@ -13,9 +13,26 @@ pub enum InputKind {
     Live,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lateness {
+    Fixed(Nanos),
+    /// It fits the delays that are seen.
+    Adaptive,
+}
+
+/// What a live event is judged against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Judgement {
+    /// The latest instant at which the consumer has acted. Wild stamps are set aside.
+    LastAction,
+    /// The watermark, as each event before it left that. A cluster that was stored in version 1 has to replay so.
+    Watermark,
+}
+
 #[derive(Clone, Debug)]
 pub struct OrderOptions {
-    pub lateness: Nanos,
+    pub lateness: Lateness,
+    pub judgement: Judgement,
     /// A late event is taken at the clock, and not skipped.
     pub uses_late: bool,
     /// With a live input, the clock moves through silence, and never passes the wall clock.
@@ -32,7 +49,8 @@ pub struct OrderOptions {
 impl Default for OrderOptions {
     fn default() -> OrderOptions {
         OrderOptions {
-            lateness: SECOND,
+            lateness: Lateness::Adaptive,
+            judgement: Judgement::LastAction,
             uses_late: false,
             follows_wall: true,
             max_ahead: 3_600 * SECOND,

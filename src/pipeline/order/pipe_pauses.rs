@@ -36,6 +36,11 @@ impl PipePauses {
         self.latest_at_last = latest;
     }
 
+    /// Whether any event has been let go before the look-ahead was full.
+    pub fn has_released_early(&self) -> bool {
+        self.latest_at_one_before != Nanos::MIN
+    }
+
     /// Events up to this time no longer wait for the look-ahead.
     pub fn bound(&self) -> Nanos {
         if self.is_idle { Nanos::MAX } else { self.latest_at_one_before }

@@ -136,14 +136,28 @@ impl Queue {
         }
     }
 
-    /// The waiting rows of each batch whose rank is above `rank`, in order of rank.
-    pub fn waiting_after(&self, rank: i64) -> Vec<Rows<'_>> {
-        let later = self.batches.iter().filter(|queued| queued.key.rank > rank);
-        let mut waiting: Vec<_> = later
+    /// The waiting rows of each batch, in order of rank.
+    pub fn waiting(&self) -> Vec<Rows<'_>> {
+        let mut waiting: Vec<_> = (self.batches.iter())
             .map(|queued| Rows { batch: &queued.batch, rows: queued.next..queued.batch.len(), rank: queued.key.rank })
             .collect();
         waiting.sort_by_key(|waiting| waiting.rank);
         waiting
+    }
+
+    /// Removes the latest event of `input`.
+    pub fn remove_latest(&mut self, input: u32) {
+        let mut batches = std::mem::take(&mut self.batches).into_vec();
+        let of_input = batches.iter_mut().filter(|queued| queued.key.input == input);
+        if let Some(queued) = of_input.max_by_key(|queued| queued.batch.rows.last().map(|row| row.time)) {
+            let batch = &mut queued.batch;
+            batch.rows.pop();
+            batch.cells.truncate(batch.len() * batch.width);
+            self.rows -= 1;
+            self.bytes -= queued.row_size;
+        }
+        batches.retain(|queued| queued.next < queued.batch.len());
+        self.batches = batches.into();
     }
 
     /// `change` keeps a batch's rows and their times.

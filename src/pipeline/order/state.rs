@@ -1,12 +1,13 @@
 //! What a sequencer saves. `run --state`, a broker's data folder and a cluster each store it in their own format.
 
 use super::held::HeldEvent;
+use super::hold::HoldState;
 use crate::event::Nanos;
 
 /// All of a sequencer but the events that it holds. `Nanos::MIN` is a time that nothing has set.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OrderState {
-    /// The clock that the consumer has been given.
+    /// An event before this is late.
     pub time: Nanos,
     /// The latest time of any event.
     pub newest: Nanos,
@@ -16,6 +17,7 @@ pub struct OrderState {
     pub wall: Nanos,
     /// The latest time of each source that the clock waits for.
     pub sources: Vec<(String, Nanos)>,
+    pub hold: HoldState,
     /// How many events it holds.
     pub held: u64,
 }

@@ -1,6 +1,8 @@
 //! How far time is known to have got, going by what each input and each source has sent.
 
-use super::options::{InputKind, OrderOptions};
+use super::hold::{Delays, Hold, LONGEST_HOLD};
+use super::leaps::Leaps;
+use super::options::{InputKind, Judgement, OrderOptions};
 use super::pipe_pauses::PipePauses;
 use crate::codec::Row;
 use crate::event::Nanos;
@@ -21,6 +23,9 @@ pub struct InputProgress {
     /// look-ahead is full.
     pub looks_ahead: bool,
     pub pauses: PipePauses,
+    pub leaps: Leaps,
+    /// What it has from before this wall time was waiting to be read, and was not delayed.
+    pub read_since: Nanos,
 }
 
 impl InputProgress {
@@ -40,7 +45,8 @@ pub struct Watermark {
     sources: Vec<Nanos>,
     /// The lowest of those.
     slowest_source: Nanos,
-    lateness: Nanos,
+    pub hold: Hold,
+    judgement: Judgement,
     follows_wall: bool,
     /// The latest time of any input.
     pub newest: Nanos,
@@ -48,8 +54,10 @@ pub struct Watermark {
     pub last_arrival: Nanos,
     /// The wall clock is taken to have got no further than this.
     pub paused_at: Nanos,
-    /// The clock that the consumer has been given. Nothing before it can be released any more.
+    /// The consumer has acted on this instant, or on the one just before. Nothing earlier can be released any more.
     pub released: Nanos,
+    /// How far events could last be released. Through silence it runs ahead of `released`.
+    pub passed: Nanos,
 }
 
 impl Watermark {
@@ -58,12 +66,14 @@ impl Watermark {
             inputs: Vec::new(),
             sources: vec![NEVER; source_count],
             slowest_source: NEVER,
-            lateness: options.lateness,
+            hold: Hold::new(options.lateness),
+            judgement: options.judgement,
             follows_wall: options.follows_wall,
             newest: NEVER,
             last_arrival: 0,
             paused_at: Nanos::MAX,
             released: NEVER,
+            passed: NEVER,
         }
     }
 
@@ -76,6 +86,8 @@ impl Watermark {
             last_time: None,
             looks_ahead: kind == InputKind::File,
             pauses: PipePauses::default(),
+            leaps: Leaps::default(),
+            read_since: NEVER,
         });
     }
 
@@ -83,7 +95,7 @@ impl Watermark {
         self.inputs.iter().filter(|input| input.is_open)
     }
 
-    fn has_open_live_input(&self) -> bool {
+    pub fn has_open_live_input(&self) -> bool {
         self.open_inputs().any(|input| input.kind == InputKind::Live)
     }
 
@@ -110,7 +122,7 @@ impl Watermark {
         time > now && self.follows_wall && self.has_open_live_input()
     }
 
-    /// How far a stream has got. A live one's events are judged against it. A file is put in order by looking ahead instead.
+    /// How far a stream has got. A file is put in order by looking ahead instead.
     #[inline]
     pub fn stream_time(&self, input: usize, now: Nanos) -> Nanos {
         let progress = &self.inputs[input];
@@ -125,25 +137,64 @@ impl Watermark {
     /// An event of this input is late if it is before this.
     #[inline]
     pub fn late_before(&self, input: usize, now: Nanos) -> Nanos {
-        match self.inputs[input].kind {
-            InputKind::File | InputKind::Pipe => self.released,
-            InputKind::Live => self.less_lateness(self.stream_time(input, now)).max(self.released),
+        match self.judgement {
+            Judgement::LastAction => self.released,
+            Judgement::Watermark => self.less_hold(self.stream_time(input, now)).max(self.released),
         }
     }
 
     #[inline]
-    pub fn less_lateness(&self, time: Nanos) -> Nanos {
-        time.saturating_sub(self.lateness)
+    pub fn less_hold(&self, time: Nanos) -> Nanos {
+        time.saturating_sub(self.hold.span())
+    }
+
+    /// How far the newest event was behind the wall clock, if that is near enough to say that the stream keeps up.
+    #[inline]
+    pub fn current_lag(&self) -> Option<Nanos> {
+        Some(self.last_arrival.saturating_sub(self.newest)).filter(|lag| *lag < LONGEST_HOLD)
+    }
+
+    /// Whether the hold counts back from the wall clock, and not from the newest event.
+    fn holds_by_wall(&self) -> bool {
+        self.follows_wall && !self.waits_for_sources() && self.current_lag().is_some() && self.has_open_live_input()
+    }
+
+    /// How far behind these rows came, which have not been judged yet.
+    pub fn delays<'r>(&self, input: usize, rows: impl Iterator<Item = &'r Row> + Clone, now: Nanos) -> Delays {
+        let progress = &self.inputs[input];
+        let mut delays = Delays::default();
+        let rows = rows.filter(|row| !row.stamped && row.time >= progress.read_since);
+        let wall = now.min(self.paused_at);
+        // A backfill that ends in the present was not delayed.
+        let is_of_present = || rows.clone().all(|row| wall.saturating_sub(row.time) <= LONGEST_HOLD);
+        if self.is_live(input) && !self.waits_for_sources() && (self.current_lag().is_some() || is_of_present()) {
+            for row in rows {
+                delays.add(wall.saturating_sub(row.time));
+            }
+            return delays;
+        }
+        let follows_own_rows = progress.kind == InputKind::Live && !self.waits_for_sources();
+        let mut reached = self.current(now, true).unwrap_or(NEVER);
+        for row in rows {
+            delays.add(reached.saturating_sub(row.time));
+            if follows_own_rows {
+                reached = reached.max(row.time);
+            }
+        }
+        delays
     }
 
     /// Takes note of an event that was on time.
     #[inline]
     pub fn observe(&mut self, input: usize, row: &Row, now: Nanos) {
         let progress = &mut self.inputs[input];
+        progress.leaps.observe(row, progress.latest);
         progress.latest = progress.latest.max(row.time);
         progress.pauses.note_event();
+        // An event from behind the clock does not take back the silence of a stream that keeps up with the wall.
+        let lag = if row.time < self.passed { self.current_lag() } else { None };
         self.newest = self.newest.max(row.time);
-        self.last_arrival = now;
+        self.last_arrival = lag.map_or(now, |lag| self.newest.saturating_add(lag).min(now));
         let Some(source) = usize::from(row.source).checked_sub(1) else { return };
         let before = self.sources[source];
         if row.time > before && before == self.slowest_source {
@@ -153,7 +204,7 @@ impl Watermark {
         }
     }
 
-    /// Every event up to the lateness before this has come. `None` if no stream or source sets a bound.
+    /// Every event up to the hold before this has come. `None` if no stream or source sets a bound.
     pub fn current(&self, now: Nanos, counts_silence: bool) -> Option<Nanos> {
         let now = now.min(self.paused_at);
         let has_live_input = self.has_open_live_input();
@@ -174,7 +225,11 @@ impl Watermark {
     pub fn release_bound(&self, now: Nanos) -> Option<Nanos> {
         let current = self.current(now, true)?;
         let bound = self.open_inputs().map(InputProgress::look_ahead_bound).fold(current, Nanos::min);
-        Some(self.less_lateness(bound))
+        if !self.holds_by_wall() {
+            return Some(self.less_hold(bound));
+        }
+        // A stream that is behind the wall clock has had that much of the hold already.
+        Some(bound.saturating_sub(self.hold.shortest()).min(self.less_hold(now.min(self.paused_at))))
     }
 
     /// The wall time at which silence will let an event at `time` go, if it ever will.
@@ -182,9 +237,10 @@ impl Watermark {
         if !self.follows_wall || self.newest == NEVER {
             return None;
         }
-        let needed = time.saturating_add(self.lateness);
+        let needed = time.saturating_add(self.hold.span());
         let wall = if !self.waits_for_sources() {
-            self.last_arrival.saturating_add(needed.saturating_sub(self.newest)).max(needed)
+            let of_stream = if self.holds_by_wall() { time.saturating_add(self.hold.shortest()) } else { needed };
+            self.last_arrival.saturating_add(of_stream.saturating_sub(self.newest)).max(needed)
         } else if needed <= self.slowest_source {
             needed
         } else {
@@ -201,9 +257,9 @@ impl Watermark {
         can_help.min_by_key(|(_, input)| input.latest.min(input.look_ahead_bound())).map(|(number, _)| number)
     }
 
-    /// The sources that keep the clock more than the lateness behind the newest event. They all have one time.
+    /// The sources that keep the clock more than the hold behind the newest event. They all have one time.
     pub fn lagging_sources(&self) -> Vec<usize> {
-        if self.slowest_source >= self.less_lateness(self.newest) {
+        if self.slowest_source >= self.less_hold(self.newest) {
             return Vec::new();
         }
         (0..self.sources.len()).filter(|source| self.sources[*source] == self.slowest_source).collect()

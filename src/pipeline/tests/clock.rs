@@ -14,6 +14,10 @@ fn echo() -> Arc<DecodePlan> {
     plan("input { time_format: \"ms\" } rule R { match any  emit n }", Optimisations::ALL, DecodeOptions::default())
 }
 
+fn held_for_a_second() -> OrderOptions {
+    OrderOptions { lateness: Lateness::Fixed(SECOND), ..OrderOptions::default() }
+}
+
 fn at(millis: i64) -> String {
     format!("{{\"time\":{millis},\"n\":\"{millis}\"}}\n")
 }
@@ -40,13 +44,13 @@ fn any_shuffle_within_the_lateness_comes_out_in_order() {
 }
 
 #[test]
-fn what_is_late_in_a_live_stream_does_not_depend_on_how_it_is_read() {
+fn what_a_fixed_lateness_makes_late_does_not_depend_on_how_it_is_read() {
     let (plan, mut random) = (echo(), Rng::with_seed(5));
     for uses_late in [false, true] {
         let text: String = (0..2_000).map(|n| at(n * 10 + random.i64(0..1_500))).collect();
-        let stream = || Rig::new(&plan, InputKind::Live, OrderOptions { uses_late, ..OrderOptions::default() });
+        let stream = || Rig::new(&plan, InputKind::Live, OrderOptions { uses_late, ..held_for_a_second() });
         let whole = stream().read(text.as_bytes(), || usize::MAX).unwrap();
-        assert!(whole.problems.len() > 100);
+        assert!(whole.problems.len() > 50);
         assert_eq!(whole.events.len(), if uses_late { 2_000 } else { 2_000 - whole.problems.len() });
         let cut = stream().read(text.as_bytes(), || random.usize(1..300)).unwrap();
         assert!(cut.events == whole.events && cut.problems == whole.problems);

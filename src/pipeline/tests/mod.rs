@@ -78,7 +78,7 @@ impl Rig {
         let batch = self.resolved(bytes, ended, now)?;
         self.sequencer.push(batch, now, &mut self.log);
         if ended {
-            self.sequencer.close(0);
+            self.sequencer.close(0, now, &mut self.log);
         }
         self.sequencer.release(now, &mut self.log);
         Ok(())

@@ -13,7 +13,7 @@ use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FormatHint, Pro
 use crate::connectors::tcp::AcceptWarning;
 use crate::connectors::{Closed, Destination, Destinations, Framing, ReadError};
 use crate::help::{Setting, help};
-use crate::pipeline::StreamDecoder;
+use crate::pipeline::{InputChange, StreamDecoder};
 
 const READ_SIZE: usize = 64 << 10;
 
@@ -34,6 +34,7 @@ impl EngineDestinations {
     }
 }
 
+#[async_trait]
 impl Destinations for EngineDestinations {
     fn open(&self, framing: Framing, _: Option<SocketAddr>) -> Box<dyn Destination> {
         let plan = &self.plan;
@@ -49,6 +50,10 @@ impl Destinations for EngineDestinations {
             sender: self.sender.clone(),
             unsent: None,
         })
+    }
+
+    async fn change_input(&self, change: InputChange) {
+        _ = self.sender.send(Arrival::Changed(self.input, change)).await;
     }
 
     /// It warns only once.

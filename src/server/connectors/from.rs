@@ -9,6 +9,7 @@ use axum::body::Bytes;
 
 use crate::codec::{Chunk, Unreadable};
 use crate::connectors::{Closed, ConnectionLimits, Destination, Destinations, Framing, Input, ReadError, StopSignal};
+use crate::pipeline::InputChange;
 use crate::server::error::ErrorKind;
 use crate::server::ingest::{self, Ingest, Publisher};
 use crate::server::listener;
@@ -38,9 +39,25 @@ impl MessageDestination {
     }
 }
 
+#[async_trait]
 impl Destinations for MessageDestination {
     fn open(&self, _: Framing, _: Option<SocketAddr>) -> Box<dyn Destination> {
         Box::new(self.clone())
+    }
+
+    async fn change_input(&self, change: InputChange) {
+        let jobs = &self.ingest.shared.jobs;
+        loop {
+            let name = Arc::clone(&self.publisher.name);
+            if jobs
+                .call(move |transaction| transaction.broker.change_input(&name, change, transaction.now))
+                .await
+                .is_ok()
+            {
+                return;
+            }
+            tokio::time::sleep(RETRY_DELAY).await;
+        }
     }
 
     fn stop_signal(&self) -> StopSignal {

@@ -17,7 +17,7 @@ use super::state::{Effects, Job, Shared, Transaction};
 use super::tasks::duration;
 use crate::broker::{Broker, Output, Overflow};
 use crate::clock::wall_clock;
-use crate::codec::{Problem, ProblemKind};
+use crate::codec::{Problem, ProblemKind, Warning};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::storage::data_folder::StoreError;
@@ -85,7 +85,7 @@ impl Driver {
             Some(persistence) => persistence.overflow(),
             None => {
                 let shared = Arc::clone(&self.shared);
-                Box::new(move |segment| shared.log.append([segment], None, &shared.plan.get()))
+                Box::new(move |segment| shared.log.append_overflow(segment, None, &shared.plan.get()))
             }
         };
         self.broker.attach(Arc::clone(&self.progress), overflow);
@@ -142,7 +142,8 @@ impl Driver {
         if let Some(persistence) = &mut self.persistence {
             return persistence.commit(&mut self.broker, self.now, output, effects);
         }
-        self.shared.log.append(output.segments, None, &self.shared.plan.get());
+        self.shared.log.append(output.appended, &self.shared.plan.get());
+        self.shared.log.trim(None, output.oldest_held);
         for reply in effects.replies {
             reply();
         }
@@ -155,6 +156,7 @@ fn log_problems(output: &Output) {
         let message = match kind {
             ProblemKind::Rejected => "a record was rejected",
             ProblemKind::Late { .. } => "a record was late",
+            ProblemKind::Warning(Warning::HoldGrown) => "the hold has grown",
             ProblemKind::Warning(_) => "a record may not have been read as it was meant",
         };
         let help = if help.is_empty() { None } else { Some(help.to_string()) };

@@ -11,10 +11,11 @@ use super::checkpoint_schedule::CheckpointSchedule;
 use super::recovery::recover;
 use super::writer::{Write, Writer, store};
 use crate::broker::{Broker, Output, Overflow, Segment};
+use crate::clock::wall_clock;
 use crate::event::Nanos;
 use crate::server::state::{Effects, Job, Phase, Shared};
 use crate::server::tasks::lock;
-use crate::storage::data_folder::{Commit, Spill, StoreError, pack_checkpoint, pack_held, pack_segment};
+use crate::storage::data_folder::{Commit, Spill, StoreError, pack_checkpoint, pack_segment};
 
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 
@@ -42,7 +43,8 @@ impl Persistence {
 
     /// Queues a transaction for the writer. Gives `false` if the writer has failed.
     pub(super) fn commit(&mut self, broker: &mut Broker, now: Nanos, output: Output, effects: Effects) -> bool {
-        let Output { segments, receipts, .. } = output;
+        let Output { appended, receipts, oldest_held, .. } = output;
+        let segments = &appended.segments;
         let spill = std::mem::take(&mut *lock(&self.spill));
         let has_logged = !segments.is_empty() || !spill.is_empty();
         if has_logged {
@@ -57,6 +59,7 @@ impl Persistence {
         }
 
         let has_anything_to_store = has_logged
+            || !appended.trailing.is_empty()
             || checkpoint.is_some()
             || !receipts.is_empty()
             || !effects.changes.is_empty()
@@ -67,7 +70,6 @@ impl Persistence {
             commit = Some(Commit {
                 spill,
                 segments: Vec::new(),
-                held: pack_held(&broker.newly_held()),
                 receipts,
                 receipt_count: broker.receipt_count(),
                 changes: effects.changes,
@@ -76,7 +78,7 @@ impl Persistence {
             });
         }
         match &self.writer {
-            Some(writer) => writer.queue(Write { commit, segments, replies: effects.replies }),
+            Some(writer) => writer.queue(Write { commit, appended, oldest_held, replies: effects.replies }),
             None => false,
         }
     }
@@ -94,6 +96,7 @@ impl Persistence {
         jobs: &Receiver<Job>,
     ) -> Result<Option<Broker>, StoreError> {
         let shared = Arc::clone(&self.shared);
+        let down_since = wall_clock();
         let mut outcome = self.stop_writer();
         while let Err(error) = outcome {
             if !matches!(error, StoreError::Io(_)) {
@@ -105,7 +108,7 @@ impl Persistence {
             }
             outcome = store(&shared).probe();
         }
-        let recovered = recover(&store(&shared), &shared.config, |recovery| Ok(recovery.inherit(ahead)?))?;
+        let recovered = recover(&store(&shared), &shared.config, down_since, |recovery| Ok(recovery.inherit(ahead)?))?;
         shared.plan.set(Arc::clone(recovered.broker.plan()));
         *self = Persistence::start(Arc::clone(&shared), recovered.schedule);
         shared.health.end_outage();

@@ -3,10 +3,16 @@
 use super::checkpoint_schedule::CheckpointSchedule;
 use crate::broker::{Broker, Recovery};
 use crate::clock::wall_clock;
+use crate::event::Nanos;
+use crate::event::time::SECOND;
+use crate::pipeline::grace_after;
 use crate::server::config::Config;
 use crate::server::random::random;
 use crate::server::rules;
 use crate::storage::data_folder::{Commit, Spill, Store, StoreError, pack_checkpoint};
+
+/// Publishers need a while to notice even the briefest restart.
+const SHORTEST_GRACE: Nanos = 5 * SECOND;
 
 pub struct Recovered {
     pub broker: Broker,
@@ -18,7 +24,6 @@ pub fn initialise(store: &mut Store, broker: &Broker) -> Result<(), StoreError> 
     let commit = Commit {
         spill: Spill::default(),
         segments: Vec::new(),
-        held: Default::default(),
         receipts: Vec::new(),
         receipt_count: 0,
         changes: Vec::new(),
@@ -28,10 +33,11 @@ pub fn initialise(store: &mut Store, broker: &Broker) -> Result<(), StoreError> 
     store.begin(u64::from_le_bytes(random()), &commit)
 }
 
-/// `add_patterns` is called before the replay, to bring back the detectors of subscribers' own patterns.
+/// `down_since` is a wall time. `add_patterns` is called before the replay, to bring back the detectors of subscribers' own patterns.
 pub fn recover(
     store: &Store,
     config: &Config,
+    down_since: Nanos,
     add_patterns: impl FnOnce(&mut Recovery) -> Result<(), StoreError>,
 ) -> Result<Recovered, StoreError> {
     store.check_newest()?;
@@ -47,10 +53,11 @@ pub fn recover(
         replayed_bytes += segment.size();
         recovery.replay(segment);
     })?;
-    let held = store.held()?;
+    recovery.log_held(&store.unlogged_events()?);
     let receipts = store.receipts()?;
     let now = wall_clock();
-    let broker = recovery.finish(&store.position(), &held, receipts, now.saturating_add(config.grace));
+    let grace = config.grace.unwrap_or_else(|| grace_after(now.saturating_sub(down_since)).max(SHORTEST_GRACE));
+    let broker = recovery.finish(&store.position(), receipts, now.saturating_add(grace));
 
     let mut schedule = CheckpointSchedule::after_checkpoint(checkpoint_bytes, now);
     schedule.add_logged(replayed_bytes, now);

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, MutexGuard};
 use std::thread::{self, JoinHandle};
 
-use crate::broker::{Segment, Seq};
+use crate::broker::{Appended, Segment, Seq};
 use crate::clock::wall_clock;
 use crate::server::state::{Reply, Shared};
 use crate::storage::data_folder::{Commit, Spill, Store, StoreError, pack_segment, unpack_segment};
@@ -18,16 +18,18 @@ const QUEUED_MIB: usize = 48;
 
 /// One transaction, on its way to the store.
 pub struct Write {
-    /// `None` if there is nothing to store. Its segments are filled in when `segments` are compressed.
+    /// `None` if there is nothing to store. Its segments are filled in when those of `appended` are compressed.
     pub commit: Option<Commit>,
-    pub segments: Vec<Segment>,
+    pub appended: Appended,
+    /// No event before this one is held.
+    pub oldest_held: Option<Seq>,
     pub replies: Vec<Reply>,
 }
 
 impl Write {
     /// How many whole MiB its segments take. This is capped, so that it always fits in an empty queue.
     fn mib(&self) -> usize {
-        let bytes: usize = self.segments.iter().map(Segment::size).sum();
+        let bytes: usize = self.appended.segments.iter().map(Segment::size).sum();
         (bytes >> 20).min(QUEUED_MIB)
     }
 }
@@ -78,7 +80,7 @@ fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'stati
 fn compress_all(writes: Receiver<Write>, compressed: &SyncSender<Write>) {
     for mut write in writes {
         if let Some(commit) = &mut write.commit {
-            commit.segments = write.segments.iter().map(pack_segment).collect();
+            commit.segments = write.appended.segments.iter().map(pack_segment).collect();
         }
         if compressed.send(write).is_err() {
             return;
@@ -97,7 +99,8 @@ fn write_all(shared: &Shared, writes: &Receiver<Write>, queued_mib: &Receiver<()
             if let Some(commit) = &write.commit {
                 show_spilled(shared, &commit.spill, stored_from, &progress)?;
             }
-            shared.log.append(write.segments, Some(stored_from), &shared.plan.get());
+            shared.log.append(write.appended, &shared.plan.get());
+            shared.log.trim(Some(stored_from), write.oldest_held);
             for reply in write.replies {
                 reply();
             }
@@ -114,7 +117,8 @@ fn write_all(shared: &Shared, writes: &Receiver<Write>, queued_mib: &Receiver<()
 /// Gives the first event that the store has afterwards.
 fn commit_group(shared: &Shared, group: &[Write]) -> Result<Seq, StoreError> {
     let commits: Vec<&Commit> = group.iter().filter_map(|write| write.commit.as_ref()).collect();
-    let outcome = store(shared).commit(&commits, shared.config.retention, wall_clock());
+    let trimming = shared.log.trimming(group.last().and_then(|write| write.oldest_held));
+    let outcome = store(shared).commit(&commits, trimming, wall_clock());
     if let Err(error) = &outcome {
         shared.health.begin_outage(error.to_string());
         shared.jobs.wake_driver();
@@ -124,7 +128,7 @@ fn commit_group(shared: &Shared, group: &[Write]) -> Result<Seq, StoreError> {
 
 fn show_spilled(shared: &Shared, spill: &Spill, stored_from: Seq, progress: &AtomicU64) -> Result<(), StoreError> {
     let shown = spill.for_each(|packed| {
-        shared.log.append([unpack_segment(packed)?], Some(stored_from), &shared.plan.get());
+        shared.log.append_overflow(unpack_segment(packed)?, Some(stored_from), &shared.plan.get());
         progress.fetch_add(1, Ordering::Relaxed);
         Ok(())
     });

@@ -26,6 +26,14 @@ pub struct Published {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub more_rejected: Option<u64>,
+    /// Accepted records that came too late for the rules.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(inline)]
+    pub late: Vec<RejectedRecord>,
+    /// How many more were late than are listed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    pub more_late: Option<u64>,
     /// The first fault, if no record could be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]

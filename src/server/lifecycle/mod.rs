@@ -76,6 +76,9 @@ impl Server {
             return Err(ServerError::ChangeRules(error));
         }
 
+        // The first commit shows subscribers what the recovery has added to the log.
+        _ = shared.jobs.call(|_| ()).await;
+
         ports.announce(&shared.config);
         let mut publishers = JoinSet::new();
         ports.sockets.serve(&services.ingest, &mut publishers);
@@ -134,7 +137,7 @@ fn submit_last_job(shared: &Shared) {
         }
         // Nothing is kept, so this is the last chance for the events that only the lateness holds.
         transaction.broker.flush(transaction.now);
-        let held = transaction.broker.position(transaction.now).held;
+        let held = transaction.broker.position(transaction.now).order.held;
         if held > 0 {
             tracing::error!(count = held, help = "leave out --in-memory", "events whose turn had not come are lost");
         }

@@ -37,7 +37,7 @@ fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Resto
         initialise(&mut store, new_broker)?;
     }
     let mut subscriptions = Vec::new();
-    let Recovered { broker, schedule } = recover(&store, config, |recovery| {
+    let Recovered { broker, schedule } = recover(&store, config, store.last_running(), |recovery| {
         subscriptions = read_subscriptions(&store, config, recovery)?;
         Ok(())
     })?;

@@ -12,7 +12,7 @@ use super::webhook_delivery;
 use crate::broker::{PatternHandle, Progress};
 use crate::clock::wall_clock;
 use crate::server::access::Permissions;
-use crate::server::error::{Error, Result};
+use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::state::Shared;
 use crate::server::subscriptions::{CompiledFilter, Start, Stats, Subscriptions, about_subscription};
 use crate::server::tasks::{duration, lock, run_uncancelled};
@@ -151,11 +151,17 @@ impl NamedSubscriptions {
             let help = "the operator can raise --max-subscriptions";
             return Err(Error::too_many(format!("the limit of {limit} named subscriptions is reached; {help}")));
         }
+        // Its cursor has passed the held events, which it would then never get.
+        if earlier.as_ref().is_some_and(|earlier| earlier.terms.filter.is_ordered && !terms.filter.is_ordered) {
+            let cause = format!("the subscription {} has `order=time`; keep that, or delete it first", quote(&name));
+            return Err(Error::new(ErrorKind::Conflict, cause));
+        }
         let pattern_handle = self.subscriptions.start_detector(&compiled).await?;
         let mut progress = match &earlier {
             Some(earlier) => earlier.progress(),
             None => {
-                Progress { cursor: self.subscriptions.first_seq(start, pattern_handle.as_ref()), pending: Vec::new() }
+                let cursor = self.subscriptions.first_place(start, &compiled, pattern_handle.as_ref());
+                Progress { cursor, pending: Vec::new() }
             }
         };
 

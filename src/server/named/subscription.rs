@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::task::AbortHandle;
 
 use super::terms::Terms;
-use crate::broker::{NoRoom, Overrun, Progress, Reservation, Seq, SubscriberId, Unacknowledged};
+use crate::broker::{NoRoom, Overrun, Place, Progress, Reservation, Seq, SubscriberId, Unacknowledged};
 use crate::clock::wall_clock;
 use crate::event::Nanos;
 use crate::server::error::{Error, ErrorKind, Result};
@@ -87,7 +87,7 @@ impl NamedSubscription {
             overrun: OnceLock::new(),
             reader: reader.into(),
             unacknowledged: Mutex::new(Unacknowledged::new(progress, &shared.config.broker.memory)),
-            stored_cursor: AtomicU64::new(progress.cursor),
+            stored_cursor: AtomicU64::new(progress.cursor.seq),
             last_used: AtomicI64::new(wall_clock()),
             webhook_failure: Mutex::default(),
             is_closed: AtomicBool::new(false),
@@ -171,7 +171,7 @@ impl NamedSubscription {
                 Stop::Ended(_) | Stop::Drained => {}
             }
             if now >= until || self.shared.health.phase() == Phase::Stopped {
-                if lock(&self.unacknowledged).cursor() > self.stored_cursor.load(Ordering::Relaxed) {
+                if lock(&self.unacknowledged).cursor().seq > self.stored_cursor.load(Ordering::Relaxed) {
                     // Otherwise a restart would scan again the events that did not fit its filter.
                     self.store_progress();
                 }
@@ -201,12 +201,12 @@ impl NamedSubscription {
         let was_full = !unacknowledged.has_room();
         let mut count = 0;
         for seq in seqs {
-            if unacknowledged.acknowledge(*seq) {
+            if self.place_of(*seq, &unacknowledged).is_some_and(|place| unacknowledged.remove(place)) {
                 count += 1;
             }
         }
-        if let Some(last) = through {
-            count += unacknowledged.acknowledge_through(last);
+        if let Some(last) = through.and_then(|seq| self.place_of(seq, &unacknowledged)) {
+            count += unacknowledged.remove_through(last);
         }
         drop(unacknowledged);
         // A puller may be waiting for room, or to be told that the subscription has ended.
@@ -216,12 +216,16 @@ impl NamedSubscription {
         Acknowledged { count, storing: self.store_progress() }
     }
 
+    fn place_of(&self, seq: Seq, unacknowledged: &Unacknowledged<Delivery>) -> Option<Place> {
+        if self.terms.filter.reads_turns() { unacknowledged.place_of(seq) } else { Some(Place::of_entry(seq)) }
+    }
+
     fn store_progress(self: &Arc<Self>) -> Pending<()> {
         let named = Arc::clone(self);
         self.shared.jobs.submit(move |transaction| {
             if named.shared.log.has_store() && !named.is_closed() {
                 let progress = named.progress();
-                named.stored_cursor.store(progress.cursor, Ordering::Relaxed);
+                named.stored_cursor.store(progress.cursor.seq, Ordering::Relaxed);
                 transaction.effects.changes.push(Change::Progress(named.name.clone(), progress));
             }
         })
@@ -255,15 +259,15 @@ impl NamedSubscription {
 
     async fn add_new(&self, reader: &mut Subscription, pulled: &mut Pulled, max: usize, due: Nanos) -> Stop {
         let mut left_over = None;
-        let take = |Item { seq, json, notice }: Item<'_>| {
+        let take = |Item { seq, place, json, notice }: Item<'_>| {
             let mut unacknowledged = lock(&self.unacknowledged);
             let is_gap = notice == Some(Notice::Gap);
-            if is_gap || unacknowledged.is_owed(seq) {
+            if is_gap || unacknowledged.is_owed(place) {
                 let delivery = Delivery { seq, json: json.into(), is_gap };
                 let has_memory =
-                    pulled.memory.try_grow(json.len()) && unacknowledged.try_add(seq, delivery.clone(), due);
+                    pulled.memory.try_grow(json.len()) && unacknowledged.try_add(place, seq, delivery.clone(), due);
                 if !has_memory {
-                    left_over = Some(seq);
+                    left_over = Some(place);
                     return false;
                 }
                 pulled.events.push(delivery);
@@ -271,10 +275,10 @@ impl NamedSubscription {
             pulled.events.len() < max && unacknowledged.has_room()
         };
         let is_all = reader.read(take).await;
-        if let Some(seq) = left_over {
-            reader.give_back(seq);
+        if let Some(place) = left_over {
+            reader.give_back(place);
         }
-        lock(&self.unacknowledged).advance_to(reader.next_seq());
+        lock(&self.unacknowledged).advance_to(reader.next_place());
         if left_over.is_some() {
             Stop::NoMemory
         } else if let Some(overrun) = reader.overrun {

@@ -41,6 +41,7 @@ impl Terms {
             webhook: self.webhook.as_ref().map(|webhook| (webhook.url.text.clone(), webhook.secret.clone())),
             owner: self.owner.clone(),
             permitted: self.permitted.as_str().into(),
+            is_ordered: self.filter.is_ordered,
         }
     }
 
@@ -53,6 +54,7 @@ impl Terms {
                 by: saved.by,
                 with_events: saved.with_events,
                 best_effort: saved.best_effort,
+                is_ordered: saved.is_ordered,
                 only_detections: false,
             },
             lease: saved.lease,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use crate::broker::{Dispatcher, Gap, GapReason, Log, Page, Retention, Segment, Seq};
+use crate::broker::{Appended, Dispatcher, Gap, GapReason, Log, Page, Retention, Segment, Seq, Trimming};
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
 use crate::server::config::Config;
@@ -22,7 +22,9 @@ pub struct EventLog {
     pub id: String,
     dispatcher: Mutex<Dispatcher>,
     store: Option<Mutex<Store>>,
-    memory_retention: Retention,
+    retention: Retention,
+    /// The same for the part of the log in which events are still held.
+    spared_retention: Retention,
 }
 
 struct ReadFailure {
@@ -33,10 +35,8 @@ struct ReadFailure {
 
 impl EventLog {
     pub fn new(store: Option<Store>, config: &Config) -> EventLog {
-        let mut memory_retention = config.retention;
         let (id, log) = match &store {
             Some(store) => {
-                memory_retention.bytes = memory_retention.bytes.min(CACHED_BYTES);
                 let mut log = Log::new(store.seqs().end);
                 log.stored_from = Some(store.seqs().start);
                 (store.log_id(), log)
@@ -47,7 +47,8 @@ impl EventLog {
             id: format!("{id:016x}"),
             dispatcher: Mutex::new(Dispatcher::new(log, config.compile.optimisations)),
             store: store.map(Mutex::new),
-            memory_retention,
+            retention: config.retention,
+            spared_retention: config.retention.sparing(config.broker.order.max_held),
         }
     }
 
@@ -69,8 +70,8 @@ impl EventLog {
         self.dispatcher().log.seqs()
     }
 
-    /// Shows these events to subscribers, and drops the oldest from memory. `stored_from` is the store's first event.
-    pub fn append(&self, segments: impl IntoIterator<Item = Segment>, stored_from: Option<Seq>, plan: &DecodePlan) {
+    /// Shows it to subscribers.
+    pub fn append(&self, Appended { segments, trailing }: Appended, plan: &DecodePlan) {
         let mut wakers = Vec::new();
         for segment in segments {
             self.dispatcher().append(Arc::new(segment), plan.program.input.type_field.as_ref(), &mut wakers);
@@ -79,9 +80,31 @@ impl EventLog {
                 waker.wake();
             }
         }
+        self.dispatcher().add_trailing(trailing, &mut wakers);
+        for waker in wakers {
+            waker.wake();
+        }
+    }
+
+    /// For part of a transaction that is too large to keep whole. Any of its events may still be held.
+    pub fn append_overflow(&self, segment: Segment, stored_from: Option<Seq>, plan: &DecodePlan) {
+        self.append(Appended { segments: vec![segment], trailing: Vec::new() }, plan);
+        self.trim(stored_from, Some(0));
+    }
+
+    /// Drops the oldest events from memory. `stored_from` is the store's first event.
+    pub fn trim(&self, stored_from: Option<Seq>, oldest_held: Option<Seq>) {
+        let cache = Retention { bytes: self.retention.bytes.min(CACHED_BYTES), ..self.retention };
+        let trimming =
+            if self.has_store() { Trimming { retention: cache, spared: None } } else { self.trimming(oldest_held) };
         let log = &mut self.dispatcher().log;
         log.stored_from = stored_from.map(|first| first.min(log.seqs().end));
-        log.trim(self.memory_retention, wall_clock());
+        log.trim(trimming, wall_clock());
+    }
+
+    /// What may go from wherever the whole log is kept.
+    pub fn trimming(&self, oldest_held: Option<Seq>) -> Trimming {
+        Trimming { retention: self.retention, spared: oldest_held.map(|first| (first, self.spared_retention)) }
     }
 
     /// Reads the start of `seqs` from the store. If that fails for now, as when it has just been trimmed, the page is

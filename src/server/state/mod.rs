@@ -5,6 +5,7 @@ mod health;
 mod jobs;
 mod log;
 mod plan;
+mod rules_order;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ pub use self::health::{Health, Phase};
 pub use self::jobs::{Effects, Job, JobQueue, Pending, Reply, Transaction};
 pub use self::log::EventLog;
 pub use self::plan::RunningPlan;
+pub use self::rules_order::{RulesOrder, Step};
 use super::config::Config;
 
 /// It only gathers its parts, and has no methods. Work with a state of its own belongs in a service.

@@ -54,6 +54,9 @@ impl CompiledFilter {
 }
 
 fn compile_parts(spec: &FilterSpec, viewer: &Viewer, config: &Config, regex_memory: &mut RegexMemory) -> Result<Parts> {
+    if spec.reads_turns() && spec.best_effort {
+        return Err(Error::invalid("`order=time` and `qos=best-effort` do not go together; leave one out"));
+    }
     let pattern = compile_pattern(spec, viewer, config, regex_memory)?;
     let pattern_regex_bytes = regex_memory.in_use();
     let mut filter = match &pattern {

@@ -3,6 +3,7 @@
 mod filter;
 mod notice;
 mod opener;
+mod ordered;
 mod spec;
 mod stats;
 mod subscription;

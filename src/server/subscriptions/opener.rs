@@ -9,7 +9,7 @@ use super::filter::{CompiledFilter, no_room};
 use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberFigures, SubscriberStats};
 use super::subscription::Subscription;
-use crate::broker::{PatternHandle, Seq, Viewer};
+use crate::broker::{PatternHandle, Place, Seq, Viewer};
 use crate::server::access::Subscriber;
 use crate::server::error::Result;
 use crate::server::state::Shared;
@@ -59,12 +59,14 @@ impl Subscriptions {
     ) -> Result<Subscription> {
         let compiled = self.compile(spec, &subscriber.viewer).await?;
         let pattern_handle = self.start_detector(&compiled).await?;
-        let first = self.first_seq(start, pattern_handle.as_ref());
+        let first = self.first_place(start, &compiled, pattern_handle.as_ref());
         let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
         let stats = Stats::new(format!("stream:{number}"), subscriber.name);
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, pattern_handle, first);
-        if start == Start::Restarted {
-            subscription.tell_of_restart();
+        match start {
+            Start::Restarted => subscription.tell_of_restart(),
+            Start::At(seq @ 2..) => subscription.resume_after(seq - 1),
+            _ => {}
         }
         if follows {
             subscription.follow(Arc::clone(&self.subscribers), &compiled);
@@ -79,7 +81,7 @@ impl Subscriptions {
         stats: Stats,
         compiled: &CompiledFilter,
         pattern_handle: Option<PatternHandle>,
-        first: Seq,
+        first: Place,
     ) -> Subscription {
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
         subscription.follow(Arc::clone(&self.subscribers), compiled);
@@ -109,13 +111,21 @@ impl Subscriptions {
         }
     }
 
-    pub fn first_seq(&self, start: Start, pattern_handle: Option<&PatternHandle>) -> Seq {
-        let kept = self.shared.log.seqs();
+    pub fn first_place(
+        &self,
+        start: Start,
+        compiled: &CompiledFilter,
+        pattern_handle: Option<&PatternHandle>,
+    ) -> Place {
+        let log = &self.shared.log.dispatcher().log;
         match start {
+            Start::Now if compiled.spec.reads_turns() => log.end_place(),
             // The detector may have ended already, and the subscriber must not start after the report of that.
-            Start::Now => pattern_handle.map_or(kept.end, |pattern_handle| pattern_handle.joined_at),
-            Start::Oldest | Start::Restarted => kept.start,
-            Start::At(seq) => seq.max(1),
+            Start::Now => {
+                Place::before(pattern_handle.map_or(log.seqs().end, |pattern_handle| pattern_handle.joined_at))
+            }
+            Start::Oldest | Start::Restarted => Place::of_entry(log.seqs().start).min(log.end_place()),
+            Start::At(seq) => Place::before(seq.max(1)),
         }
     }
 

@@ -11,11 +11,18 @@ pub struct FilterSpec {
     pub by: Option<String>,
     pub with_events: bool,
     pub best_effort: bool,
+    /// Events come in the order in which the rules got them, and not in that of arrival.
+    pub is_ordered: bool,
     /// Only a stream can ask for this.
     pub only_detections: bool,
 }
 
 impl FilterSpec {
+    /// Detections and matches are logged in the rules' order anyway.
+    pub fn reads_turns(&self) -> bool {
+        self.is_ordered && self.pattern.is_none() && !self.only_detections
+    }
+
     /// How many bytes its texts take.
     pub(super) fn text_bytes(&self) -> usize {
         [&self.types, &self.condition, &self.pattern, &self.by].into_iter().flatten().map(String::len).sum()
@@ -34,6 +41,9 @@ impl FilterSpec {
             if is_on {
                 members.insert(name.into(), true.into());
             }
+        }
+        if self.is_ordered {
+            members.insert("order".into(), "time".into());
         }
         let qos = if self.best_effort { "best-effort" } else { "reliable" };
         members.insert("qos".into(), qos.into());

@@ -9,9 +9,11 @@ use tokio::sync::Notify;
 
 use super::filter::CompiledFilter;
 use super::notice::Notice;
+use super::opener::Start;
+use super::ordered::{OrderedCursor, Stop};
 use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberStats, about_subscription};
-use crate::broker::{Gap, GapReason, Overrun, Page, PatternHandle, Qos, Reader, Reservation, Seq, SubscriberId};
+use crate::broker::{Gap, GapReason, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId};
 use crate::server::state::Shared;
 
 /// What a scan has found is delivered after this many pages, since the next match may be a long way off.
@@ -22,6 +24,8 @@ const SCANS_AT_ONCE: usize = 8;
 pub struct Item<'j> {
     /// A gap has the number of the last event that it stands for.
     pub seq: Seq,
+    /// Items come in the order of their places.
+    pub place: Place,
     pub json: &'j str,
     /// `None` for an event of the log.
     pub notice: Option<Notice>,
@@ -40,6 +44,8 @@ impl Wake for NewEvents {
 pub struct Subscription {
     shared: Arc<Shared>,
     reader: Reader,
+    /// If it reads in the rules' order, this is its cursor, and the reader only tests events.
+    ordered: Option<OrderedCursor>,
     extent: Extent,
     /// A gap to yield before anything else.
     next_gap: Option<Gap>,
@@ -58,8 +64,8 @@ pub struct Subscription {
 
 /// How far it reads.
 enum Extent {
-    /// Up to this event, and not including it.
-    Until(Seq),
+    /// Up to this place, and not including it.
+    Until(Place),
     /// It follows the log as one of the dispatcher's subscribers.
     Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats> },
 }
@@ -71,8 +77,10 @@ impl Subscription {
         stats: Stats,
         compiled: &CompiledFilter,
         pattern_handle: Option<PatternHandle>,
-        first: Seq,
+        place: Place,
     ) -> Subscription {
+        let first = place.seq;
+        let end = shared.log.dispatcher().log.end_place();
         let mut next_gap = None;
         if let Some(pattern_handle) = &pattern_handle
             && first < pattern_handle.complete_from()
@@ -81,7 +89,8 @@ impl Subscription {
         }
         Subscription {
             reader: Reader::new(Arc::clone(&compiled.filter), first),
-            extent: Extent::Until(shared.log.seqs().end),
+            ordered: compiled.spec.reads_turns().then(|| OrderedCursor::at(place)),
+            extent: Extent::Until(end),
             next_gap,
             last_gap: None,
             pattern_handle,
@@ -99,7 +108,10 @@ impl Subscription {
         let qos = if compiled.spec.best_effort { Qos::BestEffort(backlog) } else { Qos::Reliable };
         let waker = Waker::from(Arc::clone(&self.new_events));
         let mut dispatcher = self.shared.log.dispatcher();
-        let subscriber = dispatcher.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker);
+        let subscriber = match self.ordered {
+            Some(_) => dispatcher.open_ordered(),
+            None => dispatcher.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker),
+        };
         subscribers.insert(subscriber, Arc::clone(&self.stats));
         self.extent = Extent::Following { subscriber, subscribers };
     }
@@ -116,9 +128,26 @@ impl Subscription {
         self.reports_drop = true;
     }
 
-    /// The first event that it has not passed.
-    pub fn next_seq(&self) -> Seq {
-        self.reader.next
+    /// In the rules' order, it goes on after this event's turn. In order of arrival that is where it starts anyway.
+    pub(super) fn resume_after(&mut self, seq: Seq) {
+        if let Some(ordered) = &mut self.ordered {
+            *ordered = OrderedCursor { place: Place::of_entry(seq), resumes_after: Some(seq) };
+        }
+    }
+
+    /// The first place that it has not passed.
+    pub fn next_place(&self) -> Place {
+        self.ordered.as_ref().map_or(Place::before(self.reader.next), |ordered| ordered.place)
+    }
+
+    /// The `from` with which a client would get the same items. Call it before the first `read`.
+    pub fn resume_point(&self, start: Start) -> Seq {
+        match (&self.ordered, start) {
+            (Some(ordered), Start::Now) => {
+                self.shared.log.dispatcher().log.turn_before(ordered.place).map_or(self.reader.next, |seq| seq + 1)
+            }
+            _ => self.reader.next,
+        }
     }
 
     /// `None` if it does not follow the log.
@@ -135,6 +164,9 @@ impl Subscription {
         if !self.reader.filter().viewer().is_unlimited() {
             self.reader.type_field.clone_from(&self.shared.plan.get().program.input.type_field);
         }
+        if self.ordered.is_some() && self.next_gap.is_none() {
+            return self.read_turns(take).await;
+        }
         let mut wants_more = true;
         let mut delivered = 0;
         let mut scans = 0;
@@ -145,7 +177,7 @@ impl Subscription {
             let page = self.next_page().await;
             let mut deliver = |seq, json: &str, notice| {
                 delivered += 1;
-                wants_more = take(Item { seq, json, notice });
+                wants_more = take(Item { seq, place: Place::of_entry(seq), json, notice });
                 wants_more
             };
             match page {
@@ -174,7 +206,7 @@ impl Subscription {
                     break true;
                 }
             }
-            if !wants_more {
+            if !wants_more || self.ordered.is_some() {
                 break false;
             }
         };
@@ -182,8 +214,45 @@ impl Subscription {
         is_all
     }
 
+    async fn read_turns(&mut self, mut take: impl FnMut(Item<'_>) -> bool + Send) -> bool {
+        let (Some(ordered), None) = (&mut self.ordered, self.overrun) else { return true };
+        let end = match self.extent {
+            Extent::Until(end) => end,
+            Extent::Following { .. } => Place::of_entry(Seq::MAX),
+        };
+        let mut delivered = 0;
+        let deliver = |place, seq, json: &str| {
+            delivered += 1;
+            take(Item { seq, place, json, notice: None })
+        };
+        let stop = ordered.read(&self.shared.log, end, &mut self.reader, deliver).await;
+        let place = ordered.place;
+        self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        match stop {
+            Stop::Paused if delivered == 0 => tokio::task::yield_now().await,
+            Stop::Paused => {}
+            Stop::Gap(gap, place) => {
+                self.stats.delivered.fetch_add(1, Ordering::Relaxed);
+                take(Item { seq: gap.seqs.end - 1, place, json: &self.pass_gap(&gap), notice: Some(Notice::Gap) });
+            }
+            Stop::Overrun(overrun) => self.end(overrun),
+            Stop::End => {
+                let Some(subscriber) = self.subscriber() else { return true };
+                let waker = Waker::from(Arc::clone(&self.new_events));
+                return self.shared.log.dispatcher().await_turn(subscriber, place, waker);
+            }
+        }
+        self.overrun.is_some()
+    }
+
     /// Goes back to the item that the last `read` ended with, for a caller that could not keep it after all.
-    pub fn give_back(&mut self, seq: Seq) {
+    pub fn give_back(&mut self, place: Place) {
+        self.stats.delivered.fetch_sub(1, Ordering::Relaxed);
+        if let Some(ordered) = &mut self.ordered {
+            ordered.place = place;
+            return;
+        }
+        let seq = place.seq;
         self.reader.next = seq;
         self.next_gap = None;
         if let Some(gap) = self.last_gap.take()
@@ -192,7 +261,6 @@ impl Subscription {
             self.reader.next = gap.seqs.start;
             self.next_gap = Some(gap);
         }
-        self.stats.delivered.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// The JSON that ends a stream which has gone past a budget.
@@ -207,7 +275,7 @@ impl Subscription {
         }
         let page = match self.extent {
             Extent::Following { subscriber, .. } => self.shared.log.dispatcher().page(subscriber, self.reader.next),
-            Extent::Until(end) => self.shared.log.dispatcher().log.page(self.reader.next..end),
+            Extent::Until(end) => self.shared.log.dispatcher().log.page(self.reader.next..end.seq),
         };
         match page {
             Page::Stored(seqs) => self.shared.log.fetch(seqs).await,

@@ -28,7 +28,7 @@ pub fn find(search: &LogSearch, seq: Seq, detection: JsonEvent<'_>) -> Result<Op
 
     let mut has_passed_beginning = false;
     for stretch in search.stretches_back(0..seq) {
-        search.scan(stretch, |seq, record, class| {
+        search.scan_turns(stretch, |seq, record, class| {
             match class {
                 Class::Notice | Class::Match(_) => {}
                 _ if record.time < detection.began => has_passed_beginning = true,

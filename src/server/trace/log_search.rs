@@ -4,10 +4,10 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::broker::{Class, Page, Seq};
+use crate::broker::{Class, Page, Place, Seq};
 use crate::codec::JsonEvent;
 use crate::server::error::{Error, ErrorKind, Result};
-use crate::server::state::EventLog;
+use crate::server::state::{EventLog, RulesOrder, Step};
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const FIRST_STRETCH: Seq = 1 << 10;
@@ -54,6 +54,29 @@ impl LogSearch {
                 Page::Hits { .. } | Page::End(_) | Page::Overrun(_) => return Ok(()),
             }
         }
+    }
+
+    /// As `scan`, in the rules' order, from the first entry of `seqs` up to the entry after the last.
+    pub fn scan_turns(
+        &self,
+        seqs: Range<Seq>,
+        mut visit: impl FnMut(Seq, JsonEvent<'_>, &Class) -> ControlFlow<()>,
+    ) -> Result<()> {
+        let mut order = RulesOrder::new(Arc::clone(&self.log), Place::of_entry(seqs.start), Place::of_entry(seqs.end));
+        tokio::runtime::Handle::current().block_on(async {
+            loop {
+                self.check_time()?;
+                match order.next().await {
+                    Step::Event(turn, segment, row) => {
+                        if visit(turn.seq, segment.record(row), &segment.kind(row).class).is_break() {
+                            return Ok(());
+                        }
+                    }
+                    Step::NotGiven(_) | Step::Gap(..) => {}
+                    Step::End(_) => return Ok(()),
+                }
+            }
+        })
     }
 
     /// Cuts `seqs` into stretches for a search backwards: the newest first, and each longer than the last.

@@ -98,6 +98,7 @@ fn trace(search: &LogSearch, program: &Program, rules: &RuleUpdater, seq: Seq, v
             events.push(event);
         }
     }
+    events.sort_by_key(|event| event.time);
     Ok(Trace { detection, is_complete: are_all_kept && events.len() == count, events })
 }
 

@@ -35,7 +35,7 @@ pub fn find(
         let mut tracer = Tracer::new(&program, detection);
         // A replay is of use only if it starts before the detection began, or as early as it can.
         let mut starts_early_enough = from == oldest;
-        search.scan(from..seq, |seq, record, class| {
+        search.scan_turns(from..seq, |seq, record, class| {
             // A notice has the wall's time, which says nothing about the clock's.
             if *class != Class::Notice {
                 starts_early_enough |= record.time < detection.began;

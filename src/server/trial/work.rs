@@ -40,7 +40,7 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
     let mut summary = InputSummary::new(Arc::clone(&plan));
     let sample = Sample { name: SAMPLE, format: FormatHint::Pasted, bytes: trial.events.as_bytes() };
-    let played = sample.play(&plan, now, &mut summary, &mut stage);
+    let played = sample.play(&plan, now, now, &mut summary, &mut stage);
 
     let Results { detections, more_detections, mut problems, .. } = stage.output;
     if let Err(Unreadable { line, cause, help }) = played {

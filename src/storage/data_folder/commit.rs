@@ -5,9 +5,8 @@ use rusqlite::{Transaction, params};
 use super::error::StoreError;
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use super::spill::Spill;
-use crate::broker::{Progress, Receipt, Retention, Seq};
+use crate::broker::{Position, Progress, Receipt, Seq, Trimming};
 use crate::event::Nanos;
-use crate::pipeline::OrderState;
 
 /// Well under SQLite's limit on one value.
 const CHECKPOINT_PART: usize = 64 << 20;
@@ -19,15 +18,13 @@ pub struct Commit {
     /// These segments come before the others.
     pub spill: Spill,
     pub segments: Vec<Packed>,
-    /// With the latest of their times.
-    pub held: Vec<(Nanos, Vec<u8>)>,
     pub receipts: Vec<Receipt>,
     /// How many of the latest receipts are kept.
     pub receipt_count: usize,
     pub changes: Vec<Change>,
     /// With the first event that it does not cover.
     pub checkpoint: Option<(Seq, Vec<u8>)>,
-    pub position: OrderState,
+    pub position: Position,
 }
 
 pub enum Change {
@@ -50,8 +47,9 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
     for segment in &commit.segments {
         insert(segment)?;
     }
-    for (latest, body) in &commit.held {
-        run("INSERT INTO held (latest, body) VALUES (?, ?)", params![latest, body])?;
+    if state.has_held_table() {
+        // The recovery has logged its events, and they are in this commit.
+        run("DROP TABLE held", params![])?;
     }
     for receipt in &commit.receipts {
         run("INSERT INTO receipts (body) VALUES (?)", params![format::pack_receipt(receipt)])?;
@@ -59,7 +57,7 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
     for change in &commit.changes {
         match change {
             Change::Subscription(name, saved, progress) => {
-                let body = format::pack(saved);
+                let body = saved.pack();
                 let progress = format::pack_progress(progress);
                 run("REPLACE INTO subscriptions VALUES (?, ?, ?)", params![name, body, progress])?;
             }
@@ -86,7 +84,7 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
 pub fn trim(
     transaction: &Transaction<'_>,
     state: &mut SavedState,
-    retention: Retention,
+    trimming: Trimming,
     now: Nanos,
 ) -> Result<bool, StoreError> {
     let first = state.first;
@@ -96,7 +94,7 @@ pub fn trim(
         let next = row.get::<_, i64>(0)? as Seq;
         let size = row.get::<_, i64>(2)? as u64 + ROW_OVERHEAD;
         let newer = state.log_bytes.saturating_sub(size);
-        if next > state.replay_from || !retention.drops(row.get(1)?, size, newer, now) {
+        if next > state.replay_from || !trimming.retention_of(next).drops(row.get(1)?, size, newer, now) {
             break;
         }
         state.first = next;

@@ -3,10 +3,13 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::error::StoreError;
+use crate::event::Nanos;
+use crate::event::time::SECOND;
 
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const FORMAT: &str = "format";
 const DATABASE: &str = "cantab.db";
 const COMMITS: &str = "commits";
@@ -15,10 +18,13 @@ const FORMAT_PREFIX: &str = "cantab data ";
 pub struct Folder {
     path: PathBuf,
     /// Holds the lock.
-    _format: File,
+    format: File,
+    version: u32,
     commits: File,
     /// The database had at least this many when it was last open.
     pub known_commits: u64,
+    /// A wall time. It is kept as that of the last change to the file `commits`.
+    pub last_running: Nanos,
 }
 
 impl Folder {
@@ -34,16 +40,17 @@ impl Folder {
             TryLockError::Error(error) => error.into(),
         })?;
         let text = read_start(&format)?;
-        if text.is_empty() && !has_database {
+        let version = if text.is_empty() && !has_database {
             writeln!(format, "{FORMAT_PREFIX}{VERSION}")?;
             format.sync_all()?;
+            VERSION
         } else {
             match text.trim_end().strip_prefix(FORMAT_PREFIX).and_then(|version| version.parse().ok()) {
-                Some(VERSION) => {}
+                Some(version @ 1..=VERSION) => version,
                 Some(version) if version > VERSION => return Err(StoreError::Newer { found: version, known: VERSION }),
                 _ => return Err(StoreError::Damaged(format!("its `{FORMAT}` file names no version"))),
             }
-        }
+        };
         // It is made before the database. Without it, nothing would show that a journal has gone too.
         if has_database && !path.join(COMMITS).exists() {
             return Err(StoreError::Uncounted);
@@ -53,7 +60,29 @@ impl Folder {
         let text = read_start(&commits)?;
         let count = text.split(' ').next().and_then(|count| count.parse().ok());
         let known_commits = count.filter(|count| text == commits_line(*count)).unwrap_or(0);
-        Ok(Folder { path: path.into(), _format: format, commits, known_commits })
+        let since_1970 = commits.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let last_running = Nanos::try_from(since_1970.as_nanos()).unwrap_or(Nanos::MAX);
+        Ok(Folder { path: path.into(), format, version, commits, known_commits, last_running })
+    }
+
+    /// This comes before anything is written in today's version, so that older builds refuse the folder.
+    pub fn raise_version(&mut self) -> std::io::Result<()> {
+        if self.version < VERSION {
+            self.format.rewind()?;
+            self.format.write_all(format!("{FORMAT_PREFIX}{VERSION}\n").as_bytes())?;
+            self.format.sync_all()?;
+            self.version = VERSION;
+        }
+        Ok(())
+    }
+
+    /// An idle broker commits nothing, so only this shows after a crash how long it was away.
+    pub fn note_running(&mut self, now: Nanos) {
+        if now.abs_diff(self.last_running) >= SECOND.unsigned_abs() {
+            self.last_running = now;
+            // If this fails, the next restart only waits longer for publishers.
+            _ = self.commits.set_modified(UNIX_EPOCH + Duration::from_nanos(now.unsigned_abs()));
+        }
     }
 
     /// It is made here so that only its owner can read it: it has events and webhooks' secrets.

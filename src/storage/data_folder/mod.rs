@@ -11,6 +11,6 @@ mod store;
 pub use commit::{Change, Commit};
 pub use default_location::{claim_default_folder, default_folder};
 pub use error::StoreError;
-pub use format::{SavedSubscription, pack_checkpoint, pack_held, pack_segment, unpack_segment};
+pub use format::{SavedSubscription, pack_checkpoint, pack_segment, unpack_segment};
 pub use spill::Spill;
 pub use store::Store;

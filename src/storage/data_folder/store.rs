@@ -10,16 +10,14 @@ use super::commit::{Commit, trim, write};
 use super::error::StoreError;
 use super::folder::Folder;
 use super::format::{self, Packed, SavedState, SavedSubscription};
-use crate::broker::{Checkpoint, Progress, Receipt, Retention, Segment, Seq};
+use crate::broker::{Checkpoint, Position, Progress, Receipt, Segment, Seq, Trimming};
 use crate::event::Nanos;
-use crate::pipeline::{HeldEvent, OrderState};
+use crate::pipeline::HeldEvent;
 
 const SCHEMA: &str = "
     CREATE TABLE state (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE log (first INTEGER PRIMARY KEY, next INTEGER NOT NULL, sealed INTEGER NOT NULL, body BLOB NOT NULL);
-    CREATE TABLE held (id INTEGER PRIMARY KEY, latest INTEGER NOT NULL, body BLOB NOT NULL);
-    CREATE INDEX held_by_latest ON held (latest);
     CREATE TABLE receipts (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE subscriptions (name TEXT PRIMARY KEY, body BLOB NOT NULL, progress BLOB NOT NULL);
 ";
@@ -68,6 +66,7 @@ impl Store {
 
     /// The first commit of a new folder, which has a checkpoint.
     pub fn begin(&mut self, log_id: u64, first: &Commit) -> Result<(), StoreError> {
+        self.folder.raise_version()?;
         let transaction = self.database.transaction()?;
         transaction.execute_batch(SCHEMA)?;
         let mut state = SavedState::new(log_id);
@@ -77,16 +76,18 @@ impl Store {
     }
 
     /// All of them or none, with one wait for the disk. It gives the first event that is still kept.
-    pub fn commit(&mut self, commits: &[&Commit], retention: Retention, now: Nanos) -> Result<Seq, StoreError> {
+    pub fn commit(&mut self, commits: &[&Commit], trimming: Trimming, now: Nanos) -> Result<Seq, StoreError> {
+        self.folder.note_running(now);
+        if !commits.is_empty() {
+            self.folder.raise_version()?;
+        }
         let mut state = self.state.clone().expect("the folder was begun");
         let transaction = self.database.transaction()?;
         for commit in commits {
             write(&transaction, commit, &mut state)?;
         }
-        let has_trimmed = trim(&transaction, &mut state, retention, now)?;
+        let has_trimmed = trim(&transaction, &mut state, trimming, now)?;
         if let Some(last) = commits.last() {
-            let released_before = if last.position.held == 0 { Nanos::MAX } else { last.position.time };
-            transaction.prepare_cached("DELETE FROM held WHERE latest < ?")?.execute([released_before])?;
             let forget = "DELETE FROM receipts WHERE id <= (SELECT max(id) FROM receipts) - ?";
             transaction.prepare_cached(forget)?.execute([last.receipt_count as i64])?;
         } else if !has_trimmed {
@@ -128,7 +129,7 @@ impl Store {
         let is_begun = self.database.query_row("SELECT 1 FROM sqlite_schema", [], |_| Ok(())).optional()?.is_some();
         if is_begun {
             let body: Vec<u8> = self.database.query_row("SELECT body FROM state WHERE id = 1", [], |row| row.get(0))?;
-            self.state = Some(format::unpack(&body, "the clock and the log's extent")?);
+            self.state = Some(SavedState::unpack(&body)?);
         }
         let found = self.state.as_ref().map_or(0, |state| state.commits);
         let known = self.folder.known_commits;
@@ -162,8 +163,13 @@ impl Store {
         self.state().rule_files
     }
 
-    pub fn position(&self) -> OrderState {
+    pub fn position(&self) -> Position {
         self.state().position()
+    }
+
+    /// The last wall time at which a broker is known to have been running on it.
+    pub fn last_running(&self) -> Nanos {
+        self.folder.last_running.max(self.position().order.wall)
     }
 
     /// With its stored size.
@@ -172,14 +178,17 @@ impl Store {
         Ok((format::unpack_checkpoint(&body)?, body.len()))
     }
 
-    /// In the order of their turns.
-    pub fn held(&self) -> Result<Vec<HeldEvent>, StoreError> {
+    /// The events that version 1 held outside the log, in the order of their turns.
+    pub fn unlogged_events(&self) -> Result<Vec<HeldEvent>, StoreError> {
         let mut held = Vec::new();
+        if !self.state().has_held_table() {
+            return Ok(held);
+        }
         for body in self.bodies("SELECT body FROM held ORDER BY id")? {
             held.extend(format::unpack_held(&body)?);
         }
         held.sort_by_key(|held| held.time);
-        let released = held.len().checked_sub(self.position().held as usize);
+        let released = held.len().checked_sub(self.position().order.held as usize);
         Ok(held.split_off(released.ok_or_else(|| StoreError::Damaged("some waiting events are missing".into()))?))
     }
 
@@ -191,7 +200,7 @@ impl Store {
         let one = |row: &Row<'_>| {
             let body: Vec<u8> = row.get(1)?;
             let progress: Vec<u8> = row.get(2)?;
-            Ok((row.get(0)?, format::unpack(&body, "a subscription")?, format::unpack_progress(&progress)?))
+            Ok((row.get(0)?, SavedSubscription::unpack(&body)?, format::unpack_progress(&progress)?))
         };
         self.database.prepare("SELECT name, body, progress FROM subscriptions")?.query_and_then([], one)?.collect()
     }
@@ -261,8 +270,28 @@ impl Store {
 
 fn finish(transaction: Transaction<'_>, mut state: SavedState, folder: &Folder) -> Result<SavedState, StoreError> {
     state.commits += 1;
-    transaction.prepare_cached("REPLACE INTO state VALUES (1, ?)")?.execute([format::pack(&state)])?;
+    transaction.prepare_cached("REPLACE INTO state VALUES (1, ?)")?.execute([state.pack()])?;
     transaction.commit()?;
     folder.note_commits(state.commits);
     Ok(state)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A broker forgets them as it starts, since they are over a day old.
+    #[test]
+    fn the_idempotency_keys_of_every_format_are_read() {
+        for version in [1, 2] {
+            let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
+            let copy = tempfile::tempdir().unwrap();
+            for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {
+                std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+            }
+            let receipts = Store::open(copy.path()).unwrap().receipts().unwrap();
+            let [receipt] = &receipts[..] else { panic!("{receipts:?}") };
+            assert!(receipt.key.text.ends_with(" k") && receipt.outcome.accepted == 2, "{receipt:?}");
+        }
+    }
 }

@@ -1,12 +1,12 @@
 //! The bytes of the file that `run --state` keeps: a header, the checkpoint, and then the engine's snapshot.
 
-use super::format::{SavedBookmark, SavedCheckpoint};
+use super::format::{SavedBookmark, SavedCheckpoint, SavedHold};
 use super::v1;
 use crate::engine::{Snapshot, SnapshotError};
 use crate::pipeline::Checkpoint;
 
 const MAGIC: &[u8; 8] = b"CANTABRN";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const VERSION_AT: usize = 8;
 const CHECKSUM_AT: usize = 12;
 const HEADER_LENGTH: usize = 16;
@@ -23,7 +23,8 @@ pub enum FileError {
 
 pub fn encode(checkpoint: &Checkpoint, snapshot: &Snapshot) -> Vec<u8> {
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
-    let mut bytes = postcard::to_extend(&SavedCheckpoint::from(checkpoint), header).expect("a vector takes any bytes");
+    let saved = (SavedCheckpoint::from(checkpoint), SavedHold::from(&checkpoint.order.state.hold));
+    let mut bytes = postcard::to_extend(&saved, header).expect("a vector takes any bytes");
     bytes.extend(snapshot.to_bytes());
     let checksum = crc32fast::hash(&bytes[HEADER_LENGTH..]);
     bytes[CHECKSUM_AT..HEADER_LENGTH].copy_from_slice(&checksum.to_le_bytes());
@@ -48,9 +49,16 @@ pub fn decode(bytes: &[u8]) -> Result<(Checkpoint, Snapshot), FileError> {
         1 => postcard::take_from_bytes::<v1::SavedCheckpoint>(body).map(|(saved, rest)| (saved.into(), rest)),
         _ => postcard::take_from_bytes::<SavedCheckpoint>(body),
     };
-    let (saved, rest) = decoded.map_err(|_| FileError::Damaged("`state` does not decode"))?;
+    let undecodable = |_| FileError::Damaged("`state` does not decode");
+    let (saved, mut rest) = decoded.map_err(undecodable)?;
     if !saved.files.iter().all(SavedBookmark::is_plausible) {
         return Err(FileError::Damaged("`state` has an impossible date"));
     }
-    Ok((saved.into(), Snapshot::from_bytes(rest).map_err(FileError::Snapshot)?))
+    let mut checkpoint = Checkpoint::from(saved);
+    if version >= 3 {
+        let hold;
+        (hold, rest) = postcard::take_from_bytes::<SavedHold>(rest).map_err(undecodable)?;
+        checkpoint.order.state.hold = hold.into();
+    }
+    Ok((checkpoint, Snapshot::from_bytes(rest).map_err(FileError::Snapshot)?))
 }

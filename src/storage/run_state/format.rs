@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::codec::{FilePosition, LayoutId, Prefix, Role};
 use crate::event::{Cell, TextRange};
 use crate::pipeline::{
-    Bookmark, Checkpoint, DateState, HeldContent, HeldEvent, HeldRecord, OrderCheckpoint, OrderState, YearCounter,
+    Bookmark, Checkpoint, DateState, HeldContent, HeldEvent, HeldRecord, HoldState, OrderCheckpoint, OrderState,
+    YearCounter,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -16,6 +17,13 @@ pub struct SavedCheckpoint {
     pub files: Vec<SavedBookmark>,
     pub inputs: Vec<String>,
     pub order: SavedOrder,
+}
+
+/// From version 3, it follows the checkpoint.
+#[derive(Serialize, Deserialize)]
+pub struct SavedHold {
+    span: i64,
+    sender: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,6 +120,18 @@ impl From<SavedCheckpoint> for Checkpoint {
     }
 }
 
+impl From<&HoldState> for SavedHold {
+    fn from(hold: &HoldState) -> SavedHold {
+        SavedHold { span: hold.span, sender: hold.sender.clone() }
+    }
+}
+
+impl From<SavedHold> for HoldState {
+    fn from(SavedHold { span, sender }: SavedHold) -> HoldState {
+        HoldState::of(span, sender)
+    }
+}
+
 impl SavedBookmark {
     /// Whether counting on from its years cannot overflow.
     pub fn is_plausible(&self) -> bool {
@@ -191,6 +211,7 @@ impl From<SavedOrder> for OrderCheckpoint {
             last_arrival: 0,
             wall: saved.silence,
             sources: saved.sources,
+            hold: HoldState::default(),
             held: saved.held.len() as u64,
         };
         let restore_layout = |SavedLayout { format, header }| {
@@ -229,6 +250,7 @@ fn restore_event(saved: SavedEvent, layouts: &[Option<LayoutId>], fields: &Arc<[
     let cells = saved.values.iter().map(|value| restore_cell(value, &mut cell_text)).collect();
     HeldEvent {
         input: saved.input,
+        line: 0,
         role: match saved.role {
             SavedRole::Typed => Role::Typed,
             SavedRole::Untyped => Role::Untyped,

@@ -33,7 +33,7 @@ fn unchanged_rules_keep_their_attempts_and_waiting_events_meet_the_new_ones() {
     assert_eq!(broker.ask("GET /v1/rules", &[], "").body, AFTER);
     broker.publish(events(99, "Gone"));
     broker.ask("POST /v1/events", &[], events(99, "New")).expect(400, "name of a rule");
-    assert_eq!(column(&broker.history(""), "type"), "A B New Kept");
+    assert_eq!(column(&broker.history("order=time"), "type"), "A B New Kept");
 }
 
 #[test]

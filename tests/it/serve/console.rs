@@ -57,6 +57,6 @@ fn the_status_tells_a_token_only_what_it_may_know() {
     ask(0).expect(403, "`subscribe` or `admin`");
     assert_eq!(
         [1, 2, 3, 4].map(parts),
-        ["log", "log", "cascade edition log rules", "cascade edition events log rules"]
+        ["log", "log", "cascade edition log rules", "cascade edition events hold log rules"]
     );
 }

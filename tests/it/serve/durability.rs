@@ -46,28 +46,29 @@ fn leave_everything(scratch: &Scratch) {
 
 fn find_everything(scratch: &Scratch) {
     let broker = Broker::start(scratch, &["--data=data", "--clock=event", "--lateness=5s"]);
-    let again = broker.ask("POST /v1/events", &["Idempotency-Key: k"], events(11, "B:1") + &events(20, "B:2"));
-    again.expect(200, r#""accepted":2"#);
-    broker.ask("POST /v1/events", &[], events(14, "A:9")).expect(200, "late");
+    broker.ask("POST /v1/events", &[], events(10, "A:9")).expect(200, "late");
     broker.publish(events(21, "B:3 C:2") + &events(99, "sys.Heartbeat"));
-    let log = broker.history("");
+    let log = broker.history("order=time");
     assert_eq!(column(&log, "type"), "A A A B Pair B Pair B Pair C");
     assert_eq!(column(&log, "id"), "1 2 3 1 1 2 2 3 3 2");
     assert_eq!(column(&broker.pull("pattern", ""), "began"), "1970-01-01T00:00:02Z");
-    assert_eq!(column(&broker.pull("plain", ""), "id"), "1 3");
+    assert_eq!(column(&broker.pull("plain", ""), "id"), "1 3 9");
 }
 
 #[test]
 fn everything_survives_a_crash() {
     let scratch = Scratch::new();
     leave_everything(&scratch);
-    drop(Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]));
+    let broker = Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]);
+    let again = broker.ask("POST /v1/events", &["Idempotency-Key: k"], events(11, "B:1") + &events(20, "B:2"));
+    again.expect(200, r#"{"accepted":2,"rejected":[]}"#);
+    drop(broker);
     find_everything(&scratch);
 }
 
 /// If this fails, fix the code. `CANTAB_NEW_FIXTURE=DIR` is for adding the fixture of a new format.
 #[test]
-fn the_first_format_still_opens() {
+fn every_format_still_opens() {
     let scratch = Scratch::new();
     if let Some(folder) = std::env::var_os("CANTAB_NEW_FIXTURE") {
         leave_everything(&scratch);
@@ -75,8 +76,15 @@ fn the_first_format_still_opens() {
             fs::write(Path::new(&folder).join(name), bytes).unwrap();
         }
     }
-    put_files(&scratch, &files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/data-format-1")));
-    find_everything(&scratch);
+    for (version, restarts) in [(1, 0), (1, 2), (2, 0)] {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
+        put_files(&scratch, &files(&fixture));
+        for _ in 0..restarts {
+            drop(Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]));
+        }
+        find_everything(&scratch);
+        assert_eq!(scratch.read("data/format"), "cantab data 2\n");
+    }
 }
 
 #[test]
@@ -141,7 +149,7 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     }
     type Damage = fn(&mut Vec<u8>);
     let damages: [(_, _, Damage, _); 8] = [
-        (&stopped, "format", |bytes| *bytes = b"cantab data 2\n".into(), "newer format version 2"),
+        (&stopped, "format", |bytes| *bytes = b"cantab data 3\n".into(), "newer format version 3"),
         (&stopped, "format", Vec::clear, "names no version"),
         (&stopped, "cantab.db", |bytes| flip(bytes), "checksum"),
         (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),

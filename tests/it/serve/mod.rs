@@ -9,6 +9,7 @@ mod console;
 mod default_folder;
 mod detections;
 mod durability;
+mod late_events;
 mod named;
 mod publishing;
 mod routes_by_token;

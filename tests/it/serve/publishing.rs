@@ -41,14 +41,15 @@ fn bad_records_are_named_and_the_rest_are_kept() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", PAIR, "--max-record=1KiB", "--max-body=64KiB"]);
     let long = format!(r#"{{"type":"A","time":5,"x":"{}"}}"#, "x".repeat(2000));
     let body = [&events(5, "A"), "oops\n", &events(5, "sys.Gap"), &events(5, "Pair"), &events(1, "B"), &long].concat();
-    let answer = broker.ask("POST /v1/events", &[], body).expect(200, r#"{"accepted":1,"#).json();
-    let causes = ["not a JSON object", "Cantab's own", "the name of a rule", "late", "limit of 1 KiB"];
+    let answer = broker.ask("POST /v1/events", &[], body).expect(200, r#"{"accepted":2,"#).json();
+    assert_eq!(answer["late"][0]["line"], 5);
+    let causes = [(2, "not a JSON object"), (3, "Cantab's own"), (4, "the name of a rule"), (6, "limit of 1 KiB")];
     assert_eq!(answer["rejected"].as_array().unwrap().len(), causes.len());
-    for (at, cause) in causes.iter().enumerate() {
-        assert_eq!(answer["rejected"][at]["line"], at + 2);
+    for (at, (line, cause)) in causes.into_iter().enumerate() {
+        assert_eq!(answer["rejected"][at]["line"], line);
         assert!(answer["rejected"][at]["error"].as_str().unwrap().contains(cause), "{answer}");
     }
-    assert_eq!(column(&broker.history(""), "type"), "A");
+    assert_eq!(column(&broker.history(""), "type"), "A B");
     assert_eq!(column(&broker.history("type=sys.Rejected"), "line"), "2 3 4 6");
     assert_eq!(broker.history("type=sys.Late")[0]["event"]["record"]["type"], "B");
     assert_eq!((broker.metric("events_rejected_total"), broker.metric("events_late_total")), (Some(4.0), Some(1.0)));
@@ -97,7 +98,7 @@ fn a_binary_cloudevent_is_its_structured_form() {
 fn events_are_put_in_order_and_absences_are_detected_in_silence() {
     let rule = "rule Silent by id { match A -> not B for 200ms }";
     let broker = Broker::start(&Scratch::new(), &["-e", rule, "--lateness=300ms"]);
-    let mut stream = broker.stream("", &[]);
+    let mut stream = broker.stream("order=time", &[]);
     broker.publish("{\"type\":\"B\",\"id\":1,\"time\":9.1}\n{\"type\":\"A\",\"id\":1,\"time\":9}");
     assert_eq!(stream.column(2, "type"), "A B");
     broker.publish(r#"{"type":"A","id":2 }"#);

@@ -28,7 +28,7 @@ fn a_flood_from_the_future_is_refused_and_moves_no_clock() {
     assert!((100..1_000).contains(&accepted), "{accepted}");
     assert!(answer.contains("no room to hold it"), "{answer}");
     broker.publish(r#"{"type":"B"}"#);
-    assert_eq!(broker.stream("from=start", &[]).column(2, "type"), "A B");
+    assert_eq!(broker.stream("from=start&order=time", &[]).column(2, "type"), "A B");
 }
 
 #[test]
@@ -49,6 +49,7 @@ fn history_behind_a_current_event_is_told_how_to_be_replayed() {
     let scratch = Scratch::new();
     let broker = Broker::start(&scratch, &[]);
     broker.publish(stamped("A", 0));
+    broker.stream("from=start&order=time", &[]).next();
     let answer = broker.ask("POST /v1/events", &[], stamped("A", -86_400)).body;
     assert!(answer.contains("a current event has already set the clock") && answer.contains("cantab run"), "{answer}");
 }

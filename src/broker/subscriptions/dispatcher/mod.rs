@@ -17,6 +17,7 @@ use super::backlog::{Backlog, Counts, Qos, ranges_per_backlog};
 use super::filter::{Filter, Selection, Selector};
 use crate::broker::budget::Overrun;
 use crate::broker::log::segment::{Kind, Segment, Seq};
+use crate::broker::log::turns::{Place, Release};
 use crate::broker::log::{Log, Page};
 use crate::broker::patterns::ended::{is_end_of_pattern, overrun_in};
 use crate::codec::JsonEvent;
@@ -50,6 +51,8 @@ pub struct Dispatcher {
     fields: Fields,
     uses_index: bool,
     debtors: Debtors,
+    /// The subscribers that read in the rules' order, and have found no more.
+    awaiting_turns: HashMap<SubscriberId, Waker>,
 }
 
 /// The subscriptions that have one selector.
@@ -91,6 +94,7 @@ impl Dispatcher {
             fields: Fields::default(),
             uses_index: optimisations.has(Optimisation::RuleIndex),
             debtors: Debtors::default(),
+            awaiting_turns: HashMap::default(),
         }
     }
 
@@ -123,7 +127,24 @@ impl Dispatcher {
         id
     }
 
+    /// For a reader that follows the rules' order, and so finds its own events.
+    pub fn open_ordered(&mut self) -> SubscriberId {
+        let id = SubscriberId(self.backlogs.insert(Backlog::new(0, 0, Qos::Reliable, Waker::noop().clone())));
+        self.subscribers.resize_with(self.subscribers.len().max(id.index() + 1), || None);
+        id
+    }
+
+    /// Says whether the log has nothing from `place` on. If so, the waker is woken when it has.
+    pub fn await_turn(&mut self, id: SubscriberId, place: Place, waker: Waker) -> bool {
+        let is_at_end = place >= self.log.end_place();
+        if is_at_end {
+            self.awaiting_turns.insert(id, waker);
+        }
+        is_at_end
+    }
+
     pub fn close(&mut self, id: SubscriberId) {
+        self.awaiting_turns.remove(&id);
         self.backlogs.remove(id.0);
         self.stop_matching(id);
     }
@@ -164,6 +185,19 @@ impl Dispatcher {
             self.find_hits(&segment, type_field, woken);
         }
         self.log.append(segment);
+        self.wake_ordered(woken);
+    }
+
+    /// For the releases that follow the last segment.
+    pub fn add_trailing(&mut self, releases: Vec<Release>, woken: &mut Vec<Waker>) {
+        if !releases.is_empty() {
+            self.log.add_trailing(releases);
+            self.wake_ordered(woken);
+        }
+    }
+
+    fn wake_ordered(&mut self, woken: &mut Vec<Waker>) {
+        woken.extend(std::mem::take(&mut self.awaiting_turns).into_values());
     }
 
     fn find_hits(&mut self, segment: &Segment, type_field: Option<&Path>, woken: &mut Vec<Waker>) {

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use self::partitioner::Partitioner;
-pub use self::state::SavedIngress;
-use self::state::{Progress, SavedOrder};
+pub use self::state::{Progress, SavedHold, SavedIngress, SavedOrder};
 use super::compiled_rules::CompiledRules;
 use super::task::MAX_COUNT;
+use super::versions::decode_rule_set;
 use super::{
     Checkpoint, ClusterSettings, LogicalTime, Record, RecordKind, RoundOutput, RuleCache, Task, TaskError, TaskReport,
     envelope,
@@ -21,14 +21,15 @@ use super::{
 use crate::codec::{Batch, Chunk, Decoder, FormatHint};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
-use crate::pipeline::{GracePeriod, HeldEvent, InputKind, OrderState, Sequencer, StreamDecoder};
+use crate::pipeline::{GracePeriod, InputKind, LONGEST_GRACE, OrderCheckpoint, Sequencer, StreamDecoder};
 
+const INPUT_NAME: &str = "events";
 /// The most that one message's rows may take once they have their columns' names.
 const MAX_DECODED_TEXT: usize = 64 << 20;
 /// A gap this long between records is an outage. Several ticks are missing, so the stream was taking no events either.
 const OUTAGE: Nanos = 3 * SECOND / 4;
-/// After an outage the clock waits for as long again, up to this, so that producers can send what they could not.
-const MAX_GRACE: Nanos = 5 * SECOND;
+/// What rules that were stored in version 1 have in place of [`LONGEST_GRACE`].
+const LONGEST_GRACE_IN_VERSION_1: Nanos = 5 * SECOND;
 /// The least time between two saved states.
 const SAVE_INTERVAL: Nanos = SECOND;
 /// What each held event adds to that, since it makes saving slower.
@@ -40,8 +41,6 @@ pub struct Ingress {
     chunk: Chunk,
     sequencer: Sequencer,
     partitioner: Partitioner,
-    /// The events that the sequencer held when it was last started.
-    held: Vec<HeldEvent>,
     /// When the last record was stored.
     now: Nanos,
     pause: Option<ClockPause>,
@@ -66,43 +65,37 @@ impl Ingress {
         let saved = saved.unwrap_or_else(|| SavedIngress::initial(settings));
         let Progress { steps, read, rejected, late, .. } = saved.progress;
         let largest_count = steps.max(read).max(rejected).max(late);
-        if largest_count > MAX_COUNT || !(0..Nanos::MAX - MAX_GRACE).contains(&saved.order.wall) {
+        if largest_count > MAX_COUNT || !(0..Nanos::MAX - LONGEST_GRACE).contains(&saved.order.wall) {
             return Err(TaskError::InconsistentCheckpoint);
         }
         let rules = cache.get(&saved.rules)?;
-        let order_state = saved.order.state();
+        let order_state = saved.order.state(&saved.hold);
+        let held = saved.order.held_events();
         let mut ingress = Ingress {
             cache,
             decoder: Decoder::new(Arc::clone(&rules.plan)),
             chunk: Chunk::default(),
             sequencer: new_sequencer(&rules),
             partitioner: Partitioner::new(settings, rules, &saved),
-            held: saved.order.held_events(),
             now: saved.order.wall,
             pause: None,
             saved,
             is_releasing: false,
         };
-        ingress.restart_sequencer(&order_state, None);
+        ingress.restart_sequencer(&OrderCheckpoint { state: order_state, held }, None);
         Ok(ingress)
     }
 
-    /// Brings `held` up to date, and returns the rest of the sequencer's state.
-    fn stop_sequencer(&mut self) -> OrderState {
-        let state = self.sequencer.state(self.now);
-        self.held.extend(self.sequencer.newly_held());
-        self.held.sort_by_key(|held| held.time);
-        let released = self.held.len() - state.held as usize;
-        self.held.drain(..released);
-        state
+    fn save_order(&self) -> OrderCheckpoint {
+        OrderCheckpoint { state: self.sequencer.state(self.now), held: self.sequencer.held_as_json() }
     }
 
     /// The new sequencer's clock stands still until the wall time `paused_until`, if that is given.
-    fn restart_sequencer(&mut self, state: &OrderState, paused_until: Option<Nanos>) {
+    fn restart_sequencer(&mut self, OrderCheckpoint { state, held }: &OrderCheckpoint, paused_until: Option<Nanos>) {
         self.sequencer = new_sequencer(&self.partitioner.rules);
         self.sequencer.pause_on(Arc::clone(&self.partitioner.round_full_flag));
         self.pause = None;
-        let Some(grace) = self.sequencer.resume(state, &self.held, paused_until.unwrap_or(Nanos::MIN)) else { return };
+        let Some(grace) = self.sequencer.resume(state, held, paused_until.unwrap_or(Nanos::MIN)) else { return };
         match paused_until {
             Some(until) => self.pause = Some(ClockPause { grace, until }),
             None => _ = self.sequencer.end_grace(&grace, self.now),
@@ -112,15 +105,16 @@ impl Ingress {
     /// It goes on from the state that it saves, exactly as a worker that takes over would. Whatever saving leaves out
     /// is then left out for both, at the same record.
     fn save(&mut self) {
-        let state = self.stop_sequencer();
+        let order = self.save_order();
         self.saved = SavedIngress {
             rules: self.partitioner.rules.rule_set.clone(),
             position: self.partitioner.position,
             progress: self.partitioner.progress,
             sender: self.partitioner.sender.as_flushed(),
-            order: SavedOrder::new(&state, &self.held),
+            order: SavedOrder::new(&order.state, &order.held),
+            hold: SavedHold::new(order.state.hold.clone()),
         };
-        self.restart_sequencer(&state, None);
+        self.restart_sequencer(&order, None);
     }
 
     fn is_due_to_save(&self) -> bool {
@@ -135,7 +129,9 @@ impl Ingress {
     fn advance_wall_clock(&mut self, now: Nanos) {
         let gap = now - self.now;
         if gap >= OUTAGE {
-            self.pause_clock(now + gap.min(MAX_GRACE));
+            // The clock waits for as long again, so that producers can send what they could not.
+            let is_of_version_1 = self.partitioner.rules.rule_set.clock.is_of_version_1();
+            self.pause_clock(now + gap.min(if is_of_version_1 { LONGEST_GRACE_IN_VERSION_1 } else { LONGEST_GRACE }));
         }
         self.now = now;
         if let Some(pause) = &self.pause
@@ -154,8 +150,8 @@ impl Ingress {
         {
             pause.until = pause.until.max(until);
         } else {
-            let state = self.stop_sequencer();
-            self.restart_sequencer(&state, Some(until));
+            let order = self.save_order();
+            self.restart_sequencer(&order, Some(until));
         }
     }
 
@@ -171,7 +167,11 @@ impl Ingress {
             Err(unreadable) => batch = Batch::of_problem(0, unreadable.into()),
         }
         self.partitioner.progress.read += batch.len() as u64;
-        self.sequencer.push(batch, self.now, &mut self.partitioner);
+        // Nothing names a producer, but its message can be looked up.
+        self.sequencer.rename_input(&format!("message {}", self.partitioner.position));
+        self.sequencer.learn_from(std::slice::from_ref(&batch), self.now, &mut self.partitioner);
+        self.sequencer.rename_input(INPUT_NAME);
+        self.sequencer.push_learnt(batch, self.now, &mut self.partitioner);
     }
 
     /// Sends on the events whose turn has come, until the round is full.
@@ -188,11 +188,11 @@ impl Ingress {
 
     /// Events that wait for their turn go to the new rules.
     fn change_rules(&mut self, encoded_rules: &[u8]) -> Result<(), TaskError> {
-        let rules = self.cache.get(&envelope::decode(encoded_rules)?)?;
-        let state = self.stop_sequencer();
+        let rules = self.cache.get(&decode_rule_set(encoded_rules)?)?;
+        let order = self.save_order();
         self.decoder = Decoder::new(Arc::clone(&rules.plan));
         self.partitioner.rules = rules;
-        self.restart_sequencer(&state, self.paused_until());
+        self.restart_sequencer(&order, self.paused_until());
         self.partitioner.send_rule_change(encoded_rules);
         Ok(())
     }
@@ -200,7 +200,7 @@ impl Ingress {
 
 fn new_sequencer(rules: &CompiledRules) -> Sequencer {
     let mut sequencer = Sequencer::new(Arc::clone(&rules.plan), rules.rule_set.clock.order_options());
-    sequencer.add_input("events", InputKind::Live);
+    sequencer.add_input(INPUT_NAME, InputKind::Live);
     sequencer
 }
 
@@ -244,6 +244,18 @@ impl Task for Ingress {
             hold_up = Some("the clock waits for producers to catch up after an outage".into());
         }
         let held = self.sequencer.held() as u64;
-        TaskReport { clock: watermark.clock(), held, read, rejected, late, hold_up, ..TaskReport::default() }
+        let hold = Some(self.sequencer.hold().span());
+        let hold_sender = self.sequencer.hold().sender().map(String::from);
+        TaskReport {
+            clock: watermark.clock(),
+            held,
+            hold,
+            hold_sender,
+            read,
+            rejected,
+            late,
+            hold_up,
+            ..TaskReport::default()
+        }
     }
 }

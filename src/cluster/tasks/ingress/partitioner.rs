@@ -136,6 +136,15 @@ impl Consumer for Partitioner {
         self.progress.watermark = self.progress.watermark.max(LogicalTime::of_timers(time));
     }
 
+    /// It does not know when the partitions' timers are due, so it tells them the time whenever any rule has one.
+    fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
+        if !self.rules.has_timer.contains(&true) && !self.rules.rule_set.clock.is_of_version_1() {
+            return None;
+        }
+        self.advance(time);
+        Some(time)
+    }
+
     fn problem(&mut self, problem: &Problem) {
         let count = match problem.kind {
             ProblemKind::Rejected => &mut self.progress.rejected,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::tasks::exchange::Sender;
 use crate::cluster::tasks::{ClusterSettings, LogicalTime, RuleSet};
 use crate::event::Nanos;
-use crate::pipeline::{HeldEvent, OrderState};
+use crate::pipeline::{HeldEvent, HoldState, OrderState};
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedIngress {
@@ -15,6 +15,17 @@ pub struct SavedIngress {
     pub progress: Progress,
     pub sender: Sender,
     pub order: SavedOrder,
+    pub hold: SavedHold,
+}
+
+/// All of a [`HoldState`], since it has to go on learning as if it had not been saved.
+#[derive(Serialize, Deserialize)]
+pub struct SavedHold {
+    span: Nanos,
+    sender: String,
+    period_start: Nanos,
+    needed: [Nanos; 2],
+    longest_delay: (Nanos, Nanos),
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -65,7 +76,25 @@ impl SavedIngress {
                 sources: Vec::new(),
                 held: Vec::new(),
             },
+            hold: SavedHold::default(),
         }
+    }
+}
+
+impl SavedHold {
+    pub fn new(HoldState { span, sender, period_start, needed, longest_delay }: HoldState) -> SavedHold {
+        SavedHold { span, sender, period_start, needed, longest_delay }
+    }
+
+    fn state(&self) -> HoldState {
+        let SavedHold { period_start, needed, longest_delay, .. } = *self;
+        HoldState { period_start, needed, longest_delay, ..HoldState::of(self.span, self.sender.clone()) }
+    }
+}
+
+impl Default for SavedHold {
+    fn default() -> SavedHold {
+        SavedHold::new(HoldState::default())
     }
 }
 
@@ -88,13 +117,14 @@ impl SavedOrder {
         }
     }
 
-    pub fn state(&self) -> OrderState {
+    pub fn state(&self, hold: &SavedHold) -> OrderState {
         OrderState {
             time: self.time,
             newest: self.newest,
             last_arrival: self.last_arrival,
             wall: self.wall,
             sources: self.sources.clone(),
+            hold: hold.state(),
             held: self.held.len() as u64,
         }
     }

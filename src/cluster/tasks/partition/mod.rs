@@ -10,13 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::emitter::Emitter;
-pub use self::state::SavedPartition;
-use self::state::{ExchangeState, RuleChange};
+use self::state::RuleChange;
+pub use self::state::{ExchangeState, SavedPartition};
 use super::compiled_rules::CompiledRules;
 use super::exchange::Entry;
 use super::order::{Lineages, Trigger};
 use super::routing::{Router, decode_event};
 use super::task::MAX_COUNT;
+use super::versions::decode_rule_set;
 use super::{
     Checkpoint, ClusterSettings, LogicalTime, Packets, Record, RoundOutput, RuleCache, Task, TaskError, TaskId,
     TaskReport, Warning, envelope,
@@ -137,7 +138,7 @@ impl Partition {
 
     /// An unchanged rule keeps its key and so its partition, but it may move to another level.
     fn change_rules(&mut self, change: &RuleChange) -> Result<(), TaskError> {
-        let rules = self.cache.get(&envelope::decode(&change.rules)?)?;
+        let rules = self.cache.get(&decode_rule_set(&change.rules)?)?;
         let snapshots: Vec<Snapshot> = self.engines.iter().map(Engine::save).collect();
         let old_levels = self.rules.levels_by_name();
         let new_levels = rules.levels_by_name();

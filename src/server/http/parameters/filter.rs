@@ -33,6 +33,9 @@ pub struct FilterParameters {
     #[param(inline)]
     #[schema(inline, nullable = false)]
     qos: Option<Qos>,
+    #[param(inline)]
+    #[schema(inline, nullable = false)]
+    order: Option<Order>,
     /// A sequence number, `start` or `now`.
     #[param(value_type = Option<String>, default = "now")]
     #[schema(value_type = Option<String>, nullable = false, default = "now")]
@@ -52,6 +55,7 @@ impl FilterParameters {
             by: self.by,
             with_events: self.events.unwrap_or(false),
             best_effort: self.qos == Some(Qos::BestEffort),
+            is_ordered: self.order == Some(Order::Time),
             only_detections: false,
         }
     }
@@ -74,6 +78,27 @@ impl TryFrom<String> for Qos {
             "reliable" => Ok(Qos::Reliable),
             "best-effort" => Ok(Qos::BestEffort),
             _ => Err("`reliable` or `best-effort`"),
+        }
+    }
+}
+
+/// Whether events come as they arrive, or as the rules get them.
+#[derive(PartialEq, Deserialize, ToSchema)]
+#[serde(try_from = "String", rename_all = "kebab-case")]
+#[schema(default = "arrival")]
+enum Order {
+    Arrival,
+    Time,
+}
+
+impl TryFrom<String> for Order {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Order, &'static str> {
+        match text.as_str() {
+            "arrival" => Ok(Order::Arrival),
+            "time" => Ok(Order::Time),
+            _ => Err("`arrival` or `time`"),
         }
     }
 }

@@ -27,7 +27,7 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Resul
     if !caller.admin()?.is_all() {
         return Err(Error::forbidden("the metrics need the scope `admin` for every type"));
     }
-    let status = services.shared.jobs.call(|transaction| transaction.broker.status()).await.ok();
+    let status = services.shared.jobs.call(|transaction| transaction.broker.status(transaction.now)).await.ok();
     let page = run_blocking(move || render(&services, status.as_ref())).await?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], page).into_response())
 }
@@ -63,7 +63,14 @@ fn add_broker(page: &mut MetricsPage, status: &Status) {
     page.counter("events_late", "Events that came behind the clock.").set(status.totals.late);
     page.gauge("events_held", "Events that wait for their turn.").set(status.held);
     page.gauge("patterns", "Detectors that run for subscribers' own patterns.").set(status.patterns);
-    page.gauge("clock_held_back", "1 while a source of --wait-for holds the clock back.").set(status.hold_up.is_some());
+    page.gauge("clock_held_back", "1 while a source of --wait-for, or an outage, holds the clock back.")
+        .set(status.hold_up.is_some());
+    let (hold, sender) = &status.hold;
+    page.gauge("hold_seconds", "How long events wait before the rules get them.").set(*hold as f64 / 1e9);
+    if let Some(sender) = sender {
+        page.gauge("hold_sender", "1 for the publisher whose delay set the hold.")
+            .set_labelled(&[("sender", sender)], true);
+    }
     if let Some(clock) = status.clock {
         page.gauge("clock_seconds", "The clock, since 1970.").set(clock as f64 / 1e9);
     }

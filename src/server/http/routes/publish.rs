@@ -8,7 +8,7 @@ use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ArrayBuilder, Object, OneOfBuilder, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use crate::broker::Outcome;
+use crate::broker::{Outcome, Rejection};
 use crate::codec::format_of_media_type;
 use crate::compile::settings::Format;
 use crate::server::error::{Error, ErrorKind, Result};
@@ -119,16 +119,19 @@ fn format_of(media_type: &str) -> Option<Format> {
 }
 
 fn answer(outcome: &Outcome) -> Response {
-    let mut published =
-        Published { accepted: outcome.accepted, rejected: Vec::new(), more_rejected: None, error: None };
-    for rejection in &outcome.rejected {
-        published.rejected.push(RejectedRecord { line: rejection.line, error: rejection.error.clone() });
-    }
-    if outcome.unlisted > 0 {
-        published.more_rejected = Some(outcome.unlisted);
-    }
+    let list = |records: &[Rejection]| {
+        records.iter().map(|record| RejectedRecord { line: record.line, error: record.error.clone() }).collect()
+    };
+    let mut published = Published {
+        accepted: outcome.accepted,
+        rejected: list(&outcome.rejected),
+        more_rejected: Some(outcome.unlisted).filter(|count| *count > 0),
+        late: list(&outcome.late),
+        more_late: Some(outcome.late_count.saturating_sub(outcome.late.len() as u64)).filter(|count| *count > 0),
+        error: None,
+    };
     let mut status = StatusCode::OK;
-    let is_none_readable = outcome.accepted == 0 && outcome.late == 0;
+    let is_none_readable = outcome.accepted == 0 && outcome.late_count == 0;
     if is_none_readable && let Some(first) = outcome.rejected.first() {
         let is_forbidden = outcome.rejected.iter().all(|rejection| rejection.is_not_permitted);
         status = if is_forbidden { StatusCode::FORBIDDEN } else { StatusCode::BAD_REQUEST };

@@ -44,6 +44,9 @@ struct StatusAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     events: Option<EventCounts>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    hold: Option<Hold>,
     #[schema(inline)]
     log: LogExtent,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,6 +59,16 @@ struct EventCounts {
     accepted: u64,
     late: u64,
     rejected: u64,
+}
+
+/// How long events wait before the rules get them.
+#[derive(Serialize, ToSchema)]
+struct Hold {
+    seconds: f64,
+    /// The publisher whose delay set it.
+    sender: Option<String>,
+    /// What else the clock is waiting for, if anything.
+    waiting_for: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -79,11 +92,13 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     let shared = &services.shared;
     let seqs = shared.log.seqs();
     let log = LogExtent { first: seqs.start, id: shared.log.id.clone(), next: seqs.end };
-    let mut answer = StatusAnswer { cascade: None, edition: None, events: None, log, rules: None };
+    let mut answer = StatusAnswer { cascade: None, edition: None, events: None, hold: None, log, rules: None };
     let Ok(permitted) = caller.admin().cloned() else { return Ok(json_answer(StatusCode::OK, &answer)) };
 
-    let (status, plan) =
-        shared.jobs.call(|transaction| (transaction.broker.status(), Arc::clone(transaction.broker.plan()))).await?;
+    let (status, plan) = shared
+        .jobs
+        .call(|transaction| (transaction.broker.status(transaction.now), Arc::clone(transaction.broker.plan())))
+        .await?;
     run_blocking(move || {
         answer.add_for_admin(&permitted, &status, &plan.program, parameters.cascade.unwrap_or(false));
         json_answer(StatusCode::OK, &answer)
@@ -96,6 +111,8 @@ impl StatusAnswer {
         if permitted.is_all() {
             let Totals { accepted, late, rejected } = status.totals;
             self.events = Some(EventCounts { accepted, late, rejected });
+            let (span, sender) = status.hold.clone();
+            self.hold = Some(Hold { seconds: span as f64 / 1e9, sender, waiting_for: status.hold_up.clone() });
         }
         if check_running_rules(program, permitted).is_err() {
             return;

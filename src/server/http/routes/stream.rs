@@ -88,7 +88,7 @@ pub async fn get(
         ("cache-control", "no-store".into()),
         ("x-accel-buffering", "no".into()),
         ("cantab-log", log.id.clone()),
-        ("cantab-from", subscription.next_seq().to_string()),
+        ("cantab-from", subscription.resume_point(start).to_string()),
     ];
     let stream = Box::new(Stream {
         health: Arc::clone(&services.shared.health),
@@ -190,7 +190,11 @@ impl Stream {
             let has_read_all = reading.await;
             self.has_ended = has_read_all && !expects_more;
             if let Some(overrun) = self.subscription.overrun {
-                framing.write(self.subscription.next_seq() - 1, &self.subscription.end_notice(overrun), &mut chunk);
+                framing.write(
+                    self.subscription.next_place().seq - 1,
+                    &self.subscription.end_notice(overrun),
+                    &mut chunk,
+                );
                 self.has_ended = true;
             }
             if !chunk.is_empty() {

@@ -70,7 +70,7 @@ pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
     json!(SubscriptionAnswer {
         filter: terms.filter.to_json(),
         name: named.name.clone(),
-        cursor: progress.first_needed(),
+        cursor: progress.first_needed().seq,
         unacknowledged: progress.pending.len(),
         backlog: named.backlog(),
         ack_within: format_span(terms.ack_within),

@@ -1,0 +1,18 @@
+//! The stored types, apart from the broker's own. Changing any of them makes a new format.
+//!
+//! Version 2 adds a second part after each value of version 1. So a folder of any size opens at once, and its old rows
+//! stay as they are.
+
+mod checkpoint;
+mod receipt;
+mod segment;
+mod state;
+mod subscription;
+mod value;
+
+pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
+pub use receipt::{pack_receipt, unpack_receipt};
+pub use segment::{Packed, pack_segment, unpack_segment};
+pub use state::SavedState;
+pub use subscription::{SavedSubscription, pack_progress, unpack_progress};
+pub use value::checked;

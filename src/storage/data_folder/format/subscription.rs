@@ -1,0 +1,58 @@
+//! A named subscription's terms, and how far it has got.
+
+use serde::{Deserialize, Serialize};
+
+use super::value::{pack, unpack_parts};
+use crate::broker::{Place, Progress};
+use crate::storage::data_folder::StoreError;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavedSubscription {
+    pub types: Option<String>,
+    pub condition: Option<String>,
+    pub pattern: Option<String>,
+    pub by: Option<String>,
+    pub with_events: bool,
+    pub best_effort: bool,
+    /// The first event that its pattern's detector saw.
+    pub pattern_first: u64,
+    pub lease: Option<i64>,
+    pub ack_within: i64,
+    /// URL and secret.
+    pub webhook: Option<(String, String)>,
+    /// The name of the token that made it, and the types which that could subscribe to.
+    pub owner: String,
+    pub permitted: String,
+    /// It reads in the rules' order. This is the second part.
+    #[serde(skip)]
+    pub is_ordered: bool,
+}
+
+impl SavedSubscription {
+    pub fn pack(&self) -> Vec<u8> {
+        pack(&(self, self.is_ordered))
+    }
+
+    pub fn unpack(body: &[u8]) -> Result<SavedSubscription, StoreError> {
+        let (saved, is_ordered) = unpack_parts(body, "a subscription")?;
+        Ok(SavedSubscription { is_ordered: is_ordered.unwrap_or(false), ..saved })
+    }
+}
+
+/// The first part has each place's entry. The second has how many releases come before it.
+pub fn pack_progress(Progress { cursor, pending }: &Progress) -> Vec<u8> {
+    let (seqs, released): (Vec<u64>, Vec<u64>) = pending.iter().map(|place| (place.seq, place.released)).unzip();
+    pack(&((cursor.seq, seqs), (cursor.released, released)))
+}
+
+pub fn unpack_progress(body: &[u8]) -> Result<Progress, StoreError> {
+    type Part = (u64, Vec<u64>);
+    let ((seq, seqs), second_part) = unpack_parts::<Part, Part>(body, "a subscription's cursor")?;
+    Ok(match second_part {
+        Some((released, of_pending)) => Progress {
+            cursor: Place { seq, released },
+            pending: seqs.into_iter().zip(of_pending).map(|(seq, released)| Place { seq, released }).collect(),
+        },
+        None => Progress { cursor: Place::before(seq), pending: seqs.into_iter().map(Place::of_entry).collect() },
+    })
+}
