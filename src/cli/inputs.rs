@@ -174,6 +174,10 @@ impl From<RunError> for Failure {
         let (name, is_socket, error) = match error {
             RunError::Interrupted => return Failure::new(Exit::Failed, "stopped before the end of the input"),
             RunError::Thread(error) => return Failure::io("start a thread", &error),
+            RunError::Journal(error) => return Failure::io("read the journal in the state folder", &error),
+            RunError::Input { error: ReadError::Journal(error), .. } => {
+                return Failure::io("write the journal in the state folder", &error);
+            }
             RunError::Input { error: ReadError::Connector(error), .. } => return error.into(),
             RunError::Input { name, is_socket, error: ReadError::Input(error) } => (name, is_socket, error),
         };

@@ -29,9 +29,17 @@ pub trait Destination: Send {
     /// Hands on what it has decoded, and waits if it is too far ahead of whatever takes that.
     async fn send(&mut self) -> Result<(), Closed>;
 
-    /// Waits until all that it has decoded is safely taken.
+    /// Waits until all that it has decoded is as safe as it can be made without holding the source up.
     async fn flush(&mut self) -> Result<(), Closed>;
+
+    /// A receipt for all that it has sent, if that will later be safer than `flush` makes it.
+    async fn receipt(&mut self) -> Result<Option<Receipt>, Closed> {
+        Ok(None)
+    }
 }
+
+/// It ends once what it is for is safe, which may be never.
+pub type Receipt = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// The destination will take nothing more.
 pub struct Closed;

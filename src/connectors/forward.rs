@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep, sleep, timeout};
 
+use super::unacknowledged::{Due, Unacknowledged};
 use super::{Closed, Destination, Framing, Position, Read, ReadError, Source};
 use crate::codec::Chunk;
 
@@ -29,14 +30,20 @@ pub async fn forward(
     stop: impl Future<Output = ()>,
 ) {
     let idle_timer = IdleTimer::start(idle_timeout);
-    let mut forwarder = Forwarder { source, destination, idle_timer, has_ended: false };
+    let unacknowledged = source.window().map(Unacknowledged::new);
+    let mut forwarder = Forwarder { source, destination, unacknowledged, idle_timer, has_ended: false };
     // If the destination has closed, there is nobody left to tell.
     _ = forwarder.run(stop).await;
+    if let Some(position) = forwarder.unacknowledged.as_mut().and_then(Unacknowledged::take_safe) {
+        forwarder.source.acknowledge(&position).await;
+    }
 }
 
 struct Forwarder {
     source: Box<dyn Source>,
     destination: Box<dyn Destination>,
+    /// `None` if the source wants no acknowledgements.
+    unacknowledged: Option<Unacknowledged>,
     idle_timer: IdleTimer,
     has_ended: bool,
 }
@@ -52,6 +59,10 @@ impl Forwarder {
                     break;
                 }
                 () = self.idle_timer.expired() => self.fail(ReadError::Idle),
+                due = next_due(&mut self.unacknowledged) => match due {
+                    Due::Safe(position) => self.source.acknowledge(&position).await,
+                    Due::Overdue => self.acknowledge_overdue().await?,
+                },
                 () = self.source.ready() => self.read_once().await?,
             }
         }
@@ -89,12 +100,30 @@ impl Forwarder {
         if has_records {
             self.idle_timer.restart();
         }
-        if let Some(position) = position
-            && self.source.can_acknowledge()
+        let (Some(position), Some(unacknowledged)) = (position, &mut self.unacknowledged) else { return Ok(()) };
+        if unacknowledged.has_room_for(&position)
+            && let Some(receipt) = self.destination.receipt().await?
         {
-            self.destination.flush().await?;
-            self.source.acknowledge(&position).await;
+            unacknowledged.add(position, receipt);
+            return Ok(());
         }
+        self.acknowledge_now(&position).await
+    }
+
+    async fn acknowledge_overdue(&mut self) -> Result<(), Closed> {
+        match self.unacknowledged.as_ref().and_then(Unacknowledged::newest) {
+            Some(position) => self.acknowledge_now(&position).await,
+            None => Ok(()),
+        }
+    }
+
+    /// `position` is that of the last read.
+    async fn acknowledge_now(&mut self, position: &Position) -> Result<(), Closed> {
+        self.destination.flush().await?;
+        if let Some(unacknowledged) = &mut self.unacknowledged {
+            unacknowledged.clear(position);
+        }
+        self.source.acknowledge(position).await;
         Ok(())
     }
 
@@ -144,6 +173,13 @@ impl Forwarder {
     }
 }
 
+async fn next_due(unacknowledged: &mut Option<Unacknowledged>) -> Due {
+    match unacknowledged {
+        Some(unacknowledged) => unacknowledged.next_due().await,
+        None => pending().await,
+    }
+}
+
 /// Of one read.
 struct Outcome {
     /// `None` if there were no bytes.
@@ -186,6 +222,7 @@ mod tests {
 
     use super::*;
     use crate::codec::Unreadable;
+    use crate::connectors::Window;
 
     /// What the source and the destination were asked to do, in order.
     type Calls = Arc<Mutex<Vec<String>>>;
@@ -204,8 +241,8 @@ mod tests {
             self.framing
         }
 
-        fn can_acknowledge(&self) -> bool {
-            self.framing == Framing::Messages
+        fn window(&self) -> Option<Window> {
+            (self.framing == Framing::Messages).then_some(Window { messages: 0, wait: Duration::ZERO })
         }
 
         async fn ready(&mut self) {}

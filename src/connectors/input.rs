@@ -44,6 +44,10 @@ impl Input {
         Input { name: name.to_string(), sources: Sources::Connections(listener) }
     }
 
+    pub fn is_of_broker(&self) -> bool {
+        matches!(self.sources, Sources::OfBroker(..))
+    }
+
     /// Forwards each of its sources to a destination, until they have all ended after the stop signal.
     pub async fn run(self, destinations: impl Destinations, limits: ConnectionLimits) {
         match self.sources {

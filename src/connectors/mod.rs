@@ -38,19 +38,20 @@ mod tls;
 #[cfg(connectors)]
 pub mod topic;
 pub mod udp;
+mod unacknowledged;
 
 use std::hash::{BuildHasher, RandomState};
 
 pub use self::address::{Address, AddressError};
 pub use self::connector::Connector;
-pub use self::destination::{Closed, Destination, Destinations, StopSignal};
+pub use self::destination::{Closed, Destination, Destinations, Receipt, StopSignal};
 pub use self::error::{ConnectorError, Error};
 pub use self::input::{ConnectionLimits, Input};
 pub use self::registry::open_input;
 pub use self::relay::{Relay, Supply};
 pub use self::report::{Report, Reporter};
 pub use self::sink::{Delivered, Message, Sink};
-pub use self::source::{Framing, Position, Read, ReadError, Source};
+pub use self::source::{Framing, Position, Read, ReadError, Source, Window};
 
 /// Short enough for any MQTT broker to take as a client's id.
 pub fn random_name() -> String {

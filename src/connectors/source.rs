@@ -1,6 +1,7 @@
 //! The interface of everything that events come from over a network.
 
 use std::io;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use smallvec::{SmallVec, smallvec};
@@ -14,16 +15,16 @@ use crate::compile::settings::Format;
 pub trait Source: Send {
     fn framing(&self) -> Framing;
 
-    /// Whether the other end keeps what it has sent until it is acknowledged. If not, nobody waits to acknowledge.
-    fn can_acknowledge(&self) -> bool {
-        false
+    /// `None` if the other end wants no acknowledgements.
+    fn window(&self) -> Option<Window> {
+        None
     }
 
     /// Waits until [`Source::read`] may have something. A source that can reconnect does so here, however long it
     /// takes.
     ///
-    /// It is cancelled at a stop. After that a stream or a datagram socket is still read, and a source of messages is
-    /// not.
+    /// Cancelling it loses nothing. After a stop a stream or a datagram socket is still read, and a source of messages
+    /// is not.
     async fn ready(&mut self);
 
     /// Fills `chunk` with about `size` bytes of what has arrived, without waiting.
@@ -31,6 +32,14 @@ pub trait Source: Send {
 
     /// Everything up to `position`, which [`Source::read`] gave, is safely taken and need not be sent again.
     async fn acknowledge(&mut self, _position: &Position) {}
+}
+
+/// How far acknowledgements may fall behind before the other end stops sending, or sends again.
+#[derive(Clone, Copy)]
+pub struct Window {
+    /// 0 if it never sends a message again, so that nothing is gained by waiting.
+    pub messages: u64,
+    pub wait: Duration,
 }
 
 /// How the bytes of one read relate to records.
@@ -65,7 +74,7 @@ pub enum ReadError {
 }
 
 /// How far a source has been read: an offset for each of its partitions. An offset never decreases, and only its
-/// source knows what it counts.
+/// source knows what it counts. For a source that has a [`Window`], the first counts messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Position(SmallVec<[u64; 1]>);
 

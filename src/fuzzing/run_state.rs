@@ -54,8 +54,12 @@ pub fn seeds(example: &Example) -> Vec<Vec<u8>> {
     let mut prefix = Prefix::default();
     prefix.extend(first.as_bytes());
     let bookmark = Bookmark { position: FilePosition { prefix, has_ended: false }, dates, ..start };
-    let checkpoint =
-        Checkpoint { inputs: vec![bookmark.path.clone()], files: vec![bookmark], order: run.sequencer.checkpoint(NOW) };
+    let checkpoint = Checkpoint {
+        inputs: vec![bookmark.path.clone()],
+        files: vec![bookmark],
+        order: run.sequencer.checkpoint(NOW),
+        journalled: 0,
+    };
     let state = file::encode(&checkpoint, &runner.engine.save());
     vec![join(&[example.rules.as_bytes(), lines(8).as_bytes(), &state])]
 }

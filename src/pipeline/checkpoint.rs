@@ -10,6 +10,8 @@ pub struct Checkpoint {
     /// The inputs' names, by a held event's `input`.
     pub inputs: Vec<String>,
     pub order: OrderCheckpoint,
+    /// The number of the last record of the journal that it covers.
+    pub journalled: u64,
 }
 
 /// Where reading a file goes on.

@@ -1,7 +1,10 @@
 //! Decides when a run's checkpoint is due, and keeps what it needs besides the open inputs.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::journal_replay::JournalReplay;
+use super::live::SharedJournal;
 use crate::event::Nanos;
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint};
 
@@ -18,7 +21,16 @@ pub struct Activity {
     pub clock: Option<Nanos>,
 }
 
+pub struct JournalProgress {
+    pub journal: Arc<SharedJournal>,
+    /// What an earlier run left in it, until that is taken.
+    pub replay: Option<JournalReplay>,
+    /// The number of the last record that the sequencer has had.
+    pub taken: u64,
+}
+
 pub struct Checkpoints {
+    pub journal: JournalProgress,
     /// Oldest first.
     closed_files: Vec<Bookmark>,
     /// For each input, a name that lasts from run to run.
@@ -37,10 +49,12 @@ impl Checkpoints {
     pub fn new(
         closed_files: Vec<Bookmark>,
         input_names: Vec<String>,
+        journal: JournalProgress,
         interval: Duration,
         at_once: bool,
     ) -> Checkpoints {
         Checkpoints {
+            journal,
             closed_files,
             input_names,
             interval,
@@ -64,10 +78,16 @@ impl Checkpoints {
 
     pub fn make(&self, open_files: impl Iterator<Item = Bookmark>, order: OrderCheckpoint) -> Checkpoint {
         let files = self.closed_files.iter().cloned().chain(open_files).collect();
-        Checkpoint { files, inputs: self.input_names.clone(), order }
+        Checkpoint { files, inputs: self.input_names.clone(), order, journalled: self.journal.taken }
+    }
+
+    /// Call it once a checkpoint that `make` has just given is saved.
+    pub fn trim_journal(&self) {
+        self.journal.journal.lock().discard_through(self.journal.taken);
     }
 
     pub fn note_saved(&mut self, activity: Activity, unread_files: usize, time_taken: Duration) {
+        self.trim_journal();
         self.wait = self.interval.max(time_taken * WORK_PER_SAVE);
         self.last_saved = Instant::now();
         self.last_activity = Some(activity);

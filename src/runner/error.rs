@@ -8,12 +8,15 @@ use crate::pipeline::InputError;
 pub enum RunError {
     Input { name: String, is_socket: bool, error: ReadError },
     Thread(io::Error),
+    Journal(io::Error),
     Interrupted,
 }
 
 pub enum ReadError {
     Input(InputError),
     Connector(crate::connectors::Error),
+    /// What was read could not be journalled.
+    Journal(io::Error),
 }
 
 impl RunError {

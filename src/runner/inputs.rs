@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::error::{ReadError, RunError};
 use super::followed::FollowedInput;
-use super::live::{Arrival, Live};
+use super::live::{Arrival, Live, SharedJournal};
 use super::options::{InputSpec, RunOptions};
 use super::pool::{PartitionWorkers, Pool};
 use super::pulled::{PulledInput, PulledOptions};
@@ -91,12 +91,13 @@ impl Inputs {
         specs: Vec<(InputSpec, Option<Start>)>,
         plan: &Arc<DecodePlan>,
         options: &RunOptions,
+        journal: Option<Arc<SharedJournal>>,
     ) -> Result<Inputs, RunError> {
         let size_of = |spec: &InputSpec| if let InputSpec::File { size, .. } = spec { Some(*size) } else { None };
         let mut inputs = Inputs {
             list: Vec::new(),
             pool: Pool::new(plan, options.threads),
-            live: if options.is_live { Some(Live::start(plan).map_err(RunError::Thread)?) } else { None },
+            live: if options.is_live { Some(Live::start(plan, journal).map_err(RunError::Thread)?) } else { None },
             workspace: Workspace::new(plan),
             bytes_read: Arc::default(),
             total_bytes: if options.is_live { None } else { specs.iter().map(|(spec, _)| size_of(spec)).sum() },
@@ -134,7 +135,7 @@ impl Inputs {
         let is_rotated = start.as_ref().is_some_and(|start| start.is_rotated);
         let follows = options.follows && !is_rotated && !input.name.to_lowercase().ends_with(".gz");
         let is_file = matches!(spec, InputSpec::File { .. });
-        match (spec, &self.live) {
+        match (spec, &mut self.live) {
             (InputSpec::File { path: Some(path), .. }, _) if follows => {
                 let followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start)?;
                 input.reading = Reading::Followed(Box::new(followed));
@@ -152,6 +153,13 @@ impl Inputs {
             (_, None) => unreachable!("a socket makes the run live"),
         }
         Ok(())
+    }
+
+    /// Takes no more from sockets and brokers, and lets them acknowledge what is safe.
+    pub fn end_live(&mut self) {
+        if let Some(live) = &mut self.live {
+            live.end();
+        }
     }
 
     pub fn is_live(&self) -> bool {

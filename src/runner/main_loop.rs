@@ -9,9 +9,10 @@ use super::error::{ReadError, RunError};
 use super::hold_up::HoldUpWatch;
 use super::inputs::{Input, Inputs};
 use super::interrupt::{Interrupts, flag_set_after};
-use super::live::{Arrival, IN_FLIGHT};
+use super::live::Arrival;
 use super::options::{RunOptions, Until};
 use super::pool::PartitionWorkers;
+use super::unmatched::Unmatched;
 use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan};
 use crate::connectors::Reporter;
@@ -22,6 +23,7 @@ use crate::pipeline::{Checkpoint, ClockWaits, Consumer, InputChange, InputSummar
 const STOP_WITHIN: Duration = Duration::from_secs(1);
 /// Senders that are quiet for this many ticks after Ctrl-C have sent everything.
 const QUIET_TICKS: u32 = 3;
+const ARRIVALS_AT_ONCE: usize = 64;
 
 /// A consumer with output to flush. An error from it ends the run at once.
 pub trait RunOutput: Consumer {
@@ -30,7 +32,10 @@ pub trait RunOutput: Consumer {
     /// Called between batches, and before any wait.
     fn between_batches(&mut self, progress: Progress) -> Result<(), Self::Error>;
 
-    /// Called now and then if the run's state is kept, straight after `between_batches`.
+    /// Waits until what `between_batches` has flushed has been delivered.
+    fn await_delivery(&mut self) {}
+
+    /// Called now and then if the run's state is kept, straight after `await_delivery`.
     fn checkpoint(&mut self, _: &Checkpoint) -> Result<(), Self::Error> {
         Ok(())
     }
@@ -65,6 +70,7 @@ pub struct Runner {
     inputs: Inputs,
     sequencer: Sequencer,
     waits: ClockWaits,
+    unmatched: Unmatched,
     summary: InputSummary,
     interrupts: Interrupts,
     /// Present if the run's state is kept.
@@ -92,6 +98,7 @@ impl Runner {
             inputs,
             sequencer,
             waits: ClockWaits::default(),
+            unmatched: Unmatched::default(),
             interrupts,
             checkpoints,
             until: options.until,
@@ -117,6 +124,7 @@ impl Runner {
     /// Runs to the end of the input, and then moves the clock to the last event, or as [`Until`] says. An error means
     /// that the output failed, or that an input could not be understood before anything ran.
     pub fn run<O: RunOutput>(&mut self, output: &mut O) -> Result<Finished, O::Error> {
+        self.replay_journal(output)?;
         let mut now = wall_clock();
         let is_complete = loop {
             self.waits.step(&mut self.sequencer, now);
@@ -124,6 +132,7 @@ impl Runner {
             self.interrupts.end_pause();
             let is_ready = matches!(need, Need::Input(input) if self.inputs.is_ready(input));
             output.between_batches(self.progress(!is_ready))?;
+            self.acknowledge_matched(output);
             if need == Need::Nothing {
                 break true;
             }
@@ -140,6 +149,8 @@ impl Runner {
             self.move_clock_to_end(output);
         }
         output.between_batches(self.progress(true))?;
+        self.acknowledge_matched(output);
+        self.inputs.end_live();
         let has_stopped = self.sequencer.has_stopped();
         Ok(Finished {
             read: self.summary.read,
@@ -150,6 +161,36 @@ impl Runner {
             held: self.sequencer.held(),
             loses_held: self.inputs.total_bytes.is_none() && self.checkpoints.is_none() && !has_stopped,
         })
+    }
+
+    /// Takes the messages that came after the last checkpoint, at the wall times at which they came.
+    fn replay_journal(&mut self, output: &mut impl Consumer) -> Result<(), RunError> {
+        let names = self.input_names();
+        let Some(Checkpoints { journal, .. }) = &mut self.checkpoints else { return Ok(()) };
+        let Some(replay) = journal.replay.take() else { return Ok(()) };
+        let covered = journal.taken;
+        let replayed = replay.run(&names, |batch, number, arrival| {
+            self.summary.observe(&batch);
+            self.sequencer.push(batch, arrival, output);
+            self.sequencer.release(arrival, output);
+            journal.taken = number;
+        });
+        if journal.taken > covered {
+            self.sequencer.count_silence_from(wall_clock());
+        }
+        replayed.map_err(RunError::Journal)
+    }
+
+    /// Call it only when the output has been flushed.
+    fn acknowledge_matched(&mut self, output: &mut impl RunOutput) {
+        let matched = self.unmatched.take_matched(self.sequencer.next_held_time());
+        // `strict` leaves out the rest of the batch at which it stops.
+        if !matched.is_empty() && !self.sequencer.has_stopped() {
+            output.await_delivery();
+            for answer in matched {
+                _ = answer.send(());
+            }
+        }
     }
 
     fn progress(&self, may_wait: bool) -> Progress {
@@ -176,12 +217,19 @@ impl Runner {
 
     /// Waits up to `max_wait` for the first.
     fn take_arrivals(&mut self, mut max_wait: Duration, output: &mut impl Consumer) {
-        for _ in 0..IN_FLIGHT {
+        for _ in 0..ARRIVALS_AT_ONCE {
             match self.inputs.next_arrival(max_wait) {
-                Some(Arrival::Batch(batch)) => self.push(batch, output),
+                Some(Arrival::Batch(batch, journalled)) => {
+                    if let (Some(checkpoints), Some(number)) = (&mut self.checkpoints, journalled) {
+                        checkpoints.journal.taken = number;
+                    }
+                    self.unmatched.observe(&batch);
+                    self.push(batch, output);
+                }
                 Some(Arrival::Ended(input, error)) => self.end_input(input, error, output),
                 Some(Arrival::Changed(input, change)) => self.change_input(input, change),
-                Some(Arrival::Receipt(receipt)) => _ = receipt.send(()),
+                Some(Arrival::WhenTaken(answer)) => _ = answer.send(()),
+                Some(Arrival::WhenMatched(input, answer)) => self.unmatched.add(input, answer),
                 None => break,
             }
             max_wait = Duration::ZERO;
@@ -248,6 +296,13 @@ impl Runner {
         Some(checkpoints.make(inputs.iter().filter_map(Input::bookmark), self.sequencer.checkpoint(wall_clock())))
     }
 
+    /// Call it once the last `checkpoint` is saved.
+    pub fn trim_journal(&self) {
+        if let Some(checkpoints) = &self.checkpoints {
+            checkpoints.trim_journal();
+        }
+    }
+
     /// Call it only when the output has been flushed.
     fn checkpoint_if_due<O: RunOutput>(&mut self, output: &mut O) -> Result<(), O::Error> {
         let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
@@ -262,6 +317,7 @@ impl Runner {
         }
         let started = Instant::now();
         if let (Some(checkpoint), Some(checkpoints)) = (self.checkpoint(), &mut self.checkpoints) {
+            output.await_delivery();
             output.checkpoint(&checkpoint)?;
             checkpoints.note_saved(activity, unread_files, started.elapsed());
         }

@@ -6,12 +6,14 @@ mod followed;
 mod hold_up;
 mod inputs;
 mod interrupt;
+mod journal_replay;
 mod live;
 mod main_loop;
 mod open;
 mod options;
 mod pool;
 mod pulled;
+mod unmatched;
 mod workspace;
 
 use std::time::Duration;

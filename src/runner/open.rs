@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use super::checkpoints::Checkpoints;
+use super::checkpoints::{Checkpoints, JournalProgress};
 use super::error::RunError;
 use super::inputs::Inputs;
 use super::interrupt::Interrupts;
+use super::journal_replay::JournalReplay;
+use super::live::SharedJournal;
 use super::main_loop::Runner;
 use super::options::{InputSpec, RunOptions, SavedRun};
 use crate::clock::wall_clock;
@@ -23,22 +25,28 @@ pub fn open(
 ) -> Result<Runner, RunError> {
     let mut checkpoints = None;
     let mut saved_order = None;
+    let mut shared_journal = None;
     let specs = match saved {
         None => specs.into_iter().map(|spec| (spec, None)).collect(),
-        Some(SavedRun { mut checkpoint, saved_at, interval }) => {
+        Some(SavedRun { mut checkpoint, saved_at, journal, interval }) => {
+            let covered = checkpoint.as_ref().map_or(0, |saved| saved.journalled);
+            let replay = JournalReplay::new(&plan, &journal, covered);
+            let journal = SharedJournal::start(journal).map_err(RunError::Thread)?;
+            shared_journal = Some(Arc::clone(&journal));
             let mut bookmarks = checkpoint.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
             let specs = add_starts(specs, &mut bookmarks, saved_at, &plan, &options.reporter);
             let names =
                 specs.iter().map(|(spec, start)| start.as_ref().map_or(spec.name(), |it| it.bookmark.path.clone()));
             let at_once = checkpoint.is_none() || options.follows;
-            checkpoints = Some(Checkpoints::new(bookmarks, names.collect(), interval, at_once));
+            let journal = JournalProgress { journal, replay: Some(replay), taken: covered };
+            checkpoints = Some(Checkpoints::new(bookmarks, names.collect(), journal, interval, at_once));
             saved_order = checkpoint.map(|checkpoint| renumber_inputs(checkpoint, &specs));
             specs
         }
     };
     // Before any socket is announced, so that whoever reads that can stop it.
     let interrupts = Interrupts::catch();
-    let mut inputs = Inputs::open(specs, &plan, options)?;
+    let mut inputs = Inputs::open(specs, &plan, options, shared_journal)?;
     let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());
     sequencer.pause_on(interrupts.pause_flag());
     for input in &mut inputs.list {

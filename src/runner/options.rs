@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use crate::connectors::{Address, Reporter};
 use crate::event::Nanos;
 use crate::pipeline::{Checkpoint, OrderOptions};
+use crate::storage::run_state::journal::Journal;
 
 /// An input, before it is opened. A file or a pipe with no path is standard input.
 pub enum InputSpec {
@@ -67,6 +68,7 @@ pub struct SavedRun {
     pub checkpoint: Option<Checkpoint>,
     /// By the clock that stamps files.
     pub saved_at: Option<SystemTime>,
+    pub journal: Journal,
     /// The time between checkpoints.
     pub interval: Duration,
 }

@@ -2,49 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::mosquitto::Mosquitto;
 use crate::nats::Servers;
-use crate::support::{Process, Sandbox, await_port, eventually, free_port};
+use crate::support::{Sandbox, eventually, free_port};
 
 const HOT: &str = "rule Hot by room { match t: Temp(value > 30){2} emit most: max(t.value) }";
-
-struct Mosquitto<'a> {
-    sandbox: &'a Sandbox,
-    port: u16,
-    process: Process,
-}
-
-impl<'a> Mosquitto<'a> {
-    fn start(sandbox: &'a Sandbox, extra: &str) -> Mosquitto<'a> {
-        let port = free_port();
-        // Started by root it would become a user who cannot read the folder. Started by anyone else it ignores this.
-        sandbox.write("mosquitto.conf", format!("user root\npersistence true\nlistener {port} 127.0.0.1\n{extra}\n"));
-        Mosquitto { sandbox, port, process: Mosquitto::launch(sandbox, port) }
-    }
-
-    fn launch(sandbox: &Sandbox, port: u16) -> Process {
-        let process = sandbox.start("mosquitto -v -c mosquitto.conf");
-        await_port(port);
-        process
-    }
-
-    fn restart(&mut self) {
-        self.process.stop();
-        self.process = Mosquitto::launch(self.sandbox, self.port);
-    }
-
-    fn publish(&self, flags: &str, topic: &str, message: &str) {
-        self.sandbox.run(&format!("mosquitto_pub -h 127.0.0.1 -p {} -q 1 {flags} -t {topic} -m {message}", self.port));
-    }
-
-    /// Its session outlasts a restart of the broker.
-    fn subscribe(&self, flags: &str, topic: &str) -> Process {
-        let process = self
-            .sandbox
-            .start(&format!("mosquitto_sub -h 127.0.0.1 -p {} -q 1 -v -c -i watcher {flags} -t {topic}", self.port));
-        self.process.await_stderr("Sending SUBACK to watcher");
-        process
-    }
-}
 
 fn devices_raise_alerts_across_a_restart(command: &str, from: &str) {
     let sandbox = Sandbox::new();

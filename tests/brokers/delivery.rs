@@ -191,3 +191,21 @@ fn outputs_and_runs_that_share_a_stream_do_not_share_ids() {
     }
     assert_both_have(6);
 }
+
+#[test]
+fn a_run_with_no_state_acknowledges_only_what_it_has_matched() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let servers = Servers::start(&sandbox, 1, "");
+    let user = servers.client();
+    make_stream(&user, "in", json!({"retention": "workqueue"}));
+    let start =
+        |flags| sandbox.start(&format!("cantab run rules.cep nats://{}/in.a?durable=d {flags}", servers.hosts()));
+    let crashed = start("--lateness 1h");
+    store(&user, "in.a", 0..300);
+    eventually("the deliveries", || (consumer(&user, "in")["num_ack_pending"] == 300).then_some(()));
+    drop(crashed);
+    let run = start("");
+    assert_sees(&run, 0..300);
+    await_acknowledgements(&user, "in");
+}

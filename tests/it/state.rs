@@ -264,3 +264,13 @@ fn the_second_format_opens_with_edited_rules() {
     assert_eq!(ran.expect(0, &["rules kept: Unpaid", "rules added: New"]).column("order"), "2 1 2");
     assert_eq!(ran.column("reason"), "broken null null");
 }
+
+/// Two orders were placed before its checkpoint, and its journal has the payment for the first.
+#[test]
+fn the_third_format_opens_with_its_journal() {
+    let scratch = Scratch::new();
+    scratch.write("kept/state", include_bytes!("../fixtures/state-3/state"));
+    scratch.write("kept/journal-1", include_bytes!("../fixtures/state-3/journal-1"));
+    scratch.write("a.jsonl", event("Paid", 99, 3));
+    assert_eq!(run(&scratch, &["a.jsonl"]).expect(0, &["2 records read"]).column("order"), "2");
+}

@@ -32,7 +32,7 @@ use crate::codec::output::{self as formats, OutputFormat};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
 use crate::pipeline::{MatchStage, Partitions};
-use crate::runner::{RunOutput, SavedRun};
+use crate::runner::RunOutput;
 use crate::syntax::parse_duration;
 
 #[derive(Args)]
@@ -116,7 +116,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     };
     let earlier_tallies = engine.tallies();
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
-    let saved = folder.as_ref().map(|folder| SavedRun { checkpoint, saved_at: folder.saved_at(), interval });
+    let saved = folder.as_ref().map(|folder| state::saved_run(folder, checkpoint, interval)).transpose()?;
     let mut runner = inputs::open(specs, plan, flags, saved)?;
     let names = runner.input_names();
 
@@ -143,6 +143,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     stage.output.detections.finish().map_err(Failure::output)?;
     if let Some(checkpoint) = runner.checkpoint() {
         stage.checkpoint(&checkpoint)?;
+        runner.trim_journal();
     } else if stage.output.folder.is_some() {
         let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
         terminal::say(Level::Warning, cause, "");

@@ -119,6 +119,13 @@ impl DetectionWriter {
         Ok(())
     }
 
+    #[cfg(connectors)]
+    pub fn await_delivery(&mut self) {
+        for relay in &mut self.relays {
+            relay.await_delivery();
+        }
+    }
+
     /// Passes on where the clock stopped.
     pub fn finish(&mut self) -> io::Result<()> {
         if self.heartbeat.is_some_and(|interval| self.time > self.next_heartbeat.saturating_sub(interval)) {

@@ -4,7 +4,7 @@ use std::io;
 
 use async_trait::async_trait;
 use tokio::runtime::{self, Runtime};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::cli::connect::{addresses, terminal_reporter};
@@ -25,6 +25,9 @@ pub struct RelayHandle {
     is_wanted: Vec<bool>,
     batch: Vec<String>,
     sender: mpsc::Sender<Vec<String>>,
+    /// How many batches have been sent to the relay, and how many it has delivered.
+    sent: u64,
+    delivered: watch::Receiver<u64>,
     runtime: Runtime,
     /// Returns how many detections could not be sent.
     task: JoinHandle<u64>,
@@ -41,8 +44,11 @@ impl RelayHandle {
         let runtime = runtime.map_err(|error| Failure::io("start a thread", &error))?;
         let relay = runtime.block_on(Relay::open(address, &terminal_reporter()))?;
         let (sender, batches) = mpsc::channel(BATCHES_IN_FLIGHT);
-        let task = runtime.spawn(relay.run(DetectionSupply { batches, run_id: random_name(), count: 0 }));
-        Ok(RelayHandle { name: address.to_string(), is_wanted, batch: Vec::new(), sender, runtime, task })
+        let supply = DetectionSupply { batches, delivered: watch::Sender::new(0), run_id: random_name(), count: 0 };
+        let delivered = supply.delivered.subscribe();
+        let task = runtime.spawn(relay.run(supply));
+        let name = address.to_string();
+        Ok(RelayHandle { name, is_wanted, batch: Vec::new(), sender, sent: 0, delivered, runtime, task })
     }
 
     pub fn write(&mut self, detection: &Detection<'_>) {
@@ -58,7 +64,13 @@ impl RelayHandle {
         if !self.batch.is_empty() {
             // If the task has gone, `finish` says so.
             _ = self.sender.blocking_send(std::mem::take(&mut self.batch));
+            self.sent += 1;
         }
+    }
+
+    /// Waits until all that was flushed is delivered.
+    pub fn await_delivery(&mut self) {
+        _ = self.runtime.block_on(self.delivered.wait_for(|delivered| *delivered == self.sent));
     }
 
     /// Waits until everything is sent.
@@ -87,6 +99,7 @@ fn wanted_rules(address: &Address, program: &Program) -> Result<Vec<bool>, Failu
 /// Each detection's id is the run's and then its own number.
 struct DetectionSupply {
     batches: mpsc::Receiver<Vec<String>>,
+    delivered: watch::Sender<u64>,
     run_id: String,
     count: u64,
 }
@@ -100,5 +113,9 @@ impl Supply for DetectionSupply {
             messages.push(Message { id: format!("{}-{}", self.run_id, self.count), json });
         }
         Some(messages)
+    }
+
+    fn acknowledge(&mut self) {
+        self.delivered.send_modify(|delivered| *delivered += 1);
     }
 }

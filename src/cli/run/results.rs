@@ -57,6 +57,11 @@ impl RunOutput for MatchStage<Results> {
         self.output.problems.flush()
     }
 
+    #[cfg(connectors)]
+    fn await_delivery(&mut self) {
+        self.output.detections.await_delivery();
+    }
+
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
         match &self.output.folder {
             Some(folder) => state::save(folder, checkpoint, &self.engine),

@@ -3,12 +3,14 @@
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::terminal::{self, Level};
 use crate::compile::Program;
 use crate::engine::{Changes, Engine, EngineOptions};
 use crate::pipeline::Checkpoint;
+use crate::runner::SavedRun;
 use crate::storage::run_state::file::FileError;
 use crate::storage::run_state::{FolderError, StateFolder};
 
@@ -32,6 +34,16 @@ pub fn load(folder: &StateFolder, program: &Arc<Program>, options: EngineOptions
     let restored = Engine::restore(Arc::clone(program), options, &snapshot);
     let (engine, changes) = restored.map_err(|error| refusal(folder.path(), error))?;
     Ok(Some(Resumed { engine, changes, checkpoint }))
+}
+
+pub fn saved_run(
+    folder: &StateFolder,
+    checkpoint: Option<Checkpoint>,
+    interval: Duration,
+) -> Result<SavedRun, Failure> {
+    let covered = checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.journalled);
+    let journal = folder.journal(covered).map_err(|error| failure(folder.path(), error))?;
+    Ok(SavedRun { checkpoint, saved_at: folder.saved_at(), journal, interval })
 }
 
 /// Call it only once every detection so far has been written.

@@ -39,6 +39,8 @@ pub enum AddressError {
     UnknownOption { address: String, name: String, known: Vec<&'static str> },
     #[error("{address}: `{name}` is either true or false")]
     NotBoolean { address: String, name: &'static str },
+    #[error("{address}: `{name}` is a whole number")]
+    NotACount { address: String, name: &'static str },
     #[error("{address}: `{name}` is a span such as 30s or 5m")]
     NotASpan { address: String, name: &'static str },
     #[error("cannot read {path}: {source}")]
@@ -77,6 +79,11 @@ impl Address {
     pub fn boolean_option(&self, name: &'static str) -> Result<bool, AddressError> {
         let value = self.option(name).unwrap_or("false");
         value.parse().map_err(|_| AddressError::NotBoolean { address: self.to_string(), name })
+    }
+
+    pub fn count_option(&self, name: &'static str) -> Result<Option<u64>, AddressError> {
+        let not_a_count = |_| AddressError::NotACount { address: self.to_string(), name };
+        self.option(name).map(|text| text.parse().map_err(not_a_count)).transpose()
     }
 
     pub fn span_option(&self, name: &'static str) -> Result<Option<Nanos>, AddressError> {

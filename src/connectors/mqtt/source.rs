@@ -1,6 +1,8 @@
 //! Messages from a subscription.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rumqttc::{Packet, PubAck, Publish, QoS, Subscribe, SubscribeReasonCode};
@@ -14,7 +16,12 @@ use crate::connectors::availability::IsUp;
 use crate::connectors::backoff::Backoff;
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
-use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};
+use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source, Window};
+
+/// MQTT 3.1.1 has no way to ask for the broker's window. This is Mosquitto's.
+const DEFAULT_WINDOW: u64 = 20;
+/// Some brokers send a message again after 20 seconds.
+const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub struct MqttSource {
     options: ConnectOptions,
@@ -24,6 +31,9 @@ pub struct MqttSource {
     unpacker: Unpacker,
     /// The packet ids that are still to be acknowledged.
     receipts: Receipts<u16>,
+    window: Window,
+    /// The packet ids of messages that have been read, and that the broker will send again on this connection.
+    expected_repeats: BTreeSet<u16>,
     backoff: Backoff,
     is_up: IsUp,
     reporter: Reporter,
@@ -44,8 +54,10 @@ impl MqttSource {
         reporter: &Reporter,
     ) -> Result<MqttSource, Error> {
         let unpacker = Unpacker::new(address, &TOPICS, settings)?;
-        address.check_options(&["type", "client", "retained", "hold"], &[])?;
-        let options = ConnectOptions::new(address, address.option("client").is_some())?;
+        address.check_options(&["type", "client", "retained", "hold", "window"], &[])?;
+        let keeps_session = address.option("client").is_some();
+        let options = ConnectOptions::new(address, keeps_session)?;
+        let messages = address.count_option("window")?.unwrap_or(DEFAULT_WINDOW);
         let takes_retained = address.boolean_option("retained")?;
         let connection = options.connect().await.map_err(|error| error.while_opening(address))?;
         // Even a session that the broker has kept is subscribed, since an earlier run may have had another topic.
@@ -57,6 +69,8 @@ impl MqttSource {
             takes_retained,
             unpacker,
             receipts: Receipts::new(),
+            window: Window { messages: if keeps_session { messages } else { 0 }, wait: LONGEST_WAIT },
+            expected_repeats: BTreeSet::new(),
             backoff: Backoff::new(address, reporter),
             is_up,
             reporter: Arc::clone(reporter),
@@ -64,10 +78,9 @@ impl MqttSource {
     }
 
     async fn reconnect(&mut self) -> Result<Session, MqttError> {
-        // Packet ids mean nothing on another connection.
-        self.receipts.take_through(&self.receipts.position());
         let mut session = Session { connection: self.options.connect().await?, received: Vec::new() };
         if !session.connection.resumes_session {
+            self.expected_repeats.clear();
             session.subscribe(self.unpacker.filter()).await?;
         }
         self.backoff.succeeded();
@@ -76,20 +89,30 @@ impl MqttSource {
     }
 
     async fn receive(&mut self) -> Result<(), MqttError> {
-        let mut session = match self.session.take() {
+        let session = match &mut self.session {
             Some(session) => session,
-            None => self.reconnect().await?,
+            None => {
+                let session = self.reconnect().await?;
+                self.session.insert(session)
+            }
         };
         for message in session.next_messages().await? {
+            let is_repeat = self.expected_repeats.remove(&message.pkid) && message.dup;
             if message.qos != QoS::AtMostOnce {
                 self.receipts.push(message.pkid);
             }
-            if self.wants(&message) {
+            if !is_repeat && self.wants(&message) {
                 self.unpacker.add(&message.topic, &message.payload);
             }
         }
-        self.session = Some(session);
         Ok(())
+    }
+
+    fn lose_connection(&mut self) {
+        self.session = None;
+        self.is_up.send_replace(false);
+        // They are acknowledged when they come again.
+        self.expected_repeats.extend(self.receipts.take_through(&self.receipts.position()));
     }
 
     fn wants(&self, message: &Publish) -> bool {
@@ -149,13 +172,13 @@ impl Source for MqttSource {
         Framing::Messages
     }
 
-    fn can_acknowledge(&self) -> bool {
-        true
+    fn window(&self) -> Option<Window> {
+        Some(self.window)
     }
 
     async fn ready(&mut self) {
         while let Err(error) = self.receive().await {
-            self.is_up.send_replace(false);
+            self.lose_connection();
             self.backoff.failed(error).await;
         }
     }

@@ -3,12 +3,16 @@
 //! A consumer is never deleted: a stream with interest retention would drop the messages that wait for it.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::jetstream::{ErrorCode, JetStream, JetStreamError};
-use crate::connectors::ConnectorError;
+use crate::connectors::{ConnectorError, Window};
 use crate::event::time::SECOND;
+
+/// Messages that wait for their acknowledgement take memory, here and in the server.
+const LARGEST_WINDOW: u64 = 1 << 18;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConsumerError {
@@ -52,6 +56,7 @@ pub struct Progress {
     pub acknowledged: u64,
     /// Every message that is delivered and not acknowledged has one of these sequence numbers.
     pub unacknowledged: Range<u64>,
+    pub window: Window,
 }
 
 impl Consumer {
@@ -63,7 +68,7 @@ impl Consumer {
                 // A work queue allows no other policies than these.
                 let config = json!({
                     "durable_name": self.name, "filter_subject": self.filter, "deliver_policy": "all",
-                    "ack_policy": "explicit", "ack_wait": 300 * SECOND, "max_ack_pending": 8192,
+                    "ack_policy": "explicit", "ack_wait": 300 * SECOND, "max_ack_pending": LARGEST_WINDOW,
                 });
                 self.configure(jetstream, config).await?
             }
@@ -138,6 +143,11 @@ fn progress_of(info: &Value) -> Progress {
         deliveries: number(&info["delivered"]["consumer_seq"]),
         acknowledged: number(&info["ack_floor"]["consumer_seq"]),
         unacknowledged: first..end,
+        window: Window {
+            // It is -1 if there is no limit.
+            messages: info["config"]["max_ack_pending"].as_u64().unwrap_or(LARGEST_WINDOW).min(LARGEST_WINDOW),
+            wait: Duration::from_nanos(number(&info["config"]["ack_wait"]) / 2),
+        },
     }
 }
 

@@ -19,7 +19,7 @@ use crate::connectors::availability::IsUp;
 use crate::connectors::backoff::Backoff;
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
-use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source};
+use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source, Window};
 use crate::event::Nanos;
 
 /// The most messages in one read that are fetched by sequence number, since each takes a request.
@@ -36,6 +36,9 @@ pub struct DurableSource {
     last_stored: Nanos,
     /// The subjects at which messages are still to be acknowledged.
     receipts: Receipts<String>,
+    /// Where the last read ended.
+    read_to: Position,
+    window: Window,
     backoff: Backoff,
     is_up: IsUp,
     reporter: Reporter,
@@ -50,6 +53,7 @@ struct Session {
     acknowledged: u64,
     /// The number of the consumer's last delivery.
     deliveries: u64,
+    window: Window,
 }
 
 struct Received {
@@ -79,7 +83,9 @@ impl DurableSource {
         Ok(DurableSource {
             jetstream,
             consumer,
+            window: session.window,
             session: Some(session),
+            read_to: Position::single(0),
             unpacker,
             last_sequence: 0,
             last_stored: Nanos::MIN,
@@ -90,39 +96,38 @@ impl DurableSource {
         })
     }
 
+    /// Waits for a message, and adds those that have come behind it.
     async fn receive(&mut self) -> Result<(), ConsumerError> {
-        let mut session = match self.session.take() {
-            Some(session) => session,
-            None => {
-                // JetStream may be down while the connection is not.
-                let started = Session::start(&self.jetstream, &self.consumer).await;
-                self.is_up.send_replace(started.is_ok());
-                started?
-            }
-        };
-        if session.unacknowledged.is_empty() {
-            self.backoff.succeeded();
-            self.pull_batch(&mut session).await?;
-        } else {
-            self.reread_batch(&mut session).await?;
+        if self.session.is_none() {
+            // JetStream may be down while the connection is not.
+            let started = Session::start(&self.jetstream, &self.consumer).await;
+            self.is_up.send_replace(started.is_ok());
+            self.session = Some(started?);
         }
-        self.session = Some(session);
-        Ok(())
-    }
-
-    /// Waits for a delivery, and adds those that have come behind it.
-    async fn pull_batch(&mut self, session: &mut Session) -> Result<(), ConsumerError> {
-        self.add(session.pull().await?);
+        if self.session.as_ref().is_some_and(|session| !session.unacknowledged.is_empty()) {
+            return self.reread_batch().await;
+        }
+        self.backoff.succeeded();
+        self.pull_one().await?;
         while self.unpacker.size() < READ_SIZE
-            && let Some(received) = unconstrained(session.pull()).now_or_never()
+            && let Some(pulled) = unconstrained(self.pull_one()).now_or_never()
         {
-            self.add(received?);
+            pulled?;
         }
         Ok(())
     }
 
-    async fn reread_batch(&mut self, session: &mut Session) -> Result<(), ConsumerError> {
+    async fn pull_one(&mut self) -> Result<(), ConsumerError> {
+        if let Some(session) = &mut self.session {
+            let received = session.pull().await?;
+            self.add(received);
+        }
+        Ok(())
+    }
+
+    async fn reread_batch(&mut self) -> Result<(), ConsumerError> {
         for _ in 0..REREAD_BATCH {
+            let Some(session) = &mut self.session else { break };
             let Some(received) = session.reread(&self.jetstream, &self.consumer).await? else { break };
             self.add(received);
             if self.unpacker.size() >= READ_SIZE {
@@ -153,6 +158,7 @@ impl Session {
             unacknowledged: progress.unacknowledged,
             acknowledged: progress.acknowledged,
             deliveries: progress.deliveries,
+            window: progress.window,
         })
     }
 
@@ -185,19 +191,15 @@ impl Source for DurableSource {
         Framing::Messages
     }
 
-    fn can_acknowledge(&self) -> bool {
-        true
+    fn window(&self) -> Option<Window> {
+        Some(self.window)
     }
 
+    /// A read that has only repeats is empty, and is acknowledged like any other.
     async fn ready(&mut self) {
-        loop {
-            let outcome = self.receive().await;
-            if self.unpacker.size() > 0 {
-                return;
-            }
-            // There were only repeats. Each read is acknowledged before the next, so the rules have had them.
-            self.acknowledge(&self.receipts.position()).await;
-            if let Err(error) = outcome {
+        while self.receipts.position() == self.read_to {
+            if let Err(error) = self.receive().await {
+                self.session = None;
                 self.backoff.failed(error).await;
             }
         }
@@ -205,7 +207,8 @@ impl Source for DurableSource {
 
     fn read(&mut self, chunk: &mut Chunk, _: usize) -> Result<Read, ReadError> {
         self.unpacker.fill(chunk, &self.reporter);
-        Ok(Read::Bytes(self.receipts.position()))
+        self.read_to = self.receipts.position();
+        Ok(Read::Bytes(self.read_to.clone()))
     }
 
     async fn acknowledge(&mut self, position: &Position) {

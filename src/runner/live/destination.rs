@@ -1,36 +1,61 @@
 //! Decodes what a connector's sources read, and sends the batches to the engine's thread.
 
+use std::future::pending;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
+use tokio::time::timeout;
 
-use super::Arrival;
+use super::arrival::{Arrival, ArrivalSender};
+use super::journal::SharedJournal;
 use crate::clock::wall_clock;
 use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FormatHint, Problem, Unreadable, Warning};
 use crate::connectors::tcp::AcceptWarning;
-use crate::connectors::{Closed, Destination, Destinations, Framing, ReadError};
+use crate::connectors::{Closed, Destination, Destinations, Framing, ReadError, Receipt, StopSignal};
+use crate::event::Nanos;
 use crate::help::{Setting, help};
 use crate::pipeline::{InputChange, StreamDecoder};
+use crate::runner::error;
+use crate::storage::run_state::journal::Record;
 
 const READ_SIZE: usize = 64 << 10;
+/// A broker whose window is full soon drops messages, so a slower sync is not waited for then.
+const LONGEST_SYNC_WAIT: Duration = Duration::from_millis(2);
+
+/// One input's way to the engine's thread.
+#[derive(Clone)]
+pub struct EngineLink {
+    pub input: u32,
+    pub input_name: Arc<str>,
+    pub sender: ArrivalSender,
+    /// Present if the run's state is kept.
+    pub journal: Option<Arc<SharedJournal>>,
+}
 
 pub struct EngineDestinations {
     plan: Arc<DecodePlan>,
-    input: u32,
+    link: EngineLink,
     max_connections: usize,
     /// It is large, so an input's connections share it.
     decoder: Arc<Mutex<Decoder>>,
-    sender: mpsc::Sender<Arrival>,
     has_warned: AtomicBool,
+    has_run_ended: watch::Receiver<bool>,
 }
 
 impl EngineDestinations {
-    pub fn new(plan: &Arc<DecodePlan>, input: u32, max_connections: usize, sender: mpsc::Sender<Arrival>) -> Self {
+    pub fn new(
+        plan: &Arc<DecodePlan>,
+        link: EngineLink,
+        max_connections: usize,
+        has_run_ended: watch::Receiver<bool>,
+    ) -> Self {
         let decoder = Arc::new(Mutex::new(Decoder::new(Arc::clone(plan))));
-        Self { plan: Arc::clone(plan), input, max_connections, decoder, sender, has_warned: AtomicBool::new(false) }
+        let has_warned = AtomicBool::new(false);
+        Self { plan: Arc::clone(plan), link, max_connections, decoder, has_warned, has_run_ended }
     }
 }
 
@@ -39,21 +64,32 @@ impl Destinations for EngineDestinations {
     fn open(&self, framing: Framing, _: Option<SocketAddr>) -> Box<dyn Destination> {
         let plan = &self.plan;
         let stream = match framing {
-            Framing::Stream | Framing::Messages => StreamDecoder::new(plan, self.input, FormatHint::UNNAMED),
-            Framing::Datagrams(format) => StreamDecoder::of_datagrams(plan, self.input, &Datagrams::new(format, plan)),
+            Framing::Stream | Framing::Messages => StreamDecoder::new(plan, self.link.input, FormatHint::UNNAMED),
+            Framing::Datagrams(format) => {
+                StreamDecoder::of_datagrams(plan, self.link.input, &Datagrams::new(format, plan))
+            }
         };
+        // Only messages stand alone, so that they can be decoded again from any point.
+        let journal = self.link.journal.clone().filter(|_| framing == Framing::Messages);
         Box::new(EngineDestination {
-            input: self.input,
+            link: EngineLink { journal, ..self.link.clone() },
             framing,
             stream,
             decoder: Arc::clone(&self.decoder),
-            sender: self.sender.clone(),
             unsent: None,
+            unjournalled: None,
+            last_journalled: 0,
+            slow_sync: 0,
         })
     }
 
+    fn stop_signal(&self) -> StopSignal {
+        let mut has_run_ended = self.has_run_ended.clone();
+        Box::pin(async move { _ = has_run_ended.wait_for(|has_ended| *has_ended).await })
+    }
+
     async fn change_input(&self, change: InputChange) {
-        _ = self.sender.send(Arrival::Changed(self.input, change)).await;
+        _ = self.link.sender.send(Arrival::Changed(self.link.input, change)).await;
     }
 
     /// It warns only once.
@@ -68,20 +104,47 @@ impl Destinations for EngineDestinations {
         let had_warned = self.has_warned.swap(true, Ordering::Relaxed);
         if !had_warned {
             let help = help!("raise ", Setting::MaxConnections, ", and `ulimit -n` with it");
-            let batch = Batch::of_problem(self.input, Problem::warning(0, Warning::Connections, cause, help));
-            let sender = self.sender.clone();
-            tokio::spawn(async move { _ = sender.send(Arrival::Batch(batch)).await });
+            let batch = Batch::of_problem(self.link.input, Problem::warning(0, Warning::Connections, cause, help));
+            let sender = self.link.sender.clone();
+            tokio::spawn(async move { _ = sender.send(Arrival::Batch(batch, None)).await });
         }
     }
 }
 
 struct EngineDestination {
-    input: u32,
+    link: EngineLink,
     framing: Framing,
     stream: StreamDecoder,
     decoder: Arc<Mutex<Decoder>>,
-    sender: mpsc::Sender<Arrival>,
     unsent: Option<Arrival>,
+    /// What `unsent` was decoded from, and when.
+    unjournalled: Option<(Vec<u8>, Nanos)>,
+    last_journalled: u64,
+    /// The last record whose sync took too long to wait for.
+    slow_sync: u64,
+}
+
+impl EngineDestination {
+    /// The journal stays locked until the batch is queued, so that the engine takes its records in order.
+    fn journal_and_send(
+        &mut self,
+        journal: &SharedJournal,
+        record: &Record<'_>,
+        batch: Box<Batch>,
+        room: OwnedSemaphorePermit,
+    ) -> Result<(), Closed> {
+        let mut locked = journal.lock();
+        match locked.append(record).and_then(|number| journal.start_sync().map(|()| number)) {
+            Ok(number) => {
+                self.last_journalled = number;
+                self.link.sender.send_reserved(Arrival::Batch(batch, Some(number)), room)
+            }
+            Err(error) => {
+                let ended = Arrival::Ended(self.link.input, Some(error::ReadError::Journal(error)));
+                self.link.sender.send_reserved(ended, room).and(Err(Closed))
+            }
+        }
+    }
 }
 
 #[async_trait]
@@ -93,19 +156,21 @@ impl Destination for EngineDestination {
     fn decode(&mut self, chunk: &mut Chunk, ends_record: bool) -> Result<bool, Unreadable> {
         let mut decoder = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
         let mut batch = Box::<Batch>::default();
-        let has_records = self.stream.decode(chunk, ends_record, &mut decoder, &mut batch, wall_clock())?;
-        self.unsent = Some(Arrival::Batch(batch));
+        let now = wall_clock();
+        self.unjournalled = self.link.journal.as_ref().map(|_| (chunk.bytes().to_vec(), now));
+        let has_records = self.stream.decode(chunk, ends_record, &mut decoder, &mut batch, now)?;
+        self.unsent = Some(Arrival::Batch(batch, None));
         Ok(has_records)
     }
 
     fn report(&mut self, error: ReadError) {
         match error {
             ReadError::Unreadable(unreadable) => {
-                self.unsent = Some(Arrival::Batch(Batch::of_problem(self.input, unreadable.into())));
+                self.unsent = Some(Arrival::Batch(Batch::of_problem(self.link.input, unreadable.into()), None));
             }
             // A broken connection is only one sender gone, but a broken socket is the end of the input.
             ReadError::Io(error) if self.framing != Framing::Stream => {
-                self.unsent = Some(Arrival::Ended(self.input, Some(error.into())));
+                self.unsent = Some(Arrival::Ended(self.link.input, Some(error.into())));
             }
             ReadError::Io(_) | ReadError::Idle | ReadError::StillSending => {}
         }
@@ -113,16 +178,49 @@ impl Destination for EngineDestination {
 
     async fn send(&mut self) -> Result<(), Closed> {
         let Some(arrival) = self.unsent.take() else { return Ok(()) };
-        let has_ended = matches!(arrival, Arrival::Ended(..));
-        let is_run_over = self.sender.send(arrival).await.is_err();
-        if has_ended || is_run_over { Err(Closed) } else { Ok(()) }
+        let room = self.link.sender.reserve(&arrival).await?;
+        match (arrival, self.link.journal.clone(), self.unjournalled.take()) {
+            (Arrival::Batch(batch, _), Some(journal), Some((bytes, arrival))) => {
+                let input = Arc::clone(&self.link.input_name);
+                self.journal_and_send(&journal, &Record { input: &input, arrival, bytes: &bytes }, batch, room)
+            }
+            (ended @ Arrival::Ended(..), ..) => self.link.sender.send_reserved(ended, room).and(Err(Closed)),
+            (arrival, ..) => self.link.sender.send_reserved(arrival, room),
+        }
     }
 
-    /// Events count as safely taken once the engine's thread has them.
+    /// Events are then in the journal or, if there is none, with the engine's thread.
     async fn flush(&mut self) -> Result<(), Closed> {
         self.send().await?;
-        let (receipt, taken) = oneshot::channel();
-        self.sender.send(Arrival::Receipt(receipt)).await.map_err(|_| Closed)?;
-        taken.await.map_err(|_| Closed)
+        let Some(journal) = &self.link.journal else {
+            let (answer, taken) = oneshot::channel();
+            self.link.sender.send(Arrival::WhenTaken(answer)).await?;
+            return taken.await.map_err(|_| Closed);
+        };
+        if journal.is_synced(self.slow_sync)
+            && timeout(LONGEST_SYNC_WAIT, journal.synced(self.last_journalled)).await.is_err()
+        {
+            self.slow_sync = self.last_journalled;
+        }
+        Ok(())
     }
+
+    /// Events are then on the disk or, if there is no journal, matched.
+    async fn receipt(&mut self) -> Result<Option<Receipt>, Closed> {
+        if let Some(journal) = self.link.journal.clone() {
+            let number = self.last_journalled;
+            return Ok(Some(receipt_if(async move { journal.synced(number).await })));
+        }
+        let (answer, matched) = oneshot::channel();
+        self.link.sender.send(Arrival::WhenMatched(self.link.input, answer)).await?;
+        Ok(Some(receipt_if(async { matched.await.is_ok() })))
+    }
+}
+
+fn receipt_if(is_safe: impl Future<Output = bool> + Send + 'static) -> Receipt {
+    Box::pin(async {
+        if !is_safe.await {
+            pending::<()>().await;
+        }
+    })
 }

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod destination;
+mod journal;
 mod pipe;
 
 use std::io;
@@ -10,54 +11,90 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::{self, Runtime};
-use tokio::sync::mpsc;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 pub use self::arrival::Arrival;
-use self::destination::EngineDestinations;
+use self::arrival::{ArrivalReceiver, ArrivalSender};
+use self::destination::{EngineDestinations, EngineLink};
+pub use self::journal::SharedJournal;
 use self::pipe::PipeReader;
 use super::options::RunOptions;
 use crate::codec::DecodePlan;
 use crate::connectors::{self, Address, ConnectionLimits};
 
-/// How many batches may be on their way to the engine. Beyond it, senders wait.
-pub const IN_FLIGHT: usize = 64;
+/// How long the end of a run waits for its last acknowledgements to be sent.
+const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Live {
     plan: Arc<DecodePlan>,
     runtime: Runtime,
-    sender: mpsc::Sender<Arrival>,
-    receiver: mpsc::Receiver<Arrival>,
+    sender: ArrivalSender,
+    receiver: ArrivalReceiver,
+    journal: Option<Arc<SharedJournal>>,
+    has_ended: watch::Sender<bool>,
+    /// Those of the inputs that read from brokers.
+    tasks: Vec<JoinHandle<()>>,
 }
 
 impl Live {
     /// One thread reads and decodes for every socket and broker, beside the engine's.
-    pub fn start(plan: &Arc<DecodePlan>) -> io::Result<Live> {
+    pub fn start(plan: &Arc<DecodePlan>, journal: Option<Arc<SharedJournal>>) -> io::Result<Live> {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_io().enable_time().build()?;
-        let (sender, receiver) = mpsc::channel(IN_FLIGHT);
-        Ok(Live { plan: Arc::clone(plan), runtime, sender, receiver })
+        let (sender, receiver) = arrival::channel();
+        let has_ended = watch::Sender::new(false);
+        Ok(Live { plan: Arc::clone(plan), runtime, sender, receiver, journal, has_ended, tasks: Vec::new() })
     }
 
     /// Returns the input's name, with the port that it got.
-    pub fn connect(&self, number: u32, address: &Address, options: &RunOptions) -> Result<String, connectors::Error> {
+    pub fn connect(
+        &mut self,
+        number: u32,
+        address: &Address,
+        options: &RunOptions,
+    ) -> Result<String, connectors::Error> {
         let input = self.runtime.block_on(connectors::open_input(address, &self.plan, &options.reporter))?;
         let name = input.name.clone();
         let limits = ConnectionLimits { max_connections: options.max_connections, idle_timeout: None };
-        let destinations = EngineDestinations::new(&self.plan, number, limits.max_connections, self.sender.clone());
-        self.runtime.spawn(input.run(destinations, limits));
+        let link = EngineLink {
+            input: number,
+            input_name: name.as_str().into(),
+            sender: self.sender.clone(),
+            journal: self.journal.clone(),
+        };
+        let destinations =
+            EngineDestinations::new(&self.plan, link, limits.max_connections, self.has_ended.subscribe());
+        let is_of_broker = input.is_of_broker();
+        let task = self.runtime.spawn(input.run(destinations, limits));
+        if is_of_broker {
+            self.tasks.push(task);
+        }
         Ok(name)
     }
 
     /// With no `path`, it is standard input.
     pub fn read_pipe(&self, number: u32, name: &str, path: Option<PathBuf>) -> io::Result<()> {
-        PipeReader::new(&self.plan, number, name, self.sender.clone()).spawn(path)
+        PipeReader::new(&self.plan, number, name, self.sender.clone(), self.runtime.handle().clone()).spawn(path)
     }
 
     pub fn next(&mut self, max_wait: Duration) -> Option<Arrival> {
-        let ready = self.receiver.try_recv().ok();
+        let ready = self.receiver.try_next();
         if ready.is_some() || max_wait.is_zero() {
             return ready;
         }
-        self.runtime.block_on(async { timeout(max_wait, self.receiver.recv()).await.ok().flatten() })
+        self.runtime.block_on(async { timeout(max_wait, self.receiver.next()).await.ok().flatten() })
+    }
+
+    /// Takes no more, and lets the inputs acknowledge what is safe.
+    pub fn end(&mut self) {
+        self.receiver.close();
+        self.has_ended.send_replace(true);
+        let all_ended = async {
+            for task in self.tasks.drain(..) {
+                _ = task.await;
+            }
+        };
+        self.runtime.block_on(async { _ = timeout(ACKNOWLEDGE_WITHIN, all_ended).await });
     }
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use tokio::sync::mpsc;
+use tokio::runtime::Handle;
 
-use super::Arrival;
+use super::arrival::{Arrival, ArrivalSender};
 use crate::codec::{DecodePlan, FormatHint};
 use crate::pipeline::{CHUNK, StreamDecoder};
 use crate::runner::error::ReadError;
@@ -18,19 +18,20 @@ pub struct PipeReader {
     input: u32,
     stream: StreamDecoder,
     workspace: Workspace,
-    sender: mpsc::Sender<Arrival>,
+    sender: ArrivalSender,
+    runtime: Handle,
 }
 
 impl PipeReader {
-    pub fn new(plan: &Arc<DecodePlan>, input: u32, name: &str, sender: mpsc::Sender<Arrival>) -> PipeReader {
+    pub fn new(plan: &Arc<DecodePlan>, input: u32, name: &str, sender: ArrivalSender, runtime: Handle) -> PipeReader {
         let stream = StreamDecoder::new(plan, input, FormatHint::of_file_name(name));
-        PipeReader { input, stream, workspace: Workspace::new(plan), sender }
+        PipeReader { input, stream, workspace: Workspace::new(plan), sender, runtime }
     }
 
     pub fn spawn(mut self, path: Option<PathBuf>) -> io::Result<()> {
         thread::Builder::new().name("pipe".into()).spawn(move || {
             let error = self.read_to_end(path).err();
-            _ = self.sender.blocking_send(Arrival::Ended(self.input, error));
+            _ = self.runtime.block_on(self.sender.send(Arrival::Ended(self.input, error)));
         })?;
         Ok(())
     }
@@ -48,7 +49,7 @@ impl PipeReader {
             self.workspace.chunk.filled(length);
             let has_ended = length == 0;
             let batch = self.workspace.decode(&mut self.stream, has_ended, Box::default())?;
-            let is_run_over = self.sender.blocking_send(Arrival::Batch(batch)).is_err();
+            let is_run_over = self.runtime.block_on(self.sender.send(Arrival::Batch(batch, None))).is_err();
             if has_ended || is_run_over {
                 return Ok(());
             }

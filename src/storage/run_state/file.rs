@@ -1,6 +1,6 @@
 //! The bytes of the file that `run --state` keeps: a header, the checkpoint, and then the engine's snapshot.
 
-use super::format::{SavedBookmark, SavedCheckpoint, SavedHold};
+use super::format::{SavedBookmark, SavedCheckpoint, SecondPart};
 use super::v1;
 use crate::engine::{Snapshot, SnapshotError};
 use crate::pipeline::Checkpoint;
@@ -23,7 +23,7 @@ pub enum FileError {
 
 pub fn encode(checkpoint: &Checkpoint, snapshot: &Snapshot) -> Vec<u8> {
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
-    let saved = (SavedCheckpoint::from(checkpoint), SavedHold::from(&checkpoint.order.state.hold));
+    let saved = (SavedCheckpoint::from(checkpoint), SecondPart::of(checkpoint));
     let mut bytes = postcard::to_extend(&saved, header).expect("a vector takes any bytes");
     bytes.extend(snapshot.to_bytes());
     let checksum = crc32fast::hash(&bytes[HEADER_LENGTH..]);
@@ -56,9 +56,9 @@ pub fn decode(bytes: &[u8]) -> Result<(Checkpoint, Snapshot), FileError> {
     }
     let mut checkpoint = Checkpoint::from(saved);
     if version >= 3 {
-        let hold;
-        (hold, rest) = postcard::take_from_bytes::<SavedHold>(rest).map_err(undecodable)?;
-        checkpoint.order.state.hold = hold.into();
+        let second_part;
+        (second_part, rest) = postcard::take_from_bytes::<SecondPart>(rest).map_err(undecodable)?;
+        second_part.add_to(&mut checkpoint).ok_or(FileError::Damaged("`state` has an impossible count"))?;
     }
     Ok((checkpoint, Snapshot::from_bytes(rest).map_err(FileError::Snapshot)?))
 }

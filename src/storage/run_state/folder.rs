@@ -1,4 +1,4 @@
-//! Locks the folder, and reads and replaces its one file.
+//! Locks the folder, and reads and replaces its checkpoint.
 
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions, TryLockError};
@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::file::{self, FileError};
+use super::journal::{self, Journal};
 use crate::engine::Snapshot;
 use crate::pipeline::Checkpoint;
 
@@ -59,6 +60,11 @@ impl StateFolder {
         }
     }
 
+    /// The checkpoint covers its records up to `covered`.
+    pub fn journal(&self, covered: u64) -> Result<Journal, FolderError> {
+        Journal::open(&self.path, covered).map_err(FolderError::Read)
+    }
+
     /// By the clock that stamps files.
     pub fn saved_at(&self) -> Option<SystemTime> {
         self.path.join(CURRENT).metadata().ok()?.modified().ok()
@@ -67,7 +73,8 @@ impl StateFolder {
     fn check_is_empty(&self) -> Result<(), FolderError> {
         for entry in fs::read_dir(&self.path).map_err(FolderError::Read)?.flatten() {
             let name = entry.file_name();
-            if [NEXT, LOCK, "lost+found"].iter().all(|known| name != *known) {
+            let is_journal = name.to_str().is_some_and(|name| name.starts_with(journal::PREFIX));
+            if !is_journal && [NEXT, LOCK, "lost+found"].iter().all(|known| name != *known) {
                 return Err(FolderError::HoldsOtherFile(name));
             }
         }

@@ -21,9 +21,10 @@ pub struct SavedCheckpoint {
 
 /// From version 3, it follows the checkpoint.
 #[derive(Serialize, Deserialize)]
-pub struct SavedHold {
-    span: i64,
-    sender: String,
+pub struct SecondPart {
+    hold: i64,
+    hold_sender: String,
+    journalled: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,7 +106,7 @@ pub enum SavedCell {
 }
 
 impl From<&Checkpoint> for SavedCheckpoint {
-    fn from(Checkpoint { files, inputs, order }: &Checkpoint) -> SavedCheckpoint {
+    fn from(Checkpoint { files, inputs, order, .. }: &Checkpoint) -> SavedCheckpoint {
         SavedCheckpoint {
             files: files.iter().map(SavedBookmark::from).collect(),
             inputs: inputs.clone(),
@@ -116,19 +117,26 @@ impl From<&Checkpoint> for SavedCheckpoint {
 
 impl From<SavedCheckpoint> for Checkpoint {
     fn from(SavedCheckpoint { files, inputs, order }: SavedCheckpoint) -> Checkpoint {
-        Checkpoint { files: files.into_iter().map(Bookmark::from).collect(), inputs, order: order.into() }
+        Checkpoint {
+            files: files.into_iter().map(Bookmark::from).collect(),
+            inputs,
+            order: order.into(),
+            journalled: 0,
+        }
     }
 }
 
-impl From<&HoldState> for SavedHold {
-    fn from(hold: &HoldState) -> SavedHold {
-        SavedHold { span: hold.span, sender: hold.sender.clone() }
+impl SecondPart {
+    pub fn of(checkpoint: &Checkpoint) -> SecondPart {
+        let hold = &checkpoint.order.state.hold;
+        SecondPart { hold: hold.span, hold_sender: hold.sender.clone(), journalled: checkpoint.journalled }
     }
-}
 
-impl From<SavedHold> for HoldState {
-    fn from(SavedHold { span, sender }: SavedHold) -> HoldState {
-        HoldState::of(span, sender)
+    /// `None` if counting on from it could overflow.
+    pub fn add_to(self, checkpoint: &mut Checkpoint) -> Option<()> {
+        checkpoint.order.state.hold = HoldState::of(self.hold, self.hold_sender);
+        checkpoint.journalled = self.journalled;
+        (self.journalled < 1 << 62).then_some(())
     }
 }
 

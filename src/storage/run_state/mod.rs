@@ -3,6 +3,7 @@
 pub mod file;
 mod folder;
 mod format;
+pub mod journal;
 mod v1;
 
 pub use folder::{FolderError, StateFolder};
