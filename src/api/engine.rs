@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::reader::Reader;
 use super::subscribers::{Destination, Subscribers};
 use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, instants, stream};
-use crate::engine::{self, Changes, Snapshot};
+use crate::codec::DecodePlan;
+use crate::engine::{self, Changes, EditError, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
 use crate::pipeline::{Consumer, MatchStage, Output, deliver_row, is_tick};
@@ -43,12 +44,18 @@ impl Output for Found {
 pub struct RuleChanges {
     /// They mean what they did, and their attempts go on.
     pub kept: Vec<String>,
-    /// They mean something else now, and start afresh.
+    /// They mean something else now, which applies to the attempts that begin from here on.
     pub changed: Vec<String>,
     /// They had no saved state.
     pub added: Vec<String>,
     /// They are gone, and their state with them.
     pub removed: Vec<String>,
+    /// For each earlier version that has attempts still waiting: its rule, how many they are, and the time by which the
+    /// last has ended, if the rule limits that.
+    pub finishing: Vec<(String, u64, Option<SystemTime>)>,
+    /// How many waiting attempts of each rule were ended: since it or a rule that it reads is gone, or by
+    /// [`Options::drop_waiting`](super::Options::drop_waiting).
+    pub ended: Vec<(String, u64)>,
 }
 
 impl Engine {
@@ -194,7 +201,8 @@ impl Engine {
         self.stage.engine.save().to_bytes()
     }
 
-    /// An engine that carries on from [`Engine::save`]. The rules may have been edited since.
+    /// An engine that carries on from [`Engine::save`]. The rules may have been edited since. An attempt then finishes
+    /// under the rule that began it. A rule can have 8 such earlier versions, and one more is [`ErrorKind::BadState`].
     ///
     /// ```
     /// # use cantab::{Engine, Rules};
@@ -211,9 +219,13 @@ impl Engine {
     pub fn restore(rules: &Rules, saved: &[u8]) -> Result<(Engine, RuleChanges), Error> {
         let bad_state = |error| Error::new(ErrorKind::BadState, error);
         let snapshot = Snapshot::from_bytes(saved).map_err(bad_state)?;
+        let rules = if rules.drops_waiting { rules.clone() } else { with_versions_for(&snapshot, rules)? };
         let restored = engine::Engine::restore(Arc::clone(&rules.plan.program), rules.limits, &snapshot);
-        let (core, Changes { kept, changed, added, removed }) = restored.map_err(bad_state)?;
-        Ok((Engine::with_core(core, rules, snapshot.clock()), RuleChanges { kept, changed, added, removed }))
+        let (core, Changes { kept, changed, added, removed, finishing, ended }) = restored.map_err(bad_state)?;
+        let finishing =
+            finishing.into_iter().map(|it| (it.rule, it.attempts, it.until.map(instants::from_nanos))).collect();
+        let changes = RuleChanges { kept, changed, added, removed, finishing, ended };
+        Ok((Engine::with_core(core, &rules, snapshot.clock()), changes))
     }
 
     fn check_room(&mut self) -> Result<(), Error> {
@@ -258,6 +270,16 @@ impl Engine {
         }
         found
     }
+}
+
+fn with_versions_for(snapshot: &Snapshot, rules: &Rules) -> Result<Rules, Error> {
+    let program = snapshot.program_for(&rules.plan.program).map_err(|error| match error {
+        EditError::Snapshot(error) => Error::new(ErrorKind::BadState, error),
+        _ => Error::new(ErrorKind::BadState, format!("{error}; end those attempts with `Options::drop_waiting`")),
+    })?;
+    let Some(program) = program else { return Ok(rules.clone()) };
+    let plan = DecodePlan::new(Arc::new(program), rules.plan.options.clone());
+    Ok(Rules { plan: Arc::new(plan.map_err(|error| Error::new(ErrorKind::InvalidRules, error))?), ..rules.clone() })
 }
 
 fn late(time: Nanos, clock: Nanos) -> Error {

@@ -17,12 +17,14 @@ use crate::syntax::{self, Sources};
 pub struct Rules {
     pub(super) plan: Arc<DecodePlan>,
     pub(super) limits: EngineOptions,
+    pub(super) drops_waiting: bool,
 }
 
 /// Settings for [`Rules::compile_with`].
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     keep_events: bool,
+    drops_waiting: bool,
     limits: EngineOptions,
 }
 
@@ -32,6 +34,13 @@ impl Options {
     #[must_use]
     pub fn keep_events(self, keep_events: bool) -> Options {
         Options { keep_events, ..self }
+    }
+
+    /// Makes [`Engine::restore`](super::Engine::restore) end the waiting attempts of edited rules. By default each
+    /// finishes under the rule that began it.
+    #[must_use]
+    pub fn drop_waiting(self, drops_waiting: bool) -> Options {
+        Options { drops_waiting, ..self }
     }
 
     /// The most attempts that one rule keeps waiting: 5,000,000 by default, and at least 1. Past it the oldest
@@ -77,12 +86,12 @@ impl Rules {
             .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
         let plan =
             DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(|error| invalid(error.to_string()))?;
-        Ok(Rules { plan: Arc::new(plan), limits: options.limits })
+        Ok(Rules { plan: Arc::new(plan), limits: options.limits, drops_waiting: options.drops_waiting })
     }
 
     /// The names of the rules that are not `private`, in the order in which they run.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.plan.program.rules.iter().filter(|rule| !rule.private).map(|rule| rule.name.as_str())
+        self.plan.program.current_rules().filter(|rule| !rule.private).map(|rule| rule.name.as_str())
     }
 
     /// A message, with its line of the rules, for each part that is legal but probably a mistake.

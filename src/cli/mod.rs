@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod completions;
 mod connect;
+mod edits;
 mod explain;
 mod failure;
 mod flags;
@@ -16,6 +17,7 @@ mod problems;
 mod publish;
 #[cfg(feature = "server")]
 mod remote;
+mod rewind;
 mod rules;
 mod run;
 #[cfg(feature = "server")]
@@ -74,6 +76,8 @@ enum Command {
     #[cfg(feature = "nats")]
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Set back the clock of a stopped broker's data folder, or of a `run --state` folder
+    Rewind(rewind::Arguments),
     /// Print a script that lets a shell complete commands and flags
     Completions(completions::Arguments),
 }
@@ -104,6 +108,7 @@ fn dispatch() -> Result<Exit, Failure> {
         Command::Worker(arguments) => cluster::worker::worker(*arguments),
         #[cfg(feature = "nats")]
         Command::Cluster(command) => cluster::cluster(command),
+        Command::Rewind(arguments) => rewind::rewind(arguments),
         Command::Completions(arguments) => completions::completions(arguments),
     }
 }

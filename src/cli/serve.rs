@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Load the rules again whenever their files change
     #[arg(long, requires = "rules")]
     watch: bool,
+    /// When the rule files are loaded, end the waiting attempts of edited rules, which otherwise finish as they began
+    #[arg(long)]
+    drop_waiting: bool,
     /// Add the whole events behind each detection
     #[arg(long)]
     events: bool,
@@ -236,7 +239,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
         syslog,
         tls,
         access: Access { tokens, hosts: security.allow_host, webhook_hosts: security.allow_webhook },
-        rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch),
+        rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch, arguments.drop_waiting),
         compile: rules::options(records.settings(), arguments.events)?,
         decode: DecodeOptions { local_zone: local_zone(), ..records.decoding(&clock, false)? },
         broker: BrokerOptions {
@@ -283,11 +286,11 @@ fn check_exposure(arguments: &Arguments) -> Result<(), Failure> {
     Ok(())
 }
 
-fn rule_files(path: Option<PathBuf>, inline: Vec<String>, is_watched: bool) -> Option<RuleFiles> {
+fn rule_files(path: Option<PathBuf>, inline: Vec<String>, is_watched: bool, drops_waiting: bool) -> Option<RuleFiles> {
     match path {
-        Some(path) => Some(RuleFiles { read: Box::new(move || read_rules(&path)), is_watched }),
+        Some(path) => Some(RuleFiles { read: Box::new(move || read_rules(&path)), is_watched, drops_waiting }),
         None if inline.is_empty() => None,
-        None => Some(RuleFiles { read: Box::new(move || Ok(rules::from_text(&inline))), is_watched }),
+        None => Some(RuleFiles { read: Box::new(move || Ok(rules::from_text(&inline))), is_watched, drops_waiting }),
     }
 }
 

@@ -15,4 +15,4 @@ mod nats;
 pub mod tasks;
 
 pub use nats::{Cluster, ClusterLayout, Names, Overview, TaskStatus, Worker};
-pub use tasks::{ClockSettings, RuleCache, RuleSet, TaskId, TaskReport};
+pub use tasks::{ClockSettings, RuleCache, RuleSet, TaskError, TaskId, TaskReport};

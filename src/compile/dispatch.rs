@@ -78,7 +78,8 @@ impl Dispatch {
             let is_indexed = !is_strict && optimisations.has(Optimisation::RuleIndex);
             let routes_of = |atom| if is_indexed { useful_routes(atom, &atoms_per_type) } else { None };
             let routes: Vec<Option<Routes>> = rule.atoms.iter().map(routes_of).collect();
-            let representative = if is_indexed && index_decides_all_conditions(rule, &routes) {
+            let has_one_version = rule.is_current() && rule.other_versions.is_empty();
+            let representative = if has_one_version && is_indexed && index_decides_all_conditions(rule, &routes) {
                 *representatives.entry(SharingKey::of(rule, rule_program, schema)).or_insert(id)
             } else {
                 id

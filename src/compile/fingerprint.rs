@@ -3,8 +3,8 @@
 use std::fmt::{self, Write};
 
 use super::expr::{Attribute, Expr, ExprKind};
-use super::rule::{Pattern, Rule};
-use crate::event::Schema;
+use super::rule::{Atom, LookBehind, Pattern, Rule};
+use crate::event::{Path, Schema};
 
 /// Equal for two rules that differ only in comments, layout, label names, the spelling of durations
 /// and constants, and `private`. It is never stored: only one build's answers are compared.
@@ -21,6 +21,22 @@ pub fn results_fingerprint(rule: &Rule, schema: &Schema) -> String {
     writer.text
 }
 
+/// As [`fingerprint`], for just the rule's key and one of its look-behinds.
+pub fn look_behind_fingerprint(rule: &Rule, behind: &LookBehind, schema: &Schema) -> String {
+    let mut writer = Writer { schema, text: format!("{:?}", (key_paths(rule, schema), behind.reach)) };
+    writer.atom(&rule.atoms[behind.atom]).expect("writing to a String cannot fail");
+    writer.text
+}
+
+/// As [`fingerprint`], for just the rule's key and its `suppress`.
+pub fn suppress_fingerprint(rule: &Rule, schema: &Schema) -> String {
+    format!("{:?}", (key_paths(rule, schema), rule.suppress))
+}
+
+fn key_paths<'s>(rule: &Rule, schema: &'s Schema) -> Vec<&'s Path> {
+    rule.key.iter().map(|field| &schema.paths()[field.index()]).collect()
+}
+
 struct Writer<'a> {
     schema: &'a Schema,
     text: String,
@@ -28,16 +44,18 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn rule(&mut self, rule: &Rule) -> fmt::Result {
-        let key: Vec<_> = rule.key.iter().map(|field| &self.schema.paths()[field.index()]).collect();
+        let key = key_paths(rule, self.schema);
         write!(self.text, "{:?}", (key, &rule.look_behinds, rule.select, rule.report, rule.suppress))?;
         self.pattern(&rule.pattern)?;
         for atom in &rule.atoms {
-            write!(self.text, " atom {:?}", (atom.label, atom.kind.map(|kind| self.schema.type_name(kind))))?;
-            if let Some(condition) = &atom.condition {
-                self.expr(condition)?;
-            }
+            self.atom(atom)?;
         }
         self.results(rule)
+    }
+
+    fn atom(&mut self, atom: &Atom) -> fmt::Result {
+        write!(self.text, " atom {:?}", (atom.label, atom.kind.map(|kind| self.schema.type_name(kind))))?;
+        atom.condition.as_ref().map_or(Ok(()), |condition| self.expr(condition))
     }
 
     fn results(&mut self, rule: &Rule) -> fmt::Result {

@@ -12,9 +12,11 @@ mod program;
 pub mod rule;
 mod rule_program;
 pub mod settings;
+mod versions;
 
 pub use dispatch::Candidate;
-pub use fingerprint::fingerprint;
+pub use fingerprint::{fingerprint, look_behind_fingerprint, suppress_fingerprint};
 pub use ids::RuleId;
 pub use program::{CompileOptions, Program};
 pub use rule_program::RuleProgram;
+pub use versions::{EarlierRules, Edition};

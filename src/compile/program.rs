@@ -1,15 +1,18 @@
 //! Rule text, checked and compiled: immutable, and shared by every engine that runs it.
 
-use foldhash::HashSet;
+use std::ops::AddAssign;
 
-use super::check::check_selected;
+use foldhash::{HashMap, HashSet};
+
+use super::check::{check, check_selected};
 use super::dispatch::Dispatch;
 use super::expr::{Expr, RegexMemory};
 use super::ids::RuleId;
 use super::rule::{Declaration, Rule, RuleSet};
 use super::rule_program::{RuleProgram, compile_rules};
 use super::settings::InputSettings;
-use crate::event::{FieldId, Path, Schema};
+use super::versions::{EarlierRules, add_earlier};
+use crate::event::{FieldId, Path, Schema, TypeId};
 use crate::optimisations::Optimisations;
 use crate::syntax::{Diagnostic, Sources, Span};
 
@@ -26,8 +29,10 @@ pub struct CompileOptions {
 pub struct Program {
     pub sources: Sources,
     pub warnings: Vec<Diagnostic>,
-    /// In running order.
+    /// In running order, with any earlier versions among them.
     pub rules: Vec<Rule>,
+    /// The texts of those, the oldest first.
+    pub earlier: Vec<EarlierRules>,
     /// One for each rule.
     pub rule_programs: Vec<RuleProgram>,
     pub declarations: Vec<Declaration>,
@@ -69,10 +74,34 @@ impl Program {
         is_selected: &dyn Fn(Span) -> bool,
         regex_memory: &mut RegexMemory,
     ) -> Result<Program, CompileError> {
-        let (checked, mut diagnostics) = check_selected(&sources, &options.input, is_selected, regex_memory);
-        let Some(RuleSet { rules, declarations, input, mut schema }) = checked else {
-            return Err(CompileError { sources, diagnostics });
-        };
+        let (checked, diagnostics) = check_selected(&sources, &options.input, is_selected, regex_memory);
+        match checked {
+            Some(set) => Program::of_checked(sources, set, Vec::new(), options, diagnostics),
+            None => Err(CompileError { sources, diagnostics }),
+        }
+    }
+
+    /// The same rules, and those of the `earlier` versions that can run beside them.
+    pub fn with_earlier(&self, earlier: &[EarlierRules]) -> Result<Program, CompileError> {
+        let sources = self.sources.clone();
+        let (checked, diagnostics) = check(&sources, &self.overrides);
+        let Some(mut set) = checked else { return Err(CompileError { sources, diagnostics }) };
+        let earlier = add_earlier(&mut set, earlier, &self.overrides);
+        Program::of_checked(sources, set, earlier, &self.options(), diagnostics)
+    }
+
+    fn options(&self) -> CompileOptions {
+        let keep_events = self.whole_event_field.is_some();
+        CompileOptions { input: self.overrides.clone(), keep_events, optimisations: self.optimisations }
+    }
+
+    fn of_checked(
+        sources: Sources,
+        RuleSet { rules, declarations, input, mut schema }: RuleSet,
+        earlier: Vec<EarlierRules>,
+        options: &CompileOptions,
+        mut diagnostics: Vec<Diagnostic>,
+    ) -> Result<Program, CompileError> {
         let whole_event_field = if options.keep_events { Some(schema.add_field(&Path::default())) } else { None };
         let optimisations = options.optimisations;
         let rule_programs = match compile_rules(&rules, &schema, whole_event_field, optimisations) {
@@ -87,6 +116,7 @@ impl Program {
             sources,
             warnings: diagnostics,
             rules,
+            earlier,
             rule_programs,
             declarations,
             input,
@@ -114,13 +144,22 @@ impl Program {
         if needed_rules.len() == self.rules.len() || needed_types.contains(&self.schema.type_id("sys.Overflow")) {
             return None;
         }
-        let options = CompileOptions {
-            input: self.overrides.clone(),
-            keep_events: self.whole_event_field.is_some(),
-            optimisations: self.optimisations,
-        };
         let is_needed = |span| needed_rules.contains(&span);
-        Program::with_selected_rules(self.sources.clone(), &options, &is_needed, &mut RegexMemory::default()).ok()
+        Program::with_selected_rules(self.sources.clone(), &self.options(), &is_needed, &mut RegexMemory::default())
+            .ok()
+    }
+
+    pub fn current_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.is_current())
+    }
+
+    /// Each current rule, with the sum of its versions' figures. `figures` has one for each of `rules`.
+    pub fn sum_versions<T: AddAssign + Default + Copy>(&self, figures: &[T]) -> Vec<(&Rule, T)> {
+        let mut sums: HashMap<TypeId, T> = HashMap::default();
+        for (rule, figure) in self.rules.iter().zip(figures) {
+            *sums.entry(rule.kind).or_default() += *figure;
+        }
+        self.current_rules().map(|rule| (rule, sums.get(&rule.kind).copied().unwrap_or_default())).collect()
     }
 
     /// About how many bytes its automata and expressions take, without compiled regular expressions.

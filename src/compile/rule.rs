@@ -3,6 +3,7 @@
 use super::expr::Expr;
 pub use super::ids::{AtomId, ConditionId, LabelId};
 use super::settings::InputSettings;
+use super::{Edition, RuleId};
 use crate::event::{FieldId, Nanos, Schema, TypeId};
 use crate::syntax::Span;
 
@@ -13,6 +14,13 @@ pub struct RuleSet {
     pub declarations: Vec<Declaration>,
     pub input: InputSettings,
     pub schema: Schema,
+}
+
+impl RuleSet {
+    /// The types that its rules and declarations make.
+    pub fn defined_names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(|rule| &*rule.name).chain(self.declarations.iter().map(|declaration| &*declaration.name))
+    }
 }
 
 /// `event Name where COND`.
@@ -43,9 +51,21 @@ pub struct Rule {
     pub report: Report,
     pub suppress: Option<Suppress>,
     pub emit: Vec<(String, Expr)>,
+    /// Present if it is an earlier version. Its spans are then in that edition's text.
+    pub edition: Option<Edition>,
+    /// The other versions of it that have the same key, the oldest first.
+    pub other_versions: Vec<RuleId>,
 }
 
 impl Rule {
+    pub fn is_current(&self) -> bool {
+        self.edition.is_none()
+    }
+
+    pub fn types_read<'a>(&'a self, schema: &'a Schema) -> impl Iterator<Item = &'a str> {
+        self.atoms.iter().filter_map(|atom| schema.type_name(atom.kind?))
+    }
+
     /// The conditions of its atoms, such as `v > 1` in `A(v > 1)`.
     pub fn atom_conditions(&self) -> impl Iterator<Item = &Expr> {
         self.atoms.iter().filter_map(|atom| atom.condition.as_ref())
@@ -157,7 +177,7 @@ pub enum Report {
     All,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Suppress {
     pub nanos: Nanos,
     pub until_quiet: bool,

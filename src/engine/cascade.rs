@@ -15,6 +15,7 @@ use super::state::key_text::key_of;
 use super::state::rule::RuleState;
 use super::timers::{Timer, TimerQueue};
 use super::turn::{AtomCache, CompiledRule, Turn};
+use super::versions::{UsedEvents, fetch_suppressions, suppressing_alike};
 use crate::compile::{Candidate, Program, RuleId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, Path, Value};
@@ -39,6 +40,10 @@ pub struct Cascade {
     overflowed: Vec<RuleId>,
     /// When each rule's overflow was last reported.
     pub last_overflow: BTreeMap<RuleId, Nanos>,
+    /// What the detections of this input event or instant have used up, for the other versions of their rules.
+    used: Vec<UsedEvents>,
+    /// How many of those have ended their attempts.
+    used_applied: usize,
     buffers: Buffers,
 }
 
@@ -58,9 +63,17 @@ impl Cascade {
         let (groups, group_of_rule) = Groups::new(program);
         let new_state =
             |(id, rule): (RuleId, _)| RuleState::new(rule, group_of_rule[id], program.dispatch.representative[id]);
+        let mut rules: Vec<RuleState> = RuleId::all().zip(&program.rules).map(new_state).collect();
+        for (id, state) in RuleId::all().zip(&mut rules) {
+            if suppressing_alike(id, program).any(|other| other > id) {
+                state.suppressions = None;
+            }
+        }
         Cascade {
             max_attempts,
-            rules: RuleId::all().zip(&program.rules).map(new_state).collect(),
+            rules,
+            used: Vec::new(),
+            used_applied: 0,
             groups,
             timers: TimerQueue::default(),
             clock: Nanos::MIN,
@@ -92,6 +105,28 @@ impl Cascade {
         let (turn, mut runner) = self.begin_turn(candidate, Some(event), program, outputs);
         runner.on_event(&turn);
         runner.finish();
+        self.end_other_versions_attempts(program);
+    }
+
+    /// Ends the attempts that the last turn's detections end in the other versions of its rule.
+    #[inline]
+    fn end_other_versions_attempts(&mut self, program: &Program) {
+        if self.used.len() > self.used_applied {
+            self.apply_used_events(program);
+        }
+    }
+
+    #[cold]
+    fn apply_used_events(&mut self, program: &Program) {
+        let all_used = std::mem::take(&mut self.used);
+        for used in &all_used[self.used_applied..] {
+            let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
+            let (turn, mut runner) = self.begin_turn(used.version.into(), None, program, &mut outputs);
+            runner.end_attempts_holding(&turn, &used.key, &|event| used.ends(event));
+            runner.finish();
+        }
+        self.used_applied = all_used.len();
+        self.used = all_used;
     }
 
     /// Gathers what one rule needs at an event, or at the clock if there is none.
@@ -104,6 +139,9 @@ impl Cascade {
         outputs: &'a mut Outputs<'_>,
     ) -> (Turn<'a>, RuleRunner<'a>) {
         let rule = CompiledRule::new(candidate, program);
+        if self.rules[candidate.rule].has_versions {
+            fetch_suppressions(candidate.rule, &mut self.rules, program);
+        }
         let state = &mut self.rules[candidate.rule];
         let mut key = None;
         if let Some(event) = event {
@@ -122,9 +160,13 @@ impl Cascade {
         };
 
         let Group { store, matcher } = &mut self.groups[state.group];
-        let destinations =
-            Destinations { sink: &mut *outputs.sink, derived: &mut self.derived, overflowed: &mut self.overflowed };
-        let reporter = Reporter { state, max_attempts: self.max_attempts, destinations };
+        let destinations = Destinations {
+            sink: &mut *outputs.sink,
+            derived: &mut self.derived,
+            overflowed: &mut self.overflowed,
+            used: &mut self.used,
+        };
+        let reporter = Reporter { state, max_attempts: self.max_attempts, is_muted: false, destinations };
         let resources = Resources { store, timers: &mut self.timers, scratch: &mut self.buffers.matchers, reporter };
         (turn, RuleRunner::new(matcher, resources))
     }
@@ -142,6 +184,7 @@ impl Cascade {
         runner.resources.reporter.count_dropped(delivery.reader, delivery.lost);
         runner.on_event(&turn);
         runner.finish();
+        self.end_other_versions_attempts(program);
         true
     }
 
@@ -198,6 +241,7 @@ impl Cascade {
         let (turn, mut runner) = self.begin_turn(candidate, None, program, outputs);
         runner.on_timers(&turn, &targets);
         runner.finish();
+        self.end_other_versions_attempts(program);
         self.buffers.due_for_rule = targets;
     }
 
@@ -215,6 +259,10 @@ impl Cascade {
         self.deliver_all_before(RuleId::END, program, outputs);
         while let Some(rule) = self.overflowed.pop() {
             self.report_overflow(rule, program, outputs);
+        }
+        if self.used_applied > 0 {
+            self.used.clear();
+            self.used_applied = 0;
         }
         self.timers.sweep_if_grown(|timer| is_wanted(*timer, &self.rules, &self.groups));
     }

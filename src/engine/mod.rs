@@ -21,7 +21,9 @@ mod snapshot;
 mod state;
 mod timers;
 mod turn;
+mod versions;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cascade::Cascade;
@@ -29,13 +31,14 @@ pub use cascade::Outputs;
 pub use detection::{Detection, OVERFLOW, Sink};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
 use prefetcher::Prefetcher;
-pub use snapshot::{Changes, Snapshot, SnapshotError};
+pub use snapshot::{Changes, EditError, Finishing, Snapshot, SnapshotError};
 pub use state::ids::EventNumber;
 pub use state::key_text::{key_parts, key_text};
 use state::rule::Size;
 pub use state::rule::Tally;
 use timers::NEVER;
 
+use crate::compile::check::longest_attempt;
 use crate::compile::expr::StepBudget;
 use crate::compile::{Candidate, Program, RuleId};
 use crate::event::{Event, Header, Nanos};
@@ -150,15 +153,40 @@ impl Engine {
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.
     pub fn tallies(&self) -> Vec<Tally> {
         let mut tallies: Vec<Tally> = self.cascade.rules.iter().map(|rule| rule.tally).collect();
-        for (_, first) in self.cascade.groups.iter().flat_map(|group| group.store.history.events.first_events()) {
-            // A rule that defers its search expires attempts only when it next sees their key.
-            let deferred_search = self.program.rule_programs[first.rule].plan.deferred_search.as_ref();
-            let window = deferred_search.and_then(|deferred_search| deferred_search.window);
-            if window.is_none_or(|window| first.time.saturating_add(window) > self.cascade.clock) {
-                tallies[first.rule].waiting += 1;
-            }
+        for (rule, _) in self.waiting_attempts() {
+            tallies[rule].waiting += 1;
         }
         tallies
+    }
+
+    /// One for each earlier version that still has attempts.
+    pub fn finishing(&self) -> Vec<Finishing> {
+        if self.program.earlier.is_empty() {
+            return Vec::new();
+        }
+        let mut by_version: BTreeMap<RuleId, (u64, Nanos)> = BTreeMap::new();
+        for (rule, first_time) in self.waiting_attempts().filter(|(rule, _)| !self.program.rules[*rule].is_current()) {
+            let (count, latest) = by_version.entry(rule).or_insert((0, first_time));
+            *count += 1;
+            *latest = first_time.max(*latest);
+        }
+        let describe = |(id, (attempts, latest)): (RuleId, (u64, Nanos))| {
+            let rule = &self.program.rules[id];
+            let until = longest_attempt(rule).and_then(|longest| latest.checked_add(longest));
+            Some(Finishing { rule: rule.name.clone(), edition: rule.edition?, attempts, until })
+        };
+        by_version.into_iter().filter_map(describe).collect()
+    }
+
+    /// Each one's rule, and the time of its first event.
+    fn waiting_attempts(&self) -> impl Iterator<Item = (RuleId, Nanos)> {
+        let first_events = self.cascade.groups.iter().flat_map(|group| group.store.history.events.first_events());
+        first_events.map(|(_, first)| (first.rule, first.time)).filter(|(rule, time)| {
+            // A rule that defers its search expires attempts only when it next sees their key.
+            let deferred_search = self.program.rule_programs[*rule].plan.deferred_search.as_ref();
+            let window = deferred_search.and_then(|deferred_search| deferred_search.window);
+            window.is_none_or(|window| time.saturating_add(window) > self.cascade.clock)
+        })
     }
 }
 
@@ -278,7 +306,8 @@ impl Engine {
         snapshot::save(&self.cascade, &self.program)
     }
 
-    /// Rules whose meaning is unchanged carry on; the others start afresh.
+    /// Rules whose meaning is unchanged carry on. The attempts of the others go on only if `program` has their versions,
+    /// as [`Snapshot::program_for`] makes sure.
     pub fn restore(
         program: Arc<Program>,
         options: EngineOptions,
@@ -286,7 +315,8 @@ impl Engine {
     ) -> Result<(Engine, Changes), SnapshotError> {
         let mut engine = Engine::new(program, options);
         let changes = snapshot::restore(&mut engine.cascade, &engine.program, snapshot)?;
-        Ok((engine, changes))
+        let finishing = engine.finishing();
+        Ok((engine, Changes { finishing, ..changes }))
     }
 
     /// Adds the state of some of the rules of another engine, which has this program and clock, and other keys.

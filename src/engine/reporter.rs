@@ -11,8 +11,10 @@ use super::state::ids::AttemptRef;
 use super::state::rule::RuleState;
 use super::state::store::Store;
 use super::turn::Turn;
+use super::versions::UsedEvents;
 use crate::compile::RuleId;
 use crate::compile::expr::{Attribute, Scope};
+use crate::compile::rule::Report;
 use crate::event::Value;
 
 /// What a step budget is charged for each value of a detection, besides its text.
@@ -23,11 +25,14 @@ pub struct Destinations<'a> {
     pub derived: &'a mut DerivedQueue,
     /// The rules whose overflow is to be reported.
     pub overflowed: &'a mut Vec<RuleId>,
+    pub used: &'a mut Vec<UsedEvents>,
 }
 
 pub struct Reporter<'a> {
     pub state: &'a mut RuleState,
     pub max_attempts: usize,
+    /// Another version's detection has used this turn's event, so no match with it is reported.
+    pub is_muted: bool,
     pub destinations: Destinations<'a>,
 }
 
@@ -42,6 +47,9 @@ impl Reporter<'_> {
 
     /// Emits the detection for a match, unless it is suppressed.
     pub fn report(&mut self, turn: &Turn<'_>, store: &Store, attempt: AttemptRef, taken: &TakenEvents) {
+        if self.state.has_versions {
+            self.tell_other_versions(turn, store, attempt, taken);
+        }
         let suppressed = self.suppresses(turn, &store.keys[attempt.key].text);
         notes::reached(turn, store, attempt, taken);
         notes::about(turn, store, attempt, |attempt| Note::Matched { attempt, suppressed });
@@ -50,6 +58,22 @@ impl Reporter<'_> {
         } else {
             self.state.tally.detections += 1;
             self.emit(turn, store, attempt, taken);
+        }
+    }
+
+    #[cold]
+    fn tell_other_versions(&mut self, turn: &Turn<'_>, store: &Store, attempt: AttemptRef, taken: &TakenEvents) {
+        let rule = turn.rule.definition;
+        if !matches!(rule.report, Report::Disjoint | Report::Serial) {
+            return;
+        }
+        let mut takes = store.history.oldest_first(taken);
+        takes.dedup_by_key(|take| take.event);
+        let events: Vec<_> =
+            takes.iter().map(|take| (store.history.events[take.event].time, rule.atoms[take.atom].kind)).collect();
+        for &version in &rule.other_versions {
+            let key = store.keys[attempt.key].text.clone();
+            self.destinations.used.push(UsedEvents { version, key, report: rule.report, events: events.clone() });
         }
     }
 

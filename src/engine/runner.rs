@@ -8,7 +8,9 @@ use super::observer::Note;
 use super::state::ids::{EventId, Handle, KeyId};
 use super::state::rule::Size;
 use super::turn::Turn;
+use super::versions::EventMark;
 use crate::compile::rule::AtomId;
+use crate::event::Event;
 use crate::optimisations::Optimisation;
 
 pub struct RuleRunner<'a> {
@@ -45,13 +47,50 @@ impl<'a> RuleRunner<'a> {
         reporter.state.seen_intervals |= event.header.began < event.header.time;
 
         let mut opens = turn.rule.automaton.opening.iter().any(|&atom| turn.may_fit(atom, history));
+        if reporter.state.has_versions {
+            return self.on_event_with_versions(turn, event, key.text, opens);
+        }
         if !turn.rule.definition.look_behinds.is_empty() {
             opens = look_behind::check(turn, event, key.text, opens, history, reporter);
         }
-        if !opens && reporter.state.size.runs == 0 {
+        self.offer_event(turn, key.text, opens);
+    }
+
+    #[cold]
+    fn on_event_with_versions(&mut self, turn: &Turn<'_>, event: &Event<'_>, key: &str, opens: bool) {
+        let reporter = &mut self.resources.reporter;
+        let opens = turn.rule.definition.is_current()
+            && look_behind::check(turn, event, key, opens, &self.resources.store.history, reporter);
+        let mark = (turn.now, Some(event.header.kind));
+        let mut of_key = reporter
+            .destinations
+            .used
+            .iter_mut()
+            .rev()
+            .filter(|used| used.version == turn.rule.id() && used.key == key);
+        let is_used = of_key.any(|used| used.take(mark));
+        // The event can still cancel attempts. Those that take it are ended.
+        reporter.is_muted = is_used;
+        self.offer_event(turn, key, opens && !is_used);
+        if is_used {
+            self.end_attempts_holding(turn, key, &|(time, kind)| time == mark.0 && kind.is_none_or(|_| kind == mark.1));
+        }
+    }
+
+    /// For a detection of another version of the rule.
+    pub fn end_attempts_holding(&mut self, turn: &Turn<'_>, key: &str, is_used: &dyn Fn(EventMark) -> bool) {
+        let Some(key) = self.find_key(turn, key, false) else { return };
+        self.resources.reporter.state.tally.ended_by_detection +=
+            self.matcher.end_holders(turn, &mut self.resources, key, is_used);
+        self.matcher.tidy_key(turn, &mut self.resources, key);
+    }
+
+    #[inline(always)]
+    fn offer_event(&mut self, turn: &Turn<'_>, key: &str, opens: bool) {
+        if !opens && self.resources.reporter.state.size.runs == 0 {
             return;
         }
-        let Some(key) = self.find_key(turn, key.text, opens) else { return };
+        let Some(key) = self.find_key(turn, key, opens) else { return };
         self.matcher.on_event(turn, &mut self.resources, key, opens);
 
         let store = &mut *self.resources.store;

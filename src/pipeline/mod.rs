@@ -16,6 +16,7 @@ mod matching;
 mod merge;
 mod order;
 mod partition;
+mod rewind;
 mod sample;
 #[cfg(test)]
 mod tests;
@@ -39,4 +40,5 @@ pub use order::sequencer::{Need, Sequencer};
 pub use order::state::{OrderCheckpoint, OrderState};
 pub use order::waits::{ClockWaits, InputChange};
 pub use partition::{Partition, Partitions, Render, Workers};
+pub use rewind::Rewound;
 pub use sample::Sample;

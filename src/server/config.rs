@@ -34,6 +34,8 @@ pub struct RuleFiles {
     /// Reads them as they are now.
     pub read: Box<dyn Fn() -> Result<Sources, UnreadableRules> + Send + Sync>,
     pub is_watched: bool,
+    /// Loading them ends the waiting attempts of edited rules.
+    pub drops_waiting: bool,
 }
 
 /// Why the rule files cannot be read, in words for the operator.

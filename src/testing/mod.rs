@@ -4,6 +4,7 @@
 
 mod case;
 mod disturbances;
+mod edits;
 mod generate;
 pub mod naive;
 mod properties;

@@ -65,8 +65,65 @@ fn changed_rules_reach_every_worker_and_unchanged_ones_keep_their_state() {
     let second = servers.worker("b", "--clock event --lateness 0s");
     second.await_stderr("the cluster has other rules");
     user.store("cantab.events", r#"[{"type":"B","time":3,"k":"x"},{"type":"B","time":4,"k":"y"}]"#);
-    let expected = [r#"Kept "x""#, r#"Kept "y""#, r#"Added ["x","y"]"#].map(|end| format!("cantab.detections.{end}"));
-    assert_eq!(detections(&user, 3, "k"), expected);
+    let expected = [r#"Kept "x""#, r#"Changed "x""#, r#"Kept "y""#, r#"Changed "y""#, r#"Added ["x","y"]"#];
+    assert_eq!(detections(&user, 5, "k"), expected.map(|end| format!("cantab.detections.{end}")));
+}
+
+#[test]
+fn an_update_says_which_attempts_go_on_and_can_end_them() {
+    let sandbox = Sandbox::new();
+    let write_rules = |version: u32| {
+        sandbox.write("rules.cep", format!("rule Unpaid by k {{ match A -> not B for 1m emit version: {version} }}"));
+    };
+    write_rules(0);
+    let servers = Servers::start(&sandbox, 1, "");
+    let worker = servers.worker("a", "--clock event");
+    let user = servers.client();
+    worker.await_stderr("ready");
+    let place = |time: u32| {
+        user.store("cantab.events", &format!(r#"[{{"type":"A","time":{time},"k":{time}}},{{"time":{}}}]"#, time + 5))
+    };
+    let update = |version: u32, flags: &str| {
+        write_rules(version);
+        let mut update = sandbox.start(&format!("cantab cluster update rules.cep --nats {} {flags}", servers.hosts()));
+        assert_eq!(update.wait(), Some(0), "{}", update.stderr());
+        update.stderr()
+    };
+    place(10);
+    assert!(update(1, "").contains("Unpaid: 1 attempt going on under an earlier version, until 1970-01-01T00:01:10Z"));
+    place(50);
+    update(2, "");
+    assert_eq!(servers.status()["finishing"].as_array().unwrap().len(), 2);
+    place(80);
+    assert!(update(3, "--drop-waiting").contains("Unpaid: 2 waiting attempts ended"));
+    place(200);
+    place(300);
+    assert_eq!(detections(&user, 2, "version"), ["cantab.detections.Unpaid 0", "cantab.detections.Unpaid 3"]);
+}
+
+#[test]
+fn workers_fit_the_hold_to_a_shipper_and_read_syslog_in_the_first_one_s_zone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", "input { format: syslog, year: 2024 } rule Seen { match any }");
+    let servers = Servers::start(&sandbox, 1, "");
+    let command = format!("worker rules.cep --nats {}", servers.hosts());
+    let worker = sandbox.start(&format!("env TZ=Asia/Tokyo {} {command}", env!("CARGO_BIN_EXE_cantab")));
+    let user = servers.client();
+    worker.await_stderr("ready");
+    user.store("cantab.events", "Mar 25 14:05:09 gate sshd: hello");
+    assert_eq!(detections(&user, 1, "time"), [r#"cantab.detections.Seen "2024-03-25T05:05:09Z""#]);
+
+    let now = jiff::Timestamp::now();
+    let line = |age: i64| format!("<13>1 {} gate sshd - - - hello\n", now - jiff::SignedDuration::from_secs(age));
+    user.store("cantab.events", &[4, 3, 0].map(line).concat());
+    sleep_seconds(1.5);
+    user.store("cantab.events", &[2, 1].map(line).concat());
+    assert!(detections(&user, 6, "time").is_sorted());
+    let status = eventually("the hold", || Some(servers.status()).filter(|status| status["read"] == 6));
+    assert_eq!(
+        (&status["late"], &status["hold"]["sender"].as_str().map(|sender| &sender[..8])),
+        (&json!(0), &Some("message "))
+    );
 }
 
 #[test]

@@ -179,7 +179,7 @@ fn restored_state_keeps_its_clock_and_damaged_state_is_refused() {
         [["Same"], ["Edited"], ["New"], ["Gone"]]
     );
     assert_fails(engine.push(&event("B", 4)), ErrorKind::Late, "behind");
-    assert!(engine.push(&event("B", 6)).unwrap().iter().map(Detection::rule).eq(["Same"]));
+    assert!(engine.push(&event("B", 6)).unwrap().iter().map(Detection::rule).eq(["Same", "Edited"]));
     (0..saved.len())
         .for_each(|length| assert_fails(Engine::restore(&rules, &saved[..length]), ErrorKind::BadState, "state"));
 }
@@ -193,9 +193,10 @@ fn saved_state_of_every_version_carries_on() {
         let mut engine = engine(RULES);
         engine.push(&opened(1, 3)).unwrap();
         engine.push(&event("Badge", 4)).unwrap();
-        std::fs::write(path, engine.save()).unwrap();
+        let edited = Rules::compile(&RULES.replace("Closed", "Shut")).unwrap();
+        std::fs::write(path, Engine::restore(&edited, &engine.save()).unwrap().0.save()).unwrap();
     }
-    for version in [1, 2] {
+    for version in [1, 2, 3] {
         let saved = std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR"))).unwrap();
         assert_eq!(saved[8], version);
         let (mut engine, _) = Engine::restore(&Rules::compile(RULES).unwrap(), &saved).unwrap();
@@ -203,6 +204,60 @@ fn saved_state_of_every_version_carries_on() {
         engine.push(&opened(8, 20)).unwrap();
         assert!(engine.push(&event("Closed", 21)).unwrap().is_empty());
     }
+}
+
+fn edit(engine: &Engine, rules: &str) -> (Engine, cantab::RuleChanges) {
+    Engine::restore(&Rules::compile(rules).unwrap(), &engine.save()).unwrap()
+}
+
+fn push_all(engine: &mut Engine, first: u64, kinds: &str) -> Vec<String> {
+    let found = (first..).zip(kinds.split(' ')).flat_map(|(time, kind)| engine.push(&event(kind, time)).unwrap());
+    found.map(|detection| detection.json().split_once(r#"Z","time":"1970-01-01T00:00:"#).unwrap().1.into()).collect()
+}
+
+#[test]
+fn a_burst_that_spans_an_edit_alerts_once() {
+    let burst = |count: u32| format!("rule Burst {{ match Fail{{{count}}} within 1m emit count: {count} }}");
+    for (count, found) in [(3, r#"05Z","count":3}"#), (4, r#"06Z","count":5}"#), (9, r#"06Z","count":5}"#)] {
+        let mut before = engine(&burst(5));
+        push_all(&mut before, 2, "Fail");
+        let (mut after, changes) = edit(&before, &burst(count));
+        assert_eq!(changes.finishing, [("Burst".into(), 1, Some(second(62)))]);
+        assert_eq!(push_all(&mut after, 3, "Fail Fail Fail Fail Fail"), [found]);
+    }
+}
+
+#[test]
+fn attempts_end_and_are_counted_if_their_rule_or_its_source_has_gone() {
+    let kept = "rule Kept { match A -> not Answer for 5s }";
+    let mut before = engine(&format!(
+        "{kept} rule Answer {{ match B }} rule Gone {{ match A -> C }} event Big where n > 9
+         rule Edited {{ match A -> not Big for 5s }} rule Reversed {{ match A -> Other }} rule Other {{ match D }}"
+    ));
+    push_all(&mut before, 1, "A A");
+    let after = format!("{kept} rule Edited {{ match C }} rule Reversed {{ match D }} rule Other {{ match Reversed }}");
+    let (mut after, mut changes) = edit(&before, &after);
+    changes.ended.sort();
+    assert_eq!(changes.ended, ["Edited", "Gone", "Kept", "Reversed"].map(|rule| (rule.to_owned(), 2)));
+    assert!(after.advance_to(second(60)).unwrap().is_empty());
+}
+
+#[test]
+fn a_rule_has_at_most_eight_earlier_versions_unless_their_attempts_are_dropped() {
+    let version = |number: u64| format!("rule R {{ match A -> B report each emit version: {number} }}");
+    let mut engine = engine(&version(0));
+    for number in 1..=8 {
+        push_all(&mut engine, number, "A");
+        engine = edit(&engine, &version(number)).0;
+    }
+    push_all(&mut engine, 9, "A");
+    let saved = engine.save();
+    assert_fails(Engine::restore(&Rules::compile(&version(9)).unwrap(), &saved), ErrorKind::BadState, "drop_waiting");
+    let dropping = Rules::compile_with([("", version(9))], &Options::default().drop_waiting(true)).unwrap();
+    assert_eq!(Engine::restore(&dropping, &saved).unwrap().1.ended, [("R".into(), 9)]);
+    let each_version: Vec<String> = (0..9).map(|number| format!(r#"10Z","version":{number}}}"#)).collect();
+    assert_eq!(push_all(&mut engine, 10, "B"), each_version);
+    assert_eq!(edit(&engine, &version(9)).1.finishing, []);
 }
 
 #[test]

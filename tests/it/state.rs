@@ -274,3 +274,34 @@ fn the_third_format_opens_with_its_journal() {
     scratch.write("a.jsonl", event("Paid", 99, 3));
     assert_eq!(run(&scratch, &["a.jsonl"]).expect(0, &["2 records read"]).column("order"), "2");
 }
+
+#[test]
+fn an_attempt_finishes_under_the_rule_that_began_it_unless_it_is_dropped() {
+    let edited = "rule Unpaid by order { match Placed -> not Paid for 20s emit edited: true }";
+    for (flags, note, found) in [
+        (&[][..], "Unpaid: 1 attempt going on under an earlier version, until 1970-01-01T00:00:11Z", "null true"),
+        (&["--drop-waiting"], "Unpaid: 1 waiting attempt ended", "true"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("a.jsonl", event("Placed", 1, 1)).write("b.jsonl", event("Placed", 2, 2));
+        run(&scratch, &["a.jsonl"]).expect(0, &[]);
+        let run_edited =
+            |more: &[&str]| scratch.run(&[&["run", "-e", edited, "--state=kept", "b.jsonl"], more].concat());
+        run_edited(flags).expect(0, &["rules changed: Unpaid", note]);
+        assert_eq!(run_edited(&["--until=+1m"]).expect(0, &[]).column("edited"), found);
+    }
+}
+
+#[test]
+fn a_clock_that_wild_stamps_have_moved_can_be_set_back() {
+    let scratch = Scratch::new();
+    scratch.write("wild.jsonl", event("Placed", 2_900_000_000, 1) + &event("Placed", 2_900_000_001, 2));
+    scratch.write("a.jsonl", event("Placed", 100, 3) + &event("Paid", 200, 4));
+    run(&scratch, &["wild.jsonl"]).expect(0, &[]);
+    let rewound = scratch.run(&["rewind", "kept", "--to=1970-01-01T00:01:00Z"]);
+    assert!(rewound.expect(0, &[]).stdout.contains("Unpaid: 2 waiting attempts ended"), "{}", rewound.stdout);
+    assert_eq!(run(&scratch, &["a.jsonl"]).expect(0, &["0 late"]).column("order"), "3");
+    assert!(scratch.run(&["rewind", "kept"]).expect(0, &[]).stdout.contains("unchanged"));
+    scratch.run(&["rewind", "nowhere"]).expect(2, &["not a folder"]);
+    assert!(!scratch.path("nowhere").exists());
+}

@@ -75,7 +75,7 @@ impl Viewer {
         let is_hidden = |rule: &Json| rule.as_str().is_some_and(|rule| !self.types.permit(rule));
         for (member, value) in event.as_object_mut()? {
             match value {
-                Json::Array(rules) => rules.retain(|rule| !is_hidden(rule)),
+                Json::Array(rules) => rules.retain(|rule| !is_hidden(rule) && !is_hidden(&rule["rule"])),
                 _ if member == "rule" && is_hidden(value) => *value = Json::Null,
                 _ => {}
             }

@@ -17,7 +17,7 @@ use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
-use crate::engine::{Changes, Engine, SnapshotError};
+use crate::engine::{Changes, EditError, Engine, Snapshot};
 use crate::event::{Nanos, Path};
 use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, admission};
 
@@ -29,6 +29,14 @@ pub fn plan(mut program: Program, options: DecodeOptions) -> Result<Arc<DecodePl
     program.schema.add_field(&Path::name("type"));
     program.schema.add_field(&Path::default());
     DecodePlan::new(Arc::new(program), options).map(Arc::new)
+}
+
+/// `base`, with the earlier versions that the snapshot's attempts need.
+pub(super) fn with_versions_for(snapshot: &Snapshot, base: Arc<DecodePlan>) -> Result<Arc<DecodePlan>, EditError> {
+    Ok(match snapshot.program_for(&base.program)? {
+        Some(program) => plan(program, base.options.clone()).expect("it has the same settings"),
+        None => base,
+    })
 }
 
 /// Events that are taken together, or not at all.
@@ -177,11 +185,15 @@ impl Broker {
 
     /// Logs an event of the broker's own. `fields` is an object.
     pub fn report(&mut self, name: &str, fields: &serde_json::Value, now: Nanos) {
-        let fields = fields.to_string();
         if self.detectors.is_named_by_any(name) {
             self.tick(now);
         }
-        self.record_report(name, &format!(r#"{{"type":"{name}",{}"#, &fields[1..]), now);
+        self.record_report(name, &with_type(name, fields), now);
+    }
+
+    /// As `report`, for an event that no rule or pattern is given.
+    pub fn log_notice(&mut self, name: &str, fields: &serde_json::Value, now: Nanos) {
+        self.detectors.report(name, &with_type(name, fields), now, false);
     }
 
     fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
@@ -197,9 +209,16 @@ impl Broker {
         self.detectors.watch(pattern, &self.options)
     }
 
-    /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
-    pub fn change_rules(&mut self, plan: Arc<DecodePlan>, now: Nanos) -> Result<Changes, SnapshotError> {
+    /// Takes effect between two events. Events that are waiting for their turn go to the new rules. Unless it
+    /// `drops_waiting`, each attempt finishes under the rule that began it.
+    pub fn change_rules(
+        &mut self,
+        plan: Arc<DecodePlan>,
+        drops_waiting: bool,
+        now: Nanos,
+    ) -> Result<Changes, EditError> {
         let snapshot = self.detectors.stage.engine.save();
+        let plan = if drops_waiting { plan } else { with_versions_for(&snapshot, plan)? };
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
         self.sequencer.change_plan(Arc::clone(&plan));
         self.detectors.change_rules(plan, engine);
@@ -261,10 +280,12 @@ impl Broker {
 
     pub fn status(&self, now: Nanos) -> Status {
         let hold = self.sequencer.hold();
-        let names = self.plan().program.rules.iter().map(|rule| rule.name.clone());
+        let engine = &self.detectors.stage.engine;
+        let tallies = engine.program().sum_versions(&engine.tallies());
         Status {
             totals: self.totals,
-            rules: names.zip(self.detectors.stage.engine.tallies()).collect(),
+            rules: tallies.into_iter().map(|(rule, tally)| (rule.name.clone(), tally)).collect(),
+            finishing: engine.finishing(),
             patterns: self.detectors.stage.output.patterns.by_key.len(),
             held: self.sequencer.held(),
             clock: self.sequencer.time(),
@@ -272,4 +293,8 @@ impl Broker {
             hold_up: self.sequencer.hold_up().or_else(|| self.waits.hold_up(now)),
         }
     }
+}
+
+fn with_type(name: &str, fields: &serde_json::Value) -> String {
+    format!(r#"{{"type":"{name}",{}"#, &fields.to_string()[1..])
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::broker::Broker;
+use super::broker::{Broker, with_versions_for};
 use super::checkpoint::{Checkpoint, SavedPattern};
 use super::options::BrokerOptions;
 use super::status::Position;
@@ -17,7 +17,7 @@ use crate::broker::patterns::running::CopiedEvent;
 use crate::broker::receipts::Receipt;
 use crate::codec::{DecodePlan, HEARTBEAT, JsonEvent, Role};
 use crate::compile::Program;
-use crate::engine::{Engine, SnapshotError};
+use crate::engine::{EditError, Engine, SnapshotError};
 use crate::event::Nanos;
 use crate::pipeline::{ClockWaits, Consumer, HeldEvent, MatchStage};
 
@@ -39,7 +39,8 @@ impl Recovery {
         options: BrokerOptions,
         mut checkpoint: Checkpoint,
         next: Seq,
-    ) -> Result<Self, SnapshotError> {
+    ) -> Result<Self, EditError> {
+        let plan = with_versions_for(&checkpoint.rules, plan)?;
         let (engine, _) = Engine::restore(Arc::clone(&plan.program), options.engine, &checkpoint.rules)?;
         let mut held = BTreeMap::new();
         for event in std::mem::take(&mut checkpoint.held) {

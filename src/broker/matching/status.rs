@@ -1,6 +1,6 @@
 //! What a broker says of itself: to its operator, and to its store.
 
-use crate::engine::Tally;
+use crate::engine::{Finishing, Tally};
 use crate::event::Nanos;
 use crate::pipeline::OrderState;
 
@@ -14,6 +14,7 @@ pub struct Totals {
 pub struct Status {
     pub totals: Totals,
     pub rules: Vec<(String, Tally)>,
+    pub finishing: Vec<Finishing>,
     pub patterns: usize,
     pub held: usize,
     pub clock: Option<Nanos>,

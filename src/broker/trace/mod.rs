@@ -32,6 +32,8 @@ pub struct Tracer<'d> {
     has_reached_detection: bool,
     /// A private rule that feeds the detection's was edited after that, so a replay would not be of the same rules.
     is_spoiled: bool,
+    /// The edit at which it goes on with this program, as the broker did.
+    next_edit: Option<(Seq, Arc<Program>)>,
 }
 
 /// The detections of one rule and key, in the log and in the replay.
@@ -48,10 +50,10 @@ struct Comparison<'d> {
 impl<'d> Tracer<'d> {
     /// Just the rule `name`, and the private rules that feed it, since the log has all else that it reads.
     pub fn program(running: &Program, name: &str) -> Option<Arc<Program>> {
-        let last = running.rules.iter().position(|rule| rule.name == name)?;
+        let last = running.rules.iter().position(|rule| rule.name == name && rule.is_current())?;
         let mut read = HashSet::default();
         let mut needed = HashSet::default();
-        for (id, rule) in running.rules.iter().enumerate().rev() {
+        for (id, rule) in running.rules.iter().enumerate().rev().filter(|(_, rule)| rule.is_current()) {
             if id == last || (rule.private && read.contains(&Some(rule.kind))) {
                 read.extend(rule.atoms.iter().map(|atom| atom.kind));
                 needed.insert(rule.span);
@@ -66,6 +68,28 @@ impl<'d> Tracer<'d> {
         Program::with_selected_rules(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default())
             .ok()
             .map(Arc::new)
+    }
+
+    /// As [`Tracer::program`] was before the last edit of any of `program`'s rules, if attempts outlasted that edit.
+    pub fn program_before(running: &Program, program: &Program, name: &str) -> Option<Arc<Program>> {
+        let is_traced = |name: &String| program.rules.iter().any(|rule| rule.name == *name);
+        let earlier = running.earlier.iter().rfind(|earlier| earlier.names.iter().any(is_traced))?;
+        let options = CompileOptions { input: running.overrides.clone(), ..CompileOptions::default() };
+        Tracer::program(&Program::new(earlier.sources.clone(), &options).ok()?, name)
+    }
+
+    /// For a replay that starts under the program `before`, which the log's event `edit` changes to `after`.
+    pub fn across_edit(before: &Arc<Program>, edit: Seq, after: &Arc<Program>, wanted: JsonEvent<'d>) -> Tracer<'d> {
+        Tracer { next_edit: Some((edit, Arc::clone(after))), key_filter: Vec::new(), ..Tracer::new(before, wanted) }
+    }
+
+    /// `None` if the attempts cannot go on.
+    fn change_rules(&mut self, program: Arc<Program>) -> Option<()> {
+        let snapshot = self.stage.engine.save();
+        let program = snapshot.program_for(&program).ok()?.map_or(program, Arc::new);
+        self.stage.engine = Engine::restore(Arc::clone(&program), ENGINE, &snapshot).ok()?.0;
+        self.decoder = LogDecoder::new(&program);
+        Some(())
     }
 
     /// `program` is [`Tracer::program`]'s for the detection.
@@ -91,11 +115,16 @@ impl<'d> Tracer<'d> {
             key_filter,
             has_reached_detection: false,
             is_spoiled: false,
+            next_edit: None,
         }
     }
 
     /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
     pub fn push(&mut self, seq: Seq, record: &JsonEvent<'_>, class: &Class) {
+        if let Some((_, program)) = self.next_edit.take_if(|(edit, _)| *edit == seq) {
+            self.is_spoiled |= self.change_rules(program).is_none();
+            return;
+        }
         let Tracer { stage, decoder, cells, key_filter, .. } = self;
         let comparison = &mut stage.output;
         if record.name == RULES_CHANGED {
@@ -118,7 +147,7 @@ impl<'d> Tracer<'d> {
         let Some(event) = decoder.decode(record, class).filter(has_key) else { return };
         // The engine keeps the event's number where it would keep its whole text.
         event.cells.clone_into(cells);
-        if let Some(whole) = comparison.program.whole_event_field {
+        if let Some(whole) = stage.engine.program().whole_event_field {
             cells[whole.index()] = Cell::Int(seq as i64);
         }
         stage.event(&Event { cells, ..event });

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::ClusterFlags;
 use crate::cli::connect::terminal_reporter;
+use crate::cli::edits;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::terminal::{counted, safe};
 use crate::cluster::{Cluster, Overview, TaskStatus};
+use crate::engine::Finishing;
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
 
@@ -74,6 +76,7 @@ fn as_json(overview: &Overview) -> Value {
     json!({
         "workers": workers, "tasks": overview.tasks.iter().map(task).collect::<Vec<_>>(), "hold_up": overview.hold_up(),
         "hold": hold(overview).map(|(span, sender)| json!({"seconds": span as f64 / 1e9, "sender": sender})),
+        "finishing": overview.finishing().iter().map(Finishing::to_json).collect::<Vec<_>>(),
         "read": read, "rejected": rejected, "late": late, "detections": detections, "overflows": overflows,
     })
 }
@@ -92,6 +95,9 @@ fn as_table(overview: &Overview) -> String {
     _ = writeln!(text, "\n{workers}; {read} read, {rejected} rejected, {late} late; {detections}");
     if let Some((span, Some(sender))) = hold(overview) {
         _ = writeln!(text, "events are held for {}, since {} came delayed", format_span(span), safe(sender));
+    }
+    for version in overview.finishing() {
+        _ = writeln!(text, "{}", edits::describe_finishing(&version));
     }
     if overflows > 0 {
         text += "a rule has dropped attempts, past --max-attempts\n";

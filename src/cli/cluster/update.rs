@@ -11,13 +11,15 @@ use super::{ClusterFlags, clock_settings, compile};
 use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
-use crate::cli::rules;
 use crate::cli::terminal::{self, Level, safe};
-use crate::cluster::{Cluster, RuleSet};
+use crate::cli::{edits, rules};
+use crate::cluster::{Cluster, RuleSet, TaskError};
 use crate::engine::Changes;
 
 /// How long it waits for the new rules to take effect.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// And then for the partitions to say what became of their attempts.
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.
@@ -32,6 +34,9 @@ pub struct Arguments {
     /// Only say what would become of each rule's state
     #[arg(long)]
     dry_run: bool,
+    /// End the waiting attempts of edited rules, which otherwise finish under the rules that began them
+    #[arg(long)]
+    drop_waiting: bool,
     /// The most attempts that one rule keeps in one partition [default: as it is]
     #[arg(long, value_name = "N")]
     max_attempts: Option<NonZero<usize>>,
@@ -46,17 +51,45 @@ pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
     let current = cluster.current_rules().await?;
     let max_attempts = arguments.max_attempts.map_or(current.max_attempts, NonZero::get);
     let clock = clock.unwrap_or_else(|| current.clock.upgraded());
-    let rule_set = RuleSet::new(&sources, clock, max_attempts, current.local_zone.clone());
-    let changes = compile(&rule_set)?.changes(&current, &rule_set);
-    let Changes { kept, changed, added, removed } = changes.map_err(|error| Failure::new(Exit::Failed, error))?;
-    if !arguments.dry_run && !cluster.change_rules(&rule_set, TIMEOUT).await? {
+    let mut rule_set = RuleSet::new(&sources, clock, max_attempts, current.local_zone.clone());
+    let cache = compile(&rule_set)?;
+    if !arguments.drop_waiting {
+        let overview = cluster.overview().await?;
+        let finishing = overview.runs(&current).then(|| overview.finishing());
+        // A current rule may begin an attempt at any moment. An earlier version that has none never will.
+        let may_wait = |name: &str, edition| match (&finishing, edition) {
+            (Some(finishing), Some(edition)) => finishing.iter().any(|it| it.rule == name && it.edition == edition),
+            _ => true,
+        };
+        rule_set = cache.with_versions(&current, rule_set, may_wait).map_err(refusal)?;
+    }
+    let mut changes = cache.changes(&current, &rule_set).map_err(refusal)?;
+    if arguments.dry_run {
+        return print(&changes);
+    }
+    if !cluster.change_rules(&rule_set, TIMEOUT).await? {
         let cause = "the rules are stored, and take effect once the ingress has read the events before them";
         terminal::say(Level::Note, cause, "`cantab cluster status` says what holds it back");
+    } else if let Some(overview) = cluster.overview_under(&rule_set, REPORT_TIMEOUT).await? {
+        changes = Changes { finishing: overview.finishing(), ended: overview.ended(), ..changes };
     }
+    print(&changes)
+}
+
+fn refusal(error: TaskError) -> Failure {
+    let help = if matches!(error, TaskError::Edit(_)) { edits::DROP_WAITING } else { "" };
+    Failure::new(Exit::Failed, error).help(help)
+}
+
+fn print(changes: &Changes) -> Result<Exit, Failure> {
+    let Changes { kept, changed, added, removed, .. } = changes;
     for (label, names) in [("kept", kept), ("changed", changed), ("added", added), ("removed", removed)] {
         if !names.is_empty() {
             writeln!(io::stdout(), "{label}: {}", safe(&names.join(", "))).map_err(Failure::output)?;
         }
+    }
+    for line in edits::describe_attempts(changes) {
+        terminal::say(Level::Note, &line, "");
     }
     Ok(Exit::Done)
 }

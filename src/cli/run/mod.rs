@@ -5,7 +5,7 @@ mod printer;
 #[cfg(connectors)]
 mod relay;
 mod results;
-mod state;
+pub(super) mod state;
 mod summary;
 
 use std::io::{self, IsTerminal};
@@ -73,6 +73,9 @@ pub struct Arguments {
     /// How often the state is saved during a run
     #[arg(long, value_name = "SPAN", default_value = "5s", value_parser = parse_duration, requires = "state")]
     checkpoint: Nanos,
+    /// End the waiting attempts of edited rules, which otherwise finish under the rules that began them
+    #[arg(long, requires = "state")]
+    drop_waiting: bool,
     /// The most attempts that one rule keeps; beyond it the oldest are dropped
     #[arg(long, value_name = "N", default_value = "5000000")]
     max_attempts: NonZero<usize>,
@@ -95,24 +98,24 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     if let Some(rejects) = rejects {
         rules::check_is_not_read("--rejects", rejects, paths, &sources)?;
     }
-    let program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
+    let mut program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
+    let specs = inputs::parse_all(paths)?;
+    let folder = arguments.state.as_deref().map(state::open).transpose()?;
+    let (checkpoint, snapshot) = folder.as_ref().map(state::load).transpose()?.flatten().unzip();
+    if let (Some(folder), Some(snapshot), false) = (&folder, &snapshot, arguments.drop_waiting) {
+        program = state::with_versions(folder, program, snapshot)?;
+    }
     let printer = Printer::new(&program, arguments.output, &arguments.only)?;
     let detections = DetectionWriter::new(printer, arguments.heartbeat);
     #[cfg(connectors)]
     let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
-    let specs = inputs::parse_all(paths)?;
     let plan = inputs::plan(&specs, Arc::clone(&program), flags, keeps_records)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
 
-    let folder = arguments.state.as_deref().map(state::open).transpose()?;
-    let resumed = match &folder {
-        Some(folder) => state::load(folder, &program, options)?,
-        None => None,
-    };
-    let (engine, checkpoint, are_rules_new) = match resumed {
-        Some(resumed) => (resumed.engine, Some(resumed.checkpoint), state::report_edits(&resumed.changes)),
-        None => (Engine::new(Arc::clone(&program), options), None, true),
+    let (engine, are_rules_new) = match folder.as_ref().zip(snapshot) {
+        Some((folder, snapshot)) => state::restore(folder, &program, options, &snapshot)?,
+        None => (Engine::new(Arc::clone(&program), options), true),
     };
     let earlier_tallies = engine.tallies();
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());

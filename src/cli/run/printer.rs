@@ -20,7 +20,7 @@ pub struct Printer {
 
 impl Printer {
     pub fn new(program: &Program, format: Option<&OutputFormat>, only: &[String]) -> Result<Printer, Failure> {
-        let public = || program.rules.iter().filter(|rule| !rule.private).map(|rule| rule.name.as_str());
+        let public = || program.current_rules().filter(|rule| !rule.private).map(|rule| rule.name.as_str());
         if let Some(glob) = only.iter().find(|glob| !public().any(|name| wildcard::fits(name, glob))) {
             let names: Vec<&str> = public().take(20).collect();
             let failure = Failure::usage(format!("--only `{glob}` fits no rule that prints"));

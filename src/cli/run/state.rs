@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::cli::edits;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::terminal::{self, Level};
 use crate::compile::Program;
-use crate::engine::{Changes, Engine, EngineOptions};
+use crate::engine::{Changes, EditError, Engine, EngineOptions, Snapshot};
 use crate::pipeline::Checkpoint;
 use crate::runner::SavedRun;
 use crate::storage::run_state::file::FileError;
@@ -16,24 +17,38 @@ use crate::storage::run_state::{FolderError, StateFolder};
 
 const NAMES_SHOWN: usize = 20;
 
-pub struct Resumed {
-    pub engine: Engine,
-    pub changes: Changes,
-    pub checkpoint: Checkpoint,
-}
-
 pub fn open(path: &Path) -> Result<StateFolder, Failure> {
     StateFolder::open(path).map_err(|error| failure(path, error))
 }
 
 /// `None` if nothing has been saved in it yet.
-pub fn load(folder: &StateFolder, program: &Arc<Program>, options: EngineOptions) -> Result<Option<Resumed>, Failure> {
-    let Some((checkpoint, snapshot)) = folder.load().map_err(|error| failure(folder.path(), error))? else {
-        return Ok(None);
-    };
-    let restored = Engine::restore(Arc::clone(program), options, &snapshot);
+pub fn load(folder: &StateFolder) -> Result<Option<(Checkpoint, Snapshot)>, Failure> {
+    folder.load().map_err(|error| failure(folder.path(), error))
+}
+
+/// `program`, with the earlier versions that the snapshot's attempts need.
+pub fn with_versions(
+    folder: &StateFolder,
+    program: Arc<Program>,
+    snapshot: &Snapshot,
+) -> Result<Arc<Program>, Failure> {
+    match snapshot.program_for(&program) {
+        Ok(with_versions) => Ok(with_versions.map_or(program, Arc::new)),
+        Err(EditError::Snapshot(error)) => Err(refusal(folder.path(), error)),
+        Err(error) => Err(refusal(folder.path(), error).help(edits::DROP_WAITING)),
+    }
+}
+
+/// Also says whether any rule was edited.
+pub fn restore(
+    folder: &StateFolder,
+    program: &Arc<Program>,
+    options: EngineOptions,
+    snapshot: &Snapshot,
+) -> Result<(Engine, bool), Failure> {
+    let restored = Engine::restore(Arc::clone(program), options, snapshot);
     let (engine, changes) = restored.map_err(|error| refusal(folder.path(), error))?;
-    Ok(Some(Resumed { engine, changes, checkpoint }))
+    Ok((engine, report_edits(&changes)))
 }
 
 pub fn saved_run(
@@ -80,15 +95,19 @@ fn refusal(path: &Path, cause: impl Display) -> Failure {
 }
 
 /// Says what became of each rule if any was edited, and returns whether any was.
-pub fn report_edits(Changes { kept, changed, added, removed }: &Changes) -> bool {
-    if changed.is_empty() && added.is_empty() && removed.is_empty() {
+fn report_edits(changes: &Changes) -> bool {
+    let Changes { kept, changed, added, removed, ended, .. } = changes;
+    if changed.is_empty() && added.is_empty() && removed.is_empty() && ended.is_empty() {
         return false;
     }
-    let lists = [("kept", kept), ("changed, and started afresh", changed), ("added", added), ("removed", removed)];
+    let lists = [("kept", kept), ("changed", changed), ("added", added), ("removed", removed)];
     for (outcome, names) in lists.into_iter().filter(|(_, names)| !names.is_empty()) {
         let (shown, rest) = names.split_at(names.len().min(NAMES_SHOWN));
         let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
         terminal::say(Level::Note, &format!("rules {outcome}: {}{more}", shown.join(", ")), "");
+    }
+    for line in edits::describe_attempts(changes).iter().take(NAMES_SHOWN) {
+        terminal::say(Level::Note, line, "");
     }
     true
 }

@@ -27,7 +27,7 @@ pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies
     let Problems { unparsed, late, .. } = problems;
     let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", finished.untyped);
     let width = program.rules.iter().map(|rule| rule.name.chars().count()).max().unwrap_or(0).min(40);
-    for (rule, tally) in program.rules.iter().zip(tallies) {
+    for (rule, tally) in program.sum_versions(tallies) {
         _ = write!(text, "  {:width$}  {}", safe(&rule.name), counted(tally.detections, "detection"));
         let details = [
             (tally.suppressed, "detection", "suppressed"),
@@ -64,7 +64,7 @@ pub fn warn_of_held(finished: &Finished) {
 
 /// Says whether any rule dropped attempts.
 pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limit: usize) -> bool {
-    let mut dropping = program.rules.iter().zip(tallies).filter(|(_, tally)| tally.dropped > 0).peekable();
+    let mut dropping = program.sum_versions(tallies).into_iter().filter(|(_, tally)| tally.dropped > 0).peekable();
     let any = dropping.peek().is_some();
     for (rule, tally) in dropping.take(20) {
         let dropped = counted(tally.dropped, "attempt");

@@ -1,9 +1,14 @@
 //! A cluster as seen from outside: its workers, and each task's owner and lag.
 
+use std::collections::BTreeMap;
+
 use super::leases::Lease;
 use super::retry::with_retries;
 use super::{Cluster, Result};
-use crate::cluster::{TaskId, TaskReport};
+use crate::cluster::tasks::VersionReport;
+use crate::cluster::{RuleSet, TaskId, TaskReport};
+use crate::compile::Edition;
+use crate::engine::Finishing;
 
 pub struct Overview {
     pub workers: Vec<WorkerStatus>,
@@ -24,6 +29,35 @@ pub struct TaskStatus {
 }
 
 impl Overview {
+    /// Whether every partition has said that it runs these rules.
+    pub fn runs(&self, rules: &RuleSet) -> bool {
+        let checksum = Some(rules.checksum());
+        self.tasks.iter().all(|task| !matches!(task.id, TaskId::Partition(_)) || task.report.rules == checksum)
+    }
+
+    /// The earlier versions that have attempts in any partition.
+    pub fn finishing(&self) -> Vec<Finishing> {
+        let mut versions: BTreeMap<(&str, Edition), Finishing> = BTreeMap::new();
+        for VersionReport { rule, edition, attempts, until } in
+            self.tasks.iter().flat_map(|task| &task.report.finishing)
+        {
+            let none = || Finishing { rule: rule.clone(), edition: *edition, attempts: 0, until: *until };
+            let version = versions.entry((rule, *edition)).or_insert_with(none);
+            version.attempts += attempts;
+            version.until = version.until.max(*until);
+        }
+        versions.into_values().collect()
+    }
+
+    /// How many attempts of each rule the last change of rules ended.
+    pub fn ended(&self) -> Vec<(String, u64)> {
+        let mut totals: BTreeMap<String, u64> = BTreeMap::new();
+        for (rule, count) in self.tasks.iter().flat_map(|task| &task.report.ended) {
+            *totals.entry(rule.clone()).or_default() += count;
+        }
+        totals.into_iter().collect()
+    }
+
     /// What keeps detections behind the events that have been published, if anything does.
     pub fn hold_up(&self) -> Option<String> {
         if let Some(task) = self.tasks.iter().find(|task| task.owner.is_none()) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::retry::with_retries;
-use super::{Cluster, ClusterError, Result};
+use super::{Cluster, ClusterError, Overview, Result};
 use crate::cluster::tasks::{RuleSet, TaskId, envelope, rules_at_checkpoint};
 use crate::connectors::nats::jetstream::Outgoing;
 
@@ -33,6 +33,19 @@ impl Cluster {
             sleep(POLL_INTERVAL).await;
         }
         Ok(false)
+    }
+
+    /// An overview once every partition runs these rules, unless that takes longer than `timeout`.
+    pub async fn overview_under(&self, rules: &RuleSet, timeout: Duration) -> Result<Option<Overview>> {
+        let started = Instant::now();
+        while started.elapsed() < timeout {
+            let overview = self.overview().await?;
+            if overview.runs(rules) {
+                return Ok(Some(overview));
+            }
+            sleep(POLL_INTERVAL).await;
+        }
+        Ok(None)
     }
 }
 

@@ -13,12 +13,13 @@ use super::{RuleSet, TaskError};
 use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::rule::{Pattern, Rule};
 use crate::compile::{CompileOptions, Program};
-use crate::engine::{Engine, EngineOptions, OVERFLOW, Snapshot};
+use crate::engine::{Changes, Engine, EngineOptions, OVERFLOW, Snapshot};
 use crate::event::{Path, Schema, TypeId};
 use crate::optimisations::Optimisations;
 
 pub struct CompiledRules {
     pub rule_set: RuleSet,
+    pub checksum: u32,
     /// For the ingress. Its program says which rules an event concerns.
     pub plan: Arc<DecodePlan>,
     /// It has no cascade. The cell meant for a whole event holds the event's order tag instead, so that a detection
@@ -38,7 +39,10 @@ impl CompiledRules {
     pub fn new(rule_set: &RuleSet, optimisations: Optimisations) -> Result<CompiledRules, TaskError> {
         let compile = |keep_events| {
             let options = CompileOptions { keep_events, optimisations, ..CompileOptions::default() };
-            Program::new(rule_set.sources(), &options).map_err(|_| TaskError::RulesDoNotCompile)
+            let program = Program::new(rule_set.sources(), &options);
+            let earlier = rule_set.earlier();
+            let program = if earlier.is_empty() { program } else { program.and_then(|it| it.with_earlier(&earlier)) };
+            program.map_err(|_| TaskError::RulesDoNotCompile)
         };
         let mut program = compile(false)?;
         let engine_program = compile(true)?.without_cascade();
@@ -59,6 +63,7 @@ impl CompiledRules {
         let plan = DecodePlan::new(Arc::new(program), DecodeOptions { local_zone, ..rule_set.clock.decode_options() });
         Ok(CompiledRules {
             rule_set: rule_set.clone(),
+            checksum: rule_set.checksum(),
             plan: Arc::new(plan.map_err(TaskError::InputSettings)?),
             engine_program: Arc::new(engine_program),
             numbering: WireNumbering::new(&schema),
@@ -77,9 +82,8 @@ impl CompiledRules {
         Engine::new(Arc::clone(&self.engine_program), self.engine_options())
     }
 
-    pub fn restore_engine(&self, snapshot: &Snapshot) -> Result<Engine, TaskError> {
-        let (engine, _) = Engine::restore(Arc::clone(&self.engine_program), self.engine_options(), snapshot)?;
-        Ok(engine)
+    pub fn restore_engine(&self, snapshot: &Snapshot) -> Result<(Engine, Changes), TaskError> {
+        Ok(Engine::restore(Arc::clone(&self.engine_program), self.engine_options(), snapshot)?)
     }
 
     pub fn levels_by_name(&self) -> HashMap<&str, usize> {
@@ -88,17 +92,16 @@ impl CompiledRules {
     }
 }
 
-/// `rules` is in running order, so each comes after those that it reads.
+/// `rules` is in running order, so each comes after those that it reads. A rule's versions share state, and so a level.
 fn levels(rules: &[Rule]) -> Vec<u32> {
     let mut level_by_type: HashMap<TypeId, u32> = HashMap::default();
-    let mut levels = Vec::new();
     for rule in rules {
         let levels_read = rule.atoms.iter().filter_map(|atom| level_by_type.get(&atom.kind?));
         let level = levels_read.max().map_or(0, |deepest| deepest + 1);
-        level_by_type.insert(rule.kind, level);
-        levels.push(level);
+        let of_versions = level_by_type.entry(rule.kind).or_default();
+        *of_versions = level.max(*of_versions);
     }
-    levels
+    rules.iter().map(|rule| level_by_type[&rule.kind]).collect()
 }
 
 fn has_timer(pattern: &Pattern) -> bool {

@@ -29,6 +29,8 @@ pub enum TaskError {
     MismatchedEvent,
     #[error("the cluster's rules do not compile with this build; use a newer Cantab")]
     RulesDoNotCompile,
+    #[error(transparent)]
+    Edit(crate::engine::EditError),
     #[error("this machine does not know the cluster's time zone {0}; install its zone database")]
     UnknownZone(String),
     #[error("a cluster's rules cannot read `{OVERFLOW}`; its metrics count overflows")]

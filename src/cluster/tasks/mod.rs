@@ -33,7 +33,7 @@ pub use self::rule_cache::RuleCache;
 pub use self::rule_set::{ClockSettings, RuleSet};
 pub use self::settings::ClusterSettings;
 pub use self::task::{
-    Checkpoint, NumberedDetection, Packets, Record, RecordKind, RoundOutput, Task, TaskReport, Warning,
+    Checkpoint, NumberedDetection, Packets, Record, RecordKind, RoundOutput, Task, TaskReport, VersionReport, Warning,
 };
 pub use self::task_id::TaskId;
 pub use self::versions::decode_settings;

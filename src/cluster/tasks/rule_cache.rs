@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::compiled_rules::CompiledRules;
 use super::{RuleSet, TaskError};
-use crate::engine::{Changes, Engine};
+use crate::compile::Edition;
+use crate::engine::Changes;
 use crate::optimisations::Optimisations;
 
 #[derive(Default)]
@@ -36,11 +37,24 @@ impl RuleCache {
         Ok(())
     }
 
+    /// `new`, with the versions that finish the attempts of `old`. `may_wait` is given a rule's name and, if it is
+    /// earlier, its edition.
+    pub fn with_versions(
+        &self,
+        old: &RuleSet,
+        new: RuleSet,
+        may_wait: impl Fn(&str, Option<Edition>) -> bool,
+    ) -> Result<RuleSet, TaskError> {
+        let snapshot = self.get(old)?.new_engine().save();
+        let earlier = snapshot.versions_if(&self.get(&new)?.engine_program, may_wait).map_err(TaskError::Edit)?;
+        let new = new.with_earlier(&earlier);
+        self.check(&new)?;
+        Ok(new)
+    }
+
     /// What going from `old` to `new` does to each rule's state.
     pub fn changes(&self, old: &RuleSet, new: &RuleSet) -> Result<Changes, TaskError> {
         let snapshot = self.get(old)?.new_engine().save();
-        let new = self.get(new)?;
-        let (_, changes) = Engine::restore(Arc::clone(&new.engine_program), new.engine_options(), &snapshot)?;
-        Ok(changes)
+        Ok(self.get(new)?.restore_engine(&snapshot)?.1)
     }
 }

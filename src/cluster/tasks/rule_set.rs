@@ -4,6 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::codec::DecodeOptions;
+use crate::compile::EarlierRules;
 use crate::event::time::SECOND;
 use crate::event::{Nanos, Path, PathStep};
 use crate::pipeline::{Judgement, Lateness, OrderOptions};
@@ -17,6 +18,15 @@ pub struct RuleSet {
     pub max_attempts: usize,
     /// The zone of syslog stamps that have none, if it is not UTC: a name, an offset or a POSIX rule.
     pub local_zone: Option<String>,
+    /// The earlier versions that may still have attempts, the oldest first.
+    pub(super) earlier: Vec<SavedEarlier>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedEarlier {
+    edition: u64,
+    files: Vec<RuleFile>,
+    names: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,22 +62,52 @@ pub(super) enum SavedPathStep {
 
 impl RuleSet {
     pub fn new(sources: &Sources, clock: ClockSettings, max_attempts: usize, local_zone: Option<String>) -> RuleSet {
-        let files = sources.files().map(|(name, text)| RuleFile { name: name.into(), text: text.into() }).collect();
-        RuleSet { files, clock, max_attempts, local_zone }
+        RuleSet { files: to_files(sources), clock, max_attempts, local_zone, earlier: Vec::new() }
     }
 
     pub fn sources(&self) -> Sources {
-        let mut sources = Sources::default();
-        for file in &self.files {
-            sources.add(&file.name, &file.text);
-        }
-        sources
+        to_sources(&self.files)
+    }
+
+    pub(super) fn with_earlier(self, earlier: &[EarlierRules]) -> RuleSet {
+        let save = |EarlierRules { edition, sources, names }: &EarlierRules| SavedEarlier {
+            edition: *edition,
+            files: to_files(sources),
+            names: names.clone(),
+        };
+        RuleSet { earlier: earlier.iter().map(save).collect(), ..self }
+    }
+
+    pub(super) fn earlier(&self) -> Vec<EarlierRules> {
+        let restore = |SavedEarlier { edition, files, names }: &SavedEarlier| EarlierRules {
+            edition: *edition,
+            sources: to_sources(files),
+            names: names.clone(),
+        };
+        self.earlier.iter().map(restore).collect()
+    }
+
+    /// Tells it from other rule sets, in what tasks report.
+    pub fn checksum(&self) -> u32 {
+        crc32fast::hash(&super::envelope::encode(self))
     }
 
     /// The files' names do not count.
     pub fn has_same_text(&self, other: &RuleSet) -> bool {
         self.files.iter().map(|file| &file.text).eq(other.files.iter().map(|file| &file.text))
     }
+}
+
+fn to_files(sources: &Sources) -> Vec<RuleFile> {
+    sources.files().map(|(name, text)| RuleFile { name: name.into(), text: text.into() }).collect()
+}
+
+fn to_sources(files: &[RuleFile]) -> Sources {
+    let mut sources = Sources::default();
+    for file in files {
+        sources.add(&file.name, &file.text);
+    }
+    sources
 }
 
 impl ClockSettings {

@@ -104,9 +104,23 @@ pub struct TaskReport {
     pub detections: u64,
     /// How often a rule has said that it drops attempts.
     pub overflows: u64,
+    /// For a partition: the checksum of its rule set, the earlier versions that have attempts, and how many attempts of
+    /// each rule the change to that rule set ended.
+    pub rules: Option<u32>,
+    pub finishing: Vec<VersionReport>,
+    pub ended: Vec<(String, u64)>,
     /// What it knows to be holding its clock back.
     pub hold_up: Option<String>,
     /// Why it is not running.
     #[serde(rename = "trouble")]
     pub error: Option<String>,
+}
+
+/// As a [`Finishing`](crate::engine::Finishing).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VersionReport {
+    pub rule: String,
+    pub edition: u64,
+    pub attempts: u64,
+    pub until: Option<Nanos>,
 }

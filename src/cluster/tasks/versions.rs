@@ -57,7 +57,7 @@ impl From<RuleSet> for rule_set::RuleSet {
         let lateness = SavedLateness::Version1(lateness);
         let clock =
             rule_set::ClockSettings { lateness, uses_late, follows_wall, max_ahead, max_held, wait_for, source_field };
-        Self { files, clock, max_attempts, local_zone: None }
+        Self { files, clock, max_attempts, local_zone: None, earlier: Vec::new() }
     }
 }
 

@@ -63,6 +63,10 @@ pub fn sort<I: Iterator<Item = (usize, Span)>>(count: usize, sources_of: impl Fn
 }
 
 impl Cycle {
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|member| member.index)
+    }
+
     pub fn error<'n>(&self, message: &str, name_of: impl Fn(usize) -> &'n str) -> Diagnostic {
         const MOST_NAMED: usize = 8;
         let Cycle(members) = self;

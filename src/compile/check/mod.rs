@@ -20,7 +20,8 @@ mod warnings;
 
 use foldhash::HashSet;
 use jiff::tz::TimeZone;
-pub use state_bounds::{describe_bound, unbounded_state};
+pub use running_order::with_versions as order_with_versions;
+pub use state_bounds::{describe_bound, longest_attempt, unbounded_state};
 
 use self::checker::Checker;
 use self::expression::Place;
@@ -44,17 +45,48 @@ pub fn check_selected(
     is_selected: &dyn Fn(Span) -> bool,
     regex_memory: &mut RegexMemory,
 ) -> (Option<RuleSet>, Vec<Diagnostic>) {
+    check_onto(Schema::default(), sources, overrides, &mut |_, span| is_selected(span), regex_memory)
+}
+
+/// Checks the named rules of a text that was sound before, and adds what they read to `schema`. Also gives the names of
+/// all the text's rules and declarations.
+pub(super) fn check_earlier(
+    sources: &Sources,
+    overrides: &InputSettings,
+    names: &[String],
+    schema: &mut Schema,
+) -> Option<(Vec<Rule>, HashSet<String>)> {
+    let names: HashSet<&str> = names.iter().map(String::as_str).collect();
+    let mut defined = HashSet::default();
+    let mut is_selected = |rule: &tree::Rule<'_>, _| {
+        let name = rule.name.dotted();
+        defined.insert(name.to_string());
+        names.contains(&*name)
+    };
+    let set = check_onto(schema.clone(), sources, overrides, &mut is_selected, &mut RegexMemory::default()).0?;
+    defined.extend(set.defined_names().map(String::from));
+    *schema = set.schema;
+    Some((set.rules, defined))
+}
+
+fn check_onto(
+    schema: Schema,
+    sources: &Sources,
+    overrides: &InputSettings,
+    is_selected: &mut dyn FnMut(&tree::Rule<'_>, Span) -> bool,
+    regex_memory: &mut RegexMemory,
+) -> (Option<RuleSet>, Vec<Diagnostic>) {
     if let Some(error) = length_error(sources) {
         return (None, vec![error]);
     }
-    let mut checker = Checker::new(sources, Schema::default(), *regex_memory);
+    let mut checker = Checker::new(sources, schema, *regex_memory);
     let mut diagnostics = Diagnostics::default();
     let mut checked = CheckedRules::default();
     let mut items = Vec::new();
     for (file, (_, text)) in sources.files().enumerate() {
         // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
         syntax::parse_file(file as u32, text, &mut diagnostics, &mut |item| match &item.kind {
-            ItemKind::Rule(_) if !is_selected(item.span) => {}
+            ItemKind::Rule(rule) if !is_selected(rule, item.span) => {}
             ItemKind::Rule(rule) if !may_need_other_items(sources.snippet(item.span)) => {
                 checked.add(&mut checker, rule, item.span);
             }

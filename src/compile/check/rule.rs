@@ -51,6 +51,8 @@ impl<'s> Checker<'s> {
             report: Report::default(),
             suppress: None,
             emit: Vec::new(),
+            edition: None,
+            other_versions: Vec::new(),
         };
         let mut seen: SmallVec<[Word<'s>; 4]> = SmallVec::new();
         for tree::Clause { keyword, kind } in &tree.clauses {

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::dependency_order;
+use super::dependency_order::{self, Cycle};
 use crate::compile::rule::{Rule, Select};
 use crate::event::TypeId;
 use crate::syntax::{Diagnostic, Diagnostics, quote};
@@ -28,6 +28,28 @@ pub fn find(rules: &[Rule], diagnostics: &mut Diagnostics) -> Vec<usize> {
         diagnostics.push(error.help(help));
     }
     order.sorted
+}
+
+/// Orders rules among which are earlier versions, each listed just before the next version of its rule. The current
+/// ones have no cycle. Earlier ones that would make one are left out.
+pub fn with_versions(mut rules: Vec<Rule>) -> Vec<Rule> {
+    loop {
+        // The current version is the last of its type, and comes after all the others.
+        let producers: HashMap<TypeId, usize> = rules.iter().map(|rule| rule.kind).zip(0..).collect();
+        let rules_read_by =
+            |index: usize| rules[index].atoms.iter().filter_map(|atom| Some((*producers.get(&atom.kind?)?, atom.span)));
+        let version_before =
+            |index: usize| index.checked_sub(1).filter(|before| rules[*before].kind == rules[index].kind);
+        let runs_after =
+            |index| rules_read_by(index).chain(version_before(index).map(|before| (before, rules[before].span)));
+        let order = dependency_order::sort(rules.len(), runs_after);
+        let Some(in_cycle) = order.cycles.iter().flat_map(Cycle::members).find(|index| !rules[*index].is_current())
+        else {
+            let mut as_listed: Vec<Option<Rule>> = rules.into_iter().map(Some).collect();
+            return order.sorted.into_iter().filter_map(|index| as_listed[index].take()).collect();
+        };
+        rules.remove(in_cycle);
+    }
 }
 
 /// The index of the rule that produces each derived type.

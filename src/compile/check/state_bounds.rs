@@ -56,6 +56,11 @@ fn attempt_lifetime(rule: &Rule) -> Lifetime {
     )
 }
 
+/// `None` if nothing limits how long an attempt lasts.
+pub fn longest_attempt(rule: &Rule) -> Option<Nanos> {
+    if let Lifetime::AtMost(longest) = attempt_lifetime(rule) { Some(longest) } else { None }
+}
+
 fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
     let later = Context { opening: false, ..at };
     match pattern {

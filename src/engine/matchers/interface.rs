@@ -6,6 +6,7 @@ use crate::engine::state::ids::{EventId, Handle, KeyId};
 use crate::engine::state::store::Store;
 use crate::engine::timers::{Alarms, TimerQueue};
 use crate::engine::turn::Turn;
+use crate::engine::versions::EventMark;
 use crate::event::Nanos;
 
 /// What a matcher may change during a turn, besides its own state.
@@ -38,6 +39,15 @@ pub trait Matcher {
 
     /// Gives an attempt up to stay within the limit. Gives its key, which is still to be tidied.
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId;
+
+    /// Ends the runs of the key that hold an event which another version has used. Gives how many attempts that ends.
+    fn end_holders(
+        &mut self,
+        turn: &Turn<'_>,
+        resources: &mut Resources<'_>,
+        key: KeyId,
+        is_used: &dyn Fn(EventMark) -> bool,
+    ) -> u64;
 
     /// Ends the attempt if it only seems to be waiting. Otherwise tells the observer how far it has got.
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId);

@@ -26,6 +26,7 @@ use super::state::ids::{EventId, Handle, KeyId};
 use super::timers::Alarms;
 use super::turn::Turn;
 use crate::compile::plan::Plan;
+use crate::engine::versions::EventMark;
 use crate::event::Nanos;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,6 +124,16 @@ impl Matcher for AnyMatcher {
 
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
         dispatch!(self, matcher => matcher.drop_attempt(turn, resources, first_event))
+    }
+
+    fn end_holders(
+        &mut self,
+        turn: &Turn<'_>,
+        resources: &mut Resources<'_>,
+        key: KeyId,
+        is_used: &dyn Fn(EventMark) -> bool,
+    ) -> u64 {
+        dispatch!(self, matcher => matcher.end_holders(turn, resources, key, is_used))
     }
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {

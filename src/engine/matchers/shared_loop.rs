@@ -16,6 +16,7 @@ use crate::engine::state::store::Store;
 use crate::engine::state::wait_state::WaitState;
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
+use crate::engine::versions::EventMark;
 
 #[derive(Debug, Default)]
 pub struct SharedLoop {
@@ -73,6 +74,16 @@ impl Matcher for SharedLoop {
 
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
         self.stepping.drop_attempt(turn, resources, first_event)
+    }
+
+    fn end_holders(
+        &mut self,
+        turn: &Turn<'_>,
+        resources: &mut Resources<'_>,
+        key: KeyId,
+        is_used: &dyn Fn(EventMark) -> bool,
+    ) -> u64 {
+        self.stepping.end_holders(turn, resources, key, is_used)
     }
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {

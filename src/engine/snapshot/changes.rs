@@ -1,46 +1,53 @@
-//! Compares the rules of a snapshot with those of a program.
+//! What an edit does to each rule's state.
 
-use foldhash::HashMap;
+use serde_json::{Value, json};
 
-use super::format::{Snapshot, SnapshotError};
-use crate::compile::check::check;
-use crate::compile::{Program, fingerprint};
-use crate::syntax::Sources;
+use crate::compile::Edition;
+use crate::event::Nanos;
+use crate::event::time::format_time;
 
-/// What became of each rule's state, by name.
+/// By the rules' names.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
     /// Their meaning is the same, and their attempts go on.
     pub kept: Vec<String>,
-    /// These start afresh.
+    /// Their new attempts begin under the new text.
     pub changed: Vec<String>,
     pub added: Vec<String>,
     pub removed: Vec<String>,
+    pub finishing: Vec<Finishing>,
+    /// How many waiting attempts of each rule the edit has ended.
+    pub ended: Vec<(String, u64)>,
+}
+
+/// The attempts that go on under one earlier version of a rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finishing {
+    pub rule: String,
+    pub edition: Edition,
+    pub attempts: u64,
+    /// The last has ended by then. `None` if the rule sets no limit.
+    pub until: Option<Nanos>,
+}
+
+impl Finishing {
+    pub fn to_json(&self) -> Value {
+        json!({"rule": self.rule, "attempts": self.attempts, "until": self.until.map(format_time)})
+    }
 }
 
 impl Changes {
-    pub fn to_json(&self) -> serde_json::Value {
-        serde_json::json!({"kept": self.kept, "changed": self.changed, "added": self.added, "removed": self.removed})
+    /// `finishing` and `ended` are left out if they are empty.
+    pub fn to_json(&self) -> Value {
+        let Changes { kept, changed, added, removed, finishing, ended } = self;
+        let mut members = json!({"kept": kept, "changed": changed, "added": added, "removed": removed});
+        if !finishing.is_empty() {
+            members["finishing"] = finishing.iter().map(Finishing::to_json).collect();
+        }
+        if !ended.is_empty() {
+            members["ended"] =
+                ended.iter().map(|(rule, attempts)| json!({"rule": rule, "attempts": attempts})).collect();
+        }
+        members
     }
-}
-
-/// For each of the program's rules, whether the snapshot has one of that name and meaning.
-pub fn unchanged_rules(program: &Program, snapshot: &Snapshot) -> Result<Vec<bool>, SnapshotError> {
-    let saved_texts = snapshot.sources.iter().map(|(_, text)| text);
-    if program.sources.files().map(|(_, text)| text).eq(saved_texts) {
-        return Ok(vec![true; program.rules.len()]);
-    }
-    let mut sources = Sources::default();
-    for (name, text) in &snapshot.sources {
-        sources.add(name, text);
-    }
-    let (old, _) = check(&sources, &program.overrides);
-    let old = old.ok_or(SnapshotError::Damaged("its rules do not compile"))?;
-    let fingerprints: HashMap<_, _> =
-        old.rules.iter().map(|rule| (&rule.name, fingerprint(rule, &old.schema))).collect();
-    Ok(program
-        .rules
-        .iter()
-        .map(|rule| fingerprints.get(&rule.name) == Some(&fingerprint(rule, &program.schema)))
-        .collect())
 }

@@ -4,7 +4,7 @@
 //!
 //! Bytes: `CANTABST`, the version and the CRC-32 of the rest (both little-endian `u32`), then
 //! [`Snapshot`] in postcard's encoding. From version 2, a list follows: the margin of each look-behind,
-//! rule by rule. Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within
+//! rule by rule. From version 3, two more do: the earlier texts, and each rule's edition. Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within
 //! their rule.
 
 use std::ops::Range;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Path, PathStep, Value};
 
 const MAGIC: &[u8; 8] = b"CANTABST";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 /// Where the checksum lies, after the magic and the version. The body follows it.
 const CHECKSUM: Range<usize> = 12..16;
 
@@ -29,10 +29,15 @@ pub enum SnapshotError {
     Damaged(&'static str),
 }
 
+/// The name and text of each rule file, from which a later build works out what each rule meant.
+pub(super) type SavedSources = Vec<(String, String)>;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// The name and text of each rule file, from which a later build works out what each rule meant.
-    pub(super) sources: Vec<(String, String)>,
+    pub(super) sources: SavedSources,
+    /// The texts of earlier versions with their editions, the oldest first. Stored in a list of its own.
+    #[serde(skip)]
+    pub(super) earlier: Vec<(u64, SavedSources)>,
     pub(super) clock: i64,
     pub(super) rules: Vec<SavedRule>,
 }
@@ -40,6 +45,9 @@ pub struct Snapshot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedRule {
     pub name: String,
+    /// Present for an earlier version. Stored in the list of editions.
+    #[serde(skip)]
+    pub edition: Option<u64>,
     /// Detections, suppressed, keyless, ended by a detection, dropped.
     pub counts: [u64; 5],
     pub last_overflow: Option<i64>,
@@ -145,7 +153,9 @@ impl Snapshot {
         let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
         let margins: Vec<i64> =
             self.rules.iter().flat_map(|rule| &rule.look_behinds).map(|times| times.margin).collect();
-        let mut bytes = postcard::to_extend(&(self, margins), header).expect("a vector takes any bytes");
+        let editions: Vec<Option<u64>> = self.rules.iter().map(|rule| rule.edition).collect();
+        let mut bytes =
+            postcard::to_extend(&(self, margins, &self.earlier, editions), header).expect("a vector takes any bytes");
         let checksum = crc32fast::hash(&bytes[CHECKSUM.end..]);
         bytes[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
         bytes
@@ -168,7 +178,15 @@ impl Snapshot {
 
     fn decode(version: u32, body: &[u8]) -> Option<Snapshot> {
         let (mut snapshot, rest) = postcard::take_from_bytes::<Snapshot>(body).ok()?;
-        let margins: Vec<i64> = if version == 1 { Vec::new() } else { postcard::from_bytes(rest).ok()? };
+        let (margins, rest): (Vec<i64>, _) =
+            if version == 1 { (Vec::new(), rest) } else { postcard::take_from_bytes(rest).ok()? };
+        if version >= 3 {
+            let editions: Vec<Option<u64>>;
+            (snapshot.earlier, editions) = postcard::from_bytes(rest).ok()?;
+            for (rule, edition) in snapshot.rules.iter_mut().zip(editions) {
+                rule.edition = edition;
+            }
+        }
         let mut margins = margins.into_iter();
         for rule in &mut snapshot.rules {
             for key_times in &mut rule.look_behinds {
@@ -189,7 +207,7 @@ impl Snapshot {
         for (index, part) in parts.iter().enumerate() {
             rules.extend(part.rules.iter().filter(|rule| pick(index, &rule.name)).cloned());
         }
-        Snapshot { sources: parts[0].sources.clone(), clock: parts[0].clock, rules }
+        Snapshot { sources: parts[0].sources.clone(), earlier: parts[0].earlier.clone(), clock: parts[0].clock, rules }
     }
 
     /// Everything up to this time had been applied, if anything had.

@@ -1,16 +1,19 @@
 //! An engine's state as a value: to store, or to carry over to changed rules.
 
 mod changes;
+mod edit;
 mod format;
 mod restore;
 mod restore_runs;
+mod rewind;
 mod save;
 mod solver;
 #[cfg(test)]
 mod tests;
 mod validate;
 
-pub use changes::Changes;
+pub use changes::{Changes, Finishing};
+pub use edit::EditError;
 pub use format::{Snapshot, SnapshotError};
 pub use restore::{copy_rules, restore};
 pub use save::save;

@@ -2,13 +2,15 @@
 //!
 //! The functions for one rule give `None` if its saved state is inconsistent.
 
-use foldhash::HashMap;
+use foldhash::HashSet;
 
-use super::changes::{Changes, unchanged_rules};
+use super::changes::Changes;
+use super::edit::Edit;
 use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedState, SavedStep, Snapshot, SnapshotError};
 use super::restore_runs::RunRestorer;
 use super::save::save_rules;
-use crate::compile::{Program, RuleId};
+use crate::compile::rule::Rule;
+use crate::compile::{Program, RuleId, look_behind_fingerprint, suppress_fingerprint};
 use crate::engine::cascade::{Cascade, Outputs};
 use crate::engine::matchers::{AnyMatcher, DeferredSearch, Matcher, QueuedEvent, RunWriter};
 use crate::engine::runner::RuleRunner;
@@ -16,60 +18,89 @@ use crate::engine::state::events::EventStore;
 use crate::engine::state::ids::{AttemptRef, EventId, EventNumber};
 use crate::engine::state::key_text::join_key;
 use crate::engine::state::key_times::KeyTimes;
-use crate::engine::state::rule::{RuleState, Tally};
+use crate::engine::state::rule::Tally;
 use crate::engine::state::store::Store;
 use crate::engine::turn::{CompiledRule, Turn};
-use crate::event::Value;
+use crate::engine::versions::fetch_suppressions;
+use crate::event::{Schema, Value};
 
 const INCONSISTENT: SnapshotError = SnapshotError::Damaged("its parts do not agree with each other or with its rules");
 
-/// Fills a new engine's state. Rules whose meaning is unchanged carry on; the others start afresh.
+/// Fills a new engine's state. It leaves [`Changes::finishing`] empty.
 pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) -> Result<Changes, SnapshotError> {
-    let is_unchanged = unchanged_rules(program, snapshot)?;
-    let mut unused: HashMap<&str, &SavedRule> = snapshot.rules.iter().map(|rule| (&rule.name[..], rule)).collect();
+    let edit = Edit::new(program, snapshot)?;
     let mut changes = Changes::default();
+    let mut seen = HashSet::default();
     cascade.clock = snapshot.clock;
-    for (id, rule) in RuleId::all().zip(&program.rules) {
-        let name = rule.name.clone();
-        match unused.remove(&name[..]) {
-            None => changes.added.push(name),
-            Some(_) if !is_unchanged[id] => changes.changed.push(name),
-            Some(saved) => {
-                if !saved.is_consistent(rule.key.len()) {
-                    return Err(INCONSISTENT);
-                }
-                add_rule(cascade, program, id, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?;
-                changes.kept.push(name);
-            }
+    for saved in &snapshot.rules {
+        if !seen.insert((&*saved.name, saved.edition)) {
+            return Err(INCONSISTENT);
+        }
+        let successor = edit.successor(saved);
+        let current = edit.current(&saved.name);
+        let own_definition = match saved.edition {
+            None => edit.old_rule(&saved.name),
+            Some(_) => successor.map(|version| (&program.rules[version], &program.schema)),
+        };
+        let key_parts = own_definition.map(|(rule, _)| rule.key.len());
+        if !saved.is_consistent(key_parts) {
+            return Err(INCONSISTENT);
+        }
+        match current {
+            Some(current) => add_counts(cascade, current, saved),
+            None if saved.edition.is_none() => changes.removed.push(saved.name.clone()),
+            None => {}
+        }
+        if let (Some(definition), Some(current)) = (own_definition, current) {
+            add_remembered(cascade, program, saved, definition, current, successor);
+        }
+        match successor {
+            Some(rule) => add_waiting(cascade, program, rule, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?,
+            None => count_ended(&mut changes.ended, saved),
         }
     }
-    let names = snapshot.rules.iter().map(|rule| &rule.name);
-    changes.removed = names.filter(|name| unused.contains_key(&name[..])).cloned().collect();
+    for name in program.current_rules().map(|rule| &rule.name) {
+        let list = match seen.contains(&(name, None)) {
+            false => &mut changes.added,
+            true if edit.is_unchanged(name) => &mut changes.kept,
+            true => &mut changes.changed,
+        };
+        list.push(name.clone());
+    }
     Ok(changes)
+}
+
+fn count_ended(ended: &mut Vec<(String, u64)>, saved: &SavedRule) {
+    let count = saved.attempts.len() as u64;
+    if count == 0 {
+        return;
+    }
+    match ended.iter_mut().find(|(name, _)| *name == saved.name) {
+        Some((_, total)) => *total += count,
+        None => ended.push((saved.name.clone(), count)),
+    }
 }
 
 /// Adds the state of some rules to that of an engine with the same program and clock, and other keys.
 pub fn copy_rules(from: &Cascade, to: &mut Cascade, program: &Program, is_wanted: impl Fn(RuleId) -> bool) {
     for (rule, (saved, event_numbers)) in RuleId::all().zip(save_rules(from, program)) {
         if is_wanted(rule) {
-            add_rule(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
+            add_counts(to, rule, &saved);
+            add_remembered(to, program, &saved, (&program.rules[rule], &program.schema), rule, None);
+            add_waiting(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
         }
     }
 }
 
-/// `event_numbers` has one for each saved event.
-fn add_rule(
+/// Adds the rule's attempts. `event_numbers` has one for each saved event.
+fn add_waiting(
     cascade: &mut Cascade,
     program: &Program,
     rule: RuleId,
     saved: &SavedRule,
     event_numbers: impl Iterator<Item = EventNumber>,
 ) -> Option<()> {
-    if let Some(time) = saved.last_overflow {
-        cascade.last_overflow.insert(rule, time);
-    }
-    add_counts_and_key_times(&mut cascade.rules[rule], saved);
-
+    cascade.rules[rule].seen_intervals |= saved.seen_intervals;
     let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
     let stored = &mut runner.resources.store.history.events;
@@ -86,12 +117,39 @@ fn add_rule(
     Some(())
 }
 
-fn add_counts_and_key_times(state: &mut RuleState, saved: &SavedRule) {
+fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
     let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
-    state.tally += Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
-    state.seen_intervals |= saved.seen_intervals;
-    let own = state.look_behinds.iter_mut().chain(state.suppressions.as_deref_mut());
-    for (key_times, saved) in own.zip(saved.look_behinds.iter().chain(&saved.suppressions)) {
+    cascade.rules[rule].tally += Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
+    if let Some(time) = saved.last_overflow {
+        cascade.last_overflow.insert(rule, time);
+    }
+}
+
+/// What a look-behind or `suppress` remembers goes to the `current` version if that has the same clause and key. Otherwise
+/// only the attempts' own version still needs what `suppress` does.
+fn add_remembered(
+    cascade: &mut Cascade,
+    program: &Program,
+    saved: &SavedRule,
+    (old, old_schema): (&Rule, &Schema),
+    current: RuleId,
+    own_version: Option<RuleId>,
+) {
+    let new = &program.rules[current];
+    let old_behinds = || old.look_behinds.iter().zip(&saved.look_behinds).filter(|_| saved.edition.is_none());
+    for (behind, key_times) in new.look_behinds.iter().zip(&mut cascade.rules[current].look_behinds) {
+        let wanted = look_behind_fingerprint(new, behind, &program.schema);
+        if let Some((_, saved)) =
+            old_behinds().find(|(behind, _)| look_behind_fingerprint(old, behind, old_schema) == wanted)
+        {
+            add_key_times(key_times, saved);
+        }
+    }
+    let Some(saved) = &saved.suppressions else { return };
+    let is_clause_kept = suppress_fingerprint(old, old_schema) == suppress_fingerprint(new, &program.schema);
+    let Some(holder) = (if is_clause_kept { Some(current) } else { own_version }) else { return };
+    fetch_suppressions(holder, &mut cascade.rules, program);
+    if let Some(key_times) = &mut cascade.rules[holder].suppressions {
         add_key_times(key_times, saved);
     }
 }

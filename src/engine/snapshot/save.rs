@@ -23,12 +23,15 @@ use crate::engine::state::loops::LoopRange;
 use crate::engine::state::rule::RuleState;
 use crate::engine::state::slab::SideTable;
 use crate::engine::turn::CompiledRule;
+use crate::engine::versions::suppressing_alike;
 use crate::event::Nanos;
+use crate::syntax::Sources;
 
 pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
-    let sources = program.sources.files().map(|(name, text)| (name.into(), text.into())).collect();
+    let text_of = |sources: &Sources| sources.files().map(|(name, text)| (name.into(), text.into())).collect();
+    let earlier = program.earlier.iter().map(|earlier| (earlier.edition, text_of(&earlier.sources))).collect();
     let rules = save_rules(cascade, program).map(|(rule, _)| rule).collect();
-    Snapshot { sources, clock: cascade.clock, rules }
+    Snapshot { sources: text_of(&program.sources), earlier, clock: cascade.clock, rules }
 }
 
 /// Each rule, with the numbers of its events.
@@ -52,7 +55,13 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             sequences: Vec::new(),
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
-        (saver.save(&cascade.rules[id], &events, last_overflow), event_numbers)
+        let mut saved = saver.save(&cascade.rules[id], &events, last_overflow);
+        // A table that versions share is saved with the newest of them.
+        if suppressing_alike(id, program).all(|other| other <= id) {
+            let table = suppressing_alike(id, program).find_map(|holder| cascade.rules[holder].suppressions.as_deref());
+            saved.suppressions = table.map(|times| save_key_times(times, program.rules[id].key.len()));
+        }
+        (saved, event_numbers)
     })
 }
 
@@ -81,11 +90,12 @@ impl RuleSaver<'_> {
         let paths = self.rule.program.schema.paths();
         SavedRule {
             name: self.rule.definition.name.clone(),
+            edition: self.rule.definition.edition,
             counts: [tally.detections, tally.suppressed, tally.keyless, tally.ended_by_detection, tally.dropped],
             last_overflow,
             seen_intervals: state.seen_intervals,
             look_behinds: state.look_behinds.iter().map(|times| save_key_times(times, key_length)).collect(),
-            suppressions: state.suppressions.as_deref().map(|times| save_key_times(times, key_length)),
+            suppressions: None,
             fields: self.rule.plan().kept_fields.iter().map(|field| SavedStep::of(&paths[field.index()])).collect(),
             events: events.iter().map(|&event| self.event(event)).collect(),
             stored_names,

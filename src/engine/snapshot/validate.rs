@@ -3,16 +3,17 @@
 
 use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedRun, SavedSegment, SavedState};
 
-/// Nothing is counted this far, and counting on from here cannot overflow.
+/// Nothing is counted this far, and counting on from here cannot overflow. The counts of a rule's versions are added up.
 const MAX_COUNT: u64 = 1 << 62;
 
 impl SavedRule {
-    /// `key_parts` is how many fields the rule's key has.
-    pub(super) fn is_consistent(&self, key_parts: usize) -> bool {
+    /// `key_parts` is how many fields the rule's key has, if that is known.
+    pub(super) fn is_consistent(&self, key_parts: Option<usize>) -> bool {
         let is_sound = |key_times: &SavedKeyTimes| {
-            key_times.after_sweep <= MAX_COUNT && key_times.times.iter().all(|(key, _)| key.len() == key_parts)
+            key_times.after_sweep <= MAX_COUNT
+                && key_times.times.iter().all(|(key, _)| key_parts.is_none_or(|parts| key.len() == parts))
         };
-        self.counts.iter().all(|count| *count <= MAX_COUNT)
+        self.counts.iter().all(|count| *count <= MAX_COUNT / 16)
             && self.look_behinds.iter().chain(&self.suppressions).all(is_sound)
             && self.sequences.iter().all(|takes| takes.is_sorted_by(|(earlier, _), (later, _)| earlier < later))
             && self.attempts.is_sorted_by(|earlier, later| earlier.first_event < later.first_event)

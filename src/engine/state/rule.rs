@@ -28,6 +28,8 @@ pub struct RuleState {
     pub last_key: KeyId,
     /// Some event has begun before its `time`.
     pub seen_intervals: bool,
+    /// It is an earlier version, or has one with the same key.
+    pub has_versions: bool,
     pub tally: Tally,
     pub look_behinds: Vec<KeyTimes>,
     pub suppressions: Option<Box<KeyTimes>>,
@@ -40,6 +42,7 @@ impl RuleState {
         RuleState {
             group,
             representative,
+            has_versions: !rule.is_current() || !rule.other_versions.is_empty(),
             look_behinds: rule.look_behinds.iter().map(|behind| KeyTimes::new(behind.reach)).collect(),
             suppressions: rule.suppress.map(|suppress| Box::new(KeyTimes::new(Some(suppress.nanos)))),
             ..RuleState::default()

@@ -11,7 +11,7 @@ use super::report::RuleDiagnostic;
 use super::update::{Origin, RuleUpdater};
 use crate::codec::DecodePlan;
 use crate::server::config::UnreadableRules;
-use crate::server::error::Result;
+use crate::server::error::{ErrorKind, Result};
 use crate::server::state::Shared;
 use crate::server::tasks::run_blocking;
 use crate::storage::data_folder::Change;
@@ -46,11 +46,14 @@ impl RuleFileLoader {
         let of_files = checksum(&plan.program.sources);
         let are_running = checksum(&self.shared.plan.get().program.sources) == of_files;
         let have_changed = self.shared.log.store().is_some_and(|store| store.rule_files() != Some(of_files));
-        if have_changed && are_running {
+        let must_drop = files.drops_waiting && are_running && !self.shared.plan.get().program.earlier.is_empty();
+        if must_drop {
+            self.updater.replace(plan, Origin::Files, true).await?;
+        } else if have_changed && are_running {
             let change = Change::RuleFiles(of_files);
             self.shared.jobs.call(move |transaction| transaction.effects.changes.push(change)).await?;
         } else if have_changed {
-            self.updater.replace(plan, Origin::Files).await?;
+            self.updater.replace(plan, Origin::Files, files.drops_waiting).await?;
         } else if !are_running {
             let help = "send SIGHUP to go back to the files";
             tracing::info!(help, "the rules last sent by PUT are running, since the files have not changed");
@@ -108,8 +111,10 @@ impl RuleFileLoader {
             let fields = json!({"warning": warning});
             tracing::warn!(json = %fields, "a rule may not mean what it says");
         }
-        match self.updater.replace(plan, Origin::Files).await {
+        let drops_waiting = self.shared.config.rule_files.as_ref().is_some_and(|files| files.drops_waiting);
+        match self.updater.replace(plan, Origin::Files, drops_waiting).await {
             Ok(_) => Loading::Done,
+            Err(error) if error.kind == ErrorKind::Conflict => keep_rules(error, Loading::Refused),
             Err(error) => keep_rules(error, Loading::Failed),
         }
     }

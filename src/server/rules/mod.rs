@@ -8,5 +8,5 @@ mod update;
 
 pub use self::compile::{InvalidRules, checksum, compile};
 pub use self::files::RuleFileLoader;
-pub use self::report::{RuleCounts, RuleDiagnostic, Severity};
+pub use self::report::{EarlierVersion, RuleCounts, RuleDiagnostic, Severity};
 pub use self::update::{Origin, RuleUpdater};

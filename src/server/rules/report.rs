@@ -4,7 +4,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::compile::Program;
-use crate::engine::Tally;
+use crate::engine::{Finishing, Tally};
+use crate::event::time::format_time;
 use crate::syntax::{Diagnostic, Sources};
 
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
@@ -64,10 +65,10 @@ pub struct RuleCounts {
 }
 
 impl RuleCounts {
-    /// `tallies` are in the order of the program's rules.
+    /// `tallies` are in the order of the program's current rules.
     pub fn list<'t>(program: &Program, tallies: impl IntoIterator<Item = &'t Tally>) -> Vec<RuleCounts> {
         let mut counts = Vec::new();
-        for (rule, tally) in program.rules.iter().zip(tallies) {
+        for (rule, tally) in program.current_rules().zip(tallies) {
             counts.push(RuleCounts {
                 attempts: tally.waiting,
                 detections: tally.detections,
@@ -77,5 +78,26 @@ impl RuleCounts {
             });
         }
         counts
+    }
+}
+
+/// An earlier version of a rule, whose attempts are still waiting.
+#[derive(Serialize, ToSchema)]
+pub struct EarlierVersion {
+    attempts: u64,
+    rule: String,
+    /// The last of them has ended by then. It is null if the rule sets no limit.
+    #[schema(format = DateTime)]
+    until: Option<String>,
+}
+
+impl EarlierVersion {
+    pub fn list(finishing: &[Finishing]) -> Vec<EarlierVersion> {
+        let describe = |Finishing { rule, attempts, until, .. }: &Finishing| EarlierVersion {
+            attempts: *attempts,
+            rule: rule.clone(),
+            until: until.map(format_time),
+        };
+        finishing.iter().map(describe).collect()
     }
 }

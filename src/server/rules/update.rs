@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::compile::checksum;
 use super::last_edited::LastEdited;
 use crate::codec::DecodePlan;
-use crate::engine::Changes;
-use crate::server::error::{Error, Result};
+use crate::engine::{Changes, EditError};
+use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::state::{Shared, Transaction};
 use crate::server::tasks::lock;
 use crate::storage::data_folder::Change;
@@ -37,19 +37,38 @@ impl RuleUpdater {
     }
 
     /// Swaps the rules between two events.
-    pub async fn replace(self: &Arc<Self>, plan: Arc<DecodePlan>, origin: Origin) -> Result<Changes> {
+    pub async fn replace(
+        self: &Arc<Self>,
+        plan: Arc<DecodePlan>,
+        origin: Origin,
+        drops_waiting: bool,
+    ) -> Result<Changes> {
         let updater = Arc::clone(self);
-        self.shared.jobs.call(move |transaction| updater.replace_in(transaction, plan, &origin)).await?
+        self.shared.jobs.call(move |transaction| updater.replace_in(transaction, plan, &origin, drops_waiting)).await?
     }
 
-    fn replace_in(&self, transaction: &mut Transaction<'_>, plan: Arc<DecodePlan>, origin: &Origin) -> Result<Changes> {
+    fn replace_in(
+        &self,
+        transaction: &mut Transaction<'_>,
+        plan: Arc<DecodePlan>,
+        origin: &Origin,
+        drops_waiting: bool,
+    ) -> Result<Changes> {
         if let Origin::LimitedAdmin { checked_against } = origin
             && !Arc::ptr_eq(checked_against, transaction.broker.plan())
         {
             return Err(Error::unavailable("the rules have just been changed by another request; try again"));
         }
         let seq = transaction.broker.next_seq();
-        let changes = transaction.broker.change_rules(Arc::clone(&plan), transaction.now).map_err(Error::internal)?;
+        let changes =
+            transaction.broker.change_rules(plan, drops_waiting, transaction.now).map_err(|error| match error {
+                EditError::Snapshot(error) => Error::internal(error),
+                _ => {
+                    let help = "wait for those attempts to end, or end them with `drop_waiting=true` or --drop-waiting";
+                    Error::new(ErrorKind::Conflict, format!("{error}; {help}"))
+                }
+            })?;
+        let plan = Arc::clone(transaction.broker.plan());
         let edited = changes.added.iter().chain(&changes.changed).chain(&changes.removed);
         self.edits().record(seq, edited.cloned());
 

@@ -1,6 +1,6 @@
 //! Finds the events behind a detection by running its rule again on the log before it.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use super::log_search::{LogSearch, untraceable};
 use crate::broker::{Class, RULES_CHANGED, Seq, Tracer, edited_rules};
@@ -28,11 +28,17 @@ pub fn find(
     if is_edited_since(search, rules, &program, seq)? {
         return Err(untraceable("its rule has changed since"));
     }
+    let program_before = Tracer::program_before(running, &program, detection.name);
     let mut length = FIRST_LENGTH;
     loop {
         let oldest = search.oldest();
         let from = seq.saturating_sub(length).max(oldest);
-        let mut tracer = Tracer::new(&program, detection);
+        let mut tracer = match &program_before {
+            Some(before) if let Some(edit) = last_edit(search, &program, from..seq)? => {
+                Tracer::across_edit(before, edit, &program, detection)
+            }
+            _ => Tracer::new(&program, detection),
+        };
         // A replay is of use only if it starts before the detection began, or as early as it can.
         let mut starts_early_enough = from == oldest;
         search.scan_turns(from..seq, |seq, record, class| {
@@ -54,6 +60,19 @@ pub fn find(
         }
         length = length.saturating_mul(GROWTH);
     }
+}
+
+/// The last of the events `seqs` that edits any rule of `program`.
+fn last_edit(search: &LogSearch, program: &Program, seqs: Range<Seq>) -> Result<Option<Seq>> {
+    let mut last = None;
+    search.scan(seqs, |seq, record, _| {
+        let is_traced = |name: &String| program.rules.iter().any(|rule| rule.name == *name);
+        if record.name == RULES_CHANGED && edited_rules(record.json).iter().any(is_traced) {
+            last = Some(seq);
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok(last)
 }
 
 /// Whether any rule of `program` has been edited since the event `seq`. Edits from before the server started are

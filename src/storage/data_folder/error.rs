@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rusqlite::ErrorCode;
 
-use crate::engine::SnapshotError;
+use crate::engine::{EditError, SnapshotError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -47,6 +47,15 @@ impl From<rusqlite::Error> for StoreError {
                 StoreError::Io(error.to_string())
             }
             _ => StoreError::Damaged(error.to_string()),
+        }
+    }
+}
+
+impl From<EditError> for StoreError {
+    fn from(error: EditError) -> StoreError {
+        match error {
+            EditError::Snapshot(error) => error.into(),
+            _ => StoreError::Io(error.to_string()),
         }
     }
 }

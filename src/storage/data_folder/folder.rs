@@ -30,7 +30,7 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path) -> Result<Folder, StoreError> {
         create_durably(path)?;
-        let has_database = path.join(DATABASE).exists();
+        let has_database = Folder::has_database(path);
         if has_database && !path.join(FORMAT).exists() {
             return Err(StoreError::Foreign);
         }
@@ -63,6 +63,10 @@ impl Folder {
         let since_1970 = commits.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let last_running = Nanos::try_from(since_1970.as_nanos()).unwrap_or(Nanos::MAX);
         Ok(Folder { path: path.into(), format, version, commits, known_commits, last_running })
+    }
+
+    pub fn has_database(path: &Path) -> bool {
+        path.join(DATABASE).exists()
     }
 
     /// This comes before anything is written in today's version, so that older builds refuse the folder.

@@ -64,6 +64,11 @@ impl Store {
         Ok(store)
     }
 
+    /// Whether a broker has used the folder.
+    pub fn is_at(path: &Path) -> bool {
+        Folder::has_database(path)
+    }
+
     /// The first commit of a new folder, which has a checkpoint.
     pub fn begin(&mut self, log_id: u64, first: &Commit) -> Result<(), StoreError> {
         self.folder.raise_version()?;

@@ -47,6 +47,11 @@ impl StateFolder {
         }
     }
 
+    /// Whether a run has been saved there.
+    pub fn is_at(path: &Path) -> bool {
+        path.join(CURRENT).exists()
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use super::broker::{Broker, column, events};
+use super::broker::{Broker, column, events, eventually};
 use crate::support::Scratch;
 
 const BEFORE: &str = "rule Kept by id { match A -> B } rule Edited by id { match A -> B } rule Gone { match B }";
@@ -33,7 +33,7 @@ fn unchanged_rules_keep_their_attempts_and_waiting_events_meet_the_new_ones() {
     assert_eq!(broker.ask("GET /v1/rules", &[], "").body, AFTER);
     broker.publish(events(99, "Gone"));
     broker.ask("POST /v1/events", &[], events(99, "New")).expect(400, "name of a rule");
-    assert_eq!(column(&broker.history("order=time"), "type"), "A B New Kept");
+    assert_eq!(column(&broker.history("order=time"), "type"), "A B New Edited Kept");
 }
 
 #[test]
@@ -69,4 +69,58 @@ fn files_are_loaded_again_on_a_signal_or_a_change() {
         change(AFTER);
         assert_eq!(reports.column(1, "kept"), r#"["Kept"]"#);
     }
+}
+
+#[test]
+fn an_order_placed_before_an_edit_rings_under_the_rule_that_began_it() {
+    let scratch = Scratch::new();
+    let unpaid =
+        |wait: &str, emit: &str| format!("rule Unpaid by id {{ match o: Order -> not Paid for {wait} emit {emit} }}");
+    let start = |flags: &[&str]| Broker::with_defaults(&scratch, &[&["r.cep", "--clock=event"], flags].concat());
+    let finishing = |broker: &Broker| broker.ask("GET /v1/status?cascade=true", &[], "").json()["finishing"].clone();
+    let order = |id: u64| {
+        format!("{{\"type\":\"Order\",\"time\":{id}00,\"id\":{id},\"old\":{id}}}\n") + &events(id * 100 + 50, "Other")
+    };
+    scratch.write("r.cep", unpaid("1h", "was: o.old"));
+    let broker = start(&[]);
+    broker.publish(order(1));
+    let answer = broker.ask("PUT /v1/rules", &[], unpaid("2h", "by_put: 1")).expect(200, "").json();
+    let first = json!({"rule": "Unpaid", "attempts": 1, "until": "1970-01-01T01:01:40Z"});
+    assert_eq!(answer["finishing"], json!([first]));
+    broker.publish(order(2));
+    scratch.write("r.cep", unpaid("3h", "by_signal: 1"));
+    broker.process.signal("HUP");
+    eventually(|| finishing(&broker).as_array().unwrap().len() == 2);
+    broker.publish(order(3));
+    drop(broker);
+
+    scratch.write("r.cep", unpaid("4h", "by_restart: 1"));
+    let broker = start(&[]);
+    assert_eq!((finishing(&broker).as_array().unwrap().len(), &finishing(&broker)[0]), (3, &first));
+    assert_eq!(broker.metric(r#"rule_attempts{rule="Unpaid"}"#), Some(3.0));
+    broker.publish(order(4) + &events(8_000, "Other"));
+    let rung = broker.history("type=Unpaid");
+    assert_eq!([column(&rung, "id"), column(&rung, "was"), column(&rung, "by_put")], ["1 2", "1 null", "null 1"]);
+    assert_eq!(finishing(&broker)[0]["until"], "1970-01-01T03:05:00Z");
+    drop(broker);
+
+    let broker = start(&["--drop-waiting"]);
+    assert_eq!(
+        broker.history("type=sys.RulesChanged")[3]["event"]["ended"],
+        json!([{"rule": "Unpaid", "attempts": 1}])
+    );
+    let answer = broker.ask("PUT /v1/rules?drop_waiting=true", &[], unpaid("5h", "last: 1")).expect(200, "").json();
+    assert_eq!((&answer["ended"][0]["attempts"], finishing(&broker)), (&json!(1), json!(null)));
+}
+
+#[test]
+fn an_edit_past_the_limit_of_versions_is_refused_with_advice() {
+    let version = |number: u64| format!("rule R {{ match A -> B emit version: {number} }}");
+    let broker = Broker::at_once(&Scratch::new(), &["-e", &version(0)]);
+    for number in 1..=9 {
+        broker.publish(events(number, "A"));
+        let (status, part) = if number < 9 { (200, "finishing") } else { (409, "drop_waiting=true") };
+        broker.ask("PUT /v1/rules", &[], version(number)).expect(status, part);
+    }
+    assert_eq!(broker.ask("GET /v1/rules", &[], "").body, version(8));
 }

@@ -69,7 +69,7 @@ fn what_cannot_be_found_is_not_guessed() {
     broker.ask("PUT /v1/rules", &[], "rule Pair by id { match A -> B within 2m }").expect(200, "");
     broker.publish(events(6, "A:2 B:2"));
     let seq = *seqs_of(&broker, "Pair").last().unwrap();
-    assert_eq!(column(&behind(&broker, seq), "time"), "6 7");
+    assert_eq!(column(&behind(&broker, seq), "time"), "5 7");
     broker.ask("PUT /v1/rules", &[], "# none").expect(200, "");
     trace(&broker, seq, &[]).expect(410, "`Pair` is no longer running");
 }

@@ -96,7 +96,7 @@ fn edited_files_change_the_rules_and_unedited_ones_do_not_undo_a_put() {
     scratch.write("r.cep", format!("rule Edited {{ match A -> B within 1m }} {PAIR}"));
     let broker = start();
     broker.publish(events(2, "B"));
-    assert_eq!(column(&broker.history("type=*,sys.*"), "type"), "A sys.RulesChanged B Pair");
+    assert_eq!(column(&broker.history("type=*,sys.*"), "type"), "A sys.RulesChanged B Edited Pair");
     broker.ask("PUT /v1/rules", &[], "# none").expect(200, "");
     broker.process.interrupt().expect(0, &[]);
     assert_eq!(start().ask("GET /v1/rules", &[], "").body, "# none");

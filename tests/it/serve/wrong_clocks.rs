@@ -5,7 +5,7 @@ use std::net::UdpSocket;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
-use super::broker::Broker;
+use super::broker::{Broker, column, events};
 use crate::support::{Running, Scratch};
 
 fn stamped(kind: &str, seconds_ahead: i64) -> String {
@@ -64,4 +64,30 @@ fn a_syslog_stamp_with_no_zone_is_in_the_machines() {
     UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"<13>Mar 25 14:05:09 gate sshd: hello", syslog).unwrap();
     assert_eq!(broker.stream("type=Seen&from=start", &[]).column(1, "time"), "2024-03-25T05:05:09Z");
     broker.process.said("Asia/Tokyo");
+}
+
+#[test]
+fn a_stopped_folder_s_clock_is_set_back_and_keeps_the_attempts_from_before() {
+    let scratch = Scratch::new();
+    let rules = "rule Unpaid by id { match Order -> not Paid for 1h } rule Pair by id { match Order -> Shipped }";
+    let start = || Broker::start(&scratch, &["--data=data", "--clock=event", "-e", rules]);
+    let (now, wild) = (1_700_000_000, 2_900_000_000);
+    let broker = start();
+    broker.publish(events(now, "Order:1") + &events(wild, "Order:2") + &events(wild + 9, "Order:3"));
+    broker.ask("POST /v1/events", &[], events(now + 5, "Shipped:1")).expect(200, r#""late":["#);
+    scratch.run(&["rewind", "data"]).expect(1, &["in use"]);
+    drop(broker);
+
+    let rewound = scratch.run(&["rewind", "data", "--to=2023-11-14T22:13:24Z"]);
+    insta::assert_snapshot!(rewound.expect(0, &[]).stdout, @r"
+    the clock is set back from 2061-11-23T19:33:29Z to 2023-11-14T22:13:24Z
+    Unpaid: 1 waiting attempt ended, as later than that
+    Pair: 1 waiting attempt ended, as later than that
+    1 held event set aside, as later than that
+    the log keeps 1 detection with a later time, which may be false
+    1 event came too late for the rules since; publish them again
+    ");
+    let broker = start();
+    broker.publish(events(now + 5, "Shipped:1 Shipped:2 Order:4") + &events(now + 4_000, "Other"));
+    assert_eq!(column(&broker.history("detections=true"), "id"), "1 1 4");
 }

@@ -20,9 +20,11 @@ use super::task::MAX_COUNT;
 use super::versions::decode_rule_set;
 use super::{
     Checkpoint, ClusterSettings, LogicalTime, Packets, Record, RoundOutput, RuleCache, Task, TaskError, TaskId,
-    TaskReport, Warning, envelope,
+    TaskReport, VersionReport, Warning, envelope,
 };
-use crate::engine::{Engine, Snapshot};
+use crate::engine::{Engine, Finishing, Snapshot};
+use crate::event::Nanos;
+use crate::event::time::SECOND;
 use crate::syntax::Sources;
 
 /// No rules have more levels, since each level needs a rule and a rule takes more than 12 bytes.
@@ -42,6 +44,11 @@ pub struct Partition {
     engines: Vec<Engine>,
     exchange: ExchangeState,
     warnings: Vec<Warning>,
+    /// What the last change of rules ended, unless that was before its checkpoint.
+    ended: Vec<(String, u64)>,
+    /// Counting these takes a pass over all attempts, so it is done only as the clock moves on.
+    finishing: Vec<VersionReport>,
+    finishing_counted_at: Option<Nanos>,
 }
 
 impl Partition {
@@ -63,11 +70,15 @@ impl Partition {
             engines: Vec::new(),
             exchange: ExchangeState::default(),
             warnings: Vec::new(),
+            ended: Vec::new(),
+            finishing: Vec::new(),
+            finishing_counted_at: None,
         };
         match saved {
             Some(saved) => partition.restore(saved)?,
             None => partition.start_empty(),
         }
+        partition.count_finishing();
         Ok(partition)
     }
 
@@ -83,7 +94,7 @@ impl Partition {
             return Err(TaskError::InconsistentCheckpoint);
         }
         for bytes in &snapshots {
-            self.engines.push(self.rules.restore_engine(&Snapshot::from_bytes(bytes)?)?);
+            self.engines.push(self.rules.restore_engine(&Snapshot::from_bytes(bytes)?)?.0);
         }
         self.exchange = exchange;
         Ok(())
@@ -143,16 +154,39 @@ impl Partition {
         let old_levels = self.rules.levels_by_name();
         let new_levels = rules.levels_by_name();
         let mut engines = Vec::new();
+        self.ended.clear();
         for level in 0..rules.level_count {
+            // A removed rule goes to the first level, only to be counted there.
             let moves_here = |old_level, name: &str| {
-                old_levels.get(name) == Some(&old_level) && new_levels.get(name) == Some(&level)
+                old_levels.get(name) == Some(&old_level) && new_levels.get(name).copied().unwrap_or(0) == level
             };
-            engines.push(rules.restore_engine(&Snapshot::gather(&snapshots, moves_here))?);
+            let (engine, changes) = rules.restore_engine(&Snapshot::gather(&snapshots, moves_here))?;
+            // A replay must send what version 1 sent, in which an edited rule remembered nothing.
+            let is_kept =
+                |old_level, name: &str| moves_here(old_level, name) && changes.kept.iter().any(|kept| kept == name);
+            let is_of_version_1 = rules.rule_set.clock.is_of_version_1();
+            engines.push(if is_of_version_1 {
+                rules.restore_engine(&Snapshot::gather(&snapshots, is_kept))?.0
+            } else {
+                engine
+            });
+            self.ended.extend(changes.ended);
         }
+        self.finishing_counted_at = None;
         self.engines = engines;
         self.exchange.watermarks = vec![change.at; rules.level_count];
         self.rules = rules;
         Ok(())
+    }
+
+    fn count_finishing(&mut self) {
+        let clock = self.watermark().time;
+        if self.finishing_counted_at.is_some_and(|counted_at| clock.saturating_sub(counted_at) < SECOND) {
+            return;
+        }
+        self.finishing_counted_at = Some(clock);
+        let report = |Finishing { rule, edition, attempts, until }| VersionReport { rule, edition, attempts, until };
+        self.finishing = self.engines.iter().flat_map(Engine::finishing).map(report).collect();
     }
 
     fn flush(&mut self, to_other_partitions: bool) -> Vec<Packets> {
@@ -202,6 +236,7 @@ impl Task for Partition {
             let Some(change) = self.exchange.rule_changes.pop_front_if(|change| change.at == watermark) else { break };
             self.change_rules(&change)?;
         }
+        self.count_finishing();
         let packets = self.flush(had_cascade);
         Ok(RoundOutput { packets, warnings: std::mem::take(&mut self.warnings), ..RoundOutput::default() })
     }
@@ -228,6 +263,9 @@ impl Task for Partition {
             clock: self.watermark().clock(),
             held: self.exchange.queues.iter().map(|queue| queue.len() as u64).sum(),
             overflows: self.exchange.overflows,
+            rules: Some(self.rules.checksum),
+            finishing: self.finishing.clone(),
+            ended: self.ended.clone(),
             ..TaskReport::default()
         }
     }

@@ -9,6 +9,8 @@ mod queues;
 mod report;
 mod search;
 
+use std::collections::VecDeque;
+
 use attempts::{Attempts, WINDOW_OVER, search_plan_of};
 pub use queues::QueuedEvent;
 use queues::{KeyQueues, atoms_in};
@@ -18,9 +20,10 @@ use crate::compile::plan::Plan;
 use crate::compile::rule::{AtomId, ConditionId};
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
-use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId};
+use crate::engine::state::ids::{AttemptRef, EventId, EventNumber, Handle, KeyId};
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
+use crate::engine::versions::EventMark;
 use crate::event::Nanos;
 use crate::optimisations::Optimisation;
 
@@ -75,7 +78,7 @@ impl Matcher for DeferredSearch {
             let attempt = AttemptRef { key, first_event: entry.event };
             notes::about(turn, store, attempt, |attempt| Note::Took { attempt, atoms: &first_atom });
         }
-        if fits & deferred_search.completing != 0 {
+        if fits & deferred_search.completing != 0 && !resources.reporter.is_muted {
             report::report_matches(turn, &mut self.attempts, resources, key, entry);
         }
         // An attempt that can only match with its first event alone has had its chance.
@@ -104,6 +107,37 @@ impl Matcher for DeferredSearch {
         let event_number = first.event_number;
         self.attempts.end(turn, resources.store, key, event_number, Cause::Dropped);
         key
+    }
+
+    /// Runs that skip the event go on, so only the attempts that began with it end.
+    fn end_holders(
+        &mut self,
+        turn: &Turn<'_>,
+        resources: &mut Resources<'_>,
+        key: KeyId,
+        is_used: &dyn Fn(EventMark) -> bool,
+    ) -> u64 {
+        let events = &resources.store.history.events;
+        let is_queued_used = |entry: &QueuedEvent| {
+            atoms_in(entry.fits).any(|atom| is_used((events[entry.event].time, turn.rule.definition.atoms[atom].kind)))
+        };
+        let queues = &self.attempts.queues[key];
+        let used = |queue: &VecDeque<QueuedEvent>| -> Vec<EventNumber> {
+            queue.iter().filter(|entry| is_queued_used(entry)).map(|entry| entry.event_number).collect()
+        };
+        let starts = used(&queues.starts);
+        let continuing = atoms_in(search_plan_of(turn).continuing);
+        let later: Vec<_> =
+            continuing.filter_map(|atom| Some((atom, used(queues.by_atom.get(atom.index())?)))).collect();
+        for &event_number in &starts {
+            self.attempts.end(turn, resources.store, key, event_number, Cause::Detection);
+        }
+        for (atom, event_numbers) in later {
+            for event_number in event_numbers {
+                self.attempts.queues[key].remove_for(atom, event_number, &mut resources.store.history.events);
+            }
+        }
+        starts.len() as u64
     }
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {

@@ -23,9 +23,11 @@ pub use writer::RunWriter;
 use super::interface::{Matcher, Resources};
 use crate::engine::notes;
 use crate::engine::observer::Cause;
+use crate::engine::state::events::Take;
 use crate::engine::state::ids::{EventId, Handle, KeyId};
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
+use crate::engine::versions::EventMark;
 
 #[derive(Debug, Default)]
 pub struct Stepping {
@@ -72,6 +74,24 @@ impl Matcher for Stepping {
             writer.end_run(run, Cause::Dropped);
         }
         key
+    }
+
+    fn end_holders(
+        &mut self,
+        turn: &Turn<'_>,
+        resources: &mut Resources<'_>,
+        key: KeyId,
+        is_used: &dyn Fn(EventMark) -> bool,
+    ) -> u64 {
+        let mut writer = RunWriter::new(turn, &mut self.runs, resources);
+        let mut runs = writer.runs_of_key(key);
+        runs.retain(|&run| {
+            writer.catch_up(run);
+            let history = &writer.store.history;
+            let mark = |take: Take| (history.events[take.event].time, turn.rule.definition.atoms[take.atom].kind);
+            history.takes(&writer.runs[run].progress.taken).map(mark).any(is_used)
+        });
+        runs.into_iter().map(|run| u64::from(writer.end_run(run, Cause::Detection))).sum()
     }
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {

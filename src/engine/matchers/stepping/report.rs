@@ -36,7 +36,7 @@ pub fn report_matches(writer: &mut RunWriter<'_>, reporter: &mut Reporter<'_>, m
             Report::Serial => ended_keys.contains(&attempt.key),
             Report::Each | Report::All => false,
         };
-        let is_reported = !is_ended && report_attempt(writer, reporter, of_attempt, any_reported);
+        let is_reported = !is_ended && !reporter.is_muted && report_attempt(writer, reporter, of_attempt, any_reported);
         if is_reported {
             any_reported = true;
             // With one match, the set need not be allocated.

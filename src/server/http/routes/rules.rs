@@ -5,8 +5,8 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::Response;
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::engine::Changes;
 use crate::server::access::rules::{check_new_rules, check_running_rules};
@@ -16,17 +16,36 @@ use crate::server::http::body::SizeLimit;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters;
 use crate::server::http::services::WithServices;
-use crate::server::rules::{InvalidRules, Origin, RuleDiagnostic, compile};
+use crate::server::rules::{EarlierVersion, InvalidRules, Origin, RuleDiagnostic, compile};
 use crate::server::tasks::run_blocking;
 use crate::syntax::Sources;
 
 const BODY_LIMIT: SizeLimit = SizeLimit { bytes: Sources::MAX_BYTES, help: "run fewer rules" };
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct PutParameters {
+    /// Ends the waiting attempts of edited rules, which otherwise finish under the rules that began them.
+    #[param(default = false)]
+    drop_waiting: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EndedAttempts {
+    attempts: u64,
+    rule: String,
+}
 
 #[derive(Serialize, ToSchema)]
 struct RulesReplaced {
     added: Vec<String>,
     changed: Vec<String>,
     diagnostics: Vec<RuleDiagnostic>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(inline)]
+    ended: Vec<EndedAttempts>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    finishing: Vec<EarlierVersion>,
     kept: Vec<String>,
     removed: Vec<String>,
 }
@@ -50,6 +69,7 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Resul
     put,
     path = "/v1/rules",
     operation_id = "putRules",
+    params(PutParameters),
     request_body(content = String, content_type = "text/plain"),
     responses(
         (status = 200, description = "What became of each rule, and any warnings.", body = inline(RulesReplaced)),
@@ -61,7 +81,7 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     let running = services.shared.plan.get();
     check_running_rules(&running.program, &permitted)?;
     let (head, body) = request.into_parts();
-    parameters::refuse_any(&head.uri)?;
+    let PutParameters { drop_waiting } = parameters::read(&head.uri, &[])?;
     let sources = read_sources(&services.bodies.read(&head.headers, body, BODY_LIMIT).await?.bytes)?;
 
     let shared = Arc::clone(&services.shared);
@@ -75,8 +95,11 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     run_blocking(move || check_new_rules(&new.program, &running.program, &permitted)).await??;
 
     let diagnostics = RuleDiagnostic::warnings_of(&plan.program);
-    let Changes { added, changed, kept, removed } = services.rules.replace(plan, origin).await?;
-    Ok(json_answer(StatusCode::OK, &RulesReplaced { added, changed, diagnostics, kept, removed }))
+    let Changes { added, changed, kept, removed, finishing, ended } =
+        services.rules.replace(plan, origin, drop_waiting.unwrap_or(false)).await?;
+    let ended = ended.into_iter().map(|(rule, attempts)| EndedAttempts { attempts, rule }).collect();
+    let finishing = EarlierVersion::list(&finishing);
+    Ok(json_answer(StatusCode::OK, &RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed }))
 }
 
 fn read_sources(body: &[u8]) -> Result<Sources> {

@@ -17,7 +17,7 @@ use crate::server::http::answers::json_answer;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters;
 use crate::server::http::services::WithServices;
-use crate::server::rules::{RuleCounts, checksum};
+use crate::server::rules::{EarlierVersion, RuleCounts, checksum};
 use crate::server::tasks::run_blocking;
 
 /// Room in each rule's box for a label such as `1.2K/min · 345K waiting`.
@@ -44,6 +44,8 @@ struct StatusAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     events: Option<EventCounts>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    finishing: Vec<EarlierVersion>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     hold: Option<Hold>,
@@ -92,7 +94,15 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     let shared = &services.shared;
     let seqs = shared.log.seqs();
     let log = LogExtent { first: seqs.start, id: shared.log.id.clone(), next: seqs.end };
-    let mut answer = StatusAnswer { cascade: None, edition: None, events: None, hold: None, log, rules: None };
+    let mut answer = StatusAnswer {
+        cascade: None,
+        edition: None,
+        events: None,
+        finishing: Vec::new(),
+        hold: None,
+        log,
+        rules: None,
+    };
     let Ok(permitted) = caller.admin().cloned() else { return Ok(json_answer(StatusCode::OK, &answer)) };
 
     let (status, plan) = shared
@@ -118,8 +128,11 @@ impl StatusAnswer {
             return;
         }
         self.rules = Some(RuleCounts::list(program, status.rules.iter().map(|(_, tally)| tally)));
+        self.finishing = EarlierVersion::list(&status.finishing);
         self.edition = Some(format!("{:08x}", checksum(&program.sources)));
         if with_cascade {
+            let current = if program.earlier.is_empty() { None } else { program.with_earlier(&[]).ok() };
+            let program = current.as_ref().unwrap_or(program);
             self.cascade = Some(graph::cascade(program).with_room_for_figures(FIGURE_COLUMNS).to_bare_svg());
         }
     }
