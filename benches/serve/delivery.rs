@@ -1,7 +1,9 @@
 //! What subscriptions cost, and how soon subscribers hear.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -47,17 +49,45 @@ pub fn many_subscriptions() {
 /// Each event leads to one detection.
 pub fn latency() {
     let [echo, serve] = medians(|| {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let client = wire::connect(&listener.local_addr().unwrap().to_string());
-        let (echoing, _) = listener.accept().unwrap();
-        echoing.set_nodelay(true).unwrap();
-        thread::spawn(move || std::io::copy(&mut &echoing, &mut &echoing));
-        let echo = round_trips(&client, BufReader::new(&client));
+        let echo = echo();
         let server = Server::start(&["--lateness=0s", "-e", "rule Pong { match Ping(n >= 0) emit n }"]);
         [echo, round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Pong", &[]))]
     });
     println!("  99th percentile at 20,000 events a second: {echo:.0} µs for an echo, {serve:.0} µs for a detection");
     println!("  detection / echo = {:.2}", serve / echo);
+}
+
+/// From publishing an event to a plain subscriber's getting it, with no flag about time.
+pub fn publishing() {
+    let [echo, sync, in_memory, on_disk] = medians(|| {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let through = |flags: &[&str]| {
+            let server = Server::start(&[&["-e", "rule Lost by n { match Ping -> not Pong for 1h }"], flags].concat());
+            round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Ping", &[]))
+        };
+        [echo(), sync(folder.path()), through(&[]), through(&["--data", folder.path().join("data").to_str().unwrap()])]
+    });
+    println!("  99th percentile at 20,000 events a second: {echo:.0} µs for an echo, {sync:.0} µs for an fsync,");
+    println!("  {in_memory:.0} µs in memory, {on_disk:.0} µs on disk");
+    println!("  in memory / echo = {:.2}", in_memory / echo);
+    println!("  on disk / (five echoes and two fsyncs) = {:.2}", on_disk / (5.0 * echo + 2.0 * sync));
+}
+
+/// As [`round_trips`], through a thread that only sends back what it gets.
+fn echo() -> f64 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = wire::connect(&listener.local_addr().unwrap().to_string());
+    let (echoing, _) = listener.accept().unwrap();
+    echoing.set_nodelay(true).unwrap();
+    thread::spawn(move || std::io::copy(&mut &echoing, &mut &echoing));
+    round_trips(&client, BufReader::new(&client))
+}
+
+/// The 99th percentile of appending a line to a file and syncing that, in microseconds.
+fn sync(folder: &Path) -> f64 {
+    let mut file = File::create(folder.join("synced")).unwrap();
+    let append = |_| 1e6 * seconds(|| file.write_all(&[b'x'; 100]).and_then(|()| file.sync_all()).unwrap());
+    percentile((0..1_000).map(append).collect(), 0.99)
 }
 
 /// The 99th percentile, in microseconds.

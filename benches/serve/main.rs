@@ -12,10 +12,11 @@ mod wire;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
-const MEASUREMENTS: [(&str, fn()); 6] = [
+const MEASUREMENTS: [(&str, fn()); 7] = [
     ("ingest", ingest::over_tcp),
     ("subscriptions", delivery::many_subscriptions),
     ("latency", delivery::latency),
+    ("publishing", delivery::publishing),
     ("fan-out", delivery::fan_out),
     ("durable", ingest::durable),
     ("restart", ingest::restart),
