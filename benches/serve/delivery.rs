@@ -49,9 +49,9 @@ pub fn many_subscriptions() {
 /// Each event leads to one detection.
 pub fn latency() {
     let [echo, serve] = medians(|| {
-        let echo = echo();
+        let echo = echo(20_000);
         let server = Server::start(&["--lateness=0s", "-e", "rule Pong { match Ping(n >= 0) emit n }"]);
-        [echo, round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Pong", &[]))]
+        [echo, round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Pong", &[]), 20_000)]
     });
     println!("  99th percentile at 20,000 events a second: {echo:.0} µs for an echo, {serve:.0} µs for a detection");
     println!("  detection / echo = {:.2}", serve / echo);
@@ -59,28 +59,40 @@ pub fn latency() {
 
 /// From publishing an event to a plain subscriber's getting it, with no flag about time.
 pub fn publishing() {
+    for rate in [1_000, 20_000] {
+        publishing_at(rate);
+    }
+}
+
+/// `rate` is in events a second.
+fn publishing_at(rate: u32) {
     let [echo, sync, in_memory, on_disk] = medians(|| {
         let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let through = |flags: &[&str]| {
             let server = Server::start(&[&["-e", "rule Lost by n { match Ping -> not Pong for 1h }"], flags].concat());
-            round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Ping", &[]))
+            round_trips(&wire::connect(&server.tcp), server.connect().stream("type=Ping", &[]), rate)
         };
-        [echo(), sync(folder.path()), through(&[]), through(&["--data", folder.path().join("data").to_str().unwrap()])]
+        [
+            echo(rate),
+            sync(folder.path()),
+            through(&[]),
+            through(&["--data", folder.path().join("data").to_str().unwrap()]),
+        ]
     });
-    println!("  99th percentile at 20,000 events a second: {echo:.0} µs for an echo, {sync:.0} µs for an fsync,");
+    println!("  99th percentile at {rate} events a second: {echo:.0} µs for an echo, {sync:.0} µs for an fsync,");
     println!("  {in_memory:.0} µs in memory, {on_disk:.0} µs on disk");
     println!("  in memory / echo = {:.2}", in_memory / echo);
     println!("  on disk / (five echoes and two fsyncs) = {:.2}", on_disk / (5.0 * echo + 2.0 * sync));
 }
 
 /// As [`round_trips`], through a thread that only sends back what it gets.
-fn echo() -> f64 {
+fn echo(rate: u32) -> f64 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let client = wire::connect(&listener.local_addr().unwrap().to_string());
     let (echoing, _) = listener.accept().unwrap();
     echoing.set_nodelay(true).unwrap();
     thread::spawn(move || std::io::copy(&mut &echoing, &mut &echoing));
-    round_trips(&client, BufReader::new(&client))
+    round_trips(&client, BufReader::new(&client), rate)
 }
 
 /// The 99th percentile of appending a line to a file and syncing that, in microseconds.
@@ -91,19 +103,19 @@ fn sync(folder: &Path) -> f64 {
 }
 
 /// The 99th percentile, in microseconds.
-fn round_trips(mut publisher: &TcpStream, answers: impl BufRead + Send) -> f64 {
-    const EVENTS: u32 = 40_000;
-    const APART: Duration = Duration::from_micros(50);
+fn round_trips(mut publisher: &TcpStream, answers: impl BufRead + Send, rate: u32) -> f64 {
+    let events = 2 * rate;
+    let apart = Duration::from_secs(1) / rate;
     thread::scope(|scope| {
-        let heard = scope.spawn(|| answers.lines().take(EVENTS as usize).map(|_| Instant::now()).collect::<Vec<_>>());
+        let heard = scope.spawn(|| answers.lines().take(events as usize).map(|_| Instant::now()).collect::<Vec<_>>());
         let started = Instant::now();
         let send = |n| {
-            thread::sleep((started + APART * n).saturating_duration_since(Instant::now()));
+            thread::sleep((started + apart * n).saturating_duration_since(Instant::now()));
             let sent = Instant::now();
             publisher.write_all(format!("{{\"type\":\"Ping\",\"n\":{n}}}\n").as_bytes()).unwrap();
             sent
         };
-        let sent: Vec<Instant> = (0..EVENTS).map(send).collect();
+        let sent: Vec<Instant> = (0..events).map(send).collect();
         let trips = heard.join().unwrap().into_iter().zip(sent).map(|(heard, sent)| (heard - sent).as_secs_f64() * 1e6);
         percentile(trips.collect(), 0.99)
     })

@@ -11,8 +11,18 @@ use crate::support::Sandbox;
 /// again, and then events that it had not read. `detections.jsonl` is that release's `run` over all the events.
 #[test]
 fn a_cluster_of_format_1_carries_on() {
+    carries_on("cluster-1", 26);
+}
+
+/// It was left in the same way. Its checkpoints have attempts that go on under an earlier version of a rule.
+#[test]
+fn a_cluster_of_format_2_carries_on() {
+    carries_on("cluster-2", 20);
+}
+
+fn carries_on(fixture: &str, detections_so_far: usize) {
     let sandbox = Sandbox::new();
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/cluster-1");
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
     sandbox.write("rules.cep", read("rules.cep"));
     sandbox.write("streams.tar.gz", fs::read(fixture.join("streams.tar.gz")).unwrap());
@@ -21,7 +31,7 @@ fn a_cluster_of_format_1_carries_on() {
 
     let servers = Servers::start(&sandbox, 1, "");
     let user = servers.client();
-    assert_eq!(user.count("cantab_detections"), 26);
+    assert_eq!(user.count("cantab_detections"), detections_so_far);
     let workers = ["a", "b"].map(|id| servers.worker(id, "--clock event --lateness 3s"));
     for worker in &workers {
         worker.await_stderr("ready");

@@ -178,6 +178,7 @@ impl Broker {
     }
 
     /// Makes the clock wait for an input that is down, and logs the change.
+    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector has outages"))]
     pub fn change_input(&mut self, input: &str, change: InputChange, now: Nanos) {
         let (name, fields) = self.waits.change_input(input, change, &mut self.sequencer, now);
         self.report(name, &fields, now);

@@ -39,6 +39,7 @@ pub enum AddressError {
     UnknownOption { address: String, name: String, known: Vec<&'static str> },
     #[error("{address}: `{name}` is either true or false")]
     NotBoolean { address: String, name: &'static str },
+    #[cfg(feature = "mqtt")]
     #[error("{address}: `{name}` is a whole number")]
     NotACount { address: String, name: &'static str },
     #[error("{address}: `{name}` is a span such as 30s or 5m")]
@@ -81,6 +82,7 @@ impl Address {
         value.parse().map_err(|_| AddressError::NotBoolean { address: self.to_string(), name })
     }
 
+    #[cfg(feature = "mqtt")]
     pub fn count_option(&self, name: &'static str) -> Result<Option<u64>, AddressError> {
         let not_a_count = |_| AddressError::NotACount { address: self.to_string(), name };
         self.option(name).map(|text| text.parse().map_err(not_a_count)).transpose()
