@@ -26,7 +26,7 @@ fn matching(criterion: &mut Criterion) {
     for (workload, rules) in EVERYDAY {
         compare(criterion, workload.name(), workload, [("optimised", rules, ""), ("plain", rules, "all")]);
     }
-    for pair in workloads::flat_costs() {
+    for pair in workloads::flat_costs().into_iter().chain(workloads::flat_costs_of_unlike_rules()) {
         let name = format!("{} (at most {} times)", pair.name, pair.most);
         compare(criterion, &name, pair.workload, [("hard", &pair.hard, ""), ("easy", &pair.easy, "")]);
     }

@@ -16,11 +16,14 @@ pub enum Optimisation {
     SharedLoops,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
+    /// An attempt under `per` keeps totals, not events.
+    RunningTotals,
     /// A run with one branch is changed in place, not replaced by its successor.
     StepsInPlace,
     /// Rules of one shape keep their runs in one store.
     SharedStores,
-    /// A rule with no `by` remembers where its one key is, and a deferred search how far it has trimmed its queues.
+    /// A rule with no `by` remembers where its one key is, a deferred search how far it has trimmed its queues, and a
+    /// `let` its value for the event.
     Memos,
     /// Events, and their keys, are fetched into the cache ahead of their turn.
     Prefetch,
@@ -45,6 +48,7 @@ impl Optimisation {
         ("attempt-index", Optimisation::AttemptIndex),
         ("shared-loops", Optimisation::SharedLoops),
         ("deferred-search", Optimisation::DeferredSearch),
+        ("running-totals", Optimisation::RunningTotals),
         ("steps-in-place", Optimisation::StepsInPlace),
         ("shared-stores", Optimisation::SharedStores),
         ("memos", Optimisation::Memos),

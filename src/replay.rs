@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::RuleId;
-use crate::engine::{Context, Detection, Engine, EngineOptions, EventNumber, Note, Observer, Tally, key_parts};
+use crate::engine::{
+    Context, Detection, Engine, EngineOptions, EventNumber, Note, Observer, RuleWarning, Tally, key_parts,
+};
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Nanos, json};
 use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
@@ -24,6 +26,7 @@ pub struct Replay {
     pub snapshot: String,
     /// Records that were set aside, and warnings about others.
     pub problems: Vec<Problem>,
+    pub rule_warnings: Vec<RuleWarning>,
     pub tallies: Vec<Tally>,
 }
 
@@ -79,7 +82,7 @@ impl Recorder {
         if !set_aside.is_empty() {
             snapshot += &section("unreadable", &set_aside);
         }
-        Replay { snapshot, problems: self.problems, tallies }
+        Replay { snapshot, problems: self.problems, rule_warnings: engine.take_warnings(), tallies }
     }
 }
 
@@ -116,7 +119,7 @@ fn waiting(engine: &mut Engine) -> String {
         let rule = &program.rules[rule];
         out += &rule.name;
         for (field, part) in rule.key.iter().zip(key) {
-            _ = write!(out, " {}=", program.schema.paths()[field.index()]);
+            _ = write!(out, " {}=", field.path(&program.schema));
             let is_plain = !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || "._-/@".contains(it));
             if is_plain { out += &part } else { json::write_text(&part, &mut out) }
         }

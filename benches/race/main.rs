@@ -66,37 +66,48 @@ fn against_flink(files: &Files, with_flink: bool) -> Vec<(&'static str, f64, f64
     results
 }
 
-/// One row, for two commands that must detect equally much.
-fn pair(name: &str, commands: [Command; 2], most: f64) {
+/// One row. Gives how much each command detected.
+fn pair(name: &str, commands: [Command; 2], most: f64) -> [usize; 2] {
     let [this, that] = in_turns(ROUNDS, commands);
     let ratio = this.seconds / that.seconds;
     let verdict = if ratio <= most { "" } else { ", missed" };
-    println!("| {name} | {:.2} s | {:.2} s | {ratio:.2} | {most}{verdict} |", this.seconds, that.seconds);
-    assert!(
-        this.lines() == that.lines() || this.lines() == 0,
-        "{name}: {} and {} detections",
-        this.lines(),
-        that.lines()
-    );
+    let memory = this.megabytes as f64 / that.megabytes as f64;
+    println!("| {name} | {:.2} s | {:.2} s | {ratio:.2} | {most}{verdict} | {memory:.2} |", this.seconds, that.seconds);
+    [this.lines(), that.lines()]
+}
+
+/// The same, for two commands that must detect equally much.
+fn equal_pair(name: &str, commands: [Command; 2], most: f64) {
+    let [this, that] = pair(name, commands, most);
+    assert!(this == that || this == 0, "{name}: {this} and {that} detections");
 }
 
 fn against_itself(files: &Files) {
-    println!("\n| Pair | First | Second | Ratio | Target |\n|---|--:|--:|--:|--:|");
+    println!("\n| Pair | First | Second | Ratio | Target | Ratio of memory |\n|---|--:|--:|--:|--:|--:|");
     let on = |rules: &str, input: &PathBuf| cantab(files, rules, input, &[]);
     for FlatCost { name, workload, hard, easy, most } in workloads::flat_costs() {
         let input = files.json_lines(workload, EVENTS);
-        pair(name, [on(&hard, &input), on(&easy, &input)], most);
+        equal_pair(name, [on(&hard, &input), on(&easy, &input)], most);
+    }
+    for FlatCost { name, workload, hard, easy, most } in workloads::flat_costs_of_unlike_rules() {
+        let input = files.json_lines(workload, EVENTS);
+        let counts = pair(name, [on(&hard, &input), on(&easy, &input)], most);
+        assert!(!counts.contains(&0), "{name}: {counts:?} detections");
     }
     let (logins, explosion) = (files.json_lines(Workload::Login, EVENTS), files.json_lines(Workload::Explode, EVENTS));
     let commands = [on(&workloads::exploding("4000ms"), &explosion), on(LOGIN, &logins)];
-    pair("`select any` with a window of 4 s, against `login`", commands, 1.0);
-    pair(
+    equal_pair("`select any` with a window of 4 s, against `login`", commands, 1.0);
+    equal_pair(
         "`login` as CSV, against JSON Lines",
         [on(LOGIN, &files.csv(Workload::Login, EVENTS)), on(LOGIN, &logins)],
         1.0,
     );
     let log = files.syslog(Workload::Login, EVENTS);
-    pair("syslog with 50 `event` declarations, against 5", [50, 5].map(|count| on(&declarations(count), &log)), 2.0);
+    equal_pair(
+        "syslog with 50 `event` declarations, against 5",
+        [50, 5].map(|count| on(&declarations(count), &log)),
+        2.0,
+    );
 }
 
 /// `login` for a syslog file, behind declarations that nearly fit its lines.

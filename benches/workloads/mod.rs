@@ -181,6 +181,11 @@ pub fn flat_costs() -> Vec<FlatCost> {
         let test = format!("(user == \"user{user:05}\")");
         format!("rule R{user} {{ match LoginFailed{test}{{3}} -> LoginOk{test} within 60001ms report each }}\n")
     };
+    let wildcards = |count: usize| {
+        let patterns: Vec<String> =
+            (0..count).map(|number| format!("'*{}{number}*'", ["fox-", "Rome-"][number % 2])).collect();
+        rule(&format!("any(agent ilike [{}]) -> Never within 1ms", patterns.join(", ")))
+    };
     let unkeyed = rule("o: OrderPlaced -> not PaymentReceived(order_id == o.order_id) for 900001ms");
     [
         (
@@ -206,6 +211,7 @@ pub fn flat_costs() -> Vec<FlatCost> {
             3.0,
         ),
         ("`order_id == o.order_id`, against `by order_id`", Workload::Orders, unkeyed, ORDERS.into(), 2.0),
+        ("`ilike` 10,000 wildcards, against 10", Workload::Login, wildcards(10_000), wildcards(10), 2.0),
         (
             "10,000 rules, one a user, against `by user`",
             Workload::Login,
@@ -213,6 +219,24 @@ pub fn flat_costs() -> Vec<FlatCost> {
             LOGIN.into(),
             3.0,
         ),
+    ]
+    .map(|(name, workload, hard, easy, most)| FlatCost { name, workload, hard, easy, most })
+    .into()
+}
+
+/// The two rules of each of these have different detections.
+pub fn flat_costs_of_unlike_rules() -> Vec<FlatCost> {
+    let own_terms = "rule R by order_id { match o: OrderPlaced -> not PaymentReceived for (900 + o.amount / 1000) }";
+    let totals = |period| format!("rule R by symbol {{ match t: Tick+ per {period} emit total: sum(t.volume) }}");
+    [
+        (
+            "a limit that each order sets, against a constant one",
+            Workload::Orders,
+            own_terms.into(),
+            ORDERS.into(),
+            2.0,
+        ),
+        ("`per 1h` with a sum, against `per 1m`", Workload::Ticks, totals("1h"), totals("1m"), 1.5),
     ]
     .map(|(name, workload, hard, easy, most)| FlatCost { name, workload, hard, easy, most })
     .into()

@@ -155,6 +155,20 @@ impl Engine {
         self.stage.engine.next_deadline().map(instants::from_nanos)
     }
 
+    /// What has kept a rule from using an event, for the first time since the last call: a key that is missing, or a limit
+    /// that cannot be worked out. Each text has the cause and the remedy.
+    ///
+    /// ```
+    /// let rules = cantab::Rules::compile("rule Late { match o: Order -> not Shipped until (o.due) }")?;
+    /// let mut engine = cantab::Engine::new(&rules);
+    /// engine.push(&serde_json::json!({"type": "Order", "time": 0, "due": "soon"}))?;
+    /// assert!(engine.take_warnings()[0].contains("`soon` is not an instant"));
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.stage.take_warnings().into_iter().map(|warning| format!("{}; {}", warning.cause, warning.help)).collect()
+    }
+
     /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any
     /// characters and `?` for one. It runs inside the call that made the detection.
     ///

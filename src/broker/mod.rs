@@ -19,7 +19,7 @@ mod tests;
 mod trace;
 mod unacknowledged;
 
-pub use self::access::carried::{CarriedEvents, starts_as_detection};
+pub use self::access::carried::CarriedEvents;
 pub use self::access::globs::Globs;
 pub use self::access::viewer::{RULES_CHANGED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};

@@ -142,7 +142,7 @@ impl RecordFlags {
             wait_for: clock.sources()?,
             source_field: clock.source_field.clone(),
             keep_records,
-            local_zone: None,
+            ..DecodeOptions::default()
         })
     }
 }

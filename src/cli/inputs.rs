@@ -35,6 +35,8 @@ pub fn plan(
     keep_records: bool,
 ) -> Result<Arc<DecodePlan>, Failure> {
     let mut options = flags.records.decoding(&flags.clock, keep_records)?;
+    options.input_names = specs.iter().map(|spec| spec.name().into()).collect();
+    options.refuses_rule_names = true;
     if is_live(specs, flags) {
         options.local_zone = local_zone();
     }

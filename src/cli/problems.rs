@@ -17,7 +17,7 @@ pub struct Problems {
     rejects: Option<(PathBuf, BufWriter<File>)>,
     failure: Option<io::Error>,
     /// Says now and then how many there have been, since the summary may be a long way off.
-    is_live: bool,
+    pub is_live: bool,
     pub unparsed: u64,
     pub late: u64,
     /// What would have caught every late event, if a lateness could.

@@ -90,7 +90,7 @@ pub fn options(input: InputSettings, keep_events: bool) -> Result<CompileOptions
     let without = std::env::var("CANTAB_WITHOUT").unwrap_or_default();
     let optimisations =
         Optimisations::all_but(&without).map_err(|error| Failure::usage(format!("CANTAB_WITHOUT: {error}")))?;
-    Ok(CompileOptions { input, keep_events, optimisations })
+    Ok(CompileOptions { input, keep_events, optimisations, ..CompileOptions::default() })
 }
 
 /// Prints every error and warning.

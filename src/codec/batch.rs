@@ -89,6 +89,8 @@ impl Default for LayoutId {
 #[derive(Default)]
 pub struct Batch {
     pub input: u32,
+    /// What `input_name()` gives, if the rules read that.
+    pub input_name: Option<Arc<str>>,
     /// That of the chunk that it was decoded from.
     pub position: Option<FilePosition>,
     pub rows: Vec<Row>,
@@ -112,6 +114,8 @@ pub struct Batch {
     /// Names that its decoder had not met before.
     pub new_types: Vec<CompactString>,
     pub new_fields: Vec<CompactString>,
+    /// The types of a declaration that a record fitted and of the earlier one that took it. A decoder says each once.
+    pub shadowed: Vec<(TypeId, TypeId)>,
 }
 
 impl Batch {
@@ -129,6 +133,8 @@ impl Batch {
         self.unresolved.clear();
         self.new_types.clear();
         self.new_fields.clear();
+        self.shadowed.clear();
+        self.input_name = None;
     }
 
     /// One that only says what went wrong.

@@ -16,6 +16,8 @@ const PAGE: usize = 4096;
 #[derive(Default)]
 pub struct Chunk {
     pub input: u32,
+    /// For an input that the plan does not list.
+    pub input_name: Option<Arc<str>>,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
     /// A table's rows are rejected once its whole events take this many bytes, or else 1 GiB. Each of those repeats

@@ -31,6 +31,13 @@ pub struct AddedField {
     pub value: Cell,
 }
 
+impl AddedField {
+    /// One that is only for the whole event.
+    pub fn new(name: &str, value: Cell) -> AddedField {
+        AddedField { name: name.into(), cell: None, value }
+    }
+}
+
 /// One thread's working space.
 pub struct Classifier {
     search_space: SearchSpace,
@@ -53,6 +60,8 @@ impl Classifier {
         let event = batch.event(row, plan.cell_slots.len());
         let Some(number) = plan.declarations.first_fit(&event, &plan.program, &mut self.search_space) else { return };
         let declaration = &plan.program.declarations[number];
+        let shadowed = plan.declarations.newly_shadowed(number, &event, &plan.program, &mut self.search_space);
+        batch.shadowed.extend(shadowed.into_iter().map(|later| (later, declaration.kind)));
         let keeps_names = plan.whole_cell.is_some();
         let name_of = |name: &str| if keeps_names { name.to_owned() } else { String::new() };
         for groups in self.groups[number].get_or_insert_with(|| groups_of(&declaration.condition, plan)) {

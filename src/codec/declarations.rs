@@ -9,8 +9,9 @@ use regex_automata::{Anchored, MatchKind, util::start};
 use regex_syntax::hir::{Dot, Hir, Look, Repetition};
 
 use crate::compile::Program;
+use crate::compile::expr::wildcard::Case;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Subject};
-use crate::event::{Event, FieldId};
+use crate::event::{Event, FieldId, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// The most memory for one automaton, and for the states that a thread has worked out from it.
@@ -31,6 +32,8 @@ pub struct Declarations {
 pub struct SearchSpace {
     caches: Vec<Cache>,
     candidates: Vec<u32>,
+    /// For each declaration, whether some record is known to fit it.
+    has_fitted: Vec<bool>,
 }
 
 /// Looks for the patterns of several declarations in one field at once.
@@ -81,7 +84,7 @@ impl Declarations {
 
     pub fn search_space(&self) -> SearchSpace {
         let caches = self.searches.iter().map(|search| search.automaton.create_cache()).collect();
-        SearchSpace { caches, candidates: Vec::new() }
+        SearchSpace { caches, candidates: Vec::new(), has_fitted: vec![false; self.decided.len()] }
     }
 
     /// The index in `program.declarations` of the first that `event` fits.
@@ -95,15 +98,39 @@ impl Declarations {
         space.candidates.sort_unstable();
         space.candidates.dedup();
         let mut candidates = space.candidates.iter().map(|number| *number as usize);
-        candidates.find(|number| self.decided[*number] || program.declarations[*number].condition.holds(event))
+        candidates.find(|number| self.fits(*number, event, program))
+    }
+
+    fn fits(&self, candidate: usize, event: &Event<'_>, program: &Program) -> bool {
+        self.decided[candidate] || program.declarations[candidate].condition.holds(event)
+    }
+
+    /// Follows [`Declarations::first_fit`], which gave `first`. Gives the types of the later declarations that the event is
+    /// the first to fit.
+    pub fn newly_shadowed(
+        &self,
+        first: usize,
+        event: &Event<'_>,
+        program: &Program,
+        space: &mut SearchSpace,
+    ) -> Vec<TypeId> {
+        space.has_fitted[first] = true;
+        let mut shadowed = Vec::new();
+        for later in space.candidates.iter().map(|number| *number as usize).filter(|number| *number > first) {
+            if !space.has_fitted[later] && self.fits(later, event, program) {
+                space.has_fitted[later] = true;
+                shadowed.push(program.declarations[later].kind);
+            }
+        }
+        shadowed
     }
 }
 
 /// The field that a `matches` or a constant `like` tests, and its pattern.
 fn search_of(condition: &Expr) -> Option<(FieldId, Hir)> {
-    let (tested, pattern) = match &condition.kind {
-        ExprKind::Matches(tested, regex) => (tested, Hir::clone(&regex.hir)),
-        ExprKind::Like(tested, wildcard) => (tested, wildcard_pattern(&wildcard.constant()?.text()?)),
+    let (tested, pattern) = match &condition.unnamed().kind {
+        ExprKind::Matches(tested, regexes) if let [regex] = &regexes[..] => (tested, Hir::clone(&regex.hir)),
+        ExprKind::Like(tested, wildcard, Case::Matters) => (tested, wildcard_pattern(&wildcard.constant()?.text()?)),
         _ => return None,
     };
     let ExprKind::Read(Subject::This, Attribute::Field(field)) = tested.kind else { return None };

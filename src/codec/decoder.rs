@@ -73,6 +73,10 @@ impl Decoder {
     /// As [`Decoder::decode`], but leaves out what a [`Finisher`] does.
     pub fn decode_records(&mut self, chunk: &Chunk, batch: &mut Batch) {
         batch.reset(chunk.input, self.plan.width());
+        if self.plan.input_name_cell.is_some() {
+            batch.input_name =
+                chunk.input_name.as_ref().or(self.plan.options.input_names.get(chunk.input as usize)).cloned();
+        }
         batch.position = chunk.position;
         batch.lines = chunk.lines_before;
         if let Some(layout) = chunk.layout.as_deref() {

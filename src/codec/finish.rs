@@ -1,10 +1,10 @@
-//! The last step of decoding: gives records their declared types, and builds their whole events.
+//! The last step of decoding: gives records their input's name and their declared types, and builds their whole events.
 
 use super::batch::{Batch, Role, Row};
 use super::classifier::{AddedField, Classifier};
 use super::formats::json::lookup;
 use super::plan::DecodePlan;
-use crate::event::{Cell, TextRange, Value, json};
+use crate::event::{Cell, INPUT_NAME, TextRange, Value, json};
 
 /// A whole event that is built here starts with these.
 const FIRST_KEYS: [&str; 3] = ["type", "began", "time"];
@@ -24,7 +24,10 @@ pub struct Finisher {
 impl Finisher {
     pub fn finish(&mut self, batch: &mut Batch, plan: &DecodePlan) {
         batch.unfinished = false;
-        if plan.program.declarations.is_empty() && (plan.whole_cell.is_none() || batch.from_json) {
+        let input_name = add_input_name(batch, plan);
+        if plan.program.declarations.is_empty()
+            && (plan.whole_cell.is_none() || batch.from_json && input_name.is_none())
+        {
             return;
         }
         let classifier = self.classifier.get_or_insert_with(|| Classifier::new(plan));
@@ -33,6 +36,9 @@ impl Finisher {
                 continue;
             }
             classifier.classify(batch, row, plan);
+            classifier
+                .added
+                .extend(input_name.filter(|_| plan.whole_cell.is_some()).map(|name| AddedField::new(INPUT_NAME, name)));
             let is_unchanged = batch.from_json && classifier.added.is_empty();
             if let Some(cell) = plan.whole_cell
                 && !is_unchanged
@@ -42,6 +48,16 @@ impl Finisher {
             }
         }
     }
+}
+
+/// Gives every row the name, if the rules read it.
+fn add_input_name(batch: &mut Batch, plan: &DecodePlan) -> Option<Cell> {
+    let cell = plan.input_name_cell?;
+    let name = Cell::Text(TextRange::store(batch.input_name.as_ref()?, &mut batch.text));
+    for row in batch.cells.chunks_mut(batch.width) {
+        row[cell] = name;
+    }
+    Some(name)
 }
 
 /// A JSON record keeps its own spelling of its times. Any other gets them in RFC 3339.

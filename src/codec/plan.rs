@@ -31,6 +31,10 @@ pub struct DecodeOptions {
     pub keep_records: bool,
     /// The machine's zone, if the input is live and that is not UTC.
     pub local_zone: Option<TimeZone>,
+    /// By number, as they were given.
+    pub input_names: Vec<Arc<str>>,
+    /// Sets aside the records whose own type is a rule's name. A broker does that itself, after its other checks.
+    pub refuses_rule_names: bool,
 }
 
 impl Default for DecodeOptions {
@@ -43,6 +47,8 @@ impl Default for DecodeOptions {
             source_field: Path::name("source"),
             keep_records: false,
             local_zone: None,
+            input_names: Vec::new(),
+            refuses_rule_names: false,
         }
     }
 }
@@ -65,9 +71,10 @@ pub struct DecodePlan {
     pub source_slot: Option<Slot>,
     /// The [`Row::source`](super::Row::source) of each source that the clock waits for.
     pub sources: HashMap<String, u16>,
-    /// The cells of the type's name and of the whole event, if anything reads them.
+    /// The cells of the type's name, the whole event and the input's name, if anything reads them.
     pub type_cell: Option<usize>,
     pub whole_cell: Option<usize>,
+    pub input_name_cell: Option<usize>,
     /// After the schema's cells, if records are kept.
     pub record_cell: Option<usize>,
     /// For each type, whether a rule makes it.
@@ -132,6 +139,7 @@ impl DecodePlan {
             sources: options.wait_for.iter().cloned().zip(1..).collect(),
             type_cell: schema.field_id(&type_path).map(|id| id.index()),
             whole_cell: schema.field_id(&Path::default()).map(|id| id.index()),
+            input_name_cell: schema.field_id(&Path::of_input_name()).map(|id| id.index()),
             record_cell: keeps_records.then_some(cell_slots.len()),
             cell_slots,
             time_format: settings.time_format.as_deref().map_or(Ok(TimeFormat::Any), TimeFormat::new)?,
@@ -140,6 +148,11 @@ impl DecodePlan {
             options,
             program,
         })
+    }
+
+    /// For a sample, which is read as `run` reads a file.
+    pub fn of_samples(program: Program) -> Result<DecodePlan, SettingsError> {
+        DecodePlan::new(Arc::new(program), DecodeOptions { refuses_rule_names: true, ..DecodeOptions::default() })
     }
 
     /// How many cells a row has.

@@ -24,7 +24,7 @@ pub enum Warning {
     LoneJump,
     DayCount,
     ThousandsPoint,
-    NotANumber,
+    UnsuitedValue,
     RepeatsUnknown,
     ColumnTwice,
     NewestFirst,

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::automaton::Automaton;
-use super::fingerprint::results_fingerprint;
+use super::fingerprint::{key_fingerprint, results_fingerprint};
 use super::ids::{AtomId, LabelId, RuleId};
 use super::index::{PredicateIndex, Routes};
-use super::rule::{Atom, Report, Rule, Select};
+use super::rule::{Atom, Report, Rule, Select, Suppress};
 use super::rule_program::RuleProgram;
-use crate::event::{Event, FieldId, Nanos, Schema, TypeId};
+use crate::event::{Event, Nanos, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// Up to this many atoms of one type test their own ranges and prefixes faster than an index would.
@@ -167,14 +167,14 @@ fn index_decides_all_conditions(rule: &Rule, routes: &[Option<Routes>]) -> bool 
 
 /// Equal for rules that differ only in their names and in their atoms' conditions.
 #[derive(PartialEq, Eq, Hash)]
-struct SharingKey<'a> {
+struct SharingKey {
     automaton: *const Automaton,
-    key: &'a [FieldId],
+    key: String,
     atoms: Vec<AtomKey>,
     look_behinds: Vec<(AtomId, Option<Nanos>)>,
     select: Select,
     report: Report,
-    suppress: Option<(Nanos, bool)>,
+    suppress: Option<Suppress>,
     results: String,
 }
 
@@ -185,18 +185,18 @@ struct AtomKey {
     has_condition: bool,
 }
 
-impl<'a> SharingKey<'a> {
-    fn of(rule: &'a Rule, rule_program: &RuleProgram, schema: &Schema) -> SharingKey<'a> {
+impl SharingKey {
+    fn of(rule: &Rule, rule_program: &RuleProgram, schema: &Schema) -> SharingKey {
         let atom_key =
             |atom: &Atom| AtomKey { kind: atom.kind, label: atom.label, has_condition: atom.condition.is_some() };
         SharingKey {
             automaton: Arc::as_ptr(&rule_program.automaton),
-            key: &rule.key,
+            key: key_fingerprint(rule, schema),
             atoms: rule.atoms.iter().map(atom_key).collect(),
             look_behinds: rule.look_behinds.iter().map(|behind| (behind.atom, behind.reach)).collect(),
             select: rule.select,
             report: rule.report,
-            suppress: rule.suppress.map(|suppress| (suppress.nanos, suppress.until_quiet)),
+            suppress: rule.suppress,
             results: results_fingerprint(rule, schema),
         }
     }

@@ -3,38 +3,48 @@
 use std::fmt::{self, Write};
 
 use super::expr::{Attribute, Expr, ExprKind};
-use super::rule::{Atom, LookBehind, Pattern, Rule};
-use crate::event::{Path, Schema};
+use super::rule::{Atom, KeyPart, LimitKind, LookBehind, Pattern, Rule};
+use crate::event::Schema;
 
 /// Equal for two rules that differ only in comments, layout, label names, the spelling of durations
 /// and constants, and `private`. It is never stored: only one build's answers are compared.
 pub fn fingerprint(rule: &Rule, schema: &Schema) -> String {
-    let mut writer = Writer { schema, text: String::new() };
-    writer.rule(rule).expect("writing to a String cannot fail");
-    writer.text
+    written(schema, |writer| writer.rule(rule))
 }
 
-/// As [`fingerprint`], for just the rule's `where` and `emit`.
+/// As [`fingerprint`], for just the rule's key.
+pub fn key_fingerprint(rule: &Rule, schema: &Schema) -> String {
+    written(schema, |writer| writer.key(rule))
+}
+
+/// As [`fingerprint`], for just the rule's `where`, limits and `emit`.
 pub fn results_fingerprint(rule: &Rule, schema: &Schema) -> String {
-    let mut writer = Writer { schema, text: String::new() };
-    writer.results(rule).expect("writing to a String cannot fail");
-    writer.text
+    written(schema, |writer| writer.results(rule))
 }
 
 /// As [`fingerprint`], for just the rule's key and one of its look-behinds.
 pub fn look_behind_fingerprint(rule: &Rule, behind: &LookBehind, schema: &Schema) -> String {
-    let mut writer = Writer { schema, text: format!("{:?}", (key_paths(rule, schema), behind.reach)) };
-    writer.atom(&rule.atoms[behind.atom]).expect("writing to a String cannot fail");
-    writer.text
+    written(schema, |writer| {
+        writer.key(rule)?;
+        write!(writer.text, "{:?}", behind.reach)?;
+        writer.atom(&rule.atoms[behind.atom])
+    })
 }
 
 /// As [`fingerprint`], for just the rule's key and its `suppress`.
 pub fn suppress_fingerprint(rule: &Rule, schema: &Schema) -> String {
-    format!("{:?}", (key_paths(rule, schema), rule.suppress))
+    written(schema, |writer| {
+        writer.key(rule)?;
+        let Some(suppress) = rule.suppress else { return Ok(()) };
+        write!(writer.text, "{:?}", (suppress.nanos, suppress.until_quiet))?;
+        suppress.rearm.iter().try_for_each(|atom| writer.atom(&rule.atoms[atom]))
+    })
 }
 
-fn key_paths<'s>(rule: &Rule, schema: &'s Schema) -> Vec<&'s Path> {
-    rule.key.iter().map(|field| &schema.paths()[field.index()]).collect()
+fn written(schema: &Schema, write: impl FnOnce(&mut Writer<'_>) -> fmt::Result) -> String {
+    let mut writer = Writer { schema, text: String::new() };
+    write(&mut writer).expect("writing to a String cannot fail");
+    writer.text
 }
 
 struct Writer<'a> {
@@ -44,13 +54,26 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn rule(&mut self, rule: &Rule) -> fmt::Result {
-        let key = key_paths(rule, self.schema);
-        write!(self.text, "{:?}", (key, &rule.look_behinds, rule.select, rule.report, rule.suppress))?;
+        self.key(rule)?;
+        write!(self.text, "{:?}", (&rule.look_behinds, rule.select, rule.report, rule.suppress))?;
         self.pattern(&rule.pattern)?;
         for atom in &rule.atoms {
             self.atom(atom)?;
         }
         self.results(rule)
+    }
+
+    fn key(&mut self, rule: &Rule) -> fmt::Result {
+        for part in &rule.key {
+            match part {
+                KeyPart::Field(field) => write!(self.text, " by {:?}", self.schema.paths()[field.index()])?,
+                KeyPart::Computed(computed) => {
+                    write!(self.text, " by {:?}:", computed.0)?;
+                    self.expr(&computed.1)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn atom(&mut self, atom: &Atom) -> fmt::Result {
@@ -63,6 +86,13 @@ impl Writer<'_> {
             self.text += " where ";
             self.expr(condition)?;
         }
+        for limit in &rule.limits {
+            write!(self.text, " limit {:?}", std::mem::discriminant(&limit.kind))?;
+            match &limit.kind {
+                LimitKind::Seconds(expr) | LimitKind::Instant(expr) => self.expr(expr)?,
+                LimitKind::Period(period) => write!(self.text, "{:?}", (period, &rule.zone))?,
+            }
+        }
         for (name, value) in &rule.emit {
             write!(self.text, " emit {name:?}")?;
             self.expr(value)?;
@@ -74,9 +104,10 @@ impl Writer<'_> {
         let out = &mut self.text;
         write!(out, "({:?}", std::mem::discriminant(pattern))?;
         match pattern {
-            Pattern::Atom(atom) | Pattern::Not(atom) | Pattern::Unless(_, atom) => write!(out, "{atom:?}")?,
+            Pattern::Atom(atom) => write!(out, "{atom:?}")?,
+            Pattern::Not(atoms) | Pattern::Unless(_, atoms) => write!(out, "{atoms:?}")?,
             Pattern::Where(_, condition) => write!(out, "{condition:?}")?,
-            Pattern::Wait(duration) | Pattern::Within(_, duration) => write!(out, "{}", duration.nanos)?,
+            Pattern::Wait(duration) | Pattern::Within(_, duration) => write!(out, "{:?}", duration.length)?,
             Pattern::Repeat { least, most, .. } => write!(out, "{least} {most:?}")?,
             Pattern::Chain(links) => {
                 for link in links {
@@ -93,6 +124,7 @@ impl Writer<'_> {
 
     fn expr(&mut self, expr: &Expr) -> fmt::Result {
         use ExprKind::*;
+        let expr = expr.unnamed();
         let out = &mut self.text;
         write!(out, "({:?}", std::mem::discriminant(&expr.kind))?;
         match &expr.kind {
@@ -103,9 +135,13 @@ impl Writer<'_> {
             Read(subject, attribute) => write!(out, "{:?}", (subject, attribute))?,
             Compare(comparison, ..) => write!(out, "{comparison:?}")?,
             InSet(_, set) => write!(out, "{:?}", set.items())?,
-            Matches(_, regex) => write!(out, "{:?}", regex.hir.to_string())?,
+            Matches(_, regexes) => regexes.iter().try_for_each(|regex| write!(out, "{:?}", regex.hir.to_string()))?,
+            Like(_, _, case) => write!(out, "{case:?}")?,
+            LikeAny(_, patterns) => write!(out, "{:?}", patterns.identity())?,
+            Each(_, steps) => write!(out, "{steps:?}")?,
+            Item(_, index) => write!(out, "{index:?}")?,
             InNetworks(_, networks) => write!(out, "{networks:?}")?,
-            Arithmetic(_, terms) => {
+            Arithmetic(_, terms, _) => {
                 for (operator, _) in terms {
                     write!(out, "{operator:?}")?;
                 }
@@ -113,7 +149,8 @@ impl Writer<'_> {
             Call(function, _) => write!(out, "{function:?}")?,
             Count(label) => write!(out, "{label:?}")?,
             Aggregate(aggregate, label, _) => write!(out, "{:?}", (aggregate, label))?,
-            List(_) | Not(_) | And(_) | Or(_) | In(..) | Like(..) | NegatedTest(_) | Default(_) => {}
+            List(_) | Not(_) | And(_) | Or(_) | In(..) | NegatedTest(_) | Default(_) => {}
+            AnyValue(_) | Texts(_) | Named(_) => {}
         }
         for child in expr.children() {
             self.expr(child)?;

@@ -55,6 +55,10 @@ index_type! {
     ConditionId(u32)
 }
 index_type! {
+    /// An index into a rule's limits.
+    LimitId(u32)
+}
+index_type! {
     /// An index into a rule's labels.
     LabelId(u32)
 }

@@ -15,8 +15,8 @@ pub mod settings;
 mod versions;
 
 pub use dispatch::Candidate;
-pub use fingerprint::{fingerprint, look_behind_fingerprint, suppress_fingerprint};
+pub use fingerprint::{fingerprint, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 pub use ids::RuleId;
-pub use program::{CompileOptions, Program};
+pub use program::{CompileOptions, Program, Tags};
 pub use rule_program::RuleProgram;
 pub use versions::{EarlierRules, Edition};

@@ -13,7 +13,7 @@ use super::rule_program::{RuleProgram, compile_rules};
 use super::settings::InputSettings;
 use super::versions::{EarlierRules, add_earlier};
 use crate::event::{FieldId, Path, Schema, TypeId};
-use crate::optimisations::Optimisations;
+use crate::optimisations::{Optimisation, Optimisations};
 use crate::syntax::{Diagnostic, Sources, Span};
 
 #[derive(Clone, Debug, Default)]
@@ -22,7 +22,19 @@ pub struct CompileOptions {
     pub input: InputSettings,
     /// Detections show the whole events behind them.
     pub keep_events: bool,
+    pub tags: Tags,
     pub optimisations: Optimisations,
+}
+
+/// Which of its events a detection shows the tags of, in place of the events. See [`Path::of_tag`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tags {
+    #[default]
+    None,
+    /// It may show others too.
+    First,
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only the broker traces detections"))]
+    All,
 }
 
 #[derive(Debug)]
@@ -41,8 +53,9 @@ pub struct Program {
     pub overrides: InputSettings,
     pub schema: Schema,
     pub dispatch: Dispatch,
-    /// The field that holds the entire event, if detections show their events.
+    /// The field that holds the entire event or its tag, if detections show those.
     pub whole_event_field: Option<FieldId>,
+    tags: Tags,
     pub optimisations: Optimisations,
 }
 
@@ -91,8 +104,13 @@ impl Program {
     }
 
     fn options(&self) -> CompileOptions {
-        let keep_events = self.whole_event_field.is_some();
-        CompileOptions { input: self.overrides.clone(), keep_events, optimisations: self.optimisations }
+        let keep_events = self.whole_event_field.is_some() && self.tags == Tags::None;
+        CompileOptions {
+            input: self.overrides.clone(),
+            keep_events,
+            tags: self.tags,
+            optimisations: self.optimisations,
+        }
     }
 
     fn of_checked(
@@ -102,9 +120,14 @@ impl Program {
         options: &CompileOptions,
         mut diagnostics: Vec<Diagnostic>,
     ) -> Result<Program, CompileError> {
-        let whole_event_field = if options.keep_events { Some(schema.add_field(&Path::default())) } else { None };
+        let shown =
+            if options.tags == Tags::None { options.keep_events.then(Path::default) } else { Some(Path::of_tag()) };
+        let whole_event_field = shown.map(|path| schema.add_field(&path));
         let optimisations = options.optimisations;
-        let rule_programs = match compile_rules(&rules, &schema, whole_event_field, optimisations) {
+        let shows_every_event = whole_event_field.is_some() && options.tags != Tags::First;
+        let of_plans =
+            if shows_every_event { optimisations.without(Optimisation::RunningTotals) } else { optimisations };
+        let rule_programs = match compile_rules(&rules, &schema, whole_event_field, of_plans) {
             Ok(rule_programs) => rule_programs,
             Err(errors) => {
                 diagnostics.extend(errors);
@@ -124,6 +147,7 @@ impl Program {
             schema,
             dispatch,
             whole_event_field,
+            tags: options.tags,
             optimisations,
         })
     }

@@ -1,10 +1,11 @@
 //! Rules that have passed the checker, with their names resolved.
 
-use super::expr::Expr;
-pub use super::ids::{AtomId, ConditionId, LabelId};
+use super::expr::{Attribute, Expr, Scope, Subject};
+pub use super::ids::{AtomId, ConditionId, LabelId, LimitId};
 use super::settings::InputSettings;
 use super::{Edition, RuleId};
-use crate::event::{FieldId, Nanos, Schema, TypeId};
+use crate::event::time::{Period, Zone};
+use crate::event::{FieldId, Nanos, Path, Schema, TypeId, Value};
 use crate::syntax::Span;
 
 #[derive(Debug)]
@@ -39,13 +40,21 @@ pub struct Rule {
     /// The type of its detections.
     pub kind: TypeId,
     pub private: bool,
-    pub key: Vec<FieldId>,
+    pub key: Vec<KeyPart>,
     pub look_behinds: Vec<LookBehind>,
     /// Without the look-behinds.
     pub pattern: Pattern,
+    /// Those of the pattern, then those of `suppress until`.
     pub atoms: Vec<Atom>,
     /// The `where` conditions.
     pub conditions: Vec<Expr>,
+    pub limits: Vec<Limit>,
+    /// Present if its first step has `per`.
+    pub period: Option<Period>,
+    /// Its last step has `every`.
+    pub reminds: bool,
+    /// The input's, in which its periods and deadlines are read.
+    pub zone: Zone,
     pub labels: Vec<String>,
     pub select: Select,
     pub report: Report,
@@ -55,6 +64,8 @@ pub struct Rule {
     pub edition: Option<Edition>,
     /// The other versions of it that have the same key, the oldest first.
     pub other_versions: Vec<RuleId>,
+    /// Those of them that also have the same `suppress`.
+    pub suppressing_alike: Vec<RuleId>,
 }
 
 impl Rule {
@@ -71,13 +82,63 @@ impl Rule {
         self.atoms.iter().filter_map(|atom| atom.condition.as_ref())
     }
 
-    /// Its `where` conditions and emitted values, which are evaluated on events already taken.
+    /// Its `where` conditions, limits and emitted values, which are evaluated on events already taken.
     pub fn result_expressions(&self) -> impl Iterator<Item = &Expr> {
-        self.conditions.iter().chain(self.emit.iter().map(|(_, value)| value))
+        let limits = self.limits.iter().filter_map(Limit::expression);
+        self.conditions.iter().chain(limits).chain(self.emit.iter().map(|(_, value)| value))
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expr> {
-        self.atom_conditions().chain(self.result_expressions())
+        let of_key = self.key.iter().filter_map(KeyPart::expression);
+        of_key.chain(self.atom_conditions()).chain(self.result_expressions())
+    }
+
+    /// The most that a duration can be. `None` if events decide that.
+    pub fn longest(&self, duration: Duration) -> Option<Nanos> {
+        match duration.length {
+            Length::Fixed(nanos) => Some(nanos),
+            Length::Limit(id) => match self.limits[id].kind {
+                LimitKind::Period(period) => Some(period.longest(&self.zone)),
+                LimitKind::Seconds(_) | LimitKind::Instant(_) => None,
+            },
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum KeyPart {
+    Field(FieldId),
+    /// `name: expression`. The expression reads only the event.
+    Computed(Box<(String, Expr)>),
+}
+
+impl KeyPart {
+    /// Where a detection has it.
+    pub fn path(&self, schema: &Schema) -> Path {
+        match self {
+            KeyPart::Field(field) => schema.paths()[field.index()].clone(),
+            KeyPart::Computed(computed) => Path::name(&computed.0),
+        }
+    }
+
+    pub fn expression(&self) -> Option<&Expr> {
+        if let KeyPart::Computed(computed) = self { Some(&computed.1) } else { None }
+    }
+
+    /// The fields that it is made of.
+    pub fn fields(&self) -> Vec<FieldId> {
+        match self {
+            KeyPart::Field(field) => vec![*field],
+            KeyPart::Computed(computed) => computed.1.reads().fields().map(|read| read.field).collect(),
+        }
+    }
+
+    #[inline]
+    pub fn value<'a>(&'a self, scope: &'a impl Scope) -> Value<'a> {
+        match self {
+            KeyPart::Field(field) => scope.read(Subject::This, Attribute::Field(*field)),
+            KeyPart::Computed(computed) => computed.1.value(scope),
+        }
     }
 }
 
@@ -91,6 +152,19 @@ pub struct Atom {
     pub span: Span,
 }
 
+/// The atoms that one `not`, `unless` or `suppress until` names. They are numbered one after another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct AtomRange {
+    pub first: AtomId,
+    pub count: u32,
+}
+
+impl AtomRange {
+    pub fn iter(self) -> impl Iterator<Item = AtomId> {
+        (self.first.0..self.first.0 + self.count).map(AtomId)
+    }
+}
+
 /// A `not` at the start of a pattern: no such event may have come shortly before the match.
 #[derive(Debug)]
 pub struct LookBehind {
@@ -102,11 +176,65 @@ pub struct LookBehind {
 /// A duration, and the words that gave it: `within 5m`.
 #[derive(Clone, Copy, Debug)]
 pub struct Duration {
-    pub nanos: Nanos,
+    pub length: Length,
     pub span: Span,
 }
 
-/// `P+ for 5m` is `Both[Within(P+), Wait]`, and `not N for 5m` is `Unless(Wait, N)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Length {
+    Fixed(Nanos),
+    Limit(LimitId),
+}
+
+/// The end of a timer or a window that is worked out as its step is entered.
+#[derive(Debug)]
+pub struct Limit {
+    pub kind: LimitKind,
+    /// As written, with its word: `until (o.due)`.
+    pub text: String,
+}
+
+#[derive(Debug)]
+pub enum LimitKind {
+    Seconds(Expr),
+    Instant(Expr),
+    /// The end of the period that the attempt's first event is in.
+    Period(Period),
+}
+
+impl Limit {
+    /// A limit ends here at the latest, which leaves saved state room to add to it.
+    const LATEST: Nanos = Nanos::MAX - (1 << 41);
+
+    pub fn expression(&self) -> Option<&Expr> {
+        match &self.kind {
+            LimitKind::Seconds(expr) | LimitKind::Instant(expr) => Some(expr),
+            LimitKind::Period(_) => None,
+        }
+    }
+
+    /// When it ends, for a step that is entered `now`. It fails with the value that it could make nothing of.
+    #[inline]
+    pub fn due<'a>(&'a self, now: Nanos, zone: &Zone, scope: &'a impl Scope) -> Result<Nanos, Value<'a>> {
+        let due = match &self.kind {
+            LimitKind::Seconds(expr) => {
+                let value = expr.value(scope);
+                value.nanos().ok_or(value)?.saturating_add(now.into())
+            }
+            LimitKind::Instant(expr) => {
+                let value = expr.value(scope);
+                value.instant(zone).ok_or(value)?
+            }
+            LimitKind::Period(period) => match scope.read(Subject::This, Attribute::Began) {
+                Value::Time(began) => period.end_for(began, now, zone).into(),
+                other => return Err(other),
+            },
+        };
+        Ok(due.min(Limit::LATEST.into()).max(now.into()) as Nanos)
+    }
+}
+
+/// `P+ for 5m` is `Both[Within(P+), Wait]`, `not N for 5m` is `Unless(Wait, N)`, and `not N every 5m` repeats that.
 #[derive(Debug)]
 pub enum Pattern {
     Atom(AtomId),
@@ -120,9 +248,9 @@ pub enum Pattern {
     },
     Wait(Duration),
     /// A bare `not`, which lasts until the next step.
-    Not(AtomId),
+    Not(AtomRange),
     Within(Box<Pattern>, Duration),
-    Unless(Box<Pattern>, AtomId),
+    Unless(Box<Pattern>, AtomRange),
     Where(Box<Pattern>, ConditionId),
 }
 
@@ -141,6 +269,38 @@ impl Pattern {
             | Pattern::Where(body, _) => others = std::slice::from_ref(body),
         }
         links.iter().map(|link| &link.step).chain(others)
+    }
+
+    /// The repetition and the duration, if this is what `P+ for 5m` expands to.
+    pub fn as_collection(&self) -> Option<(&Pattern, Duration)> {
+        let Pattern::Both(sides) = self else { return None };
+        match &sides[..] {
+            [Pattern::Within(body, window), Pattern::Wait(timer)] if window.span == timer.span => Some((body, *timer)),
+            _ => None,
+        }
+    }
+
+    /// What is left without the `within`, `unless` and `where` around it.
+    pub fn without_suffixes(&self) -> &Pattern {
+        match self {
+            Pattern::Within(body, _) | Pattern::Unless(body, _) | Pattern::Where(body, _) => body.without_suffixes(),
+            _ => self,
+        }
+    }
+
+    /// The step that comes before all others, without its suffixes.
+    pub fn first_step(&self) -> &Pattern {
+        match self.without_suffixes() {
+            Pattern::Chain(links) if let Some(link) = links.first() => link.step.first_step(),
+            only => only,
+        }
+    }
+
+    pub fn last_step(&self) -> &Pattern {
+        match self.without_suffixes() {
+            Pattern::Chain(links) if let Some(link) = links.last() => link.step.last_step(),
+            only => only,
+        }
     }
 
     /// Visits this pattern and all those inside it.
@@ -177,8 +337,11 @@ pub enum Report {
     All,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Suppress {
-    pub nanos: Nanos,
+    /// `None` if only an event ends it.
+    pub nanos: Option<Nanos>,
     pub until_quiet: bool,
+    /// The events that end it. There may be none.
+    pub rearm: AtomRange,
 }

@@ -47,7 +47,7 @@ pub fn compile_rules(
             }
             continue;
         };
-        let keys = rule.key.iter().map(|field| schema.paths()[field.index()].clone());
+        let keys = rule.key.iter().map(|part| part.path(schema));
         let outputs = keys.chain(rule.emit.iter().map(|(name, _)| Path::name(name))).collect();
         let plan = Plan::new(rule, &layout, &automaton, whole_event_field, optimisations);
         compiled.push(RuleProgram { automaton, plan, durations, outputs });

@@ -3,9 +3,11 @@
 use foldhash::{HashMap, HashSet};
 
 use super::check::{check_earlier, order_with_versions};
+use super::fingerprint::{key_fingerprint, suppress_fingerprint};
 use super::ids::RuleId;
 use super::rule::{Rule, RuleSet};
 use super::settings::InputSettings;
+use crate::event::Schema;
 use crate::syntax::Sources;
 
 /// Numbers the texts that rules have had. A later text has a higher number.
@@ -38,7 +40,7 @@ pub(super) fn add_earlier(set: &mut RuleSet, earlier: &[EarlierRules], overrides
         rules.push(current);
     }
     set.rules = order_with_versions(rules);
-    link_versions(&mut set.rules);
+    link_versions(&mut set.rules, &set.schema);
 
     let kept_of = |text: &EarlierRules| {
         let of_edition = set.rules.iter().filter(|rule| rule.edition == Some(text.edition));
@@ -47,14 +49,18 @@ pub(super) fn add_earlier(set: &mut RuleSet, earlier: &[EarlierRules], overrides
     earlier.iter().map(kept_of).filter(|text| !text.names.is_empty()).collect()
 }
 
-fn link_versions(rules: &mut [Rule]) {
+fn link_versions(rules: &mut [Rule], schema: &Schema) {
     let mut alike: HashMap<_, Vec<RuleId>> = HashMap::default();
     for (id, rule) in RuleId::all().zip(rules.iter()) {
-        alike.entry((rule.kind, rule.key.clone())).or_default().push(id);
+        alike.entry((rule.kind, key_fingerprint(rule, schema))).or_default().push(id);
     }
     for ids in alike.into_values().filter(|ids| ids.len() > 1) {
-        for &id in &ids {
-            rules[id].other_versions = ids.iter().copied().filter(|other| *other != id).collect();
+        let suppressions: Vec<String> = ids.iter().map(|&id| suppress_fingerprint(&rules[id], schema)).collect();
+        for (&id, own) in ids.iter().zip(&suppressions) {
+            let others = || ids.iter().copied().zip(&suppressions).filter(|(other, _)| *other != id);
+            rules[id].other_versions = others().map(|(other, _)| other).collect();
+            rules[id].suppressing_alike =
+                others().filter(|(_, theirs)| *theirs == own).map(|(other, _)| other).collect();
         }
     }
 }

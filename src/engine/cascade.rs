@@ -16,6 +16,7 @@ use super::state::rule::RuleState;
 use super::timers::{Timer, TimerQueue};
 use super::turn::{AtomCache, CompiledRule, Turn};
 use super::versions::{UsedEvents, fetch_suppressions, suppressing_alike};
+use super::warnings::RuleWarnings;
 use crate::compile::{Candidate, Program, RuleId};
 use crate::event::time::SECOND;
 use crate::event::{Event, Nanos, Path, Value};
@@ -40,6 +41,7 @@ pub struct Cascade {
     overflowed: Vec<RuleId>,
     /// When each rule's overflow was last reported.
     pub last_overflow: BTreeMap<RuleId, Nanos>,
+    pub warnings: RuleWarnings,
     /// What the detections of this input event or instant have used up, for the other versions of their rules.
     used: Vec<UsedEvents>,
     /// How many of those have ended their attempts.
@@ -80,6 +82,7 @@ impl Cascade {
             derived: DerivedQueue::new(max_attempts),
             overflowed: Vec::new(),
             last_overflow: BTreeMap::new(),
+            warnings: RuleWarnings::default(),
             buffers: Buffers { atoms: AtomCache::new(program), ..Buffers::default() },
         }
     }
@@ -92,10 +95,16 @@ impl Cascade {
     /// Applies an input event at the clock. `concerned` is in running order.
     #[inline]
     pub fn apply(&mut self, event: &Event<'_>, concerned: &[Candidate], program: &Program, outputs: &mut Outputs<'_>) {
+        self.begin_input_event();
         for &candidate in concerned {
             self.apply_to(event, candidate, program, outputs);
         }
         self.finish(program, outputs);
+    }
+
+    #[inline]
+    pub fn begin_input_event(&mut self) {
+        self.buffers.atoms.next_input_event();
     }
 
     /// Gives the event to one rule, once the rules before it have had the events derived so far.
@@ -146,7 +155,8 @@ impl Cascade {
         let mut key = None;
         if let Some(event) = event {
             state.event_number = state.event_number.next();
-            key = key_of(event, &rule.definition.key, &mut self.buffers.key_text);
+            let step_budget = || self.groups[state.group].store.history.step_budget.as_ref();
+            key = key_of(event, &rule.definition.key, &mut self.buffers.key_text, step_budget);
         }
         self.buffers.atoms.next_turn();
         let turn = Turn {
@@ -155,6 +165,8 @@ impl Cascade {
             event_number: state.event_number,
             event,
             key,
+            period: None,
+            round: 0,
             observer: outputs.observer,
             atoms: &self.buffers.atoms,
         };
@@ -165,6 +177,7 @@ impl Cascade {
             derived: &mut self.derived,
             overflowed: &mut self.overflowed,
             used: &mut self.used,
+            warnings: &mut self.warnings,
         };
         let reporter = Reporter { state, max_attempts: self.max_attempts, is_muted: false, destinations };
         let resources = Resources { store, timers: &mut self.timers, scratch: &mut self.buffers.matchers, reporter };
@@ -193,6 +206,7 @@ impl Cascade {
     pub fn fire_next_timers(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
         let now = self.timers.first_due();
         self.clock = self.clock.max(now);
+        let mut last_fired = (RuleId::END, 0);
         loop {
             // A turn can set a timer for this same instant.
             while let Some(timer) = self.timers.pop_due(now) {
@@ -206,7 +220,9 @@ impl Cascade {
                 continue;
             }
             let Some(rule) = next_rule else { break };
-            self.fire_timers_of(rule, program, outputs);
+            let round = if last_fired.0 == rule { last_fired.1 + 1 } else { 0 };
+            self.fire_timers_of(rule, round, program, outputs);
+            last_fired = (rule, round);
         }
         self.finish(program, outputs);
     }
@@ -222,7 +238,7 @@ impl Cascade {
     }
 
     #[inline]
-    fn fire_timers_of(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
+    fn fire_timers_of(&mut self, rule: RuleId, round: u32, program: &Program, outputs: &mut Outputs<'_>) {
         let mut targets = std::mem::take(&mut self.buffers.due_for_rule);
         targets.clear();
         while let Some(&Reverse((owner, target))) = self.buffers.due.peek()
@@ -239,7 +255,7 @@ impl Cascade {
         }
         let candidate = Candidate { representative: state.representative, ..rule.into() };
         let (turn, mut runner) = self.begin_turn(candidate, None, program, outputs);
-        runner.on_timers(&turn, &targets);
+        runner.on_timers(&Turn { round, ..turn }, &targets);
         runner.finish();
         self.end_other_versions_attempts(program);
         self.buffers.due_for_rule = targets;
@@ -287,6 +303,7 @@ impl Cascade {
             rule: None,
             began: self.clock,
             time: self.clock,
+            round: 0,
             first_event: EventNumber::START,
             fields: &fields,
             events: None,

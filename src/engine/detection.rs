@@ -16,6 +16,8 @@ pub struct Detection<'a> {
     pub rule: Option<RuleId>,
     pub began: Nanos,
     pub time: Nanos,
+    /// If a timer completed it, how many times its rule's timers had fired at that instant already.
+    pub round: u32,
     /// Where its first event came among those of its rule.
     pub first_event: EventNumber,
     /// The keys, then the emitted fields.
@@ -62,8 +64,11 @@ impl Detection<'_> {
     }
 
     fn find(&self, path: &Path) -> Value<'_> {
-        // The empty path is the whole event.
-        let Some(PathStep::Name(head)) = path.0.first() else { return Value::Json(self.to_json().into()) };
+        // The empty path is the whole event. So is a detection's tag, which then has the tags of its own events.
+        let head = match path.0.first() {
+            Some(PathStep::Name(head)) if !head.is_empty() => head,
+            _ => return Value::Json(self.to_json().into()),
+        };
         if let Some((_, value)) = self.fields.iter().find(|(own, _)| *own == path) {
             return value.borrowed();
         }

@@ -22,6 +22,7 @@ mod state;
 mod timers;
 mod turn;
 mod versions;
+mod warnings;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -37,6 +38,7 @@ pub use state::key_text::{key_parts, key_text};
 use state::rule::Size;
 pub use state::rule::Tally;
 use timers::NEVER;
+pub use warnings::{RuleWarning, RuleWarnings};
 
 use crate::compile::check::longest_attempt;
 use crate::compile::expr::StepBudget;
@@ -159,6 +161,11 @@ impl Engine {
         tallies
     }
 
+    /// What has gone wrong for the first time since the last call.
+    pub fn take_warnings(&mut self) -> Vec<RuleWarning> {
+        self.cascade.warnings.take()
+    }
+
     /// One for each earlier version that still has attempts.
     pub fn finishing(&self) -> Vec<Finishing> {
         if self.program.earlier.is_empty() {
@@ -239,6 +246,7 @@ impl Engine {
     ) {
         let outputs = &mut Outputs { sink, observer: None };
         self.cascade.clock = event.header.time;
+        self.cascade.begin_input_event();
         for candidate in rules {
             let event_number = &mut self.cascade.rules[candidate.rule].event_number;
             *event_number = EventNumber(number - 1).max(*event_number);
@@ -322,5 +330,6 @@ impl Engine {
     /// Adds the state of some of the rules of another engine, which has this program and clock, and other keys.
     pub fn absorb(&mut self, other: &Engine, is_wanted: impl Fn(RuleId) -> bool) {
         snapshot::copy_rules(&other.cascade, &mut self.cascade, &self.program, is_wanted);
+        self.cascade.warnings.merge(other.cascade.warnings.pending());
     }
 }

@@ -3,8 +3,8 @@
 use super::state::ids::EventNumber;
 use crate::compile::RuleId;
 use crate::compile::expr::Scope;
-use crate::compile::rule::{AtomId, ConditionId};
-use crate::event::{Event, Nanos};
+use crate::compile::rule::{AtomId, ConditionId, LimitId};
+use crate::event::{Event, Nanos, Value};
 
 pub trait Observer {
     fn note(&self, context: &Context<'_>, note: Note<'_>);
@@ -61,6 +61,20 @@ pub enum Note<'a> {
         attempt: Attempt,
         duration: u32,
     },
+    /// The attempt has worked out a limit: when it ends, or the value that it could make nothing of.
+    Limit {
+        attempt: Attempt,
+        limit: LimitId,
+        due: Result<Nanos, &'a Value<'a>>,
+    },
+    /// An attempt that is asked about has a timer running.
+    Waits {
+        attempt: Attempt,
+        duration: u32,
+        due: Nanos,
+    },
+    /// The event has ended the suppression of its key.
+    Rearmed,
     /// A `where` was false for a run that has taken so many `events`.
     Unmet {
         attempt: Attempt,
@@ -95,6 +109,7 @@ pub enum Cause {
     WindowOver(u32),
     Cancelled(AtomId),
     ConditionFalse(ConditionId),
+    BadLimit(LimitId),
     /// `select strict`, and an event that it did not take.
     Interrupted,
     /// A detection used its events, or ended its key.

@@ -9,7 +9,7 @@ use super::group::Group;
 use super::matchers::Matcher;
 use super::scope::EventScope;
 use super::state::ids::{GroupId, KeyId, RunId};
-use super::state::key_text::key_of;
+use super::state::key_text::key_text;
 use crate::compile::{Candidate, Program};
 use crate::event::{Event, Nanos, TypeId};
 use crate::optimisations::Optimisation;
@@ -156,8 +156,8 @@ impl Prefetcher {
         let representative = candidate.representative.index();
         let group = cascade.rules[candidate.rule].group;
         let Group { store, matcher } = &cascade.groups[group];
-        let Some(key) = key_of(event, &program.rules[representative].key, &mut self.key_text) else { return };
-        let key_hash = store.keys.hash(candidate.rule, key.text);
+        let Some(key) = key_text(event, &program.rules[representative].key, &mut self.key_text) else { return };
+        let key_hash = store.keys.hash(candidate.rule, key);
         let lookup = if store.keys.table.len() >= LARGE_TABLE {
             store.keys.table.fetch_slot(key_hash);
             Lookup::KeySlot { group, hash: key_hash }
@@ -169,9 +169,9 @@ impl Prefetcher {
             else {
                 return;
             };
-            let Some(hash) = runs.index.hash(key_hash, &expr.value(&EventScope { event, step_budget: None })) else {
-                return;
-            };
+            let scope = EventScope { event, step_budget: None, named_values: None };
+            let zone = &program.rules[representative].zone;
+            let Some(hash) = runs.index.hash(key_hash, &expr.value(&scope), zone) else { return };
             runs.index.prefetch_slot(hash);
             Lookup::RunSlot { group, hash }
         } else {

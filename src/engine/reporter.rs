@@ -6,12 +6,13 @@ use super::derived::DerivedQueue;
 use super::detection::{Detection, Sink};
 use super::notes;
 use super::observer::Note;
-use super::state::history::TakenEvents;
+use super::state::history::{History, TakenEvents};
 use super::state::ids::AttemptRef;
 use super::state::rule::RuleState;
 use super::state::store::Store;
 use super::turn::Turn;
 use super::versions::UsedEvents;
+use super::warnings::{BadLimit, RuleWarnings};
 use crate::compile::RuleId;
 use crate::compile::expr::{Attribute, Scope};
 use crate::compile::rule::Report;
@@ -26,6 +27,7 @@ pub struct Destinations<'a> {
     /// The rules whose overflow is to be reported.
     pub overflowed: &'a mut Vec<RuleId>,
     pub used: &'a mut Vec<UsedEvents>,
+    pub warnings: &'a mut RuleWarnings,
 }
 
 pub struct Reporter<'a> {
@@ -42,6 +44,30 @@ impl Reporter<'_> {
         let overflowed = &mut *self.destinations.overflowed;
         if count > 0 && overflowed.last() != Some(&rule) {
             overflowed.push(rule);
+        }
+    }
+
+    /// Counts each attempt once for the turn, however many of its runs failed, and leaves the list empty.
+    #[cold]
+    pub fn count_bad_limits(&mut self, turn: &Turn<'_>, failures: &mut Vec<BadLimit>) {
+        failures.sort_by_key(|bad| (bad.first_event, bad.limit));
+        failures.dedup_by_key(|bad| bad.first_event);
+        self.state.tally.bad_limits += failures.len() as u64;
+        self.destinations.warnings.add_bad_limit(turn.rule.program, turn.rule.id(), &failures[0], turn.now);
+        failures.clear();
+    }
+
+    /// Ends the key's suppression if the event is one that `suppress until` names.
+    pub fn rearm(&mut self, turn: &Turn<'_>, key: &str, history: &History) {
+        let rule = turn.rule.definition;
+        let (Some(suppress), Some(started)) = (rule.suppress, &mut self.state.suppressions) else { return };
+        // Versions share the table, and the oldest has the event first. A later one would undo what that has reported.
+        let is_first = rule.suppressing_alike.iter().all(|other| *other > turn.rule.id());
+        if is_first
+            && suppress.rearm.iter().any(|atom| turn.may_fit(atom, history))
+            && started.times.remove(key).is_some()
+        {
+            turn.note(|| Note::Rearmed);
         }
     }
 
@@ -130,6 +156,7 @@ impl Reporter<'_> {
             rule: Some(rule.id()),
             began,
             time: turn.now,
+            round: turn.round,
             first_event: first.event_number,
             fields: &fields,
             events: events.as_deref(),

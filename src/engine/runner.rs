@@ -1,4 +1,4 @@
-//! Carries out one rule's turn. It does what all matchers need: it finds the key, checks the look-behinds, and keeps
+//! Carries out one rule's turn. It does what all matchers need: it finds the key, checks the look-behinds and periods, and keeps
 //! the rule within its limit.
 
 use super::group::live_size;
@@ -46,21 +46,45 @@ impl<'a> RuleRunner<'a> {
         let reporter = &mut self.resources.reporter;
         reporter.state.seen_intervals |= event.header.began < event.header.time;
 
-        let mut opens = turn.rule.automaton.opening.iter().any(|&atom| turn.may_fit(atom, history));
+        let opens = turn.rule.automaton.opening.iter().any(|&atom| turn.may_fit(atom, history));
+        if reporter.state.is_plain {
+            self.offer_event(turn, key.text, opens);
+        } else {
+            self.on_event_with_memory(turn, event, key.text, opens);
+        }
+    }
+
+    /// For a rule that remembers more of a key than its attempts.
+    #[inline(never)]
+    fn on_event_with_memory(&mut self, turn: &Turn<'_>, event: &Event<'_>, key: &str, mut opens: bool) {
+        let rule = turn.rule.definition;
+        let history = &self.resources.store.history;
+        let reporter = &mut self.resources.reporter;
+        reporter.rearm(turn, key, history);
+        opens &= rule.is_current();
+        let mut turn = *turn;
+        if let (Some(period), Some(periods)) = (rule.period, &mut reporter.state.periods) {
+            let place = periods.place(period, &rule.zone, event.header.began, turn.now);
+            turn.period = Some(place);
+            opens = opens && !periods.has_had_attempt(key, place);
+            if opens && periods.key_count() >= reporter.max_attempts {
+                reporter.count_dropped(turn.rule.id(), 1);
+                opens = false;
+            }
+        }
+        if rule.is_current() && !rule.look_behinds.is_empty() {
+            opens = look_behind::check(&turn, event, key, opens, history, reporter);
+        }
         if reporter.state.has_versions {
-            return self.on_event_with_versions(turn, event, key.text, opens);
+            self.on_event_with_versions(&turn, event, key, opens);
+        } else {
+            self.offer_event(&turn, key, opens);
         }
-        if !turn.rule.definition.look_behinds.is_empty() {
-            opens = look_behind::check(turn, event, key.text, opens, history, reporter);
-        }
-        self.offer_event(turn, key.text, opens);
     }
 
     #[cold]
     fn on_event_with_versions(&mut self, turn: &Turn<'_>, event: &Event<'_>, key: &str, opens: bool) {
         let reporter = &mut self.resources.reporter;
-        let opens = turn.rule.definition.is_current()
-            && look_behind::check(turn, event, key, opens, &self.resources.store.history, reporter);
         let mark = (turn.now, Some(event.header.kind));
         let mut of_key = reporter
             .destinations
@@ -71,7 +95,8 @@ impl<'a> RuleRunner<'a> {
         let is_used = of_key.any(|used| used.take(mark));
         // The event can still cancel attempts. Those that take it are ended.
         reporter.is_muted = is_used;
-        self.offer_event(turn, key, opens && !is_used);
+        // An attempt that ends at once is still the one that its period has.
+        self.offer_event(turn, key, opens && (!is_used || turn.period.is_some()));
         if is_used {
             self.end_attempts_holding(turn, key, &|(time, kind)| time == mark.0 && kind.is_none_or(|_| kind == mark.1));
         }
@@ -107,7 +132,11 @@ impl<'a> RuleRunner<'a> {
         let unobserved = Turn { observer: None, ..*turn };
         let mut atoms = (0..turn.rule.definition.atoms.len()).map(AtomId::from_index);
         if atoms.any(|atom| unobserved.may_fit(atom, &self.resources.store.history)) {
-            self.resources.reporter.state.tally.keyless += 1;
+            let reporter = &mut self.resources.reporter;
+            reporter.state.tally.keyless += 1;
+            if let Some(event) = turn.event.filter(|_| turn.rule.definition.is_current()) {
+                reporter.destinations.warnings.add_keyless(turn.rule.program, turn.rule.id(), event);
+            }
         }
     }
 

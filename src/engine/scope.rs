@@ -4,10 +4,13 @@ use super::state::events::Take;
 use super::state::history::{History, Segment, TakenEvents};
 use super::state::ids::EventId;
 use super::state::loops::{LoopRange, WhereBounds};
-use crate::compile::expr::{Attribute, Scope, StepBudget, Subject};
+use super::state::totals::RunningTotals;
+use super::turn::Turn;
+use crate::compile::expr::{Attribute, NamedValues, Scope, StepBudget, Subject};
 use crate::compile::plan::{LoopCondition, Plan};
-use crate::compile::rule::{ConditionId, LabelId, Rule};
+use crate::compile::rule::{AtomId, ConditionId, LabelId, Rule};
 use crate::event::{Event, Value};
+use crate::syntax::Span;
 
 const MAX_HALVINGS: u32 = 256;
 /// With fewer runs than this for each halving, it would be cheaper to test the runs themselves.
@@ -17,6 +20,7 @@ const RUNS_PER_HALVING: u32 = 8;
 pub struct EventScope<'a> {
     pub event: &'a Event<'a>,
     pub step_budget: Option<&'a StepBudget>,
+    pub named_values: Option<&'a NamedValues>,
 }
 
 impl Scope for EventScope<'_> {
@@ -28,6 +32,41 @@ impl Scope for EventScope<'_> {
     #[inline]
     fn step_budget(&self) -> Option<&StepBudget> {
         self.step_budget
+    }
+
+    fn named_values(&self) -> Option<&NamedValues> {
+        self.named_values
+    }
+}
+
+/// The scope of a limit around the first step. A label means the attempt's first event, if that fits its atom.
+pub struct FirstEventScope<'a> {
+    pub turn: &'a Turn<'a>,
+    pub history: &'a History,
+}
+
+impl Scope for FirstEventScope<'_> {
+    fn read(&self, subject: Subject, attribute: Attribute) -> Value<'_> {
+        match (subject, self.turn.event) {
+            (Subject::This, Some(event)) => event.read(Subject::This, attribute),
+            (Subject::Label(label), Some(event)) if self.count(label) > 0 => event.read(Subject::This, attribute),
+            _ => Value::Missing,
+        }
+    }
+
+    fn count(&self, label: LabelId) -> usize {
+        let unobserved = Turn { observer: None, ..*self.turn };
+        let labelled =
+            (0..).map(AtomId).zip(&self.turn.rule.plan().atoms).filter(|(_, atom)| atom.label == Some(label));
+        labelled.filter(|(id, _)| unobserved.fits(*id, &TakenEvents::default(), self.history)).count()
+    }
+
+    fn each(&self, label: LabelId, visit: &mut dyn FnMut(&dyn Scope)) {
+        (0..self.count(label)).for_each(|_| visit(self));
+    }
+
+    fn step_budget(&self) -> Option<&StepBudget> {
+        self.history.step_budget.as_ref()
     }
 }
 
@@ -65,6 +104,13 @@ impl RunScope<'_> {
         }
         let planned = &self.plan.loops[range.loop_id].conditions[condition];
         Some((WhereBounds { events, oldest: range.start, newest: range.start, scope: self }, planned))
+    }
+
+    /// Those of the run's attempt, if it keeps totals.
+    #[inline]
+    fn totals(&self) -> Option<&RunningTotals> {
+        self.plan.totals.as_ref()?;
+        self.history.events.totals(self.history.takes(self.taken).last()?.event)
     }
 
     #[inline]
@@ -138,6 +184,9 @@ impl Scope for RunScope<'_> {
     }
 
     fn count(&self, label: LabelId) -> usize {
+        if let Some(totals) = self.totals() {
+            return totals.counts[label] as usize;
+        }
         let taken: usize = self.history.segments(self.taken).map(|segment| self.count_in(segment, label)).sum();
         taken + usize::from(self.tested_has_label(label))
     }
@@ -151,6 +200,13 @@ impl Scope for RunScope<'_> {
         if self.tested_has_label(label) {
             visit(self);
         }
+    }
+
+    #[inline]
+    fn running_total(&self, span: Span) -> Option<Value<'_>> {
+        let index =
+            self.plan.totals.as_ref()?.totals.binary_search_by_key(&span.start, |total| total.span.start).ok()?;
+        Some(self.totals()?.accumulators[index].value())
     }
 
     #[inline]

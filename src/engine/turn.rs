@@ -7,13 +7,16 @@ use super::scope::{EventScope, RunScope};
 use super::state::history::{History, TakenEvents};
 use super::state::ids::{EventId, EventNumber, Handle};
 use super::state::key_text::EventKey;
+use super::state::periods::PeriodPlace;
 use super::state::store::Store;
 use super::timers::Timer;
 use crate::compile::automaton::Automaton;
+use crate::compile::expr::NamedValues;
 use crate::compile::plan::Plan;
 use crate::compile::rule::{AtomId, Rule};
 use crate::compile::{Candidate, Program, RuleId, RuleProgram};
 use crate::event::{Event, Nanos};
+use crate::optimisations::Optimisation;
 
 /// The parts of the program that one rule runs by. They are those of the rule that it acts as.
 #[derive(Clone, Copy)]
@@ -57,12 +60,22 @@ pub struct AtomCache {
     turn: u64,
     /// For each atom, twice the turn in which it was last tested, plus 1 if it fitted.
     results: Vec<Cell<u64>>,
+    /// For the current input event, unless that memo is turned off.
+    named_values: Option<NamedValues>,
 }
 
 impl AtomCache {
     pub fn new(program: &Program) -> AtomCache {
         let most_atoms = program.rules.iter().map(|rule| rule.atoms.len()).max().unwrap_or(0);
-        AtomCache { turn: 0, results: vec![Cell::new(0); most_atoms] }
+        let named_values = program.optimisations.has(Optimisation::Memos).then(NamedValues::default);
+        AtomCache { turn: 0, results: vec![Cell::new(0); most_atoms], named_values }
+    }
+
+    #[inline]
+    pub fn next_input_event(&mut self) {
+        if let Some(named_values) = &mut self.named_values {
+            named_values.next_event();
+        }
     }
 
     #[inline]
@@ -90,6 +103,10 @@ pub struct Turn<'a> {
     pub event: Option<&'a Event<'a>>,
     /// `None` at an instant, or if the event lacks a key field.
     pub key: Option<EventKey<'a>>,
+    /// Present at an event, if the rule has `per`.
+    pub period: Option<PeriodPlace>,
+    /// At an instant, how many times the rule's timers have fired at it already. A limit can set one for now.
+    pub round: u32,
     pub observer: Option<&'a dyn Observer>,
     pub atoms: &'a AtomCache,
 }
@@ -127,13 +144,20 @@ impl Turn<'_> {
         representative == rule && self.passes_shared_tests(id, event, history)
     }
 
+    /// What an expression that reads only the turn's event sees.
+    #[inline]
+    pub fn scope_of<'s>(&'s self, event: &'s Event<'s>, history: &'s History) -> EventScope<'s> {
+        let named_values = self.atoms.named_values.as_ref().filter(|_| !event.header.derived);
+        EventScope { event, step_budget: history.step_budget.as_ref(), named_values }
+    }
+
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>, history: &History) -> bool {
         self.atoms.get_or_test(id, || {
             let tests = match &self.rule.plan().atoms[id].split {
                 Some(split) => &split.shared,
                 None => self.rule.definition.atoms[id].condition.as_slice(),
             };
-            let scope = EventScope { event, step_budget: history.step_budget.as_ref() };
+            let scope = self.scope_of(event, history);
             let passes = tests.iter().all(|test| test.holds(&scope));
             if !passes {
                 self.note(|| Note::Unfit { atom: id, scope: &scope });
@@ -170,7 +194,11 @@ impl Turn<'_> {
             let value_of = |&field| event.field(field);
             let kept = self.rule.plan().kept_fields.iter().map(value_of);
             let id = events.insert(self.rule.id(), self.event_number, event.header.began, event.header.time, kept);
-            events.set_key(id, self.key.unwrap_or_default().types, self.rule.definition.key.iter().map(value_of));
+            events.set_key(
+                id,
+                self.key.unwrap_or_default().types,
+                self.rule.definition.key.iter().map(|part| part.value(event)),
+            );
             store.current_event = id;
         }
         store.current_event

@@ -43,9 +43,7 @@ impl UsedEvents {
 
 /// The versions that have the same key and `suppress` as `rule`, and that one too.
 pub fn suppressing_alike(rule: RuleId, program: &Program) -> impl Iterator<Item = RuleId> {
-    let own = &program.rules[rule];
-    let others = own.other_versions.iter().copied().filter(|other| program.rules[*other].suppress == own.suppress);
-    others.chain([rule])
+    program.rules[rule].suppressing_alike.iter().copied().chain([rule])
 }
 
 /// Versions that suppress alike have one table between them. This moves it to `rule`.

@@ -9,6 +9,6 @@ mod value;
 
 pub use number::{Arithmetic, Number};
 pub use record::{Cell, Event, Header, Origin, OwnedEvent, TextRange};
-pub use schema::{FieldId, Path, PathStep, Schema, TypeId};
+pub use schema::{FieldId, INPUT_NAME, Path, PathStep, Schema, TypeId};
 pub use time::Nanos;
 pub use value::{Comparison, Value};

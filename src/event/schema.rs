@@ -4,6 +4,9 @@ use std::fmt;
 
 use foldhash::HashMap;
 
+/// See [`Path::of_input_name`].
+pub const INPUT_NAME: &str = "sys.input";
+
 /// An event type that some rule names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TypeId(pub u32);
@@ -43,6 +46,16 @@ pub struct Path(pub Vec<PathStep>);
 impl Path {
     pub fn name(name: &str) -> Path {
         Path(vec![PathStep::Name(name.to_owned())])
+    }
+
+    /// The field in which a record is given the name of its input, if the rules read that.
+    pub fn of_input_name() -> Path {
+        Path::name(INPUT_NAME)
+    }
+
+    /// The field in which whoever runs an engine marks each event, to know it again in a detection. No rule can name it.
+    pub fn of_tag() -> Path {
+        Path::name("")
     }
 
     /// Whether the two are equal, or one leads into the other.

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::number::format_float;
-use super::time::{SECOND, format_time};
+use super::time::{SECOND, WideInstant, Zone, format_time};
 use super::{Arithmetic, Nanos, Number, json};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -132,6 +132,11 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// What is not a list counts as a list of one.
+    pub fn items_or_self(&self) -> Cow<'_, [Value<'_>]> {
+        self.items().unwrap_or(Cow::Borrowed(std::slice::from_ref(self)))
+    }
+
     /// Whether this is a list with an item that equals `wanted`.
     pub fn has_item(&self, wanted: &Value<'_>) -> bool {
         self.items().is_some_and(|items| items.iter().any(|item| wanted.compare(Comparison::Equal, item)))
@@ -159,6 +164,7 @@ impl<'a> Value<'a> {
             // Adding zero turns -0.0 into 0.0.
             (Some(number), _) => (number.to_f64() + 0.0).to_bits().hash(&mut hasher),
             (None, Value::Text(text)) => text.hash(&mut hasher),
+            (None, Value::Time(time)) => time.hash(&mut hasher),
             (None, _) => self.identity().hash(&mut hasher),
         }
         Some(hasher.finish())
@@ -207,20 +213,65 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn calculate(&self, operator: Arithmetic, other: &Value<'_>) -> Value<'static> {
-        let result = match (self, operator, other) {
-            (Value::Time(a), Arithmetic::Subtract, Value::Time(b)) => {
-                let between = Number::Int(i128::from(*a) - i128::from(*b));
-                between.calculate(Arithmetic::Divide, Number::Int(SECOND.into())).map(Number::into_value)
+    /// The instant that this is, or that it spells as an ISO date or date-time.
+    #[inline]
+    pub fn instant(&self, zone: &Zone) -> Option<WideInstant> {
+        match self {
+            Value::Time(time) => Some((*time).into()),
+            Value::Text(text) => zone.iso_instant(text),
+            _ => None,
+        }
+    }
+
+    /// This many seconds, to the nearest nanosecond.
+    pub fn nanos(&self) -> Option<i128> {
+        Some(match self.number()?.calculate(Arithmetic::Multiply, Number::Int(SECOND.into()))? {
+            Number::Int(span) => span,
+            Number::Float(span) => span.round_ties_even() as i128,
+        })
+    }
+
+    /// As [`Value::compare`], but an ISO date or date-time is a time beside a time, and when two are ordered.
+    #[inline]
+    pub fn compare_in(&self, zone: &Zone, comparison: Comparison, other: &Value<'_>) -> bool {
+        match (self, other) {
+            (Value::Int(a), Value::Int(b)) => comparison.accepts(a.cmp(b)),
+            (Value::Text(a), Value::Text(b)) if comparison == Comparison::Equal => a == b,
+            (Value::Text(_) | Value::Time(_), Value::Text(_) | Value::Time(_)) => {
+                self.compare_as_times(zone, comparison, other).unwrap_or_else(|| self.compare_mixed(comparison, other))
             }
-            (Value::Time(time), Arithmetic::Add | Arithmetic::Subtract, seconds)
-            | (seconds, Arithmetic::Add, Value::Time(time)) => shift(*time, operator, seconds),
-            _ => match (self.number(), other.number()) {
-                (Some(a), Some(b)) => a.calculate(operator, b).map(Number::into_value),
-                _ => None,
-            },
+            _ => self.compare_mixed(comparison, other),
+        }
+    }
+
+    fn compare_as_times(&self, zone: &Zone, comparison: Comparison, other: &Value<'_>) -> Option<bool> {
+        if let (Value::Text(_), Comparison::NotEqual, Value::Text(_)) = (self, comparison, other) {
+            return None;
+        }
+        Some(comparison.accepts(self.instant(zone)?.cmp(&other.instant(zone)?)))
+    }
+
+    /// An ISO date or date-time is a time here, in `zone` if it names none.
+    pub fn calculate(&self, zone: &Zone, operator: Arithmetic, other: &Value<'_>) -> Value<'static> {
+        let result = match (self.number(), other.number()) {
+            (Some(a), Some(b)) => a.calculate(operator, b).map(Number::into_value),
+            _ => self.calculate_with_times(zone, operator, other),
         };
         result.unwrap_or_default()
+    }
+
+    fn calculate_with_times(&self, zone: &Zone, operator: Arithmetic, other: &Value<'_>) -> Option<Value<'static>> {
+        let shifted = match (self.instant(zone), operator, other.instant(zone)) {
+            (Some(a), Arithmetic::Subtract, Some(b)) => {
+                let seconds = Number::Int(a - b).calculate(Arithmetic::Divide, Number::Int(SECOND.into()));
+                return seconds.map(Number::into_value);
+            }
+            (Some(time), Arithmetic::Add, None) => time.checked_add(other.nanos()?),
+            (Some(time), Arithmetic::Subtract, None) => time.checked_sub(other.nanos()?),
+            (None, Arithmetic::Add, Some(time)) => time.checked_add(self.nanos()?),
+            _ => None,
+        };
+        shifted?.try_into().ok().map(Value::Time)
     }
 }
 
@@ -236,18 +287,6 @@ impl Number {
                 _ => Value::Missing,
             },
         }
-    }
-}
-
-/// Adds seconds to a time, or subtracts them.
-fn shift(time: Nanos, operator: Arithmetic, seconds: &Value<'_>) -> Option<Value<'static>> {
-    let span = match seconds.number()?.calculate(Arithmetic::Multiply, Number::Int(SECOND.into()))? {
-        Number::Int(span) => span,
-        Number::Float(span) => span.round_ties_even() as i128,
-    };
-    match Number::Int(time.into()).calculate(operator, Number::Int(span))? {
-        Number::Int(shifted) => shifted.try_into().ok().map(Value::Time),
-        Number::Float(_) => None,
     }
 }
 

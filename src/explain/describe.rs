@@ -11,7 +11,7 @@ use super::timeline::{Bar, Mark, Timeline};
 use super::wording::Wording;
 use crate::engine::{Cause, key_parts};
 use crate::event::time::format_span;
-use crate::event::{Origin, Schema};
+use crate::event::{Nanos, Origin, Schema};
 use crate::help::Setting;
 use crate::syntax::{did_you_mean, quote};
 
@@ -144,6 +144,7 @@ impl Describer<'_> {
             Obstacle::Blocked(_) => "met a look-behind".into(),
             Obstacle::Unfit(atom) => format!("did not fit {}", self.words.atom(atom)),
             Obstacle::Overlaps(_) => "overlapped the step before".into(),
+            Obstacle::BadLimit(_) => "left a limit that could not be worked out".into(),
             Obstacle::Unmet(_) => "left a `where` false".into(),
         };
         let location = self.location(instances.first_origin).unwrap_or_else(|| timestamp(instances.first_time));
@@ -168,9 +169,23 @@ impl Describer<'_> {
         NearMissRow { key: self.key(&attempt.key), text }
     }
 
+    /// With when its timer is due, if it is waiting for one.
+    fn outcome(&self, attempt: &AttemptRecord) -> String {
+        let outcome = self.words.outcome(attempt.outcome);
+        match (attempt.outcome, attempt.timer, attempt.limit) {
+            (Outcome::Waiting, Some((due, duration)), _) => {
+                format!("{outcome}, and {} is up at {}", self.words.duration(duration), timestamp(due))
+            }
+            (Outcome::Waiting, None, Some((limit, due))) => {
+                format!("{outcome}, and {} ends at {}", self.words.limit(limit), timestamp(due))
+            }
+            _ => outcome,
+        }
+    }
+
     /// How and when an attempt ended.
     fn ending(&self, attempt: &AttemptRecord) -> String {
-        let outcome = self.words.outcome(attempt.outcome);
+        let outcome = self.outcome(attempt);
         let end = timestamp_since(attempt.ended, attempt.began);
         match (attempt.outcome, &attempt.unmet) {
             // A rule that defers its search notices a veto only when the window ends, so the time is not known.
@@ -194,6 +209,14 @@ impl Describer<'_> {
             let text = format!("… {} left out (see {}) …", counted(story.left_out, "line"), Setting::StoryLines);
             lines.push(StoryLine { text, ..StoryLine::default() });
             lines.extend(self.lines(story.latest_entries.iter()));
+        }
+        for attempt in story.attempts.iter().filter(|attempt| attempt.timer.is_some()).take(MAX_NEAR_MISSES) {
+            let text = format!(
+                "attempt {} is {}",
+                attempt.number,
+                self.outcome(&AttemptRecord { outcome: Outcome::Waiting, ..attempt.clone() })
+            );
+            lines.push(StoryLine { text, ..StoryLine::default() });
         }
         let marks = story.entries().map(|entry| self.mark(entry)).collect();
         let mut bars: Vec<Bar> = story.attempts.iter().map(|attempt| self.bar(attempt)).collect();
@@ -224,7 +247,7 @@ impl Describer<'_> {
     }
 
     fn line(&self, entry: &Entry) -> StoryLine {
-        let mut remarks: Vec<_> = entry.remarks.iter().map(|remark| self.remark(remark)).collect();
+        let mut remarks: Vec<_> = entry.remarks.iter().map(|remark| self.remark(remark, entry.moment.time)).collect();
         if remarks.is_empty() {
             remarks.push("no attempt was waiting for it".into());
         }
@@ -240,7 +263,7 @@ impl Describer<'_> {
         }
     }
 
-    fn remark(&self, remark: &Remark) -> String {
+    fn remark(&self, remark: &Remark, now: Nanos) -> String {
         let mut who = format!("attempt {}", remark.attempt);
         if remark.and_younger {
             who += " and later ones";
@@ -251,6 +274,11 @@ impl Describer<'_> {
             Action::Began => format!("starts {who}"),
             Action::Took(atom) => format!("taken as {} by {who}", self.words.atom(*atom)),
             Action::TimerFired(duration) => format!("{} is up for {who}", self.words.duration(*duration)),
+            Action::SetLimit(limit, due) => {
+                let length = format_span(due.saturating_sub(now));
+                format!("{} ends in {length}, at {}, for {who}", self.words.limit(*limit), timestamp(*due))
+            }
+            Action::Rearmed => "ends the suppression".into(),
             Action::Blocked(why) => why.clone(),
             Action::Ended { outcome, progress } => match outcome {
                 Outcome::Detected => format!("DETECTED by {who}"),
@@ -285,7 +313,7 @@ impl Describer<'_> {
             ended: attempt.ended,
             window_end: self.words.window().map(|window| attempt.began.saturating_add(window)),
             outcome: attempt.outcome,
-            title: format!("attempt {}: had {had}\n{}", attempt.number, self.words.outcome(attempt.outcome)),
+            title: format!("attempt {}: had {had}\n{}", attempt.number, self.outcome(attempt)),
         }
     }
 }

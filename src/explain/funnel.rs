@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::steps::{Counts, Outcome};
 use super::wording::Wording;
-use crate::compile::rule::{AtomId, ConditionId};
+use crate::compile::rule::{AtomId, ConditionId, LimitId};
 use crate::engine::{Cause, EventNumber};
 use crate::event::{Header, Nanos, Origin, TypeId};
 
@@ -29,6 +29,10 @@ pub struct AttemptRecord {
     pub unmet: Option<Box<str>>,
     /// How nearly that `where` held, in thousandths.
     pub nearness: u16,
+    /// The latest limit that it worked out, and its end.
+    pub limit: Option<(LimitId, Nanos)>,
+    /// The first of its timers, by index among the rule's durations, if it is still waiting at the end.
+    pub timer: Option<(Nanos, u32)>,
     /// The event or instant at which the outcome was set.
     pub decided_at: EventNumber,
 }
@@ -44,6 +48,8 @@ impl AttemptRecord {
             outcome: Outcome::Waiting,
             unmet: None,
             nearness: 0,
+            limit: None,
+            timer: None,
             decided_at: EventNumber::START,
         }
     }
@@ -79,6 +85,7 @@ pub enum Obstacle {
     Unfit(AtomId),
     Overlaps(AtomId),
     Unmet(ConditionId),
+    BadLimit(LimitId),
 }
 
 /// How often an obstacle was met, and the first time that it was.

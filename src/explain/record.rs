@@ -6,13 +6,13 @@ use super::format::shortened;
 use super::funnel::{AttemptRecord, Funnel, Obstacle};
 use super::steps::Outcome;
 use super::story::{Action, Entry, Moment, Story};
-use super::why_false::{nearness, was_false, why_false};
+use super::why_false::{nearness, shown, was_false, why_false};
 use super::wording::Wording;
 use crate::compile::expr::Scope;
-use crate::compile::rule::{AtomId, ConditionId};
+use crate::compile::rule::{AtomId, ConditionId, LimitId};
 use crate::engine::{Attempt, Cause, Context, EventNumber, Note, key_parts};
-use crate::event::Nanos;
 use crate::event::time::format_span;
+use crate::event::{Nanos, Value};
 use crate::syntax::quote;
 
 /// Working out the values of a `where` takes a pass over the match, so for a match longer than this
@@ -98,6 +98,17 @@ impl RuleRecord {
                 }
             }
             Note::TimerFired { attempt, duration } => self.add_action(key, attempt, Action::TimerFired(duration)),
+            Note::Limit { attempt, limit, due } => self.add_limit(key, attempt, limit, due, words),
+            Note::Waits { attempt, duration, due } => {
+                if let Some(record) = self.open.get_mut(&attempt.event_number) {
+                    record.timer = record.timer.into_iter().chain([(due, duration)]).min();
+                }
+            }
+            Note::Rearmed => {
+                if let Some(entry) = self.entry(key) {
+                    entry.add(Action::Rearmed, 0);
+                }
+            }
             Note::Unmet { attempt, condition, events, scope } => {
                 self.add_false_where(key, attempt, condition, events, scope, words);
             }
@@ -155,23 +166,49 @@ impl RuleRecord {
         let Some(event) = context.event else { return };
         self.count_obstacle(Obstacle::Keyless, || {
             let mut fields = words.rule.key.iter().zip(words.key_names());
-            let lacked = fields.find(|(field, _)| event.field(**field).is_missing()).map(|(_, path)| path.to_string());
+            let lacked = fields.find(|(field, _)| field.value(event).is_missing()).map(|(_, path)| path.to_string());
             format!("the event lacked the key field {}", quote(&shortened(&lacked.unwrap_or_default())))
         });
     }
 
-    fn add_take(&mut self, key: &str, attempt: Attempt, atoms: &[AtomId]) {
+    fn open_if_new(&mut self, key: &str, attempt: Attempt) {
         if !self.open.contains_key(&attempt.event_number) {
             let number = self.story(key).map_or(0, Story::next_attempt_number);
             self.open.insert(attempt.event_number, AttemptRecord::new(number, key, attempt.time));
+            self.add_action(key, attempt, Action::Began);
         }
+    }
+
+    fn add_limit(
+        &mut self,
+        key: &str,
+        attempt: Attempt,
+        limit: LimitId,
+        due: Result<Nanos, &Value<'_>>,
+        words: Wording<'_>,
+    ) {
+        // A limit around the first step is worked out before the first event is taken.
+        self.open_if_new(key, attempt);
+        match due {
+            Ok(due) => {
+                self.add_action(key, attempt, Action::SetLimit(limit, due));
+                self.open.entry(attempt.event_number).and_modify(|record| record.limit = Some((limit, due)));
+            }
+            Err(value) => self.add_obstacle(key, Obstacle::BadLimit(limit), || {
+                format!("the value of {} was {}", words.limit(limit), shown(value))
+            }),
+        }
+    }
+
+    fn add_take(&mut self, key: &str, attempt: Attempt, atoms: &[AtomId]) {
+        self.open_if_new(key, attempt);
         for &atom in atoms {
             if let Some(record) = self.open.get_mut(&attempt.event_number) {
                 record.counts.raise(atom, 1);
             }
-            let action =
-                if attempt.event_number == self.latest.event_number { Action::Began } else { Action::Took(atom) };
-            self.add_action(key, attempt, action);
+            if attempt.event_number != self.latest.event_number {
+                self.add_action(key, attempt, Action::Took(atom));
+            }
         }
     }
 

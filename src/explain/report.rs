@@ -15,10 +15,10 @@ pub struct Explanation {
 }
 
 impl Explanation {
-    /// Whether a limit made a rule give attempts up.
+    /// Whether a limit made a rule give attempts up, or could not be worked out.
     pub fn has_dropped(&self) -> bool {
         let mut outcomes = self.rules.iter().flat_map(|rule| &rule.outcomes);
-        outcomes.any(|row| row.outcome == Outcome::Ended(Cause::Dropped))
+        outcomes.any(|row| matches!(row.outcome, Outcome::Ended(Cause::Dropped | Cause::BadLimit(_))))
     }
 }
 
@@ -83,7 +83,7 @@ pub struct StoryReport {
 
 #[derive(Default)]
 pub struct StoryLine {
-    /// `None` on the line that stands for those left out.
+    /// `None` on the line that stands for those left out, and on those about what is still waiting.
     pub time: Option<Nanos>,
     /// The input and line of the event.
     pub location: String,

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 use super::funnel::AttemptRecord;
 use super::steps::Outcome;
-use crate::compile::rule::AtomId;
+use crate::compile::rule::{AtomId, LimitId};
 use crate::engine::EventNumber;
 use crate::event::{Header, Nanos};
 
@@ -26,6 +26,9 @@ pub enum Action {
     Took(AtomId),
     /// The index of the timer among the rule's durations.
     TimerFired(u32),
+    /// With when it ends.
+    SetLimit(LimitId, Nanos),
+    Rearmed,
     /// `progress` says how far the first of the attempts had got.
     Ended {
         outcome: Outcome,

@@ -11,6 +11,7 @@ use crate::syntax::{Sources, one_line, quote};
 const MAX_PARTS: usize = 4;
 
 pub fn why_false(condition: &Expr, scope: &dyn Scope, sources: &Sources) -> String {
+    let condition = condition.unnamed();
     match &condition.kind {
         ExprKind::And(parts) => match parts.iter().find(|part| !part.holds(scope)) {
             Some(part) => why_false(part, scope, sources),
@@ -35,7 +36,7 @@ pub fn nearness(condition: &Expr, scope: &dyn Scope) -> u16 {
     match &condition.kind {
         ExprKind::And(_) => failing().min().unwrap_or(0),
         ExprKind::Or(_) => failing().max().unwrap_or(0),
-        ExprKind::Compare(_, left, right) => {
+        ExprKind::Compare(_, left, right, _) => {
             let (Some(left), Some(right)) = (positive_number(left, scope), positive_number(right, scope)) else {
                 return 0;
             };
@@ -55,7 +56,7 @@ pub fn was_false(condition: &Expr, sources: &Sources) -> String {
 
 /// Adds the value of each field and aggregate in `expr` to `values`.
 fn add_values(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Vec<String>) {
-    let is_field_or_aggregate = expr.dependency().is_some();
+    let is_field_or_aggregate = expr.dependency().is_some() || expr.is_many();
     if !is_field_or_aggregate {
         for child in expr.children() {
             add_values(child, scope, sources, values);
@@ -70,7 +71,7 @@ fn add_values(expr: &Expr, scope: &dyn Scope, sources: &Sources, values: &mut Ve
     }
 }
 
-fn shown(value: &Value<'_>) -> String {
+pub fn shown(value: &Value<'_>) -> String {
     match value {
         Value::Missing => "missing".into(),
         Value::Time(time) => format_time(*time),

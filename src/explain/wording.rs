@@ -2,7 +2,7 @@
 
 use super::steps::{Counts, Outcome, Step};
 use super::why_false::was_false;
-use crate::compile::rule::{AtomId, Pattern, Rule};
+use crate::compile::rule::{AtomId, Duration, Length, LimitId, Pattern, Rule};
 use crate::compile::{Program, RuleId, RuleProgram};
 use crate::engine::Cause;
 use crate::event::{Nanos, Path};
@@ -43,13 +43,17 @@ impl<'a> Wording<'a> {
         quote(&self.text(self.rule_program.durations[duration as usize].span))
     }
 
-    /// The `within` around the whole pattern, if there is one.
+    pub fn limit(&self, limit: LimitId) -> String {
+        quote(&self.rule.limits[limit].text)
+    }
+
+    /// The `within` around the whole pattern, if there is one and it is constant.
     pub fn window(&self) -> Option<Nanos> {
         let mut outer = &self.rule.pattern;
         while let Pattern::Unless(body, _) | Pattern::Where(body, _) = outer {
             outer = body;
         }
-        if let Pattern::Within(_, duration) = outer { Some(duration.nanos) } else { None }
+        if let Pattern::Within(_, Duration { length: Length::Fixed(nanos), .. }) = outer { Some(*nanos) } else { None }
     }
 
     fn needed(&self, atom: AtomId) -> u32 {
@@ -99,6 +103,7 @@ impl<'a> Wording<'a> {
             Outcome::Waiting => "still waiting".into(),
             Outcome::Ended(Cause::WindowOver(duration)) => format!("{} ran out", self.duration(duration)),
             Outcome::Ended(Cause::Cancelled(atom)) => format!("cancelled by {}", self.atom(atom)),
+            Outcome::Ended(Cause::BadLimit(limit)) => format!("could not work out {}", self.limit(limit)),
             Outcome::Ended(Cause::Interrupted) => "interrupted by an event that `select strict` does not skip".into(),
             Outcome::Ended(Cause::Detection) => "ended by another's detection".into(),
             Outcome::Ended(Cause::Dropped) => format!("dropped at the limit of live state ({})", Setting::MaxAttempts),

@@ -8,7 +8,7 @@ use crate::engine::Snapshot;
 
 /// A snapshot's bytes as far as the end of its rules. Mutating a second copy of those would only waste time.
 fn start_of_snapshot(rules: &[u8]) -> Vec<u8> {
-    let header = b"CANTABST\x02\0\0\0\0\0\0\0".to_vec();
+    let header = [&b"CANTABST"[..], &Snapshot::VERSION.to_le_bytes(), &[0; 4]].concat();
     postcard::to_extend(&[("rules", rules)][..], header).expect("a vector takes any bytes")
 }
 

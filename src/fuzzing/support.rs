@@ -17,9 +17,13 @@ pub const LIMITS: EngineOptions = EngineOptions { max_attempts: 200 };
 /// The matches of `select any report all` can double with each event.
 const MOST_EVENTS: usize = 12;
 
+/// Reminders are left out, since the targets run the clock to its end.
 pub fn plan(rules: &[u8], options: DecodeOptions) -> Option<Arc<DecodePlan>> {
     let sources = Sources::one("rules", str::from_utf8(rules).ok()?);
     let program = Program::new(sources, &CompileOptions::default()).ok()?;
+    if program.rules.iter().any(|rule| rule.reminds) {
+        return None;
+    }
     DecodePlan::new(Arc::new(program), options).ok().map(Arc::new)
 }
 
@@ -117,11 +121,7 @@ pub fn with_sound_snapshots(bytes: &[u8]) -> Vec<u8> {
     let mut sound = bytes.to_vec();
     for start in memchr::memmem::find_iter(bytes, b"CANTABST") {
         let Some((header, body)) = bytes[start..].split_at_checked(HEADER) else { break };
-        let after = match header[8] {
-            1 => postcard::take_from_bytes::<Snapshot>(body).map(|(_, after)| after),
-            _ => postcard::take_from_bytes::<(Snapshot, Vec<i64>)>(body).map(|(_, after)| after),
-        };
-        if let Ok(after) = after {
+        if let Some((_, after)) = Snapshot::decode(header[8].into(), body) {
             let checksum = crc32fast::hash(&body[..body.len() - after.len()]);
             sound[start + HEADER - 4..start + HEADER].copy_from_slice(&checksum.to_le_bytes());
         }

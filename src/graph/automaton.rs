@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::diagram::{Arrow, Diagram, Line, MAX_ARROWS, MAX_NODES, Shape, Stroke, Tone};
 use super::wording::{self, Step, Wording};
 use crate::compile::automaton::{Automaton, Clock, Guard, Leaf, Position, StateId, set_bits};
-use crate::compile::rule::{AtomId, Report, Rule, Select};
+use crate::compile::rule::{AtomId, KeyPart, Report, Rule, Select};
 use crate::compile::{Program, RuleId};
 use crate::event::time::format_span;
 
@@ -83,12 +83,22 @@ impl Walk<'_> {
             Report::All => Some("report all"),
         };
         let suppress = self.rule.suppress.map(|suppress| {
-            let until_quiet = if suppress.until_quiet { "until quiet " } else { "" };
-            format!("suppress {until_quiet}{}", format_span(suppress.nanos))
+            let until_quiet = if suppress.until_quiet { " until quiet" } else { "" };
+            let length = suppress.nanos.map(|nanos| format!(" {}", format_span(nanos))).unwrap_or_default();
+            let events: Vec<String> =
+                suppress.rearm.iter().take(MAX_LISTED).map(|atom| self.wording.atom(atom)).collect();
+            let until = if events.is_empty() { String::new() } else { format!(" until {}", events.join(" | ")) };
+            format!("suppress{until_quiet}{length}{until}")
         });
         let clauses: Vec<&str> = [select, report, suppress.as_deref()].into_iter().flatten().collect();
         if !clauses.is_empty() {
             self.diagram.remark(Tone::Remark, &clauses.join(" · "));
+        }
+        for part in self.rule.key.iter().take(MAX_LISTED) {
+            if let KeyPart::Computed(computed) = part {
+                self.diagram
+                    .remark(Tone::Remark, &format!("{} is {}", computed.0, self.wording.quote(computed.1.span)));
+            }
         }
         for behind in self.rule.look_behinds.iter().take(MAX_LISTED) {
             let reach = behind.reach.map_or("ever".into(), |reach| format!("in the {}", format_span(reach)));

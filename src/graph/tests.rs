@@ -24,6 +24,8 @@ fn automata() {
         ("negation", "not Z for 1m -> A -> not N -> B -> not C for 5m"),
         ("condition_held", "t: Temp(v > 90)+ for 10s unless Temp(v <= 90)"),
         ("condition_on_a_loop", "c: Conn+ within 10s where distinct(c.port) >= 3 select strict suppress 1h"),
+        ("limits_that_events_set", "a: A -> (B within (a.soon)) -> not (C | D) until (a.due) suppress 1h until E"),
+        ("a_period_and_reminders", "A+ per 1h -> not B every 5m"),
         ("limits_on_one_way", "A -> ((B within 5s) | (C unless D))"),
     ];
     for (name, pattern) in patterns {

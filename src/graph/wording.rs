@@ -77,7 +77,7 @@ impl<'p> Wording<'p> {
     }
 
     /// On one line, without comments.
-    fn quote(&self, span: Span) -> String {
+    pub fn quote(&self, span: Span) -> String {
         crate::syntax::one_line(self.program.sources.snippet(span))
     }
 
@@ -112,6 +112,8 @@ impl<'p> Wording<'p> {
     /// `after` are the steps that led to the state which has the guard.
     pub fn guard(&self, guard: Guard, after: &[Step]) -> Vec<Line> {
         let text = match guard {
+            // The window or the timer shows it.
+            Guard::Limit(..) => return Vec::new(),
             Guard::Where(condition) => format!("where {}", self.quote(self.rule.conditions[condition].span)),
             Guard::Count { register, least, most } => {
                 let counter = after.iter().find_map(|&step| self.counters.get(&(step, register)));
@@ -133,6 +135,6 @@ impl<'p> Wording<'p> {
 
 /// ` by user, host`, or nothing.
 pub fn key(program: &Program, rule: &Rule) -> String {
-    let paths: Vec<String> = rule.key.iter().map(|field| program.schema.paths()[field.index()].to_string()).collect();
+    let paths: Vec<String> = rule.key.iter().map(|part| part.path(&program.schema).to_string()).collect();
     if paths.is_empty() { String::new() } else { format!(" by {}", paths.join(", ")) }
 }

@@ -1,5 +1,5 @@
-//! What a broker does to a publisher's batch before it takes it. The plans here have cells for the type and for the
-//! whole event.
+//! What a broker does to a publisher's batch before it takes it. Except in [`refuse_rule_names`], which a run uses too,
+//! the plans here have cells for the type and for the whole event.
 
 use crate::codec::{Batch, DecodePlan, Problem, ProblemKind, Reason, Row, excerpt};
 use crate::event::time::format_time;
@@ -34,23 +34,30 @@ pub fn write_arrival_times(batch: &mut Batch, plan: &DecodePlan) {
     }
 }
 
-/// Only a rule makes events of its own type.
+/// Only a rule makes events of its own type. In a run, so may a declaration of the same name.
 pub fn refuse_rule_names(batch: &mut Batch, plan: &DecodePlan) {
     if !batch.rows.iter().any(|row| plan.is_derived[row.kind.index()]) {
         return;
     }
-    refuse_rows(batch, plan, Reason::Other, |_, _, name| {
-        if !plan.is_rule(name) {
+    let program = &plan.program;
+    refuse_rows(batch, plan, Reason::Other, |batch, index| {
+        let kind = batch.rows[index].kind;
+        if !plan.is_derived[kind.index()]
+            || plan.options.refuses_rule_names && program.declarations.iter().any(|it| it.kind == kind)
+        {
             return None;
         }
-        let cause = format!("its type {} is the name of a rule", excerpt(name));
+        let cause = format!("its type {} is the name of a rule", excerpt(program.schema.type_name(kind)?));
         Some(Refusal { cause, help: "rename the type or the rule" })
     });
 }
 
 /// Rejects the records whose types the publisher may not send. `refusal` is given each row and its type.
 pub fn refuse_forbidden_types(batch: &mut Batch, plan: &DecodePlan, refusal: impl Fn(&Row, &str) -> Option<Refusal>) {
-    refuse_rows(batch, plan, Reason::NotPermitted, |batch, index, name| refusal(&batch.rows[index], name));
+    refuse_rows(batch, plan, Reason::NotPermitted, |batch, index| {
+        let (name, _) = plan.name_and_json(&batch.event(index, batch.width));
+        refusal(&batch.rows[index], &name)
+    });
 }
 
 /// Rejects the repeated messages whose copies would take more than `room` bytes, with those before them.
@@ -58,7 +65,7 @@ pub fn refuse_repeats_beyond(batch: &mut Batch, plan: &DecodePlan, mut room: usi
     if batch.rows.iter().all(|row| row.copies <= 1) {
         return;
     }
-    refuse_rows(batch, plan, Reason::OverLimit, |batch, index, _| {
+    refuse_rows(batch, plan, Reason::OverLimit, |batch, index| {
         let size = size_of_repeats(batch, index, plan);
         if size <= room {
             room -= size;
@@ -71,22 +78,25 @@ pub fn refuse_repeats_beyond(batch: &mut Batch, plan: &DecodePlan, mut room: usi
     });
 }
 
-/// `refusal` is given each row's index and its type.
+/// `refusal` is given each row's index.
 fn refuse_rows(
     batch: &mut Batch,
     plan: &DecodePlan,
     reason: Reason,
-    mut refusal: impl FnMut(&Batch, usize, &str) -> Option<Refusal>,
+    mut refusal: impl FnMut(&Batch, usize) -> Option<Refusal>,
 ) {
     let mut kept = Vec::with_capacity(batch.len());
     for index in 0..batch.len() {
-        let (name, json) = plan.name_and_json(&batch.event(index, batch.width));
-        let Some(Refusal { cause, help }) = refusal(batch, index, &name) else {
+        let Some(Refusal { cause, help }) = refusal(batch, index) else {
             kept.push(index as u32);
             continue;
         };
         let problem = Problem::new(batch.rows[index].line, ProblemKind::Rejected, cause, help);
-        batch.problems.push(Problem { record: json.into(), reason, ..problem });
+        batch.problems.push(Problem {
+            record: batch.record(index, plan.record_cell.or(plan.whole_cell)),
+            reason,
+            ..problem
+        });
     }
     if kept.len() < batch.len() {
         batch.reorder(&kept);

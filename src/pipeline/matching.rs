@@ -3,7 +3,7 @@
 use super::consumer::Consumer;
 use super::partition::Partitions;
 use crate::codec::Problem;
-use crate::engine::{Detection, Engine, Observer, Outputs, Tally};
+use crate::engine::{Detection, Engine, Observer, Outputs, RuleWarning, Tally};
 use crate::event::{Event, Nanos};
 
 /// Where the results of matching go. Whatever it does not ask for is dropped.
@@ -84,6 +84,11 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         }
         self.engine.settle();
         self.engine.tallies()
+    }
+
+    /// If there are partitions, it is complete only once the input has ended and the stage is flushed.
+    pub fn take_warnings(&mut self) -> Vec<RuleWarning> {
+        self.partitions.as_mut().map_or_else(|| self.engine.take_warnings(), Partitions::take_warnings)
     }
 
     #[cold]

@@ -92,6 +92,7 @@ impl Batches for SampleBatches<'_> {
         if !self.reader.next(&mut self.chunk)? {
             return Ok(Next::Ended);
         }
+        self.chunk.input_name = Some(self.sample.name.into());
         self.decoder.decode(&self.chunk, &mut spare);
         Ok(Next::Batch(spare))
     }

@@ -78,7 +78,7 @@ pub struct NotAPath;
 pub fn parse_path(text: &str) -> Result<Path, NotAPath> {
     if let Some(Expr { kind: ExprKind::Path(path), span }) = parse_expression(0, text, &mut Diagnostics::default())
         && span.range().len() == text.len()
-        && let Some(field) = path.field(0)
+        && let Some(field) = path.field()
     {
         return Ok(field);
     }

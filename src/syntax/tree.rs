@@ -7,7 +7,6 @@ use smallvec::{SmallVec, smallvec};
 use super::Span;
 use crate::event::{self, Arithmetic, Comparison};
 
-/// One rule file. Comments can stand between any two tokens, so they are listed beside the items, and placed by their spans.
 #[derive(Debug)]
 #[cfg_attr(
     not(test),
@@ -62,9 +61,16 @@ pub enum ItemKind<'s> {
 pub struct Rule<'s> {
     pub private: bool,
     pub name: Path<'s>,
-    pub key: Vec<Path<'s>>,
+    pub key: Vec<KeyPart<'s>>,
     pub pattern: Pattern<'s>,
     pub clauses: Vec<Clause<'s>>,
+}
+
+#[derive(Debug)]
+pub enum KeyPart<'s> {
+    Field(Path<'s>),
+    /// `name: expression`
+    Computed(Word<'s>, Expr<'s>),
 }
 
 #[derive(Debug)]
@@ -77,8 +83,16 @@ pub struct Clause<'s> {
 pub enum ClauseKind<'s> {
     Select(Word<'s>),
     Report(Word<'s>),
-    Suppress { until_quiet: bool, length: Word<'s> },
+    Suppress(Box<Suppress<'s>>),
     Emit(Vec<Output<'s>>),
+}
+
+/// It has a length, or events that end it, or both.
+#[derive(Debug)]
+pub struct Suppress<'s> {
+    pub until_quiet: bool,
+    pub length: Option<Expr<'s>>,
+    pub until: Option<OneOf<'s>>,
 }
 
 #[derive(Debug)]
@@ -127,23 +141,39 @@ pub enum ConnectiveKind {
 #[derive(Debug)]
 pub enum Suffix<'s> {
     Within(Timed<'s>),
-    Unless(Box<Atom<'s>>),
+    Unless(OneOf<'s>),
     Where(Expr<'s>),
 }
 
-/// `within`, `wait` or `for`, and its duration.
-#[derive(Clone, Copy, Debug)]
+/// A word such as `within`, and the duration, constant, period or bracketed expression after it.
+#[derive(Debug)]
 pub struct Timed<'s> {
-    pub length: Word<'s>,
+    pub value: Box<Expr<'s>>,
     pub span: Span,
+}
+
+/// The word that says how long a repetition or a `not` lasts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lasting {
+    For,
+    Until,
+    Per,
+    Every,
+}
+
+/// The events that a `not`, an `unless` or a `suppress until` names.
+#[derive(Debug)]
+pub enum OneOf<'s> {
+    Atom(Box<Atom<'s>>),
+    /// With the span of its brackets. Only atoms joined by `|` are legal.
+    Group(Box<Pattern<'s>>, Span),
 }
 
 #[derive(Debug)]
 pub struct Step<'s> {
     pub kind: StepKind<'s>,
     pub repeat: Option<Box<Repeat<'s>>>,
-    /// `for 5m`
-    pub lasting: Option<Timed<'s>>,
+    pub lasting: Option<(Lasting, Timed<'s>)>,
     pub span: Span,
 }
 
@@ -152,8 +182,9 @@ pub enum StepKind<'s> {
     /// With its label.
     Atom(Option<Word<'s>>, Box<Atom<'s>>),
     Group(Box<Pattern<'s>>),
-    Not(Box<Atom<'s>>),
+    Not(OneOf<'s>),
     Wait(Timed<'s>),
+    WaitUntil(Timed<'s>),
 }
 
 #[derive(Debug)]
@@ -175,7 +206,7 @@ pub enum RepeatKind<'s> {
     Star,
     Plus,
     Optional,
-    /// The least and the most.
+    /// The least and the most, each a number or a constant.
     Counted(Word<'s>, Option<Word<'s>>),
 }
 
@@ -196,6 +227,8 @@ pub enum ExprKind<'s> {
     Null,
     Path(Path<'s>),
     Call(Box<Path<'s>>, Vec<Expr<'s>>),
+    /// A call, with `[0]` or `[*]` after it.
+    Indexed(Box<Expr<'s>>, PathStep<'s>),
     List(Vec<Expr<'s>>),
     Group(Box<Expr<'s>>),
     /// With the number of times that the prefix is written.
@@ -218,7 +251,7 @@ pub enum Test {
     Compare(Comparison),
     In { negated: bool },
     Matches { negated: bool },
-    Like { negated: bool },
+    Like { negated: bool, ignores_case: bool },
 }
 
 impl<'s> Expr<'s> {
@@ -238,7 +271,7 @@ impl<'s> Expr<'s> {
         visit(self);
         match &self.kind {
             Number | Duration | Text | ConstantName | Bool(_) | Null | Path(_) => {}
-            Group(only) | Prefixed(_, _, only) => only.walk(visit),
+            Group(only) | Prefixed(_, _, only) | Indexed(only, _) => only.walk(visit),
             Test(_, left, right) => {
                 left.walk(visit);
                 right.walk(visit);
@@ -275,6 +308,19 @@ pub struct Path<'s> {
 pub enum PathStep<'s> {
     Name(&'s str),
     Index(&'s str),
+    /// `[*]`
+    Each,
+}
+
+impl PathStep<'_> {
+    /// `None` for `[*]`, and for an index that is not a whole number.
+    pub fn of_field(self) -> Option<event::PathStep> {
+        match self {
+            PathStep::Name(name) => Some(event::PathStep::Name(name.to_owned())),
+            PathStep::Index(digits) => digits.parse().ok().map(event::PathStep::Index),
+            PathStep::Each => None,
+        }
+    }
 }
 
 impl<'s> Path<'s> {
@@ -302,13 +348,12 @@ impl<'s> Path<'s> {
         matches!(self.rest.first(), Some(PathStep::Name(_)))
     }
 
-    /// The field that this names once `skipped` steps are left out. `None` if an index is not a whole number.
-    pub fn field(&self, skipped: usize) -> Option<event::Path> {
-        let steps = std::iter::once(PathStep::Name(self.head)).chain(self.rest.iter().copied()).skip(skipped);
-        let steps = steps.map(|step| match step {
-            PathStep::Name(name) => Some(event::PathStep::Name(name.to_owned())),
-            PathStep::Index(digits) => digits.parse().ok().map(event::PathStep::Index),
-        });
-        steps.collect::<Option<_>>().map(event::Path)
+    pub fn steps(&self) -> impl Iterator<Item = PathStep<'s>> {
+        std::iter::once(PathStep::Name(self.head)).chain(self.rest.iter().copied())
+    }
+
+    /// `None` if it names no one field.
+    pub fn field(&self) -> Option<event::Path> {
+        self.steps().map(PathStep::of_field).collect::<Option<_>>().map(event::Path)
     }
 }

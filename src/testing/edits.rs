@@ -18,8 +18,9 @@ fn line(detection: &Detection<'_>) -> String {
 fn edits_of_what_rules_emit_change_no_detection() {
     for_random_cases(150, |case| {
         // Versions tell events apart by their times. Derived events that share one can reach a reader in another order.
-        let mut case =
-            Case { rules: case.rules.lines().next().unwrap_or_default().replace("private ", ""), ..case.clone() };
+        let lines = case.rules.lines().enumerate().filter(|(index, line)| *index == 0 || line.starts_with("let "));
+        let rules = lines.map(|(_, line)| line.replace("private ", "") + "\n").collect();
+        let mut case = Case { rules, ..case.clone() };
         for (nanos, sample) in (0..).zip(&mut case.events) {
             sample.began += nanos;
             sample.time += nanos;

@@ -33,10 +33,17 @@ fn the_engine_detects_what_the_naive_matcher_does() {
 #[test]
 fn random_cases_fire_under_every_optimisation() {
     type Uses = fn(&Program) -> bool;
-    let uses: [(&str, Uses); 5] = [
+    let uses: [(&str, Uses); 8] = [
         ("split states", |program| {
             program.rule_programs.iter().any(|rule_program| rule_program.automaton.has_split_states)
         }),
+        ("running totals", |program| {
+            program.rule_programs.iter().any(|rule_program| rule_program.plan.totals.is_some())
+        }),
+        ("limits", |program| {
+            program.rules.iter().flat_map(|rule| &rule.limits).any(|limit| limit.expression().is_some())
+        }),
+        ("reminders", |program| program.rules.iter().any(|rule| rule.reminds)),
         ("several rules", |program| program.rules.len() > 3),
         ("join keys", |program| {
             program.rule_programs.iter().any(|rule_program| rule_program.plan.join_keys.iter().any(Option::is_some))
@@ -49,14 +56,14 @@ fn random_cases_fire_under_every_optimisation() {
         }),
     ];
     let mut firing = Vec::new();
-    for case in (0..52).map(generate) {
+    for case in (0..75).map(generate) {
         if let Some(program) = case.program(Optimisations::ALL)
             && !case.detections(Arc::clone(&program)).is_empty()
         {
             firing.push(program);
         }
     }
-    assert!(firing.len() > 30, "only {} cases fire", firing.len());
+    assert!(firing.len() > 45, "only {} cases fire", firing.len());
     for (name, is_used) in uses {
         assert!(firing.iter().any(|program| is_used(program)), "no case fires with {name}");
     }
@@ -194,9 +201,12 @@ fn explanations_agree_with_the_engine() {
             let ended = |text: &str| -> u64 {
                 report.outcomes.iter().filter(|row| row.text == text).map(|row| row.attempts).sum()
             };
-            // Under `report all` an attempt that has matched may wait too, and a funnel lists it once.
-            let waiting = if rule.report == Report::All { tally.waiting } else { ended("still waiting") };
-            let told = (report.detections, waiting, ended("ended by another's detection"));
+            // Under `report all` or `every`, an attempt that has matched may wait or end too, and a funnel lists it once.
+            let waiting =
+                if rule.report == Report::All || rule.reminds { tally.waiting } else { ended("still waiting") };
+            let by_another =
+                if rule.reminds { tally.ended_by_detection } else { ended("ended by another's detection") };
+            let told = (report.detections, waiting, by_another);
             if told != (tally.detections, tally.waiting, tally.ended_by_detection) {
                 return Err(format!("{tally:?}\n{}", explanation.to_text(false)));
             }

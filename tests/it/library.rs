@@ -189,21 +189,44 @@ fn restored_state_keeps_its_clock_and_damaged_state_is_refused() {
 fn saved_state_of_every_version_carries_on() {
     const RULES: &str = "rule Alone { match not Badge for 5s -> Opened -> Closed }";
     let opened = |began, time| json!({"type": "Opened", "began": began, "time": time});
+    const FROM_VERSION_4: &str = "rule Sum { match n: N+ per 1m unless Stop emit all: [count(n), sum(n.v), set(n.v)] }
+        rule Spoilt { match N(v < 2)+ per 1m unless N }
+        rule Due { match n: N(v == 1) -> wait (n.v * 30s) }";
+    let number = |time: u64, v: f64| json!({"type": "N", "time": time, "v": v});
     if let Some(path) = std::env::var_os("CANTAB_NEW_FIXTURE") {
-        let mut engine = engine(RULES);
+        let rules = [RULES, FROM_VERSION_4].concat();
+        let mut engine = engine(&rules);
         engine.push(&opened(1, 3)).unwrap();
         engine.push(&event("Badge", 4)).unwrap();
-        let edited = Rules::compile(&RULES.replace("Closed", "Shut")).unwrap();
+        for v in [1.0, 0.5, 0.5, 0.5, 2.0] {
+            engine.push(&number(4, v)).unwrap();
+        }
+        let edited = Rules::compile(&rules.replace("Closed", "Shut")).unwrap();
         std::fs::write(path, Engine::restore(&edited, &engine.save()).unwrap().0.save()).unwrap();
     }
-    for version in [1, 2, 3] {
-        let saved = std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let fixture = |version| std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR")));
+    for version in [1, 2, 3, 4] {
+        let saved = fixture(version).unwrap();
         assert_eq!(saved[8], version);
         let (mut engine, _) = Engine::restore(&Rules::compile(RULES).unwrap(), &saved).unwrap();
         assert_eq!(engine.push(&event("Closed", 10)).unwrap().len(), 1);
         engine.push(&opened(8, 20)).unwrap();
         assert!(engine.push(&event("Closed", 21)).unwrap().is_empty());
     }
+    let (mut engine, _) = Engine::restore(&Rules::compile(FROM_VERSION_4).unwrap(), &fixture(4).unwrap()).unwrap();
+    engine.push(&number(5, 0.5)).unwrap();
+    let found = engine.advance_to(second(60)).unwrap();
+    assert!(found.iter().map(Detection::rule).eq(["Due", "Sum"]));
+    assert!(found[0].time() == second(34) && found[1].json().ends_with(r#""all":[6,5,[1.0,0.5,2.0]]}"#), "{found:?}");
+}
+
+#[test]
+fn a_period_that_is_open_at_an_edit_finishes_under_the_old_rule_alone() {
+    let counting = |period: &str| format!("rule Count {{ match a: A+ per {period} emit n: count(a), of: '{period}' }}");
+    let mut before = engine(&counting("10s"));
+    push_all(&mut before, 6, "A A");
+    let (mut after, _) = edit(&before, &counting("2s"));
+    assert_eq!(push_all(&mut after, 8, "A A A A B B"), [r#"10Z","n":4,"of":"10s"}"#, r#"12Z","n":2,"of":"2s"}"#]);
 }
 
 fn edit(engine: &Engine, rules: &str) -> (Engine, cantab::RuleChanges) {

@@ -14,6 +14,7 @@ mod live;
 mod manual;
 mod order;
 mod output;
+mod rule_warnings;
 #[cfg(feature = "server")]
 mod serve;
 mod snapshots;

@@ -18,10 +18,16 @@ fn scratch() -> Scratch {
 #[test]
 fn the_summary_accounts_for_every_record_and_rule() {
     let ran = scratch().run(&["run", "rules", "e.jsonl"]);
+    let warning =
+        "warning: `Pair` does not see `A` events that lack its key `user`; the first was at 1970-01-01T00:00:01Z
+  help: give them the field; an event that is meant for many keys needs a table, or a rule with fewer keys\n";
     let summary = "3 records read: 0 unparsed, 0 late, 0 untyped\n  Pair    1 detection, 1 event without its key\n  Single  1 detection\n";
-    assert_eq!((ran.code, ran.column("type").as_str(), ran.stderr.as_str()), (0, "Pair Single", summary));
+    assert_eq!(
+        (ran.code, ran.column("type").as_str(), ran.stderr.as_str()),
+        (0, "Pair Single", &*[warning, summary].concat())
+    );
     let quiet = scratch().run(&["run", "rules", "e.jsonl", "--quiet", "--only", "S*"]);
-    assert_eq!((quiet.column("type").as_str(), quiet.stderr.as_str()), ("Single", ""));
+    assert_eq!((quiet.column("type").as_str(), quiet.stderr.as_str()), ("Single", warning));
 }
 
 #[test]

@@ -41,12 +41,6 @@ impl<'j> CarriedEvents<'j> {
     }
 }
 
-/// Whether an event starts as every detection does. Others may have a field `events` that means something else.
-pub fn starts_as_detection(event: &str) -> bool {
-    let after_type = event.strip_prefix(r#"{"type":""#).and_then(|rest| rest.split_once(r#"","began":""#));
-    after_type.and_then(|(_, rest)| rest.split_once('"')).is_some_and(|(_, rest)| rest.starts_with(r#","time":""#))
-}
-
 /// An object's last name, and the text of its value.
 struct LastMember<'j>(String, &'j str);
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::carried::{CarriedEvents, starts_as_detection};
+use super::carried::CarriedEvents;
 use super::globs::Globs;
 use crate::broker::log::segment::Class;
 use crate::engine::OVERFLOW;
@@ -109,7 +109,7 @@ impl Viewer {
         }
         if name.starts_with("sys.") {
             self.view_own_event(name, json)
-        } else if !starts_as_detection(json) {
+        } else if !json::starts_as_detection(json) {
             Some(json.into())
         } else if depth < MAX_DEPTH {
             Some(self.view_detection(json, type_field, depth))

@@ -17,7 +17,7 @@ use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
-use crate::engine::{Changes, EditError, Engine, Snapshot};
+use crate::engine::{Changes, EditError, Engine, RuleWarning, Snapshot};
 use crate::event::{Nanos, Path};
 use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, admission};
 
@@ -61,6 +61,7 @@ pub struct Output {
     pub receipts: Vec<Receipt>,
     /// For the operator, each with its publisher.
     pub problems: Vec<(Arc<str>, Problem)>,
+    pub rule_warnings: Vec<RuleWarning>,
 }
 
 pub struct Broker {
@@ -218,6 +219,7 @@ impl Broker {
         drops_waiting: bool,
         now: Nanos,
     ) -> Result<Changes, EditError> {
+        self.output.rule_warnings.extend(self.detectors.stage.take_warnings());
         let snapshot = self.detectors.stage.engine.save();
         let plan = if drops_waiting { plan } else { with_versions_for(&snapshot, plan)? };
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
@@ -251,7 +253,9 @@ impl Broker {
         self.detectors.drop_unwatched();
         self.receipts.expire(now);
         self.detectors.tail().now = now;
+        self.output.rule_warnings.extend(self.detectors.stage.take_warnings());
         let writer = &mut self.detectors.stage.output;
+        self.output.rule_warnings.append(&mut writer.patterns.warnings);
         let oldest_held = writer.oldest_held.get(self.sequencer.next_held_time());
         Output { appended: writer.tail.take(), oldest_held, ..std::mem::take(&mut self.output) }
     }

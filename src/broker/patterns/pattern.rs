@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use crate::broker::access::viewer::Viewer;
 use crate::broker::log::segment::Class;
+use crate::compile::check::NO_INPUT_NAME;
 use crate::compile::expr::RegexMemory;
-use crate::compile::rule::Select;
+use crate::compile::rule::{self, Rule, Select};
 use crate::compile::{CompileOptions, Program};
+use crate::event::time::SECOND;
 use crate::event::{Path, PathStep};
 use crate::optimisations::Optimisations;
 use crate::syntax::{Sources, lex, render};
@@ -44,6 +46,10 @@ pub enum PatternError {
     SelectsAny,
     #[error("a subscription takes one pattern, and no other rule or declaration")]
     NotOnePattern,
+    #[error("`every` is at least `1s` in a subscription; put a shorter one in a rule file")]
+    RemindsTooOften,
+    #[error("{}", NO_INPUT_NAME)]
+    ReadsInputName,
 }
 
 impl Pattern {
@@ -70,6 +76,8 @@ impl Pattern {
             })?;
         match &program.rules[..] {
             [rule] if rule.select == Select::Any => Err(PatternError::SelectsAny),
+            [rule] if reminds_too_often(rule) => Err(PatternError::RemindsTooOften),
+            _ if program.schema.field_id(&Path::of_input_name()).is_some() => Err(PatternError::ReadsInputName),
             [_] if is_one_rule => {
                 let memory = program.memory() + regex_memory.in_use();
                 Ok(Pattern { key: key.into(), program: Arc::new(program), viewer: Viewer::unlimited(), memory })
@@ -93,6 +101,12 @@ impl Pattern {
         let key = format!("{} as {:?} {}", self.key, viewer.token, viewer.types.as_str());
         Pattern { key: key.into(), viewer: viewer.clone(), ..self }
     }
+}
+
+/// Reminders take no events, so only their period limits how many a subscriber can make.
+fn reminds_too_often(rule: &Rule) -> bool {
+    let rule::Pattern::Repeat { body, .. } = rule.pattern.last_step() else { return false };
+    matches!(body.without_suffixes(), rule::Pattern::Wait(period) if rule.reminds && rule.longest(*period) < Some(SECOND))
 }
 
 /// A pattern could close its rule's braces, and go on with something else.

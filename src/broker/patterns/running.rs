@@ -11,7 +11,7 @@ use crate::broker::budget::Overrun;
 use crate::broker::log::segment::{Class, Segment, Seq};
 use crate::broker::log::tail::Tail;
 use crate::codec::JsonEvent;
-use crate::engine::Sink;
+use crate::engine::{RuleWarning, Sink};
 use crate::event::{Nanos, Path};
 
 /// One of the log's events, apart from its segment.
@@ -40,6 +40,8 @@ pub struct RunningPatterns {
     pub by_key: BTreeMap<Arc<str>, PatternDetector>,
     /// The rules' setting.
     pub type_field: Option<Path>,
+    /// Those of their engines, which are gathered as they run.
+    pub warnings: Vec<RuleWarning>,
     /// How many were in debt after the last event.
     debtors: usize,
 }
@@ -95,6 +97,7 @@ impl RunningPatterns {
             work(detector, &tail.open, limit, &mut |detection| {
                 found.push((detection.name.to_owned(), detection.began, detection.time, detection.to_json()));
             });
+            self.warnings.extend(detector.engine.take_warnings());
             if detector.overrun != Some(Overrun::Work) {
                 for (name, began, time, json) in found {
                     tail.add(&JsonEvent { name: &name, began, time, json: &json }, Class::Match(Arc::clone(key)));

@@ -15,9 +15,10 @@ use super::log::decoder::LogDecoder;
 use super::log::segment::{Class, Seq};
 use crate::codec::JsonEvent;
 use crate::compile::expr::RegexMemory;
-use crate::compile::{CompileOptions, Program};
+use crate::compile::rule::KeyPart;
+use crate::compile::{CompileOptions, Program, Tags};
 use crate::engine::{Detection, Engine, EngineOptions};
-use crate::event::{Cell, Event, FieldId, Nanos, Value, json};
+use crate::event::{Cell, Event, Nanos, Value, json};
 use crate::pipeline::{Consumer, MatchStage, Output};
 
 const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
@@ -26,8 +27,8 @@ pub struct Tracer<'d> {
     stage: MatchStage<Comparison<'d>>,
     decoder: LogDecoder,
     cells: Vec<Cell>,
-    /// What an event must have to be worth feeding.
-    key_filter: Vec<(FieldId, String)>,
+    /// Only events with the detection's key are worth feeding.
+    filters_by_key: bool,
     /// It has had an event that the detection could have taken.
     has_reached_detection: bool,
     /// A private rule that feeds the detection's was edited after that, so a replay would not be of the same rules.
@@ -61,7 +62,8 @@ impl<'d> Tracer<'d> {
         }
         let options = CompileOptions {
             input: running.overrides.clone(),
-            keep_events: true,
+            keep_events: false,
+            tags: Tags::All,
             optimisations: running.optimisations,
         };
         let is_needed = |span| needed.contains(&span);
@@ -80,7 +82,7 @@ impl<'d> Tracer<'d> {
 
     /// For a replay that starts under the program `before`, which the log's event `edit` changes to `after`.
     pub fn across_edit(before: &Arc<Program>, edit: Seq, after: &Arc<Program>, wanted: JsonEvent<'d>) -> Tracer<'d> {
-        Tracer { next_edit: Some((edit, Arc::clone(after))), key_filter: Vec::new(), ..Tracer::new(before, wanted) }
+        Tracer { next_edit: Some((edit, Arc::clone(after))), filters_by_key: false, ..Tracer::new(before, wanted) }
     }
 
     /// `None` if the attempts cannot go on.
@@ -95,11 +97,6 @@ impl<'d> Tracer<'d> {
     /// `program` is [`Tracer::program`]'s for the detection.
     pub fn new(program: &Arc<Program>, wanted: JsonEvent<'d>) -> Tracer<'d> {
         let key = key_of(program, wanted.json);
-        let key_filter = match &program.rules[..] {
-            [only] => only.key.iter().zip(&key).filter_map(|(field, part)| Some((*field, part.clone()?))).collect(),
-            // A private rule may have another key.
-            _ => Vec::new(),
-        };
         let comparison = Comparison {
             program: Arc::clone(program),
             wanted,
@@ -112,7 +109,8 @@ impl<'d> Tracer<'d> {
             stage: MatchStage::new(Engine::new(Arc::clone(program), ENGINE), comparison),
             decoder: LogDecoder::new(program),
             cells: Vec::new(),
-            key_filter,
+            // A private rule may have another key.
+            filters_by_key: program.rules.len() == 1,
             has_reached_detection: false,
             is_spoiled: false,
             next_edit: None,
@@ -125,7 +123,7 @@ impl<'d> Tracer<'d> {
             self.is_spoiled |= self.change_rules(program).is_none();
             return;
         }
-        let Tracer { stage, decoder, cells, key_filter, .. } = self;
+        let Tracer { stage, decoder, cells, filters_by_key, .. } = self;
         let comparison = &mut stage.output;
         if record.name == RULES_CHANGED {
             let edited = edited_rules(record.json);
@@ -142,10 +140,13 @@ impl<'d> Tracer<'d> {
             }
             return;
         }
-        let has_key =
-            |event: &Event<'_>| key_filter.iter().all(|(field, part)| event.field(*field).identity() == *part);
+        let has_key = |event: &Event<'_>| {
+            let mut parts = comparison.program.rules[0].key.iter().zip(&comparison.key);
+            !*filters_by_key
+                || parts.all(|(part, wanted)| wanted.as_ref().is_none_or(|it| part.value(event).identity() == *it))
+        };
         let Some(event) = decoder.decode(record, class).filter(has_key) else { return };
-        // The engine keeps the event's number where it would keep its whole text.
+        // An event's tag is its number.
         event.cells.clone_into(cells);
         if let Some(whole) = stage.engine.program().whole_event_field {
             cells[whole.index()] = Cell::Int(seq as i64);
@@ -197,8 +198,8 @@ impl Output for Comparison<'_> {
 
 /// The key of a detection of the program's last rule.
 fn key_of(program: &Program, detection: &str) -> Vec<Option<String>> {
-    let part = |field: &FieldId| {
-        let value = json::find(&Value::Json(detection.into()), &program.schema.paths()[field.index()].0);
+    let part = |part: &KeyPart| {
+        let value = json::find(&Value::Json(detection.into()), &part.path(&program.schema).0);
         if value.is_missing() { None } else { Some(value.identity().into_owned()) }
     };
     program.rules.last().into_iter().flat_map(|rule| &rule.key).map(part).collect()

@@ -153,11 +153,13 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     }
 
     let tallies = summary::since(&earlier_tallies, stage.final_tallies());
+    let rule_warnings = stage.take_warnings();
     let problems = &stage.output.problems;
     problems.conclude();
     if are_rules_new {
         summary::warn_of_mismatches(&finished, &names);
     }
+    summary::warn_of_rules(rule_warnings);
     summary::warn_of_held(&finished);
     let has_problems = problems.unparsed + problems.late > 0;
     if flags.strict && has_problems {
@@ -171,7 +173,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     std::mem::forget(stage);
     match finished.error {
         Some(error) => Err(inputs::failure_after_start(error)),
-        None if has_problems || has_dropped => Ok(Exit::Incomplete),
+        None if has_problems || has_dropped || tallies.iter().any(|tally| tally.bad_limits > 0) => Ok(Exit::Incomplete),
         None => Ok(Exit::Done),
     }
 }

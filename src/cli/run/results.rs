@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::output::DetectionWriter;
-use super::state;
+use super::{state, summary};
 use crate::cli::failure::Failure;
 use crate::cli::inputs;
 use crate::cli::problems::Problems;
@@ -54,6 +54,9 @@ impl RunOutput for MatchStage<Results> {
             self.flush();
         }
         self.output.detections.flush().map_err(Failure::output)?;
+        if self.output.problems.is_live {
+            summary::warn_of_rules(self.take_warnings());
+        }
         self.output.problems.flush()
     }
 

@@ -6,8 +6,10 @@ use crate::cli::inputs::describe_mismatch;
 use crate::cli::problems::Problems;
 use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
-use crate::engine::Tally;
+use crate::engine::{RuleWarning, Tally};
 use crate::runner::Finished;
+
+const MAX_RULES_NAMED: usize = 20;
 
 /// A restored engine goes on counting, and a summary is of one run.
 pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
@@ -17,6 +19,7 @@ pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
         keyless: now.keyless - earlier.keyless,
         ended_by_detection: now.ended_by_detection - earlier.ended_by_detection,
         dropped: now.dropped - earlier.dropped,
+        bad_limits: now.bad_limits - earlier.bad_limits,
         waiting: now.waiting,
     };
     earlier.iter().zip(now).map(difference).collect()
@@ -34,6 +37,7 @@ pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies
             (tally.keyless, "event", "without its key"),
             (tally.ended_by_detection, "attempt", "ended by another's detection"),
             (tally.dropped, "attempt", "dropped"),
+            (tally.bad_limits, "limit", "not worked out"),
             (tally.waiting, "attempt", "still waiting"),
         ];
         for (count, noun, what) in details.into_iter().filter(|(count, ..)| *count > 0) {
@@ -48,6 +52,15 @@ pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies
 pub fn warn_of_mismatches(finished: &Finished, names: &[String]) {
     for mismatch in &finished.mismatches {
         terminal::say(Level::Warning, &describe_mismatch(mismatch, names), &mismatch.help);
+    }
+}
+
+pub fn warn_of_rules(warnings: Vec<RuleWarning>) {
+    for warning in warnings.iter().take(MAX_RULES_NAMED) {
+        terminal::say(Level::Warning, &warning.cause, &warning.help);
+    }
+    if let more @ 1.. = warnings.len().saturating_sub(MAX_RULES_NAMED) {
+        terminal::say(Level::Note, &format!("and {} like those", counted(more as u64, "more warning")), "");
     }
 }
 
@@ -66,7 +79,7 @@ pub fn warn_of_held(finished: &Finished) {
 pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limit: usize) -> bool {
     let mut dropping = program.sum_versions(tallies).into_iter().filter(|(_, tally)| tally.dropped > 0).peekable();
     let any = dropping.peek().is_some();
-    for (rule, tally) in dropping.take(20) {
+    for (rule, tally) in dropping.take(MAX_RULES_NAMED) {
         let dropped = counted(tally.dropped, "attempt");
         let cause =
             format!("`{}` dropped {dropped} at the limit of {limit}, so it may have missed detections", rule.name);

@@ -57,6 +57,9 @@ fn play(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary) -> Re
         let cause = format!("{}: {}", place(&name, problem.origin.line), problem.cause);
         terminal::say(Level::Warning, &cause, problem.help.without_flags("in a test, with the rules' `input` block"));
     }
+    for warning in replay.rule_warnings.iter().take(MAX_PROBLEMS) {
+        terminal::say(Level::Warning, &format!("{name}: {}", warning.cause), &warning.help);
+    }
     Ok(replay)
 }
 

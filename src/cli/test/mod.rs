@@ -16,7 +16,7 @@ use self::find::{Suite, snapshot_of};
 use super::failure::{Exit, Failure};
 use super::rules;
 use super::terminal::{self, Level, counted, paint, safe};
-use crate::codec::{DecodeOptions, DecodePlan};
+use crate::codec::DecodePlan;
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program};
 use crate::pipeline::InputSummary;
@@ -132,7 +132,7 @@ impl TestRun {
             )
         })?;
         rules::print(&program.warnings, &program.sources);
-        DecodePlan::new(Arc::new(program), DecodeOptions::default()).map(Arc::new).map_err(|error| error.to_string())
+        DecodePlan::of_samples(program).map(Arc::new).map_err(|error| error.to_string())
     }
 
     fn record(&mut self, rules: &Path, sample: &Path, verdict: Verdict, started: Instant) {

@@ -12,7 +12,7 @@ use super::wire_numbering::WireNumbering;
 use super::{RuleSet, TaskError};
 use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::rule::{Pattern, Rule};
-use crate::compile::{CompileOptions, Program};
+use crate::compile::{CompileOptions, Program, Tags};
 use crate::engine::{Changes, Engine, EngineOptions, OVERFLOW, Snapshot};
 use crate::event::{Path, Schema, TypeId};
 use crate::optimisations::Optimisations;
@@ -22,8 +22,7 @@ pub struct CompiledRules {
     pub checksum: u32,
     /// For the ingress. Its program says which rules an event concerns.
     pub plan: Arc<DecodePlan>,
-    /// It has no cascade. The cell meant for a whole event holds the event's order tag instead, so that a detection
-    /// shows the tag of its first event.
+    /// It has no cascade. A detection shows the order tag of its first event.
     pub engine_program: Arc<Program>,
     /// What the rules themselves read.
     pub schema: Schema,
@@ -37,15 +36,15 @@ pub struct CompiledRules {
 
 impl CompiledRules {
     pub fn new(rule_set: &RuleSet, optimisations: Optimisations) -> Result<CompiledRules, TaskError> {
-        let compile = |keep_events| {
-            let options = CompileOptions { keep_events, optimisations, ..CompileOptions::default() };
+        let compile = |tags| {
+            let options = CompileOptions { tags, optimisations, ..CompileOptions::default() };
             let program = Program::new(rule_set.sources(), &options);
             let earlier = rule_set.earlier();
             let program = if earlier.is_empty() { program } else { program.and_then(|it| it.with_earlier(&earlier)) };
             program.map_err(|_| TaskError::RulesDoNotCompile)
         };
-        let mut program = compile(false)?;
-        let engine_program = compile(true)?.without_cascade();
+        let mut program = compile(Tags::None)?;
+        let engine_program = compile(Tags::First)?.without_cascade();
         let schema = program.schema.clone();
         if schema.type_id(OVERFLOW) != TypeId::OTHER {
             return Err(TaskError::RulesReadOverflow);
@@ -105,12 +104,5 @@ fn levels(rules: &[Rule]) -> Vec<u32> {
 }
 
 fn has_timer(pattern: &Pattern) -> bool {
-    match pattern {
-        Pattern::Wait(_) => true,
-        Pattern::Atom(_) | Pattern::Not(_) => false,
-        Pattern::Chain(links) => links.iter().any(|link| has_timer(&link.step)),
-        Pattern::Either(parts) | Pattern::Both(parts) => parts.iter().any(has_timer),
-        Pattern::Repeat { body, .. } => has_timer(body),
-        Pattern::Within(body, _) | Pattern::Unless(body, _) | Pattern::Where(body, _) => has_timer(body),
-    }
+    matches!(pattern, Pattern::Wait(_)) || pattern.parts().any(has_timer)
 }

@@ -4,7 +4,7 @@
 //!
 //! Within a step, events are ordered by their *lineage*, which is text that sorts as follows. The input event comes
 //! first. Derived events follow by rule, and within a rule by the lineage of what triggered them. Those that timers
-//! triggered come last, in the order of their attempts' first events.
+//! triggered come last, by round and then in the order of their attempts' first events.
 
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +69,7 @@ pub fn push_order_tag(at: LogicalTime, lineage: &str, out: &mut String) {
 #[derive(Clone, Copy)]
 pub enum Trigger<'a> {
     Event { lineage: &'a str },
-    Timer { first_event_tag: &'a str },
+    Timer { round: u32, first_event_tag: &'a str },
 }
 
 /// Gives lineages to the detections of one engine, in the order in which it makes them.
@@ -87,8 +87,8 @@ impl Lineages {
         push_number(u64::from(rule.0) + 1, &mut lineage);
         match trigger {
             Trigger::Event { lineage: parent } => lineage.push_str(parent),
-            Trigger::Timer { first_event_tag } => {
-                lineage.push(TIMER_PREFIX);
+            Trigger::Timer { round, first_event_tag } => {
+                lineage.extend(std::iter::repeat_n(TIMER_PREFIX, 1 + round as usize));
                 lineage.push_str(first_event_tag);
             }
         }

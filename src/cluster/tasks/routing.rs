@@ -7,6 +7,7 @@ use super::order::{OrderedItem, push_order_tag};
 use super::{TaskError, envelope};
 use crate::compile::rule::Rule;
 use crate::compile::{Candidate, RuleId};
+use crate::engine::RuleWarnings;
 use crate::event::{Cell, Event, Header, Nanos, Origin, OwnedEvent, TextRange, Value};
 
 /// An event apart from its time.
@@ -42,6 +43,8 @@ pub struct Target {
 
 pub struct Router {
     partitions: u16,
+    /// About events that reach no engine, for lack of a key.
+    pub warnings: RuleWarnings,
     /// These three are only buffers, used again for each event.
     concerned: Vec<Candidate>,
     targets: Vec<(Target, RuleId)>,
@@ -50,7 +53,13 @@ pub struct Router {
 
 impl Router {
     pub fn new(partitions: u16) -> Router {
-        Router { partitions, concerned: Vec::new(), targets: Vec::new(), body: Vec::new() }
+        Router {
+            partitions,
+            warnings: RuleWarnings::default(),
+            concerned: Vec::new(),
+            targets: Vec::new(),
+            body: Vec::new(),
+        }
     }
 
     /// Gives `send` the encoded event once for each engine in which some rule has to see it.
@@ -61,6 +70,8 @@ impl Router {
             if let Some(hash) = key_hash(&program.rules[rule], event) {
                 let partition = (hash % u32::from(self.partitions)) as u16;
                 self.targets.push((Target { partition, level: rules.levels[rule] }, rule));
+            } else {
+                self.warnings.add_keyless(program, rule, event);
             }
         }
         self.targets.sort_unstable();
@@ -88,8 +99,8 @@ fn key_hash(rule: &Rule, event: &Event<'_>) -> Option<u32> {
         return Some(crc32fast::hash(rule.name.as_bytes()));
     }
     let mut hash = 0_u32;
-    for &field in &rule.key {
-        let value = event.field(field);
+    for part in &rule.key {
+        let value = part.value(event);
         if value.is_missing() {
             return None;
         }

@@ -155,6 +155,13 @@ impl ClockSettings {
             SavedPathStep::Index(index) => PathStep::Index(*index),
         };
         let source_field = Path(self.source_field.iter().map(restore_step).collect());
-        DecodeOptions { wait_for: self.wait_for.clone(), source_field, ..DecodeOptions::default() }
+        DecodeOptions {
+            wait_for: self.wait_for.clone(),
+            source_field,
+            input_names: vec!["cluster".into()],
+            // A replay must send what version 1 sent.
+            refuses_rule_names: !self.is_of_version_1(),
+            ..DecodeOptions::default()
+        }
     }
 }

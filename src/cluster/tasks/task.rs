@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU64;
 use serde::{Deserialize, Serialize};
 
 use super::{LogicalTime, TaskError, TaskId};
+use crate::engine::RuleWarning;
 use crate::event::Nanos;
 use crate::help::Help;
 
@@ -75,6 +76,12 @@ pub struct NumberedDetection {
 pub struct Warning {
     pub cause: String,
     pub help: Help,
+}
+
+impl From<RuleWarning> for Warning {
+    fn from(warning: RuleWarning) -> Warning {
+        Warning { cause: warning.cause, help: warning.help.into() }
+    }
 }
 
 #[derive(Clone)]

@@ -15,7 +15,7 @@ use crate::pipeline::{InputKind, MatchStage, OrderOptions, Output, Sequencer, St
 use crate::syntax::Sources;
 
 /// They share some rules, at different levels, so that a change from one to another moves state between engines.
-const RULES: [&str; 5] = [
+const RULES: [&str; 6] = [
     "rule Pair by k { match a: A -> B within 4s emit a.n, j }
      rule Quiet by k { match a: A -> not B for 3s report each emit a.n, a.j }",
     "private rule Quiet by k { match a: A -> not B for 3s report each emit a.n, a.j }
@@ -34,6 +34,10 @@ const RULES: [&str; 5] = [
     "rule Pair by k { match a: A -> B within 4s emit a.n, j }
      rule Calm by j { match a: A{2} within 3s suppress until quiet 2s }
      rule Tardy { match sys.Late | sys.Rejected emit record.n }",
+    "rule Pair by half: n % 2 { match a: A -> wait 1s -> not B for (a.j * 1s) report each emit a.n, a.j }
+     rule Quiet by k { match a: A -> not (B | C) every 3s within 7s emit a.n, a.j }
+     rule Count by j { match (x: Pair | x: Quiet | x: C)+ per 2s emit n: count(x), sum: sum(x.n) }
+     rule Calm by j { match B(texts() != 'A') suppress until Count(n > 2) }",
 ];
 
 fn rule_set(rules: &str, order: &OrderOptions) -> RuleSet {
@@ -176,7 +180,7 @@ fn run_alone(rules: &str, steps: &[Step]) -> Vec<String> {
         let mut program = Program::new(Sources::one("rules", rules), &options).expect("the rules compile");
         program.schema.add_field(&Path::name("type"));
         program.schema.add_field(&Path::default());
-        Arc::new(DecodePlan::new(Arc::new(program), Default::default()).unwrap())
+        Arc::new(DecodePlan::of_samples(program).unwrap())
     };
     let mut plan = plan_of(rules);
     let mut sequencer = Sequencer::new(Arc::clone(&plan), by_events());

@@ -218,6 +218,9 @@ impl Builder<'_> {
         let replaced =
             |register| writes.iter().any(|&(written, write)| written == register && write != Write::Increment);
         live.extend(read.iter().filter(|&&register| !replaced(register)));
+        live.extend(
+            writes.iter().filter_map(|&(_, write)| if let Write::Copy(source) = write { Some(source) } else { None }),
+        );
 
         // Terms that differ only in the numbers of their choices are one position.
         let mut own = Numbering::default();

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use super::budget::{Budget, TooLarge};
 use super::layout::{Node, PatternLayout, Repeat};
 use super::term::{Frame, Mark, Term};
-use super::{Arm, Guard, Idle, LeafSet, NodeId, Register, Write};
+use super::{Arm, Clock, Guard, Idle, LeafSet, NodeId, Register, Write};
 
 /// What had to hold, and what was written, to reach a term.
 #[derive(Clone, Debug, Default)]
@@ -41,8 +41,18 @@ impl Effects {
         self
     }
 
+    /// Both sides of `P+ for (…)` have the same limit, which need be worked out only once.
+    fn requiring(mut self, guard: Guard) -> Effects {
+        if !matches!(guard, Guard::Limit(..)) || !self.guards.contains(&guard) {
+            self.guards.push(guard);
+        }
+        self
+    }
+
     fn and(mut self, other: &Effects) -> Effects {
-        self.guards.extend(&other.guards);
+        for &guard in &other.guards {
+            self = self.requiring(guard);
+        }
         self.finished.extend(&other.finished);
         for &(register, write) in &other.writes {
             self = self.writing(register, write);
@@ -58,15 +68,13 @@ impl Derivation<'_> {
         let layout = self.layout;
         match *layout.node(id) {
             Node::Atom(atom) => Ok(vec![(Term::Awaiting(atom), effects)]),
-            Node::Not(atom) => Ok(vec![(Term::Done(vec![Mark::Veto(atom)]), effects)]),
-            Node::Wait(clock) => Ok(vec![(Term::Timer(clock), effects.writing(clock.register, Write::Arrived))]),
+            Node::Not(atoms) => Ok(vec![(Term::Done(atoms.iter().map(Mark::Veto).collect()), effects)]),
+            Node::Wait(clock) => Ok(vec![(Term::Timer(clock), self.starting(clock, effects))]),
             Node::Chain(_) => self.continue_chain(id, 0, Vec::new(), effects),
             Node::Repeat(repeat) => self.repeat(repeat, 0..=0, Write::Zero, effects),
-            Node::Unless(body, atom) => self.enter_in(Frame::Unless(atom), body, effects),
+            Node::Unless(body, atoms) => self.enter_in(Frame::Unless(atoms), body, effects),
             Node::Where(body, condition) => self.enter_in(Frame::Where(condition), body, effects),
-            Node::Within(body, clock) => {
-                self.enter_in(Frame::Deadline(clock), body, effects.writing(clock.register, Write::Arrived))
-            }
+            Node::Within(body, clock) => self.enter_in(Frame::Deadline(clock), body, self.starting(clock, effects)),
             Node::Both(ref sides) => {
                 let sides = sides.iter().map(|&side| self.enter(side, Effects::default())).collect::<Result<_, _>>()?;
                 self.product(sides, effects)
@@ -131,6 +139,14 @@ impl Derivation<'_> {
                 }
                 Ok(Some(successors))
             }
+        }
+    }
+
+    /// The effects, and those of starting a timer or a window.
+    fn starting(&self, clock: Clock, effects: Effects) -> Effects {
+        match self.layout.limits[clock.duration as usize] {
+            Some((limit, end)) => effects.requiring(Guard::Limit(limit, end)).writing(clock.register, Write::Copy(end)),
+            None => effects.writing(clock.register, Write::Arrived),
         }
     }
 

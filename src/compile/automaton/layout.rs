@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Clock, NodeId, Register};
-use crate::compile::rule::{AtomId, ConditionId, Duration, Pattern, Rule, Select};
+use crate::compile::rule::{AtomId, AtomRange, ConditionId, Duration, Length, LimitId, Pattern, Rule, Select};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -14,9 +14,9 @@ pub enum Node {
     Both(Vec<NodeId>),
     Repeat(Repeat),
     Wait(Clock),
-    Not(AtomId),
+    Not(AtomRange),
     Within(NodeId, Clock),
-    Unless(NodeId, AtomId),
+    Unless(NodeId, AtomRange),
     Where(NodeId, ConditionId),
 }
 
@@ -33,6 +33,8 @@ pub struct PatternLayout {
     /// Parts before wholes, so the pattern itself is last.
     pub nodes: Vec<Node>,
     pub registers: usize,
+    /// For each duration that is worked out, its limit and the register that a guard puts its end in.
+    pub limits: Vec<Option<(LimitId, Register)>>,
     /// For each atom, a number shared by the atoms of its type. `None` is `any`.
     pub atom_types: Vec<Option<u32>>,
     /// Taking one arm of a choice ends the others. Under `select any` it does not.
@@ -51,10 +53,15 @@ impl PatternLayout {
         let mut builder = Builder::default();
         builder.add(&rule.pattern, Register::FIRST);
         let Builder { nodes, durations, registers_used } = builder;
+        let limit_of = |duration: &Duration| match duration.length {
+            Length::Fixed(_) => None,
+            Length::Limit(limit) => Some((limit, Register(registers_used.0 + limit.0))),
+        };
         (
             PatternLayout {
                 nodes,
-                registers: registers_used.index(),
+                registers: registers_used.index() + rule.limits.len(),
+                limits: durations.iter().map(limit_of).collect(),
                 atom_types,
                 exclusive_choices: rule.select != Select::Any,
             },
@@ -131,6 +138,7 @@ impl Builder {
     fn clock(&mut self, duration: Duration, register: Register) -> Clock {
         self.registers_used = self.registers_used.max(register.next());
         self.durations.push(duration);
-        Clock { register, span: duration.nanos, duration: self.durations.len() as u32 - 1 }
+        let span = if let Length::Fixed(nanos) = duration.length { nanos } else { 0 };
+        Clock { register, span, duration: self.durations.len() as u32 - 1 }
     }
 }

@@ -6,7 +6,8 @@
 //! position's [`Edge`] for exactly that subset.
 //!
 //! Counts and times live in registers, so a repetition is never unrolled. A branch's writes to them
-//! are made only when it is followed, which lets all the branches of a state share one set.
+//! are made only when it is followed, which lets all the branches of a state share one set. A limit that
+//! events set is worked out by a guard, into a register of its own, and the branch copies it from there.
 //!
 //! A *choice* is an `|`, or whether to repeat once more. Each branch is in one [`Arm`] of each
 //! choice that it is inside. Once an arm wins, the branches in the other arms close, unless they
@@ -22,8 +23,9 @@ mod term;
 pub use budget::{Budget, TooLarge};
 pub use build::build;
 pub use layout::{Node, PatternLayout};
+pub use stored_name::values_that_are_ends;
 
-use super::ids::{AtomId, ConditionId};
+use super::ids::{AtomId, ConditionId, LimitId};
 pub use super::ids::{NodeId, Register, StateId};
 use crate::event::Nanos;
 
@@ -86,6 +88,8 @@ pub enum Guard {
         most: u32,
     },
     Where(ConditionId),
+    /// The limit can be worked out. Testing this puts its end in the register.
+    Limit(LimitId, Register),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -94,6 +98,8 @@ pub enum Write {
     Increment,
     /// The time at which the run came to the state.
     Arrived,
+    /// The value of another register.
+    Copy(Register),
 }
 
 /// A place in the pattern at which a branch waits.
@@ -127,6 +133,7 @@ pub enum Leaf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Clock {
     pub register: Register,
+    /// 0 for a limit that is worked out, whose register holds its end.
     pub span: Nanos,
     /// Which of the pattern's durations this is.
     pub duration: u32,
@@ -229,6 +236,19 @@ impl Automaton {
     }
 }
 
+impl State {
+    /// Whether a run works out a limit as it comes here.
+    pub fn works_out_limits(&self) -> bool {
+        self.branches.iter().flat_map(|branch| &branch.guards).any(|guard| matches!(guard, Guard::Limit(..)))
+    }
+}
+
+impl Clock {
+    pub fn is_worked_out(&self) -> bool {
+        self.span == 0
+    }
+}
+
 impl Guard {
     /// False only for a count that is out of its range.
     #[inline]
@@ -239,21 +259,24 @@ impl Guard {
 }
 
 impl Branch {
-    /// The time in `register`, or the time of arrival if this branch restarts it.
+    /// The time that `register` has once this branch has written it.
     #[inline]
     pub fn time(&self, register: Register, registers: &[i64], arrived: Nanos) -> Nanos {
-        let restarted = self.writes.iter().any(|&(written, _)| written == register);
-        if restarted { arrived } else { registers[register] }
+        match self.writes.iter().find(|&&(written, _)| written == register) {
+            None => registers[register],
+            Some(&(_, Write::Copy(source))) => registers[source],
+            Some(_) => arrived,
+        }
     }
 
     #[inline]
     pub fn write(&self, registers: &mut [i64], arrived: Nanos) {
         for &(register, write) in &self.writes {
-            let value = &mut registers[register];
-            *value = match write {
+            registers[register] = match write {
                 Write::Zero => 0,
-                Write::Increment => *value + 1,
+                Write::Increment => registers[register] + 1,
                 Write::Arrived => arrived,
+                Write::Copy(source) => registers[source],
             };
         }
     }

@@ -5,21 +5,31 @@ use super::Arm;
 use super::term::{Frame, Mark, Term};
 
 /// For example `then(window(repeat#(atom0)))`. Each `floor`, `window`, `timer` and `#` has a value,
-/// in the order of [`super::Position::registers`].
+/// in the order of [`super::Position::registers`]. A window or a timer that is worked out has `due_` in front, and its
+/// value is when it ends.
 pub fn stored_name(term: &Term) -> String {
     match term {
         Term::Done(marks) => format!("done[{}]", marks_name(marks)),
         Term::Awaiting(atom) => format!("atom{}", atom.0),
+        Term::Timer(clock) if clock.is_worked_out() => format!("due_timer{}", clock.duration),
         Term::Timer(clock) => format!("timer{}", clock.duration),
         Term::Sides(sides) => format!("both({})", sides.iter().map(stored_name).collect::<Vec<_>>().join(" ")),
         Term::Inside(frame, inner) => format!("{}({})", frame_name(frame), stored_name(inner)),
     }
 }
 
+/// For each value of the position with this name, whether it is the end of a limit.
+pub fn values_that_are_ends(name: &str) -> impl Iterator<Item = bool> {
+    let has_value =
+        |word: &&str| word.contains('#') || ["floor", "window", "timer"].iter().any(|kind| word.contains(kind));
+    name.split(['(', ' ']).filter(has_value).map(|word| word.starts_with("due_"))
+}
+
 fn frame_name(frame: &Frame) -> String {
     match frame {
         Frame::Then { .. } => "then".into(),
         Frame::Floor(_) => "floor".into(),
+        Frame::Deadline(clock) if clock.is_worked_out() => "due_window".into(),
         Frame::Deadline(_) => "window".into(),
         Frame::Unless(_) => "unless".into(),
         Frame::Where(_) => "where".into(),

@@ -2,7 +2,7 @@
 
 use super::layout::Repeat;
 use super::{Arm, Clock, Idle, NodeId, Register};
-use crate::compile::ids::{AtomId, ConditionId};
+use crate::compile::rule::{AtomId, AtomRange, ConditionId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Term {
@@ -36,7 +36,7 @@ pub enum Frame {
     Floor(Register),
     /// `within`
     Deadline(Clock),
-    Unless(AtomId),
+    Unless(AtomRange),
     Where(ConditionId),
     Alternative(Arm),
     Repetition {
@@ -69,7 +69,7 @@ impl Frame {
     /// Adds what can end the term inside while it does not move.
     pub fn add_to(&self, idle: &mut Idle) {
         match self {
-            Frame::Unless(atom) => idle.vetoes.push(*atom),
+            Frame::Unless(atoms) => idle.vetoes.extend(atoms.iter()),
             Frame::Alternative(arm) | Frame::Repetition { arm: Some(arm), .. } => idle.arms.push(*arm),
             Frame::Marked(marks) => {
                 for mark in marks {
@@ -92,6 +92,7 @@ impl Term {
             Term::Awaiting(_) | Term::Timer(_) => 1,
             Term::Sides(sides) => sides.iter().map(Term::size).sum(),
             Term::Inside(Frame::Marked(marks), inner) => marks.len() + inner.size(),
+            Term::Inside(Frame::Unless(atoms), inner) => atoms.count as usize + inner.size(),
             Term::Inside(_, inner) => 1 + inner.size(),
         }
     }

@@ -3,11 +3,19 @@
 use std::sync::Arc;
 
 use super::checker::Checker;
+use super::comparisons::of_any_value;
 use super::expression::{Context, Place};
 use super::labels::Labels;
-use crate::compile::expr::{Aggregate, ExprKind, Function, Networks, NotANetwork};
+use crate::compile::expr::{
+    Aggregate, Attribute, BadArgument, Expr, ExprKind, Function, Networks, NotANetwork, Percent, Subject,
+};
+use crate::event::{Path, Value};
 use crate::syntax::tree;
 use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
+
+/// These two read the event itself, so they are kinds of expression and not functions.
+const TEXTS: &str = "texts";
+const INPUT_NAME: &str = "input_name";
 
 /// Other languages' names, and what to write for them.
 const FOREIGN_NAMES: &[(&[&str], &str)] = &[
@@ -23,6 +31,13 @@ const FOREIGN_NAMES: &[(&[&str], &str)] = &[
     (&["unique", "dc", "count_distinct"], "distinct(a.x)"),
     (&["cidrmatch"], "cidr(ip, \"10.0.0.0/8\")"),
     (&["match", "regex", "regexp"], "x matches '…'"),
+    (&["stdev", "std", "stddev_samp"], "stddev(a.x)"),
+    (&["quantile"], "percentile(a.x, 95)"),
+    (&["substr", "slice"], "substring(text, start, length)"),
+    (&["strip"], "trim(text)"),
+    (&["iff", "iif", "case"], "if(condition, a, b)"),
+    (&["log"], "ln(x)"),
+    (&["power"], "pow(x, exponent)"),
     (&["now"], "time"),
     (&["not"], "not (…)"),
 ];
@@ -39,7 +54,10 @@ impl<'s> Checker<'s> {
         if let Some(&(name, aggregate)) = Aggregate::NAMED.iter().find(|(known, _)| *known == name) {
             return self.aggregate(name, aggregate, arguments, span, context);
         }
-        let Some(function) = Function::named(&name, &self.zone) else {
+        if name == TEXTS || name == INPUT_NAME {
+            return self.read_of_event(&name, arguments, span);
+        }
+        let Some(function) = Function::named(&name, &self.times) else {
             self.unknown_function(callee);
             return None;
         };
@@ -47,10 +65,48 @@ impl<'s> Checker<'s> {
             self.wrong_argument_count(&function, arguments.len(), span);
             return None;
         }
-        match (function.name(), arguments) {
-            (Function::CIDR, [address, networks]) => self.cidr(function, address, networks, context),
-            _ => Some(ExprKind::Call(function, self.operands(arguments, context)?)),
+        let is_comparison = function.is_comparison();
+        let call = match (function.name(), arguments) {
+            (Function::CIDR, [address, networks]) => self.cidr(function, address, networks, context)?,
+            _ => self.prepared_call(function, arguments, context)?,
+        };
+        Some(if is_comparison { of_any_value(call, span) } else { call })
+    }
+
+    /// Compiles the arguments that are constant.
+    fn prepared_call(
+        &mut self,
+        mut function: Function,
+        arguments: &[tree::Expr<'s>],
+        context: Context<'_, 's>,
+    ) -> Option<ExprKind> {
+        let arguments = self.operands(arguments, context)?;
+        if function.needs_regex() {
+            let Some(Value::Text(source)) = arguments[1].constant() else {
+                let message = format!("`{}` needs a regular expression that is constant text", function.name());
+                self.error(arguments[1].span, message, format!("write `{}`", function.usage()));
+                return None;
+            };
+            function.set_regex(self.regex(source, arguments[1].span)?);
         }
+        if let Err(BadArgument { index, message, help }) = function.prepare(&arguments) {
+            self.error(arguments[index].span, message, help);
+            return None;
+        }
+        if let (true, Some(wanted)) = (function.is_comparison(), arguments.get(1).and_then(Expr::constant)) {
+            self.warn_of_other_case(&arguments[0], wanted, arguments[1].span);
+        }
+        Some(ExprKind::Call(function, arguments))
+    }
+
+    fn read_of_event(&mut self, name: &str, arguments: &[tree::Expr<'s>], span: Span) -> Option<ExprKind> {
+        if !arguments.is_empty() {
+            self.error(span, format!("`{name}` takes no arguments"), format!("write `{name}()`"));
+            return None;
+        }
+        let path = if name == TEXTS { Path::default() } else { Path::of_input_name() };
+        let read = ExprKind::Read(Subject::This, Attribute::Field(self.schema.add_field(&path)));
+        Some(if name == TEXTS { ExprKind::Texts(Box::new(Expr { kind: read, span })) } else { read })
     }
 
     fn wrong_argument_count(&mut self, function: &Function, given: usize, span: Span) {
@@ -65,11 +121,12 @@ impl<'s> Checker<'s> {
             FOREIGN_NAMES.iter().find(|(names, _)| names.iter().any(|foreign| foreign.eq_ignore_ascii_case(name)));
         let help = if let Some((_, replacement)) = foreign {
             format!("write `{replacement}`")
-        } else if let Some(function) = Function::named(name, &self.zone) {
+        } else if let Some(function) = Function::named(name, &self.times) {
             // It is called as a method: `x.lower()`.
             format!("write `{}`", function.usage())
         } else {
-            let known: Vec<&str> = Function::names().chain(Aggregate::NAMED.iter().map(|&(name, _)| name)).collect();
+            let aggregates = Aggregate::NAMED.iter().map(|&(name, _)| name);
+            let known: Vec<&str> = Function::names().chain([TEXTS, INPUT_NAME]).chain(aggregates).collect();
             did_you_mean(name, known.iter().copied())
                 .unwrap_or_else(|| format!("the functions are {}", known.join(", ")))
         };
@@ -119,7 +176,9 @@ impl<'s> Checker<'s> {
     ) -> Option<ExprKind> {
         let Place::Rule(labels) = context.place else {
             let help = "it summarises the events that carry a label";
-            self.error(span, format!("`{name}` means nothing outside a rule"), help);
+            let place =
+                if let Place::Apart(_, part) = context.place { format!("in {part}") } else { "outside a rule".into() };
+            self.error(span, format!("`{name}` means nothing {place}"), help);
             return None;
         };
         if context.in_aggregate {
@@ -127,10 +186,22 @@ impl<'s> Checker<'s> {
             self.error(span, "one aggregate is inside another", help);
             return None;
         }
-        let [argument] = arguments else {
-            let help = format!("it summarises the events that carry a label, as in `{name}(a.price)`");
-            self.error(span, format!("`{name}` takes one argument"), help);
-            return None;
+        let (argument, aggregate) = match arguments {
+            [argument, percent] if name == Aggregate::PERCENTILE => (argument, self.percentile(percent, context)?),
+            _ if name == Aggregate::PERCENTILE => {
+                self.error(span, "`percentile` takes two arguments", "write `percentile(a.latency, 95)`");
+                return None;
+            }
+            [argument] => (argument, aggregate),
+            _ => {
+                let help = match name {
+                    "min" => "for the lower of two values, write `least(a, b)`".into(),
+                    "max" => "for the higher of two values, write `greatest(a, b)`".into(),
+                    _ => format!("it summarises the events that carry a label, as in `{name}(a.price)`"),
+                };
+                self.error(span, format!("`{name}` takes one argument"), help);
+                return None;
+            }
         };
         if aggregate == Aggregate::Count
             && let tree::ExprKind::Path(path) = &argument.kind
@@ -156,6 +227,15 @@ impl<'s> Checker<'s> {
         }
         let aggregate = if operand.is_condition() { aggregate.of_condition() } else { aggregate };
         Some(ExprKind::Aggregate(aggregate, label, Box::new(operand)))
+    }
+
+    fn percentile(&mut self, percent: &tree::Expr<'s>, context: Context<'_, 's>) -> Option<Aggregate> {
+        let number = self.operand(percent, context)?.constant().and_then(Value::number);
+        let checked = number.and_then(|number| Percent::new(number.to_f64()));
+        if checked.is_none() {
+            self.error(percent.span, "a percent is a constant from 0 to 100", "write `percentile(a.latency, 95)`");
+        }
+        checked.map(Aggregate::Percentile)
     }
 }
 

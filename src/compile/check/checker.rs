@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use jiff::tz::TimeZone;
 
-use crate::compile::expr::{ConstantSet, Networks, Regex, RegexMemory};
+use crate::compile::expr::wildcard::Case;
+use crate::compile::expr::{ConstantSet, Named, Networks, Regex, RegexMemory, TextPatterns, TimeSettings};
+use crate::compile::settings::InputSettings;
 use crate::event::{Schema, Value};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span};
 
@@ -14,7 +15,7 @@ pub struct Checker<'s> {
     pub sources: &'s Sources,
     pub diagnostics: Diagnostics,
     pub schema: Schema,
-    pub zone: TimeZone,
+    pub times: Arc<TimeSettings>,
     pub constants: Constants<'s>,
     /// By source, so that each is compiled once.
     pub regexes: HashMap<String, Regex>,
@@ -25,19 +26,33 @@ pub struct Checker<'s> {
 #[derive(Default)]
 pub struct Constants<'s> {
     /// `None` for one whose own error has been reported.
-    pub values: HashMap<&'s str, Option<Value<'static>>>,
+    pub values: HashMap<&'s str, Option<Definition<'s>>>,
     pub sets: HashMap<&'s str, Arc<ConstantSet>>,
     pub networks: HashMap<&'s str, Arc<Networks>>,
+    pub wildcards: HashMap<(&'s str, Case), Arc<TextPatterns>>,
+    pub regexes: HashMap<&'s str, Arc<[Regex]>>,
     pub bytes_copied: usize,
+    /// How many of them read an event.
+    pub named_count: usize,
+    /// While a `let` is checked, the words that its paths have before their first dot.
+    pub path_heads: Option<Vec<&'s str>>,
+}
+
+/// What a `let` has named.
+#[derive(Clone)]
+pub enum Definition<'s> {
+    Value(Value<'static>),
+    /// With [`Constants::path_heads`], since a rule that has one of those as a label cannot use it.
+    Expression(Arc<Named>, Arc<[&'s str]>),
 }
 
 impl<'s> Checker<'s> {
-    pub fn new(sources: &'s Sources, schema: Schema, regex_memory: RegexMemory) -> Checker<'s> {
+    pub fn new(sources: &'s Sources, schema: Schema, input: &InputSettings, regex_memory: RegexMemory) -> Checker<'s> {
         Checker {
             sources,
             diagnostics: Diagnostics::default(),
             schema,
-            zone: TimeZone::UTC,
+            times: Arc::new(TimeSettings::of(input)),
             constants: Constants::default(),
             regexes: HashMap::default(),
             regex_memory,
@@ -46,6 +61,10 @@ impl<'s> Checker<'s> {
 
     pub fn error(&mut self, span: Span, message: impl Into<String>, help: impl Into<String>) {
         self.diagnostics.push(Diagnostic::error(message, span).help(help));
+    }
+
+    pub fn warning(&mut self, span: Span, message: impl Into<String>, help: impl Into<String>) {
+        self.diagnostics.push(Diagnostic::warning(message, span).help(help));
     }
 
     pub fn duplicate_error(&mut self, message: impl Into<String>, first: Span, again: Span, help: &str) {

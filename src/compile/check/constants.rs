@@ -1,11 +1,13 @@
-//! `let` constants.
+//! `let`: constants, and named expressions that read an event.
+
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::checker::Checker;
+use super::checker::{Checker, Definition};
 use super::dependency_order;
 use super::expression::Place;
-use crate::compile::expr;
+use crate::compile::expr::{self, Named};
 use crate::event::Value;
 use crate::help::format_size;
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
@@ -13,6 +15,9 @@ use crate::syntax::{MAX_NESTING, Span, nearest, quote, too_deep};
 
 /// The most bytes that copies of constants may take. Constants that each double the last would soon fill the memory.
 const MAX_BYTES_COPIED: usize = 128 << 20;
+
+/// The most levels of operations that an expression may have with its names written out. Evaluation recurses that deep.
+const MAX_NAMED_DEPTH: usize = 256;
 
 struct Let<'t, 's> {
     name: Word<'s>,
@@ -54,11 +59,33 @@ impl<'s> Checker<'s> {
         }
         for index in order.sorted {
             let Let { name, value } = lets[index];
-            let expr::ExprKind::Constant(result) = self.expression(value, Place::Constant).kind else { continue };
-            if list_depth(&result) > MAX_NESTING {
-                self.diagnostics.push(too_deep("list", value.span));
-            } else {
-                self.constants.values.insert(without_dollar(name.text), Some(result));
+            let definition = self.definition(value);
+            self.constants.values.insert(without_dollar(name.text), definition);
+        }
+    }
+
+    fn definition(&mut self, tree: &Expr<'s>) -> Option<Definition<'s>> {
+        self.constants.path_heads = Some(Vec::new());
+        let value = self.checked_expression(tree, Place::Event);
+        let mut heads = self.constants.path_heads.take().unwrap_or_default();
+        match value? {
+            expr::Expr { kind: expr::ExprKind::Constant(value), .. } if list_depth(&value) > MAX_NESTING => {
+                self.diagnostics.push(too_deep("list", tree.span));
+                None
+            }
+            expr::Expr { kind: expr::ExprKind::Constant(value), .. } => Some(Definition::Value(value)),
+            value => {
+                let named = Named::new(value, self.constants.named_count);
+                if named.extent.depth > MAX_NAMED_DEPTH {
+                    let message =
+                        format!("with its names written out, this is deeper than the limit of {MAX_NAMED_DEPTH}");
+                    self.error(tree.span, message, "join many names in one `and` or `or`, not one inside another");
+                    return None;
+                }
+                self.constants.named_count += 1;
+                heads.sort_unstable();
+                heads.dedup();
+                Some(Definition::Expression(Arc::new(named), heads.into()))
             }
         }
     }
@@ -71,8 +98,8 @@ impl<'s> Checker<'s> {
         }
     }
 
-    /// A copy of the value of the constant that is named at `span`.
-    pub(super) fn constant(&mut self, span: Span) -> Option<Value<'static>> {
+    /// What the `$name` at `span` stands for.
+    pub(super) fn constant(&mut self, span: Span, place: Place<'_, 's>) -> Option<expr::ExprKind> {
         let name = self.sources.snippet(span);
         if self.constants.bytes_copied > MAX_BYTES_COPIED || self.diagnostics.is_full() {
             return None;
@@ -86,23 +113,39 @@ impl<'s> Checker<'s> {
             return None;
         };
         // A constant with no value has had its error reported.
-        let value = known.clone()?;
-        self.charge_copy(value, span)
+        let (named, heads) = match known.clone()? {
+            Definition::Value(value) => return self.charge_copy(value, span).map(expr::ExprKind::Constant),
+            Definition::Expression(named, heads) => (named, heads),
+        };
+        if let Some(head) = heads.iter().find(|head| place.labels().is_some_and(|labels| labels.id(head).is_some())) {
+            let help = format!("a `let` reads only the event: write the test here, or `this.{head}` there for a field");
+            self.error(span, format!("{} reads {}, which is a label of this rule", quote(name), quote(head)), help);
+            return None;
+        }
+        if let Some(own_heads) = &mut self.constants.path_heads {
+            own_heads.extend(heads.iter());
+        }
+        // It is shared, not copied, but whatever walks the expression goes through it at each use.
+        self.charge(named.extent.operations * size_of::<expr::Expr>(), span).then_some(expr::ExprKind::Named(named))
     }
 
     /// Counts a copied or computed value against [`MAX_BYTES_COPIED`]. Only the first to pass it is reported.
     pub(super) fn charge_copy(&mut self, value: Value<'static>, span: Span) -> Option<Value<'static>> {
+        self.charge(size_of::<Value<'_>>() + value.heap_size(), span).then_some(value)
+    }
+
+    fn charge(&mut self, bytes: usize, span: Span) -> bool {
         let before = self.constants.bytes_copied;
-        self.constants.bytes_copied += size_of::<Value<'_>>() + value.heap_size();
+        self.constants.bytes_copied += bytes;
         if self.constants.bytes_copied <= MAX_BYTES_COPIED {
-            return Some(value);
+            return true;
         }
         if before <= MAX_BYTES_COPIED {
-            let help = "make them smaller; a list is not copied where it stands alone after `in`";
+            let help = "make them smaller; a list is not copied where it stands alone after `in`, `like` or `matches`";
             let limit = format_size(MAX_BYTES_COPIED);
             self.error(span, format!("the constants, written out at each use, pass the limit of {limit}"), help);
         }
-        None
+        false
     }
 }
 

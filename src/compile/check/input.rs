@@ -80,7 +80,7 @@ impl<'s> Checker<'s> {
 
     fn field_setting(&mut self, value: &Expr<'s>) -> Option<Path> {
         match &value.kind {
-            ExprKind::Path(path) => self.field_path(path, 0),
+            ExprKind::Path(path) => self.field_path(path),
             ExprKind::Text => self.parsed(value, "field", parse_path),
             _ => {
                 let help = "a name that is not a plain word goes in backticks, as in `event-time`";

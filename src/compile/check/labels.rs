@@ -26,7 +26,13 @@ pub struct Side {
 }
 
 impl<'s> Labels<'s> {
-    pub fn collect(&mut self, pattern: &Pattern<'s>) {
+    pub fn of(pattern: &Pattern<'s>) -> Labels<'s> {
+        let mut labels = Labels::default();
+        labels.collect(pattern);
+        labels
+    }
+
+    fn collect(&mut self, pattern: &Pattern<'s>) {
         for step in pattern.steps() {
             match &step.kind {
                 StepKind::Group(inner) => self.collect(inner),
@@ -38,13 +44,17 @@ impl<'s> Labels<'s> {
                     });
                     self.bindings[id].push(label.span);
                 }
-                StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) => {}
+                StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) | StepKind::WaitUntil(_) => {}
             }
         }
     }
 
     pub fn id(&self, name: &str) -> Option<LabelId> {
         self.ids.get(name).copied()
+    }
+
+    pub fn first_binding(&self, label: LabelId) -> Span {
+        self.bindings[label][0]
     }
 
     fn bound_between(&self, label: LabelId, start: u32, end: u32) -> Option<Span> {
@@ -72,7 +82,7 @@ impl<'s> Labels<'s> {
             let message = format!("the label {} is read {how}", quote(self.names[label]));
             Diagnostic::error(message, at).also(bound, "bound here").help(help)
         };
-        let first = self.bindings[label][0];
+        let first = self.first_binding(label);
         if at.start < self.look_behinds_end {
             Some(error("in a look-behind", first, LOOK_BEHIND_HELP))
         } else if let Some(other) = self.bound_on_earlier_side(label).or_else(|| self.bound_on_later_side(label)) {

@@ -6,8 +6,10 @@ use super::checker::Checker;
 use crate::compile::expr::{Regex, RegexError, RegexErrorKind};
 use crate::event::time::SECOND;
 use crate::event::{Nanos, Value};
-use crate::syntax::tree::Word;
 use crate::syntax::{Span, parse_duration, quote, unquote};
+
+/// How many regular expressions of a list are compiled into one. Many more would be too wide to run as a DFA.
+const REGEXES_TOGETHER: usize = 256;
 
 impl<'s> Checker<'s> {
     pub(super) fn number(&mut self, span: Span, sign: &str) -> Option<Value<'static>> {
@@ -29,7 +31,7 @@ impl<'s> Checker<'s> {
         text
     }
 
-    fn nanos(&mut self, span: Span) -> Option<Nanos> {
+    pub(super) fn nanos(&mut self, span: Span) -> Option<Nanos> {
         match parse_duration(self.sources.snippet(span)) {
             Ok(nanos) => Some(nanos),
             Err(error) => {
@@ -43,15 +45,6 @@ impl<'s> Checker<'s> {
     pub(super) fn seconds(&mut self, span: Span) -> Option<Value<'static>> {
         let nanos = self.nanos(span)?;
         Some(if nanos % SECOND == 0 { Value::Int(nanos / SECOND) } else { Value::Float(nanos as f64 / SECOND as f64) })
-    }
-
-    /// The duration of a timer or a limit. After an error it is a placeholder, so that checking can go on.
-    pub(super) fn duration(&mut self, length: Word<'s>) -> Nanos {
-        let nanos = self.nanos(length.span);
-        if nanos == Some(0) {
-            self.error(length.span, "a duration must be above zero", "the shortest is `1ns`");
-        }
-        nanos.unwrap_or(1)
     }
 
     /// `span` is where the rule gives the source, which may be a constant's name.
@@ -73,6 +66,35 @@ impl<'s> Checker<'s> {
                 return None;
             }
         };
+        self.charge_regex(&regex, span)?;
+        self.regexes.insert(source.to_owned(), regex.clone());
+        Some(regex)
+    }
+
+    /// As few regular expressions as will find what these do. One with named groups stays apart, to give its fields.
+    pub(super) fn regex_list(&mut self, sources: &[(Cow<'_, str>, Span)]) -> Option<Vec<Regex>> {
+        let (with_groups, plain): (Vec<_>, Vec<_>) =
+            sources.iter().partition(|(source, _)| source.contains("(?<") || source.contains("(?P<"));
+        let mut apart = with_groups;
+        let mut regexes = Vec::new();
+        for chunk in plain.chunks(REGEXES_TOGETHER) {
+            let parsed: Option<Vec<_>> = chunk.iter().map(|(source, _)| Regex::parse(source).ok()).collect();
+            match parsed.filter(|_| !self.regex_memory.is_past_limit()).and_then(Regex::any_of) {
+                Some(regex) => {
+                    self.charge_regex(&regex, chunk[0].1)?;
+                    regexes.push(regex);
+                }
+                // Compiling each by itself finds the one at fault, if it is not only their number.
+                None => apart.extend(chunk),
+            }
+        }
+        for (source, span) in apart {
+            regexes.push(self.regex(source, *span)?);
+        }
+        Some(regexes)
+    }
+
+    fn charge_regex(&mut self, regex: &Regex, span: Span) -> Option<()> {
         self.regex_memory.used += regex.compiled.memory_usage();
         if self.regex_memory.is_past_limit() {
             let help = "use smaller counts in `{…}`, or run the rules in several sets";
@@ -80,8 +102,7 @@ impl<'s> Checker<'s> {
             self.error(span, format!("the regular expressions together pass the limit of {limit} MiB"), help);
             return None;
         }
-        self.regexes.insert(source.to_owned(), regex.clone());
-        Some(regex)
+        Some(())
     }
 
     fn regex_error(&mut self, error: &RegexError, source: &str, span: Span) {

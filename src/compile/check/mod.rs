@@ -2,35 +2,47 @@
 
 mod calls;
 mod checker;
+mod comparisons;
 mod constants;
 mod dependency_order;
 mod expression;
 mod input;
+mod key;
 mod labels;
+mod limits;
 mod literals;
+mod paths;
 mod pattern;
 mod pattern_properties;
 mod rule;
 mod running_order;
 mod state_bounds;
+mod suffix_aggregates;
 #[cfg(test)]
 mod tests;
 mod unemitted_fields;
 mod warnings;
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
-use jiff::tz::TimeZone;
 pub use running_order::with_versions as order_with_versions;
 pub use state_bounds::{describe_bound, longest_attempt, unbounded_state};
 
 use self::checker::Checker;
 use self::expression::Place;
-use super::expr::{Expr, Function, RegexMemory};
+use super::expr::{Expr, RegexMemory, TimeSettings};
 use super::rule::{Rule, RuleSet};
 use super::settings::InputSettings;
-use crate::event::Schema;
+use crate::event::{Path, Schema};
 use crate::syntax::tree::{self, Item, ItemKind};
 use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span};
+
+/// Why a subscription cannot use `input_name()`. Events are stored without it unless a rule reads it.
+pub const NO_INPUT_NAME: &str = "only a rule file can read `input_name()`; have a rule emit it, and subscribe to that";
+
+/// The settings of the `input` block that expressions depend on.
+const TIME_SETTINGS: [&str; 3] = ["timezone", "time_format", "year"];
 
 /// The rules, unless there is an error, and every error and warning. `overrides` win over the `input` block.
 pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
@@ -79,22 +91,24 @@ fn check_onto(
     if let Some(error) = length_error(sources) {
         return (None, vec![error]);
     }
-    let mut checker = Checker::new(sources, schema, *regex_memory);
+    let mut checker = Checker::new(sources, schema, overrides, *regex_memory);
+    let may_set_times = sources.files().any(|(_, text)| TIME_SETTINGS.iter().any(|setting| text.contains(setting)));
     let mut diagnostics = Diagnostics::default();
     let mut checked = CheckedRules::default();
     let mut items = Vec::new();
     for (file, (_, text)) in sources.files().enumerate() {
         // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
+        // One that may need a constant or a setting has to wait, since those can come later in the text.
         syntax::parse_file(file as u32, text, &mut diagnostics, &mut |item| match &item.kind {
             ItemKind::Rule(rule) if !is_selected(rule, item.span) => {}
-            ItemKind::Rule(rule) if !may_need_other_items(sources.snippet(item.span)) => {
+            ItemKind::Rule(rule) if !may_set_times && !sources.snippet(item.span).contains('$') => {
                 checked.add(&mut checker, rule, item.span);
             }
             _ => items.push(item),
         });
     }
     let input = overrides.clone().or(checker.input(&items));
-    checker.zone = input.timezone.clone().unwrap_or(TimeZone::UTC);
+    checker.times = Arc::new(TimeSettings::of(&input));
     checker.define_constants(&items);
     let mut declarations = Vec::new();
     for Item { kind, span } in items {
@@ -122,12 +136,6 @@ fn check_onto(
         set.rules.extend(order.into_iter().filter_map(|index| as_written[index].take()));
     }
     (Some(set), diagnostics.finish())
-}
-
-/// Whether the rule's text may use a constant or the time zone, which can be given later in the text. A wrong `true`
-/// only makes checking slower.
-fn may_need_other_items(rule: &str) -> bool {
-    rule.contains('$') || Function::names_using_zone().any(|name| rule.contains(name))
 }
 
 #[derive(Default)]
@@ -159,10 +167,15 @@ pub fn check_filter(
     if let Some(error) = length_error(sources) {
         return Err(vec![error]);
     }
-    let mut checker = Checker::new(sources, schema.clone(), *regex_memory);
+    let mut checker = Checker::new(sources, schema.clone(), &InputSettings::default(), *regex_memory);
     let tree = syntax::parse_expression(0, sources.text(0), &mut checker.diagnostics);
     let filter = tree.map(|tree| checker.expression(&tree, Place::Event));
     *regex_memory = checker.regex_memory;
+    let input_name = checker.schema.field_id(&Path::of_input_name());
+    let reads = filter.as_ref().map(Expr::reads).unwrap_or_default();
+    if let Some(read) = reads.fields().find(|read| Some(read.field) == input_name) {
+        checker.diagnostics.push(Diagnostic::error(NO_INPUT_NAME, read.span));
+    }
     match filter {
         Some(filter) if checker.diagnostics.error_count() == 0 => {
             *schema = checker.schema;

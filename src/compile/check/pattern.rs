@@ -4,19 +4,22 @@ use super::checker::Checker;
 use super::expression::Place;
 use super::labels::{Labels, Side};
 use super::pattern_properties::{may_be_empty, may_take_nothing, opening_timer};
-use crate::compile::expr::Expr;
-use crate::compile::rule::{Atom, AtomId, ConditionId, Duration, Link, LookBehind, Pattern};
-use crate::syntax::tree::{self, ConnectiveKind, RepeatKind, StepKind, Suffix, Timed, Word};
-use crate::syntax::{Diagnostic, MAX_NESTING, quote, too_deep};
-
-const MAX_COUNT: u32 = 1_000_000;
+use crate::compile::expr::{Expr, ExprKind, Subject};
+use crate::compile::rule::{Atom, AtomId, AtomRange, ConditionId, Length, Limit, Link, LookBehind, Pattern};
+use crate::event::Value;
+use crate::syntax::tree::{self, ConnectiveKind, Lasting, OneOf, RepeatKind, StepKind, Suffix, Word};
+use crate::syntax::{Diagnostic, MAX_NESTING, Span, too_deep};
 
 /// Checks one rule's pattern, and gathers what it refers to.
 pub struct PatternChecker<'c, 's> {
-    checker: &'c mut Checker<'s>,
+    pub checker: &'c mut Checker<'s>,
     pub labels: Labels<'s>,
     pub atoms: Vec<Atom>,
     pub conditions: Vec<Expr>,
+    /// Each with the text from the start of what it limits to its own end.
+    pub limits: Vec<(Limit, Span)>,
+    /// Where each `every` is.
+    pub reminders: Vec<Span>,
     pub look_behinds: Vec<LookBehind>,
 }
 
@@ -28,19 +31,20 @@ struct Depth {
 }
 
 impl<'c, 's> PatternChecker<'c, 's> {
-    pub fn new(checker: &'c mut Checker<'s>) -> Self {
+    pub fn new(checker: &'c mut Checker<'s>, labels: Labels<'s>) -> Self {
         PatternChecker {
             checker,
-            labels: Labels::default(),
+            labels,
             atoms: Vec::new(),
             conditions: Vec::new(),
+            limits: Vec::new(),
+            reminders: Vec::new(),
             look_behinds: Vec::new(),
         }
     }
 
     /// Checks a rule's whole pattern. `None` once an error has been reported.
     pub fn top_level(&mut self, tree: &tree::Pattern<'s>) -> Option<Pattern> {
-        self.labels.collect(tree);
         if find_look_behinds(tree, &mut self.labels.look_behinds_end) {
             let help = "say what comes after, as in `not A for 5m -> B`; a silence is `A -> not A for 5m`";
             self.checker.error(tree.chain_span(), "this pattern takes no event", help);
@@ -54,6 +58,7 @@ impl<'c, 's> PatternChecker<'c, 's> {
             let help = "a timer counts from the event before it, so begin with a step that must take one";
             self.checker.error(timer, "a match could begin with this timer", help);
         }
+        self.check_limits(&pattern);
         Some(pattern)
     }
 
@@ -65,20 +70,20 @@ impl<'c, 's> PatternChecker<'c, 's> {
         }
         let mut pattern = self.chain(tree, depth);
         for suffix in &tree.suffixes {
-            pattern = self.suffixed(pattern.map(Box::new), suffix);
+            pattern = self.suffixed(pattern.map(Box::new), suffix, tree.chain_span());
         }
         pattern
     }
 
-    fn suffixed(&mut self, body: Option<Box<Pattern>>, suffix: &Suffix<'s>) -> Option<Pattern> {
+    fn suffixed(&mut self, body: Option<Box<Pattern>>, suffix: &Suffix<'s>, body_span: Span) -> Option<Pattern> {
         match suffix {
             Suffix::Within(limit) => {
-                let limit = self.duration(*limit);
+                let limit = self.duration(Lasting::For, limit, body_span);
                 Some(Pattern::Within(body?, limit))
             }
-            Suffix::Unless(atom) => {
-                let atom = self.atom(None, atom);
-                Some(Pattern::Unless(body?, atom))
+            Suffix::Unless(events) => {
+                let atoms = self.one_of(events, "unless");
+                Some(Pattern::Unless(body?, atoms))
             }
             Suffix::Where(condition) => {
                 self.conditions.push(self.checker.expression(condition, Place::Rule(&self.labels)));
@@ -181,34 +186,94 @@ impl<'c, 's> PatternChecker<'c, 's> {
 
     fn step(&mut self, step: &tree::Step<'s>, depth: Depth) -> Option<Pattern> {
         let body = match &step.kind {
-            StepKind::Wait(timer) => return Some(Pattern::Wait(self.duration(*timer))),
-            StepKind::Not(atom) => return Some(self.absence(atom, step)),
-            StepKind::Atom(label, atom) => Pattern::Atom(self.atom(*label, atom)),
+            StepKind::Wait(timer) => return Some(Pattern::Wait(self.duration(Lasting::For, timer, step.span))),
+            StepKind::WaitUntil(timer) => return Some(Pattern::Wait(self.duration(Lasting::Until, timer, step.span))),
+            StepKind::Not(events) => return self.absence(events, step),
+            StepKind::Atom(label, atom) => {
+                let condition = self.condition(atom, None);
+                match condition {
+                    Some(seconds) if self.is_timer(step, &seconds) => {
+                        return Some(Pattern::Wait(self.seconds(seconds, step.span, step.span)));
+                    }
+                    _ => Pattern::Atom(self.add_atom(*label, atom, condition)),
+                }
+            }
             StepKind::Group(inner) => self.pattern(inner, Depth { groups: depth.groups + 1, ..depth })?,
         };
         self.repeated(body, step)
     }
 
-    fn absence(&mut self, atom: &tree::Atom<'s>, step: &tree::Step<'s>) -> Pattern {
-        let atom = self.atom(None, atom);
-        let lasting = step.lasting.map(|timer| self.duration(timer));
+    /// `wait (o.terms)` has the form of an event of the type `wait`, which it is if it has a test, as `wait(v > 1)` and
+    /// `wait(urgent)` do.
+    fn is_timer(&self, step: &tree::Step<'s>, inside: &Expr) -> bool {
+        let StepKind::Atom(None, atom) = &step.kind else { return false };
+        let sources = self.checker.sources;
+        if step.repeat.is_some()
+            || step.lasting.is_some()
+            || atom.name.as_ref().is_none_or(|name| sources.snippet(name.span) != "wait")
+        {
+            return false;
+        }
+        let is_flag =
+            matches!(inside.kind, ExprKind::Read(Subject::This, _)) && sources.snippet(atom.span).starts_with("wait(");
+        let is_test = inside.is_condition() || matches!(inside.constant(), Some(Value::Bool(_)));
+        !is_test && !is_flag
+    }
+
+    fn absence(&mut self, events: &OneOf<'s>, step: &tree::Step<'s>) -> Option<Pattern> {
+        let atoms = self.one_of(events, "not");
+        if let Some((Lasting::Per, timed)) = &step.lasting {
+            let help = "to report each period of silence, write `every`; for one, write `for`";
+            self.checker.error(timed.span, "`per` goes only after a repetition", help);
+            return None;
+        }
+        let lasting = step.lasting.as_ref().map(|(word, timed)| (*word, self.duration(*word, timed, step.span)));
         if step.span.end <= self.labels.look_behinds_end {
-            self.look_behinds.push(LookBehind { atom, reach: lasting.map(|lasting| lasting.nanos) });
+            let reach = match lasting {
+                None => None,
+                Some((Lasting::For, duration)) if let Length::Fixed(nanos) = duration.length => Some(nanos),
+                Some((_, duration)) => {
+                    let help = "a `not` at the start looks back from the first event; say how far, as in `for 5m`";
+                    self.checker.error(duration.span, "a look-behind's span is constant", help);
+                    return None;
+                }
+            };
+            self.look_behinds.extend(atoms.iter().map(|atom| LookBehind { atom, reach }));
         }
-        match lasting {
-            Some(lasting) => Pattern::Unless(Box::new(Pattern::Wait(lasting)), atom),
-            None => Pattern::Not(atom),
+        let Some((word, duration)) = lasting else { return Some(Pattern::Not(atoms)) };
+        let absence = Pattern::Unless(Box::new(Pattern::Wait(duration)), atoms);
+        if word != Lasting::Every {
+            return Some(absence);
         }
+        self.reminders.push(duration.span);
+        Some(Pattern::Repeat { body: Box::new(absence), least: 1, most: None })
     }
 
     fn repeated(&mut self, body: Pattern, step: &tree::Step<'s>) -> Option<Pattern> {
-        let lasting = step.lasting.map(|timer| self.duration(timer));
-        let Some(repeat) = &step.repeat else {
-            let Some(Duration { span, .. }) = lasting else { return Some(body) };
-            let help = "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`";
-            self.checker.error(span, "`for` goes only after a repetition or a `not`", help);
-            return None;
+        let misplaced = match (&step.lasting, &step.repeat) {
+            (Some((Lasting::Every, timed)), _) => Some((
+                timed.span,
+                "`every` goes only after a `not`",
+                "to count in each period, write `A+ per 5m`; to remind, write `not Closed every 5m`",
+            )),
+            (Some((Lasting::Per, timed)), None) => Some((
+                timed.span,
+                "`per` goes only after a repetition",
+                "to collect each period's events, write `A+ per 1h`",
+            )),
+            (Some((_, timed)), None) => Some((
+                timed.span,
+                "`for` goes only after a repetition or a `not`",
+                "to collect for that long, write `A+ for 5m`; for a time limit, write `within 5m`",
+            )),
+            _ => None,
         };
+        if let Some((span, message, help)) = misplaced {
+            self.checker.error(span, message, help);
+            return None;
+        }
+        let Some(repeat) = &step.repeat else { return Some(body) };
+        let lasting = step.lasting.as_ref().map(|(word, timed)| self.duration(*word, timed, step.span));
         let (least, most) = self.counts(repeat)?;
         if may_take_nothing(&body) {
             let help = "make one of its steps a required event, as in `(A -> B?)+`";
@@ -227,8 +292,8 @@ impl<'c, 's> PatternChecker<'c, 's> {
             RepeatKind::Star => (0, None),
             RepeatKind::Plus => (1, None),
             RepeatKind::Optional => (0, Some(1)),
-            RepeatKind::Counted(least, None) => (self.count(least)?, None),
-            RepeatKind::Counted(least, Some(most)) => (self.count(least)?, Some(self.count(most)?)),
+            RepeatKind::Counted(least, None) => (self.checker.count(least)?, None),
+            RepeatKind::Counted(least, Some(most)) => (self.checker.count(least)?, Some(self.checker.count(most)?)),
         };
         match most {
             Some(most) if most < least => {
@@ -244,20 +309,31 @@ impl<'c, 's> PatternChecker<'c, 's> {
         None
     }
 
-    fn count(&mut self, count: Word<'s>) -> Option<u32> {
-        let parsed = count.text.parse().ok().filter(|&count| count <= MAX_COUNT);
-        if parsed.is_none() {
-            let message = format!("{} is not a count", quote(count.text));
-            self.checker.error(count.span, message, "a count is a whole number, up to the limit of 1,000,000");
+    /// The events after `word`, which is `not`, `unless` or `suppress until`.
+    pub fn one_of(&mut self, events: &OneOf<'s>, word: &'static str) -> AtomRange {
+        let atoms = match events {
+            OneOf::Atom(atom) => vec![&**atom],
+            OneOf::Group(pattern, span) => plain_alternatives(pattern).unwrap_or_else(|| {
+                let help = "join several events with `|`, or detect the pattern in a `private rule` and name that";
+                self.checker.error(*span, format!("`{word}` takes one event, not a pattern"), help);
+                Vec::new()
+            }),
+        };
+        let first = AtomId::from_index(self.atoms.len());
+        for atom in &atoms {
+            let condition = self.condition(atom, (word == "suppress until").then_some("`suppress until`"));
+            self.add_atom(None, atom, condition);
         }
-        parsed
+        AtomRange { first, count: atoms.len() as u32 }
     }
 
-    fn duration(&mut self, timed: Timed<'s>) -> Duration {
-        Duration { nanos: self.checker.duration(timed.length), span: timed.span }
+    /// `apart` names the clause, if the atom is no part of the pattern.
+    fn condition(&mut self, atom: &tree::Atom<'s>, apart: Option<&'static str>) -> Option<Expr> {
+        let place = apart.map_or(Place::Rule(&self.labels), |clause| Place::Apart(&self.labels, clause));
+        atom.condition.as_ref().map(|test| self.checker.expression(test, place))
     }
 
-    fn atom(&mut self, written_label: Option<Word<'s>>, atom: &tree::Atom<'s>) -> AtomId {
+    fn add_atom(&mut self, written_label: Option<Word<'s>>, atom: &tree::Atom<'s>, condition: Option<Expr>) -> AtomId {
         let label = written_label.and_then(|label| self.labels.id(label.name()));
         if let (Some(label), Some(written)) = (label, written_label)
             && let Some(error) = self.labels.error_in_binding(label, written.span)
@@ -265,10 +341,23 @@ impl<'c, 's> PatternChecker<'c, 's> {
             self.checker.diagnostics.push(error);
         }
         let kind = atom.name.as_ref().map(|name| self.checker.schema.add_type(&name.dotted()));
-        let condition = atom.condition.as_ref().map(|test| self.checker.expression(test, Place::Rule(&self.labels)));
         self.atoms.push(Atom { label, kind, condition, span: atom.span });
         AtomId::from_index(self.atoms.len() - 1)
     }
+}
+
+/// The atoms of `A | B(v > 1)`. `None` if the pattern has anything else.
+fn plain_alternatives<'t, 's>(pattern: &'t tree::Pattern<'s>) -> Option<Vec<&'t tree::Atom<'s>>> {
+    if !pattern.suffixes.is_empty()
+        || pattern.rest.iter().any(|(connective, _)| connective.kind != ConnectiveKind::Either)
+    {
+        return None;
+    }
+    let atom_of = |step: &'t tree::Step<'s>| match step {
+        tree::Step { kind: StepKind::Atom(None, atom), repeat: None, lasting: None, .. } => Some(&**atom),
+        _ => None,
+    };
+    pattern.steps().map(atom_of).collect()
 }
 
 /// Moves `end` past the `not` steps that lead the pattern, and says whether it has nothing else.
@@ -282,7 +371,7 @@ fn find_look_behinds(pattern: &tree::Pattern<'_>, end: &mut u32) -> bool {
         let is_look_behind = match &step.kind {
             StepKind::Not(_) => true,
             StepKind::Group(inner) => step.repeat.is_none() && find_look_behinds(inner, end),
-            StepKind::Atom(..) | StepKind::Wait(_) => false,
+            StepKind::Atom(..) | StepKind::Wait(_) | StepKind::WaitUntil(_) => false,
         };
         if !is_look_behind {
             return false;

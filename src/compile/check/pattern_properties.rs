@@ -1,6 +1,6 @@
 //! Properties of a pattern that do not depend on the events.
 
-use crate::compile::rule::Pattern;
+use crate::compile::rule::{AtomId, Duration, Length, Pattern};
 use crate::event::Nanos;
 use crate::syntax::Span;
 
@@ -21,6 +21,18 @@ pub fn may_take_nothing(pattern: &Pattern) -> bool {
         Pattern::Repeat { least, .. } => *least == 0,
         _ => pattern.parts().all(may_take_nothing),
     }
+}
+
+/// The atoms that could take its first event.
+pub fn opening_atoms(pattern: &Pattern) -> Vec<AtomId> {
+    let mut atoms = if let Pattern::Atom(atom) = pattern { vec![*atom] } else { Vec::new() };
+    for part in pattern.parts() {
+        atoms.extend(opening_atoms(part));
+        if matches!(pattern, Pattern::Chain(_)) && !may_take_nothing(part) {
+            break;
+        }
+    }
+    atoms
 }
 
 /// A timer that could be the first thing to happen.
@@ -56,7 +68,7 @@ pub fn opening_timer(pattern: &Pattern) -> Option<Span> {
 pub fn shortest_duration(pattern: &Pattern) -> Nanos {
     let parts = pattern.parts().map(shortest_duration);
     match pattern {
-        Pattern::Wait(duration) => duration.nanos,
+        Pattern::Wait(Duration { length: Length::Fixed(nanos), .. }) => *nanos,
         Pattern::Either(_) => parts.min().unwrap_or(0),
         Pattern::Both(_) => parts.max().unwrap_or(0),
         Pattern::Repeat { body, least, .. } => shortest_duration(body).saturating_mul((*least).into()),

@@ -1,15 +1,16 @@
-//! Checks an `event` declaration, and a rule's name, key and clauses.
+//! Checks an `event` declaration, and a rule's name and clauses.
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::checker::Checker;
 use super::expression::Place;
+use super::key::Key;
 use super::labels::Labels;
 use super::pattern::PatternChecker;
 use crate::compile::expr::Expr;
 use crate::compile::rule::{Declaration, Pattern, Report, Rule, Select, Suppress};
-use crate::event::{FieldId, TypeId};
+use crate::event::{Path, PathStep, TypeId};
 use crate::syntax::tree::{self, ClauseKind, ExprKind, Output, Word};
 use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
 
@@ -18,9 +19,7 @@ const REPORTS: [(&str, Report); 4] =
     [("disjoint", Report::Disjoint), ("serial", Report::Serial), ("each", Report::Each), ("all", Report::All)];
 
 /// Every detection has these fields.
-const RESERVED: [&str; 3] = ["type", "time", "began"];
-
-const MAX_KEY_FIELDS: usize = 64;
+pub const RESERVED: [&str; 3] = ["type", "time", "began"];
 
 impl<'s> Checker<'s> {
     pub(super) fn declaration(&mut self, name: &tree::Path<'s>, condition: &tree::Expr<'s>) -> Declaration {
@@ -31,10 +30,16 @@ impl<'s> Checker<'s> {
     /// After an error, only its name and atoms can be trusted.
     pub(super) fn rule(&mut self, tree: &tree::Rule<'s>, span: Span) -> Rule {
         let (name, kind) = self.new_type(&tree.name);
-        let key = self.key(&tree.key);
-        let mut patterns = PatternChecker::new(self);
+        let labels = Labels::of(&tree.pattern);
+        let Key { parts: key, names: key_names } = self.key(&tree.key, &labels);
+        let mut patterns = PatternChecker::new(self, labels);
         let pattern = patterns.top_level(&tree.pattern).unwrap_or(Pattern::Chain(Vec::new()));
-        let PatternChecker { labels, atoms, conditions, look_behinds, .. } = patterns;
+        let suppress = tree.clauses.iter().find_map(|clause| match &clause.kind {
+            ClauseKind::Suppress(suppress) => Some(suppression(suppress, &mut patterns)),
+            _ => None,
+        });
+        let (period, reminds) = (patterns.period(), !patterns.reminders.is_empty());
+        let PatternChecker { labels, atoms, conditions, limits, look_behinds, .. } = patterns;
         let mut rule = Rule {
             name,
             name_span: tree.name.span,
@@ -46,13 +51,18 @@ impl<'s> Checker<'s> {
             pattern,
             atoms,
             conditions,
+            limits: limits.into_iter().map(|(limit, _)| limit).collect(),
+            period,
+            reminds,
+            zone: self.times.zone.clone(),
             labels: labels.names.iter().map(|&name| name.to_owned()).collect(),
             select: Select::default(),
             report: Report::default(),
-            suppress: None,
+            suppress,
             emit: Vec::new(),
             edition: None,
             other_versions: Vec::new(),
+            suppressing_alike: Vec::new(),
         };
         let mut seen: SmallVec<[Word<'s>; 4]> = SmallVec::new();
         for tree::Clause { keyword, kind } in &tree.clauses {
@@ -66,10 +76,8 @@ impl<'s> Checker<'s> {
             match *kind {
                 ClauseKind::Select(word) => rule.select = self.choice("select", word, &SELECTS).unwrap_or_default(),
                 ClauseKind::Report(word) => rule.report = self.choice("report", word, &REPORTS).unwrap_or_default(),
-                ClauseKind::Suppress { until_quiet, length } => {
-                    rule.suppress = Some(Suppress { nanos: self.duration(length), until_quiet });
-                }
-                ClauseKind::Emit(ref outputs) => rule.emit = self.outputs(outputs, &tree.key, &labels),
+                ClauseKind::Suppress(_) => {}
+                ClauseKind::Emit(ref outputs) => rule.emit = self.outputs(outputs, &key_names, &labels),
             }
         }
         // `suppress until quiet` makes `each` the default. Under `disjoint` a detection uses up its events, and the
@@ -103,29 +111,7 @@ impl<'s> Checker<'s> {
         None
     }
 
-    fn key(&mut self, paths: &[tree::Path<'s>]) -> Vec<FieldId> {
-        if let Some(extra) = paths.get(MAX_KEY_FIELDS) {
-            self.error(extra.span, "this key has more than the limit of 64 fields", "use fewer");
-            return Vec::new();
-        }
-        let mut key: Vec<(FieldId, Span)> = Vec::new();
-        for path in paths {
-            if RESERVED.contains(&path.head) {
-                let message = format!("`{}` cannot be a key, because a detection has its own", path.head);
-                let help = format!("emit it as `k: {}` from a `private rule`, and read that rule `by k`", path.head);
-                self.error(path.span, message, help);
-            }
-            let Some(field) = self.field_path(path, 0) else { continue };
-            let paths = self.schema.paths();
-            if let Some(&(_, first)) = key.iter().find(|(earlier, _)| paths[earlier.index()].overlaps(&field)) {
-                self.duplicate_error("the key has this field twice", first, path.span, "keep one");
-            }
-            key.push((self.schema.add_field(&field), path.span));
-        }
-        key.into_iter().map(|(field, _)| field).collect()
-    }
-
-    fn outputs(&mut self, outputs: &[Output<'s>], key: &[tree::Path<'s>], labels: &Labels<'s>) -> Vec<(String, Expr)> {
+    fn outputs(&mut self, outputs: &[Output<'s>], key: &[(Path, Span)], labels: &Labels<'s>) -> Vec<(String, Expr)> {
         let mut emitted = Vec::with_capacity(outputs.len());
         let mut spans = HashMap::default();
         for Output { name, value } in outputs {
@@ -140,14 +126,15 @@ impl<'s> Checker<'s> {
                     continue;
                 }
             };
-            let is_named_so =
-                |path: &&tree::Path<'s>| path.head == name || (name.contains('.') && path.dotted() == name);
+            let is_named_so = |(path, _): &&(Path, Span)| {
+                matches!(path.0.first(), Some(PathStep::Name(head)) if head == name) || path.to_string() == name
+            };
             if RESERVED.contains(&name) {
                 let help = format!("give it another name: {}", renaming(&format!("event_{name}")));
                 self.error(span, format!("a detection has its own `{name}`"), help);
-            } else if let Some(key) = key.iter().take(MAX_KEY_FIELDS).find(is_named_so) {
+            } else if let Some(&(_, key)) = key.iter().find(is_named_so) {
                 let error = Diagnostic::error(format!("{} is already emitted, as part of the key", quote(name)), span);
-                self.diagnostics.push(error.also(key.span, "the key").help("remove it, or give it another name"));
+                self.diagnostics.push(error.also(key, "the key").help("remove it, or give it another name"));
             } else if let Some(first) = spans.insert(name, span) {
                 let help = "give each its own name, as in `emit from: a.city, to: b.city`";
                 self.duplicate_error(format!("{} is emitted twice", quote(name)), first, span, help);
@@ -155,5 +142,21 @@ impl<'s> Checker<'s> {
             emitted.push((name.to_owned(), checked));
         }
         emitted
+    }
+}
+
+/// Its events are atoms of the rule, so the pattern's checker gathers them.
+fn suppression<'s>(written: &tree::Suppress<'s>, patterns: &mut PatternChecker<'_, 's>) -> Suppress {
+    if let Some(tree::OneOf::Atom(atom)) = &written.until
+        && written.length.is_none()
+        && patterns.checker.sources.snippet(atom.span) == "quiet"
+    {
+        let help = "say how long, as in `suppress until quiet 10m`; for a type of that name, use backticks";
+        patterns.checker.error(atom.span, "`until quiet` needs a duration", help);
+    }
+    Suppress {
+        nanos: written.length.as_ref().map(|length| patterns.checker.fixed_duration(length)),
+        until_quiet: written.until_quiet,
+        rearm: written.until.as_ref().map(|events| patterns.one_of(events, "suppress until")).unwrap_or_default(),
     }
 }

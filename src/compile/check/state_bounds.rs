@@ -1,7 +1,7 @@
 //! Works out how long a rule's attempts can last, which is what bounds its state.
 
 use super::pattern_properties::may_be_empty;
-use crate::compile::rule::{AtomId, Pattern, Report, Rule, Select};
+use crate::compile::rule::{AtomId, Duration, Length, Pattern, Report, Rule, Select};
 use crate::event::Nanos;
 use crate::event::time::format_span;
 use crate::syntax::{Diagnostic, Diagnostics, quote};
@@ -10,6 +10,8 @@ use crate::syntax::{Diagnostic, Diagnostics, quote};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Lifetime {
     AtMost(Nanos),
+    /// Until a limit that events set.
+    UntilLimit,
     /// For as long as repetitions keep coming.
     WhileRepeating,
     /// Waiting for this atom.
@@ -18,6 +20,10 @@ enum Lifetime {
 
 impl Lifetime {
     const ZERO: Lifetime = Lifetime::AtMost(0);
+
+    fn of(duration: Duration, rule: &Rule) -> Lifetime {
+        rule.longest(duration).map_or(Lifetime::UntilLimit, Lifetime::AtMost)
+    }
 
     fn followed_by(self, next: Lifetime) -> Lifetime {
         match (self, next) {
@@ -33,13 +39,14 @@ impl Lifetime {
         }
         match self {
             Lifetime::AtMost(each) => Lifetime::AtMost(each.saturating_mul(count.into())),
-            Lifetime::WhileRepeating | Lifetime::Endless(_) => self,
+            Lifetime::UntilLimit | Lifetime::WhileRepeating | Lifetime::Endless(_) => self,
         }
     }
 }
 
 #[derive(Clone, Copy)]
-struct Context {
+struct Context<'r> {
+    rule: &'r Rule,
     /// The attempt begins with this part's first event, so it does not wait for that.
     opening: bool,
     /// Once this part is complete, something is sure to end the runs that are still inside it.
@@ -52,7 +59,7 @@ fn attempt_lifetime(rule: &Rule) -> Lifetime {
     let ends_when_complete = rule.report != Report::All;
     lifetime(
         &rule.pattern,
-        Context { opening: true, ends_when_complete, exclusive_choices: rule.select != Select::Any },
+        Context { rule, opening: true, ends_when_complete, exclusive_choices: rule.select != Select::Any },
     )
 }
 
@@ -61,13 +68,13 @@ pub fn longest_attempt(rule: &Rule) -> Option<Nanos> {
     if let Lifetime::AtMost(longest) = attempt_lifetime(rule) { Some(longest) } else { None }
 }
 
-fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
+fn lifetime(pattern: &Pattern, at: Context<'_>) -> Lifetime {
     let later = Context { opening: false, ..at };
     match pattern {
         Pattern::Atom(id) if !at.opening => Lifetime::Endless(*id),
         Pattern::Atom(_) | Pattern::Not(_) => Lifetime::ZERO,
-        Pattern::Wait(timer) => Lifetime::AtMost(timer.nanos),
-        Pattern::Within(body, limit) => lifetime(body, at).min(Lifetime::AtMost(limit.nanos)),
+        Pattern::Wait(timer) => Lifetime::of(*timer, at.rule),
+        Pattern::Within(body, limit) => lifetime(body, at).min(Lifetime::of(*limit, at.rule)),
         Pattern::Unless(body, _) => lifetime(body, at),
         Pattern::Where(body, _) => lifetime(body, Context { ends_when_complete: false, ..at }),
         Pattern::Chain(links) => {
@@ -92,7 +99,7 @@ fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
         Pattern::Repeat { body, least, most } => {
             let first = lifetime(body, Context { ends_when_complete: at.ends_when_complete && *least <= 1, ..at });
             // Derived from `first`, because a second recursive call would double the work at each level of nesting.
-            let again = if at.opening { wait_to_begin(body).followed_by(first) } else { first };
+            let again = if at.opening { wait_to_begin(body, at.rule).followed_by(first) } else { first };
             let required = if *least > 0 || at.opening {
                 first.followed_by(again.times(least.saturating_sub(1)))
             } else {
@@ -109,14 +116,15 @@ fn lifetime(pattern: &Pattern, at: Context) -> Lifetime {
 }
 
 /// How long a pattern can wait for its first event.
-fn wait_to_begin(pattern: &Pattern) -> Lifetime {
+fn wait_to_begin(pattern: &Pattern, rule: &Rule) -> Lifetime {
+    let of_part = |part| wait_to_begin(part, rule);
     match pattern {
         Pattern::Atom(id) => Lifetime::Endless(*id),
-        Pattern::Within(body, limit) => wait_to_begin(body).min(Lifetime::AtMost(limit.nanos)),
+        Pattern::Within(body, limit) => of_part(body).min(Lifetime::of(*limit, rule)),
         Pattern::Chain(_) => {
-            pattern.parts().find(|step| !matches!(step, Pattern::Not(_))).map_or(Lifetime::ZERO, wait_to_begin)
+            pattern.parts().find(|step| !matches!(step, Pattern::Not(_))).map_or(Lifetime::ZERO, of_part)
         }
-        _ => pattern.parts().map(wait_to_begin).max().unwrap_or(Lifetime::ZERO),
+        _ => pattern.parts().map(of_part).max().unwrap_or(Lifetime::ZERO),
     }
 }
 
@@ -124,7 +132,7 @@ fn wait_to_begin(pattern: &Pattern) -> Lifetime {
 fn completes_by_timers(pattern: &Pattern) -> Option<Nanos> {
     let mut parts = pattern.parts().map(completes_by_timers);
     match pattern {
-        Pattern::Wait(timer) => Some(timer.nanos),
+        Pattern::Wait(Duration { length: Length::Fixed(nanos), .. }) => Some(*nanos),
         Pattern::Either(_) => parts.flatten().min(),
         Pattern::Chain(_) => parts.try_fold(0, |total: Nanos, step| Some(total.saturating_add(step?))),
         _ => None,
@@ -136,6 +144,8 @@ pub fn describe_bound(rule: &Rule) -> String {
     let mut parts = vec![match attempt_lifetime(rule) {
         Lifetime::AtMost(0) => "keeps no attempts".to_owned(),
         Lifetime::AtMost(longest) => format!("an attempt lasts at most {}", format_span(longest)),
+        Lifetime::UntilLimit => "an attempt lasts until the limit that its events set".to_owned(),
+        Lifetime::WhileRepeating if rule.reminds => "an attempt lasts until the event that it reminds of".to_owned(),
         Lifetime::WhileRepeating if ends_at_once(rule) => "keeps no attempts".to_owned(),
         Lifetime::WhileRepeating => "an attempt lasts as long as its repetition goes on".to_owned(),
         Lifetime::Endless(_) => "an attempt can wait for ever".to_owned(),
@@ -146,7 +156,10 @@ pub fn describe_bound(rule: &Rule) -> String {
         parts.push(format!("looks back {}", format_span(reach)));
     }
     if let Some(suppress) = rule.suppress {
-        parts.push(format!("remembers a detection for {}", format_span(suppress.nanos)));
+        parts.push(match suppress.nanos {
+            Some(nanos) => format!("remembers a detection for {}", format_span(nanos)),
+            None => "remembers a detection until its key is re-armed".to_owned(),
+        });
     }
     parts.join("; ")
 }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 
 use crate::compile::expr::{Expr, Subject};
-use crate::compile::rule::{Atom, Pattern, Rule, RuleSet};
+use crate::compile::rule::{Atom, KeyPart, Pattern, Rule, RuleSet};
 use crate::event::{FieldId, Path, PathStep, Schema, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Span, did_you_mean, quote};
 
@@ -67,7 +67,11 @@ impl<'a> EmittedFields<'a> {
                 && types_checked_for_key.insert(atom.kind)
             {
                 let consequence = ", so this rule, which has it as a key, never sees those events";
-                for &field in &rule.key {
+                for field in rule
+                    .key
+                    .iter()
+                    .filter_map(|part| if let KeyPart::Field(field) = *part { Some(field) } else { None })
+                {
                     self.warn_if_absent(producers, field, atom.span, consequence, diagnostics);
                 }
             }
@@ -107,7 +111,7 @@ impl<'a> EmittedFields<'a> {
             return;
         }
         let name = path.to_string();
-        let keys: Vec<String> = rule.key.iter().map(|key| self.schema.paths()[key.index()].to_string()).collect();
+        let keys: Vec<String> = rule.key.iter().map(|key| key.path(self.schema).to_string()).collect();
         let given = keys.iter().chain(rule.emit.iter().map(|(name, _)| name)).map(String::as_str);
         let help = did_you_mean(&name, given);
         let help = help.unwrap_or_else(|| format!("add it to the `emit` or the `by` of {}", quote(&rule.name)));
@@ -118,6 +122,10 @@ impl<'a> EmittedFields<'a> {
 
     /// Whether the producer's detections can have something at `path`.
     fn gives(&self, producer: &Producer<'a>, path: &Path) -> bool {
+        // `texts()` reads the empty path.
+        if path.0.is_empty() {
+            return true;
+        }
         let emitted =
             producer.fields.get_or_init(|| producer.rule.emit.iter().map(|(name, _)| name.as_str()).collect());
         // An emitted name may have dots, so each prefix of the path is tried.
@@ -132,7 +140,7 @@ impl<'a> EmittedFields<'a> {
                 return true;
             }
         }
-        let mut keys = producer.rule.key.iter().map(|key| &self.schema.paths()[key.index()]);
+        let mut keys = producer.rule.key.iter().map(|key| key.path(self.schema));
         keys.any(|key| key.overlaps(path) || key.to_string() == dotted)
     }
 }

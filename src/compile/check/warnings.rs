@@ -3,9 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::pattern_properties::shortest_duration;
+use super::suffix_aggregates;
 use super::unemitted_fields::EmittedFields;
 use crate::compile::expr::{Expr, ExprKind, Subject};
-use crate::compile::rule::{Atom, Duration, Pattern, Rule, RuleSet, Select};
+use crate::compile::rule::{Atom, Duration, Length, Pattern, Rule, RuleSet, Select};
 use crate::compile::settings::Format;
 use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
@@ -40,6 +41,7 @@ pub fn warn(set: &RuleSet, with_errors: &HashSet<Span>, sources: &Sources, diagn
         let mut warnings = RuleWarnings { rule, set, sources, diagnostics, has_other_tests: None, repeated: None };
         warnings.unknown_types(known_types.as_ref());
         rule.pattern.walk(&mut |pattern| warnings.pattern(pattern));
+        suffix_aggregates::warn(rule, sources, diagnostics);
         emitted.warn_of_absent_fields(rule, diagnostics);
     }
 }
@@ -76,15 +78,16 @@ impl<'a> RuleWarnings<'a> {
             Pattern::Chain(links) => {
                 for pair in links.windows(2) {
                     self.restarted_absence(&pair[0].step, &pair[1].step);
+                    self.hold_after_a_step(&pair[1].step);
                 }
             }
             Pattern::Within(body, limit) => self.window_too_short(body, *limit),
-            Pattern::Both(sides) => match &sides[..] {
-                // What `P+ for 5m` expands to.
-                [Pattern::Within(body, limit), Pattern::Wait(timer)] if limit.span == timer.span => {
-                    self.skipped_failures(body, *timer);
+            Pattern::Both(sides) => match pattern.as_collection() {
+                Some((repetition, timer)) => {
+                    self.skipped_failures(repetition, timer);
+                    self.most_that_limits_nothing(repetition, timer);
                 }
-                _ => self.identical_sides(sides),
+                None => self.identical_sides(sides),
             },
             _ => {}
         }
@@ -113,7 +116,7 @@ impl<'a> RuleWarnings<'a> {
 
     /// `o: Order -> p: Paid where p.id == o.id`
     fn join_in_where(&mut self, condition: &Expr) {
-        let ExprKind::Compare(Comparison::Equal, left, right) = &condition.kind else { return };
+        let ExprKind::Compare(Comparison::Equal, left, right, _) = &condition.kind else { return };
         let (ExprKind::Read(a, _), ExprKind::Read(b, _)) = (&left.kind, &right.kind) else { return };
         let rule = self.rule;
         let repeated = self.repeated.get_or_insert_with(|| Repeated::of(rule));
@@ -136,16 +139,20 @@ impl<'a> RuleWarnings<'a> {
         let Some(repeated) = self.atom(body) else { return };
         let Pattern::Unless(wait, absent) = next_step else { return };
         let Pattern::Wait(timer) = &**wait else { return };
-        let absent = &self.rule.atoms[*absent];
+        let Length::Fixed(nanos) = timer.length else { return };
         let repeated_text = self.sources.snippet(repeated.span);
-        let absent_text = self.sources.snippet(absent.span);
         // In `Beat+ -> not Beat for 5m`, restarting the timer is what the writer wants.
-        let is_same_event =
-            absent.kind == repeated.kind && (absent.condition.is_none() || repeated_text == absent_text);
-        if absent.kind.is_none() || is_same_event {
+        let covers_repeated = |absent: &Atom| {
+            let is_same_test = absent.condition.is_none() || repeated_text == self.sources.snippet(absent.span);
+            absent.kind.is_none() || (absent.kind == repeated.kind && is_same_test)
+        };
+        let absent = || absent.iter().map(|atom| &self.rule.atoms[atom]);
+        if absent().any(covers_repeated) {
             return;
         }
-        let length = format_span(timer.nanos);
+        let texts: Vec<&str> = absent().map(|atom| self.sources.snippet(atom.span)).collect();
+        let absent_text = if let [only] = texts[..] { only.to_owned() } else { format!("({})", texts.join(" | ")) };
+        let length = format_span(nanos);
         let message = format!("each {} starts the {length} again", quote(repeated_text));
         let meant = quote(&format!("{repeated_text}+ for {length} unless {absent_text}"));
         let warning = Diagnostic::warning(message, timer.span).also(repeated.span, "repeated");
@@ -168,6 +175,35 @@ impl<'a> RuleWarnings<'a> {
         self.diagnostics.push(Diagnostic::warning(message, atom.span.to(timer.span)).help(help));
     }
 
+    /// `Made -> Stored{0,2} for 5m`
+    fn most_that_limits_nothing(&mut self, repetition: &Pattern, timer: Duration) {
+        let Pattern::Repeat { body, least: 0, most: Some(most) } = repetition else { return };
+        let Some(atom) = self.atom(body) else { return };
+        // With a label, the rule may only want the first few.
+        if self.rule.select == Select::Strict || atom.label.is_some() {
+            return;
+        }
+        let (text, lasting) = (self.sources.snippet(atom.span), self.sources.snippet(timer.span));
+        let meant = quote(&format!("x: {text}* {lasting} where count(x) < {}", most + 1));
+        let message = format!("this always completes: any {} beyond {most} is passed over", quote(text));
+        self.diagnostics.push(Diagnostic::warning(message, atom.span.to(timer.span)).help(format!("write {meant}")));
+    }
+
+    /// `Busy -> (Idle+ for 2m unless Busy)`
+    fn hold_after_a_step(&mut self, step: &Pattern) {
+        let mut inside = step;
+        while let Pattern::Within(body, _) | Pattern::Where(body, _) = inside {
+            inside = body;
+        }
+        let Pattern::Unless(held, ending) = inside else { return };
+        let Some((Pattern::Repeat { least: 1.., .. }, timer)) = held.as_collection() else { return };
+        let ending = self.rule.atoms[ending.first].span;
+        let warning = Diagnostic::warning("this counts from the step before, not from its own first event", timer.span)
+            .also(ending, "and the first of these ends the attempt for good")
+            .help("detect the hold in a `private rule`, where each event starts it afresh, and name that rule here");
+        self.diagnostics.push(warning);
+    }
+
     /// `Login & Login`
     fn identical_sides(&mut self, sides: &[Pattern]) {
         let mut seen = HashMap::default();
@@ -187,7 +223,7 @@ impl<'a> RuleWarnings<'a> {
     /// `A -> wait 10m within 5m`
     fn window_too_short(&mut self, body: &Pattern, limit: Duration) {
         let needed = shortest_duration(body);
-        if needed <= limit.nanos {
+        if self.rule.longest(limit).is_none_or(|longest| needed <= longest) {
             return;
         }
         let needed = format_span(needed);

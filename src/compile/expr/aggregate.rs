@@ -19,13 +19,30 @@ pub enum Aggregate {
     Last,
     List,
     Set,
+    Stddev,
+    Percentile(Percent),
     /// `count` or `sum` of a condition: how many events it holds for.
     CountTrue,
     /// `avg` of a condition: the share of the events that it holds for.
     ShareTrue,
 }
 
+/// From 0 to 100. It is kept as a float's bits, so that it can be hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Percent(u64);
+
+impl Percent {
+    const HALF: Percent = Percent(50_f64.to_bits());
+
+    pub fn new(percent: f64) -> Option<Percent> {
+        (0.0..=100.0).contains(&percent).then_some(Percent(percent.to_bits()))
+    }
+}
+
 impl Aggregate {
+    /// It takes the percent as a second argument.
+    pub const PERCENTILE: &str = "percentile";
+
     pub const NAMED: &[(&str, Aggregate)] = &[
         ("count", Aggregate::Count),
         ("distinct", Aggregate::Distinct),
@@ -37,6 +54,9 @@ impl Aggregate {
         ("last", Aggregate::Last),
         ("list", Aggregate::List),
         ("set", Aggregate::Set),
+        ("stddev", Aggregate::Stddev),
+        ("median", Aggregate::Percentile(Percent::HALF)),
+        (Aggregate::PERCENTILE, Aggregate::Percentile(Percent::HALF)),
     ];
 
     /// What it means when its argument is written as a condition.
@@ -59,6 +79,21 @@ pub struct Accumulator {
     chosen: Value<'static>,
     items: Vec<Value<'static>>,
     seen: HashSet<CompactString>,
+    spread: Spread,
+}
+
+/// All that an [`Accumulator`] knows, to be saved.
+pub struct Totals {
+    pub count: i64,
+    pub integers: i128,
+    /// The sum of the floats, and what rounding has lost from it.
+    pub floats: Option<(f64, f64)>,
+    pub mean: f64,
+    pub squares: f64,
+    pub chosen: Value<'static>,
+    pub items: Vec<Value<'static>>,
+    /// Sorted.
+    pub seen: Vec<String>,
 }
 
 impl Accumulator {
@@ -70,7 +105,36 @@ impl Accumulator {
             chosen: Value::Missing,
             items: Vec::new(),
             seen: HashSet::default(),
+            spread: Spread::default(),
         }
+    }
+
+    pub fn from_totals(aggregate: Aggregate, totals: Totals) -> Accumulator {
+        let Totals { count, integers, floats, mean, squares, chosen, items, seen } = totals;
+        let compensation = floats.map_or(0.0, |(_, lost)| lost);
+        let total = ExactSum { integers, floats: floats.map(|(sum, _)| sum), compensation };
+        let seen = seen.into_iter().map(CompactString::from).collect();
+        Accumulator { aggregate, count, total, chosen, items, seen, spread: Spread { mean, squares } }
+    }
+
+    pub fn to_totals(&self) -> Totals {
+        let mut seen: Vec<String> = self.seen.iter().map(ToString::to_string).collect();
+        seen.sort_unstable();
+        Totals {
+            count: self.count,
+            integers: self.total.integers,
+            floats: self.total.floats.map(|sum| (sum, self.total.compensation)),
+            mean: self.spread.mean,
+            squares: self.spread.squares,
+            chosen: self.chosen.clone(),
+            items: self.items.clone(),
+            seen,
+        }
+    }
+
+    /// How many values it keeps one by one.
+    pub fn kept_count(&self) -> usize {
+        self.items.len().max(self.seen.len())
     }
 
     pub fn add(&mut self, value: Value<'_>) {
@@ -95,6 +159,13 @@ impl Accumulator {
             Aggregate::First if !self.chosen.is_missing() => {}
             Aggregate::First | Aggregate::Last => self.chosen = value.into_owned(),
             Aggregate::List => self.items.push(value.into_owned()),
+            Aggregate::Percentile(_) => self.items.extend(value.number().map(|_| value.clone().into_owned())),
+            Aggregate::Stddev => {
+                if let Some(number) = value.number() {
+                    self.count += 1;
+                    self.spread.add(number.to_f64(), self.count);
+                }
+            }
             Aggregate::Set => {
                 if self.is_new(&value) {
                     self.items.push(value.into_owned());
@@ -113,6 +184,10 @@ impl Accumulator {
             }
             Aggregate::Min | Aggregate::Max | Aggregate::First | Aggregate::Last => self.chosen.borrowed(),
             Aggregate::List | Aggregate::Set => Value::List(self.items.iter().map(Value::borrowed).collect()),
+            Aggregate::Stddev => self.spread.sample_deviation(self.count),
+            Aggregate::Percentile(percent) => {
+                percentile(self.items.iter().filter_map(Value::number).collect(), percent)
+            }
         }
     }
 
@@ -145,6 +220,41 @@ impl Accumulator {
                 other => other.into_owned(),
             };
         }
+    }
+}
+
+/// It lies on the line between the two nearest values, as numpy's does by default.
+fn percentile(mut numbers: Vec<Number>, Percent(percent): Percent) -> Value<'static> {
+    let Some(last) = numbers.len().checked_sub(1) else { return Value::Missing };
+    let place = last as f64 * f64::from_bits(percent) / 100.0;
+    let order = |a: &Number, b: &Number| a.order(*b).unwrap_or(Ordering::Equal);
+    let (_, &mut below, higher) = numbers.select_nth_unstable_by(place as usize, order);
+    match higher.iter().copied().min_by(order) {
+        Some(above) if place.fract() > 0.0 => {
+            Number::Float(below.to_f64() + (above.to_f64() - below.to_f64()) * place.fract()).into_value()
+        }
+        _ => below.into_value(),
+    }
+}
+
+/// Welford's method, which stays accurate when the values are large and close together.
+#[derive(Clone, Copy, Debug, Default)]
+struct Spread {
+    mean: f64,
+    /// The sum of the squared distances from the mean.
+    squares: f64,
+}
+
+impl Spread {
+    /// `count` includes this one.
+    fn add(&mut self, value: f64, count: i64) {
+        let distance = value - self.mean;
+        self.mean += distance / count as f64;
+        self.squares += distance * (value - self.mean);
+    }
+
+    fn sample_deviation(self, count: i64) -> Value<'static> {
+        if count < 2 { Value::Missing } else { Number::Float((self.squares / (count - 1) as f64).sqrt()).into_value() }
     }
 }
 

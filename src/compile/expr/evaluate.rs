@@ -1,16 +1,16 @@
 //! Evaluates an expression in a scope.
 
 use super::step_budget::steps_for;
-use super::{Accumulator, Expr, ExprKind, Function, Scope, StepBudget, wildcard};
-use crate::event::{Comparison, Value};
+use super::{Accumulator, Expr, ExprKind, Function, Scope, StepBudget, lists, wildcard};
+use crate::event::{Comparison, Value, json};
 
 impl Expr {
     /// Whether the value is `true`. Anything else, missing included, does not hold.
     pub fn holds(&self, scope: &(impl Scope + ?Sized)) -> bool {
         match &self.kind {
-            ExprKind::Compare(comparison, left, right) => match &right.kind {
-                ExprKind::Constant(constant) => left.value(scope).compare(*comparison, constant),
-                _ => left.value(scope).compare(*comparison, &right.value(scope)),
+            ExprKind::Compare(comparison, left, right, zone) => match &right.kind {
+                ExprKind::Constant(constant) => left.value(scope).compare_in(zone, *comparison, constant),
+                _ => left.value(scope).compare_in(zone, *comparison, &right.value(scope)),
             },
             ExprKind::And(all) => all.iter().all(|term| term.holds(scope)),
             ExprKind::Or(all) => all.iter().any(|term| term.holds(scope)),
@@ -20,6 +20,8 @@ impl Expr {
             | ExprKind::InSet(..)
             | ExprKind::Matches(..)
             | ExprKind::Like(..)
+            | ExprKind::LikeAny(..)
+            | ExprKind::AnyValue(_)
             | ExprKind::InNetworks(..) => self.test_result(scope) == Some(true),
             _ => matches!(self.value(scope), Value::Bool(true)),
         }
@@ -53,15 +55,23 @@ impl Expr {
             ExprKind::Default(choices) => {
                 choices.iter().map(|choice| choice.value(scope)).find(|value| !value.is_missing()).unwrap_or_default()
             }
-            ExprKind::Arithmetic(first, terms) => {
+            ExprKind::Arithmetic(first, terms, zone) => {
                 let mut result = first.value(scope);
                 for (operator, term) in terms {
-                    result = result.calculate(*operator, &term.value(scope));
+                    result = result.calculate(zone, *operator, &term.value(scope));
                 }
                 result
             }
             ExprKind::Call(function, arguments) => call(function, arguments, scope),
             ExprKind::Count(label) => Value::Int(scope.count(*label) as i64),
+            ExprKind::Each(value, steps) => lists::each(&value.value(scope), steps),
+            ExprKind::Item(list, index) => json::find(&list.value(scope), std::slice::from_ref(index)),
+            ExprKind::Texts(event) => lists::texts(event.value(scope)),
+            ExprKind::Named(named) => match scope.named_values() {
+                Some(known) => known.get_or_work_out(named, || named.expr.value(scope)),
+                None => named.expr.value(scope),
+            },
+            ExprKind::Aggregate(..) if let Some(total) = scope.running_total(self.span) => total,
             ExprKind::Aggregate(aggregate, label, operand) => {
                 let mut accumulator = Accumulator::new(*aggregate);
                 scope.each(*label, &mut |event| accumulator.add(operand.value(event)));
@@ -76,6 +86,8 @@ impl Expr {
             | ExprKind::InSet(..)
             | ExprKind::Matches(..)
             | ExprKind::Like(..)
+            | ExprKind::LikeAny(..)
+            | ExprKind::AnyValue(_)
             | ExprKind::InNetworks(..) => Value::Bool(self.holds(scope)),
         }
     }
@@ -83,31 +95,55 @@ impl Expr {
     /// The result of `in`, `matches`, `like` or `cidr`, or `None` if the tested value is missing.
     #[inline(never)]
     fn test_result(&self, scope: &(impl Scope + ?Sized)) -> Option<bool> {
-        Some(match &self.kind {
-            ExprKind::InSet(tested, set) => set.contains(&present(tested.value(scope))?),
-            ExprKind::In(tested, list) => {
-                let tested = present(tested.value(scope))?;
+        match &self.kind {
+            ExprKind::InSet(tested, _)
+            | ExprKind::In(tested, ..)
+            | ExprKind::Matches(tested, _)
+            | ExprKind::Like(tested, ..)
+            | ExprKind::LikeAny(tested, _)
+            | ExprKind::InNetworks(tested, _) => Some(self.holds_for(&present(tested.value(scope))?, scope)),
+            ExprKind::AnyValue(test) => {
+                let Value::List(values) = test.children().next()?.value(scope) else { return None };
+                Some(values.iter().any(|value| scope.spend(&|| 1) && test.holds_for(value, scope)))
+            }
+            _ => Some(self.holds(scope)),
+        }
+    }
+
+    /// Whether a test holds with `tested` in place of its first operand.
+    #[inline(always)]
+    fn holds_for(&self, tested: &Value<'_>, scope: &(impl Scope + ?Sized)) -> bool {
+        match &self.kind {
+            ExprKind::Compare(comparison, _, right, zone) => tested.compare_in(zone, *comparison, &right.value(scope)),
+            ExprKind::InSet(_, set) => set.contains(tested),
+            ExprKind::In(_, list, zone) => {
+                let equals = |item: &Value<'_>| tested.compare_in(zone, Comparison::Equal, item);
                 match &list.kind {
-                    ExprKind::List(items) => {
-                        items.iter().any(|item| tested.compare(Comparison::Equal, &item.value(scope)))
-                    }
-                    _ => list.value(scope).has_item(&tested),
+                    ExprKind::List(items) => items.iter().any(|item| equals(&item.value(scope))),
+                    _ => list.value(scope).items().is_some_and(|items| items.iter().any(equals)),
                 }
             }
-            ExprKind::Matches(tested, regex) => {
-                let tested = present(tested.value(scope))?;
-                let Some(text) = tested.text() else { return Some(false) };
-                scope.spend(&|| regex.steps_to_search(&text)) && regex.compiled.is_match(&*text)
+            ExprKind::Matches(_, regexes) => tested.text().is_some_and(|text| {
+                let mut affordable = regexes.iter().filter(|regex| scope.spend(&|| regex.steps_to_search(&text)));
+                affordable.any(|regex| regex.compiled.is_match(&*text))
+            }),
+            ExprKind::Like(_, patterns, case) => tested.text().is_some_and(|text| {
+                let text = case.fold(&text);
+                patterns.value(scope).items_or_self().iter().filter_map(Value::text).any(|pattern| {
+                    let pattern = case.fold(&pattern);
+                    scope.spend(&|| wildcard::steps_to_fit(&text, &pattern)) && wildcard::fits(&text, &pattern)
+                })
+            }),
+            ExprKind::LikeAny(_, patterns) => {
+                tested.text().is_some_and(|text| patterns.any_fits(&text, scope.step_budget()))
             }
-            ExprKind::Like(tested, pattern) => {
-                let tested = present(tested.value(scope))?;
-                let pattern = pattern.value(scope);
-                let (Some(text), Some(pattern)) = (tested.text(), pattern.text()) else { return Some(false) };
-                scope.spend(&|| wildcard::steps_to_fit(&text, &pattern)) && wildcard::fits(&text, &pattern)
+            ExprKind::InNetworks(_, networks) => networks.contains(tested),
+            ExprKind::Call(function, arguments) => {
+                let arguments = [tested.borrowed(), argument(function, arguments, 1, scope)];
+                function.apply(&arguments, scope.step_budget()) == Value::Bool(true)
             }
-            ExprKind::InNetworks(tested, networks) => networks.contains(&present(tested.value(scope))?),
-            _ => self.holds(scope),
-        })
+            _ => false,
+        }
     }
 }
 
@@ -116,12 +152,20 @@ fn present(value: Value<'_>) -> Option<Value<'_>> {
     if value.is_missing() { None } else { Some(value) }
 }
 
-/// Calls with one or two arguments allocate nothing for them.
+/// Calls with up to three arguments allocate nothing for them.
 #[inline(never)]
 fn call(function: &Function, arguments: &[Expr], scope: &(impl Scope + ?Sized)) -> Value<'static> {
-    match arguments {
-        [only] => function.apply(&[only.value(scope)]),
-        [first, second] => function.apply(&[first.value(scope), second.value(scope)]),
-        _ => function.apply(&arguments.iter().map(|argument| argument.value(scope)).collect::<Vec<_>>()),
+    let value = |index| argument(function, arguments, index, scope);
+    let budget = scope.step_budget();
+    match arguments.len() {
+        1 => function.apply(&[value(0)], budget),
+        2 => function.apply(&[value(0), value(1)], budget),
+        3 => function.apply(&[value(0), value(1), value(2)], budget),
+        count => function.apply(&(0..count).map(value).collect::<Vec<_>>(), budget),
     }
+}
+
+#[inline]
+fn argument<'a>(function: &Function, all: &'a [Expr], index: usize, scope: &'a (impl Scope + ?Sized)) -> Value<'a> {
+    if function.is_prepared(index) { Value::Missing } else { all[index].value(scope) }
 }

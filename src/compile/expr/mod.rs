@@ -2,7 +2,9 @@
 
 mod aggregate;
 mod evaluate;
-mod function;
+mod functions;
+mod lists;
+mod named;
 mod reads;
 mod regex;
 mod scope;
@@ -10,19 +12,26 @@ mod set;
 mod step_budget;
 #[cfg(test)]
 mod tests;
+mod text_patterns;
 pub mod wildcard;
 
 use std::sync::Arc;
 
-pub use aggregate::{Accumulator, Aggregate};
-pub use function::Function;
+pub use aggregate::{Accumulator, Aggregate, Percent, Totals};
+pub use functions::{BadArgument, Function, TimeSettings};
+pub use lists::EachSteps;
+pub use named::{Named, NamedValues};
+pub use reads::Usage;
 pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
 pub use scope::{Attribute, NoEvents, Scope, Subject};
 pub use set::{ConstantSet, Networks, NotANetwork};
 pub use step_budget::StepBudget;
+pub use text_patterns::TextPatterns;
+use wildcard::Case;
 
 use super::ids::LabelId;
-use crate::event::{Arithmetic, Comparison, Value};
+use crate::event::time::Zone;
+use crate::event::{Arithmetic, Comparison, PathStep, Value};
 use crate::syntax::Span;
 
 #[derive(Clone, Debug)]
@@ -39,21 +48,35 @@ pub enum ExprKind {
     Not(Box<Expr>),
     And(Vec<Expr>),
     Or(Vec<Expr>),
-    Compare(Comparison, Box<Expr>, Box<Expr>),
-    In(Box<Expr>, Box<Expr>),
+    /// The zone, here and below, is that of dates which name none.
+    Compare(Comparison, Box<Expr>, Box<Expr>, Zone),
+    In(Box<Expr>, Box<Expr>, Zone),
     /// `in` a list of constants.
     InSet(Box<Expr>, Arc<ConstantSet>),
-    Matches(Box<Expr>, Regex),
-    Like(Box<Expr>, Box<Expr>),
+    /// It holds if any of them is found.
+    Matches(Box<Expr>, Arc<[Regex]>),
+    /// `like` or `ilike`, with a pattern or a list of them.
+    Like(Box<Expr>, Box<Expr>, Case),
+    /// The same, with constant patterns that have been compiled.
+    LikeAny(Box<Expr>, Arc<TextPatterns>),
     /// `cidr` with constant networks.
     InNetworks(Box<Expr>, Arc<Networks>),
     /// `not in`, `not matches` or `not like`, around the test that it negates. Unlike `Not`, it is
     /// false when the tested value is missing.
     NegatedTest(Box<Expr>),
+    /// A test whose first operand has `[*]` or is `texts()`. It holds if it does for any of those values.
+    AnyValue(Box<Expr>),
+    /// `args[*]`, `answers[*].ip`
+    Each(Box<Expr>, EachSteps),
+    /// `split(path, "/")[0]`
+    Item(Box<Expr>, PathStep),
+    /// `texts()`, around a read of the whole event.
+    Texts(Box<Expr>),
+    Named(Arc<Named>),
     /// `a ?? b ?? c`.
     Default(Vec<Expr>),
     /// `a + b - c`, from left to right.
-    Arithmetic(Box<Expr>, Vec<(Arithmetic, Expr)>),
+    Arithmetic(Box<Expr>, Vec<(Arithmetic, Expr)>, Zone),
     Call(Function, Vec<Expr>),
     /// `count(a)`: how many events carry the label.
     Count(LabelId),
@@ -70,14 +93,16 @@ impl Expr {
         let mut terms: &[(_, Expr)] = &[];
         match &self.kind {
             Constant(_) | Read(..) | Count(_) => {}
-            Not(only) | NegatedTest(only) | Aggregate(_, _, only) => first = Some(only),
-            InSet(tested, _) | Matches(tested, _) | InNetworks(tested, _) => first = Some(tested),
-            Compare(_, left, right) | In(left, right) | Like(left, right) => {
+            Not(only) | NegatedTest(only) | AnyValue(only) | Aggregate(_, _, only) => first = Some(only),
+            Each(only, _) | Item(only, _) | Texts(only) => first = Some(only),
+            Named(named) => first = Some(&named.expr),
+            InSet(tested, _) | Matches(tested, _) | LikeAny(tested, _) | InNetworks(tested, _) => first = Some(tested),
+            Compare(_, left, right, _) | In(left, right, _) | Like(left, right, _) => {
                 first = Some(left);
                 others = std::slice::from_ref(right);
             }
             List(all) | And(all) | Or(all) | Default(all) | Call(_, all) => others = all,
-            Arithmetic(left, rest) => {
+            Arithmetic(left, rest, _) => {
                 first = Some(left);
                 terms = rest;
             }
@@ -93,8 +118,18 @@ impl Expr {
         }
     }
 
+    /// What it stands for, if it is a name.
+    pub fn unnamed(&self) -> &Expr {
+        if let ExprKind::Named(named) = &self.kind { named.expr.unnamed() } else { self }
+    }
+
+    /// Whether it has `[*]` or is `texts()`, so that a test of it is a test of each of its values.
+    pub fn is_many(&self) -> bool {
+        matches!(self.unnamed().kind, ExprKind::Each(..) | ExprKind::Texts(_))
+    }
+
     /// This expression and all those inside it, in the order of the text.
-    fn descendants(&self) -> impl Iterator<Item = &Expr> {
+    pub fn descendants(&self) -> impl Iterator<Item = &Expr> {
         let mut pending: smallvec::SmallVec<[&Expr; 8]> = smallvec::smallvec![self];
         std::iter::from_fn(move || {
             let next = pending.pop()?;
@@ -105,19 +140,22 @@ impl Expr {
 
     /// Each `matches` inside this expression: what it tests, and with which regular expression.
     pub fn searches(&self) -> impl Iterator<Item = (&Expr, &Regex)> {
-        self.descendants().filter_map(|expr| match &expr.kind {
-            ExprKind::Matches(tested, regex) => Some((&**tested, regex)),
+        let searches = self.descendants().filter_map(|expr| match &expr.kind {
+            ExprKind::Matches(tested, regexes) => Some(regexes.iter().map(|regex| (&**tested, regex))),
             _ => None,
-        })
+        });
+        searches.flatten()
     }
 
     /// Whether it is written as a test, and so is true or false for every event. Reading a Boolean field is not a test.
     pub fn is_condition(&self) -> bool {
         use ExprKind::*;
         match &self.kind {
-            Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) => true,
-            In(..) | InSet(..) | Matches(..) | Like(..) | InNetworks(..) => true,
+            Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) | AnyValue(_) => true,
+            In(..) | InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) => true,
             Call(function, _) => function.is_test(),
+            Named(named) => named.expr.is_condition(),
+            Each(..) | Item(..) | Texts(_) => false,
             Constant(_) | Read(..) | List(_) | Default(_) | Arithmetic(..) | Count(_) | Aggregate(..) => false,
         }
     }
@@ -130,7 +168,10 @@ impl Expr {
             ExprKind::Constant(value) => value.heap_size(),
             ExprKind::InSet(_, set) => set.items().iter().map(|item| 64 + item.heap_size()).sum(),
             ExprKind::InNetworks(_, networks) => networks.memory(),
-            ExprKind::Matches(..) => SEARCH_CACHE,
+            ExprKind::Matches(_, regexes) => regexes.len() * SEARCH_CACHE,
+            ExprKind::LikeAny(_, patterns) => patterns.memory(),
+            ExprKind::Call(function, _) if function.needs_regex() => SEARCH_CACHE,
+            ExprKind::Call(function, _) => function.memory(),
             _ => 0,
         };
         self.descendants().map(|expr| size_of::<Expr>() + owned(expr)).sum()

@@ -1,13 +1,13 @@
 //! What an expression reads. The checker, the planner and the decoders all ask here.
 //!
-//! No match in this file has a wildcard arm. A new kind of expression does not compile until [`Expr::dependency`] says
+//! A new kind of expression does not compile until [`Expr::dependency`] says
 //! what it reads, and a new [`Dependency`] does not compile until each question that [`Reads`] answers allows for it.
 
 use smallvec::SmallVec;
 
 use super::{Aggregate, Attribute, Expr, ExprKind, Subject};
 use crate::compile::ids::LabelId;
-use crate::event::{Comparison, FieldId, Value};
+use crate::event::{Arithmetic, Comparison, FieldId, Value};
 use crate::syntax::Span;
 
 /// Something outside an expression that its value depends on.
@@ -27,7 +27,20 @@ pub struct Reads(SmallVec<[Read; 4]>);
 struct Read {
     dependency: Dependency,
     span: Span,
-    as_number: bool,
+    usage: Usage,
+}
+
+/// What a value has to be, for the operation that reads it to make any use of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    Anything,
+    /// A text or a number, and so not a list.
+    Single,
+    Number,
+    /// It is added to something, or subtracted.
+    NumberOrTime,
+    /// It is compared with a time.
+    Time,
 }
 
 /// One place where an expression reads a field.
@@ -36,14 +49,13 @@ pub struct FieldRead {
     pub subject: Subject,
     pub field: FieldId,
     pub span: Span,
-    /// It is an operand of arithmetic, `sum` or `avg`, or is ordered against a number.
-    pub as_number: bool,
+    pub usage: Usage,
 }
 
 impl Expr {
     pub fn reads(&self) -> Reads {
         let mut reads = Reads::default();
-        reads.add(self, false);
+        reads.add(self, Usage::Anything);
         reads
     }
 
@@ -54,47 +66,67 @@ impl Expr {
             Read(subject, attribute) => Some(Dependency::Event(subject, attribute)),
             Count(label) | Aggregate(_, label, _) => Some(Dependency::AllEventsOf(label)),
             Constant(_) | List(_) | Default(_) | Arithmetic(..) | Call(..) => None,
-            Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) => None,
-            In(..) | InSet(..) | Matches(..) | Like(..) | InNetworks(..) => None,
+            Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) | AnyValue(_) => None,
+            In(..) | InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) => None,
+            Each(..) | Item(..) | Texts(_) | Named(_) => None,
         }
     }
 
-    /// Whether this one operation takes its operands for numbers.
-    fn takes_numbers(&self) -> bool {
-        let is_number =
-            |operand: &Expr| matches!(operand.constant(), Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)));
+    /// What this one operation needs of its operand at `index`. `own` is what is needed of the operation.
+    fn usage_of(&self, index: usize, own: Usage) -> Usage {
+        use ExprKind::*;
         match &self.kind {
-            ExprKind::Arithmetic(..) => true,
-            ExprKind::Aggregate(aggregate, ..) => matches!(aggregate, Aggregate::Sum | Aggregate::Avg),
-            ExprKind::Compare(Comparison::Equal | Comparison::NotEqual, ..) => false,
-            ExprKind::Compare(_, left, right) => is_number(left) || is_number(right),
-            ExprKind::Constant(_)
-            | ExprKind::Read(..)
-            | ExprKind::List(_)
-            | ExprKind::Not(_)
-            | ExprKind::And(_)
-            | ExprKind::Or(_)
-            | ExprKind::In(..)
-            | ExprKind::InSet(..)
-            | ExprKind::Matches(..)
-            | ExprKind::Like(..)
-            | ExprKind::InNetworks(..)
-            | ExprKind::NegatedTest(_)
-            | ExprKind::Default(_)
-            | ExprKind::Call(..)
-            | ExprKind::Count(_) => false,
+            Arithmetic(_, terms, _) => match terms[0] {
+                (self::Arithmetic::Add | self::Arithmetic::Subtract, _) => Usage::NumberOrTime,
+                _ => Usage::Number,
+            },
+            Aggregate(aggregate, ..) => match aggregate {
+                self::Aggregate::Sum | self::Aggregate::Avg => Usage::Number,
+                self::Aggregate::Stddev | self::Aggregate::Percentile(_) => Usage::Number,
+                _ => Usage::Anything,
+            },
+            Compare(comparison, left, right, _) => usage_beside(if index == 0 { right } else { left }, *comparison),
+            InSet(_, set) if set.items().iter().any(|item| item.items().is_some()) => Usage::Anything,
+            InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) if index == 0 => Usage::Single,
+            Call(function, _) if index == 0 && function.needs_text() => Usage::Single,
+            Named(_) => own,
+            InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) | Call(..) | In(..) => Usage::Anything,
+            Constant(_) | Read(..) | List(_) | Not(_) | And(_) | Or(_) | NegatedTest(_) => Usage::Anything,
+            Default(_) | Count(_) | AnyValue(_) | Each(..) | Item(..) | Texts(_) => Usage::Anything,
+        }
+    }
+
+    fn is_time(&self) -> bool {
+        match &self.unnamed().kind {
+            ExprKind::Arithmetic(first, terms, _) => {
+                first.is_time() && terms.iter().all(|(_, term)| term.constant().is_some_and(|it| it.number().is_some()))
+            }
+            kind => matches!(
+                kind,
+                ExprKind::Read(_, Attribute::Time | Attribute::Began) | ExprKind::Constant(Value::Time(_))
+            ),
         }
     }
 }
 
+/// What is needed of a value that is compared with `other`.
+fn usage_beside(other: &Expr, comparison: Comparison) -> Usage {
+    let is_ordering = !matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+    match other.constant() {
+        _ if other.is_time() => Usage::Time,
+        Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)) if is_ordering => Usage::Number,
+        Some(constant) if constant.text().is_some() => Usage::Single,
+        Some(_) | None => Usage::Anything,
+    }
+}
+
 impl Reads {
-    fn add(&mut self, expr: &Expr, as_number: bool) {
+    fn add(&mut self, expr: &Expr, usage: Usage) {
         if let Some(dependency) = expr.dependency() {
-            self.0.push(Read { dependency, span: expr.span, as_number });
+            self.0.push(Read { dependency, span: expr.span, usage });
         }
-        let takes_numbers = expr.takes_numbers();
-        for child in expr.children() {
-            self.add(child, takes_numbers);
+        for (index, child) in expr.children().enumerate() {
+            self.add(child, expr.usage_of(index, usage));
         }
     }
 
@@ -135,7 +167,7 @@ impl Reads {
     pub fn fields(&self) -> impl Iterator<Item = FieldRead> {
         self.0.iter().filter_map(|read| match read.dependency {
             Dependency::Event(subject, Attribute::Field(field)) => {
-                Some(FieldRead { subject, field, span: read.span, as_number: read.as_number })
+                Some(FieldRead { subject, field, span: read.span, usage: read.usage })
             }
             Dependency::Event(_, Attribute::Time | Attribute::Began) | Dependency::AllEventsOf(_) => None,
         })
@@ -185,6 +217,9 @@ mod tests {
             "v ?? @",
             "v + @",
             "abs(@)",
+            "@ ilike ['a', 'b']",
+            "split(@, ',')[0]",
+            "split(@, ',')[*] == 1",
         ] {
             for earlier in ["a.v", "prev.v", "count(b)", "sum(b.v)"] {
                 assert!(!reads(&around.replace('@', earlier)).only_this_event(Some(B)), "{earlier} in {around}");
@@ -208,10 +243,13 @@ mod tests {
     }
 
     #[test]
-    fn only_direct_operands_of_numeric_operations_are_numbers() {
-        let program = compile("[p > 1, q == 1, r > s, t + abs(u), sum(a.v), max(a.w)]");
+    fn only_the_direct_operands_of_an_operation_have_to_suit_it() {
+        let program =
+            compile("[p > 1, q == 1, r > s, t + abs(u), sum(a.v), max(a.w), time + 5m > x, y[*] == 1, lower(z)]");
         let reads = program.rules[0].emit[0].1.reads();
-        let numbers = reads.fields().filter(|read| read.as_number).map(|read| program.sources.snippet(read.span));
-        assert_eq!(numbers.collect::<Vec<_>>(), ["p", "t", "a.v"]);
+        let needs = reads.fields().filter(|read| read.usage != Usage::Anything);
+        let needs: Vec<_> =
+            needs.map(|read| format!("{} {:?}", program.sources.snippet(read.span), read.usage)).collect();
+        assert_eq!(needs, ["p Number", "q Single", "t NumberOrTime", "a.v Number", "x Time", "z Single"]);
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use regex_automata::meta;
+use regex_automata::nfa::thompson::WhichCaptures;
 use regex_syntax::ast::{self, Ast};
 use regex_syntax::hir::{self, Hir, HirKind};
 
@@ -65,21 +66,31 @@ impl Regex {
     const MAX_UNICODE_CLASSES: usize = 1000;
 
     pub fn new(source: &str) -> Result<Regex, RegexError> {
-        let too_large =
-            |cause: &str| RegexError { kind: RegexErrorKind::TooLarge, cause: cause.into(), place: 0..source.len() };
+        let too_large = || RegexError::too_large(source, "it compiles to more than the limit of 10 MiB");
+        Regex::compile(Regex::parse(source)?, WhichCaptures::All).ok_or_else(too_large)
+    }
+
+    pub fn parse(source: &str) -> Result<Hir, RegexError> {
         if source.len() > Self::MAX_LENGTH {
-            return Err(too_large("it is longer than the limit of 256 KiB"));
+            return Err(RegexError::too_large(source, "it is longer than the limit of 256 KiB"));
         }
         if source.matches(r"\p").chain(source.matches(r"\P")).count() > Self::MAX_UNICODE_CLASSES {
-            return Err(too_large("it has more than the limit of 1,000 Unicode classes"));
+            return Err(RegexError::too_large(source, "it has more than the limit of 1,000 Unicode classes"));
         }
         let mut tree = ast::parse::ParserBuilder::new().nest_limit(100).build().parse(source)?;
         make_ascii(&mut tree);
-        let hir = hir::translate::Translator::new().translate(source, &tree)?;
-        let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE));
-        let compiled = meta::Builder::new().configure(config).build_from_hir(&hir);
-        let compiled = compiled.map_err(|_| too_large("it compiles to more than the limit of 10 MiB"))?;
-        Ok(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
+        Ok(hir::translate::Translator::new().translate(source, &tree)?)
+    }
+
+    /// One that finds what any of these does, and has no groups. `None` if it would be too large.
+    pub fn any_of(alternatives: Vec<Hir>) -> Option<Regex> {
+        Regex::compile(Hir::alternation(alternatives), WhichCaptures::Implicit)
+    }
+
+    fn compile(hir: Hir, groups: WhichCaptures) -> Option<Regex> {
+        let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE)).which_captures(groups);
+        let compiled = meta::Builder::new().configure(config).build_from_hir(&hir).ok()?;
+        Some(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
     }
 
     /// An estimate of what a search costs. A narrow expression runs as a lazy DFA. A wide one is likely to overflow the
@@ -94,6 +105,12 @@ impl Regex {
     pub fn groups(&self) -> impl Iterator<Item = (usize, &str)> {
         let names = self.compiled.group_info().pattern_names(regex_automata::PatternID::ZERO);
         names.enumerate().filter_map(|(number, name)| Some((number, name?)))
+    }
+}
+
+impl RegexError {
+    fn too_large(source: &str, cause: &str) -> RegexError {
+        RegexError { kind: RegexErrorKind::TooLarge, cause: cause.into(), place: 0..source.len() }
     }
 }
 

@@ -1,8 +1,10 @@
 //! How an expression gets at events while it is evaluated.
 
+use super::named::NamedValues;
 use super::step_budget::StepBudget;
 use crate::compile::ids::LabelId;
 use crate::event::{Event, FieldId, Value};
+use crate::syntax::Span;
 
 /// Which event an expression reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +34,16 @@ pub trait Scope {
     /// Calls `visit` for each event with the label, oldest first, in a scope where the label
     /// means that event.
     fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
+
+    /// The value of the aggregate that is written at `span`, if it is kept up to date as events come.
+    fn running_total(&self, _span: Span) -> Option<Value<'_>> {
+        None
+    }
+
+    /// Where named expressions keep their values for the event under test, if anywhere.
+    fn named_values(&self) -> Option<&NamedValues> {
+        None
+    }
 
     /// The limit on the work of evaluating, if there is one.
     #[inline]

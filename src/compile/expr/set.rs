@@ -2,10 +2,12 @@
 
 use std::net::IpAddr;
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use ipnet::IpNet;
 
+use crate::event::time::{WideInstant, Zone};
 use crate::event::{Comparison, Value};
 
 #[derive(Debug)]
@@ -14,15 +16,25 @@ pub struct ConstantSet {
     /// Each item's hash, and its index in `items`.
     table: HashTable<(u64, usize)>,
     seed: RandomState,
+    /// The instant of each item that has one, and whether the item is a time. Two texts are equal only as texts.
+    instants: HashSet<(WideInstant, bool)>,
+    zone: Zone,
 }
 
 impl ConstantSet {
     /// Up to this many, comparing each costs less than hashing.
     const FEW: usize = 4;
 
-    pub fn new(values: impl IntoIterator<Item = Value<'static>>) -> ConstantSet {
-        let mut set = ConstantSet { items: Vec::new(), table: HashTable::new(), seed: RandomState::default() };
+    pub fn new(values: impl IntoIterator<Item = Value<'static>>, zone: &Zone) -> ConstantSet {
+        let mut set = ConstantSet {
+            items: Vec::new(),
+            table: HashTable::new(),
+            seed: RandomState::default(),
+            instants: HashSet::default(),
+            zone: zone.clone(),
+        };
         for value in values {
+            set.instants.extend(value.instant(zone).map(|instant| (instant, matches!(value, Value::Time(_)))));
             let Some(hash) = value.equality_hash(&set.seed) else { continue };
             if set.table.find(hash, |&(_, place)| set.items[place] == value).is_none() {
                 set.table.insert_unique(hash, (hash, set.items.len()), |&(hash, _)| hash);
@@ -38,6 +50,12 @@ impl ConstantSet {
     }
 
     pub fn contains(&self, value: &Value<'_>) -> bool {
+        if !self.instants.is_empty()
+            && let Some(instant) = value.instant(&self.zone)
+            && self.instants.contains(&(instant, !matches!(value, Value::Time(_))))
+        {
+            return true;
+        }
         let equal = |item: &Value<'_>| value.compare(Comparison::Equal, item);
         if self.items.len() <= Self::FEW {
             return self.items.iter().any(equal);
@@ -58,10 +76,9 @@ pub struct NotANetwork(pub String);
 impl Networks {
     /// From one network or a list of them.
     pub fn new(value: &Value<'_>) -> Result<Networks, NotANetwork> {
-        let items = value.items();
-        let items = items.as_deref().unwrap_or(std::slice::from_ref(value));
+        let items = value.items_or_self();
         let mut networks = Vec::with_capacity(items.len());
-        for item in items {
+        for item in items.iter() {
             let text = item.identity();
             match text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)) {
                 Some(network) => networks.push(network.trunc()),

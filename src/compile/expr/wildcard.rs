@@ -1,4 +1,31 @@
-//! `like`: `*` is any run of characters, and `?` is any one.
+//! `like` and `ilike`: `*` is any run of characters, and `?` is any one.
+
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Case {
+    Matters,
+    Ignored,
+}
+
+impl Case {
+    /// If case is ignored, this is the same for texts that differ only in it. Each character stays one character.
+    #[inline]
+    pub fn fold(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Case::Matters => text.into(),
+            Case::Ignored if text.is_ascii() => text.to_ascii_lowercase().into(),
+            Case::Ignored => text.chars().map(fold_character).collect(),
+        }
+    }
+}
+
+/// Going by way of the capital makes one letter of `σ` and `ς`, and of the Turkish `ı`, `İ` and `i`.
+fn fold_character(character: char) -> char {
+    let mut capitals = character.to_uppercase();
+    let capital = if capitals.len() == 1 { capitals.next() } else { None };
+    capital.unwrap_or(character).to_lowercase().next().unwrap_or(character)
+}
 
 /// Whether the whole of `text` fits `pattern`.
 pub fn fits(text: &str, pattern: &str) -> bool {

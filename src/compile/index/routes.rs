@@ -2,8 +2,10 @@
 
 use smallvec::SmallVec;
 
+use crate::compile::expr::wildcard::Case;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Function, Subject};
 use crate::compile::rule::LabelId;
+use crate::event::time::may_be_iso;
 use crate::event::{Comparison, FieldId, Number, Value};
 
 /// The most routes that an `and` of alternatives may multiply out to, unless one of its parts has more already.
@@ -14,7 +16,7 @@ const MOST_TESTS: usize = 6;
 #[derive(Clone, Debug)]
 pub struct Routes(Vec<Route>);
 
-/// Tests that must extract_conjunction hold: some by hash lookup, and at most one by numeric range.
+/// Tests that must all hold: some by hash lookup, and at most one by numeric range.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Route {
     pub tests: SmallVec<[KeyTest; 1]>,
@@ -60,7 +62,7 @@ impl Routes {
 
     /// For an index whose events have each of the condition's fields in another cell.
     pub fn renumbered(condition: &Expr, own: Option<LabelId>, cell: &dyn Fn(FieldId) -> FieldId) -> Routes {
-        let field = |expr: &Expr| match expr.kind {
+        let field = |expr: &Expr| match expr.unnamed().kind {
             ExprKind::Read(subject, Attribute::Field(field))
                 if subject == Subject::This || Some(subject) == own.map(Subject::Label) =>
             {
@@ -97,7 +99,7 @@ impl Routes {
     /// `None` if an index is of no help.
     fn extract(condition: &Expr, field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
         let text = |expr: &Expr| Some(expr.constant()?.text()?.into_owned());
-        let route = match &condition.kind {
+        let route = match &condition.unnamed().kind {
             ExprKind::And(parts) => return Routes::extract_conjunction(parts, field),
             ExprKind::Or(parts) => {
                 let mut routes = Vec::new();
@@ -106,17 +108,22 @@ impl Routes {
                 }
                 return Some(Routes(routes));
             }
-            ExprKind::InSet(tested, set) => {
+            ExprKind::InSet(tested, set) if !set.items().iter().any(may_be_time) => {
                 let field = field(tested)?;
                 let each = set.items().iter().map(|item| Route::test(KeyTest::Equal(field, item.clone())));
                 return Some(Routes(each.collect()));
             }
-            ExprKind::Compare(comparison, left, right) => match (field(left), field(right)) {
+            ExprKind::Compare(comparison, left, right, _) => match (field(left), field(right)) {
                 (Some(field), None) => Route::compare(field, *comparison, right.constant()?)?,
                 (None, Some(field)) => Route::compare(field, mirrored(*comparison), left.constant()?)?,
                 _ => return None,
             },
-            ExprKind::Like(tested, pattern) => Route::like(field(tested)?, &text(pattern)?),
+            ExprKind::Like(tested, pattern, Case::Matters) => Route::like(field(tested)?, &text(pattern)?),
+            ExprKind::LikeAny(tested, patterns) => {
+                let routes =
+                    Routes::of_wildcards(field(tested)?, patterns.exact_wildcards()?.iter().map(String::as_str));
+                return if routes.is_open() { None } else { Some(routes) };
+            }
             ExprKind::Call(function, arguments) if function.name() == Function::STARTS_WITH => {
                 Route::test(KeyTest::Prefix(field(&arguments[0])?, text(&arguments[1])?.into()))
             }
@@ -143,6 +150,11 @@ impl Routes {
     }
 }
 
+/// A time equals text that spells it, and no lookup by value finds that.
+fn may_be_time(constant: &Value<'_>) -> bool {
+    matches!(constant, Value::Time(_)) || matches!(constant, Value::Text(text) if may_be_iso(text))
+}
+
 fn mirrored(comparison: Comparison) -> Comparison {
     match comparison {
         Comparison::Less => Comparison::Greater,
@@ -163,6 +175,9 @@ impl Route {
     }
 
     fn compare(field: FieldId, comparison: Comparison, constant: &Value<'static>) -> Option<Route> {
+        if may_be_time(constant) {
+            return None;
+        }
         let bound = match constant {
             // Text is ordered as a number against some values and as text against others, so no range covers it.
             Value::Text(_) => None,

@@ -74,7 +74,7 @@ impl SplitCondition {
                 continue;
             }
             split.per_run.push(part.clone());
-            let ExprKind::Compare(Comparison::Equal, left, right) = &part.kind else { continue };
+            let ExprKind::Compare(Comparison::Equal, left, right, _) = &part.kind else { continue };
             for (earlier, this) in [(left, right), (right, left)] {
                 if let ExprKind::Read(Subject::Label(label), attribute) = earlier.kind
                     && Some(label) != own_label

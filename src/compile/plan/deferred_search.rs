@@ -39,6 +39,7 @@ impl DeferredSearchPlan {
         let clocks = layout.nodes.iter().filter(|node| matches!(node, Node::Wait(_) | Node::Within(..))).count();
         let has_other_clocks = clocks > usize::from(window.is_some());
         if has_other_clocks
+            || !rule.limits.is_empty()
             || rule.atoms.len() > AtomSet::BITS as usize
             || automaton.states.iter().any(depends_on_history)
         {

@@ -3,11 +3,13 @@
 mod atoms;
 mod deferred_search;
 mod join_keys;
+mod running_totals;
 mod shared_loops;
 mod single_run;
 
 pub use atoms::{AtomPlan, JoinKey};
 pub use deferred_search::{AtomSet, DeferredSearchPlan};
+pub use running_totals::TotalsPlan;
 pub use shared_loops::{AggregateKind, LoopCondition, LoopOperand, LoopPlan};
 pub use single_run::has_single_run;
 
@@ -30,6 +32,7 @@ pub struct Plan {
     pub kept_fields: Vec<FieldId>,
     pub loops: Vec<LoopPlan>,
     pub deferred_search: Option<DeferredSearchPlan>,
+    pub totals: Option<TotalsPlan>,
     /// Two runs of one attempt can take the same events and come to the same state.
     pub ambiguous: bool,
     /// Some guard reads labels, so it matters which atom took an event.
@@ -59,7 +62,8 @@ impl Plan {
             None => Vec::new(),
         };
         let mut loops = Vec::new();
-        if rule.select != Select::Any && optimisations.has(Optimisation::SharedLoops) {
+        // Under `per` a key has one attempt at a time in the loop, so there is nothing to share.
+        if rule.select != Select::Any && rule.period.is_none() && optimisations.has(Optimisation::SharedLoops) {
             loops = shared_loops::find(rule, layout, &mut atoms);
         }
         let mut deferred_search = None;
@@ -67,9 +71,10 @@ impl Plan {
             deferred_search = DeferredSearchPlan::of(rule, layout, automaton);
         }
         Plan {
+            totals: TotalsPlan::of(rule, &atoms, optimisations.has(Optimisation::RunningTotals)),
             kept_fields: kept_fields(rule, &atoms, whole_event_field),
             ambiguous: automaton.states.iter().any(|state| is_ambiguous(state, rule, automaton)),
-            guards_read_labels: reads_earlier_events || !rule.conditions.is_empty(),
+            guards_read_labels: reads_earlier_events || !rule.conditions.is_empty() || !rule.limits.is_empty(),
             steps_in_place: rule.select != Select::Any && optimisations.has(Optimisation::StepsInPlace),
             atoms,
             join_keys,

@@ -143,10 +143,12 @@ impl<'a> LoopPlanner<'a> {
             ExprKind::Not(inner) => LoopCondition::Not(Box::new(self.loop_condition(inner))),
             ExprKind::And(parts) => LoopCondition::And(parts.iter().map(|part| self.loop_condition(part)).collect()),
             ExprKind::Or(parts) => LoopCondition::Or(parts.iter().map(|part| self.loop_condition(part)).collect()),
-            ExprKind::Compare(comparison, left, right) => match (self.loop_operand(left), self.loop_operand(right)) {
-                (Some(left), Some(right)) => LoopCondition::Compare(*comparison, left, right),
-                _ => LoopCondition::Unknown,
-            },
+            ExprKind::Compare(comparison, left, right, _) => {
+                match (self.loop_operand(left), self.loop_operand(right)) {
+                    (Some(left), Some(right)) => LoopCondition::Compare(*comparison, left, right),
+                    _ => LoopCondition::Unknown,
+                }
+            }
             _ => LoopCondition::Unknown,
         }
     }
@@ -166,10 +168,11 @@ impl<'a> LoopPlanner<'a> {
                     Aggregate::CountTrue => AggregateKind::CountTrue,
                     Aggregate::ShareTrue => AggregateKind::ShareTrue,
                     Aggregate::First | Aggregate::Last | Aggregate::List | Aggregate::Set => return None,
+                    Aggregate::Stddev | Aggregate::Percentile(_) => return None,
                 };
                 self.aggregate_plan(kind, *label, Some(operand))
             }
-            ExprKind::Arithmetic(first, terms) => {
+            ExprKind::Arithmetic(first, terms, _) => {
                 let first = Box::new(self.loop_operand(first)?);
                 let terms = terms.iter().map(|(operator, term)| Some((*operator, self.loop_operand(term)?)));
                 Some(LoopOperand::Arithmetic(first, terms.collect::<Option<_>>()?))

@@ -1,6 +1,6 @@
 //! Working space for moving runs. All of an engine's rules use the same one, so it stays in the processor's cache.
 
-use super::guards::WhereResult;
+use super::guards::GuardResults;
 use crate::compile::automaton::BranchSet;
 use crate::engine::state::history::TakenEvents;
 use crate::engine::state::ids::{AttemptRef, KeyId, RunId};
@@ -11,8 +11,7 @@ pub struct Scratch {
     /// The runs that the event may move.
     pub candidates: Vec<RunId>,
     pub moves: Moves,
-    /// The `where` conditions that were tested for the latest run to move.
-    pub where_results: Vec<WhereResult>,
+    pub guards: GuardResults,
     /// The matches of this turn, which are reported at its end.
     pub matches: Vec<Match>,
     /// The keys that this turn's timers may have emptied.

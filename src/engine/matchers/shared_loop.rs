@@ -123,13 +123,19 @@ fn move_bucket(stepper: &mut Stepper<'_, '_>, oldest: RunId) {
 #[inline]
 fn try_to_carry(stepper: &mut Stepper<'_, '_>, waiting: WaitState, visited: RunId, next: RunId) -> Option<()> {
     let writer = &mut stepper.writer;
+    // Each run has its own value for a limit.
+    if !writer.turn.rule.definition.limits.is_empty()
+        && writer.turn.rule.automaton.state(waiting.state).works_out_limits()
+    {
+        return None;
+    }
     let run = &writer.runs[visited];
     let bucket = writer.store.keys[run.key].bucket_mut(waiting)?;
     let range = run.loop_range()?;
     let oldest = writer.runs[next].loop_range()?;
     let newest = writer.runs[bucket.last].loop_range()?;
     let scope = writer.turn.rule.scope(&run.progress.taken, &writer.store.history);
-    for result in &stepper.scratch.where_results {
+    for result in &stepper.scratch.guards.wheres {
         // A condition that was tested on a branch out of the loop saw other events than the loop has now.
         if result.in_loop != Some(range.loop_id) || !scope.all_give(oldest, newest, result.condition, result.holds) {
             return None;

@@ -4,8 +4,10 @@
 //!
 //! Bytes: `CANTABST`, the version and the CRC-32 of the rest (both little-endian `u32`), then
 //! [`Snapshot`] in postcard's encoding. From version 2, a list follows: the margin of each look-behind,
-//! rule by rule. From version 3, two more do: the earlier texts, and each rule's edition. Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within
-//! their rule.
+//! rule by rule. From version 3, two more do: the earlier texts, and each rule's edition.
+//! From version 4, two more: each rule's count of bad limits with its open periods, and the totals of each attempt that
+//! has any, with its index among those of all rules.
+//! Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within their rule.
 
 use std::ops::Range;
 
@@ -14,7 +16,6 @@ use serde::{Deserialize, Serialize};
 use crate::event::{Path, PathStep, Value};
 
 const MAGIC: &[u8; 8] = b"CANTABST";
-const VERSION: u32 = 3;
 /// Where the checksum lies, after the magic and the version. The body follows it.
 const CHECKSUM: Range<usize> = 12..16;
 
@@ -23,7 +24,10 @@ const CHECKSUM: Range<usize> = 12..16;
 pub enum SnapshotError {
     #[error("this is not saved Cantab state")]
     NotASnapshot,
-    #[error("the saved state has format version {version}, and this build reads up to {VERSION}; use a newer Cantab")]
+    #[error(
+        "the saved state has format version {version}, and this build reads up to {}; use a newer Cantab",
+        Snapshot::VERSION
+    )]
     Newer { version: u32 },
     #[error("the saved state is damaged: {0}; restore it from a copy")]
     Damaged(&'static str),
@@ -50,6 +54,11 @@ pub(super) struct SavedRule {
     pub edition: Option<u64>,
     /// Detections, suppressed, keyless, ended by a detection, dropped.
     pub counts: [u64; 5],
+    /// These two are stored in a list of their own.
+    #[serde(skip)]
+    pub bad_limits: u64,
+    #[serde(skip)]
+    pub periods: Vec<SavedPeriod>,
     pub last_overflow: Option<i64>,
     pub seen_intervals: bool,
     pub look_behinds: Vec<SavedKeyTimes>,
@@ -77,6 +86,41 @@ pub(super) struct SavedKeyTimes {
     pub margin: i64,
 }
 
+/// A period that is open, and the keys that have had their attempt in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedPeriod {
+    pub since: i64,
+    pub end: i64,
+    /// The identity of each part of each key.
+    pub keys: Vec<Vec<String>>,
+}
+
+/// What an attempt knows of the events that it has taken, most of which it has not kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedTotals {
+    /// By label.
+    pub counts: Vec<u64>,
+    /// In the order of the rule's `where` conditions and then its `emit`.
+    pub aggregates: Vec<SavedAggregate>,
+    pub needs_latest: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedAggregate {
+    pub count: i64,
+    pub integers: i128,
+    /// Their sum, and what rounding has lost from it.
+    pub floats: Option<(f64, f64)>,
+    pub mean: f64,
+    /// The sum of the squared distances from the mean.
+    pub squares: f64,
+    /// The first, last, least or greatest value.
+    pub chosen: SavedValue,
+    pub items: Vec<SavedValue>,
+    /// The identities of the distinct values.
+    pub seen: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedEvent {
     pub time: i64,
@@ -93,6 +137,9 @@ pub(super) struct SavedAttempt {
     pub first_event: u32,
     pub key: Vec<SavedValue>,
     pub state: SavedState,
+    /// Stored in the list of totals.
+    #[serde(skip)]
+    pub totals: Option<Box<SavedTotals>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -124,7 +171,7 @@ pub(super) enum SavedSegment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedPath {
     pub stored_name: u32,
-    /// In the stored name's order: when each window, timer and floor began, and each count so far.
+    /// In the stored name's order: when each window, timer and floor began, or a limit ends, and each count so far.
     pub values: Vec<i64>,
     /// An id for each choice in the stored name, shared by rivals. 0 if it is decided.
     pub choices: Vec<i64>,
@@ -149,13 +196,18 @@ pub(super) enum SavedValue {
 }
 
 impl Snapshot {
+    pub const VERSION: u32 = 4;
+
     pub fn to_bytes(&self) -> Vec<u8> {
-        let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
+        let header = [&MAGIC[..], &Snapshot::VERSION.to_le_bytes(), &[0; 4]].concat();
         let margins: Vec<i64> =
             self.rules.iter().flat_map(|rule| &rule.look_behinds).map(|times| times.margin).collect();
         let editions: Vec<Option<u64>> = self.rules.iter().map(|rule| rule.edition).collect();
-        let mut bytes =
-            postcard::to_extend(&(self, margins, &self.earlier, editions), header).expect("a vector takes any bytes");
+        let of_rules: Vec<_> = self.rules.iter().map(|rule| (rule.bad_limits, &rule.periods)).collect();
+        let attempts = self.rules.iter().flat_map(|rule| &rule.attempts).enumerate();
+        let totals: Vec<_> = attempts.filter_map(|(index, attempt)| Some((index, attempt.totals.as_ref()?))).collect();
+        let body = (self, margins, &self.earlier, editions, of_rules, totals);
+        let mut bytes = postcard::to_extend(&body, header).expect("a vector takes any bytes");
         let checksum = crc32fast::hash(&bytes[CHECKSUM.end..]);
         bytes[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
         bytes
@@ -167,25 +219,31 @@ impl Snapshot {
         let (version, rest) = rest.split_first_chunk().ok_or(cut_short.clone())?;
         let (checksum, body) = rest.split_first_chunk().ok_or(cut_short)?;
         let version = u32::from_le_bytes(*version);
-        if version > VERSION {
+        if version > Snapshot::VERSION {
             return Err(SnapshotError::Newer { version });
         }
         if version == 0 || u32::from_le_bytes(*checksum) != crc32fast::hash(body) {
             return Err(SnapshotError::Damaged("its checksum is wrong"));
         }
-        Snapshot::decode(version, body).ok_or(SnapshotError::Damaged("it does not decode"))
+        Snapshot::decode(version, body)
+            .map(|(snapshot, _)| snapshot)
+            .ok_or(SnapshotError::Damaged("it does not decode"))
     }
 
-    fn decode(version: u32, body: &[u8]) -> Option<Snapshot> {
+    /// Also gives the bytes that follow it.
+    pub fn decode(version: u32, body: &[u8]) -> Option<(Snapshot, &[u8])> {
         let (mut snapshot, rest) = postcard::take_from_bytes::<Snapshot>(body).ok()?;
-        let (margins, rest): (Vec<i64>, _) =
+        let (margins, mut rest): (Vec<i64>, _) =
             if version == 1 { (Vec::new(), rest) } else { postcard::take_from_bytes(rest).ok()? };
         if version >= 3 {
             let editions: Vec<Option<u64>>;
-            (snapshot.earlier, editions) = postcard::from_bytes(rest).ok()?;
+            ((snapshot.earlier, editions), rest) = postcard::take_from_bytes(rest).ok()?;
             for (rule, edition) in snapshot.rules.iter_mut().zip(editions) {
                 rule.edition = edition;
             }
+        }
+        if version >= 4 {
+            rest = snapshot.decode_periods_and_totals(rest)?;
         }
         let mut margins = margins.into_iter();
         for rule in &mut snapshot.rules {
@@ -198,7 +256,20 @@ impl Snapshot {
                 };
             }
         }
-        Some(snapshot)
+        Some((snapshot, rest))
+    }
+
+    fn decode_periods_and_totals<'b>(&mut self, bytes: &'b [u8]) -> Option<&'b [u8]> {
+        let (of_rules, rest): (Vec<(u64, Vec<SavedPeriod>)>, _) = postcard::take_from_bytes(bytes).ok()?;
+        let (totals, rest): (Vec<(usize, Box<SavedTotals>)>, _) = postcard::take_from_bytes(rest).ok()?;
+        for (rule, own) in self.rules.iter_mut().zip(of_rules) {
+            (rule.bad_limits, rule.periods) = own;
+        }
+        let mut attempts = self.rules.iter_mut().flat_map(|rule| &mut rule.attempts).enumerate();
+        for (wanted, own) in totals {
+            attempts.find(|(index, _)| *index == wanted)?.1.totals = Some(own);
+        }
+        Some(rest)
     }
 
     /// The rules that `pick` chooses, by snapshot and name, from engines with one program and one clock.

@@ -10,6 +10,7 @@ mod save;
 mod solver;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod validate;
 
 pub use changes::{Changes, Finishing};

@@ -9,8 +9,9 @@ use super::edit::Edit;
 use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedState, SavedStep, Snapshot, SnapshotError};
 use super::restore_runs::RunRestorer;
 use super::save::save_rules;
+use super::totals;
 use crate::compile::rule::Rule;
-use crate::compile::{Program, RuleId, look_behind_fingerprint, suppress_fingerprint};
+use crate::compile::{Program, RuleId, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 use crate::engine::cascade::{Cascade, Outputs};
 use crate::engine::matchers::{AnyMatcher, DeferredSearch, Matcher, QueuedEvent, RunWriter};
 use crate::engine::runner::RuleRunner;
@@ -22,7 +23,7 @@ use crate::engine::state::rule::Tally;
 use crate::engine::state::store::Store;
 use crate::engine::turn::{CompiledRule, Turn};
 use crate::engine::versions::fetch_suppressions;
-use crate::event::{Schema, Value};
+use crate::event::{Path, Schema, Value};
 
 const INCONSISTENT: SnapshotError = SnapshotError::Damaged("its parts do not agree with each other or with its rules");
 
@@ -119,14 +120,17 @@ fn add_waiting(
 
 fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
     let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
-    cascade.rules[rule].tally += Tally { detections, suppressed, keyless, ended_by_detection, dropped, waiting: 0 };
+    let bad_limits = saved.bad_limits;
+    cascade.rules[rule].tally +=
+        Tally { detections, suppressed, keyless, ended_by_detection, dropped, bad_limits, waiting: 0 };
     if let Some(time) = saved.last_overflow {
         cascade.last_overflow.insert(rule, time);
     }
 }
 
 /// What a look-behind or `suppress` remembers goes to the `current` version if that has the same clause and key. Otherwise
-/// only the attempts' own version still needs what `suppress` does.
+/// only the attempts' own version still needs what `suppress` does. Open periods go to any version with the same key, so
+/// that they have no second attempt.
 fn add_remembered(
     cascade: &mut Cascade,
     program: &Program,
@@ -143,6 +147,17 @@ fn add_remembered(
             old_behinds().find(|(behind, _)| look_behind_fingerprint(old, behind, old_schema) == wanted)
         {
             add_key_times(key_times, saved);
+        }
+    }
+    if let Some(periods) = &mut cascade.rules[current].periods
+        && key_fingerprint(old, old_schema) == key_fingerprint(new, &program.schema)
+    {
+        let mut text = String::new();
+        for period in &saved.periods {
+            for parts in &period.keys {
+                join_key(parts.iter().map(|part| Value::Text(part.into())), &mut text);
+                periods.add(&text, period.since, period.end);
+            }
         }
     }
     let Some(saved) = &saved.suppressions else { return };
@@ -172,10 +187,12 @@ fn add_events(
     saved: &SavedRule,
     event_numbers: impl Iterator<Item = EventNumber>,
 ) -> Vec<EventId> {
+    let column_of = |path: &Path| saved.fields.iter().position(|saved_path| *saved_path == SavedStep::of(path));
     let mut columns = Vec::new();
     for field in &rule.plan().kept_fields {
-        let path = SavedStep::of(&rule.program.schema.paths()[field.index()]);
-        columns.push(saved.fields.iter().position(|saved_path| *saved_path == path));
+        let path = &rule.program.schema.paths()[field.index()];
+        // Before version 4, a tag was saved in place of the whole event.
+        columns.push(column_of(path).or_else(|| column_of(&Path::default()).filter(|_| *path == Path::of_tag())));
     }
     let mut ids = Vec::with_capacity(saved.events.len());
     for (event, event_number) in saved.events.iter().zip(event_numbers) {
@@ -195,6 +212,10 @@ fn add_attempts(turn: &Turn<'_>, runner: &mut RuleRunner<'_>, saved: &SavedRule,
     let mut keys = Vec::with_capacity(saved.attempts.len());
     for saved_attempt in &saved.attempts {
         let attempt = add_key(&turn.rule, runner.resources.store, saved_attempt, events)?;
+        if let Some(saved_totals) = &saved_attempt.totals {
+            let totals = totals::restore(saved_totals, &turn.rule)?;
+            runner.resources.store.history.events.set_totals(attempt.first_event, totals);
+        }
         match &saved_attempt.state {
             SavedState::Runs(saved_runs) => {
                 let mut writer = RunWriter::new(turn, runner.matcher.runs_mut()?, &mut runner.resources);

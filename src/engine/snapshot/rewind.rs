@@ -1,6 +1,7 @@
 //! Sets a snapshot's clock back.
 
-use super::format::{SavedAttempt, SavedRule, SavedSegment, SavedState, SavedTake, Snapshot};
+use super::format::{SavedAttempt, SavedPath, SavedRule, SavedSegment, SavedState, SavedTake, Snapshot};
+use crate::compile::automaton::values_that_are_ends;
 use crate::event::Nanos;
 
 impl Snapshot {
@@ -25,20 +26,21 @@ impl SavedRule {
             key_times.times.retain(|(_, remembered)| *remembered <= time);
             key_times.forgotten_until = key_times.forgotten_until.min(time);
         }
+        self.periods.retain(|period| period.since <= time.saturating_add(1));
         self.events.retain(|event| event.time <= time);
         let kept_events = self.events.len() as u32;
         for takes in &mut self.sequences {
             takes.retain(|(event, _)| *event < kept_events);
         }
         let count = self.attempts.len();
-        self.attempts.retain_mut(|attempt| attempt.rewind(time, kept_events, &self.sequences));
+        self.attempts.retain_mut(|attempt| attempt.rewind(time, kept_events, &self.sequences, &self.stored_names));
         (count - self.attempts.len()) as u64
     }
 }
 
 impl SavedAttempt {
     /// Says whether it can go on, with just the first `kept_events` events and these sequences.
-    fn rewind(&mut self, time: Nanos, kept_events: u32, sequences: &[Vec<SavedTake>]) -> bool {
+    fn rewind(&mut self, time: Nanos, kept_events: u32, sequences: &[Vec<SavedTake>], names: &[String]) -> bool {
         let runs = match &mut self.state {
             SavedState::Runs(runs) => runs,
             SavedState::Combinations { later, .. } => {
@@ -53,9 +55,11 @@ impl SavedAttempt {
             }
         };
         // A value is a count or a time, and no count is as large as a time since 1971.
-        runs.retain(|run| {
-            run.taken.iter().all(is_kept) && run.paths.iter().flat_map(|path| &path.values).all(|value| *value <= time)
-        });
+        let began_in_time = |path: &SavedPath| {
+            let mut are_ends = values_that_are_ends(names.get(path.stored_name as usize).map_or("", String::as_str));
+            path.values.iter().all(|value| are_ends.next() == Some(true) || *value <= time)
+        };
+        runs.retain(|run| run.taken.iter().all(is_kept) && run.paths.iter().all(began_in_time));
         !runs.is_empty()
     }
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::format::{
-    SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedRule, SavedRun, SavedSegment, SavedState, SavedStep,
-    SavedTake, SavedValue, Snapshot,
+    SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedPeriod, SavedRule, SavedRun, SavedSegment, SavedState,
+    SavedStep, SavedTake, SavedValue, Snapshot,
 };
+use super::totals;
 use crate::compile::expr::Attribute;
 use crate::compile::plan::LoopId;
 use crate::compile::{Program, RuleId};
@@ -20,6 +21,7 @@ use crate::engine::state::ids::{EventId, EventNumber, Handle, KeyId, LoopSetId};
 use crate::engine::state::key_text::key_parts;
 use crate::engine::state::key_times::KeyTimes;
 use crate::engine::state::loops::LoopRange;
+use crate::engine::state::periods::OpenPeriod;
 use crate::engine::state::rule::RuleState;
 use crate::engine::state::slab::SideTable;
 use crate::engine::turn::CompiledRule;
@@ -92,6 +94,13 @@ impl RuleSaver<'_> {
             name: self.rule.definition.name.clone(),
             edition: self.rule.definition.edition,
             counts: [tally.detections, tally.suppressed, tally.keyless, tally.ended_by_detection, tally.dropped],
+            bad_limits: tally.bad_limits,
+            periods: state
+                .periods
+                .iter()
+                .flat_map(|periods| &periods.open)
+                .map(|open| save_period(open, key_length))
+                .collect(),
             last_overflow,
             seen_intervals: state.seen_intervals,
             look_behinds: state.look_behinds.iter().map(|times| save_key_times(times, key_length)).collect(),
@@ -127,7 +136,8 @@ impl RuleSaver<'_> {
         };
         let key_values = stored.key_values(first_event, &store.keys[key].text, self.rule.definition.key.len());
         let key = key_values.into_iter().map(SavedValue::of).collect();
-        SavedAttempt { first_event: self.numbers[first_event], key, state }
+        let totals = stored.totals(first_event).map(|running| Box::new(totals::save(running)));
+        SavedAttempt { first_event: self.numbers[first_event], key, state, totals }
     }
 
     /// The queued events after the attempt's first, which is at `event_number`, up to and including the next attempt's.
@@ -194,9 +204,18 @@ impl RuleSaver<'_> {
     }
 }
 
+fn split_key(key: &str, length: usize) -> Vec<String> {
+    key_parts(key, length).map(|part| part.identity().into_owned()).collect()
+}
+
+fn save_period(period: &OpenPeriod, key_length: usize) -> SavedPeriod {
+    let mut keys: Vec<_> = period.keys.iter().map(|key| split_key(key, key_length)).collect();
+    keys.sort_unstable();
+    SavedPeriod { since: period.since, end: period.end, keys }
+}
+
 fn save_key_times(key_times: &KeyTimes, key_length: usize) -> SavedKeyTimes {
-    let split = |key| key_parts(key, key_length).map(|part| part.identity().into_owned()).collect();
-    let mut times: Vec<_> = key_times.times.iter().map(|(key, &time)| (split(key), time)).collect();
+    let mut times: Vec<_> = key_times.times.iter().map(|(key, &time)| (split_key(key, key_length), time)).collect();
     times.sort_unstable();
     SavedKeyTimes {
         times,

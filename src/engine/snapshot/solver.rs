@@ -89,10 +89,10 @@ impl<'a> StateSolver<'a> {
         solution.waiting.branches |= bit;
         // The saved values are those after the branch's writes, so each write is undone.
         for (&register, &value) in registers.iter().zip(&path.values) {
-            let slot = &mut solution.registers[register];
             let agrees = match branch.writes.iter().find(|&&(written, _)| written == register) {
-                None => require(slot, value),
-                Some((_, Write::Increment)) => require(slot, value.checked_sub(1)?),
+                None => require(&mut solution.registers[register], value),
+                Some(&(_, Write::Copy(source))) => require(&mut solution.registers[source], value),
+                Some((_, Write::Increment)) => require(&mut solution.registers[register], value.checked_sub(1)?),
                 Some((_, Write::Zero)) => value == 0,
                 Some((_, Write::Arrived)) => require(&mut solution.arrived, value),
             };

@@ -38,7 +38,9 @@ fn attempts_whose_times_are_out_of_order_still_expire() {
 #[test]
 fn a_snapshot_with_changed_bytes_is_refused_or_runs_to_its_end() {
     for_random_cases(60, |case| {
-        let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
+        // Reminders have no end.
+        let has_end = |program: &Arc<Program>| program.rules.iter().all(|rule| !rule.reminds);
+        let Some(program) = case.program(Optimisations::ALL).filter(has_end) else { return Ok(()) };
         let options = EngineOptions { max_attempts: 200 };
         let (before, after) = case.events.split_at(case.events.len() / 2);
         let mut engine = Engine::new(Arc::clone(&program), options);

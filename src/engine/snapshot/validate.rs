@@ -13,8 +13,13 @@ impl SavedRule {
             key_times.after_sweep <= MAX_COUNT
                 && key_times.times.iter().all(|(key, _)| key_parts.is_none_or(|parts| key.len() == parts))
         };
-        self.counts.iter().all(|count| *count <= MAX_COUNT / 16)
+        self.counts.iter().chain([&self.bad_limits]).all(|count| *count <= MAX_COUNT / 16)
             && self.look_behinds.iter().chain(&self.suppressions).all(is_sound)
+            && self
+                .periods
+                .iter()
+                .flat_map(|period| &period.keys)
+                .all(|key| key_parts.is_none_or(|parts| key.len() == parts))
             && self.sequences.iter().all(|takes| takes.is_sorted_by(|(earlier, _), (later, _)| earlier < later))
             && self.attempts.is_sorted_by(|earlier, later| earlier.first_event < later.first_event)
             && self.attempts.iter().all(|attempt| self.is_consistent_attempt(attempt))

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::ids::{EventId, EventNumber, Handle, Id};
 use super::key_text::KeyTypes;
 use super::slab::{SideTable, Slab};
+use super::totals::RunningTotals;
 use crate::compile::RuleId;
 use crate::compile::expr::{Attribute, Scope, StepBudget, Subject};
 use crate::compile::rule::AtomId;
@@ -37,6 +38,7 @@ pub struct StoredEvent {
     /// The attempt that it began has a match that is still to be reported.
     pub has_match: bool,
     has_holders: bool,
+    has_totals: bool,
 }
 
 /// Events are counted references: each is freed by its last [`EventStore::release`].
@@ -48,6 +50,8 @@ pub struct EventStore {
     width: usize,
     /// For each event, the attempts that took it as other than their first. Some may have ended.
     holders: SideTable<EventId, SmallVec<[EventId; 4]>>,
+    /// For the first event of an attempt that keeps totals.
+    totals: SideTable<EventId, Option<Box<RunningTotals>>>,
     /// The values of keys that cannot be rebuilt from their text.
     unusual_keys: HashMap<EventId, Vec<Value<'static>>>,
 }
@@ -113,7 +117,8 @@ impl EventStore {
         let values = self.values.iter().chain(self.unusual_keys.values().flatten());
         let of_values: usize = values.map(|value| size_of_val(value) + value.heap_size()).sum();
         let of_holders: usize = self.holders.iter().map(|list| size_of_val(list) + size_of_val(&list[..])).sum();
-        self.records.memory() + of_values + of_holders
+        let of_totals: usize = self.totals.iter().flatten().map(|totals| totals.memory()).sum();
+        self.records.memory() + of_values + of_holders + of_totals
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = (EventId, &StoredEvent)> {
@@ -148,6 +153,9 @@ impl EventStore {
         if event.has_holders {
             self.holders[id] = SmallVec::new();
         }
+        if event.has_totals {
+            self.totals[id] = None;
+        }
         if event.key_types == KeyTypes::OTHER {
             self.unusual_keys.remove(&id);
         }
@@ -180,6 +188,19 @@ impl EventStore {
         if holders.last() != Some(&first_event) {
             holders.push(first_event);
         }
+    }
+
+    pub fn set_totals(&mut self, first_event: EventId, totals: RunningTotals) {
+        self[first_event].has_totals = true;
+        *self.totals.entry(first_event) = Some(Box::new(totals));
+    }
+
+    pub fn totals(&self, first_event: EventId) -> Option<&RunningTotals> {
+        self.totals.get(first_event)?.as_deref()
+    }
+
+    pub fn totals_mut(&mut self, first_event: EventId) -> Option<&mut RunningTotals> {
+        self.totals.get_mut(first_event)?.as_deref_mut()
     }
 
     pub fn holders(&self, id: EventId) -> &[EventId] {

@@ -142,6 +142,17 @@ impl History {
         TakenEvents { last: segment, earlier: self.links.insert(Link { list, other_label, references: 1 }) }
     }
 
+    /// Takes the last segment but one out of the list, unless that is its first.
+    pub fn forget_last_but_one(&mut self, list: &mut TakenEvents) {
+        let link = list.earlier;
+        if link == LinkId::NONE || self.links[link].list.earlier == LinkId::NONE {
+            return;
+        }
+        list.earlier = self.links[link].list.earlier;
+        self.links[list.earlier].references += 1;
+        self.release(TakenEvents { last: Segment::Empty, earlier: link });
+    }
+
     /// Appends a range of a loop's events. It is merged into the list's last range if it follows on from that.
     #[inline]
     pub fn append_range(&mut self, mut list: TakenEvents, added: LoopRange, plan: &Plan) -> TakenEvents {

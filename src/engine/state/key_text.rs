@@ -2,7 +2,10 @@
 //!
 //! The text is the identity of each value. If there are several, each has its length and a colon in front.
 
-use crate::event::{Event, FieldId, Value};
+use crate::compile::expr::StepBudget;
+use crate::compile::rule::KeyPart;
+use crate::engine::scope::EventScope;
+use crate::event::{Event, Value};
 
 /// The parts of a key after these have no bit in [`KeyTypes`].
 const MARKED_PARTS: usize = 7;
@@ -48,28 +51,33 @@ pub fn key_parts(key: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
 
 /// The text that identifies an event's key, or `None` if a part is missing. `buffer` is working space.
 #[inline]
-pub fn key_text<'a>(event: &Event<'a>, fields: &[FieldId], buffer: &'a mut String) -> Option<&'a str> {
-    key_of(event, fields, buffer).map(|key| key.text)
+pub fn key_text<'a>(event: &Event<'a>, parts: &[KeyPart], buffer: &'a mut String) -> Option<&'a str> {
+    key_of(event, parts, buffer, || None).map(|key| key.text)
 }
 
-/// An event's key, or `None` if it lacks a key field. `buffer` holds the text unless that is simply one field's.
+/// An event's key, or `None` if a part is missing. `buffer` holds the text unless that is simply one field's.
 #[inline(always)]
-pub fn key_of<'a>(event: &Event<'a>, fields: &[FieldId], buffer: &'a mut String) -> Option<EventKey<'a>> {
-    match *fields {
+pub fn key_of<'a, 'b>(
+    event: &Event<'a>,
+    parts: &[KeyPart],
+    buffer: &'a mut String,
+    step_budget: impl FnOnce() -> Option<&'b StepBudget>,
+) -> Option<EventKey<'a>> {
+    match *parts {
         [] => return Some(EventKey::default()),
-        [field] => {
+        [KeyPart::Field(field)] => {
             if let Some(text) = event.text_field(field) {
                 return Some(EventKey { text, types: KeyTypes::default() });
             }
         }
         _ => {}
     }
-    joined_key_of(event, fields, buffer)
+    joined_key_of(&EventScope { event, step_budget: step_budget(), named_values: None }, parts, buffer)
 }
 
 #[inline(never)]
-fn joined_key_of<'a>(event: &Event<'_>, fields: &[FieldId], buffer: &'a mut String) -> Option<EventKey<'a>> {
-    let types = join_key(fields.iter().map(|&field| event.field(field)), buffer)?;
+fn joined_key_of<'a>(event: &EventScope<'_>, parts: &[KeyPart], buffer: &'a mut String) -> Option<EventKey<'a>> {
+    let types = join_key(parts.iter().map(|part| part.value(event)), buffer)?;
     Some(EventKey { text: buffer, types })
 }
 

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use super::ids::{EventId, EventNumber, GroupId, KeyId};
 use super::key_times::KeyTimes;
+use super::periods::Periods;
 use crate::compile::RuleId;
 use crate::compile::rule::Rule;
 
@@ -30,28 +31,36 @@ pub struct RuleState {
     pub seen_intervals: bool,
     /// It is an earlier version, or has one with the same key.
     pub has_versions: bool,
+    /// It has no versions, look-behinds, `per` or `suppress until`, so an event goes straight to its matcher.
+    pub is_plain: bool,
     pub tally: Tally,
     pub look_behinds: Vec<KeyTimes>,
     pub suppressions: Option<Box<KeyTimes>>,
+    pub periods: Option<Box<Periods>>,
     /// The first events of the attempts to drop next if the limit is reached, the oldest last.
     pub next_to_drop: Vec<(EventNumber, EventId)>,
 }
 
 impl RuleState {
     pub fn new(rule: &Rule, group: GroupId, representative: RuleId) -> RuleState {
+        let has_versions = !rule.is_current() || !rule.other_versions.is_empty();
+        let rearms = rule.suppress.is_some_and(|suppress| suppress.rearm.count > 0);
         RuleState {
             group,
             representative,
-            has_versions: !rule.is_current() || !rule.other_versions.is_empty(),
+            has_versions,
+            is_plain: !has_versions && !rearms && rule.look_behinds.is_empty() && rule.period.is_none(),
+            periods: rule.period.map(|_| Box::default()),
             look_behinds: rule.look_behinds.iter().map(|behind| KeyTimes::new(behind.reach)).collect(),
-            suppressions: rule.suppress.map(|suppress| Box::new(KeyTimes::new(Some(suppress.nanos)))),
+            suppressions: rule.suppress.map(|suppress| Box::new(KeyTimes::new(suppress.nanos))),
             ..RuleState::default()
         }
     }
 
-    /// About how many bytes its look-behinds and suppressions take.
+    /// About how many bytes its look-behinds, suppressions and periods take.
     pub fn memory(&self) -> usize {
-        self.look_behinds.iter().chain(self.suppressions.as_deref()).map(KeyTimes::memory).sum()
+        let of_times: usize = self.look_behinds.iter().chain(self.suppressions.as_deref()).map(KeyTimes::memory).sum();
+        of_times + self.periods.as_deref().map_or(0, Periods::memory)
     }
 }
 
@@ -87,6 +96,8 @@ pub struct Tally {
     pub waiting: u64,
     /// Attempts and remembered keys given up to stay within the limit.
     pub dropped: u64,
+    /// Times that an attempt could not work out a limit.
+    pub bad_limits: u64,
 }
 
 impl AddAssign for Tally {
@@ -97,5 +108,6 @@ impl AddAssign for Tally {
         self.ended_by_detection += other.ended_by_detection;
         self.waiting += other.waiting;
         self.dropped += other.dropped;
+        self.bad_limits += other.bad_limits;
     }
 }

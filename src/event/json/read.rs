@@ -61,3 +61,9 @@ pub fn find_member<'a>(path: &[PathStep], member: impl Fn(&str) -> Option<Value<
     }
     Value::Missing
 }
+
+/// Whether an event starts as every detection does. Others may have a field `events` that means something else.
+pub fn starts_as_detection(event: &str) -> bool {
+    let after_type = event.strip_prefix(r#"{"type":""#).and_then(|rest| rest.split_once(r#"","began":""#));
+    after_type.and_then(|(_, rest)| rest.split_once('"')).is_some_and(|(_, rest)| rest.starts_with(r#","time":""#))
+}

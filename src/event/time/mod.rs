@@ -1,29 +1,36 @@
 //! Instants and spans. chrono is used here and nowhere else, so that it can be replaced.
 
+mod calendar;
 mod cursor;
 mod epoch;
 mod fixed_form;
 mod format;
 mod free_form;
 mod month_names;
+mod period;
 mod stamp;
+mod working_hours;
 mod zone;
 
 use chrono::{DateTime, Datelike, SecondsFormat};
 
+pub use calendar::{WideInstant, may_be_iso};
 pub use format::{TimeFormat, TimeFormatError};
+pub use period::Period;
 pub use stamp::{BadTime, Reading, Stamp};
+pub use working_hours::WorkingHours;
 pub use zone::Zone;
 
 /// An instant since the Unix epoch, or a span, in nanoseconds. Instants cover 1677 to 2262.
 pub type Nanos = i64;
 
 pub const SECOND: Nanos = 1_000_000_000;
+pub const HOUR: Nanos = 3_600 * SECOND;
 pub const DAY: Nanos = 86_400 * SECOND;
 
 /// The units of a duration in a rule, longest first.
 pub const UNITS: [(&str, Nanos); 7] =
-    [("d", DAY), ("h", 3_600 * SECOND), ("m", 60 * SECOND), ("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
+    [("d", DAY), ("h", HOUR), ("m", 60 * SECOND), ("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
 
 /// The year of an instant, in UTC.
 pub fn year_of(time: Nanos) -> i32 {

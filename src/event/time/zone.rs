@@ -8,8 +8,8 @@ use super::{BadTime, Nanos, Stamp};
 /// The zone of stamps that name none.
 #[derive(Clone, Debug)]
 pub struct Zone {
-    rules: TimeZone,
-    fixed: Option<i32>,
+    pub(super) rules: TimeZone,
+    pub(super) fixed: Option<i32>,
 }
 
 impl Zone {
@@ -35,7 +35,7 @@ impl Zone {
         Ok([stamp.instant(local, before.seconds())?, stamp.instant(local, after.seconds())?])
     }
 
-    fn offsets(&self, local_seconds: i64) -> Result<[Offset; 2], BadTime> {
+    pub(super) fn offsets(&self, local_seconds: i64) -> Result<[Offset; 2], BadTime> {
         let civil = Offset::UTC.to_datetime(Timestamp::from_second(local_seconds).map_err(|_| BadTime::OutOfRange)?);
         Ok(match self.rules.to_ambiguous_timestamp(civil).offset() {
             AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => [offset; 2],

@@ -3,8 +3,8 @@
 //! A `stream` is handed its bytes as they come. A `file` is read on demand, so it can be looked ahead in and sorted.
 
 pub mod dates;
+pub mod field_check;
 pub mod file;
-pub mod number_check;
 pub mod reader;
 pub mod resolver;
 pub mod stream;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::dates::{DateResolver, DateScan, DateState};
 use crate::codec::{Batch, DecodePlan, Finisher, Problem, ProblemKind, Row, Warning};
 use crate::event::Nanos;
-use crate::event::time::{DAY, format_time};
+use crate::event::time::{DAY, HOUR, format_time};
 use crate::help::{Setting, help};
+use crate::pipeline::admission;
 
-const HOUR: Nanos = DAY / 24;
 const YEAR: u64 = 366 * DAY as u64;
 
 /// One for each file or connection.
@@ -76,6 +76,9 @@ impl Resolver {
         self.dates.resolve(batch, &self.plan, now);
         if batch.unfinished {
             self.finisher.finish(batch, &self.plan);
+        }
+        if self.plan.options.refuses_rule_names {
+            admission::refuse_rule_names(batch, &self.plan);
         }
         batch.in_order = batch.rows.is_sorted_by_key(|row| row.time);
         if !self.is_live {

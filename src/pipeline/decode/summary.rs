@@ -1,15 +1,16 @@
 //! Counts what the input had, and finds the types and fields that the rules expect and it lacked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::number_check::NumberCheck;
+use super::field_check::FieldCheck;
 use crate::codec::{Batch, DecodePlan, Problem, Role, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind};
-use crate::event::{Cell, FieldId, Origin, Path, PathStep, TypeId};
+use crate::compile::rule::KeyPart;
+use crate::event::{Cell, FieldId, INPUT_NAME, Origin, Path, PathStep, TypeId};
 use crate::help::{Help, Setting, help};
 
 /// How many of the input's names of types, and of fields, are remembered.
@@ -27,8 +28,10 @@ pub struct InputSummary {
     /// By type.
     is_seen: Vec<bool>,
     unseen_fields: Vec<FieldId>,
-    numbers: NumberCheck,
-    non_numbers: Vec<Problem>,
+    field_check: FieldCheck,
+    unsuited: Vec<Problem>,
+    /// For the type of a declaration that a record fitted, the type that an earlier declaration gave that record.
+    shadowed: BTreeMap<TypeId, TypeId>,
     type_names: BTreeSet<CompactString>,
     field_names: BTreeSet<CompactString>,
 }
@@ -47,8 +50,9 @@ impl InputSummary {
             untyped: 0,
             is_seen: vec![false; plan.program.schema.type_count()],
             unseen_fields: fields_expected_of_input(&plan.program),
-            numbers: NumberCheck::new(&plan.program),
-            non_numbers: Vec::new(),
+            field_check: FieldCheck::new(&plan.program),
+            unsuited: Vec::new(),
+            shadowed: BTreeMap::new(),
             type_names: BTreeSet::new(),
             field_names: BTreeSet::new(),
             plan,
@@ -65,7 +69,10 @@ impl InputSummary {
         }
         self.untyped += untyped;
         self.unseen_fields.retain(|field| batch.column(*field).all(|cell| matches!(cell, Cell::Missing)));
-        self.non_numbers.extend(self.numbers.check(batch));
+        self.unsuited.extend(self.field_check.check(batch));
+        for &(later, earlier) in &batch.shadowed {
+            self.shadowed.entry(later).or_insert(earlier);
+        }
         remember(&mut self.type_names, &batch.new_types);
         remember(&mut self.field_names, &batch.new_fields);
     }
@@ -77,10 +84,10 @@ impl InputSummary {
         }
         let types = self.unseen_types().into_iter().take(MAX_REPORTED).map(|kind| self.missing_type(kind));
         let fields = self.unseen_fields.iter().take(MAX_REPORTED).map(|field| self.missing_field(*field));
-        let non_numbers = self.non_numbers.iter().cloned();
-        let non_numbers =
-            non_numbers.map(|Problem { origin, cause, help, .. }| Mismatch { origin: Some(origin), cause, help });
-        types.chain(fields).chain(non_numbers).collect()
+        let unsuited = self.unsuited.iter().cloned();
+        let unsuited =
+            unsuited.map(|Problem { origin, cause, help, .. }| Mismatch { origin: Some(origin), cause, help });
+        types.chain(fields).chain(unsuited).collect()
     }
 
     /// Those that the rules name, and that neither a rule nor Cantab makes.
@@ -95,6 +102,12 @@ impl InputSummary {
     fn missing_type(&self, kind: TypeId) -> Mismatch {
         let program = &*self.plan.program;
         let name = type_name(program, kind);
+        if let Some(&earlier) = self.shadowed.get(&kind) {
+            let earlier = type_name(program, earlier);
+            let cause = format!("each record that fitted `{name}` went to an earlier declaration, such as `{earlier}`");
+            let help = format!("the first that fits wins, so put `event {name}` before `event {earlier}`").into();
+            return Mismatch { origin: None, cause, help };
+        }
         if program.declarations.iter().any(|declaration| declaration.kind == kind) {
             let cause = format!("no record fitted the declaration of `{name}`");
             return Mismatch { origin: None, cause, help: Help::default() };
@@ -126,17 +139,31 @@ fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
         let ExprKind::Read(_, Attribute::Field(field)) = expr.kind else { return false };
         schema.paths()[field.index()] == Path::name(name)
     };
-    let mut given = BTreeSet::from(["type", "time", "began"]);
+    let is_made_of = |name: &str, expr: &Expr| {
+        expr.reads().fields().any(|read| schema.paths()[read.field.index()] == Path::name(name))
+    };
+    let mut given = BTreeSet::from(["type", "time", "began", INPUT_NAME]);
     for rule in program.rules.iter().filter(|rule| program.dispatch.is_read(rule.kind)) {
         let made = rule.emit.iter().filter(|(name, expr)| !is_passed_on(name, expr));
         given.extend(made.map(|(name, _)| name.as_str()));
+        let computed =
+            rule.key.iter().filter_map(|part| if let KeyPart::Computed(part) = part { Some(&**part) } else { None });
+        given.extend(computed.filter(|(name, expr)| !is_made_of(name, expr)).map(|(name, _)| name.as_str()));
     }
     if (1..schema.type_count() as u32).any(|kind| type_name(program, TypeId(kind)).starts_with("sys.")) {
         given.extend(["input", "line", "error", "record", "rule", "dropped"]);
     }
     let is_expected = |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !given.contains(&**name));
+    // A field that only an unused `let` reads is in the schema too.
+    let of_declarations = program.declarations.iter().map(|declaration| &declaration.condition);
+    let expressions = program.rules.iter().flat_map(|rule| rule.expressions()).chain(of_declarations);
+    let mut read: BTreeSet<FieldId> =
+        program.rules.iter().flat_map(|rule| &rule.key).flat_map(KeyPart::fields).collect();
+    for expr in expressions {
+        read.extend(expr.reads().fields().map(|read| read.field));
+    }
     let fields = (0..).map(FieldId).zip(schema.paths());
-    fields.filter(|(_, path)| is_expected(path)).map(|(field, _)| field).collect()
+    fields.filter(|(field, path)| read.contains(field) && is_expected(path)).map(|(field, _)| field).collect()
 }
 
 fn type_name(program: &Program, kind: TypeId) -> &str {

@@ -91,12 +91,13 @@ fn needs_one_engine(program: &Program) -> bool {
     reads_overflow || program.rules.iter().zip(&program.rule_programs).any(can_flood)
 }
 
-/// A rule's keys affect each other only through its limit, and through the sweeps of its look-behinds and
-/// suppressions. If an event adds at most one run, the partitions can be joined before the limit is reached.
+/// A rule's keys affect each other only through its limit, and through what its look-behinds, suppressions and
+/// periods remember. If an event adds at most one run, the partitions can be joined before the limit is reached.
 fn keys_are_independent(rule: &Rule, rule_program: &RuleProgram) -> bool {
     !rule.key.is_empty()
         && rule.look_behinds.is_empty()
         && rule.suppress.is_none()
+        && rule.period.is_none()
         && (rule_program.plan.deferred_search.is_some() || has_single_run(rule, &rule_program.automaton))
 }
 

@@ -16,7 +16,7 @@ pub use worker::Partition;
 
 use super::merge::MergeQueue;
 use crate::compile::{Candidate, Program};
-use crate::engine::{Detection, Engine, EngineOptions, Tally, events_until_limit};
+use crate::engine::{Detection, Engine, EngineOptions, RuleWarning, RuleWarnings, Tally, events_until_limit};
 use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
@@ -213,6 +213,15 @@ impl Partitions {
             }
         }
         sums
+    }
+
+    /// As [`Engine::take_warnings`], after the last flush.
+    pub fn take_warnings(&mut self) -> Vec<RuleWarning> {
+        let mut all = RuleWarnings::default();
+        for partition in &mut self.idle {
+            all.merge(&partition.engine.take_warnings());
+        }
+        all.take()
     }
 
     /// Joins the partitions' state in one engine.

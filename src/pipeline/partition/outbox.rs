@@ -16,6 +16,7 @@ pub struct Rank {
     /// The number of the event that led to it, or [`Rank::TIMER`].
     pub cause: u64,
     pub rule: RuleId,
+    pub round: u32,
     pub first_event: EventNumber,
 }
 

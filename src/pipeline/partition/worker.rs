@@ -78,7 +78,7 @@ impl Partition {
 }
 
 fn add_ranked(detection: &Detection<'_>, cause: u64, outbox: &mut Outbox, render: &Render) {
-    if let Detection { rule: Some(rule), time, first_event, .. } = *detection {
-        outbox.add(Rank { time, cause, rule, first_event }, |text| render(detection, text));
+    if let Detection { rule: Some(rule), time, round, first_event, .. } = *detection {
+        outbox.add(Rank { time, cause, rule, round, first_event }, |text| render(detection, text));
     }
 }

@@ -152,6 +152,9 @@ impl Driver {
 }
 
 fn log_problems(output: &Output) {
+    for warning in &output.rule_warnings {
+        tracing::warn!(cause = warning.cause, help = warning.help, "a rule cannot use some events");
+    }
     for (input, Problem { kind, origin, cause, help, .. }) in &output.problems {
         let message = match kind {
             ProblemKind::Rejected => "a record was rejected",

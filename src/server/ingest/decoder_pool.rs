@@ -3,19 +3,19 @@
 use std::sync::{Arc, Mutex};
 
 use crate::codec::{Batch, DecodePlan, Decoder};
-use crate::pipeline::NumberCheck;
+use crate::pipeline::FieldCheck;
 use crate::server::tasks::lock;
 
 pub struct DecoderPool {
     pub plan: Arc<DecodePlan>,
     idle: Mutex<Vec<Decoder>>,
     /// Shared by all publishers, so that the operator hears of each field once.
-    number_check: Mutex<NumberCheck>,
+    field_check: Mutex<FieldCheck>,
 }
 
 impl DecoderPool {
     pub fn new(plan: Arc<DecodePlan>) -> DecoderPool {
-        DecoderPool { number_check: Mutex::new(NumberCheck::new(&plan.program)), plan, idle: Mutex::default() }
+        DecoderPool { field_check: Mutex::new(FieldCheck::new(&plan.program)), plan, idle: Mutex::default() }
     }
 
     pub fn with_decoder<T>(&self, work: impl FnOnce(&mut Decoder) -> T) -> T {
@@ -26,9 +26,9 @@ impl DecoderPool {
         outcome
     }
 
-    /// Adds the warnings of [`NumberCheck`] to the batch.
-    pub fn check_numbers(&self, batch: &mut Batch) {
-        for warning in lock(&self.number_check).check(batch) {
+    /// Adds the warnings of [`FieldCheck`] to the batch.
+    pub fn check_fields(&self, batch: &mut Batch) {
+        for warning in lock(&self.field_check).check(batch) {
             batch.add_problem(warning);
         }
     }

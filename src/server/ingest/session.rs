@@ -100,6 +100,7 @@ impl Session {
         self.unsubmitted.input_bytes += chunk.bytes().len();
         let room = self.max_decoded().saturating_sub(self.unsubmitted.decoded_bytes);
         chunk.max_text = Some(room);
+        chunk.input_name = Some(Arc::clone(&self.publisher.name));
         let mut batch = self.ingest.shared.spare_batches.take();
         let decode = |decoder: &mut _| self.stream.decode(chunk, ends_record, decoder, &mut batch, wall_clock());
         let has_records = self.decoders.with_decoder(decode)?;
@@ -123,7 +124,7 @@ impl Session {
         if self.publisher.request_size.is_none() {
             admission::refuse_repeats_beyond(batch, plan, room);
         }
-        self.decoders.check_numbers(batch);
+        self.decoders.check_fields(batch);
         let unlisted = admission::limit_rejections(batch, &mut self.unsubmitted.listable_rejections);
         self.unsubmitted.unlisted_rejections += unlisted;
         self.unsubmitted.decoded_bytes += admission::size_with_repeats(batch, plan);

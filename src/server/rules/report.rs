@@ -57,6 +57,8 @@ impl RuleDiagnostic {
 pub struct RuleCounts {
     /// Those that are waiting.
     attempts: u64,
+    /// Times that an attempt could not work out a limit.
+    bad_limits: u64,
     detections: u64,
     /// Attempts given up at the limit.
     dropped: u64,
@@ -71,6 +73,7 @@ impl RuleCounts {
         for (rule, tally) in program.current_rules().zip(tallies) {
             counts.push(RuleCounts {
                 attempts: tally.waiting,
+                bad_limits: tally.bad_limits,
                 detections: tally.detections,
                 dropped: tally.dropped,
                 name: rule.name.clone(),

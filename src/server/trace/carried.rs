@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 use foldhash::HashMap;
 
 use super::log_search::LogSearch;
-use crate::broker::{CarriedEvents, Class, Seq, starts_as_detection};
+use crate::broker::{CarriedEvents, Class, Seq};
 use crate::codec::JsonEvent;
+use crate::event::json::starts_as_detection;
 use crate::event::{Value, json};
 use crate::server::error::Result;
 

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::protocol::Trial;
 use super::report::{SampleProblem, TrialDetection, TrialReport};
-use crate::codec::{DecodeOptions, DecodePlan, FormatHint, Problem, ProblemKind, Unreadable};
+use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable};
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
 use crate::engine::{Detection, Engine, EngineOptions};
@@ -50,6 +50,9 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
         let line = mismatch.origin.map_or(0, |origin| origin.line);
         problems.push(SampleProblem::new(Severity::Warning, line, &mismatch.cause, &mismatch.help));
     }
+    for warning in stage.engine.take_warnings().into_iter().take(MAX_PROBLEMS) {
+        problems.push(SampleProblem::new(Severity::Warning, 0, &warning.cause, &warning.help.into()));
+    }
     let mut report = TrialReport {
         detections,
         more_detections,
@@ -72,10 +75,10 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
 fn compile(trial: &Trial, optimisations: Optimisations) -> Result<Arc<DecodePlan>, InvalidRules> {
     let format = trial.format.as_ref().and_then(|name| name.parse().ok());
     let input = InputSettings { format, ..InputSettings::default() };
-    let options = CompileOptions { input, keep_events: false, optimisations };
+    let options = CompileOptions { input, optimisations, ..CompileOptions::default() };
     let program = Program::new(Sources::one("rules", &trial.rules), &options)
         .map_err(|refusal| InvalidRules::new(&refusal.diagnostics, &refusal.sources))?;
-    let plan = DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(InvalidRules::with_no_place)?;
+    let plan = DecodePlan::of_samples(program).map_err(InvalidRules::with_no_place)?;
     Ok(Arc::new(plan))
 }
 

@@ -165,9 +165,13 @@ impl Unexpected<'_, '_> {
             "match" if self.expects("emit") && !self.expects("name") => {
                 ("a rule has one `match`", "join the patterns with `->`, `|` or `&`, or write two rules".into())
             }
-            "(" if self.token(-1) == Some(Token::Not) => (
-                "`not` takes one event, not a pattern",
-                "write `not A -> not B`, or detect the pattern in a `private rule` and name that".into(),
+            _ if self.token(-1) == Some(Token::Until) && self.expected == ["("] => (
+                "here `until` takes an instant, in parentheses",
+                "write `until (o.due)`; to give up at an event, write `unless` and the event".into(),
+            ),
+            "until" if after_step && self.token(1) == Some(Token::OpenParen) && self.expects("for") => (
+                "`until` goes only after a repetition, a `not` or `wait`",
+                "for a deadline on a step, write `within (o.due - o.time)`".into(),
             ),
             "(" if self.token(-1) == Some(Token::Colon) => {
                 ("a label goes on one event, not on a pattern", "label each, as in `(x: A | x: B)`".into())

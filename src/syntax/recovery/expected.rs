@@ -73,6 +73,8 @@ impl Unexpected<'_, '_> {
         let lone = self.tokens.first().is_some_and(|&(_, token, _)| token == Token::LoneExpression);
         if self.expects("text") {
             fixed("a value", "a value is a field, a number, a \"text\", a [list], a $constant or a function's result")
+        } else if self.expects("name") && self.expects("duration") && !self.expects("(") {
+            fixed("a period", "a period is `week`, `month`, or a duration that divides a day, as in `15m`")
         } else if self.expects("name") && self.expects("(") {
             fixed("a step", "a step is an event's type, `any`, `not …`, `wait …` or a pattern in parentheses")
         } else if self.expects("name") {

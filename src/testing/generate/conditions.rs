@@ -33,6 +33,11 @@ impl Generator {
         if condition.is_empty() { kind.into() } else { format!("{kind}({condition})") }
     }
 
+    /// What a `not` or an `unless` names.
+    pub fn one_of(&mut self, test: Test) -> String {
+        if self.chance(15) { format!("({} | {})", self.atom(test), self.atom(test)) } else { self.atom(test) }
+    }
+
     /// Now and then, the label is one that an earlier atom has.
     pub fn labelled(&mut self, test: Test) -> String {
         let atom = self.atom(test);
@@ -51,6 +56,11 @@ impl Generator {
     }
 
     fn about_this(&mut self) -> String {
+        if self.chance(15) {
+            return self
+                .pick(&["$high", "$double != 4", "[v, w][*] == 2", "texts() ilike ['X', 'a']"])
+                .replace("[v, w]", "split(concat(v, ',', w), ',')");
+        }
         self.pick(&["v > 1", "v != 2", "w < 3", "w != 1", "v == 2", "w >= v", "has(v)", "not v > 2", "began == time"])
             .into()
     }
@@ -84,13 +94,15 @@ impl Generator {
     fn against_constant(&mut self) -> String {
         let constant = self.pick(&["1", "2", "3", "1", "2", "2.0", "\"2\"", "\"x\"", "0.5", "true", "-2"]);
         let field = self.pick(&["v", "v", "w", "k"]);
-        match self.rng.u32(..12) {
+        match self.rng.u32(..14) {
             0 => format!("{constant} == {field}"),
             1 => format!("{field} in [{constant}, 3]"),
             2 => format!("type == \"{}\"", self.pick(&["A", "B", "R"])),
             3 => format!("{field} {} {constant}", self.pick(COMPARISONS)),
             4 => format!("{constant} {} {field} and {field} < 3", self.pick(COMPARISONS)),
             5 => format!("{field} like \"{}\"", self.pick(&["2", "2*", "2?0", "0.*", "*", "-?", "x*"])),
+            7 => format!("{field} like [\"2*\", \"{}\"]", self.pick(&["1", "x", "*5", "-?"])),
+            8 => format!("{field} ilike \"X*\" or starts_with({field}, [\"1\", {constant}])"),
             6 => format!("starts_with({field}, {constant})"),
             _ => format!("{field} == {constant}"),
         }
@@ -108,8 +120,9 @@ impl Generator {
 
     pub fn aggregate(&mut self, label: &str) -> String {
         let name = self.pick(&["count", "sum", "sum", "avg", "min", "max", "distinct", "distinct", "first", "last"]);
-        match self.rng.u32(..14) {
+        match self.rng.u32(..15) {
             0..3 => format!("count({label})"),
+            8 => format!("{}({label}.v)", self.pick(&["stddev", "median", "set"])),
             3 => format!("{name}({label}.v * {label}.w)"),
             4 => format!("{name}({label}.{})", self.pick(&["w", "n"])),
             5 if self.chance(30) => format!("max({label}.time) - min({label}.began)"),

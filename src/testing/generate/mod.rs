@@ -6,6 +6,7 @@ mod stream;
 
 use fastrand::Rng;
 
+use self::conditions::Test;
 use super::{Case, naive};
 use crate::event::time::SECOND;
 
@@ -57,9 +58,10 @@ enum Family {
     Combinations,
     Wide,
     Nested,
+    Periods,
 }
 
-const FAMILIES: [Family; 13] = {
+const FAMILIES: [Family; 15] = {
     use Family::*;
     [
         AnyShape,
@@ -75,6 +77,8 @@ const FAMILIES: [Family; 13] = {
         Correlated,
         Combinations,
         Wide,
+        Periods,
+        AnyShape,
     ]
 };
 
@@ -105,6 +109,20 @@ impl Generator {
         format!("{}s", self.rng.u32(1..=8 * self.time_scale))
     }
 
+    /// `for 3s`, `within 3s` or `wait 3s`, or now and then a limit that events set. That may be now, or have no value.
+    fn limit(&mut self, word: &str) -> String {
+        let field =
+            if self.chance(50) { format!("{}.", self.label()) } else { String::new() } + self.pick(&["v", "w", "w"]);
+        match self.rng.u32(..20) {
+            0 => format!("{word} $span"),
+            1 | 2 => format!("{word} ({field} * {}s)", 2 * self.time_scale),
+            3 | 4 if word != "within" => {
+                format!("{} (time + 2 * {field} - 3)", if word == "wait" { "wait until" } else { "until" })
+            }
+            _ => format!("{word} {}", self.duration()),
+        }
+    }
+
     fn rules(&mut self, family: Family) -> String {
         self.time_scale = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
@@ -124,6 +142,7 @@ impl Generator {
             rules.push(self.rule(name, kinds, family));
         }
         self.rng.shuffle(&mut rules);
+        rules.push("let $span = 4s  let $twice = 2  let $high = $double > 2  let $double = v * 2\n".into());
         rules.concat()
     }
 
@@ -132,8 +151,11 @@ impl Generator {
         self.labels = Vec::new();
         let mut behind = String::new();
         while self.chance(8) {
-            behind +=
-                &format!("not {}{} -> ", self.plain_atom(), self.maybe(70, |this| format!(" for {}", this.duration())));
+            behind += &format!(
+                "not {}{} -> ",
+                self.one_of(Test::Own),
+                self.maybe(70, |this| format!(" for {}", this.duration()))
+            );
         }
         let pattern = match family {
             Family::AnyShape => self.any_shape(2),
@@ -143,6 +165,11 @@ impl Generator {
             Family::Combinations => self.combinations(),
             Family::Wide => self.wide(),
             Family::Nested => self.nested(),
+            Family::Periods => self.periodic(),
+        };
+        let pattern = match self.chance(6) {
+            true => format!("({pattern}) -> not {} every {}", self.one_of(Test::Any), self.duration()),
+            false => pattern,
         };
         let select = match family {
             Family::Combinations => " select any",
@@ -150,24 +177,37 @@ impl Generator {
             _ => self.pick(&["", "", "", "", " select strict", " select any"]),
         };
         let report = self.pick(&["", "", " report serial", " report each", " report all"]);
-        let suppress =
-            self.maybe(8, |this| format!(" suppress {}{}", this.pick(&["", "until quiet "]), this.duration()));
-        let key = self.pick(&["", "", " by k", " by k", " by k, j"]);
+        let suppress = self.maybe(12, Self::suppress);
+        let key =
+            if self.chance(8) { " by k: (k + w) % 2" } else { self.pick(&["", "", " by k", " by k", " by k, j"]) };
         let private = if self.chance(3) { "private " } else { "" };
-        format!("{private}rule {name}{key} {{ match {behind}{pattern}{select}{report}{suppress}{} }}\n", self.emit())
+        format!(
+            "{private}rule {name}{key} {{ match {behind}{pattern}{select}{report}{suppress}{} }}\n",
+            self.emit(family)
+        )
+    }
+
+    fn suppress(&mut self) -> String {
+        if self.chance(25) {
+            return format!(" suppress until {}", self.one_of(Test::Own));
+        }
+        let length = format!("{}{}", self.pick(&["", "until quiet "]), self.duration());
+        format!(" suppress {length}{}", self.maybe(25, |this| format!(" until {}", this.one_of(Test::Own))))
     }
 
     /// Mostly it shows which events each label took. A rule that emits less lets the engine keep less.
-    fn emit(&mut self) -> String {
+    fn emit(&mut self, family: Family) -> String {
         if self.chance(5) {
             return String::new();
         }
         let mut outputs = vec!["v".to_owned(), "n".to_owned()];
+        // A list would keep a period from having totals.
+        let (lists, aggregates) = if family == Family::Periods { (15, 95) } else { (90, 15) };
         for label in self.labels.clone() {
-            if self.chance(90) {
+            if self.chance(lists) {
                 outputs.push(format!("{label}s: list({label}.n)"));
             }
-            if self.chance(15) {
+            if self.chance(aggregates) {
                 outputs.push(format!("of_{label}: {}", self.aggregate(&label)));
             }
         }

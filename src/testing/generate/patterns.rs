@@ -3,7 +3,7 @@
 use super::Generator;
 use super::conditions::Test;
 
-const SHORT_REPEATS: &[&str] = &["+", "+", "*", "?", "{2}", "{3}", "{1,2}", "{0,2}", "{2,}"];
+const SHORT_REPEATS: &[&str] = &["+", "+", "*", "?", "{$twice}", "{3}", "{1,2}", "{0,2}", "{2,}"];
 const LONG_REPEATS: &[&str] = &["+", "+", "+", "+", "*", "{2,}", "{3,}", "{9}", "{10,}", "{2,12}", "{0,9}", "{9,11}"];
 
 impl Generator {
@@ -41,22 +41,18 @@ impl Generator {
     }
 
     fn repeat(&mut self, choices: &[&str]) -> String {
-        self.pick(choices).to_owned() + &self.maybe(10, |this| format!(" for {}", this.duration()))
+        self.pick(choices).to_owned() + &self.maybe(10, |this| format!(" {}", this.limit("for")))
     }
 
     fn timer(&mut self, test: Test) -> String {
-        if self.chance(35) {
-            format!("wait {}", self.duration())
-        } else {
-            format!("not {} for {}", self.atom(test), self.duration())
-        }
+        if self.chance(35) { self.limit("wait") } else { format!("not {} {}", self.one_of(test), self.limit("for")) }
     }
 
     /// What comes next in a chain, with its operator.
     fn link(&mut self, depth: u32, test: Test) -> String {
         let operator = self.pick(&["->", "->", "->", ";"]);
         match self.rng.u32(..100) {
-            0..12 => format!(" -> not {} {operator} {}", self.atom(test), self.step(depth, test)),
+            0..12 => format!(" -> not {} {operator} {}", self.one_of(test), self.step(depth, test)),
             12..28 => format!(" {operator} {}", self.timer(test)),
             _ => format!(" {operator} {}", self.step(depth, test)),
         }
@@ -65,8 +61,8 @@ impl Generator {
     /// `within`, `unless` and `where` in any order, each with its own chance in a hundred.
     fn suffixes(&mut self, [within, unless, condition]: [u32; 3], first_label: usize, test: Test) -> String {
         let mut suffixes = [
-            self.maybe(within, |this| format!(" within {}", this.duration())),
-            self.maybe(unless, |this| format!(" unless {}", this.atom(test))),
+            self.maybe(within, |this| format!(" {}", this.limit("within"))),
+            self.maybe(unless, |this| format!(" unless {}", this.one_of(test))),
             self.maybe(condition, |this| format!(" where {}", this.summary_test(first_label, 2))),
         ];
         self.rng.shuffle(&mut suffixes);
@@ -97,6 +93,19 @@ impl Generator {
             self.labelled(Test::Own)
         };
         body + &self.repeat(LONG_REPEATS)
+    }
+
+    /// A first step with `per`, and mostly no other.
+    pub fn periodic(&mut self) -> String {
+        let body = match self.rng.u32(..10) {
+            0 | 1 => format!("({} | {})", self.labelled(Test::Own), self.labelled(Test::Own)),
+            2 => format!("({})", self.shape(0, Test::Any)),
+            _ => self.labelled(Test::Own),
+        };
+        let repeat = self.pick(&["+", "+", "+", "{2,}", "{1,3}"]);
+        let period = self.pick(&["2s", "$span", "5s", "10s"]);
+        let after = self.maybe(20, |this| this.link(0, Test::Any));
+        format!("{body}{repeat} per {period}{after}{}", self.suffixes([8, 15, 30], 0, Test::Own))
     }
 
     /// Awaited and forbidden atoms that test for equality with earlier events.

@@ -32,6 +32,9 @@ impl NaiveEvent {
     }
 
     pub fn get(&self, path: &Path) -> Value<'static> {
+        if path.0.is_empty() {
+            return Value::Json(self.to_json().into());
+        }
         json::find_member(&path.0, |name| match name {
             "type" => Some(Value::Text(self.kind.as_str().into())),
             _ => self.fields.iter().find(|(own, _)| own == name).map(|(_, value)| value.borrowed()),

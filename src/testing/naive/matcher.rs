@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::history::{History, NaiveEvent, Taken};
 use super::progress::{Progress, Turn};
 use crate::compile::rule::{AtomId, Report, Rule, Select};
-use crate::event::{Nanos, Schema};
+use crate::event::{Nanos, Schema, Value};
 
 const MAX_PATHS: usize = 250;
 
@@ -26,6 +26,8 @@ struct KeyState<'r> {
     /// When each look-behind last fitted.
     last_seen: BTreeMap<usize, Nanos>,
     suppressed_until: Option<Nanos>,
+    /// The ends of the periods that have had their attempt.
+    periods: BTreeSet<Nanos>,
 }
 
 impl<'r> Matcher<'r> {
@@ -45,7 +47,7 @@ impl<'r> Matcher<'r> {
     pub fn on_event(&mut self, event: &Rc<NaiveEvent>) -> Vec<NaiveEvent> {
         let rule = self.rule;
         let schema = self.schema;
-        let values: Vec<_> = rule.key.iter().map(|field| event.get(&schema.paths()[field.index()])).collect();
+        let values = self.key_values(event);
         let named = rule.atoms.iter().any(|atom| atom.kind == Some(schema.type_id(&event.kind)));
         if values.iter().any(|value| value.is_missing()) || (event.derived && !named) {
             return Vec::new();
@@ -53,7 +55,10 @@ impl<'r> Matcher<'r> {
         let key: Key = values.iter().map(|value| value.identity().into_owned()).collect();
         let turn = self.next_turn(event.time, Some(event));
         let state = self.keys.entry(key.clone()).or_default();
-        let mut may_begin = true;
+        if rule.suppress.is_some_and(|suppress| suppress.rearm.iter().any(|atom| turn.fit(atom).is_some())) {
+            state.suppressed_until = None;
+        }
+        let mut may_begin = period_end(rule, event).is_none_or(|end| !state.periods.contains(&end));
         for (index, behind) in rule.look_behinds.iter().enumerate() {
             let in_reach = |&seen: &Nanos| behind.reach.is_none_or(|reach| event.began - seen <= reach);
             may_begin &= !state.last_seen.get(&index).is_some_and(in_reach);
@@ -67,11 +72,22 @@ impl<'r> Matcher<'r> {
         self.take_turn(vec![key], turn)
     }
 
+    fn key_values(&self, event: &Rc<NaiveEvent>) -> Vec<Value<'static>> {
+        let taken = &[Taken { turn: 0, atom: AtomId::default(), event: Rc::clone(event) }];
+        let alone = History { rule: self.rule, schema: self.schema, taken, focus: None };
+        self.rule.key.iter().map(|part| part.value(&alone).into_owned()).collect()
+    }
+
+    /// A limit can set a timer for this same instant, which then fires too.
     pub fn on_instant(&mut self, now: Nanos) -> Vec<NaiveEvent> {
-        let due = self.keys.iter().filter(|(_, state)| state.first_due() == Some(now));
-        let keys = due.map(|(key, _)| key.clone()).collect();
-        let turn = self.next_turn(now, None);
-        self.take_turn(keys, turn)
+        let mut detections = Vec::new();
+        while self.first_due() == Some(now) {
+            let due = self.keys.iter().filter(|(_, state)| state.first_due() == Some(now));
+            let keys = due.map(|(key, _)| key.clone()).collect();
+            let turn = self.next_turn(now, None);
+            detections.extend(self.take_turn(keys, turn));
+        }
+        detections
     }
 
     fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<NaiveEvent>>) -> Turn<'e>
@@ -99,12 +115,13 @@ impl<'r> Matcher<'r> {
             let ends = |other: &[Taken]| ends(self.rule.report, &winner, other);
             matches.retain(|(own, other)| *own != key || (!ends(other) && turns(other) != turns(&winner)));
             let state = self.keys.get_mut(&key).expect("a match has a key");
-            state.paths.retain(|(_, other)| !ends(other));
+            let is_next_reminder = |other: &[Taken]| self.rule.reminds && precedence(other) == precedence(&winner);
+            state.paths.retain(|(_, other)| !ends(other) || is_next_reminder(other));
             let is_reported = state.suppressed_until.is_none_or(|until| turn.now >= until);
             if let Some(suppress) = self.rule.suppress
                 && (is_reported || suppress.until_quiet)
             {
-                state.suppressed_until = Some(turn.now + suppress.nanos);
+                state.suppressed_until = Some(suppress.nanos.map_or(Nanos::MAX, |nanos| turn.now + nanos));
             }
             if is_reported {
                 detections.push(self.derive(turn.history(&winner), turn.now));
@@ -114,8 +131,8 @@ impl<'r> Matcher<'r> {
     }
 
     fn derive(&self, history: History<'_>, now: Nanos) -> NaiveEvent {
-        let paths = self.rule.key.iter().map(|field| &self.schema.paths()[field.index()]);
-        let keys = paths.map(|path| (path.to_string(), history.taken[0].event.get(path)));
+        let names = self.rule.key.iter().map(|part| part.path(self.schema).to_string());
+        let keys = names.zip(self.key_values(&history.taken[0].event));
         let emitted = self.rule.emit.iter().map(|(name, expr)| (name.clone(), expr.value(&history).into_owned()));
         let began = history.taken.iter().map(|taken| taken.event.began).min().expect("a match takes an event");
         NaiveEvent {
@@ -136,12 +153,21 @@ impl KeyState<'_> {
     /// Gives every path the turn, and hands over those that it completes.
     fn advance(&mut self, turn: Turn<'_>) -> Vec<Vec<Taken>> {
         let may_rest = turn.rule.select != Select::Strict || turn.event.is_none();
-        let before = std::mem::take(&mut self.paths);
+        // An event that begins on a boundary is nothing to the period that ends there.
+        let is_closing = |(_, taken): &mut (Progress<'_>, Vec<Taken>)| {
+            let end = taken.first().and_then(|first| period_end(turn.rule, &first.event));
+            turn.event.is_some_and(|event| event.began == turn.now && end == Some(turn.now))
+        };
+        let closing = self.paths.extract_if(.., is_closing).collect();
+        let before = std::mem::replace(&mut self.paths, closing);
         let outcomes: Vec<_> =
             before.iter().map(|(progress, taken)| Turn { taken, ..turn }.advance(progress, Nanos::MIN)).collect();
         let mut complete = Vec::new();
         for ((_, earlier), outcomes) in before.iter().zip(outcomes) {
             for (progress, effects) in outcomes {
+                if effects.stepped && earlier.is_empty() {
+                    self.periods.extend(turn.event.and_then(|event| period_end(turn.rule, event)));
+                }
                 if (effects.stepped || (may_rest && !earlier.is_empty())) && !effects.lost_in(turn.number) {
                     let taken = [&earlier[..], &effects.taken].concat();
                     match progress {
@@ -155,12 +181,16 @@ impl KeyState<'_> {
     }
 }
 
+fn period_end(rule: &Rule, event: &NaiveEvent) -> Option<Nanos> {
+    Some(rule.period?.end_for(event.began, event.time, &rule.zone))
+}
+
 fn turns(taken: &[Taken]) -> BTreeSet<u64> {
     taken.iter().map(|taken| taken.turn).collect()
 }
 
 /// Lower goes first. Each list ends in a high value, so that a longer match beats its own prefix.
-fn precedence(taken: &[Taken]) -> impl Ord + use<> {
+fn precedence(taken: &[Taken]) -> (Vec<u64>, Vec<(u64, AtomId)>) {
     let events: Vec<_> = turns(taken).into_iter().chain([u64::MAX]).collect();
     let atoms: Vec<_> =
         taken.iter().map(|taken| (taken.turn, taken.atom)).chain([(u64::MAX, AtomId::default())]).collect();

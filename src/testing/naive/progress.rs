@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::history::{History, NaiveEvent, Taken};
-use crate::compile::rule::{AtomId, ConditionId, Link, Pattern, Rule, Select};
+use crate::compile::rule::{AtomId, AtomRange, ConditionId, Duration, Length, Link, Pattern, Rule, Select};
 use crate::event::{Nanos, Schema};
 
 /// One side of a choice. Its rivals share the verdict.
@@ -43,7 +43,7 @@ pub enum Operator<'r> {
     FollowedBy(&'r [Link]),
     BeginsAfter(Nanos),
     EndsBy(Nanos),
-    Unless(AtomId),
+    Unless(AtomRange),
     Where(ConditionId),
     Alternative(Arm),
     Round(Rounds<'r>, Option<Arm>),
@@ -168,16 +168,35 @@ impl<'a> Turn<'a> {
         Some(taken)
     }
 
+    /// When a duration that starts now ends. `None` if that cannot be worked out.
+    fn end_of(&self, duration: Duration) -> Option<Nanos> {
+        let limit = match duration.length {
+            Length::Fixed(nanos) => return Some(self.now + nanos),
+            Length::Limit(limit) => &self.rule.limits[limit],
+        };
+        // Around the first step, it reads the first event by the label of each atom that this fits.
+        let first: Vec<Taken> =
+            (0..self.rule.atoms.len()).filter_map(|atom| self.fit(AtomId::from_index(atom))).collect();
+        limit
+            .due(self.now, &self.rule.zone, &self.history(if self.taken.is_empty() { &first } else { self.taken }))
+            .ok()
+    }
+
     /// The branches with which a pattern begins.
     pub fn begin<'r>(&self, pattern: &'r Pattern) -> Vec<Progress<'r>> {
         match *pattern {
             Pattern::Atom(atom) => vec![Progress::Event(atom)],
-            Pattern::Wait(span) => vec![Progress::Instant(self.now + span.nanos)],
-            Pattern::Not(atom) => vec![Progress::Complete(Carryover { forbidden: vec![atom], arms: Vec::new() })],
+            Pattern::Wait(duration) => self.end_of(duration).map(Progress::Instant).into_iter().collect(),
+            Pattern::Not(atoms) => {
+                vec![Progress::Complete(Carryover { forbidden: atoms.iter().collect(), arms: Vec::new() })]
+            }
             Pattern::Chain(ref links) => self.begin_links(links, Carryover::default()),
             Pattern::Repeat { ref body, least, most } => self.begin_round(Rounds { body, least, most, done: 0 }),
-            Pattern::Within(ref body, span) => self.under(&Operator::EndsBy(self.now + span.nanos), self.begin(body)),
-            Pattern::Unless(ref body, atom) => self.under(&Operator::Unless(atom), self.begin(body)),
+            Pattern::Within(ref body, duration) => match self.end_of(duration) {
+                Some(end) => self.under(&Operator::EndsBy(end), self.begin(body)),
+                None => Vec::new(),
+            },
+            Pattern::Unless(ref body, atoms) => self.under(&Operator::Unless(atoms), self.begin(body)),
             Pattern::Where(ref body, condition) => self.under(&Operator::Where(condition), self.begin(body)),
             Pattern::Both(ref sides) => {
                 combinations(sides.iter().map(|side| self.begin(side))).into_iter().map(Progress::parallel).collect()
@@ -296,9 +315,9 @@ impl<'a> Turn<'a> {
         mut effects: Effects,
     ) -> Option<(Progress<'r>, Effects)> {
         let (forbidden, arms) = match operator {
-            Operator::Unless(atom) => (std::slice::from_ref(atom), &[][..]),
-            Operator::Alternative(arm) | Operator::Round(_, Some(arm)) => (&[][..], std::slice::from_ref(arm)),
-            Operator::Carryover(carryover) => (&carryover.forbidden[..], &carryover.arms[..]),
+            Operator::Unless(atoms) => (atoms.iter().collect(), &[][..]),
+            Operator::Alternative(arm) | Operator::Round(_, Some(arm)) => (Vec::new(), std::slice::from_ref(arm)),
+            Operator::Carryover(carryover) => (carryover.forbidden.clone(), &carryover.arms[..]),
             _ => Default::default(),
         };
         effects.idle.extend_from_slice(arms);

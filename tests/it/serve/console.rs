@@ -35,7 +35,10 @@ fn the_status_has_each_rules_counts_and_on_request_the_cascade() {
     let status = broker.ask("GET /v1/status", &[], "").expect(200, "").json();
     assert_eq!((&status["log"]["first"], &status["log"]["next"]), (&json!(1), &json!(6)));
     assert_eq!((&status["events"]["accepted"], &status["cascade"]), (&json!(4), &json!(null)));
-    assert_eq!(status["rules"][0], json!({"name":"Pair", "private":false, "detections":1, "attempts":2, "dropped":0}));
+    assert_eq!(
+        status["rules"][0],
+        json!({"name":"Pair", "private":false, "detections":1, "attempts":2, "dropped":0, "bad_limits":0})
+    );
     let drawn = broker.ask("GET /v1/status?cascade=true", &[], "").json();
     let cascade = drawn["cascade"].as_str().unwrap();
     assert!(cascade.contains(r#"data-rule="1""#) && cascade.contains("&lt;b&gt;") && !cascade.contains("<b>"));

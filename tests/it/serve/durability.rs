@@ -308,3 +308,28 @@ fn kills_under_load_change_no_detection() {
         assert!(unseen.remove(&line["seq"].as_u64()).is_none_or(|logged| logged == line));
     }
 }
+
+#[test]
+fn periods_limits_and_reminders_come_through_a_kill() {
+    let rules = "rule Count by odd: id % 2 { match a: A+ per 10s emit n: count(a), from: has(input_name()) }
+        rule Due { match a: A(id > 2) -> not B for (a.id * 5s) }
+        rule Bad { match A -> wait (soon) }";
+    let scratch = Scratch::new();
+    let start = || Broker::at_once(&scratch, &["-e", rules, "--data=data"]);
+    let broker = start();
+    broker.ask("PUT /v1/subscriptions/open?match=A(texts() == 'A') -> not B every 8s&by=id", &[], "").expect(201, "");
+    broker.publish(events(1, "A:1 A:1 A:1"));
+    broker.ask("PUT /v1/rules", &[], format!("{rules} # with totals in its checkpoint")).expect(200, "");
+    broker.publish(events(4, "A:3"));
+    drop(broker);
+
+    let broker = start();
+    broker.publish(events(5, "A:1") + &events(20, "Z"));
+    let counts = broker.history("type=Count");
+    assert_eq!([column(&counts, "n"), column(&counts, "from")], ["5", "true"]);
+    assert_eq!(column(&broker.history("type=Due"), "time"), "1970-01-01T00:00:19Z");
+    assert_eq!(column(&broker.pull("open", ""), "id"), "1 1 1 3 1 1 1 1");
+    assert_eq!(broker.metric(r#"rule_bad_limits_total{rule="Bad"}"#), Some(5.0));
+    let traced = broker.ask(&format!("GET /v1/detections/{}", counts[0]["seq"]), &[], "").expect(200, "").json();
+    assert_eq!(column(traced["events"].as_array().unwrap(), "time"), "1 2 3 4 5");
+}

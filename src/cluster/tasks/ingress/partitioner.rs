@@ -95,6 +95,7 @@ impl Partitioner {
         for partition in (0..self.partitions).map(TaskId::Partition) {
             packets.extend(self.sender.flush(TaskId::Ingress, partition, &[self.progress.watermark], self.max_message));
         }
+        self.warnings.extend(self.router.warnings.take().into_iter().map(Warning::from));
         RoundOutput { packets, warnings: std::mem::take(&mut self.warnings), ..RoundOutput::default() }
     }
 

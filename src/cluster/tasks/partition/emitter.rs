@@ -28,7 +28,8 @@ pub struct Emitter<'a> {
 impl Emitter<'_> {
     pub fn emit_from_timer(&mut self, detection: &Detection<'_>) {
         let first_event_tag = if let Some([Value::Text(tag), ..]) = detection.events { tag } else { "" };
-        self.emit(detection, LogicalTime::of_timers(detection.time), Trigger::Timer { first_event_tag });
+        let trigger = Trigger::Timer { round: detection.round, first_event_tag };
+        self.emit(detection, LogicalTime::of_timers(detection.time), trigger);
         self.steps.fetch_add(1, Ordering::Relaxed);
     }
 

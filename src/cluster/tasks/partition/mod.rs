@@ -144,6 +144,7 @@ impl Partition {
         }
         engine.advance_to(end.timers_fired_through(), &mut |detection| emitter.emit_from_timer(detection));
         self.exchange.watermarks[level] = end;
+        self.warnings.extend(engine.take_warnings().into_iter().map(Warning::from));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use super::accepted;
 use crate::compile::check::check;
-use crate::compile::rule::{Pattern, Rule};
+use crate::compile::rule::{AtomRange, Duration, Length, Pattern, Rule};
 use crate::compile::settings::{Format, InputSettings, parse_time_zone};
 use crate::event::time::{SECOND, format_span};
 use crate::event::{Path, PathStep};
@@ -11,6 +11,11 @@ use crate::syntax::{Sources, parse_duration, parse_path};
 /// Atoms by their numbers, and every group in parentheses.
 fn bracketed(pattern: &Pattern) -> String {
     let joined = |joint: &str| format!("({})", pattern.parts().map(bracketed).collect::<Vec<_>>().join(joint));
+    let numbers = |atoms: &AtomRange| atoms.iter().map(|atom| atom.0.to_string()).collect::<Vec<_>>().join("|");
+    let length = |duration: &Duration| match duration.length {
+        Length::Fixed(nanos) => format_span(nanos),
+        Length::Limit(limit) => format!("limit{}", limit.0),
+    };
     match pattern {
         Pattern::Atom(atom) => atom.0.to_string(),
         Pattern::Chain(links) => {
@@ -22,10 +27,10 @@ fn bracketed(pattern: &Pattern) -> String {
         Pattern::Repeat { body, least, most } => {
             format!("{}{{{least},{}}}", bracketed(body), most.map(|most| most.to_string()).unwrap_or_default())
         }
-        Pattern::Wait(timer) => format_span(timer.nanos),
-        Pattern::Not(atom) => format!("!{}", atom.0),
-        Pattern::Within(body, limit) => format!("({} within {})", bracketed(body), format_span(limit.nanos)),
-        Pattern::Unless(body, atom) => format!("({} unless {})", bracketed(body), atom.0),
+        Pattern::Wait(timer) => length(timer),
+        Pattern::Not(atoms) => format!("!{}", numbers(atoms)),
+        Pattern::Within(body, limit) => format!("({} within {})", bracketed(body), length(limit)),
+        Pattern::Unless(body, atoms) => format!("({} unless {})", bracketed(body), numbers(atoms)),
         Pattern::Where(body, condition) => format!("({} where {})", bracketed(body), condition.0),
     }
 }
@@ -41,6 +46,13 @@ fn bracketed_with_look_behinds(rule: &Rule) -> String {
 fn patterns() {
     for (written, form) in [
         ("((A))", "0"),
+        ("A -> not (B | C) -> D unless (E | F)", "((0 !1|2 3) unless 4|5)"),
+        ("not (A | B) for 1s -> C", "[0 1s] [1 1s] 2"),
+        ("A+ per 1h", "((0{1,} within limit0) & limit0)"),
+        ("A -> not B every 1m", "(0 (1m unless 1){1,})"),
+        ("a: A -> wait (a.v) -> wait (v) -> wait until (t) within (2 * 1m)", "((0 limit0 limit1 limit2) within 2m)"),
+        ("A -> wait(v) -> wait (v > 1) -> `wait` (v) -> wait (v)+ -> w: wait (v)", "(0 1 2 3 4{1,} 5)"),
+        ("per -> every -> ilike(per > every and ilike ilike 'a') -> week", "(0 1 2 3)"),
         ("A -> B ; C -> (D ; E)", "(0 1 ; 2 (3 ; 4))"),
         ("A -> B* -> C? -> D{2} -> E{2,} -> F{2,3}", "(0 1{0,} 2{0,1} 3{2,2} 4{2,} 5{2,3})"),
         ("A+ for 1h30m", "((0{1,} within 1h30m) & 1h30m)"),

@@ -42,6 +42,25 @@ fn long_cascades_are_ordered_and_long_cycles_named() {
 }
 
 #[test]
+fn long_lists_of_patterns_and_of_events_are_accepted() {
+    let list = |pattern: &str| numbered(10_000, ", ", |n| pattern.replace('#', &n.to_string()));
+    accepted(&rule(format!("A(v ilike [{}] or v matches [{}])", list("'*\\#.exe'"), list("'^u#$'"))));
+    accepted(&rule(format!("A -> not ({}) for 1s", numbered(MANY, " | ", |n| format!("B{n}")))));
+    let uses = numbered(MANY, "\n", |n| format!("rule R{n} {{ match A(v ilike $all) }}"));
+    accepted(&format!("let $all = [{}] {uses}", list("'*#*'")));
+}
+
+#[test]
+fn names_that_are_written_out_stop_at_their_limits() {
+    let chain = |count, of: &str| {
+        numbered(count, "\n", |n| format!("let $c{} = {}", n + 1, of.replace('#', &n.to_string()))) + " let $c0 = v "
+    };
+    accepted(&(chain(100, "$c# + 1") + &rule("A($c100 > 1)")));
+    assert_refused(&chain(MANY, "$c# + 1"), "deeper than the limit of 256");
+    assert_refused(&chain(60, "$c# + $c#"), "limit of 128 MiB");
+}
+
+#[test]
 fn nesting_stops_at_its_limit() {
     let expression = |depth| nested("a or b and not c not in d ?? e + f * -(", "v", ")", depth);
     let pattern = |inside: &str, depth| nested("(A -> ", inside, " within 1s)+ for 1s", depth);

@@ -7,7 +7,7 @@ use super::queues::{QueuedEvent, atoms_in};
 use super::search::{Search, release_runs};
 use crate::compile::automaton::{BranchSet, set_bits};
 use crate::compile::rule::Report;
-use crate::engine::matchers::guards::GuardTest;
+use crate::engine::matchers::guards::{GuardResults, GuardTest};
 use crate::engine::matchers::interface::Resources;
 use crate::engine::observer::Cause;
 use crate::engine::state::history::TakenEvents;
@@ -81,10 +81,11 @@ fn best_match<'r>(
     runs: &'r [Progress],
 ) -> Option<&'r TakenEvents> {
     let mut matches: SmallVec<[&TakenEvents; 1]> = SmallVec::new();
+    let mut results = GuardResults::default();
     for run in runs {
         let branches = &turn.rule.automaton.state(run.waiting.state).branches;
-        let test = GuardTest { turn, store, attempt, registers: &run.registers, taken: &run.taken };
-        if set_bits(accepting_branches(turn, run)).any(|branch| test.passes(&branches[branch].guards, |_| {})) {
+        let mut test = GuardTest { turn, store, attempt, registers: &mut run.registers.clone(), taken: &run.taken };
+        if set_bits(accepting_branches(turn, run)).any(|branch| test.passes(&branches[branch].guards, &mut results)) {
             matches.push(&run.taken);
         }
     }

@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 use super::runs::Runs;
 use crate::compile::expr::Expr;
 use crate::compile::rule::Select;
-use crate::engine::scope::EventScope;
 use crate::engine::state::history::History;
 use crate::engine::state::ids::{KeyId, RunId};
 use crate::engine::state::keys::Bucket;
@@ -46,10 +45,11 @@ pub fn find(
             }
             Affected::Each => found.extend(runs.of_bucket(bucket)),
             Affected::ByIndex(values) => {
-                let scope = EventScope { event, step_budget: store.history.step_budget.as_ref() };
+                let scope = turn.scope_of(event, &store.history);
                 let is_in_bucket = |&run: &RunId| runs[run].key == key && runs[run].progress.waiting == bucket.waiting;
+                let zone = &turn.rule.definition.zone;
                 for value in values {
-                    found.extend(runs.index.waiting_for(record.hash, &value.value(&scope)).filter(is_in_bucket));
+                    found.extend(runs.index.waiting_for(record.hash, &value.value(&scope), zone).filter(is_in_bucket));
                 }
             }
         }

@@ -70,16 +70,30 @@ impl GeneralStep<'_, '_> {
         let mut progress = Progress { arrived: turn.now, registers, ..Progress::default() };
         self.begin();
         for target in &start.targets {
-            progress.waiting = self.arrive(target.state, &progress.registers, &progress.taken);
+            let among = self.branches_to_try(target.state, &progress);
+            progress.waiting = self.arrive(target.state, among, &mut progress.registers, &progress.taken);
             self.offer(&progress);
         }
         self.add_source(RunId::NONE, 0);
         commit(self.writer, self.scratch, self.attempt);
     }
 
+    /// At the start, a limit is worked out only on the branches that the event fits, since a failure is counted.
+    fn branches_to_try(&self, state: StateId, start: &Progress) -> BranchSet {
+        let turn = self.writer.turn;
+        if turn.rule.definition.limits.is_empty() {
+            return BranchSet::MAX;
+        }
+        let history = &self.writer.store.history;
+        let branches = turn.rule.automaton.waiting(state, BranchSet::MAX);
+        let fitting =
+            branches.filter(|(_, branch, position)| leaves::fitting(turn, history, start, branch, position) != 0);
+        fitting.fold(0, |all, (bit, ..)| all | bit)
+    }
+
     #[inline]
     fn begin(&mut self) {
-        self.scratch.where_results.clear();
+        self.scratch.guards.wheres.clear();
         self.scratch.moves.last_earlier_choice = self.writer.runs.last_choice;
     }
 
@@ -140,20 +154,20 @@ impl GeneralStep<'_, '_> {
 
         for (guards, arm) in &edge.wins {
             let choice = choice_id(arm.choice);
-            let test = GuardTest {
+            let mut test = GuardTest {
                 turn,
                 store: self.writer.store,
                 attempt: self.attempt,
-                registers: &registers,
+                registers: &mut registers,
                 taken: &taken,
             };
-            if choice != DECIDED && test.passes(guards, |result| self.scratch.where_results.push(result)) {
+            if choice != DECIDED && test.passes(guards, &mut self.scratch.guards) {
                 self.scratch.moves.wins.push(Win { choice, arm: arm.arm });
             }
         }
 
         for (index, target) in edge.arrival.targets.iter().enumerate() {
-            let waiting = self.arrive(target.state, &registers, &taken);
+            let waiting = self.arrive(target.state, BranchSet::MAX, &mut registers, &taken);
             if waiting.branches == 0 {
                 notes::reached(turn, self.writer.store, self.attempt, &taken);
                 continue;
@@ -196,10 +210,10 @@ impl GeneralStep<'_, '_> {
 
     /// The wait state of a run that comes to `state`.
     #[inline]
-    fn arrive(&mut self, state: StateId, registers: &[i64], taken: &TakenEvents) -> WaitState {
-        let test =
+    fn arrive(&mut self, state: StateId, among: BranchSet, registers: &mut [i64], taken: &TakenEvents) -> WaitState {
+        let mut test =
             GuardTest { turn: self.writer.turn, store: self.writer.store, attempt: self.attempt, registers, taken };
-        WaitState::new(state, test.open_branches(state, |result| self.scratch.where_results.push(result)))
+        WaitState::new(state, test.open_branches(state, among, &mut self.scratch.guards))
     }
 }
 

@@ -106,10 +106,12 @@ impl<'a> OnlyStep<'a> {
             writer.runs[id].progress.taken = writer.take(taken, Take { event, atom }, attempt);
         }
 
+        let run = &mut writer.runs[id].progress;
+        scratch.guards.wheres.clear();
+        let mut test =
+            GuardTest { turn, store: writer.store, attempt, registers: &mut run.registers, taken: &run.taken };
+        let open = test.open_branches(self.target, BranchSet::MAX, &mut scratch.guards);
         let run = &writer.runs[id].progress;
-        scratch.where_results.clear();
-        let test = GuardTest { turn, store: writer.store, attempt, registers: &run.registers, taken: &run.taken };
-        let open = test.open_branches(self.target, |result| scratch.where_results.push(result));
         let accepting = automaton.state(self.target).accepting;
         let has_matched = open & accepting != 0;
         if has_matched {

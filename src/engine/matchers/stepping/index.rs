@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use crate::engine::state::ids::RunId;
 use crate::engine::state::slab::SideTable;
 use crate::event::Value;
+use crate::event::time::Zone;
 use crate::hash_table::HashTable;
 use crate::prefetch::fetch;
 
@@ -50,9 +51,12 @@ impl RunIndex {
         self.first_runs.len()
     }
 
-    /// `None` for a value that equals nothing.
+    /// `None` for a value that equals nothing. Text that spells a time in `zone` is filed with that time.
     #[inline]
-    pub fn hash(&self, key_hash: u32, value: &Value<'_>) -> Option<u32> {
+    pub fn hash(&self, key_hash: u32, value: &Value<'_>, zone: &Zone) -> Option<u32> {
+        if let Some(instant) = value.instant(zone) {
+            return Some(self.seed.hash_one((key_hash, instant)) as u32);
+        }
         Some(self.seed.hash_one((key_hash, value.equality_hash(&self.seed)?)) as u32)
     }
 
@@ -63,8 +67,8 @@ impl RunIndex {
 
     /// The runs of the key that are filed under `value`, and perhaps a few others.
     #[inline]
-    pub fn waiting_for(&self, key_hash: u32, value: &Value<'_>) -> impl Iterator<Item = RunId> {
-        let first = self.hash(key_hash, value).and_then(|hash| self.first(hash));
+    pub fn waiting_for(&self, key_hash: u32, value: &Value<'_>, zone: &Zone) -> impl Iterator<Item = RunId> {
+        let first = self.hash(key_hash, value, zone).and_then(|hash| self.first(hash));
         follow_list(first.unwrap_or(RunId::NONE), |run| self.entries[run].neighbours.after)
     }
 

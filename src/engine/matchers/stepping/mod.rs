@@ -2,7 +2,7 @@
 //!
 //! `candidates` finds those runs, and `stepper` visits them. A run with one branch is moved by `in_place`. For any
 //! other, `general` gathers the moves of its attempt, `choices` settles them, and `commit` carries them out. `report`
-//! then chooses among the matches. All of them change runs through `writer`.
+//! then chooses among the matches. `periods` has what is particular to `per`. All of them change runs through `writer`.
 
 mod candidates;
 mod choices;
@@ -11,6 +11,7 @@ mod general;
 mod in_place;
 mod index;
 mod leaves;
+mod periods;
 mod report;
 mod runs;
 mod stepper;
@@ -22,7 +23,7 @@ pub use writer::RunWriter;
 
 use super::interface::{Matcher, Resources};
 use crate::engine::notes;
-use crate::engine::observer::Cause;
+use crate::engine::observer::{Cause, Note};
 use crate::engine::state::events::Take;
 use crate::engine::state::ids::{EventId, Handle, KeyId};
 use crate::engine::timers::Alarms;
@@ -100,6 +101,12 @@ impl Matcher for Stepping {
             writer.catch_up(id);
             let run = &writer.runs[id];
             notes::reached(turn, writer.store, run.attempt(), &run.progress.taken);
+            for (_, branch, position) in run.progress.open_branches(turn.rule.automaton) {
+                for clock in position.timers() {
+                    let (duration, due) = (clock.duration, run.progress.due(branch, &clock));
+                    notes::about(turn, writer.store, run.attempt(), |attempt| Note::Waits { attempt, duration, due });
+                }
+            }
         }
     }
 

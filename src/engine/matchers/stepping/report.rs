@@ -25,6 +25,7 @@ pub fn report_matches(writer: &mut RunWriter<'_>, reporter: &mut Reporter<'_>, m
 
     let mut any_reported = false;
     let mut ended_keys = HashSet::default();
+    let mut next_reminders = HashSet::default();
     for of_attempt in matches.chunk_by(|a, b| a.attempt.first_event == b.attempt.first_event) {
         if !writer.store.history.charge(of_attempt.len()) {
             break;
@@ -36,7 +37,9 @@ pub fn report_matches(writer: &mut RunWriter<'_>, reporter: &mut Reporter<'_>, m
             Report::Serial => ended_keys.contains(&attempt.key),
             Report::Each | Report::All => false,
         };
-        let is_reported = !is_ended && !reporter.is_muted && report_attempt(writer, reporter, of_attempt, any_reported);
+        let is_reported = !is_ended
+            && !reporter.is_muted
+            && report_attempt(writer, reporter, of_attempt, any_reported, &mut next_reminders);
         if is_reported {
             any_reported = true;
             // With one match, the set need not be allocated.
@@ -53,17 +56,22 @@ pub fn report_matches(writer: &mut RunWriter<'_>, reporter: &mut Reporter<'_>, m
         writer.store.history.events[attempt.first_event].has_match = false;
     }
     for found in matches.drain(..) {
+        if turn.rule.definition.reminds {
+            clear_consumed(writer, &found.taken);
+        }
         writer.store.history.release(found.taken);
     }
 }
 
 /// Reports the best of one attempt's matches, or each of them under `report all`. Says whether it reported any.
+/// `next_reminders` are the runs that outlive this turn's detections.
 #[inline]
 fn report_attempt(
     writer: &mut RunWriter<'_>,
     reporter: &mut Reporter<'_>,
     matches: &[Match],
     follows_another: bool,
+    next_reminders: &mut HashSet<RunId>,
 ) -> bool {
     let policy = writer.turn.rule.definition.report;
     let attempt = matches[0].attempt;
@@ -74,17 +82,36 @@ fn report_attempt(
         }
         reporter.report(writer.turn, writer.store, attempt, taken);
         is_reported = true;
-        let ended = match policy {
+        let mut ended = match policy {
             Report::Disjoint => consume_events(writer, attempt, taken),
             Report::Serial => writer.runs_of_key(attempt.key),
             Report::Each => writer.runs_of_attempt(attempt.first_event),
             Report::All => continue,
         };
+        if writer.turn.rule.definition.reminds {
+            next_reminders.extend(ended.iter().filter(|&&run| is_next_reminder(writer, run, attempt, taken)));
+            ended.retain(|run| !next_reminders.contains(run));
+        }
         end_runs(writer, reporter, ended);
         // The attempt's other matches share its first event, so they end too.
         break;
     }
     is_reported
+}
+
+/// Whether the run has just the events of this match, and so waits to report them again.
+fn is_next_reminder(writer: &mut RunWriter<'_>, run: RunId, attempt: AttemptRef, taken: &TakenEvents) -> bool {
+    writer.catch_up(run);
+    let (history, run) = (&writer.store.history, &writer.runs[run]);
+    run.first_event == attempt.first_event && history.takes(&run.progress.taken).eq(history.takes(taken))
+}
+
+/// A reminder outlives its detection, so its events count as used only for that turn.
+fn clear_consumed(writer: &mut RunWriter<'_>, taken: &TakenEvents) {
+    let history = &mut writer.store.history;
+    for take in history.oldest_first(taken) {
+        history.events[take.event].is_consumed = false;
+    }
 }
 
 /// One attempt's matches by rank, with one for each set of events.

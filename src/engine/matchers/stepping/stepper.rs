@@ -5,12 +5,13 @@ use super::in_place::{self, OnlyStep};
 use super::index::Neighbours;
 use super::runs::Runs;
 use super::writer::RunWriter;
-use super::{candidates, report};
+use super::{candidates, periods, report};
 use crate::engine::matchers::interface::Resources;
 use crate::engine::matchers::scratch::Scratch;
 use crate::engine::reporter::Reporter;
 use crate::engine::state::ids::{AttemptRef, Handle, KeyId, RunId};
 use crate::engine::state::keys::Bucket;
+use crate::engine::state::periods::PeriodPlace;
 use crate::engine::turn::Turn;
 
 /// What a step budget is charged for looking at a run.
@@ -73,12 +74,25 @@ impl<'t, 'r> Stepper<'t, 'r> {
             return false;
         }
         let attempt = run.attempt();
+        if let Some(place) = turn.period {
+            return self.visit_in_period(id, attempt, place);
+        }
         if run.in_attempt == Neighbours::NONE
             && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.branches)
         {
             return step.visit(&mut self.writer, self.scratch, id, attempt);
         }
         GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id)
+    }
+
+    #[inline(never)]
+    fn visit_in_period(&mut self, id: RunId, attempt: AttemptRef, place: PeriodPlace) -> bool {
+        if periods::is_closing(&self.writer, attempt, place) {
+            return false;
+        }
+        let only_repeated = GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id);
+        periods::add_to_totals(&mut self.writer, attempt, place);
+        only_repeated
     }
 
     /// Offers the event to a new attempt.
@@ -90,6 +104,9 @@ impl<'t, 'r> Stepper<'t, 'r> {
         match in_place::first_step(turn) {
             Some(step) => step.start(&mut self.writer, self.scratch, attempt),
             None => GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.start(),
+        }
+        if let Some(place) = turn.period {
+            periods::begin(&mut self.writer, self.reporter, attempt, place);
         }
     }
 
@@ -111,9 +128,12 @@ impl<'t, 'r> Stepper<'t, 'r> {
         self.report();
     }
 
-    /// Reports the turn's matches.
+    /// Reports the turn's matches, and the limits that could not be worked out.
     #[inline]
     pub fn report(&mut self) {
+        if !self.scratch.guards.bad_limits.is_empty() {
+            self.reporter.count_bad_limits(self.writer.turn, &mut self.scratch.guards.bad_limits);
+        }
         if !self.scratch.matches.is_empty() {
             report::report_matches(&mut self.writer, self.reporter, &mut self.scratch.matches);
         }

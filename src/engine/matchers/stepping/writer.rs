@@ -76,8 +76,8 @@ impl<'t> RunWriter<'t> {
         let run = &self.runs[id];
         let scope = self.turn.rule.scope(&run.progress.taken, &self.store.history);
         let key_hash = self.store.keys[run.key].hash;
-        let hash = self.runs.index.hash(key_hash, &scope.read(Subject::Label(join_key.label), join_key.attribute));
-        if let Some(hash) = hash {
+        let value = scope.read(Subject::Label(join_key.label), join_key.attribute);
+        if let Some(hash) = self.runs.index.hash(key_hash, &value, &self.turn.rule.definition.zone) {
             self.runs.index.insert(id, hash);
         }
     }

@@ -86,6 +86,7 @@ fn add_rules(page: &mut MetricsPage, rules: &[(String, Tally)]) {
     by_rule(page.counter("rule_suppressed", "Detections that `suppress` dropped."), |tally| tally.suppressed);
     by_rule(page.counter("rule_keyless", "Events that fitted but lacked a key field."), |tally| tally.keyless);
     by_rule(page.counter("rule_dropped", "Attempts given up to stay within --max-attempts."), |tally| tally.dropped);
+    by_rule(page.counter("rule_bad_limits", "Limits that could not be worked out."), |tally| tally.bad_limits);
     by_rule(page.gauge("rule_attempts", "Attempts that are waiting."), |tally| tally.waiting);
 }
 
