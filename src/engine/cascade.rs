@@ -270,7 +270,7 @@ impl Cascade {
     }
 
     /// Ends the work for one input event or one instant.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
         self.deliver_all_before(RuleId::END, program, outputs);
         while let Some(rule) = self.overflowed.pop() {

@@ -83,7 +83,7 @@ impl Engine {
         self.push_observed(event, &mut Outputs { sink, observer: None });
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_observed(&mut self, event: &Event<'_>, outputs: &mut Outputs<'_>) {
         let program = &*self.program;
         let cascade = &mut self.cascade;

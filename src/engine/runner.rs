@@ -63,9 +63,10 @@ impl<'a> RuleRunner<'a> {
         reporter.rearm(turn, key, history);
         opens &= rule.is_current();
         let mut turn = *turn;
+        let place;
         if let (Some(period), Some(periods)) = (rule.period, &mut reporter.state.periods) {
-            let place = periods.place(period, &rule.zone, event.header.began, turn.now);
-            turn.period = Some(place);
+            place = periods.place(period, &rule.zone, event.header.began, turn.now);
+            turn.period = Some(&place);
             opens = opens && !periods.has_had_attempt(key, place);
             if opens && periods.key_count() >= reporter.max_attempts {
                 reporter.count_dropped(turn.rule.id(), 1);

@@ -104,7 +104,7 @@ pub struct Turn<'a> {
     /// `None` at an instant, or if the event lacks a key field.
     pub key: Option<EventKey<'a>>,
     /// Present at an event, if the rule has `per`.
-    pub period: Option<PeriodPlace>,
+    pub period: Option<&'a PeriodPlace>,
     /// At an instant, how many times the rule's timers have fired at it already. A limit can set one for now.
     pub round: u32,
     pub observer: Option<&'a dyn Observer>,

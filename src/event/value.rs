@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use super::number::format_float;
-use super::time::{SECOND, WideInstant, Zone, format_time};
+use super::time::{SECOND, WideInstant, Zone, format_time, may_be_iso};
 use super::{Arithmetic, Nanos, Number, json};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -218,7 +218,7 @@ impl<'a> Value<'a> {
     pub fn instant(&self, zone: &Zone) -> Option<WideInstant> {
         match self {
             Value::Time(time) => Some((*time).into()),
-            Value::Text(text) => zone.iso_instant(text),
+            Value::Text(text) if may_be_iso(text) => zone.iso_instant(text),
             _ => None,
         }
     }
@@ -232,16 +232,18 @@ impl<'a> Value<'a> {
     }
 
     /// As [`Value::compare`], but an ISO date or date-time is a time beside a time, and when two are ordered.
-    #[inline]
+    #[inline(always)]
     pub fn compare_in(&self, zone: &Zone, comparison: Comparison, other: &Value<'_>) -> bool {
         match (self, other) {
             (Value::Int(a), Value::Int(b)) => comparison.accepts(a.cmp(b)),
             (Value::Text(a), Value::Text(b)) if comparison == Comparison::Equal => a == b,
-            (Value::Text(_) | Value::Time(_), Value::Text(_) | Value::Time(_)) => {
-                self.compare_as_times(zone, comparison, other).unwrap_or_else(|| self.compare_mixed(comparison, other))
-            }
-            _ => self.compare_mixed(comparison, other),
+            _ => self.compare_mixed_in(zone, comparison, other),
         }
+    }
+
+    #[inline(never)]
+    fn compare_mixed_in(&self, zone: &Zone, comparison: Comparison, other: &Value<'_>) -> bool {
+        self.compare_as_times(zone, comparison, other).unwrap_or_else(|| self.compare_mixed(comparison, other))
     }
 
     fn compare_as_times(&self, zone: &Zone, comparison: Comparison, other: &Value<'_>) -> Option<bool> {

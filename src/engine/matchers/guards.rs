@@ -53,7 +53,7 @@ impl GuardTest<'_> {
         branches
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn passes(&mut self, guards: &[Guard], results: &mut GuardResults) -> bool {
         guards.iter().all(|guard| match *guard {
             Guard::Count { .. } => guard.allows_count(self.registers),

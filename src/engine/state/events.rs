@@ -153,13 +153,16 @@ impl EventStore {
         if event.has_holders {
             self.holders[id] = SmallVec::new();
         }
-        if event.has_totals {
-            self.totals[id] = None;
-        }
-        if event.key_types == KeyTypes::OTHER {
-            self.unusual_keys.remove(&id);
+        if event.has_totals || event.key_types == KeyTypes::OTHER {
+            self.forget_totals_and_key(id);
         }
         self.records.free(id);
+    }
+
+    #[cold]
+    fn forget_totals_and_key(&mut self, id: EventId) {
+        self.totals.get_mut(id).and_then(Option::take);
+        self.unusual_keys.remove(&id);
     }
 
     /// `kept` lists the fields that the event's rule keeps, in order.

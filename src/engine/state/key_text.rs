@@ -50,7 +50,7 @@ pub fn key_parts(key: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
 }
 
 /// The text that identifies an event's key, or `None` if a part is missing. `buffer` is working space.
-#[inline]
+#[inline(always)]
 pub fn key_text<'a>(event: &Event<'a>, parts: &[KeyPart], buffer: &'a mut String) -> Option<&'a str> {
     key_of(event, parts, buffer, || None).map(|key| key.text)
 }

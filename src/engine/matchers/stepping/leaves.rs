@@ -31,7 +31,7 @@ pub fn fitting(turn: &Turn<'_>, history: &History, run: &Progress, branch: &Bran
 }
 
 /// Why a branch that has not moved cannot go on waiting.
-#[inline]
+#[inline(always)]
 pub fn cause_to_close(
     turn: &Turn<'_>,
     history: &History,

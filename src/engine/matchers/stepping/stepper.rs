@@ -74,7 +74,7 @@ impl<'t, 'r> Stepper<'t, 'r> {
             return false;
         }
         let attempt = run.attempt();
-        if let Some(place) = turn.period {
+        if let Some(&place) = turn.period {
             return self.visit_in_period(id, attempt, place);
         }
         if run.in_attempt == Neighbours::NONE
@@ -105,7 +105,7 @@ impl<'t, 'r> Stepper<'t, 'r> {
             Some(step) => step.start(&mut self.writer, self.scratch, attempt),
             None => GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.start(),
         }
-        if let Some(place) = turn.period {
+        if let Some(&place) = turn.period {
             periods::begin(&mut self.writer, self.reporter, attempt, place);
         }
     }
