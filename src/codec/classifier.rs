@@ -66,8 +66,15 @@ impl Classifier {
         let name_of = |name: &str| if keeps_names { name.to_owned() } else { String::new() };
         for groups in self.groups[number].get_or_insert_with(|| groups_of(&declaration.condition, plan)) {
             let event = batch.event(row, plan.cell_slots.len());
-            let tested = declaration.condition.searches().nth(groups.search).map(|(tested, _)| tested.value(&event));
-            let Some(tested) = tested.as_ref().and_then(Value::text) else { continue };
+            let Some((operand, regex)) = declaration.condition.searches().nth(groups.search) else { continue };
+            let tested = match operand.value(&event) {
+                Value::List(values) if operand.is_many() => {
+                    let fits = |value: &Value<'_>| value.text().is_some_and(|text| regex.compiled.is_match(&*text));
+                    values.into_iter().find(fits).unwrap_or_default()
+                }
+                one => one,
+            };
+            let Some(tested) = tested.text() else { continue };
             self.tested.clear();
             self.tested.push_str(&tested);
             if groups.capturer.search(&self.tested) {

@@ -71,6 +71,11 @@ impl InputSettings {
         self.format.or(self.line.as_ref().map(|_| Format::Lines))
     }
 
+    /// These settings, with `zone` if that is given.
+    pub fn in_zone(&self, zone: Option<TimeZone>) -> InputSettings {
+        InputSettings { timezone: zone, ..InputSettings::default() }.or(self.clone())
+    }
+
     /// These settings, with `fallback`'s where they say nothing.
     pub fn or(self, fallback: InputSettings) -> InputSettings {
         InputSettings {
@@ -114,6 +119,14 @@ pub fn parse_time_zone(name: &str) -> Result<TimeZone, UnknownZone> {
             None => UnknownZone::Other,
         }
     })
+}
+
+/// As [`parse_time_zone`] reads it.
+pub fn name_of_zone(zone: &TimeZone) -> Option<String> {
+    let minutes = zone.to_fixed_offset().map(|offset| offset.seconds() / 60);
+    let sign = |minutes| if minutes < 0 { '-' } else { '+' };
+    let offset = minutes.map(|minutes| format!("{}{:02}:{:02}", sign(minutes), minutes.abs() / 60, minutes.abs() % 60));
+    zone.iana_name().map(String::from).or(offset.ok())
 }
 
 fn parse_offset(text: &str) -> Option<Offset> {

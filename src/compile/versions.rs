@@ -1,6 +1,7 @@
 //! Earlier versions of edited rules. They run beside the current ones until their attempts have ended, and begin none.
 
 use foldhash::{HashMap, HashSet};
+use jiff::tz::TimeZone;
 
 use super::check::{check_earlier, order_with_versions};
 use super::fingerprint::{key_fingerprint, suppress_fingerprint};
@@ -19,6 +20,8 @@ pub struct EarlierRules {
     pub edition: Edition,
     pub sources: Sources,
     pub names: Vec<String>,
+    /// The zone that they ran in. If it is not known, it is taken to be as it is now.
+    pub zone: Option<TimeZone>,
 }
 
 /// Adds the earlier versions to `set`, each before the later ones of its rule. It leaves out one whose rule has been
@@ -26,8 +29,9 @@ pub struct EarlierRules {
 pub(super) fn add_earlier(set: &mut RuleSet, earlier: &[EarlierRules], overrides: &InputSettings) -> Vec<EarlierRules> {
     let defined: HashSet<String> = set.defined_names().map(String::from).collect();
     let mut by_name: HashMap<String, Vec<Rule>> = HashMap::default();
-    for EarlierRules { edition, sources, names } in earlier {
-        let Some((rules, was_defined)) = check_earlier(sources, overrides, names, &mut set.schema) else { continue };
+    for EarlierRules { edition, sources, names, zone } in earlier {
+        let overrides = overrides.in_zone(zone.clone());
+        let Some((rules, was_defined)) = check_earlier(sources, &overrides, names, &mut set.schema) else { continue };
         let is_gone = |name: &str| was_defined.contains(name) && !defined.contains(name);
         for rule in rules.into_iter().filter(|rule| !rule.types_read(&set.schema).any(is_gone)) {
             by_name.entry(rule.name.clone()).or_default().push(Rule { edition: Some(*edition), ..rule });

@@ -179,7 +179,12 @@ impl Engine {
         }
         let describe = |(id, (attempts, latest)): (RuleId, (u64, Nanos))| {
             let rule = &self.program.rules[id];
-            let until = longest_attempt(rule).and_then(|longest| latest.checked_add(longest));
+            let until = match rule.period {
+                Some(period) if rule.pattern.without_suffixes().as_collection().is_some() => {
+                    Some(period.end_for(latest, latest, &rule.zone))
+                }
+                _ => longest_attempt(rule).and_then(|longest| latest.checked_add(longest)),
+            };
             Some(Finishing { rule: rule.name.clone(), edition: rule.edition?, attempts, until })
         };
         by_version.into_iter().filter_map(describe).collect()

@@ -78,13 +78,19 @@ impl RuleWarnings {
         let Some(missing) = rule.key.iter().find(|part| part.value(event).is_missing()) else { return };
         let (Some(name), true) = (program.schema.type_name(kind), rule.atoms.iter().any(may_fit)) else { return };
         let (time, part) = (event.header.time, missing.path(&program.schema));
+        let (lack, help) = match missing.expression() {
+            Some(_) => ("give no value for", "see what its fields hold, or add a default with `??`"),
+            None => (
+                "lack",
+                "give them the field; an event that is meant for many keys needs a table, or a rule with fewer keys",
+            ),
+        };
         let cause = format!(
-            "`{}` does not see `{name}` events that lack its key `{part}`; the first was at {}",
+            "`{}` does not see `{name}` events that {lack} its key `{part}`; the first was at {}",
             rule.name,
             format_time(time)
         );
-        let help =
-            "give them the field; an event that is meant for many keys needs a table, or a rule with fewer keys".into();
+        let help = help.into();
         self.topics.insert(topic);
         self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
     }
@@ -100,9 +106,10 @@ impl RuleWarnings {
             LimitKind::Seconds(_) => {
                 ("a number of seconds", "give a number, or a default as in `(o.days * 1d ?? 30d)`")
             }
-            _ => {
-                ("an instant", "write it as in 2025-03-30T09:00, read it with `time(x, format)`, or add `?? time + 1d`")
-            }
+            _ => (
+                "an instant",
+                "write it as in 2025-03-30T09:00, or read it with a default, as in `(time(o.due) ?? time + 1d)`",
+            ),
         };
         let text = bad.value.identity();
         let found = match &text[..text.floor_char_boundary(MAX_SHOWN)] {

@@ -74,7 +74,8 @@ impl RuleRecord {
             }
             Note::Keyless => self.add_keyless(context, words),
             Note::Unfit { atom, scope } => {
-                if let Some(condition) = &words.rule.atoms[atom].condition {
+                let only_rearms = words.rule.suppress.is_some_and(|it| it.rearm.iter().any(|other| other == atom));
+                if let (Some(condition), false) = (&words.rule.atoms[atom].condition, only_rearms) {
                     self.add_obstacle(key, Obstacle::Unfit(atom), || why_false(condition, scope, words.sources));
                 }
             }

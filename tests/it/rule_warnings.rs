@@ -47,7 +47,10 @@ fn a_value_of_the_wrong_kind_is_named_with_its_place() {
     for (test, warning) in [
         ("args == '-c'", "e.jsonl:1: the rules use `args` as one value, but `[\"-c\"]` is a list"),
         ("args ilike '-C'", "write `args[*]`"),
-        ("time > due", "compare `due` with a time, but `31/01/2025` is not written as one"),
+        ("time > due", "use `due` as a time, but `31/01/2025` is not written as one"),
+        ("due < '2024-01-01'", "use `due` as a time"),
+        ("weekday(due) == 5", "use `due` as a time"),
+        ("due + 1d > time", "read it with `time(due)`"),
         ("n < time - 1h", "read it with `time(n)`"),
         ("args[*] == '-c' and '-c' in args and contains(args, '-c') and time < at + 1d and time < time(due)", ""),
     ] {

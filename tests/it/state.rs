@@ -305,3 +305,19 @@ fn a_clock_that_wild_stamps_have_moved_can_be_set_back() {
     scratch.run(&["rewind", "nowhere"]).expect(2, &["not a folder"]);
     assert!(!scratch.path("nowhere").exists());
 }
+
+#[test]
+fn a_period_that_is_open_when_the_zone_changes_finishes_in_the_old_zone() {
+    let scratch = Scratch::new();
+    let run = |zone| {
+        let rule = "rule Hourly { match a: A+ per 1h emit orders: list(a.order) }";
+        scratch.run(&["run", "-e", rule, "a.jsonl", "--state", "kept", "--timezone", zone])
+    };
+    let events = |range: std::ops::Range<u32>| range.map(|order| event("A", order * 600, order)).collect::<String>();
+    scratch.write("a.jsonl", events(0..3));
+    run("UTC").expect(0, &[]);
+    scratch.append("a.jsonl", events(3..17));
+    let ran = run("Asia/Kolkata");
+    ran.expect(0, &["rules changed: Hourly", "until 1970-01-01T01:00:00Z at the latest"]);
+    assert_eq!(ran.column("orders"), "[0,1,2,3,4,5] [6,7,8] [9,10,11,12,13,14]");
+}

@@ -48,11 +48,14 @@ fn play(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary) -> Re
     let content = File::open(sample).and_then(unzipped);
     let read = content.and_then(|content| content.bytes.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| format!("cannot read it: {error}"))?;
-    let replay =
-        replay(plan, EngineOptions::default(), &name, &bytes, summary).map_err(|unreadable| match unreadable.line {
+    // `input_name()` must not depend on how the folder was named.
+    let file_name = sample.file_name().unwrap_or_default().to_string_lossy();
+    let replay = replay(plan, EngineOptions::default(), &file_name, &bytes, summary).map_err(|unreadable| {
+        match unreadable.line {
             0 => unreadable.to_string(),
             line => format!("line {line}: {unreadable}"),
-        })?;
+        }
+    })?;
     for problem in replay.problems.iter().take(MAX_PROBLEMS) {
         let cause = format!("{}: {}", place(&name, problem.origin.line), problem.cause);
         terminal::say(Level::Warning, &cause, problem.help.without_flags("in a test, with the rules' `input` block"));

@@ -70,7 +70,7 @@ impl RuleSet {
     }
 
     pub(super) fn with_earlier(self, earlier: &[EarlierRules]) -> RuleSet {
-        let save = |EarlierRules { edition, sources, names }: &EarlierRules| SavedEarlier {
+        let save = |EarlierRules { edition, sources, names, .. }: &EarlierRules| SavedEarlier {
             edition: *edition,
             files: to_files(sources),
             names: names.clone(),
@@ -83,6 +83,8 @@ impl RuleSet {
             edition: *edition,
             sources: to_sources(files),
             names: names.clone(),
+            // Only its text sets a cluster's zone.
+            zone: None,
         };
         self.earlier.iter().map(restore).collect()
     }

@@ -9,7 +9,7 @@ use super::labels::Labels;
 use crate::compile::expr::{
     Aggregate, Attribute, BadArgument, Expr, ExprKind, Function, Networks, NotANetwork, Percent, Subject,
 };
-use crate::event::{Path, Value};
+use crate::event::{Comparison, Path, Value};
 use crate::syntax::tree;
 use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
 
@@ -93,10 +93,36 @@ impl<'s> Checker<'s> {
             self.error(arguments[index].span, message, help);
             return None;
         }
+        if function.name() == Function::HAS && arguments[0].is_many() {
+            return self.has_any_value(arguments);
+        }
+        self.warn_of_arguments(&function, &arguments);
         if let (true, Some(wanted)) = (function.is_comparison(), arguments.get(1).and_then(Expr::constant)) {
             self.warn_of_other_case(&arguments[0], wanted, arguments[1].span);
         }
         Some(ExprKind::Call(function, arguments))
+    }
+
+    /// `has(answers[*].ip)` is false if no answer has one.
+    fn has_any_value(&self, arguments: Vec<Expr>) -> Option<ExprKind> {
+        let span = arguments[0].span;
+        let length = Expr { kind: ExprKind::Call(Function::named(Function::LEN, &self.times)?, arguments), span };
+        let zero = Expr { kind: ExprKind::Constant(Value::Int(0)), span };
+        Some(ExprKind::Compare(Comparison::Greater, Box::new(length), Box::new(zero), self.times.zone.clone()))
+    }
+
+    fn warn_of_arguments(&mut self, function: &Function, arguments: &[Expr]) {
+        let name = function.name();
+        if function.needs_text() && !function.is_comparison() && arguments[0].is_many() {
+            let help = "test the values themselves, with `ilike`, `like` or `matches`";
+            self.warning(arguments[0].span, format!("`{name}` of a list is missing"), help);
+        }
+        if name == Function::SUBNET
+            && let Some(Value::Int(length @ 33..)) = arguments[1].constant()
+        {
+            let help = format!("the length for IPv6 comes second, as in `subnet(ip, 24, {length})`");
+            self.warning(arguments[1].span, "an IPv4 address has only 32 bits", help);
+        }
     }
 
     fn read_of_event(&mut self, name: &str, arguments: &[tree::Expr<'s>], span: Span) -> Option<ExprKind> {
@@ -232,6 +258,9 @@ impl<'s> Checker<'s> {
     fn percentile(&mut self, percent: &tree::Expr<'s>, context: Context<'_, 's>) -> Option<Aggregate> {
         let number = self.operand(percent, context)?.constant().and_then(Value::number);
         let checked = number.and_then(|number| Percent::new(number.to_f64()));
+        if number.is_some_and(|number| (0.5..1.0).contains(&number.to_f64())) {
+            self.warning(percent.span, "this is less than one percent", "write 95 for the 95th percentile, not 0.95");
+        }
         if checked.is_none() {
             self.error(percent.span, "a percent is a constant from 0 to 100", "write `percentile(a.latency, 95)`");
         }

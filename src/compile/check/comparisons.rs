@@ -26,6 +26,12 @@ impl<'s> Checker<'s> {
             return None;
         }
         let tested = self.operand(left, context).map(Box::new);
+        if let Some(ExprKind::Call(function, _)) = tested.as_ref().map(|tested| &tested.kind)
+            && function.name() == Function::SPLIT
+            && matches!((test, &right.kind), (Test::Like { .. } | Test::Matches { .. }, _) | (_, tree::ExprKind::Text))
+        {
+            self.warning(left.span, "this is a list, which is never like a text", "to test each part, add `[*]`");
+        }
         let (kind, negated) = match test {
             Test::Compare(comparison) => (self.comparison(comparison, tested, right, context)?, false),
             Test::In { negated } => (self.membership(tested, right, context)?, negated),

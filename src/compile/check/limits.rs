@@ -76,6 +76,10 @@ impl<'s> PatternChecker<'_, 's> {
 
     /// A limit that is an expression. `span` has its word too.
     pub(super) fn seconds(&mut self, seconds: Expr, span: Span, limited: Span) -> Duration {
+        if seconds.is_time() {
+            let help = "write `until` before an instant, as in `not Shipped until (time + 1h)`";
+            self.checker.error(seconds.span, "this is an instant, not a duration", help);
+        }
         if seconds.constant().is_none() {
             return self.add_limit(LimitKind::Seconds(seconds), span, limited);
         }
@@ -105,7 +109,11 @@ impl<'s> PatternChecker<'_, 's> {
             _ => Some(self.checker.fixed_duration(value)).filter(|span| DAY % span == 0),
         };
         if span.is_none() {
-            self.checker.error(value.span, format!("{} is not a period", quote(written)), HELP);
+            let help = match written {
+                "minute" | "hour" | "day" => format!("write `1{}`", &written[..1]),
+                _ => HELP.into(),
+            };
+            self.checker.error(value.span, format!("{} is not a period", quote(written)), help);
         }
         Period::Span(span.unwrap_or(DAY))
     }

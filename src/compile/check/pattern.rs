@@ -55,7 +55,10 @@ impl<'c, 's> PatternChecker<'c, 's> {
             let help = "make one step required: `A+` is one or more, where `A*` and `A?` may be none";
             self.checker.error(tree.chain_span(), "this pattern could match no event at all", help);
         } else if let Some(timer) = opening_timer(&pattern) {
-            let help = "a timer counts from the event before it, so begin with a step that must take one";
+            let help = match self.period() {
+                Some(_) => "a period begins with an event, so write `+` for `*`; a silence is `A -> not A every 1h`",
+                None => "a timer counts from the event before it, so begin with a step that must take one",
+            };
             self.checker.error(timer, "a match could begin with this timer", help);
         }
         self.check_limits(&pattern);

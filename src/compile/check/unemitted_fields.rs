@@ -110,6 +110,10 @@ impl<'a> EmittedFields<'a> {
         if !out.wants_warnings() || producers.iter().any(|producer| self.gives(producer, path)) {
             return;
         }
+        if *path == Path::of_input_name() {
+            let warning = Diagnostic::warning(format!("a detection of {} comes from no input", quote(&rule.name)), at);
+            return out.push(warning.help("have that rule emit `input_name()`, and read that field"));
+        }
         let name = path.to_string();
         let keys: Vec<String> = rule.key.iter().map(|key| key.path(self.schema).to_string()).collect();
         let given = keys.iter().chain(rule.emit.iter().map(|(name, _)| name)).map(String::as_str);

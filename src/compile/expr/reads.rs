@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Aggregate, Attribute, Expr, ExprKind, Subject};
 use crate::compile::ids::LabelId;
+use crate::event::time::may_be_iso;
 use crate::event::{Arithmetic, Comparison, FieldId, Value};
 use crate::syntax::Span;
 
@@ -39,7 +40,7 @@ pub enum Usage {
     Number,
     /// It is added to something, or subtracted.
     NumberOrTime,
-    /// It is compared with a time.
+    /// It is compared with a time, or a function needs one.
     Time,
 }
 
@@ -89,6 +90,7 @@ impl Expr {
             InSet(_, set) if set.items().iter().any(|item| item.items().is_some()) => Usage::Anything,
             InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) if index == 0 => Usage::Single,
             Call(function, _) if index == 0 && function.needs_text() => Usage::Single,
+            Call(function, _) if index == 0 && function.needs_time() => Usage::Time,
             Named(_) => own,
             InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) | Call(..) | In(..) => Usage::Anything,
             Constant(_) | Read(..) | List(_) | Not(_) | And(_) | Or(_) | NegatedTest(_) => Usage::Anything,
@@ -96,7 +98,7 @@ impl Expr {
         }
     }
 
-    fn is_time(&self) -> bool {
+    pub fn is_time(&self) -> bool {
         match &self.unnamed().kind {
             ExprKind::Arithmetic(first, terms, _) => {
                 first.is_time() && terms.iter().all(|(_, term)| term.constant().is_some_and(|it| it.number().is_some()))
@@ -115,6 +117,7 @@ fn usage_beside(other: &Expr, comparison: Comparison) -> Usage {
     match other.constant() {
         _ if other.is_time() => Usage::Time,
         Some(Value::Int(_) | Value::Float(_) | Value::Spelled(..)) if is_ordering => Usage::Number,
+        Some(Value::Text(text)) if is_ordering && may_be_iso(text) => Usage::Time,
         Some(constant) if constant.text().is_some() => Usage::Single,
         Some(_) | None => Usage::Anything,
     }

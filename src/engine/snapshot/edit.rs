@@ -1,10 +1,12 @@
 //! Compares the rules of a snapshot with those of a program, and works out which earlier versions have to go on.
 
 use foldhash::{HashMap, HashSet};
+use jiff::tz::TimeZone;
 
 use super::format::{SavedRule, SavedSources, Snapshot, SnapshotError};
 use crate::compile::check::check;
 use crate::compile::rule::{Rule, RuleSet};
+use crate::compile::settings::parse_time_zone;
 use crate::compile::{EarlierRules, Edition, Program, RuleId, fingerprint};
 use crate::event::Schema;
 use crate::syntax::Sources;
@@ -42,8 +44,10 @@ impl<'a> Edit<'a> {
     pub fn new(program: &'a Program, snapshot: &'a Snapshot) -> Result<Edit<'a>, SnapshotError> {
         let mut old = None;
         let mut gone = HashSet::default();
-        if !has_text(&program.sources, &snapshot.sources) {
-            let (set, _) = check(&to_sources(&snapshot.sources), &program.overrides);
+        let zone = snapshot.zone(snapshot.earlier.len());
+        let own_zone = program.input.timezone.clone().unwrap_or(TimeZone::UTC);
+        if !has_text(&program.sources, &snapshot.sources) || zone.as_ref().is_some_and(|zone| *zone != own_zone) {
+            let (set, _) = check(&to_sources(&snapshot.sources), &program.overrides.in_zone(zone));
             let set = set.ok_or(SnapshotError::Damaged("its rules do not compile"))?;
             gone.extend(set.defined_names().map(String::from));
             let rules = program.rules.iter().map(|rule| &rule.name);
@@ -141,9 +145,16 @@ impl Snapshot {
         if names.len() > MAX_TEXTS {
             return Err(EditError::TooManyTexts);
         }
-        let needed =
-            |(edition, text)| Some(EarlierRules { edition, names: names.remove(&edition)?, sources: to_sources(text) });
-        Ok(self.texts().filter_map(needed).collect())
+        let needed = |(index, (edition, text))| {
+            let names = names.remove(&edition)?;
+            Some(EarlierRules { edition, names, sources: to_sources(text), zone: self.zone(index) })
+        };
+        Ok(self.texts().enumerate().filter_map(needed).collect())
+    }
+
+    /// That of one of [`Snapshot::texts`], if it was stored.
+    fn zone(&self, index: usize) -> Option<TimeZone> {
+        parse_time_zone(self.zones.get(index)?.as_ref()?).ok()
     }
 
     /// That of its current text.

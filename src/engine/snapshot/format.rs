@@ -7,6 +7,7 @@
 //! rule by rule. From version 3, two more do: the earlier texts, and each rule's edition.
 //! From version 4, two more: each rule's count of bad limits with its open periods, and the totals of each attempt that
 //! has any, with its index among those of all rules.
+//! From version 5, a list of the time zone of each text, the current one last.
 //! Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within their rule.
 
 use std::ops::Range;
@@ -42,6 +43,9 @@ pub struct Snapshot {
     /// The texts of earlier versions with their editions, the oldest first. Stored in a list of its own.
     #[serde(skip)]
     pub(super) earlier: Vec<(u64, SavedSources)>,
+    /// That of each earlier text, and then of the current one. Stored in a list of its own.
+    #[serde(skip)]
+    pub(super) zones: Vec<Option<String>>,
     pub(super) clock: i64,
     pub(super) rules: Vec<SavedRule>,
 }
@@ -196,7 +200,7 @@ pub(super) enum SavedValue {
 }
 
 impl Snapshot {
-    pub const VERSION: u32 = 4;
+    pub const VERSION: u32 = 5;
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = [&MAGIC[..], &Snapshot::VERSION.to_le_bytes(), &[0; 4]].concat();
@@ -206,7 +210,7 @@ impl Snapshot {
         let of_rules: Vec<_> = self.rules.iter().map(|rule| (rule.bad_limits, &rule.periods)).collect();
         let attempts = self.rules.iter().flat_map(|rule| &rule.attempts).enumerate();
         let totals: Vec<_> = attempts.filter_map(|(index, attempt)| Some((index, attempt.totals.as_ref()?))).collect();
-        let body = (self, margins, &self.earlier, editions, of_rules, totals);
+        let body = (self, margins, &self.earlier, editions, of_rules, totals, &self.zones);
         let mut bytes = postcard::to_extend(&body, header).expect("a vector takes any bytes");
         let checksum = crc32fast::hash(&bytes[CHECKSUM.end..]);
         bytes[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
@@ -245,6 +249,9 @@ impl Snapshot {
         if version >= 4 {
             rest = snapshot.decode_periods_and_totals(rest)?;
         }
+        if version >= 5 {
+            (snapshot.zones, rest) = postcard::take_from_bytes(rest).ok()?;
+        }
         let mut margins = margins.into_iter();
         for rule in &mut snapshot.rules {
             for key_times in &mut rule.look_behinds {
@@ -278,7 +285,8 @@ impl Snapshot {
         for (index, part) in parts.iter().enumerate() {
             rules.extend(part.rules.iter().filter(|rule| pick(index, &rule.name)).cloned());
         }
-        Snapshot { sources: parts[0].sources.clone(), earlier: parts[0].earlier.clone(), clock: parts[0].clock, rules }
+        let Snapshot { sources, earlier, zones, clock, .. } = &parts[0];
+        Snapshot { sources: sources.clone(), earlier: earlier.clone(), zones: zones.clone(), clock: *clock, rules }
     }
 
     /// Everything up to this time had been applied, if anything had.

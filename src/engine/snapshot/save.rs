@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use jiff::tz::TimeZone;
 
 use super::format::{
     SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedPeriod, SavedRule, SavedRun, SavedSegment, SavedState,
@@ -11,6 +12,7 @@ use super::format::{
 use super::totals;
 use crate::compile::expr::Attribute;
 use crate::compile::plan::LoopId;
+use crate::compile::settings::name_of_zone;
 use crate::compile::{Program, RuleId};
 use crate::engine::cascade::Cascade;
 use crate::engine::group::Group;
@@ -33,7 +35,10 @@ pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
     let text_of = |sources: &Sources| sources.files().map(|(name, text)| (name.into(), text.into())).collect();
     let earlier = program.earlier.iter().map(|earlier| (earlier.edition, text_of(&earlier.sources))).collect();
     let rules = save_rules(cascade, program).map(|(rule, _)| rule).collect();
-    Snapshot { sources: text_of(&program.sources), earlier, clock: cascade.clock, rules }
+    let own_zone = program.input.timezone.clone().unwrap_or(TimeZone::UTC);
+    let zones = program.earlier.iter().map(|earlier| earlier.zone.as_ref()).chain([Some(&own_zone)]);
+    let zones = zones.map(|zone| name_of_zone(zone?)).collect();
+    Snapshot { sources: text_of(&program.sources), earlier, zones, clock: cascade.clock, rules }
 }
 
 /// Each rule, with the numbers of its events.

@@ -71,8 +71,8 @@ fn describe(path: &str, cell: &Cell, text: &str, usage: Usage) -> (String, Help)
             format!("the rules use `{path}` as one value, but {value} is a list"),
             format!("to test each of its items, write `{path}[*]`").into(),
         ),
-        (_, Usage::Time) => (
-            format!("the rules compare `{path}` with a time, but {value} is not written as one"),
+        _ if usage == Usage::Time || usage == Usage::NumberOrTime && looks_like_a_date(&value) => (
+            format!("the rules use `{path}` as a time, but {value} is not written as one"),
             format!("read it with `time({path})`, or `time({path}, \"%d/%m/%Y\")` with its format").into(),
         ),
         _ => (
@@ -83,6 +83,11 @@ fn describe(path: &str, cell: &Cell, text: &str, usage: Usage) -> (String, Help)
             ),
         ),
     }
+}
+
+/// Such as `31/01/2025`.
+fn looks_like_a_date(text: &str) -> bool {
+    text.matches(['/', '-', ':']).count() >= 2
 }
 
 fn uses_of_fields(program: &Program) -> Uses {

@@ -38,6 +38,16 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    /// What `input_name()` gives. A client's port is left out, since each connection has another.
+    pub fn input_name(&self) -> Arc<str> {
+        match self.name.rsplit_once(':') {
+            Some((host, _)) if ["http://", "https://", "tcp://"].iter().any(|scheme| host.starts_with(scheme)) => {
+                host.into()
+            }
+            _ => Arc::clone(&self.name),
+        }
+    }
+
     /// One that the operator has set up, and that may publish any type.
     pub fn trusted(name: &str, format: Option<Format>) -> Publisher {
         Publisher { name: name.into(), format, token: None, permitted: Globs::all(), request_size: None }

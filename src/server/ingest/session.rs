@@ -100,7 +100,7 @@ impl Session {
         self.unsubmitted.input_bytes += chunk.bytes().len();
         let room = self.max_decoded().saturating_sub(self.unsubmitted.decoded_bytes);
         chunk.max_text = Some(room);
-        chunk.input_name = Some(Arc::clone(&self.publisher.name));
+        chunk.input_name = Some(self.publisher.input_name());
         let mut batch = self.ingest.shared.spare_batches.take();
         let decode = |decoder: &mut _| self.stream.decode(chunk, ends_record, decoder, &mut batch, wall_clock());
         let has_records = self.decoders.with_decoder(decode)?;

@@ -173,6 +173,16 @@ impl Unexpected<'_, '_> {
                 "`until` goes only after a repetition, a `not` or `wait`",
                 "for a deadline on a step, write `within (o.due - o.time)`".into(),
             ),
+            "(" if self.expects("{") && self.expects(":") => {
+                ("a key that is worked out needs a name", "write `by name: lower(user)`".into())
+            }
+            _ if self.token(0) == Some(Token::Name)
+                && self.expects("duration")
+                && self.expects("(")
+                && !self.expects("name") =>
+            {
+                ("a limit that reads a field goes in parentheses", "write `for (o.days * 1d)`".into())
+            }
             "(" if self.token(-1) == Some(Token::Colon) => {
                 ("a label goes on one event, not on a pattern", "label each, as in `(x: A | x: B)`".into())
             }

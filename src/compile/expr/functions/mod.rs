@@ -26,7 +26,7 @@ use crate::event::Value;
 
 /// In the order that error messages list them.
 static FUNCTIONS: &[Definition] = &[
-    Definition { name: "has", parameters: "x", body: UnaryTest(|value| !value.is_missing()) },
+    Definition { name: Function::HAS, parameters: "x", body: UnaryTest(|value| !value.is_missing()) },
     Definition { name: "if", parameters: "condition, a, b", body: Variadic(3..=3, choose) },
     Definition { name: "abs", parameters: "x", body: Unary(numbers::abs) },
     Definition { name: "round", parameters: "x, decimals", body: Variadic(1..=2, numbers::round) },
@@ -37,7 +37,7 @@ static FUNCTIONS: &[Definition] = &[
     Definition { name: "ln", parameters: "x", body: Unary(numbers::ln) },
     Definition { name: "least", parameters: "a, b, …", body: Extreme(Ordering::Less) },
     Definition { name: "greatest", parameters: "a, b, …", body: Extreme(Ordering::Greater) },
-    Definition { name: "len", parameters: "x", body: Unary(text::len) },
+    Definition { name: Function::LEN, parameters: "x", body: Unary(text::len) },
     Definition { name: Function::LOWER, parameters: "text", body: Unary(text::lower) },
     Definition { name: Function::UPPER, parameters: "text", body: Unary(text::upper) },
     Definition { name: "trim", parameters: "text", body: Unary(text::trim) },
@@ -45,7 +45,7 @@ static FUNCTIONS: &[Definition] = &[
     Definition { name: Function::STARTS_WITH, parameters: "text, start", body: HasPart(Place::Start) },
     Definition { name: "ends_with", parameters: "text, end", body: HasPart(Place::End) },
     Definition { name: Function::CONCAT, parameters: "a, b, …", body: Variadic(1..=usize::MAX, text::concat) },
-    Definition { name: "split", parameters: "text, separator", body: Variadic(2..=2, text::split) },
+    Definition { name: Function::SPLIT, parameters: "text, separator", body: Variadic(2..=2, text::split) },
     Definition { name: "substring", parameters: "text, start, length", body: Variadic(2..=3, text::substring) },
     Definition { name: "replace", parameters: "text, old, new", body: Variadic(3..=3, text::replace) },
     Definition { name: "replace_matches", parameters: "text, 'regex', new", body: WithRegex(3, text::replace_matches) },
@@ -53,7 +53,7 @@ static FUNCTIONS: &[Definition] = &[
     Definition { name: "number", parameters: "x", body: Unary(numbers::number) },
     Definition { name: Function::TEXT, parameters: "x", body: Variadic(1..=1, text::concat) },
     Definition { name: Function::CIDR, parameters: "ip, \"10.0.0.0/8\"", body: BinaryTest(networks::cidr) },
-    Definition { name: "subnet", parameters: "ip, 24, 64", body: Variadic(2..=3, networks::subnet) },
+    Definition { name: Function::SUBNET, parameters: "ip, 24, 64", body: Variadic(2..=3, networks::subnet) },
     Definition { name: "time", parameters: "x, format", body: Time },
     Definition { name: "date", parameters: "time", body: OfLocalTime(times::date) },
     Definition { name: "minute", parameters: "time", body: OfLocalTime(times::minute) },
@@ -120,6 +120,12 @@ impl Function {
     /// The checker warns if the result of either is tested against text in the other case.
     pub const LOWER: &str = "lower";
     pub const UPPER: &str = "upper";
+    /// The checker makes a test of the length of `has` with `[*]`.
+    pub const HAS: &str = "has";
+    pub const LEN: &str = "len";
+    /// The checker warns of usual mistakes with these.
+    pub const SPLIT: &str = "split";
+    pub const SUBNET: &str = "subnet";
 
     pub fn named(name: &str, times: &Arc<TimeSettings>) -> Option<Function> {
         let definition = FUNCTIONS.iter().find(|definition| definition.name == name)?;
@@ -167,6 +173,11 @@ impl Function {
             || self.definition.parameters.starts_with("ip")
     }
 
+    /// Whether its first argument is of use only if it is a time.
+    pub fn needs_time(&self) -> bool {
+        matches!(self.definition.body, OfLocalTime(_) | AddWorkingTime)
+    }
+
     pub fn needs_regex(&self) -> bool {
         matches!(self.definition.body, WithRegex(..))
     }
@@ -183,7 +194,7 @@ impl Function {
             WithRegex(_, body) => self.regex_to_run(arguments, budget).and_then(|regex| body(regex, arguments)),
             OfLocalTime(body) => times::local_time(&arguments[0], &self.times.zone).map(body),
             Extreme(wanted) => numbers::extreme(arguments, wanted, &self.times.zone),
-            Time => self.time(arguments).map(Value::Time),
+            Time => self.time(arguments).map(Value::Time).or_else(|| times::far_date(&arguments[0], &self.times.zone)),
             AddWorkingTime => self.add_working_time(arguments, budget).map(Value::Time),
         };
         result.unwrap_or_default()

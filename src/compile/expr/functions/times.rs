@@ -58,6 +58,11 @@ impl TimeSettings {
     }
 }
 
+/// A date such as `9999-12-31` is past the range of times. It stays text, which still acts as one.
+pub fn far_date(value: &Value<'_>, zone: &Zone) -> Option<Value<'static>> {
+    Nanos::try_from(value.instant(zone)?).is_err().then(|| value.clone().into_owned())
+}
+
 /// A time, or text in ISO's form, as the clocks of `zone` show it. Text with no offset is local already.
 pub fn local_time(value: &Value<'_>, zone: &Zone) -> Option<DateTime> {
     let instant = match value {
