@@ -82,7 +82,7 @@ impl HashTable {
     pub fn insert(&mut self, hash: u32, id: u32) {
         self.count += 1;
         if 2 * self.count > self.slots.len() {
-            self.grow();
+            self.grow(2 * self.slots.len());
         }
         self.put(Slot { hash, id });
     }
@@ -93,9 +93,17 @@ impl HashTable {
         self.slots[index] = slot;
     }
 
+    /// Makes room for so many more.
+    pub fn reserve(&mut self, count: usize) {
+        let length = (2 * (self.count + count)).next_power_of_two();
+        if length > self.slots.len() {
+            self.grow(length);
+        }
+    }
+
     #[cold]
-    fn grow(&mut self) {
-        let larger = vec![EMPTY; 2 * self.slots.len()];
+    fn grow(&mut self, length: usize) {
+        let larger = vec![EMPTY; length];
         for slot in std::mem::replace(&mut self.slots, larger) {
             if slot.id != NONE {
                 self.put(slot);

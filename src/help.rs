@@ -22,6 +22,8 @@ pub enum Setting {
     MaxHeld,
     WaitFor,
     MaxAttempts,
+    MaxRows,
+    TableFolder,
     StoryLines,
     MaxConnections,
     MaxSubscriptionMemory,
@@ -47,6 +49,8 @@ impl Setting {
             Setting::MaxHeld => "max-held",
             Setting::WaitFor => "wait-for",
             Setting::MaxAttempts => "max-attempts",
+            Setting::MaxRows => "max-rows",
+            Setting::TableFolder => "table-folder",
             Setting::StoryLines => "lines",
             Setting::MaxConnections => "max-connections",
             Setting::MaxSubscriptionMemory => "max-subscription-memory",
@@ -95,6 +99,10 @@ pub(crate) use help;
 impl Help {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn names(&self, setting: Setting) -> bool {
+        self.0.contains(&Part::Setting(setting))
     }
 
     /// The text for a front end that has no flags. `hint` is added if the rules' `input` block can stand in for one.

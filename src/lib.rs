@@ -34,6 +34,7 @@
 //! |---|---|
 //! | detect an absence while no event comes | [`Engine::next_deadline`] and [`Engine::advance_to`] |
 //! | be called back, or await detections | [`Engine::subscribe`], [`Engine::stream`] |
+//! | read a table, or give it its rows | [`Engine::row`], [`Engine::rows`], [`Engine::set_rows`] |
 //! | survive a restart | [`Engine::save`] and [`Engine::restore`] |
 //! | test rules | [`Rules::snapshot`] |
 //!
@@ -103,7 +104,7 @@ mod tls;
 #[cfg(feature = "cli")]
 mod watchdog;
 
-pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, RuleChanges, Rules, Subscription};
+pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, Row, RuleChanges, Rules, Subscription};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable, Warning};
 use crate::compile::RuleId;
 use crate::engine::{
-    Context, Detection, Engine, EngineOptions, EventNumber, Note, Observer, RuleWarning, Tally, key_parts,
+    Context, Detection, Engine, EngineOptions, EventNumber, Note, Observer, RuleWarning, Tally, key_parts, rows_by_key,
 };
 use crate::event::time::{SECOND, format_time};
 use crate::event::{Nanos, json};
-use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
+use crate::pipeline::{InputSummary, LoadedRows, MatchStage, Output, Sample};
 
 /// The first line of every snapshot, which gives the version of its form.
 pub const HEADER: &str = "# cantab snapshot, format 1";
@@ -34,6 +34,7 @@ pub struct Replay {
 pub fn replay(
     plan: &Arc<DecodePlan>,
     options: EngineOptions,
+    files: &[LoadedRows],
     name: &str,
     sample: &[u8],
     summary: &mut InputSummary,
@@ -44,6 +45,7 @@ pub fn replay(
     }
     let engine = Engine::new(Arc::clone(&plan.program), options);
     let mut stage = MatchStage::new(engine, Recorder::default());
+    files.iter().for_each(|loaded| stage.set_rows(loaded));
     let sample = Sample { name, format: FormatHint::of_file_name(name), bytes: sample };
     let end = sample.play(plan, END_OF_2000, START_OF_2050, summary, &mut stage)?;
     Ok(stage.output.finish(&mut stage.engine, end))
@@ -79,6 +81,10 @@ impl Recorder {
             |title: &str, lines: &str| format!("\n## {title}\n{}", if lines.is_empty() { "none\n" } else { lines });
         let mut snapshot = format!("{HEADER}\n{}", section("detections", &self.detections));
         snapshot += &section(&format!("still waiting{clock}"), &waiting(engine));
+        for table in engine.tables().iter().filter(|table| engine.program().rules[table.rule].table_plan().is_some()) {
+            let rows: String = rows_by_key(&[table]).map(|row| row.to_json() + "\n").collect();
+            snapshot += &section(&format!("table {}", table.name), &rows);
+        }
         if !set_aside.is_empty() {
             snapshot += &section("unreadable", &set_aside);
         }
@@ -143,7 +149,7 @@ mod tests {
             let lines = |optimisations| {
                 let plan = Arc::new(DecodePlan::new(case.program(optimisations)?, DecodeOptions::default()).unwrap());
                 let summary = &mut InputSummary::new(Arc::clone(&plan));
-                let replay = replay(&plan, EngineOptions::default(), "", sample.as_bytes(), summary).unwrap();
+                let replay = replay(&plan, EngineOptions::default(), &[], "", sample.as_bytes(), summary).unwrap();
                 Some(replay.snapshot.lines().map(String::from).collect::<Vec<_>>())
             };
             let both = lines(Optimisations::NONE).zip(lines(Optimisations::ALL));

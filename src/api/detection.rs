@@ -55,11 +55,14 @@ impl Detection {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> Result<T, Error> {
-        serde_json::from_str(&self.json).map_err(|error| {
-            let wanted = std::any::type_name::<T>();
-            Error::new(ErrorKind::Mismatch, format!("cannot read {} as `{wanted}`: {error}", self.json))
-        })
+        parse(&self.json)
     }
+}
+
+pub(super) fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, Error> {
+    serde_json::from_str(json).map_err(|error| {
+        Error::new(ErrorKind::Mismatch, format!("cannot read {json} as `{}`: {error}", std::any::type_name::<T>()))
+    })
 }
 
 impl fmt::Display for Detection {

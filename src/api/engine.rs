@@ -21,8 +21,8 @@ use crate::pipeline::{Consumer, MatchStage, Output, deliver_row, is_tick};
 /// [`Engine::advance_to`], so the same calls always give the same detections. Each call that moves time returns
 /// what was detected, in order, and also gives that to the subscribers.
 pub struct Engine {
-    rules: Rules,
-    stage: MatchStage<Found>,
+    pub(super) rules: Rules,
+    pub(super) stage: MatchStage<Found>,
     reader: Reader,
     subscribers: Subscribers,
     clock: Option<Nanos>,
@@ -30,7 +30,7 @@ pub struct Engine {
 
 /// The detections of the current call.
 #[derive(Default)]
-struct Found(Vec<Detection>);
+pub(super) struct Found(Vec<Detection>);
 
 impl Output for Found {
     fn detection(&mut self, detection: &engine::Detection<'_>) {
@@ -170,7 +170,8 @@ impl Engine {
     }
 
     /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any
-    /// characters and `?` for one. It runs inside the call that made the detection.
+    /// characters and `?` for one. It runs inside the call that made the detection. A table's exact name gives its
+    /// changes.
     ///
     /// ```
     /// # let mut engine = cantab::Engine::new(&cantab::Rules::compile("rule DiskFull { match Disk(used > 0.9) }")?);
@@ -185,7 +186,14 @@ impl Engine {
         rules: &str,
         callback: impl FnMut(&Detection) + Send + 'static,
     ) -> Result<Subscription, Error> {
-        self.subscribers.add(&self.rules, rules, Destination::Callback(Box::new(callback)))
+        self.add_subscriber(rules, Destination::Callback(Box::new(callback)))
+    }
+
+    fn add_subscriber(&mut self, rules: &str, destination: Destination) -> Result<Subscription, Error> {
+        if let Some(table) = self.stage.engine.tables().named(rules) {
+            self.stage.engine.watch(table.rule, true);
+        }
+        self.subscribers.add(&self.rules, rules, destination)
     }
 
     /// Drops a callback. It does nothing if that is already gone.
@@ -200,7 +208,7 @@ impl Engine {
     /// more than its capacity and the detections of one call.
     pub fn stream(&mut self, rules: &str, capacity: usize) -> Result<DetectionStream, Error> {
         let (sender, stream) = stream::channel(capacity);
-        self.subscribers.add(&self.rules, rules, Destination::Stream(sender))?;
+        self.add_subscriber(rules, Destination::Stream(sender))?;
         Ok(stream)
     }
 
@@ -278,10 +286,12 @@ impl Engine {
 
     /// Callbacks run only once matching is done, so one that panics cannot leave it half-way through an event.
     fn announce(&mut self) -> Vec<Detection> {
-        let Found(found) = std::mem::take(&mut self.stage.output);
-        for detection in &found {
-            self.subscribers.tell(detection);
-        }
+        let Found(mut found) = std::mem::take(&mut self.stage.output);
+        found.retain(|detection| {
+            let is_change = self.stage.engine.tables().named(detection.rule()).is_some();
+            self.subscribers.tell(detection, is_change);
+            !is_change
+        });
         found
     }
 }

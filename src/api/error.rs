@@ -31,6 +31,10 @@ pub enum ErrorKind {
     Mismatch,
     /// Saved state is damaged, or comes from a newer version.
     BadState,
+    /// The rules have no such table, or it is not of the kind that the call needs.
+    UnknownTable,
+    /// A row or a key could not be serialised, or does not fit its table.
+    BadRow,
 }
 
 impl Error {

@@ -8,6 +8,7 @@ mod reader;
 mod rules;
 mod stream;
 mod subscribers;
+mod tables;
 mod value;
 
 pub use detection::Detection;
@@ -16,3 +17,4 @@ pub use error::{Error, ErrorKind};
 pub use rules::{Options, Rules};
 pub use stream::DetectionStream;
 pub use subscribers::Subscription;
+pub use tables::Row;

@@ -50,6 +50,14 @@ impl Options {
         self.limits.max_attempts = limit.max(1);
         self
     }
+
+    /// The most rows, and held events, of one table: 10,000,000 by default, and at least 1. Past it the least
+    /// recently changed are dropped, and a detection named `sys.Overflow` says so.
+    #[must_use]
+    pub fn max_rows(mut self, limit: usize) -> Options {
+        self.limits.max_rows = limit.clamp(1, i32::MAX as usize);
+        self
+    }
 }
 
 impl Rules {
@@ -124,7 +132,7 @@ impl Rules {
     /// ```
     pub fn snapshot(&self, sample: &str) -> Result<String, Error> {
         let summary = &mut InputSummary::new(Arc::clone(&self.plan));
-        let replay = replay(&self.plan, self.limits, "", sample.as_bytes(), summary).map_err(|unreadable| {
+        let replay = replay(&self.plan, self.limits, &[], "", sample.as_bytes(), summary).map_err(|unreadable| {
             let place = if unreadable.line > 0 { format!("line {}: ", unreadable.line) } else { String::new() };
             reader::bad_event(&(place + &unreadable.cause), unreadable.help)
         })?;

@@ -40,7 +40,8 @@ impl Subscribers {
     pub fn add(&mut self, rules: &Rules, glob: &str, destination: Destination) -> Result<Subscription, Error> {
         // Unique among all engines, so that one engine's subscription cannot end another's.
         static COUNT: AtomicU64 = AtomicU64::new(0);
-        if !rules.names().chain([OVERFLOW]).any(|name| wildcard::fits(name, glob)) {
+        let is_table = rules.plan.program.tables().any(|(_, table)| table.name == glob);
+        if !is_table && !rules.names().chain([OVERFLOW]).any(|name| wildcard::fits(name, glob)) {
             let help = did_you_mean(glob, rules.names()).unwrap_or("a `private` rule cannot be subscribed to".into());
             return Err(Error::new(ErrorKind::UnknownRule, format!("`{glob}` fits no public rule; {help}")));
         }
@@ -68,8 +69,11 @@ impl Subscribers {
         }
     }
 
-    pub fn tell(&mut self, detection: &Detection) {
-        for subscriber in self.0.iter_mut().filter(|subscriber| wildcard::fits(detection.rule(), &subscriber.glob)) {
+    /// A table's change goes only to those that name it exactly.
+    pub fn tell(&mut self, detection: &Detection, is_change: bool) {
+        let wants =
+            |glob: &str| if is_change { glob == detection.rule() } else { wildcard::fits(detection.rule(), glob) };
+        for subscriber in self.0.iter_mut().filter(|subscriber| wants(&subscriber.glob)) {
             match &mut subscriber.destination {
                 Destination::Callback(callback) => callback(detection),
                 Destination::Stream(sender) => sender.send(detection),

@@ -14,6 +14,7 @@ mod matching;
 mod patterns;
 mod receipts;
 mod subscriptions;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -27,7 +28,7 @@ pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::{Appended, Overflow};
 pub use self::log::turns::{Place, Release, Timing, Turn};
 pub use self::log::{Gap, GapReason, Log, Page, Retention, Trimming};
-pub use self::matching::broker::{Broker, Output, Publication, plan};
+pub use self::matching::broker::{Broker, NamedRows, Output, Publication, plan};
 pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
 pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;
@@ -39,6 +40,9 @@ pub use self::subscriptions::backlog::{Counts, Qos};
 pub use self::subscriptions::dispatcher::{Dispatcher, SubscriberId};
 pub use self::subscriptions::filter::Filter;
 pub use self::subscriptions::reader::Reader;
+pub use self::tables::feed::MirrorUpdate;
+pub use self::tables::mirror::{Cursor, Mirror, RowChange};
+pub use self::tables::readers::{NamedTypes, TableReaders};
 pub use self::trace::{Tracer, edited_rules};
 pub use self::unacknowledged::{Progress, Unacknowledged};
 

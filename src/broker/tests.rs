@@ -110,8 +110,14 @@ impl Simulation {
         let program = Program::new(Sources::one("rules", RULES), &CompileOptions::default()).unwrap();
         let plan = plan(program, DecodeOptions::default()).unwrap();
         let engine = EngineOptions::default();
-        let options =
-            BrokerOptions { order, engine, pattern_engine: engine, max_patterns: 1, memory: MemoryPool::new(0) };
+        let options = BrokerOptions {
+            order,
+            engine,
+            pattern_engine: engine,
+            max_patterns: 1,
+            memory: MemoryPool::new(0),
+            table_readers: Default::default(),
+        };
         let broker = Broker::new(Arc::clone(&plan), options.clone(), 1);
         let checkpoint = broker.checkpoint();
         let holds = vec![(Nanos::MIN, broker.status(START).hold.0)];

@@ -1,16 +1,21 @@
 //! `cantab check`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 
 use super::failure::{Exit, Failure};
 use super::rules;
+use super::tables::{self, TableFlags};
 use super::terminal::{self, counted};
+use crate::codec::DecodeOptions;
 use crate::compile::Program;
 use crate::compile::check::{describe_bound, unbounded_state};
 use crate::compile::settings::InputSettings;
+use crate::connectors::file::LoadedTable;
+use crate::pipeline::LoadedRows;
 use crate::syntax::Sources;
 
 #[derive(Args)]
@@ -22,9 +27,11 @@ pub struct Arguments {
     /// The rules as text, in place of RULES
     #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
+    #[command(flatten)]
+    tables: TableFlags,
 }
 
-pub fn check(Arguments { paths, inline }: Arguments) -> Result<Exit, Failure> {
+pub fn check(Arguments { paths, inline, tables: table_flags }: Arguments) -> Result<Exit, Failure> {
     let options = rules::options(InputSettings::default(), false)?;
     let mut rule_sets: Vec<(String, Result<Sources, Failure>)> =
         paths.iter().map(|path| (path.display().to_string(), rules::read(path))).collect();
@@ -33,11 +40,15 @@ pub fn check(Arguments { paths, inline }: Arguments) -> Result<Exit, Failure> {
     }
     let is_one_of_several = rule_sets.len() > 1;
     let mut exit = Exit::Done;
-    for (name, sources) in rule_sets {
-        match sources.and_then(|sources| rules::compile(sources, &options)) {
-            Ok(program) => {
+    for (index, (name, sources)) in rule_sets.into_iter().enumerate() {
+        let place = paths.get(index).map_or(Path::new(""), PathBuf::as_path);
+        let with_tables = |program: Arc<Program>| {
+            Ok((tables::load(&table_flags.files(Some(place), DecodeOptions::default()), &program)?, program))
+        };
+        match sources.and_then(|sources| rules::compile(sources, &options)).and_then(with_tables) {
+            Ok((loaded, program)) => {
                 let heading = if is_one_of_several { format!("{}: ", terminal::safe(&name)) } else { String::new() };
-                print(&report(&program, &heading))?;
+                print(&report(&program, &loaded, &heading))?;
             }
             Err(failure) => exit = failure.report(),
         }
@@ -46,19 +57,28 @@ pub fn check(Arguments { paths, inline }: Arguments) -> Result<Exit, Failure> {
 }
 
 /// Prints the warnings that only `check` gives, and returns a line for each rule and a total.
-fn report(program: &Program, heading: &str) -> String {
+fn report(program: &Program, loaded: &[LoadedTable], heading: &str) -> String {
     const WIDEST_COLUMN: usize = 40;
     let unbounded = unbounded_state(&program.rules);
     rules::print(&unbounded, &program.sources);
     let names: Vec<_> = program.rules.iter().map(|rule| terminal::safe(&rule.name)).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
-    let lines =
-        names.iter().zip(&program.rules).map(|(name, rule)| format!("{name:width$}  {}\n", describe_bound(rule)));
-    let warnings = match program.warnings.len() + unbounded.len() {
+    let mut bounds: Vec<String> = program.rules.iter().map(describe_bound).collect();
+    for LoadedRows { table, rows, .. } in loaded.iter().map(|loaded| &loaded.rows) {
+        bounds[*table] += &format!(", which has {}", counted(rows.len() as u64, "row"));
+    }
+    let lines = names.iter().zip(bounds).map(|(name, bound)| format!("{name:width$}  {}\n", terminal::safe(&bound)));
+    let of_files: usize = loaded.iter().map(|loaded| loaded.warnings.len()).sum();
+    let warnings = match program.warnings.len() + unbounded.len() + of_files {
         0 => "no warnings".to_owned(),
         count => counted(count as u64, "warning"),
     };
-    lines.chain([format!("{heading}{}, {warnings}\n", counted(names.len() as u64, "rule"))]).collect()
+    let table_count = program.tables().count() as u64;
+    let mut total = counted(names.len() as u64 - table_count, "rule");
+    if table_count > 0 {
+        total += &format!(", {}", counted(table_count, "table"));
+    }
+    lines.chain([format!("{heading}{total}, {warnings}\n")]).collect()
 }
 
 /// A closed pipe is no failure: the exit code must still say whether the other rules are valid.

@@ -12,6 +12,7 @@ use clap::Args;
 use super::failure::{Exit, Failure};
 use super::flags::InputFlags;
 use super::problems::Problems;
+use super::tables::{self, TableFlags};
 use super::{inputs, rules, terminal};
 use crate::codec::Problem;
 use crate::engine::{Engine, EngineOptions};
@@ -51,6 +52,8 @@ pub struct Arguments {
     /// The most attempts that one rule keeps; beyond it the oldest are dropped
     #[arg(long, value_name = "N", default_value = "5000000")]
     max_attempts: NonZero<usize>,
+    #[command(flatten)]
+    tables: TableFlags,
     #[command(flatten)]
     input: InputFlags,
 }
@@ -93,6 +96,10 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     options.optimisations = focus.optimisations(options.optimisations);
     let mut program = rules::compile(sources, &options)?;
     if let Some(name) = &arguments.rule {
+        if program.rules[rules::find(&program, name)?].is_table() {
+            let help = "explain a rule that looks it up, or see its rows with `cantab run --tables DIR`";
+            return Err(Failure::usage(format!("`{name}` is a table, and has no attempts")).help(help));
+        }
         if let Some(narrowed) = program.subprogram_for(rules::find(&program, name)?) {
             program = Arc::new(narrowed);
         }
@@ -101,14 +108,19 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
 
     let specs = inputs::parse_all(paths)?;
     let plan = inputs::plan(&specs, Arc::clone(&program), flags, false)?;
+    let table_files =
+        arguments.tables.files(tables::place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
+    let loaded = tables::load(&table_files, &program)?;
     let mut runner = inputs::open(specs, plan, flags, None)?;
     let names = runner.input_names();
     let messages = Messages {
         problems: Problems::new(names.clone(), None, runner.is_live())?,
         started: io::stderr().is_terminal().then(Instant::now),
     };
-    let engine = Engine::new(Arc::clone(&program), EngineOptions { max_attempts: arguments.max_attempts.get() });
+    let limits = EngineOptions { max_attempts: arguments.max_attempts.get(), max_rows: arguments.tables.max_rows() };
+    let engine = Engine::new(Arc::clone(&program), limits);
     let mut stage = MatchStage::observed(engine, Explainer::new(program, focus), messages);
+    loaded.iter().for_each(|table| stage.set_rows(&table.rows));
     let finished = runner.run(&mut stage);
     terminal::end_progress();
     let finished = finished?;
@@ -119,6 +131,12 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
         let cause = inputs::describe_mismatch(mismatch, &names);
         explanation.warnings.push(if mismatch.help.is_empty() { cause } else { format!("{cause}; {}", mismatch.help) });
     }
+    let tallies = stage.engine.tallies();
+    let mut has_dropped = explanation.has_dropped();
+    for (_, table) in stage.engine.program().tables().filter(|(id, _)| tallies[*id].dropped > 0) {
+        explanation.warnings.push(format!("`{}` dropped rows at its limit; raise --max-rows", table.name));
+        has_dropped = true;
+    }
     if let Some(page) = html {
         std::fs::write(page, explanation.to_html())
             .map_err(|error| Failure::io(format!("write {}", page.display()), &error))?;
@@ -126,7 +144,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     let text = explanation.to_text(terminal::has_colour(&io::stdout()));
     io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
     problems.conclude();
-    let incomplete = problems.unparsed + problems.late > 0 || explanation.has_dropped();
+    let incomplete = problems.unparsed + problems.late > 0 || has_dropped;
     match finished.error {
         Some(error) => Err(inputs::failure_after_start(error)),
         None if incomplete => Ok(Exit::Incomplete),

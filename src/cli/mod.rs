@@ -24,6 +24,7 @@ mod run;
 mod serve;
 #[cfg(feature = "server")]
 mod subscribe;
+mod tables;
 mod terminal;
 mod test;
 #[cfg(test)]

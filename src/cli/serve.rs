@@ -13,6 +13,8 @@ use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
 use super::local_zone::local_zone;
 use super::rules;
+use super::tables::TableFlags;
+use crate::broker::TableReaders;
 use crate::broker::{self, BrokerOptions, MemoryPool, Retention};
 use crate::codec::DecodeOptions;
 use crate::engine::EngineOptions;
@@ -80,6 +82,8 @@ pub struct Arguments {
     security: SecurityFlags,
     #[command(flatten)]
     limits: LimitFlags,
+    #[command(flatten)]
+    tables: TableFlags,
     #[command(flatten)]
     records: RecordFlags,
     #[command(flatten)]
@@ -191,6 +195,7 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
         None => Sources::default(),
     };
     let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
+    config.table_files.load_all(&program)?;
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
     let runtime = tokio::runtime::Runtime::new().map_err(|error| Failure::io("start a thread", &error))?;
     let failed = |error: ServerError| match error {
@@ -214,7 +219,7 @@ pub fn serve(arguments: Arguments) -> Result<Exit, Failure> {
 
 fn configure(arguments: Arguments) -> Result<Config, Failure> {
     check_exposure(&arguments)?;
-    let Arguments { http, tcp, syslog, security, limits, records, clock, .. } = arguments;
+    let Arguments { http, tcp, syslog, security, limits, tables, records, clock, .. } = arguments;
     let data = match arguments.data {
         None if arguments.in_memory => None,
         None => Some(default_folder(arguments.rules.as_deref())),
@@ -233,7 +238,11 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             Bound::Age(age) => retention.age = Some(age),
         }
     }
+    let decode = DecodeOptions { local_zone: local_zone(), ..records.decoding(&clock, false)? };
+    // Rules that come only over HTTP have no folder.
+    let place_of_rules = arguments.rules.as_deref().or((!arguments.inline.is_empty()).then_some(Path::new("")));
     Ok(Config {
+        table_files: tables.files(place_of_rules, decode.clone()),
         http,
         tcp,
         syslog,
@@ -241,13 +250,17 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
         access: Access { tokens, hosts: security.allow_host, webhook_hosts: security.allow_webhook },
         rule_files: rule_files(arguments.rules, arguments.inline, arguments.watch, arguments.drop_waiting),
         compile: rules::options(records.settings(), arguments.events)?,
-        decode: DecodeOptions { local_zone: local_zone(), ..records.decoding(&clock, false)? },
+        decode,
         broker: BrokerOptions {
             order: clock.order(),
-            engine: EngineOptions { max_attempts: limits.max_attempts.get() },
-            pattern_engine: EngineOptions { max_attempts: limits.max_pattern_attempts.get() },
+            engine: EngineOptions { max_attempts: limits.max_attempts.get(), max_rows: tables.max_rows() },
+            pattern_engine: EngineOptions {
+                max_attempts: limits.max_pattern_attempts.get(),
+                ..EngineOptions::default()
+            },
             max_patterns: limits.max_patterns,
             memory: MemoryPool::new(limits.max_subscription_memory),
+            table_readers: TableReaders::default(),
         },
         retention,
         data,

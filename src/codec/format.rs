@@ -98,6 +98,11 @@ pub trait Layout: Send + Sync {
         false
     }
 
+    /// Those of its header, if it has one.
+    fn column_names(&self) -> &[String] {
+        &[]
+    }
+
     fn splitter(&self) -> Box<dyn Splitter> {
         Box::new(LineSplitter)
     }

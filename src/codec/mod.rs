@@ -31,6 +31,7 @@ mod problem;
 mod raw_field;
 mod registry;
 mod row_builder;
+mod rows;
 mod simd;
 mod type_lookup;
 
@@ -52,3 +53,4 @@ pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning, excerpt};
 pub use raw_field::RawField;
 pub use registry::{format_of_file_name, format_of_media_type, has_header, restore_layout};
 pub use row_builder::{began_after_time, explain_bad_time};
+pub use rows::{RowSink, add_members, read_list, read_rows};

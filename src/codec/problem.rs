@@ -27,6 +27,7 @@ pub enum Warning {
     UnsuitedValue,
     RepeatsUnknown,
     ColumnTwice,
+    KeyTwice,
     NewestFirst,
     TooManyHeld,
     HoldGrown,

@@ -53,11 +53,13 @@ enum Shortcut {
 }
 
 impl Dispatch {
+    /// It finds only the rules that `is_reached` chooses.
     pub fn new(
         rules: &[Rule],
         rule_programs: &[RuleProgram],
         schema: &Schema,
         optimisations: Optimisations,
+        is_reached: impl Fn(RuleId) -> bool,
     ) -> Dispatch {
         let mut atoms_per_type = vec![0; schema.type_count()];
         for atom in rules.iter().flat_map(|rule| &rule.atoms) {
@@ -71,6 +73,10 @@ impl Dispatch {
         };
         let mut representatives = HashMap::default();
         for ((id, rule), rule_program) in RuleId::all().zip(rules).zip(rule_programs) {
+            if !is_reached(id) {
+                dispatch.representative.push(id);
+                continue;
+            }
             let is_strict = rule.select == Select::Strict;
             if is_strict {
                 dispatch.every_input.insert(&Routes::open(), id.into());
@@ -79,11 +85,12 @@ impl Dispatch {
             let routes_of = |atom| if is_indexed { useful_routes(atom, &atoms_per_type) } else { None };
             let routes: Vec<Option<Routes>> = rule.atoms.iter().map(routes_of).collect();
             let has_one_version = rule.is_current() && rule.other_versions.is_empty();
-            let representative = if has_one_version && is_indexed && index_decides_all_conditions(rule, &routes) {
-                *representatives.entry(SharingKey::of(rule, rule_program, schema)).or_insert(id)
-            } else {
-                id
-            };
+            let representative =
+                if has_one_version && !rule.is_table() && is_indexed && index_decides_all_conditions(rule, &routes) {
+                    *representatives.entry(SharingKey::of(rule, rule_program, schema)).or_insert(id)
+                } else {
+                    id
+                };
             dispatch.representative.push(representative);
             for ((number, atom), routes) in (0..).zip(&rule.atoms).zip(routes) {
                 let index = match atom.kind {

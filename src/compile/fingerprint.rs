@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use super::expr::{Attribute, Expr, ExprKind};
 use super::rule::{Atom, KeyPart, LimitKind, LookBehind, Pattern, Rule};
+use super::table::Table;
 use crate::event::Schema;
 
 /// Equal for two rules that differ only in comments, layout, label names, the spelling of durations
@@ -56,6 +57,11 @@ impl Writer<'_> {
     fn rule(&mut self, rule: &Rule) -> fmt::Result {
         self.key(rule)?;
         write!(self.text, "{:?}", (&rule.look_behinds, rule.select, rule.report, rule.suppress))?;
+        match rule.table.as_deref() {
+            Some(Table::File(_)) => self.text += "from a file",
+            Some(Table::Events(plan)) => write!(self.text, "{:?}", (plan.removing, plan.within, plan.keep))?,
+            None => {}
+        }
         self.pattern(&rule.pattern)?;
         for atom in &rule.atoms {
             self.atom(atom)?;
@@ -138,6 +144,8 @@ impl Writer<'_> {
             Matches(_, regexes) => regexes.iter().try_for_each(|regex| write!(out, "{:?}", regex.hir.to_string()))?,
             Like(_, _, case) => write!(out, "{case:?}")?,
             LikeAny(_, patterns) => write!(out, "{:?}", patterns.identity())?,
+            Lookup(lookup, _) => write!(out, "{:?}", (&lookup.table.name, &lookup.column))?,
+            InTable(_, table) | InTableNetworks(_, table) => write!(out, "{:?}", table.name)?,
             Each(_, steps) => write!(out, "{steps:?}")?,
             Item(_, index) => write!(out, "{index:?}")?,
             InNetworks(_, networks) => write!(out, "{networks:?}")?,

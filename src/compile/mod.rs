@@ -12,6 +12,7 @@ mod program;
 pub mod rule;
 mod rule_program;
 pub mod settings;
+pub mod table;
 mod versions;
 
 pub use dispatch::Candidate;

@@ -11,6 +11,7 @@ use super::ids::RuleId;
 use super::rule::{Declaration, Rule, RuleSet};
 use super::rule_program::{RuleProgram, compile_rules};
 use super::settings::InputSettings;
+use super::table::{OtherTables, TableFile, TableShape};
 use super::versions::{EarlierRules, add_earlier};
 use crate::event::{FieldId, Path, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
@@ -24,6 +25,7 @@ pub struct CompileOptions {
     pub keep_events: bool,
     pub tags: Tags,
     pub optimisations: Optimisations,
+    pub other_tables: OtherTables,
 }
 
 /// Which of its events a detection shows the tags of, in place of the events. See [`Path::of_tag`].
@@ -55,7 +57,7 @@ pub struct Program {
     pub dispatch: Dispatch,
     /// The field that holds the entire event or its tag, if detections show those.
     pub whole_event_field: Option<FieldId>,
-    tags: Tags,
+    pub tags: Tags,
     pub optimisations: Optimisations,
 }
 
@@ -87,7 +89,7 @@ impl Program {
         is_selected: &dyn Fn(Span) -> bool,
         regex_memory: &mut RegexMemory,
     ) -> Result<Program, CompileError> {
-        let (checked, diagnostics) = check_selected(&sources, &options.input, is_selected, regex_memory);
+        let (checked, diagnostics) = check_selected(&sources, options, is_selected, regex_memory);
         match checked {
             Some(set) => Program::of_checked(sources, set, Vec::new(), options, diagnostics),
             None => Err(CompileError { sources, diagnostics }),
@@ -110,6 +112,7 @@ impl Program {
             keep_events,
             tags: self.tags,
             optimisations: self.optimisations,
+            other_tables: OtherTables::default(),
         }
     }
 
@@ -134,7 +137,7 @@ impl Program {
                 return Err(CompileError { sources, diagnostics });
             }
         };
-        let dispatch = Dispatch::new(&rules, &rule_programs, &schema, optimisations);
+        let dispatch = Dispatch::new(&rules, &rule_programs, &schema, optimisations, |_| true);
         Ok(Program {
             sources,
             warnings: diagnostics,
@@ -155,15 +158,9 @@ impl Program {
     /// A smaller program with the same detections for `rule`: that rule, and those that feed it. `None` if it needs
     /// every rule.
     pub fn subprogram_for(&self, rule: RuleId) -> Option<Program> {
-        let mut needed_types = HashSet::from_iter([self.rules[rule].kind]);
-        let mut needed_rules = HashSet::default();
-        // In running order a rule comes after all that it reads, so one pass backwards finds them all.
-        for rule in self.rules.iter().rev() {
-            if needed_types.contains(&rule.kind) {
-                needed_rules.insert(rule.span);
-                needed_types.extend(rule.atoms.iter().filter_map(|atom| atom.kind));
-            }
-        }
+        let needed_types = self.types_behind([self.rules[rule].kind], |_| true);
+        let needed = self.rules.iter().filter(|rule| needed_types.contains(&rule.kind));
+        let needed_rules: HashSet<Span> = needed.map(|rule| rule.span).collect();
         // A `sys.Overflow` can come from any rule.
         if needed_rules.len() == self.rules.len() || needed_types.contains(&self.schema.type_id("sys.Overflow")) {
             return None;
@@ -171,6 +168,43 @@ impl Program {
         let is_needed = |span| needed_rules.contains(&span);
         Program::with_selected_rules(self.sources.clone(), &self.options(), &is_needed, &mut RegexMemory::default())
             .ok()
+    }
+
+    /// These types, and all that their rules take or look up, at any remove. It goes on only through the rules that
+    /// `is_followed` chooses.
+    pub fn types_behind(
+        &self,
+        types: impl IntoIterator<Item = TypeId>,
+        is_followed: impl Fn(&Rule) -> bool,
+    ) -> HashSet<TypeId> {
+        let mut makers: HashMap<TypeId, Vec<&Rule>> = HashMap::default();
+        for rule in self.rules.iter().filter(|rule| is_followed(rule)) {
+            makers.entry(rule.kind).or_default().push(rule);
+        }
+        let mut found = HashSet::default();
+        let mut unvisited = Vec::from_iter(types);
+        while let Some(kind) = unvisited.pop() {
+            found.insert(kind);
+            unvisited.extend(makers.remove(&kind).into_iter().flatten().flat_map(Rule::kinds_read));
+        }
+        found
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = (RuleId, &Rule)> {
+        RuleId::all().zip(&self.rules).filter(|(_, rule)| rule.is_table())
+    }
+
+    pub fn table_files(&self) -> impl Iterator<Item = (RuleId, &TableFile)> {
+        RuleId::all().zip(&self.rules).filter_map(|(id, rule)| Some((id, rule.table_file()?)))
+    }
+
+    pub fn table_shapes(&self) -> Vec<TableShape> {
+        let shape = |(_, table): (_, &Rule)| TableShape {
+            name: table.name.clone(),
+            key: table.key.iter().map(|part| part.path(&self.schema).to_string()).collect(),
+            columns: table.table_file().is_none().then(|| table.emit.iter().map(|(name, _)| name.clone()).collect()),
+        };
+        self.tables().map(shape).collect()
     }
 
     pub fn current_rules(&self) -> impl Iterator<Item = &Rule> {
@@ -195,12 +229,12 @@ impl Program {
     }
 
     /// For a caller that itself carries detections from rule to rule. The engine outputs every detection, even a
-    /// private rule's, and dispatches none.
-    pub fn without_cascade(mut self) -> Program {
+    /// private rule's, and dispatches them only to the rules that `is_reached` chooses.
+    pub fn with_cascade_among(mut self, is_reached: impl Fn(RuleId) -> bool) -> Program {
         for rule in &mut self.rules {
-            rule.private = false;
+            rule.private = rule.is_table();
         }
-        self.dispatch = Dispatch::new(&[], &[], &self.schema, self.optimisations);
+        self.dispatch = Dispatch::new(&self.rules, &self.rule_programs, &self.schema, self.optimisations, is_reached);
         self.dispatch.representative = RuleId::all().take(self.rules.len()).collect();
         self
     }

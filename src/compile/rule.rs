@@ -1,8 +1,9 @@
 //! Rules that have passed the checker, with their names resolved.
 
-use super::expr::{Attribute, Expr, Scope, Subject};
+use super::expr::{Attribute, Expr, Scope, Subject, TableName};
 pub use super::ids::{AtomId, ConditionId, LabelId, LimitId};
 use super::settings::InputSettings;
+use super::table::{Table, TableFile, TablePlan};
 use super::{Edition, RuleId};
 use crate::event::time::{Period, Zone};
 use crate::event::{FieldId, Nanos, Path, Schema, TypeId, Value};
@@ -32,6 +33,7 @@ pub struct Declaration {
     pub condition: Expr,
 }
 
+/// A table is one too, since it runs among the rules as a private rule would.
 #[derive(Debug)]
 pub struct Rule {
     pub name: String,
@@ -60,6 +62,10 @@ pub struct Rule {
     pub report: Report,
     pub suppress: Option<Suppress>,
     pub emit: Vec<(String, Expr)>,
+    /// Present for a table. It then has no attempts, and its pattern is just the choice of the events that it takes.
+    pub table: Option<Box<Table>>,
+    /// The tables that it looks up, once each.
+    pub looked_up: Vec<TypeId>,
     /// Present if it is an earlier version. Its spans are then in that edition's text.
     pub edition: Option<Edition>,
     /// The other versions of it that have the same key, the oldest first.
@@ -73,8 +79,30 @@ impl Rule {
         self.edition.is_none()
     }
 
+    pub fn is_table(&self) -> bool {
+        self.table.is_some()
+    }
+
+    pub fn table_file(&self) -> Option<&TableFile> {
+        if let Table::File(file) = self.table.as_deref()? { Some(file) } else { None }
+    }
+
+    #[inline]
+    pub fn table_plan(&self) -> Option<&TablePlan> {
+        if let Table::Events(plan) = self.table.as_deref()? { Some(plan) } else { None }
+    }
+
+    /// The types that its atoms name, and the tables that it looks up.
+    pub fn kinds_read(&self) -> impl Iterator<Item = TypeId> {
+        self.atoms.iter().filter_map(|atom| atom.kind).chain(self.looked_up.iter().copied())
+    }
+
     pub fn types_read<'a>(&'a self, schema: &'a Schema) -> impl Iterator<Item = &'a str> {
-        self.atoms.iter().filter_map(|atom| schema.type_name(atom.kind?))
+        self.kinds_read().filter_map(|kind| schema.type_name(kind))
+    }
+
+    pub fn lookups(&self) -> impl Iterator<Item = (&TableName, &Expr)> {
+        self.expressions().filter(|_| !self.looked_up.is_empty()).flat_map(Expr::lookups)
     }
 
     /// The conditions of its atoms, such as `v > 1` in `A(v > 1)`.

@@ -33,13 +33,13 @@ pub(super) fn add_earlier(set: &mut RuleSet, earlier: &[EarlierRules], overrides
         let overrides = overrides.in_zone(zone.clone());
         let Some((rules, was_defined)) = check_earlier(sources, &overrides, names, &mut set.schema) else { continue };
         let is_gone = |name: &str| was_defined.contains(name) && !defined.contains(name);
-        for rule in rules.into_iter().filter(|rule| !rule.types_read(&set.schema).any(is_gone)) {
+        for rule in rules.into_iter().filter(|rule| !rule.is_table() && !rule.types_read(&set.schema).any(is_gone)) {
             by_name.entry(rule.name.clone()).or_default().push(Rule { edition: Some(*edition), ..rule });
         }
     }
     let mut rules = Vec::new();
     for current in set.rules.drain(..) {
-        let versions = by_name.remove(&current.name).unwrap_or_default();
+        let versions = by_name.remove(&current.name).filter(|_| !current.is_table()).unwrap_or_default();
         rules.extend(versions.into_iter().map(|rule| Rule { private: current.private, ..rule }));
         rules.push(current);
     }

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use super::EngineOptions;
 use super::derived::DerivedQueue;
 use super::detection::{Detection, OVERFLOW, Sink};
 use super::group::{Group, Groups};
@@ -10,9 +11,10 @@ use super::matchers::{Matcher, Resources, Scratch};
 use super::observer::Observer;
 use super::reporter::{Destinations, Reporter};
 use super::runner::RuleRunner;
-use super::state::ids::{EventNumber, Handle};
+use super::state::ids::{EventNumber, Handle, TableId};
 use super::state::key_text::key_of;
 use super::state::rule::RuleState;
+use super::tables::{Contents, Tables};
 use super::timers::{Timer, TimerQueue};
 use super::turn::{AtomCache, CompiledRule, Turn};
 use super::versions::{UsedEvents, fetch_suppressions, suppressing_alike};
@@ -25,20 +27,30 @@ use crate::event::{Event, Nanos, Path, Value};
 pub struct Outputs<'a> {
     pub sink: Sink<'a>,
     pub observer: Option<&'a dyn Observer>,
+    /// Those of another engine, for lookups to read in place of its own.
+    pub tables: Option<&'a Tables>,
+}
+
+impl<'a> Outputs<'a> {
+    #[inline]
+    pub fn to(sink: Sink<'a>) -> Outputs<'a> {
+        Outputs { sink, observer: None, tables: None }
+    }
 }
 
 #[derive(Debug)]
 pub struct Cascade {
-    max_attempts: usize,
+    pub options: EngineOptions,
     /// In running order.
     pub rules: Vec<RuleState>,
     pub groups: Groups,
+    pub tables: Tables,
     pub timers: TimerQueue,
     /// Everything up to here has been applied.
     pub clock: Nanos,
-    derived: DerivedQueue,
+    pub derived: DerivedQueue,
     /// The rules that have dropped state since the last input event or instant.
-    overflowed: Vec<RuleId>,
+    pub overflowed: Vec<RuleId>,
     /// When each rule's overflow was last reported.
     pub last_overflow: BTreeMap<RuleId, Nanos>,
     pub warnings: RuleWarnings,
@@ -46,22 +58,22 @@ pub struct Cascade {
     used: Vec<UsedEvents>,
     /// How many of those have ended their attempts.
     used_applied: usize,
-    buffers: Buffers,
+    pub buffers: Buffers,
 }
 
 /// Working space, which is kept so that turns need not allocate.
 #[derive(Debug, Default)]
-struct Buffers {
+pub struct Buffers {
     atoms: AtomCache,
     matchers: Scratch,
-    key_text: String,
+    pub key_text: String,
     /// The timers of the current instant, in running order.
     due: BinaryHeap<Reverse<(RuleId, Handle)>>,
     due_for_rule: Vec<Handle>,
 }
 
 impl Cascade {
-    pub fn new(program: &Program, max_attempts: usize) -> Cascade {
+    pub fn new(program: &Program, options: EngineOptions) -> Cascade {
         let (groups, group_of_rule) = Groups::new(program);
         let new_state =
             |(id, rule): (RuleId, _)| RuleState::new(rule, group_of_rule[id], program.dispatch.representative[id]);
@@ -71,15 +83,20 @@ impl Cascade {
                 state.suppressions = None;
             }
         }
+        let tables = Tables::new(program);
+        for id in tables.ids() {
+            rules[tables[id].rule].table = id;
+        }
         Cascade {
-            max_attempts,
+            options,
             rules,
+            tables,
             used: Vec::new(),
             used_applied: 0,
             groups,
             timers: TimerQueue::default(),
             clock: Nanos::MIN,
-            derived: DerivedQueue::new(max_attempts),
+            derived: DerivedQueue::new(options.max_attempts),
             overflowed: Vec::new(),
             last_overflow: BTreeMap::new(),
             warnings: RuleWarnings::default(),
@@ -111,6 +128,9 @@ impl Cascade {
     #[inline]
     pub fn apply_to(&mut self, event: &Event<'_>, candidate: Candidate, program: &Program, outputs: &mut Outputs<'_>) {
         self.deliver_all_before(candidate.rule, program, outputs);
+        if self.rules[candidate.rule].table != TableId::NONE {
+            return self.give_to_table(candidate.rule, event, program, outputs);
+        }
         let (turn, mut runner) = self.begin_turn(candidate, Some(event), program, outputs);
         runner.on_event(&turn);
         runner.finish();
@@ -129,7 +149,8 @@ impl Cascade {
     fn apply_used_events(&mut self, program: &Program) {
         let all_used = std::mem::take(&mut self.used);
         for used in &all_used[self.used_applied..] {
-            let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
+            let sink = &mut |_: &Detection<'_>| {};
+            let mut outputs = Outputs::to(sink);
             let (turn, mut runner) = self.begin_turn(used.version.into(), None, program, &mut outputs);
             runner.end_attempts_holding(&turn, &used.key, &|event| used.ends(event));
             runner.finish();
@@ -147,7 +168,7 @@ impl Cascade {
         program: &'a Program,
         outputs: &'a mut Outputs<'_>,
     ) -> (Turn<'a>, RuleRunner<'a>) {
-        let rule = CompiledRule::new(candidate, program);
+        let rule = CompiledRule::new(candidate, program, outputs.tables.unwrap_or(&self.tables));
         if self.rules[candidate.rule].has_versions {
             fetch_suppressions(candidate.rule, &mut self.rules, program);
         }
@@ -179,13 +200,13 @@ impl Cascade {
             used: &mut self.used,
             warnings: &mut self.warnings,
         };
-        let reporter = Reporter { state, max_attempts: self.max_attempts, is_muted: false, destinations };
+        let reporter = Reporter { state, max_attempts: self.options.max_attempts, is_muted: false, destinations };
         let resources = Resources { store, timers: &mut self.timers, scratch: &mut self.buffers.matchers, reporter };
         (turn, RuleRunner::new(matcher, resources))
     }
 
     #[inline]
-    fn deliver_all_before(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
+    pub fn deliver_all_before(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) {
         while !self.derived.is_empty() && self.deliver_next_before(rule, program, outputs) {}
     }
 
@@ -193,6 +214,11 @@ impl Cascade {
     fn deliver_next_before(&mut self, rule: RuleId, program: &Program, outputs: &mut Outputs<'_>) -> bool {
         let Some(delivery) = self.derived.pop_before(rule) else { return false };
         let event = delivery.event.view();
+        if self.rules[delivery.reader].table != TableId::NONE {
+            self.count_dropped(delivery.reader, delivery.lost);
+            self.give_to_table(delivery.reader, &event, program, outputs);
+            return true;
+        }
         let (turn, mut runner) = self.begin_turn(delivery.reader.into(), Some(&event), program, outputs);
         runner.resources.reporter.count_dropped(delivery.reader, delivery.lost);
         runner.on_event(&turn);
@@ -205,12 +231,13 @@ impl Cascade {
     /// instant, and then its own timers.
     pub fn fire_next_timers(&mut self, program: &Program, outputs: &mut Outputs<'_>) {
         let now = self.timers.first_due();
+        self.tables.end_moment();
         self.clock = self.clock.max(now);
         let mut last_fired = (RuleId::END, 0);
         loop {
             // A turn can set a timer for this same instant.
             while let Some(timer) = self.timers.pop_due(now) {
-                if is_wanted(timer, &self.rules, &self.groups) {
+                if is_wanted(timer, &self.rules, &self.groups, &self.tables) {
                     self.buffers.due.push(Reverse((timer.rule, timer.target)));
                 }
             }
@@ -231,7 +258,7 @@ impl Cascade {
     pub fn drop_cancelled_timers(&mut self, through: Nanos) {
         while let Some(timer) = self.timers.first()
             && timer.due <= through
-            && !is_wanted(timer, &self.rules, &self.groups)
+            && !is_wanted(timer, &self.rules, &self.groups, &self.tables)
         {
             self.timers.pop_due(timer.due);
         }
@@ -246,6 +273,10 @@ impl Cascade {
         {
             targets.push(target);
             self.buffers.due.pop();
+        }
+        if targets[0] == Handle::NONE {
+            self.buffers.due_for_rule = targets;
+            return self.fire_table_timer(rule, program, outputs);
         }
         let state = &mut self.rules[rule];
         // Observers tell instants apart by their numbers. Partitions need only events to have numbers, and have no
@@ -263,7 +294,7 @@ impl Cascade {
 
     /// Ends the rule's attempts that only seem to be waiting, and tells the observer how far the others have got.
     pub fn review_attempts(&mut self, rule: RuleId, program: &Program, observer: Option<&dyn Observer>) {
-        let mut outputs = Outputs { sink: &mut |_| {}, observer };
+        let mut outputs = Outputs { sink: &mut |_| {}, observer, tables: None };
         let (turn, mut runner) = self.begin_turn(rule.into(), None, program, &mut outputs);
         runner.review_attempts(&turn);
         runner.finish();
@@ -280,7 +311,7 @@ impl Cascade {
             self.used.clear();
             self.used_applied = 0;
         }
-        self.timers.sweep_if_grown(|timer| is_wanted(*timer, &self.rules, &self.groups));
+        self.timers.sweep_if_grown(|timer| is_wanted(*timer, &self.rules, &self.groups, &self.tables));
     }
 
     /// At most one report a second for each rule, since a full rule drops something at every event.
@@ -295,7 +326,7 @@ impl Cascade {
         let values = [
             Value::Text(program.rules[rule].name.as_str().into()),
             count(self.rules[rule].tally.dropped),
-            count(self.max_attempts as u64),
+            count(if program.rules[rule].is_table() { self.options.max_rows } else { self.options.max_attempts } as u64),
         ];
         let fields: Vec<_> = names.iter().zip(values).collect();
         let report = Detection {
@@ -307,6 +338,7 @@ impl Cascade {
             first_event: EventNumber::START,
             fields: &fields,
             events: None,
+            tables: Some(&self.tables),
         };
         (outputs.sink)(&report);
         self.derived.push(&report, program.schema.type_id(OVERFLOW), program);
@@ -315,6 +347,9 @@ impl Cascade {
 }
 
 #[inline]
-fn is_wanted(timer: Timer, rules: &[RuleState], groups: &Groups) -> bool {
+fn is_wanted(timer: Timer, rules: &[RuleState], groups: &Groups, tables: &Tables) -> bool {
+    if timer.target == Handle::NONE {
+        return matches!(&tables[rules[timer.rule].table].contents, Contents::Events(table) if table.alarm == timer.due);
+    }
     groups[rules[timer.rule].group].matcher.alarms().is_current(timer)
 }

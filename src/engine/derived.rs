@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::detection::Detection;
-use crate::compile::{Candidate, Program, RuleId};
+use crate::compile::{Candidate, Program, RuleId, Tags};
 use crate::event::{OwnedEvent, TypeId};
 
 /// However low the limit on attempts is, this many events can wait for each rule.
@@ -55,7 +55,9 @@ impl DerivedQueue {
         if kind == TypeId::OTHER || !program.dispatch.is_read(kind) {
             return;
         }
-        let event = Arc::new(detection.to_event(kind, &program.schema));
+        // The tag of its first event is only for whoever runs the engine.
+        let events = detection.events.filter(|_| program.tags != Tags::First);
+        let event = Arc::new(Detection { events, ..*detection }.to_event(kind, &program.schema));
         self.count += 1;
         for candidate in program.dispatch.rules(&event.view(), &mut self.readers) {
             let reader = candidate.rule.index();

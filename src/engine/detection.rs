@@ -1,6 +1,7 @@
 //! A derived event, as subscribers and other rules get it.
 
 use super::state::ids::EventNumber;
+use super::tables::Tables;
 use crate::compile::RuleId;
 use crate::event::{Header, Nanos, Origin, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
 
@@ -24,6 +25,8 @@ pub struct Detection<'a> {
     pub fields: &'a [(&'a Path, Value<'a>)],
     /// The whole events behind it, if the program keeps them.
     pub events: Option<&'a [Value<'a>]>,
+    /// Those of the engine that is making it, for a reader's own lookups.
+    pub tables: Option<&'a Tables>,
 }
 
 /// A member of a JSON object: the rest of its path, and its value.
@@ -40,9 +43,7 @@ impl Detection<'_> {
         json::write(&Value::Time(self.time), out);
         if !self.fields.is_empty() {
             out.push(',');
-            let members: smallvec::SmallVec<[Member<'_>; 8]> =
-                self.fields.iter().map(|(path, value)| (&path.0[..], value)).collect();
-            write_members(&members, out);
+            write_fields(self.fields, out);
         }
         if let Some(events) = self.events {
             *out += ",\"events\":";
@@ -83,6 +84,20 @@ impl Detection<'_> {
             Value::Missing
         }
     }
+}
+
+/// Appends the fields as one JSON object.
+pub fn write_object(fields: &[(&Path, Value<'_>)], out: &mut String) {
+    out.push('{');
+    write_fields(fields, out);
+    out.push('}');
+}
+
+#[inline]
+fn write_fields(fields: &[(&Path, Value<'_>)], out: &mut String) {
+    let members: smallvec::SmallVec<[Member<'_>; 8]> =
+        fields.iter().map(|(path, value)| (&path.0[..], value)).collect();
+    write_members(&members, out);
 }
 
 /// A name up to its first dot or bracket.

@@ -3,7 +3,7 @@
 //! `cascade` gives each event and instant to the rules that it concerns, in running order. For each rule that is one
 //! `Turn`, which `runner` carries out: it finds the key and calls the rule's matcher (`matchers`). The matcher gives
 //! its matches to `reporter`, which makes detections of them. What lasts between turns is in `state` and `timers`, and
-//! `snapshot` saves and restores it.
+//! `snapshot` saves and restores it. A table takes its turn among the rules (`table_turns`), and its rows are in `tables`.
 
 mod cascade;
 mod derived;
@@ -19,6 +19,8 @@ mod runner;
 mod scope;
 mod snapshot;
 mod state;
+mod table_turns;
+mod tables;
 mod timers;
 mod turn;
 mod versions;
@@ -34,9 +36,14 @@ pub use observer::{Attempt, Cause, Context, Note, Observer};
 use prefetcher::Prefetcher;
 pub use snapshot::{Changes, EditError, Finishing, Snapshot, SnapshotError};
 pub use state::ids::EventNumber;
+use state::ids::TableId;
 pub use state::key_text::{key_parts, key_text};
 use state::rule::Size;
 pub use state::rule::Tally;
+use tables::Contents;
+pub use tables::{
+    BadRow, FileRows, FileRowsBuilder, NetworkSet, RowView, TableState, Tables, rows_by_key, with_key_text,
+};
 use timers::NEVER;
 pub use warnings::{RuleWarning, RuleWarnings};
 
@@ -49,11 +56,13 @@ use crate::event::{Event, Header, Nanos};
 pub struct EngineOptions {
     /// The most live state that one rule may have.
     pub max_attempts: usize,
+    /// The most rows, and the most held events, that one table may have.
+    pub max_rows: usize,
 }
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        EngineOptions { max_attempts: 5_000_000 }
+        EngineOptions { max_attempts: 5_000_000, max_rows: 10_000_000 }
     }
 }
 
@@ -68,7 +77,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(program: Arc<Program>, options: EngineOptions) -> Engine {
-        let cascade = Cascade::new(&program, options.max_attempts);
+        let cascade = Cascade::new(&program, options);
         Engine { program, cascade, concerned: Vec::new(), prefetcher: Prefetcher::default() }
     }
 
@@ -80,7 +89,7 @@ impl Engine {
     /// clock is taken at the clock.
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
-        self.push_observed(event, &mut Outputs { sink, observer: None });
+        self.push_observed(event, &mut Outputs::to(sink));
     }
 
     #[inline(always)]
@@ -98,6 +107,10 @@ impl Engine {
             cascade.fire_next_timers(program, outputs);
         }
         cascade.clock = event.header.time;
+        if cascade.tables.has_news {
+            cascade.announce_rows(&|_| true, program, outputs);
+        }
+        cascade.tables.end_moment();
         let concerned = program.dispatch.rules(event, &mut self.concerned);
         if !concerned.is_empty() {
             cascade.apply(event, concerned, program, outputs);
@@ -106,7 +119,7 @@ impl Engine {
 
     /// Fires the timers that are due at or before `time`.
     pub fn advance_to(&mut self, time: Nanos, sink: Sink<'_>) {
-        self.advance_observed(time, &mut Outputs { sink, observer: None });
+        self.advance_observed(time, &mut Outputs::to(sink));
     }
 
     pub fn advance_observed(&mut self, time: Nanos, outputs: &mut Outputs<'_>) {
@@ -155,6 +168,9 @@ impl Engine {
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.
     pub fn tallies(&self) -> Vec<Tally> {
         let mut tallies: Vec<Tally> = self.cascade.rules.iter().map(|rule| rule.tally).collect();
+        for table in self.cascade.tables.iter() {
+            tallies[table.rule].rows = table.row_count() as u64;
+        }
         for (rule, _) in self.waiting_attempts() {
             tallies[rule].waiting += 1;
         }
@@ -234,9 +250,10 @@ impl Engine {
     pub fn push_to(&mut self, event: &Event<'_>, rules: &[RuleId], sink: Sink<'_>) {
         self.advance_to(event.header.time.saturating_sub(1), sink);
         self.cascade.clock = event.header.time;
+        self.cascade.tables.end_moment();
         self.concerned.clear();
         self.concerned.extend(rules.iter().copied().map(Candidate::from));
-        self.cascade.apply(event, &self.concerned, &self.program, &mut Outputs { sink, observer: None });
+        self.cascade.apply(event, &self.concerned, &self.program, &mut Outputs::to(sink));
     }
 
     /// Applies an event to some rules only, once every earlier timer has fired. `number` counts the events of all
@@ -249,8 +266,9 @@ impl Engine {
         rules: impl Iterator<Item = Candidate>,
         sink: Sink<'_>,
     ) {
-        let outputs = &mut Outputs { sink, observer: None };
+        let outputs = &mut Outputs::to(sink);
         self.cascade.clock = event.header.time;
+        self.cascade.tables.end_moment();
         self.cascade.begin_input_event();
         for candidate in rules {
             let event_number = &mut self.cascade.rules[candidate.rule].event_number;
@@ -268,7 +286,7 @@ impl Engine {
     /// Fires the timers of the earliest instant that has any.
     #[inline]
     pub fn fire_next_timers(&mut self, sink: Sink<'_>) {
-        self.cascade.fire_next_timers(&self.program, &mut Outputs { sink, observer: None });
+        self.cascade.fire_next_timers(&self.program, &mut Outputs::to(sink));
     }
 
     /// Moves the clock to where other engines have got, without firing the timers of that instant.
@@ -278,12 +296,73 @@ impl Engine {
 }
 
 /// How many more events `rule` can take, across these engines, before it could reach its limit.
-pub fn events_until_limit<'e>(engines: impl Iterator<Item = &'e Engine>, rule: RuleId, max_attempts: usize) -> usize {
-    let mut left = Size::limit(max_attempts);
-    for engine in engines {
-        left = left.minus(engine.cascade.rules[rule].size);
+pub fn events_until_limit<'e>(
+    engines: impl Iterator<Item = &'e Engine>,
+    rule: RuleId,
+    options: EngineOptions,
+) -> usize {
+    let mut left = Size::limit(options.max_attempts);
+    let mut rows_left = options.max_rows;
+    for Engine { cascade, program, .. } in engines {
+        let state = &cascade.rules[rule];
+        left = left.minus(state.size);
+        if let Some(plan) = program.rules[rule].table_plan()
+            && let Contents::Events(table) = &cascade.tables[state.table].contents
+        {
+            rows_left = rows_left.saturating_sub(table.size());
+            // An event can add a value to each of the totals.
+            left.events = left.events.min(rows_left / plan.aggregates.len().max(1));
+        }
     }
     left.runs.min(left.events)
+}
+
+/// Tables.
+impl Engine {
+    pub fn tables(&self) -> &Tables {
+        &self.cascade.tables
+    }
+
+    /// `table` is one.
+    pub fn table(&self, table: RuleId) -> &TableState {
+        &self.cascade.tables[self.cascade.rules[table].table]
+    }
+
+    /// Whether the table's changes are to go to the sink, as a rule's detections do.
+    pub fn watch(&mut self, table: RuleId, is_watched: bool) {
+        let id = self.cascade.rules[table].table;
+        if id != TableId::NONE {
+            self.cascade.tables[id].is_watched = is_watched;
+        }
+    }
+
+    /// Gives a table from a file these rows in place of those that it had. Lookups see them at once. The differences
+    /// are changes just before the next event, or at [`Engine::announce_rows`].
+    pub fn set_rows(&mut self, table: RuleId, rows: Arc<FileRows>) {
+        let tables = &mut self.cascade.tables;
+        if let Contents::File(file) = &mut tables[self.cascade.rules[table].table].contents {
+            file.set_rows(rows);
+            tables.look_for_news();
+        }
+    }
+
+    /// Whether some rows that were set have not been announced yet.
+    pub fn has_rows_to_announce(&self) -> bool {
+        self.cascade.tables.has_news
+    }
+
+    /// Fires the timers before `time`, and then makes changes of the rows that were set. Only those of the tables that
+    /// `is_passed_on` chooses reach rules and the sink.
+    pub fn announce_rows(&mut self, time: Nanos, is_passed_on: &dyn Fn(RuleId) -> bool, outputs: &mut Outputs<'_>) {
+        self.advance_observed(time.saturating_sub(1), outputs);
+        self.cascade.clock = self.cascade.clock.max(time);
+        self.cascade.announce_rows(is_passed_on, &self.program, outputs);
+    }
+
+    /// Lookups from outside see the rows as they were before the latest event or instant, until this is called.
+    pub fn end_moment(&mut self) {
+        self.cascade.tables.end_moment();
+    }
 }
 
 /// For an engine whose rules are not trusted, such as a subscriber's pattern.

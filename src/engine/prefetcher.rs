@@ -8,7 +8,7 @@ use super::cascade::Cascade;
 use super::group::Group;
 use super::matchers::Matcher;
 use super::scope::EventScope;
-use super::state::ids::{GroupId, KeyId, RunId};
+use super::state::ids::{GroupId, Handle, KeyId, RunId};
 use super::state::key_text::key_text;
 use crate::compile::{Candidate, Program};
 use crate::event::{Event, Nanos, TypeId};
@@ -169,7 +169,7 @@ impl Prefetcher {
             else {
                 return;
             };
-            let scope = EventScope { event, step_budget: None, named_values: None };
+            let scope = EventScope::of(event);
             let zone = &program.rules[representative].zone;
             let Some(hash) = runs.index.hash(key_hash, &expr.value(&scope), zone) else { return };
             runs.index.prefetch_slot(hash);
@@ -192,7 +192,7 @@ impl Prefetcher {
 /// The nearer a timer is, the further along its chain this fetches: the rule, the alarm, the run, then its key and
 /// first event.
 fn fetch_for_upcoming_timers(cascade: &Cascade) {
-    let upcoming = |stage: usize| cascade.timers.upcoming(stage * LAG);
+    let upcoming = |stage: usize| cascade.timers.upcoming(stage * LAG).filter(|timer| timer.target != Handle::NONE);
     let run_to_wake = |stage: usize| {
         let timer = upcoming(stage)?;
         let Group { store, matcher } = cascade.group_of(timer.rule);

@@ -160,6 +160,7 @@ impl Reporter<'_> {
             first_event: first.event_number,
             fields: &fields,
             events: events.as_deref(),
+            tables: Some(rule.tables),
         };
         if !own.private {
             (self.destinations.sink)(&detection);

@@ -5,8 +5,9 @@ use super::state::history::{History, Segment, TakenEvents};
 use super::state::ids::EventId;
 use super::state::loops::{LoopRange, WhereBounds};
 use super::state::totals::RunningTotals;
+use super::tables::Tables;
 use super::turn::Turn;
-use crate::compile::expr::{Attribute, NamedValues, Scope, StepBudget, Subject};
+use crate::compile::expr::{Attribute, NamedValues, Rows, Scope, StepBudget, Subject};
 use crate::compile::plan::{LoopCondition, Plan};
 use crate::compile::rule::{AtomId, ConditionId, LabelId, Rule};
 use crate::event::{Event, Value};
@@ -21,6 +22,15 @@ pub struct EventScope<'a> {
     pub event: &'a Event<'a>,
     pub step_budget: Option<&'a StepBudget>,
     pub named_values: Option<&'a NamedValues>,
+    pub rows: Option<&'a Tables>,
+}
+
+impl<'a> EventScope<'a> {
+    /// With no limit on steps, and no rows.
+    #[inline]
+    pub fn of(event: &'a Event<'a>) -> EventScope<'a> {
+        EventScope { event, step_budget: None, named_values: None, rows: None }
+    }
 }
 
 impl Scope for EventScope<'_> {
@@ -36,6 +46,11 @@ impl Scope for EventScope<'_> {
 
     fn named_values(&self) -> Option<&NamedValues> {
         self.named_values
+    }
+
+    #[inline]
+    fn rows(&self) -> Option<&dyn Rows> {
+        Some(self.rows?)
     }
 }
 
@@ -68,6 +83,10 @@ impl Scope for FirstEventScope<'_> {
     fn step_budget(&self) -> Option<&StepBudget> {
         self.history.step_budget.as_ref()
     }
+
+    fn rows(&self) -> Option<&dyn Rows> {
+        Some(self.turn.rule.tables)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +97,7 @@ pub struct RunScope<'a> {
     pub taken: &'a TakenEvents,
     /// The event under test, and the label of the atom that tests it.
     pub tested: Option<(&'a Event<'a>, Option<LabelId>)>,
+    pub tables: &'a Tables,
 }
 
 impl RunScope<'_> {
@@ -212,6 +232,11 @@ impl Scope for RunScope<'_> {
     #[inline]
     fn step_budget(&self) -> Option<&StepBudget> {
         self.history.step_budget.as_ref()
+    }
+
+    #[inline]
+    fn rows(&self) -> Option<&dyn Rows> {
+        Some(self.tables)
     }
 }
 

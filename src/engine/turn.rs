@@ -9,6 +9,7 @@ use super::state::ids::{EventId, EventNumber, Handle};
 use super::state::key_text::EventKey;
 use super::state::periods::PeriodPlace;
 use super::state::store::Store;
+use super::tables::Tables;
 use super::timers::Timer;
 use crate::compile::automaton::Automaton;
 use crate::compile::expr::NamedValues;
@@ -26,14 +27,16 @@ pub struct CompiledRule<'a> {
     pub definition: &'a Rule,
     pub rule_program: &'a RuleProgram,
     pub automaton: &'a Automaton,
+    /// What its lookups read.
+    pub tables: &'a Tables,
 }
 
 impl<'a> CompiledRule<'a> {
     #[inline]
-    pub fn new(candidate: Candidate, program: &'a Program) -> CompiledRule<'a> {
+    pub fn new(candidate: Candidate, program: &'a Program, tables: &'a Tables) -> CompiledRule<'a> {
         let definition = &program.rules[candidate.representative];
         let rule_program = &program.rule_programs[candidate.representative];
-        CompiledRule { candidate, program, definition, rule_program, automaton: &rule_program.automaton }
+        CompiledRule { candidate, program, definition, rule_program, automaton: &rule_program.automaton, tables }
     }
 
     #[inline]
@@ -49,7 +52,7 @@ impl<'a> CompiledRule<'a> {
     /// What expressions see of a run that has taken these events.
     #[inline]
     pub fn scope<'s>(&'s self, taken: &'s TakenEvents, history: &'s History) -> RunScope<'s> {
-        RunScope { rule: self.definition, plan: self.plan(), history, taken, tested: None }
+        RunScope { rule: self.definition, plan: self.plan(), history, taken, tested: None, tables: self.tables }
     }
 }
 
@@ -148,7 +151,7 @@ impl Turn<'_> {
     #[inline]
     pub fn scope_of<'s>(&'s self, event: &'s Event<'s>, history: &'s History) -> EventScope<'s> {
         let named_values = self.atoms.named_values.as_ref().filter(|_| !event.header.derived);
-        EventScope { event, step_budget: history.step_budget.as_ref(), named_values }
+        EventScope { event, step_budget: history.step_budget.as_ref(), named_values, rows: Some(self.rule.tables) }
     }
 
     fn passes_shared_tests(&self, id: AtomId, event: &Event<'_>, history: &History) -> bool {

@@ -27,6 +27,7 @@ pub struct RuleWarning {
 enum Topic {
     Keyless(RuleId, TypeId),
     BadLimit(RuleId),
+    Unloaded(RuleId),
 }
 
 /// An attempt could not work out a limit.
@@ -70,10 +71,11 @@ impl RuleWarnings {
         if self.topics.contains(&topic) {
             return;
         }
-        let scope = EventScope { event, step_budget: None, named_values: None };
+        let scope = EventScope::of(event);
         let may_fit = |atom: &Atom| {
             let mut parts = atom.condition.iter().flat_map(Expr::conjuncts);
-            atom.kind == Some(kind) && parts.all(|part| !part.reads().only_this_event(atom.label) || part.holds(&scope))
+            let is_unknown = |part: &Expr| !part.reads().only_this_event(atom.label) || part.lookups().next().is_some();
+            atom.kind == Some(kind) && parts.all(|part| is_unknown(part) || part.holds(&scope))
         };
         let Some(missing) = rule.key.iter().find(|part| part.value(event).is_missing()) else { return };
         let (Some(name), true) = (program.schema.type_name(kind), rule.atoms.iter().any(may_fit)) else { return };
@@ -93,6 +95,16 @@ impl RuleWarnings {
         let help = help.into();
         self.topics.insert(topic);
         self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
+    }
+
+    /// For a table from a file that has not been given its rows by the first event.
+    pub(super) fn add_unloaded(&mut self, program: &Program, id: RuleId, time: Nanos) {
+        let (topic, table) = (Topic::Unloaded(id), &program.rules[id]);
+        if let Some(file) = table.table_file().filter(|_| self.topics.insert(topic)) {
+            let cause = format!("the table `{}` is empty, since no file is read here", table.name);
+            let help = format!("`cantab run` reads `{}`; a program gives the rows with `Engine::set_rows`", file.path);
+            self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
+        }
     }
 
     pub(super) fn add_bad_limit(&mut self, program: &Program, id: RuleId, bad: &BadLimit, time: Nanos) {

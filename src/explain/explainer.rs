@@ -29,7 +29,7 @@ impl Explainer {
     pub fn new(program: Arc<Program>, focus: Focus) -> Explainer {
         let mut rules = Vec::new();
         for (id, rule) in RuleId::all().zip(&program.rules) {
-            if focus.rule.is_none_or(|only| only == id) {
+            if focus.rule.is_none_or(|only| only == id) && !rule.is_table() {
                 rules.push(Some(ObservedRule { steps: steps_of(rule), record: RuleRecord::default() }));
             } else {
                 rules.push(None);

@@ -13,7 +13,7 @@ use crate::syntax::Sources;
 
 /// The wall time.
 pub const NOW: Nanos = 1_760_000_000 * SECOND;
-pub const LIMITS: EngineOptions = EngineOptions { max_attempts: 200 };
+pub const LIMITS: EngineOptions = EngineOptions { max_rows: 1_000, max_attempts: 200 };
 /// The matches of `select any report all` can double with each event.
 const MOST_EVENTS: usize = 12;
 

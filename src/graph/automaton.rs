@@ -14,8 +14,12 @@ use crate::event::time::format_span;
 /// How many transitions one arrow lists, and how many limits or guards one label does.
 const MAX_LISTED: usize = 6;
 
+/// A table has none, and gets the part of the cascade that feeds it.
 pub fn automaton(program: &Program, id: RuleId) -> Diagram {
     let rule = &program.rules[id];
+    if rule.is_table() {
+        return super::cascade(program.subprogram_for(id).as_ref().unwrap_or(program));
+    }
     let automaton = &*program.rule_programs[id].automaton;
     let mut walk = Walk {
         rule,

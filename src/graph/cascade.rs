@@ -29,17 +29,34 @@ pub fn cascade(program: &Program) -> Diagram {
             if is_taken {
                 diagram.arrows.push(Arrow { from, to, stroke: Stroke::Plain, lines: Vec::new() });
             } else {
-                diagram.arrows.push(Arrow { from, to, stroke: Stroke::Absence, lines: Tone::Veto.lines("not") });
+                diagram.arrows.push(Arrow {
+                    from,
+                    to,
+                    stroke: Stroke::Absence,
+                    lines: Tone::Veto.lines(if rule.is_table() { "unless" } else { "not" }),
+                });
             }
         }
         let mut lines = Tone::Name.lines(&rule.name);
-        let remark = format!("{}{}", if rule.private { "private" } else { "" }, wording::key(program, rule));
+        let (kind, shape) = match rule {
+            _ if rule.is_table() => ("table", Shape::Table),
+            _ if rule.private => ("private", Shape::Faint),
+            _ => ("", Shape::Detection),
+        };
+        let remark = format!("{kind}{}", wording::key(program, rule));
         if !remark.is_empty() {
             lines.extend(Tone::Remark.lines(&remark));
         }
-        let shape = if rule.private { Shape::Faint } else { Shape::Detection };
+        lines.extend(rule.table_file().into_iter().flat_map(|file| Tone::Event.lines(&file.path)));
         nodes.insert(Some(rule.kind), diagram.add(shape, lines));
         diagram.nodes[to].rule = Some(drawn);
+    }
+    // A rule may look up a table that runs after it.
+    let lookups = program.rules.iter().flat_map(|rule| rule.looked_up.iter().map(|table| (*table, rule.kind)));
+    for (table, rule) in lookups.take(MAX_ARROWS - diagram.arrows.len()) {
+        if let (Some(&from), Some(&to)) = (nodes.get(&Some(table)), nodes.get(&Some(rule))) {
+            diagram.arrows.push(Arrow { from, to, stroke: Stroke::Immediate, lines: Tone::Guard.lines("lookup") });
+        }
     }
     diagram
 }

@@ -33,6 +33,7 @@ pub enum Shape {
     State,
     /// Something that makes detections.
     Detection,
+    Table,
     /// A private rule, or what did not fit.
     Faint,
 }
@@ -50,7 +51,7 @@ pub enum Stroke {
     Plain,
     Strong,
     Timer,
-    /// Followed with no event.
+    /// Followed with no event, or a lookup.
     Immediate,
     Absence,
 }

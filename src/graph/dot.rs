@@ -11,6 +11,7 @@ impl Diagram {
             let style = match node.shape {
                 Shape::Source => ", shape=ellipse",
                 Shape::State => "",
+                Shape::Table => ", shape=cylinder",
                 Shape::Detection => ", peripheries=2",
                 Shape::Faint => ", style=\"rounded,dashed\"",
             };

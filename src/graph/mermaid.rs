@@ -12,6 +12,7 @@ impl Diagram {
             let (open, close) = match node.shape {
                 Shape::Source => ("([", "])"),
                 Shape::State | Shape::Faint => ("(", ")"),
+                Shape::Table => ("[(", ")]"),
                 Shape::Detection => ("[[", "]]"),
             };
             out += &format!("  n{index}{open}{}{close}\n", label(&node.lines));

@@ -177,6 +177,7 @@ impl<'d> Canvas<'d> {
         let outline = match node.shape {
             Shape::Source => rectangle("box", 0.0, 18.0),
             Shape::State => rectangle("box", 0.0, 8.0),
+            Shape::Table => rectangle("box", 0.0, 0.0) + &rectangle("box", 3.5, 0.0),
             Shape::Faint => rectangle("box faint", 0.0, 8.0),
             Shape::Detection => rectangle("box detection", 0.0, 8.0) + &rectangle("box detection", 3.5, 5.0),
         };

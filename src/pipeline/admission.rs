@@ -40,6 +40,7 @@ pub fn refuse_rule_names(batch: &mut Batch, plan: &DecodePlan) {
         return;
     }
     let program = &plan.program;
+    let tables: Vec<_> = program.tables().map(|(_, table)| table.kind).collect();
     refuse_rows(batch, plan, Reason::Other, |batch, index| {
         let kind = batch.rows[index].kind;
         if !plan.is_derived[kind.index()]
@@ -47,8 +48,12 @@ pub fn refuse_rule_names(batch: &mut Batch, plan: &DecodePlan) {
         {
             return None;
         }
-        let cause = format!("its type {} is the name of a rule", excerpt(program.schema.type_name(kind)?));
-        Some(Refusal { cause, help: "rename the type or the rule" })
+        let name = excerpt(program.schema.type_name(kind)?);
+        Some(if tables.contains(&kind) {
+            Refusal { cause: format!("its type {name} is the name of a table"), help: "rename the type or the table" }
+        } else {
+            Refusal { cause: format!("its type {name} is the name of a rule"), help: "rename the type or the rule" }
+        })
     });
 }
 

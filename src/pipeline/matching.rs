@@ -1,9 +1,13 @@
 //! The stage that gives events, in time order, to the engine or to its partitions, and their detections to an output.
 
+use std::sync::Arc;
+
 use super::consumer::Consumer;
 use super::partition::Partitions;
+use super::table_rows::LoadedRows;
 use crate::codec::Problem;
-use crate::engine::{Detection, Engine, Observer, Outputs, RuleWarning, Tally};
+use crate::compile::RuleId;
+use crate::engine::{Detection, Engine, Observer, Outputs, RuleWarning, TableState, Tally};
 use crate::event::{Event, Nanos};
 
 /// Where the results of matching go. Whatever it does not ask for is dropped.
@@ -77,6 +81,28 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         }
     }
 
+    /// As [`Engine::set_rows`]. If there are partitions, they have had no event yet.
+    pub fn set_rows(&mut self, loaded: &LoadedRows) {
+        match &mut self.partitions {
+            Some(partitions) => partitions.set_rows(loaded.table, &loaded.rows),
+            None => self.engine.set_rows(loaded.table, Arc::clone(&loaded.rows)),
+        }
+    }
+
+    /// As [`Engine::announce_rows`], for a stage with no partitions.
+    pub fn announce_rows(&mut self, time: Nanos) {
+        let sink = &mut |found: &Detection<'_>| self.output.detection(found);
+        self.engine.announce_rows(time, &|_| true, &mut Outputs { sink, observer: self.observer.get(), tables: None });
+    }
+
+    /// Between them they have the table's rows, once the stage is flushed.
+    pub fn parts_of_table(&self, table: RuleId) -> Vec<&TableState> {
+        match &self.partitions {
+            Some(partitions) => partitions.engines_with(table).map(|engine| engine.table(table)).collect(),
+            None => vec![self.engine.table(table)],
+        }
+    }
+
     /// Each rule's exact counts, once the input has ended and the stage is flushed.
     pub fn final_tallies(&mut self) -> Vec<Tally> {
         if let Some(partitions) = &mut self.partitions {
@@ -110,7 +136,10 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
             self.join_partitions();
         }
         let observer = self.observer.get();
-        self.engine.push_observed(event, &mut Outputs { sink: &mut |found| self.output.detection(found), observer });
+        self.engine.push_observed(
+            event,
+            &mut Outputs { sink: &mut |found| self.output.detection(found), observer, tables: None },
+        );
         self.output.clock(event.header.time);
     }
 
@@ -120,7 +149,7 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
         } else {
             let observer = self.observer.get();
             let sink = &mut |found: &Detection<'_>| self.output.detection(found);
-            self.engine.advance_observed(time, &mut Outputs { sink, observer });
+            self.engine.advance_observed(time, &mut Outputs { sink, observer, tables: None });
         }
         self.output.clock(time);
     }

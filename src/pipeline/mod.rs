@@ -18,6 +18,7 @@ mod order;
 mod partition;
 mod rewind;
 mod sample;
+mod table_rows;
 #[cfg(test)]
 mod tests;
 
@@ -42,3 +43,4 @@ pub use order::waits::{ClockWaits, InputChange};
 pub use partition::{Partition, Partitions, Render, Workers};
 pub use rewind::Rewound;
 pub use sample::Sample;
+pub use table_rows::{LoadedRows, RowLoader, absent_columns};

@@ -32,6 +32,14 @@ pub trait RunOutput: Consumer {
     /// Called between batches, and before any wait.
     fn between_batches(&mut self, progress: Progress) -> Result<(), Self::Error>;
 
+    /// Whether a table has been given rows that are still to become changes.
+    fn has_new_rows(&self) -> bool {
+        false
+    }
+
+    /// Makes changes of those. No event before `time` will follow.
+    fn announce_new_rows(&mut self, _time: Nanos) {}
+
     /// Waits until what `between_batches` has flushed has been delivered.
     fn await_delivery(&mut self) {}
 
@@ -139,7 +147,13 @@ impl Runner {
             if self.interrupts.is_stop_requested() || self.error.is_some() {
                 break self.stop(output)?;
             }
-            self.checkpoint_if_due(output)?;
+            // Before the first event the rows wait for that.
+            let has_new_rows = self.is_live() && output.has_new_rows() && self.sequencer.time().is_some();
+            if has_new_rows {
+                output.announce_new_rows(self.sequencer.act_at_clock(now));
+                output.between_batches(self.progress(true))?;
+            }
+            self.checkpoint_if_due(has_new_rows, output)?;
             now = self.read(need, output);
             if let Some(watch) = &mut self.hold_up_watch {
                 watch.check(&self.sequencer, &self.reporter);
@@ -303,8 +317,8 @@ impl Runner {
         }
     }
 
-    /// Call it only when the output has been flushed.
-    fn checkpoint_if_due<O: RunOutput>(&mut self, output: &mut O) -> Result<(), O::Error> {
+    /// Call it only when the output has been flushed. The journal does not have a table's rows, so new ones make it due.
+    fn checkpoint_if_due<O: RunOutput>(&mut self, has_new_rows: bool, output: &mut O) -> Result<(), O::Error> {
         let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
         let activity = Activity {
             records_read: self.summary.read,
@@ -312,7 +326,7 @@ impl Runner {
             clock: self.sequencer.time(),
         };
         let unread_files = self.inputs.unread_files();
-        if !checkpoints.is_due(activity, unread_files) {
+        if !has_new_rows && !checkpoints.is_due(activity, unread_files) {
             return Ok(());
         }
         let started = Instant::now();

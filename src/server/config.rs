@@ -10,6 +10,7 @@ use super::access::Access;
 use crate::broker::{BrokerOptions, Retention};
 use crate::codec::DecodeOptions;
 use crate::compile::CompileOptions;
+use crate::connectors::file::TableFiles;
 use crate::event::Nanos;
 use crate::syntax::Sources;
 
@@ -20,6 +21,7 @@ pub struct Config {
     pub tls: Option<TlsAcceptor>,
     pub access: Access,
     pub rule_files: Option<RuleFiles>,
+    pub table_files: TableFiles,
     pub compile: CompileOptions,
     pub decode: DecodeOptions,
     pub broker: BrokerOptions,

@@ -22,6 +22,7 @@ pub enum ErrorKind {
     Conflict,
     /// It was there, and will not come back.
     Gone,
+    PreconditionFailed,
     TooLarge,
     UnsupportedMediaType,
     /// The request is well formed, but cannot be carried out.

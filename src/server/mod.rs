@@ -28,6 +28,7 @@ mod named;
 mod rewind;
 mod rules;
 mod subscriptions;
+mod tables;
 mod trace;
 pub mod trial;
 

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::broker::{self, Broker, BrokerOptions, Class, MemoryPool, Recovery, Retention, Timing, Trimming};
+use crate::broker::{
+    self, Broker, BrokerOptions, Class, MemoryPool, Recovery, Retention, TableReaders, Timing, Trimming,
+};
 use crate::clock::wall_clock;
 use crate::codec::DecodeOptions;
 use crate::compile::{CompileOptions, Program};
@@ -57,7 +59,14 @@ fn recover(store: &Store) -> Result<Broker, StoreError> {
     let plan = plan.ok_or_else(|| StoreError::Io("its rules cannot be compiled".into()))?;
     let engine = EngineOptions::default();
     let order = OrderOptions::default();
-    let options = BrokerOptions { order, engine, pattern_engine: engine, max_patterns: 0, memory: MemoryPool::new(0) };
+    let options = BrokerOptions {
+        order,
+        engine,
+        pattern_engine: engine,
+        max_patterns: 0,
+        memory: MemoryPool::new(0),
+        table_readers: TableReaders::default(),
+    };
     let first = checkpoint.next;
     let mut recovery = Recovery::new(plan, options, checkpoint, store.seqs().end)?;
     store.replay(first, |segment| recovery.replay(segment))?;

@@ -53,6 +53,7 @@ pub enum ItemKind<'s> {
     Event(Path<'s>, Expr<'s>),
     Let(Word<'s>, Expr<'s>),
     Rule(Box<Rule<'s>>),
+    Table(Box<Table<'s>>),
     /// A `let` that could not be parsed. Its uses are not further errors.
     BrokenLet(Word<'s>),
 }
@@ -64,6 +65,30 @@ pub struct Rule<'s> {
     pub key: Vec<KeyPart<'s>>,
     pub pattern: Pattern<'s>,
     pub clauses: Vec<Clause<'s>>,
+}
+
+#[derive(Debug)]
+pub struct Table<'s> {
+    pub name: Path<'s>,
+    pub key: Vec<KeyPart<'s>>,
+    pub source: TableSource<'s>,
+}
+
+/// What follows `from`.
+#[derive(Debug)]
+pub enum TableSource<'s> {
+    /// Its name, in quotes.
+    File(Word<'s>),
+    /// Each clause comes after its keyword.
+    Events { label: Option<Word<'s>>, events: OneOf<'s>, clauses: Vec<(Word<'s>, TableClause<'s>)> },
+}
+
+#[derive(Debug)]
+pub enum TableClause<'s> {
+    Within(Expr<'s>),
+    Keep(Word<'s>),
+    Unless(OneOf<'s>),
+    Emit(Vec<Output<'s>>),
 }
 
 #[derive(Debug)]
@@ -99,6 +124,17 @@ pub struct Suppress<'s> {
 pub struct Output<'s> {
     pub name: Option<Word<'s>>,
     pub value: Expr<'s>,
+}
+
+impl<'s> Output<'s> {
+    /// As it is written, or else the last name in its path.
+    pub fn name(&self) -> Option<(&'s str, Span)> {
+        match (&self.name, &self.value.kind) {
+            (Some(name), _) => Some((name.name(), name.span)),
+            (None, ExprKind::Path(path)) => Some((path.names().next_back().unwrap_or(path.head), path.span)),
+            (None, _) => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -270,7 +306,8 @@ impl<'s> Expr<'s> {
         use ExprKind::*;
         visit(self);
         match &self.kind {
-            Number | Duration | Text | ConstantName | Bool(_) | Null | Path(_) => {}
+            Number | Duration | Text | ConstantName | Bool(_) | Null => {}
+            Path(path) => path.key.iter().for_each(|part| part.walk(visit)),
             Group(only) | Prefixed(_, _, only) | Indexed(only, _) => only.walk(visit),
             Test(_, left, right) => {
                 left.walk(visit);
@@ -301,6 +338,8 @@ pub(super) fn prepend<T>(first: T, mut rest: Vec<T>) -> Vec<T> {
 pub struct Path<'s> {
     pub head: &'s str,
     pub rest: SmallVec<[PathStep<'s>; 1]>,
+    /// What its first square brackets hold.
+    pub key: Box<[Expr<'s>]>,
     pub span: Span,
 }
 
@@ -310,28 +349,37 @@ pub enum PathStep<'s> {
     Index(&'s str),
     /// `[*]`
     Each,
+    /// Square brackets around anything else, which only a table takes.
+    Key,
 }
 
 impl PathStep<'_> {
-    /// `None` for `[*]`, and for an index that is not a whole number.
+    /// `None` for `[*]`, for a key, and for an index that is not a whole number.
     pub fn of_field(self) -> Option<event::PathStep> {
         match self {
             PathStep::Name(name) => Some(event::PathStep::Name(name.to_owned())),
             PathStep::Index(digits) => digits.parse().ok().map(event::PathStep::Index),
-            PathStep::Each => None,
+            PathStep::Each | PathStep::Key => None,
         }
     }
 }
 
 impl<'s> Path<'s> {
     pub(super) fn new(head: Word<'s>) -> Path<'s> {
-        Path { head: head.name(), rest: smallvec![], span: head.span }
+        Path { head: head.name(), rest: smallvec![], key: Box::default(), span: head.span }
     }
 
     pub(super) fn then(mut self, step: PathStep<'s>, end: u32) -> Path<'s> {
         self.rest.push(step);
         self.span.end = end;
         self
+    }
+
+    pub(super) fn indexed(mut self, step: PathStep<'s>, inside: Vec<Expr<'s>>, end: u32) -> Path<'s> {
+        if self.key.is_empty() {
+            self.key = inside.into();
+        }
+        self.then(step, end)
     }
 
     pub fn names(&self) -> impl DoubleEndedIterator<Item = &'s str> {

@@ -92,7 +92,8 @@ fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random:
 }
 
 fn random_limit(random: &mut Rng) -> EngineOptions {
-    EngineOptions { max_attempts: random.choice([1, 2, 2, 3, 4, 6, 12, usize::MAX]).expect("there are choices") }
+    let mut limit = || random.choice([1, 2, 2, 3, 4, 6, 12, usize::MAX]).expect("there are choices");
+    EngineOptions { max_attempts: limit(), max_rows: limit() }
 }
 
 /// The undisturbed engine gives each rule a store of its own, so one rule cannot touch another's attempts there.

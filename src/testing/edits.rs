@@ -18,8 +18,9 @@ fn line(detection: &Detection<'_>) -> String {
 fn edits_of_what_rules_emit_change_no_detection() {
     for_random_cases(150, |case| {
         // Versions tell events apart by their times. Derived events that share one can reach a reader in another order.
-        let lines = case.rules.lines().enumerate().filter(|(index, line)| *index == 0 || line.starts_with("let "));
-        let rules = lines.map(|(_, line)| line.replace("private ", "") + "\n").collect();
+        let (rules, others): (Vec<&str>, Vec<&str>) = case.rules.lines().partition(|line| line.contains(" match "));
+        let Some(rule) = rules.first().map(|rule| rule.replace("private ", "")) else { return Ok(()) };
+        let rules = format!("{rule}\n{}\n", others.join("\n"));
         let mut case = Case { rules, ..case.clone() };
         for (nanos, sample) in (0..).zip(&mut case.events) {
             sample.began += nanos;
@@ -37,8 +38,8 @@ fn edits_of_what_rules_emit_change_no_detection() {
             if random.u8(..4) == 0 {
                 // The others only restore it, with the versions that it has.
                 edits += u32::from(edits < 8 && random.bool());
-                let edited =
-                    Case { rules: case.rules.replace(" emit ", &format!(" emit edit: {edits}, ")), ..case.clone() };
+                let edited_rule = rule.replace(" emit ", &format!(" emit edit: {edits}, "));
+                let edited = Case { rules: case.rules.replace(&rule, &edited_rule), ..case.clone() };
                 let program =
                     if edits == 0 { &case } else { &edited }.program(optimisations).ok_or("the edit is invalid")?;
                 let snapshot = Snapshot::from_bytes(&engine.save().to_bytes()).expect("it was just written");

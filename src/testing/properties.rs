@@ -33,7 +33,7 @@ fn the_engine_detects_what_the_naive_matcher_does() {
 #[test]
 fn random_cases_fire_under_every_optimisation() {
     type Uses = fn(&Program) -> bool;
-    let uses: [(&str, Uses); 8] = [
+    let uses: [(&str, Uses); 9] = [
         ("split states", |program| {
             program.rule_programs.iter().any(|rule_program| rule_program.automaton.has_split_states)
         }),
@@ -43,6 +43,7 @@ fn random_cases_fire_under_every_optimisation() {
         ("limits", |program| {
             program.rules.iter().flat_map(|rule| &rule.limits).any(|limit| limit.expression().is_some())
         }),
+        ("lookups", |program| program.rules.iter().any(|rule| !rule.looked_up.is_empty())),
         ("reminders", |program| program.rules.iter().any(|rule| rule.reminds)),
         ("several rules", |program| program.rules.len() > 3),
         ("join keys", |program| {
@@ -76,7 +77,7 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
         let optimisations = if case.seed % 4 == 0 { Optimisations::NONE } else { Optimisations::ALL };
         let Some(program) = case.program(optimisations) else { return Ok(()) };
         let max_attempts = if case.seed % 5 == 0 { 6 } else { usize::MAX };
-        let options = EngineOptions { max_attempts };
+        let options = EngineOptions { max_attempts, max_rows: max_attempts };
         let mut random = fastrand::Rng::with_seed(case.seed);
         let mut run = |restores_in_ten: u8| {
             let mut engine = Engine::new(Arc::clone(&program), options);
@@ -107,7 +108,8 @@ fn partitions_give_the_output_of_one_engine() {
     for_random_cases(300, |case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let mut random = fastrand::Rng::with_seed(case.seed);
-        let options = EngineOptions { max_attempts: if random.bool() { random.usize(1..8) } else { usize::MAX } };
+        let limit = if random.bool() { random.usize(1..8) } else { usize::MAX };
+        let options = EngineOptions { max_attempts: limit, max_rows: limit };
         let render: Render = Arc::new(|detection, out| detection.write_json(out));
         let workers = ShuffledWorkers::new(random.fork());
         let mut partitions = Partitions::new(&program, options, random.usize(2..5), render, Box::new(workers));
@@ -197,7 +199,8 @@ fn explanations_agree_with_the_engine() {
         engine.settle();
         stage.advance(case.end());
         let explanation = explain(stage.observer, &mut stage.engine, &[]);
-        for ((report, tally), rule) in explanation.rules.iter().zip(engine.tallies()).zip(&plain.rules) {
+        let rules = plain.rules.iter().zip(engine.tallies()).filter(|(rule, _)| !rule.is_table());
+        for (report, (rule, tally)) in explanation.rules.iter().zip(rules) {
             let ended = |text: &str| -> u64 {
                 report.outcomes.iter().filter(|row| row.text == text).map(|row| row.attempts).sum()
             };

@@ -46,7 +46,7 @@ impl Viewer {
             // What a pattern may read is checked when it is subscribed to.
             Class::Match(_) => Some(self.view_detection(json, type_field, 0)),
             _ if !self.types.permit(name) => None,
-            Class::Input => Some(json.into()),
+            Class::Input | Class::Change => Some(json.into()),
             _ if name.starts_with("sys.") => self.view_own_event(name, json),
             _ => Some(self.view_detection(json, type_field, 0)),
         }
@@ -55,7 +55,7 @@ impl Viewer {
     /// Whether [`Viewer::view`] can hide or change any event of this kind, though its type is permitted.
     pub fn may_alter(&self, name: &str, class: &Class) -> bool {
         match class {
-            Class::Input => false,
+            Class::Input | Class::Change => false,
             _ if SUBSCRIPTION_EVENTS.contains(&name) => self.token.is_some(),
             _ if name == OVERFLOW || name == RULES_CHANGED => !self.types.is_all(),
             Class::Report | Class::Notice => false,

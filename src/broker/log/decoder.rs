@@ -31,7 +31,7 @@ impl LogDecoder {
         let is_named = || self.program.schema.type_id(name) != TypeId::OTHER;
         match class {
             Class::Input => self.reads_every_input || is_named(),
-            Class::Report | Class::Derived => is_named(),
+            Class::Report | Class::Derived | Class::Change => is_named(),
             Class::Notice | Class::Match(_) => false,
         }
     }

@@ -24,6 +24,8 @@ pub enum Class {
     Derived,
     /// Made by the subscribers' pattern with this key, and shown only to its subscribers.
     Match(Arc<str>),
+    /// A table's. It is logged only while somebody names the table, and is shown only to those.
+    Change,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

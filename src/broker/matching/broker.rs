@@ -15,9 +15,10 @@ use crate::broker::log::tail::{Appended, Overflow};
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
+use crate::broker::tables::feed::MirrorUpdate;
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
-use crate::engine::{Changes, EditError, Engine, RuleWarning, Snapshot};
+use crate::engine::{Changes, EditError, Engine, FileRows, RuleWarning, Snapshot, Tables};
 use crate::event::{Nanos, Path};
 use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, admission};
 
@@ -52,6 +53,9 @@ pub struct Publication {
     pub key: Option<IdempotencyKey>,
 }
 
+/// For tables from files, by their names.
+pub type NamedRows = Vec<(String, Arc<FileRows>)>;
+
 /// What has happened since the last was taken.
 #[derive(Default)]
 pub struct Output {
@@ -62,6 +66,7 @@ pub struct Output {
     /// For the operator, each with its publisher.
     pub problems: Vec<(Arc<str>, Problem)>,
     pub rule_warnings: Vec<RuleWarning>,
+    pub mirror_updates: Vec<MirrorUpdate>,
 }
 
 pub struct Broker {
@@ -82,9 +87,9 @@ impl Broker {
         sequencer.add_input("", InputKind::Live);
         let engine = Engine::new(Arc::clone(&plan.program), options.engine);
         Broker {
+            detectors: Detectors::new(plan, engine, options.table_readers.clone(), next),
             options,
             sequencer,
-            detectors: Detectors::new(plan, engine, next),
             receipts: Receipts::default(),
             output: Output::default(),
             totals: Totals::default(),
@@ -117,7 +122,7 @@ impl Broker {
                 admission::refuse_rule_names(batch, self.plan());
             }
         }
-        self.detectors.tail().now = now;
+        self.begin_work(now);
         self.sequencer.push_all(batches, now, &mut self.detectors);
         outcome.accepted = std::mem::take(&mut self.detectors.arrived);
         self.tick(now);
@@ -138,6 +143,11 @@ impl Broker {
         Ok(outcome)
     }
 
+    fn begin_work(&mut self, now: Nanos) {
+        self.detectors.tail().now = now;
+        self.detectors.follow_table_readers();
+    }
+
     fn report_problem(&mut self, problem: Problem, input: &Arc<str>, now: Nanos) {
         let (name, total) = match problem.kind {
             ProblemKind::Rejected => ("sys.Rejected", &mut self.totals.rejected),
@@ -156,7 +166,7 @@ impl Broker {
 
     /// Hands the rules every event whose turn has come, and moves the clock.
     pub fn tick(&mut self, now: Nanos) {
-        self.detectors.tail().now = now;
+        self.begin_work(now);
         self.waits.step(&mut self.sequencer, now);
         self.sequencer.release(now, &mut self.detectors);
     }
@@ -174,7 +184,7 @@ impl Broker {
 
     /// For a stop after which nothing is kept: hands on the events that only the lateness still holds.
     pub fn flush(&mut self, now: Nanos) {
-        self.detectors.tail().now = now;
+        self.begin_work(now);
         self.sequencer.flush(now, &mut self.detectors);
     }
 
@@ -199,7 +209,7 @@ impl Broker {
     }
 
     fn record_report(&mut self, name: &str, object: &str, now: Nanos) {
-        self.detectors.tail().now = now;
+        self.begin_work(now);
         let is_read = self.detectors.is_named_by_any(name);
         // Rules must get it in time order. Otherwise the time that people would look for is the wall's.
         let time = if is_read { self.sequencer.act_at_clock(now) } else { now };
@@ -216,6 +226,7 @@ impl Broker {
     pub fn change_rules(
         &mut self,
         plan: Arc<DecodePlan>,
+        rows: NamedRows,
         drops_waiting: bool,
         now: Nanos,
     ) -> Result<Changes, EditError> {
@@ -225,8 +236,50 @@ impl Broker {
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
         self.sequencer.change_plan(Arc::clone(&plan));
         self.detectors.change_rules(plan, engine);
+        self.detectors.stage.output.tables.mark_stale(|table| !changes.kept.iter().any(|kept| kept == table));
+        self.give_rows(rows);
         self.report(RULES_CHANGED, &changes.to_json(), now);
+        self.announce_rows(now);
         Ok(changes)
+    }
+
+    /// Gives tables from files new rows, between two events. Says whether anything may differ.
+    pub fn set_rows(&mut self, rows: NamedRows, now: Nanos) -> bool {
+        let was_unloaded =
+            rows.iter().any(|(name, _)| self.tables().named(name).is_some_and(|table| !table.is_loaded()));
+        self.give_rows(rows);
+        let has_changed = self.detectors.stage.engine.has_rows_to_announce();
+        self.announce_rows(now);
+        was_unloaded || has_changed
+    }
+
+    fn give_rows(&mut self, rows: NamedRows) {
+        let stage = &mut self.detectors.stage;
+        for (name, rows) in rows {
+            let Some(table) = stage.engine.tables().named(&name) else { continue };
+            stage.engine.set_rows(table.rule, rows);
+            if self.sequencer.time().is_none() {
+                stage.output.tables.mark_stale(|table| table == name);
+            }
+        }
+    }
+
+    /// Before the first event they wait for that.
+    fn announce_rows(&mut self, now: Nanos) {
+        self.begin_work(now);
+        if self.detectors.stage.engine.has_rows_to_announce() && self.sequencer.time().is_some() {
+            self.detectors.announce_rows(self.sequencer.act_at_clock(now));
+        }
+    }
+
+    pub fn tables(&self) -> &Tables {
+        self.detectors.stage.engine.tables()
+    }
+
+    /// What the mirrors lack.
+    pub fn take_mirror_updates(&mut self) -> Vec<MirrorUpdate> {
+        self.detectors.follow_table_readers();
+        self.detectors.stage.output.tables.take_updates(&self.detectors.stage.engine)
     }
 
     /// The rules' and the patterns' state, as it is before the next event.
@@ -254,6 +307,7 @@ impl Broker {
         self.receipts.expire(now);
         self.detectors.tail().now = now;
         self.output.rule_warnings.extend(self.detectors.stage.take_warnings());
+        self.output.mirror_updates = self.take_mirror_updates();
         let writer = &mut self.detectors.stage.output;
         self.output.rule_warnings.append(&mut writer.patterns.warnings);
         let oldest_held = writer.oldest_held.get(self.sequencer.next_held_time());

@@ -15,6 +15,8 @@ use crate::broker::log::tail::Tail;
 use crate::broker::patterns::detector::{PatternDetector, PatternHandle};
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::patterns::running::RunningPatterns;
+use crate::broker::tables::feed::TableFeed;
+use crate::broker::tables::readers::TableReaders;
 use crate::codec::{Batch, DecodePlan, JsonEvent, Problem, Role, Row};
 use crate::engine::Engine;
 use crate::event::time::format_time;
@@ -35,13 +37,13 @@ pub struct Detectors {
 }
 
 impl Detectors {
-    pub fn new(plan: Arc<DecodePlan>, engine: Engine, next: Seq) -> Detectors {
+    pub fn new(plan: Arc<DecodePlan>, engine: Engine, readers: TableReaders, next: Seq) -> Detectors {
         let mut patterns = RunningPatterns::default();
         patterns.type_field.clone_from(&plan.program.input.type_field);
         Detectors {
             decoder: LogDecoder::new(&plan.program),
             plan,
-            stage: MatchStage::new(engine, LogWriter::new(patterns, next)),
+            stage: MatchStage::new(engine, LogWriter::new(patterns, TableFeed::new(readers), next)),
             progress: Arc::default(),
             arrived: 0,
             withdrawn: Vec::new(),
@@ -62,6 +64,20 @@ impl Detectors {
         self.decoder = LogDecoder::new(&plan.program);
         self.stage.engine = engine;
         self.plan = plan;
+    }
+
+    /// Call it before each piece of work.
+    #[inline]
+    pub fn follow_table_readers(&mut self) {
+        let next = self.next_seq();
+        self.stage.output.tables.follow_readers(&mut self.stage.engine, next);
+    }
+
+    /// Makes changes of the rows that tables from files have been given.
+    pub fn announce_rows(&mut self, time: Nanos) {
+        self.advance(time - 1);
+        self.stage.announce_rows(time);
+        self.finish_step();
     }
 
     pub fn next_seq(&self) -> Seq {
@@ -93,6 +109,7 @@ impl Detectors {
         }
         self.advance(time - 1);
         self.tail().add(&record, Class::Report);
+        self.stage.engine.end_moment();
         if let Some(event) = self.decoder.decode(&record, &Class::Report) {
             self.stage.event(&event);
         }
@@ -124,7 +141,7 @@ impl Detectors {
     /// Ends the work for one event or one instant.
     #[inline]
     fn finish_step(&mut self) {
-        self.stage.output.feed_patterns();
+        self.stage.output.feed_patterns(Some(self.stage.engine.tables()));
         // Only this thread writes it, so it needs no costly atomic addition.
         self.progress.store(self.progress.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }
@@ -135,10 +152,11 @@ impl Detectors {
         while let Some(due) = self.next_deadline()
             && due <= time
         {
+            self.stage.engine.end_moment();
             self.stage.advance(due);
             self.finish_step();
             let writer = &mut self.stage.output;
-            writer.patterns.advance_to(&mut writer.tail, due);
+            writer.patterns.advance_to(&mut writer.tail, due, self.stage.engine.tables());
             writer.mark_fed();
         }
     }

@@ -7,8 +7,9 @@ use crate::broker::log::segment::{Class, Seq};
 use crate::broker::log::tail::Tail;
 use crate::broker::log::turns::Timing;
 use crate::broker::patterns::running::{CopiedEvent, RunningPatterns};
+use crate::broker::tables::feed::TableFeed;
 use crate::codec::{Batch, DecodePlan, JsonEvent, Problem, Role};
-use crate::engine::Detection;
+use crate::engine::{Detection, Tables};
 use crate::event::Event;
 use crate::pipeline::{Output, Verdict, is_tick};
 
@@ -20,6 +21,7 @@ pub const DUE: Seq = Seq::MAX;
 pub struct LogWriter {
     pub tail: Tail,
     pub patterns: RunningPatterns,
+    pub tables: TableFeed,
     pub problems: Vec<Problem>,
     pub oldest_held: OldestHeld,
     /// The event that the rules are working on, until the patterns have had it.
@@ -32,10 +34,14 @@ pub struct LogWriter {
 
 impl Output for LogWriter {
     fn detection(&mut self, detection: &Detection<'_>) {
-        self.tail.add_detection(detection, Class::Derived);
+        match self.tables.note(detection) {
+            None => self.tail.add_detection(detection, Class::Derived),
+            Some(true) => self.tail.add_detection(detection, Class::Change),
+            Some(false) => return,
+        }
         // One event can lead to any number of detections.
         if self.tail.is_overfull() {
-            self.feed_patterns();
+            self.feed_patterns(detection.tables);
         }
     }
 
@@ -45,11 +51,12 @@ impl Output for LogWriter {
 }
 
 impl LogWriter {
-    pub fn new(patterns: RunningPatterns, next: Seq) -> LogWriter {
+    pub fn new(patterns: RunningPatterns, tables: TableFeed, next: Seq) -> LogWriter {
         let tail = Tail::new(next);
         LogWriter {
             tail,
             patterns,
+            tables,
             problems: Vec::new(),
             oldest_held: OldestHeld::default(),
             released: None,
@@ -119,9 +126,9 @@ impl LogWriter {
     }
 
     #[inline]
-    pub fn feed_patterns(&mut self) {
+    pub fn feed_patterns(&mut self, tables: Option<&Tables>) {
         if !self.patterns.is_empty() {
-            self.patterns.feed(&mut self.tail, self.released.take().as_ref(), self.fed_to);
+            self.patterns.feed(&mut self.tail, self.released.take().as_ref(), self.fed_to, tables);
         }
         self.mark_fed();
     }

@@ -1,6 +1,7 @@
 //! A broker's settings and limits.
 
 use crate::broker::budget::MemoryPool;
+use crate::broker::tables::readers::TableReaders;
 use crate::engine::EngineOptions;
 use crate::pipeline::OrderOptions;
 
@@ -13,6 +14,7 @@ pub struct BrokerOptions {
     pub max_patterns: usize,
     /// Shared by all subscriptions.
     pub memory: MemoryPool,
+    pub table_readers: TableReaders,
 }
 
 /// The limit that keeps a subscription from starting.

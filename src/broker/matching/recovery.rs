@@ -17,7 +17,7 @@ use crate::broker::patterns::running::CopiedEvent;
 use crate::broker::receipts::Receipt;
 use crate::codec::{DecodePlan, HEARTBEAT, JsonEvent, Role};
 use crate::compile::Program;
-use crate::engine::{EditError, Engine, SnapshotError};
+use crate::engine::{EditError, Engine, Outputs, SnapshotError};
 use crate::event::Nanos;
 use crate::pipeline::{ClockWaits, Consumer, HeldEvent, MatchStage};
 
@@ -30,6 +30,8 @@ pub struct Recovery {
     checkpoint: Checkpoint,
     /// The events that wait for their turn.
     held: BTreeMap<Seq, CopiedEvent>,
+    /// That of the last event that was replayed. What is derived later than that came from a timer.
+    time_given: Nanos,
 }
 
 impl Recovery {
@@ -53,11 +55,16 @@ impl Recovery {
         }
         Ok(Recovery {
             held,
+            time_given: Nanos::MIN,
             rules: MatchStage::new(engine, ()),
             decoder: LogDecoder::new(&plan.program),
             broker,
             checkpoint,
         })
+    }
+
+    pub fn plan(&self) -> &DecodePlan {
+        self.broker.plan()
     }
 
     /// Brings back a pattern's detector that started at `first`. This comes before the replay.
@@ -138,14 +145,46 @@ impl Recovery {
 
     /// To the rules, and then to the patterns.
     fn give(&mut self, seq: Seq, record: &JsonEvent<'_>, class: &Class) {
-        if *class != Class::Derived
+        self.bring_tables_to(record.time, class);
+        if !matches!(class, Class::Derived | Class::Change)
             && let Some(event) = self.decoder.decode(record, class)
         {
             self.rules.event(&event);
         }
         let patterns = self.broker.detectors.patterns();
         for detector in patterns.by_key.values_mut().filter(|detector| detector.first <= seq) {
-            detector.push(record, class, patterns.type_field.as_ref(), WorkLimit::Replay, &mut |_| {});
+            let outputs = &mut Outputs { sink: &mut |_| {}, observer: None, tables: Some(self.rules.engine.tables()) };
+            detector.push(record, class, patterns.type_field.as_ref(), WorkLimit::Replay, outputs);
+        }
+    }
+
+    /// Makes the tables what they were for the event, even if no rule reads it, so that patterns look up the same rows.
+    fn bring_tables_to(&mut self, time: Nanos, class: &Class) {
+        if self.rules.engine.tables().iter().next().is_none() || matches!(class, Class::Notice | Class::Match(_)) {
+            return;
+        }
+        self.fire_timers_before(time);
+        if matches!(class, Class::Input | Class::Report) || time > self.time_given {
+            self.rules.advance(time.saturating_sub(1));
+            self.rules.engine.end_moment();
+        }
+        if *class == Class::Input && self.rules.engine.has_rows_to_announce() {
+            self.rules.announce_rows(time);
+            self.rules.engine.end_moment();
+        }
+        self.time_given = time;
+    }
+
+    /// Those of the patterns, each with the tables as they were at its instant.
+    fn fire_timers_before(&mut self, time: Nanos) {
+        let writer = &mut self.broker.detectors.stage.output;
+        while let Some(due) = writer.patterns.next_deadline().filter(|due| *due < time) {
+            self.rules.advance(due.saturating_sub(1));
+            self.rules.engine.end_moment();
+            let tables = Some(self.rules.engine.tables());
+            writer.patterns.run_each(&mut writer.tail, tables, |detector, _, _, _| {
+                detector.advance_to(due, WorkLimit::Replay, &mut Outputs { sink: &mut |_| {}, observer: None, tables });
+            });
         }
     }
 
@@ -172,17 +211,18 @@ impl Recovery {
         held.sort_by_key(|event| event.time);
         let held = self.release_trailing(held, position.trailing);
 
-        let Recovery { mut broker, mut rules, .. } = self;
-        broker.waits = ClockWaits::after_restart(broker.sequencer.resume(&position.order, &held, grace_end));
-        if let Some(time) = broker.sequencer.time() {
-            rules.advance(time - 1);
-            let writer = &mut broker.detectors.stage.output;
-            writer.tail.now = position.order.wall;
-            writer.patterns.run_each(&mut writer.tail, |detector, _, _, _| {
-                detector.advance_to(time - 1, WorkLimit::Replay, &mut |_| {});
+        self.broker.waits = ClockWaits::after_restart(self.broker.sequencer.resume(&position.order, &held, grace_end));
+        if let Some(time) = self.broker.sequencer.time() {
+            self.broker.detectors.tail().now = position.order.wall;
+            self.fire_timers_before(time);
+            self.rules.advance(time - 1);
+            let writer = &mut self.broker.detectors.stage.output;
+            writer.patterns.run_each(&mut writer.tail, None, |detector, _, _, _| {
+                detector.advance_to(time - 1, WorkLimit::Replay, &mut Outputs::to(&mut |_| {}));
             });
             writer.mark_fed();
         }
+        let Recovery { mut broker, rules, .. } = self;
         broker.detectors.stage.engine = rules.engine;
         for receipt in receipts {
             broker.receipts.add(receipt);

@@ -7,7 +7,7 @@ use crate::broker::budget::{Overrun, Reservation, WorkBudget, steps_for_one_even
 use crate::broker::log::decoder::LogDecoder;
 use crate::broker::log::segment::{Class, Seq};
 use crate::codec::JsonEvent;
-use crate::engine::{Engine, Sink};
+use crate::engine::{Engine, Outputs};
 use crate::event::{Event, Nanos, Path};
 
 /// Its memory is measured after this many steps, or a step for every 128 bytes that it had, whichever is more. So
@@ -105,14 +105,14 @@ impl PatternDetector {
         self.budget.is_in_debt()
     }
 
-    /// What `sink` gets is worthless if this goes past the budget of work.
+    /// What the sink gets is worthless if this goes past the budget of work.
     pub fn push(
         &mut self,
         record: &JsonEvent<'_>,
         class: &Class,
         type_field: Option<&Path>,
         limit: WorkLimit,
-        sink: Sink<'_>,
+        outputs: &mut Outputs<'_>,
     ) {
         let viewer = &self.pattern.viewer;
         if self.overrun.is_some() || !self.decoder.reads(record.name, class) {
@@ -122,7 +122,8 @@ impl PatternDetector {
         let Some(event) = self.decoder.decode(&JsonEvent { json: &json, ..*record }, class) else { return };
         let work = |allowed: u64| {
             let reading = steps_to_read(&event);
-            let matching = self.engine.metered(allowed.checked_sub(reading)?, |engine| engine.push(&event, sink))?;
+            let matching =
+                self.engine.metered(allowed.checked_sub(reading)?, |engine| engine.push_observed(&event, outputs))?;
             Some(reading + matching)
         };
         let steps = spend(&mut self.budget, json.len(), limit, work);
@@ -130,9 +131,9 @@ impl PatternDetector {
     }
 
     /// The same for its timers up to `time`.
-    pub fn advance_to(&mut self, time: Nanos, limit: WorkLimit, sink: Sink<'_>) {
+    pub fn advance_to(&mut self, time: Nanos, limit: WorkLimit, outputs: &mut Outputs<'_>) {
         if self.overrun.is_none() {
-            let work = |allowed| self.engine.metered(allowed, |engine| engine.advance_to(time, sink));
+            let work = |allowed| self.engine.metered(allowed, |engine| engine.advance_observed(time, outputs));
             let steps = spend(&mut self.budget, 0, limit, work);
             self.check_budgets(steps);
         }

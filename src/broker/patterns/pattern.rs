@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use crate::broker::access::viewer::Viewer;
 use crate::broker::log::segment::Class;
+use crate::broker::tables::readers::NamedTypes;
 use crate::compile::check::NO_INPUT_NAME;
 use crate::compile::expr::RegexMemory;
 use crate::compile::rule::{self, Rule, Select};
+use crate::compile::table::OtherTables;
 use crate::compile::{CompileOptions, Program};
 use crate::event::time::SECOND;
 use crate::event::{Path, PathStep};
@@ -33,6 +35,8 @@ pub struct Pattern {
     pub viewer: Viewer,
     /// About how many bytes the program takes.
     pub memory: usize,
+    /// Keeps the changes of the tables that it takes in the log.
+    pub _named_types: Option<Arc<NamedTypes>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +60,7 @@ impl Pattern {
     pub fn compile(
         text: PatternText<'_>,
         optimisations: Optimisations,
+        other_tables: OtherTables,
         regex_memory: &mut RegexMemory,
     ) -> Result<Pattern, PatternError> {
         let PatternText { pattern, by, with_events } = text;
@@ -68,7 +73,8 @@ impl Pattern {
         let name = if reads_match { "PatternMatch" } else { "Match" };
         let source = format!("rule {name}{by} {{\nmatch {pattern}\n}}");
         let key = words(&source).chain(with_events.then_some("events")).collect::<Vec<_>>().join(" ");
-        let options = CompileOptions { keep_events: with_events, optimisations, ..CompileOptions::default() };
+        let options =
+            CompileOptions { keep_events: with_events, optimisations, other_tables, ..CompileOptions::default() };
         let is_one_rule = count_blocks(&source) == 1;
         let program =
             Program::with_regex_memory(Sources::one("pattern", source), &options, regex_memory).map_err(|refusal| {
@@ -80,19 +86,28 @@ impl Pattern {
             _ if program.schema.field_id(&Path::of_input_name()).is_some() => Err(PatternError::ReadsInputName),
             [_] if is_one_rule => {
                 let memory = program.memory() + regex_memory.in_use();
-                Ok(Pattern { key: key.into(), program: Arc::new(program), viewer: Viewer::unlimited(), memory })
+                Ok(Pattern {
+                    key: key.into(),
+                    program: Arc::new(program),
+                    viewer: Viewer::unlimited(),
+                    memory,
+                    _named_types: None,
+                })
             }
             _ => Err(PatternError::NotOnePattern),
         }
+    }
+
+    pub fn types_taken(&self) -> impl Iterator<Item = &str> {
+        let atoms = self.program.rules.iter().flat_map(|rule| &rule.atoms);
+        atoms.filter_map(|atom| self.program.schema.type_name(atom.kind?))
     }
 
     /// All subscribers share one detector, unless the pattern reads something that they see differently.
     /// `rules_carry_events` says that the rules' detections have the events behind them.
     pub fn seen_by(self, viewer: &Viewer, rules_carry_events: bool) -> Pattern {
         let schema = &self.program.schema;
-        let mut types =
-            self.program.rules.iter().flat_map(|rule| &rule.atoms).filter_map(|atom| schema.type_name(atom.kind?));
-        let reads_altered_type = types.any(|name| viewer.may_alter(name, &Class::Report));
+        let reads_altered_type = self.types_taken().any(|name| viewer.may_alter(name, &Class::Report));
         let reads_carried =
             rules_carry_events && !viewer.is_unlimited() && schema.paths().iter().any(leads_into_events);
         if !reads_altered_type && !reads_carried {

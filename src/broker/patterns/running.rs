@@ -11,7 +11,7 @@ use crate::broker::budget::Overrun;
 use crate::broker::log::segment::{Class, Segment, Seq};
 use crate::broker::log::tail::Tail;
 use crate::codec::JsonEvent;
-use crate::engine::{RuleWarning, Sink};
+use crate::engine::{Detection, Outputs, RuleWarning, Tables};
 use crate::event::{Nanos, Path};
 
 /// One of the log's events, apart from its segment.
@@ -62,41 +62,43 @@ impl RunningPatterns {
     }
 
     /// Gives each the event that has just been released, if any, and then the events of the tail from `first` on.
-    pub fn feed(&mut self, tail: &mut Tail, released: Option<&CopiedEvent>, first: Seq) {
+    pub fn feed(&mut self, tail: &mut Tail, released: Option<&CopiedEvent>, first: Seq, tables: Option<&Tables>) {
         let rows = first.saturating_sub(tail.open.first) as usize..tail.open.entries.len();
         let type_field = self.type_field.clone();
-        self.run_each(tail, |detector, open, limit, sink| {
+        self.run_each(tail, tables, |detector, open, limit, outputs| {
             if let Some(released) = released.filter(|released| released.seq >= detector.first) {
-                detector.push(&released.record(), &released.class, type_field.as_ref(), limit, sink);
+                detector.push(&released.record(), &released.class, type_field.as_ref(), limit, outputs);
             }
             for row in rows.clone() {
-                detector.push(&open.record(row), &open.kind(row).class, type_field.as_ref(), limit, sink);
+                detector.push(&open.record(row), &open.kind(row).class, type_field.as_ref(), limit, outputs);
             }
         });
     }
 
-    pub fn advance_to(&mut self, tail: &mut Tail, time: Nanos) {
-        self.run_each(tail, |detector, _, limit, sink| {
+    pub fn advance_to(&mut self, tail: &mut Tail, time: Nanos, tables: &Tables) {
+        self.run_each(tail, Some(tables), |detector, _, limit, outputs| {
             if detector.engine.next_deadline().is_some_and(|due| due <= time) {
-                detector.advance_to(time, limit, sink);
+                detector.advance_to(time, limit, outputs);
             }
         });
     }
 
-    /// Logs what each finds, and removes those that go past a budget.
+    /// Logs what each finds, and removes those that go past a budget. Their lookups read `tables`.
     pub fn run_each(
         &mut self,
         tail: &mut Tail,
-        mut work: impl FnMut(&mut PatternDetector, &Segment, WorkLimit, Sink<'_>),
+        tables: Option<&Tables>,
+        mut work: impl FnMut(&mut PatternDetector, &Segment, WorkLimit, &mut Outputs<'_>),
     ) {
         let debtors_before = self.debtors;
         let mut debtors = 0;
         self.by_key.retain(|key, detector| {
             let limit = WorkLimit::Live { now: tail.now, debtors: debtors_before.max(debtors + 1) };
             let mut found = Vec::new();
-            work(detector, &tail.open, limit, &mut |detection| {
+            let sink = &mut |detection: &Detection<'_>| {
                 found.push((detection.name.to_owned(), detection.began, detection.time, detection.to_json()));
-            });
+            };
+            work(detector, &tail.open, limit, &mut Outputs { sink, observer: None, tables });
             self.warnings.extend(detector.engine.take_warnings());
             if detector.overrun != Some(Overrun::Work) {
                 for (name, began, time, json) in found {

@@ -1,13 +1,16 @@
 //! Which of the log's events a subscription wants.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::broker::access::globs::Globs;
 use crate::broker::access::viewer::Viewer;
 use crate::broker::log::segment::{Class, Kind};
+use crate::broker::tables::mirror::Mirror;
 use crate::compile::check::check_filter;
 use crate::compile::expr::{Expr, RegexMemory};
 use crate::compile::index::Routes;
+use crate::compile::table::OtherTables;
 use crate::event::{FieldId, Path, Schema};
 use crate::syntax::{Sources, render};
 
@@ -36,6 +39,9 @@ impl Selector {
         match (&self.selection, class) {
             (Selection::Pattern(key), Class::Match(own)) => key == own,
             (Selection::Pattern(_), _) | (_, Class::Match(_)) => false,
+            (Selection::Types { globs, only_detections }, Class::Change) => {
+                !only_detections && globs.iter().any(|glob| glob == name) && self.viewer.types.permit(name)
+            }
             (Selection::Types { globs, only_detections }, _) => {
                 (!only_detections || *class == Class::Derived) && globs.select(name) && self.viewer.types.permit(name)
             }
@@ -49,6 +55,8 @@ pub struct Filter {
     pub(super) condition: Option<Expr>,
     /// What the condition's field ids stand for.
     pub(super) paths: Vec<Path>,
+    /// Those of the tables that the condition looks up, by name.
+    pub mirrors: Vec<(String, Arc<Mirror>)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,26 +73,46 @@ pub enum ConditionError {
 impl Filter {
     pub fn of_types(globs: Globs, viewer: Viewer, only_detections: bool) -> Filter {
         let selector = Selector { selection: Selection::Types { globs, only_detections }, viewer };
-        Filter { selector, condition: None, paths: Vec::new() }
+        Filter { selector, condition: None, paths: Vec::new(), mirrors: Vec::new() }
     }
 
     pub fn of_pattern(key: Arc<str>, viewer: Viewer) -> Filter {
-        Filter { selector: Selector { selection: Selection::Pattern(key), viewer }, condition: None, paths: Vec::new() }
+        let selector = Selector { selection: Selection::Pattern(key), viewer };
+        Filter { selector, condition: None, paths: Vec::new(), mirrors: Vec::new() }
     }
 
-    pub fn with_condition(self, text: &str, regex_memory: &mut RegexMemory) -> Result<Filter, ConditionError> {
+    pub fn with_condition(
+        self,
+        text: &str,
+        tables: &OtherTables,
+        regex_memory: &mut RegexMemory,
+    ) -> Result<Filter, ConditionError> {
         if text.len() > MAX_CONDITION {
             return Err(ConditionError::TooLong);
         }
         let sources = Sources::one("where", text);
         let mut schema = Schema::default();
-        let condition = check_filter(&sources, &mut schema, regex_memory).map_err(|diagnostics| {
+        let condition = check_filter(&sources, &mut schema, tables, regex_memory).map_err(|diagnostics| {
             ConditionError::Invalid(render(&diagnostics, &sources, false).trim_end().to_owned())
         })?;
         if schema.paths().len() > MAX_FIELDS {
             return Err(ConditionError::TooManyFields);
         }
         Ok(Filter { condition: Some(condition), paths: schema.paths().to_vec(), ..self })
+    }
+
+    /// The names of the tables that its condition looks up.
+    pub fn tables_looked_up(&self) -> BTreeSet<String> {
+        self.condition.iter().flat_map(Expr::lookups).map(|(table, _)| table.name.clone()).collect()
+    }
+
+    /// The types that it names with no wildcard.
+    pub fn named_types(&self) -> impl Iterator<Item = &str> {
+        let globs = match &self.selector.selection {
+            Selection::Types { globs, only_detections: false } => Some(globs.iter()),
+            _ => None,
+        };
+        globs.into_iter().flatten().filter(|glob| !glob.contains(['*', '?']))
     }
 
     pub fn viewer(&self) -> &Viewer {

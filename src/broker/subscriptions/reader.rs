@@ -91,13 +91,21 @@ impl Reader {
             return Err(overrun_in(segment.json(row)));
         }
         let Some(json) = self.view(segment, row) else { return Ok(None) };
-        let Some(condition) = &self.filter.condition else { return Ok(Some(json)) };
+        Ok(self.satisfies(&JsonEvent { json: &json, ..segment.record(row) }, steps)?.then_some(json))
+    }
+
+    /// Whether the condition holds, if there is one. The work is added to `steps`.
+    #[inline]
+    pub fn satisfies(&mut self, record: &JsonEvent<'_>, steps: &mut u64) -> Result<bool, Overrun> {
+        if self.filter.condition.is_none() {
+            return Ok(true);
+        }
         let projector = self.projector.get_or_insert_with(|| Projector::new(&self.filter.paths, None).into());
-        let event = projector.event(&JsonEvent { json: &json, ..segment.record(row) }, TypeId::OTHER, false);
+        let event = projector.event(record, TypeId::OTHER, false);
         let (holds, taken) =
-            condition::test(condition, &event, None, steps_for_one_event(json.len())).ok_or(Overrun::Work)?;
+            condition::test(&self.filter, &event, None, steps_for_one_event(record.json.len())).ok_or(Overrun::Work)?;
         *steps += taken;
-        Ok(holds.then_some(json))
+        Ok(holds)
     }
 
     fn view<'s>(&self, segment: &'s Segment, row: usize) -> Option<Cow<'s, str>> {

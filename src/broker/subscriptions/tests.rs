@@ -76,7 +76,9 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
                     Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Viewer::unlimited(), false);
                 let filter = Arc::new(match CONDITIONS[random.usize(..7)] {
                     "" => filter,
-                    condition => filter.with_condition(condition, &mut Default::default()).unwrap(),
+                    condition => {
+                        filter.with_condition(condition, &Default::default(), &mut Default::default()).unwrap()
+                    }
                 });
                 let (next, may_skip) = (if random.bool() { end } else { random.u64(1..=end) }, random.u8(..4) == 0);
                 let qos = if may_skip { Qos::BestEffort(20) } else { Qos::Reliable };

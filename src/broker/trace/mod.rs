@@ -13,15 +13,16 @@ use foldhash::quality::FixedState;
 use super::access::viewer::RULES_CHANGED;
 use super::log::decoder::LogDecoder;
 use super::log::segment::{Class, Seq};
+use super::matching::broker::NamedRows;
 use crate::codec::JsonEvent;
 use crate::compile::expr::RegexMemory;
-use crate::compile::rule::KeyPart;
+use crate::compile::rule::{KeyPart, Rule};
 use crate::compile::{CompileOptions, Program, Tags};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::{Cell, Event, Nanos, Value, json};
 use crate::pipeline::{Consumer, MatchStage, Output};
 
-const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
+const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000, max_rows: 100_000 };
 
 pub struct Tracer<'d> {
     stage: MatchStage<Comparison<'d>>,
@@ -35,6 +36,7 @@ pub struct Tracer<'d> {
     is_spoiled: bool,
     /// The edit at which it goes on with this program, as the broker did.
     next_edit: Option<(Seq, Arc<Program>)>,
+    file_rows: NamedRows,
 }
 
 /// The detections of one rule and key, in the log and in the replay.
@@ -49,22 +51,18 @@ struct Comparison<'d> {
 }
 
 impl<'d> Tracer<'d> {
-    /// Just the rule `name`, and the private rules that feed it, since the log has all else that it reads.
+    /// Just the rule `name`, and the private rules and tables behind it, since the log has all else that it reads.
     pub fn program(running: &Program, name: &str) -> Option<Arc<Program>> {
-        let last = running.rules.iter().position(|rule| rule.name == name && rule.is_current())?;
-        let mut read = HashSet::default();
-        let mut needed = HashSet::default();
-        for (id, rule) in running.rules.iter().enumerate().rev().filter(|(_, rule)| rule.is_current()) {
-            if id == last || (rule.private && read.contains(&Some(rule.kind))) {
-                read.extend(rule.atoms.iter().map(|atom| atom.kind));
-                needed.insert(rule.span);
-            }
-        }
+        let traced = running.current_rules().find(|rule| rule.name == name)?;
+        let is_replayed = |rule: &Rule| rule.is_current() && (rule.private || rule.kind == traced.kind);
+        let read = running.types_behind([traced.kind], is_replayed);
+        let needed = running.rules.iter().filter(|rule| is_replayed(rule) && read.contains(&rule.kind));
+        let needed: HashSet<_> = needed.map(|rule| rule.span).collect();
         let options = CompileOptions {
             input: running.overrides.clone(),
-            keep_events: false,
             tags: Tags::All,
             optimisations: running.optimisations,
+            ..CompileOptions::default()
         };
         let is_needed = |span| needed.contains(&span);
         Program::with_selected_rules(running.sources.clone(), &options, &is_needed, &mut RegexMemory::default())
@@ -91,12 +89,13 @@ impl<'d> Tracer<'d> {
         let program = snapshot.program_for(&program).ok()?.map_or(program, Arc::new);
         self.stage.engine = Engine::restore(Arc::clone(&program), ENGINE, &snapshot).ok()?.0;
         self.decoder = LogDecoder::new(&program);
+        give_rows(&mut self.stage.engine, &self.file_rows);
         Some(())
     }
 
     /// `program` is [`Tracer::program`]'s for the detection.
     pub fn new(program: &Arc<Program>, wanted: JsonEvent<'d>) -> Tracer<'d> {
-        let key = key_of(program, wanted.json);
+        let key = key_of(program, wanted.name, wanted.json);
         let comparison = Comparison {
             program: Arc::clone(program),
             wanted,
@@ -114,7 +113,14 @@ impl<'d> Tracer<'d> {
             has_reached_detection: false,
             is_spoiled: false,
             next_edit: None,
+            file_rows: NamedRows::new(),
         }
+    }
+
+    /// Gives the tables from files the rows that they have now. If they had others, the replay differs from the log.
+    pub fn with_rows(mut self, file_rows: NamedRows) -> Tracer<'d> {
+        give_rows(&mut self.stage.engine, &file_rows);
+        Tracer { file_rows, ..self }
     }
 
     /// Takes the log's events in order, from anywhere before the detection's beginning to the one before it.
@@ -123,12 +129,13 @@ impl<'d> Tracer<'d> {
             self.is_spoiled |= self.change_rules(program).is_none();
             return;
         }
-        let Tracer { stage, decoder, cells, filters_by_key, .. } = self;
+        let Tracer { stage, decoder, cells, filters_by_key, file_rows, .. } = self;
         let comparison = &mut stage.output;
         if record.name == RULES_CHANGED {
             let edited = edited_rules(record.json);
             if comparison.program.rules.iter().any(|rule| edited.contains(&rule.name)) {
                 stage.engine = Engine::new(Arc::clone(&comparison.program), ENGINE);
+                give_rows(&mut stage.engine, file_rows);
                 self.is_spoiled =
                     self.has_reached_detection && !edited.iter().any(|name| name == comparison.wanted.name);
             }
@@ -145,7 +152,10 @@ impl<'d> Tracer<'d> {
             !*filters_by_key
                 || parts.all(|(part, wanted)| wanted.as_ref().is_none_or(|it| part.value(event).identity() == *it))
         };
-        let Some(event) = decoder.decode(record, class).filter(has_key) else { return };
+        let Some(event) = decoder.decode(record, class).filter(|event| *class != Class::Change && has_key(event))
+        else {
+            return;
+        };
         // An event's tag is its number.
         event.cells.clone_into(cells);
         if let Some(whole) = stage.engine.program().whole_event_field {
@@ -173,7 +183,7 @@ impl<'d> Tracer<'d> {
 
 impl Comparison<'_> {
     fn concerns(&self, time: Nanos, json: &str) -> bool {
-        time >= self.wanted.began && key_of(&self.program, json) == self.key
+        time >= self.wanted.began && key_of(&self.program, self.wanted.name, json) == self.key
     }
 }
 
@@ -196,13 +206,21 @@ impl Output for Comparison<'_> {
     }
 }
 
-/// The key of a detection of the program's last rule.
-fn key_of(program: &Program, detection: &str) -> Vec<Option<String>> {
+fn give_rows(engine: &mut Engine, file_rows: &NamedRows) {
+    for (name, rows) in file_rows {
+        let table = engine.tables().named(name).map(|table| table.rule);
+        if let Some(table) = table.filter(|table| engine.program().rules[*table].table_file().is_some()) {
+            engine.set_rows(table, Arc::clone(rows));
+        }
+    }
+}
+
+fn key_of(program: &Program, rule: &str, detection: &str) -> Vec<Option<String>> {
     let part = |part: &KeyPart| {
         let value = json::find(&Value::Json(detection.into()), &part.path(&program.schema).0);
         if value.is_missing() { None } else { Some(value.identity().into_owned()) }
     };
-    program.rules.last().into_iter().flat_map(|rule| &rule.key).map(part).collect()
+    program.rules.iter().rfind(|it| it.name == rule).into_iter().flat_map(|rule| &rule.key).map(part).collect()
 }
 
 /// The same whether or not the detection shows its events.

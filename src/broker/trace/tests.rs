@@ -26,7 +26,8 @@ fn log_of(case: &Case, program: &Arc<Program>) -> Segment {
 }
 
 fn add_carried(detection: &Json, program: &Program, events: &mut BTreeSet<String>) {
-    for event in detection["events"].as_array().unwrap() {
+    // A table's change has none.
+    for event in detection["events"].as_array().into_iter().flatten() {
         match program.rules.iter().any(|rule| rule.private && event["type"] == rule.name) {
             true => add_carried(event, program, events),
             false => _ = events.insert(event.to_string()),

@@ -13,8 +13,9 @@ use tokio::runtime::{self, Runtime};
 
 use super::failure::{Exit, Failure};
 use super::flags::ClockFlags;
-use super::rules;
+use super::{rules, tables};
 use crate::cluster::{ClockSettings, Names, RuleCache, RuleSet};
+use crate::connectors::file::TableFiles;
 use crate::connectors::{Address, nats};
 
 #[derive(Subcommand)]
@@ -66,10 +67,15 @@ fn runtime() -> Result<Runtime, Failure> {
     runtime::Builder::new_multi_thread().enable_all().build().map_err(|error| Failure::io("start a thread", &error))
 }
 
-/// Prints every error and warning in the rules.
-fn compile(rule_set: &RuleSet) -> Result<Arc<RuleCache>, Failure> {
+/// Prints every error and warning in the rules, and gives them the files of their tables.
+fn compile(rule_set: &mut RuleSet, files: TableFiles) -> Result<Arc<RuleCache>, Failure> {
     let options = rules::options(Default::default(), false)?;
-    rules::compile(rule_set.sources(), &options)?;
+    let program = rules::compile(rule_set.sources(), &options)?;
+    tables::load(&files, &program)?;
+    rule_set.max_rows = files.max_rows;
+    for (id, _) in program.table_files() {
+        rule_set.table_files.push((program.rules[id].name.clone(), files.read(&program, id)?));
+    }
     let cache = RuleCache::new(options.optimisations);
     cache.check(rule_set).map_err(Failure::usage)?;
     Ok(Arc::new(cache))

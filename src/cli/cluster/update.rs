@@ -11,9 +11,11 @@ use super::{ClusterFlags, clock_settings, compile};
 use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
+use crate::cli::tables::TableFlags;
 use crate::cli::terminal::{self, Level, safe};
 use crate::cli::{edits, rules};
 use crate::cluster::{Cluster, RuleSet, TaskError};
+use crate::codec::DecodeOptions;
 use crate::engine::Changes;
 
 /// How long it waits for the new rules to take effect.
@@ -23,6 +25,7 @@ const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
 #[command(after_help = "With no clock flag the cluster keeps its own. With any, those not given take their defaults.
+With no --max-rows it keeps its own. The files of tables are read again.
 
 Example:
   cantab cluster update rules.cep --nats nats://localhost --dry-run")]
@@ -41,6 +44,8 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     max_attempts: Option<NonZero<usize>>,
     #[command(flatten)]
+    tables: TableFlags,
+    #[command(flatten)]
     clock: Option<ClockFlags>,
 }
 
@@ -52,7 +57,11 @@ pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
     let max_attempts = arguments.max_attempts.map_or(current.max_attempts, NonZero::get);
     let clock = clock.unwrap_or_else(|| current.clock.upgraded());
     let mut rule_set = RuleSet::new(&sources, clock, max_attempts, current.local_zone.clone());
-    let cache = compile(&rule_set)?;
+    let mut files = arguments.tables.files(Some(&arguments.rules), DecodeOptions::default());
+    if arguments.tables.max_rows.is_none() {
+        files.max_rows = current.max_rows;
+    }
+    let cache = compile(&mut rule_set, files)?;
     if !arguments.drop_waiting {
         let overview = cluster.overview().await?;
         let finishing = overview.runs(&current).then(|| overview.finishing());
@@ -77,7 +86,7 @@ pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
 }
 
 fn refusal(error: TaskError) -> Failure {
-    let help = if matches!(error, TaskError::Edit(_)) { edits::DROP_WAITING } else { "" };
+    let help = if matches!(error, TaskError::Edit(_) | TaskError::RuleWouldMove(_)) { edits::DROP_WAITING } else { "" };
     Failure::new(Exit::Failed, error).help(help)
 }
 

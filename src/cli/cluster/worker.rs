@@ -14,8 +14,10 @@ use super::{ClusterFlags, clock_settings, compile, http, runtime};
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
 use crate::cli::local_zone::local_zone_name;
+use crate::cli::tables::TableFlags;
 use crate::cli::{rules, terminal};
 use crate::cluster::{Cluster, ClusterLayout, Names, RuleCache, RuleSet, Worker};
+use crate::codec::DecodeOptions;
 use crate::connectors::{Report, Reporter};
 use crate::telemetry::logging::{self, Style};
 use crate::watchdog::limit_time_to_stop;
@@ -45,14 +47,16 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value = "5000000")]
     max_attempts: NonZero<usize>,
     #[command(flatten)]
+    tables: TableFlags,
+    #[command(flatten)]
     clock: ClockFlags,
 }
 
 pub fn worker(arguments: Arguments) -> Result<Exit, Failure> {
     let sources = rules::read(&arguments.rules)?;
     let clock = clock_settings(&arguments.clock)?;
-    let rule_set = RuleSet::new(&sources, clock, arguments.max_attempts.get(), local_zone_name());
-    let cache = compile(&rule_set)?;
+    let mut rule_set = RuleSet::new(&sources, clock, arguments.max_attempts.get(), local_zone_name());
+    let cache = compile(&mut rule_set, arguments.tables.files(Some(&arguments.rules), DecodeOptions::default()))?;
     let runtime = runtime()?;
     logging::start(Style::Terminal { has_colour: terminal::has_colour(&io::stderr()) });
     let outcome = runtime.block_on(work(arguments, rule_set, cache));
@@ -114,7 +118,11 @@ fn warn_of_differences(current: &RuleSet, given: &RuleSet) {
     }
     let what = if !current.has_same_text(given) {
         "rules"
-    } else if current.clock.upgraded() != given.clock || current.max_attempts != given.max_attempts {
+    } else if current.table_files != given.table_files {
+        "files for tables"
+    } else if current.clock.upgraded() != given.clock
+        || (current.max_attempts, current.max_rows) != (given.max_attempts, given.max_rows)
+    {
         "flags"
     } else {
         return;

@@ -7,6 +7,7 @@ mod relay;
 mod results;
 pub(super) mod state;
 mod summary;
+mod tables;
 
 use std::io::{self, IsTerminal};
 use std::num::NonZero;
@@ -22,10 +23,12 @@ use printer::Printer;
 #[cfg(connectors)]
 use relay::RelayHandle;
 use results::Results;
+use tables::TableUpdates;
 
 use super::failure::{Exit, Failure};
 use super::flags::InputFlags;
 use super::problems::Problems;
+use super::tables::{TableFlags, place_of_rules};
 use super::terminal::{self, Level};
 use super::{inputs, rules};
 use crate::codec::output::{self as formats, OutputFormat};
@@ -79,6 +82,11 @@ pub struct Arguments {
     /// The most attempts that one rule keeps; beyond it the oldest are dropped
     #[arg(long, value_name = "N", default_value = "5000000")]
     max_attempts: NonZero<usize>,
+    /// Write each table's final rows to NAME.jsonl in this folder
+    #[arg(long = "tables", value_name = "DIR", help_heading = "Tables")]
+    tables_folder: Option<PathBuf>,
+    #[command(flatten)]
+    tables: TableFlags,
     /// Show no progress and no summary
     #[arg(long, short)]
     quiet: bool,
@@ -111,7 +119,16 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
     let keeps_records = rejects.is_some() || arguments.state.is_some();
     let plan = inputs::plan(&specs, Arc::clone(&program), flags, keeps_records)?;
-    let options = EngineOptions { max_attempts: arguments.max_attempts.get() };
+    let options = EngineOptions { max_attempts: arguments.max_attempts.get(), max_rows: arguments.tables.max_rows() };
+    let table_files = arguments.tables.files(place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
+    let loaded = super::tables::load(&table_files, &program)?;
+    if let Some(rejects) = rejects {
+        let read: Vec<_> = program.table_files().map(|(_, file)| table_files.path_of(file)).collect();
+        rules::check_is_not_read("--rejects", rejects, &read, &program.sources)?;
+    }
+    if let Some(folder) = &arguments.tables_folder {
+        tables::prepare(folder, &program, &table_files, paths)?;
+    }
 
     let (engine, are_rules_new) = match folder.as_ref().zip(snapshot) {
         Some((folder, snapshot)) => state::restore(folder, &program, options, &snapshot)?,
@@ -135,11 +152,17 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let shows_progress = !arguments.quiet && io::stderr().is_terminal();
     let results = Results {
         folder,
+        tables: TableUpdates::new(table_files, &program, loaded, runner.is_live()),
         detections,
         problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
         started: shows_progress.then(Instant::now),
     };
     let mut stage = MatchStage::partitioned(engine, partitions, results);
+    // A table that was saved keeps its rows until the journal has been replayed.
+    let unsaved = stage.output.tables.waiting.extract_if(.., |loaded| !stage.engine.table(loaded.table).is_loaded());
+    for loaded in unsaved.collect::<Vec<_>>() {
+        stage.set_rows(&loaded);
+    }
     let finished = runner.run(&mut stage);
     terminal::end_progress();
     let finished = finished?;
@@ -150,6 +173,10 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     } else if stage.output.folder.is_some() {
         let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
         terminal::say(Level::Warning, cause, "");
+    }
+
+    if let Some(folder) = &arguments.tables_folder {
+        tables::write_all(folder, &stage)?;
     }
 
     let tallies = summary::since(&earlier_tallies, stage.final_tallies());
@@ -165,7 +192,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     if flags.strict && has_problems {
         terminal::say(Level::Error, "stopped at that record, because of --strict", "");
     }
-    let has_dropped = summary::warn_of_dropped(&program, &tallies, options.max_attempts);
+    let has_dropped = summary::warn_of_dropped(&program, &tallies, options);
     if !arguments.quiet {
         terminal::print_aside(&summary::text(&program, &finished, problems, &tallies));
     }

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::output::DetectionWriter;
+use super::tables::TableUpdates;
 use super::{state, summary};
 use crate::cli::failure::Failure;
 use crate::cli::inputs;
@@ -18,6 +19,7 @@ pub struct Results {
     pub detections: DetectionWriter,
     pub problems: Problems,
     pub folder: Option<StateFolder>,
+    pub tables: TableUpdates,
     /// When it started, if progress is shown.
     pub started: Option<Instant>,
 }
@@ -50,6 +52,7 @@ impl RunOutput for MatchStage<Results> {
 
     fn between_batches(&mut self, progress: Progress) -> Result<(), Failure> {
         inputs::show_progress(progress, self.output.started);
+        self.output.tables.apply(&mut self.engine);
         if progress.may_wait {
             self.flush();
         }
@@ -58,6 +61,14 @@ impl RunOutput for MatchStage<Results> {
             summary::warn_of_rules(self.take_warnings());
         }
         self.output.problems.flush()
+    }
+
+    fn has_new_rows(&self) -> bool {
+        self.engine.has_rows_to_announce()
+    }
+
+    fn announce_new_rows(&mut self, time: Nanos) {
+        self.announce_rows(time);
     }
 
     #[cfg(connectors)]

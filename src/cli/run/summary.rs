@@ -6,7 +6,7 @@ use crate::cli::inputs::describe_mismatch;
 use crate::cli::problems::Problems;
 use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
-use crate::engine::{RuleWarning, Tally};
+use crate::engine::{EngineOptions, RuleWarning, Tally};
 use crate::runner::Finished;
 
 const MAX_RULES_NAMED: usize = 20;
@@ -21,6 +21,7 @@ pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
         dropped: now.dropped - earlier.dropped,
         bad_limits: now.bad_limits - earlier.bad_limits,
         waiting: now.waiting,
+        rows: now.rows,
     };
     earlier.iter().zip(now).map(difference).collect()
 }
@@ -31,12 +32,17 @@ pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies
     let mut text = format!("{read} read: {unparsed} unparsed, {late} late, {} untyped\n", finished.untyped);
     let width = program.rules.iter().map(|rule| rule.name.chars().count()).max().unwrap_or(0).min(40);
     for (rule, tally) in program.sum_versions(tallies) {
-        _ = write!(text, "  {:width$}  {}", safe(&rule.name), counted(tally.detections, "detection"));
+        let (total, held) = if rule.is_table() {
+            (counted(tally.rows, "row"), "row")
+        } else {
+            (counted(tally.detections, "detection"), "attempt")
+        };
+        _ = write!(text, "  {:width$}  {total}", safe(&rule.name));
         let details = [
             (tally.suppressed, "detection", "suppressed"),
             (tally.keyless, "event", "without its key"),
             (tally.ended_by_detection, "attempt", "ended by another's detection"),
-            (tally.dropped, "attempt", "dropped"),
+            (tally.dropped, held, "dropped"),
             (tally.bad_limits, "limit", "not worked out"),
             (tally.waiting, "attempt", "still waiting"),
         ];
@@ -75,12 +81,19 @@ pub fn warn_of_held(finished: &Finished) {
     }
 }
 
-/// Says whether any rule dropped attempts.
-pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limit: usize) -> bool {
+/// Says whether any rule dropped attempts, or any table rows.
+pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limits: EngineOptions) -> bool {
     let mut dropping = program.sum_versions(tallies).into_iter().filter(|(_, tally)| tally.dropped > 0).peekable();
     let any = dropping.peek().is_some();
     for (rule, tally) in dropping.take(MAX_RULES_NAMED) {
-        let dropped = counted(tally.dropped, "attempt");
+        if rule.is_table() {
+            let (dropped, limit) = (counted(tally.dropped, "row"), limits.max_rows);
+            let cause =
+                format!("`{}` dropped {dropped} at the limit of {limit}, so lookups may have missed them", rule.name);
+            terminal::say(Level::Warning, &cause, "bound the table with `within` or `keep`, or raise --max-rows");
+            continue;
+        }
+        let (dropped, limit) = (counted(tally.dropped, "attempt"), limits.max_attempts);
         let cause =
             format!("`{}` dropped {dropped} at the limit of {limit}, so it may have missed detections", rule.name);
         terminal::say(Level::Warning, &cause, "bound the rule with `within`, or raise --max-attempts");

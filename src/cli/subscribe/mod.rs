@@ -4,6 +4,7 @@ mod filter;
 mod printer;
 mod pull;
 mod stream;
+mod table;
 
 use clap::Args;
 
@@ -31,10 +32,13 @@ pub struct Arguments {
     /// Add the whole events behind each of the pattern's matches
     #[arg(long, requires = "pattern")]
     events: bool,
+    /// Print a table's rows, and then its changes; if it falls behind, only the latest of each row
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["types", "condition", "pattern", "from", "name", "qos", "ordered"])]
+    table: Option<String>,
     /// Start at this sequence number, or at the oldest event that is kept [default: now]
     #[arg(long, value_name = "SEQ|start")]
     from: Option<String>,
-    /// Stop at the end of the log
+    /// Stop at the end of the log, or after the table's rows
     #[arg(long)]
     no_follow: bool,
     /// Stop after this many events
@@ -57,16 +61,32 @@ pub struct Arguments {
 }
 
 pub fn subscribe(arguments: Arguments) -> Result<Exit, Failure> {
-    let Arguments { types, condition, pattern, by, events, from, no_follow, count, name, qos, ordered, seq, server } =
-        arguments;
+    let Arguments {
+        types,
+        condition,
+        pattern,
+        by,
+        events,
+        table,
+        from,
+        no_follow,
+        count,
+        name,
+        qos,
+        ordered,
+        seq,
+        server,
+    } = arguments;
     let filter =
         Filter { types, condition, pattern, by, events: events.then_some(true), qos, order: ordered.then_some("time") };
     let follow = !no_follow;
     let mut printer = Printer::new(seq, count);
     let remote = Remote::new(server)?;
-    match name {
-        Some(name) => remote::block_on(Puller { remote, name, follow }.run(filter, from, &mut printer))?,
-        None => remote::block_on(stream::run(remote, filter, from, follow, &mut printer))?,
+    printer.stops_when_caught_up = no_follow;
+    match (name, table) {
+        (_, Some(table)) => remote::block_on(table::run(remote, &table, &mut printer))?,
+        (Some(name), None) => remote::block_on(Puller { remote, name, follow }.run(filter, from, &mut printer))?,
+        (None, None) => remote::block_on(stream::run(remote, filter, from, follow, &mut printer))?,
     }
     Ok(if printer.has_missed { Exit::Incomplete } else { Exit::Done })
 }

@@ -13,6 +13,8 @@ pub struct Printer {
     /// How many more events are wanted.
     pub left: u64,
     pub has_missed: bool,
+    /// It wants a table's rows, and not the changes after those.
+    pub stops_when_caught_up: bool,
     /// Why the server is about to end the stream, if it has said that it will.
     pub end_cause: Option<String>,
     unwritten: String,
@@ -25,6 +27,7 @@ impl Printer {
             is_terminal: io::stdout().is_terminal(),
             left: count.unwrap_or(u64::MAX),
             has_missed: false,
+            stops_when_caught_up: false,
             end_cause: None,
             unwritten: String::new(),
         }
@@ -43,6 +46,17 @@ impl Printer {
                 self.has_missed = true;
                 terminal::say(Level::Warning, &format!("events may have been missed: {event}"), "");
                 // The next command of a pipe would reject it, since input may not have a `sys.` type.
+                if !self.shows_seq {
+                    return;
+                }
+            }
+            Some(Notice::CaughtUp) => {
+                self.left = if self.stops_when_caught_up { 0 } else { self.left };
+                return;
+            }
+            Some(Notice::Reset) => {
+                self.has_missed = true;
+                terminal::say(Level::Warning, "removals may have been missed, so the whole table follows again", "");
                 if !self.shows_seq {
                     return;
                 }

@@ -54,7 +54,7 @@ pub async fn run(
     Ok(())
 }
 
-enum StreamEnd {
+pub enum StreamEnd {
     /// As many events as were wanted have been printed.
     Enough,
     Closed,
@@ -62,7 +62,11 @@ enum StreamEnd {
 }
 
 /// Keeps `next_seq` just past the last event that has come.
-async fn print_stream(mut response: Response, next_seq: &mut u64, printer: &mut Printer) -> Result<StreamEnd, Failure> {
+pub async fn print_stream(
+    mut response: Response,
+    next_seq: &mut u64,
+    printer: &mut Printer,
+) -> Result<StreamEnd, Failure> {
     let mut unread = Vec::new();
     while printer.left > 0 {
         let chunk = match response.chunk().await {

@@ -12,13 +12,28 @@ use super::find::snapshot_of;
 use crate::cli::problems::place;
 use crate::cli::terminal::{self, Level};
 use crate::codec::DecodePlan;
-use crate::connectors::file::unzipped;
+use crate::connectors::file::{TableFiles, unzipped};
 use crate::engine::{EngineOptions, Tally};
-use crate::pipeline::InputSummary;
+use crate::pipeline::{InputSummary, LoadedRows};
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
 
 const MAX_DIFF_LINES: usize = 200;
 const MAX_PROBLEMS: usize = 5;
+
+/// The rules under test, and the rows of their tables' files.
+pub struct Subject {
+    pub plan: Arc<DecodePlan>,
+    pub files: TableFiles,
+    pub rows: Vec<LoadedRows>,
+}
+
+impl Subject {
+    /// Such a file is no sample, whatever its name.
+    pub fn is_table_file(&self, path: &Path) -> bool {
+        let mut paths = self.plan.program.table_files().map(|(_, file)| self.files.path_of(file));
+        paths.any(|own| own.canonicalize().ok() == path.canonicalize().ok())
+    }
+}
 
 pub enum Verdict {
     Passed,
@@ -33,8 +48,8 @@ pub enum Verdict {
 }
 
 /// Also gives each rule's tally, if the sample could be run.
-pub fn run(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary, update: bool) -> (Verdict, Vec<Tally>) {
-    match play(plan, sample, summary) {
+pub fn run(subject: &Subject, sample: &Path, summary: &mut InputSummary, update: bool) -> (Verdict, Vec<Tally>) {
+    match play(subject, sample, summary) {
         Ok(replay) => {
             (compare(&snapshot_of(sample), &replay.snapshot, update).unwrap_or_else(Verdict::Broken), replay.tallies)
         }
@@ -42,7 +57,7 @@ pub fn run(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary, up
     }
 }
 
-fn play(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary) -> Result<Replay, String> {
+fn play(subject: &Subject, sample: &Path, summary: &mut InputSummary) -> Result<Replay, String> {
     let name = sample.display().to_string();
     let mut bytes = Vec::new();
     let content = File::open(sample).and_then(unzipped);
@@ -50,12 +65,14 @@ fn play(plan: &Arc<DecodePlan>, sample: &Path, summary: &mut InputSummary) -> Re
     read.map_err(|error| format!("cannot read it: {error}"))?;
     // `input_name()` must not depend on how the folder was named.
     let file_name = sample.file_name().unwrap_or_default().to_string_lossy();
-    let replay = replay(plan, EngineOptions::default(), &file_name, &bytes, summary).map_err(|unreadable| {
-        match unreadable.line {
-            0 => unreadable.to_string(),
-            line => format!("line {line}: {unreadable}"),
-        }
-    })?;
+    let limits = EngineOptions { max_rows: subject.files.max_rows, ..EngineOptions::default() };
+    let replay =
+        replay(&subject.plan, limits, &subject.rows, &file_name, &bytes, summary).map_err(
+            |unreadable| match unreadable.line {
+                0 => unreadable.to_string(),
+                line => format!("line {line}: {unreadable}"),
+            },
+        )?;
     for problem in replay.problems.iter().take(MAX_PROBLEMS) {
         let cause = format!("{}: {}", place(&name, problem.origin.line), problem.cause);
         terminal::say(Level::Warning, &cause, problem.help.without_flags("in a test, with the rules' `input` block"));

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use self::case::Verdict;
+use self::case::{Subject, Verdict};
 use self::find::{Suite, snapshot_of};
 use super::failure::{Exit, Failure};
 use super::rules;
+use super::tables::{self, TableFlags};
 use super::terminal::{self, Level, counted, paint, safe};
 use crate::codec::DecodePlan;
 use crate::compile::settings::InputSettings;
@@ -37,6 +38,8 @@ pub struct Arguments {
     /// Also write the results as JUnit XML, for a CI server
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
+    #[command(flatten)]
+    tables: TableFlags,
 }
 
 struct Outcome {
@@ -48,19 +51,20 @@ struct Outcome {
 
 struct TestRun {
     options: CompileOptions,
+    tables: TableFlags,
     update: bool,
     outcomes: Vec<Outcome>,
     has_invalid_rules: bool,
 }
 
-pub fn test(Arguments { paths, update, junit }: Arguments) -> Result<Exit, Failure> {
+pub fn test(Arguments { paths, update, junit, tables }: Arguments) -> Result<Exit, Failure> {
     let suites = find::suites(&paths)?;
     if suites.values().all(|suite| suite.samples.is_empty()) {
         let cause = if suites.is_empty() { "no `.cep` file was found" } else { "no rule file has a sample" };
         return Err(Failure::usage(format!("there is nothing to test: {cause}")).help(find::NAMING));
     }
     let options = rules::options(InputSettings::default(), false)?;
-    let mut run = TestRun { options, update, outcomes: Vec::new(), has_invalid_rules: false };
+    let mut run = TestRun { options, tables, update, outcomes: Vec::new(), has_invalid_rules: false };
     for (rules, suite) in &suites {
         run.run_suite(rules, suite);
     }
@@ -83,19 +87,23 @@ impl TestRun {
         if suite.samples.is_empty() {
             return warn(rules, "it has no sample, so it is not tested", find::NAMING);
         }
-        let plan = match self.compile(rules) {
-            Ok(plan) => plan,
+        let subject = match self.compile(rules) {
+            Ok(subject) => subject,
             Err(cause) => {
                 self.has_invalid_rules = true;
                 return self.record(rules, rules, Verdict::Broken(cause), Instant::now());
             }
         };
-        let mut summary = InputSummary::new(Arc::clone(&plan));
+        let plan = &subject.plan;
+        let samples: Vec<&PathBuf> = suite.samples.iter().filter(|sample| !subject.is_table_file(sample)).collect();
+        if samples.is_empty() {
+            return warn(rules, "it has no sample, so it is not tested", find::NAMING);
+        }
+        let mut summary = InputSummary::new(Arc::clone(plan));
         let mut has_fired = vec![false; plan.program.rules.len()];
-        for sample in &suite.samples {
+        for &sample in &samples {
             let started = Instant::now();
-            let namesake =
-                suite.samples.iter().find(|other| *other != sample && other.file_stem() == sample.file_stem());
+            let namesake = samples.iter().find(|other| **other != sample && other.file_stem() == sample.file_stem());
             let (verdict, tallies) = match namesake {
                 Some(namesake) => {
                     let snapshot = snapshot_of(sample);
@@ -103,14 +111,19 @@ impl TestRun {
                         format!("it would share {} with {}; rename one", snapshot.display(), namesake.display());
                     (Verdict::Broken(cause), Vec::new())
                 }
-                None => case::run(&plan, sample, &mut summary, self.update),
+                None => case::run(&subject, sample, &mut summary, self.update),
             };
             for (has_fired, tally) in has_fired.iter_mut().zip(tallies) {
                 *has_fired |= tally.detections > 0;
             }
             self.record(rules, sample, verdict, started);
         }
-        let unfired = plan.program.rules.iter().zip(has_fired).filter(|(_, has_fired)| !has_fired && suite.is_whole);
+        let unfired = plan
+            .program
+            .rules
+            .iter()
+            .zip(has_fired)
+            .filter(|(rule, has_fired)| !has_fired && suite.is_whole && !rule.is_table());
         let unfired: Vec<String> = unfired.map(|(rule, _)| syntax::quote(&rule.name)).collect();
         if !unfired.is_empty() {
             let help = "add a sample in which it does; `cantab explain` says why it did not";
@@ -123,7 +136,7 @@ impl TestRun {
     }
 
     /// The error is plain text, for a report.
-    fn compile(&self, path: &Path) -> Result<Arc<DecodePlan>, String> {
+    fn compile(&self, path: &Path) -> Result<Subject, String> {
         let sources = rules::read(path).map_err(|failure| failure.cause)?;
         let program = Program::new(sources, &self.options).map_err(|refusal| {
             format!(
@@ -132,7 +145,11 @@ impl TestRun {
             )
         })?;
         rules::print(&program.warnings, &program.sources);
-        DecodePlan::of_samples(program).map(Arc::new).map_err(|error| error.to_string())
+        let plan = Arc::new(DecodePlan::of_samples(program).map_err(|error| error.to_string())?);
+        let files = self.tables.files(Some(path), plan.options.clone());
+        let loaded = files.load_all(&plan.program).map_err(|problem| problem.to_string())?;
+        loaded.iter().flat_map(|table| &table.warnings).for_each(tables::warn);
+        Ok(Subject { plan, rows: loaded.into_iter().map(|table| table.rows).collect(), files })
     }
 
     fn record(&mut self, rules: &Path, sample: &Path, verdict: Verdict, started: Instant) {

@@ -26,7 +26,7 @@ pub enum ClusterError {
     NoCluster { address: String, name: String },
     #[error("the stream {stream} needs {need}")]
     UnsuitableStream { stream: String, need: String },
-    #[error("the rules take {size} bytes, and a message can hold {limit}")]
+    #[error("the rules, with any tables' files, take {size} bytes, and a message can hold {limit}")]
     RulesTooLarge { size: usize, limit: usize },
 
     #[error("message {sequence} of {stream} is gone, so it goes back to its latest checkpoint")]

@@ -35,6 +35,13 @@ pub enum TaskError {
     UnknownZone(String),
     #[error("a cluster's rules cannot read `{OVERFLOW}`; its metrics count overflows")]
     RulesReadOverflow,
+    #[error("the file of the table `{0}` cannot be read with this build: {1}")]
+    TableFile(String, String),
+    #[error(
+        "`{0}` would now read or feed a table from events, so it has to move to that table's partition, and what it \
+         remembers cannot go with it"
+    )]
+    RuleWouldMove(String),
     #[error("{0}")]
     InputSettings(SettingsError),
 }

@@ -11,6 +11,7 @@ mod exchange;
 mod ingress;
 mod order;
 mod partition;
+mod placement;
 mod routing;
 mod rule_cache;
 mod rule_set;

@@ -4,11 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::compiled_rules::CompiledRules;
 use super::order::{OrderedItem, push_order_tag};
+use super::placement::PINNED_PARTITION;
 use super::{TaskError, envelope};
 use crate::compile::rule::Rule;
 use crate::compile::{Candidate, RuleId};
 use crate::engine::RuleWarnings;
 use crate::event::{Cell, Event, Header, Nanos, Origin, OwnedEvent, TextRange, Value};
+
+/// In place of an event, it has an engine make changes of the new rows of its tables from files.
+pub const ANNOUNCE_ROWS: &[u8] = &[];
 
 /// An event apart from its time.
 #[derive(Serialize, Deserialize)]
@@ -67,7 +71,12 @@ impl Router {
         let program = &rules.plan.program;
         self.targets.clear();
         for &Candidate { rule, .. } in program.dispatch.rules(event, &mut self.concerned) {
-            if let Some(hash) = key_hash(&program.rules[rule], event) {
+            if rules.is_pinned[rule] {
+                // Its own engine gives it what other rules derive.
+                if !event.header.derived || !rules.plan.is_derived[event.header.kind.index()] {
+                    self.targets.push((Target { partition: PINNED_PARTITION, level: 0 }, rule));
+                }
+            } else if let Some(hash) = key_hash(&program.rules[rule], event) {
                 let partition = (hash % u32::from(self.partitions)) as u16;
                 self.targets.push((Target { partition, level: rules.levels[rule] }, rule));
             } else {

@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::compiled_rules::CompiledRules;
-use super::{RuleSet, TaskError};
+use super::{RuleSet, TaskError, placement};
 use crate::compile::Edition;
+use crate::compile::rule::Rule;
 use crate::engine::Changes;
 use crate::optimisations::Optimisations;
 
@@ -45,11 +46,19 @@ impl RuleCache {
         new: RuleSet,
         may_wait: impl Fn(&str, Option<Edition>) -> bool,
     ) -> Result<RuleSet, TaskError> {
-        let snapshot = self.get(old)?.new_engine().save();
-        let earlier = snapshot.versions_if(&self.get(&new)?.engine_program, may_wait).map_err(TaskError::Edit)?;
+        let old = self.get(old)?;
+        let were_pinned = old.pinned_names();
+        let new = RuleSet { pinned: were_pinned.iter().copied().map(String::from).collect(), ..new };
+        let earlier =
+            old.new_engine().save().versions_if(&self.get(&new)?.engine_program, may_wait).map_err(TaskError::Edit)?;
         let new = new.with_earlier(&earlier);
-        self.check(&new)?;
-        Ok(new)
+        let compiled = self.get(&new)?;
+        let are_pinned = compiled.pinned_names();
+        let moves = |rule: &&Rule| are_pinned.contains(&*rule.name) && !were_pinned.contains(&*rule.name);
+        match old.engine_program.rules.iter().filter(moves).find(|rule| placement::has_state(rule)) {
+            Some(rule) => Err(TaskError::RuleWouldMove(rule.name.clone())),
+            None => Ok(new),
+        }
     }
 
     /// What going from `old` to `new` does to each rule's state.

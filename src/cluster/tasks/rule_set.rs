@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::codec::DecodeOptions;
 use crate::compile::EarlierRules;
+use crate::engine::EngineOptions;
 use crate::event::time::SECOND;
 use crate::event::{Nanos, Path, PathStep};
 use crate::pipeline::{Judgement, Lateness, OrderOptions};
@@ -20,6 +21,12 @@ pub struct RuleSet {
     pub local_zone: Option<String>,
     /// The earlier versions that may still have attempts, the oldest first.
     pub(super) earlier: Vec<SavedEarlier>,
+    /// For each table.
+    pub max_rows: usize,
+    /// The content of each table's file, by the table's name.
+    pub table_files: Vec<(String, Vec<u8>)>,
+    /// The rules that stay pinned, whether or not they still need to be.
+    pub(super) pinned: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,7 +69,26 @@ pub(super) enum SavedPathStep {
 
 impl RuleSet {
     pub fn new(sources: &Sources, clock: ClockSettings, max_attempts: usize, local_zone: Option<String>) -> RuleSet {
-        RuleSet { files: to_files(sources), clock, max_attempts, local_zone, earlier: Vec::new() }
+        RuleSet::of_files(to_files(sources), clock, max_attempts, local_zone)
+    }
+
+    pub(super) fn of_files(
+        files: Vec<RuleFile>,
+        clock: ClockSettings,
+        max_attempts: usize,
+        local_zone: Option<String>,
+    ) -> RuleSet {
+        let max_rows = EngineOptions::default().max_rows;
+        RuleSet {
+            files,
+            clock,
+            max_attempts,
+            local_zone,
+            earlier: Vec::new(),
+            max_rows,
+            table_files: Vec::new(),
+            pinned: Vec::new(),
+        }
     }
 
     pub fn sources(&self) -> Sources {

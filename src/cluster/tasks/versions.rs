@@ -1,4 +1,4 @@
-//! Decodes the stored types that differ between versions. Version 1 had a fixed lateness, and no local zone.
+//! Decodes the stored types that differ between versions. Version 1 had a fixed lateness, no local zone and no tables.
 
 use serde::Deserialize;
 
@@ -57,7 +57,7 @@ impl From<RuleSet> for rule_set::RuleSet {
         let lateness = SavedLateness::Version1(lateness);
         let clock =
             rule_set::ClockSettings { lateness, uses_late, follows_wall, max_ahead, max_held, wait_for, source_field };
-        Self { files, clock, max_attempts, local_zone: None, earlier: Vec::new() }
+        Self::of_files(files, clock, max_attempts, None)
     }
 }
 

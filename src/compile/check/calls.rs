@@ -168,6 +168,9 @@ impl<'s> Checker<'s> {
         context: Context<'_, 's>,
     ) -> Option<ExprKind> {
         let address = self.operand(address, context);
+        if let Some(table) = self.table_of_keys(list) {
+            return Some(ExprKind::InTableNetworks(Box::new(address?), table));
+        }
         let name = self.constant_name(list);
         if let Some(networks) = name.and_then(|name| self.constants.networks.get(name)) {
             return Some(ExprKind::InNetworks(Box::new(address?), networks.clone()));
@@ -241,6 +244,7 @@ impl<'s> Checker<'s> {
             return Some(ExprKind::Count(label));
         }
         let operand = self.operand(argument, Context { in_aggregate: true, ..context })?;
+        self.refuse_lookups(&operand, "an aggregate");
         let labels_read: Vec<_> = operand.reads().labels().collect();
         let Some(&(label, first)) = labels_read.first() else {
             self.error(argument.span, format!("`{name}` reads no label"), label_help(name, argument, labels));

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use crate::compile::expr::wildcard::Case;
 use crate::compile::expr::{ConstantSet, Named, Networks, Regex, RegexMemory, TextPatterns, TimeSettings};
 use crate::compile::settings::InputSettings;
+use crate::compile::table::{OtherTables, TableShape};
 use crate::event::{Schema, Value};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span};
 
@@ -20,6 +21,10 @@ pub struct Checker<'s> {
     /// By source, so that each is compiled once.
     pub regexes: HashMap<String, Regex>,
     pub regex_memory: RegexMemory,
+    /// All that a lookup may name.
+    pub tables: HashMap<String, TableShape>,
+    /// See [`OtherTables::may_have_changed`].
+    pub tables_may_have_changed: bool,
 }
 
 /// The `let` constants by name, and what has been compiled from them for all their uses to share.
@@ -47,7 +52,13 @@ pub enum Definition<'s> {
 }
 
 impl<'s> Checker<'s> {
-    pub fn new(sources: &'s Sources, schema: Schema, input: &InputSettings, regex_memory: RegexMemory) -> Checker<'s> {
+    pub fn new(
+        sources: &'s Sources,
+        schema: Schema,
+        input: &InputSettings,
+        other_tables: &OtherTables,
+        regex_memory: RegexMemory,
+    ) -> Checker<'s> {
         Checker {
             sources,
             diagnostics: Diagnostics::default(),
@@ -56,6 +67,8 @@ impl<'s> Checker<'s> {
             constants: Constants::default(),
             regexes: HashMap::default(),
             regex_memory,
+            tables: other_tables.shapes.iter().map(|shape| (shape.name.clone(), shape.clone())).collect(),
+            tables_may_have_changed: other_tables.may_have_changed,
         }
     }
 

@@ -110,6 +110,9 @@ impl<'s> Checker<'s> {
         list: &tree::Expr<'s>,
         context: Context<'_, 's>,
     ) -> Option<ExprKind> {
+        if let Some(table) = self.table_of_keys(list) {
+            return Some(ExprKind::InTable(tested?, table));
+        }
         let name = self.constant_name(list);
         if let Some(set) = name.and_then(|name| self.constants.sets.get(name)) {
             return Some(ExprKind::InSet(tested?, set.clone()));

@@ -61,6 +61,7 @@ impl<'s> Checker<'s> {
         }
         let kind = match &tree.kind {
             Written::Group(inner) => return self.operand(inner, context.bracketed()),
+            Written::Path(path) if let Some(table) = self.table_path(path) => self.lookup(table, path, context),
             Written::Path(path) => self.read(path, context.place),
             Written::Call(name, arguments) => self.call(name, arguments, span, context.bracketed()),
             Written::Indexed(call, index) => self.indexed(call, *index, span, context),

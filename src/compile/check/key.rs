@@ -49,6 +49,7 @@ impl<'s> Checker<'s> {
             }
             tree::KeyPart::Computed(name, value) => {
                 let value = self.checked_expression(value, Place::Apart(labels, "a key"))?;
+                self.refuse_lookups(&value, "a key");
                 Some(KeyPart::Computed(Box::new((name.name().to_owned(), value))))
             }
         }

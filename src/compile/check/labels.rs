@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::compile::rule::LabelId;
-use crate::syntax::tree::{Pattern, StepKind};
+use crate::syntax::tree::{Pattern, StepKind, Word};
 use crate::syntax::{Diagnostic, Span, quote};
 
 const LOOK_BEHIND_HELP: &str = "a look-behind sees its event before any is taken; relate the two with `by`";
@@ -32,18 +32,26 @@ impl<'s> Labels<'s> {
         labels
     }
 
+    pub fn of_table(label: Option<Word<'s>>) -> Labels<'s> {
+        let mut labels = Labels::default();
+        label.inspect(|label| labels.bind(label));
+        labels
+    }
+
+    fn bind(&mut self, label: &Word<'s>) {
+        let id = *self.ids.entry(label.name()).or_insert_with(|| {
+            self.names.push(label.name());
+            self.bindings.push(Vec::new());
+            LabelId::from_index(self.names.len() - 1)
+        });
+        self.bindings[id].push(label.span);
+    }
+
     fn collect(&mut self, pattern: &Pattern<'s>) {
         for step in pattern.steps() {
             match &step.kind {
                 StepKind::Group(inner) => self.collect(inner),
-                StepKind::Atom(Some(label), _) => {
-                    let id = *self.ids.entry(label.name()).or_insert_with(|| {
-                        self.names.push(label.name());
-                        self.bindings.push(Vec::new());
-                        LabelId::from_index(self.names.len() - 1)
-                    });
-                    self.bindings[id].push(label.span);
-                }
+                StepKind::Atom(Some(label), _) => self.bind(label),
                 StepKind::Atom(None, _) | StepKind::Not(_) | StepKind::Wait(_) | StepKind::WaitUntil(_) => {}
             }
         }

@@ -11,6 +11,7 @@ mod key;
 mod labels;
 mod limits;
 mod literals;
+mod lookups;
 mod paths;
 mod pattern;
 mod pattern_properties;
@@ -18,11 +19,13 @@ mod rule;
 mod running_order;
 mod state_bounds;
 mod suffix_aggregates;
+mod table;
 #[cfg(test)]
 mod tests;
 mod unemitted_fields;
 mod warnings;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashSet;
@@ -31,9 +34,11 @@ pub use state_bounds::{describe_bound, longest_attempt, unbounded_state};
 
 use self::checker::Checker;
 use self::expression::Place;
+use super::CompileOptions;
 use super::expr::{Expr, RegexMemory, TimeSettings};
 use super::rule::{Rule, RuleSet};
 use super::settings::InputSettings;
+use super::table::OtherTables;
 use crate::event::{Path, Schema};
 use crate::syntax::tree::{self, Item, ItemKind};
 use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span};
@@ -41,23 +46,23 @@ use crate::syntax::{self, Diagnostic, Diagnostics, Sources, Span};
 /// Why a subscription cannot use `input_name()`. Events are stored without it unless a rule reads it.
 pub const NO_INPUT_NAME: &str = "only a rule file can read `input_name()`; have a rule emit it, and subscribe to that";
 
-/// The settings of the `input` block that expressions depend on.
-const TIME_SETTINGS: [&str; 3] = ["timezone", "time_format", "year"];
+/// What an expression means depends on these settings of the `input` block, and on which names are tables.
+const WORDS_THAT_RULES_NEED: [&str; 4] = ["timezone", "time_format", "year", "table"];
 
 /// The rules, unless there is an error, and every error and warning. `overrides` win over the `input` block.
 pub fn check(sources: &Sources, overrides: &InputSettings) -> (Option<RuleSet>, Vec<Diagnostic>) {
-    check_selected(sources, overrides, &|_| true, &mut RegexMemory::default())
+    check_onto(Schema::default(), sources, &with_input(overrides), &mut |_, _| true, &mut RegexMemory::default())
 }
 
 /// As [`check`], for only the rules whose spans are selected, and with the caller's limit on the memory of regular
 /// expressions.
 pub fn check_selected(
     sources: &Sources,
-    overrides: &InputSettings,
+    options: &CompileOptions,
     is_selected: &dyn Fn(Span) -> bool,
     regex_memory: &mut RegexMemory,
 ) -> (Option<RuleSet>, Vec<Diagnostic>) {
-    check_onto(Schema::default(), sources, overrides, &mut |_, span| is_selected(span), regex_memory)
+    check_onto(Schema::default(), sources, options, &mut |_, span| is_selected(span), regex_memory)
 }
 
 /// Checks the named rules of a text that was sound before, and adds what they read to `schema`. Also gives the names of
@@ -70,52 +75,62 @@ pub(super) fn check_earlier(
 ) -> Option<(Vec<Rule>, HashSet<String>)> {
     let names: HashSet<&str> = names.iter().map(String::as_str).collect();
     let mut defined = HashSet::default();
-    let mut is_selected = |rule: &tree::Rule<'_>, _| {
-        let name = rule.name.dotted();
+    let mut is_selected = |name: &tree::Path<'_>, _| {
+        let name = name.dotted();
         defined.insert(name.to_string());
         names.contains(&*name)
     };
-    let set = check_onto(schema.clone(), sources, overrides, &mut is_selected, &mut RegexMemory::default()).0?;
+    let set =
+        check_onto(schema.clone(), sources, &with_input(overrides), &mut is_selected, &mut RegexMemory::default()).0?;
     defined.extend(set.defined_names().map(String::from));
     *schema = set.schema;
     Some((set.rules, defined))
 }
 
+fn with_input(overrides: &InputSettings) -> CompileOptions {
+    CompileOptions { input: overrides.clone(), ..CompileOptions::default() }
+}
+
+/// `is_selected` is given the name and the span of each rule and table.
 fn check_onto(
     schema: Schema,
     sources: &Sources,
-    overrides: &InputSettings,
-    is_selected: &mut dyn FnMut(&tree::Rule<'_>, Span) -> bool,
+    CompileOptions { input: overrides, other_tables, .. }: &CompileOptions,
+    is_selected: &mut dyn FnMut(&tree::Path<'_>, Span) -> bool,
     regex_memory: &mut RegexMemory,
 ) -> (Option<RuleSet>, Vec<Diagnostic>) {
     if let Some(error) = length_error(sources) {
         return (None, vec![error]);
     }
-    let mut checker = Checker::new(sources, schema, overrides, *regex_memory);
-    let may_set_times = sources.files().any(|(_, text)| TIME_SETTINGS.iter().any(|setting| text.contains(setting)));
+    let mut checker = Checker::new(sources, schema, overrides, other_tables, *regex_memory);
+    let must_wait = sources.files().any(|(_, text)| WORDS_THAT_RULES_NEED.iter().any(|word| text.contains(word)));
     let mut diagnostics = Diagnostics::default();
     let mut checked = CheckedRules::default();
     let mut items = Vec::new();
     for (file, (_, text)) in sources.files().enumerate() {
         // Checking a rule while its tree is in the cache, and then dropping it, is much faster than keeping all.
-        // One that may need a constant or a setting has to wait, since those can come later in the text.
+        // One that may need a constant, a setting or a table has to wait, since those can come later in the text.
         syntax::parse_file(file as u32, text, &mut diagnostics, &mut |item| match &item.kind {
-            ItemKind::Rule(rule) if !is_selected(rule, item.span) => {}
-            ItemKind::Rule(rule) if !may_set_times && !sources.snippet(item.span).contains('$') => {
-                checked.add(&mut checker, rule, item.span);
+            ItemKind::Rule(rule) if !is_selected(&rule.name, item.span) => {}
+            ItemKind::Rule(rule) if !must_wait && !sources.snippet(item.span).contains('$') => {
+                checked.add(&mut checker, |checker| checker.rule(rule, item.span));
             }
             _ => items.push(item),
         });
     }
     let input = overrides.clone().or(checker.input(&items));
     checker.times = Arc::new(TimeSettings::of(&input));
+    checker.declare_tables(&items);
     checker.define_constants(&items);
     let mut declarations = Vec::new();
     for Item { kind, span } in items {
         match kind {
             ItemKind::Event(name, condition) => declarations.push(checker.declaration(&name, &condition)),
-            ItemKind::Rule(rule) => checked.add(&mut checker, &rule, span),
-            ItemKind::Input(_) | ItemKind::Let(..) | ItemKind::BrokenLet(_) => {}
+            ItemKind::Rule(rule) => checked.add(&mut checker, |checker| checker.rule(&rule, span)),
+            ItemKind::Table(table) if is_selected(&table.name, span) => {
+                checked.add(&mut checker, |checker| checker.table(&table, span));
+            }
+            ItemKind::Table(_) | ItemKind::Input(_) | ItemKind::Let(..) | ItemKind::BrokenLet(_) => {}
         }
     }
     let CheckedRules { mut rules, with_errors } = checked;
@@ -146,15 +161,20 @@ struct CheckedRules {
 }
 
 impl CheckedRules {
-    fn add<'s>(&mut self, checker: &mut Checker<'s>, rule: &tree::Rule<'s>, span: Span) {
+    fn add<'s>(&mut self, checker: &mut Checker<'s>, check: impl FnOnce(&mut Checker<'s>) -> Rule) {
         if checker.diagnostics.is_full() {
             return;
         }
         let errors_before = checker.diagnostics.error_count();
-        self.rules.push(checker.rule(rule, span));
-        if checker.diagnostics.error_count() > errors_before {
-            self.with_errors.insert(span);
+        let mut rule = check(checker);
+        if !checker.tables.is_empty() || checker.tables_may_have_changed {
+            let tables: BTreeSet<_> = rule.expressions().flat_map(Expr::lookups).map(|(table, _)| table.kind).collect();
+            rule.looked_up.extend(tables);
         }
+        if checker.diagnostics.error_count() > errors_before {
+            self.with_errors.insert(rule.span);
+        }
+        self.rules.push(rule);
     }
 }
 
@@ -162,12 +182,13 @@ impl CheckedRules {
 pub fn check_filter(
     sources: &Sources,
     schema: &mut Schema,
+    tables: &OtherTables,
     regex_memory: &mut RegexMemory,
 ) -> Result<Expr, Vec<Diagnostic>> {
     if let Some(error) = length_error(sources) {
         return Err(vec![error]);
     }
-    let mut checker = Checker::new(sources, schema.clone(), &InputSettings::default(), *regex_memory);
+    let mut checker = Checker::new(sources, schema.clone(), &InputSettings::default(), tables, *regex_memory);
     let tree = syntax::parse_expression(0, sources.text(0), &mut checker.diagnostics);
     let filter = tree.map(|tree| checker.expression(&tree, Place::Event));
     *regex_memory = checker.regex_memory;

@@ -5,7 +5,7 @@ use super::expression::{Context, Place};
 use crate::compile::expr::{Attribute, EachSteps, Expr, ExprKind, Subject};
 use crate::event::{Path, PathStep};
 use crate::syntax::tree;
-use crate::syntax::{Diagnostic, Span, quote};
+use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
 
 /// As deep as a JSON record may be.
 const MAX_STEPS: usize = 128;
@@ -59,7 +59,7 @@ impl<'s> Checker<'s> {
     }
 
     /// The steps before the first `[*]`, and those after each.
-    fn split_at_stars(
+    pub(super) fn split_at_stars(
         &mut self,
         steps: impl Iterator<Item = tree::PathStep<'s>>,
         span: Span,
@@ -78,6 +78,13 @@ impl<'s> Checker<'s> {
                 }
                 (tree::PathStep::Each, _) => each.push(Vec::new()),
                 (_, Some(step)) => each.last_mut().unwrap_or(&mut field).push(step),
+                (tree::PathStep::Key, _) => {
+                    let name = self.sources.snippet(span).split('[').next().unwrap_or_default();
+                    let help = did_you_mean(name, self.tables.keys().map(String::as_str))
+                        .unwrap_or_else(|| "an item of a list is `[0]`, and all of them are `[*]`".into());
+                    self.error(span, "only a table takes a key in square brackets", help);
+                    return None;
+                }
                 (_, None) => {
                     self.error(span, "an index is a whole number", "the first item is `[0]`");
                     return None;

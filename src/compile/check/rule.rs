@@ -11,7 +11,7 @@ use super::pattern::PatternChecker;
 use crate::compile::expr::Expr;
 use crate::compile::rule::{Declaration, Pattern, Report, Rule, Select, Suppress};
 use crate::event::{Path, PathStep, TypeId};
-use crate::syntax::tree::{self, ClauseKind, ExprKind, Output, Word};
+use crate::syntax::tree::{self, ClauseKind, Output, Word};
 use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
 
 const SELECTS: [(&str, Select); 3] = [("next", Select::Next), ("strict", Select::Strict), ("any", Select::Any)];
@@ -23,13 +23,18 @@ pub const RESERVED: [&str; 3] = ["type", "time", "began"];
 
 impl<'s> Checker<'s> {
     pub(super) fn declaration(&mut self, name: &tree::Path<'s>, condition: &tree::Expr<'s>) -> Declaration {
+        if self.tables.contains_key(&*name.dotted()) {
+            self.error(name.span, format!("{} is also the name of a table", quote(&name.dotted())), "rename one");
+        }
         let (name, kind) = self.new_type(name);
-        Declaration { name, kind, condition: self.expression(condition, Place::Event) }
+        let condition = self.expression(condition, Place::Event);
+        self.refuse_lookups(&condition, "an `event` declaration");
+        Declaration { name, kind, condition }
     }
 
     /// After an error, only its name and atoms can be trusted.
     pub(super) fn rule(&mut self, tree: &tree::Rule<'s>, span: Span) -> Rule {
-        let (name, kind) = self.new_type(&tree.name);
+        let empty = self.empty_rule(&tree.name, span);
         let labels = Labels::of(&tree.pattern);
         let Key { parts: key, names: key_names } = self.key(&tree.key, &labels);
         let mut patterns = PatternChecker::new(self, labels);
@@ -41,10 +46,6 @@ impl<'s> Checker<'s> {
         let (period, reminds) = (patterns.period(), !patterns.reminders.is_empty());
         let PatternChecker { labels, atoms, conditions, limits, look_behinds, .. } = patterns;
         let mut rule = Rule {
-            name,
-            name_span: tree.name.span,
-            span,
-            kind,
             private: tree.private,
             key,
             look_behinds,
@@ -54,15 +55,9 @@ impl<'s> Checker<'s> {
             limits: limits.into_iter().map(|(limit, _)| limit).collect(),
             period,
             reminds,
-            zone: self.times.zone.clone(),
             labels: labels.names.iter().map(|&name| name.to_owned()).collect(),
-            select: Select::default(),
-            report: Report::default(),
             suppress,
-            emit: Vec::new(),
-            edition: None,
-            other_versions: Vec::new(),
-            suppressing_alike: Vec::new(),
+            ..empty
         };
         let mut seen: SmallVec<[Word<'s>; 4]> = SmallVec::new();
         for tree::Clause { keyword, kind } in &tree.clauses {
@@ -89,6 +84,37 @@ impl<'s> Checker<'s> {
         rule
     }
 
+    /// One that has a name, and nothing else yet.
+    pub(super) fn empty_rule(&mut self, written_name: &tree::Path<'s>, span: Span) -> Rule {
+        let (name, kind) = self.new_type(written_name);
+        Rule {
+            name,
+            name_span: written_name.span,
+            span,
+            kind,
+            private: false,
+            key: Vec::new(),
+            look_behinds: Vec::new(),
+            pattern: Pattern::Either(Vec::new()),
+            atoms: Vec::new(),
+            conditions: Vec::new(),
+            limits: Vec::new(),
+            period: None,
+            reminds: false,
+            zone: self.times.zone.clone(),
+            labels: Vec::new(),
+            select: Select::default(),
+            report: Report::default(),
+            suppress: None,
+            emit: Vec::new(),
+            table: None,
+            looked_up: Vec::new(),
+            edition: None,
+            other_versions: Vec::new(),
+            suppressing_alike: Vec::new(),
+        }
+    }
+
     /// Adds the type that a rule or a declaration gives its events.
     fn new_type(&mut self, name: &tree::Path<'s>) -> (String, TypeId) {
         let dotted = name.dotted().into_owned();
@@ -111,20 +137,21 @@ impl<'s> Checker<'s> {
         None
     }
 
-    fn outputs(&mut self, outputs: &[Output<'s>], key: &[(Path, Span)], labels: &Labels<'s>) -> Vec<(String, Expr)> {
+    pub(super) fn outputs(
+        &mut self,
+        outputs: &[Output<'s>],
+        key: &[(Path, Span)],
+        labels: &Labels<'s>,
+    ) -> Vec<(String, Expr)> {
         let mut emitted = Vec::with_capacity(outputs.len());
         let mut spans = HashMap::default();
-        for Output { name, value } in outputs {
+        for output @ Output { value, .. } in outputs {
             let checked = self.expression(value, Place::Rule(labels));
             let written = self.sources.snippet(value.span);
             let renaming = |name: &str| format!("write {}", quote(&format!("{name}: {written}")));
-            let (name, span) = match (name, &value.kind) {
-                (Some(name), _) => (name.name(), name.span),
-                (None, ExprKind::Path(path)) => (path.names().next_back().unwrap_or(path.head), path.span),
-                (None, _) => {
-                    self.error(value.span, "this output has no name", renaming("name"));
-                    continue;
-                }
+            let Some((name, span)) = output.name() else {
+                self.error(value.span, "this output has no name", renaming("name"));
+                continue;
             };
             let is_named_so = |(path, _): &&(Path, Span)| {
                 matches!(path.0.first(), Some(PathStep::Name(head)) if head == name) || path.to_string() == name

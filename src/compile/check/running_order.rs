@@ -58,9 +58,15 @@ fn producers(rules: &[Rule], diagnostics: &mut Diagnostics) -> HashMap<TypeId, u
     for (index, rule) in rules.iter().enumerate() {
         let first = *producers.entry(rule.kind).or_insert(index);
         if first != index {
-            let message = format!("two rules are named {}", quote(&rule.name));
+            let has_table = rule.is_table() || rules[first].is_table();
+            let message =
+                format!("two rules{} are named {}", if has_table { " or tables" } else { "" }, quote(&rule.name));
             let error = Diagnostic::duplicate(message, rules[first].name_span, rule.name_span);
-            diagnostics.push(error.help("rename one, or join their patterns with `|`"));
+            diagnostics.push(error.help(if has_table {
+                "rename one"
+            } else {
+                "rename one, or join their patterns with `|`"
+            }));
         }
     }
     producers

@@ -2,6 +2,7 @@
 
 use super::pattern_properties::may_be_empty;
 use crate::compile::rule::{AtomId, Duration, Length, Pattern, Report, Rule, Select};
+use crate::compile::table::Table;
 use crate::event::Nanos;
 use crate::event::time::format_span;
 use crate::syntax::{Diagnostic, Diagnostics, quote};
@@ -141,6 +142,9 @@ fn completes_by_timers(pattern: &Pattern) -> Option<Nanos> {
 
 /// One line that says what bounds the rule's state.
 pub fn describe_bound(rule: &Rule) -> String {
+    if let Some(table) = &rule.table {
+        return describe_table_bound(table, !rule.key.is_empty());
+    }
     let mut parts = vec![match attempt_lifetime(rule) {
         Lifetime::AtMost(0) => "keeps no attempts".to_owned(),
         Lifetime::AtMost(longest) => format!("an attempt lasts at most {}", format_span(longest)),
@@ -162,6 +166,26 @@ pub fn describe_bound(rule: &Rule) -> String {
         });
     }
     parts.join("; ")
+}
+
+fn describe_table_bound(table: &Table, has_key: bool) -> String {
+    let plan = match table {
+        Table::File(file) => return format!("a table with the rows of {}", quote(&file.path)),
+        Table::Events(plan) => plan,
+    };
+    let lasting = match plan.within {
+        _ if !has_key => "a table with one row".into(),
+        Some(within) => format!("a table whose rows last {} after their last event", format_span(within)),
+        None if plan.removing.count > 0 => "a table whose rows last until their `unless`".into(),
+        None => "a table whose rows last for ever".into(),
+    };
+    let holding = match (plan.keep, plan.within) {
+        (Some(keep), _) => format!("at most {keep} of its events"),
+        (None, Some(within)) => format!("its events of {}", format_span(within)),
+        (None, None) if plan.has_growing_total() => "totals that grow with its values".into(),
+        (None, None) => "totals, and no events".into(),
+    };
+    format!("{lasting}; a row holds {holding}")
 }
 
 /// `match A+` is reported, and so ended, at its first event.

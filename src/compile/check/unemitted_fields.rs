@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::compile::expr::{Expr, Subject};
 use crate::compile::rule::{Atom, KeyPart, Pattern, Rule, RuleSet};
+use crate::compile::table::REMOVED;
 use crate::event::{FieldId, Path, PathStep, Schema, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Span, did_you_mean, quote};
 
@@ -28,8 +29,10 @@ type Origins<'m, 'a> = Option<Vec<&'m Producer<'a>>>;
 
 impl<'a> EmittedFields<'a> {
     pub fn new(set: &'a RuleSet, rules: impl Iterator<Item = &'a Rule>) -> EmittedFields<'a> {
-        let mut producers: HashMap<_, _> =
-            rules.map(|rule| (rule.kind, Producer { rule, fields: OnceCell::new() })).collect();
+        let mut producers: HashMap<_, _> = rules
+            .filter(|rule| rule.table_file().is_none())
+            .map(|rule| (rule.kind, Producer { rule, fields: OnceCell::new() }))
+            .collect();
         for declaration in &set.declarations {
             producers.remove(&declaration.kind);
         }
@@ -140,7 +143,8 @@ impl<'a> EmittedFields<'a> {
                 dotted.push('.');
             }
             dotted += name;
-            if dotted == "type" || emitted.contains(dotted.as_str()) {
+            if dotted == "type" || (dotted == REMOVED && producer.rule.is_table()) || emitted.contains(dotted.as_str())
+            {
                 return true;
             }
         }

@@ -37,6 +37,21 @@ impl Percent {
     pub fn new(percent: f64) -> Option<Percent> {
         (0.0..=100.0).contains(&percent).then_some(Percent(percent.to_bits()))
     }
+
+    /// Where it lies among sorted values that are numbered from 0 to `last`.
+    pub fn place(self, last: u64) -> f64 {
+        last as f64 * f64::from_bits(self.0) / 100.0
+    }
+
+    /// It lies on the line between the two nearest values, as numpy's does by default.
+    pub fn between(below: Number, above: Option<Number>, place: f64) -> Value<'static> {
+        match above {
+            Some(above) if place.fract() > 0.0 => {
+                Number::Float(below.to_f64() + (above.to_f64() - below.to_f64()) * place.fract()).into_value()
+            }
+            _ => below.into_value(),
+        }
+    }
 }
 
 impl Aggregate {
@@ -223,18 +238,12 @@ impl Accumulator {
     }
 }
 
-/// It lies on the line between the two nearest values, as numpy's does by default.
-fn percentile(mut numbers: Vec<Number>, Percent(percent): Percent) -> Value<'static> {
+fn percentile(mut numbers: Vec<Number>, percent: Percent) -> Value<'static> {
     let Some(last) = numbers.len().checked_sub(1) else { return Value::Missing };
-    let place = last as f64 * f64::from_bits(percent) / 100.0;
+    let place = percent.place(last as u64);
     let order = |a: &Number, b: &Number| a.order(*b).unwrap_or(Ordering::Equal);
     let (_, &mut below, higher) = numbers.select_nth_unstable_by(place as usize, order);
-    match higher.iter().copied().min_by(order) {
-        Some(above) if place.fract() > 0.0 => {
-            Number::Float(below.to_f64() + (above.to_f64() - below.to_f64()) * place.fract()).into_value()
-        }
-        _ => below.into_value(),
-    }
+    Percent::between(below, higher.iter().copied().min_by(order), place)
 }
 
 /// Welford's method, which stays accurate when the values are large and close together.

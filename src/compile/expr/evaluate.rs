@@ -1,8 +1,13 @@
 //! Evaluates an expression in a scope.
 
+use smallvec::SmallVec;
+
 use super::step_budget::steps_for;
-use super::{Accumulator, Expr, ExprKind, Function, Scope, StepBudget, lists, wildcard};
+use super::{Accumulator, Expr, ExprKind, Function, Lookup, Scope, StepBudget, lists, wildcard};
 use crate::event::{Comparison, Value, json};
+
+/// What a step budget is charged for seeking an address among a table's networks, at each of their lengths.
+const STEPS_PER_ADDRESS: usize = 32;
 
 impl Expr {
     /// Whether the value is `true`. Anything else, missing included, does not hold.
@@ -22,6 +27,8 @@ impl Expr {
             | ExprKind::Like(..)
             | ExprKind::LikeAny(..)
             | ExprKind::AnyValue(_)
+            | ExprKind::InTable(..)
+            | ExprKind::InTableNetworks(..)
             | ExprKind::InNetworks(..) => self.test_result(scope) == Some(true),
             _ => matches!(self.value(scope), Value::Bool(true)),
         }
@@ -63,6 +70,7 @@ impl Expr {
                 result
             }
             ExprKind::Call(function, arguments) => call(function, arguments, scope),
+            ExprKind::Lookup(lookup, key) => look_up(lookup, key, scope),
             ExprKind::Count(label) => Value::Int(scope.count(*label) as i64),
             ExprKind::Each(value, steps) => lists::each(&value.value(scope), steps),
             ExprKind::Item(list, index) => json::find(&list.value(scope), std::slice::from_ref(index)),
@@ -88,6 +96,8 @@ impl Expr {
             | ExprKind::Like(..)
             | ExprKind::LikeAny(..)
             | ExprKind::AnyValue(_)
+            | ExprKind::InTable(..)
+            | ExprKind::InTableNetworks(..)
             | ExprKind::InNetworks(..) => Value::Bool(self.holds(scope)),
         }
     }
@@ -101,6 +111,8 @@ impl Expr {
             | ExprKind::Matches(tested, _)
             | ExprKind::Like(tested, ..)
             | ExprKind::LikeAny(tested, _)
+            | ExprKind::InTable(tested, _)
+            | ExprKind::InTableNetworks(tested, _)
             | ExprKind::InNetworks(tested, _) => Some(self.holds_for(&present(tested.value(scope))?, scope)),
             ExprKind::AnyValue(test) => {
                 let Value::List(values) = test.children().next()?.value(scope) else { return None };
@@ -138,6 +150,14 @@ impl Expr {
                 tested.text().is_some_and(|text| patterns.any_fits(&text, scope.step_budget()))
             }
             ExprKind::InNetworks(_, networks) => networks.contains(tested),
+            ExprKind::InTable(_, table) => {
+                scope.rows().is_some_and(|rows| rows.has_row(table, std::slice::from_ref(tested)))
+            }
+            ExprKind::InTableNetworks(_, table) => {
+                let address =
+                    tested.text().and_then(|text| text.parse().ok()).filter(|_| scope.spend(&|| STEPS_PER_ADDRESS));
+                scope.rows().zip(address).is_some_and(|(rows, address)| rows.has_address(table, address))
+            }
             ExprKind::Call(function, arguments) => {
                 let arguments = [tested.borrowed(), argument(function, arguments, 1, scope)];
                 function.apply(&arguments, scope.step_budget()) == Value::Bool(true)
@@ -150,6 +170,16 @@ impl Expr {
 #[inline]
 fn present(value: Value<'_>) -> Option<Value<'_>> {
     if value.is_missing() { None } else { Some(value) }
+}
+
+#[inline(never)]
+fn look_up<'a>(lookup: &Lookup, key: &[Expr], scope: &'a (impl Scope + ?Sized)) -> Value<'a> {
+    let Some(rows) = scope.rows() else { return Value::Missing };
+    let Lookup { table, column } = lookup;
+    match key {
+        [only] => rows.read(table, &[only.value(scope)], column),
+        _ => rows.read(table, &key.iter().map(|part| part.value(scope)).collect::<SmallVec<[_; 2]>>(), column),
+    }
 }
 
 /// Calls with up to three arguments allocate nothing for them.

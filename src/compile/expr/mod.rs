@@ -4,6 +4,7 @@ mod aggregate;
 mod evaluate;
 mod functions;
 mod lists;
+mod lookup;
 mod named;
 mod reads;
 mod regex;
@@ -20,11 +21,12 @@ use std::sync::Arc;
 pub use aggregate::{Accumulator, Aggregate, Percent, Totals};
 pub use functions::{BadArgument, Function, TimeSettings};
 pub use lists::EachSteps;
+pub use lookup::{Lookup, Rows, TableName};
 pub use named::{Named, NamedValues};
 pub use reads::Usage;
 pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
 pub use scope::{Attribute, NoEvents, Scope, Subject};
-pub use set::{ConstantSet, Networks, NotANetwork};
+pub use set::{ConstantSet, Networks, NotANetwork, parse_network};
 pub use step_budget::StepBudget;
 pub use text_patterns::TextPatterns;
 use wildcard::Case;
@@ -61,6 +63,12 @@ pub enum ExprKind {
     LikeAny(Box<Expr>, Arc<TextPatterns>),
     /// `cidr` with constant networks.
     InNetworks(Box<Expr>, Arc<Networks>),
+    /// `T[key, …].column`
+    Lookup(Arc<Lookup>, Vec<Expr>),
+    /// `x in T`
+    InTable(Box<Expr>, Arc<TableName>),
+    /// `cidr(ip, T)`
+    InTableNetworks(Box<Expr>, Arc<TableName>),
     /// `not in`, `not matches` or `not like`, around the test that it negates. Unlike `Not`, it is
     /// false when the tested value is missing.
     NegatedTest(Box<Expr>),
@@ -96,12 +104,13 @@ impl Expr {
             Not(only) | NegatedTest(only) | AnyValue(only) | Aggregate(_, _, only) => first = Some(only),
             Each(only, _) | Item(only, _) | Texts(only) => first = Some(only),
             Named(named) => first = Some(&named.expr),
+            InTable(tested, _) | InTableNetworks(tested, _) => first = Some(tested),
             InSet(tested, _) | Matches(tested, _) | LikeAny(tested, _) | InNetworks(tested, _) => first = Some(tested),
             Compare(_, left, right, _) | In(left, right, _) | Like(left, right, _) => {
                 first = Some(left);
                 others = std::slice::from_ref(right);
             }
-            List(all) | And(all) | Or(all) | Default(all) | Call(_, all) => others = all,
+            List(all) | And(all) | Or(all) | Default(all) | Call(_, all) | Lookup(_, all) => others = all,
             Arithmetic(left, rest, _) => {
                 first = Some(left);
                 terms = rest;
@@ -147,15 +156,30 @@ impl Expr {
         searches.flatten()
     }
 
+    /// The table that this one operation looks up.
+    pub fn table(&self) -> Option<&TableName> {
+        match &self.kind {
+            ExprKind::Lookup(lookup, _) => Some(&lookup.table),
+            ExprKind::InTable(_, table) | ExprKind::InTableNetworks(_, table) => Some(table),
+            _ => None,
+        }
+    }
+
+    /// Each lookup inside this expression, with its table.
+    pub fn lookups(&self) -> impl Iterator<Item = (&TableName, &Expr)> {
+        self.descendants().filter_map(|expr| Some((expr.table()?, expr)))
+    }
+
     /// Whether it is written as a test, and so is true or false for every event. Reading a Boolean field is not a test.
     pub fn is_condition(&self) -> bool {
         use ExprKind::*;
         match &self.kind {
             Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) | AnyValue(_) => true,
             In(..) | InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) => true,
+            InTable(..) | InTableNetworks(..) => true,
             Call(function, _) => function.is_test(),
             Named(named) => named.expr.is_condition(),
-            Each(..) | Item(..) | Texts(_) => false,
+            Each(..) | Item(..) | Texts(_) | Lookup(..) => false,
             Constant(_) | Read(..) | List(_) | Default(_) | Arithmetic(..) | Count(_) | Aggregate(..) => false,
         }
     }

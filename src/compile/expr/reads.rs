@@ -18,6 +18,8 @@ pub enum Dependency {
     Event(Subject, Attribute),
     /// All the events that carry a label, as `count` and the aggregates read them.
     AllEventsOf(LabelId),
+    /// The rows of a table, which stand still during one event or instant.
+    Table,
 }
 
 /// Everything that an expression reads, in the order of the text.
@@ -66,6 +68,7 @@ impl Expr {
         match self.kind {
             Read(subject, attribute) => Some(Dependency::Event(subject, attribute)),
             Count(label) | Aggregate(_, label, _) => Some(Dependency::AllEventsOf(label)),
+            Lookup(..) | InTable(..) | InTableNetworks(..) => Some(Dependency::Table),
             Constant(_) | List(_) | Default(_) | Arithmetic(..) | Call(..) => None,
             Not(_) | And(_) | Or(_) | Compare(..) | NegatedTest(_) | AnyValue(_) => None,
             In(..) | InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) => None,
@@ -92,6 +95,8 @@ impl Expr {
             Call(function, _) if index == 0 && function.needs_text() => Usage::Single,
             Call(function, _) if index == 0 && function.needs_time() => Usage::Time,
             Named(_) => own,
+            InTable(..) | InTableNetworks(..) => Usage::Single,
+            Lookup(..) => Usage::Anything,
             InSet(..) | Matches(..) | Like(..) | LikeAny(..) | InNetworks(..) | Call(..) | In(..) => Usage::Anything,
             Constant(_) | Read(..) | List(_) | Not(_) | And(_) | Or(_) | NegatedTest(_) => Usage::Anything,
             Default(_) | Count(_) | AnyValue(_) | Each(..) | Item(..) | Texts(_) => Usage::Anything,
@@ -133,11 +138,11 @@ impl Reads {
         }
     }
 
-    /// Whether the event under test alone decides the value, which is then the same for every run. `own_label` is
+    /// Whether it reads no event but the one under test, and so has the same value for every run. `own_label` is
     /// another name for that event.
     pub fn only_this_event(&self, own_label: Option<LabelId>) -> bool {
         self.0.iter().all(|read| match read.dependency {
-            Dependency::Event(Subject::This, _) => true,
+            Dependency::Event(Subject::This, _) | Dependency::Table => true,
             Dependency::Event(Subject::Label(label), _) => Some(label) == own_label,
             Dependency::Event(Subject::Prev, _) | Dependency::AllEventsOf(_) => false,
         })
@@ -147,7 +152,7 @@ impl Reads {
     pub fn only_label(&self, label: LabelId) -> bool {
         self.0.iter().all(|read| match read.dependency {
             Dependency::Event(subject, _) => subject == Subject::Label(label),
-            Dependency::AllEventsOf(_) => false,
+            Dependency::AllEventsOf(_) | Dependency::Table => false,
         })
     }
 
@@ -155,7 +160,7 @@ impl Reads {
     pub fn has_aggregate(&self) -> bool {
         self.0.iter().any(|read| match read.dependency {
             Dependency::AllEventsOf(_) => true,
-            Dependency::Event(..) => false,
+            Dependency::Event(..) | Dependency::Table => false,
         })
     }
 
@@ -163,7 +168,7 @@ impl Reads {
     pub fn has_time(&self) -> bool {
         self.0.iter().any(|read| match read.dependency {
             Dependency::Event(_, Attribute::Time | Attribute::Began) => true,
-            Dependency::Event(_, Attribute::Field(_)) | Dependency::AllEventsOf(_) => false,
+            Dependency::Event(_, Attribute::Field(_)) | Dependency::AllEventsOf(_) | Dependency::Table => false,
         })
     }
 
@@ -172,7 +177,9 @@ impl Reads {
             Dependency::Event(subject, Attribute::Field(field)) => {
                 Some(FieldRead { subject, field, span: read.span, usage: read.usage })
             }
-            Dependency::Event(_, Attribute::Time | Attribute::Began) | Dependency::AllEventsOf(_) => None,
+            Dependency::Event(_, Attribute::Time | Attribute::Began)
+            | Dependency::AllEventsOf(_)
+            | Dependency::Table => None,
         })
     }
 
@@ -180,7 +187,7 @@ impl Reads {
     pub fn labels(&self) -> impl Iterator<Item = (LabelId, Span)> {
         self.0.iter().filter_map(|read| match read.dependency {
             Dependency::Event(Subject::Label(label), _) | Dependency::AllEventsOf(label) => Some((label, read.span)),
-            Dependency::Event(Subject::This | Subject::Prev, _) => None,
+            Dependency::Event(Subject::This | Subject::Prev, _) | Dependency::Table => None,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! How an expression gets at events while it is evaluated.
 
+use super::lookup::Rows;
 use super::named::NamedValues;
 use super::step_budget::StepBudget;
 use crate::compile::ids::LabelId;
@@ -42,6 +43,11 @@ pub trait Scope {
 
     /// Where named expressions keep their values for the event under test, if anywhere.
     fn named_values(&self) -> Option<&NamedValues> {
+        None
+    }
+
+    /// What answers its lookups. Without it every table is empty.
+    fn rows(&self) -> Option<&dyn Rows> {
         None
     }
 

@@ -73,6 +73,12 @@ pub struct Networks(Vec<IpNet>);
 #[derive(Debug)]
 pub struct NotANetwork(pub String);
 
+/// An address alone is a network of one.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    let Some((address, length)) = text.split_once('/') else { return text.parse::<IpAddr>().ok().map(IpNet::from) };
+    Some(IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()?.trunc())
+}
+
 impl Networks {
     /// From one network or a list of them.
     pub fn new(value: &Value<'_>) -> Result<Networks, NotANetwork> {
@@ -80,25 +86,30 @@ impl Networks {
         let mut networks = Vec::with_capacity(items.len());
         for item in items.iter() {
             let text = item.identity();
-            match text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from)) {
-                Some(network) => networks.push(network.trunc()),
-                None => return Err(NotANetwork(text.into_owned())),
-            }
+            networks.push(parse_network(&text).ok_or_else(|| NotANetwork(text.into_owned()))?);
         }
-        networks.sort_by_key(|network| (network.network(), network.prefix_len()));
+        Ok(Networks::of(networks))
+    }
+
+    /// They are as [`parse_network`] gives them.
+    pub fn of(mut networks: Vec<IpNet>) -> Networks {
+        networks.sort_unstable_by_key(|network| (network.addr(), network.prefix_len()));
         networks.dedup_by(|later, earlier| earlier.contains(&*later));
-        Ok(Networks(networks))
+        Networks(networks)
     }
 
     pub fn memory(&self) -> usize {
         size_of_val(&self.0[..])
     }
 
-    /// An IPv4 address in IPv6 form (`::ffff:10.0.0.1`) counts as both.
     pub fn contains(&self, address: &Value<'_>) -> bool {
-        let Some(address) = address.text().and_then(|text| text.parse::<IpAddr>().ok()) else { return false };
+        address.text().and_then(|text| text.parse().ok()).is_some_and(|address| self.has_address(address))
+    }
+
+    /// An IPv4 address in IPv6 form (`::ffff:10.0.0.1`) counts as both.
+    pub fn has_address(&self, address: IpAddr) -> bool {
         let holds = |address: IpAddr| {
-            let after = self.0.partition_point(|network| network.network() <= address);
+            let after = self.0.partition_point(|network| network.addr() <= address);
             self.0[..after].last().is_some_and(|network| network.contains(&address))
         };
         holds(address) || (address.is_ipv6() && holds(address.to_canonical()))

@@ -42,7 +42,7 @@ fn schema() -> Schema {
 }
 
 fn compile(text: &str) -> Option<Expr> {
-    check_filter(&Sources::one("filter", text), &mut schema(), &mut Default::default()).ok()
+    check_filter(&Sources::one("filter", text), &mut schema(), &Default::default(), &mut Default::default()).ok()
 }
 
 fn event(values: [&str; 3]) -> OwnedEvent {

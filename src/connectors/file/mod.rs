@@ -6,6 +6,7 @@
 mod follow;
 mod resume;
 mod rotated;
+mod tables;
 mod writer_wait;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use flate2::read::MultiGzDecoder;
 pub use follow::{FollowedFile, Polled};
 pub use resume::{ResumedFile, Start, resume};
+pub use tables::{LoadedTable, TableFiles, TableProblem, TableWatch};
 pub use writer_wait::WriterWait;
 
 use crate::pipeline::Content;

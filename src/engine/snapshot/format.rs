@@ -7,13 +7,15 @@
 //! rule by rule. From version 3, two more do: the earlier texts, and each rule's edition.
 //! From version 4, two more: each rule's count of bad limits with its open periods, and the totals of each attempt that
 //! has any, with its index among those of all rules.
-//! From version 5, a list of the time zone of each text, the current one last.
+//! From version 5, a list of the time zone of each text, the current one last, and one of the rows of each rule
+//! that is a table.
 //! Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within their rule.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::table_format::SavedTable;
 use crate::event::{Path, PathStep, Value};
 
 const MAGIC: &[u8; 8] = b"CANTABST";
@@ -63,6 +65,9 @@ pub(super) struct SavedRule {
     pub bad_limits: u64,
     #[serde(skip)]
     pub periods: Vec<SavedPeriod>,
+    /// Stored in the list of tables.
+    #[serde(skip)]
+    pub table: Option<Box<SavedTable>>,
     pub last_overflow: Option<i64>,
     pub seen_intervals: bool,
     pub look_behinds: Vec<SavedKeyTimes>,
@@ -210,7 +215,8 @@ impl Snapshot {
         let of_rules: Vec<_> = self.rules.iter().map(|rule| (rule.bad_limits, &rule.periods)).collect();
         let attempts = self.rules.iter().flat_map(|rule| &rule.attempts).enumerate();
         let totals: Vec<_> = attempts.filter_map(|(index, attempt)| Some((index, attempt.totals.as_ref()?))).collect();
-        let body = (self, margins, &self.earlier, editions, of_rules, totals, &self.zones);
+        let tables: Vec<_> = self.rules.iter().map(|rule| &rule.table).collect();
+        let body = (self, margins, &self.earlier, editions, of_rules, totals, &self.zones, tables);
         let mut bytes = postcard::to_extend(&body, header).expect("a vector takes any bytes");
         let checksum = crc32fast::hash(&bytes[CHECKSUM.end..]);
         bytes[CHECKSUM].copy_from_slice(&checksum.to_le_bytes());
@@ -250,7 +256,11 @@ impl Snapshot {
             rest = snapshot.decode_periods_and_totals(rest)?;
         }
         if version >= 5 {
-            (snapshot.zones, rest) = postcard::take_from_bytes(rest).ok()?;
+            let tables: Vec<Option<Box<SavedTable>>>;
+            ((snapshot.zones, tables), rest) = postcard::take_from_bytes(rest).ok()?;
+            for (rule, table) in snapshot.rules.iter_mut().zip(tables) {
+                rule.table = table;
+            }
         }
         let mut margins = margins.into_iter();
         for rule in &mut snapshot.rules {

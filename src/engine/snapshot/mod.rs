@@ -8,6 +8,9 @@ mod restore_runs;
 mod rewind;
 mod save;
 mod solver;
+mod table_format;
+mod table_totals;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod totals;

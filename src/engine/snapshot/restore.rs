@@ -9,7 +9,8 @@ use super::edit::Edit;
 use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedState, SavedStep, Snapshot, SnapshotError};
 use super::restore_runs::RunRestorer;
 use super::save::save_rules;
-use super::totals;
+use super::table_format::SavedTable;
+use super::{tables, totals};
 use crate::compile::rule::Rule;
 use crate::compile::{Program, RuleId, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 use crate::engine::cascade::{Cascade, Outputs};
@@ -55,11 +56,18 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
         if let (Some(definition), Some(current)) = (own_definition, current) {
             add_remembered(cascade, program, saved, definition, current, successor);
         }
+        if let (Some(table), Some(current)) = (&saved.table, current)
+            && program.rules[current].is_table()
+            && edit.is_unchanged(&saved.name)
+        {
+            set_table(cascade, program, current, table).ok_or(INCONSISTENT)?;
+        }
         match successor {
             Some(rule) => add_waiting(cascade, program, rule, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?,
             None => count_ended(&mut changes.ended, saved),
         }
     }
+    cascade.tables.look_for_news();
     for name in program.current_rules().map(|rule| &rule.name) {
         let list = match seen.contains(&(name, None)) {
             false => &mut changes.added,
@@ -85,12 +93,25 @@ fn count_ended(ended: &mut Vec<(String, u64)>, saved: &SavedRule) {
 /// Adds the state of some rules to that of an engine with the same program and clock, and other keys.
 pub fn copy_rules(from: &Cascade, to: &mut Cascade, program: &Program, is_wanted: impl Fn(RuleId) -> bool) {
     for (rule, (saved, event_numbers)) in RuleId::all().zip(save_rules(from, program)) {
-        if is_wanted(rule) {
+        // Every engine has the whole of a table from a file.
+        if is_wanted(rule) && program.rules[rule].table_file().is_none() {
             add_counts(to, rule, &saved);
             add_remembered(to, program, &saved, (&program.rules[rule], &program.schema), rule, None);
             add_waiting(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
+            if let Some(added) = saved.table.filter(|_| program.rules[rule].table_plan().is_some()) {
+                let mut whole = tables::save(&to.tables[to.rules[rule].table].contents, &program.rules[rule]);
+                whole.merge(*added);
+                set_table(to, program, rule, &whole).expect("it was just saved");
+            }
         }
     }
+}
+
+fn set_table(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedTable) -> Option<()> {
+    let contents = tables::restore(saved, &program.rules[rule], &program.schema)?;
+    cascade.tables[cascade.rules[rule].table].contents = contents;
+    cascade.finish_table_turn(rule, program, &mut Outputs::to(&mut |_| {}));
+    Some(())
 }
 
 /// Adds the rule's attempts. `event_numbers` has one for each saved event.
@@ -102,7 +123,7 @@ fn add_waiting(
     event_numbers: impl Iterator<Item = EventNumber>,
 ) -> Option<()> {
     cascade.rules[rule].seen_intervals |= saved.seen_intervals;
-    let mut outputs = Outputs { sink: &mut |_| {}, observer: None };
+    let mut outputs = Outputs { sink: &mut |_| {}, observer: None, tables: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
     let stored = &mut runner.resources.store.history.events;
     let events = add_events(&turn.rule, stored, saved, event_numbers);
@@ -122,7 +143,7 @@ fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
     let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
     let bad_limits = saved.bad_limits;
     cascade.rules[rule].tally +=
-        Tally { detections, suppressed, keyless, ended_by_detection, dropped, bad_limits, waiting: 0 };
+        Tally { detections, suppressed, keyless, ended_by_detection, dropped, bad_limits, waiting: 0, rows: 0 };
     if let Some(time) = saved.last_overflow {
         cascade.last_overflow.insert(rule, time);
     }

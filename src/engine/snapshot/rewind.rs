@@ -27,6 +27,7 @@ impl SavedRule {
             key_times.forgotten_until = key_times.forgotten_until.min(time);
         }
         self.periods.retain(|period| period.since <= time.saturating_add(1));
+        self.table.iter_mut().for_each(|table| table.rewind(time));
         self.events.retain(|event| event.time <= time);
         let kept_events = self.events.len() as u32;
         for takes in &mut self.sequences {

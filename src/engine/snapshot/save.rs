@@ -9,7 +9,7 @@ use super::format::{
     SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedPeriod, SavedRule, SavedRun, SavedSegment, SavedState,
     SavedStep, SavedTake, SavedValue, Snapshot,
 };
-use super::totals;
+use super::{tables, totals};
 use crate::compile::expr::Attribute;
 use crate::compile::plan::LoopId;
 use crate::compile::settings::name_of_zone;
@@ -55,7 +55,7 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             *numbers.entry(event) = number;
         }
         let saver = RuleSaver {
-            rule: CompiledRule::new(id.into(), program),
+            rule: CompiledRule::new(id.into(), program, &cascade.tables),
             group: cascade.group_of(id),
             numbers: &numbers,
             sequence_numbers: HashMap::default(),
@@ -63,7 +63,11 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
         let mut saved = saver.save(&cascade.rules[id], &events, last_overflow);
-        // A table that versions share is saved with the newest of them.
+        if program.rules[id].is_table() {
+            let contents = &cascade.tables[cascade.rules[id].table].contents;
+            saved.table = Some(Box::new(tables::save(contents, &program.rules[id])));
+        }
+        // What versions remember between them for `suppress` is saved with the newest of them.
         if suppressing_alike(id, program).all(|other| other <= id) {
             let table = suppressing_alike(id, program).find_map(|holder| cascade.rules[holder].suppressions.as_deref());
             saved.suppressions = table.map(|times| save_key_times(times, program.rules[id].key.len()));
@@ -106,6 +110,7 @@ impl RuleSaver<'_> {
                 .flat_map(|periods| &periods.open)
                 .map(|open| save_period(open, key_length))
                 .collect(),
+            table: None,
             last_overflow,
             seen_intervals: state.seen_intervals,
             look_behinds: state.look_behinds.iter().map(|times| save_key_times(times, key_length)).collect(),

@@ -41,7 +41,7 @@ fn a_snapshot_with_changed_bytes_is_refused_or_runs_to_its_end() {
         // Reminders have no end.
         let has_end = |program: &Arc<Program>| program.rules.iter().all(|rule| !rule.reminds);
         let Some(program) = case.program(Optimisations::ALL).filter(has_end) else { return Ok(()) };
-        let options = EngineOptions { max_attempts: 200 };
+        let options = EngineOptions { max_attempts: 200, max_rows: 200 };
         let (before, after) = case.events.split_at(case.events.len() / 2);
         let mut engine = Engine::new(Arc::clone(&program), options);
         push_all(&mut engine, before);

@@ -64,7 +64,20 @@ id_type! {
     GroupId
 }
 id_type! {
+    /// A table, among those of its program.
+    TableId
+}
+id_type! {
+    /// A row of a table from events.
+    RowId
+}
+id_type! {
+    /// An event that a table holds.
+    HeldId
+}
+id_type! {
     /// What a matcher files an attempt or an alarm under: a run if it steps runs, and a key if it defers its search.
+    /// A table's timer has `NONE`.
     Handle
 }
 

@@ -2,6 +2,9 @@
 //!
 //! The text is the identity of each value. If there are several, each has its length and a colon in front.
 
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
 use crate::compile::expr::StepBudget;
 use crate::compile::rule::KeyPart;
 use crate::engine::scope::EventScope;
@@ -49,6 +52,15 @@ pub fn key_parts(key: &str, parts: usize) -> impl Iterator<Item = Value<'_>> {
     KeyTypes::default().values(key, parts)
 }
 
+/// Part by part: whole numbers by size, and then all else as text.
+pub fn key_order(one: &str, other: &str, parts: usize) -> Ordering {
+    fn rank(part: Value<'_>) -> (Result<i64, ()>, Cow<'_, str>) {
+        let text = if let Value::Text(text) = part { text } else { Cow::default() };
+        (text.parse().map_err(|_| ()), text)
+    }
+    key_parts(one, parts).map(rank).cmp(key_parts(other, parts).map(rank))
+}
+
 /// The text that identifies an event's key, or `None` if a part is missing. `buffer` is working space.
 #[inline(always)]
 pub fn key_text<'a>(event: &Event<'a>, parts: &[KeyPart], buffer: &'a mut String) -> Option<&'a str> {
@@ -72,7 +84,7 @@ pub fn key_of<'a, 'b>(
         }
         _ => {}
     }
-    joined_key_of(&EventScope { event, step_budget: step_budget(), named_values: None }, parts, buffer)
+    joined_key_of(&EventScope { step_budget: step_budget(), ..EventScope::of(event) }, parts, buffer)
 }
 
 #[inline(never)]

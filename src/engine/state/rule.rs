@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use super::ids::{EventId, EventNumber, GroupId, KeyId};
+use super::ids::{EventId, EventNumber, GroupId, KeyId, TableId};
 use super::key_times::KeyTimes;
 use super::periods::Periods;
 use crate::compile::RuleId;
@@ -27,6 +27,8 @@ pub struct RuleState {
     pub event_number: EventNumber,
     /// Spares a rule with no `by` the search for its one key. The key may have been freed since.
     pub last_key: KeyId,
+    /// `NONE` unless it is a table.
+    pub table: TableId,
     /// Some event has begun before its `time`.
     pub seen_intervals: bool,
     /// It is an earlier version, or has one with the same key.
@@ -87,6 +89,7 @@ impl Size {
 /// What has become of one rule's events and attempts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
+    /// For a table, its changes.
     pub detections: u64,
     pub suppressed: u64,
     /// Events that fit one of its atoms but lacked a key field.
@@ -94,10 +97,12 @@ pub struct Tally {
     /// Attempts that another attempt's detection ended.
     pub ended_by_detection: u64,
     pub waiting: u64,
-    /// Attempts and remembered keys given up to stay within the limit.
+    /// Attempts, remembered keys and rows given up to stay within the limit.
     pub dropped: u64,
     /// Times that an attempt could not work out a limit.
     pub bad_limits: u64,
+    /// Those that a table has now.
+    pub rows: u64,
 }
 
 impl AddAssign for Tally {
@@ -109,5 +114,6 @@ impl AddAssign for Tally {
         self.waiting += other.waiting;
         self.dropped += other.dropped;
         self.bad_limits += other.bad_limits;
+        self.rows += other.rows;
     }
 }

@@ -67,7 +67,7 @@ impl TimerQueue {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, timer: Timer) {
+    pub fn push(&mut self, timer: Timer) {
         self.first_due = self.first_due.min(timer.due);
         match self.in_order.back() {
             Some(last) if last.due > timer.due => self.out_of_order.push(Reverse(timer)),

@@ -9,7 +9,8 @@ use super::field_check::FieldCheck;
 use crate::codec::{Batch, DecodePlan, Problem, Role, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind};
-use crate::compile::rule::KeyPart;
+use crate::compile::rule::{KeyPart, Rule};
+use crate::compile::table::REMOVED;
 use crate::event::{Cell, FieldId, INPUT_NAME, Origin, Path, PathStep, TypeId};
 use crate::help::{Help, Setting, help};
 
@@ -144,6 +145,7 @@ fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
     };
     let mut given = BTreeSet::from(["type", "time", "began", INPUT_NAME]);
     for rule in program.rules.iter().filter(|rule| program.dispatch.is_read(rule.kind)) {
+        given.extend(rule.is_table().then_some(REMOVED));
         let made = rule.emit.iter().filter(|(name, expr)| !is_passed_on(name, expr));
         given.extend(made.map(|(name, _)| name.as_str()));
         let computed =
@@ -156,9 +158,13 @@ fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
     let is_expected = |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !given.contains(&**name));
     // A field that only an unused `let` reads is in the schema too.
     let of_declarations = program.declarations.iter().map(|declaration| &declaration.condition);
-    let expressions = program.rules.iter().flat_map(|rule| rule.expressions()).chain(of_declarations);
-    let mut read: BTreeSet<FieldId> =
-        program.rules.iter().flat_map(|rule| &rule.key).flat_map(KeyPart::fields).collect();
+    // Only its file knows what fields the changes of a table from a file have.
+    let file_tables: BTreeSet<_> = program.table_files().map(|(id, _)| Some(program.rules[id].kind)).collect();
+    let reads_no_file =
+        |rule: &&Rule| rule.table_file().is_none() && rule.atoms.iter().all(|atom| !file_tables.contains(&atom.kind));
+    let rules = || program.rules.iter().filter(reads_no_file);
+    let expressions = rules().flat_map(|rule| rule.expressions()).chain(of_declarations);
+    let mut read: BTreeSet<FieldId> = rules().flat_map(|rule| &rule.key).flat_map(KeyPart::fields).collect();
     for expr in expressions {
         read.extend(expr.reads().fields().map(|read| read.field));
     }

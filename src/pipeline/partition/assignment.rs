@@ -7,8 +7,9 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
+use crate::compile::expr::{Attribute, Expr, ExprKind};
 use crate::compile::plan::has_single_run;
-use crate::compile::rule::{Report, Rule};
+use crate::compile::rule::{KeyPart, Report, Rule};
 use crate::compile::{Candidate, Program, RuleId, RuleProgram};
 use crate::engine::{OVERFLOW, key_text};
 use crate::event::{Event, TypeId};
@@ -34,15 +35,20 @@ impl Assignment {
         if partitions < 2 || needs_one_engine(program) {
             return None;
         }
-        let cascades = cascades(&program.rules);
-        let mut cascade_sizes = vec![0; cascades.len()];
-        for &cascade in &cascades {
-            cascade_sizes[cascade] += 1;
+        let makers: HashMap<TypeId, usize> = program.rules.iter().map(|rule| rule.kind).zip(0..).collect();
+        let cascades = cascades(&program.rules, &makers);
+        let mut is_split = vec![true; cascades.len()];
+        for ((rule, rule_program), &cascade) in program.rules.iter().zip(&program.rule_programs).zip(&cascades) {
+            let is_from_events =
+                |kind: TypeId| makers.get(&kind).is_some_and(|&id| program.rules[id].table_plan().is_some());
+            is_split[cascade] &= keys_are_independent(rule, rule_program)
+                && !rule.atoms.iter().filter_map(|atom| atom.kind).any(|kind| makers.contains_key(&kind))
+                && rule.lookups().all(|(table, lookup)| !is_from_events(table.kind) || is_by_own_key(lookup, rule));
         }
         let mut partition_of_cascade = HashMap::default();
         let mut placements = Vec::new();
-        for ((rule, rule_program), &cascade) in program.rules.iter().zip(&program.rule_programs).zip(&cascades) {
-            if cascade_sizes[cascade] == 1 && keys_are_independent(rule, rule_program) {
+        for &cascade in &cascades {
+            if is_split[cascade] {
                 placements.push(Placement::ByKey);
             } else {
                 let next = (partition_of_cascade.len() % partitions) as u32;
@@ -95,14 +101,29 @@ fn needs_one_engine(program: &Program) -> bool {
 /// periods remember. If an event adds at most one run, the partitions can be joined before the limit is reached.
 fn keys_are_independent(rule: &Rule, rule_program: &RuleProgram) -> bool {
     !rule.key.is_empty()
+        && rule.table_file().is_none()
         && rule.look_behinds.is_empty()
         && rule.suppress.is_none()
         && rule.period.is_none()
-        && (rule_program.plan.deferred_search.is_some() || has_single_run(rule, &rule_program.automaton))
+        && (rule.is_table()
+            || rule_program.plan.deferred_search.is_some()
+            || has_single_run(rule, &rule_program.automaton))
 }
 
-/// For each rule, the first of those that it is joined to by reading or being read. It is a union-find.
-fn cascades(rules: &[Rule]) -> Vec<usize> {
+/// Whether the lookup finds only the row that has the rule's own key, which is then in the same partition.
+fn is_by_own_key(lookup: &Expr, rule: &Rule) -> bool {
+    let is_part = |(given, part): (&Expr, &KeyPart)| match (&given.kind, part) {
+        (ExprKind::Read(_, Attribute::Field(read)), KeyPart::Field(own)) => read == own,
+        _ => false,
+    };
+    !matches!(lookup.kind, ExprKind::InTableNetworks(..))
+        && lookup.children().count() == rule.key.len()
+        && lookup.children().zip(&rule.key).all(is_part)
+}
+
+/// For each rule, the first of those that it is joined to by reading or being read. It is a union-find. Every
+/// partition can look up a table from a file.
+fn cascades(rules: &[Rule], makers: &HashMap<TypeId, usize>) -> Vec<usize> {
     fn root(parents: &mut [usize], mut rule: usize) -> usize {
         while parents[rule] != rule {
             parents[rule] = parents[parents[rule]];
@@ -110,14 +131,13 @@ fn cascades(rules: &[Rule]) -> Vec<usize> {
         }
         rule
     }
-    let makers: HashMap<TypeId, usize> = rules.iter().enumerate().map(|(id, rule)| (rule.kind, id)).collect();
     let mut parents: Vec<usize> = (0..rules.len()).collect();
     for (reader, rule) in rules.iter().enumerate() {
-        for kind in rule.atoms.iter().filter_map(|atom| atom.kind).filter(|kind| *kind != TypeId::OTHER) {
-            if let Some(&maker) = makers.get(&kind) {
-                let (a, b) = (root(&mut parents, maker), root(&mut parents, reader));
-                parents[a.max(b)] = a.min(b);
-            }
+        let taken = rule.atoms.iter().filter_map(|atom| makers.get(&atom.kind?));
+        let looked_up = rule.looked_up.iter().filter_map(|kind| makers.get(kind));
+        for &maker in taken.chain(looked_up.filter(|maker| rules[**maker].table_file().is_none())) {
+            let (a, b) = (root(&mut parents, maker), root(&mut parents, reader));
+            parents[a.max(b)] = a.min(b);
         }
     }
     (0..rules.len()).map(|rule| root(&mut parents, rule)).collect()

@@ -15,8 +15,8 @@ use inbox::Inbox;
 pub use worker::Partition;
 
 use super::merge::MergeQueue;
-use crate::compile::{Candidate, Program};
-use crate::engine::{Detection, Engine, EngineOptions, RuleWarning, RuleWarnings, Tally, events_until_limit};
+use crate::compile::{Candidate, Program, RuleId};
+use crate::engine::{Detection, Engine, EngineOptions, FileRows, RuleWarning, RuleWarnings, Tally, events_until_limit};
 use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
@@ -104,8 +104,7 @@ impl Partitions {
     fn measure_headroom(&mut self, writer: Writer<'_>) {
         self.flush(writer);
         let engines = || self.idle.iter().map(|partition| &partition.engine);
-        let rooms =
-            self.assignment.split_rules().map(|rule| events_until_limit(engines(), rule, self.options.max_attempts));
+        let rooms = self.assignment.split_rules().map(|rule| events_until_limit(engines(), rule, self.options));
         let room = rooms.min().unwrap_or(usize::MAX);
         // Measuring stops every partition, so it is not worth doing for less than a round.
         self.headroom = if room >= self.workers.round_size() { room } else { 0 };
@@ -118,6 +117,9 @@ impl Partitions {
         if time <= self.timers_through {
             // The timers of its instant have to fire first.
             self.next_round(writer);
+        }
+        if self.events_pushed == 0 {
+            self.announce_rows(time);
         }
         self.clock = time;
         self.timers_through = time.saturating_sub(1);
@@ -135,6 +137,26 @@ impl Partitions {
         if self.events_left == 0 || self.bytes_left == 0 {
             self.next_round(writer);
         }
+    }
+
+    /// As [`Engine::set_rows`], before the first event.
+    pub fn set_rows(&mut self, table: RuleId, rows: &Arc<FileRows>) {
+        self.idle.iter_mut().for_each(|partition| partition.engine.set_rows(table, Arc::clone(rows)));
+    }
+
+    /// The rules that take a table's changes are all in one partition.
+    #[cold]
+    fn announce_rows(&mut self, time: Nanos) {
+        for partition in self.idle.iter_mut().filter(|partition| partition.engine.has_rows_to_announce()) {
+            let number = partition.number;
+            partition.announce_rows(time, &|table| self.assignment.has_state_in(table, number));
+        }
+    }
+
+    /// The engines that have the table's rows between them, after a flush.
+    pub fn engines_with(&self, table: RuleId) -> impl Iterator<Item = &Engine> {
+        let holders = self.idle.iter().filter(move |partition| self.assignment.has_state_in(table, partition.number));
+        holders.map(|partition| &partition.engine)
     }
 
     /// As [`Engine::advance_to`], but its detections may come later.
@@ -208,8 +230,9 @@ impl Partitions {
         let mut sums = vec![Tally::default(); self.program.rules.len()];
         for partition in &mut self.idle {
             partition.engine.settle();
-            for (sum, tally) in sums.iter_mut().zip(partition.engine.tallies()) {
-                *sum += tally;
+            let tallies = RuleId::all().zip(partition.engine.tallies());
+            for (rule, tally) in tallies.filter(|(rule, _)| self.assignment.has_state_in(*rule, partition.number)) {
+                sums[rule] += tally;
             }
         }
         sums

@@ -13,7 +13,7 @@ const MAX_BYTES: usize = if cfg!(test) { 200 } else { 1 << 20 };
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub time: Nanos,
-    /// The number of the event that led to it, or [`Rank::TIMER`].
+    /// The number of the event that led to it, [`Rank::ROWS`] or [`Rank::TIMER`].
     pub cause: u64,
     pub rule: RuleId,
     pub round: u32,
@@ -21,6 +21,8 @@ pub struct Rank {
 }
 
 impl Rank {
+    /// The rows of files come before the first event.
+    pub const ROWS: u64 = 0;
     /// Timers fire after every event of their time.
     pub const TIMER: u64 = u64::MAX;
 }

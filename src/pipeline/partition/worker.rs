@@ -3,7 +3,8 @@
 use super::Render;
 use super::inbox::Inbox;
 use super::outbox::{Outbox, Rank};
-use crate::engine::{Detection, Engine};
+use crate::compile::RuleId;
+use crate::engine::{Detection, Engine, Outputs};
 use crate::event::Nanos;
 use crate::optimisations::Optimisation;
 
@@ -36,6 +37,11 @@ impl Partition {
     pub(super) fn begin_round(&mut self, inbox: &mut Inbox, timers_through: Nanos) {
         std::mem::swap(&mut self.inbox, inbox);
         self.timers_through = timers_through;
+    }
+
+    pub(super) fn announce_rows(&mut self, time: Nanos, is_passed_on: &dyn Fn(RuleId) -> bool) {
+        let sink = &mut |detection: &Detection<'_>| add_ranked(detection, Rank::ROWS, &mut self.outbox, &self.render);
+        self.engine.announce_rows(time, is_passed_on, &mut Outputs::to(sink));
     }
 
     /// Whether the merge has to wait for it: its next detection is not known yet, and could be the first of all.

@@ -28,6 +28,12 @@ pub fn check_new_rules(new: &Program, running: &Program, permitted: &Globs) -> R
     if let Some(what) = beyond_admin(new, permitted) {
         return Err(Error::forbidden(format!("the rules concern {what}, for which the token is no admin")));
     }
+    let is_read_now = |path: &str| running.table_files().any(|(_, file)| file.path == path);
+    if let Some((_, file)) = new.table_files().find(|(_, file)| !permitted.is_all() && !is_read_now(&file.path)) {
+        let cause =
+            format!("only an admin for every type may have a table read another file, such as {}", quote(&file.path));
+        return Err(Error::forbidden(cause));
+    }
     if !permitted.is_all() && input_block(&new.sources) != input_block(&running.sources) {
         return Err(Error::forbidden(
             "the `input` block says how everyone's events are read, so only an admin for every type may add, \
@@ -52,8 +58,7 @@ fn beyond_admin(program: &Program, permitted: &Globs) -> Option<String> {
 }
 
 fn types_read(program: &Program) -> impl Iterator<Item = &str> {
-    let atoms = program.rules.iter().flat_map(|rule| &rule.atoms);
-    atoms.filter_map(|atom| program.schema.type_name(atom.kind?))
+    program.rules.iter().flat_map(|rule| rule.types_read(&program.schema))
 }
 
 /// Names the first of `types` that is not permitted, unless the program reads events of every type.

@@ -15,7 +15,7 @@ pub use self::checkpoint_schedule::CheckpointSchedule;
 pub use self::persistence::Persistence;
 use super::state::{Effects, Job, Shared, Transaction};
 use super::tasks::duration;
-use crate::broker::{Broker, Output, Overflow};
+use crate::broker::{Broker, MirrorUpdate, Output, Overflow};
 use crate::clock::wall_clock;
 use crate::codec::{Problem, ProblemKind, Warning};
 use crate::event::Nanos;
@@ -133,8 +133,19 @@ impl Driver {
     }
 
     /// Hands the transaction on to be stored, shown and answered. Gives `false` if the store has failed.
-    fn commit(&mut self, effects: Effects) -> bool {
-        let output = self.broker.take_output(self.now);
+    fn commit(&mut self, mut effects: Effects) -> bool {
+        let mut output = self.broker.take_output(self.now);
+        if !output.mirror_updates.is_empty() {
+            // It comes first, so that a client which has its answer finds the rows.
+            let (updates, shared) = (std::mem::take(&mut output.mirror_updates), Arc::clone(&self.shared));
+            effects.replies.insert(
+                0,
+                Box::new(move || {
+                    updates.into_iter().for_each(MirrorUpdate::apply);
+                    shared.table_changes.notify_waiters();
+                }),
+            );
+        }
         log_problems(&output);
         if effects.has_published {
             self.shared.spare_batches.refill_from(&mut self.broker);

@@ -9,7 +9,12 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio::time::{Sleep, sleep};
+
+#[cfg(target_os = "linux")]
+const LITTLE_UNSENT: u32 = 8 << 10;
 
 /// What is known of one connection. Each of its requests has a copy among its extensions.
 #[derive(Clone)]
@@ -19,12 +24,22 @@ struct State {
     peer: Arc<str>,
     is_authenticated: AtomicBool,
     is_streaming: AtomicBool,
+    /// The socket is still to be told to keep little that is unsent.
+    wants_little_unsent: AtomicBool,
+    /// Whether the last write has had to wait.
+    is_blocked: watch::Sender<bool>,
 }
 
 impl Connection {
     pub fn new(peer: SocketAddr) -> Connection {
         let peer = format!("http://{peer}").into();
-        Connection(Arc::new(State { peer, is_authenticated: false.into(), is_streaming: false.into() }))
+        Connection(Arc::new(State {
+            peer,
+            is_authenticated: false.into(),
+            is_streaming: false.into(),
+            wants_little_unsent: false.into(),
+            is_blocked: watch::Sender::new(false),
+        }))
     }
 
     pub fn peer(&self) -> Arc<str> {
@@ -48,28 +63,49 @@ impl Connection {
     pub fn start_streaming(&self) {
         self.0.is_streaming.store(true, Ordering::Relaxed);
     }
+
+    /// For a stream whose items go out of date. The kernel would otherwise queue megabytes for a client that has stalled.
+    pub fn keep_little_unsent(&self) {
+        self.0.wants_little_unsent.store(true, Ordering::Relaxed);
+    }
+
+    /// Waits until the socket has taken what an answer's body has given so far.
+    pub async fn written(&self) {
+        // hyper tries to write only once the body has nothing more for it.
+        tokio::task::yield_now().await;
+        _ = self.0.is_blocked.subscribe().wait_for(|is_blocked| !is_blocked).await;
+    }
 }
 
 /// A socket whose writes fail once the client has read nothing for `limit`, unless it is reading a stream.
-pub struct WriteTimeout<S> {
-    socket: S,
+pub struct WriteTimeout {
+    socket: TcpStream,
     connection: Connection,
     limit: Duration,
     /// Runs while a write is waiting.
     timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S: Unpin> WriteTimeout<S> {
-    pub fn new(socket: S, connection: Connection, limit: Duration) -> WriteTimeout<S> {
+impl WriteTimeout {
+    pub fn new(socket: TcpStream, connection: Connection, limit: Duration) -> WriteTimeout {
         WriteTimeout { socket, connection, limit, timer: None }
     }
 
     fn timed<T>(
         &mut self,
         context: &mut Context<'_>,
-        write: impl FnOnce(Pin<&mut S>, &mut Context<'_>) -> Poll<io::Result<T>>,
+        write: impl FnOnce(Pin<&mut TcpStream>, &mut Context<'_>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
+        let state = &self.connection.0;
+        if state.wants_little_unsent.load(Ordering::Relaxed) {
+            state.wants_little_unsent.store(false, Ordering::Relaxed);
+            #[cfg(target_os = "linux")]
+            let _ = socket2::SockRef::from(&self.socket).set_tcp_notsent_lowat(LITTLE_UNSENT);
+        }
         let written = write(Pin::new(&mut self.socket), context);
+        if *state.is_blocked.borrow() != written.is_pending() {
+            state.is_blocked.send_replace(written.is_pending());
+        }
         if written.is_ready() || self.connection.0.is_streaming.load(Ordering::Relaxed) {
             self.timer = None;
             return written;
@@ -80,7 +116,7 @@ impl<S: Unpin> WriteTimeout<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
+impl AsyncRead for WriteTimeout {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -90,7 +126,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for WriteTimeout<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for WriteTimeout<S> {
+impl AsyncWrite for WriteTimeout {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.timed(context, |socket, context| socket.poll_write(context, bytes))
     }

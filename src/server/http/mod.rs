@@ -4,6 +4,7 @@ pub mod answers;
 mod body;
 mod cloudevents;
 mod connection;
+mod framing;
 mod guard;
 mod parameters;
 mod routes;

@@ -10,6 +10,7 @@ use crate::server::named::NamedSubscriptions;
 use crate::server::rules::RuleUpdater;
 use crate::server::state::Shared;
 use crate::server::subscriptions::Subscriptions;
+use crate::server::tables::{GenaSubscriptions, Tables};
 use crate::server::trace::Traces;
 use crate::server::trial::Trials;
 
@@ -21,6 +22,8 @@ pub struct Services {
     pub rules: Arc<RuleUpdater>,
     pub subscriptions: Arc<Subscriptions>,
     pub named: Arc<NamedSubscriptions>,
+    pub tables: Arc<Tables>,
+    pub gena: Arc<GenaSubscriptions>,
     pub traces: Traces,
     pub trials: Trials,
 }

@@ -8,6 +8,7 @@ mod signals;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
@@ -23,6 +24,7 @@ use super::named::NamedSubscriptions;
 use super::rules::{RuleFileLoader, RuleUpdater};
 use super::state::{BatchPool, EventLog, Health, JobQueue, Phase, RunningPlan, Shared};
 use super::subscriptions::Subscriptions;
+use super::tables::{GenaSubscriptions, Tables};
 use super::trace::Traces;
 use super::trial::Trials;
 use crate::codec::DecodePlan;
@@ -59,6 +61,7 @@ impl Server {
             plan: RunningPlan::new(Arc::clone(broker.plan())),
             jobs,
             spare_batches: BatchPool::default(),
+            table_changes: Notify::new(),
             config,
         });
         let services = Arc::new(new_services(&shared));
@@ -75,6 +78,8 @@ impl Server {
             shared.jobs.submit(|transaction| transaction.effects.is_last = true);
             return Err(ServerError::ChangeRules(error));
         }
+
+        services.rules.table_files.start().await;
 
         // The first commit shows subscribers what the recovery has added to the log.
         _ = shared.jobs.call(|_| ()).await;
@@ -116,7 +121,10 @@ impl Server {
 fn new_services(shared: &Arc<Shared>) -> Services {
     let rules = Arc::new(RuleUpdater::new(Arc::clone(shared)));
     let subscriptions = Arc::new(Subscriptions::new(Arc::clone(shared)));
+    let tables = Tables::new(Arc::clone(shared));
     Services {
+        gena: Arc::new(GenaSubscriptions::new(Arc::clone(&tables))),
+        tables,
         shared: Arc::clone(shared),
         bodies: BodyReader::new(&shared.config.limits),
         ingest: Arc::new(Ingest::new(Arc::clone(shared))),

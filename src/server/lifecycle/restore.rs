@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::error::ServerError;
-use crate::broker::{Broker, Recovery};
+use crate::broker::{Broker, MirrorUpdate, Recovery};
 use crate::codec::DecodePlan;
 use crate::server::config::Config;
 use crate::server::driver::CheckpointSchedule;
@@ -37,10 +37,12 @@ fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Resto
         initialise(&mut store, new_broker)?;
     }
     let mut subscriptions = Vec::new();
-    let Recovered { broker, schedule } = recover(&store, config, store.last_running(), |recovery| {
+    let Recovered { mut broker, schedule } = recover(&store, config, store.last_running(), |recovery| {
         subscriptions = read_subscriptions(&store, config, recovery)?;
         Ok(())
     })?;
+    // Their conditions may look tables up as soon as they are opened.
+    broker.take_mirror_updates().into_iter().for_each(MirrorUpdate::apply);
     Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions })
 }
 
@@ -56,7 +58,8 @@ fn read_subscriptions(
         let pattern_first = saved.pattern_first;
         let terms = Terms::load(saved).map_err(unusable)?;
         let owner = config.access.owner(&terms.owner, &terms.permitted);
-        let compiled = CompiledFilter::restore(terms.filter.clone(), &owner.viewer, config).map_err(unusable)?;
+        let compiled = CompiledFilter::restore(terms.filter.clone(), &owner.viewer, &recovery.plan().program, config)
+            .map_err(unusable)?;
         let pattern_handle = match &compiled.pattern {
             Some(pattern) => Some(recovery.watch(pattern, pattern_first)?),
             None => None,

@@ -114,7 +114,9 @@ impl RuleFileLoader {
         let drops_waiting = self.shared.config.rule_files.as_ref().is_some_and(|files| files.drops_waiting);
         match self.updater.replace(plan, Origin::Files, drops_waiting).await {
             Ok(_) => Loading::Done,
-            Err(error) if error.kind == ErrorKind::Conflict => keep_rules(error, Loading::Refused),
+            Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Invalid) => {
+                keep_rules(error, Loading::Refused)
+            }
             Err(error) => keep_rules(error, Loading::Failed),
         }
     }

@@ -4,6 +4,7 @@ mod compile;
 mod files;
 mod last_edited;
 mod report;
+mod table_files;
 mod update;
 
 pub use self::compile::{InvalidRules, checksum, compile};

@@ -64,6 +64,10 @@ pub struct RuleCounts {
     dropped: u64,
     name: String,
     private: bool,
+    /// Present for a table, whose `detections` are its changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    rows: Option<u64>,
 }
 
 impl RuleCounts {
@@ -78,6 +82,7 @@ impl RuleCounts {
                 dropped: tally.dropped,
                 name: rule.name.clone(),
                 private: rule.private,
+                rows: rule.is_table().then_some(tally.rows),
             });
         }
         counts

@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::compile::checksum;
 use super::last_edited::LastEdited;
+use super::table_files::TableFileLoader;
+use crate::broker::NamedRows;
 use crate::codec::DecodePlan;
 use crate::engine::{Changes, EditError};
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::state::{Shared, Transaction};
-use crate::server::tasks::lock;
+use crate::server::tasks::{lock, run_uncancelled};
 use crate::storage::data_folder::Change;
 
 /// Where new rules come from.
@@ -24,12 +26,13 @@ pub enum Origin {
 pub struct RuleUpdater {
     shared: Arc<Shared>,
     edits: Mutex<LastEdited>,
+    pub table_files: Arc<TableFileLoader>,
 }
 
 impl RuleUpdater {
     pub fn new(shared: Arc<Shared>) -> RuleUpdater {
         let edits = Mutex::new(LastEdited::new(shared.log.seqs().end));
-        RuleUpdater { shared, edits }
+        RuleUpdater { table_files: Arc::new(TableFileLoader::new(Arc::clone(&shared))), shared, edits }
     }
 
     pub fn edits(&self) -> MutexGuard<'_, LastEdited> {
@@ -44,13 +47,27 @@ impl RuleUpdater {
         drops_waiting: bool,
     ) -> Result<Changes> {
         let updater = Arc::clone(self);
-        self.shared.jobs.call(move |transaction| updater.replace_in(transaction, plan, &origin, drops_waiting)).await?
+        run_uncancelled(async move {
+            let files = Arc::clone(&updater.table_files);
+            let mut watch = files.watch.lock().await;
+            let (new_watch, rows) = files.load(&plan).await?;
+            let (shared, given) = (Arc::clone(&updater.shared), rows.clone());
+            let replacing = shared
+                .jobs
+                .call(move |transaction| updater.replace_in(transaction, plan, given, &origin, drops_waiting));
+            let changes = replacing.await??;
+            *watch = new_watch;
+            files.replace_rows(rows);
+            Ok(changes)
+        })
+        .await
     }
 
     fn replace_in(
         &self,
         transaction: &mut Transaction<'_>,
         plan: Arc<DecodePlan>,
+        rows: NamedRows,
         origin: &Origin,
         drops_waiting: bool,
     ) -> Result<Changes> {
@@ -61,13 +78,16 @@ impl RuleUpdater {
         }
         let seq = transaction.broker.next_seq();
         let changes =
-            transaction.broker.change_rules(plan, drops_waiting, transaction.now).map_err(|error| match error {
-                EditError::Snapshot(error) => Error::internal(error),
-                _ => {
-                    let help = "wait for those attempts to end, or end them with `drop_waiting=true` or --drop-waiting";
-                    Error::new(ErrorKind::Conflict, format!("{error}; {help}"))
-                }
-            })?;
+            transaction.broker.change_rules(plan, rows, drops_waiting, transaction.now).map_err(
+                |error| match error {
+                    EditError::Snapshot(error) => Error::internal(error),
+                    _ => {
+                        let help =
+                            "wait for those attempts to end, or end them with `drop_waiting=true` or --drop-waiting";
+                        Error::new(ErrorKind::Conflict, format!("{error}; {help}"))
+                    }
+                },
+            )?;
         let plan = Arc::clone(transaction.broker.plan());
         let edited = changes.added.iter().chain(&changes.changed).chain(&changes.removed);
         self.edits().record(seq, edited.cloned());

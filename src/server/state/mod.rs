@@ -9,6 +9,8 @@ mod rules_order;
 
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 pub use self::batch_pool::BatchPool;
 pub use self::health::{Health, Phase};
 pub use self::jobs::{Effects, Job, JobQueue, Pending, Reply, Transaction};
@@ -25,4 +27,6 @@ pub struct Shared {
     pub plan: RunningPlan,
     pub jobs: JobQueue,
     pub spare_batches: BatchPool,
+    /// Is notified when some table's mirror has changed.
+    pub table_changes: Notify,
 }

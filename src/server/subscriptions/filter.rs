@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use super::spec::FilterSpec;
-use crate::broker::{Filter, Globs, NoRoom, Pattern, PatternText, Reservation, Viewer};
+use crate::broker::{Filter, Globs, Mirror, NamedTypes, NoRoom, Pattern, PatternText, Reservation, Viewer};
+use crate::compile::Program;
 use crate::compile::expr::RegexMemory;
+use crate::compile::table::{OtherTables, TableShape};
 use crate::help::format_size;
 use crate::server::access::rules::check_pattern;
 use crate::server::config::Config;
 use crate::server::error::{Error, Result};
+use crate::server::random::random;
+use crate::syntax::quote;
 
 pub struct CompiledFilter {
     pub spec: FilterSpec,
@@ -16,6 +20,7 @@ pub struct CompiledFilter {
     pub pattern: Option<Pattern>,
     /// Covers the filter. A pattern's memory is reserved by its detector.
     pub memory: Arc<Reservation>,
+    pub named_types: Arc<NamedTypes>,
 }
 
 /// A compiled filter for which no memory is reserved yet.
@@ -28,11 +33,12 @@ struct Parts {
 
 impl CompiledFilter {
     /// For a new subscription, which is refused if there is no memory for it.
-    pub(super) fn new(spec: FilterSpec, viewer: &Viewer, config: &Config) -> Result<CompiledFilter> {
+    pub(super) fn new(spec: FilterSpec, viewer: &Viewer, running: &Program, config: &Config) -> Result<CompiledFilter> {
         let pool = &config.broker.memory;
         // One subscription's regular expressions may take a quarter of the pool. They double in size once in use.
         let mut regex_memory = RegexMemory { used: 0, limit: pool.limit() / 8 };
-        let compiled = compile_parts(&spec, viewer, config, &mut regex_memory);
+        let tables = OtherTables { shapes: running.table_shapes(), may_have_changed: false };
+        let compiled = compile_parts(&spec, viewer, &tables, config, &mut regex_memory);
         if regex_memory.is_past_limit() {
             let limit = format_size(pool.limit() / 4);
             return Err(Error::too_many(format!(
@@ -42,29 +48,51 @@ impl CompiledFilter {
         }
         let Parts { filter, pattern, bytes } = compiled?;
         let memory = pool.try_reserve(bytes).ok_or_else(|| no_room(NoRoom::Memory, config))?;
-        Ok(CompiledFilter { spec, filter: Arc::new(filter), pattern, memory: Arc::new(memory) })
+        Ok(CompiledFilter::of(spec, filter, pattern, memory, config))
+    }
+
+    fn of(spec: FilterSpec, filter: Filter, pattern: Option<Pattern>, memory: Reservation, config: &Config) -> Self {
+        let named_types = config.broker.table_readers.name(filter.named_types());
+        CompiledFilter { spec, filter: Arc::new(filter), pattern, memory: Arc::new(memory), named_types }
     }
 
     /// For a stored subscription, which is kept whether or not there is memory for it.
-    pub fn restore(spec: FilterSpec, viewer: &Viewer, config: &Config) -> Result<CompiledFilter> {
-        let Parts { filter, pattern, bytes } = compile_parts(&spec, viewer, config, &mut RegexMemory::default())?;
+    pub fn restore(spec: FilterSpec, viewer: &Viewer, running: &Program, config: &Config) -> Result<CompiledFilter> {
+        let tables = OtherTables { shapes: running.table_shapes(), may_have_changed: true };
+        let Parts { filter, pattern, bytes } =
+            compile_parts(&spec, viewer, &tables, config, &mut RegexMemory::default())?;
         let memory = config.broker.memory.reserve(bytes);
-        Ok(CompiledFilter { spec, filter: Arc::new(filter), pattern, memory: Arc::new(memory) })
+        Ok(CompiledFilter::of(spec, filter, pattern, memory, config))
     }
 }
 
-fn compile_parts(spec: &FilterSpec, viewer: &Viewer, config: &Config, regex_memory: &mut RegexMemory) -> Result<Parts> {
+fn compile_parts(
+    spec: &FilterSpec,
+    viewer: &Viewer,
+    tables: &OtherTables,
+    config: &Config,
+    regex_memory: &mut RegexMemory,
+) -> Result<Parts> {
     if spec.reads_turns() && spec.best_effort {
         return Err(Error::invalid("`order=time` and `qos=best-effort` do not go together; leave one out"));
     }
-    let pattern = compile_pattern(spec, viewer, config, regex_memory)?;
+    let pattern = compile_pattern(spec, viewer, tables, config, regex_memory)?;
     let pattern_regex_bytes = regex_memory.in_use();
     let mut filter = match &pattern {
         Some(pattern) => Filter::of_pattern(Arc::clone(&pattern.key), viewer.clone()),
         None => Filter::of_types(checked_types(spec, &viewer.types)?, viewer.clone(), spec.only_detections),
     };
     if let Some(condition) = &spec.condition {
-        filter = filter.with_condition(condition, regex_memory).map_err(Error::invalid)?;
+        filter = filter.with_condition(condition, &visible(tables, viewer), regex_memory).map_err(Error::invalid)?;
+        for table in filter.tables_looked_up() {
+            if !viewer.types.permit(&table) {
+                return Err(Error::forbidden(format!(
+                    "the condition looks up {}, which the token may not",
+                    quote(&table)
+                )));
+            }
+            filter.mirrors.push((table.clone(), mirror_of(&table, config)));
+        }
     }
     let condition_regex_bytes = regex_memory.in_use() - pattern_regex_bytes;
     let bytes = filter.memory() + condition_regex_bytes + spec.text_bytes();
@@ -74,6 +102,7 @@ fn compile_parts(spec: &FilterSpec, viewer: &Viewer, config: &Config, regex_memo
 fn compile_pattern(
     spec: &FilterSpec,
     viewer: &Viewer,
+    tables: &OtherTables,
     config: &Config,
     regex_memory: &mut RegexMemory,
 ) -> Result<Option<Pattern>> {
@@ -87,9 +116,28 @@ fn compile_pattern(
         return Err(Error::invalid("`type` and `match` do not go together, since a pattern names its own types"));
     }
     let text = PatternText { pattern, by: spec.by.as_deref(), with_events: spec.with_events };
-    let pattern = Pattern::compile(text, config.compile.optimisations, regex_memory).map_err(Error::invalid)?;
+    let pattern = Pattern::compile(text, config.compile.optimisations, visible(tables, viewer), regex_memory)
+        .map_err(Error::invalid)?;
     check_pattern(&pattern.program, &viewer.types)?;
-    Ok(Some(pattern.seen_by(viewer, config.compile.keep_events)))
+    let named_types = Some(config.broker.table_readers.name(pattern.types_taken()));
+    Ok(Some(Pattern { _named_types: named_types, ..pattern }.seen_by(viewer, config.compile.keep_events)))
+}
+
+/// A lookup in a table that the token may not subscribe to is refused, and no error before that tells of its columns.
+/// What a stored subscription names was a field when it was made.
+fn visible(tables: &OtherTables, viewer: &Viewer) -> OtherTables {
+    let seen = |table: &TableShape| match viewer.types.permit(&table.name) {
+        true => Some(table.clone()),
+        false if tables.may_have_changed => None,
+        false => Some(TableShape { columns: None, ..table.clone() }),
+    };
+    OtherTables { shapes: tables.shapes.iter().filter_map(seen).collect(), ..*tables }
+}
+
+/// A new one is filled by the next transaction. Its numbers start at random, so that none is taken for an earlier mirror's.
+pub fn mirror_of(table: &str, config: &Config) -> Arc<Mirror> {
+    let first_number = (1 << 40) + (u64::from_le_bytes(random()) >> 12);
+    config.broker.table_readers.mirror(table, first_number)
 }
 
 fn checked_types(spec: &FilterSpec, permitted: &Globs) -> Result<Globs> {

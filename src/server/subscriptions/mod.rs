@@ -8,7 +8,7 @@ mod spec;
 mod stats;
 mod subscription;
 
-pub use self::filter::{CompiledFilter, no_room};
+pub use self::filter::{CompiledFilter, mirror_of, no_room};
 pub use self::notice::Notice;
 pub use self::opener::{Start, Subscriptions};
 pub use self::spec::FilterSpec;

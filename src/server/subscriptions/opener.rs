@@ -63,6 +63,9 @@ impl Subscriptions {
         let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
         let stats = Stats::new(format!("stream:{number}"), subscriber.name);
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, pattern_handle, first);
+        if start != Start::Now {
+            subscription.tell_of_unlogged_changes();
+        }
         match start {
             Start::Restarted => subscription.tell_of_restart(),
             Start::At(seq @ 2..) => subscription.resume_after(seq - 1),
@@ -89,15 +92,24 @@ impl Subscriptions {
     }
 
     pub async fn compile(&self, spec: FilterSpec, viewer: &Viewer) -> Result<CompiledFilter> {
+        let compiled = self.compile_text(spec, viewer).await?;
+        if !compiled.filter.mirrors.is_empty() {
+            self.shared.jobs.call(|_| ()).await?;
+        }
+        Ok(compiled)
+    }
+
+    async fn compile_text(&self, spec: FilterSpec, viewer: &Viewer) -> Result<CompiledFilter> {
+        let running = self.shared.plan.get();
         if is_quick_to_compile(&spec) {
-            return CompiledFilter::new(spec, viewer, &self.shared.config);
+            return CompiledFilter::new(spec, viewer, &running.program, &self.shared.config);
         }
         let permit = Arc::clone(&self.compile_permits).acquire_owned().await;
         let shared = Arc::clone(&self.shared);
         let viewer = viewer.clone();
         run_blocking(move || {
             let _permit = permit;
-            CompiledFilter::new(spec, &viewer, &shared.config)
+            CompiledFilter::new(spec, &viewer, &running.program, &shared.config)
         })
         .await?
     }

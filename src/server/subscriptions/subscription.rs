@@ -13,7 +13,9 @@ use super::opener::Start;
 use super::ordered::{OrderedCursor, Stop};
 use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberStats, about_subscription};
-use crate::broker::{Gap, GapReason, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId};
+use crate::broker::{
+    Gap, GapReason, NamedTypes, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId,
+};
 use crate::server::state::Shared;
 
 /// What a scan has found is delivered after this many pages, since the next match may be a long way off.
@@ -53,6 +55,8 @@ pub struct Subscription {
     last_gap: Option<Gap>,
     /// Keeps its pattern's detector running.
     pub pattern_handle: Option<PatternHandle>,
+    /// Keeps the changes of the tables that it names in the log.
+    pub named_types: Arc<NamedTypes>,
     pub new_events: Arc<NewEvents>,
     pub stats: Arc<Stats>,
     /// The budget that it went past. This is set once it has yielded all that came before.
@@ -94,6 +98,7 @@ impl Subscription {
             next_gap,
             last_gap: None,
             pattern_handle,
+            named_types: Arc::clone(&compiled.named_types),
             new_events: Arc::default(),
             stats: Arc::new(stats),
             overrun: None,
@@ -120,6 +125,15 @@ impl Subscription {
     pub(super) fn tell_of_restart(&mut self) {
         let first = self.reader.next;
         self.next_gap = Some(Gap { seqs: first..first, reason: GapReason::Restarted });
+    }
+
+    /// Makes its first item a gap if it names a table whose changes nobody wanted at the time.
+    pub(super) fn tell_of_unlogged_changes(&mut self) {
+        let (first, running) = (self.reader.next, self.shared.plan.get());
+        let is_table = |name: &str| running.program.tables().any(|(_, table)| table.name == name);
+        if self.named_types.may_miss_changes(first, self.shared.log.seqs().end, is_table) {
+            self.next_gap = Some(Gap { seqs: first..first, reason: GapReason::Unwatched });
+        }
     }
 
     /// Logs a `sys.Subscribed` now, and a `sys.Unsubscribed` when it is dropped.

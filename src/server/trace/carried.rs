@@ -31,7 +31,7 @@ pub fn find(search: &LogSearch, seq: Seq, detection: JsonEvent<'_>) -> Result<Op
     for stretch in search.stretches_back(0..seq) {
         search.scan_turns(stretch, |seq, record, class| {
             match class {
-                Class::Notice | Class::Match(_) => {}
+                Class::Notice | Class::Match(_) | Class::Change => {}
                 _ if record.time < detection.began => has_passed_beginning = true,
                 _ => wanted.offer(seq, record.json),
             }

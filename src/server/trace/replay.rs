@@ -33,12 +33,13 @@ pub fn find(
     loop {
         let oldest = search.oldest();
         let from = seq.saturating_sub(length).max(oldest);
-        let mut tracer = match &program_before {
+        let tracer = match &program_before {
             Some(before) if let Some(edit) = last_edit(search, &program, from..seq)? => {
                 Tracer::across_edit(before, edit, &program, detection)
             }
             _ => Tracer::new(&program, detection),
         };
+        let mut tracer = tracer.with_rows(rules.table_files.rows());
         // A replay is of use only if it starts before the detection began, or as early as it can.
         let mut starts_early_enough = from == oldest;
         search.scan_turns(from..seq, |seq, record, class| {

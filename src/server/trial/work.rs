@@ -18,7 +18,7 @@ use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
 use crate::server::rules::{InvalidRules, RuleCounts, RuleDiagnostic, Severity};
 use crate::syntax::Sources;
 
-const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000 };
+const ENGINE: EngineOptions = EngineOptions { max_attempts: 100_000, max_rows: 100_000 };
 const MAX_DETECTIONS: usize = 1_000;
 const MAX_PROBLEMS: usize = 20;
 const KEYS_TOLD: usize = 3;
@@ -32,7 +32,9 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let plan = compile(trial, focus.optimisations(Optimisations::ALL))?;
     let program = &plan.program;
     let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
-    let shown = shown.map_or(RuleId::FIRST, RuleId::from_index);
+    let shown = shown
+        .or_else(|| program.rules.iter().position(|rule| !rule.is_table()))
+        .map_or(RuleId::FIRST, RuleId::from_index);
     focus.rule = Some(shown);
 
     let results = Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new() };

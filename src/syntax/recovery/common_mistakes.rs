@@ -20,6 +20,7 @@ const SYNONYMS: &[(&[&str], &str, Token)] = &[
     (&[":=", "=="], "=", Token::Assign),
     (&["−", "–"], "-", Token::Minus),
     (&["pattern", "when"], "match", Token::Match),
+    (&["match"], "from", Token::From),
     (&["if", "when", "having"], "where", Token::Where),
     (&["until"], "unless", Token::Unless),
 ];
@@ -158,6 +159,9 @@ impl Unexpected<'_, '_> {
             ),
             "by" if (self.expects("emit") && !self.expects("name")) || (self.expected == ["match"] && text == "by") => {
                 ("`by` goes before the rule's `{`", "write `rule Name by key { match … }`".into())
+            }
+            "where" if self.expects("keep") && !self.expects("name") && !self.expects("rule") => {
+                ("a table has no `where`", "put the condition on its events, as in `from Charge(amount > 0)`".into())
             }
             "within" | "unless" | "where" if self.expects("emit") && !self.expects("within") && text != "WHERE" => {
                 ("this belongs to the pattern", "move it up, to the end of the `match` clause".into())

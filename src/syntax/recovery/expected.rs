@@ -71,7 +71,12 @@ impl Unexpected<'_, '_> {
     fn expectation(&self) -> (String, &'static str) {
         let fixed = |expectation: &str, help| (expectation.to_owned(), help);
         let lone = self.tokens.first().is_some_and(|&(_, token, _)| token == Token::LoneExpression);
-        if self.expects("text") {
+        let is_table = self.tokens.first().is_some_and(|&(_, token, _)| token == Token::Table);
+        if is_table && self.token(-1) == Some(Token::From) {
+            fixed("an event's type or a file's name", self.example_of_item())
+        } else if is_table && self.token(-1) == Some(Token::Text) && self.expected == ["}"] {
+            fixed("`}`", "a table from a file has all the file's rows and columns, and takes no clauses")
+        } else if self.expects("text") {
             fixed("a value", "a value is a field, a number, a \"text\", a [list], a $constant or a function's result")
         } else if self.expects("name") && self.expects("duration") && !self.expects("(") {
             fixed("a period", "a period is `week`, `month`, or a duration that divides a day, as in `15m`")
@@ -86,7 +91,10 @@ impl Unexpected<'_, '_> {
         } else if self.expects("->") {
             fixed("`->` or the end of the pattern", "join steps with `->`, `;`, `|` or `&`")
         } else if self.expects("rule") && self.expects("let") && !lone {
-            fixed("`rule`, `event`, `let` or `input`", "a rule is written `rule Name { match A -> B within 5m }`")
+            fixed(
+                "`rule`, `table`, `event`, `let` or `input`",
+                "a rule is written `rule Name { match A -> B within 5m }`",
+            )
         } else if self.expects("duration") {
             fixed("a duration", "a duration is a number and a unit, as in `30s`, `1.5h` or `1h30m`")
         } else if self.expects("number") {
@@ -104,6 +112,7 @@ impl Unexpected<'_, '_> {
         match self.tokens.first().map(|&(_, token, _)| token) {
             Some(Token::Input) => "settings are written `input { format: csv, time: created_at }`",
             Some(Token::Event) => "a declaration is written `event Name where CONDITION`",
+            Some(Token::Table) => "a table is written `table Name by key { from e: Type within 1h  emit n: count(e) }`",
             Some(Token::Let) => "a constant is written `let $limit = 100`",
             Some(Token::LoneExpression) => "a condition is written as in `status >= 500 and user != \"root\"`",
             _ => "a rule is written `rule Name by key { match A -> B{3} within 5m  emit field }`",

@@ -79,7 +79,9 @@ pub fn starts_item(tokens: &[Lexeme]) -> bool {
         (Some(Token::Private), Some(Token::Rule))
         | (Some(Token::Let), Some(Token::Constant))
         | (Some(Token::Input), Some(Token::OpenBrace)) => true,
-        (Some(Token::Rule), Some(Token::Name)) => matches!(after_name(), Some(Token::By | Token::OpenBrace)),
+        (Some(Token::Rule | Token::Table), Some(Token::Name)) => {
+            matches!(after_name(), Some(Token::By | Token::OpenBrace))
+        }
         (Some(Token::Event), Some(Token::Name)) => after_name() == Some(Token::Where),
         _ => false,
     }

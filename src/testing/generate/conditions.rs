@@ -56,6 +56,9 @@ impl Generator {
     }
 
     fn about_this(&mut self) -> String {
+        if self.has_tables && self.chance(40) {
+            return self.lookup_test().into();
+        }
         if self.chance(15) {
             return self
                 .pick(&["$high", "$double != 4", "[v, w][*] == 2", "texts() ilike ['X', 'a']"])
@@ -172,6 +175,7 @@ impl Generator {
                 format!("({} {} {other})", self.amount(first, depth - 1), self.pick(&["+", "-", "*", "/", "%"]))
             }
             3 => self.pick(&["v", "w", "prev.v"]).into(),
+            5 | 6 if self.has_tables => self.pick(&["U[k].a", "V[w].b"]).into(),
             4 => format!("{label}.v"),
             _ => self.aggregate(&label),
         }

@@ -3,6 +3,7 @@
 mod conditions;
 mod patterns;
 mod stream;
+mod tables;
 
 use fastrand::Rng;
 
@@ -12,7 +13,13 @@ use crate::event::time::SECOND;
 
 /// A case whose rules are valid, and which the naive matcher can finish. Most detect something.
 pub fn generate(seed: u64) -> Case {
-    let mut generator = Generator { rng: Rng::with_seed(seed), kinds: Vec::new(), labels: Vec::new(), time_scale: 1 };
+    let mut generator = Generator {
+        rng: Rng::with_seed(seed),
+        kinds: Vec::new(),
+        labels: Vec::new(),
+        time_scale: 1,
+        has_tables: seed % 4 == 3,
+    };
     let family = FAMILIES[(seed % FAMILIES.len() as u64) as usize];
     loop {
         let rules = generator.rules(family);
@@ -90,6 +97,7 @@ struct Generator {
     labels: Vec<String>,
     /// Multiplies its durations, so that long repetitions fit in them.
     time_scale: u32,
+    has_tables: bool,
 }
 
 impl Generator {
@@ -115,6 +123,7 @@ impl Generator {
             if self.chance(50) { format!("{}.", self.label()) } else { String::new() } + self.pick(&["v", "w", "w"]);
         match self.rng.u32(..20) {
             0 => format!("{word} $span"),
+            5 | 6 if self.has_tables => format!("{word} (U[k].a * 2s)"),
             1 | 2 => format!("{word} ({field} * {}s)", 2 * self.time_scale),
             3 | 4 if word != "within" => {
                 format!("{} (time + 2 * {field} - 3)", if word == "wait" { "wait until" } else { "until" })
@@ -126,7 +135,10 @@ impl Generator {
     fn rules(&mut self, family: Family) -> String {
         self.time_scale = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
-        let inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
+        let mut inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
+        if self.has_tables && self.chance(50) {
+            inputs.extend(["U", "U", "U", "V"]);
+        }
         let mut rules: Vec<String> = ["R", "R1", "R2", "R3", "R4", "R5", "R6", "R7"][..count]
             .iter()
             .map(|name| self.rule(name, &inputs, family))
@@ -140,6 +152,10 @@ impl Generator {
             }
             let family = self.pick(&FAMILIES[..8]);
             rules.push(self.rule(name, kinds, family));
+        }
+        if self.has_tables {
+            rules.push(self.table("U", "k", &["A", "A", "B", "B", "R", "any"]));
+            rules.push(self.table("V", "w", &["A", "C", "any"]));
         }
         self.rng.shuffle(&mut rules);
         rules.push("let $span = 4s  let $twice = 2  let $high = $double > 2  let $double = v * 2\n".into());
@@ -201,6 +217,9 @@ impl Generator {
             return String::new();
         }
         let mut outputs = vec!["v".to_owned(), "n".to_owned()];
+        if self.kinds.contains(&"U") {
+            outputs.extend(["a".to_owned(), "gone: removed".to_owned()]);
+        }
         // A list would keep a period from having totals.
         let (lists, aggregates) = if family == Family::Periods { (15, 95) } else { (90, 15) };
         for label in self.labels.clone() {
@@ -210,6 +229,9 @@ impl Generator {
             if self.chance(aggregates) {
                 outputs.push(format!("of_{label}: {}", self.aggregate(&label)));
             }
+        }
+        if self.has_tables && self.chance(70) {
+            outputs.push(format!("row: {}", self.looked_up_value()));
         }
         if self.chance(15) {
             outputs.push("before: prev.n".to_owned());

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use crate::compile::expr::{Attribute, Scope, Subject};
+use super::tables::NaiveRows;
+use crate::compile::expr::{Attribute, Rows, Scope, Subject};
 use crate::compile::rule::{AtomId, LabelId, Rule};
 use crate::event::{Nanos, Path, Schema, Value, json};
 use crate::testing::Sample;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct NaiveEvent {
     pub kind: String,
     pub began: Nanos,
@@ -54,6 +55,7 @@ impl NaiveEvent {
 pub struct History<'a> {
     pub rule: &'a Rule,
     pub schema: &'a Schema,
+    pub rows: Option<&'a NaiveRows>,
     pub taken: &'a [Taken],
     /// Inside an aggregate, the one event that its label means.
     pub focus: Option<&'a Taken>,
@@ -79,6 +81,10 @@ impl Scope for History<'_> {
             Attribute::Began => Value::Time(event.began),
             Attribute::Field(field) => event.get(&self.schema.paths()[field.index()]),
         })
+    }
+
+    fn rows(&self) -> Option<&dyn Rows> {
+        self.rows.map(|rows| rows as &dyn Rows)
     }
 
     fn count(&self, label: LabelId) -> usize {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::history::{History, NaiveEvent, Taken};
 use super::progress::{Progress, Turn};
+use super::tables::NaiveRows;
 use crate::compile::rule::{AtomId, Report, Rule, Select};
 use crate::event::{Nanos, Schema, Value};
 
@@ -44,7 +45,7 @@ impl<'r> Matcher<'r> {
         self.keys.values().filter_map(KeyState::first_due).min()
     }
 
-    pub fn on_event(&mut self, event: &Rc<NaiveEvent>) -> Vec<NaiveEvent> {
+    pub fn on_event(&mut self, event: &Rc<NaiveEvent>, rows: &NaiveRows) -> Vec<NaiveEvent> {
         let rule = self.rule;
         let schema = self.schema;
         let values = self.key_values(event);
@@ -53,7 +54,7 @@ impl<'r> Matcher<'r> {
             return Vec::new();
         }
         let key: Key = values.iter().map(|value| value.identity().into_owned()).collect();
-        let turn = self.next_turn(event.time, Some(event));
+        let turn = self.next_turn(event.time, Some(event), rows);
         let state = self.keys.entry(key.clone()).or_default();
         if rule.suppress.is_some_and(|suppress| suppress.rearm.iter().any(|atom| turn.fit(atom).is_some())) {
             state.suppressed_until = None;
@@ -74,28 +75,28 @@ impl<'r> Matcher<'r> {
 
     fn key_values(&self, event: &Rc<NaiveEvent>) -> Vec<Value<'static>> {
         let taken = &[Taken { turn: 0, atom: AtomId::default(), event: Rc::clone(event) }];
-        let alone = History { rule: self.rule, schema: self.schema, taken, focus: None };
+        let alone = History { rule: self.rule, schema: self.schema, rows: None, taken, focus: None };
         self.rule.key.iter().map(|part| part.value(&alone).into_owned()).collect()
     }
 
     /// A limit can set a timer for this same instant, which then fires too.
-    pub fn on_instant(&mut self, now: Nanos) -> Vec<NaiveEvent> {
+    pub fn on_instant(&mut self, now: Nanos, rows: &NaiveRows) -> Vec<NaiveEvent> {
         let mut detections = Vec::new();
         while self.first_due() == Some(now) {
             let due = self.keys.iter().filter(|(_, state)| state.first_due() == Some(now));
             let keys = due.map(|(key, _)| key.clone()).collect();
-            let turn = self.next_turn(now, None);
+            let turn = self.next_turn(now, None, rows);
             detections.extend(self.take_turn(keys, turn));
         }
         detections
     }
 
-    fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<NaiveEvent>>) -> Turn<'e>
+    fn next_turn<'e>(&mut self, now: Nanos, event: Option<&'e Rc<NaiveEvent>>, rows: &'e NaiveRows) -> Turn<'e>
     where
         'r: 'e,
     {
         self.turns += 1;
-        Turn { rule: self.rule, schema: self.schema, number: self.turns, now, event, taken: &[] }
+        Turn { rule: self.rule, schema: self.schema, rows, number: self.turns, now, event, taken: &[] }
     }
 
     fn take_turn(&mut self, keys: Vec<Key>, turn: Turn<'_>) -> Vec<NaiveEvent> {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::history::{History, NaiveEvent, Taken};
+use super::tables::NaiveRows;
 use crate::compile::rule::{AtomId, AtomRange, ConditionId, Duration, Length, Link, Pattern, Rule, Select};
 use crate::event::{Nanos, Schema};
 
@@ -72,6 +73,7 @@ pub struct Effects {
 pub struct Turn<'a> {
     pub rule: &'a Rule,
     pub schema: &'a Schema,
+    pub rows: &'a NaiveRows,
     pub number: u64,
     pub now: Nanos,
     pub event: Option<&'a Rc<NaiveEvent>>,
@@ -147,7 +149,7 @@ impl<'r> Progress<'r> {
 
 impl<'a> Turn<'a> {
     pub fn history<'h>(&'h self, taken: &'h [Taken]) -> History<'h> {
-        History { rule: self.rule, schema: self.schema, taken, focus: None }
+        History { rule: self.rule, schema: self.schema, rows: Some(self.rows), taken, focus: None }
     }
 
     /// The event as `atom` would take it, if it fits.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::broker::Broker;
 use crate::support::Scratch;
 
-const RULES: &str = "private rule Backroom { match Secret } rule Pair { match Backroom -> Open }";
+const RULES: &str = "private rule Backroom { match Secret } rule Pair { match Backroom -> Open }
+    table Words by word { from Secret }";
 
 /// Each token's name and scopes, in the order of the statuses below. The first two are not the server's.
 const TOKENS: [(&str, &str); 10] = [
@@ -48,6 +49,14 @@ const REQUESTS: &[(&str, [&str; 3], [u16; 10])] = &[
         [401, 401, 403, 403, 200, 200, 403, 403, 403, 200],
     ),
     ("GET /v1/detections/{seq}", ["SEQ", "", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
+    ("GET /v1/tables", ["", "", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
+    ("GET /v1/tables/{name}", ["Words", "", ""], [401, 401, 403, 403, 200, 403, 403, 403, 403, 200]),
+    ("GET /v1/tables/{name}/{key}", ["Words", "", ""], [401, 401, 403, 403, 200, 403, 403, 403, 403, 200]),
+    (
+        "GET /v1/events",
+        ["", "where=has(Words['x'])&from=start&follow=false", ""],
+        [401, 401, 403, 403, 200, 403, 403, 403, 403, 200],
+    ),
     ("POST /v1/trials", ["", "", r#"{"rules":"bad"}"#], [401, 401, 403, 403, 400, 400, 400, 400, 400, 400]),
     ("PUT /v1/subscriptions/{name}", ["OWN", "from=start", ""], [401, 401, 403, 403, 201, 201, 403, 403, 201, 201]),
     ("PUT /v1/subscriptions/{name}", ["roots", "", ""], [401, 401, 403, 403, 403, 403, 403, 403, 403, 200]),
@@ -88,7 +97,8 @@ fn each_token_gets_its_status_from_each_route_and_learns_no_secret() {
     for (operation, [parameter, query, body], statuses) in REQUESTS {
         for ((name, _), status) in TOKENS.iter().zip(statuses) {
             let parameter = parameter.replace("OWN", name).replace("SEQ", &detection);
-            let line = format!("{}?{query}", operation.replace("{name}", &parameter).replace("{seq}", &parameter));
+            let path = operation.replace("{name}", &parameter).replace("{seq}", &parameter);
+            let line = format!("{}?{query}", path.replace("{key}", "hush-hush"));
             let answer = broker.ask(&line, &[&header(name)], body);
             assert_eq!(answer.status, *status, "{name}: {line}: {answer:?}");
             for (secret, _) in SECRETS.iter().filter(|(secret, _)| answer.body.contains(secret)) {

@@ -58,13 +58,15 @@ impl Subscriber {
         is_certain: bool,
         debtors: &mut Debtors,
     ) -> Result<bool, Overrun> {
-        let Some(condition) = &self.filter.condition else { return Ok(true) };
+        if self.filter.condition.is_none() {
+            return Ok(true);
+        }
         let mut holds = is_certain;
         let work = |allowed: u64| {
             let left = allowed.checked_sub(times_found as u64)?;
             let mut steps = 0;
             if !is_certain {
-                (holds, steps) = condition::test(condition, tested.event, Some(&self.cells), left)?;
+                (holds, steps) = condition::test(&self.filter, tested.event, Some(&self.cells), left)?;
             }
             Some(times_found as u64 + steps)
         };

@@ -7,7 +7,7 @@ use super::state::{Progress, SavedIngress};
 use crate::cluster::tasks::compiled_rules::CompiledRules;
 use crate::cluster::tasks::exchange::{Entry, Sender};
 use crate::cluster::tasks::order::INPUT_LINEAGE;
-use crate::cluster::tasks::routing::{Router, Target};
+use crate::cluster::tasks::routing::{ANNOUNCE_ROWS, Router, Target};
 use crate::cluster::tasks::{ClusterSettings, LogicalTime, RoundOutput, TaskId, Warning};
 use crate::codec::{Problem, ProblemKind};
 use crate::event::{Event, Nanos, OwnedEvent};
@@ -86,6 +86,27 @@ impl Partitioner {
         for partition in 0..self.partitions {
             self.sender.write(TaskId::Partition(partition), 0, &entry);
         }
+        if last.clock().is_some() {
+            self.announce_rows(time);
+        }
+    }
+
+    /// That is a step of its own: as the clock starts, and after each later change of rules.
+    fn announce_rows(&mut self, time: Nanos) {
+        if self.rules.file_rows.is_empty() {
+            return;
+        }
+        let at = self.next_step(time);
+        for level in 0..self.rules.level_count as u32 {
+            let entry = Entry::Item { level, at, lineage: INPUT_LINEAGE, body: ANNOUNCE_ROWS };
+            (0..self.partitions).for_each(|partition| self.sender.write(TaskId::Partition(partition), 0, &entry));
+        }
+    }
+
+    fn start_clock(&mut self, time: Nanos) {
+        if self.progress.watermark.clock().is_none() && time > Nanos::MIN {
+            self.announce_rows(time);
+        }
     }
 
     pub fn end_round(&mut self) -> RoundOutput {
@@ -106,6 +127,7 @@ impl Partitioner {
     }
 
     fn send_event(&mut self, event: &Event<'_>) {
+        self.start_clock(event.header.time);
         let at = self.next_step(event.header.time);
         // An event that no rule reads counts too, since it takes time.
         self.round_size += ENTRY_OVERHEAD;
@@ -134,6 +156,7 @@ impl Consumer for Partitioner {
     }
 
     fn advance(&mut self, time: Nanos) {
+        self.start_clock(time);
         self.progress.watermark = self.progress.watermark.max(LogicalTime::of_timers(time));
     }
 

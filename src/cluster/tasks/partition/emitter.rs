@@ -28,7 +28,11 @@ pub struct Emitter<'a> {
 impl Emitter<'_> {
     pub fn emit_from_timer(&mut self, detection: &Detection<'_>) {
         let first_event_tag = if let Some([Value::Text(tag), ..]) = detection.events { tag } else { "" };
-        let trigger = Trigger::Timer { round: detection.round, first_event_tag };
+        // One engine makes all of a pinned rule's detections, so they are in order as they come.
+        let trigger = match detection.rule {
+            Some(rule) if self.rules.is_pinned[rule] => Trigger::Timer { round: 0, first_event_tag: "" },
+            _ => Trigger::Timer { round: detection.round, first_event_tag },
+        };
         self.emit(detection, LogicalTime::of_timers(detection.time), trigger);
         self.steps.fetch_add(1, Ordering::Relaxed);
     }
@@ -71,9 +75,14 @@ impl Emitter<'_> {
     fn count_overflow(&mut self, report: &Detection<'_>) {
         self.exchange.overflows += 1;
         if self.exchange.overflows.is_power_of_two() {
+            let name = report.fields.first().and_then(|(_, rule)| rule.text());
+            let (dropping, limit) = match report.tables.zip(name).and_then(|(tables, name)| tables.named(&name)) {
+                Some(_) => ("a table is dropping rows", Setting::MaxRows),
+                None => ("a rule is dropping its oldest attempts", Setting::MaxAttempts),
+            };
             self.warnings.push(Warning {
-                cause: format!("a rule is dropping its oldest attempts: {}", report.to_json()),
-                help: help!("bound it with `within`, or raise ", Setting::MaxAttempts),
+                cause: format!("{dropping}: {}", report.to_json()),
+                help: help!("bound it with `within`, or raise ", limit),
             });
         }
     }

@@ -6,6 +6,7 @@
 mod emitter;
 mod state;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -15,14 +16,15 @@ pub use self::state::{ExchangeState, SavedPartition};
 use super::compiled_rules::CompiledRules;
 use super::exchange::Entry;
 use super::order::{Lineages, Trigger};
-use super::routing::{Router, decode_event};
+use super::placement::PINNED_PARTITION;
+use super::routing::{ANNOUNCE_ROWS, Router, decode_event};
 use super::task::MAX_COUNT;
 use super::versions::decode_rule_set;
 use super::{
     Checkpoint, ClusterSettings, LogicalTime, Packets, Record, RoundOutput, RuleCache, Task, TaskError, TaskId,
     TaskReport, VersionReport, Warning, envelope,
 };
-use crate::engine::{Engine, Finishing, Snapshot};
+use crate::engine::{Detection, Engine, Finishing, Outputs, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::syntax::Sources;
@@ -132,10 +134,16 @@ impl Partition {
             bytes_emitted: 0,
         };
         while let Some(item) = state::queue_at(&mut emitter.exchange.queues, level).pop_through(end) {
-            let (event, readers) = decode_event(&self.rules, &item)?;
             engine.advance_to(item.at.time.saturating_sub(1), &mut |detection| emitter.emit_from_timer(detection));
             let trigger = Trigger::Event { lineage: &item.lineage };
-            engine.push_to(&event.view(), &readers, &mut |detection| emitter.emit(detection, item.at, trigger));
+            let sink = &mut |detection: &Detection<'_>| emitter.emit(detection, item.at, trigger);
+            if item.body == ANNOUNCE_ROWS {
+                let has_pinned_rules = self.number == PINNED_PARTITION && level == 0;
+                engine.announce_rows(item.at.time, &|_| has_pinned_rules, &mut Outputs::to(sink));
+            } else {
+                let (event, readers) = decode_event(&self.rules, &item)?;
+                engine.push_to(&event.view(), &readers, sink);
+            }
             steps.fetch_add(1, Ordering::Relaxed);
             if emitter.bytes_emitted >= self.round_limit && item.at < end {
                 end = item.at.max(start);
@@ -148,18 +156,25 @@ impl Partition {
         Ok(())
     }
 
-    /// An unchanged rule keeps its key and so its partition, but it may move to another level.
+    /// An unchanged rule keeps its key and so its partition, but it may move to another level. One that is pinned or
+    /// unpinned starts afresh.
     fn change_rules(&mut self, change: &RuleChange) -> Result<(), TaskError> {
         let rules = self.cache.get(&decode_rule_set(&change.rules)?)?;
         let snapshots: Vec<Snapshot> = self.engines.iter().map(Engine::save).collect();
         let old_levels = self.rules.levels_by_name();
         let new_levels = rules.levels_by_name();
+        let moved: BTreeSet<&str> =
+            self.rules.pinned_names().symmetric_difference(&rules.pinned_names()).copied().collect();
+        let files: BTreeSet<&str> =
+            rules.file_rows.iter().map(|it| rules.engine_program.rules[it.table].name.as_str()).collect();
         let mut engines = Vec::new();
         self.ended.clear();
         for level in 0..rules.level_count {
             // A removed rule goes to the first level, only to be counted there.
             let moves_here = |old_level, name: &str| {
-                old_levels.get(name) == Some(&old_level) && new_levels.get(name).copied().unwrap_or(0) == level
+                let is_for_level = files.contains(name) || new_levels.get(name).copied().unwrap_or(0) == level;
+                let has_moved = moved.contains(name) && new_levels.contains_key(name);
+                old_levels.get(name) == Some(&old_level) && is_for_level && !has_moved
             };
             let (engine, changes) = rules.restore_engine(&Snapshot::gather(&snapshots, moves_here))?;
             // A replay must send what version 1 sent, in which an edited rule remembered nothing.

@@ -45,6 +45,10 @@ impl Layout for Table {
         LayoutId { format: Format::Csv, header: Some(Arc::clone(&self.saved_header)) }
     }
 
+    fn column_names(&self) -> &[String] {
+        self.names()
+    }
+
     fn splitter(&self) -> Box<dyn Splitter> {
         Box::new(self.dialect)
     }

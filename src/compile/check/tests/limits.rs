@@ -127,7 +127,9 @@ fn mangled_rules_never_panic() {
             unbounded_state(&set.rules);
         }
         let condition = Sources::one("where", text.split_once('(').map_or(&*text, |(_, rest)| rest));
-        if let Err(errors) = check_filter(&condition, &mut Schema::default(), &mut Default::default()) {
+        if let Err(errors) =
+            check_filter(&condition, &mut Schema::default(), &Default::default(), &mut Default::default())
+        {
             assert!(!render(&errors, &condition, true).is_empty(), "{text}");
         }
     }

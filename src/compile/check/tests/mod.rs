@@ -104,10 +104,18 @@ fn a_bad_filter_leaves_the_schema_alone() {
         ("a > 1 }", "expected an operator"),
         ("", "expected a value"),
     ] {
-        let errors = check_filter(&Sources::one("where", text), &mut schema, &mut Default::default()).unwrap_err();
+        let errors =
+            check_filter(&Sources::one("where", text), &mut schema, &Default::default(), &mut Default::default())
+                .unwrap_err();
         assert!(errors[0].message.contains(cause), "{text}: {errors:?}");
     }
     assert!(schema.paths().is_empty());
-    check_filter(&Sources::one("where", "this.a > 1 or b.c"), &mut schema, &mut Default::default()).unwrap();
+    check_filter(
+        &Sources::one("where", "this.a > 1 or b.c"),
+        &mut schema,
+        &Default::default(),
+        &mut Default::default(),
+    )
+    .unwrap();
     assert_eq!(schema.paths().iter().map(ToString::to_string).collect::<Vec<_>>(), ["a", "b.c"]);
 }

@@ -47,7 +47,7 @@ pub fn add_to_totals(writer: &mut RunWriter<'_>, attempt: AttemptRef, place: Per
     let totals = history.events.totals_mut(attempt.first_event);
     let Some(totals) = totals.filter(|_| take.event == writer.store.current_event) else { return };
 
-    let scope = EventScope { event, step_budget: history.step_budget.as_ref(), named_values: None };
+    let scope = EventScope { step_budget: history.step_budget.as_ref(), ..EventScope::of(event) };
     // The limit on events then also bounds the values that are remembered.
     let has_new_value = turn.rule.plan().atoms[take.atom].label.is_some_and(|label| totals.add(plan, label, &scope));
     // The next period's attempt can take this event too, and a `disjoint` detection has to know.

@@ -45,6 +45,20 @@ impl TryFrom<String> for SeqList {
     }
 }
 
+/// A whole number from 1 to `MAX`.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Count<const MAX: usize>(pub usize);
+
+impl<const MAX: usize> TryFrom<String> for Count<MAX> {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let count = text.trim().parse().ok().filter(|count| (1..=MAX).contains(count));
+        count.map(Count).ok_or_else(|| format!("a number from 1 to {MAX}"))
+    }
+}
+
 /// A span of time from `MIN` to `MAX`. A bare number is seconds.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]

@@ -10,6 +10,7 @@ mod rules;
 mod status;
 mod stream;
 mod subscriptions;
+mod tables;
 mod trials;
 
 use std::sync::Arc;
@@ -34,6 +35,9 @@ pub fn router(services: &Arc<Services>) -> Router {
         )
         .route("/v1/subscriptions/{name}/pull", post(pull::pull))
         .route("/v1/subscriptions/{name}/ack", post(pull::acknowledge))
+        .route("/v1/tables", get(tables::list))
+        .route("/v1/tables/{name}", get(tables::rows).fallback(tables::gena::other_method))
+        .route("/v1/tables/{name}/{*key}", get(tables::row).fallback(tables::gena::other_method))
         .route("/v1/rules", get(rules::get).put(rules::put))
         .route("/v1/detections/{seq}", get(detections::get))
         .route("/v1/status", get(status::get))

@@ -11,7 +11,7 @@ use utoipa::openapi::{self, Info, Ref, RefOr};
 use utoipa::{Modify, OpenApi};
 
 use super::subscriptions::pull;
-use super::{console, detections, health, metrics, publish, rules, status, stream, subscriptions, trials};
+use super::{console, detections, health, metrics, publish, rules, status, stream, subscriptions, tables, trials};
 use crate::server::http::answers::{Refusal, json_text};
 
 #[derive(OpenApi)]
@@ -25,6 +25,9 @@ use crate::server::http::answers::{Refusal, json_text};
         subscriptions::delete,
         pull::pull,
         pull::acknowledge,
+        tables::list,
+        tables::rows,
+        tables::row,
         rules::get,
         rules::put,
         detections::get,

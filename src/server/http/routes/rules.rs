@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::engine::Changes;
 use crate::server::access::rules::{check_new_rules, check_running_rules};
-use crate::server::error::{Error, Result};
+use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::http::answers::json_answer;
 use crate::server::http::body::SizeLimit;
 use crate::server::http::guard::Caller;
@@ -96,7 +96,13 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
 
     let diagnostics = RuleDiagnostic::warnings_of(&plan.program);
     let Changes { added, changed, kept, removed, finishing, ended } =
-        services.rules.replace(plan, origin, drop_waiting.unwrap_or(false)).await?;
+        match services.rules.replace(plan, origin, drop_waiting.unwrap_or(false)).await {
+            // A table's file cannot be used.
+            Err(error) if error.kind == ErrorKind::Invalid => {
+                return Ok(json_answer(StatusCode::BAD_REQUEST, &InvalidRules::with_no_place(error)));
+            }
+            outcome => outcome?,
+        };
     let ended = ended.into_iter().map(|(rule, attempts)| EndedAttempts { attempts, rule }).collect();
     let finishing = EarlierVersion::list(&finishing);
     Ok(json_answer(StatusCode::OK, &RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed }))

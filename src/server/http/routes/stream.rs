@@ -6,17 +6,18 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Extension, State};
-use axum::http::{HeaderMap, Uri, header};
+use axum::http::{HeaderMap, Uri};
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use crate::broker::Seq;
-use crate::server::error::{Error, Result};
-use crate::server::http::answers::{Delivery, write_delivery};
+use crate::server::error::Result;
+use crate::server::http::answers::Delivery;
 use crate::server::http::connection::Connection;
+use crate::server::http::framing::{Framing, KEEP_ALIVE, SSE_COMMENT, last_event_id};
 use crate::server::http::guard::Caller;
-use crate::server::http::parameters::{FilterParameters, MINUTE, Parameters, Span, parse_seq};
+use crate::server::http::parameters::{FilterParameters, MINUTE, Parameters, Span};
 use crate::server::http::services::WithServices;
 use crate::server::state::{EventLog, Health, Phase};
 use crate::server::subscriptions::{FilterSpec, Start, Subscription};
@@ -24,9 +25,6 @@ use crate::server::tasks::duration;
 
 /// About the most that is written at once.
 const CHUNK_BYTES: usize = 32 << 10;
-/// Proxies close a stream that says nothing.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
-const SSE_COMMENT: &[u8] = b":\n\n";
 
 type Linger = Span<0, { 5 * MINUTE }>;
 
@@ -41,7 +39,7 @@ struct StreamParameters {
     follow: Option<bool>,
     /// The log that `from` counts in.
     log: Option<String>,
-    /// How long the pattern's detector outlasts the stream.
+    /// How long the pattern's detector, or the logging of a table's changes, outlasts the stream.
     #[param(value_type = Option<String>, default = "0s")]
     linger: Option<Linger>,
 }
@@ -83,13 +81,7 @@ pub async fn get(
     connection.start_streaming();
 
     let framing = Framing::accepted_by(&headers);
-    let head = [
-        ("content-type", framing.media_type().into()),
-        ("cache-control", "no-store".into()),
-        ("x-accel-buffering", "no".into()),
-        ("cantab-log", log.id.clone()),
-        ("cantab-from", subscription.resume_point(start).to_string()),
-    ];
+    let head = [("cantab-log", log.id.clone()), ("cantab-from", subscription.resume_point(start).to_string())];
     let stream = Box::new(Stream {
         health: Arc::clone(&services.shared.health),
         subscription,
@@ -101,15 +93,7 @@ pub async fn get(
         let chunk = stream.next_chunk().await?;
         Some((Ok::<_, Infallible>(chunk), stream))
     });
-    Ok((head, Body::from_stream(chunks)).into_response())
-}
-
-fn last_event_id(headers: &HeaderMap) -> Result<Option<Seq>> {
-    let Some(id) = headers.get("last-event-id") else { return Ok(None) };
-    match id.to_str().ok().and_then(parse_seq) {
-        Some(seq) => Ok(Some(seq)),
-        None => Err(Error::invalid("Last-Event-ID must be a sequence number")),
-    }
+    Ok((framing.headers(), head, Body::from_stream(chunks)).into_response())
 }
 
 /// `log_id` names the log that the client was reading, if it says.
@@ -127,49 +111,11 @@ fn resume_point(log: &EventLog, log_id: Option<&str>, last_seen: Option<Seq>, fr
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Framing {
-    ServerSentEvents,
-    JsonLines,
-}
-
-impl Framing {
-    fn accepted_by(headers: &HeaderMap) -> Framing {
-        for accepted in headers.get_all(header::ACCEPT) {
-            if accepted.to_str().is_ok_and(|types| types.contains("text/event-stream")) {
-                return Framing::ServerSentEvents;
-            }
-        }
-        Framing::JsonLines
-    }
-
-    fn media_type(self) -> &'static str {
-        match self {
-            Framing::ServerSentEvents => "text/event-stream",
-            Framing::JsonLines => "application/x-ndjson",
-        }
-    }
-
-    #[inline]
-    fn write(self, seq: Seq, event: &str, out: &mut String) {
-        out.reserve(event.len() + 40);
-        match self {
-            Framing::ServerSentEvents => {
-                out.extend(["id: ", itoa::Buffer::new().format(seq), "\ndata: ", event, "\n\n"]);
-            }
-            Framing::JsonLines => {
-                write_delivery(seq, event, out);
-                out.push('\n');
-            }
-        }
-    }
-}
-
 struct Stream {
     health: Arc<Health>,
     subscription: Subscription,
     framing: Framing,
-    /// How long its pattern's detector is kept for a client that comes back.
+    /// How long its pattern's detector, and its tables' changes, are kept for a client that comes back.
     linger: Duration,
     has_ended: bool,
 }
@@ -220,12 +166,11 @@ impl Drop for Stream {
         if self.linger.is_zero() || self.has_ended {
             return;
         }
-        if let Some(pattern_handle) = self.subscription.pattern_handle.take() {
-            let lingering = tokio::time::sleep(self.linger);
-            tokio::spawn(async move {
-                lingering.await;
-                drop(pattern_handle);
-            });
-        }
+        let kept = (self.subscription.pattern_handle.take(), Arc::clone(&self.subscription.named_types));
+        let lingering = tokio::time::sleep(self.linger);
+        tokio::spawn(async move {
+            lingering.await;
+            drop(kept);
+        });
     }
 }

@@ -27,6 +27,8 @@ enum SavedClass<'a> {
     Notice,
     Derived,
     Match(Cow<'a, str>),
+    /// From version 2.
+    Change,
 }
 
 /// In version 1 the rules got every event as it was logged.
@@ -67,6 +69,7 @@ pub fn pack_segment(segment: &Segment) -> Packed {
             Class::Report => SavedClass::Report,
             Class::Notice => SavedClass::Notice,
             Class::Derived => SavedClass::Derived,
+            Class::Change => SavedClass::Change,
             Class::Match(key) => SavedClass::Match(Cow::Borrowed(key)),
         };
         (name.as_str().into(), class)
@@ -106,6 +109,7 @@ pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
             SavedClass::Report => Class::Report,
             SavedClass::Notice => Class::Notice,
             SavedClass::Derived => Class::Derived,
+            SavedClass::Change => Class::Change,
             SavedClass::Match(key) => Class::Match(key.into()),
         };
         let timing = match timings.next() {
