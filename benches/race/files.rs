@@ -25,7 +25,7 @@ impl Files {
         &self.folder
     }
 
-    fn write(&self, name: String, lines: impl Iterator<Item = String>) -> PathBuf {
+    pub fn write(&self, name: String, lines: impl Iterator<Item = String>) -> PathBuf {
         let path = self.scratch.path().join(name);
         if !path.exists() {
             let written = File::create(&path).map(BufWriter::new).and_then(|mut file| {

@@ -1,11 +1,12 @@
 //! Cantab against Flink CEP, and against itself, by whole-process wall time: `cargo bench --bench race`.
 //!
 //! It writes the workloads, runs each command several times in turn, checks the counts, and prints
-//! tables in Markdown. After `--`: `--no-flink`, and `--chart FILE` to draw the first table.
+//! tables in Markdown. After `--`: `--no-flink`, `--only-tables`, and `--chart FILE` to draw the first table.
 
 mod chart;
 mod files;
 mod measure;
+mod tables;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
@@ -19,6 +20,7 @@ use workloads::{EVERYDAY, FlatCost, LOGIN, START, Workload};
 const EVENTS: usize = 2_000_000;
 const ROUNDS: usize = 9;
 const FLINK_ROUNDS: usize = 1;
+const PAIRS_HEADING: &str = "\n| Pair | First | Second | Ratio | Target | Ratio of memory |\n|---|--:|--:|--:|--:|--:|";
 
 fn cantab(files: &Files, rules: &str, input: &Path, flags: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cantab"));
@@ -83,7 +85,7 @@ fn equal_pair(name: &str, commands: [Command; 2], most: f64) {
 }
 
 fn against_itself(files: &Files) {
-    println!("\n| Pair | First | Second | Ratio | Target | Ratio of memory |\n|---|--:|--:|--:|--:|--:|");
+    println!("{PAIRS_HEADING}");
     let on = |rules: &str, input: &PathBuf| cantab(files, rules, input, &[]);
     for FlatCost { name, workload, hard, easy, most } in workloads::flat_costs() {
         let input = files.json_lines(workload, EVENTS);
@@ -122,8 +124,12 @@ fn declarations(count: usize) -> String {
 fn main() {
     let arguments: Vec<String> = std::env::args().collect();
     let files = Files::new(Path::new(env!("CARGO_TARGET_TMPDIR")).join("race"));
+    if arguments.iter().any(|argument| argument == "--only-tables") {
+        return tables::measure(&files);
+    }
     let results = against_flink(&files, !arguments.iter().any(|argument| argument == "--no-flink"));
     against_itself(&files);
+    tables::measure(&files);
     if let Some([_, path]) = arguments.array_windows().find(|[flag, _]| flag == "--chart") {
         std::fs::write(path, chart::draw(EVENTS, &results)).expect("the chart can be written");
     }

@@ -10,7 +10,7 @@ pub const START: u64 = 1_750_000_000_000;
 
 pub const LOGIN: &str = "rule Login by user { match LoginFailed{3} -> LoginOk within 60001ms report each }";
 const ORDERS: &str = "rule Unpaid by order_id { match OrderPlaced -> not PaymentReceived for 900001ms }";
-const TICKS: &str = "rule Reversal by symbol {
+pub const TICKS: &str = "rule Reversal by symbol {
   match a: Tick(volume > 9000) -> Tick(price > a.price) -> Tick(price < a.price) within 10001ms
   report each
 }";

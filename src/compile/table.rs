@@ -41,6 +41,8 @@ pub struct TablePlan {
     pub keep: Option<u32>,
     /// In the order of the text.
     pub aggregates: Vec<ColumnAggregate>,
+    /// For each column, which of those it is, if it is nothing more.
+    pub bare_aggregates: Vec<Option<usize>>,
     /// What the aggregates read of each event. Those of one plain field share it.
     pub operands: Vec<Expr>,
     /// What the columns read outside aggregates, which is of the newest event.
@@ -68,14 +70,19 @@ impl TablePlan {
         self.aggregates.iter().any(|column| matches!(column.aggregate, Distinct | List | Set | Percentile(_)))
     }
 
-    pub fn add_column(&mut self, expr: &Expr) {
+    pub fn add_column(&mut self, column: &Expr) {
+        self.bare_aggregates.push(matches!(column.kind, ExprKind::Aggregate(..)).then_some(self.aggregates.len()));
+        self.add_reads(column);
+    }
+
+    fn add_reads(&mut self, expr: &Expr) {
         match &expr.kind {
             ExprKind::Aggregate(aggregate, _, operand) => {
                 let operand = self.add_operand(operand);
                 self.aggregates.push(ColumnAggregate { aggregate: *aggregate, operand, span: expr.span });
             }
             ExprKind::Read(_, attribute) if !self.of_newest.contains(attribute) => self.of_newest.push(*attribute),
-            _ => expr.children().for_each(|child| self.add_column(child)),
+            _ => expr.children().for_each(|child| self.add_reads(child)),
         }
     }
 

@@ -49,7 +49,9 @@ impl Number {
         match (self, other) {
             (Number::Int(a), Number::Int(b)) => Some(a.cmp(&b)),
             (Number::Float(a), Number::Float(b)) => a.partial_cmp(&b),
-            (Number::Int(a), Number::Float(b)) => Some((a as f64).partial_cmp(&b)?.then_with(|| a.cmp(&(b as i128)))),
+            (Number::Int(a), Number::Float(b)) => {
+                Some(self.to_f64().partial_cmp(&b)?.then_with(|| a.cmp(&(b as i128))))
+            }
             (Number::Float(_), Number::Int(_)) => other.order(self).map(Ordering::reverse),
         }
     }
@@ -61,9 +63,9 @@ impl Number {
                 Arithmetic::Add => a.checked_add(b),
                 Arithmetic::Subtract => a.checked_sub(b),
                 Arithmetic::Multiply => a.checked_mul(b),
-                Arithmetic::Remainder => a.checked_rem(b),
-                Arithmetic::Divide if a.checked_rem(b)? == 0 => a.checked_div(b),
-                Arithmetic::Divide => return Some(Number::Float(a as f64 / b as f64)),
+                Arithmetic::Remainder => remainder(a, b),
+                Arithmetic::Divide if remainder(a, b)? == 0 => a.checked_div(b),
+                Arithmetic::Divide => return Some(Number::Float(self.to_f64() / other.to_f64())),
             };
             return exact.map(Number::Int);
         }
@@ -77,6 +79,15 @@ impl Number {
             Arithmetic::Remainder => a % b,
         };
         if result.is_finite() { Some(Number::Float(result)) } else { None }
+    }
+}
+
+/// Dividing an i64 is one instruction, and dividing an i128 is a call.
+#[inline]
+fn remainder(a: i128, b: i128) -> Option<i128> {
+    match (i64::try_from(a), i64::try_from(b)) {
+        (Ok(a), Ok(b @ 1..)) => Some((a % b).into()),
+        _ => a.checked_rem(b),
     }
 }
 

@@ -28,9 +28,8 @@ pub struct RowLoader<'p> {
     max_rows: usize,
     /// Present if a rule takes the keys for networks.
     networks: Option<Vec<IpNet>>,
-    /// How many records have had the key of an earlier one, and the line and the key of the first of them.
-    repeats: u64,
-    first_repeat: Option<(u64, String)>,
+    /// That of each record.
+    lines: Vec<u64>,
 }
 
 impl<'p> RowLoader<'p> {
@@ -43,8 +42,7 @@ impl<'p> RowLoader<'p> {
             builder: FileRowsBuilder::new(definition, &program.schema),
             max_rows,
             networks: has_networks.then(Vec::new),
-            repeats: 0,
-            first_repeat: None,
+            lines: Vec::new(),
         }
     }
 
@@ -52,7 +50,6 @@ impl<'p> RowLoader<'p> {
     pub fn read_file(mut self, bytes: &[u8], options: &DecodeOptions) -> Result<LoadedRows, Unreadable> {
         let known = self.known_fields();
         let file = self.program.rules[self.table].table_file().expect("it is a table from a file");
-        self.builder.reserve(memchr::memchr_iter(b'\n', bytes).count().min(bytes.len() / 8).min(self.max_rows));
         let mut warnings = Vec::new();
         if file.is_list() {
             codec::read_list(bytes, &known[0], options, &mut self)?;
@@ -71,14 +68,20 @@ impl<'p> RowLoader<'p> {
     }
 
     pub fn finish(self, mut warnings: Vec<Problem>) -> LoadedRows {
-        if let Some((line, key)) = self.first_repeat {
+        let (rows, repeated) = self.builder.finish(self.networks.map(Networks::of));
+        if let Some((first, others)) = repeated.split_first() {
+            let key = Vec::from_iter(rows.key_values(first.row).map(|value| value.identity().into_owned())).join(",");
             let others =
-                if self.repeats > 1 { format!(", and {} more rows repeat a key", self.repeats - 1) } else { "".into() };
+                if others.is_empty() { "".into() } else { format!(", and {} more rows repeat a key", others.len()) };
             let cause = format!("the key {} has come before{others}; the later row counts", excerpt(&key));
-            warnings.push(Problem::warning(line, Warning::KeyTwice, cause, "keep one row for each key"));
+            warnings.push(Problem::warning(
+                self.lines[first.added],
+                Warning::KeyTwice,
+                cause,
+                "keep one row for each key",
+            ));
         }
-        let rows = Arc::new(self.builder.finish(self.networks.map(Networks::of)));
-        LoadedRows { table: self.table, rows, warnings }
+        LoadedRows { table: self.table, rows: Arc::new(rows), warnings }
     }
 
     /// Those of its key first. It is empty if the key has none.
@@ -100,10 +103,6 @@ impl<'p> RowLoader<'p> {
         known.retain(|path| !path.0.is_empty());
         known
     }
-
-    fn key_of(&self, row: usize) -> String {
-        self.builder.rows().key_values(row).map(|value| value.identity().into_owned()).collect::<Vec<_>>().join(",")
-    }
 }
 
 fn lookups_of<'p>(program: &'p Program, table: &'p Rule) -> impl Iterator<Item = &'p ExprKind> {
@@ -118,7 +117,7 @@ impl RowSink for RowLoader<'_> {
 
     fn row(&mut self, line: u64, cells: &[(usize, Value<'_>)]) -> Result<(), Unreadable> {
         let refuse = |cause: String, help: Help| Err(Unreadable { line, cause, help });
-        let count_before = self.builder.rows().len();
+        self.lines.push(line);
         let row = match self.builder.add_record(cells) {
             Ok(row) => row,
             Err(BadRow::Keyless(part)) => {
@@ -128,10 +127,7 @@ impl RowSink for RowLoader<'_> {
                 return refuse("the rows are past the limit of 2 GiB".into(), "leave columns out".into());
             }
         };
-        if row < count_before {
-            self.repeats += 1;
-            self.first_repeat = self.first_repeat.take().or_else(|| Some((line, self.key_of(row))));
-        } else if row == self.max_rows {
+        if row == self.max_rows {
             let cause = format!("there are more rows than the limit of {}", self.max_rows);
             return refuse(cause, help!("raise it with ", Setting::MaxRows));
         } else if let Some(networks) = &mut self.networks {

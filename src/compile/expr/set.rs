@@ -1,6 +1,6 @@
 //! Lists of constants, arranged so that a lookup costs the same however long they are.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use foldhash::HashSet;
 use foldhash::fast::RandomState;
@@ -75,7 +75,10 @@ pub struct NotANetwork(pub String);
 
 /// An address alone is a network of one.
 pub fn parse_network(text: &str) -> Option<IpNet> {
-    let Some((address, length)) = text.split_once('/') else { return text.parse::<IpAddr>().ok().map(IpNet::from) };
+    let Some(slash) = text.bytes().rposition(|byte| byte == b'/') else {
+        return text.parse::<IpAddr>().ok().map(IpNet::from);
+    };
+    let (address, length) = (&text[..slash], &text[slash + 1..]);
     Some(IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()?.trunc())
 }
 
@@ -93,7 +96,17 @@ impl Networks {
 
     /// They are as [`parse_network`] gives them.
     pub fn of(mut networks: Vec<IpNet>) -> Networks {
+        // Most are IPv4, and those sort several times as fast as integers.
+        let mut packed = Vec::with_capacity(networks.len());
+        networks.retain(|network| {
+            let IpNet::V4(network) = network else { return true };
+            packed.push(u64::from(network.addr().to_bits()) << 8 | u64::from(network.prefix_len()));
+            false
+        });
+        packed.sort_unstable();
         networks.sort_unstable_by_key(|network| (network.addr(), network.prefix_len()));
+        let unpacked = |bits: u64| IpNet::new_assert(Ipv4Addr::from_bits((bits >> 8) as u32).into(), bits as u8);
+        networks.splice(..0, packed.into_iter().map(unpacked));
         networks.dedup_by(|later, earlier| earlier.contains(&*later));
         Networks(networks)
     }

@@ -136,7 +136,6 @@ fn save_from_file(table: &FileTable, key_length: usize) -> SavedTable {
 
 fn restore_from_file(columns: &[String], rows: &[SavedFileRow], rule: &Rule, schema: &Schema) -> Option<FileTable> {
     let mut builder = FileRowsBuilder::new(rule, schema);
-    builder.reserve(rows.len());
     let columns: Vec<usize> = columns.iter().map(|name| builder.column(name)).collect();
     let mut announced = Vec::with_capacity(rows.len());
     for row in rows {
@@ -153,5 +152,6 @@ fn restore_from_file(columns: &[String], rows: &[SavedFileRow], rule: &Rule, sch
             SavedAnnouncement::At(time) => Announced::At(time),
         });
     }
-    Some(FileTable { rows: Arc::new(builder.finish(None)), announced, ..FileTable::default() })
+    let (rows, repeated) = builder.finish(None);
+    repeated.is_empty().then(|| FileTable { rows: Arc::new(rows), announced, ..FileTable::default() })
 }

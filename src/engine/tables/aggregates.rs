@@ -205,9 +205,13 @@ impl Sum {
 impl Spread {
     #[inline]
     fn change(&mut self, number: Number, is_leaving: bool) {
-        let float = number.to_f64();
-        if self.sum.change(Number::Float(float), is_leaving) {
-            self.squares.add(Term::square_of(float).negated_if(is_leaving));
+        // It is rounded as a rule's `stddev` rounds it.
+        let number = match number {
+            Number::Int(integer) if integer.unsigned_abs() < 1 << f64::MANTISSA_DIGITS => number,
+            _ => Number::Float(number.to_f64()),
+        };
+        if self.sum.change(number, is_leaving) {
+            self.squares.add(Term::of(number).squared().negated_if(is_leaving));
         }
     }
 

@@ -8,7 +8,7 @@ use crate::event::Number;
 #[derive(Clone, Debug, Default)]
 pub struct ExactSum {
     /// The least significant first.
-    pub limbs: SmallVec<[u64; 3]>,
+    pub limbs: SmallVec<[u64; 2]>,
     /// The first limb counts in units of 2 to the power of 64 times this.
     pub lowest: i32,
 }
@@ -37,10 +37,16 @@ impl Term {
         }
     }
 
+    /// Its magnitude has at most 64 bits.
     #[inline]
-    pub fn square_of(float: f64) -> Term {
-        let Term { magnitude, exponent, .. } = Term::of(Number::Float(float));
-        Term { magnitude: magnitude * magnitude, exponent: 2 * exponent, is_negative: false }
+    pub fn squared(self) -> Term {
+        Term { magnitude: self.magnitude * self.magnitude, exponent: 2 * self.exponent, is_negative: false }
+    }
+
+    #[inline]
+    fn small(self) -> Option<i64> {
+        let magnitude = i64::try_from(self.magnitude).ok().filter(|_| self.exponent == 0)?;
+        Some(if self.is_negative { -magnitude } else { magnitude })
     }
 
     #[inline]
@@ -53,8 +59,22 @@ impl ExactSum {
     /// No sum of squares of floats reaches further from the point than this many limbs.
     pub const REACH: i32 = 40;
 
+    /// Its value, if it is a whole number in one limb, as most sums are.
     #[inline]
-    pub fn add(&mut self, Term { magnitude, exponent, is_negative }: Term) {
+    fn small(&self) -> Option<i64> {
+        if let ([only], 0) = (&self.limbs[..], self.lowest) { Some(*only as i64) } else { None }
+    }
+
+    #[inline]
+    pub fn add(&mut self, term: Term) {
+        match self.small().and_then(|sum| sum.checked_add(term.small()?)) {
+            Some(sum) => self.limbs[0] = sum as u64,
+            None => self.add_wide(term),
+        }
+    }
+
+    #[inline(never)]
+    fn add_wide(&mut self, Term { magnitude, exponent, is_negative }: Term) {
         if magnitude == 0 {
             return;
         }
@@ -106,7 +126,11 @@ impl ExactSum {
     }
 
     /// For a sum of integers. `None` if it does not fit.
+    #[inline]
     pub fn to_integer(&self) -> Option<i128> {
+        if let Some(small) = self.small() {
+            return Some(small.into());
+        }
         let extension = sign_extension(&self.limbs);
         let limb = |place: i32| match usize::try_from(place - self.lowest) {
             Ok(index) => self.limbs.get(index).copied().unwrap_or(extension),
@@ -124,7 +148,16 @@ impl ExactSum {
     }
 
     /// `count * squares - self * self`, which is `count` times the sum of the squared distances from the mean.
+    #[inline]
     pub fn scaled_spread(&self, squares: &ExactSum, count: u64) -> f64 {
+        match (self.small().map(i128::from), squares.small().map(i128::from)) {
+            (Some(sum), Some(squares)) => Number::Int(i128::from(count) * squares - sum * sum).to_f64(),
+            _ => self.wide_spread(squares, count),
+        }
+    }
+
+    #[inline(never)]
+    fn wide_spread(&self, squares: &ExactSum, count: u64) -> f64 {
         let lowest = squares.lowest.min(2 * self.lowest);
         let end = (squares.end() + 1).max(2 * self.end());
         let mut result: Scratch = smallvec![0; (end - lowest) as usize];
@@ -221,10 +254,27 @@ mod tests {
     }
 
     #[test]
+    fn small_sums_give_what_wide_ones_do() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for bits in (1..=63).cycle().take(2_000) {
+            let [mut sum, mut squares, mut wide_sum, mut wide_squares] = <[ExactSum; 4]>::default();
+            for count in 1..8 {
+                let term = Term::of(Number::Int((random.i64(..) >> bits).into()));
+                sum.add(term);
+                squares.add(term.squared());
+                wide_sum.add_wide(term);
+                wide_squares.add_wide(term.squared());
+                assert_eq!(sum.to_float(), wide_sum.to_float());
+                assert_eq!(sum.scaled_spread(&squares, count), wide_sum.wide_spread(&wide_squares, count));
+            }
+        }
+    }
+
+    #[test]
     fn the_spread_of_large_close_values_is_exact() {
         for (values, expected) in [([1e15 + 1.0, 1e15 + 2.0, 1e15 + 3.0], 6.0), ([-0.1; 3], 0.0), ([0.0; 3], 0.0)] {
             let mut squares = ExactSum::default();
-            values.iter().for_each(|value| squares.add(Term::square_of(*value)));
+            values.iter().for_each(|value| squares.add(Term::of(Number::Float(*value)).squared()));
             assert_eq!(sum_of(&values).scaled_spread(&squares, 3), expected);
         }
     }

@@ -20,6 +20,8 @@ use crate::hash_table::HashTable;
 const OF_A_CHANGE: [&str; 4] = ["type", "time", "began", REMOVED];
 /// The texts are found by 32-bit offsets.
 const MAX_BYTES: usize = 1 << 31;
+/// How many rows ahead a key's slot is fetched while the index is built.
+const FETCH_AHEAD: usize = 16;
 
 #[derive(Debug)]
 pub struct Column {
@@ -119,6 +121,13 @@ pub enum BadRow {
     TooLarge,
 }
 
+/// A row that had the key of an earlier one, and took its place.
+pub struct RepeatedKey {
+    /// Its index as it was added.
+    pub added: usize,
+    pub row: usize,
+}
+
 pub struct FileRowsBuilder<'a> {
     table: &'a Rule,
     schema: &'a Schema,
@@ -143,11 +152,6 @@ impl<'a> FileRowsBuilder<'a> {
         &self.rows
     }
 
-    /// Makes room for so many more rows.
-    pub fn reserve(&mut self, count: usize) {
-        self.rows.index.reserve(count);
-    }
-
     /// The index of the column with this name, which is added if it is new.
     pub fn column(&mut self, name: &str) -> usize {
         if let Some(&known) = self.column_ids.get(name) {
@@ -160,8 +164,7 @@ impl<'a> FileRowsBuilder<'a> {
         self.rows.columns.len() - 1
     }
 
-    /// Works out the key of a record, whose `cells` each have the index of their column. Gives the index of its row. A
-    /// row that has that key already is replaced.
+    /// Works out the key of a record, whose `cells` each have the index of their column. Gives the index of its row.
     pub fn add_record(&mut self, cells: &[(usize, Value<'_>)]) -> Result<usize, BadRow> {
         let table = self.table;
         let record = RecordScope { cells, builder: self };
@@ -191,20 +194,34 @@ impl<'a> FileRowsBuilder<'a> {
                 TextRange::store(&self.key_text, &mut rows.text)
             }
         };
-        let row = FileRow { key, start: start as u32, end: rows.cells.len() as u32 };
-        let text = key.of(&rows.text);
-        if let Some(index) = rows.find(text) {
-            rows.rows[index] = row;
-            return Ok(index);
-        }
-        rows.index.insert(rows.hash(text), rows.rows.len() as u32);
-        rows.rows.push(row);
+        rows.rows.push(FileRow { key, start: start as u32, end: rows.cells.len() as u32 });
         Ok(rows.rows.len() - 1)
     }
 
     /// `networks` are those of the keys, if they are known already.
-    pub fn finish(self, networks: Option<Networks>) -> FileRows {
-        FileRows { networks: networks.map_or(OnceLock::new(), OnceLock::from), ..self.rows }
+    pub fn finish(self, networks: Option<Networks>) -> (FileRows, Vec<RepeatedKey>) {
+        let mut rows = FileRows { networks: networks.map_or(OnceLock::new(), OnceLock::from), ..self.rows };
+        let hashes: Vec<u32> = (0..rows.len()).map(|row| rows.hash(rows.key(row))).collect();
+        rows.index.reserve(hashes.len());
+        let mut repeated = Vec::new();
+        for (added, &hash) in hashes.iter().enumerate() {
+            if let Some(&later) = hashes.get(added + FETCH_AHEAD) {
+                rows.index.fetch_slot(later);
+            }
+            let row = match rows.index.find(hash, |row| rows.key(row as usize) == rows.key(added)) {
+                Some(earlier) => {
+                    repeated.push(RepeatedKey { added, row: earlier as usize });
+                    earlier as usize
+                }
+                None => {
+                    rows.index.insert(hash, (added - repeated.len()) as u32);
+                    added - repeated.len()
+                }
+            };
+            rows.rows[row] = rows.rows[added];
+        }
+        rows.rows.truncate(hashes.len() - repeated.len());
+        (rows, repeated)
     }
 }
 

@@ -79,7 +79,9 @@ impl EventTable {
         let newest = plan.of_newest.iter().map(|attribute| Stored::new(&event.read(Subject::This, *attribute)));
         self.of_newest.set(id, newest);
         let mut operands = std::mem::take(&mut self.values);
-        operands.extend(plan.operands.iter().map(|operand| Stored::new(&operand.value(&OwnEvent(event)))));
+        for operand in &plan.operands {
+            operands.push(Stored::new(&operand.value(&OwnEvent(event))));
+        }
         self.add(plan, HeldEvent::new(turn.now, turn.event_number, id), &mut operands);
         self.values = operands;
         if plan.keep.is_some_and(|keep| self.rows[id].count > keep.into()) {
@@ -184,7 +186,12 @@ impl EventTable {
         }
         let scope =
             RowScope { plan: turn.plan, count, aggregates: self.aggregates.of(id), of_newest: self.of_newest.of(id) };
-        self.values.extend(turn.rule.emit.iter().map(|(_, column)| Stored::new(&column.value(&scope))));
+        for ((_, column), bare) in turn.rule.emit.iter().zip(&turn.plan.bare_aggregates) {
+            self.values.push(match *bare {
+                Some(index) => Stored::new(&scope.aggregate(index)),
+                None => Stored::new(&column.value(&scope)),
+            });
+        }
         if was_present && count > 0 && self.values.iter().zip(self.rows.columns(id)).all(|(new, old)| new.is_same(old))
         {
             self.values.clear();
@@ -215,6 +222,13 @@ struct RowScope<'a> {
     of_newest: &'a [Stored],
 }
 
+impl RowScope<'_> {
+    #[inline(always)]
+    fn aggregate(&self, index: usize) -> Value<'_> {
+        self.aggregates[index].value(self.plan.aggregates[index].aggregate)
+    }
+}
+
 impl Scope for RowScope<'_> {
     #[inline]
     fn read(&self, _: Subject, attribute: Attribute) -> Value<'_> {
@@ -228,7 +242,6 @@ impl Scope for RowScope<'_> {
 
     #[inline]
     fn running_total(&self, span: Span) -> Option<Value<'_>> {
-        let index = self.plan.aggregates.iter().position(|column| column.span == span)?;
-        Some(self.aggregates[index].value(self.plan.aggregates[index].aggregate))
+        Some(self.aggregate(self.plan.aggregates.iter().position(|column| column.span == span)?))
     }
 }

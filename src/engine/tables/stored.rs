@@ -15,23 +15,34 @@ pub enum Stored {
     Int(i64),
     Float(f64),
     Time(Nanos),
-    Spelled(f64, CompactString),
     Text(CompactString),
-    Json(CompactString),
+    // These two are boxed, which makes every value a quarter smaller.
+    Spelled(Box<(f64, CompactString)>),
+    Json(Box<str>),
 }
 
 impl Stored {
-    #[inline]
+    #[inline(always)]
     pub fn new(value: &Value<'_>) -> Stored {
+        match value {
+            Value::Int(integer) => Stored::Int(*integer),
+            Value::Float(float) => Stored::Float(*float),
+            _ => Stored::of_any(value),
+        }
+    }
+
+    /// Kept apart, so that storing a number inlines.
+    #[inline(never)]
+    fn of_any(value: &Value<'_>) -> Stored {
         match value {
             Value::Missing => Stored::Missing,
             Value::Bool(truth) => Stored::Bool(*truth),
             Value::Int(integer) => Stored::Int(*integer),
             Value::Float(float) => Stored::Float(*float),
             Value::Time(time) => Stored::Time(*time),
-            Value::Spelled(near, digits) => Stored::Spelled(*near, CompactString::new(digits)),
+            Value::Spelled(near, digits) => Stored::Spelled(Box::new((*near, CompactString::new(digits)))),
             Value::Text(text) => Stored::Text(CompactString::new(text)),
-            Value::Json(text) => Stored::Json(CompactString::new(text)),
+            Value::Json(text) => Stored::Json(Box::from(&**text)),
             Value::List(_) => Stored::Json(json::to_string(value).into()),
         }
     }
@@ -44,18 +55,18 @@ impl Stored {
             Stored::Int(integer) => Value::Int(*integer),
             Stored::Float(float) => Value::Float(*float),
             Stored::Time(time) => Value::Time(*time),
-            Stored::Spelled(near, digits) => Value::Spelled(*near, digits.as_str().into()),
+            Stored::Spelled(number) => Value::Spelled(number.0, number.1.as_str().into()),
             Stored::Text(text) => Value::Text(text.as_str().into()),
-            Stored::Json(text) => Value::Json(text.as_str().into()),
+            Stored::Json(text) => Value::Json((&**text).into()),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number(&self) -> Option<Number> {
         match *self {
             Stored::Int(integer) => Some(Number::Int(integer.into())),
             Stored::Float(float) => Some(Number::Float(float)),
-            Stored::Spelled(near, _) if near.abs() < i64::MAX as f64 => Some(Number::Float(near)),
+            Stored::Spelled(ref number) if number.0.abs() < i64::MAX as f64 => Some(Number::Float(number.0)),
             _ => self.value().number(),
         }
     }
@@ -64,6 +75,7 @@ impl Stored {
     pub fn is_same(&self, other: &Stored) -> bool {
         match (self, other) {
             (Stored::Float(a), Stored::Float(b)) => a == b,
+            (Stored::Int(a), Stored::Int(b)) => a == b,
             _ => is_same(&self.value(), &other.value()),
         }
     }

@@ -9,7 +9,7 @@ use foldhash::fast::FixedState;
 
 use crate::compile::expr::{Attribute, Expr, ExprKind};
 use crate::compile::plan::has_single_run;
-use crate::compile::rule::{KeyPart, Report, Rule};
+use crate::compile::rule::{KeyPart, Pattern, Report, Rule};
 use crate::compile::{Candidate, Program, RuleId, RuleProgram};
 use crate::engine::{OVERFLOW, key_text};
 use crate::event::{Event, TypeId};
@@ -25,6 +25,8 @@ enum Placement {
 pub struct Assignment {
     /// By rule.
     placements: Vec<Placement>,
+    /// By rule, what stands for its key if it is split by what it looks up.
+    lookup_keys: Vec<Option<Vec<KeyPart>>>,
     partitions: u64,
     key_buffer: String,
 }
@@ -37,13 +39,20 @@ impl Assignment {
         }
         let makers: HashMap<TypeId, usize> = program.rules.iter().map(|rule| rule.kind).zip(0..).collect();
         let cascades = cascades(&program.rules, &makers);
+        let is_from_events =
+            |kind: TypeId| makers.get(&kind).is_some_and(|&id| program.rules[id].table_plan().is_some());
         let mut is_split = vec![true; cascades.len()];
+        let mut lookup_keys = Vec::new();
         for ((rule, rule_program), &cascade) in program.rules.iter().zip(&program.rule_programs).zip(&cascades) {
-            let is_from_events =
-                |kind: TypeId| makers.get(&kind).is_some_and(|&id| program.rules[id].table_plan().is_some());
-            is_split[cascade] &= keys_are_independent(rule, rule_program)
+            let lookups = || rule.lookups().filter(|(table, _)| is_from_events(table.kind)).map(|(_, lookup)| lookup);
+            let lookup_key =
+                lookups().next().filter(|_| never_waits(&rule.pattern) && !rule.is_table()).and_then(key_of);
+            let key = lookup_key.as_ref().unwrap_or(&rule.key);
+            is_split[cascade] &= !key.is_empty()
+                && keys_are_independent(rule, rule_program)
                 && !rule.atoms.iter().filter_map(|atom| atom.kind).any(|kind| makers.contains_key(&kind))
-                && rule.lookups().all(|(table, lookup)| !is_from_events(table.kind) || is_by_own_key(lookup, rule));
+                && lookups().all(|lookup| is_by_key(lookup, key));
+            lookup_keys.push(lookup_key);
         }
         let mut partition_of_cascade = HashMap::default();
         let mut placements = Vec::new();
@@ -58,7 +67,7 @@ impl Assignment {
         if placements.iter().all(|placement| *placement == Placement::Whole(0)) {
             return None;
         }
-        Some(Assignment { placements, partitions: partitions as u64, key_buffer: String::new() })
+        Some(Assignment { placements, lookup_keys, partitions: partitions as u64, key_buffer: String::new() })
     }
 
     #[inline]
@@ -66,7 +75,9 @@ impl Assignment {
         match self.placements[candidate.rule] {
             Placement::Whole(partition) => partition as usize,
             Placement::ByKey => {
-                let key = key_text(event, &program.rules[candidate.representative].key, &mut self.key_buffer);
+                let parts = self.lookup_keys[candidate.rule].as_ref();
+                let parts = parts.unwrap_or(&program.rules[candidate.representative].key);
+                let key = key_text(event, parts, &mut self.key_buffer);
                 let hash = FixedState::default().hash_one(key.unwrap_or_default().as_bytes());
                 // This scales the hash to the count without a division.
                 (((hash >> 32) * self.partitions) >> 32) as usize
@@ -100,8 +111,7 @@ fn needs_one_engine(program: &Program) -> bool {
 /// A rule's keys affect each other only through its limit, and through what its look-behinds, suppressions and
 /// periods remember. If an event adds at most one run, the partitions can be joined before the limit is reached.
 fn keys_are_independent(rule: &Rule, rule_program: &RuleProgram) -> bool {
-    !rule.key.is_empty()
-        && rule.table_file().is_none()
+    rule.table_file().is_none()
         && rule.look_behinds.is_empty()
         && rule.suppress.is_none()
         && rule.period.is_none()
@@ -110,15 +120,29 @@ fn keys_are_independent(rule: &Rule, rule_program: &RuleProgram) -> bool {
             || has_single_run(rule, &rule_program.automaton))
 }
 
-/// Whether the lookup finds only the row that has the rule's own key, which is then in the same partition.
-fn is_by_own_key(lookup: &Expr, rule: &Rule) -> bool {
-    let is_part = |(given, part): (&Expr, &KeyPart)| match (&given.kind, part) {
-        (ExprKind::Read(_, Attribute::Field(read)), KeyPart::Field(own)) => read == own,
+/// A rule with such a pattern has no attempts, so any partition can have any of its events.
+fn never_waits(pattern: &Pattern) -> bool {
+    match pattern {
+        Pattern::Atom(_) => true,
+        Pattern::Where(inner, _) => never_waits(inner),
         _ => false,
+    }
+}
+
+/// `None` unless it finds one row, by plain fields.
+fn key_of(lookup: &Expr) -> Option<Vec<KeyPart>> {
+    let part = |given: &Expr| match given.kind {
+        ExprKind::Read(_, Attribute::Field(field)) => Some(KeyPart::Field(field)),
+        _ => None,
     };
-    !matches!(lookup.kind, ExprKind::InTableNetworks(..))
-        && lookup.children().count() == rule.key.len()
-        && lookup.children().zip(&rule.key).all(is_part)
+    if matches!(lookup.kind, ExprKind::InTableNetworks(..)) { None } else { lookup.children().map(part).collect() }
+}
+
+/// Whether the lookup finds only the row that has this key, which is then in the same partition.
+fn is_by_key(lookup: &Expr, key: &[KeyPart]) -> bool {
+    let is_same =
+        |parts: (&KeyPart, &KeyPart)| matches!(parts, (KeyPart::Field(one), KeyPart::Field(other)) if one == other);
+    key_of(lookup).is_some_and(|given| given.len() == key.len() && given.iter().zip(key).all(is_same))
 }
 
 /// For each rule, the first of those that it is joined to by reading or being read. It is a union-find. Every
