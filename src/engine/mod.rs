@@ -85,13 +85,14 @@ impl Engine {
         &self.program
     }
 
-    /// Fires the timers that are due before the event, then applies it. An event from before the
-    /// clock is taken at the clock.
+    #[cfg(any(test, feature = "_bench", feature = "_fuzz"))]
     #[inline]
     pub fn push(&mut self, event: &Event<'_>, sink: Sink<'_>) {
         self.push_observed(event, &mut Outputs::to(sink));
     }
 
+    /// Fires the timers that are due before the event, then applies it. An event from before the
+    /// clock is taken at the clock.
     #[inline(always)]
     pub fn push_observed(&mut self, event: &Event<'_>, outputs: &mut Outputs<'_>) {
         let program = &*self.program;

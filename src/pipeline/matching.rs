@@ -89,6 +89,12 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         }
     }
 
+    /// As [`Engine::set_rows`], at any time. Partitions end here, since they would not agree on that time.
+    pub fn replace_rows(&mut self, loaded: &LoadedRows) {
+        self.join_partitions();
+        self.set_rows(loaded);
+    }
+
     /// As [`Engine::announce_rows`], for a stage with no partitions.
     pub fn announce_rows(&mut self, time: Nanos) {
         let sink = &mut |found: &Detection<'_>| self.output.detection(found);

@@ -124,6 +124,11 @@ impl Runner {
         self.inputs.is_live()
     }
 
+    /// Whether every input is a file that is read to its end.
+    pub fn reads_only_files(&self) -> bool {
+        self.inputs.total_bytes.is_some()
+    }
+
     /// The threads that decode, for the engine's partitions to share.
     pub fn partition_workers(&self) -> PartitionWorkers {
         self.inputs.partition_workers()

@@ -57,7 +57,8 @@ fn recover(store: &Store) -> Result<Broker, StoreError> {
     let program = Program::new(checkpoint.sources.clone(), &options).ok();
     let plan = program.and_then(|program| broker::plan(program, DecodeOptions::default()).ok());
     let plan = plan.ok_or_else(|| StoreError::Io("its rules cannot be compiled".into()))?;
-    let engine = EngineOptions::default();
+    // The broker's limits are not stored, and lower ones here would drop what it had kept.
+    let engine = EngineOptions { max_attempts: i32::MAX as usize, max_rows: i32::MAX as usize };
     let order = OrderOptions::default();
     let options = BrokerOptions {
         order,

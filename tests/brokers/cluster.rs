@@ -70,6 +70,50 @@ fn changed_rules_reach_every_worker_and_unchanged_ones_keep_their_state() {
 }
 
 #[test]
+fn tables_give_what_one_process_does_through_a_lost_worker_and_a_changed_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "rules.cep",
+        "table Limits by k { from 'limits.csv' }
+        table Usual by k { from a: A within 20s emit mean: avg(a.v) }
+        table Flagged by k { from Over within 5s }
+        rule Over by k { match A(v > Limits[k].most) emit v }
+        rule Odd by k { match A(v > 1.5 * Usual[k].mean and k + 1 not in Flagged) emit v }
+        rule Busy by k { match Usual(mean > 70) emit v: mean }
+        rule Pair by k { match A(k in Limits) -> A(v < 10) emit v }
+        rule Silent by k { match Limits -> not A for 30s emit v: most }",
+    );
+    sandbox.write("limits.csv", "k,most\n1,80\n2,90\n3,70\n99,1\n");
+    let mut random = fastrand::Rng::with_seed(1);
+    let line =
+        |time: u32| format!("{}\n", json!({"type": "A", "time": time / 3, "k": random.u8(..8), "v": random.u8(..100)}));
+    let lines: Vec<String> = (3..600).map(line).collect();
+    let end = "{\"type\":\"Z\",\"time\":300}\n";
+    sandbox.write("in.jsonl", lines.concat() + end);
+    let expected = sandbox.run("cantab run rules.cep in.jsonl");
+    assert!(["Over", "Odd", "Busy", "Pair", "Silent"].iter().all(|rule| expected.contains(rule)));
+
+    let servers = Servers::start(&sandbox, 1, "");
+    let [first, second] = ["a", "b"].map(|id| servers.worker(id, "--clock event --lateness 0s"));
+    first.await_stderr("ready");
+    second.await_stderr("ready");
+    let user = servers.client();
+    user.store("cantab.events", &lines[..300].concat());
+    user.read("cantab_detections", 10);
+    drop(first);
+    user.store("cantab.events", &(lines[300..].concat() + end));
+    let count = expected.lines().count();
+    let found = user.read("cantab_detections", count);
+    assert_eq!(found.into_iter().map(|(_, json)| json + "\n").collect::<String>(), expected);
+
+    sandbox.write("limits.csv", "k,most\n1,80\n2,90\n3,70\n99,1\n50,5\n");
+    let printed = sandbox.run(&format!("cantab cluster update rules.cep --nats {}", servers.hosts()));
+    assert!(!printed.contains("changed"), "{printed}");
+    user.store("cantab.events", r#"[{"type":"A","time":301,"k":50,"v":6},{"type":"Z","time":302}]"#);
+    assert_eq!(detections(&user, count + 1, "k")[count..], ["cantab.detections.Over 50"]);
+}
+
+#[test]
 fn an_update_says_which_attempts_go_on_and_can_end_them() {
     let sandbox = Sandbox::new();
     let write_rules = |version: u32| {

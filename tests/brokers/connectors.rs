@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::mosquitto::Mosquitto;
 use crate::nats::Servers;
-use crate::support::{Sandbox, eventually, free_port};
+use crate::support::{Sandbox, eventually};
 
 const HOT: &str = "rule Hot by room { match t: Temp(value > 30){2} emit most: max(t.value) }";
 

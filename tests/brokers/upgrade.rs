@@ -14,18 +14,19 @@ fn a_cluster_of_format_1_carries_on() {
     carries_on("cluster-1", 26);
 }
 
-/// It was left in the same way. Its checkpoints have attempts that go on under an earlier version of a rule.
+/// It was left in the same way. Its checkpoints have rows, and attempts of an earlier version of a rule.
 #[test]
 fn a_cluster_of_format_2_carries_on() {
-    carries_on("cluster-2", 20);
+    carries_on("cluster-2", 25);
 }
 
 fn carries_on(fixture: &str, detections_so_far: usize) {
     let sandbox = Sandbox::new();
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(fixture);
     let read = |name: &str| fs::read_to_string(fixture.join(name)).unwrap();
-    sandbox.write("rules.cep", read("rules.cep"));
-    sandbox.write("streams.tar.gz", fs::read(fixture.join("streams.tar.gz")).unwrap());
+    for file in fs::read_dir(&fixture).unwrap().map(Result::unwrap) {
+        sandbox.write(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap());
+    }
     fs::create_dir(sandbox.path("n0")).unwrap();
     sandbox.run("tar -xzf streams.tar.gz -C n0");
 

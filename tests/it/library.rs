@@ -192,10 +192,14 @@ fn saved_state_of_every_version_carries_on() {
     const FROM_VERSION_4: &str = "rule Sum { match n: N+ per 1m unless Stop emit all: [count(n), sum(n.v), set(n.v)] }
         rule Spoilt { match N(v < 2)+ per 1m unless N }
         rule Due { match n: N(v == 1) -> wait (n.v * 30s) }";
+    const FROM_VERSION_5: &str = "table Names by v { from 'names.csv' }
+        table Held { from n: N within 1m emit all: [count(n), sum(n.v), max(n.v), median(n.v), distinct(n.v)] }
+        table Totals { from n: N emit all: [count(n), stddev(n.v), first(n.v), set(n.v), median(n.v), v] }";
     let number = |time: u64, v: f64| json!({"type": "N", "time": time, "v": v});
     if let Some(path) = std::env::var_os("CANTAB_NEW_FIXTURE") {
-        let rules = [RULES, FROM_VERSION_4].concat();
+        let rules = [RULES, FROM_VERSION_4, FROM_VERSION_5].concat();
         let mut engine = engine(&rules);
+        engine.set_rows("Names", [json!({"v": 1, "name": "one"})]).unwrap();
         engine.push(&opened(1, 3)).unwrap();
         engine.push(&event("Badge", 4)).unwrap();
         for v in [1.0, 0.5, 0.5, 0.5, 2.0] {
@@ -205,7 +209,7 @@ fn saved_state_of_every_version_carries_on() {
         std::fs::write(path, Engine::restore(&edited, &engine.save()).unwrap().0.save()).unwrap();
     }
     let fixture = |version| std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR")));
-    for version in [1, 2, 3, 4] {
+    for version in [1, 2, 3, 4, 5] {
         let saved = fixture(version).unwrap();
         assert_eq!(saved[8], version);
         let (mut engine, _) = Engine::restore(&Rules::compile(RULES).unwrap(), &saved).unwrap();
@@ -218,6 +222,32 @@ fn saved_state_of_every_version_carries_on() {
     let found = engine.advance_to(second(60)).unwrap();
     assert!(found.iter().map(Detection::rule).eq(["Due", "Sum"]));
     assert!(found[0].time() == second(34) && found[1].json().ends_with(r#""all":[6,5,[1.0,0.5,2.0]]}"#), "{found:?}");
+
+    let (mut engine, _) = Engine::restore(&Rules::compile(FROM_VERSION_5).unwrap(), &fixture(5).unwrap()).unwrap();
+    engine.push(&number(5, 1.5)).unwrap();
+    let column =
+        |engine: &Engine, table, name| engine.rows(table).unwrap()[0].parse::<Value>().unwrap()[name].to_string();
+    assert_eq!(column(&engine, "Names", "name"), r#""one""#);
+    assert_eq!(column(&engine, "Totals", "all"), "[6,0.6324555320336759,1.0,[1.0,0.5,2.0,1.5],0.75,1.5]");
+    assert_eq!(column(&engine, "Held", "all"), "[6,6,2.0,0.75,4]");
+    engine.advance_to(second(64)).unwrap();
+    assert_eq!(column(&engine, "Held", "all"), "[1,1.5,1.5,1.5,1]");
+}
+
+#[test]
+fn rows_are_set_and_read_and_a_bad_one_changes_nothing() {
+    let mut engine =
+        engine("table T by a, b { from 'any.csv' } table E { from A } rule Edit { match T emit a, removed }");
+    engine.set_rows("T", [json!({"a": 1, "b": "x", "v": 5}), json!({"a": 2, "b": "x"})]).unwrap();
+    assert_eq!(engine.push(&event("B", 1)).unwrap().len(), 2);
+    assert_fails(engine.set_rows("T", [json!({"a": 3, "b": "x"}), json!({"a": 4})]), ErrorKind::BadRow, "row 2");
+    assert_fails(engine.set_rows("E", [json!({})]), ErrorKind::UnknownTable, "from events");
+    assert_fails(engine.rows("U"), ErrorKind::UnknownTable, "no table `U`");
+    assert_fails(engine.row("T", &1), ErrorKind::BadRow, "2 parts");
+    engine.set_rows("T", [json!({"a": 1, "b": "x", "v": 5})]).unwrap();
+    let changes = engine.push(&event("B", 2)).unwrap();
+    assert!(changes.len() == 1 && changes[0].json().ends_with(r#""a":2,"removed":true}"#), "{changes:?}");
+    assert_eq!(engine.row("T", &(1, "x")).unwrap().unwrap().parse::<Value>().unwrap()["v"], 5);
 }
 
 #[test]

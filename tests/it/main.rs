@@ -20,4 +20,5 @@ mod serve;
 mod snapshots;
 mod state;
 mod support;
+mod tables;
 mod threads;

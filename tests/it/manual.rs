@@ -58,6 +58,19 @@ struct Block<'p> {
     lines: Vec<&'p str>,
 }
 
+impl Block<'_> {
+    fn text(&self) -> String {
+        self.lines.join("\n") + "\n"
+    }
+
+    /// Does nothing unless it names a file.
+    fn write_in(&self, scratch: &Scratch) {
+        if let Some(name) = self.info.iter().find_map(|word| word.strip_prefix("file=")) {
+            scratch.write(name, self.text());
+        }
+    }
+}
+
 fn blocks(page: &str) -> Vec<Block<'_>> {
     let (mut blocks, mut lines) = (Vec::new(), page.lines().zip(1..));
     while let Some((opening, line)) = lines.next() {
@@ -75,15 +88,17 @@ fn failures_in(page: &Path) -> Vec<String> {
     for example in files_in(&Path::new(ROOT).join("examples")) {
         scratch.write(example.strip_prefix(ROOT).unwrap().to_str().unwrap(), fs::read(&example).unwrap());
     }
+    let page_text = fs::read_to_string(page).unwrap();
+    let blocks = blocks(&page_text);
+    // Rules may come before the files of their tables.
+    let with_all_files = Scratch::new();
+    blocks.iter().for_each(|block| block.write_in(&with_all_files));
     let mut failures = Vec::new();
-    for Block { line, info, lines } in blocks(&fs::read_to_string(page).unwrap()) {
-        let text = lines.join("\n") + "\n";
-        if let Some(name) = info.iter().find_map(|word| word.strip_prefix("file=")) {
-            scratch.write(name, &text);
-        }
+    for block @ Block { line, info, lines } in &blocks {
+        block.write_in(&scratch);
         let failed = match info.first().copied() {
-            Some("cep") => compile(&text).into_iter().collect(),
-            Some("console") => replay(&lines, &scratch),
+            Some("cep") => compile(&block.text(), &with_all_files).into_iter().collect(),
+            Some("console") => replay(lines, &scratch),
             _ => Vec::new(),
         };
         failures.extend(failed.iter().map(|failure| format!("{}:{line}: {failure}", page.display())));
@@ -91,8 +106,8 @@ fn failures_in(page: &Path) -> Vec<String> {
     failures
 }
 
-fn compile(rules: &str) -> Option<String> {
-    let ran = Scratch::new().write("block.cep", rules).run(&["check", "block.cep"]);
+fn compile(rules: &str, scratch: &Scratch) -> Option<String> {
+    let ran = scratch.write("block.cep", rules).run(&["check", "block.cep"]);
     (ran.code != 0).then(|| format!("does not compile\n{}", ran.stderr))
 }
 

@@ -78,6 +78,22 @@ fn the_standard_webhooks_library_accepts_the_signature() {
     assert_eq!(received.expect(0, &[]).column("seq"), "1");
 }
 
+#[test]
+fn a_upnp_control_point_watches_a_row() {
+    let scratch = Scratch::new();
+    let rules = "table Lamps by id { from Set unless Off emit level, scene }";
+    let broker = Broker::at_once(&scratch, &["-e", rules, "--allow-webhook=127.0.0.1"]);
+    let watched = scratch.shell(&format!("{} {}", python("watch_row.py"), broker.address));
+    let expected = [
+        r#"{"level": 40, "removed": false, "scene": "<tea> & café"}"#,
+        r#"{"level": 55}"#,
+        "True 300",
+        r#"{"level": null, "removed": true, "scene": ""}"#,
+        "expired 412",
+    ];
+    assert_eq!(Vec::from_iter(watched.expect(0, &[]).stdout.lines()), expected);
+}
+
 /// `cert.pem` and `key.pem` for a server on loopback, and their authority in `ca.pem`.
 fn with_certificates() -> Scratch {
     let scratch = Scratch::new();

@@ -152,7 +152,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let shows_progress = !arguments.quiet && io::stderr().is_terminal();
     let results = Results {
         folder,
-        tables: TableUpdates::new(table_files, &program, loaded, runner.is_live()),
+        tables: TableUpdates::new(table_files, &program, loaded, !runner.reads_only_files()),
         detections,
         problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
         started: shows_progress.then(Instant::now),

@@ -52,7 +52,9 @@ impl RunOutput for MatchStage<Results> {
 
     fn between_batches(&mut self, progress: Progress) -> Result<(), Failure> {
         inputs::show_progress(progress, self.output.started);
-        self.output.tables.apply(&mut self.engine);
+        for loaded in self.output.tables.take(self.engine.program()) {
+            self.replace_rows(&loaded);
+        }
         if progress.may_wait {
             self.flush();
         }

@@ -88,8 +88,10 @@ pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limits: EngineOptio
     for (rule, tally) in dropping.take(MAX_RULES_NAMED) {
         if rule.is_table() {
             let (dropped, limit) = (counted(tally.dropped, "row"), limits.max_rows);
-            let cause =
-                format!("`{}` dropped {dropped} at the limit of {limit}, so lookups may have missed them", rule.name);
+            let cause = format!(
+                "`{}` dropped {dropped} at the limit of {limit}, so a lookup may have found nothing",
+                rule.name
+            );
             terminal::say(Level::Warning, &cause, "bound the table with `within` or `keep`, or raise --max-rows");
             continue;
         }

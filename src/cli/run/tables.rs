@@ -11,12 +11,12 @@ use crate::cli::terminal::{self, Level, counted};
 use crate::cli::{rules, tables};
 use crate::compile::Program;
 use crate::connectors::file::{LoadedTable, TableFiles, TableWatch};
-use crate::engine::{Engine, TableState, rows_by_key};
+use crate::engine::{TableState, rows_by_key};
 use crate::pipeline::{LoadedRows, MatchStage, Output};
 
 pub struct TableUpdates {
     files: TableFiles,
-    /// Present if the input is live.
+    /// Present unless every input is a file that ends.
     watch: Option<TableWatch>,
     polled: Instant,
     /// Those that the engine is still to be given.
@@ -24,18 +24,18 @@ pub struct TableUpdates {
 }
 
 impl TableUpdates {
-    pub fn new(files: TableFiles, program: &Program, loaded: Vec<LoadedTable>, is_live: bool) -> TableUpdates {
-        let watch = (is_live && !loaded.is_empty()).then(|| TableWatch::new(program, &loaded));
+    pub fn new(files: TableFiles, program: &Program, loaded: Vec<LoadedTable>, may_last: bool) -> TableUpdates {
+        let watch = (may_last && !loaded.is_empty()).then(|| TableWatch::new(program, &loaded));
         TableUpdates { files, watch, polled: Instant::now(), waiting: loaded.into_iter().map(|it| it.rows).collect() }
     }
 
-    /// Gives the engine the rows of the files that have changed.
-    pub fn apply(&mut self, engine: &mut Engine) {
+    /// The rows of the files that have changed.
+    pub fn take(&mut self, program: &Program) -> Vec<LoadedRows> {
         if let Some(watch) = self.watch.as_mut().filter(|_| self.polled.elapsed() >= TableWatch::INTERVAL) {
-            for outcome in watch.poll(&self.files, engine.program()) {
+            for outcome in watch.poll(&self.files, program) {
                 let Ok(loaded) = outcome.inspect_err(tables::warn) else { continue };
                 loaded.warnings.iter().for_each(tables::warn);
-                let (name, count) = (&engine.program().rules[loaded.rows.table].name, loaded.rows.rows.len());
+                let (name, count) = (&program.rules[loaded.rows.table].name, loaded.rows.rows.len());
                 terminal::say(
                     Level::Note,
                     &format!("`{name}` was read again, and has {}", counted(count as u64, "row")),
@@ -45,9 +45,7 @@ impl TableUpdates {
             }
             self.polled = Instant::now();
         }
-        for loaded in self.waiting.drain(..) {
-            engine.set_rows(loaded.table, loaded.rows);
-        }
+        std::mem::take(&mut self.waiting)
     }
 }
 

@@ -54,6 +54,13 @@ impl Broker {
         Stream(Box::new(Connection::new(&self.address).stream(query, headers)))
     }
 
+    /// `more` is added to the query.
+    #[track_caller]
+    pub fn follow(&self, table: &str, more: &str) -> Stream {
+        let target = format!("/v1/tables/{table}?follow=true{more}");
+        Stream(Box::new(Connection::new(&self.address).stream_from(&target, &[])))
+    }
+
     /// Each event that is kept and fits, with its number.
     #[track_caller]
     pub fn history(&self, query: &str) -> Vec<Value> {

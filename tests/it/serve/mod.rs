@@ -15,6 +15,7 @@ mod publishing;
 mod routes_by_token;
 mod security;
 mod streams;
+mod tables;
 mod trials;
 mod visibility;
 mod wire;

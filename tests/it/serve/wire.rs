@@ -94,8 +94,13 @@ impl Connection {
 
     /// It returns once the subscription is in place.
     #[track_caller]
-    pub fn stream(mut self, query: &str, headers: &[&str]) -> BufReader<Chunks<BufReader<TcpStream>>> {
-        self.send(&format!("GET /v1/events?{query}"), headers, b"");
+    pub fn stream(self, query: &str, headers: &[&str]) -> BufReader<Chunks<BufReader<TcpStream>>> {
+        self.stream_from(&format!("/v1/events?{query}"), headers)
+    }
+
+    #[track_caller]
+    pub fn stream_from(mut self, target: &str, headers: &[&str]) -> BufReader<Chunks<BufReader<TcpStream>>> {
+        self.send(&format!("GET {target}"), headers, b"");
         assert_eq!(self.head().0, 200);
         BufReader::new(Chunks { reader: self.reader, left: 0 })
     }
