@@ -83,6 +83,11 @@ fn lines_starting<'t>(text: &'t str, start: &str) -> Vec<&'t str> {
     text.lines().filter(|line| line.starts_with(start)).collect()
 }
 
+/// The rows of tables follow them.
+fn detections_in(snapshot: &str) -> Vec<&str> {
+    lines_starting(snapshot.split("\n## table ").next().unwrap(), "{")
+}
+
 impl Case {
     fn run(&self) -> Expected {
         let ran = self.scratch.run(&["run", "r.cep", &self.file, "--rejects", "rejects"]);
@@ -99,7 +104,7 @@ impl Case {
         assert_eq!(ran.code == 0, expected.is_readable, "test: {}: {ran:?}", self.title);
         if expected.is_readable {
             let snapshot = self.scratch.read("r.snap");
-            assert_eq!(lines_starting(&snapshot, "{"), expected.detections, "test: {}", self.title);
+            assert_eq!(detections_in(&snapshot), expected.detections, "test: {}", self.title);
             assert_eq!(lines_starting(&snapshot, "line "), expected.set_aside, "test: {}", self.title);
         }
     }
@@ -131,7 +136,7 @@ impl Case {
         let snapshot = rules.snapshot(text);
         assert_eq!(snapshot.is_ok(), is_sound, "library: {}: {snapshot:?}", self.title);
         if let Ok(snapshot) = snapshot {
-            assert_eq!(lines_starting(&snapshot, "{"), expected.detections, "library: {}", self.title);
+            assert_eq!(detections_in(&snapshot), expected.detections, "library: {}", self.title);
         }
 
         let mut engine = Engine::new(&rules);
@@ -180,7 +185,10 @@ fn column(detections: &[String], field: &str) -> String {
 fn on_every_example() {
     let mut count = 0;
     for sample in files_in(&Path::new(ROOT).join("examples")) {
-        if sample.extension().is_some_and(|extension| ["jsonl", "csv", "log"].iter().any(|known| extension == *known)) {
+        // Trials and the library read no table's file.
+        let has_table_files = sample.with_file_name("tables").exists() || sample.parent().unwrap().ends_with("tables");
+        let is_sample = sample.extension().is_some_and(|it| ["jsonl", "csv", "log"].iter().any(|known| it == *known));
+        if is_sample && !has_table_files {
             let name = sample.file_name().unwrap().to_str().unwrap();
             let rules = sample.with_file_name(format!("{}.cep", name.split('.').next().unwrap()));
             let rules = std::fs::read_to_string(rules).unwrap();

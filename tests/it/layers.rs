@@ -69,7 +69,7 @@ const IMPURE: &[&str] = &[
     "tokio",
 ];
 /// Plain values, in modules that are otherwise impure.
-const HARMLESS: &[&str] = &["std::net::IpAddr", "std::time::Duration"];
+const HARMLESS: &[&str] = &["std::net::IpAddr", "std::net::{IpAddr, Ipv4Addr}", "std::time::Duration"];
 
 fn names_a_flag(line: &str) -> bool {
     let mut after_dashes = [" --", "\"--", "`--"].into_iter().flat_map(|dashes| line.split(dashes).skip(1));
