@@ -13,7 +13,11 @@ pub enum Setting {
     Timezone,
     Year,
     Encoding,
-    DecimalComma,
+    Decimal,
+    Line,
+    Starts,
+    Records,
+    Quotes,
     MaxRecord,
     Lateness,
     Sort,
@@ -40,7 +44,11 @@ impl Setting {
             Setting::Timezone => "timezone",
             Setting::Year => "year",
             Setting::Encoding => "encoding",
-            Setting::DecimalComma => "decimal-comma",
+            Setting::Decimal => "decimal",
+            Setting::Line => "line",
+            Setting::Starts => "starts",
+            Setting::Records => "records",
+            Setting::Quotes => "quotes",
             Setting::MaxRecord => "max-record",
             Setting::Lateness => "lateness",
             Setting::Sort => "sort",
@@ -67,6 +75,12 @@ impl Setting {
                 | Setting::TimeFormat
                 | Setting::Timezone
                 | Setting::Year
+                | Setting::Encoding
+                | Setting::Decimal
+                | Setting::Line
+                | Setting::Starts
+                | Setting::Records
+                | Setting::Quotes
         )
     }
 }

@@ -1,10 +1,11 @@
 //! Cantab against Flink CEP, and against itself, by whole-process wall time: `cargo bench --bench race`.
 //!
 //! It writes the workloads, runs each command several times in turn, checks the counts, and prints
-//! tables in Markdown. After `--`: `--no-flink`, `--only-tables`, and `--chart FILE` to draw the first table.
+//! tables in Markdown. After `--`: `--no-flink`, `--only-tables`, `--only-formats`, and `--chart FILE` to draw the first table.
 
 mod chart;
 mod files;
+mod formats;
 mod measure;
 mod tables;
 #[path = "../workloads/mod.rs"]
@@ -127,9 +128,13 @@ fn main() {
     if arguments.iter().any(|argument| argument == "--only-tables") {
         return tables::measure(&files);
     }
+    if arguments.iter().any(|argument| argument == "--only-formats") {
+        return formats::measure(&files);
+    }
     let results = against_flink(&files, !arguments.iter().any(|argument| argument == "--no-flink"));
     against_itself(&files);
     tables::measure(&files);
+    formats::measure(&files);
     if let Some([_, path]) = arguments.array_windows().find(|[flag, _]| flag == "--chart") {
         std::fs::write(path, chart::draw(EVENTS, &results)).expect("the chart can be written");
     }

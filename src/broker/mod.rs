@@ -13,6 +13,7 @@ mod log;
 mod matching;
 mod patterns;
 mod receipts;
+mod resent;
 mod subscriptions;
 mod tables;
 #[cfg(test)]

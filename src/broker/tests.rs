@@ -154,7 +154,14 @@ impl Simulation {
         let mut stream = StreamDecoder::new(&self.plan, 0, FormatHint::UNNAMED);
         stream.decode(&mut chunk, true, &mut Decoder::new(Arc::clone(&self.plan)), &mut batch, self.now).unwrap();
         let plan = Arc::clone(&self.plan);
-        let publication = Publication { input: "sender".into(), plan, batches: vec![batch], unlisted: 0, key: None };
+        let publication = Publication {
+            input: "sender".into(),
+            plan,
+            batches: vec![batch],
+            unlisted: 0,
+            key: None,
+            cloudevents_of: None,
+        };
         let outcome = self.broker.publish(publication, self.now).unwrap();
         for (line, event) in (1..).zip(events) {
             if outcome.late.iter().any(|late| late.line == line) {

@@ -14,6 +14,7 @@ use super::flags::InputFlags;
 use super::problems::Problems;
 use super::tables::{self, TableFlags};
 use super::{inputs, rules, terminal};
+use crate::codec::DecodeOptions;
 use crate::codec::Problem;
 use crate::engine::{Engine, EngineOptions};
 use crate::explain::{self, Explainer, Focus};
@@ -107,7 +108,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     }
 
     let specs = inputs::parse_all(paths)?;
-    let plan = inputs::plan(&specs, Arc::clone(&program), flags, false)?;
+    let plan = inputs::plan(&specs, Arc::clone(&program), flags, &DecodeOptions::default())?;
     let table_files =
         arguments.tables.files(tables::place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
     let loaded = tables::load(&table_files, &program)?;

@@ -9,7 +9,9 @@ use jiff::tz::TimeZone;
 use super::failure::Failure;
 use crate::codec::DecodeOptions;
 use crate::compile::expr::Regex;
-use crate::compile::settings::{Format, InputSettings, parse_time_zone};
+use crate::compile::settings::{
+    DecimalMark, Format, InputSettings, Packing, parse_decimal_mark, parse_encoding, parse_packing, parse_time_zone,
+};
 use crate::event::time::TimeFormat;
 use crate::event::{Nanos, Path};
 use crate::pipeline::{Judgement, Lateness, OrderOptions};
@@ -24,13 +26,13 @@ pub struct RecordFlags {
     /// The field that holds an event's type [default: type]
     #[arg(long, value_name = "PATH", value_parser = parse_path)]
     type_field: Option<Path>,
-    /// The field that holds its time [default: time, timestamp, @timestamp or ts]
+    /// The field that holds its time; repeat it for a time in parts [default: time, timestamp, @timestamp or ts]
     #[arg(long, value_name = "PATH", value_parser = parse_path)]
-    time_field: Option<Path>,
+    time_field: Vec<Path>,
     /// The field that holds when it began [default: began]
     #[arg(long, value_name = "PATH", value_parser = parse_path)]
     began_field: Option<Path>,
-    /// strftime, or s, ms, us or ns [default: any spelling with one meaning]
+    /// strftime, or s, ms, us, ns, filetime, ticks or spreadsheet [default: any spelling with one meaning]
     #[arg(long, value_name = "FORMAT", value_parser = |text: &str| TimeFormat::new(text).map(|_| text.to_owned()))]
     time_format: Option<String>,
     /// The zone of times that name none, such as Europe/London [default: UTC]
@@ -42,12 +44,36 @@ pub struct RecordFlags {
     /// A regular expression whose named groups are a line's fields
     #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
     line: Option<Regex>,
+    /// A regular expression for the first line of a record that may have several
+    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    starts: Option<Regex>,
+    /// The list in a JSON envelope whose items are the records
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
+    records: Option<Path>,
+    /// A text in each record whose fields join the record's
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
+    unpack: Option<Path>,
+    /// How that text is written: json, logfmt or cef [default: json]
+    #[arg(long, value_name = "FORMAT", value_parser = parse_packing)]
+    unpack_as: Option<Packing>,
+    /// The columns of a table that has no header
+    #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// With false, a quote in a table is an ordinary character [default: true]
+    #[arg(long, value_name = "BOOL")]
+    quotes: Option<bool>,
+    /// The decimal mark in tables, `.` or `,`; the other groups thousands [default: as the numbers show]
+    #[arg(long, value_name = "MARK", value_parser = parse_decimal_mark)]
+    decimal: Option<DecimalMark>,
+    /// The same as `--decimal ,`
+    #[arg(long, conflicts_with = "decimal")]
+    decimal_comma: bool,
+    /// Give each record from the network its sender's address, in this field
+    #[arg(long, value_name = "PATH", value_parser = parse_path)]
+    sender_field: Option<Path>,
     /// The encoding of input with no byte-order mark, such as windows-1252 [default: utf-8]
     #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     encoding: Option<&'static Encoding>,
-    /// In tables, read 1.234,5 as 1234.5 and 1.234 as 1234
-    #[arg(long)]
-    decimal_comma: bool,
     /// The longest record
     #[arg(long, value_name = "SIZE", default_value = "1MiB", value_parser = |text: &str| parse_size(text, 256 << 20))]
     max_record: usize,
@@ -128,17 +154,33 @@ pub struct InputFlags {
 
 impl RecordFlags {
     pub fn settings(&self) -> InputSettings {
-        let RecordFlags { format, type_field, time_field, began_field, time_format, timezone, year, line, .. } =
-            self.clone();
-        InputSettings { format, type_field, time_field, began_field, time_format, timezone, year, line }
+        let flags = self.clone();
+        let unless_empty = |paths: Vec<Path>| Some(paths).filter(|paths| !paths.is_empty());
+        InputSettings {
+            format: flags.format,
+            type_field: flags.type_field,
+            time_fields: unless_empty(flags.time_field),
+            began_field: flags.began_field,
+            time_format: flags.time_format,
+            timezone: flags.timezone,
+            year: flags.year,
+            line: flags.line,
+            starts: flags.starts,
+            records: flags.records,
+            unpack: flags.unpack,
+            unpack_as: flags.unpack_as,
+            columns: Some(flags.columns).filter(|names| !names.is_empty()),
+            quotes: flags.quotes,
+            decimal: flags.decimal.or(flags.decimal_comma.then_some(DecimalMark::Comma)),
+            encoding: flags.encoding,
+            sender_field: flags.sender_field,
+        }
     }
 
     /// `keep_records` lets a late record's problem carry its text.
     pub fn decoding(&self, clock: &ClockFlags, keep_records: bool) -> Result<DecodeOptions, Failure> {
         Ok(DecodeOptions {
             max_record: self.max_record,
-            encoding: self.encoding,
-            decimal_comma: self.decimal_comma,
             wait_for: clock.sources()?,
             source_field: clock.source_field.clone(),
             keep_records,
@@ -170,12 +212,6 @@ impl ClockFlags {
             strict: false,
         }
     }
-}
-
-fn parse_encoding(label: &str) -> Result<&'static Encoding, String> {
-    let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
-    let found = named(label).or_else(|| named(&label.replace('-', "")));
-    found.ok_or_else(|| "name one such as utf-8, utf-16le, windows-1252 or shift_jis".into())
 }
 
 /// Bytes, with or without `KiB`, `MiB` or `GiB`. `K` and `KB` mean `KiB`, and so on.

@@ -1,21 +1,19 @@
 //! Opens a command's `INPUT…` arguments, and words what the runner says of them.
 
-use std::io;
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::connect::terminal_reporter;
 use super::failure::{Exit, Failure};
 use super::flags::{Clock, InputFlags};
+pub use super::input_arguments::{expand_all, parse_all};
 use super::local_zone::local_zone;
 use super::problems::place;
 use super::terminal;
 use crate::clock::wall_clock;
-use crate::codec::DecodePlan;
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::Program;
-use crate::connectors::Address;
 use crate::event::Nanos;
 use crate::event::time::{Reading, TimeFormat};
 use crate::pipeline::{InputError, Mismatch, OrderOptions};
@@ -27,14 +25,15 @@ const PROGRESS_AFTER: Duration = Duration::from_millis(300);
 const MAX_DEFAULT_THREADS: usize = 8;
 const MAX_THREADS: usize = 256;
 
-/// `keep_records` lets a late record's problem carry its text.
+/// `wanted` says what is to be kept of each record.
 pub fn plan(
     specs: &[InputSpec],
     program: Arc<Program>,
     flags: &InputFlags,
-    keep_records: bool,
+    wanted: &DecodeOptions,
 ) -> Result<Arc<DecodePlan>, Failure> {
-    let mut options = flags.records.decoding(&flags.clock, keep_records)?;
+    let mut options = flags.records.decoding(&flags.clock, wanted.keep_records)?;
+    options.shows_origin = wanted.shows_origin;
     options.input_names = specs.iter().map(|spec| spec.name().into()).collect();
     options.refuses_rule_names = true;
     if is_live(specs, flags) {
@@ -77,51 +76,6 @@ pub fn open(
     Ok(runner::open(specs, plan, &options, saved)?)
 }
 
-/// Checks that the files are there. No arguments at all mean standard input.
-pub fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
-    if arguments.is_empty() {
-        return Ok(vec![standard_input()]);
-    }
-    if arguments.iter().filter(|argument| argument.as_os_str() == "-").count() > 1 {
-        return Err(Failure::usage("standard input (`-`) is named twice"));
-    }
-    arguments.iter().map(|argument| parse(argument)).collect()
-}
-
-fn parse(argument: &Path) -> Result<InputSpec, Failure> {
-    let text = argument.to_string_lossy();
-    if text == "-" {
-        return Ok(standard_input());
-    }
-    #[cfg(connectors)]
-    if Address::has_client_scheme(&text) {
-        return Ok(InputSpec::Network(Box::new(Address::parse(&text)?)));
-    }
-    if text.contains("://") && !argument.exists() {
-        let Some(address) = Address::parse_listening(&text) else {
-            let help = "to listen, write tcp://HOST:PORT or udp://HOST:PORT";
-            return Err(Failure::usage(format!("`{text}` is not an input")).help(help));
-        };
-        return Ok(InputSpec::Network(Box::new(address)));
-    }
-    let unreadable = |error: &io::Error| Failure::io(format!("read {text}"), error);
-    let found = argument.metadata().map_err(|error| unreadable(&error))?;
-    if found.is_dir() {
-        let help = format!("name its files, as in {text}/*.jsonl");
-        return Err(unreadable(&io::ErrorKind::IsADirectory.into()).help(help));
-    }
-    let path = Some(argument.into());
-    Ok(if found.is_file() { InputSpec::File { path, size: found.len() } } else { InputSpec::Pipe(path) })
-}
-
-/// `< file` is a file, with a file's look-ahead.
-fn standard_input() -> InputSpec {
-    match Path::new("/dev/stdin").metadata() {
-        Ok(found) if found.is_file() => InputSpec::File { path: None, size: found.len() },
-        _ => InputSpec::Pipe(None),
-    }
-}
-
 fn parse_until(text: &str, plan: &DecodePlan) -> Result<Until, Failure> {
     let until = if text == "now" {
         Some(Until::Time(wall_clock()))
@@ -142,7 +96,7 @@ fn parse_time(text: &str, format: &TimeFormat, plan: &DecodePlan) -> Option<Nano
         Reading::Instant(time) => Some(time),
         Reading::Stamp(stamp) if stamp.unordered => None,
         Reading::Stamp(stamp) => {
-            let year = stamp.year.or(plan.program.input.year.map(i32::from))?;
+            let year = stamp.year.or(plan.settings.year.map(i32::from))?;
             let [earlier, _] = plan.zone.instants(&stamp, year).ok()?;
             Some(earlier)
         }

@@ -10,6 +10,7 @@ mod explain;
 mod failure;
 mod flags;
 mod graph;
+mod input_arguments;
 mod inputs;
 mod local_zone;
 mod problems;

@@ -10,16 +10,15 @@ use reqwest::Method;
 use tokio::sync::mpsc;
 
 use super::failure::{Exit, Failure};
+use super::inputs::expand_all;
 use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
-use crate::codec::starts_as_json;
-use crate::codec::{format_of_file_name, has_header};
+use crate::codec::{Part, Parts, format_of_file_name};
 use crate::compile::settings::Format;
+use crate::connectors::file::{sort_oldest_first, unzipped};
 use crate::server::answers::{Published, RejectedRecord};
 use crate::server::random;
 
-/// About the most that one request carries, if the input can be cut.
-const REQUEST_BYTES: usize = 1 << 20;
 /// The most that is kept of an input that cannot be cut.
 const MAX_UNSENT_BYTES: usize = 1 << 30;
 const MAX_REJECTIONS_SHOWN: u64 = 10;
@@ -29,7 +28,7 @@ const READS_AHEAD: usize = 64;
 #[derive(Args)]
 #[command(after_help = "Example:\n  echo '{\"type\":\"Login\",\"user\":\"ada\"}' | cantab pub")]
 pub struct Arguments {
-    /// Files, which may be `.gz`, or `-` [default: -]
+    /// Files, which may be compressed, folders, globs, or `-` [default: -]
     #[arg(value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     #[arg(long, help = format!("{} [default: by the file's extension, else as the server's rules say]", Format::list("or")))]
@@ -55,11 +54,13 @@ struct Publisher {
 struct Input {
     name: String,
     format: Option<Format>,
-    lines_sent: u64,
+    /// It is not a pipe, whose records are sent as they come.
+    is_file: bool,
 }
 
 pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
-    let paths = if arguments.inputs.is_empty() { vec!["-".into()] } else { arguments.inputs };
+    let mut paths = if arguments.inputs.is_empty() { vec!["-".into()] } else { expand_all(&arguments.inputs)? };
+    sort_oldest_first(&mut paths, |path| Some(path));
     let readers = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
     let remote = Remote::new(arguments.server)?;
     let id = u128::from_le_bytes(random());
@@ -68,7 +69,7 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
         for (path, reader) in paths.iter().zip(readers) {
             let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
             let format = arguments.format.or(format_of_file_name(&name));
-            let input = Input { name, format, lines_sent: 0 };
+            let input = Input { name, format, is_file: path.is_file() };
             publisher.send_input(input, reader).await?;
         }
         Ok(())
@@ -89,25 +90,8 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
         }
         return Ok(Box::new(io::stdin()));
     }
-    let file = File::open(path).map_err(|error| Failure::io(format!("read {}", path.display()), &error))?;
-    let is_zipped = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-    Ok(if is_zipped { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) })
-}
-
-/// Whether an input can be cut at any line end. A table needs its header, and a JSON document may span lines.
-fn can_be_cut(format: Option<Format>, start: &[u8]) -> bool {
-    let is_utf16 = start.starts_with(&[0xff, 0xfe]) || start.starts_with(&[0xfe, 0xff]);
-    if is_utf16 {
-        return false;
-    }
-    let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
-    let first_line = text.split(|byte| *byte == b'\n').next().unwrap_or_default().trim_ascii_end();
-    match format {
-        Some(Format::Json | Format::Jsonl) | None => {
-            !starts_as_json(first_line) || matches!(first_line, [b'{', .., b'}'])
-        }
-        Some(format) => !has_header(format),
-    }
+    let content = File::open(path).and_then(unzipped);
+    Ok(content.map_err(|error| Failure::io(format!("read {}", path.display()), &error))?.bytes)
 }
 
 /// Reads on a thread of its own, so that what comes during one request makes up the next.
@@ -131,46 +115,36 @@ fn read_ahead(mut reader: Box<dyn Read + Send>) -> mpsc::Receiver<io::Result<Vec
 }
 
 impl Publisher {
-    async fn send_input(&mut self, mut input: Input, reader: Box<dyn Read + Send>) -> Result<(), Failure> {
+    async fn send_input(&mut self, input: Input, reader: Box<dyn Read + Send>) -> Result<(), Failure> {
         let mut pieces = read_ahead(reader);
-        let mut unsent = Vec::new();
-        // Where the last whole line of `unsent` ends.
-        let mut lines_end = 0;
-        // The input's start decides this, once.
-        let mut is_cuttable = None;
+        let mut parts = Parts::new(input.format, input.is_file);
         while let Some(piece) = pieces.recv().await {
-            let piece = piece.map_err(|error| Failure::io(format!("read {}", input.name), &error))?;
-            if let Some(newline) = memchr::memrchr(b'\n', &piece) {
-                lines_end = unsent.len() + newline + 1;
-            }
-            unsent.extend(piece);
-            if unsent.len() > MAX_UNSENT_BYTES {
+            parts.add(&piece.map_err(|error| Failure::io(format!("read {}", input.name), &error))?);
+            if parts.unsent_bytes() > MAX_UNSENT_BYTES {
                 let cause = format!("{} is too large for one request", input.name);
                 return Err(Failure::new(Exit::Failed, cause).help("split it"));
             }
-            let has_lines = !unsent[..lines_end].trim_ascii_start().is_empty();
-            let is_due = has_lines && (pieces.is_empty() || lines_end >= REQUEST_BYTES);
-            if is_due && *is_cuttable.get_or_insert_with(|| can_be_cut(input.format, &unsent)) {
-                let rest = unsent.split_off(lines_end);
-                self.send(&mut input, unsent).await?;
-                unsent = rest;
-                lines_end = 0;
+            let has_paused = !input.is_file && pieces.is_empty();
+            while let Some(part) = parts.next(has_paused) {
+                self.send(&input, part).await?;
             }
         }
-        if !unsent.trim_ascii().is_empty() {
-            self.send(&mut input, unsent).await?;
+        if let Some(part) = parts.last() {
+            self.send(&input, part).await?;
         }
         Ok(())
     }
 
-    async fn send(&mut self, input: &mut Input, body: Vec<u8>) -> Result<(), Failure> {
-        let lines_before = input.lines_sent;
-        input.lines_sent += memchr::memchr_iter(b'\n', &body).count() as u64;
+    async fn send(&mut self, input: &Input, part: Part) -> Result<(), Failure> {
+        let Part { body, format, lines_repeated, lines_before } = part;
         self.requests += 1;
-        let path = match input.format {
-            Some(format) => format!("/v1/events?format={}", format.name()),
-            None => "/v1/events".into(),
-        };
+        let query = [
+            ("format", format.map(|format| format.name().into())),
+            ("name", Some(input.name.clone()).filter(|_| input.is_file)),
+            ("skip_lines", Some(lines_repeated.to_string()).filter(|_| lines_repeated > 0)),
+        ];
+        let query: Vec<_> = query.iter().filter_map(|(name, value)| Some((name, value.as_ref()?))).collect();
+        let path = format!("/v1/events?{}", serde_html_form::to_string(query).expect("they are pairs of text"));
         let idempotency_key = Some(format!("{:032x}-{}", self.id, self.requests));
         let request = Request { method: Method::POST, path, idempotency_key, body: body.into() };
         let answer = self.remote.exchange(&request).await?;
@@ -184,7 +158,11 @@ impl Publisher {
         for RejectedRecord { line, error } in published.rejected.into_iter().chain(published.late) {
             self.shown += 1;
             if self.shown <= MAX_REJECTIONS_SHOWN {
-                terminal::say(Level::Warning, &format!("{}:{}: {error}", input.name, lines_before + line), "");
+                terminal::say(
+                    Level::Warning,
+                    &format!("{}:{}: {error}", input.name, (lines_before + line).saturating_sub(lines_repeated)),
+                    "",
+                );
             }
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! The events of one chunk, in three flat buffers that are used again and again.
 
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use compact_str::CompactString;
 use super::file_position::FilePosition;
 use super::problem::{Problem, ProblemKind};
 use crate::compile::settings::Format;
-use crate::event::time::Stamp;
+use crate::event::time::{Lookalike, Stamp};
 use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, TypeId, Value};
 use crate::prefetch::{TextPrefetcher, fetch_beyond};
 
@@ -64,6 +65,8 @@ pub struct UnresolvedTime {
     pub stamp: Stamp,
     /// It is in the plan's `local_zone`.
     pub is_local: bool,
+    /// Present if it is a number that may not be the count that it seems, with the instant of that count.
+    pub lookalike: Option<(Lookalike, Nanos)>,
 }
 
 /// Enough of a layout to read one of its records again, with other rules or in another run.
@@ -91,7 +94,8 @@ pub struct Batch {
     pub input: u32,
     /// What `input_name()` gives, if the rules read that.
     pub input_name: Option<Arc<str>>,
-    /// That of the chunk that it was decoded from.
+    /// These two are those of the chunk that it was decoded from.
+    pub sender: Option<IpAddr>,
     pub position: Option<FilePosition>,
     pub rows: Vec<Row>,
     /// `width` for each row.
@@ -135,6 +139,7 @@ impl Batch {
         self.new_fields.clear();
         self.shadowed.clear();
         self.input_name = None;
+        self.sender = None;
     }
 
     /// One that only says what went wrong.

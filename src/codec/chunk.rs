@@ -1,10 +1,12 @@
 //! A stretch of one input: first as it was read, and then, once framed, as whole records.
 
+use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::file_position::FilePosition;
 use super::format::Layout;
+use super::plan::DecodePlan;
 use super::problem::Problem;
 use crate::event::Nanos;
 
@@ -18,6 +20,8 @@ pub struct Chunk {
     pub input: u32,
     /// For an input that the plan does not list.
     pub input_name: Option<Arc<str>>,
+    /// Where it came from, if that was a network.
+    pub sender: Option<IpAddr>,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
     /// A table's rows are rejected once its whole events take this many bytes, or else 1 GiB. Each of those repeats
@@ -30,6 +34,10 @@ pub struct Chunk {
     used: Range<usize>,
     /// Set once it is framed.
     pub(super) layout: Option<Arc<dyn Layout>>,
+    /// The [`DecodePlan::block`](super::DecodePlan::block) that it was framed by.
+    pub(super) block: usize,
+    /// The lines just before it, if it has its layout's [`Layout::back_reference`].
+    pub(super) earlier: Vec<u8>,
     /// Where its records are, for a layout whose records are not its lines.
     pub(super) spans: Vec<Range<usize>>,
     /// Lines that the framer skipped before these.
@@ -60,7 +68,8 @@ impl Chunk {
     }
 
     /// Makes it hold one record, framed.
-    pub fn set_record(&mut self, record: &str, layout: Arc<dyn Layout>) {
+    pub fn set_record(&mut self, record: &str, layout: Arc<dyn Layout>, plan: &DecodePlan) {
+        self.block = plan.block;
         self.set(record.as_bytes());
         self.layout = Some(layout);
         self.spans.clear();

@@ -4,7 +4,7 @@ use super::batch::{Batch, Role};
 use super::capturer::Capturer;
 use super::declarations::SearchSpace;
 use super::plan::DecodePlan;
-use super::raw_field::{DecimalMark, RawField};
+use super::raw_field::RawField;
 use crate::compile::expr::Expr;
 use crate::event::{Cell, FieldId, Path, Value};
 
@@ -79,13 +79,17 @@ impl Classifier {
             self.tested.push_str(&tested);
             if groups.capturer.search(&self.tested) {
                 for NamedGroup { number, name, cell } in &groups.named {
-                    let value = groups.capturer.group(*number, &self.tested).store(DecimalMark::Point, &mut batch.text);
+                    let mut group = groups.capturer.group(*number, &self.tested);
+                    if cell.is_some_and(|cell| plan.uses[plan.cell_slots[cell]].as_identifier) {
+                        group = group.keeping_digits();
+                    }
+                    let value = group.store(&mut batch.text);
                     self.added.push(AddedField { name: name_of(name), cell: *cell, value });
                 }
             }
         }
         if plan.type_cell.is_some() || keeps_names {
-            let value = RawField::Text(&declaration.name).store(DecimalMark::Point, &mut batch.text);
+            let value = RawField::Text(&declaration.name).store(&mut batch.text);
             self.added.push(AddedField { name: name_of("type"), cell: plan.type_cell, value });
         }
         // Where two searches have a group of one name, the one with a value is written last, and so wins.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::plan::{DecodePlan, Slot};
-use super::raw_field::{DecimalMark, RawField};
+use super::raw_field::RawField;
 use crate::event::json;
 
 /// One record's fields, by position.
@@ -22,6 +22,8 @@ pub struct Columns {
     pub names: Vec<String>,
     /// The position of each column that is read, and where it goes.
     pub wanted: Vec<(usize, Slot)>,
+    /// The positions of those whose values rules tell apart.
+    identifiers: Vec<usize>,
 }
 
 impl Columns {
@@ -41,22 +43,35 @@ impl Columns {
             }
             if let Some(&position) = found {
                 wanted.push((position, slot));
-                names[position] = name;
+                if plan.date_slot != Some(slot) || plan.cell_slots.contains(&slot) {
+                    names[position] = name;
+                }
             }
         }
-        Columns { names, wanted }
+        let is_identifier = |slot: Slot| plan.uses[slot].as_identifier;
+        let identifiers = wanted.iter().filter(|(_, slot)| is_identifier(*slot)).map(|(position, _)| *position);
+        Columns { names, identifiers: identifiers.collect(), wanted }
+    }
+
+    #[inline(always)]
+    pub fn fill<'t>(&self, row: &impl Fields<'t>, found: &mut [RawField<'t>]) {
+        for &(position, slot) in &self.wanted {
+            found[slot] = row.field(position);
+        }
     }
 
     /// All of a record, as an object.
-    pub fn to_json(&self, row: &dyn Fields<'_>, mark: DecimalMark) -> String {
+    pub fn to_json(&self, row: &dyn Fields<'_>) -> String {
         let mut object = String::new();
-        let mut arena = String::new();
-        let named = self.names.iter().enumerate().map(|(position, name)| (name, row.field(position)));
+        let named = self.names.iter().enumerate().map(|(position, name)| {
+            let field = row.field(position);
+            (name, if self.identifiers.contains(&position) { field.keeping_digits() } else { field })
+        });
         let present = named.filter(|(name, field)| !name.is_empty() && !field.is_missing());
         json::write_joined(['{', '}'], present, &mut object, |(name, field), out| {
             json::write_text(name, out);
             out.push(':');
-            json::write(&field.store(mark, &mut arena).value(&arena), out);
+            field.write_json(out);
         });
         object
     }

@@ -1,12 +1,10 @@
 //! Gathers datagrams into lines. They may come from many senders, so none changes how another is read.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 
 use super::chunk::Chunk;
-use super::framer::Framer;
 use super::plan::DecodePlan;
 use super::registry;
 use crate::compile::settings::Format;
@@ -25,14 +23,9 @@ impl Datagrams {
         Datagrams {
             format,
             one_at_a_time: registry::has_header(format),
-            encoding: plan.options.encoding.unwrap_or(UTF_8),
+            encoding: plan.settings.encoding.unwrap_or(UTF_8),
             lines: Vec::new(),
         }
-    }
-
-    /// For the chunks that this fills. A table's header is the first datagram's.
-    pub fn framer(&self, plan: Arc<DecodePlan>) -> Framer {
-        Framer::of_lines(plan, self.format)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -72,9 +72,10 @@ impl Declarations {
                 made.unsearched.extend(declarations);
                 continue;
             };
+            let may_give_up = automaton.get_nfa().look_set_any().contains_word_unicode();
             for &number in &declarations {
                 let condition = &program.declarations[number as usize].condition;
-                made.decided[number as usize] = !matches!(condition.kind, ExprKind::And(_));
+                made.decided[number as usize] = !may_give_up && !matches!(condition.kind, ExprKind::And(_));
             }
             made.searches.push(Search { field, automaton, declarations });
         }
@@ -163,14 +164,14 @@ fn automaton_of(patterns: &[Hir]) -> Option<DFA> {
     }
     let config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(MAX_AUTOMATON));
     let states = thompson::Compiler::new().configure(config).build_many_from_hir(patterns).ok()?;
-    let config = DFA::config().match_kind(MatchKind::All).cache_capacity(MAX_AUTOMATON);
+    let config = DFA::config().match_kind(MatchKind::All).cache_capacity(MAX_AUTOMATON).unicode_word_boundary(true);
     DFA::builder().configure(config).build_from_nfa(states).ok()
 }
 
 impl Search {
     /// Adds each declaration whose pattern is in `text`, some of them more than once.
     fn run(&self, text: &str, cache: &mut Cache, found: &mut Vec<u32>) {
-        const NEVER_FAILS: &str = "it has no bytes to quit at and no limit on clearing its cache";
+        const NEVER_FAILS: &str = "it has no limit on clearing its cache";
         let automaton = &self.automaton;
         let mut state = automaton.start_state(cache, &start::Config::new().anchored(Anchored::No)).expect(NEVER_FAILS);
         let mut last_noted = None;
@@ -189,6 +190,9 @@ impl Search {
             if state.is_tagged() {
                 if state.is_dead() {
                     return;
+                } else if state.is_quit() {
+                    // It can judge `\b` only beside ASCII, so each declaration has to be tested.
+                    return found.extend(&self.declarations);
                 } else if state.is_match() {
                     note(state, cache);
                 }

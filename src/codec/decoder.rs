@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::chunk::Chunk;
-use super::finish::{Finisher, waits_for_times};
+use super::colours;
+use super::finish::{Finisher, waits_to_be_resolved};
 use super::format::{Caches, Layout};
 use super::plan::DecodePlan;
 use super::problem::{Problem, ProblemKind, Reason, Warning};
-use super::raw_field::{DecimalMark, RawField};
+use super::raw_field::RawField;
 use super::row_builder::RowBuilder;
 use super::type_lookup::TypeLookup;
-use crate::event::Nanos;
+use super::unpack::Unpacker;
+use crate::compile::settings::Format;
+use crate::event::{Cell, Nanos};
 use crate::help::{Help, Setting, help};
 
 /// Stands in for a byte that is not UTF-8 in JSON. It is a control character, so the record is sure to be rejected.
@@ -24,13 +27,23 @@ const MAX_TEXT: usize = 1 << 30;
 pub struct Decoder {
     plan: Arc<DecodePlan>,
     types: TypeLookup,
-    caches: Caches,
+    /// By [`DecodePlan::block`].
+    blocks: Vec<BlockSpace>,
     finisher: Finisher,
 }
 
+/// Working space for the inputs of one `input` block.
+#[derive(Default)]
+struct BlockSpace {
+    caches: Caches,
+    unpacker: Option<Unpacker>,
+}
+
 impl Decoder {
+    /// `plan` is that of the plain `input` block.
     pub fn new(plan: Arc<DecodePlan>) -> Decoder {
-        Decoder { plan, types: TypeLookup::new(), caches: Caches::default(), finisher: Finisher::default() }
+        let blocks = (0..=plan.program.named_inputs.len()).map(|_| BlockSpace::default()).collect();
+        Decoder { plan, types: TypeLookup::new(), blocks, finisher: Finisher::default() }
     }
 
     pub fn plan(&self) -> &Arc<DecodePlan> {
@@ -40,7 +53,7 @@ impl Decoder {
     /// Overwrites `batch`, and uses its buffers again.
     pub fn decode(&mut self, chunk: &Chunk, batch: &mut Batch) {
         self.decode_records(chunk, batch);
-        self.finish_if_ready(batch);
+        self.finish_if_ready(batch, chunk.block);
     }
 
     /// The same for one record whose fields have been found already, one for each of the plan's paths. The plan cannot
@@ -49,34 +62,43 @@ impl Decoder {
         batch.reset(0, self.plan.width());
         batch.from_json = true;
         batch.lines = 1;
-        let mut out = RowBuilder {
-            has_local_stamps: false,
-            plan: &self.plan,
-            batch,
-            types: &mut self.types,
-            arrival,
-            max_text: MAX_TEXT,
-            line: 1,
-            decimal_mark: DecimalMark::Point,
-        };
-        out.add(found, "");
-        self.finish_if_ready(batch);
+        let (out, _) = self.row_builder(0, batch);
+        RowBuilder { arrival, line: 1, ..out }.add(found, "");
+        self.finish_if_ready(batch, 0);
     }
 
-    fn finish_if_ready(&mut self, batch: &mut Batch) {
+    fn row_builder<'b>(&'b mut self, block: usize, batch: &'b mut Batch) -> (RowBuilder<'b>, &'b mut Caches) {
+        let plan = self.plan.of_same_program(block);
+        let BlockSpace { caches, unpacker } = &mut self.blocks[block];
+        let out = RowBuilder {
+            plan,
+            batch,
+            types: &mut self.types,
+            arrival: None,
+            max_text: MAX_TEXT,
+            line: 0,
+            unpacker: plan.unpack_slot.map(|_| unpacker.get_or_insert_with(|| Unpacker::new(plan))),
+            earlier: &[],
+            has_local_stamps: false,
+        };
+        (out, caches)
+    }
+
+    fn finish_if_ready(&mut self, batch: &mut Batch, block: usize) {
         batch.unfinished = true;
-        if !waits_for_times(batch, &self.plan) {
-            self.finisher.finish(batch, &self.plan);
+        if !waits_to_be_resolved(batch, &self.plan) {
+            self.finisher.finish(batch, self.plan.of_same_program(block));
         }
     }
 
     /// As [`Decoder::decode`], but leaves out what a [`Finisher`] does.
     pub fn decode_records(&mut self, chunk: &Chunk, batch: &mut Batch) {
         batch.reset(chunk.input, self.plan.width());
-        if self.plan.input_name_cell.is_some() {
+        if self.plan.input_name_cell.is_some() || self.plan.options.shows_origin {
             batch.input_name =
                 chunk.input_name.as_ref().or(self.plan.options.input_names.get(chunk.input as usize)).cloned();
         }
+        batch.sender = chunk.sender;
         batch.position = chunk.position;
         batch.lines = chunk.lines_before;
         if let Some(layout) = chunk.layout.as_deref() {
@@ -100,17 +122,25 @@ impl Decoder {
         chunk: &Chunk,
         batch: &mut Batch,
     ) {
+        let (out, caches) = self.row_builder(chunk.block, batch);
         let mut out = RowBuilder {
-            has_local_stamps: false,
-            plan: &self.plan,
-            batch,
-            types: &mut self.types,
             arrival: chunk.arrival,
             max_text: chunk.max_text.unwrap_or(usize::MAX).min(MAX_TEXT),
             line: chunk.lines_before,
-            decimal_mark: DecimalMark::Point,
+            earlier: &chunk.earlier,
+            ..out
         };
-        layout.decode(text, spans, &mut self.caches, &mut out);
+        let has_colours = layout.is_log() && !out.plan.keeps_colours && colours::has_codes(text);
+        let has_inner_returns = layout.is_log() && !spans.is_empty() && text.contains('\r');
+        if has_colours || has_inner_returns {
+            let (text, spans) = rewritten(text.as_bytes(), spans, |piece| {
+                let piece = String::from_utf8_lossy(piece).replace("\r\n", "\n");
+                if has_colours { colours::without_codes(&piece) } else { piece }
+            });
+            layout.decode(&text, &spans, caches, &mut out);
+        } else {
+            layout.decode(text, spans, caches, &mut out);
+        }
         out.batch.lines = out.line;
     }
 
@@ -140,26 +170,55 @@ impl Decoder {
 
     #[cold]
     fn decode_damaged_text(&mut self, layout: &dyn Layout, chunk: &Chunk, batch: &mut Batch) {
-        let mut text = String::new();
-        let mut spans = Vec::new();
-        if chunk.spans.is_empty() {
-            text = String::from_utf8_lossy(chunk.bytes()).into();
-        }
-        // A replacement is longer than the byte that it stands for, so the spans move.
-        for span in &chunk.spans {
-            let start = text.len();
-            text += &String::from_utf8_lossy(&chunk.bytes()[span.clone()]);
-            spans.push(start..text.len());
-        }
+        let (text, spans) = rewritten(chunk.bytes(), &chunk.spans, |piece| String::from_utf8_lossy(piece).into());
         self.decode_text(&text, &spans, layout, chunk, batch);
-        if let Some(line) = damaged_lines(chunk).next() {
-            let cause = "a byte that is not UTF-8 is read as \u{fffd}";
-            batch.problems.push(Problem::warning(line, Warning::NotUtf8, cause, encoding_help()));
+        let Some(line) = damaged_lines(chunk).next() else { return };
+        let cause = "a byte that is not UTF-8 is read as \u{fffd}";
+        batch.problems.push(Problem::warning(line, Warning::NotUtf8, cause, encoding_help()));
+        if batch.layout.format == Format::Csv {
+            reject_garbled_rows(batch, &self.plan);
         }
     }
 }
 
-fn encoding_help() -> Help {
+/// Changes each of the `spans`, and what is between them, by itself. Gives the new text and where the spans are in it.
+fn rewritten(bytes: &[u8], spans: &[Range<usize>], change: impl Fn(&[u8]) -> String) -> (String, Vec<Range<usize>>) {
+    let mut text = String::with_capacity(bytes.len());
+    let mut moved = Vec::with_capacity(spans.len());
+    let mut done = 0;
+    for span in spans {
+        text += &change(&bytes[done..span.start]);
+        let start = text.len();
+        text += &change(&bytes[span.clone()]);
+        moved.push(start..text.len());
+        done = span.end;
+    }
+    text += &change(&bytes[done..]);
+    (text, moved)
+}
+
+/// A log may quote any bytes, but a table that has them is in another encoding. `Müller` and `Möller` would be one key.
+fn reject_garbled_rows(batch: &mut Batch, plan: &DecodePlan) {
+    let is_garbled =
+        |cell: &Cell| matches!(cell, Cell::Text(it) | Cell::Json(it) if it.of(&batch.text).contains('\u{fffd}'));
+    let is_sound = |row: &u32| !batch.cells_of(*row as usize)[..plan.field_count()].iter().any(is_garbled);
+    let (sound, garbled): (Vec<u32>, Vec<u32>) = (0..batch.len() as u32).partition(is_sound);
+    for row in garbled.into_iter().map(|row| row as usize) {
+        let problem =
+            Problem::new(batch.rows[row].line, ProblemKind::Rejected, "it is not valid UTF-8", encoding_help());
+        batch.problems.push(Problem {
+            reason: Reason::Ambiguous,
+            record: batch.record(row, plan.record_cell),
+            ..problem
+        });
+    }
+    batch.unresolved.retain_mut(|unresolved| {
+        sound.binary_search(&unresolved.row).map(|new_row| unresolved.row = new_row as u32).is_ok()
+    });
+    batch.reorder(&sound);
+}
+
+pub(super) fn encoding_help() -> Help {
     help!("if the input has another encoding, name it, as in ", Setting::Encoding, " windows-1252")
 }
 

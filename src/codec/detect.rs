@@ -1,5 +1,6 @@
 //! Decides an input's format. Every command and the library decide it here.
 
+use super::file_names::extension_of;
 use super::format::InputStart;
 use super::formats::json;
 use super::registry;
@@ -28,7 +29,7 @@ impl FormatHint {
     pub const UNNAMED: FormatHint = FormatHint::Assumed(Format::Jsonl);
 
     pub fn of_file_name(path: &str) -> FormatHint {
-        if registry::extension_of(path).is_some_and(|extension| extension == "log") {
+        if extension_of(path).is_some_and(|extension| extension == "log") {
             return FormatHint::Log;
         }
         registry::format_of_file_name(path).map_or(FormatHint::UNNAMED, FormatHint::Assumed)
@@ -37,9 +38,15 @@ impl FormatHint {
 
 /// `None` asks for more of the input.
 pub fn detect(hint: FormatHint, start: &InputStart<'_>) -> Option<Format> {
-    match (hint, start.plan.program.input.stated_format()) {
+    match (hint, start.plan.settings.stated_format()) {
+        // These read any other JSON as it is, so they take the place of plain JSON.
+        (FormatHint::Stated(Format::Json | Format::Jsonl), Some(richer @ (Format::Journal | Format::Otlp))) => {
+            Some(richer)
+        }
         (FormatHint::Stated(format), _) => Some(format),
-        (FormatHint::Publisher, _) if starts_as_json(start.bytes) => Some(Format::Jsonl),
+        (FormatHint::Publisher, stated) if starts_as_json(start.bytes) => {
+            Some(stated.filter(|format| format.is_json()).unwrap_or(Format::Jsonl))
+        }
         (_, Some(from_settings)) => Some(from_settings),
         (FormatHint::Assumed(format), None) => Some(format),
         (FormatHint::Log | FormatHint::Publisher, None) => detect_log(start),
@@ -48,12 +55,12 @@ pub fn detect(hint: FormatHint, start: &InputStart<'_>) -> Option<Format> {
 }
 
 fn detect_log(start: &InputStart<'_>) -> Option<Format> {
-    if json::starts_with_document(start.bytes, start.is_complete)? {
+    if json::starts_with_document(start)? {
         return Some(Format::Jsonl);
     }
     for line in lines(start).take(LINES_TO_RECOGNISE) {
         let line = String::from_utf8_lossy(line);
-        if let Some(format) = registry::find(|format| format.recognises(&line)) {
+        if let Some(format) = registry::format_of_line(&line) {
             return Some(format);
         }
     }

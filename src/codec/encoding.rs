@@ -12,18 +12,38 @@ pub const ENOUGH_FOR_LINE_ENDS: usize = 4096;
 
 /// One for each input.
 pub enum Transcoder {
-    /// Too few bytes have come to show a byte-order mark. These are they.
-    Undecided(Vec<u8>),
+    /// Too few bytes have come to show a byte-order mark.
+    Undecided {
+        start: Vec<u8>,
+        follows_zeros: bool,
+    },
     Utf8,
     Other(encoding_rs::Decoder),
 }
 
 impl Transcoder {
+    pub fn new() -> Transcoder {
+        Transcoder::Undecided { start: Vec::new(), follows_zeros: false }
+    }
+
+    /// `None` if it is UTF-8, or is not known yet.
+    pub fn encoding(&self) -> Option<&'static Encoding> {
+        if let Transcoder::Other(decoder) = self { Some(decoder.encoding()) } else { None }
+    }
+
     /// Leaves UTF-8 in `chunk`, and says whether it could. `unmarked` is the encoding of input with no byte-order mark.
     pub fn transcode(&mut self, chunk: &mut Chunk, has_ended: bool, unmarked: Option<&'static Encoding>) -> bool {
-        if let Transcoder::Undecided(start) = self {
+        if let Transcoder::Undecided { start, follows_zeros } = self {
             chunk.prepend(start);
-            let may_start_a_mark = matches!(chunk.bytes(), [] | [0xef | 0xfe | 0xff] | [0xef, 0xbb]);
+            // A log that was truncated under its writer starts with as many zeros as it had bytes. A single one is
+            // half of a letter in UTF-16, and three in UTF-32.
+            let zeros = chunk.bytes().iter().take_while(|byte| **byte == 0).count();
+            if *follows_zeros || zeros > 3 {
+                *follows_zeros = true;
+                chunk.skip(zeros);
+            }
+            let may_start_a_mark =
+                matches!(chunk.bytes(), [] | [0] | [0, 0] | [0, 0, 0] | [0xef | 0xfe | 0xff] | [0xef, 0xbb]);
             if may_start_a_mark && !has_ended {
                 *start = chunk.bytes().to_vec();
                 chunk.filled(0);
@@ -52,7 +72,7 @@ impl Transcoder {
     /// The bytes that it has been given and has not passed on.
     pub fn held(&self) -> &[u8] {
         match self {
-            Transcoder::Undecided(start) => start,
+            Transcoder::Undecided { start, .. } => start,
             Transcoder::Utf8 | Transcoder::Other(_) => &[],
         }
     }

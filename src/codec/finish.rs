@@ -1,17 +1,19 @@
-//! The last step of decoding: gives records their input's name and their declared types, and builds their whole events.
+//! The last step of decoding: gives records what is known of their input and their declared types, and builds their whole events.
 
 use super::batch::{Batch, Role, Row};
 use super::classifier::{AddedField, Classifier};
 use super::formats::json::lookup;
 use super::plan::DecodePlan;
-use crate::event::{Cell, INPUT_NAME, TextRange, Value, json};
+use crate::event::{Cell, Path, TextRange, Value, json};
 
 /// A whole event that is built here starts with these.
 const FIRST_KEYS: [&str; 3] = ["type", "began", "time"];
+const LINE_NUMBER: &str = "sys.line";
 
-/// Whether finishing has to wait until the batch's times are resolved.
-pub fn waits_for_times(batch: &Batch, plan: &DecodePlan) -> bool {
-    !batch.unresolved.is_empty() && (plan.declarations.read_time || plan.whole_cell.is_some())
+/// Whether finishing has to wait for the batch's times, or for the numbers of its lines.
+pub fn waits_to_be_resolved(batch: &Batch, plan: &DecodePlan) -> bool {
+    plan.options.shows_origin
+        || !batch.unresolved.is_empty() && (plan.declarations.read_time || plan.whole_cell.is_some())
 }
 
 /// Working space, for one plan.
@@ -24,10 +26,11 @@ pub struct Finisher {
 impl Finisher {
     pub fn finish(&mut self, batch: &mut Batch, plan: &DecodePlan) {
         batch.unfinished = false;
-        let input_name = add_input_name(batch, plan);
-        if plan.program.declarations.is_empty()
-            && (plan.whole_cell.is_none() || batch.from_json && input_name.is_none())
-        {
+        let of_input = add_fields_of_input(batch, plan);
+        // Whoever reads whole events knows only the plain block's field for the type.
+        let type_cell = plan.type_cell.filter(|_| plan.settings.type_field != plan.program.input.type_field);
+        let is_whole_as_written = batch.from_json && of_input.is_empty() && type_cell.is_none();
+        if plan.program.declarations.is_empty() && (plan.whole_cell.is_none() || is_whole_as_written) {
             return;
         }
         let classifier = self.classifier.get_or_insert_with(|| Classifier::new(plan));
@@ -36,9 +39,14 @@ impl Finisher {
                 continue;
             }
             classifier.classify(batch, row, plan);
-            classifier
-                .added
-                .extend(input_name.filter(|_| plan.whole_cell.is_some()).map(|name| AddedField::new(INPUT_NAME, name)));
+            if plan.whole_cell.is_some() {
+                let Row { line, .. } = batch.rows[row];
+                classifier.added.extend(of_input.iter().map(|(name, value)| AddedField::new(name, *value)));
+                classifier.added.extend(type_cell.map(|cell| AddedField::new("type", batch.cells_of(row)[cell])));
+                if plan.options.shows_origin && line > 0 {
+                    classifier.added.push(AddedField::new(LINE_NUMBER, Cell::Int(line as i64)));
+                }
+            }
             let is_unchanged = batch.from_json && classifier.added.is_empty();
             if let Some(cell) = plan.whole_cell
                 && !is_unchanged
@@ -50,14 +58,22 @@ impl Finisher {
     }
 }
 
-/// Gives every row the name, if the rules read it.
-fn add_input_name(batch: &mut Batch, plan: &DecodePlan) -> Option<Cell> {
-    let cell = plan.input_name_cell?;
-    let name = Cell::Text(TextRange::store(batch.input_name.as_ref()?, &mut batch.text));
-    for row in batch.cells.chunks_mut(batch.width) {
-        row[cell] = name;
+/// Gives every row its input's name and its sender's address, where those are wanted, and returns them.
+fn add_fields_of_input(batch: &mut Batch, plan: &DecodePlan) -> Vec<(String, Cell)> {
+    let name = batch.input_name.as_ref().map(|name| (Path::of_input_name(), name.to_string()));
+    let sender = plan.settings.sender_field.as_ref().zip(batch.sender);
+    let sender = sender.map(|(path, address)| (path.clone(), address.to_canonical().to_string()));
+    let mut added = Vec::new();
+    for (path, text) in name.into_iter().chain(sender) {
+        let value = Cell::Text(TextRange::store(&text, &mut batch.text));
+        if let Some(field) = plan.program.schema.field_id(&path) {
+            for row in batch.cells.chunks_mut(batch.width) {
+                row[field.index()] = value;
+            }
+        }
+        added.push((path.to_string(), value));
     }
-    Some(name)
+    added
 }
 
 /// A JSON record keeps its own spelling of its times. Any other gets them in RFC 3339.

@@ -30,15 +30,22 @@ pub trait InputFormat: Sync {
         false
     }
 
-    /// `None` asks for more of the input.
-    fn find_layout(&self, start: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable>;
+    /// Whether its records are read by what stands above them.
+    fn has_header(&self) -> bool {
+        false
+    }
 
-    /// The layout in which each line is one record. `None` if records cannot be read without a header.
-    fn line_layout(&self) -> Option<Arc<dyn Layout>>;
+    /// `None` asks for more of the input.
+    fn find_layout(&self, start: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable> {
+        Ok(self.line_layout(start.plan).map(FoundLayout::from))
+    }
+
+    /// The layout for records that start on lines of their own. `None` if only the start of the input can show it.
+    fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>>;
 
     /// The layout that reads one saved record again. `header` is that of its [`LayoutId`].
-    fn restore_layout(&self, _header: &str, _plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        self.line_layout()
+    fn restore_layout(&self, _header: &str, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        self.line_layout(plan)
     }
 
     /// Appends the records of a datagram, each with a line end.
@@ -58,22 +65,8 @@ pub struct InputStart<'a> {
     /// Records are rejected if they have no time of their own.
     pub needs_time: bool,
     pub plan: &'a DecodePlan,
-}
-
-impl InputStart<'_> {
-    /// The first line that is not blank, trimmed, once all of it has come.
-    pub fn first_line(&self) -> Option<&[u8]> {
-        first_line(self.bytes, self.is_complete)
-    }
-}
-
-pub fn first_line(bytes: &[u8], is_complete: bool) -> Option<&[u8]> {
-    let text = bytes.trim_ascii_start();
-    match memchr(b'\n', text) {
-        Some(end) => Some(text[..end].trim_ascii_end()),
-        None if is_complete => Some(text.trim_ascii_end()),
-        None => None,
-    }
+    /// The header of the file that this one has replaced, as its [`LayoutId`] has it.
+    pub former_header: Option<&'a str>,
 }
 
 pub struct FoundLayout {
@@ -96,6 +89,16 @@ pub trait Layout: Send + Sync {
     /// Whether each record is a JSON object, which then serves as the whole event.
     fn is_json(&self) -> bool {
         false
+    }
+
+    /// Whether its records are a program's output, which may be coloured.
+    fn is_log(&self) -> bool {
+        false
+    }
+
+    /// The text by which a record refers to an earlier one. A chunk that has it is given the lines before it.
+    fn back_reference(&self) -> Option<&'static str> {
+        None
     }
 
     /// Those of its header, if it has one.
@@ -121,6 +124,16 @@ pub trait Splitter: Send {
     /// The bytes that it does not take come again in the next call, with more. A record that is longer than
     /// `max_record` is taken as far as it has come, for the decoder to reject.
     fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken;
+
+    /// The layout of what follows, if the bytes that were last taken have changed it.
+    fn next_layout(&mut self) -> Option<Arc<dyn Layout>> {
+        None
+    }
+
+    /// Whether a record may go on after a line end.
+    fn joins_lines(&self) -> bool {
+        false
+    }
 }
 
 /// What a [`Splitter`] takes as whole records.
@@ -128,12 +141,12 @@ pub struct Taken {
     pub length: usize,
     /// The last record was too long, and the rest of its line is to be skipped.
     pub skips_rest_of_line: bool,
-    pub problem: Option<Problem>,
+    pub problems: Vec<Problem>,
 }
 
 impl Taken {
     pub fn bytes(length: usize) -> Taken {
-        Taken { length, skips_rest_of_line: false, problem: None }
+        Taken { length, skips_rest_of_line: false, problems: Vec::new() }
     }
 }
 

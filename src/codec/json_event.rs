@@ -7,7 +7,7 @@ use super::formats::json::extract::FieldExtractor;
 use super::formats::json::lookup;
 use super::formats::json::scan::Scanner;
 use super::plan::{DecodePlan, Slot};
-use super::raw_field::{DecimalMark, RawField};
+use super::raw_field::RawField;
 use crate::event::{Cell, Event, Header, Nanos, Origin, Path, TypeId};
 
 #[derive(Clone, Copy, Debug)]
@@ -107,7 +107,7 @@ impl Projector {
                 CellSource::WholeEvent => RawField::Json(json),
                 CellSource::Missing => RawField::Missing,
             };
-            field.store(DecimalMark::Point, text)
+            field.store(text)
         }));
     }
 
@@ -130,9 +130,9 @@ impl Projector {
 pub fn add_report_cells(batch: &mut Batch, report: &str, plan: &DecodePlan) {
     for path in plan.program.schema.paths() {
         let field = lookup::find(report, &path.0).map_or(RawField::Missing, RawField::of_json);
-        batch.cells.push(field.store(DecimalMark::Point, &mut batch.text));
+        batch.cells.push(field.store(&mut batch.text));
     }
     if plan.record_cell.is_some() {
-        batch.cells.push(RawField::Text(report).store(DecimalMark::Point, &mut batch.text));
+        batch.cells.push(RawField::Text(report).store(&mut batch.text));
     }
 }

@@ -3,12 +3,16 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
+use super::colours;
 use super::declarations::Declarations;
+use super::file_names::{Rotation, is_input_named};
+use super::pairs::SlotsByName;
 use crate::compile::Program;
+use crate::compile::field_uses::{FieldUse, field_uses};
+use crate::compile::settings::InputSettings;
 use crate::event::time::{TimeFormat, TimeFormatError, Zone};
 use crate::event::{Cell, Event, Path, TypeId};
 use crate::help::Setting;
@@ -20,10 +24,6 @@ pub const TIME_FIELDS: [&str; 4] = ["time", "timestamp", "@timestamp", "ts"];
 pub struct DecodeOptions {
     /// The most bytes in one record.
     pub max_record: usize,
-    /// For input with no byte-order mark. `None` is UTF-8.
-    pub encoding: Option<&'static Encoding>,
-    /// In tables, a comma marks decimals and a point marks thousands.
-    pub decimal_comma: bool,
     /// The sources whose slowest the clock follows, and the field that names a record's source.
     pub wait_for: Vec<String>,
     pub source_field: Path,
@@ -35,20 +35,21 @@ pub struct DecodeOptions {
     pub input_names: Vec<Arc<str>>,
     /// Sets aside the records whose own type is a rule's name. A broker does that itself, after its other checks.
     pub refuses_rule_names: bool,
+    /// Whole events say which input and line they came from.
+    pub shows_origin: bool,
 }
 
 impl Default for DecodeOptions {
     fn default() -> DecodeOptions {
         DecodeOptions {
             max_record: 1 << 20,
-            encoding: None,
-            decimal_comma: false,
             wait_for: Vec::new(),
             source_field: Path::name("source"),
             keep_records: false,
             local_zone: None,
             input_names: Vec::new(),
             refuses_rule_names: false,
+            shows_origin: false,
         }
     }
 }
@@ -56,18 +57,34 @@ impl Default for DecodeOptions {
 /// A position among [`DecodePlan::paths`].
 pub type Slot = usize;
 
-/// Immutable, and shared by every input and thread.
+/// For the inputs of one `input` block. It is immutable, and shared by every thread. The rows of all blocks are alike.
 pub struct DecodePlan {
     pub program: Arc<Program>,
     pub options: DecodeOptions,
+    pub settings: InputSettings,
+    /// 0 for the plain block, and then the named ones in order.
+    pub block: usize,
+    /// Only the plain block's plan has them.
+    named: Vec<Arc<DecodePlan>>,
     /// Every path that a decoder looks for, once each.
     pub paths: Vec<Path>,
+    /// For formats whose fields have flat names.
+    pub slots_by_name: SlotsByName,
+    /// By slot.
+    pub uses: Vec<FieldUse>,
+    /// Those whose use is [`FieldUse::as_identifier`].
+    pub identifier_slots: Vec<Slot>,
     /// The slot that fills each of the schema's cells.
     pub cell_slots: Vec<Slot>,
     pub type_slot: Slot,
     /// The first of these that a record has is its time.
     pub time_slots: Vec<Slot>,
+    /// The further parts of a time that is in several fields.
+    pub time_part_slots: Vec<Slot>,
+    /// Unless the settings name the time's field: that of `date`, which completes a time of day or stands in for one.
+    pub date_slot: Option<Slot>,
     pub began_slot: Slot,
+    pub unpack_slot: Option<Slot>,
     pub source_slot: Option<Slot>,
     /// The [`Row::source`](super::Row::source) of each source that the clock waits for.
     pub sources: HashMap<String, u16>,
@@ -83,7 +100,16 @@ pub struct DecodePlan {
     pub zone: Zone,
     /// It takes the place of `zone` in a format whose stamps are in local time. A `timezone` setting overrides it.
     pub local_zone: Option<Zone>,
-    pub declarations: Declarations,
+    pub declarations: Arc<Declarations>,
+    /// The rules or the settings look for a terminal's codes, so those stay in the records.
+    pub keeps_colours: bool,
+}
+
+/// What is the same for every block.
+struct Shared {
+    declarations: Arc<Declarations>,
+    field_uses: Vec<FieldUse>,
+    keeps_colours: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -95,8 +121,27 @@ pub enum SettingsError {
 }
 
 impl DecodePlan {
+    /// The plan of the plain `input` block, which has those of the named ones.
     pub fn new(program: Arc<Program>, options: DecodeOptions) -> Result<DecodePlan, SettingsError> {
-        let settings = &program.input;
+        let shared = Shared {
+            declarations: Arc::new(Declarations::new(&program, program.optimisations)),
+            field_uses: field_uses(&program),
+            keeps_colours: program.sources.files().any(|(_, text)| colours::is_expected_by(text)),
+        };
+        let mut plan = DecodePlan::of_block(&program, 0, &program.input, &options, &shared)?;
+        for (block, named) in (1..).zip(&program.named_inputs) {
+            plan.named.push(Arc::new(DecodePlan::of_block(&program, block, &named.settings, &options, &shared)?));
+        }
+        Ok(plan)
+    }
+
+    fn of_block(
+        program: &Arc<Program>,
+        block: usize,
+        settings: &InputSettings,
+        options: &DecodeOptions,
+        shared: &Shared,
+    ) -> Result<DecodePlan, SettingsError> {
         let schema = &program.schema;
         let mut paths = Vec::new();
         let mut slots: HashMap<Path, Slot> = HashMap::default();
@@ -108,10 +153,12 @@ impl DecodePlan {
         };
         let type_path = Path::name("type");
         let type_slot = slot_of(settings.type_field.as_ref().unwrap_or(&type_path));
-        let time_slots = match &settings.time_field {
-            Some(path) => vec![slot_of(path)],
-            None => TIME_FIELDS.map(|name| slot_of(&Path::name(name))).into(),
+        let (time_slots, time_part_slots) = match settings.time_fields.as_deref() {
+            Some([first, others @ ..]) => (vec![slot_of(first)], others.iter().map(&mut slot_of).collect()),
+            Some([]) | None => (TIME_FIELDS.map(|name| slot_of(&Path::name(name))).into(), Vec::new()),
         };
+        let date_slot = settings.time_fields.is_none().then(|| slot_of(&Path::name("date")));
+        let unpack_slot = settings.unpack.as_ref().map(&mut slot_of);
         let began_slot = slot_of(settings.began_field.as_ref().unwrap_or(&Path::name("began")));
         let source_slot = (!options.wait_for.is_empty()).then(|| slot_of(&options.source_field));
         let cell_slots = schema.paths().iter().map(|path| if *path == type_path { type_slot } else { slot_of(path) });
@@ -128,7 +175,22 @@ impl DecodePlan {
             (None, Some(zone)) => Some(Zone::new(Some(zone.clone()))),
             _ => None,
         };
+        let mut uses = vec![FieldUse::default(); paths.len()];
+        for (slot, field_use) in cell_slots.iter().zip(&shared.field_uses) {
+            uses[*slot] = *field_use;
+        }
+        let mut regexes = settings.line.iter().chain(&settings.starts);
         Ok(DecodePlan {
+            settings: settings.clone(),
+            block,
+            named: Vec::new(),
+            slots_by_name: SlotsByName::new(&paths),
+            identifier_slots: (0..paths.len()).filter(|slot| uses[*slot].as_identifier).collect(),
+            uses,
+            time_part_slots,
+            date_slot,
+            unpack_slot,
+            keeps_colours: shared.keeps_colours || regexes.any(|regex| colours::is_expected_by(&regex.hir.to_string())),
             local_zone,
             is_derived,
             paths,
@@ -144,10 +206,42 @@ impl DecodePlan {
             cell_slots,
             time_format: settings.time_format.as_deref().map_or(Ok(TimeFormat::Any), TimeFormat::new)?,
             zone: Zone::new(settings.timezone.clone()),
-            declarations: Declarations::new(&program, program.optimisations),
-            options,
-            program,
+            declarations: Arc::clone(&shared.declarations),
+            options: options.clone(),
+            program: Arc::clone(program),
         })
+    }
+
+    /// The plan of the first named block that fits the input's name or its last part, or else that of the log of which
+    /// it is a rotation. If none does, it is this one.
+    pub fn for_input(self: &Arc<Self>, name: &str) -> &Arc<DecodePlan> {
+        let block_for = |name: &str| {
+            self.program.named_inputs.iter().zip(&self.named).find(|(named, _)| is_input_named(name, &named.glob))
+        };
+        if self.named.is_empty() || name.is_empty() {
+            return self;
+        }
+        block_for(name).or_else(|| block_for(&Rotation::of(name).log)).map_or(self, |(_, plan)| plan)
+    }
+
+    /// Empty if the options do not list it.
+    pub fn input_name(&self, input: u32) -> &str {
+        self.options.input_names.get(input as usize).map_or("", |name| name)
+    }
+
+    /// The plan that has this [`DecodePlan::block`].
+    pub fn of_same_program(&self, block: usize) -> &DecodePlan {
+        block.checked_sub(1).and_then(|index| self.named.get(index)).map_or(self, |named| named)
+    }
+
+    /// Where a format puts the time that it finds by itself. `None` if the settings name another field.
+    pub fn own_time_slot(&self) -> Option<Slot> {
+        self.settings.time_fields.is_none().then_some(self.time_slots[0])
+    }
+
+    /// Whether anything needs a record's text or all its fields.
+    pub fn keeps_whole_records(&self) -> bool {
+        self.whole_cell.is_some() || self.record_cell.is_some()
     }
 
     /// For a sample, which is read as `run` reads a file.

@@ -22,8 +22,6 @@ pub enum Warning {
     RepeatedHour,
     Future,
     LoneJump,
-    DayCount,
-    ThousandsPoint,
     UnsuitedValue,
     RepeatsUnknown,
     ColumnTwice,
@@ -42,6 +40,8 @@ pub enum Reason {
     OverLimit,
     /// Its publisher may not send its type.
     NotPermitted,
+    /// It can be read in two ways, as others of its input surely can. A file stops at it.
+    Ambiguous,
     Other,
 }
 

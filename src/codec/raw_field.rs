@@ -4,9 +4,13 @@ use std::ops::Deref;
 
 use compact_str::{CompactString, ToCompactString};
 
+use super::colours;
+use super::escapes::Escapes;
 use super::formats::json::scan::unescape;
+use super::number_marks::without_marks;
 use super::simd::small_integer;
-use crate::event::{Cell, TextRange, Value};
+use crate::compile::settings::DecimalMark;
+use crate::event::{Cell, Nanos, TextRange, Value, json};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RawField<'t> {
@@ -26,14 +30,14 @@ pub enum RawField<'t> {
     Tabular(&'t str),
     /// A table's cell in which each quote is doubled.
     Doubled(&'t str),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum DecimalMark {
-    Point,
-    /// As between semicolons, where a comma is likely and a point is possible.
-    Either,
-    Comma,
+    /// A table's cell that is a number with this decimal mark, and perhaps marks between its thousands.
+    Marked(&'t str, DecimalMark),
+    /// Text with a format's own escapes.
+    Backslashed(&'t str, Escapes),
+    /// A JSON list of the bytes of a text.
+    Bytes(&'t str),
+    /// A time that its format has read.
+    Time(Nanos),
 }
 
 /// Text that needs no allocation if it is a number's.
@@ -76,11 +80,38 @@ impl<'t> RawField<'t> {
     #[inline(always)]
     pub fn text(&self) -> Option<Spelling<'t>> {
         match *self {
-            RawField::Text(text) | RawField::Number(text) | RawField::Group(text) | RawField::Tabular(text) => {
-                Some(Spelling::Written(text))
+            RawField::Text(text)
+            | RawField::Number(text)
+            | RawField::Group(text)
+            | RawField::Tabular(text)
+            | RawField::Marked(text, _) => Some(Spelling::Written(text)),
+            RawField::Missing | RawField::Bool(_) | RawField::Json(_) | RawField::Time(_) => None,
+            RawField::Int(_)
+            | RawField::Escaped(_)
+            | RawField::Doubled(_)
+            | RawField::Backslashed(..)
+            | RawField::Bytes(_) => Some(Spelling::Made(self.spell())),
+        }
+    }
+
+    /// For a field whose values rules tell apart. A cell or a group such as `3.10` becomes text, since as a number it
+    /// would be the same key as `3.1`.
+    #[inline(always)]
+    pub fn keeping_digits(self) -> RawField<'t> {
+        match self {
+            RawField::Group(text) | RawField::Tabular(text) if loses_digits_as_number(text) => RawField::Text(text),
+            other => other,
+        }
+    }
+
+    /// Appends it as a JSON value.
+    pub fn write_json(&self, out: &mut String) {
+        match *self {
+            RawField::Text(text) => json::write_text(text, out),
+            _ => {
+                let mut arena = String::new();
+                json::write(&self.store(&mut arena).value(&arena), out);
             }
-            RawField::Missing | RawField::Bool(_) | RawField::Json(_) => None,
-            RawField::Int(_) | RawField::Escaped(_) | RawField::Doubled(_) => Some(Spelling::Made(self.spell())),
         }
     }
 
@@ -89,23 +120,23 @@ impl<'t> RawField<'t> {
             return integer.to_compact_string();
         }
         let mut arena = String::new();
-        self.store(DecimalMark::Point, &mut arena);
+        self.store(&mut arena);
         arena.into()
     }
 
     /// As [`RawField::store`], with the commonest cells written straight to their place.
     #[inline(always)]
-    pub fn store_in(&self, cell: &mut Cell, mark: DecimalMark, arena: &mut String) {
+    pub fn store_in(&self, cell: &mut Cell, arena: &mut String) {
         match *self {
             RawField::Missing => {}
             RawField::Int(integer) => *cell = Cell::Int(integer),
             RawField::Text(text) => *cell = Cell::Text(TextRange::store(text, arena)),
-            _ => *cell = self.store(mark, arena),
+            _ => *cell = self.store(arena),
         }
     }
 
     #[inline(never)]
-    pub fn store(&self, mark: DecimalMark, arena: &mut String) -> Cell {
+    pub fn store(&self, arena: &mut String) -> Cell {
         let start = arena.len() as u32;
         let value = match *self {
             RawField::Number(text) | RawField::Group(text) | RawField::Tabular(text)
@@ -115,7 +146,8 @@ impl<'t> RawField<'t> {
             }
             RawField::Group("true") | RawField::Tabular("true" | "TRUE" | "True") => Value::Bool(true),
             RawField::Group("false") | RawField::Tabular("false" | "FALSE" | "False") => Value::Bool(false),
-            RawField::Tabular(text) if let Some(plain) = with_decimal_point(text, mark) => {
+            RawField::Marked(text, mark) => {
+                let plain = without_marks(text, mark).unwrap_or_default();
                 return Cell::store(&Value::from_digits(&plain), arena);
             }
             RawField::Number(text) => Value::from_digits(text),
@@ -132,6 +164,15 @@ impl<'t> RawField<'t> {
                 arena.extend(text.split_inclusive('"').step_by(2));
                 return Cell::Text(TextRange { start, end: arena.len() as u32 });
             }
+            RawField::Backslashed(text, escapes) => {
+                escapes.unescape(text, arena);
+                return Cell::Text(TextRange { start, end: arena.len() as u32 });
+            }
+            RawField::Bytes(list) => {
+                let bytes: Vec<u8> = serde_json::from_str(list).unwrap_or_default();
+                Value::Text(colours::without_codes(&String::from_utf8_lossy(&bytes)).into())
+            }
+            RawField::Time(time) => Value::Time(time),
             RawField::Json(text) => Value::Json(text.into()),
             RawField::Missing => Value::Missing,
             RawField::Bool(truth) => Value::Bool(truth),
@@ -145,7 +186,12 @@ fn all_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn is_plain_number(text: &str) -> bool {
+fn loses_digits_as_number(text: &str) -> bool {
+    const LONGEST_EXACT: usize = 16;
+    (text.ends_with('0') || text.len() > LONGEST_EXACT) && is_plain_number(text) && text.contains('.')
+}
+
+pub fn is_plain_number(text: &str) -> bool {
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (whole, rest) = unsigned.split_at(unsigned.bytes().take_while(u8::is_ascii_digit).count());
     let padded = whole.len() > 1 && whole.starts_with('0');
@@ -160,29 +206,4 @@ fn is_scientific(text: &str) -> bool {
             let is_marked = unsigned.is_some() || mantissa.contains('.');
             is_marked && is_plain_number(mantissa) && exponent.len() < 5 && all_digits(unsigned.unwrap_or(exponent))
         })
-}
-
-/// `12,5`, `1.234,5` and `1 234` as JSON spells them.
-fn with_decimal_point(text: &str, mark: DecimalMark) -> Option<CompactString> {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
-    if mark == DecimalMark::Point || !unsigned.starts_with(|first: char| first.is_ascii_digit()) {
-        return None;
-    }
-    let (whole, fraction) = unsigned.split_once(',').map_or((unsigned, None), |(whole, rest)| (whole, Some(rest)));
-    // With no comma, points may as well be those of an address or a version.
-    let is_amount = fraction.is_some() || (mark == DecimalMark::Comma && whole.matches('.').count() < 3);
-    let mut groups = whole.split(|c| matches!(c, '\u{a0}' | '\u{202f}') || (is_amount && matches!(c, '.' | ' ')));
-    let first = groups.next()?;
-    let mut plain = CompactString::from(&text[..text.len() - unsigned.len() + first.len()]);
-    for group in groups {
-        if group.len() != 3 || first.len() > 3 {
-            return None;
-        }
-        plain += group;
-    }
-    if let Some(fraction) = fraction {
-        plain.push('.');
-        plain += fraction;
-    }
-    is_plain_number(&plain).then_some(plain)
 }

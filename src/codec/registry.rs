@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::batch::LayoutId;
+use super::file_names::extension_of;
 use super::format::{InputFormat, Layout};
-use super::formats::{csv, json, lines, syslog};
+use super::formats::{cef, csv, journal, json, lines, logfmt, otlp, syslog, w3c, zeek};
 use super::plan::DecodePlan;
 use crate::compile::settings::Format;
 
@@ -16,20 +17,18 @@ pub fn implementation(format: Format) -> &'static dyn InputFormat {
         Format::Tsv => &csv::TSV,
         Format::Syslog => &syslog::SyslogFormat,
         Format::Lines => &lines::LinesFormat,
+        Format::Logfmt => &logfmt::LogfmtFormat,
+        Format::Cef => &cef::CefFormat,
+        Format::Zeek => &zeek::ZEEK,
+        Format::W3c => &w3c::W3C,
+        Format::Journal => &journal::JournalFormat,
+        Format::Otlp => &otlp::OtlpFormat,
     }
 }
 
 /// The first format that passes `test`.
 pub fn find(test: impl Fn(&dyn InputFormat) -> bool) -> Option<Format> {
     Format::NAMED.iter().map(|(_, format)| *format).find(|format| test(implementation(*format)))
-}
-
-/// In lower case, and without what rotation adds: `auth.log.2.gz` and `auth.log-20240325` both have `log`.
-pub fn extension_of(path: &str) -> Option<String> {
-    let name = path.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
-    let unzipped = name.strip_suffix(".gz").unwrap_or(&name);
-    let unrotated = unzipped.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-');
-    unrotated.rsplit_once('.').map(|(_, extension)| extension.to_owned())
 }
 
 pub fn format_of_file_name(path: &str) -> Option<Format> {
@@ -42,9 +41,14 @@ pub fn format_of_media_type(media_type: &str) -> Option<Format> {
     find(|format| format.media_types().contains(&media_type))
 }
 
+/// The format of a log that has this line, if the line shows it.
+pub fn format_of_line(line: &str) -> Option<Format> {
+    find(|format| format.recognises(line))
+}
+
 /// Whether its records cannot be read without the start of their input.
 pub fn has_header(format: Format) -> bool {
-    implementation(format).line_layout().is_none()
+    implementation(format).has_header()
 }
 
 /// `None` if its header cannot be read.

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use super::batch::{Batch, Role, Row, TimeEnd, UnresolvedTime};
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Role, Row};
 use super::columns::{Columns, Fields};
-use super::formats::json::lookup;
 use super::plan::DecodePlan;
-use super::problem::{Problem, ProblemKind, Reason, Warning, excerpt};
-use super::raw_field::{DecimalMark, RawField};
+use super::problem::{Problem, ProblemKind, Reason, Warning};
+use super::raw_field::RawField;
+use super::suggest;
 use super::type_lookup::{FoundType, TypeLookup};
-use crate::event::time::{BadTime, Reading, SECOND, TimeFormat};
+use super::unpack::Unpacker;
 use crate::event::{Cell, Nanos, TextRange, TypeId};
 use crate::help::{Help, Setting, format_size, help};
 
@@ -23,7 +25,10 @@ pub struct RowBuilder<'b> {
     pub max_text: usize,
     /// Where the current record starts.
     pub line: u64,
-    pub decimal_mark: DecimalMark,
+    /// Present if the settings have `unpack`.
+    pub unpacker: Option<&'b mut Unpacker>,
+    /// See [`super::Layout::back_reference`].
+    pub earlier: &'b [u8],
     /// Stamps with no zone are in the plan's `local_zone`.
     pub has_local_stamps: bool,
 }
@@ -40,6 +45,10 @@ pub fn split_lines(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn count_lines(text: &str, range: Range<usize>) -> u64 {
+    memchr::memchr_iter(b'\n', &text.as_bytes()[range]).count() as u64
+}
+
 /// The span of a record that was too long may end inside a character.
 pub fn slice<'t>(text: &'t str, span: &Range<usize>) -> &'t str {
     &text[text.floor_char_boundary(span.start)..text.floor_char_boundary(span.end)]
@@ -49,6 +58,12 @@ impl RowBuilder<'_> {
     /// Working space for [`RowBuilder::add`]: one field for each of the plan's paths.
     pub fn empty_fields<'t>(&self) -> Vec<RawField<'t>> {
         vec![RawField::Missing; self.plan.paths.len()]
+    }
+
+    /// The same for one record, whose fields may borrow from what does not outlive it.
+    #[inline(always)]
+    pub fn few_empty_fields<'t>(&self) -> SmallVec<[RawField<'t>; 16]> {
+        SmallVec::from_elem(RawField::Missing, self.plan.paths.len())
     }
 
     /// Says that the input has these fields, so that a warning can suggest one for a misspelt name.
@@ -64,24 +79,45 @@ impl RowBuilder<'_> {
     ) {
         for record in records {
             self.line += 1;
-            let record = record.strip_suffix('\r').unwrap_or(record);
+            // A crash, or truncation under a writer, leaves zeros before a line.
+            let record = record.strip_suffix('\r').unwrap_or(record).trim_start_matches('\0');
             if !record.trim_ascii_start().is_empty() && self.within_limit(record) {
                 visit(record, self);
             }
         }
     }
 
+    /// The same for the records of a log, which are its `spans` if it has any, and otherwise its lines.
+    pub fn each_log_record<'t>(
+        &mut self,
+        text: &'t str,
+        spans: &[Range<usize>],
+        mut visit: impl FnMut(&'t str, &mut Self),
+    ) {
+        if spans.is_empty() {
+            return self.each_record(split_lines(text), visit);
+        }
+        let mut counted = 0;
+        for span in spans.iter().filter(|span| !span.is_empty()) {
+            self.line += count_lines(text, counted..span.start);
+            let record = slice(text, span).trim_end_matches(['\n', '\r', '\0']);
+            self.each_record(std::iter::once(record), &mut visit);
+            self.line += count_lines(text, span.clone()).saturating_sub(1);
+            counted = span.end;
+        }
+        self.line += count_lines(text, counted..text.len());
+    }
+
     /// Visits each span of `text`, with `line` on its first line.
     pub fn each_span<'t>(&mut self, text: &'t str, spans: &[Range<usize>], mut visit: impl FnMut(&'t str, &mut Self)) {
-        let lines_in = |range: Range<usize>| memchr::memchr_iter(b'\n', &text.as_bytes()[range]).count() as u64;
         let mut counted = 0;
         self.line += 1;
         for span in spans {
-            self.line += lines_in(counted..span.start);
+            self.line += count_lines(text, counted..span.start);
             counted = span.start;
             visit(slice(text, span), self);
         }
-        self.line += lines_in(counted..text.len());
+        self.line += count_lines(text, counted..text.len());
         self.line -= 1;
     }
 
@@ -95,8 +131,13 @@ impl RowBuilder<'_> {
         self.reject_for(Reason::OverLimit, record, cause.into(), help.into());
     }
 
+    #[cold]
+    pub fn reject_ambiguous(&mut self, record: &str, cause: impl Into<String>, help: impl Into<Help>) {
+        self.reject_for(Reason::Ambiguous, record, cause.into(), help.into());
+    }
+
     fn reject_for(&mut self, reason: Reason, record: &str, cause: String, mut help: Help) {
-        if record.contains("\x1b[") {
+        if self.batch.from_json && record.contains("\x1b[") {
             help = "it has a terminal's colour codes: turn them off where the log is written".into();
         }
         let problem = Problem::new(self.line, ProblemKind::Rejected, cause, help);
@@ -127,12 +168,18 @@ impl RowBuilder<'_> {
         let limit = self.plan.options.max_record;
         let cause = format!("the record is longer than the limit of {}", format_size(limit));
         let start = &record[..record.floor_char_boundary(limit.min(1024))];
-        self.reject_over_limit(start, cause, help!("raise it with ", Setting::MaxRecord));
+        let help = suggest::for_envelope(record, self.plan);
+        self.reject_over_limit(start, cause, help.unwrap_or_else(|| help!("raise it with ", Setting::MaxRecord)));
     }
 
     /// Adds a row, or rejects the record, and says which. `found` has one entry for each of the plan's paths.
     #[inline(always)]
     pub fn add(&mut self, found: &[RawField<'_>], record: &str) -> bool {
+        if self.unpacker.is_some() { self.add_unpacked(found, record) } else { self.add_as_found(found, record) }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_as_found(&mut self, found: &[RawField<'_>], record: &str) -> bool {
         let plan = self.plan;
         let kind = match found[plan.type_slot] {
             RawField::Text(name) | RawField::Tabular(name) if !name.is_empty() => {
@@ -142,37 +189,20 @@ impl RowBuilder<'_> {
             _ => self.uncommon_type(&found[plan.type_slot]),
         };
         let FoundType::Allowed(kind, role) = kind else { return self.reject_reserved_type(record) };
-        let is_instant = found[plan.began_slot].is_missing();
-        // The two commonest spellings of a time are read here, and any other in `interval`.
-        let common_time = match *self.time_field(found) {
-            RawField::Int(count @ 100_000_000..) if is_instant => plan.time_format.count(count),
-            RawField::Text(text) | RawField::Tabular(text) if is_instant && !self.has_local_stamps => {
-                plan.time_format.rfc3339(text, &plan.zone)
-            }
-            _ => None,
-        };
-        let Some((began, time)) = common_time.map(|time| (time, time)).or_else(|| self.interval(found, record)) else {
-            return false;
-        };
+        let common_time = self.common_time(found).map(|time| (time, time));
+        let Some((began, time)) = common_time.or_else(|| self.interval(found, record)) else { return false };
         let source = plan.source_slot.and_then(|slot| plan.sources.get(&*found[slot].text()?));
         let source = source.copied().unwrap_or(0);
         let stamped = self.arrival == Some(time);
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });
         for slot in &plan.cell_slots {
-            found[*slot].store_in(cells.push_mut(Cell::Missing), self.decimal_mark, text);
+            found[*slot].store_in(cells.push_mut(Cell::Missing), text);
         }
         if plan.record_cell.is_some() {
             cells.push(Cell::Text(TextRange::store(record, text)));
         }
         true
-    }
-
-    /// The first of the fields that may hold the time that the record has.
-    #[inline(always)]
-    fn time_field<'f, 't>(&self, found: &'f [RawField<'t>]) -> &'f RawField<'t> {
-        let mut fields = self.plan.time_slots.iter().map(|slot| &found[*slot]);
-        fields.find(|field| !field.is_missing()).unwrap_or(&RawField::Missing)
     }
 
     #[inline(never)]
@@ -192,32 +222,71 @@ impl RowBuilder<'_> {
         found: &mut [RawField<'t>],
         record: &str,
     ) -> bool {
-        if self.plan.whole_cell.is_some() && self.batch.text.len() > self.max_text {
-            let cause = "with their columns' names, the rows up to here take too much memory";
-            self.reject_over_limit(record, cause, "shorten the names in the header");
+        columns.fill(row, found);
+        self.add_filled(columns, row, found, record)
+    }
+
+    /// The rest of [`RowBuilder::add_columns`], once `found` is filled.
+    #[inline(always)]
+    pub fn add_filled<'t>(
+        &mut self,
+        columns: &Columns,
+        row: &impl Fields<'t>,
+        found: &mut [RawField<'t>],
+        record: &str,
+    ) -> bool {
+        if self.plan.whole_cell.is_some() && !self.has_room(record) {
             return false;
         }
-        for &(position, slot) in &columns.wanted {
-            found[slot] = row.field(position);
-        }
-        let added = self.add(found, record);
+        let added = self.add_spelled(found, record);
         if added && self.plan.whole_cell.is_some() {
-            self.set_whole(&columns.to_json(row, self.decimal_mark));
+            self.set_whole(&columns.to_json(row));
         }
         added
+    }
+
+    /// As [`RowBuilder::add`], for fields whose spelling gives their types.
+    #[inline(always)]
+    pub fn add_spelled(&mut self, found: &mut [RawField<'_>], record: &str) -> bool {
+        for &slot in &self.plan.identifier_slots {
+            found[slot] = found[slot].keeping_digits();
+        }
+        self.add(found, record)
+    }
+
+    /// Rejects a record that repeats what its input says once, if too much of that has been repeated.
+    pub fn has_room(&mut self, record: &str) -> bool {
+        let has_room = self.batch.text.len() <= self.max_text;
+        if !has_room {
+            let cause = "with their columns' names, the rows up to here take too much memory";
+            self.reject_over_limit(record, cause, "shorten the names in the header");
+        }
+        has_room
     }
 
     /// Gives the last row its whole event, if a rule wants that.
     #[inline(always)]
     pub fn set_whole(&mut self, object: &str) {
-        if let Some(cell) = self.plan.whole_cell {
-            self.set_cell(cell, RawField::Json(object));
-        }
+        let Some(cell) = self.plan.whole_cell else { return };
+        let joined = self.unpacker.as_ref().and_then(|unpacker| unpacker.join_last(object));
+        let at = self.batch.cells.len() - self.batch.width + cell;
+        self.batch.cells[at] = Cell::Json(TextRange::store(joined.as_deref().unwrap_or(object), &mut self.batch.text));
     }
 
-    pub fn set_cell(&mut self, cell: usize, raw: RawField<'_>) {
-        let at = self.batch.cells.len() - self.batch.width + cell;
-        self.batch.cells[at] = raw.store(DecimalMark::Point, &mut self.batch.text);
+    /// Puts `prefix` before the text that is kept of each record from `first_row` on, while there is room.
+    pub fn prefix_saved_records(&mut self, first_row: usize, prefix: &str) {
+        let Some(record_cell) = self.plan.record_cell else { return };
+        let Batch { cells, text, width, .. } = &mut *self.batch;
+        for cell in cells.iter_mut().skip(first_row * *width + record_cell).step_by(*width) {
+            let Cell::Text(record) = *cell else { continue };
+            let start = text.len() as u32;
+            // With no text, a record that is read again keeps the cells that it had.
+            if text.len() < self.max_text / 16 {
+                text.push_str(prefix);
+                text.extend_from_within(record.start as usize..record.end as usize);
+            }
+            *cell = Cell::Text(TextRange { start, end: text.len() as u32 });
+        }
     }
 
     #[cold]
@@ -225,127 +294,5 @@ impl RowBuilder<'_> {
         let cause = "types that begin with `sys.` are Cantab's own";
         self.reject(record, cause, "rename the type; only `sys.Heartbeat` may be sent");
         false
-    }
-
-    /// When the record began and ended, or `None` if it is rejected. An unresolved time is zero for now.
-    #[inline(never)]
-    fn interval(&mut self, found: &[RawField<'_>], record: &str) -> Option<(Nanos, Nanos)> {
-        let unresolved_before = self.batch.unresolved.len();
-        let began_field = found[self.plan.began_slot];
-        let end = if began_field.is_missing() { TimeEnd::Both } else { TimeEnd::Time };
-        let time = match (*self.time_field(found), self.arrival) {
-            (RawField::Missing, Some(arrival)) => arrival,
-            (RawField::Missing, None) => {
-                self.reject_missing_time(record);
-                return None;
-            }
-            (time_field, _) => self.instant(time_field, end, record)?,
-        };
-        if began_field.is_missing() {
-            return Some((time, time));
-        }
-        let Some(began) = self.instant(began_field, TimeEnd::Began, record) else {
-            self.batch.unresolved.truncate(unresolved_before);
-            return None;
-        };
-        if began > time && self.batch.unresolved.len() == unresolved_before {
-            let Problem { cause, help, .. } = began_after_time(self.line);
-            self.reject(record, cause, help);
-            return None;
-        }
-        Some((began, time))
-    }
-
-    #[inline(always)]
-    fn instant(&mut self, raw: RawField<'_>, end: TimeEnd, record: &str) -> Option<Nanos> {
-        let plan = self.plan;
-        let text = raw.text();
-        let reading = text.as_ref().map_or(Err(BadTime::Unreadable), |text| plan.time_format.read(text, &plan.zone));
-        let instant = reading.and_then(|reading| match reading {
-            Reading::Instant(time) => {
-                if let (Some(text), TimeFormat::Any, false) = (&text, &plan.time_format, self.batch.from_json) {
-                    self.check_for_day_count(text, time);
-                }
-                Ok(time)
-            }
-            Reading::Stamp(stamp) => {
-                let is_local = self.has_local_stamps && stamp.offset.is_none();
-                if let Some(year) = stamp.year
-                    && !stamp.unordered
-                    && !is_local
-                    && let [earlier, later] = plan.zone.instants(&stamp, year)?
-                    && earlier == later
-                {
-                    return Ok(earlier);
-                }
-                self.batch.unresolved.push(UnresolvedTime { row: self.batch.rows.len() as u32, end, stamp, is_local });
-                Ok(0)
-            }
-        });
-        instant.map_err(|bad| self.reject_time(bad, text.as_deref(), end, record)).ok()
-    }
-
-    /// Spreadsheets count days from 1900, and `20240325` is a date to a person, but both read as seconds.
-    fn check_for_day_count(&mut self, text: &str, time: Nanos) {
-        let seconds = time / SECOND;
-        let is_first = self.batch.rows.is_empty() && self.batch.problems.is_empty();
-        if is_first && matches!(seconds, 36_526..=55_000 | 19_700_101..=21_001_231) {
-            let cause = format!("the time {} is read as seconds since 1970, but it looks like a date", excerpt(text));
-            let help = help!(
-                "save a spreadsheet's dates as text, or say what it is with ",
-                Setting::TimeFormat,
-                " (`s`, `%Y%m%d`)"
-            );
-            self.warn(Warning::DayCount, cause, help);
-        }
-    }
-
-    #[cold]
-    fn reject_time(&mut self, bad: BadTime, text: Option<&str>, end: TimeEnd, record: &str) {
-        let name = if end == TimeEnd::Began { "start" } else { "time" };
-        let (what, help) = explain_bad_time(bad, self.plan);
-        match text {
-            Some(text) => self.reject(record, format!("its {name} {} {what}", excerpt(text)), help),
-            None => self.reject(record, format!("its {name} is neither text nor a number"), "name another field"),
-        }
-    }
-
-    #[cold]
-    fn reject_missing_time(&mut self, record: &str) {
-        let is_likely = |key: &str| ["time", "date", "created"].iter().any(|word| key.to_lowercase().contains(word));
-        let likely = lookup::members(record).filter(|(_, value)| *value != "null").find(|(key, _)| is_likely(key));
-        let help = match likely {
-            Some((key, _)) => help!("if ", excerpt(&key), " is the time, say so with ", Setting::TimeField),
-            None if self.batch.from_json => help!("name the field that holds it with ", Setting::TimeField),
-            None => help!("give it one, or name the column or group that holds it with ", Setting::TimeField),
-        };
-        self.reject(record, format!("it has no time in {}", self.plan.time_names()), help);
-    }
-}
-
-pub fn began_after_time(line: u64) -> Problem {
-    let help = help!("check ", Setting::BeganField, " and ", Setting::TimeField);
-    Problem::new(line, ProblemKind::Rejected, "it began after its time", help)
-}
-
-/// What is wrong with a time, and the remedy.
-pub fn explain_bad_time(bad: BadTime, plan: &DecodePlan) -> (String, Help) {
-    match (bad, &plan.program.input.time_format) {
-        (BadTime::Unreadable, Some(format)) => {
-            (format!("does not fit the time format `{format}`"), help!("check ", Setting::TimeFormat))
-        }
-        (BadTime::Unreadable, None) => {
-            ("cannot be read".into(), help!("describe it with ", Setting::TimeFormat, ", such as '%d/%m/%y %H:%M'"))
-        }
-        (BadTime::NoSuchDate, _) => {
-            ("is not on the calendar".into(), help!("check ", Setting::TimeFormat, " and ", Setting::Year))
-        }
-        (BadTime::OutOfRange, _) => (
-            "is outside the years 1678 to 2261".into(),
-            help!("name its unit with ", Setting::TimeFormat, " s, ms, us or ns"),
-        ),
-        (BadTime::UnknownZone, _) => {
-            ("names a zone that is unknown or has several meanings".into(), help!("name it with ", Setting::Timezone))
-        }
     }
 }

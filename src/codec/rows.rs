@@ -6,11 +6,12 @@ use std::sync::Arc;
 use encoding_rs::UTF_8;
 
 use super::formats::json::lookup;
-use super::raw_field::{DecimalMark, RawField};
+use super::raw_field::RawField;
 use super::{
     Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint, Framer, Problem, ProblemKind, Unreadable, Warning,
     encoding, restore_layout,
 };
+use crate::compile::field_uses::FieldUse;
 use crate::compile::settings::{Format, InputSettings};
 use crate::compile::{CompileOptions, Program};
 use crate::event::{Path, Value};
@@ -27,13 +28,22 @@ pub trait RowSink {
     fn row(&mut self, line: u64, cells: &[(usize, Value<'_>)]) -> Result<(), Unreadable>;
 }
 
+/// How a table's file is read.
+pub struct RowOptions<'a> {
+    pub max_record: usize,
+    /// Only those that say how a table is saved apply.
+    pub settings: &'a InputSettings,
+    /// Its keys, which keep their digits.
+    pub keys: &'a [Path],
+}
+
 /// `known` are the fields that rules read, and a header's names are spelled as those. The first of them is in every
 /// record, and shows which line is the header. Gives the warnings.
 pub fn read_rows(
     bytes: &[u8],
     format: Format,
     known: &[Path],
-    options: &DecodeOptions,
+    options: &RowOptions<'_>,
     sink: &mut impl RowSink,
 ) -> Result<Vec<Problem>, Unreadable> {
     let has_header = super::has_header(format);
@@ -65,19 +75,23 @@ pub fn read_rows(
 }
 
 /// Each of `fields` has a cell. With `header_column` it serves only to find the header.
-fn plan(fields: &[Path], header_column: Option<&Path>, options: &DecodeOptions) -> Arc<DecodePlan> {
+fn plan(fields: &[Path], header_column: Option<&Path>, options: &RowOptions<'_>) -> Arc<DecodePlan> {
     let none = Some(Path::name("\0"));
     let input = InputSettings {
-        time_field: header_column.cloned().or(none.clone()),
+        time_fields: header_column.cloned().or(none.clone()).map(|path| vec![path]),
+        encoding: options.settings.encoding,
+        decimal: options.settings.decimal,
         type_field: none.clone(),
         began_field: none,
         ..InputSettings::default()
     };
     let program = Program::new(Sources::default(), &CompileOptions { input, ..CompileOptions::default() });
-    let DecodeOptions { max_record, encoding, decimal_comma, .. } = *options;
-    let options = DecodeOptions { max_record, encoding, decimal_comma, ..DecodeOptions::default() };
-    let mut plan = DecodePlan::new(Arc::new(program.expect("it has no rules")), options).expect("it has no settings");
+    let limits = DecodeOptions { max_record: options.max_record, ..DecodeOptions::default() };
+    let mut plan = DecodePlan::new(Arc::new(program.expect("it has no rules")), limits).expect("it has no settings");
     for field in fields {
+        let as_identifier = options.keys.iter().any(|key| key.to_string() == field.to_string());
+        plan.identifier_slots.extend(as_identifier.then_some(plan.paths.len()));
+        plan.uses.push(FieldUse { as_identifier, as_number: false });
         plan.cell_slots.push(plan.paths.len());
         plan.paths.push(field.clone());
     }
@@ -96,7 +110,7 @@ struct RowReader {
 }
 
 impl RowReader {
-    fn read(&mut self, chunk: &mut Chunk, options: &DecodeOptions, sink: &mut impl RowSink) -> Result<(), Unreadable> {
+    fn read(&mut self, chunk: &mut Chunk, options: &RowOptions<'_>, sink: &mut impl RowSink) -> Result<(), Unreadable> {
         let Some(layout) = chunk.layout.clone() else { return Ok(()) };
         let decoder = self.decoder.get_or_insert_with(|| {
             let mut fields = Vec::from_iter(layout.is_json().then(Path::default));
@@ -167,11 +181,11 @@ pub fn add_members<'t>(object: &'t str, sink: &mut impl RowSink, cells: &mut Vec
 pub fn read_list(
     bytes: &[u8],
     field: &Path,
-    options: &DecodeOptions,
+    options: &RowOptions<'_>,
     sink: &mut impl RowSink,
 ) -> Result<(), Unreadable> {
-    encoding::check_is_text(bytes).or_else(|unreadable| options.encoding.map(|_| ()).ok_or(unreadable))?;
-    let (text, _, is_damaged) = options.encoding.unwrap_or(UTF_8).decode(bytes);
+    encoding::check_is_text(bytes).or_else(|unreadable| options.settings.encoding.map(|_| ()).ok_or(unreadable))?;
+    let (text, _, is_damaged) = options.settings.encoding.unwrap_or(UTF_8).decode(bytes);
     let column = sink.column(&field.to_string());
     let mut arena = String::new();
     let line_end = if text.contains('\n') { '\n' } else { '\r' };
@@ -186,7 +200,7 @@ pub fn read_list(
         }
         if !value.is_empty() {
             arena.clear();
-            let cell = RawField::Tabular(value).store(DecimalMark::Point, &mut arena);
+            let cell = RawField::Tabular(value).keeping_digits().store(&mut arena);
             sink.row(line, &[(column, cell.value(&arena))])?;
         }
     }

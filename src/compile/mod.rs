@@ -4,6 +4,7 @@ pub mod automaton;
 pub mod check;
 mod dispatch;
 pub mod expr;
+pub mod field_uses;
 mod fingerprint;
 mod ids;
 pub mod index;

@@ -10,7 +10,7 @@ use super::expr::{Expr, RegexMemory};
 use super::ids::RuleId;
 use super::rule::{Declaration, Rule, RuleSet};
 use super::rule_program::{RuleProgram, compile_rules};
-use super::settings::InputSettings;
+use super::settings::{InputSettings, NamedInput};
 use super::table::{OtherTables, TableFile, TableShape};
 use super::versions::{EarlierRules, add_earlier};
 use crate::event::{FieldId, Path, Schema, TypeId};
@@ -51,6 +51,7 @@ pub struct Program {
     pub rule_programs: Vec<RuleProgram>,
     pub declarations: Vec<Declaration>,
     pub input: InputSettings,
+    pub named_inputs: Vec<NamedInput>,
     /// The part of `input` that did not come from the text.
     pub overrides: InputSettings,
     pub schema: Schema,
@@ -118,7 +119,7 @@ impl Program {
 
     fn of_checked(
         sources: Sources,
-        RuleSet { rules, declarations, input, mut schema }: RuleSet,
+        RuleSet { rules, declarations, input, named_inputs, mut schema }: RuleSet,
         earlier: Vec<EarlierRules>,
         options: &CompileOptions,
         mut diagnostics: Vec<Diagnostic>,
@@ -146,6 +147,7 @@ impl Program {
             rule_programs,
             declarations,
             input,
+            named_inputs,
             overrides: options.input.clone(),
             schema,
             dispatch,

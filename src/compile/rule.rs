@@ -2,7 +2,7 @@
 
 use super::expr::{Attribute, Expr, Scope, Subject, TableName};
 pub use super::ids::{AtomId, ConditionId, LabelId, LimitId};
-use super::settings::InputSettings;
+use super::settings::{InputSettings, NamedInput};
 use super::table::{Table, TableFile, TablePlan};
 use super::{Edition, RuleId};
 use crate::event::time::{Period, Zone};
@@ -15,6 +15,7 @@ pub struct RuleSet {
     pub rules: Vec<Rule>,
     pub declarations: Vec<Declaration>,
     pub input: InputSettings,
+    pub named_inputs: Vec<NamedInput>,
     pub schema: Schema,
 }
 

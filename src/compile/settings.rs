@@ -2,8 +2,10 @@
 
 use std::str::FromStr;
 
+use encoding_rs::Encoding;
 use jiff::tz::{Offset, TimeZone};
 
+use super::expr::Regex;
 use crate::event::Path;
 
 /// The names of the input formats. `codec` has their implementations.
@@ -15,19 +17,63 @@ pub enum Format {
     Tsv,
     Syslog,
     Lines,
+    Logfmt,
+    Cef,
+    Zeek,
+    W3c,
+    Journal,
+    Otlp,
+}
+
+/// How fields are written inside one text of a record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Packing {
+    #[default]
+    Json,
+    Logfmt,
+    Cef,
+}
+
+/// The mark before a number's fraction. The other of the two groups its thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DecimalMark {
+    Point,
+    Comma,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct InputSettings {
     pub format: Option<Format>,
     pub type_field: Option<Path>,
-    pub time_field: Option<Path>,
+    /// Several are the parts of one time, such as a date and a time of day.
+    pub time_fields: Option<Vec<Path>>,
     pub began_field: Option<Path>,
-    /// strftime, or one of `s`, `ms`, `us` and `ns`.
     pub time_format: Option<String>,
     pub timezone: Option<TimeZone>,
     pub year: Option<i16>,
-    pub line: Option<super::expr::Regex>,
+    pub line: Option<Regex>,
+    /// A line that does not match continues the record before it.
+    pub starts: Option<Regex>,
+    /// The list whose items are the records.
+    pub records: Option<Path>,
+    /// The text whose fields join the record's.
+    pub unpack: Option<Path>,
+    pub unpack_as: Option<Packing>,
+    /// Those of a table that has no header.
+    pub columns: Option<Vec<String>>,
+    pub quotes: Option<bool>,
+    pub decimal: Option<DecimalMark>,
+    /// That of input with no byte-order mark.
+    pub encoding: Option<&'static Encoding>,
+    /// The field in which a record is given its sender's address.
+    pub sender_field: Option<Path>,
+}
+
+/// `input "GLOB" { … }`, laid over the plain block, and with the flags laid over both.
+#[derive(Clone, Debug)]
+pub struct NamedInput {
+    pub glob: String,
+    pub settings: InputSettings,
 }
 
 impl Format {
@@ -38,10 +84,21 @@ impl Format {
         ("tsv", Format::Tsv),
         ("syslog", Format::Syslog),
         ("lines", Format::Lines),
+        ("logfmt", Format::Logfmt),
+        ("cef", Format::Cef),
+        ("zeek", Format::Zeek),
+        ("w3c", Format::W3c),
+        ("journal", Format::Journal),
+        ("otlp", Format::Otlp),
     ];
 
     pub fn name(self) -> &'static str {
         Format::NAMED.iter().find(|(_, format)| *format == self).expect("each has a name").0
+    }
+
+    /// Whether its input is JSON.
+    pub fn is_json(self) -> bool {
+        matches!(self, Format::Jsonl | Format::Json | Format::Journal | Format::Otlp)
     }
 
     /// Such as `a, b or c`, if `conjunction` is `or`.
@@ -66,9 +123,9 @@ impl FromStr for Format {
 }
 
 impl InputSettings {
-    /// The format that these settings name, or that a `line` implies.
+    /// The format that these settings name, or that `line` or `columns` implies.
     pub fn stated_format(&self) -> Option<Format> {
-        self.format.or(self.line.as_ref().map(|_| Format::Lines))
+        self.format.or(self.line.as_ref().map(|_| Format::Lines)).or(self.columns.as_ref().map(|_| Format::Csv))
     }
 
     /// These settings, with `zone` if that is given.
@@ -79,16 +136,54 @@ impl InputSettings {
     /// These settings, with `fallback`'s where they say nothing.
     pub fn or(self, fallback: InputSettings) -> InputSettings {
         InputSettings {
-            format: self.format.or(fallback.format),
+            format: self.format.or(fallback.format.filter(|format| self.suit(*format))),
             type_field: self.type_field.or(fallback.type_field),
-            time_field: self.time_field.or(fallback.time_field),
+            time_fields: self.time_fields.or(fallback.time_fields),
             began_field: self.began_field.or(fallback.began_field),
             time_format: self.time_format.or(fallback.time_format),
             timezone: self.timezone.or(fallback.timezone),
             year: self.year.or(fallback.year),
-            line: self.line.or(fallback.line),
+            line: self.line.or(fallback.line.filter(|_| self.columns.is_none())),
+            starts: self.starts.or(fallback.starts),
+            records: self.records.or(fallback.records),
+            unpack: self.unpack.or(fallback.unpack),
+            unpack_as: self.unpack_as.or(fallback.unpack_as),
+            columns: self.columns.or(fallback.columns),
+            quotes: self.quotes.or(fallback.quotes),
+            decimal: self.decimal.or(fallback.decimal),
+            encoding: self.encoding.or(fallback.encoding),
+            sender_field: self.sender_field.or(fallback.sender_field),
         }
     }
+
+    /// Whether `format` would make use of the `line` or the `columns` that these have.
+    pub fn suit(&self, format: Format) -> bool {
+        (self.line.is_none() || format == Format::Lines)
+            && (self.columns.is_none() || matches!(format, Format::Csv | Format::Tsv))
+    }
+}
+
+pub fn parse_packing(name: &str) -> Result<Packing, &'static str> {
+    match &*name.to_lowercase() {
+        "json" => Ok(Packing::Json),
+        "logfmt" => Ok(Packing::Logfmt),
+        "cef" => Ok(Packing::Cef),
+        _ => Err("write json, logfmt or cef"),
+    }
+}
+
+pub fn parse_decimal_mark(mark: &str) -> Result<DecimalMark, &'static str> {
+    match mark {
+        "." => Ok(DecimalMark::Point),
+        "," => Ok(DecimalMark::Comma),
+        _ => Err(r#"write "." or ",""#),
+    }
+}
+
+pub fn parse_encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    let named = |label: &str| Encoding::for_label_no_replacement(label.as_bytes());
+    let found = named(label).or_else(|| named(&label.replace('-', "")));
+    found.ok_or("name one such as utf-8, utf-16le, windows-1252 or shift_jis")
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -97,6 +192,10 @@ pub enum UnknownZone {
     Near(String),
     #[error("a time zone is a name such as \"Europe/London\", or an offset such as \"+05:30\"")]
     Other,
+    #[error(
+        "this machine has no database of time zones: install tzdata, set TZDIR, or write an offset such as \"+05:30\""
+    )]
+    NoDatabase,
 }
 
 /// A zone's name (`Europe/London`, `UTC`) or a fixed offset (`+05:30`).
@@ -108,6 +207,9 @@ pub fn parse_time_zone(name: &str) -> Result<TimeZone, UnknownZone> {
         return Ok(TimeZone::fixed(offset));
     }
     TimeZone::get(name).map_err(|_| {
+        if jiff::tz::db().available().all(|known| !known.as_str().contains('/')) {
+            return UnknownZone::NoDatabase;
+        }
         let wanted = name.to_lowercase().replace(' ', "_");
         let is_near = |known: &String| {
             let known = known.to_lowercase();

@@ -26,8 +26,15 @@ impl TableFile {
 
     /// Whether it has one key on each line.
     pub fn is_list(&self) -> bool {
-        self.path.to_lowercase().trim_end_matches(".gz").ends_with(".txt")
+        without_compression(&self.path).to_lowercase().ends_with(".txt")
     }
+}
+
+/// The name of a file, without a `.gz` or the like at its end.
+pub fn without_compression(path: &str) -> &str {
+    let is_of_compression =
+        |extension: &str| ["gz", "zst", "xz", "bz2"].iter().any(|it| it.eq_ignore_ascii_case(extension));
+    path.rsplit_once('.').filter(|(_, extension)| is_of_compression(extension)).map_or(path, |(plain, _)| plain)
 }
 
 /// The columns themselves are the rule's `emit`.

@@ -24,6 +24,11 @@ pub trait Destination: Send {
     /// Returns whether the chunk completed any record. `ends_record` says that no record goes on in the next chunk.
     fn decode(&mut self, chunk: &mut Chunk, ends_record: bool) -> Result<bool, Unreadable>;
 
+    /// See [`StreamDecoder::waits_for_more_lines`](crate::pipeline::StreamDecoder::waits_for_more_lines).
+    fn waits_for_more_lines(&self) -> bool {
+        false
+    }
+
     fn report(&mut self, error: ReadError);
 
     /// Hands on what it has decoded, and waits if it is too far ahead of whatever takes that.

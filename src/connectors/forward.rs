@@ -10,6 +10,7 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use super::unacknowledged::{Due, Unacknowledged};
 use super::{Closed, Destination, Framing, Position, Read, ReadError, Source};
 use crate::codec::Chunk;
+use crate::pipeline::PAUSE_AFTER_RECORD;
 
 /// At a stop, a stream is read for this long, or until it has been quiet for a moment.
 const DRAIN_LIMIT: Duration = Duration::from_secs(1);
@@ -64,9 +65,24 @@ impl Forwarder {
                     Due::Overdue => self.acknowledge_overdue().await?,
                 },
                 () = self.source.ready() => self.read_once().await?,
+                () = pause_if(self.destination.waits_for_more_lines()) => self.end_record().await?,
             }
         }
+        if self.destination.waits_for_more_lines() {
+            self.end_record().await?;
+        }
         self.destination.flush().await
+    }
+
+    /// Takes the record that was waiting for more lines.
+    async fn end_record(&mut self) -> Result<(), Closed> {
+        self.destination.ready().await;
+        CHUNK.with_borrow_mut(|chunk| {
+            chunk.set(&[]);
+            self.decode(chunk, true);
+        });
+        self.idle_timer.restart();
+        self.destination.send().await
     }
 
     /// Takes what would otherwise be lost.
@@ -129,6 +145,7 @@ impl Forwarder {
 
     fn read_and_decode(&mut self, chunk: &mut Chunk) -> Outcome {
         let is_stream = self.source.framing() == Framing::Stream;
+        chunk.sender = None;
         match self.source.read(chunk, self.destination.read_size()) {
             Ok(Read::Bytes(position)) => {
                 return Outcome { position: Some(position), has_records: self.decode(chunk, !is_stream) };
@@ -171,6 +188,10 @@ impl Forwarder {
             self.has_ended = true;
         }
     }
+}
+
+async fn pause_if(is_waiting: bool) {
+    if is_waiting { sleep(PAUSE_AFTER_RECORD).await } else { pending().await }
 }
 
 async fn next_due(unacknowledged: &mut Option<Unacknowledged>) -> Due {

@@ -1,6 +1,7 @@
 //! Arithmetic that keeps integers exact and never overflows.
 
 use std::cmp::Ordering;
+use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {
@@ -100,4 +101,37 @@ fn wide_to_f64(integer: i128) -> f64 {
 /// The shortest text that reads back as `float`; a whole number has no fraction.
 pub fn format_float(float: f64) -> String {
     if float.fract() == 0.0 && float.abs() < 1e21 { (float as i128).to_string() } else { format!("{float:?}") }
+}
+
+/// A number that is too large for a float, in a form that has one spelling. Those of one sign are ordered by their size.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Huge {
+    is_negative: bool,
+    /// The power of ten by which `0.digits` is multiplied.
+    exponent: i128,
+    /// With no zero at either end.
+    digits: String,
+}
+
+impl Huge {
+    /// `text` is in JSON's syntax.
+    pub fn of(text: &str) -> Huge {
+        let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+        let unsigned = mantissa.trim_start_matches('-');
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let all = format!("{whole}{fraction}");
+        let significant = all.trim_start_matches('0');
+        let shift = significant.len() as i128 - fraction.len() as i128;
+        Huge {
+            is_negative: unsigned.len() < mantissa.len(),
+            exponent: exponent.parse().unwrap_or(i128::MAX).saturating_add(shift),
+            digits: significant.trim_end_matches('0').into(),
+        }
+    }
+}
+
+impl fmt::Display for Huge {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}0.{}e{}", if self.is_negative { "-" } else { "" }, self.digits, self.exponent)
+    }
 }

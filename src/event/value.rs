@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use super::number::format_float;
+use super::number::{Huge, format_float};
 use super::time::{SECOND, WideInstant, Zone, format_time, may_be_iso};
 use super::{Arithmetic, Nanos, Number, json};
 
@@ -148,6 +148,7 @@ impl<'a> Value<'a> {
             Value::Text(text) => Cow::Borrowed(text),
             Value::Int(integer) => integer.to_string().into(),
             Value::Spelled(_, digits) if is_integer(digits) => Cow::Borrowed(digits),
+            Value::Spelled(near, digits) if near.is_infinite() => Huge::of(digits).to_string().into(),
             Value::Float(float) | Value::Spelled(float, _) => format_float(*float).into(),
             Value::Time(time) => format_time(*time).into(),
             Value::Missing | Value::Bool(_) => json::to_string(self).into(),
@@ -203,6 +204,10 @@ impl<'a> Value<'a> {
         let order = self.number()?.order(other.number()?)?;
         // Integers too long for an i128 were compared as floats, which can tie. Their digits then decide.
         match (self, other) {
+            (Value::Spelled(near, a), Value::Spelled(_, b)) if order.is_eq() && near.is_infinite() => {
+                let by_size = Huge::of(a).cmp(&Huge::of(b));
+                Some(if *near < 0.0 { by_size.reverse() } else { by_size })
+            }
             (Value::Spelled(_, a) | Value::Text(a), Value::Spelled(_, b) | Value::Text(b))
                 if order.is_eq() && a.len() > 20 && is_integer(a) && is_integer(b) =>
             {

@@ -30,7 +30,7 @@ impl Reading {
             let program = Program::new(sources, &compile).expect("the rules are valid");
             Arc::new(DecodePlan::new(Arc::new(program), options).expect("the settings are valid"))
         };
-        let small = DecodeOptions { max_record: 200, decimal_comma: true, keep_records: true, ..Default::default() };
+        let small = DecodeOptions { max_record: 200, keep_records: true, ..Default::default() };
         Reading {
             plain: plan(Optimisations::NONE, false, DecodeOptions::default()),
             optimised: plan(Optimisations::ALL, false, DecodeOptions::default()),

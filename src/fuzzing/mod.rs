@@ -6,6 +6,7 @@
 pub mod cluster;
 pub mod data_folder;
 mod decoding;
+pub mod formats;
 pub mod json;
 pub mod logs;
 pub mod rules;

@@ -11,6 +11,15 @@ pub struct Refusal {
     pub help: &'static str,
 }
 
+/// Drops the records of an input's first `lines`, and their problems.
+pub fn drop_first_lines(batch: &mut Batch, lines: u64) {
+    if lines > 0 {
+        let kept: Vec<u32> = (0..batch.len() as u32).filter(|row| batch.rows[*row as usize].line > lines).collect();
+        batch.reorder(&kept);
+        batch.problems.retain(|problem| problem.origin.line > lines);
+    }
+}
+
 /// Writes the time of arrival into JSON records that had no time, so that subscribers can see it.
 pub fn write_arrival_times(batch: &mut Batch, plan: &DecodePlan) {
     let (Some(whole_cell), true) = (plan.whole_cell, batch.from_json) else { return };

@@ -24,12 +24,13 @@ mod tests;
 
 pub use checkpoint::{Bookmark, Checkpoint};
 pub use consumer::{Consumer, Verdict, deliver_row, is_tick};
-pub use decode::dates::{DateState, YearCounter};
+pub use decode::dates::{DateScan, DateState, year_chosen};
 pub use decode::field_check::FieldCheck;
 pub use decode::file::{Access, Batches, FileInput, FileOptions, Next};
 pub use decode::reader::{CHUNK, Content, InputError, Reader, read_towards};
-pub use decode::stream::StreamDecoder;
+pub use decode::stream::{PAUSE_AFTER_RECORD, StreamDecoder};
 pub use decode::summary::{InputSummary, Mismatch};
+pub use decode::years::YearCounter;
 pub use matching::{MatchStage, Output};
 pub use merge::MergeQueue;
 pub use order::grace::{GracePeriod, LONGEST_GRACE, grace_after};

@@ -41,7 +41,7 @@ impl<'s> Sample<'s> {
             sort_budget: usize::MAX,
             open_sort_store: || Ok(Cursor::new(Vec::new())),
         };
-        let mut file = FileInput::new(Arc::clone(plan), options);
+        let mut file = FileInput::new(Arc::clone(plan.for_input(self.name)), options);
         let mut batches = self.batches(plan);
         while sequencer.release(present, consumer) != Need::Nothing {
             match file.next(&mut batches, sequencer.spare(), now).map_err(into_unreadable)? {
@@ -64,7 +64,7 @@ impl<'s> Sample<'s> {
         let open = move || Ok(Content { bytes: Box::new(self.bytes), is_compressed: false });
         SampleBatches {
             sample: self,
-            reader: Reader::new(0, open, Framer::new(Arc::clone(plan), self.format, true), true),
+            reader: Reader::new(0, open, Framer::new(Arc::clone(plan.for_input(self.name)), self.format, true), true),
             decoder: Decoder::new(Arc::clone(plan)),
             chunk: Chunk::default(),
         }

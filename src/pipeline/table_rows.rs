@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::codec::{self, DecodeOptions, Problem, RowSink, Unreadable, Warning, excerpt};
+use crate::codec::{self, DecodeOptions, Problem, RowOptions, RowSink, Unreadable, Warning, excerpt};
 use crate::compile::expr::{ExprKind, Networks, parse_network};
 use crate::compile::rule::{KeyPart, Rule};
 use crate::compile::settings::Format;
@@ -50,6 +50,11 @@ impl<'p> RowLoader<'p> {
     pub fn read_file(mut self, bytes: &[u8], options: &DecodeOptions) -> Result<LoadedRows, Unreadable> {
         let known = self.known_fields();
         let file = self.program.rules[self.table].table_file().expect("it is a table from a file");
+        let program = self.program;
+        let keys = &known[..program.rules[self.table].key.iter().flat_map(KeyPart::fields).count().min(known.len())];
+        let named = program.named_inputs.iter().find(|named| codec::is_input_named(&file.path, &named.glob));
+        let settings = named.map_or(&program.input, |named| &named.settings);
+        let options = &RowOptions { max_record: options.max_record, settings, keys };
         let mut warnings = Vec::new();
         if file.is_list() {
             codec::read_list(bytes, &known[0], options, &mut self)?;

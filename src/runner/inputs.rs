@@ -11,10 +11,12 @@ use super::live::{Arrival, Live, SharedJournal};
 use super::options::{InputSpec, RunOptions};
 use super::pool::{PartitionWorkers, Pool};
 use super::pulled::{PulledInput, PulledOptions};
+use super::rotated_years::dates_of_files;
 use super::workspace::Workspace;
-use crate::codec::{Batch, DecodePlan};
-use crate::connectors::file::Start;
-use crate::pipeline::{Bookmark, InputError, InputKind, Next};
+use crate::codec::{Age, Batch, DecodePlan, Rotation};
+use crate::compile::table::without_compression;
+use crate::connectors::file::{Start, rotated_logs};
+use crate::pipeline::{Bookmark, DateState, InputError, InputKind, Next};
 
 /// The bytes of events that all sorts together hold in memory, and that each may hold however many there are.
 const SORT_BUDGET: usize = 32 << 20;
@@ -36,12 +38,14 @@ enum Reading {
 }
 
 impl Input {
-    pub fn bookmark(&self) -> Option<Bookmark> {
-        match &self.reading {
-            Reading::Pulled(pulled) => pulled.bookmark(),
-            Reading::Followed(followed) => followed.bookmark(),
-            Reading::Pushed | Reading::Ended => None,
-        }
+    /// Those of the files that it has open, oldest first.
+    pub fn bookmarks(&self) -> impl Iterator<Item = Bookmark> + use<> {
+        let open = match &self.reading {
+            Reading::Pulled(pulled) => [None, pulled.bookmark()],
+            Reading::Followed(followed) => [followed.rotated_bookmark(), followed.bookmark()],
+            Reading::Pushed | Reading::Ended => [None, None],
+        };
+        open.into_iter().flatten()
     }
 
     /// Whether it has handed on part of a sort, which no bookmark can say.
@@ -71,6 +75,14 @@ impl Input {
     pub fn error(&self, error: ReadError) -> RunError {
         RunError::Input { name: self.name.clone(), is_socket: self.is_socket, error }
     }
+}
+
+/// What the other files of its log say about a file.
+#[derive(Clone, Copy, Default)]
+struct PlaceInLog {
+    /// Another of them is the one being written. Following this one's name would read that again after a rotation.
+    is_rotated: bool,
+    dates: Option<DateState>,
 }
 
 pub struct Inputs {
@@ -103,7 +115,8 @@ impl Inputs {
             total_bytes: if options.is_live { None } else { specs.iter().map(|(spec, _)| size_of(spec)).sum() },
         };
         let sort_budget = (SORT_BUDGET / specs.len()).max(LEAST_SORT_BUDGET);
-        for (spec, start) in specs {
+        let places = inputs.places_in_logs(&specs, options);
+        for ((spec, start), place) in specs.into_iter().zip(places) {
             if matches!(spec, InputSpec::Pipe(None)) && io::stdin().is_terminal() {
                 options.reporter.note("reading events from the keyboard; Ctrl-D ends them", "");
             }
@@ -113,7 +126,7 @@ impl Inputs {
                 is_socket: spec.is_socket(),
                 reading: Reading::Pushed,
             };
-            inputs.start(&mut input, spec, start, options, sort_budget).map_err(|error| input.error(error))?;
+            inputs.start(&mut input, spec, start, place, options, sort_budget).map_err(|error| input.error(error))?;
             if input.is_socket {
                 options.reporter.listening(&input.name);
             }
@@ -122,26 +135,43 @@ impl Inputs {
         Ok(inputs)
     }
 
+    /// One for each input.
+    fn places_in_logs(&mut self, specs: &[(InputSpec, Option<Start>)], options: &RunOptions) -> Vec<PlaceInLog> {
+        let mut places = vec![PlaceInLog::default(); specs.len()];
+        for log in rotated_logs(&Vec::from_iter(specs.iter().map(|(spec, _)| spec.file_path()))) {
+            let dates = dates_of_files(&log, specs, &mut self.pool, &options.reporter);
+            let age_of = |input: usize| Rotation::of(&specs[input].0.name()).age;
+            let has_current = age_of(log[log.len() - 1]) == Age::Current;
+            for (rank, &input) in log.iter().enumerate() {
+                let is_rotated = has_current && age_of(input) != Age::Current;
+                places[input] = PlaceInLog { is_rotated, dates: dates.as_ref().map(|dates| dates[rank]) };
+            }
+        }
+        places
+    }
+
     /// `input` starts out live and pushed.
     fn start(
         &mut self,
         input: &mut Input,
         spec: InputSpec,
         start: Option<Start>,
+        PlaceInLog { is_rotated, dates }: PlaceInLog,
         options: &RunOptions,
         sort_budget: usize,
     ) -> Result<(), ReadError> {
         let number = self.list.len() as u32;
-        let is_rotated = start.as_ref().is_some_and(|start| start.is_rotated);
-        let follows = options.follows && !is_rotated && !input.name.to_lowercase().ends_with(".gz");
+        let is_rotated = is_rotated || start.as_ref().is_some_and(|start| start.is_rotated);
+        let follows = options.follows && !is_rotated && without_compression(&input.name) == input.name;
         let is_file = matches!(spec, InputSpec::File { .. });
         match (spec, &mut self.live) {
             (InputSpec::File { path: Some(path), .. }, _) if follows => {
-                let followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start)?;
+                let followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start, dates)?;
                 input.reading = Reading::Followed(Box::new(followed));
             }
             (InputSpec::File { path, .. }, _) | (InputSpec::Pipe(path), None) => {
-                let pulled = PulledOptions { input: number, path, is_file, sorts: options.sorts, sort_budget, start };
+                let pulled =
+                    PulledOptions { input: number, path, is_file, sorts: options.sorts, sort_budget, start, dates };
                 let pulled = PulledInput::new(pulled, &mut self.pool, Arc::clone(&self.bytes_read));
                 input.reading = Reading::Pulled(Box::new(pulled));
                 input.kind = if is_file || options.sorts { InputKind::File } else { InputKind::Pipe };
@@ -160,6 +190,10 @@ impl Inputs {
         if let Some(live) = &mut self.live {
             live.end();
         }
+    }
+
+    pub fn plan(&self) -> &Arc<DecodePlan> {
+        self.pool.plan()
     }
 
     pub fn is_live(&self) -> bool {

@@ -11,7 +11,6 @@ use crate::pipeline::StreamDecoder;
 use crate::storage::run_state::journal::{Journal, read_file};
 
 pub struct JournalReplay {
-    plan: Arc<DecodePlan>,
     files: Vec<(PathBuf, u64)>,
     /// The records that are wanted. This run's own follow them.
     numbers: std::ops::RangeInclusive<u64>,
@@ -19,15 +18,20 @@ pub struct JournalReplay {
 
 impl JournalReplay {
     /// The checkpoint covers the records up to `covered`.
-    pub fn new(plan: &Arc<DecodePlan>, journal: &Journal, covered: u64) -> JournalReplay {
-        JournalReplay { plan: Arc::clone(plan), files: journal.files(), numbers: covered + 1..=journal.last }
+    pub fn new(journal: &Journal, covered: u64) -> JournalReplay {
+        JournalReplay { files: journal.files(), numbers: covered + 1..=journal.last }
     }
 
     /// Gives `take` each batch with its number and its time of arrival. One of an input that is not among
     /// `input_names` goes to the first.
-    pub fn run(self, input_names: &[String], mut take: impl FnMut(Box<Batch>, u64, Nanos)) -> io::Result<()> {
-        let Workspace { mut chunk, mut decoder } = Workspace::new(&self.plan);
-        let new_stream = |input| StreamDecoder::new(&self.plan, input, FormatHint::UNNAMED);
+    pub fn run(
+        self,
+        plan: &Arc<DecodePlan>,
+        input_names: &[String],
+        mut take: impl FnMut(Box<Batch>, u64, Nanos),
+    ) -> io::Result<()> {
+        let Workspace { mut chunk, mut decoder } = Workspace::new(plan);
+        let new_stream = |input| StreamDecoder::new(plan, input, FormatHint::UNNAMED);
         let mut streams: Vec<StreamDecoder> = (0..input_names.len() as u32).map(new_stream).collect();
         for (path, first) in self.files.iter().filter(|(_, first)| first <= self.numbers.end()) {
             read_file(path, *first, |number, record| {

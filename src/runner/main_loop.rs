@@ -188,7 +188,8 @@ impl Runner {
         let Some(Checkpoints { journal, .. }) = &mut self.checkpoints else { return Ok(()) };
         let Some(replay) = journal.replay.take() else { return Ok(()) };
         let covered = journal.taken;
-        let replayed = replay.run(&names, |batch, number, arrival| {
+        let plan = Arc::clone(self.inputs.plan());
+        let replayed = replay.run(&plan, &names, |batch, number, arrival| {
             self.summary.observe(&batch);
             self.sequencer.push(batch, arrival, output);
             self.sequencer.release(arrival, output);
@@ -293,8 +294,8 @@ impl Runner {
             // Its sort failed part of the way through, so the last checkpoint has to stand.
             self.checkpoints = None;
         }
-        if let (Some(checkpoints), Some(bookmark)) = (&mut self.checkpoints, input.bookmark()) {
-            checkpoints.add_closed_file(bookmark);
+        if let Some(checkpoints) = &mut self.checkpoints {
+            input.bookmarks().for_each(|bookmark| checkpoints.add_closed_file(bookmark));
         }
         input.end();
         match error {
@@ -312,7 +313,7 @@ impl Runner {
             return None;
         }
         let checkpoints = self.checkpoints.as_ref()?;
-        Some(checkpoints.make(inputs.iter().filter_map(Input::bookmark), self.sequencer.checkpoint(wall_clock())))
+        Some(checkpoints.make(inputs.iter().flat_map(Input::bookmarks), self.sequencer.checkpoint(wall_clock())))
     }
 
     /// Call it once the last `checkpoint` is saved.

@@ -13,6 +13,7 @@ mod open;
 mod options;
 mod pool;
 mod pulled;
+mod rotated_years;
 mod unmatched;
 mod workspace;
 

@@ -1,5 +1,6 @@
 //! Sets a runner up, from where an earlier run stopped if there was one.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::checkpoints::{Checkpoints, JournalProgress};
@@ -11,7 +12,7 @@ use super::live::SharedJournal;
 use super::main_loop::Runner;
 use super::options::{InputSpec, RunOptions, SavedRun};
 use crate::clock::wall_clock;
-use crate::codec::DecodePlan;
+use crate::codec::{DecodeOptions, DecodePlan};
 use crate::connectors::Reporter;
 use crate::connectors::file::{self, ResumedFile, Start};
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint, Sequencer};
@@ -26,11 +27,11 @@ pub fn open(
     let mut checkpoints = None;
     let mut saved_order = None;
     let mut shared_journal = None;
-    let specs = match saved {
+    let specs: Vec<_> = match saved {
         None => specs.into_iter().map(|spec| (spec, None)).collect(),
         Some(SavedRun { mut checkpoint, saved_at, journal, interval }) => {
             let covered = checkpoint.as_ref().map_or(0, |saved| saved.journalled);
-            let replay = JournalReplay::new(&plan, &journal, covered);
+            let replay = JournalReplay::new(&journal, covered);
             let journal = SharedJournal::start(journal).map_err(RunError::Thread)?;
             shared_journal = Some(Arc::clone(&journal));
             let mut bookmarks = checkpoint.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
@@ -44,6 +45,8 @@ pub fn open(
             specs
         }
     };
+    // The rest of a rotated log may have joined the inputs.
+    let plan = with_input_names(plan, specs.iter().map(|(spec, _)| spec.name().into()).collect());
     // Before any socket is announced, so that whoever reads that can stop it.
     let interrupts = Interrupts::catch();
     let mut inputs = Inputs::open(specs, &plan, options, shared_journal)?;
@@ -65,16 +68,25 @@ pub fn open(
     Ok(Runner::new(plan, inputs, sequencer, interrupts, checkpoints, options))
 }
 
+fn with_input_names(plan: Arc<DecodePlan>, input_names: Vec<Arc<str>>) -> Arc<DecodePlan> {
+    if plan.options.input_names == input_names {
+        return plan;
+    }
+    let options = DecodeOptions { input_names, ..plan.options.clone() };
+    Arc::new(DecodePlan::new(Arc::clone(&plan.program), options).expect("its settings were sound before"))
+}
+
 /// Finds where each named file goes on, and puts before it what was rotated away from its name.
 fn add_starts(
     specs: Vec<InputSpec>,
     bookmarks: &mut Vec<Bookmark>,
     saved_at: Option<std::time::SystemTime>,
-    plan: &DecodePlan,
+    plan: &Arc<DecodePlan>,
     reporter: &Reporter,
 ) -> Vec<(InputSpec, Option<Start>)> {
     let paths: Vec<_> = specs.iter().filter_map(InputSpec::file_path).collect();
-    let mut resumed = file::resume(&paths, bookmarks, saved_at, plan.program.input.year).into_iter();
+    let year_of = |path: &Path| plan.for_input(&path.to_string_lossy()).settings.year;
+    let mut resumed = file::resume(&paths, bookmarks, saved_at, &year_of).into_iter();
     let mut all = Vec::new();
     for spec in specs {
         if spec.file_path().is_none() {

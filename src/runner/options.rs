@@ -9,6 +9,7 @@ use crate::pipeline::{Checkpoint, OrderOptions};
 use crate::storage::run_state::journal::Journal;
 
 /// An input, before it is opened. A file or a pipe with no path is standard input.
+#[derive(Clone)]
 pub enum InputSpec {
     File {
         path: Option<PathBuf>,

@@ -11,7 +11,7 @@ use super::pool::{Pool, Purpose, StreamId};
 use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan, FormatHint, Framer};
 use crate::connectors::file::{self, Start, WriterWait};
-use crate::pipeline::{Access, Batches, Bookmark, FileInput, FileOptions, InputError, Next, Reader};
+use crate::pipeline::{Access, Batches, Bookmark, DateState, FileInput, FileOptions, InputError, Next, Reader};
 
 /// A pipe has paused each time that its writer has kept the reader waiting for this long, in one wait or in many.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -26,6 +26,8 @@ pub struct PulledOptions {
     pub sort_budget: usize,
     /// Present if its position is kept.
     pub start: Option<Start>,
+    /// Those that the earlier files of its log lead to.
+    pub dates: Option<DateState>,
 }
 
 impl PulledOptions {
@@ -39,12 +41,30 @@ impl PulledOptions {
         FileOptions { input, access, sorts, sort_budget, open_sort_store: tempfile::tempfile }
     }
 
+    fn plan<'p>(&self, plan: &'p Arc<DecodePlan>) -> &'p Arc<DecodePlan> {
+        plan.for_input(plan.input_name(self.input))
+    }
+
+    /// Decodes it from its start, for as long as `visit` returns true. An error just ends that.
+    pub fn scan(&self, pool: &mut Pool, visit: &mut dyn FnMut(&Batch) -> bool) {
+        let reader = self.reader(pool.plan(), Arc::default(), WriterWait::default());
+        let stream = pool.add(reader, Purpose::DateScan);
+        let mut spare = Box::default();
+        while let Ok(Next::Batch(batch)) = pool.next(stream, spare, TICK)
+            && visit(&batch)
+        {
+            spare = batch;
+        }
+        pool.abandon(stream);
+    }
+
     fn reader(&self, plan: &Arc<DecodePlan>, bytes_read: Arc<AtomicU64>, wait: WriterWait) -> Reader<'static> {
         let hint = match (&self.start, &self.path) {
             (Some(start), _) => FormatHint::of_file_name(&start.former_path),
             (None, Some(path)) => FormatHint::of_file_name(&path.to_string_lossy()),
             (None, None) => FormatHint::UNNAMED,
         };
+        let plan = self.plan(plan);
         let path = self.path.clone();
         let open = move || file::open(path.as_deref(), Arc::clone(&bytes_read), wait.clone());
         Reader::new(self.input, open, Framer::new(Arc::clone(plan), hint, true), self.file_options().may_wait())
@@ -64,10 +84,12 @@ impl PulledInput {
     pub fn new(options: PulledOptions, pool: &mut Pool, bytes_read: Arc<AtomicU64>) -> PulledInput {
         let writer_wait = WriterWait::default();
         let mut reader = options.reader(pool.plan(), bytes_read, writer_wait.clone());
-        let mut file = FileInput::new(Arc::clone(pool.plan()), options.file_options());
+        let mut file = FileInput::new(Arc::clone(options.plan(pool.plan())), options.file_options());
         if let Some(start) = &options.start {
             reader = reader.starting_at(start.bookmark.position, !start.is_rotated);
-            file.set_dates(start.bookmark.dates);
+        }
+        if let Some(dates) = options.dates.or(options.start.as_ref().map(|start| start.bookmark.dates)) {
+            file.set_dates(dates);
         }
         let stream = pool.add(reader, if options.is_file { Purpose::File } else { Purpose::Pipe });
         PulledInput { options, stream, file, writer_wait, wait_at_last_pause: None }
@@ -130,14 +152,6 @@ impl Batches for PoolBatches<'_> {
     }
 
     fn read_again(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) {
-        let reader = self.options.reader(self.pool.plan(), Arc::default(), WriterWait::default());
-        let stream = self.pool.add(reader, Purpose::DateScan);
-        let mut spare = Box::default();
-        while let Ok(Next::Batch(batch)) = self.pool.next(stream, spare, TICK)
-            && visit(&batch)
-        {
-            spare = batch;
-        }
-        self.pool.abandon(stream);
+        self.options.scan(self.pool, visit);
     }
 }

@@ -49,13 +49,20 @@ pub struct Item<'s> {
 
 #[derive(Debug)]
 pub enum ItemKind<'s> {
-    Input(Vec<(Word<'s>, Expr<'s>)>),
+    Input(InputBlock<'s>),
     Event(Path<'s>, Expr<'s>),
     Let(Word<'s>, Expr<'s>),
     Rule(Box<Rule<'s>>),
     Table(Box<Table<'s>>),
     /// A `let` that could not be parsed. Its uses are not further errors.
     BrokenLet(Word<'s>),
+}
+
+#[derive(Debug)]
+pub struct InputBlock<'s> {
+    /// The quoted pattern of the names of the inputs that it is for.
+    pub glob: Option<Word<'s>>,
+    pub settings: Vec<(Word<'s>, Expr<'s>)>,
 }
 
 #[derive(Debug)]

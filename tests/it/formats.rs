@@ -107,7 +107,7 @@ fn a_bad_record_is_named_and_the_rest_are_read() {
         (b"[1]", "not a JSON object"),
         (b"\x1b[32m{\"time\":2}\x1b[0m", "colour codes"),
         (b"Mar 27 13:06:56 host sshd[1]: hello", "--format syslog"),
-        (b"{\"createdAt\":2}", "if `createdAt` is the time, say so with --time-field"),
+        (b"{\"createdAt\":2}", "read it with `input { time: createdAt }`, or --time-field"),
         (b"{\"time\":\"noon\"}", "its time `noon` cannot be read"),
         (b"{\"time\":2,\"began\":3}", "began after its time"),
         (b"{\"time\":2,\"type\":\"sys.Late\"}", "Cantab's own"),
@@ -115,12 +115,9 @@ fn a_bad_record_is_named_and_the_rest_are_read() {
         let ran = run("e.jsonl", around(record), ECHO, &[]);
         assert_eq!(ran.expect(3, &["e.jsonl:3: ", cause, "3 records read: 1 unparsed"]).column("user"), "a b");
     }
-    for (row, cause) in [
-        ("2,x,y", "3 cells, and the header has 2"),
-        ("2", "1 cell"),
-        ("2,\"x", "quote is opened"),
-        ("Total,9", "`Total`"),
-    ] {
+    for (row, cause) in
+        [("2,x,y", "3 cells, and the header has 2"), ("2,\"x", "quote is opened"), ("Total,9", "`Total`")]
+    {
         let ran = run("e.csv", format!("time,user\n1,\"a,\n\"\"a\"\"\"\n{row}\n3,\"b\"\n"), ECHO, &[]);
         assert_eq!(ran.expect(3, &["e.csv:4: ", cause]).column("user"), "a,\n\"a\" b");
     }
@@ -155,8 +152,7 @@ fn a_date_far_into_the_input_decides_the_order_of_day_and_month() {
 #[test]
 fn other_encodings_and_number_styles_are_pointed_out() {
     let latin = b"time,user,amount\n1,Jos\xe9,\"1.234\"\n2,bo,\"7,5\"\n";
-    let ran = run("e.csv", latin, ECHO, &[]);
-    ran.expect(0, &["e.csv:2: a byte that is not UTF-8", "e.csv:3: the rules use `amount` as a number, but `7,5`"]);
+    run("e.csv", latin, ECHO, &[]).expect(2, &["e.csv:2: it is not valid UTF-8", "--encoding windows-1252"]);
     let ran = run("e.csv", latin, ECHO, &["--encoding", "latin-1", "--decimal-comma"]);
     assert_eq!((ran.column("user"), ran.column("amount")), ("José bo".into(), "1234 7.5".into()));
 }

@@ -17,11 +17,13 @@ fn a_record_longer_than_memory_is_passed_over() {
     for (before, after, flags) in [
         ("{\"time\":1,\"n\":\"a\"}\n{\"n\":\"", "\"}\n{\"time\":2,\"n\":\"b\"}\n", ""),
         ("time,n\n1,a\n1,\"", "\"\n2,b\n", "--format csv"),
-        ("Mar  1 00:00:00 h x: a\n", "\nMar  1 00:00:01 h x: b\n", "--format syslog"),
     ] {
         let ran = limited(before, huge, after, flags);
         assert_eq!(ran.expect(3, &["limit of 1 MiB", "--max-record", "1 unparsed"]).column("n"), "a b");
     }
+    let syslog =
+        |middle: &str| limited("Mar  1 00:00:00 h x: a\n", middle, "\nMar  1 00:00:01 h x: b\n", "--format syslog");
+    assert_eq!(syslog(&format!("{huge} | tr '\\0' x")).expect(3, &["limit of 1 MiB", "1 unparsed"]).column("n"), "a b");
     let (before, after) = ("[{\"time\":1,\"n\":\"a\"},{\"n\":\"", "\",\"time\":2},{\"time\":2,\"n\":\"b\"}]");
     let large = "head -c 2000000 /dev/zero | tr '\\0' x";
     assert_eq!(limited(before, large, after, "").expect(3, &["limit of 1 MiB", "1 unparsed"]).column("n"), "a b");

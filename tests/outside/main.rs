@@ -1,6 +1,6 @@
 //! `cantab serve` with programs that others wrote: `cargo test --test outside`.
 //!
-//! It needs curl, OpenBSD's nc, openssl, logger and prlimit, and a `python3` that has `requirements.txt`.
+//! It needs curl, OpenBSD's nc, openssl, logger, prlimit and syslog-ng, and a `python3` that has `requirements.txt`.
 
 #[expect(dead_code, reason = "it is shared with the other test binary")]
 #[path = "../it/serve/broker.rs"]
@@ -163,9 +163,11 @@ fn a_full_disk_acknowledges_nothing_and_service_resumes() {
     let stored: Vec<usize> = answers.by_ref().filter(|(_, answer)| answer.status == 200).map(|(id, _)| id).collect();
     assert!((5..100).contains(&stored.len()), "{stored:?}");
     limit("1");
-    post(200).expect(503, "nothing can be stored");
-    broker.ask("GET /healthz", &[], "").expect(503, "");
-    assert_eq!(broker.metric("store_failing"), Some(1.0));
+    // A recovery that began under the last limit may still end, and the next write then fails again.
+    eventually(|| {
+        post(200).expect(503, "nothing can be stored");
+        broker.ask("GET /healthz", &[], "").status == 503 && broker.metric("store_failing") == Some(1.0)
+    });
     assert_eq!(broker.history("type=A").len(), stored.len());
     limit("unlimited");
     eventually(|| post(201).status == 200);
@@ -178,4 +180,28 @@ fn a_full_disk_acknowledges_nothing_and_service_resumes() {
     );
     drop(broker);
     assert_eq!(column(&start().history("type=Pair"), "id"), ids);
+}
+
+#[test]
+fn syslog_ng_ships_a_log_with_the_manual_s_configuration() {
+    let scratch = Scratch::new();
+    let rules = "event Failed where message like 'Failed*'  rule Twice by host { match Failed{2}  emit app }";
+    let broker = Broker::at_once(&scratch, &["-e", rules]);
+    let manual = include_str!("../../docs/http.md");
+    let (_, configuration) = manual.split_once("file=syslog-ng.conf\n").unwrap();
+    let configuration = configuration.split("```").next().unwrap().replace("127.0.0.1:7878", &broker.address);
+    scratch.write("syslog-ng.conf", format!("@version: 3.38\n{configuration}"));
+    scratch.write("app.log", "2024-03-25T10:00:00Z gate sshd[1]: Failed \"é\"\n".repeat(2));
+    let mut shipper = std::process::Command::new("/usr/sbin/syslog-ng");
+    shipper.args(["--foreground", "--no-caps"]).env("no_proxy", "*").current_dir(scratch.path(""));
+    for (flag, file) in
+        [("--cfgfile", "syslog-ng.conf"), ("--persist-file", "persist"), ("--pidfile", "pid"), ("--control", "control")]
+    {
+        shipper.arg(flag).arg(scratch.path(file));
+    }
+    let _shipper = Running::start(&mut shipper);
+    eventually(|| column(&broker.history("type=Twice"), "app") == "sshd");
+    let log = broker.history("type=Failed");
+    assert_eq!(column(&log, "message"), ["Failed \"é\""; 2].join(" "));
+    assert_eq!(column(&log, "time"), ["2024-03-25T10:00:00+00:00"; 2].join(" "));
 }

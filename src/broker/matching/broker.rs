@@ -15,6 +15,7 @@ use crate::broker::log::tail::{Appended, Overflow};
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
+use crate::broker::resent::Resent;
 use crate::broker::tables::feed::MirrorUpdate;
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
@@ -51,6 +52,8 @@ pub struct Publication {
     /// Rejected records that the batches no longer list.
     pub unlisted: u64,
     pub key: Option<IdempotencyKey>,
+    /// If the events are CloudEvents, the name of the token that sent them.
+    pub cloudevents_of: Option<String>,
 }
 
 /// For tables from files, by their names.
@@ -109,7 +112,7 @@ impl Broker {
 
     /// `now` is the wall time, here and below. It never goes back.
     pub fn publish(&mut self, publication: Publication, now: Nanos) -> Result<Arc<Outcome>, KeyReused> {
-        let Publication { input, plan, mut batches, unlisted, key } = publication;
+        let Publication { input, plan, mut batches, unlisted, key, cloudevents_of } = publication;
         if let Some(earlier) = key.as_ref().and_then(|key| self.receipts.find(key)) {
             return earlier;
         }
@@ -122,6 +125,8 @@ impl Broker {
                 admission::refuse_rule_names(batch, self.plan());
             }
         }
+        let plan = Arc::clone(self.plan());
+        let resent = cloudevents_of.map(|token| Resent::drop_from(&mut batches, &token, &plan, &self.receipts));
         self.begin_work(now);
         self.sequencer.push_all(batches, now, &mut self.detectors);
         outcome.accepted = std::mem::take(&mut self.detectors.arrived);
@@ -134,9 +139,10 @@ impl Broker {
             self.report_problem(problem, &input, now);
         }
         self.totals.accepted += outcome.accepted;
+        let mut receipts = resent.map(|resent| resent.into_receipts(&mut outcome, now)).unwrap_or_default();
         let outcome = Arc::new(outcome);
-        if let Some(key) = key {
-            let receipt = Receipt { key, made: now, outcome: Arc::clone(&outcome) };
+        receipts.extend(key.map(|key| Receipt { key, made: now, outcome: Arc::clone(&outcome) }));
+        for receipt in receipts {
             self.receipts.add(receipt.clone());
             self.output.receipts.push(receipt);
         }

@@ -31,6 +31,7 @@ use super::problems::Problems;
 use super::tables::{TableFlags, place_of_rules};
 use super::terminal::{self, Level};
 use super::{inputs, rules};
+use crate::codec::DecodeOptions;
 use crate::codec::output::{self as formats, OutputFormat};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
@@ -45,7 +46,7 @@ use crate::syntax::parse_duration;
   cantab run ssh.cep --follow /var/log/auth.log --state ssh-state
   cantab run -e 'rule Unpaid by order { match Placed -> not Paid for 15m }' orders.csv --until now")]
 pub struct Arguments {
-    /// A `.cep` file or a folder of them, and then the inputs: files, `-`, tcp://, udp://, nats:// or mqtt:// [default: -]
+    /// A `.cep` file or a folder of them, and then the inputs: files, folders, globs, `-`, tcp://, udp://, nats:// or mqtt:// [default: -]
     #[arg(value_name = "RULES INPUT")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
@@ -57,6 +58,9 @@ pub struct Arguments {
     /// Add the whole events behind each detection
     #[arg(long)]
     events: bool,
+    /// In those, say which input and line each came from, as `sys.input` and `sys.line`
+    #[arg(long, requires = "events")]
+    origin: bool,
     /// Print only the rules whose names fit
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
@@ -103,6 +107,7 @@ fn output_format_parser() -> impl TypedValueParser<Value = &'static OutputFormat
 pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let Arguments { input: flags, rejects, .. } = &arguments;
     let (sources, paths) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    let paths = &inputs::expand_all(paths)?;
     if let Some(rejects) = rejects {
         rules::check_is_not_read("--rejects", rejects, paths, &sources)?;
     }
@@ -117,8 +122,9 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let detections = DetectionWriter::new(printer, arguments.heartbeat);
     #[cfg(connectors)]
     let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
-    let keeps_records = rejects.is_some() || arguments.state.is_some();
-    let plan = inputs::plan(&specs, Arc::clone(&program), flags, keeps_records)?;
+    let keep_records = rejects.is_some() || arguments.state.is_some();
+    let wanted = DecodeOptions { keep_records, shows_origin: arguments.origin, ..DecodeOptions::default() };
+    let plan = inputs::plan(&specs, Arc::clone(&program), flags, &wanted)?;
     let options = EngineOptions { max_attempts: arguments.max_attempts.get(), max_rows: arguments.tables.max_rows() };
     let table_files = arguments.tables.files(place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
     let loaded = super::tables::load(&table_files, &program)?;

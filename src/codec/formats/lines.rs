@@ -5,44 +5,32 @@ use std::sync::Arc;
 
 use regex_automata::PatternID;
 
-use crate::codec::batch::LayoutId;
+use super::log::Log;
 use crate::codec::capturer::Capturer;
 use crate::codec::columns::Columns;
-use crate::codec::format::{Caches, FoundLayout, InputFormat, InputStart, Layout};
+use crate::codec::format::{Caches, InputFormat, Layout};
 use crate::codec::plan::DecodePlan;
-use crate::codec::problem::Unreadable;
 use crate::codec::raw_field::RawField;
-use crate::codec::row_builder::{RowBuilder, split_lines};
+use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
+use crate::help::{Help, Setting, help};
 
 pub struct LinesFormat;
 
 impl InputFormat for LinesFormat {
-    fn find_layout(&self, _: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable> {
-        Ok(self.line_layout().map(FoundLayout::from))
-    }
-
-    fn line_layout(&self) -> Option<Arc<dyn Layout>> {
-        Some(Arc::new(Lines))
+    fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        Log::layout(Format::Lines, plan, decode)
     }
 }
 
-struct Lines;
-
-impl Layout for Lines {
-    fn id(&self) -> LayoutId {
-        LayoutId::of(Format::Lines)
-    }
-
-    fn decode(&self, text: &str, _: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
-        let decoder = caches.get_or_insert_with(|| {
-            let decoder = LineDecoder::new(out.plan);
-            out.note_field_names(&decoder.columns.names);
-            decoder
-        });
-        let mut found = out.empty_fields();
-        out.each_record(split_lines(text), |record, out| decoder.decode(record, &mut found, out));
-    }
+fn decode(text: &str, spans: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
+    let decoder = caches.get_or_insert_with(|| {
+        let decoder = LineDecoder::new(out.plan);
+        out.note_field_names(&decoder.columns.names);
+        decoder
+    });
+    let mut found = out.empty_fields();
+    out.each_log_record(text, spans, |record, out| decoder.decode(record, &mut found, out));
 }
 
 struct LineDecoder {
@@ -53,7 +41,7 @@ struct LineDecoder {
 
 impl LineDecoder {
     fn new(plan: &DecodePlan) -> LineDecoder {
-        let regex = plan.program.input.line.as_ref();
+        let regex = plan.settings.line.as_ref();
         let names = regex.map_or(vec!["message".into()], |regex| {
             let names = regex.compiled.group_info().pattern_names(PatternID::ZERO);
             names.map(|name| name.unwrap_or_default().into()).collect()
@@ -72,7 +60,17 @@ impl LineDecoder {
         if capturer.search(trimmed) || (trimmed.len() < line.len() && capturer.search(line)) {
             out.add_columns(&self.columns, &|number| capturer.group(number, line), found, record);
         } else {
-            out.reject(record, "it does not match the `line` regular expression", "widen the expression");
+            out.reject(record, "it does not match the `line` regular expression", help_for(record, out.plan));
         }
+    }
+}
+
+fn help_for(record: &str, plan: &DecodePlan) -> Help {
+    if record.contains('\n') {
+        "it has several lines: start the expression with `(?s)`, so that `.` matches a line end".into()
+    } else if plan.settings.starts.is_none() && record.starts_with([' ', '\t']) {
+        help!("if it continues the record before it, say how a record begins with ", Setting::Starts)
+    } else {
+        help!("widen the expression of ", Setting::Line)
     }
 }

@@ -1,4 +1,4 @@
-//! The `input { … }` block.
+//! The `input` blocks.
 
 use std::fmt::Display;
 use std::str::FromStr;
@@ -6,34 +6,83 @@ use std::str::FromStr;
 use foldhash::HashMap;
 
 use super::checker::Checker;
-use crate::compile::settings::{Format, InputSettings, parse_time_zone};
+use crate::compile::expr::Regex;
+use crate::compile::settings::{
+    Format, InputSettings, NamedInput, parse_decimal_mark, parse_encoding, parse_packing, parse_time_zone,
+};
 use crate::event::Path;
 use crate::event::time::{TimeFormat, TimeFormatError};
-use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
+use crate::syntax::tree::{Expr, ExprKind, InputBlock, Item, ItemKind, Word};
 use crate::syntax::{Span, did_you_mean, parse_path, quote};
 
-const SETTINGS: [&str; 8] = ["format", "type", "time", "began", "time_format", "timezone", "year", "line"];
+const SETTINGS: &[&str] = &[
+    "format",
+    "type",
+    "time",
+    "began",
+    "time_format",
+    "timezone",
+    "year",
+    "line",
+    "starts",
+    "records",
+    "unpack",
+    "unpack_as",
+    "columns",
+    "quotes",
+    "decimal",
+    "encoding",
+    "sender",
+];
+/// Each has a plan and decoders of its own.
+const MAX_NAMED_BLOCKS: usize = 100;
 
 impl<'s> Checker<'s> {
-    pub(super) fn input(&mut self, items: &[Item<'s>]) -> InputSettings {
-        let mut settings = InputSettings::default();
-        let mut first_block = None;
+    /// The plain block's settings and the named blocks', each with `overrides` laid over it.
+    pub(super) fn input(&mut self, items: &[Item<'s>], overrides: &InputSettings) -> (InputSettings, Vec<NamedInput>) {
+        let mut plain = InputSettings::default();
+        let mut named = Vec::new();
+        let mut earlier_blocks = HashMap::default();
         for item in items {
-            let ItemKind::Input(block) = &item.kind else { continue };
+            let ItemKind::Input(InputBlock { glob, settings }) = &item.kind else { continue };
             let keyword = Span { end: item.span.start + "input".len() as u32, ..item.span };
-            if let Some(first) = first_block {
-                let help = "keep one: it serves all the rule files that are run together";
-                self.duplicate_error("there are two `input` blocks", first, keyword, help);
+            let glob = glob.as_ref().map(|glob| String::from(self.text(glob.span).unwrap_or_default()));
+            if let Some(first) = earlier_blocks.get(&glob) {
+                let (cause, help) = match &glob {
+                    Some(glob) => (format!("there are two `input` blocks for {}", quote(glob)), "join them"),
+                    None => (
+                        "there are two `input` blocks".into(),
+                        r#"keep one, or say which inputs each is for, as in `input "*.csv" { … }`"#,
+                    ),
+                };
+                self.duplicate_error(cause, *first, keyword, help);
                 continue;
             }
-            first_block = Some(keyword);
-            let mut given = HashMap::default();
-            for (name, value) in block {
-                if let Some(first) = given.insert(name.name(), name.span) {
-                    self.duplicate_error(format!("{} is set twice", quote(name.name())), first, name.span, "keep one");
-                } else {
-                    self.setting(name, value, &mut settings);
+            earlier_blocks.insert(glob.clone(), keyword);
+            let settings = self.block(settings);
+            match glob {
+                None => plain = settings,
+                Some(glob) if named.len() < MAX_NAMED_BLOCKS => named.push(NamedInput { glob, settings }),
+                Some(_) => {
+                    self.error(keyword, "there are more `input` blocks than the limit of 100", "use wider globs");
+                    break;
                 }
+            }
+        }
+        for NamedInput { settings, .. } in &mut named {
+            *settings = overrides.clone().or(std::mem::take(settings).or(plain.clone()));
+        }
+        (overrides.clone().or(plain), named)
+    }
+
+    fn block(&mut self, block: &[(Word<'s>, Expr<'s>)]) -> InputSettings {
+        let mut settings = InputSettings::default();
+        let mut given = HashMap::default();
+        for (name, value) in block {
+            if let Some(first) = given.insert(name.name(), name.span) {
+                self.duplicate_error(format!("{} is set twice", quote(name.name())), first, name.span, "keep one");
+            } else {
+                self.setting(name, value, &mut settings);
             }
         }
         settings
@@ -43,21 +92,30 @@ impl<'s> Checker<'s> {
         match name.name() {
             "format" => settings.format = self.parsed(value, "format", parse_format),
             "type" => settings.type_field = self.field_setting(value),
-            "time" => settings.time_field = self.field_setting(value),
+            "time" => settings.time_fields = self.fields_setting(value),
             "began" => settings.began_field = self.field_setting(value),
             "time_format" => settings.time_format = self.parsed(value, "time format", parse_time_format),
             "timezone" => settings.timezone = self.parsed(value, "time zone", parse_time_zone),
             "year" => settings.year = self.parsed(value, "year", parse_year),
-            "line" if matches!(value.kind, ExprKind::Text) => {
-                settings.line = self.text(value.span).and_then(|source| self.regex(&source, value.span));
+            "line" => settings.line = self.regex_setting(value, "line", r"'^(?<time>\S+) (?<message>.*)$'"),
+            "starts" => settings.starts = self.regex_setting(value, "starts", r"'^\d{4}-'"),
+            "records" => settings.records = self.field_setting(value),
+            "unpack" => settings.unpack = self.field_setting(value),
+            "unpack_as" => settings.unpack_as = self.parsed(value, "format to unpack", parse_packing),
+            "columns" => {
+                settings.columns = self.fields_setting(value).map(|paths| paths.iter().map(Path::to_string).collect());
             }
-            "line" => {
-                let help = r"write it in quotes, as in `line: '^(?<time>\S+) (?<message>.*)$'`";
-                self.error(value.span, "`line` is a regular expression", help);
+            "quotes" => {
+                let parse = |text: &str| text.parse().map_err(|_| "write true or false");
+                settings.quotes = self.parsed(value, "boolean", parse);
             }
+            "decimal" => settings.decimal = self.parsed(value, "decimal mark", parse_decimal_mark),
+            "encoding" => settings.encoding = self.parsed(value, "known encoding", parse_encoding),
+            "sender" => settings.sender_field = self.field_setting(value),
             unknown => {
                 let stem = unknown.trim_end_matches("_field");
-                let help = did_you_mean(stem, SETTINGS).unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
+                let help = did_you_mean(stem, SETTINGS.iter().copied())
+                    .unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
                 self.error(name.span, format!("there is no setting called {}", quote(unknown)), help);
             }
         }
@@ -75,6 +133,23 @@ impl<'s> Checker<'s> {
                 self.error(value.span, format!("{} is not a {what}", quote(&text)), help.to_string());
                 None
             }
+        }
+    }
+
+    fn regex_setting(&mut self, value: &Expr<'s>, name: &str, example: &str) -> Option<Regex> {
+        if !matches!(value.kind, ExprKind::Text) {
+            let help = format!("write it in quotes, as in `{name}: {example}`");
+            self.error(value.span, format!("`{name}` is a regular expression"), help);
+            return None;
+        }
+        self.text(value.span).and_then(|source| self.regex(&source, value.span))
+    }
+
+    /// One field, or a list of them.
+    fn fields_setting(&mut self, value: &Expr<'s>) -> Option<Vec<Path>> {
+        match &value.kind {
+            ExprKind::List(items) if !items.is_empty() => items.iter().map(|item| self.field_setting(item)).collect(),
+            _ => Some(vec![self.field_setting(value)?]),
         }
     }
 

@@ -118,7 +118,7 @@ fn check_onto(
             _ => items.push(item),
         });
     }
-    let input = overrides.clone().or(checker.input(&items));
+    let (input, named_inputs) = checker.input(&items, overrides);
     checker.times = Arc::new(TimeSettings::of(&input));
     checker.declare_tables(&items);
     checker.define_constants(&items);
@@ -141,7 +141,7 @@ fn check_onto(
     for diagnostic in checker.diagnostics.finish() {
         diagnostics.push(diagnostic);
     }
-    let mut set = RuleSet { rules, declarations, input, schema: checker.schema };
+    let mut set = RuleSet { rules, declarations, input, named_inputs, schema: checker.schema };
     warnings::warn(&set, &with_errors, sources, &mut diagnostics);
     if diagnostics.error_count() > 0 {
         return (None, diagnostics.finish());

@@ -6,7 +6,7 @@ use super::labels::Labels;
 use super::pattern::PatternChecker;
 use crate::compile::expr::{Expr, ExprKind, Subject};
 use crate::compile::rule::{Atom, LabelId, Pattern, Rule};
-use crate::compile::table::{REMOVED, Table, TableFile, TablePlan, TableShape};
+use crate::compile::table::{REMOVED, Table, TableFile, TablePlan, TableShape, without_compression};
 use crate::event::Path;
 use crate::syntax::Span;
 use crate::syntax::tree::{self, Item, ItemKind, TableClause, TableSource, Word};
@@ -45,7 +45,7 @@ impl<'s> Checker<'s> {
     fn table_file(&mut self, written: Word<'s>, rule: &Rule) -> TableFile {
         let path = self.text(written.span).unwrap_or_default().into_owned();
         let name = path.to_lowercase();
-        let extension = name.trim_end_matches(".gz").rsplit_once('.').map_or("", |(_, extension)| extension);
+        let extension = without_compression(&name).rsplit_once('.').map_or("", |(_, extension)| extension);
         if !TableFile::EXTENSIONS.contains(&extension) {
             let help = format!("its name ends in .{}", TableFile::EXTENSIONS.join(", ."));
             self.error(written.span, "the name of this file does not say what format it has", help);

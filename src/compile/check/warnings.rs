@@ -7,7 +7,7 @@ use super::suffix_aggregates;
 use super::unemitted_fields::EmittedFields;
 use crate::compile::expr::{Expr, ExprKind, Subject};
 use crate::compile::rule::{Atom, Duration, Length, Pattern, Rule, RuleSet, Select};
-use crate::compile::settings::Format;
+use crate::compile::settings::{Format, InputSettings};
 use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
@@ -30,8 +30,12 @@ pub fn warn(set: &RuleSet, with_errors: &HashSet<Span>, sources: &Sources, diagn
     let sound_rules = || set.rules.iter().filter(|rule| !with_errors.contains(&rule.span));
     let emitted = EmittedFields::new(set, sound_rules());
     // With an error, the declaration of a type may be what failed to parse.
-    let all_types_are_known =
-        set.input.format == Some(Format::Syslog) && set.input.type_field.is_none() && diagnostics.error_count() == 0;
+    let has_no_types = |input: &InputSettings| {
+        input.format == Some(Format::Syslog) && input.type_field.is_none() && input.unpack.is_none()
+    };
+    let all_types_are_known = has_no_types(&set.input)
+        && set.named_inputs.iter().all(|named| has_no_types(&named.settings))
+        && diagnostics.error_count() == 0;
     let mut known_types: Option<HashSet<TypeId>> = None;
     if all_types_are_known {
         let declared = set.declarations.iter().map(|declaration| declaration.kind);

@@ -154,8 +154,7 @@ impl Expr {
                 scope.rows().is_some_and(|rows| rows.has_row(table, std::slice::from_ref(tested)))
             }
             ExprKind::InTableNetworks(_, table) => {
-                let address =
-                    tested.text().and_then(|text| text.parse().ok()).filter(|_| scope.spend(&|| STEPS_PER_ADDRESS));
+                let address = super::parse_address(tested).filter(|_| scope.spend(&|| STEPS_PER_ADDRESS));
                 scope.rows().zip(address).is_some_and(|(rows, address)| rows.has_address(table, address))
             }
             ExprKind::Call(function, arguments) => {

@@ -1,12 +1,14 @@
-//! Regular expressions whose `\d \w \s \b` are ASCII, which makes them many times faster to run.
+//! Regular expressions, with limits on their size and an estimate of their cost.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use regex_automata::meta;
 use regex_automata::nfa::thompson::WhichCaptures;
-use regex_syntax::ast::{self, Ast};
+use regex_syntax::ast;
 use regex_syntax::hir::{self, Hir, HirKind};
+
+use super::regex_classes::simplify_classes;
 
 #[derive(Clone, Debug)]
 pub struct Regex {
@@ -78,7 +80,7 @@ impl Regex {
             return Err(RegexError::too_large(source, "it has more than the limit of 1,000 Unicode classes"));
         }
         let mut tree = ast::parse::ParserBuilder::new().nest_limit(100).build().parse(source)?;
-        make_ascii(&mut tree);
+        simplify_classes(&mut tree);
         Ok(hir::translate::Translator::new().translate(source, &tree)?)
     }
 
@@ -153,67 +155,4 @@ fn width(hir: &Hir) -> usize {
             widths.iter().max().unwrap_or(&0) + widths.iter().sum::<usize>() / 256
         }
     }
-}
-
-fn make_ascii(tree: &mut Ast) {
-    use ast::AssertionKind::{EndLine, EndText, StartLine, StartText};
-    match tree {
-        Ast::ClassPerl(class) => {
-            let kind = ast::ClassSet::Item(ascii_class(class));
-            *tree = Ast::class_bracketed(ast::ClassBracketed { span: class.span, negated: false, kind });
-        }
-        Ast::ClassBracketed(class) => make_set_ascii(&mut class.kind),
-        Ast::Assertion(assertion) if !matches!(assertion.kind, StartLine | EndLine | StartText | EndText) => {
-            let span = assertion.span;
-            let no_unicode = [ast::FlagsItemKind::Negation, ast::FlagsItemKind::Flag(ast::Flag::Unicode)];
-            let flags = ast::Flags { span, items: no_unicode.map(|kind| ast::FlagsItem { span, kind }).into() };
-            let ast = Box::new(tree.clone());
-            *tree = Ast::group(ast::Group { span, kind: ast::GroupKind::NonCapturing(flags), ast });
-        }
-        Ast::Repetition(repetition) => make_ascii(&mut repetition.ast),
-        Ast::Group(group) => make_ascii(&mut group.ast),
-        Ast::Alternation(alternation) => {
-            for part in &mut alternation.asts {
-                make_ascii(part);
-            }
-        }
-        Ast::Concat(concatenation) => {
-            for part in &mut concatenation.asts {
-                make_ascii(part);
-            }
-        }
-        _ => {}
-    }
-}
-
-fn make_set_ascii(set: &mut ast::ClassSet) {
-    match set {
-        ast::ClassSet::Item(item) => make_item_ascii(item),
-        ast::ClassSet::BinaryOp(operation) => {
-            make_set_ascii(&mut operation.lhs);
-            make_set_ascii(&mut operation.rhs);
-        }
-    }
-}
-
-fn make_item_ascii(item: &mut ast::ClassSetItem) {
-    match item {
-        ast::ClassSetItem::Perl(class) => *item = ascii_class(class),
-        ast::ClassSetItem::Bracketed(class) => make_set_ascii(&mut class.kind),
-        ast::ClassSetItem::Union(union) => {
-            for member in &mut union.items {
-                make_item_ascii(member);
-            }
-        }
-        _ => {}
-    }
-}
-
-fn ascii_class(class: &ast::ClassPerl) -> ast::ClassSetItem {
-    let kind = match class.kind {
-        ast::ClassPerlKind::Digit => ast::ClassAsciiKind::Digit,
-        ast::ClassPerlKind::Space => ast::ClassAsciiKind::Space,
-        ast::ClassPerlKind::Word => ast::ClassAsciiKind::Word,
-    };
-    ast::ClassSetItem::Ascii(ast::ClassAscii { span: class.span, kind, negated: class.negated })
 }

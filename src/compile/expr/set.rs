@@ -82,6 +82,20 @@ pub fn parse_network(text: &str) -> Option<IpNet> {
     Some(IpNet::new(address.parse().ok()?, length.parse().ok()?).ok()?.trunc())
 }
 
+/// An address as logs write it, with or without a port, brackets or an IPv6 zone.
+pub fn parse_address(address: &Value<'_>) -> Option<IpAddr> {
+    let text = address.text()?;
+    if let Ok(plain) = text.parse() {
+        return Some(plain);
+    }
+    let host = match text.strip_prefix('[') {
+        Some(bracketed) => bracketed.split_once(']')?.0,
+        None if text.contains('%') => &text,
+        None => text.rsplit_once([':', '#']).filter(|(_, port)| port.parse::<u16>().is_ok())?.0,
+    };
+    host.split('%').next()?.parse().ok()
+}
+
 impl Networks {
     /// From one network or a list of them.
     pub fn new(value: &Value<'_>) -> Result<Networks, NotANetwork> {
@@ -116,7 +130,7 @@ impl Networks {
     }
 
     pub fn contains(&self, address: &Value<'_>) -> bool {
-        address.text().and_then(|text| text.parse().ok()).is_some_and(|address| self.has_address(address))
+        parse_address(address).is_some_and(|address| self.has_address(address))
     }
 
     /// An IPv4 address in IPv6 form (`::ffff:10.0.0.1`) counts as both.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::codec::Chunk;
 use crate::pipeline::CHUNK;
@@ -23,8 +23,10 @@ pub enum Polled {
     Bytes,
     /// There are no more for now.
     CaughtUp,
-    /// The file was rotated or truncated. The next bytes are the start of what has taken its place.
-    Replaced,
+    /// The next bytes are the start of what has taken its place.
+    Truncated,
+    /// The same, and this is the old file, to which its writer may yet add.
+    Rotated(FollowedFile),
 }
 
 #[cfg(unix)]
@@ -41,10 +43,6 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 impl FollowedFile {
     pub fn open(path: PathBuf) -> io::Result<FollowedFile> {
         Ok(FollowedFile { file: File::open(&path)?, path, offset: 0, tail: Vec::new() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn offset(&self) -> u64 {
@@ -80,16 +78,17 @@ impl FollowedFile {
         let length = self.read(chunk)?;
         // This comes after the read. Otherwise a rewrite between the two would give bytes from the middle of new content.
         let is_truncated = self.bytes_before(offset, tail.len())? != tail;
-        if !is_truncated {
-            if length > 0 {
-                return Ok(Polled::Bytes);
-            }
-            let Some(successor) = successor else { return Ok(Polled::CaughtUp) };
-            self.file = successor;
+        if is_truncated {
+            self.offset = 0;
+            self.tail.clear();
+            return Ok(Polled::Truncated);
         }
-        self.offset = 0;
-        self.tail.clear();
-        Ok(Polled::Replaced)
+        if length > 0 {
+            return Ok(Polled::Bytes);
+        }
+        let Some(file) = successor else { return Ok(Polled::CaughtUp) };
+        let successor = FollowedFile { path: self.path.clone(), file, offset: 0, tail: Vec::new() };
+        Ok(Polled::Rotated(std::mem::replace(self, successor)))
     }
 
     pub fn read(&mut self, chunk: &mut Chunk) -> io::Result<usize> {
@@ -100,6 +99,10 @@ impl FollowedFile {
         self.tail.extend_from_slice(&chunk.bytes()[length.saturating_sub(TAIL)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL));
         Ok(length)
+    }
+
+    pub fn has_successor(&self) -> io::Result<bool> {
+        Ok(self.successor()?.is_some())
     }
 
     /// Another file under the same name, once the writer has moved on to it.

@@ -1,23 +1,26 @@
-//! Files and pipes, gzipped or not.
+//! Files and pipes, compressed or not.
 //!
 //! A file's position is its content up to a point, and goes into the run's checkpoint, so there is nobody to
 //! acknowledge to.
 
+mod compression;
 mod follow;
 mod resume;
 mod rotated;
+mod series;
 mod tables;
 mod writer_wait;
 
 use std::fs::File;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use flate2::read::MultiGzDecoder;
+pub use compression::unzipped;
 pub use follow::{FollowedFile, Polled};
 pub use resume::{ResumedFile, Start, resume};
+pub use series::{rotated_logs, sort_oldest_first};
 pub use tables::{LoadedTable, TableFiles, TableProblem, TableWatch};
 pub use writer_wait::WriterWait;
 
@@ -30,17 +33,6 @@ pub fn open(path: Option<&Path>, bytes_read: Arc<AtomicU64>, wait: WriterWait) -
         None => Box::new(io::stdin()),
     };
     unzipped(CountingReader { inner: wait.measure(inner), bytes_read })
-}
-
-/// The content of `source`, whether or not it is gzipped.
-pub fn unzipped(mut source: impl Read + Send + 'static) -> io::Result<Content<'static>> {
-    let mut magic = Vec::new();
-    source.by_ref().take(2).read_to_end(&mut magic)?;
-    let is_compressed = magic == [0x1f, 0x8b];
-    let whole = Cursor::new(magic).chain(source);
-    let bytes: Box<dyn Read + Send> =
-        if is_compressed { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
-    Ok(Content { bytes, is_compressed })
 }
 
 struct CountingReader<R> {

@@ -39,19 +39,19 @@ pub struct RotatedFile {
 }
 
 /// Gives one entry for each of `paths`. `bookmarks` were saved at `saved_at`, are oldest first, and lose those that
-/// are taken up. `year` is that of the settings.
+/// are taken up. `year_of` gives the `year` of a file's settings.
 pub fn resume(
     paths: &[&Path],
     bookmarks: &mut Vec<Bookmark>,
     saved_at: Option<SystemTime>,
-    year: Option<i16>,
+    year_of: &dyn Fn(&Path) -> Option<i16>,
 ) -> Vec<ResumedFile> {
     // A file that cannot be read is reported when its turn comes.
     let found: Vec<Option<usize>> = paths.iter().map(|path| recognise(path, bookmarks).ok().flatten()).collect();
     let mut search = Search {
         bookmarks,
         saved_at,
-        first_dates: first_dates(bookmarks, year),
+        year_of,
         taken: found.iter().flatten().copied().collect(),
         paths: paths.iter().map(|path| absolute(path)).collect(),
         folders: Folders::default(),
@@ -71,8 +71,7 @@ fn absolute(path: &Path) -> String {
 struct Search<'a> {
     bookmarks: &'a [Bookmark],
     saved_at: Option<SystemTime>,
-    /// For a file that has no bookmark.
-    first_dates: DateState,
+    year_of: &'a dyn Fn(&Path) -> Option<i16>,
     /// The bookmarks that have a file.
     taken: HashSet<usize>,
     /// Of the files that are to be read.
@@ -143,7 +142,11 @@ impl Search<'_> {
     fn start(&self, path: &Path, old: Option<usize>, log: &Path) -> Start {
         let mut bookmark = match old {
             Some(old) => self.bookmarks[old].clone(),
-            None => Bookmark { path: absolute(log), dates: self.first_dates, ..Bookmark::default() },
+            None => Bookmark {
+                path: absolute(log),
+                dates: first_dates(self.bookmarks, (self.year_of)(log)),
+                ..Bookmark::default()
+            },
         };
         let former_path = std::mem::replace(&mut bookmark.path, absolute(path));
         Start { bookmark, former_path, is_first: false, is_rotated: false }

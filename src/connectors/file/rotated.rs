@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::unzipped;
-use crate::codec::HEAD_LENGTH;
+use crate::codec::{Age, HEAD_LENGTH, Rotation};
 
 /// The names in each folder, which is listed once however many inputs it has.
 #[derive(Default)]
@@ -46,11 +46,10 @@ impl Folders {
     }
 }
 
-/// The whole name of `log` and then a number or a date: `app.log.1`, `app.log-2024-03-25.gz`.
+/// The name of `log` with a number or a date: `app.log.1`, `app.log-2024-03-25.gz`, `app.1.log`.
 fn is_rotation(other: &Path, log: &Path) -> bool {
-    let [other, log] = [other, log].map(Path::to_string_lossy);
-    let number = other.strip_prefix(&*log).and_then(|end| end.trim_end_matches(".gz").strip_prefix(['.', '-', '_']));
-    number.is_some_and(|number| !number.is_empty() && number.chars().all(|it| it.is_ascii_digit() || it == '-'))
+    let rotation = Rotation::of(&other.to_string_lossy());
+    rotation.age != Age::Current && rotation.log == log.to_string_lossy()
 }
 
 /// A log that was copied and not yet truncated must not be read twice.

@@ -25,7 +25,7 @@ pub struct Mqtt;
 impl Connector for Mqtt {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
         let availability = Availability::new(address)?;
-        let source = MqttSource::open(address, &plan.program.input, availability.sender(), reporter).await?;
+        let source = MqttSource::open(address, &plan.settings, availability.sender(), reporter).await?;
         Ok(Input::of_broker(address, source, availability))
     }
 

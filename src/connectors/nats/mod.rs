@@ -26,7 +26,7 @@ pub struct Nats;
 #[async_trait]
 impl Connector for Nats {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
-        let unpacker = Unpacker::new(address, &SUBJECTS, &plan.program.input)?;
+        let unpacker = Unpacker::new(address, &SUBJECTS, &plan.settings)?;
         let availability = Availability::new(address)?;
         let is_up = availability.sender();
         Ok(match address.option("durable") {

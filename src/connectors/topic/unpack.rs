@@ -3,8 +3,7 @@
 use serde_json::value::RawValue;
 
 use super::{Level, TopicError, TopicSyntax};
-use crate::codec::starts_as_json;
-use crate::codec::{Chunk, has_header};
+use crate::codec::{Chunk, find_in_json, has_header, starts_as_json};
 use crate::compile::settings::{Format, InputSettings};
 use crate::connectors::{Address, Reporter};
 use crate::event::{Path, Value, json};
@@ -20,6 +19,8 @@ pub struct Unpacker {
     /// The JSON member that `?type=` adds to every record.
     type_member: Option<String>,
     is_json: bool,
+    /// That of the settings.
+    records: Option<Path>,
     lines: Vec<u8>,
     /// Lines that are not JSON objects. They go last, where they cannot run into a good record.
     damaged_lines: Vec<u8>,
@@ -55,11 +56,11 @@ impl Unpacker {
         let type_key = key_of(&Path::name("type"), settings);
         let type_member = address.option("type").map(|name| format!("{type_key}:{}", quoted(name)));
 
-        if settings.format.is_some_and(has_header) {
+        if settings.format.is_some_and(has_header) && settings.columns.is_none() {
             return Err(TopicError::Table { address: address.to_string() });
         }
-        let is_json = settings.line.is_none() && matches!(settings.format, None | Some(Format::Json | Format::Jsonl));
-        if !is_json && (type_member.is_some() || !topic_fields.is_empty()) {
+        let is_json = settings.stated_format().is_none_or(Format::is_json);
+        if (!is_json || settings.format == Some(Format::Otlp)) && (type_member.is_some() || !topic_fields.is_empty()) {
             return Err(TopicError::FieldsWithoutJson { address: address.to_string() });
         }
         Ok(Unpacker {
@@ -69,6 +70,7 @@ impl Unpacker {
             topic_fields,
             type_member,
             is_json,
+            records: settings.records.clone(),
             lines: Vec::new(),
             damaged_lines: Vec::new(),
             added_bytes: 0,
@@ -163,8 +165,11 @@ impl Unpacker {
         let mut length = 0;
         while let Some(Ok(document)) = documents.next() {
             length = documents.byte_offset();
-            if document.get().starts_with('[')
-                && let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(document.get())
+            // The topic's fields are for the records, and not for their envelope.
+            let listed = self.records.as_ref().and_then(|path| find_in_json(document.get(), &path.0));
+            let list = listed.unwrap_or(document.get());
+            if list.starts_with('[')
+                && let Ok(records) = serde_json::from_str::<Vec<&RawValue>>(list)
             {
                 for record in records {
                     self.add_record(record.get(), members);

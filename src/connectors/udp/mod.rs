@@ -21,7 +21,7 @@ impl Connector for Udp {
         let cannot_listen = |source| CommonError::CannotListen { address: address.to_string(), source };
         let socket = UdpSocket::bind(&address.hosts[0]).await.map_err(cannot_listen)?;
         let bound = socket.local_addr().map_err(cannot_listen)?;
-        let format = plan.program.input.stated_format().unwrap_or(Format::Jsonl);
+        let format = plan.settings.stated_format().unwrap_or(Format::Jsonl);
         Ok(Input::single(format!("udp://{bound}"), UdpSource::new(socket, format, plan, RECEIVE_BUFFER)))
     }
 }

@@ -1,6 +1,7 @@
 //! The datagrams of one socket, gathered into lines.
 
 use std::io::ErrorKind;
+use std::net::IpAddr;
 
 use async_trait::async_trait;
 use socket2::SockRef;
@@ -18,6 +19,8 @@ pub struct UdpSource {
     datagram: Vec<u8>,
     gathered: Datagrams,
     datagrams_read: u64,
+    /// Records are given their sender's address, which a chunk has just one of.
+    keeps_senders_apart: bool,
 }
 
 impl UdpSource {
@@ -26,7 +29,13 @@ impl UdpSource {
         // The system may give less, which is no reason to stop.
         _ = SockRef::from(&socket).set_recv_buffer_size(receive_buffer);
         let gathered = Datagrams::new(format, plan);
-        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0 }
+        let keeps_senders_apart = plan.settings.sender_field.is_some();
+        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0, keeps_senders_apart }
+    }
+
+    /// With nothing waiting, it says so too, since any sender's datagram could come before the next read.
+    fn has_other_sender_next(&self, sender: Option<IpAddr>) -> bool {
+        sender.is_some() && self.socket.try_peek_sender().ok().map(|next| next.ip()) != sender
     }
 }
 
@@ -42,9 +51,10 @@ impl Source for UdpSource {
     }
 
     fn read(&mut self, chunk: &mut Chunk, size: usize) -> Result<Read, ReadError> {
-        while self.gathered.has_room(size) {
-            match self.socket.try_recv(&mut self.datagram) {
-                Ok(length) => {
+        while self.gathered.has_room(size) && !self.has_other_sender_next(chunk.sender) {
+            match self.socket.try_recv_from(&mut self.datagram) {
+                Ok((length, sender)) => {
+                    chunk.sender = Some(sender.ip()).filter(|_| self.keeps_senders_apart);
                     self.gathered.add(&self.datagram[..length]);
                     self.datagrams_read += 1;
                 }

@@ -1,6 +1,60 @@
-//! Numbers that count from 1970.
+//! Times that are written as counts.
 
-use super::{BadTime, Nanos, SECOND};
+use chrono::{DateTime, Datelike, Timelike};
+
+use super::{BadTime, Nanos, Reading, SECOND, Stamp};
+
+/// Counts that do not start in 1970.
+#[derive(Clone, Copy, Debug)]
+pub enum OtherEpoch {
+    /// 100 nanoseconds, from 1601 in UTC.
+    WindowsFileTime,
+    /// 100 nanoseconds, from the year 1 on the writer's clock.
+    DotNetTicks,
+    /// Days, from 30 December 1899 on the writer's clock.
+    SpreadsheetDays,
+}
+
+impl OtherEpoch {
+    pub fn read(self, text: &str) -> Result<Reading, BadTime> {
+        let from_ticks = |seconds_before_1970: i128| {
+            let ticks: i64 = text.parse().map_err(|_| BadTime::Unreadable)?;
+            Nanos::try_from(i128::from(ticks) * 100 - seconds_before_1970 * i128::from(SECOND))
+                .map_err(|_| BadTime::OutOfRange)
+        };
+        match self {
+            OtherEpoch::WindowsFileTime => from_ticks(11_644_473_600).map(Reading::Instant),
+            OtherEpoch::DotNetTicks => from_ticks(62_135_596_800).map(local_stamp),
+            OtherEpoch::SpreadsheetDays => {
+                const DAYS_BEFORE_1970: f64 = 25_569.0;
+                let days = text.replace(',', ".").parse().ok().filter(|days: &f64| days.is_finite());
+                // A spreadsheet keeps milliseconds at most, so anything finer is an error of rounding.
+                let milliseconds = ((days.ok_or(BadTime::Unreadable)? - DAYS_BEFORE_1970) * 86_400_000.0).round();
+                from_integer(milliseconds as i64, Some(1_000_000)).map(local_stamp)
+            }
+        }
+    }
+}
+
+/// `local` counts from 1970 on the writer's clock.
+fn local_stamp(local: Nanos) -> Reading {
+    let civil = DateTime::from_timestamp_nanos(local);
+    Reading::Stamp(Stamp {
+        year: Some(civil.year()),
+        month: civil.month() as u8,
+        day: civil.day() as u8,
+        second_of_day: civil.num_seconds_from_midnight(),
+        nanos: civil.nanosecond(),
+        ..Stamp::default()
+    })
+}
+
+/// The milliseconds in `/Date(1741597200123+0100)/`. They count in UTC, whatever the offset.
+pub fn in_dotnet_date(text: &str) -> Option<i64> {
+    let inside = text.trim_matches(['/', '\\']).strip_prefix("Date(")?.strip_suffix(')')?;
+    let offset_start = inside.rfind(['+', '-']).filter(|at| *at > 0);
+    inside[..offset_start.unwrap_or(inside.len())].parse().ok()
+}
 
 /// The unit that puts a count of this size between 1973 and 5138; smaller counts are seconds.
 #[inline]

@@ -1,7 +1,7 @@
 //! Fast parsers for the times that nearly every record has, whose parts are at fixed offsets.
 
 use super::cursor::Cursor;
-use super::month_names::month_named;
+use super::month_names::english_month;
 use super::stamp::Stamp;
 
 /// `2024-03-25T10:00:00.250+01:00`, with a `T` or a space, and with or without the fraction and the offset.
@@ -12,9 +12,8 @@ pub fn read_rfc3339(text: &[u8]) -> Option<Stamp> {
     let pair = |at: usize| Cursor(&head[at..]).pair();
     let year = Some((pair(0)? * 100 + pair(2)?) as i32);
     let mut stamp = Stamp { year, month: pair(5)? as u8, day: pair(8)? as u8, ..Stamp::default() };
-    stamp.set_clock(pair(11)?, pair(14)?, pair(17)?).ok()?;
     let mut rest = Cursor(tail);
-    stamp.nanos = rest.fraction();
+    stamp.set_clock(pair(11)?, pair(14)?, pair(17)?, rest.fraction()).ok()?;
     stamp.offset = match rest.0 {
         [] => return Some(stamp),
         [b'Z'] => return Some(Stamp { offset: Some(0), ..stamp }),
@@ -29,8 +28,8 @@ pub fn read_rfc3164(text: &[u8]) -> Option<Stamp> {
     let [_, _, _, b' ', tens, units, b' ', _, _, b':', _, _, b':', _, _] = *text else { return None };
     let pair = |at: usize| Cursor(&text[at..]).pair();
     let day = Cursor(&[if tens == b' ' { b'0' } else { tens }, units]).pair()? as u8;
-    let mut stamp = Stamp { month: month_named(&text[..3])?, day, ..Stamp::default() };
-    stamp.set_clock(pair(7)?, pair(10)?, pair(13)?).ok()?;
+    let mut stamp = Stamp { month: english_month(&text[..3])?, day, ..Stamp::default() };
+    stamp.set_clock(pair(7)?, pair(10)?, pair(13)?, 0).ok()?;
     Some(stamp)
 }
 
@@ -40,8 +39,7 @@ pub fn read_compact(text: &[u8]) -> Option<Stamp> {
     let year = Some((rest.pair()? * 100 + rest.pair()?) as i32);
     let mut stamp = Stamp { year, month: rest.pair()? as u8, day: rest.pair()? as u8, ..Stamp::default() };
     rest.eat(|byte| b"T-_ ".contains(&byte));
-    stamp.set_clock(rest.pair()?, rest.pair()?, rest.pair()?).ok()?;
-    stamp.nanos = rest.fraction();
+    stamp.set_clock(rest.pair()?, rest.pair()?, rest.pair()?, rest.fraction()).ok()?;
     stamp.offset = match rest.0 {
         [] => None,
         [b'Z'] => return Some(Stamp { offset: Some(0), ..stamp }),

@@ -6,6 +6,8 @@ use super::cursor::Cursor;
 use super::month_names::{is_weekday, month_named};
 use super::{BadTime, Stamp, Zone};
 
+const JOINING_WORDS: [&str; 8] = ["t", "at", "st", "nd", "rd", "th", "de", "um"];
+
 #[derive(Clone, Copy)]
 enum Part {
     /// One or two digits: a day, a month or a year.
@@ -44,11 +46,12 @@ pub fn read(text: &str, zone: &Zone) -> Result<Stamp, BadTime> {
             (Some(i32::from(year) + if year < 70 { 2000 } else { 1900 }), month, day, false)
         }
         [Month(month), Short(day)] | [Short(day), Month(month)] if parts.clock.is_some() => (None, month, day, false),
+        [] if parts.clock.is_some() => return Err(BadTime::NoDate),
         _ => return Err(BadTime::Unreadable),
     };
     let TimeOfDay { hour, minute, second, nanos } = parts.clock.unwrap_or_default();
-    let mut stamp = Stamp { year, month, day, unordered, nanos, ..Stamp::default() };
-    stamp.set_clock(hour, minute, second)?;
+    let mut stamp = Stamp { year, month, day, unordered, ..Stamp::default() };
+    stamp.set_clock(hour, minute, second, nanos)?;
     stamp.offset = match (parts.offset, parts.zone) {
         (None, Some(name)) => Some(zone.offset_named(name, &stamp)?),
         (offset, _) => offset,
@@ -61,13 +64,17 @@ fn split(text: &str) -> Option<Parts<'_>> {
     let mut rest = Cursor(text.as_bytes());
     while !rest.0.is_empty() {
         let before_clock = parts.clock.is_none();
+        let unread = &text[text.len() - rest.0.len()..];
         match rest.peek() {
             b'0'..=b'9' => read_number(&mut rest, &mut parts)?,
             b'+' | b'-' if !before_clock && parts.offset.is_none() => parts.offset = Some(rest.offset()?),
-            b'a'..=b'z' | b'A'..=b'Z' => {
-                let in_name = |byte: &&u8| byte.is_ascii_alphabetic() || (!before_clock && b"/_".contains(byte));
-                let start = text.len() - rest.0.len();
-                let word = &text[start..start + rest.0.iter().take_while(in_name).count()];
+            _ if let Some((half, length)) = dotted_half_of_day(unread) => {
+                rest.0 = &rest.0[length..];
+                read_word(half, &mut parts)?;
+            }
+            _ if unread.starts_with(char::is_alphabetic) => {
+                let in_name = |letter: char| letter.is_alphabetic() || (!before_clock && matches!(letter, '/' | '_'));
+                let word = &unread[..unread.find(|letter| !in_name(letter)).unwrap_or(unread.len())];
                 rest.0 = &rest.0[word.len()..];
                 read_word(word, &mut parts)?;
             }
@@ -81,6 +88,17 @@ fn split(text: &str) -> Option<Parts<'_>> {
         }
     }
     Some(parts)
+}
+
+/// `am` or `pm`, and its length, if `text` starts with `a.m.`, `p. m.` or the like.
+fn dotted_half_of_day(text: &str) -> Option<(&'static str, usize)> {
+    let half = match text.as_bytes() {
+        [b'a' | b'A', b'.', ..] => "am",
+        [b'p' | b'P', b'.', ..] => "pm",
+        _ => return None,
+    };
+    let rest = text[2..].trim_start().strip_prefix(['m', 'M'])?;
+    Some((half, text.len() - rest.strip_prefix('.').unwrap_or(rest).len()))
 }
 
 fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
@@ -104,12 +122,11 @@ fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
 
 fn read_word<'a>(word: &'a str, parts: &mut Parts<'a>) -> Option<()> {
     let is_one_of = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(word));
-    if let Some(month) = month_named(word.as_bytes())
+    if let Some(month) = month_named(word)
         && parts.date.len() < 3
     {
         parts.date.push(Part::Month(month));
-    } else if is_weekday(word.as_bytes()) || (parts.clock.is_none() && is_one_of(&["t", "at", "st", "nd", "rd", "th"]))
-    {
+    } else if is_weekday(word.as_bytes()) || (parts.clock.is_none() && is_one_of(&JOINING_WORDS)) {
         // It adds nothing to the date.
     } else if let Some(clock) = &mut parts.clock
         && clock.hour <= 12

@@ -6,9 +6,11 @@ mod epoch;
 mod fixed_form;
 mod format;
 mod free_form;
+mod lookalike;
 mod month_names;
 mod period;
 mod stamp;
+mod strftime;
 mod working_hours;
 mod zone;
 
@@ -16,10 +18,11 @@ use chrono::{DateTime, Datelike, SecondsFormat};
 
 pub use calendar::{WideInstant, may_be_iso};
 pub use format::{TimeFormat, TimeFormatError};
+pub use lookalike::Lookalike;
 pub use period::Period;
 pub use stamp::{BadTime, Reading, Stamp};
 pub use working_hours::WorkingHours;
-pub use zone::Zone;
+pub use zone::{Zone, is_common_abbreviation};
 
 /// An instant since the Unix epoch, or a span, in nanoseconds. Instants cover 1677 to 2262.
 pub type Nanos = i64;

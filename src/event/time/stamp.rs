@@ -17,6 +17,10 @@ pub enum BadTime {
     NoSuchDate,
     OutOfRange,
     UnknownZone,
+    /// It is a time of day alone.
+    NoDate,
+    /// The `11` of `10:00:00:11` may be 110 milliseconds or 11.
+    ShortFraction,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,13 +41,15 @@ impl Stamp {
         Stamp { month: self.day, day: self.month, ..self }
     }
 
-    /// A leap second counts as the second before it, and `24:00:00` as the end of the day.
+    /// All of a leap second is the last nanosecond before it, so that it keeps its place in the order. `24:00:00` is
+    /// the end of the day.
     #[inline(always)]
-    pub(super) fn set_clock(&mut self, hour: u32, minute: u32, second: u32) -> Result<(), BadTime> {
+    pub(super) fn set_clock(&mut self, hour: u32, minute: u32, second: u32, nanos: u32) -> Result<(), BadTime> {
         if (hour > 23 || minute > 59 || second > 60) && (hour, minute, second) != (24, 0, 0) {
             return Err(BadTime::NoSuchDate);
         }
         self.second_of_day = hour * 3_600 + minute * 60 + second.min(59);
+        self.nanos = if second == 60 { SECOND as u32 - 1 } else { nanos };
         Ok(())
     }
 

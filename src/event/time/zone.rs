@@ -5,6 +5,9 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::{BadTime, Nanos, Stamp};
 
+/// 15 January and 15 July 2025, in seconds. They show what a zone's abbreviations mean in a stamp with no year.
+const RECENT_WINTER_AND_SUMMER: [i64; 2] = [1_736_899_200, 1_752_537_600];
+
 /// The zone of stamps that name none.
 #[derive(Clone, Debug)]
 pub struct Zone {
@@ -47,7 +50,11 @@ impl Zone {
     /// of another zone.
     pub(super) fn offset_named(&self, name: &str, stamp: &Stamp) -> Result<i32, BadTime> {
         let local = stamp.year.and_then(|year| stamp.local_seconds(year).ok());
-        if let Some(offset) = local.and_then(|local| self.offset_abbreviated(name, local)) {
+        let own = match stamp.year {
+            Some(_) => local.and_then(|local| self.offset_abbreviated(name, local)),
+            None => RECENT_WINTER_AND_SUMMER.iter().find_map(|local| self.offset_abbreviated(name, *local)),
+        };
+        if let Some(offset) = own {
             return Ok(offset);
         }
         if let Some(hours) = hours_of(name) {
@@ -70,6 +77,11 @@ impl Zone {
             instant.is_ok_and(|instant| self.rules.to_offset_info(instant).abbreviation() == abbreviation)
         })
     }
+}
+
+/// Whether a word after a stamp is a zone, where it could also be a host's name.
+pub fn is_common_abbreviation(word: &str) -> bool {
+    word.len() > 2 && (hours_of(word).is_some() || matches!(word, "BST" | "IST" | "AST" | "ADT" | "AKST" | "AKDT"))
 }
 
 /// The zones of RFC 2822, and abbreviations that no two zones share.

@@ -1,6 +1,8 @@
 //! Completes the stamps that need the records around them: those with no year, with a day and month that could be
 //! swapped, or in the hour that comes twice when the clocks go back.
 
+use super::lookalikes;
+use super::years::YearCounter;
 use crate::codec::{
     Batch, DecodePlan, Problem, ProblemKind, TimeEnd, UnresolvedTime, Warning, began_after_time, explain_bad_time,
 };
@@ -10,28 +12,6 @@ use crate::help::{Setting, help};
 
 /// How far back a log's year is looked for. Leap days are at most this far apart.
 const MAX_YEARS_BACK: i32 = 8;
-
-/// Counts the years that a log's months pass through.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct YearCounter {
-    /// That of the last stamp.
-    pub month: Option<u8>,
-    pub years_passed: i32,
-}
-
-impl YearCounter {
-    /// A step back of six months or more is the next year. A step on of ten or more is a straggler from the last.
-    #[inline]
-    fn count(&mut self, month: u8) -> i32 {
-        match self.month.map(|before| i32::from(month) - i32::from(before)) {
-            Some(..=-6) => self.years_passed += 1,
-            Some(10..) => self.years_passed -= 1,
-            _ => {}
-        }
-        self.month = Some(month);
-        self.years_passed
-    }
-}
 
 /// A stamp with no year, and how many years its log had passed through by then.
 #[derive(Clone, Copy)]
@@ -69,17 +49,36 @@ fn shows_month_first(stamp: &Stamp) -> Option<bool> {
     }
 }
 
+/// Those of the batch's unresolved times after `index` that have no year.
+fn stamps_after(batch: &Batch, index: usize) -> impl Iterator<Item = Stamp> {
+    batch.unresolved[index + 1..].iter().map(|unresolved| unresolved.stamp).take_while(|stamp| stamp.year.is_none())
+}
+
 impl DateScan {
+    /// Whether any stamp has had no year.
+    pub fn lacks_years(&self) -> bool {
+        self.first.is_some()
+    }
+
+    pub fn runs_backwards(&self) -> bool {
+        self.first.map(CountedStamp::sort_key) > self.last.map(CountedStamp::sort_key)
+    }
+
+    pub fn years(&self) -> YearCounter {
+        self.years
+    }
+
     /// Batches come in the order of the input, and are not yet resolved.
     pub fn observe(&mut self, batch: &Batch) {
-        for &UnresolvedTime { row, stamp, .. } in &batch.unresolved {
+        for (index, &UnresolvedTime { row, stamp, .. }) in batch.unresolved.iter().enumerate() {
             if stamp.unordered {
                 self.month_first = self.month_first.or(shows_month_first(&stamp));
                 if stamp.month <= 12 && stamp.day <= 12 {
                     self.ambiguous.get_or_insert((self.lines + batch.rows[row as usize].line, stamp));
                 }
             } else if stamp.year.is_none() && (1..=12).contains(&stamp.month) {
-                let counted = CountedStamp { years_passed: self.years.count(stamp.month), stamp };
+                let counted =
+                    CountedStamp { years_passed: self.years.count(&stamp, stamps_after(batch, index)), stamp };
                 self.first.get_or_insert(counted);
                 self.last = Some(counted);
                 if self.latest.is_none_or(|latest| latest.sort_key() < counted.sort_key()) {
@@ -103,15 +102,14 @@ impl DateScan {
 
     /// Whether the rest of the input could change how its start is read.
     pub fn wants_more(&self, plan: &DecodePlan) -> bool {
-        let runs_backwards = self.first.map(CountedStamp::sort_key) > self.last.map(CountedStamp::sort_key);
-        let needs_last_stamp = self.first.is_some() && (plan.program.input.year.is_none() || runs_backwards);
+        let needs_last_stamp = self.first.is_some() && (plan.settings.year.is_none() || self.runs_backwards());
         needs_last_stamp || self.ambiguity().is_some()
     }
 
     /// The year of the first stamp that has none. Without a setting, it is the latest that leaves none in the future.
-    fn first_year(&self, plan: &DecodePlan, now: Nanos) -> Option<i32> {
+    pub fn first_year(&self, plan: &DecodePlan, now: Nanos) -> Option<i32> {
         let latest = self.latest?;
-        if let Some(year) = plan.program.input.year {
+        if let Some(year) = plan.settings.year {
             return Some(i32::from(year) - self.last?.years_passed.min(0));
         }
         // A day to spare, since the log's zone may be ahead of the one that it is read in.
@@ -123,6 +121,11 @@ impl DateScan {
         let fits = |year: &i32| is_past(*year, latest) && self.leap_day.is_none_or(|day| is_past(*year, day));
         Some((newest - MAX_YEARS_BACK..=newest).rev().find(fits).unwrap_or(newest - 1))
     }
+}
+
+pub fn year_chosen(line: u64, year: i32) -> Problem {
+    let cause = format!("the times have no year, so the first is taken to be in {year}");
+    Problem::warning(line, Warning::YearChosen, cause, help!("set another with ", Setting::Year))
 }
 
 fn quote_date(stamp: &Stamp) -> String {
@@ -207,7 +210,8 @@ impl DateResolver {
         let mut rejected = Vec::new();
         for index in 0..batch.unresolved.len() {
             let row = batch.unresolved[index].row;
-            if let Err(problem) = self.resolve_one(batch, index, plan, now)
+            let follows_rejected = row > 0 && rejected.last() == Some(&(row - 1));
+            if let Err(problem) = self.resolve_one(batch, index, follows_rejected, plan, now)
                 && rejected.last() != Some(&row)
             {
                 rejected.push(row);
@@ -223,11 +227,25 @@ impl DateResolver {
 
     /// `index` is among the batch's unresolved times.
     #[inline]
-    fn resolve_one(&mut self, batch: &mut Batch, index: usize, plan: &DecodePlan, now: Nanos) -> Result<(), Problem> {
+    fn resolve_one(
+        &mut self,
+        batch: &mut Batch,
+        index: usize,
+        follows_rejected: bool,
+        plan: &DecodePlan,
+        now: Nanos,
+    ) -> Result<(), Problem> {
         let unresolved = batch.unresolved[index];
         let is_last_of_row = batch.unresolved.get(index + 1).is_none_or(|next| next.row != unresolved.row);
-        let time = self.instant(unresolved, batch, plan, now)?;
-        let row = &mut batch.rows[unresolved.row as usize];
+        let row = unresolved.row as usize;
+        let before = || self.times_before(batch, row)[0].filter(|_| !follows_rejected);
+        let time = match unresolved.lookalike {
+            Some((lookalike, count)) if lookalikes::is_count(lookalike, count, before(), batch.rows[row].line)? => {
+                count
+            }
+            _ => self.instant(index, batch, plan, now)?,
+        };
+        let row = &mut batch.rows[row];
         if unresolved.end != TimeEnd::Time {
             row.began = time;
         }
@@ -241,13 +259,8 @@ impl DateResolver {
     }
 
     #[inline]
-    fn instant(
-        &mut self,
-        UnresolvedTime { row, end, mut stamp, is_local }: UnresolvedTime,
-        batch: &mut Batch,
-        plan: &DecodePlan,
-        now: Nanos,
-    ) -> Result<Nanos, Problem> {
+    fn instant(&mut self, index: usize, batch: &mut Batch, plan: &DecodePlan, now: Nanos) -> Result<Nanos, Problem> {
+        let UnresolvedTime { row, end, mut stamp, is_local, .. } = batch.unresolved[index];
         let row = row as usize;
         let line = batch.rows[row].line;
         if stamp.unordered {
@@ -255,7 +268,7 @@ impl DateResolver {
         }
         let year = match stamp.year {
             Some(year) => year,
-            None => self.first_year(line, &mut batch.problems, plan, now) + self.state.years.count(stamp.month),
+            None => self.year_of_stamp(index, batch, plan, now),
         };
         let zone = match &plan.local_zone {
             Some(zone) if is_local => {
@@ -283,6 +296,21 @@ impl DateResolver {
             }
         };
         Ok(if is_later { later } else { earlier })
+    }
+
+    #[inline]
+    fn year_of_stamp(&mut self, index: usize, batch: &mut Batch, plan: &DecodePlan, now: Nanos) -> i32 {
+        let UnresolvedTime { row, stamp, .. } = batch.unresolved[index];
+        let first_year = self.first_year(batch.rows[row as usize].line, &mut batch.problems, plan, now);
+        let before = self.state.years;
+        let year = first_year + self.state.years.count(&stamp, stamps_after(batch, index));
+        // With no later stamps to show that a sender's clock is not set, the wall clock does.
+        let is_future = || plan.zone.instants(&stamp, year).is_ok_and(|[time, _]| time > now.saturating_add(DAY));
+        if self.state.years.years_passed > before.years_passed && plan.settings.year.is_none() && is_future() {
+            self.state.years = before;
+            return year - 1;
+        }
+        year
     }
 
     fn note_local_zone(&mut self, zone: &Zone, line: u64, problems: &mut Vec<Problem>) {
@@ -320,10 +348,8 @@ impl DateResolver {
         *self.state.first_year.get_or_insert_with(|| {
             let from_scan = self.scan.take().and_then(|scan| scan.first_year(plan, now));
             let year = from_scan.unwrap_or(year_of(now));
-            if from_scan.is_none() || plan.program.input.year.is_none() {
-                let cause = format!("the times have no year, so the first is taken to be in {year}");
-                let help = help!("set another with ", Setting::Year);
-                problems.push(Problem::warning(line, Warning::YearChosen, cause, help));
+            if from_scan.is_none() || plan.settings.year.is_none() {
+                problems.push(year_chosen(line, year));
             }
             year
         })

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::codec::{Batch, Problem, Warning, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Subject, Usage};
+use crate::compile::rule::KeyPart;
 use crate::event::time::may_be_iso;
 use crate::event::{Cell, FieldId, Number, TypeId};
 use crate::help::{Help, Setting, help};
@@ -18,11 +19,47 @@ pub struct FieldCheck {
     program: Arc<Program>,
     /// Those that have not been warned of yet.
     uses: Uses,
+    keys: Vec<KeyCheck>,
+}
+
+/// A field that is a key. A list is a key like any other, but not the same as one of its items.
+struct KeyCheck {
+    field: FieldId,
+    has_single_value: bool,
+    first_list: Option<Problem>,
+}
+
+impl KeyCheck {
+    /// The warning, once the field has been both.
+    fn check(&mut self, batch: &Batch, program: &Program) -> Option<Problem> {
+        let is_single = |cell: &Cell| !matches!(cell, Cell::Missing | Cell::Json(_));
+        self.has_single_value = self.has_single_value || batch.column(self.field).any(is_single);
+        if self.first_list.is_none() && batch.from_json {
+            let row = batch.column(self.field).position(|cell| !suits(cell, &batch.text, Usage::Single))?;
+            let path = &program.schema.paths()[self.field.index()];
+            let list = excerpt(&batch.cells_of(row)[self.field.index()].value(&batch.text).identity());
+            let cause = format!("the key `{path}` is one value in some records, and here is the list {list}");
+            let help = format!(
+                "a list is not the same key as its items; to take its first, write `by k: {path}[0] ?? {path}`"
+            );
+            let mut warning = Problem::warning(batch.rows[row].line, Warning::UnsuitedValue, cause, help);
+            warning.origin.input = batch.input;
+            self.first_list = Some(warning);
+        }
+        self.first_list.clone().filter(|_| self.has_single_value)
+    }
 }
 
 impl FieldCheck {
     pub fn new(program: &Arc<Program>) -> FieldCheck {
-        FieldCheck { uses: uses_of_fields(program), program: Arc::clone(program) }
+        let key_fields: BTreeSet<FieldId> = program
+            .rules
+            .iter()
+            .flat_map(|rule| &rule.key)
+            .filter_map(|part| if let KeyPart::Field(field) = part { Some(*field) } else { None })
+            .collect();
+        let keys = key_fields.into_iter().map(|field| KeyCheck { field, has_single_value: false, first_list: None });
+        FieldCheck { uses: uses_of_fields(program), keys: keys.collect(), program: Arc::clone(program) }
     }
 
     /// A warning for each field that has such a value for the first time. `batch` is resolved.
@@ -43,7 +80,9 @@ impl FieldCheck {
             warning.origin.input = batch.input;
             warnings.insert(field, warning);
         }
+        warnings.extend(self.keys.iter_mut().filter_map(|key| Some((key.field, key.check(batch, &self.program)?))));
         if !warnings.is_empty() {
+            self.keys.retain(|key| !warnings.contains_key(&key.field));
             self.uses.retain(|(field, _), _| !warnings.contains_key(field));
         }
         warnings.into_values().collect()
@@ -77,10 +116,7 @@ fn describe(path: &str, cell: &Cell, text: &str, usage: Usage) -> (String, Help)
         ),
         _ => (
             format!("the rules use `{path}` as a number, but {value} is text"),
-            help!(
-                "write numbers plainly, as in -1234.5, with no unit or thousands separator, or use ",
-                Setting::DecimalComma
-            ),
+            help!("write numbers plainly, as in -1234.5, with no unit; in a table, check ", Setting::Decimal),
         ),
     }
 }

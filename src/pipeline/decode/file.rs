@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::dates::{DateScan, DateState};
 use super::reader::{CHUNK, InputError};
 use super::resolver::Resolver;
-use crate::codec::{Batch, DecodePlan, FilePosition, Problem, Unreadable, Warning};
+use crate::codec::{Batch, DecodePlan, FilePosition, Problem, Reason, Unreadable, Warning};
 use crate::event::Nanos;
 use crate::pipeline::order::sort::{Sorter, is_newest_first};
 
@@ -197,6 +197,13 @@ impl<S: Read + Write + Seek> FileInput<S> {
         let mut next = self.next_after_scan(source, spare)?;
         if let Next::Batch(batch) = &mut next {
             self.resolver.resolve(batch, now);
+            // Such a record shows how the whole file was written, so the others cannot be trusted either.
+            if let Some(Problem { origin, cause, help, .. }) =
+                batch.rejections().find(|it| it.reason == Reason::Ambiguous)
+            {
+                self.unresolved.clear();
+                return Err(Unreadable { line: origin.line, cause: cause.clone(), help: help.clone() }.into());
+            }
             self.position = batch.position.map(|position| (position, self.resolver.dates()));
         }
         Ok(next)

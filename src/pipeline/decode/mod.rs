@@ -5,7 +5,9 @@
 pub mod dates;
 pub mod field_check;
 pub mod file;
+mod lookalikes;
 pub mod reader;
 pub mod resolver;
 pub mod stream;
 pub mod summary;
+pub mod years;

@@ -38,6 +38,13 @@ impl Resolver {
         }
     }
 
+    /// For the next file of the same log.
+    pub fn successor(&self) -> Resolver {
+        let mut next = Resolver::new(Arc::clone(&self.plan), self.is_live);
+        next.set_dates(self.dates());
+        next
+    }
+
     /// Whether to look further into the input before resolving `batch`. Without that, only `batch` is looked at.
     pub fn needs_date_scan(&self, batch: &Batch) -> bool {
         self.dates.needs_scan(batch)

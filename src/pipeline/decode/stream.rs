@@ -1,38 +1,87 @@
 //! Decodes an input that is handed over as it comes: a connection, a request, a message or a followed file.
 
 use std::sync::Arc;
+use std::time::Duration;
+
+use encoding_rs::Encoding;
 
 use super::dates::DateState;
 use super::reader::{InputError, skip_to};
 use super::resolver::Resolver;
-use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FilePosition, FormatHint, Framer, Unreadable};
+use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FilePosition, FormatHint, Framer, Unreadable};
+use crate::compile::settings::Format;
 use crate::event::Nanos;
+
+/// How long a live input waits for more lines of a record. It is well within the least hold.
+pub const PAUSE_AFTER_RECORD: Duration = Duration::from_millis(250);
 
 /// One for each input. It borrows a [`Decoder`] and a [`Chunk`], which are large, so that many inputs can share them.
 pub struct StreamDecoder {
     input: u32,
+    /// It picks the `input` block.
+    name: Arc<str>,
     framer: Framer,
     resolver: Resolver,
 }
 
 impl StreamDecoder {
-    /// For records that may lack a time. `input` is what its events' origins will say.
+    /// For records that may lack a time. `input` is what its events' origins will say, and gives its name.
     pub fn new(plan: &Arc<DecodePlan>, input: u32, hint: FormatHint) -> StreamDecoder {
-        StreamDecoder::with_framer(plan, input, Framer::new(Arc::clone(plan), hint, false))
+        StreamDecoder::named(plan, input, plan.input_name(input), hint)
+    }
+
+    /// The same for an input that the plan does not list.
+    pub fn named(plan: &Arc<DecodePlan>, input: u32, name: &str, hint: FormatHint) -> StreamDecoder {
+        StreamDecoder::with_framer(plan, input, name, |plan| Framer::new(plan, hint, false))
     }
 
     /// For records that must have their own times, so that a table without a time column is refused.
     pub fn needing_times(plan: &Arc<DecodePlan>, hint: FormatHint) -> StreamDecoder {
-        StreamDecoder::with_framer(plan, 0, Framer::new(Arc::clone(plan), hint, true))
+        StreamDecoder::with_framer(plan, 0, "", |plan| Framer::new(plan, hint, true))
     }
 
-    /// For the chunks that `datagrams` fills.
-    pub fn of_datagrams(plan: &Arc<DecodePlan>, input: u32, datagrams: &Datagrams) -> StreamDecoder {
-        StreamDecoder::with_framer(plan, input, datagrams.framer(Arc::clone(plan)))
+    /// For the chunks that [`Datagrams`](crate::codec::Datagrams) fills. A table's header is the first datagram's.
+    pub fn of_datagrams(plan: &Arc<DecodePlan>, input: u32, name: &str, format: Format) -> StreamDecoder {
+        StreamDecoder::with_framer(plan, input, name, |plan| Framer::of_lines(plan, format))
     }
 
-    fn with_framer(plan: &Arc<DecodePlan>, input: u32, framer: Framer) -> StreamDecoder {
-        StreamDecoder { input, framer, resolver: Resolver::new(Arc::clone(plan), true) }
+    fn with_framer(
+        plan: &Arc<DecodePlan>,
+        input: u32,
+        name: &str,
+        framer: impl FnOnce(Arc<DecodePlan>) -> Framer,
+    ) -> StreamDecoder {
+        let plan = plan.for_input(name);
+        StreamDecoder {
+            input,
+            name: name.into(),
+            framer: framer(Arc::clone(plan)),
+            resolver: Resolver::new(Arc::clone(plan), true),
+        }
+    }
+
+    /// For the file that has taken the place of this one's. It goes on with its format and its year.
+    pub fn successor(&self) -> StreamDecoder {
+        StreamDecoder {
+            input: self.input,
+            name: Arc::clone(&self.name),
+            framer: self.framer.successor(),
+            resolver: self.resolver.successor(),
+        }
+    }
+
+    /// For input whose sender names its encoding.
+    pub fn set_encoding(&mut self, encoding: &'static Encoding) {
+        self.framer.set_encoding(encoding);
+    }
+
+    /// See [`Framer::waits_for_more_lines`]. After [`PAUSE_AFTER_RECORD`], the caller is to end that record.
+    pub fn waits_for_more_lines(&self) -> bool {
+        self.framer.waits_for_more_lines()
+    }
+
+    pub fn set_dates(&mut self, dates: DateState) {
+        self.resolver.set_dates(dates);
     }
 
     /// Overwrites `batch` with the records that the bytes in `chunk` complete, and says whether there were any.
@@ -70,12 +119,13 @@ impl StreamDecoder {
 
     /// For a batch of this input that was decoded from something other than bytes.
     pub fn resolve(&mut self, batch: &mut Batch, wall_clock: impl FnOnce() -> Nanos) {
-        let now = if self.resolver.needs_date_scan(batch) { wall_clock() } else { 0 };
+        let now = if batch.unresolved.is_empty() { 0 } else { wall_clock() };
         self.resolver.resolve(batch, now);
     }
 
-    /// For new rules. The format cannot be one with a header, whose columns depend on the rules.
+    /// For new rules.
     pub fn change_plan(&mut self, plan: &Arc<DecodePlan>) {
+        let plan = plan.for_input(&self.name);
         let lines = self.resolver.lines();
         self.framer.change_plan(Arc::clone(plan));
         self.resolver = Resolver::new(Arc::clone(plan), true);

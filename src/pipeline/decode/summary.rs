@@ -6,7 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::field_check::FieldCheck;
-use crate::codec::{Batch, DecodePlan, Problem, Role, excerpt};
+use crate::codec::{Batch, DecodePlan, Problem, Role, block_for_types, excerpt};
 use crate::compile::Program;
 use crate::compile::expr::{Attribute, Expr, ExprKind};
 use crate::compile::rule::{KeyPart, Rule};
@@ -88,7 +88,23 @@ impl InputSummary {
         let unsuited = self.unsuited.iter().cloned();
         let unsuited =
             unsuited.map(|Problem { origin, cause, help, .. }| Mismatch { origin: Some(origin), cause, help });
-        types.chain(fields).chain(unsuited).collect()
+        types.chain(self.types_in_another_case().take(MAX_REPORTED)).chain(fields).chain(unsuited).collect()
+    }
+
+    /// The input's types that no rule names, though one names the same letters, and the input had that too.
+    fn types_in_another_case(&self) -> impl Iterator<Item = Mismatch> {
+        let program = &*self.plan.program;
+        let seen = (1..self.is_seen.len())
+            .filter(|kind| self.is_seen[*kind])
+            .map(|kind| type_name(program, TypeId(kind as u32)));
+        let by_letters: BTreeMap<String, &str> = seen.map(|name| (name.to_lowercase(), name)).collect();
+        let unnamed = self.type_names.iter().filter(|name| program.schema.type_id(name) == TypeId::OTHER);
+        unnamed.filter_map(move |name| {
+            let named = by_letters.get(name.to_lowercase().as_str())?;
+            let cause = format!("some records have the type {}, which is not `{named}`", excerpt(name));
+            let help = format!("if they mean the same, declare `event {named} where type ilike \"{named}\"`").into();
+            Some(Mismatch { origin: None, cause, help })
+        })
     }
 
     /// Those that the rules name, and that neither a rule nor Cantab makes.
@@ -114,7 +130,14 @@ impl InputSummary {
             return Mismatch { origin: None, cause, help: Help::default() };
         }
         let help = if self.type_names.is_empty() {
-            help!("no record had a type: name its field with ", Setting::TypeField, ", or declare it with `event`")
+            let block = block_for_types(self.field_names.iter().take(MAX_COMPARED).map(CompactString::as_str));
+            let example = block.map_or_else(String::new, |block| format!("{block} or "));
+            help!(
+                "no record had a type: name its field with ",
+                example,
+                Setting::TypeField,
+                ", or declare it with `event`"
+            )
         } else {
             suggest(name, self.type_names.iter().filter(|other| program.schema.type_id(other) == TypeId::OTHER))
         };

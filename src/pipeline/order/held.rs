@@ -157,13 +157,18 @@ impl RecordReader {
     /// The events all have the layout and the fields of `first`.
     fn add_all(&mut self, events: &[HeldEvent], first: &HeldRecord, batch: &mut Batch) {
         batch.layout = first.layout.clone();
-        let layout = restore_layout(&first.layout, &self.plan);
+        let plan = Arc::clone(self.plan.for_input(self.plan.input_name(batch.input)));
+        let layout = restore_layout(&first.layout, &plan);
+        let sender_field = plan.settings.sender_field.as_ref().map(ToString::to_string);
+        let sender_cell = first.fields.iter().position(|field| Some(field) == sender_field.as_ref());
         let saved_cells = self.saved_cell_of_each(&first.fields);
         for (event, record) in events.iter().filter_map(|event| Some((event, event.record()?))) {
+            let sender = sender_cell.and_then(|cell| Some(record.cells.get(cell)?.value(&record.cell_text)));
+            self.chunk.sender = sender.and_then(|sender| sender.text()?.parse().ok());
             if event.role == Role::Report && is_object(&record.text) {
                 batch.rows.push(event.row(&self.plan));
                 add_report_cells(batch, &record.text, &self.plan);
-            } else if layout.as_ref().is_some_and(|layout| self.decode(event, layout)) {
+            } else if layout.as_ref().is_some_and(|layout| self.decode(event, layout, &plan)) {
                 batch.append(&self.decoded, 0..1);
             } else {
                 batch.rows.push(event.row(&self.plan));
@@ -184,14 +189,14 @@ impl RecordReader {
 
     /// Says whether the record can be read with the settings that there are now. It keeps the times that it was put
     /// in order by.
-    fn decode(&mut self, event: &HeldEvent, layout: &Arc<dyn Layout>) -> bool {
-        self.chunk.set_record(event.text(), Arc::clone(layout));
+    fn decode(&mut self, event: &HeldEvent, layout: &Arc<dyn Layout>, plan: &DecodePlan) -> bool {
+        self.chunk.set_record(event.text(), Arc::clone(layout), plan);
         self.chunk.input = event.input;
         self.chunk.arrival = Some(event.time);
         self.decoder.decode_records(&self.chunk, &mut self.decoded);
         let [row] = &mut self.decoded.rows[..] else { return false };
         *row = Row { kind: row.kind, role: row.role, ..event.row(&self.plan) };
-        self.finisher.finish(&mut self.decoded, &self.plan);
+        self.finisher.finish(&mut self.decoded, plan);
         true
     }
 }

@@ -79,6 +79,10 @@ fn json_is_read_as_serde_json_reads_it() {
                     if ["out of range", "surrogate", "hex escape"]
                         .iter()
                         .any(|part| error.to_string().contains(part)) => {}
+                // Another object may follow on the line.
+                Err(error) if error.to_string().contains("trailing characters") && line[error.column() - 1] == b'{' => {
+                    while events.next_if(|event| event.1 == number).is_some() {}
+                }
                 Err(_) => assert!(event.is_none(), "{shown}"),
                 Ok(_) => {
                     let whole = Value::Json(shown.trim().into());
@@ -92,7 +96,18 @@ fn json_is_read_as_serde_json_reads_it() {
     }
 }
 
-const SAMPLES: [(&str, &str); 6] = [
+const SAMPLES: [(&str, &str); 14] = [
+    ("format: logfmt", "time=1 n=\"é \\\"\" m\ntime=2 n=1.50 m=\n"),
+    ("format: cef", "CEF:0|a|b\\|c|1|2|é|3|rt=1 n=a b\\=c m=2\nMar  1 2017 00:00:00 h CEF:0|||||x|1|n=1\n"),
+    (
+        "format: zeek",
+        "#fields\tts\tn\tm\n#types\ttime\tset[count]\tstring\n1.5\t1,2\t\\xc3\\xa9\n#fields\tm\tts\n-\t2\n",
+    ),
+    ("format: w3c", "#Fields: date time n\n2024-03-25 10:00:00 \"é x\"\n#Fields: m date time\n- 2024-03-25 10:01\n"),
+    ("format: journal", "{\"__REALTIME_TIMESTAMP\":\"5\",\"MESSAGE\":[110,61,195,169],\"m\":[\"a\",\"b\"]}\n"),
+    ("records: a.b", "{\"x\":[{\"b\":\"]\"}],\"a\":{\"b\":[{\"time\":1,\"n\":\"é\"},\n{\"time\":2}],\"c\":1}}\n"),
+    ("unpack: m", "{\"time\":1,\"m\":\"{\\\"n\\\":\\\"é\\\"}\"}\n"),
+    ("starts: '^\\d', line: '(?s)^(?<time>\\d+) (?<m>.*)'", "1 \x1b[1mé\x1b[0m\r\n  at x\r\n\n2 b\n"),
     (
         "format: jsonl",
         "{\"time\":1,\"n\":\"é\"}\n{\"time\":\"2024-03-25T10:00:00.5+01:00\",\"began\":1.5e3,\"n\":[{}]}\r\n",

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::arrival::{Arrival, ArrivalSender};
 use super::journal::SharedJournal;
 use crate::clock::wall_clock;
-use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, Decoder, FormatHint, Problem, Unreadable, Warning};
+use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FormatHint, Problem, Unreadable, Warning};
 use crate::connectors::tcp::AcceptWarning;
 use crate::connectors::{Closed, Destination, Destinations, Framing, ReadError, Receipt, StopSignal};
 use crate::event::Nanos;
@@ -61,12 +61,12 @@ impl EngineDestinations {
 
 #[async_trait]
 impl Destinations for EngineDestinations {
-    fn open(&self, framing: Framing, _: Option<SocketAddr>) -> Box<dyn Destination> {
+    fn open(&self, framing: Framing, peer: Option<SocketAddr>) -> Box<dyn Destination> {
         let plan = &self.plan;
         let stream = match framing {
             Framing::Stream | Framing::Messages => StreamDecoder::new(plan, self.link.input, FormatHint::UNNAMED),
             Framing::Datagrams(format) => {
-                StreamDecoder::of_datagrams(plan, self.link.input, &Datagrams::new(format, plan))
+                StreamDecoder::of_datagrams(plan, self.link.input, plan.input_name(self.link.input), format)
             }
         };
         // Only messages stand alone, so that they can be decoded again from any point.
@@ -74,6 +74,7 @@ impl Destinations for EngineDestinations {
         Box::new(EngineDestination {
             link: EngineLink { journal, ..self.link.clone() },
             framing,
+            peer,
             stream,
             decoder: Arc::clone(&self.decoder),
             unsent: None,
@@ -114,6 +115,7 @@ impl Destinations for EngineDestinations {
 struct EngineDestination {
     link: EngineLink,
     framing: Framing,
+    peer: Option<SocketAddr>,
     stream: StreamDecoder,
     decoder: Arc<Mutex<Decoder>>,
     unsent: Option<Arrival>,
@@ -157,10 +159,15 @@ impl Destination for EngineDestination {
         let mut decoder = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
         let mut batch = Box::<Batch>::default();
         let now = wall_clock();
+        chunk.sender = self.peer.map(|peer| peer.ip()).or(chunk.sender);
         self.unjournalled = self.link.journal.as_ref().map(|_| (chunk.bytes().to_vec(), now));
         let has_records = self.stream.decode(chunk, ends_record, &mut decoder, &mut batch, now)?;
         self.unsent = Some(Arrival::Batch(batch, None));
         Ok(has_records)
+    }
+
+    fn waits_for_more_lines(&self) -> bool {
+        self.stream.waits_for_more_lines()
     }
 
     fn report(&mut self, error: ReadError) {

@@ -54,7 +54,8 @@ impl Live {
         address: &Address,
         options: &RunOptions,
     ) -> Result<String, connectors::Error> {
-        let input = self.runtime.block_on(connectors::open_input(address, &self.plan, &options.reporter))?;
+        let plan = self.plan.for_input(self.plan.input_name(number));
+        let input = self.runtime.block_on(connectors::open_input(address, plan, &options.reporter))?;
         let name = input.name.clone();
         let limits = ConnectionLimits { max_connections: options.max_connections, idle_timeout: None };
         let link = EngineLink {

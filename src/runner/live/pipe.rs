@@ -4,13 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 
 use super::arrival::{Arrival, ArrivalSender};
 use crate::codec::{DecodePlan, FormatHint};
-use crate::pipeline::{CHUNK, StreamDecoder};
+use crate::pipeline::{CHUNK, PAUSE_AFTER_RECORD, StreamDecoder};
 use crate::runner::error::ReadError;
 use crate::runner::workspace::Workspace;
 
@@ -37,22 +39,42 @@ impl PipeReader {
     }
 
     fn read_to_end(&mut self, path: Option<PathBuf>) -> Result<(), ReadError> {
-        let mut pipe: Box<dyn Read> = match path {
+        let pipe: Box<dyn Read + Send> = match path {
             Some(path) => Box::new(File::open(path)?),
             None => Box::new(io::stdin()),
         };
+        let pieces = read_in_background(pipe)?;
         loop {
-            let length = match pipe.read(self.workspace.chunk.space(CHUNK)) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-                read => read?,
+            let wait = if self.stream.waits_for_more_lines() { PAUSE_AFTER_RECORD } else { Duration::MAX };
+            let (piece, has_ended) = match pieces.recv_timeout(wait) {
+                Ok(piece) => (piece?, false),
+                Err(error) => (Vec::new(), error == RecvTimeoutError::Disconnected),
             };
-            self.workspace.chunk.filled(length);
-            let has_ended = length == 0;
-            let batch = self.workspace.decode(&mut self.stream, has_ended, Box::default())?;
+            self.workspace.chunk.set(&piece);
+            let batch = self.workspace.decode(&mut self.stream, piece.is_empty(), Box::default())?;
             let is_run_over = self.runtime.block_on(self.sender.send(Arrival::Batch(batch, None))).is_err();
             if has_ended || is_run_over {
                 return Ok(());
             }
         }
     }
+}
+
+/// A read cannot time out, and a wait for another thread can.
+fn read_in_background(mut pipe: Box<dyn Read + Send>) -> io::Result<Receiver<io::Result<Vec<u8>>>> {
+    let (sender, pieces) = sync_channel(0);
+    thread::Builder::new().name("pipe reads".into()).spawn(move || {
+        let mut buffer = vec![0; CHUNK];
+        loop {
+            let piece = match pipe.read(&mut buffer) {
+                Ok(0) => return,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                read => read.map(|length| buffer[..length].to_vec()),
+            };
+            if sender.send(piece).is_err() {
+                return;
+            }
+        }
+    })?;
+    Ok(pieces)
 }

@@ -79,11 +79,25 @@ impl Access {
     /// Refuses requests from other sites' pages, which a browser lets reach this port.
     pub fn check_origin(&self, origin: &str, host: Option<&str>) -> Result<()> {
         if let Some((_, site)) = origin.split_once("://")
-            && (host.is_some_and(|host| host.eq_ignore_ascii_case(site)) || self.allows_host(site))
+            && (host.is_some_and(|host| host.eq_ignore_ascii_case(site))
+                || self.allows_host(site)
+                || self.is_behind_proxy(site, host))
         {
             return Ok(());
         }
         Err(Error::forbidden(format!("the Origin {} is not this server's", quote(origin))))
+    }
+
+    /// A proxy on a port of its own passes on a `Host` with no port, or with this server's address. A `Host` that has
+    /// the site's name and another port shows that the page is from another server on that machine.
+    fn is_behind_proxy(&self, site: &str, host: Option<&str>) -> bool {
+        let parse = |text: &str| text.parse::<Authority>().ok();
+        let (Some(site), Some(host)) = (parse(site), host.and_then(parse)) else { return false };
+        if host.host().eq_ignore_ascii_case(site.host()) {
+            host.port().is_none()
+        } else {
+            self.allows_host(site.host())
+        }
     }
 
     fn allows_host(&self, name: &str) -> bool {

@@ -21,7 +21,8 @@ impl Server {
             self.relays.spawn(async move { _ = relay.run(supply).await });
         }
         for address in from {
-            let input = open_input(address, &services.shared.plan.get(), &reporter).await?;
+            let input =
+                open_input(address, services.shared.plan.get().for_input(&address.to_string()), &reporter).await?;
             reporter.listening(&input.name);
             self.publishers.spawn(from::publish_messages(Arc::clone(&services.ingest), input));
         }

@@ -17,7 +17,7 @@ import { byId } from "./dom.js";
  * @property {number | null} line
  * @property {number} [column]
  * @property {number} [length]
- * @typedef {{rules: string, events: string, format?: string, rule?: string, key?: string}} Trial
+ * @typedef {{rules: string, events: string, format?: string, name?: string, rule?: string, key?: string}} Trial
  * @typedef {object} Outcome
  * @property {Problem[]} diagnostics
  * @property {Problem[]} problems

@@ -12,6 +12,7 @@ const RETRY_MS = 2_000;
 const view = byId("try-view", HTMLElement);
 const source = byId("source", HTMLSelectElement);
 const format = byId("format", HTMLSelectElement);
+const sampleName = byId("sample-name", HTMLInputElement);
 const key = byId("key", HTMLInputElement);
 const results = byId("results", HTMLElement);
 const refusal = byId("refusal", HTMLElement);
@@ -28,7 +29,7 @@ const events = new Editor(byId("events-editor", HTMLElement), {
   onEdit: keepDraft,
 });
 
-/** @type {{rules: string, events: string, format: string} | null} */
+/** @type {{rules: string, events: string, format: string, name?: string} | null} */
 let draft = JSON.parse(sessionStorage.getItem("draft") ?? "null");
 let chosenRule = "";
 let running = new AbortController();
@@ -44,7 +45,12 @@ function runAfter(delay) {
 
 async function run() {
   const { signal } = (running = new AbortController());
-  const wishes = { format: format.value || undefined, rule: chosenRule, key: key.value || undefined };
+  const wishes = {
+    format: format.value || undefined,
+    name: sampleName.value || undefined,
+    rule: chosenRule,
+    key: key.value || undefined,
+  };
   try {
     const outcome = await runTrial({ rules: rules.text, events: events.text, ...wishes }, signal);
     showProblems(diagnostics, rules, outcome.diagnostics);
@@ -79,7 +85,7 @@ function offerDraft() {
 }
 
 function keepDraft() {
-  draft = { rules: rules.text, events: events.text, format: format.value };
+  draft = { rules: rules.text, events: events.text, format: format.value, name: sampleName.value };
   offerDraft();
   try {
     sessionStorage.setItem("draft", JSON.stringify(draft));
@@ -105,6 +111,7 @@ async function loadSource() {
     const loaded = await fetchSource(choice);
     if (choice !== source.value) return;
     [rules.text, events.text, format.value] = [loaded.rules, loaded.events, loaded.format];
+    sampleName.value = choice === "draft" || choice === "running" ? (draft?.name ?? "") : "";
     explain("", "");
   } catch (error) {
     refusal.replaceChildren(...prose(causeOf(error)));
@@ -115,7 +122,9 @@ async function loadSource() {
 async function loadFiles(files) {
   for (const file of files) {
     try {
-      (/\.cep$/i.test(file.name) ? rules : events).text = await textOf(file);
+      const hasRules = /\.cep$/i.test(file.name);
+      (hasRules ? rules : events).text = await textOf(file);
+      if (!hasRules) sampleName.value = file.name;
       keepDraft();
     } catch (error) {
       refusal.replaceChildren(...prose(error instanceof Error ? error.message : String(error)));
@@ -143,6 +152,7 @@ function acceptFiles() {
 export function startTrying() {
   source.addEventListener("change", loadSource);
   format.addEventListener("change", keepDraft);
+  sampleName.addEventListener("input", keepDraft);
   key.addEventListener("input", () => runAfter(AFTER_TYPING_MS));
   acceptFiles();
   if (draft) offerDraft();

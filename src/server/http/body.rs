@@ -60,11 +60,14 @@ impl BodyReader {
     }
 
     pub async fn read(&self, headers: &HeaderMap, body: Body, limit: SizeLimit) -> Result<Received> {
-        let is_zipped = match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes()) {
-            None | Some(b"identity") => false,
-            Some(b"gzip") => true,
-            Some(_) => return Err(Error::new(ErrorKind::UnsupportedMediaType, "the only Content-Encoding is gzip")),
-        };
+        let is_zipped =
+            match headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()).as_deref() {
+                None | Some(b"" | b"identity") => false,
+                Some(b"gzip" | b"x-gzip") => true,
+                Some(_) => {
+                    return Err(Error::new(ErrorKind::UnsupportedMediaType, "the only Content-Encoding is gzip"));
+                }
+            };
         let mut buffer = self.read_as_sent(body, limit).await?;
         let sent_size = buffer.bytes.len();
         if is_zipped {

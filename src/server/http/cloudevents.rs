@@ -1,6 +1,6 @@
 //! Turns a CloudEvent in binary mode into the JSON of structured mode, which is an event as it stands.
 
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, HeaderName, header};
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::value::RawValue;
@@ -42,7 +42,8 @@ pub fn to_structured(headers: &HeaderMap, media_type: &str, body: &[u8]) -> Resu
     let mut members = Vec::new();
     for (name, value) in headers {
         if let Some(attribute) = name.as_str().strip_prefix("ce-") {
-            let text = percent_encoding::percent_decode(value.as_bytes()).decode_utf8_lossy();
+            let unquoted = unquote(value.as_bytes());
+            let text = percent_encoding::percent_decode(&unquoted).decode_utf8_lossy();
             members.push(Member::text(attribute, &text));
         } else if name == header::CONTENT_TYPE {
             members.push(Member::text("datacontenttype", &String::from_utf8_lossy(value.as_bytes())));
@@ -59,6 +60,22 @@ pub fn to_structured(headers: &HeaderMap, media_type: &str, body: &[u8]) -> Resu
         out.extend([":", &member.json]);
     });
     Ok(event)
+}
+
+/// The binding lets a sender write a value as one of HTTP's quoted strings.
+fn unquote(value: &[u8]) -> Vec<u8> {
+    let [b'"', inside @ .., b'"'] = value else { return value.into() };
+    let mut bytes = inside.iter().copied();
+    std::iter::from_fn(|| bytes.next().map(|byte| if byte == b'\\' { bytes.next().unwrap_or(byte) } else { byte }))
+        .collect()
+}
+
+/// Knative asks for a reply, and takes any body that is not a CloudEvent for a failure.
+pub fn wants_empty_answer(headers: &HeaderMap) -> bool {
+    let preferences =
+        headers.get_all("prefer").iter().filter_map(|value| value.to_str().ok()).flat_map(|it| it.split(','));
+    let is_of_knative = |name: &HeaderName| name.as_str().starts_with("ce-knative") || name == "kn-namespace";
+    preferences.map(str::trim).any(|it| it == "reply" || it == "return=minimal") || headers.keys().any(is_of_knative)
 }
 
 fn data(media_type: &str, body: &[u8]) -> Result<Member<'static>> {

@@ -4,6 +4,7 @@ pub mod answers;
 mod body;
 mod cloudevents;
 mod connection;
+mod content_type;
 mod framing;
 mod guard;
 mod parameters;

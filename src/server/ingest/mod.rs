@@ -6,8 +6,10 @@ mod request;
 mod session;
 mod sockets;
 
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use encoding_rs::Encoding;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::decoder_pool::DecoderPool;
@@ -35,6 +37,16 @@ pub struct Publisher {
     /// A request's size before it was unzipped. A request that decodes to too much is refused whole. Any other
     /// publisher cannot be told to send less, so its excess records are rejected one by one.
     pub request_size: Option<usize>,
+    /// Of the other end, if it is one connection.
+    pub address: Option<IpAddr>,
+    /// That of the file which it is sending. It picks the `input` block.
+    pub file_name: Option<String>,
+    /// It takes the place of the settings'.
+    pub encoding: Option<&'static Encoding>,
+    /// The first lines were sent before, and come again only to show how the others are read.
+    pub lines_to_skip: u64,
+    /// One whose `source` and `id` have come before is not taken again.
+    pub sends_cloudevents: bool,
 }
 
 impl Publisher {
@@ -48,9 +60,25 @@ impl Publisher {
         }
     }
 
+    /// The name that picks its `input` block.
+    fn name_for_block(&self) -> Arc<str> {
+        self.file_name.as_deref().map_or_else(|| self.input_name(), Arc::from)
+    }
+
     /// One that the operator has set up, and that may publish any type.
     pub fn trusted(name: &str, format: Option<Format>) -> Publisher {
-        Publisher { name: name.into(), format, token: None, permitted: Globs::all(), request_size: None }
+        Publisher {
+            name: name.into(),
+            format,
+            token: None,
+            permitted: Globs::all(),
+            request_size: None,
+            address: None,
+            file_name: None,
+            encoding: None,
+            lines_to_skip: 0,
+            sends_cloudevents: false,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::decoder_pool::DecoderPool;
 use super::{Ingest, Publisher, limits};
 use crate::broker::{IdempotencyKey, KeyReused, Outcome, Publication};
 use crate::clock::wall_clock;
-use crate::codec::{Batch, Chunk, Datagrams, DecodePlan, FormatHint, HEARTBEAT, Unreadable};
+use crate::codec::{Batch, Chunk, DecodePlan, FormatHint, HEARTBEAT, Unreadable};
 use crate::compile::settings::Format;
 use crate::pipeline::StreamDecoder;
 use crate::pipeline::admission::{self, Refusal};
@@ -59,7 +59,10 @@ impl Session {
     pub fn new(ingest: &Arc<Ingest>, publisher: Publisher) -> Session {
         let decoders = ingest.decoders();
         let hint = publisher.format.map_or(FormatHint::Publisher, FormatHint::Stated);
-        let stream = StreamDecoder::new(&decoders.plan, 0, hint);
+        let mut stream = StreamDecoder::named(&decoders.plan, 0, &publisher.name_for_block(), hint);
+        if let Some(encoding) = publisher.encoding {
+            stream.set_encoding(encoding);
+        }
         Session { ingest: Arc::clone(ingest), publisher, decoders, stream, unsubmitted: Unsubmitted::default() }
     }
 
@@ -67,7 +70,7 @@ impl Session {
     pub fn of_datagrams(ingest: &Arc<Ingest>, publisher: Publisher, format: Format) -> Session {
         let mut session = Session::new(ingest, publisher);
         let plan = &session.decoders.plan;
-        session.stream = StreamDecoder::of_datagrams(plan, 0, &Datagrams::new(format, plan));
+        session.stream = StreamDecoder::of_datagrams(plan, 0, &session.publisher.name_for_block(), format);
         session
     }
 
@@ -77,7 +80,7 @@ impl Session {
         (MAX_CHUNK * FIELDS_AT_MAX_CHUNK / fields.max(FIELDS_AT_MAX_CHUNK)).max(MIN_CHUNK)
     }
 
-    /// A connection calls this before it decodes more. Its format cannot be a table, whose header depends on the rules.
+    /// A connection calls this before it decodes more.
     pub fn follow_rule_changes(&mut self) {
         let current = self.ingest.decoders();
         if !Arc::ptr_eq(&current, &self.decoders) {
@@ -101,6 +104,7 @@ impl Session {
         let room = self.max_decoded().saturating_sub(self.unsubmitted.decoded_bytes);
         chunk.max_text = Some(room);
         chunk.input_name = Some(self.publisher.input_name());
+        chunk.sender = self.publisher.address.or(chunk.sender);
         let mut batch = self.ingest.shared.spare_batches.take();
         let decode = |decoder: &mut _| self.stream.decode(chunk, ends_record, decoder, &mut batch, wall_clock());
         let has_records = self.decoders.with_decoder(decode)?;
@@ -117,6 +121,7 @@ impl Session {
     /// Rejects the records that this publisher may not send, and counts what is left. That may take `room` bytes.
     fn admit(&mut self, batch: &mut Batch, room: usize) {
         let plan = &self.decoders.plan;
+        admission::drop_first_lines(batch, self.publisher.lines_to_skip);
         admission::write_arrival_times(batch, plan);
         // This comes first, so that a refusal does not show which hidden types are rules.
         refuse_forbidden_types(batch, plan, &self.publisher);
@@ -129,6 +134,10 @@ impl Session {
         self.unsubmitted.unlisted_rejections += unlisted;
         self.unsubmitted.decoded_bytes += admission::size_with_repeats(batch, plan);
         self.unsubmitted.decoded_bytes += UNLISTED_REJECTION_BYTES * unlisted as usize;
+    }
+
+    pub fn waits_for_more_lines(&self) -> bool {
+        self.stream.waits_for_more_lines()
     }
 
     pub fn has_unsubmitted_batches(&self) -> bool {
@@ -144,6 +153,7 @@ impl Session {
             batches: unsubmitted.batches,
             unlisted: unsubmitted.unlisted_rejections,
             key,
+            cloudevents_of: self.publisher.token.clone().filter(|_| self.publisher.sends_cloudevents),
         };
         self.ingest.shared.jobs.submit(move |transaction| {
             let accepted_before = transaction.broker.totals().accepted;

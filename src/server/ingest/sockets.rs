@@ -9,7 +9,7 @@ use tracing::{error, warn};
 
 use super::session::{Session, Submitted};
 use super::{Ingest, Publisher};
-use crate::codec::{Chunk, Unreadable, has_header};
+use crate::codec::{Chunk, Unreadable};
 use crate::compile::settings::Format;
 use crate::connectors::tcp::AcceptWarning;
 use crate::connectors::{Closed, ConnectionLimits, Destination, Destinations, Framing, Input, ReadError, StopSignal};
@@ -38,22 +38,11 @@ struct SocketDestinations {
     kind: SocketKind,
 }
 
-impl SocketDestinations {
-    fn format(&self) -> Option<Format> {
-        // A connection outlasts changes of rules, which a table's header could not.
-        let rules_read_tables = self.ingest.shared.plan.get().program.input.format.is_some_and(has_header);
-        match self.kind {
-            SocketKind::Syslog => Some(Format::Syslog),
-            SocketKind::Lines if rules_read_tables => Some(Format::Jsonl),
-            SocketKind::Lines => None,
-        }
-    }
-}
-
 impl Destinations for SocketDestinations {
     fn open(&self, framing: Framing, peer: Option<SocketAddr>) -> Box<dyn Destination> {
         let name = peer.map_or_else(|| self.name.clone(), |peer| format!("tcp://{peer}"));
-        let publisher = Publisher::trusted(&name, self.format());
+        let format = matches!(self.kind, SocketKind::Syslog).then_some(Format::Syslog);
+        let publisher = Publisher { address: peer.map(|peer| peer.ip()), ..Publisher::trusted(&name, format) };
         let session = match framing {
             Framing::Stream | Framing::Messages => Session::new(&self.ingest, publisher),
             Framing::Datagrams(format) => Session::of_datagrams(&self.ingest, publisher, format),
@@ -104,6 +93,10 @@ impl Destination for SocketDestination {
 
     fn decode(&mut self, chunk: &mut Chunk, ends_record: bool) -> Result<bool, Unreadable> {
         Ok(self.session.decode(chunk, ends_record)?.is_some())
+    }
+
+    fn waits_for_more_lines(&self) -> bool {
+        self.session.waits_for_more_lines()
     }
 
     fn report(&mut self, error: ReadError) {

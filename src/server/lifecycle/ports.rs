@@ -77,7 +77,12 @@ impl SocketPorts {
         if let Some((listener, socket)) = self.syslog {
             spawn(Input::connections("syslog", listener), SocketKind::Syslog);
             let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
-            let source = UdpSource::new(socket, Format::Syslog, &ingest.shared.plan.get(), SYSLOG_RECEIVE_BUFFER);
+            let source = UdpSource::new(
+                socket,
+                Format::Syslog,
+                ingest.shared.plan.get().for_input(&name),
+                SYSLOG_RECEIVE_BUFFER,
+            );
             spawn(Input::single(name, source), SocketKind::Syslog);
         }
     }

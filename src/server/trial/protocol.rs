@@ -14,6 +14,8 @@ pub struct Trial {
     pub events: String,
     /// Without it or an `input` block, the format is detected from the sample.
     pub format: Option<String>,
+    /// The name of the sample's file, which picks the `input` block.
+    pub name: Option<String>,
     /// The rule to draw and explain. Without it, or if there is none of that name, the first.
     pub rule: Option<String>,
     /// The key whose story is told. Without it, the first few.

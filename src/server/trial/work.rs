@@ -23,7 +23,7 @@ const MAX_DETECTIONS: usize = 1_000;
 const MAX_PROBLEMS: usize = 20;
 const KEYS_TOLD: usize = 3;
 const STORY_LENGTH: usize = 100;
-/// What the explanation calls the sample.
+/// What a sample with no name is called.
 const SAMPLE: &str = "events";
 
 /// `now` is the wall time.
@@ -41,7 +41,8 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let engine = Engine::new(Arc::clone(program), ENGINE);
     let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
     let mut summary = InputSummary::new(Arc::clone(&plan));
-    let sample = Sample { name: SAMPLE, format: FormatHint::Pasted, bytes: trial.events.as_bytes() };
+    let name = trial.name.as_deref().unwrap_or(SAMPLE);
+    let sample = Sample { name, format: FormatHint::Pasted, bytes: trial.events.as_bytes() };
     let played = sample.play(&plan, now, now, &mut summary, &mut stage);
 
     let Results { detections, more_detections, mut problems, .. } = stage.output;
@@ -69,7 +70,7 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     if let Some(rule) = program.rules.get(shown.index()) {
         report.rule = Some(rule.name.clone());
         report.automaton = Some(graph::automaton(program, shown).to_bare_svg());
-        report.explanation = Some(explain(stage.observer, &mut stage.engine, &[SAMPLE.into()]).to_bare_html());
+        report.explanation = Some(explain(stage.observer, &mut stage.engine, &[name.into()]).to_bare_html());
     }
     Ok(report)
 }

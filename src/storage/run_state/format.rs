@@ -171,7 +171,7 @@ impl From<SavedBookmark> for Bookmark {
         let dates = DateState {
             month_first: saved.month_first,
             first_year: saved.first_year,
-            years: YearCounter { month: saved.month, years_passed: saved.years_passed },
+            years: YearCounter { month: saved.month, years_passed: saved.years_passed, ..YearCounter::default() },
             first_time: saved.first_time,
             recent: saved.recent,
         };

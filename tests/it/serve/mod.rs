@@ -14,6 +14,7 @@ mod named;
 mod publishing;
 mod routes_by_token;
 mod security;
+mod shippers;
 mod streams;
 mod tables;
 mod trials;

@@ -79,9 +79,11 @@ fn a_repeated_key_stores_nothing_twice() {
 #[test]
 fn a_binary_cloudevent_is_its_structured_form() {
     let broker = Broker::at_once(&Scratch::new(), &[]);
-    let head =
-        ["ce-specversion: 1.0", "ce-type: a.b", "ce-source: /x", "ce-id: 1+%C3%A9", "ce-time: 2020-01-01T00:00:00Z"];
-    let post = |media: &str, body: &[u8]| broker.ask("POST /v1/events", &[&head[..], &[media]].concat(), body);
+    let head = ["ce-specversion: 1.0", "ce-type: a.b", "ce-id: 1+%C3%A9", "ce-time: 2020-01-01T00:00:00Z"];
+    let post = |media: &str, body: &[u8]| {
+        let source = media.replace("Content-Type", "ce-source");
+        broker.ask("POST /v1/events", &[&head[..], &[media, &source]].concat(), body)
+    };
     post("Content-Type: application/json", b"{\n\"n\": 1}").expect(200, "");
     post("Content-Type: text/plain", b"hi").expect(200, "");
     post("Content-Type: image/png", b"\xff\0").expect(200, "");

@@ -5,6 +5,9 @@ use std::collections::BTreeSet;
 use super::broker::Broker;
 use crate::support::Scratch;
 
+const OTLP: &str =
+    r#"{"resourceLogs":[{"scopeLogs":[{"logRecords":[{"eventName":"Other","timeUnixNano":9000000000}]}]}]}"#;
+
 const RULES: &str = "private rule Backroom { match Secret } rule Pair { match Backroom -> Open }
     table Words by word { from Secret }";
 
@@ -42,6 +45,7 @@ const REQUESTS: &[(&str, [&str; 3], [u16; 10])] = &[
     ("PUT /v1/rules", ["", "", RULES], [401, 401, 403, 403, 403, 403, 200, 403, 403, 200]),
     ("POST /v1/events", ["", "", r#"{"type":"Open","time":9}"#], [401, 401, 200, 200, 403, 403, 403, 403, 200, 200]),
     ("POST /v1/events", ["", "", r#"{"type":"Other","time":9}"#], [401, 401, 200, 403, 403, 403, 403, 403, 403, 200]),
+    ("POST /v1/logs", ["", "", OTLP], [401, 401, 200, 403, 403, 403, 403, 403, 403, 200]),
     ("GET /v1/events", ["", "from=start&follow=false", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
     (
         "GET /v1/events",

@@ -94,10 +94,18 @@ fn only_an_admin_for_every_type_may_touch_the_input_block() {
 fn other_sites_are_refused() {
     let broker = Broker::at_once(&Scratch::new(), &["--allow-host=broker.test"]);
     let own = format!("Origin: http://{}", broker.address);
-    for headers in [&[own.as_str()][..], &["Host: localhost:1"], &["Host: Broker.test", "Origin: https://broker.test"]]
-    {
+    for headers in [
+        &[own.as_str()][..],
+        &["Host: localhost:1"],
+        &["Host: Broker.test", "Origin: https://broker.test"],
+        &["Host: broker.test", "Origin: https://broker.test:8443"],
+        &["Origin: https://broker.test:8443"],
+    ] {
         broker.ask("GET /healthz", headers, "").expect(200, "");
     }
+    broker
+        .ask("GET /healthz", &["Host: broker.test:7878", "Origin: http://broker.test:3000"], "")
+        .expect(403, "Origin");
     for header in [
         "Origin: http://other.test",
         "Origin: null",

@@ -1,21 +1,30 @@
 //! Finds a table's header, under any title, and the separator that it uses.
 
+use super::decimals::MarksShown;
 use super::split::{Dialect, Split, line_end};
 use super::table::Table;
 use crate::codec::columns::Columns;
 use crate::codec::format::InputStart;
 use crate::codec::plan::DecodePlan;
 use crate::codec::problem::{Unreadable, excerpt};
+use crate::codec::suggest;
 use crate::event::time::{Reading, TimeFormat};
-use crate::help::{Setting, help};
 
 /// How many lines that are not blank may stand above the header.
 const MAX_TITLE_LINES: usize = 50;
+/// How many rows are looked at for what the header does not say.
+const FIRST_ROWS: usize = 1000;
 
 pub struct Header {
     pub table: Table,
     /// How many lines it ends after.
     pub lines: u64,
+}
+
+impl Header {
+    pub fn with_no_lines(table: Table) -> Header {
+        Header { table, lines: 0 }
+    }
 }
 
 /// The header is the first row that names the time column. If records need no time, it is the first row of all, unless
@@ -24,9 +33,9 @@ pub struct Header {
 /// `text` is the whole lines of `input`. `None` asks for more of them, unless the input is complete.
 pub fn find(text: &str, usual_separator: u8, input: &InputStart<'_>) -> Result<Option<Header>, Unreadable> {
     let plan = input.plan;
-    let mut separators = vec![usual_separator, b',', b';', b'\t', b'|'];
+    let mut separators = separators(usual_separator).to_vec();
     // For the error, if no row names the time column.
-    let mut widest: Option<(u64, Vec<String>)> = None;
+    let mut widest: Option<(u64, Table, usize)> = None;
     let mut without_time = None;
     let mut rows_tried = 0;
     let mut line = 0;
@@ -50,8 +59,8 @@ pub fn find(text: &str, usual_separator: u8, input: &InputStart<'_>) -> Result<O
         };
         header.lines += line;
         let Table { time, width, columns, .. } = &header.table;
-        if widest.as_ref().is_none_or(|(_, names)| names.len() < *width) {
-            widest = Some((line, columns.names[..*width].to_vec()));
+        if widest.as_ref().is_none_or(|(_, widest, _)| widest.width < *width) {
+            widest = restore(&header.table.saved_header, plan).map(|table| (line, table, next));
         }
         let names_time = time.is_some() && !is_label_and_value(columns, plan);
         if names_time && (without_time.is_none() || has_time(text, next, &header.table, plan)) {
@@ -62,13 +71,62 @@ pub fn find(text: &str, usual_separator: u8, input: &InputStart<'_>) -> Result<O
         }
     }
     match widest {
-        Some((line, names)) if input.needs_time && (input.is_complete || rows_tried > MAX_TITLE_LINES) => {
+        Some((line, table, next)) if input.needs_time && (input.is_complete || rows_tried > MAX_TITLE_LINES) => {
+            let names = &table.columns.names[..table.width];
+            let first_row = (next < text.len()).then(|| read_row(text, next, table.dialect.separator, plan)).flatten();
+            let help = suggest::for_table(names, first_row.as_ref().map_or(&[], |row| &row.table.columns.names));
             let shown: Vec<String> = names.iter().take(20).map(|name| excerpt(name)).collect();
             let cause = format!("no column is called {}; the columns are {}", plan.time_names(), shown.join(", "));
-            Err(Unreadable { line, cause, help: help!("name the one that holds the time with ", Setting::TimeField) })
+            Err(Unreadable { line, cause, help })
         }
         _ => Ok(without_time),
     }
+}
+
+fn separators(usual: u8) -> [u8; 5] {
+    [usual, b',', b';', b'\t', b'|']
+}
+
+/// For a table with no header. Its separator is the one that gives its first row about as many cells as there are `names`.
+pub fn of_names(names: &[String], text: &str, usual_separator: u8, plan: &DecodePlan) -> Option<Table> {
+    let start = text.len() - text.trim_start_matches(['\r', '\n', ' ']).len();
+    let width = |separator: u8| read_row(text, start, separator, plan).map_or(1, |row| row.table.columns.names.len());
+    let misfit = |separator: &u8| (width(*separator) == 1, width(*separator).abs_diff(names.len()));
+    let separator = char::from(separators(usual_separator).into_iter().min_by_key(misfit)?);
+    let quoted = |name: &String| if name.contains(separator) { format!("\"{name}\"") } else { name.clone() };
+    restore(&names.iter().flat_map(|name| [separator.into(), quoted(name)]).collect::<String>(), plan)
+}
+
+/// The header of the file that this one has replaced, if this one starts with one of its rows.
+pub fn carried_over(text: &str, input: &InputStart<'_>) -> Option<Table> {
+    let table = restore(input.former_header?, input.plan)?;
+    let start = text.len() - text.trim_start().len();
+    let row = read_row(text, start, table.dialect.separator, input.plan)?.table;
+    let is_name = |cell: &String| !cell.is_empty() && table.columns.names.contains(cell);
+    let is_row =
+        table.time.map_or(!row.columns.names.iter().any(is_name), |_| has_time(text, start, &table, input.plan));
+    is_row.then_some(table)
+}
+
+/// Adds what the `rows` under a header show: their decimal marks, and the columns that they all have and it lacks.
+pub fn with_first_rows(mut table: Table, rows: &str, plan: &DecodePlan) -> Table {
+    let named = table.columns.names.len();
+    let unlimited = Dialect { max_cells: usize::MAX, ..table.dialect };
+    let mut fewest_cells = None;
+    let mut has_extra_value = false;
+    unlimited.each_row(rows, FIRST_ROWS, |fields| {
+        fewest_cells = Some(fields.len().min(fewest_cells.unwrap_or(usize::MAX)));
+        has_extra_value |= fields.iter().skip(named).any(|field| !field.raw(rows).is_missing());
+    });
+    if let Some(cells) = fewest_cells.filter(|cells| has_extra_value && *cells > named) {
+        let separator = char::from(table.dialect.separator);
+        let mut header = table.saved_header.trim_end_matches('\r').to_owned();
+        header.extend((named + 1..=cells).map(|number| format!("{separator}column{number}")));
+        if let Some(wider) = restore(&header, plan) {
+            table = Table { written_width: table.width, ..wider };
+        }
+    }
+    Table { marks_shown: MarksShown::in_rows(rows, table.dialect, FIRST_ROWS), ..table }
 }
 
 /// The table that had this [`Table::saved_header`], for other rules than those that it was found with.
@@ -96,7 +154,12 @@ fn is_label_and_value(columns: &Columns, plan: &DecodePlan) -> bool {
 }
 
 fn read_row(text: &str, start: usize, separator: u8, plan: &DecodePlan) -> Option<Header> {
-    let dialect = Dialect { separator, max_record: plan.options.max_record, max_cells: usize::MAX };
+    let dialect = Dialect {
+        separator,
+        has_quotes: plan.settings.quotes != Some(false),
+        max_record: plan.options.max_record,
+        max_cells: usize::MAX,
+    };
     let mut fields = Vec::new();
     let Split::Row { end, inner_lines } = dialect.split_row(text.as_bytes(), start, &mut fields) else { return None };
     let mut names: Vec<String> =
@@ -108,5 +171,16 @@ fn read_row(text: &str, start: usize, separator: u8, plan: &DecodePlan) -> Optio
     let time = plan.time_slots.iter().find_map(|slot| columns.position(*slot));
     let dialect = Dialect { max_cells: columns.names.len(), ..dialect };
     let saved_header = format!("{}{}", char::from(separator), &text[start..end]).into();
-    Some(Header { table: Table { dialect, saved_header, columns, width, time }, lines: inner_lines })
+    Some(Header {
+        table: Table {
+            dialect,
+            saved_header,
+            columns,
+            width,
+            written_width: width,
+            time,
+            marks_shown: MarksShown::default(),
+        },
+        lines: inner_lines,
+    })
 }

@@ -3,6 +3,7 @@
 //! The splitter is written here, because it takes 64 bytes at a time and copies nothing. `benches/libraries.rs`
 //! measures it against csv-core.
 
+mod decimals;
 mod header;
 mod split;
 mod table;
@@ -11,7 +12,9 @@ use std::sync::Arc;
 
 use memchr::memrchr;
 
+use self::header::Header;
 use super::json::JsonLinesFormat;
+use crate::codec::decoder::encoding_help;
 use crate::codec::format::{FoundLayout, InputFormat, InputStart, Layout};
 use crate::codec::plan::DecodePlan;
 use crate::codec::problem::{Problem, Unreadable, Warning, excerpt};
@@ -41,19 +44,35 @@ impl InputFormat for TableFormat {
         let bytes = start.bytes;
         let whole_lines = if start.has_ended { bytes.len() } else { memrchr(b'\n', bytes).map_or(0, |feed| feed + 1) };
         let text = String::from_utf8_lossy(&bytes[..whole_lines]);
-        if let Some(header) = header::find(&text, self.usual_separator, start)? {
-            let warning = header.table.doubled_column().map(|name| {
+        let plan = start.plan;
+        let header = match &plan.settings.columns {
+            _ if text.trim().is_empty() => None,
+            Some(names) => header::of_names(names, &text, self.usual_separator, plan).map(Header::with_no_lines),
+            None if let Some(table) = header::carried_over(&text, start) => Some(Header::with_no_lines(table)),
+            None => header::find(&text, self.usual_separator, start)?,
+        };
+        if let Some(Header { table, lines }) = header {
+            if table.saved_header.contains('\u{fffd}') && str::from_utf8(&bytes[..whole_lines]).is_err() {
+                return Err(Unreadable {
+                    line: lines,
+                    cause: "the header is not valid UTF-8".into(),
+                    help: encoding_help(),
+                });
+            }
+            let rows = text.splitn(lines as usize + 1, '\n').nth(lines as usize).unwrap_or_default();
+            let table = header::with_first_rows(table, rows, plan);
+            let warning = table.doubled_column().map(|name| {
                 let cause = format!("two columns are called {}, and only the first is read", excerpt(name));
-                Problem::warning(header.lines, Warning::ColumnTwice, cause, "rename one")
+                Problem::warning(lines, Warning::ColumnTwice, cause, "rename one")
             });
-            return Ok(Some(FoundLayout { layout: Arc::new(header.table), header_lines: header.lines, warning }));
+            return Ok(Some(FoundLayout { layout: Arc::new(table), header_lines: lines, warning }));
         }
         if !start.is_complete {
             return Ok(None);
         }
         if bytes.trim_ascii().is_empty() {
             // It is blank, so any layout that passes over blank lines will do.
-            return Ok(JsonLinesFormat.line_layout().map(FoundLayout::from));
+            return Ok(JsonLinesFormat.line_layout(plan).map(FoundLayout::from));
         }
         Err(Unreadable {
             line: 1,
@@ -62,11 +81,30 @@ impl InputFormat for TableFormat {
         })
     }
 
-    fn line_layout(&self) -> Option<Arc<dyn Layout>> {
+    fn has_header(&self) -> bool {
+        true
+    }
+
+    fn line_layout(&self, _: &DecodePlan) -> Option<Arc<dyn Layout>> {
         None
     }
 
     fn restore_layout(&self, header: &str, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
         Some(Arc::new(header::restore(header, plan)?))
     }
+}
+
+/// How many of `lines` are whole rows of a table whose settings are not known.
+#[cfg(feature = "server")]
+pub fn whole_rows(lines: &[u8]) -> usize {
+    const MAX_ROW: usize = 256 << 10;
+    let sample = &lines[..lines.len().min(MAX_ROW)];
+    let commonest = b"|\t;,".iter().copied().max_by_key(|separator| memchr::memchr_iter(*separator, sample).count());
+    let dialect = split::Dialect {
+        separator: commonest.unwrap_or(b','),
+        has_quotes: true,
+        max_record: MAX_ROW,
+        max_cells: usize::MAX,
+    };
+    dialect.whole_rows(lines)
 }

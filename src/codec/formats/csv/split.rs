@@ -88,6 +88,8 @@ pub enum Split {
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub separator: u8,
+    /// If not, `"` is an ordinary character.
+    pub has_quotes: bool,
     pub max_record: usize,
     /// A row that spans lines is broken if it has more cells than this.
     pub max_cells: usize,
@@ -97,8 +99,38 @@ impl Dialect {
     #[inline(always)]
     pub fn split_row(self, bytes: &[u8], start: usize, fields: &mut Vec<Field>) -> Split {
         fields.clear();
+        if !self.has_quotes {
+            return self.split_unquoted(bytes, start, fields);
+        }
         let end = self.split_simply(bytes, start, |start, end| fields.push(Field::new(start, end, Quoting::Unseen)));
         end.map_or_else(|| self.split_with_care(bytes, start, fields), |end| Split::Row { end, inner_lines: 0 })
+    }
+
+    fn split_unquoted(self, bytes: &[u8], mut start: usize, fields: &mut Vec<Field>) -> Split {
+        loop {
+            let end = find(bytes, start, |block| block.any_of([self.separator, b'\n']));
+            fields.push(Field::new(start, end, Quoting::None));
+            if byte_at(bytes, end) == b'\n' {
+                return Split::Row { end, inner_lines: 0 };
+            }
+            start = end + 1;
+        }
+    }
+
+    /// Visits the rows of `text` that are not blank, up to the first that is broken.
+    pub fn each_row(self, text: &str, most: usize, mut visit: impl FnMut(&[Field])) {
+        let mut fields = Vec::new();
+        let mut start = 0;
+        for _ in 0..most {
+            if start >= text.len() {
+                return;
+            }
+            let Split::Row { end, .. } = self.split_row(text.as_bytes(), start, &mut fields) else { return };
+            if fields.iter().any(|field| !field.raw(text).is_missing()) {
+                visit(&fields);
+            }
+            start = end + 1;
+        }
     }
 
     /// Fills `fields` with the first cells of a short row that has `width` of them and no quotes, and says where it
@@ -219,7 +251,7 @@ impl Dialect {
     }
 
     /// How many of `bytes`, which are whole lines, are whole rows.
-    fn whole_rows(self, bytes: &[u8]) -> usize {
+    pub fn whole_rows(self, bytes: &[u8]) -> usize {
         let mut at = 0;
         let mut fields = Vec::new();
         while let Some(quote) = bytes.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
@@ -238,7 +270,7 @@ impl Dialect {
 impl Splitter for Dialect {
     fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
         let lines = LineSplitter.split(bytes, has_ended, max_record, spans);
-        if has_ended || lines.skips_rest_of_line {
+        if has_ended || lines.skips_rest_of_line || !self.has_quotes {
             return lines;
         }
         Taken::bytes(self.whole_rows(&bytes[..lines.length]))
@@ -256,7 +288,7 @@ pub fn line_end(bytes: &[u8], start: usize) -> usize {
 
 #[test]
 fn the_quick_split_agrees_with_the_careful_one() {
-    let dialect = Dialect { separator: b',', max_record: 1 << 20, max_cells: 99 };
+    let dialect = Dialect { separator: b',', has_quotes: true, max_record: 1 << 20, max_cells: 99 };
     let cells = [
         "",
         "a",

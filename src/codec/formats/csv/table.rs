@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::decimals::{MarksShown, NumberReader};
 use super::split::{Dialect, Field, Split, line_end};
 use crate::codec::batch::LayoutId;
 use crate::codec::columns::{Columns, Fields};
 use crate::codec::format::{Caches, Layout, Splitter};
-use crate::codec::problem::{Warning, excerpt};
-use crate::codec::raw_field::{DecimalMark, RawField};
+use crate::codec::problem::excerpt;
+use crate::codec::raw_field::RawField;
 use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
 use crate::help::{Setting, format_size, help};
@@ -21,21 +22,27 @@ pub struct Table {
     pub columns: Columns,
     /// Up to the last column that has a name.
     pub width: usize,
+    /// The same, without the columns that the rows have and the header lacks.
+    pub written_width: usize,
     /// The column that holds the time.
     pub time: Option<usize>,
+    /// By its first rows.
+    pub marks_shown: MarksShown,
 }
 
 struct Row<'r, 't> {
     fields: &'r [Field],
     text: &'t str,
+    numbers: &'r NumberReader<'r, 't>,
 }
 
 impl<'t> Fields<'t> for Row<'_, 't> {
     #[inline(always)]
     fn field(&self, position: usize) -> RawField<'t> {
-        match self.fields.get(position) {
-            Some(field) => field.raw(self.text),
-            None => RawField::Missing,
+        let Some(field) = self.fields.get(position) else { return RawField::Missing };
+        match field.raw(self.text) {
+            RawField::Tabular(cell) => self.numbers.read(cell, position),
+            other => other,
         }
     }
 }
@@ -77,12 +84,8 @@ impl Table {
     fn decode_rows(&self, text: &str, out: &mut RowBuilder<'_>) {
         let mut found = out.empty_fields();
         let mut fields = Vec::with_capacity(self.width + 1);
-        out.decimal_mark = match self.dialect.separator {
-            _ if out.plan.options.decimal_comma => DecimalMark::Comma,
-            b';' => DecimalMark::Either,
-            _ => DecimalMark::Point,
-        };
-        let mut start = self.decode_plain_rows(text, &mut found, out);
+        let numbers = NumberReader::new(self, out.plan, text);
+        let mut start = self.decode_plain_rows(text, &numbers, &mut found, out);
         while start < text.len() {
             out.line += 1;
             let Split::Row { end, inner_lines } = self.dialect.split_row(text.as_bytes(), start, &mut fields) else {
@@ -93,8 +96,15 @@ impl Table {
             };
             let record = &text[start..end];
             let record = record.strip_suffix('\r').unwrap_or(record);
-            if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
-                self.add(&Row { fields: &fields, text }, record, &mut found, out);
+            if inner_lines > 0 && self.may_be_several_rows(record, out) {
+                let cause = "a quote is opened here and closed on a later line, but each of those lines is a whole row";
+                let help = help!(
+                    "if quotes are ordinary characters in it, use `input { quotes: false }`, and otherwise `true`; or ",
+                    Setting::Quotes
+                );
+                out.reject_ambiguous(record, cause, help);
+            } else if out.within_limit(record) && self.holds_an_event(&fields, text, record, out) {
+                self.add(&Row { fields: &fields, text, numbers: &numbers }, record, &mut found, out);
             }
             out.line += inner_lines;
             start = end + 1;
@@ -115,7 +125,13 @@ impl Table {
 
     /// Decodes short rows with no quotes, and says where the first other row starts.
     #[inline(never)]
-    fn decode_plain_rows<'t>(&self, text: &'t str, found: &mut [RawField<'t>], out: &mut RowBuilder<'_>) -> usize {
+    fn decode_plain_rows<'t>(
+        &self,
+        text: &'t str,
+        numbers: &NumberReader<'_, 't>,
+        found: &mut [RawField<'t>],
+        out: &mut RowBuilder<'_>,
+    ) -> usize {
         let is_on = out.plan.program.optimisations.has(Optimisation::PlainRows) && out.plan.whole_cell.is_none();
         let (Some(time), true) = (self.time, is_on) else { return 0 };
         let last_read = self.columns.wanted.iter().map(|(position, _)| *position).fold(time, usize::max);
@@ -129,7 +145,7 @@ impl Table {
             let record = &text[start..end];
             let record = record.strip_suffix('\r').unwrap_or(record);
             if out.within_limit(record) {
-                self.add(&Row { fields: &fields, text }, record, found, out);
+                self.add(&Row { fields: &fields, text, numbers }, record, found, out);
             }
             start = end + 1;
         }
@@ -138,12 +154,15 @@ impl Table {
 
     #[inline(always)]
     fn add<'t>(&self, row: &Row<'_, 't>, record: &str, found: &mut [RawField<'t>], out: &mut RowBuilder<'_>) {
-        if out.add_columns(&self.columns, row, found, record) && out.decimal_mark == DecimalMark::Either {
-            self.check_for_thousands(found, out);
+        row.numbers.ambiguous.set(None);
+        self.columns.fill(row, found);
+        match row.numbers.ambiguous.get() {
+            Some(cell) => reject_ambiguous_number(cell, record, out),
+            None => _ = out.add_filled(&self.columns, row, found, record),
         }
     }
 
-    /// Blank rows and repeats of the header do not, and a row of the wrong width is rejected.
+    /// Blank rows and repeats of the header do not, and a row with too many cells is rejected.
     #[inline(always)]
     fn holds_an_event(&self, fields: &[Field], text: &str, record: &str, out: &mut RowBuilder<'_>) -> bool {
         (fields.len() == self.width && self.time.is_some_and(|time| fields[time].starts_with_a_digit(text)))
@@ -156,34 +175,38 @@ impl Table {
             let cell = field.raw(text).text();
             cell.as_deref().unwrap_or_default().trim_matches(['\u{feff}', ' ', '"']).eq_ignore_ascii_case(name)
         };
-        if fields.len() >= self.width && fields.iter().zip(self.names()).all(is_name) {
+        if fields.len() >= self.written_width && fields.iter().zip(self.names()).all(is_name) {
             return false;
         }
-        let fits = fields.len() >= self.width && last < self.names().len();
+        let fits = last < self.names().len();
         if !fits {
-            let help = if fields.len() > self.width {
-                format!("put quotes around a cell that holds {:?}", char::from(self.dialect.separator))
-            } else {
-                "give it a cell for each column, even an empty one".into()
-            };
-            let cells = if fields.len() == 1 { "1 cell".into() } else { format!("{} cells", fields.len()) };
-            out.reject(record, format!("it has {cells}, and the header has {}", self.width), help);
+            let cause = format!("it has {} cells, and the header has {}", fields.len(), self.width);
+            out.reject(
+                record,
+                cause,
+                format!("put quotes around a cell that holds {:?}", char::from(self.dialect.separator)),
+            );
         }
         fits
     }
 
-    /// Where commas are decimal, `1.234` may be either a thousand or one.
-    fn check_for_thousands(&self, found: &[RawField<'_>], out: &mut RowBuilder<'_>) {
-        for slot in &out.plan.cell_slots {
-            if let RawField::Tabular(cell) = found[*slot]
-                && let [b'1'..=b'9', more @ .., b'.', a, b, c] = cell.trim_start_matches('-').as_bytes()
-                && more.len() <= 2
-                && more.iter().chain([a, b, c]).all(u8::is_ascii_digit)
-            {
-                let cause = format!("the point in {} is read as a decimal point", excerpt(cell));
-                let help = help!("if it marks thousands, use ", Setting::DecimalComma);
-                return out.warn(Warning::ThousandsPoint, cause, help);
-            }
-        }
+    /// A row that spans lines, each of which is a whole row if its quotes are ordinary characters.
+    #[cold]
+    fn may_be_several_rows(&self, record: &str, out: &RowBuilder<'_>) -> bool {
+        let is_whole_row =
+            |line: &str| line.bytes().filter(|byte| *byte == self.dialect.separator).count() + 1 == self.width;
+        out.plan.settings.quotes.is_none()
+            && self.width > 1
+            && record.lines().filter(|line| !line.trim().is_empty()).all(is_whole_row)
     }
+}
+
+#[cold]
+fn reject_ambiguous_number(cell: &str, record: &str, out: &mut RowBuilder<'_>) {
+    let cause = format!("the number {} is ambiguous: its mark may be decimal, or group thousands", excerpt(cell));
+    let help = help!(
+        r#"name the decimal mark with `input { decimal: "." }` or `input { decimal: "," }`, or "#,
+        Setting::Decimal
+    );
+    out.reject_ambiguous(record, cause, help);
 }

@@ -2,97 +2,174 @@
 
 use std::ops::Range;
 
+use compact_str::format_compact;
+
 use super::extract::{FieldExtractor, find_each};
+use super::lookup;
 use super::scan::{Expected, Scanned, Scanner, SyntaxError, syntax_error};
-use crate::codec::format::InputFormat;
-use crate::codec::formats::syslog::SyslogFormat;
+use crate::codec::plan::DecodePlan;
 use crate::codec::problem::excerpt;
 use crate::codec::raw_field::RawField;
 use crate::codec::row_builder::RowBuilder;
+use crate::codec::suggest;
+use crate::event::Path;
 use crate::help::{Help, Setting, help};
 use crate::optimisations::Optimisation;
 
-/// One object a line.
-pub fn decode_lines(text: &str, extractor: &mut FieldExtractor, out: &mut RowBuilder<'_>) {
-    let scanner = Scanner { text, spans_lines: false };
-    let mut found = out.empty_fields();
-    let predicts = out.plan.program.optimisations.has(Optimisation::KeyPrediction);
-    let mut start = 0;
-    while start < text.len() {
-        out.line += 1;
-        start = match read(extractor, predicts, scanner, start, &mut found, out) {
-            Ok(end) => end + 1,
-            Err(error) => {
-                let end = memchr::memchr(b'\n', &text.as_bytes()[start..]).map_or(text.len(), |at| start + at);
-                let line = Scanner { text: &text[start..end], spans_lines: false };
-                reject(line, SyntaxError { at: error.at - start as u32, ..error }, out);
-                end + 1
-            }
-        };
+/// What makes a row of an object whose fields have been found.
+pub trait ObjectReader: Send + 'static {
+    fn new(plan: &DecodePlan) -> Self;
+
+    /// Those that it needs besides the plan's. Their fields follow the plan's.
+    fn own_paths(&self) -> Vec<Path> {
+        Vec::new()
     }
-    out.batch.new_fields.append(&mut extractor.new_names);
+
+    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>);
 }
 
-/// One object in each span, over any number of lines.
-pub fn decode_documents(text: &str, spans: &[Range<usize>], extractor: &mut FieldExtractor, out: &mut RowBuilder<'_>) {
-    let mut found = out.empty_fields();
-    let predicts = out.plan.program.optimisations.has(Optimisation::KeyPrediction);
-    out.each_span(text, spans, |record, out| {
+/// Each object is an event as it stands.
+pub struct PlainObjects;
+
+impl ObjectReader for PlainObjects {
+    fn new(_: &DecodePlan) -> PlainObjects {
+        PlainObjects
+    }
+
+    #[inline(always)]
+    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>) {
+        if out.add(found, record) {
+            out.set_whole(record);
+        }
+    }
+}
+
+/// One thread's working space.
+pub struct JsonDecoder<R> {
+    pub reader: R,
+    extractor: FieldExtractor,
+    predicts: bool,
+    is_first_record: bool,
+}
+
+impl<R: ObjectReader> JsonDecoder<R> {
+    pub fn new(plan: &DecodePlan) -> JsonDecoder<R> {
+        let reader = R::new(plan);
+        let extractor = FieldExtractor::new(&[plan.paths.clone(), reader.own_paths()].concat());
+        JsonDecoder {
+            reader,
+            extractor,
+            predicts: plan.program.optimisations.has(Optimisation::KeyPrediction),
+            is_first_record: true,
+        }
+    }
+
+    /// Objects that each end on the line where they start.
+    pub fn decode_lines(&mut self, text: &str, out: &mut RowBuilder<'_>) {
+        let scanner = Scanner { text, spans_lines: false };
+        let mut found = vec![RawField::Missing; self.extractor.paths.len()];
+        let mut start = 0;
+        while start < text.len() {
+            out.line += 1;
+            start = match self.read(scanner, start, &mut found, out) {
+                Ok(end) if scanner.byte(end) == b'\n' => end + 1,
+                Ok(next_on_line) => {
+                    out.line -= 1;
+                    next_on_line
+                }
+                Err(error) => {
+                    let end = memchr::memchr(b'\n', &text.as_bytes()[start..]).map_or(text.len(), |at| start + at);
+                    let line = Scanner { text: &text[start..end], spans_lines: false };
+                    reject(line, SyntaxError { at: error.at - start as u32, ..error }, out);
+                    end + 1
+                }
+            };
+        }
+        out.batch.new_fields.append(&mut self.extractor.new_names);
+    }
+
+    /// One object in each span, over any number of lines.
+    pub fn decode_documents(&mut self, text: &str, spans: &[Range<usize>], out: &mut RowBuilder<'_>) {
+        let mut found = vec![RawField::Missing; self.extractor.paths.len()];
+        out.each_span(text, spans, |record, out| self.decode_document(record, &mut found, out));
+    }
+
+    /// `found` is working space, with a field for each path.
+    pub fn decode_document<'t>(&mut self, record: &'t str, found: &mut [RawField<'t>], out: &mut RowBuilder<'_>) {
         let scanner = Scanner { text: record, spans_lines: true };
-        if let Err(error) = read(extractor, predicts, scanner, 0, &mut found, out) {
+        if let Err(error) = self.read(scanner, 0, found, out) {
             reject(scanner, error, out);
         }
-    });
-    out.batch.new_fields.append(&mut extractor.new_names);
-}
+        out.batch.new_fields.append(&mut self.extractor.new_names);
+    }
 
-/// Adds the record at `start`, unless it is blank, and says where it ends.
-#[inline(always)]
-fn read<'t>(
-    extractor: &mut FieldExtractor,
-    predicts: bool,
-    scanner: Scanner<'t>,
-    start: usize,
-    found: &mut [RawField<'t>],
-    out: &mut RowBuilder<'_>,
-) -> Scanned {
-    let mut at = start;
-    if scanner.byte(at) != b'{' {
-        // Files that were joined end to end have their byte-order marks in the middle.
-        at = scanner.space(if scanner.text[at..].starts_with('\u{feff}') { at + 3 } else { at });
-        match scanner.byte(at) {
-            b'{' => {}
-            b'\n' => return Ok(at),
-            _ => return syntax_error(at, Expected::Object),
+    /// Adds the record at `start`, unless it is blank, and says where its line ends or the next object starts.
+    #[inline(always)]
+    fn read<'t>(
+        &mut self,
+        scanner: Scanner<'t>,
+        start: usize,
+        found: &mut [RawField<'t>],
+        out: &mut RowBuilder<'_>,
+    ) -> Scanned {
+        let mut at = start;
+        if scanner.byte(at) != b'{' {
+            // Files that were joined end to end have their byte-order marks in the middle, a crash leaves zeros, and
+            // RFC 7464 puts a record separator before each object.
+            let unpadded = scanner.text[at..].trim_start_matches(['\u{feff}', '\0', '\x1e']);
+            at = scanner.space(scanner.text.len() - unpadded.len());
+            match scanner.byte(at) {
+                b'{' => {}
+                b'\n' => return Ok(at),
+                _ => return syntax_error(at, Expected::Object),
+            }
         }
+        found.fill(RawField::Missing);
+        let end = if self.predicts {
+            self.extractor.read(scanner, at, found)?
+        } else {
+            self.read_plainly(scanner, at, found)?
+        };
+        let next = if scanner.spans_lines || scanner.byte(end) != b'\n' { scanner.space(end) } else { end };
+        if scanner.byte(next) != b'\n' && !has_another_object(scanner, start, next, out.plan) {
+            return syntax_error(next, Expected::Nothing);
+        }
+        let record = &scanner.text[at..end];
+        if out.within_limit(record) {
+            if std::mem::take(&mut self.is_first_record) && found[out.plan.type_slot].is_missing() {
+                note_nested_names(record, out);
+            }
+            self.reader.add(found, record, out);
+        }
+        Ok(next)
     }
-    found.fill(RawField::Missing);
-    let end =
-        if predicts { extractor.read(scanner, at, found)? } else { read_plainly(extractor, scanner, at, found, out)? };
-    let line_end = if scanner.spans_lines || scanner.byte(end) != b'\n' { scanner.space(end) } else { end };
-    if scanner.byte(line_end) != b'\n' {
-        return syntax_error(line_end, Expected::Nothing);
+
+    #[cold]
+    fn read_plainly<'t>(&mut self, scanner: Scanner<'t>, at: usize, found: &mut [RawField<'t>]) -> Scanned {
+        // The extractor still sees each key, so that warnings suggest the same names.
+        let _ = self.extractor.read(scanner, at, found);
+        let end = scanner.value(at, 0)?;
+        find_each(&scanner.text[at..end], &self.extractor.paths, found);
+        Ok(end)
     }
-    let record = &scanner.text[at..end];
-    if out.within_limit(record) && out.add(found, record) {
-        out.set_whole(record);
-    }
-    Ok(line_end)
 }
 
+/// Whether another may start at `next`, after the one at `start`. The limit on a record is still that of their line.
 #[cold]
-fn read_plainly<'t>(
-    extractor: &mut FieldExtractor,
-    scanner: Scanner<'t>,
-    at: usize,
-    found: &mut [RawField<'t>],
-    out: &RowBuilder<'_>,
-) -> Scanned {
-    // The extractor still sees each key, so that warnings suggest the same names.
-    let _ = extractor.read(scanner, at, found);
-    let end = scanner.value(at, 0)?;
-    find_each(&scanner.text[at..end], &out.plan.paths, found);
-    Ok(end)
+fn has_another_object(scanner: Scanner<'_>, start: usize, next: usize, plan: &DecodePlan) -> bool {
+    let is_first_on_line = start == 0 || scanner.byte(start - 1) == b'\n';
+    let line_length = || scanner.text[start..].lines().next().map_or(0, str::len);
+    matches!(scanner.byte(next), b'{' | b'\0') && (!is_first_on_line || line_length() <= plan.options.max_record)
+}
+
+/// The extractor looks only into objects that rules read, and the type may be in another, as in `event.action`.
+#[cold]
+fn note_nested_names(record: &str, out: &mut RowBuilder<'_>) {
+    const MOST: usize = 256;
+    let names = lookup::members(record).flat_map(|(outer, object)| {
+        lookup::members(object).map(move |(inner, _)| format_compact!("{outer:.60}.{inner:.60}"))
+    });
+    out.batch.new_fields.extend(names.take(MOST));
 }
 
 /// `scanner` has just the one record.
@@ -105,7 +182,7 @@ fn reject(scanner: Scanner<'_>, error: SyntaxError, out: &mut RowBuilder<'_>) {
     let (before, rest) = record.split_at(record.floor_char_boundary(error.at as usize));
     let mut help = Help::default();
     let wanted = match error.expected {
-        Expected::Object => return out.reject(record, "it is not a JSON object", suggest_format(record)),
+        Expected::Object => return out.reject(record, "it is not a JSON object", suggest::for_line(record)),
         Expected::LessNesting => {
             let cause = "it is nested deeper than the limit of 128 levels";
             return out.reject_over_limit(record, cause, "flatten the record");
@@ -135,18 +212,4 @@ fn reject(scanner: Scanner<'_>, error: SyntaxError, out: &mut RowBuilder<'_>) {
         lines_above => format!("column {column} of its line {}", lines_above + 1),
     };
     out.reject(record, format!("invalid JSON at {place}: expected {wanted} but found {}", excerpt(rest)), help);
-}
-
-fn suggest_format(record: &str) -> Help {
-    if SyslogFormat.recognises(record) {
-        return help!("it looks like syslog: use ", Setting::Format, " syslog");
-    }
-    match record.trim_start().as_bytes() {
-        [b'[', b'{' | b' ', ..] | [b'['] => help!("to read a JSON array, use ", Setting::Format, " json"),
-        _ => help!(
-            "name another format with ",
-            Setting::Format,
-            " (csv, tsv, syslog), or give a `line` regular expression"
-        ),
-    }
 }

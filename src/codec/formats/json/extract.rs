@@ -80,7 +80,7 @@ struct KeyDetails {
 pub struct FieldExtractor {
     keys: Vec<Key>,
     details: Vec<KeyDetails>,
-    paths: Vec<Path>,
+    pub paths: Vec<Path>,
     record: u64,
     /// A path has two values in this record, as in `{"a":{"b":1},"a.b":2}`, so [`lookup::find`] has to choose.
     has_rival_values: bool,

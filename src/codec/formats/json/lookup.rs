@@ -26,7 +26,7 @@ pub fn members(text: &str) -> impl Iterator<Item = (Cow<'_, str>, &str)> {
     })
 }
 
-fn items(text: &str) -> impl Iterator<Item = &str> {
+pub fn items(text: &str) -> impl Iterator<Item = &str> {
     let scanner = Scanner { text, spans_lines: true };
     let mut at = 0;
     std::iter::from_fn(move || {

@@ -3,26 +3,30 @@
 //! The scanner is written here, because it builds only the fields that rules read and predicts each record's keys.
 //! `benches/libraries.rs` measures it against sonic-rs.
 
-mod decode;
+pub mod decode;
+mod envelope;
 pub mod extract;
 pub mod lookup;
 pub mod scan;
-mod split;
+pub mod split;
 
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use extract::FieldExtractor;
+use decode::{JsonDecoder, ObjectReader, PlainObjects};
+use serde::de::IgnoredAny;
 use split::DocumentSplitter;
 
 use crate::codec::batch::LayoutId;
 use crate::codec::format::{
-    Caches, FoundLayout, InputFormat, InputStart, Layout, Splitter, add_as_one_line, first_line,
+    Caches, FoundLayout, InputFormat, InputStart, Layout, LineSplitter, Splitter, add_as_one_line,
 };
 use crate::codec::plan::DecodePlan;
 use crate::codec::problem::Unreadable;
 use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
+use crate::event::Path;
 
 /// A `json` input that has an object on each line for this many bytes is taken to be JSON Lines.
 const LONG_RUN: usize = 64 << 10;
@@ -40,16 +44,17 @@ impl InputFormat for JsonLinesFormat {
     }
 
     fn find_layout(&self, start: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable> {
-        let has_documents = starts_with_document(start.bytes, start.is_complete);
-        Ok(has_documents.map(|has_documents| layout(has_documents).into()))
+        let has_documents = starts_with_document(start);
+        let has_documents = has_documents.or(start.plan.settings.records.as_ref().map(|_| true));
+        Ok(has_documents.map(|has_documents| plain_layout(has_documents, start.plan).into()))
     }
 
-    fn line_layout(&self) -> Option<Arc<dyn Layout>> {
-        Some(layout(false))
+    fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        Some(plain_layout(false, plan))
     }
 
     fn add_datagram(&self, datagram: &[u8], lines: &mut Vec<u8>) {
-        add_records(datagram, starts_with_document(datagram, true) == Some(true), lines);
+        add_records(datagram, has_documents(datagram, true, false) == Some(true), lines);
     }
 }
 
@@ -66,15 +71,15 @@ impl InputFormat for JsonFormat {
     }
 
     fn find_layout(&self, start: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable> {
-        Ok(Some(layout(!is_long_run_of_lines(start.bytes)).into()))
+        Ok(Some(plain_layout(!is_long_run_of_lines(start.bytes), start.plan).into()))
     }
 
-    fn line_layout(&self) -> Option<Arc<dyn Layout>> {
-        Some(layout(false))
+    fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        Some(plain_layout(false, plan))
     }
 
-    fn restore_layout(&self, _: &str, _: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Some(layout(true))
+    fn restore_layout(&self, _: &str, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        Some(plain_layout(true, plan))
     }
 
     fn add_datagram(&self, datagram: &[u8], lines: &mut Vec<u8>) {
@@ -82,17 +87,33 @@ impl InputFormat for JsonFormat {
     }
 }
 
-fn layout(has_documents: bool) -> Arc<dyn Layout> {
-    if has_documents { Arc::new(Documents) } else { Arc::new(Lines) }
+/// Whether an input starts with an array, or with an object that is not alone on a line. `None` asks for more bytes.
+pub fn starts_with_document(start: &InputStart<'_>) -> Option<bool> {
+    // A live sender may never end a line, so its first object is not kept waiting for that.
+    has_documents(start.bytes, start.is_complete, !start.needs_time)
 }
 
-/// Whether an input starts with an array, or with an object that spans lines. `None` asks for more bytes.
-pub fn starts_with_document(start: &[u8], is_complete: bool) -> Option<bool> {
-    let inside_array = start.trim_ascii_start().strip_prefix(b"[");
-    if inside_array.is_some_and(|inside| matches!(inside.trim_ascii_start(), [b'{' | b']', ..])) {
+fn has_documents(start: &[u8], is_complete: bool, is_live: bool) -> Option<bool> {
+    let text = start.trim_ascii_start();
+    if text.strip_prefix(b"[").is_some_and(|inside| matches!(inside.trim_ascii_start(), [b'{' | b']', ..])) {
         return Some(true);
     }
-    Some(matches!(first_line(start, is_complete)?, [b'['] | [b'{'] | [b'{', .., b',' | b'{' | b'[']))
+    if let Some(line) = memchr::memchr(b'\n', text).map(|end| &text[..end]) {
+        return Some(is_open(line.trim_ascii_end()));
+    }
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    if text.starts_with(b"{") && matches!(values.next(), Some(Ok(_))) {
+        let is_alone = text[values.byte_offset()..].trim_ascii().is_empty();
+        if !is_alone || is_live && !is_complete {
+            return Some(true);
+        }
+    }
+    is_complete.then(|| is_open(text.trim_ascii_end()))
+}
+
+/// Whether a line ends in the middle of a list or an object.
+fn is_open(line: &[u8]) -> bool {
+    matches!(line, [b'['] | [b'{'] | [b'{', .., b',' | b'{' | b'['])
 }
 
 /// Many `.json` files are JSON Lines, which can be read faster.
@@ -104,44 +125,45 @@ fn is_long_run_of_lines(start: &[u8]) -> bool {
         && whole_lines.all(|line| matches!(line.trim_ascii_end(), [b'{', .., b'}']))
 }
 
-fn add_records(datagram: &[u8], has_documents: bool, lines: &mut Vec<u8>) {
+pub fn add_records(datagram: &[u8], has_documents: bool, lines: &mut Vec<u8>) {
     if !has_documents {
         lines.extend_from_slice(datagram);
         lines.push(b'\n');
         return;
     }
     let mut spans = Vec::new();
-    DocumentSplitter::default().split(datagram, true, usize::MAX, &mut spans);
+    DocumentSplitter::new(None).split(datagram, true, usize::MAX, &mut spans);
     for span in spans {
         add_as_one_line(&datagram[span], lines);
     }
 }
 
-struct Lines;
-
-impl Layout for Lines {
-    fn id(&self) -> LayoutId {
-        LayoutId::of(Format::Jsonl)
-    }
-
-    fn is_json(&self) -> bool {
-        true
-    }
-
-    fn decode(&self, text: &str, _: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
-        let extractor = caches.get_or_insert_with(|| FieldExtractor::new(&out.plan.paths));
-        decode::decode_lines(text, extractor, out);
-    }
+/// `format` is the one that reads a saved record again.
+pub fn layout<R: ObjectReader>(format: Format, has_documents: bool, plan: &DecodePlan) -> Arc<dyn Layout> {
+    let records = plan.settings.records.clone();
+    Arc::new(Objects::<R> { format, has_documents: has_documents || records.is_some(), records, reader: PhantomData })
 }
 
-struct Documents;
+fn plain_layout(has_documents: bool, plan: &DecodePlan) -> Arc<dyn Layout> {
+    let format = if has_documents || plan.settings.records.is_some() { Format::Json } else { Format::Jsonl };
+    layout::<PlainObjects>(format, has_documents, plan)
+}
 
-/// Documents have their own, since it may learn to expect a line feed between two keys.
-struct DocumentExtractor(FieldExtractor);
+struct Objects<R> {
+    format: Format,
+    /// An object may span lines.
+    has_documents: bool,
+    /// See [`InputSettings::records`](crate::compile::settings::InputSettings::records).
+    records: Option<Path>,
+    reader: PhantomData<fn() -> R>,
+}
 
-impl Layout for Documents {
+/// Documents have their own decoder, since it may learn to expect a line feed between two keys.
+struct ForDocuments<R>(JsonDecoder<R>);
+
+impl<R: ObjectReader> Layout for Objects<R> {
     fn id(&self) -> LayoutId {
-        LayoutId::of(Format::Json)
+        LayoutId::of(self.format)
     }
 
     fn is_json(&self) -> bool {
@@ -149,12 +171,15 @@ impl Layout for Documents {
     }
 
     fn splitter(&self) -> Box<dyn Splitter> {
-        Box::new(DocumentSplitter::default())
+        if self.has_documents { Box::new(DocumentSplitter::new(self.records.clone())) } else { Box::new(LineSplitter) }
     }
 
     fn decode(&self, text: &str, spans: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
-        let DocumentExtractor(extractor) =
-            caches.get_or_insert_with(|| DocumentExtractor(FieldExtractor::new(&out.plan.paths)));
-        decode::decode_documents(text, spans, extractor, out);
+        if self.has_documents {
+            let ForDocuments(decoder) = caches.get_or_insert_with(|| ForDocuments(JsonDecoder::<R>::new(out.plan)));
+            decoder.decode_documents(text, spans, out);
+        } else {
+            caches.get_or_insert_with(|| JsonDecoder::<R>::new(out.plan)).decode_lines(text, out);
+        }
     }
 }

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use super::envelope::Envelope;
 use crate::codec::format::{Splitter, Taken};
 use crate::codec::problem::{Problem, ProblemKind};
 use crate::codec::simd::{Block, find};
+use crate::event::Path;
 
 /// It looks at each byte once, and can stop and go on anywhere.
 #[derive(Default)]
@@ -22,6 +24,8 @@ pub struct DocumentSplitter {
     /// The open record was too long, and has been reported.
     skipping: bool,
     open_arrays: u64,
+    /// Present if the records are the items of a list inside each document.
+    envelope: Option<Envelope>,
 }
 
 impl Splitter for DocumentSplitter {
@@ -31,7 +35,9 @@ impl Splitter for DocumentSplitter {
 
     fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
         while self.at < bytes.len() {
-            if self.in_string {
+            if let Some(envelope) = self.envelope.as_mut().filter(|envelope| envelope.is_scanning()) {
+                self.at = envelope.scan(bytes, self.at, max_record, spans);
+            } else if self.in_string {
                 self.scan_string(bytes);
             } else if self.start.is_none() {
                 self.scan_gap(bytes[self.at]);
@@ -40,7 +46,9 @@ impl Splitter for DocumentSplitter {
             }
         }
         let mut taken = Taken::bytes(bytes.len());
-        if let Some(start) = self.start {
+        if let Some(envelope) = self.envelope.as_mut().filter(|envelope| envelope.is_scanning()) {
+            taken = envelope.take(bytes, has_ended, max_record, spans);
+        } else if let Some(start) = self.start {
             if !has_ended && !self.skipping && bytes.len() - start <= max_record {
                 taken.length = start;
             } else if !self.skipping {
@@ -48,17 +56,33 @@ impl Splitter for DocumentSplitter {
                 self.skipping = true;
             }
             self.start = Some(0);
-        } else if has_ended && self.open_arrays > 0 {
-            let line = memchr::memchr_iter(b'\n', bytes).count() as u64 + 1;
-            let cause = "the array has no closing `]`";
-            taken.problem = Some(Problem::new(line, ProblemKind::Rejected, cause, "check that the file is complete"));
+        } else if has_ended && (self.open_arrays > 0 || self.is_in_envelope()) {
+            taken.problems.push(cut_short(bytes, "the array has no closing `]`"));
+        }
+        if let Some(envelope) = &mut self.envelope {
+            taken.problems.extend(envelope.take_problems(bytes));
         }
         self.at -= taken.length;
         taken
     }
 }
 
+/// For an input that ends with `bytes`.
+pub fn cut_short(bytes: &[u8], cause: &str) -> Problem {
+    let line = memchr::memchr_iter(b'\n', bytes).count() as u64 + 1;
+    Problem::new(line, ProblemKind::Rejected, cause, "check that the file is complete")
+}
+
 impl DocumentSplitter {
+    /// `records` is the path of the list in each document whose items are the records.
+    pub fn new(records: Option<Path>) -> DocumentSplitter {
+        DocumentSplitter { envelope: records.map(Envelope::new), ..DocumentSplitter::default() }
+    }
+
+    fn is_in_envelope(&self) -> bool {
+        self.envelope.as_ref().is_some_and(Envelope::is_in_list)
+    }
+
     fn scan_string(&mut self, bytes: &[u8]) {
         let stop = find(bytes, self.at, |block: Block| block.any_of([b'"', b'\\', b'\n']));
         self.at = match bytes.get(stop) {
@@ -74,7 +98,19 @@ impl DocumentSplitter {
 
     fn scan_gap(&mut self, byte: u8) {
         match byte {
-            b' ' | b'\t' | b'\r' | b'\n' | b',' => {}
+            b' ' | b'\t' | b'\r' | b'\n' | b',' | b'\0' | b'\x1e' => {}
+            b'{' if let Some(envelope) = self.envelope.as_mut().filter(|envelope| !envelope.is_in_list()) => {
+                envelope.open(self.at);
+            }
+            b']' if let Some(envelope) = self.envelope.as_mut().filter(|envelope| envelope.is_in_list()) => {
+                envelope.close_list();
+            }
+            b'[' if self.is_in_envelope() => {
+                self.start = Some(self.at);
+                self.last = byte;
+                self.depth = 1;
+                self.lists = 1;
+            }
             b'[' => self.open_arrays += 1,
             b']' if self.open_arrays > 0 => self.open_arrays -= 1,
             _ => {
@@ -93,7 +129,9 @@ impl DocumentSplitter {
         match byte {
             // Something that is no object ends with its line or its place in the array.
             b'\n' | b'{' if self.depth == 0 => return self.close(spans),
-            b',' | b']' if self.depth == 0 && self.open_arrays > 0 => return self.close(spans),
+            b',' | b']' if self.depth == 0 && (self.open_arrays > 0 || self.is_in_envelope()) => {
+                return self.close(spans);
+            }
             b'"' => self.in_string = true,
             _ if self.depth == 0 => {}
             b' ' | b'\t' | b'\r' | b'\n' => {

@@ -1,22 +1,24 @@
-//! Syslog: RFC 3164, RFC 5424, and the files that rsyslog writes.
+//! Syslog: RFC 3164, RFC 5424, and what daemons and network equipment really write.
 
 mod decode;
+mod header;
 mod parse;
 mod split;
+mod structured_data;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use decode::SyslogDecoder;
-use split::{CountedSplitter, count_at_start};
+use decode::{REPEATED, SyslogDecoder};
+pub use header::{FACILITIES, SEVERITIES};
+pub use parse::parse;
+use split::{FrameSplitter, count_at_start};
 
 use crate::codec::batch::LayoutId;
-use crate::codec::format::{
-    Caches, FoundLayout, InputFormat, InputStart, Layout, LineSplitter, Splitter, add_as_one_line,
-};
+use crate::codec::format::{Caches, InputFormat, Layout, Splitter, add_as_one_line};
+use crate::codec::multiline::MultilineSplitter;
 use crate::codec::plan::DecodePlan;
-use crate::codec::problem::Unreadable;
-use crate::codec::row_builder::{RowBuilder, slice, split_lines};
+use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
 
 pub struct SyslogFormat;
@@ -27,37 +29,29 @@ impl InputFormat for SyslogFormat {
     }
 
     fn recognises(&self, line: &str) -> bool {
-        parse::parse(line).is_some_and(|message| message.priority.is_some() || !message.app.is_empty())
+        parse(line).is_some_and(|message| {
+            message.priority.is_some() || !message.app.is_empty() || message.text.starts_with("CEF:")
+        })
     }
 
-    fn find_layout(&self, start: &InputStart<'_>) -> Result<Option<FoundLayout>, Unreadable> {
-        let is_counted = count_at_start(start.bytes.trim_ascii_start()).is_some();
-        if !is_counted && start.first_line().is_none() {
-            return Ok(None);
-        }
-        let layout: Arc<dyn Layout> = Arc::new(Syslog { is_counted });
-        Ok(Some(layout.into()))
-    }
-
-    fn line_layout(&self) -> Option<Arc<dyn Layout>> {
-        Some(Arc::new(Syslog { is_counted: false }))
-    }
-
-    /// A counted message may hold line feeds, so a saved one is read by its span.
-    fn restore_layout(&self, _: &str, _: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Some(Arc::new(Syslog { is_counted: true }))
+    fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
+        Some(Arc::new(Syslog { multiline: MultilineSplitter::of(plan) }))
     }
 
     /// RFC 5426 has one message in a datagram, so a line feed is part of what was logged.
     fn add_datagram(&self, datagram: &[u8], lines: &mut Vec<u8>) {
-        let start = count_at_start(datagram).map_or(0, |count| count.length);
-        add_as_one_line(&datagram[start..], lines);
+        let message = &datagram[count_at_start(datagram).map_or(0, |count| count.length)..];
+        let start = lines.len();
+        add_as_one_line(message, lines);
+        // So is a zero, which would otherwise end it.
+        for byte in lines[start..].iter_mut().filter(|byte| **byte == 0) {
+            *byte = b' ';
+        }
     }
 }
 
 struct Syslog {
-    /// Each message follows its length, and not a line end.
-    is_counted: bool,
+    multiline: Option<MultilineSplitter>,
 }
 
 impl Layout for Syslog {
@@ -65,8 +59,19 @@ impl Layout for Syslog {
         LayoutId::of(Format::Syslog)
     }
 
+    fn is_log(&self) -> bool {
+        true
+    }
+
+    fn back_reference(&self) -> Option<&'static str> {
+        Some(REPEATED)
+    }
+
     fn splitter(&self) -> Box<dyn Splitter> {
-        if self.is_counted { Box::new(CountedSplitter::default()) } else { Box::new(LineSplitter) }
+        match &self.multiline {
+            Some(multiline) => Box::new(multiline.clone()),
+            None => Box::new(FrameSplitter::default()),
+        }
     }
 
     fn decode(&self, text: &str, spans: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
@@ -77,12 +82,6 @@ impl Layout for Syslog {
         });
         // RFC 3164 has its stamps in local time.
         out.has_local_stamps = out.plan.local_zone.is_some();
-        let mut found = out.empty_fields();
-        let decode = |record, out: &mut RowBuilder<'_>| decoder.decode(record, &mut found, out);
-        if self.is_counted {
-            out.each_record(spans.iter().map(|span| slice(text, span).trim_end_matches('\n')), decode);
-        } else {
-            out.each_record(split_lines(text), decode);
-        }
+        decoder.decode(text, spans, out);
     }
 }

@@ -94,7 +94,7 @@ fn flags_override_the_input_block() {
     let overrides = InputSettings { format: Some(Format::Tsv), ..InputSettings::default() };
     let input = check(&sources, &overrides).0.unwrap().input;
     assert_eq!((input.format, input.year), (Some(Format::Tsv), Some(2017)));
-    assert_eq!(input.time_field, Some(Path::name("time:timestamp")));
+    assert_eq!(input.time_fields, Some(vec![Path::name("time:timestamp")]));
 }
 
 #[test]

@@ -97,7 +97,8 @@ pub fn number(value: &Value<'_>) -> Option<Value<'static>> {
         Value::Time(time) => Number::Int((*time).into()).calculate(Arithmetic::Divide, Number::Int(SECOND.into()))?,
         Value::Text(text) => {
             let text = text.trim();
-            match text.parse::<i128>() {
+            let hexadecimal = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+            match hexadecimal.map_or_else(|| text.parse::<i128>(), |digits| i128::from_str_radix(digits, 16)) {
                 Ok(integer) => return Some(Value::from_digits(&integer.to_string()).into_owned()),
                 Err(_) => Number::Float(text.parse().ok()?),
             }

@@ -5,7 +5,7 @@ use jiff::civil::{Date, DateTime};
 
 use crate::compile::expr::StepBudget;
 use crate::compile::settings::InputSettings;
-use crate::event::time::{Reading, Stamp, TimeFormat, WorkingHours, Zone};
+use crate::event::time::{Lookalike, Reading, Stamp, TimeFormat, WorkingHours, Zone};
 use crate::event::{Nanos, Value};
 
 /// What a step budget is charged for each stretch of open time.
@@ -35,7 +35,10 @@ impl TimeSettings {
         }
         let text = value.text()?;
         let read = |format: &TimeFormat| match format.read(&text, &self.zone).ok()? {
-            Reading::Instant(time) => Some(time),
+            Reading::Instant(time) => match (format, Lookalike::of(&text)) {
+                (TimeFormat::Any, Some(Lookalike::Date(stamp))) => self.instant(stamp),
+                _ => Some(time),
+            },
             Reading::Stamp(stamp) => self.instant(stamp),
         };
         match format {

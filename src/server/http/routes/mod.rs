@@ -3,6 +3,7 @@
 mod console;
 mod detections;
 mod health;
+mod logs;
 mod metrics;
 mod openapi;
 mod publish;
@@ -28,6 +29,7 @@ use crate::syntax::quote;
 pub fn router(services: &Arc<Services>) -> Router {
     console::router()
         .route("/v1/events", post(publish::post).get(stream::get))
+        .route("/v1/logs", post(logs::post))
         .route("/v1/subscriptions", get(subscriptions::list))
         .route(
             "/v1/subscriptions/{name}",

@@ -11,13 +11,16 @@ use utoipa::openapi::{self, Info, Ref, RefOr};
 use utoipa::{Modify, OpenApi};
 
 use super::subscriptions::pull;
-use super::{console, detections, health, metrics, publish, rules, status, stream, subscriptions, tables, trials};
+use super::{
+    console, detections, health, logs, metrics, publish, rules, status, stream, subscriptions, tables, trials,
+};
 use crate::server::http::answers::{Refusal, json_text};
 
 #[derive(OpenApi)]
 #[openapi(
     paths(
         publish::post,
+        logs::post,
         stream::get,
         subscriptions::list,
         subscriptions::put,

@@ -1,8 +1,13 @@
 //! `POST /v1/events`.
 
+use std::net::SocketAddr;
+
+use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::Response;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use encoding_rs::UTF_8;
 use serde::Deserialize;
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{ArrayBuilder, Object, OneOfBuilder, Schema};
@@ -11,23 +16,31 @@ use utoipa::{IntoParams, PartialSchema, ToSchema};
 use crate::broker::{Outcome, Rejection};
 use crate::codec::format_of_media_type;
 use crate::compile::settings::Format;
+use crate::server::access::Permissions;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::http::answers::{Published, RejectedRecord, json_answer};
 use crate::server::http::body::{Received, SizeLimit};
 use crate::server::http::cloudevents;
 use crate::server::http::connection::Connection;
+use crate::server::http::content_type::ContentType;
 use crate::server::http::guard::Caller;
-use crate::server::http::parameters::{self, FormatName};
-use crate::server::http::services::WithServices;
+use crate::server::http::parameters::{self, Count, FormatName};
+use crate::server::http::services::{Services, WithServices};
 use crate::server::ingest::{self, Publisher};
 
 const LONGEST_KEY: usize = 255;
+const MAX_SKIPPED_LINES: usize = 1_000_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct PublishParameters {
     #[param(inline)]
     format: Option<FormatName>,
+    /// The name of the file that the body is from, which picks the rules' `input` block.
+    name: Option<String>,
+    /// How many lines at the start were published before. They are read, for a header say, but not taken.
+    #[param(value_type = Option<u64>, minimum = 1, maximum = 1_000_000)]
+    skip_lines: Option<Count<MAX_SKIPPED_LINES>>,
 }
 
 /// Describes a JSON body, which is one event or an array of them.
@@ -66,34 +79,68 @@ impl ToSchema for JsonEvents {}
     )),
     responses(
         (status = 200, description = "The events that could be read are stored.", body = Published),
+        (status = 202, description = "All are stored, and the request had `Prefer: reply` or `Prefer: return=minimal`."),
         (status = 400, description = "None could be read.", body = Published),
     ),
 )]
 pub async fn post(State(services): WithServices, Caller(caller): Caller, request: Request) -> Result<Response> {
-    let permitted = caller.publish()?.clone();
     let (head, body) = request.into_parts();
     let parameters: PublishParameters = parameters::read(&head.uri, &[])?;
-    let key = idempotency_key(&head.headers, &caller.name)?;
-    let limit = SizeLimit { bytes: services.shared.config.limits.body, help: "send it in parts, or raise --max-body" };
-    let Received { bytes: mut body, sent_size } = services.bodies.read(&head.headers, body, limit).await?;
-
-    let media_type = media_type(&head.headers);
-    let mut format = parameters.format.map(|name| name.0).or(format_of(&media_type));
-    if cloudevents::is_binary(&head.headers, &media_type) {
-        body = cloudevents::to_structured(&head.headers, &media_type, &body)?.into();
-        format = Some(Format::Json);
-    } else if cloudevents::is_structured(&media_type) && format.is_none() {
+    let Upload { mut publisher, mut body, key, content_type } = Upload::read(&services, &caller, &head, body).await?;
+    let media_type = &content_type.media_type;
+    publisher.format = parameters.format.map(|name| name.0).or(format_of(media_type));
+    publisher.file_name = parameters.name;
+    publisher.lines_to_skip = parameters.skip_lines.map_or(0, |count| count.0 as u64);
+    publisher.sends_cloudevents = cloudevents::is_structured(media_type);
+    if cloudevents::is_binary(&head.headers, media_type) {
+        if let Some(encoding) = publisher.encoding.replace(UTF_8).filter(|encoding| *encoding != UTF_8) {
+            body = encoding.decode(&body).0.into_owned().into();
+        }
+        body = cloudevents::to_structured(&head.headers, media_type, &body)?.into();
+        publisher.format = Some(Format::Json);
+        publisher.sends_cloudevents = true;
+    } else if publisher.sends_cloudevents && publisher.format.is_none() {
         return Err(Error::new(ErrorKind::UnsupportedMediaType, "of CloudEvents' formats, only JSON is read"));
     }
     if body.trim_ascii().is_empty() {
         return Err(Error::invalid("the body is empty; send a JSON object, an array of them, or JSON Lines"));
     }
-
-    let name = head.extensions.get::<Connection>().map_or_else(|| "http".into(), Connection::peer);
-    let publisher =
-        Publisher { name, format, token: Some(caller.name.to_string()), permitted, request_size: Some(sent_size) };
     let outcome = ingest::publish(&services.ingest, publisher, body, key).await?;
+    if outcome.rejected.is_empty() && cloudevents::wants_empty_answer(&head.headers) {
+        return Ok(StatusCode::ACCEPTED.into_response());
+    }
     Ok(answer(&outcome))
+}
+
+/// A request's body, and who sent it.
+pub struct Upload {
+    /// It has no format yet.
+    pub publisher: Publisher,
+    pub body: Bytes,
+    pub key: Option<String>,
+    pub content_type: ContentType,
+}
+
+impl Upload {
+    pub async fn read(services: &Services, caller: &Permissions, head: &Parts, body: Body) -> Result<Upload> {
+        let permitted = caller.publish()?.clone();
+        let key = idempotency_key(&head.headers, &caller.name)?;
+        let limit =
+            SizeLimit { bytes: services.shared.config.limits.body, help: "send it in parts, or raise --max-body" };
+        let Received { bytes: body, sent_size } = services.bodies.read(&head.headers, body, limit).await?;
+        let content_type = ContentType::of(&head.headers);
+        let name = head.extensions.get::<Connection>().map_or_else(|| "http".into(), Connection::peer);
+        let peer = name.split_once("://").and_then(|(_, peer)| peer.parse::<SocketAddr>().ok());
+        let publisher = Publisher {
+            token: Some(caller.name.to_string()),
+            permitted,
+            request_size: Some(sent_size),
+            address: peer.map(|peer| peer.ip()),
+            encoding: content_type.encoding(&body)?,
+            ..Publisher::trusted(&name, None)
+        };
+        Ok(Upload { publisher, body, key, content_type })
+    }
 }
 
 /// It starts with the token's name, so that one token's keys do not clash with another's.
@@ -103,12 +150,6 @@ fn idempotency_key(headers: &HeaderMap, token: &str) -> Result<Option<String>> {
         Ok(key) if (1..=LONGEST_KEY).contains(&key.len()) => Ok(Some(format!("{token} {key}"))),
         _ => Err(Error::invalid("an Idempotency-Key is 1 to 255 ASCII characters")),
     }
-}
-
-/// The `Content-Type` in lower case and without its parameters. It is empty if there is none.
-fn media_type(headers: &HeaderMap) -> String {
-    let whole = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    whole.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 fn format_of(media_type: &str) -> Option<Format> {

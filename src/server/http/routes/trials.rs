@@ -25,6 +25,9 @@ struct TrialParameters {
     events: Option<String>,
     #[schema(inline, nullable = false)]
     format: Option<FormatName>,
+    /// That of the sample's file, which picks the `input` block.
+    #[schema(nullable = false)]
+    name: Option<String>,
     /// The one to draw and explain.
     #[schema(nullable = false)]
     rule: Option<String>,
@@ -57,6 +60,7 @@ pub async fn post(State(services): WithServices, Caller(caller): Caller, request
         rules: given.rules.ok_or_else(|| Error::invalid("a trial needs `rules`, which is their text"))?,
         events: given.events.unwrap_or_default(),
         format: given.format.map(|name| name.0.name().into()),
+        name: given.name,
         rule: given.rule,
         key: given.key,
     };

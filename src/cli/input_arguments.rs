@@ -1,0 +1,107 @@
+//! Turns a command's `INPUT…` arguments into inputs: files, folders, globs, pipes and addresses.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::failure::Failure;
+use super::terminal::{self, Level};
+use crate::connectors::Address;
+use crate::connectors::file::sort_oldest_first;
+use crate::runner::InputSpec;
+
+/// What lies beside logs, and is none.
+const NOT_INPUTS: [&str; 2] = ["cep", "snap"];
+
+/// Checks that the files are there. No arguments at all mean standard input.
+pub fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
+    if arguments.is_empty() {
+        return Ok(vec![standard_input()]);
+    }
+    if arguments.iter().filter(|argument| argument.as_os_str() == "-").count() > 1 {
+        return Err(Failure::usage("standard input (`-`) is named twice"));
+    }
+    let mut specs = expand_all(arguments)?.iter().map(|argument| parse(argument)).collect::<Result<_, _>>()?;
+    drop_repeated_files(&mut specs);
+    sort_oldest_first(&mut specs, InputSpec::file_path);
+    Ok(specs)
+}
+
+fn parse(argument: &Path) -> Result<InputSpec, Failure> {
+    let text = argument.to_string_lossy();
+    if text == "-" {
+        return Ok(standard_input());
+    }
+    #[cfg(connectors)]
+    if Address::has_client_scheme(&text) {
+        return Ok(InputSpec::Network(Box::new(Address::parse(&text)?)));
+    }
+    if text.contains("://") && !argument.exists() {
+        let Some(address) = Address::parse_listening(&text) else {
+            let help = "to listen, write tcp://HOST:PORT or udp://HOST:PORT";
+            return Err(Failure::usage(format!("`{text}` is not an input")).help(help));
+        };
+        return Ok(InputSpec::Network(Box::new(address)));
+    }
+    let found = argument.metadata().map_err(|error| unreadable(argument, &error))?;
+    let path = Some(argument.into());
+    Ok(if found.is_file() { InputSpec::File { path, size: found.len() } } else { InputSpec::Pipe(path) })
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Failure {
+    Failure::io(format!("read {}", path.display()), error)
+}
+
+/// Puts the files of each folder and glob in its place, by name.
+pub fn expand_all(arguments: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
+    Ok(arguments.iter().map(|argument| expand(argument)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn expand(argument: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let text = argument.to_string_lossy();
+    let (pattern, help) = if argument.is_dir() {
+        (Path::new(&glob::Pattern::escape(&text)).join("*"), format!("for those in its folders, write '{text}/**/*'"))
+    } else if !argument.exists() && text.contains(['*', '?', '[']) && !text.contains("://") {
+        (argument.into(), String::new())
+    } else {
+        return Ok(vec![argument.into()]);
+    };
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let found = glob::glob_with(&pattern.to_string_lossy(), options);
+    let mut files = Vec::new();
+    for path in found.map_err(|error| Failure::usage(format!("`{text}` is not a glob: {}", error.msg)))? {
+        let path = path.map_err(|error| unreadable(error.path(), error.error()))?;
+        if path.is_file() && !path.extension().is_some_and(|extension| NOT_INPUTS.iter().any(|it| extension == *it)) {
+            files.push(path);
+        }
+    }
+    if files.is_empty() {
+        return Err(Failure::usage(format!("`{text}` has no files to read")).help(help));
+    }
+    Ok(files)
+}
+
+fn drop_repeated_files(specs: &mut Vec<InputSpec>) {
+    let mut first_names = HashMap::new();
+    specs.retain(|spec| {
+        let Some(real_path) = spec.file_path().and_then(|path| path.canonicalize().ok()) else { return true };
+        let Some(first) = first_names.get(&real_path) else {
+            first_names.insert(real_path, spec.name());
+            return true;
+        };
+        terminal::say(
+            Level::Note,
+            &format!("{} is the same file as {first}, so it is not read twice", spec.name()),
+            "",
+        );
+        false
+    });
+}
+
+/// `< file` is a file, with a file's look-ahead.
+fn standard_input() -> InputSpec {
+    match Path::new("/dev/stdin").metadata() {
+        Ok(found) if found.is_file() => InputSpec::File { path: None, size: found.len() },
+        _ => InputSpec::Pipe(None),
+    }
+}
