@@ -18,13 +18,21 @@ pub struct MultilineSplitter {
     seen: usize,
     /// The open record was too long, and has been reported.
     is_skipping: bool,
+    /// The next bytes go on with a line of that record.
+    is_mid_line: bool,
 }
 
 impl MultilineSplitter {
     /// `None` if each line is a record.
     pub fn of(plan: &DecodePlan) -> Option<MultilineSplitter> {
         let starts = plan.settings.starts.clone()?;
-        Some(MultilineSplitter { starts, keeps_colours: plan.keeps_colours, seen: 0, is_skipping: false })
+        Some(MultilineSplitter {
+            starts,
+            keeps_colours: plan.keeps_colours,
+            seen: 0,
+            is_skipping: false,
+            is_mid_line: false,
+        })
     }
 
     fn starts_record(&self, line: &[u8]) -> bool {
@@ -53,19 +61,26 @@ impl Splitter for MultilineSplitter {
         while at < bytes.len() {
             let line_end = memchr(b'\n', &bytes[at..]).map(|feed| at + feed + 1);
             let Some(line_end) = line_end.or(has_ended.then_some(bytes.len())) else { break };
-            if self.starts_record(&bytes[at..line_end]) {
+            if !std::mem::take(&mut self.is_mid_line) && self.starts_record(&bytes[at..line_end]) {
                 self.end_record(record_start..at, spans);
                 record_start = at;
             }
             at = line_end;
         }
         let is_line_too_long = bytes.len() - at > max_record + 1;
+        if is_line_too_long && !self.is_mid_line && self.starts_record(&bytes[at..]) {
+            self.end_record(record_start..at, spans);
+            record_start = at;
+        }
         if has_ended || self.is_skipping || is_line_too_long || at - record_start > max_record + 2 {
             let end = if is_line_too_long { bytes.len() } else { at };
+            // A record's span counts its last line, whole or not. Between spans, only a line end counts.
+            let skips_rest_of_line = is_line_too_long && !self.is_skipping;
+            self.is_mid_line |= is_line_too_long && self.is_skipping;
             self.end_record(record_start..end, spans);
             self.is_skipping = true;
             self.seen = 0;
-            return Taken { skips_rest_of_line: is_line_too_long, ..Taken::bytes(end) };
+            return Taken { skips_rest_of_line, ..Taken::bytes(end) };
         }
         self.seen = at - record_start;
         Taken::bytes(record_start)

@@ -102,7 +102,7 @@ impl RowBuilder<'_> {
             self.line += count_lines(text, counted..span.start);
             let record = slice(text, span).trim_end_matches(['\n', '\r', '\0']);
             self.each_record(std::iter::once(record), &mut visit);
-            self.line += count_lines(text, span.clone()).saturating_sub(1);
+            self.line += count_lines(text, span.start..span.end - 1);
             counted = span.end;
         }
         self.line += count_lines(text, counted..text.len());
