@@ -17,6 +17,7 @@ impl<'t, F: Fn(usize) -> RawField<'t>> Fields<'t> for F {
     }
 }
 
+#[derive(Clone)]
 pub struct Columns {
     /// Spelled as the rules spell them, where they read them.
     pub names: Vec<String>,

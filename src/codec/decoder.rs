@@ -133,9 +133,16 @@ impl Decoder {
         let has_colours = layout.is_log() && !out.plan.keeps_colours && colours::has_codes(text);
         let has_inner_returns = layout.is_log() && !spans.is_empty() && text.contains('\r');
         if has_colours || has_inner_returns {
+            let max_record = out.plan.options.max_record;
+            let clean = |record: &str| match record.trim_end_matches(['\r', '\n']).len() {
+                // It may have been cut short, and must not become short enough to be taken.
+                length if length > max_record => record.into(),
+                _ if has_colours => colours::without_codes(&record.replace("\r\n", "\n")),
+                _ => record.replace("\r\n", "\n"),
+            };
             let (text, spans) = rewritten(text.as_bytes(), spans, |piece| {
-                let piece = String::from_utf8_lossy(piece).replace("\r\n", "\n");
-                if has_colours { colours::without_codes(&piece) } else { piece }
+                let piece = String::from_utf8_lossy(piece);
+                if spans.is_empty() { piece.split_inclusive('\n').map(clean).collect() } else { clean(&piece) }
             });
             layout.decode(&text, &spans, caches, &mut out);
         } else {

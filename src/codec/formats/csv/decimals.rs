@@ -1,10 +1,14 @@
 //! Works out a table's decimal mark from its numbers. `1.234` alone may be one or a thousand; beside `2,5` it cannot.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
+use std::sync::Arc;
 
+use super::header::FIRST_ROWS;
 use super::split::Dialect;
 use super::table::Table;
-use crate::codec::number_marks::without_marks;
+use crate::codec::format::{Layout, Splitter, Taken};
+use crate::codec::number_marks::{has_unusual_signs, without_marks};
 use crate::codec::plan::DecodePlan;
 use crate::codec::raw_field::{RawField, is_plain_number};
 use crate::compile::field_uses::FieldUse;
@@ -32,12 +36,13 @@ impl Marks {
 }
 
 /// For each column, the marks that its numbers with just one reading have.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct MarksShown(Vec<Marks>);
 
 impl MarksShown {
-    pub fn in_rows(text: &str, dialect: Dialect, most_rows: usize) -> MarksShown {
-        let mut columns = Vec::new();
+    /// With those of the first rows of `text`.
+    pub fn and_rows(&self, text: &str, dialect: Dialect, most_rows: usize) -> MarksShown {
+        let mut columns = self.0.clone();
         dialect.each_row(text, most_rows, |fields| {
             for (position, field) in fields.iter().enumerate().take(dialect.max_cells) {
                 if let RawField::Tabular(cell) = field.raw(text)
@@ -65,7 +70,40 @@ impl MarksShown {
 #[inline(always)]
 fn has_only_digits_and_marks(cell: &str) -> bool {
     let is_mark = |byte: u8| matches!(byte, b'.' | b',' | b' ' | b'\'' | 0x80..);
-    cell.strip_prefix('-').unwrap_or(cell).bytes().all(|byte| byte.is_ascii_digit() || is_mark(byte))
+    let unsigned = cell.trim_start_matches(['-', '+', '(']).trim_end_matches(['-', ')']);
+    unsigned.bytes().all(|byte| byte.is_ascii_digit() || is_mark(byte)) && unsigned.ends_with(char::is_numeric)
+}
+
+/// Splits a table, and notes the marks of its first rows for the chunks after them.
+pub struct TableSplitter {
+    table: Table,
+    rows_to_note: usize,
+    has_changed: bool,
+}
+
+impl TableSplitter {
+    pub fn new(table: &Table) -> TableSplitter {
+        TableSplitter { table: table.clone(), rows_to_note: FIRST_ROWS, has_changed: false }
+    }
+}
+
+impl Splitter for TableSplitter {
+    fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
+        let Table { dialect, marks_shown, .. } = &mut self.table;
+        let taken = dialect.split(bytes, has_ended, max_record, spans);
+        if self.rows_to_note > 0 {
+            let rows = &bytes[..taken.length];
+            let shown = marks_shown.and_rows(&String::from_utf8_lossy(rows), *dialect, self.rows_to_note);
+            self.rows_to_note -= memchr::memchr_iter(b'\n', rows).take(self.rows_to_note).count();
+            self.has_changed = shown != *marks_shown;
+            *marks_shown = shown;
+        }
+        taken
+    }
+
+    fn next_layout(&mut self) -> Option<Arc<dyn Layout>> {
+        std::mem::take(&mut self.has_changed).then(|| Arc::new(self.table.clone()) as Arc<dyn Layout>)
+    }
 }
 
 /// Reads the numbers of one chunk.
@@ -110,13 +148,20 @@ impl<'r, 't> NumberReader<'r, 't> {
     /// `None` if the cell is not to be read as a number with marks.
     fn mark_of(&self, cell: &'t str, position: usize) -> Option<DecimalMark> {
         let marks = Marks::of(cell);
+        let field_use = self.use_of(position);
+        let is_used_as_number = field_use.is_some_and(|field_use| field_use.as_number);
+        if has_unusual_signs(cell) && !is_used_as_number {
+            return None;
+        }
         if let Some(stated) = self.plan.settings.decimal {
             return if stated == Point { marks.point } else { marks.comma }.then_some(stated);
         }
         let has_semicolons = self.table.dialect.separator == b';';
         let (has_point, has_comma) = (cell.contains('.'), cell.contains(','));
-        let field_use = self.use_of(position);
-        let is_used_as_number = field_use.is_some_and(|field_use| field_use.as_number);
+        // Between commas, a point alone is a decimal point, whatever the signs around it.
+        if self.trusts_points && marks.point && !has_comma && has_point {
+            return is_used_as_number.then_some(Point);
+        }
         if let Some(only) = marks.only() {
             // `12,5` and `1,234,567` may also be lists, and `1.234.567` a version.
             let is_surely_number = has_point && has_comma || has_semicolons && has_comma && only == Comma;
@@ -155,10 +200,10 @@ impl<'r, 't> NumberReader<'r, 't> {
         if at_start.in_column(position) != Marks::default() {
             return at_start.in_column(position).only();
         }
-        let here = self.shown_in_chunk.get_or_init(|| MarksShown::in_rows(self.text, self.table.dialect, usize::MAX));
+        let here = self.shown_in_chunk.get_or_init(|| at_start.and_rows(self.text, self.table.dialect, usize::MAX));
         if here.in_column(position) != Marks::default() || !counts_other_columns {
             return here.in_column(position).only();
         }
-        at_start.in_any_column().or(here.in_any_column()).only()
+        here.in_any_column().only()
     }
 }

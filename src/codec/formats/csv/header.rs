@@ -13,18 +13,12 @@ use crate::event::time::{Reading, TimeFormat};
 /// How many lines that are not blank may stand above the header.
 const MAX_TITLE_LINES: usize = 50;
 /// How many rows are looked at for what the header does not say.
-const FIRST_ROWS: usize = 1000;
+pub const FIRST_ROWS: usize = 1000;
 
 pub struct Header {
     pub table: Table,
     /// How many lines it ends after.
     pub lines: u64,
-}
-
-impl Header {
-    pub fn with_no_lines(table: Table) -> Header {
-        Header { table, lines: 0 }
-    }
 }
 
 /// The header is the first row that names the time column. If records need no time, it is the first row of all, unless
@@ -44,14 +38,14 @@ pub fn find(text: &str, usual_separator: u8, input: &InputStart<'_>) -> Result<O
         line += 1;
         let start = next;
         next = line_end(text.as_bytes(), start) + 1;
-        match text[start..next - 1].trim_matches([' ', '"', '\r']).as_bytes() {
-            [] => continue,
-            [b's', b'e', b'p', b'=', named] => {
-                separators = vec![*named];
-                continue;
-            }
-            _ => rows_tried += 1,
+        let written = &text[start..next - 1];
+        if let Some(named) = named_separator(written) {
+            separators = vec![named];
+            continue;
+        } else if written.trim_matches([' ', '"', '\r']).is_empty() {
+            continue;
         }
+        rows_tried += 1;
         // Of equals the last is the greatest, so the first separator wins a tie.
         let readings = separators.iter().rev().filter_map(|separator| read_row(text, start, *separator, plan));
         let Some(mut header) = readings.max_by_key(|header| (header.table.time.is_some(), header.table.width)) else {
@@ -83,18 +77,29 @@ pub fn find(text: &str, usual_separator: u8, input: &InputStart<'_>) -> Result<O
     }
 }
 
+/// That of a line such as `sep=;`.
+fn named_separator(line: &str) -> Option<u8> {
+    if let [b's', b'e', b'p', b'=', named] = line.trim_matches([' ', '"', '\r']).as_bytes() {
+        Some(*named)
+    } else {
+        None
+    }
+}
+
 fn separators(usual: u8) -> [u8; 5] {
     [usual, b',', b';', b'\t', b'|']
 }
 
 /// For a table with no header. Its separator is the one that gives its first row about as many cells as there are `names`.
-pub fn of_names(names: &[String], text: &str, usual_separator: u8, plan: &DecodePlan) -> Option<Table> {
+pub fn of_names(names: &[String], text: &str, usual_separator: u8, plan: &DecodePlan) -> Option<Header> {
+    let named = text.lines().next().and_then(named_separator);
     let start = text.len() - text.trim_start_matches(['\r', '\n', ' ']).len();
     let width = |separator: u8| read_row(text, start, separator, plan).map_or(1, |row| row.table.columns.names.len());
     let misfit = |separator: &u8| (width(*separator) == 1, width(*separator).abs_diff(names.len()));
-    let separator = char::from(separators(usual_separator).into_iter().min_by_key(misfit)?);
+    let separator = char::from(named.or(separators(usual_separator).into_iter().min_by_key(misfit))?);
     let quoted = |name: &String| if name.contains(separator) { format!("\"{name}\"") } else { name.clone() };
-    restore(&names.iter().flat_map(|name| [separator.into(), quoted(name)]).collect::<String>(), plan)
+    let table = restore(&names.iter().flat_map(|name| [separator.into(), quoted(name)]).collect::<String>(), plan)?;
+    Some(Header { table, lines: named.is_some().into() })
 }
 
 /// The header of the file that this one has replaced, if this one starts with one of its rows.
@@ -126,7 +131,7 @@ pub fn with_first_rows(mut table: Table, rows: &str, plan: &DecodePlan) -> Table
             table = Table { written_width: table.width, ..wider };
         }
     }
-    Table { marks_shown: MarksShown::in_rows(rows, table.dialect, FIRST_ROWS), ..table }
+    Table { marks_shown: table.marks_shown.and_rows(rows, table.dialect, FIRST_ROWS), ..table }
 }
 
 /// The table that had this [`Table::saved_header`], for other rules than those that it was found with.

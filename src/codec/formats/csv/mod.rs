@@ -47,8 +47,8 @@ impl InputFormat for TableFormat {
         let plan = start.plan;
         let header = match &plan.settings.columns {
             _ if text.trim().is_empty() => None,
-            Some(names) => header::of_names(names, &text, self.usual_separator, plan).map(Header::with_no_lines),
-            None if let Some(table) = header::carried_over(&text, start) => Some(Header::with_no_lines(table)),
+            Some(names) => header::of_names(names, &text, self.usual_separator, plan),
+            None if let Some(table) = header::carried_over(&text, start) => Some(Header { table, lines: 0 }),
             None => header::find(&text, self.usual_separator, start)?,
         };
         if let Some(Header { table, lines }) = header {
@@ -60,6 +60,10 @@ impl InputFormat for TableFormat {
                 });
             }
             let rows = text.splitn(lines as usize + 1, '\n').nth(lines as usize).unwrap_or_default();
+            // A pipe is read as its file would be, and that has rows which say more about the columns.
+            if start.needs_time && !start.is_complete && rows.trim().is_empty() {
+                return Ok(None);
+            }
             let table = header::with_first_rows(table, rows, plan);
             let warning = table.doubled_column().map(|name| {
                 let cause = format!("two columns are called {}, and only the first is read", excerpt(name));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::decimals::{MarksShown, NumberReader};
+use super::decimals::{MarksShown, NumberReader, TableSplitter};
 use super::split::{Dialect, Field, Split, line_end};
 use crate::codec::batch::LayoutId;
 use crate::codec::columns::{Columns, Fields};
@@ -15,6 +15,7 @@ use crate::compile::settings::Format;
 use crate::help::{Setting, format_size, help};
 use crate::optimisations::Optimisation;
 
+#[derive(Clone)]
 pub struct Table {
     pub dialect: Dialect,
     /// The separator, and then the header as it was written.
@@ -57,7 +58,7 @@ impl Layout for Table {
     }
 
     fn splitter(&self) -> Box<dyn Splitter> {
-        Box::new(self.dialect)
+        Box::new(TableSplitter::new(self))
     }
 
     fn decode(&self, text: &str, _: &[Range<usize>], _: &mut Caches, out: &mut RowBuilder<'_>) {
