@@ -84,9 +84,9 @@ fn expand(argument: &Path) -> Result<Vec<PathBuf>, Failure> {
 fn drop_repeated_files(specs: &mut Vec<InputSpec>) {
     let mut first_names = HashMap::new();
     specs.retain(|spec| {
-        let Some(real_path) = spec.file_path().and_then(|path| path.canonicalize().ok()) else { return true };
-        let Some(first) = first_names.get(&real_path) else {
-            first_names.insert(real_path, spec.name());
+        let Some(identity) = spec.file_path().and_then(|path| identity_of(path).ok()) else { return true };
+        let Some(first) = first_names.get(&identity) else {
+            first_names.insert(identity, spec.name());
             return true;
         };
         terminal::say(
@@ -96,6 +96,17 @@ fn drop_repeated_files(specs: &mut Vec<InputSpec>) {
         );
         false
     });
+}
+
+#[cfg(unix)]
+fn identity_of(path: &Path) -> io::Result<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().map(|found| (found.dev(), found.ino()))
+}
+
+#[cfg(not(unix))]
+fn identity_of(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
 }
 
 /// `< file` is a file, with a file's look-ahead.

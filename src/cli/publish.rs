@@ -1,6 +1,7 @@
 //! `cantab pub`. The server reads the records, so that its rules' `input` block applies. Each request has an
 //! idempotency key, so that sending it again after a failure doubles nothing.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
@@ -8,14 +9,16 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use reqwest::Method;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
 use super::failure::{Exit, Failure};
 use super::inputs::expand_all;
 use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
-use crate::codec::{Part, Parts, format_of_file_name};
+use crate::codec::{Part, Parts, Pause, Rotation, format_of_file_name};
 use crate::compile::settings::Format;
 use crate::connectors::file::{sort_oldest_first, unzipped};
+use crate::pipeline::PAUSE_AFTER_RECORD;
 use crate::server::answers::{Published, RejectedRecord};
 use crate::server::random;
 
@@ -53,7 +56,6 @@ struct Publisher {
 
 struct Input {
     name: String,
-    format: Option<Format>,
     /// It is not a pipe, whose records are sent as they come.
     is_file: bool,
 }
@@ -66,11 +68,16 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
     let id = u128::from_le_bytes(random());
     let mut publisher = Publisher { remote, id, requests: 0, accepted: 0, rejected: 0, late: 0, shown: 0 };
     let outcome = remote::block_on(async {
+        let mut earlier_files = HashMap::new();
         for (path, reader) in paths.iter().zip(readers) {
             let name = if path == "-" { "stdin".into() } else { path.display().to_string() };
             let format = arguments.format.or(format_of_file_name(&name));
-            let input = Input { name, format, is_file: path.is_file() };
-            publisher.send_input(input, reader).await?;
+            let input = Input { name, is_file: path.is_file() };
+            let log = Rotation::of(&input.name).log;
+            let mut parts =
+                earlier_files.remove(&log).map_or_else(|| Parts::new(format, input.is_file), Parts::successor);
+            publisher.send_input(input, &mut parts, reader).await?;
+            earlier_files.insert(log, parts);
         }
         Ok(())
     });
@@ -115,22 +122,38 @@ fn read_ahead(mut reader: Box<dyn Read + Send>) -> mpsc::Receiver<io::Result<Vec
 }
 
 impl Publisher {
-    async fn send_input(&mut self, input: Input, reader: Box<dyn Read + Send>) -> Result<(), Failure> {
+    async fn send_input(
+        &mut self,
+        input: Input,
+        parts: &mut Parts,
+        reader: Box<dyn Read + Send>,
+    ) -> Result<(), Failure> {
         let mut pieces = read_ahead(reader);
-        let mut parts = Parts::new(input.format, input.is_file);
-        while let Some(piece) = pieces.recv().await {
+        loop {
+            let piece = match timeout(PAUSE_AFTER_RECORD, pieces.recv()).await {
+                Ok(piece) => piece,
+                Err(_) => {
+                    self.send_whole_parts(&input, parts, Pause::Long).await?;
+                    pieces.recv().await
+                }
+            };
+            let Some(piece) = piece else { break };
             parts.add(&piece.map_err(|error| Failure::io(format!("read {}", input.name), &error))?);
             if parts.unsent_bytes() > MAX_UNSENT_BYTES {
                 let cause = format!("{} is too large for one request", input.name);
                 return Err(Failure::new(Exit::Failed, cause).help("split it"));
             }
-            let has_paused = !input.is_file && pieces.is_empty();
-            while let Some(part) = parts.next(has_paused) {
-                self.send(&input, part).await?;
-            }
+            self.send_whole_parts(&input, parts, if pieces.is_empty() { Pause::Brief } else { Pause::None }).await?;
         }
         if let Some(part) = parts.last() {
             self.send(&input, part).await?;
+        }
+        Ok(())
+    }
+
+    async fn send_whole_parts(&mut self, input: &Input, parts: &mut Parts, pause: Pause) -> Result<(), Failure> {
+        while let Some(part) = parts.next(if input.is_file { Pause::None } else { pause }) {
+            self.send(input, part).await?;
         }
         Ok(())
     }

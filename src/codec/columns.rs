@@ -44,7 +44,9 @@ impl Columns {
             }
             if let Some(&position) = found {
                 wanted.push((position, slot));
-                if plan.date_slot != Some(slot) || plan.cell_slots.contains(&slot) {
+                if plan.date_slots.is_none_or(|slots| slot != slots.date && slot != slots.zone)
+                    || plan.cell_slots.contains(&slot)
+                {
                     names[position] = name;
                 }
             }

@@ -39,6 +39,8 @@ impl Datagrams {
 
     pub fn add(&mut self, datagram: &[u8]) {
         let text = self.to_utf8(datagram);
+        // Senders written in C often send the end of their string too.
+        let text = text.strip_suffix(b"\0").unwrap_or(&text);
         registry::implementation(self.format).add_datagram(text.trim_ascii_end(), &mut self.lines);
     }
 

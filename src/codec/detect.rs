@@ -29,7 +29,8 @@ impl FormatHint {
     pub const UNNAMED: FormatHint = FormatHint::Assumed(Format::Jsonl);
 
     pub fn of_file_name(path: &str) -> FormatHint {
-        if extension_of(path).is_some_and(|extension| extension == "log") {
+        // `syslog` and `messages` have no extension.
+        if extension_of(path).is_none_or(|extension| extension == "log") {
             return FormatHint::Log;
         }
         registry::format_of_file_name(path).map_or(FormatHint::UNNAMED, FormatHint::Assumed)

@@ -32,9 +32,12 @@ impl Escapes {
             (Logfmt | Cef, Some(b'r')) => (b'\r', 1),
             (Logfmt, Some(b't')) => (b'\t', 1),
             (Logfmt | Zeek, Some(b'x')) if let Some(byte) = hexadecimal(2) => (byte as u8, 3),
-            (Logfmt, Some(b'u')) if let Some(letter) = hexadecimal(4).and_then(char::from_u32) => {
+            (Logfmt, Some(mark @ (b'u' | b'U')))
+                if let digits = (if mark == b'u' { 4 } else { 8 })
+                    && let Some(letter) = hexadecimal(digits).and_then(char::from_u32) =>
+            {
                 out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
-                return 5;
+                return 1 + digits;
             }
             _ => (b'\\', 0),
         };

@@ -25,10 +25,11 @@ pub struct Rotation {
 }
 
 impl Rotation {
-    /// `app.log.2.gz`, `app.log-20240325` and `app.2.log` are all of `app.log`.
+    /// `app.log.2.gz`, `app.log-20240325`, `app.log.old` and `app.2.log` are all of `app.log`.
     pub fn of(path: &str) -> Rotation {
         let plain = without_compression(path);
-        if let Some((log, age)) = split_age(plain) {
+        let old = plain.strip_suffix(".old").map(|log| (log, Age::Numbered(Reverse(1))));
+        if let Some((log, age)) = old.or_else(|| split_age(plain)) {
             return Rotation { log: log.into(), age, is_before_extension: false };
         }
         if let Some((stem, extension)) = plain.rsplit_once('.')
@@ -68,6 +69,7 @@ fn last_part(path: &str) -> &str {
 /// In lower case, and without what rotation adds: `auth.log.2.gz` and `auth.log-20240325` both have `log`.
 pub fn extension_of(path: &str) -> Option<String> {
     let name = without_compression(last_part(path));
-    let unrotated = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-');
+    let unrotated =
+        name.trim_end_matches(".old").trim_end_matches(|it: char| it.is_ascii_digit() || it == '.' || it == '-');
     unrotated.rsplit_once('.').map(|(_, extension)| extension.to_lowercase())
 }

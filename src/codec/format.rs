@@ -96,6 +96,11 @@ pub trait Layout: Send + Sync {
         false
     }
 
+    /// Whether a line anywhere in the input may say how those after it are read.
+    fn may_change(&self) -> bool {
+        false
+    }
+
     /// The text by which a record refers to an earlier one. A chunk that has it is given the lines before it.
     fn back_reference(&self) -> Option<&'static str> {
         None

@@ -88,6 +88,11 @@ impl Framer {
         }
     }
 
+    /// See [`Layout::may_change`].
+    pub fn layout_may_change(&self) -> bool {
+        self.framing.as_ref().is_some_and(|framing| framing.layout.may_change())
+    }
+
     /// For input whose sender names its encoding.
     pub fn set_encoding(&mut self, encoding: &'static Encoding) {
         self.encoding = Some(encoding);

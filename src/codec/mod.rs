@@ -61,7 +61,7 @@ pub use formats::json::scan::{MAX_NESTING, is_object};
 pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
 #[cfg(feature = "server")]
-pub use parts::{Part, Parts};
+pub use parts::{Part, Parts, Pause};
 pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT, SettingsError};
 pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning, excerpt};
 pub use raw_field::RawField;

@@ -1,7 +1,7 @@
 //! What the formats share in which each record names its own fields, as `key=value`.
 
+use compact_str::{CompactString, ToCompactString};
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
 use super::plan::{DecodePlan, Slot};
 use super::raw_field::RawField;
@@ -15,42 +15,48 @@ pub trait PairSyntax {
 
 /// The slots that a field of a given name fills.
 pub struct SlotsByName {
-    slots: HashMap<String, SmallVec<[Slot; 2]>>,
-    /// For each first byte, a bit for each length that a name has. Most names are ruled out by this.
-    lengths: Box<[u64; 256]>,
+    /// By [`bucket_of`]. Most names find theirs empty.
+    buckets: Box<[Vec<(CompactString, Slot)>; BUCKETS]>,
+}
+
+const BUCKETS: usize = 512;
+
+/// Only the rules' own names are in the buckets, so no input can make one long.
+#[inline(always)]
+fn bucket_of(name: &str) -> usize {
+    let bytes = name.as_bytes();
+    let byte = |at: usize| usize::from(bytes.get(at).copied().unwrap_or(0));
+    (byte(0) * 31 + byte(bytes.len() / 2) * 7 + byte(bytes.len().wrapping_sub(1)) + bytes.len() * 67) % BUCKETS
 }
 
 impl SlotsByName {
     pub fn new(paths: &[Path]) -> SlotsByName {
-        let mut by_name = SlotsByName { slots: HashMap::default(), lengths: Box::new([0; 256]) };
-        for (slot, path) in paths.iter().enumerate() {
-            let name = path.to_string();
-            let Some(first) = name.bytes().next() else { continue };
-            by_name.lengths[usize::from(first)] |= 1 << (name.len() % 64);
-            by_name.slots.entry(name).or_default().push(slot);
+        let mut buckets = Box::new([const { Vec::new() }; BUCKETS]);
+        for (slot, path) in paths.iter().enumerate().filter(|(_, path)| !path.0.is_empty()) {
+            let name = path.to_compact_string();
+            buckets[bucket_of(&name)].push((name, slot));
         }
-        by_name
+        SlotsByName { buckets }
     }
 
     #[inline(always)]
-    pub fn get(&self, name: &str) -> &[Slot] {
-        match name.bytes().next() {
-            Some(first) if self.lengths[usize::from(first)] & 1 << (name.len() % 64) != 0 => {
-                self.slots.get(name).map_or(&[], |slots| slots)
-            }
-            _ => &[],
-        }
+    pub fn get(&self, name: &str) -> impl Iterator<Item = Slot> {
+        self.buckets[bucket_of(name)].iter().filter(move |(known, _)| known == name).map(|(_, slot)| *slot)
     }
 }
 
 /// Puts the fields that rules read in `found`, and says whether `text` is in the syntax.
 #[inline(always)]
 pub fn fill<'t, S: PairSyntax>(text: &'t str, plan: &DecodePlan, found: &mut [RawField<'t>]) -> bool {
-    S::each_pair(text, |name, value| {
-        for slot in plan.slots_by_name.get(name) {
-            found[*slot] = value;
-        }
-    })
+    S::each_pair(
+        text,
+        #[inline(always)]
+        |name, value| {
+            for slot in plan.slots_by_name.get(name) {
+                found[slot] = value;
+            }
+        },
+    )
 }
 
 /// All its fields, as an object. Of two with one name the last counts.
@@ -58,7 +64,7 @@ pub fn to_json<S: PairSyntax>(text: &str, plan: &DecodePlan) -> String {
     let mut pairs = Vec::new();
     let mut positions = HashMap::default();
     S::each_pair(text, |name, value| {
-        let is_identifier = plan.slots_by_name.get(name).iter().any(|slot| plan.uses[*slot].as_identifier);
+        let is_identifier = plan.slots_by_name.get(name).any(|slot| plan.uses[slot].as_identifier);
         let position = *positions.entry(name).or_insert(pairs.len());
         if position == pairs.len() {
             pairs.push((name, value));

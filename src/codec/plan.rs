@@ -81,8 +81,8 @@ pub struct DecodePlan {
     pub time_slots: Vec<Slot>,
     /// The further parts of a time that is in several fields.
     pub time_part_slots: Vec<Slot>,
-    /// Unless the settings name the time's field: that of `date`, which completes a time of day or stands in for one.
-    pub date_slot: Option<Slot>,
+    /// Present unless the settings name the time's field.
+    pub date_slots: Option<DateSlots>,
     pub began_slot: Slot,
     pub unpack_slot: Option<Slot>,
     pub source_slot: Option<Slot>,
@@ -103,6 +103,14 @@ pub struct DecodePlan {
     pub declarations: Arc<Declarations>,
     /// The rules or the settings look for a terminal's codes, so those stay in the records.
     pub keeps_colours: bool,
+}
+
+/// The fields that complete a time of day.
+#[derive(Clone, Copy)]
+pub struct DateSlots {
+    /// It may also stand in for the time.
+    pub date: Slot,
+    pub zone: Slot,
 }
 
 /// What is the same for every block.
@@ -157,7 +165,10 @@ impl DecodePlan {
             Some([first, others @ ..]) => (vec![slot_of(first)], others.iter().map(&mut slot_of).collect()),
             Some([]) | None => (TIME_FIELDS.map(|name| slot_of(&Path::name(name))).into(), Vec::new()),
         };
-        let date_slot = settings.time_fields.is_none().then(|| slot_of(&Path::name("date")));
+        let date_slots = settings
+            .time_fields
+            .is_none()
+            .then(|| DateSlots { date: slot_of(&Path::name("date")), zone: slot_of(&Path::name("tz")) });
         let unpack_slot = settings.unpack.as_ref().map(&mut slot_of);
         let began_slot = slot_of(settings.began_field.as_ref().unwrap_or(&Path::name("began")));
         let source_slot = (!options.wait_for.is_empty()).then(|| slot_of(&options.source_field));
@@ -188,7 +199,7 @@ impl DecodePlan {
             identifier_slots: (0..paths.len()).filter(|slot| uses[*slot].as_identifier).collect(),
             uses,
             time_part_slots,
-            date_slot,
+            date_slots,
             unpack_slot,
             keeps_colours: shared.keeps_colours || regexes.any(|regex| colours::is_expected_by(&regex.hir.to_string())),
             local_zone,

@@ -3,10 +3,11 @@
 use compact_str::{CompactString, format_compact};
 
 use super::batch::{TimeEnd, UnresolvedTime};
-use super::plan::DecodePlan;
+use super::plan::{DateSlots, DecodePlan};
 use super::problem::{Problem, ProblemKind, excerpt};
 use super::raw_field::RawField;
 use super::row_builder::RowBuilder;
+use super::simd::small_integer;
 use super::suggest;
 use crate::event::Nanos;
 use crate::event::time::{BadTime, DAY, Lookalike, Reading, SECOND, Stamp, TimeFormat};
@@ -41,6 +42,7 @@ impl Likeness {
 fn read(field: &RawField<'_>, plan: &DecodePlan) -> Result<Reading, BadTime> {
     match field {
         RawField::Time(time) => Ok(Reading::Instant(*time)),
+        RawField::Int(count) if let Some(time) = plan.time_format.count(*count) => Ok(Reading::Instant(time)),
         _ => plan.time_format.read(&field.text().ok_or(BadTime::Unreadable)?, &plan.zone),
     }
 }
@@ -56,8 +58,12 @@ impl RowBuilder<'_> {
         let mut present = plan.time_slots.iter().map(|slot| &found[*slot]).filter(|field| !field.is_missing());
         match *present.next()? {
             RawField::Int(count) if present.next().is_none() => plan.time_format.count(count),
+            RawField::Group(text) if let Some(count) = small_integer(text.as_bytes()) => {
+                plan.time_format.count(count).filter(|_| present.next().is_none())
+            }
             RawField::Text(text) | RawField::Tabular(text) | RawField::Group(text) if !self.has_local_stamps => {
-                plan.time_format.rfc3339(text, &plan.zone)
+                // One in 1899 may be a time of day alone.
+                plan.time_format.rfc3339(text, &plan.zone).filter(|time| *time >= 0)
             }
             RawField::Time(time) => Some(time),
             _ => None,
@@ -75,6 +81,12 @@ impl RowBuilder<'_> {
         let joined = join_time_parts(time_field, found, plan);
         if let Some(joined) = &joined {
             time_field = RawField::Text(joined);
+        }
+        if self.is_table() && may_be_packed_time_of_day(&time_field, found, plan) {
+            let help = "if it is the time of day, use `input { time: [date, time], time_format: \"%Y-%m-%d %H%M%S\" }` with \
+                their own forms; if it counts seconds, `input { time: time }`";
+            self.reject_ambiguous(record, "its time is ambiguous: it may be a time of day on its `date`", help);
+            return None;
         }
         let time = match time_field {
             RawField::Missing => self.time_of_arrival(found, record)?,
@@ -142,11 +154,14 @@ impl RowBuilder<'_> {
         instant.map_err(|bad| self.reject_time(bad, raw.text().as_deref(), end, record)).ok()
     }
 
+    /// Only a table comes from a spreadsheet.
+    fn is_table(&self) -> bool {
+        self.batch.layout.header.is_some()
+    }
+
     fn lookalike(&self, count: &RawField<'_>) -> Option<Lookalike> {
         let TimeFormat::Any = self.plan.time_format else { return None };
-        // Only a table comes from a spreadsheet.
-        let is_table = self.batch.layout.header.is_some();
-        Lookalike::of(&count.text()?).filter(|lookalike| is_table || *lookalike != Lookalike::SpreadsheetDay)
+        Lookalike::of(&count.text()?).filter(|lookalike| self.is_table() || *lookalike != Lookalike::SpreadsheetDay)
     }
 
     #[cold]
@@ -157,6 +172,8 @@ impl RowBuilder<'_> {
             return self.reject(record, format!("its {name} is neither text nor a number"), "name another field");
         };
         let cause = format!("its {name} {} {what}", excerpt(text));
+        let header = self.batch.layout.header.as_deref().filter(|_| bad == BadTime::NoDate);
+        let help = header.and_then(|header| suggest::for_row_with_time_of_day(header, record)).unwrap_or(help);
         if bad == BadTime::ShortFraction {
             self.reject_ambiguous(record, cause, help);
         } else {
@@ -168,9 +185,12 @@ impl RowBuilder<'_> {
 /// The first of the usual fields that the record has, unless it is something else, such as a duration, and a later one
 /// is a time.
 fn choose_time_field<'t>(found: &[RawField<'t>], plan: &DecodePlan) -> RawField<'t> {
-    let mut present = plan.time_slots.iter().map(|slot| found[*slot]).filter(|field| !field.is_missing());
-    let Some(first) = present.next() else { return date_as_time(found, plan).unwrap_or(RawField::Missing) };
-    present.fold(first, |best, other| if is_better_time(&other, &best, plan) { other } else { best })
+    let present = plan.time_slots.iter().map(|slot| found[*slot]).filter(|field| !field.is_missing());
+    let chosen = present.reduce(|best, other| if is_better_time(&other, &best, plan) { other } else { best });
+    let gives_way =
+        |chosen: RawField<'_>| matches!(Likeness::of(&chosen, plan), Likeness::Unreadable | Likeness::SmallCount);
+    let date = date_as_time(found, plan).filter(|_| chosen.is_none_or(gives_way));
+    date.or(chosen).unwrap_or(RawField::Missing)
 }
 
 fn is_better_time(field: &RawField<'_>, than: &RawField<'_>, plan: &DecodePlan) -> bool {
@@ -188,7 +208,7 @@ fn is_better_time(field: &RawField<'_>, than: &RawField<'_>, plan: &DecodePlan) 
 
 /// Fluent Bit calls its time `date`. A day alone may be any day that the record mentions, so it does not count.
 fn date_as_time<'t>(found: &[RawField<'t>], plan: &DecodePlan) -> Option<RawField<'t>> {
-    let date = found[plan.date_slot?];
+    let date = found[plan.date_slots?.date];
     match Likeness::of(&date, plan) {
         Likeness::Count => Some(date),
         Likeness::Date if date.text()?.contains(':') => Some(date),
@@ -196,21 +216,46 @@ fn date_as_time<'t>(found: &[RawField<'t>], plan: &DecodePlan) -> Option<RawFiel
     }
 }
 
-/// The parts that the settings name, or a time of day after its record's `date`, with spaces between them.
+/// The parts that the settings name, or a time of day between its record's `date` and `tz`, with spaces between them.
 fn join_time_parts(first: RawField<'_>, found: &[RawField<'_>], plan: &DecodePlan) -> Option<CompactString> {
-    if plan.time_part_slots.is_empty() {
-        let date = found[plan.date_slot?].text()?;
-        let whole = format_compact!("{} {}", &*date, &*first.text()?);
-        let is_needed = Likeness::of(&first, plan) <= Likeness::TimeOfDay;
+    if let Some(DateSlots { date, zone }) = plan.date_slots {
+        let (date, time) = (found[date].text()?, first.text()?);
+        let (date, time_of_day) = (without_midnight(&date), without_first_day(&time));
+        let whole = format_compact!("{date} {time_of_day} {}", found[zone].text().as_deref().unwrap_or_default());
+        let is_needed = time_of_day.len() < time.len() || Likeness::of(&first, plan) <= Likeness::TimeOfDay;
         return Some(whole).filter(|whole| is_needed && plan.time_format.read(whole, &plan.zone).is_ok());
     }
+    plan.time_part_slots.first()?;
     let mut joined = CompactString::from(&*first.text()?);
+    if let TimeFormat::Any = plan.time_format {
+        joined.truncate(without_midnight(&joined).len());
+    }
     for slot in &plan.time_part_slots {
         joined.push(' ');
         // A date whose time of day is missing is not at midnight.
-        joined += found[*slot].text().as_deref().unwrap_or("?");
+        joined += found[*slot].text().as_deref().map_or("?", without_first_day);
     }
     Some(joined)
+}
+
+/// Databases and spreadsheets export a date with a time of day.
+fn without_midnight(date: &str) -> &str {
+    let midnights = [" 00:00:00", "T00:00:00", " 00:00:00.000", " 0:00", " 00:00", " 12:00:00 AM"];
+    midnights.iter().find_map(|midnight| date.strip_suffix(midnight)).unwrap_or(date)
+}
+
+/// They export a time of day with the date that they count from.
+fn without_first_day(time: &str) -> &str {
+    let first_days = ["1899-12-30", "1899-12-31", "1900-01-01"];
+    first_days.iter().find_map(|day| time.strip_prefix(day)?.strip_prefix([' ', 'T'])).unwrap_or(time)
+}
+
+/// Such as `093000` or `930`, beside a `date`. As a count it would be in 1970.
+fn may_be_packed_time_of_day(time: &RawField<'_>, found: &[RawField<'_>], plan: &DecodePlan) -> bool {
+    let date = plan.date_slots.and_then(|slots| found[slots.date].text());
+    let is_date = |date: &str| suggest::is_time(date) || matches!(Lookalike::of(date), Some(Lookalike::Date(_)));
+    let is_packed = |time: &str| (3..=6).contains(&time.len()) && time.bytes().all(|byte| byte.is_ascii_digit());
+    date.is_some_and(|date| time.text().is_some_and(|time| is_packed(&time)) && is_date(&date))
 }
 
 pub fn began_after_time(line: u64) -> Problem {
@@ -228,7 +273,7 @@ pub fn explain_bad_time(bad: BadTime, plan: &DecodePlan) -> (String, Help) {
             ("cannot be read".into(), help!("describe it with ", Setting::TimeFormat, ", such as '%d/%m/%y %H:%M'"))
         }
         (BadTime::NoDate, _) => {
-            ("has no date".into(), "name the date's field too, as in `input { time: [Date, Time] }`".into())
+            ("has no date".into(), "name the field that has its date too, as in `time: [day, time]`".into())
         }
         (BadTime::ShortFraction, _) => (
             "is ambiguous: its last digits may be milliseconds, or tenths or hundredths of a second".into(),

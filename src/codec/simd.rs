@@ -17,9 +17,18 @@ impl Block {
         }
     }
 
+    /// A record that is scanned by itself comes here once, so its last block is shifted into place and not copied.
     #[cold]
     fn near_end(bytes: &[u8], at: usize) -> Block {
-        Block(u8x16::from_array(std::array::from_fn(|lane| byte_at(bytes, at + lane))))
+        const FEEDS: u128 = u128::from_le_bytes([b'\n'; LANES]);
+        let block = match (bytes.last_chunk::<LANES>(), bytes.len().saturating_sub(at)) {
+            (Some(last), left @ 1..LANES) => {
+                (u128::from_le_bytes(*last) >> (8 * (LANES - left)) | FEEDS << (8 * left)).to_le_bytes()
+            }
+            (_, 0) => [b'\n'; LANES],
+            _ => std::array::from_fn(|lane| byte_at(bytes, at + lane)),
+        };
+        Block(u8x16::from_array(block))
     }
 
     #[inline(always)]
@@ -65,7 +74,10 @@ impl Blocks {
     pub fn at(bytes: &[u8], at: usize) -> Blocks {
         match bytes.get(at..).and_then(<[u8]>::first_chunk::<{ Blocks::WIDTH }>) {
             Some(window) => Blocks(std::array::from_fn(|block| Block::at(window, block * LANES))),
-            None => Blocks(std::array::from_fn(|block| Block::at(bytes, at + block * LANES))),
+            None => Blocks(std::array::from_fn(|block| match at + block * LANES {
+                start if start < bytes.len() => Block::at(bytes, start),
+                _ => Block(u8x16::splat(b'\n')),
+            })),
         }
     }
 
@@ -96,6 +108,29 @@ pub fn find(bytes: &[u8], mut at: usize, stops: impl Fn(Block) -> u32) -> usize 
             mask => return at + mask.trailing_zeros() as usize,
         }
     }
+}
+
+/// The position of each of the `wanted` bytes, none of which is a line feed. Where they are close together this is
+/// faster than [`find`], whose next block depends on its last result.
+#[inline(always)]
+pub fn positions<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> impl Iterator<Item = usize> {
+    let mut base = 0;
+    let mut mask = Blocks::at(bytes, 0).any_of(wanted);
+    std::iter::from_fn(
+        #[inline(always)]
+        move || {
+            while mask == 0 {
+                base += Blocks::WIDTH;
+                if base >= bytes.len() {
+                    return None;
+                }
+                mask = Blocks::at(bytes, base).any_of(wanted);
+            }
+            let at = base + mask.trailing_zeros() as usize;
+            mask &= mask - 1;
+            Some(at)
+        },
+    )
 }
 
 /// The number that eight digits spell. Each byte is from 0 to 9, and the lowest is the first digit.

@@ -4,6 +4,8 @@ use foldhash::HashSet;
 
 use super::formats::json::lookup;
 use super::formats::json::scan::{Next, Scanner};
+use super::formats::logfmt::Logfmt;
+use super::pairs::PairSyntax;
 use super::plan::{DecodePlan, TIME_FIELDS};
 use super::raw_field::RawField;
 use super::registry;
@@ -19,7 +21,7 @@ const MAX_DEPTH: usize = 3;
 const ACCESS_LOG: &str =
     r#"line: '^(?<ip>\S+) \S+ (?<user>\S+) \[(?<time>[^\]]+)\] "(?<request>.*?)" (?<status>\d+) (?<bytes>\S+)'"#;
 
-fn block(settings: &str) -> Help {
+pub fn block(settings: &str) -> Help {
     format!("read it with `input {{ {settings} }}`").into()
 }
 
@@ -48,7 +50,9 @@ fn likely_type<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n s
     let letters = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphabetic(), "");
     let is_whole = |word: &&str| names.clone().find(|name| letters(name) == *word);
     let is_ending = |word: &&str| names.clone().find(|name| letters(name).ends_with(word));
-    let likeliest = TYPE_WORDS.iter().find_map(is_whole).or_else(|| TYPE_WORDS.iter().find_map(is_ending));
+    let of_zeek = names.clone().find(|name| *name == "_path");
+    let likeliest =
+        of_zeek.or_else(|| TYPE_WORDS.iter().find_map(is_whole)).or_else(|| TYPE_WORDS.iter().find_map(is_ending));
     likeliest.or_else(|| WEAKER_TYPE_WORDS.iter().find_map(is_whole))
 }
 
@@ -63,6 +67,14 @@ pub fn block_for_types<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Opti
 /// For a record that has no time where the plan looks for one.
 pub fn for_missing_time(record: &str, is_json: bool, plan: &DecodePlan) -> Help {
     if !is_json {
+        let mut time_key = None;
+        Logfmt::each_pair(record, |key, value| {
+            let is_likely = value.text().is_some_and(|text| is_time(&text)) && !key.contains(['|', ',', ';']);
+            time_key = time_key.or(Some(key).filter(|_| is_likely));
+        });
+        if let Some(key) = time_key {
+            return help!(format!("read it with `input {{ time: {} }}`, or ", field_name(key)), Setting::TimeField);
+        }
         return help!("give it one, or name the column or group that holds it with ", Setting::TimeField);
     }
     if lookup::members(record).any(|(name, _)| name == "__REALTIME_TIMESTAMP") {
@@ -155,7 +167,12 @@ pub fn for_line(line: &str) -> Help {
         return block(ACCESS_LOG);
     }
     if let Some(stamp) = leading_stamp(line) {
-        return block(&format!("line: '^{stamp} (?<message>.*)$'"));
+        let first = match line.chars().next() {
+            Some('[') => r"\[",
+            Some('0'..='9') => r"\d",
+            _ => r"\S",
+        };
+        return block(&format!("starts: '^{first}', line: '(?s)^{stamp} +(?<message>.*)$'"));
     }
     let is_header =
         |separator: char| line.split(separator).any(|name| TIME_FIELDS.contains(&&*name.trim().to_lowercase()));
@@ -171,27 +188,49 @@ fn leading_stamp(line: &str) -> Option<String> {
         return is_time(stamp).then(|| r"\[(?<time>[^\]]+)\]".into());
     }
     let words: Vec<&str> = line.split_ascii_whitespace().take(6).collect();
-    let count = (1..words.len())
-        .rev()
-        .find(|count| TimeFormat::Any.read(&words[..*count].join(" "), &Zone::new(None)).is_ok())?;
+    let reading = |count: &usize| TimeFormat::Any.read(&words[..*count].join(" "), &Zone::new(None)).ok();
+    // A word such as `INFO` may follow an offset, so this takes the fewest that say all that any do.
+    let fullest = (1..words.len()).rev().find_map(|count| reading(&count))?;
+    let count = (1..words.len()).find(|count| reading(count) == Some(fullest))?;
     is_time(&words[..count].join(" ")).then(|| format!("(?<time>{})", vec![r"\S+"; count].join(" +")))
+}
+
+/// For a row whose time has no date. `header` is as a table's layout saves it.
+pub fn for_row_with_time_of_day(header: &str, row: &str) -> Option<Help> {
+    let separator = header.chars().next()?;
+    let cells = |text: &str| Vec::from_iter(text.split(separator).map(|cell| cell.trim().trim_matches('"').to_owned()));
+    in_two_columns(&cells(&header[separator.len_utf8()..]), &cells(row))
+}
+
+fn column_with(test: fn(&str) -> bool, header: &[String], row: &[String]) -> Option<String> {
+    header.iter().zip(row).find(|(_, cell)| test(cell)).map(|(name, _)| field_name(name))
+}
+
+fn is_date_alone(text: &str) -> bool {
+    matches!(TimeFormat::Any.read(text, &Zone::new(None)), Ok(Reading::Stamp(stamp)) if stamp.second_of_day == 0)
+}
+
+fn in_two_columns(header: &[String], row: &[String]) -> Option<Help> {
+    let (date, time) = (column_with(is_date_alone, header, row)?, column_with(is_time_of_day, header, row)?);
+    Some(help!(format!("read it with `input {{ time: [{date}, {time}] }}`, or name each with "), Setting::TimeField))
 }
 
 /// For a table with no time column, whose first two rows are these.
 pub fn for_table(header: &[String], first_row: &[String]) -> Help {
-    if let Some(time) = header.iter().position(|cell| is_time(cell)) {
-        let name = |position: usize| if position == time { "time".into() } else { format!("column{}", position + 1) };
+    if let Some(first) = header.iter().position(|cell| is_time(cell)) {
+        let time_of_day = header.iter().position(|cell| is_time_of_day(cell)).filter(|_| is_date_alone(&header[first]));
+        let name = |position: usize| match position {
+            _ if position == time_of_day.unwrap_or(first) => "time".into(),
+            _ if position == first => "date".into(),
+            _ => format!("column{}", position + 1),
+        };
         let names: Vec<String> = (0..header.len().min(50)).map(name).collect();
         return help!(format!("if it has no header, name its columns: `input {{ columns: [{}] }}`", names.join(", ")));
     }
-    let column_with = |test: fn(&str) -> bool| {
-        header.iter().zip(first_row).find(|(_, cell)| test(cell)).map(|(name, cell)| (field_name(name), cell))
+    let in_one_column = || {
+        let time = column_with(is_time, header, first_row)?;
+        Some(help!(format!("read it with `input {{ time: {time} }}`, or "), Setting::TimeField))
     };
-    match (column_with(is_time), column_with(is_time_of_day)) {
-        (Some((date, cell)), Some((time, _))) if !cell.contains(':') => {
-            help!(format!("read it with `input {{ time: [{date}, {time}] }}`, or name each with "), Setting::TimeField)
-        }
-        (Some((time, _)), _) => help!(format!("read it with `input {{ time: {time} }}`, or "), Setting::TimeField),
-        (None, _) => help!("name the one that holds the time with ", Setting::TimeField),
-    }
+    let found = in_two_columns(header, first_row).or_else(in_one_column);
+    found.unwrap_or_else(|| help!("name the one that holds the time with ", Setting::TimeField))
 }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use super::decoding::Reading;
-use crate::codec::Parts;
+use crate::codec::{Parts, Pause};
 
 /// The inside of an `input` block, and a sample that it reads.
 const CASES: [(&str, &str); 12] = [
@@ -60,7 +60,7 @@ pub fn run(input: &[u8]) {
     let mut parts = Parts::new(None, piece.is_multiple_of(2));
     for bytes in text.chunks(usize::from(piece).max(1)) {
         parts.add(bytes);
-        while parts.next(true).is_some() {}
+        while parts.next([Pause::Brief, Pause::Long][bytes.len() % 2]).is_some() {}
     }
     parts.last();
 }

@@ -144,6 +144,9 @@ impl OpenFile {
         let mut chunk = Chunk::default();
         self.file.read(&mut chunk)?;
         self.stream.skip(&mut chunk)?;
+        while self.stream.needs_every_line() && self.file.offset() < length && self.file.read(&mut chunk)? > 0 {
+            self.stream.skip(&mut chunk)?;
+        }
         if self.file.offset() < length {
             self.file.seek(length)?;
             self.stream.jump(!self.file.is_at_line_start());

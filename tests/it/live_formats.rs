@@ -122,3 +122,13 @@ fn the_rotations_of_a_followed_log_are_read_once() {
     assert_eq!(next(&run, 1), "3");
     assert_eq!(run.interrupt().stdout, "");
 }
+
+#[test]
+fn following_from_the_end_finds_the_latest_columns() {
+    let scratch = Scratch::new();
+    scratch.write("e.log", format!("#Fields: n m\n{}#Fields: m n\n", "a b\n".repeat(100_000)));
+    let run = start(&scratch, &["-e", ECHO, "e.log", "tcp://127.0.0.1:0", "--follow", "--from-end"]);
+    run.address("tcp");
+    scratch.append("e.log", "d c\n");
+    assert_eq!(next(&run, 1), "c");
+}

@@ -11,14 +11,13 @@ use crate::codec::pairs::{PairSyntax, add_record};
 use crate::codec::plan::DecodePlan;
 use crate::codec::raw_field::RawField;
 use crate::codec::row_builder::RowBuilder;
-use crate::codec::simd::find;
+use crate::codec::simd::positions;
 use crate::compile::settings::Format;
 
 const MARK: &str = "CEF:";
 /// Those after the version of the format.
 const HEADER: [&str; 6] = ["device_vendor", "device_product", "device_version", "signature_id", "name", "severity"];
-/// The first of these that a record has is its time.
-const TIME_KEYS: [&str; 3] = ["rt", "end", "start"];
+const DEVICE_VERSION: usize = 2;
 
 pub struct CefFormat;
 
@@ -32,7 +31,13 @@ impl InputFormat for CefFormat {
     }
 
     fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Log::layout(Format::Cef, plan, decode)
+        Some(Arc::new(Log { is_framed_as_syslog: true, ..Log::new(Format::Cef, plan, decode) }))
+    }
+
+    fn add_datagram(&self, datagram: &[u8], lines: &mut Vec<u8>) {
+        for record in datagram.split(|byte| *byte == b'\n') {
+            syslog::SyslogFormat.add_datagram(record, lines);
+        }
     }
 }
 
@@ -53,18 +58,28 @@ impl PairSyntax for CefLine {
     #[inline(always)]
     fn each_pair<'t>(text: &'t str, mut visit: impl FnMut(&'t str, RawField<'t>)) -> bool {
         let Some(start) = (if text.starts_with(MARK) { Some(0) } else { text.find(MARK) }) else { return false };
-        let mut times = [RawField::Missing; TIME_KEYS.len()];
-        let is_cef = Cef::each_pair(&text[start..], |key, value| {
-            if let Some(rank) = TIME_KEYS.iter().position(|known| *known == key) {
-                times[rank] = value;
-            }
-            visit(key, value);
-        });
+        // The first of these that it has is its time.
+        let mut times = [RawField::Missing; 3];
+        let is_cef = Cef::each_pair(
+            &text[start..],
+            #[inline(always)]
+            |key, value| {
+                match key {
+                    "rt" => times[0] = value,
+                    "end" => times[1] = value,
+                    "start" => times[2] = value,
+                    _ => {}
+                }
+                visit(key, value);
+            },
+        );
         if !is_cef {
             return false;
         }
         let mut time = times.into_iter().find(|time| !time.is_missing());
-        if let Some(header) = syslog::parse(&text[..start]) {
+        if start > 0
+            && let Some(header) = syslog::parse(&text[..start])
+        {
             if !header.host.is_empty() {
                 visit("host", RawField::Text(header.host));
             }
@@ -83,38 +98,55 @@ pub struct Cef;
 impl PairSyntax for Cef {
     #[inline(always)]
     fn each_pair<'t>(text: &'t str, mut visit: impl FnMut(&'t str, RawField<'t>)) -> bool {
-        let Some((_, mut rest)) = text.strip_prefix(MARK).and_then(header_field) else { return false };
-        let mut header = [""; HEADER.len()];
-        for (position, field) in header.iter_mut().enumerate() {
-            // With no extension, some writers leave out the last bar.
-            let unended = (position + 1 == HEADER.len() && !rest.is_empty()).then_some((rest, ""));
-            let Some(parts) = header_field(rest).or(unended) else { return false };
-            (*field, rest) = parts;
+        let Some(Header { fields, has_escapes, extension }) = Header::of(text) else { return false };
+        for (position, field) in fields.into_iter().enumerate() {
+            let field = match field_of(field.trim_ascii(), has_escapes && field.contains('\\')) {
+                // Version 1.10 is not 1.1.
+                RawField::Group(version) if position == DEVICE_VERSION => RawField::Text(version),
+                other => other,
+            };
+            visit(HEADER[position], field);
         }
-        for (name, text) in HEADER.into_iter().zip(header) {
-            let field = value(text.trim_ascii());
-            // Version 1.10 is not 1.1.
-            visit(
-                name,
-                if name == "device_version" && field == RawField::Group(text) { RawField::Text(text) } else { field },
-            );
-        }
-        each_in_extension(rest.trim_ascii(), visit);
+        each_in_extension(extension.trim_ascii(), visit);
         true
     }
 }
 
-/// The text up to the next bar that is not escaped, and what follows that.
-#[inline(always)]
-fn header_field(text: &str) -> Option<(&str, &str)> {
-    let mut at = 0;
-    loop {
-        at = find(text.as_bytes(), at, |block| block.any_of([b'|', b'\\', b'\n']));
-        match text.as_bytes().get(at)? {
-            b'|' => return Some((&text[..at], &text[at + 1..])),
-            b'\\' => at += 2,
-            _ => at += 1,
+struct Header<'t> {
+    fields: [&'t str; HEADER.len()],
+    has_escapes: bool,
+    /// All that follows it.
+    extension: &'t str,
+}
+
+impl Header<'_> {
+    #[inline(always)]
+    fn of(text: &str) -> Option<Header<'_>> {
+        text.strip_prefix(MARK)?;
+        let mut header = Header { fields: [""; HEADER.len()], has_escapes: false, extension: "" };
+        let mut bars = 0;
+        let mut start = 0;
+        let mut escaped = 0;
+        for at in positions(text.as_bytes(), [b'|', b'\\']) {
+            if at == escaped {
+                continue;
+            } else if text.as_bytes()[at] == b'\\' {
+                header.has_escapes = true;
+                escaped = at + 1;
+                continue;
+            }
+            if bars > 0 {
+                header.fields[bars - 1] = &text[start..at];
+            }
+            start = at + 1;
+            bars += 1;
+            if bars > HEADER.len() {
+                return Some(Header { extension: &text[start..], ..header });
+            }
         }
+        // With no extension, some writers leave out the last bar.
+        header.fields[HEADER.len() - 1] = &text[start..];
+        (bars == HEADER.len() && start < text.len()).then_some(header)
     }
 }
 
@@ -126,36 +158,24 @@ fn each_in_extension<'t>(text: &'t str, mut visit: impl FnMut(&'t str, RawField<
     // Its key, and where its value starts.
     let mut open: Option<(&str, usize)> = None;
     let mut has_escapes = false;
-    let mut at = 0;
-    while at < bytes.len() {
-        at = find(bytes, at, |block| block.any_of([b'=', b'\\', b'\n']));
-        match bytes.get(at) {
-            Some(b'\\') => {
-                has_escapes = true;
-                at += 1;
-            }
-            Some(b'=') => {
-                let key_start = at - bytes[..at].iter().rev().take_while(is_in_key).count();
-                if key_start < at && (key_start == 0 || bytes[key_start - 1] == b' ') {
-                    if let Some((key, start)) = open {
-                        visit(key, field_of(text[start..key_start].trim_ascii_end(), has_escapes));
-                    }
-                    open = Some((&text[key_start..at], at + 1));
-                    has_escapes = false;
-                }
-            }
-            _ => {}
+    for at in positions(bytes, [b'=', b'\\']) {
+        if bytes[at] == b'\\' {
+            has_escapes = true;
+            continue;
         }
-        at += 1;
+        // An escaped `=` follows a backslash, and so has no key.
+        let key_start = at - bytes[..at].iter().rev().take_while(is_in_key).count();
+        if key_start < at && (key_start == 0 || bytes[key_start - 1] == b' ') {
+            if let Some((key, start)) = open {
+                visit(key, field_of(text[start..key_start].trim_ascii_end(), has_escapes));
+            }
+            open = Some((&text[key_start..at], at + 1));
+            has_escapes = false;
+        }
     }
     if let Some((key, start)) = open {
         visit(key, field_of(&text[start..], has_escapes));
     }
-}
-
-#[inline(always)]
-fn value(text: &str) -> RawField<'_> {
-    field_of(text, text.as_bytes().contains(&b'\\'))
 }
 
 #[inline(always)]

@@ -11,9 +11,9 @@ use crate::codec::format::{Caches, FoundLayout, InputFormat, InputStart, Layout,
 use crate::codec::plan::DecodePlan;
 use crate::codec::problem::Unreadable;
 use crate::codec::row_builder::{RowBuilder, split_lines};
-use crate::codec::simd::{Block, LANES};
+use crate::codec::simd::positions;
 use crate::compile::settings::Format;
-use crate::help::format_size;
+use crate::help::{Help, format_size};
 
 /// Each change of a directive costs the length of all of them, so that is limited.
 const MAX_DIRECTIVE: usize = 16 << 10;
@@ -57,6 +57,11 @@ pub trait RowDecoder: Sized + 'static {
 
     /// `None` if they do not name the columns.
     fn new(directives: &Directives, plan: &DecodePlan) -> Option<Self>;
+
+    /// For directives that [`RowDecoder::new`] cannot use, if another format can.
+    fn help(_: &Directives) -> Option<Help> {
+        None
+    }
 
     fn column_names(&self) -> &[String];
 
@@ -118,6 +123,10 @@ impl<D: RowDecoder> Layout for DirectedLog<D> {
         LayoutId { format: D::FORMAT, header: Some(Arc::clone(&self.header)) }
     }
 
+    fn may_change(&self) -> bool {
+        true
+    }
+
     fn splitter(&self) -> Box<dyn Splitter> {
         Box::new(DirectiveSplitter::<D> {
             directives: self.directives.clone(),
@@ -139,7 +148,8 @@ impl<D: RowDecoder> Layout for DirectedLog<D> {
             let Some(decoder) = D::new(&directives, out.plan) else {
                 let cause =
                     format!("no `{}` line of up to {} has named the columns", D::FIELDS, format_size(MAX_DIRECTIVE));
-                out.each_record(rows, |record, out| out.reject(record, &cause, "keep the lines that start with `#`"));
+                let help = D::help(&directives).unwrap_or_else(|| "keep the lines that start with `#`".into());
+                out.each_record(rows, |record, out| out.reject(record, &cause, help.clone()));
                 continue;
             };
             if has_changed && out.batch.new_fields.len() < MAX_DIRECTIVE {
@@ -187,17 +197,9 @@ impl<D: RowDecoder> Splitter for DirectiveSplitter<D> {
 pub fn split_row<'t>(row: &'t str, separator: u8, cells: &mut Vec<&'t str>) {
     cells.clear();
     let mut start = 0;
-    for base in (0..row.len()).step_by(LANES) {
-        let mut separators = Block::at(row.as_bytes(), base).any_of([separator]);
-        while separators != 0 {
-            let end = base + separators.trailing_zeros() as usize;
-            if end >= row.len() {
-                break;
-            }
-            cells.push(&row[start..end]);
-            start = end + 1;
-            separators &= separators - 1;
-        }
+    for end in positions(row.as_bytes(), [separator]) {
+        cells.push(&row[start..end]);
+        start = end + 1;
     }
     cells.push(&row[start..]);
 }

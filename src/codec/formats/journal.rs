@@ -74,7 +74,7 @@ impl ObjectReader for Entries {
         let mut own_paths = Vec::new();
         let mut added = Vec::new();
         for (name, source_names, conversion) in ADDED {
-            let slots = plan.slots_by_name.get(name).to_vec();
+            let slots: Vec<Slot> = plan.slots_by_name.get(name).collect();
             if slots.is_empty() && plan.whole_cell.is_none() {
                 continue;
             }
@@ -100,7 +100,7 @@ impl ObjectReader for Entries {
     }
 
     #[inline(always)]
-    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>) {
+    fn add<'t>(&self, found: &mut [RawField<'t>], record: &'t str, out: &mut RowBuilder<'_>) {
         for field in found.iter_mut() {
             if let RawField::Json(list) = *field {
                 *field = text_of_bytes(list).unwrap_or(*field);

@@ -19,7 +19,7 @@ pub struct LinesFormat;
 
 impl InputFormat for LinesFormat {
     fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Log::layout(Format::Lines, plan, decode)
+        Some(Arc::new(Log::new(Format::Lines, plan, decode)))
     }
 }
 

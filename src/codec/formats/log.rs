@@ -1,8 +1,8 @@
 //! The layout of the formats whose records are lines of text, or several lines if the settings have `starts`.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::syslog::FrameSplitter;
 use crate::codec::batch::LayoutId;
 use crate::codec::format::{Caches, Layout, LineSplitter, Splitter};
 use crate::codec::multiline::MultilineSplitter;
@@ -14,14 +14,18 @@ use crate::compile::settings::Format;
 type Decode = fn(&str, &[Range<usize>], &mut Caches, &mut RowBuilder<'_>);
 
 pub struct Log {
-    format: Format,
-    multiline: Option<MultilineSplitter>,
-    decode: Decode,
+    pub format: Format,
+    pub multiline: Option<MultilineSplitter>,
+    /// A record may also follow its length, or end in a zero.
+    pub is_framed_as_syslog: bool,
+    /// See [`Layout::back_reference`].
+    pub back_reference: Option<&'static str>,
+    pub decode: Decode,
 }
 
 impl Log {
-    pub fn layout(format: Format, plan: &DecodePlan, decode: Decode) -> Option<Arc<dyn Layout>> {
-        Some(Arc::new(Log { format, multiline: MultilineSplitter::of(plan), decode }))
+    pub fn new(format: Format, plan: &DecodePlan, decode: Decode) -> Log {
+        Log { format, multiline: MultilineSplitter::of(plan), is_framed_as_syslog: false, back_reference: None, decode }
     }
 }
 
@@ -34,9 +38,14 @@ impl Layout for Log {
         true
     }
 
+    fn back_reference(&self) -> Option<&'static str> {
+        self.back_reference
+    }
+
     fn splitter(&self) -> Box<dyn Splitter> {
         match &self.multiline {
             Some(multiline) => Box::new(multiline.clone()),
+            None if self.is_framed_as_syslog => Box::new(FrameSplitter::default()),
             None => Box::new(LineSplitter),
         }
     }

@@ -26,7 +26,7 @@ impl InputFormat for LogfmtFormat {
     }
 
     fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Log::layout(Format::Logfmt, plan, decode)
+        Some(Arc::new(Log::new(Format::Logfmt, plan, decode)))
     }
 }
 

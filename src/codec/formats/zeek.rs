@@ -8,7 +8,7 @@ use crate::codec::raw_field::RawField;
 use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
 use crate::event::json;
-use crate::event::time::{Reading, SECOND, TimeFormat};
+use crate::event::time::seconds_from_1970;
 
 pub static ZEEK: DirectedFormat =
     DirectedFormat { marks: &["#separator", "#fields\t"], layout: directives::layout::<ZeekDecoder> };
@@ -68,7 +68,7 @@ impl RowDecoder for ZeekDecoder {
         let mut written = String::new();
         Escapes::Zeek
             .unescape(directives.value("#separator").unwrap_or_default().trim_start_matches(' '), &mut written);
-        let separator = written.bytes().next().filter(u8::is_ascii).unwrap_or(b'\t');
+        let separator = written.bytes().next().filter(|byte| byte.is_ascii() && *byte != b'\n').unwrap_or(b'\t');
         let setting = |name: &str| directives.value(name)?.strip_prefix(char::from(separator));
         let mut names: Vec<String> =
             setting("#fields")?.trim_end().split(char::from(separator)).map(String::from).collect();
@@ -102,14 +102,18 @@ impl RowDecoder for ZeekDecoder {
 
     fn decode<'t>(&self, rows: impl Iterator<Item = &'t str>, out: &mut RowBuilder<'_>) {
         let mut cells = Vec::with_capacity(self.types.len());
+        let mut found = out.empty_fields();
         let mut lists = vec![String::new(); self.types.len()];
         out.each_record(rows, |record, out| {
             directives::split_row(record, self.separator, &mut cells);
             if directives::check_width(&mut cells, self.types.len(), record, out) {
+                if self.lists.is_empty() {
+                    return self.add(&cells, &[], &mut found, record, out);
+                }
                 for &position in &self.lists {
                     self.write_list(cells[position], self.types[position].kind, &mut lists[position]);
                 }
-                self.add(&cells, &lists, record, out);
+                self.add(&cells, &lists, &mut out.empty_fields(), record, out);
             }
         });
     }
@@ -117,7 +121,14 @@ impl RowDecoder for ZeekDecoder {
 
 impl ZeekDecoder {
     #[inline(always)]
-    fn add(&self, cells: &[&str], lists: &[String], record: &str, out: &mut RowBuilder<'_>) {
+    fn add<'t>(
+        &'t self,
+        cells: &[&'t str],
+        lists: &'t [String],
+        found: &mut [RawField<'t>],
+        record: &str,
+        out: &mut RowBuilder<'_>,
+    ) {
         let row = |position: usize| match (cells.get(position), self.types.get(position)) {
             (Some(cell), _) if *cell == self.unset => RawField::Missing,
             (_, Some(ColumnType { is_list: true, .. })) => RawField::Json(&lists[position]),
@@ -125,15 +136,12 @@ impl ZeekDecoder {
             _ if self.path.is_empty() => RawField::Missing,
             _ => RawField::Text(&self.path),
         };
-        let mut found = out.few_empty_fields();
-        self.columns.fill(&row, &mut found);
-        // Unless Zeek is set to write dates, `ts` counts seconds, whatever `time_format` says of other inputs.
-        if let Some((position, slot)) = self.time
-            && let Ok(Reading::Instant(time)) = TimeFormat::Epoch(SECOND).read(cells[position], &out.plan.zone)
-        {
-            found[slot] = RawField::Time(time);
+        self.columns.fill(&row, found);
+        // Any other spelling of `ts` is read as the settings say.
+        if let Some((position, slot)) = self.time {
+            found[slot] = seconds_from_1970(cells[position]).map_or(RawField::Text(cells[position]), RawField::Time);
         }
-        out.add_filled(&self.columns, &row, &mut found, record);
+        out.add_filled(&self.columns, &row, found, record);
     }
 
     #[inline(always)]

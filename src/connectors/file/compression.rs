@@ -35,7 +35,7 @@ pub fn unzipped(mut source: impl Read + Send + 'static) -> io::Result<Content<'s
     let whole = Cursor::new(start).chain(source);
     let bytes: Box<dyn Read + Send> = match compression {
         None => Box::new(whole),
-        Some(Compression::Gzip) => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::new(whole))))),
+        Some(Compression::Gzip) => Box::new(gunzip(BufReader::new(whole))),
         Some(Compression::Zstd) => {
             let mut decoder = zstd::Decoder::new(whole)?;
             decoder.window_log_max(MAX_MEMORY_BITS)?;
@@ -64,7 +64,11 @@ fn read_signature(source: &mut impl Read, start: &mut Vec<u8>) -> io::Result<Opt
     Ok(None)
 }
 
-/// One gzip member after another. Unlike flate2's own reader, it allows zeros after them, as `gzip` does.
+/// Reads one gzip member after another. Unlike flate2's own reader, it allows zeros after them, as `gzip` does.
+pub fn gunzip<R: BufRead>(source: R) -> impl Read + use<R> {
+    GzipMembers(Some(GzDecoder::new(source)))
+}
+
 struct GzipMembers<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for GzipMembers<R> {

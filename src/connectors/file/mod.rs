@@ -17,6 +17,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+#[cfg(feature = "server")]
+pub use compression::gunzip;
 pub use compression::unzipped;
 pub use follow::{FollowedFile, Polled};
 pub use resume::{ResumedFile, Start, resume};

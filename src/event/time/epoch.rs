@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Datelike, Timelike};
 
+use super::cursor::Cursor;
 use super::{BadTime, Nanos, Reading, SECOND, Stamp};
 
 /// Counts that do not start in 1970.
@@ -72,9 +73,30 @@ pub fn from_integer(count: i64, unit: Option<Nanos>) -> Result<Nanos, BadTime> {
     count.checked_mul(unit.unwrap_or_else(|| unit_by_size(count.unsigned_abs()))).ok_or(BadTime::OutOfRange)
 }
 
+/// A fast path for [`from_decimal`]: ten digits of seconds and any fraction, such as `1711360800.25`.
+#[inline]
+pub fn seconds_from_1970(text: &str) -> Option<Nanos> {
+    let (whole, rest) = text.as_bytes().split_first_chunk::<10>()?;
+    let mut seconds = 0;
+    for digit in whole {
+        seconds = seconds * 10 + i64::from(char::from(*digit).to_digit(10)?);
+    }
+    let mut rest = Cursor(rest);
+    let nanos = rest.fraction();
+    if rest.0.is_empty() { seconds.checked_mul(SECOND)?.checked_add(nanos.into()) } else { None }
+}
+
 /// Reads a decimal number exactly, without going through a float. `None` if `text` is not one.
 pub fn from_decimal(text: &str, unit: Option<Nanos>) -> Option<Result<Nanos, BadTime>> {
     const MOST_DECIMALS: usize = 18;
+    if let Some(time) = seconds_from_1970(text).filter(|_| unit.is_none_or(|unit| unit == SECOND)) {
+        return Some(Ok(time));
+    }
+    if let Ok(count @ 0..) = text.parse::<i64>()
+        && text.starts_with(|first: char| first.is_ascii_digit())
+    {
+        return Some(from_integer(count, unit));
+    }
     let unsigned = text.strip_prefix('-').unwrap_or(text);
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
     let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));

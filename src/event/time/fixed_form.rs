@@ -3,6 +3,7 @@
 use super::cursor::Cursor;
 use super::month_names::english_month;
 use super::stamp::Stamp;
+use super::{Nanos, SECOND};
 
 /// `2024-03-25T10:00:00.250+01:00`, with a `T` or a space, and with or without the fraction and the offset.
 #[inline(always)]
@@ -46,4 +47,17 @@ pub fn read_compact(text: &[u8]) -> Option<Stamp> {
         _ => Some(rest.offset()?),
     };
     if rest.0.is_empty() { Some(stamp) } else { None }
+}
+
+/// How long after midnight `10:00`, `10:00:05` or `10:00:05.25` is.
+#[inline(always)]
+pub fn nanos_of_day(text: &str) -> Option<Nanos> {
+    let mut rest = Cursor(text.as_bytes());
+    let hour = rest.pair()?;
+    rest.eat(|byte| byte == b':')?;
+    let minute = rest.pair()?;
+    let second = if rest.eat(|byte| byte == b':').is_some() { rest.pair()? } else { 0 };
+    let mut stamp = Stamp::default();
+    stamp.set_clock(hour, minute, second, rest.fraction()).ok()?;
+    rest.0.is_empty().then(|| Nanos::from(stamp.second_of_day) * SECOND + Nanos::from(stamp.nanos))
 }

@@ -102,7 +102,7 @@ fn dotted_half_of_day(text: &str) -> Option<(&'static str, usize)> {
 }
 
 fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
-    match rest.number(5)? {
+    match rest.number(9)? {
         (hour, 1 | 2) if rest.peek() == b':' && parts.clock.is_none() => {
             rest.eat(|byte| byte == b':');
             let mut clock = TimeOfDay { hour, minute: rest.pair()?, ..TimeOfDay::default() };
@@ -114,6 +114,13 @@ fn read_number(rest: &mut Cursor<'_>, parts: &mut Parts<'_>) -> Option<()> {
         }
         _ if parts.date.len() == 3 => return None,
         (short, 1 | 2) => parts.date.push(Part::Short(short as u8)),
+        (date, 8) if parts.date.is_empty() => {
+            parts.date.extend([
+                Part::Year(date as i32 / 10_000),
+                Part::Short((date / 100 % 100) as u8),
+                Part::Short((date % 100) as u8),
+            ]);
+        }
         (year, 4) => parts.date.push(Part::Year(year as i32)),
         _ => return None,
     }

@@ -24,7 +24,10 @@ impl Lookalike {
     }
 
     pub fn of(count: &str) -> Option<Lookalike> {
-        let whole = count.split(['.', ',']).next()?;
+        let whole = &count[..count.bytes().take_while(u8::is_ascii_digit).count()];
+        if !matches!(whole.len(), 5 | 8 | 12 | 18) {
+            return None;
+        }
         let date_with = |rest_of_clock: &str| {
             let stamp = fixed_form::read_compact(format!("{count}{rest_of_clock}").as_bytes())?;
             stamp.local_seconds(stamp.year?).ok().map(|_| Lookalike::Date(stamp))

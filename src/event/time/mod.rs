@@ -17,6 +17,8 @@ mod zone;
 use chrono::{DateTime, Datelike, SecondsFormat};
 
 pub use calendar::{WideInstant, may_be_iso};
+pub use epoch::seconds_from_1970;
+pub use fixed_form::nanos_of_day;
 pub use format::{TimeFormat, TimeFormatError};
 pub use lookalike::Lookalike;
 pub use period::Period;

@@ -139,6 +139,11 @@ impl StreamDecoder {
         Ok(())
     }
 
+    /// Whether [`StreamDecoder::jump`] could pass over a line that says how the rest is read.
+    pub fn needs_every_line(&self) -> bool {
+        self.framer.layout_may_change()
+    }
+
     /// Goes on somewhere else in the input, and counts lines from there.
     pub fn jump(&mut self, is_mid_line: bool) {
         self.framer.jump(is_mid_line);

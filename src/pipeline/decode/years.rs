@@ -23,7 +23,7 @@ impl YearCounter {
         let Some(before) = self.month.replace(month).filter(|before| *before != month) else {
             return self.years_passed;
         };
-        let has_come_back = self.month_before_new_year.take() == Some(month);
+        let has_come_back = self.month_before_new_year.take().is_some_and(|left| goes_on(left, month));
         match i32::from(month) - i32::from(before) {
             ..=-6 if is_stray(month, before, later) => self.month = Some(before),
             ..=-6 => {
@@ -37,9 +37,14 @@ impl YearCounter {
     }
 }
 
+/// Whether `month` is the same as `before`, or the next of its year.
+fn goes_on(before: u8, month: u8) -> bool {
+    month == before || month == before + 1
+}
+
 /// Whether stamps in `month` are from a sender whose clock is not set, since the log goes on in the month that it had.
 /// At the very end of December, those that go on are the stragglers.
 fn is_stray(month: u8, before: u8, later: impl Iterator<Item = Stamp>) -> bool {
     let next = later.take(LOOK_AHEAD).find(|stamp| stamp.month != month);
-    next.is_some_and(|next| next.month == before && (next.month, next.day) < (12, 30))
+    next.is_some_and(|next| goes_on(before, next.month) && (next.month, next.day) < (12, 30))
 }

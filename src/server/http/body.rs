@@ -10,6 +10,7 @@ use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
+use crate::connectors::file::gunzip;
 use crate::help::format_size;
 use crate::server::client::describe;
 use crate::server::config::Limits;
@@ -134,7 +135,7 @@ fn reserve(memory: &Arc<Semaphore>, kib: usize) -> Result<OwnedSemaphorePermit> 
 }
 
 fn unzip(zipped: &Buffer, mut plain: Buffer) -> Result<Buffer> {
-    let mut decoder = flate2::bufread::MultiGzDecoder::new(&zipped.bytes[..]);
+    let mut decoder = gunzip(&zipped.bytes[..]);
     let mut piece = vec![0; 64 << 10];
     loop {
         match decoder.read(&mut piece) {

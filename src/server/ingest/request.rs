@@ -48,14 +48,16 @@ pub async fn publish(
 }
 
 /// Returns the batches' share of [`Ingest::decoded_memory`].
-fn decode_body(ingest: &Ingest, session: &mut Session, body: &[u8]) -> Result<OwnedSemaphorePermit> {
+fn decode_body<'b>(ingest: &Ingest, session: &mut Session, body: &'b [u8]) -> Result<OwnedSemaphorePermit> {
     let mut memory = ingest.reserve_memory(0)?;
     let mut chunk = Chunk::default();
-    let mut pieces = body.chunks(session.chunk_size()).peekable();
-    while let Some(piece) = pieces.next() {
+    // No record goes on from the lines that are skipped, or its other lines would be skipped with it.
+    let (skipped, rest) = body.split_at(length_of_lines(body, session.publisher.lines_to_skip));
+    let size = session.chunk_size();
+    let in_pieces = |bytes: &'b [u8]| bytes.chunks(size).zip((0..bytes.len().div_ceil(size)).rev());
+    for (piece, pieces_left) in in_pieces(skipped).chain(in_pieces(rest)) {
         chunk.set(piece);
-        let is_last = pieces.peek().is_none();
-        let batch_size = session.decode(&mut chunk, is_last).map_err(Error::invalid)?;
+        let batch_size = session.decode(&mut chunk, pieces_left == 0).map_err(Error::invalid)?;
         if session.is_request_too_large() {
             let limit = format_size(limits::ALWAYS_ALLOWED);
             let cause =
@@ -67,4 +69,10 @@ fn decode_body(ingest: &Ingest, session: &mut Session, body: &[u8]) -> Result<Ow
         }
     }
     Ok(memory)
+}
+
+/// How long the first `count` lines are. It is zero in UTF-16, which cannot be cut after a byte.
+fn length_of_lines(body: &[u8], count: u64) -> usize {
+    let last_feed = count.checked_sub(1).and_then(|last| memchr::memchr_iter(b'\n', body).nth(last as usize));
+    last_feed.map(|feed| feed + 1).filter(|length| !body[..*length].contains(&0)).unwrap_or(0)
 }

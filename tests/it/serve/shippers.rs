@@ -143,3 +143,26 @@ fn a_trial_s_name_picks_its_block() {
     let trial = serde_json::json!({"rules": rules, "events": "at=5 n=1", "name": "app.txt"});
     broker.ask("POST /v1/trials", &[], trial.to_string()).expect(200, r#""time":"1970-01-01T00:00:05Z""#);
 }
+
+#[test]
+fn pub_carries_what_earlier_parts_and_files_have_shown() {
+    let padding = "x".repeat(500);
+    let day = |n: usize| ["12/01", "13/01", "01/02"][(n / 400).min(2)];
+    let price = |n: usize| if n == 400 { "0,5" } else { "1.234" };
+    let table = String::from_iter((0..4000).map(|n| format!("{}/2024;{};{padding}\n", day(n), price(n))));
+    let trace = String::from_iter((0..4000).map(|n| format!("{n} a\nTraceback\n  {padding}\nEnd\n")));
+    let rules = r#"input "a.log" { format: syslog, year: 2023 }
+        input "http://*" { starts: '^\d', line: '(?s)^\d+ a\n.*End$' }"#;
+    let scratch = Scratch::new();
+    scratch.write("a.log.1", "Dec 31 23:59:59 h a: old\n").write("a.log", "Jan  1 00:00:00 h a: new\n");
+    let broker = Broker::at_once(
+        scratch.write("t.csv", format!("time;price;note\n{table}")).write("trace", trace),
+        &["-e", rules],
+    );
+    let publish = |line: &str| scratch.shell(&format!("{line} --server {}", broker.address));
+    publish("cantab pub a.log a.log.1").expect(0, &["2 events published"]);
+    assert_eq!(column(&broker.history(""), "time"), "2023-12-31T23:59:59Z 2024-01-01T00:00:00Z");
+    publish("cantab pub t.csv").expect(0, &["4000 events published, 0 rejected"]);
+    assert_eq!(broker.history("where=price == 1234").len(), 3999);
+    publish("cat trace | cantab pub").expect(0, &["4000 events published, 0 rejected"]);
+}

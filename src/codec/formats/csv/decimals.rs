@@ -78,12 +78,14 @@ fn has_only_digits_and_marks(cell: &str) -> bool {
 pub struct TableSplitter {
     table: Table,
     rows_to_note: usize,
+    /// How many later chunks it may look through for a first decimal comma. That is not done in parallel.
+    looks_left: u8,
     has_changed: bool,
 }
 
 impl TableSplitter {
     pub fn new(table: &Table) -> TableSplitter {
-        TableSplitter { table: table.clone(), rows_to_note: FIRST_ROWS, has_changed: false }
+        TableSplitter { table: table.clone(), rows_to_note: FIRST_ROWS, looks_left: 16, has_changed: false }
     }
 }
 
@@ -91,10 +93,16 @@ impl Splitter for TableSplitter {
     fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
         let Table { dialect, marks_shown, .. } = &mut self.table;
         let taken = dialect.split(bytes, has_ended, max_record, spans);
-        if self.rows_to_note > 0 {
-            let rows = &bytes[..taken.length];
-            let shown = marks_shown.and_rows(&String::from_utf8_lossy(rows), *dialect, self.rows_to_note);
-            self.rows_to_note -= memchr::memchr_iter(b'\n', rows).take(self.rows_to_note).count();
+        let rows = &bytes[..taken.length];
+        let mut most_rows = self.rows_to_note;
+        self.rows_to_note -= memchr::memchr_iter(b'\n', rows).take(self.rows_to_note).count();
+        let is_undecided = dialect.separator == b';' && marks_shown.in_any_column() == Marks::default();
+        if is_undecided && self.looks_left > 0 && has_comma_between_digits(rows) {
+            self.looks_left -= 1;
+            most_rows = usize::MAX;
+        }
+        if most_rows > 0 {
+            let shown = marks_shown.and_rows(&String::from_utf8_lossy(rows), *dialect, most_rows);
             self.has_changed = shown != *marks_shown;
             *marks_shown = shown;
         }
@@ -104,6 +112,11 @@ impl Splitter for TableSplitter {
     fn next_layout(&mut self) -> Option<Arc<dyn Layout>> {
         std::mem::take(&mut self.has_changed).then(|| Arc::new(self.table.clone()) as Arc<dyn Layout>)
     }
+}
+
+pub fn has_comma_between_digits(bytes: &[u8]) -> bool {
+    let is_digit = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_digit);
+    memchr::memchr_iter(b',', bytes).any(|at| is_digit(at.wrapping_sub(1)) && is_digit(at + 1))
 }
 
 /// Reads the numbers of one chunk.

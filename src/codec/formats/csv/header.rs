@@ -170,7 +170,13 @@ fn read_row(text: &str, start: usize, separator: u8, plan: &DecodePlan) -> Optio
     let mut names: Vec<String> =
         fields.iter().map(|field| field.raw(text).text().as_deref().unwrap_or_default().trim().into()).collect();
     // Some tools write the header as a comment.
-    names[0] = names[0].strip_prefix('#').map(str::trim).filter(|name| !name.is_empty()).unwrap_or(&names[0]).into();
+    names[0] = names[0]
+        .strip_prefix("#Fields:")
+        .or(names[0].strip_prefix('#'))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .unwrap_or(&names[0])
+        .into();
     let width = names.iter().rposition(|name| !name.is_empty())? + 1;
     let columns = Columns::new(names, true, plan);
     let time = plan.time_slots.iter().find_map(|slot| columns.position(*slot));

@@ -3,7 +3,7 @@
 //! The splitter is written here, because it takes 64 bytes at a time and copies nothing. `benches/libraries.rs`
 //! measures it against csv-core.
 
-mod decimals;
+pub mod decimals;
 mod header;
 mod split;
 mod table;

@@ -25,7 +25,7 @@ pub trait ObjectReader: Send + 'static {
         Vec::new()
     }
 
-    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>);
+    fn add<'t>(&self, found: &mut [RawField<'t>], record: &'t str, out: &mut RowBuilder<'_>);
 }
 
 /// Each object is an event as it stands.
@@ -37,9 +37,31 @@ impl ObjectReader for PlainObjects {
     }
 
     #[inline(always)]
-    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>) {
+    fn add<'t>(&self, found: &mut [RawField<'t>], record: &'t str, out: &mut RowBuilder<'_>) {
+        let settings = &out.plan.settings;
+        let names_other_fields = settings.type_field.is_some() || settings.time_fields.is_some();
+        if names_other_fields && lacks_type_or_time(found, out.plan) && is_cloudevent(record) {
+            use_own_type_and_time(found, record, out.plan);
+        }
         if out.add(found, record) {
             out.set_whole(record);
+        }
+    }
+}
+
+fn lacks_type_or_time(found: &[RawField<'_>], plan: &DecodePlan) -> bool {
+    found[plan.type_slot].is_missing() || found[plan.time_slots[0]].is_missing()
+}
+
+fn is_cloudevent(record: &str) -> bool {
+    record.contains(r#""specversion""#) && lookup::members(record).any(|(name, _)| name == "specversion")
+}
+
+/// For a record of a protocol that says where they are, when the settings are for other records and find nothing in it.
+pub fn use_own_type_and_time<'t>(found: &mut [RawField<'t>], record: &'t str, plan: &DecodePlan) {
+    for (slot, name) in [(plan.type_slot, "type"), (plan.time_slots[0], "time")] {
+        if found[slot].is_missing() {
+            found[slot] = lookup::find(record, &Path::name(name).0).map_or(RawField::Missing, RawField::of_json);
         }
     }
 }

@@ -74,6 +74,12 @@ impl Envelope {
         self.is_in_list = false;
     }
 
+    /// For a document that was cut short in its list.
+    pub fn abandon(&mut self) {
+        self.is_in_list = false;
+        self.depth = 0;
+    }
+
     /// Looks at the next token, and says where the one after it starts.
     pub fn scan(&mut self, bytes: &[u8], at: usize, max_record: usize, spans: &mut Vec<Range<usize>>) -> usize {
         if self.is_in_string {

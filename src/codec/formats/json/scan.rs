@@ -191,27 +191,36 @@ pub enum NextItem {
 }
 
 /// Appends what a checked string, without its quotes, stands for. Half a surrogate pair becomes U+FFFD.
-pub fn unescape(mut text: &str, out: &mut String) {
-    while let Some(at) = memchr::memchr(b'\\', text.as_bytes()) {
-        out.push_str(&text[..at]);
-        text = &text[at..];
-        let units = std::iter::from_fn(|| {
-            let (digits, rest) = text.strip_prefix("\\u")?.split_at_checked(4)?;
-            text = rest;
-            u16::from_str_radix(digits, 16).ok()
-        });
-        out.extend(char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)));
-        if let [b'\\', letter, ..] = *text.as_bytes() {
-            out.push(match letter {
-                b'b' => '\u{8}',
-                b'f' => '\u{c}',
-                b'n' => '\n',
-                b'r' => '\r',
-                b't' => '\t',
-                same => same.into(),
-            });
-            text = &text[2..];
+pub fn unescape(text: &str, out: &mut String) {
+    let bytes = text.as_bytes();
+    out.reserve(text.len());
+    let mut start = 0;
+    loop {
+        // JSON inside a string has an escape every few bytes, which is too soon for `memchr` to pay.
+        let at = find(bytes, start, |block| block.any_of([b'\\', b'\n']));
+        out.push_str(&text[start..at]);
+        let Some(&letter) = bytes.get(at + 1) else { return };
+        start = at + 2;
+        match letter {
+            b'u' => start = at + unescape_units(&text[at..], out),
+            b'b' => out.push('\u{8}'),
+            b'f' => out.push('\u{c}'),
+            b'n' => out.push('\n'),
+            b'r' => out.push('\r'),
+            b't' => out.push('\t'),
+            same => out.push(same.into()),
         }
     }
-    out.push_str(text);
+}
+
+/// Appends what the `\uXXXX` escapes at the start of `text` stand for, and says how long they are.
+fn unescape_units(text: &str, out: &mut String) -> usize {
+    let mut rest = text;
+    let units = std::iter::from_fn(|| {
+        let (digits, after) = rest.strip_prefix("\\u")?.split_at_checked(4)?;
+        rest = after;
+        u16::from_str_radix(digits, 16).ok()
+    });
+    out.extend(char::decode_utf16(units).map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)));
+    text.len() - rest.len()
 }

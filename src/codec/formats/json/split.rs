@@ -139,7 +139,13 @@ impl DocumentSplitter {
                 return;
             }
             // An object where a key belongs is the next record, after one that was cut short.
-            b'{' if !value_may_follow => return self.close(spans),
+            b'{' if !value_may_follow => {
+                // It may be the next envelope too. If it is an item, it is read as a record all the same.
+                if let Some(envelope) = &mut self.envelope {
+                    envelope.abandon();
+                }
+                return self.close(spans);
+            }
             b'{' | b'[' => {
                 self.depth += 1;
                 self.lists = self.lists << 1 | u128::from(byte == b'[');

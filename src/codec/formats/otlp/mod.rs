@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use request::{Flattened, Wanted};
 
-use super::json::decode::{JsonDecoder, ObjectReader, PlainObjects};
+use super::json::decode::{JsonDecoder, ObjectReader, PlainObjects, use_own_type_and_time};
 use super::json::split::DocumentSplitter;
 use super::json::{add_records, lookup};
 use crate::codec::batch::LayoutId;
@@ -22,6 +22,8 @@ use crate::help::{Setting, format_size, help};
 
 /// A request is held whole, since its resource may follow its records. `--max-record` is for each of those.
 const MAX_REQUEST: usize = 32 << 20;
+
+const OTHER_REQUESTS: [&str; 3] = ["resourceSpans", "resourceMetrics", "resource_logs"];
 
 pub struct OtlpFormat;
 
@@ -59,9 +61,15 @@ impl ObjectReader for LogRecords {
         LogRecords { time: None }
     }
 
-    fn add(&self, found: &mut [RawField<'_>], record: &str, out: &mut RowBuilder<'_>) {
-        if let Some((slot, time)) = out.plan.own_time_slot().zip(self.time) {
-            found[slot] = RawField::Time(time);
+    fn add<'t>(&self, found: &mut [RawField<'t>], record: &'t str, out: &mut RowBuilder<'_>) {
+        let plan = out.plan;
+        if let Some(time) =
+            self.time.filter(|_| plan.own_time_slot().is_some() || found[plan.time_slots[0]].is_missing())
+        {
+            found[plan.time_slots[0]] = RawField::Time(time);
+        }
+        if plan.settings.type_field.is_some() {
+            use_own_type_and_time(found, record, plan);
         }
         PlainObjects.add(found, record, out);
     }
@@ -109,10 +117,12 @@ impl RequestDecoder {
         let room = out.max_text.saturating_sub(out.batch.text.len());
         match self.flattened.read(document, &self.wanted, room) {
             Ok(true) => {}
-            Ok(false)
-                if lookup::members(document).any(|(name, _)| name == "resourceSpans" || name == "resourceMetrics") =>
-            {
-                return out.reject(start, "it has traces or metrics, and only OTLP's logs are read", "send logs alone");
+            Ok(false) if lookup::members(document).any(|(name, _)| OTHER_REQUESTS.contains(&&*name)) => {
+                return out.reject(
+                    start,
+                    "it has no `resourceLogs`",
+                    "send logs alone, with OTLP's names in lowerCamelCase",
+                );
             }
             Ok(false) if lookup::members(document).next().is_none() => return,
             // It is an event as it stands, such as a heartbeat or a record that was saved.

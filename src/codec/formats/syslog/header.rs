@@ -120,7 +120,11 @@ pub fn cisco(text: &str) -> Option<(&str, &str, &str)> {
             return is_cisco.then_some((host, time, after));
         }
         let (next, after) = word(rest);
-        let part = next.strip_suffix(':')?;
+        let Some(part) = next.strip_suffix(':') else {
+            // IOS XR has the name of a card, as in `RP/0/RSP0/CPU0:Mar 10`.
+            let (card, _) = next.split_once(':').filter(|(card, _)| card.contains('/'))?;
+            return stamp(&rest[card.len() + 1..]).map(|(time, after)| (host, time, after));
+        };
         if part.starts_with('%') {
             return (rest.len() < text.len()).then_some((host, "", rest));
         }

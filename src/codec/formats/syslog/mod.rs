@@ -12,11 +12,11 @@ use std::sync::Arc;
 use decode::{REPEATED, SyslogDecoder};
 pub use header::{FACILITIES, SEVERITIES};
 pub use parse::parse;
-use split::{FrameSplitter, count_at_start};
+pub use split::FrameSplitter;
+use split::count_at_start;
 
-use crate::codec::batch::LayoutId;
-use crate::codec::format::{Caches, InputFormat, Layout, Splitter, add_as_one_line};
-use crate::codec::multiline::MultilineSplitter;
+use super::log::Log;
+use crate::codec::format::{Caches, InputFormat, Layout, add_as_one_line};
 use crate::codec::plan::DecodePlan;
 use crate::codec::row_builder::RowBuilder;
 use crate::compile::settings::Format;
@@ -35,7 +35,11 @@ impl InputFormat for SyslogFormat {
     }
 
     fn line_layout(&self, plan: &DecodePlan) -> Option<Arc<dyn Layout>> {
-        Some(Arc::new(Syslog { multiline: MultilineSplitter::of(plan) }))
+        Some(Arc::new(Log {
+            is_framed_as_syslog: true,
+            back_reference: Some(REPEATED),
+            ..Log::new(Format::Syslog, plan, decode)
+        }))
     }
 
     /// RFC 5426 has one message in a datagram, so a line feed is part of what was logged.
@@ -50,38 +54,13 @@ impl InputFormat for SyslogFormat {
     }
 }
 
-struct Syslog {
-    multiline: Option<MultilineSplitter>,
-}
-
-impl Layout for Syslog {
-    fn id(&self) -> LayoutId {
-        LayoutId::of(Format::Syslog)
-    }
-
-    fn is_log(&self) -> bool {
-        true
-    }
-
-    fn back_reference(&self) -> Option<&'static str> {
-        Some(REPEATED)
-    }
-
-    fn splitter(&self) -> Box<dyn Splitter> {
-        match &self.multiline {
-            Some(multiline) => Box::new(multiline.clone()),
-            None => Box::new(FrameSplitter::default()),
-        }
-    }
-
-    fn decode(&self, text: &str, spans: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
-        let decoder = caches.get_or_insert_with(|| {
-            let decoder = SyslogDecoder::new(out.plan);
-            out.note_field_names(decoder.names());
-            decoder
-        });
-        // RFC 3164 has its stamps in local time.
-        out.has_local_stamps = out.plan.local_zone.is_some();
-        decoder.decode(text, spans, out);
-    }
+fn decode(text: &str, spans: &[Range<usize>], caches: &mut Caches, out: &mut RowBuilder<'_>) {
+    let decoder = caches.get_or_insert_with(|| {
+        let decoder = SyslogDecoder::new(out.plan);
+        out.note_field_names(decoder.names());
+        decoder
+    });
+    // RFC 3164 has its stamps in local time.
+    out.has_local_stamps = out.plan.local_zone.is_some();
+    decoder.decode(text, spans, out);
 }

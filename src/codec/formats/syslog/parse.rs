@@ -2,9 +2,7 @@
 
 use super::header::{self, word};
 use super::structured_data::read_data;
-use crate::codec::formats::logfmt::{self, Logfmt};
-use crate::codec::pairs::PairSyntax;
-use crate::codec::raw_field::RawField;
+use crate::codec::formats::logfmt;
 
 /// The last severity of the last facility.
 const MAX_PRIORITY: u8 = 191;
@@ -58,6 +56,12 @@ pub fn parse(line: &str) -> Option<Message<'_>> {
 /// Takes the host, if there is one, and a priority in words. Gives what follows.
 #[inline(always)]
 fn read_host<'t>(mut rest: &'t str, message: &mut Message<'t>) -> &'t str {
+    // OpenWrt's `logread -t` repeats the time.
+    if let Some((seconds, after)) = rest.strip_prefix('[').and_then(|inside| inside.split_once("] "))
+        && seconds.parse::<f64>().is_ok()
+    {
+        rest = after;
+    }
     let (host, after) = word(rest);
     // Messages from the same machine come with no host.
     let is_tag = host.ends_with([':', ']']) && !host.ends_with("::") || host.starts_with("CEF:") || host == "---";
@@ -69,6 +73,12 @@ fn read_host<'t>(mut rest: &'t str, message: &mut Message<'t>) -> &'t str {
         message.host = host.trim_end_matches(':');
         rest = after;
     }
+    // A daemon that relays Cisco's messages puts its own header before theirs.
+    if rest.starts_with(|first: char| first.is_ascii_digit() || first == '*')
+        && let Some((_, _, after)) = header::cisco(rest).filter(|(_, _, after)| after.starts_with('%'))
+    {
+        return after;
+    }
     let (next, after) = word(rest);
     let Some(priority) = header::named_priority(next) else { return rest };
     message.priority = Some(priority);
@@ -78,8 +88,9 @@ fn read_host<'t>(mut rest: &'t str, message: &mut Message<'t>) -> &'t str {
 /// Its header is the first pairs of its message: `date=2025-03-10 time=09:00:00 devname="edge" tz="+0100"`.
 fn parse_fortinet(text: &str, priority: Option<u8>) -> Message<'_> {
     let mut message = Message { priority, text, ..Message::default() };
-    Logfmt::each_pair(text, |key, value| {
-        let (RawField::Group(value) | RawField::Text(value)) = value else { return };
+    // They are between spaces or commas, and none of these four has either in it.
+    for (key, value) in text.split([' ', ',']).filter_map(|pair| pair.split_once('=')).rev() {
+        let value = value.trim_matches('"');
         match key {
             "date" => message.date = value,
             "time" => message.time = value,
@@ -87,7 +98,7 @@ fn parse_fortinet(text: &str, priority: Option<u8>) -> Message<'_> {
             "devname" => message.host = value,
             _ => {}
         }
-    });
+    }
     if message.date.is_empty() { Message { priority, text, ..Message::default() } } else { message }
 }
 

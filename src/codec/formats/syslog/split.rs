@@ -16,7 +16,7 @@ pub struct Count {
 
 pub fn count_at_start(bytes: &[u8]) -> Option<Count> {
     let digits = bytes.iter().take(9).take_while(|byte| byte.is_ascii_digit()).count();
-    if !matches!(bytes[digits..], [b' ', b'<', b'0'..=b'9', ..]) {
+    if !matches!(bytes[digits..], [b' ', b'<', b'0'..=b'9', ..] | [b' ', b'C', b'E', b'F', b':', ..]) {
         return None;
     }
     let message_length = str::from_utf8(&bytes[..digits]).ok()?.parse().ok()?;
@@ -27,7 +27,7 @@ pub fn count_at_start(bytes: &[u8]) -> Option<Count> {
 fn end_of_uncounted(bytes: &[u8]) -> Option<usize> {
     memchr2_iter(b'\n', 0, bytes).find_map(|at| match &bytes[at..] {
         [0, b'\n', ..] => Some(at + 2),
-        [b'\n', ..] | [0] | [0, 0 | b'<', ..] => Some(at + 1),
+        [b'\n', ..] | [0] | [0, 0 | b'<', ..] | [0, b'C', b'E', b'F', b':', ..] => Some(at + 1),
         [_, after @ ..] if after.iter().take(10).all(u8::is_ascii_digit) || count_at_start(after).is_some() => {
             Some(at + 1)
         }
