@@ -131,6 +131,10 @@ impl<'t> RawField<'t> {
             RawField::Missing => {}
             RawField::Int(integer) => *cell = Cell::Int(integer),
             RawField::Text(text) => *cell = Cell::Text(TextRange::store(text, arena)),
+            // It is no number, and neither `true` nor `false`.
+            RawField::Group(text) if text.starts_with(|first: char| first > '9') && !text.ends_with('e') => {
+                *cell = Cell::Text(TextRange::store(text, arena));
+            }
             _ => *cell = self.store(arena),
         }
     }
@@ -186,9 +190,13 @@ fn all_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+#[inline(always)]
 fn loses_digits_as_number(text: &str) -> bool {
     const LONGEST_EXACT: usize = 16;
-    (text.ends_with('0') || text.len() > LONGEST_EXACT) && is_plain_number(text) && text.contains('.')
+    text.starts_with(|first: char| first <= '9')
+        && (text.ends_with('0') || text.len() > LONGEST_EXACT)
+        && is_plain_number(text)
+        && text.contains('.')
 }
 
 pub fn is_plain_number(text: &str) -> bool {

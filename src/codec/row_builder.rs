@@ -182,7 +182,7 @@ impl RowBuilder<'_> {
     pub(super) fn add_as_found(&mut self, found: &[RawField<'_>], record: &str) -> bool {
         let plan = self.plan;
         let kind = match found[plan.type_slot] {
-            RawField::Text(name) | RawField::Tabular(name) if !name.is_empty() => {
+            RawField::Text(name) | RawField::Tabular(name) | RawField::Group(name) if !name.is_empty() => {
                 self.types.find(name, &plan.program.schema, &mut self.batch.new_types)
             }
             RawField::Missing => FoundType::Allowed(TypeId::OTHER, Role::Untyped),
@@ -249,7 +249,9 @@ impl RowBuilder<'_> {
     #[inline(always)]
     pub fn add_spelled(&mut self, found: &mut [RawField<'_>], record: &str) -> bool {
         for &slot in &self.plan.identifier_slots {
-            found[slot] = found[slot].keeping_digits();
+            if let RawField::Group(_) | RawField::Tabular(_) = found[slot] {
+                found[slot] = found[slot].keeping_digits();
+            }
         }
         self.add(found, record)
     }

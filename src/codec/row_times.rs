@@ -77,8 +77,13 @@ impl RowBuilder<'_> {
         let unresolved_before = self.batch.unresolved.len();
         let began_field = found[plan.began_slot];
         let end = if began_field.is_missing() { TimeEnd::Both } else { TimeEnd::Time };
-        let mut time_field = choose_time_field(found, plan);
-        let joined = join_time_parts(time_field, found, plan);
+        let (mut time_field, joined) = match only_time_field(found, plan) {
+            Some(only) => (*only, None),
+            None => {
+                let chosen = choose_time_field(found, plan);
+                (chosen, join_time_parts(chosen, found, plan))
+            }
+        };
         if let Some(joined) = &joined {
             time_field = RawField::Text(joined);
         }
@@ -180,6 +185,15 @@ impl RowBuilder<'_> {
             self.reject(record, cause, help);
         }
     }
+}
+
+/// A fast path: the field with the record's time, if no other could have any part in that.
+#[inline(always)]
+fn only_time_field<'f, 't>(found: &'f [RawField<'t>], plan: &DecodePlan) -> Option<&'f RawField<'t>> {
+    let mut present = plan.time_slots.iter().map(|slot| &found[*slot]).filter(|field| !field.is_missing());
+    let first = present.next()?;
+    let has_no_date = plan.date_slots.is_none_or(|slots| found[slots.date].is_missing());
+    (present.next().is_none() && has_no_date && plan.time_part_slots.is_empty()).then_some(first)
 }
 
 /// The first of the usual fields that the record has, unless it is something else, such as a duration, and a later one

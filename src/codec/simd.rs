@@ -110,8 +110,8 @@ pub fn find(bytes: &[u8], mut at: usize, stops: impl Fn(Block) -> u32) -> usize 
     }
 }
 
-/// The position of each of the `wanted` bytes, none of which is a line feed. Where they are close together this is
-/// faster than [`find`], whose next block depends on its last result.
+/// The position of each of the `wanted` bytes. Where they are close together this is faster than [`find`], whose next
+/// block depends on its last result. Line feeds are also found past the end.
 #[inline(always)]
 pub fn positions<const N: usize>(bytes: &[u8], wanted: [u8; N]) -> impl Iterator<Item = usize> {
     let mut base = 0;

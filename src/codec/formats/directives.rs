@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use memchr::{memchr, memmem};
+use memchr::{memchr, memchr_iter};
 
 use crate::codec::batch::LayoutId;
 use crate::codec::format::{Caches, FoundLayout, InputFormat, InputStart, Layout, LineSplitter, Splitter, Taken};
@@ -114,8 +114,9 @@ struct DirectedLog<D> {
     decoder: PhantomData<fn() -> D>,
 }
 
+#[inline(always)]
 fn is_directive(line: &str) -> bool {
-    line.trim_start_matches('\u{feff}').starts_with('#')
+    matches!(line.as_bytes(), [b'#', ..] | [0xef, 0xbb, 0xbf, b'#', ..])
 }
 
 impl<D: RowDecoder> Layout for DirectedLog<D> {
@@ -175,12 +176,11 @@ impl<D: RowDecoder> Splitter for DirectiveSplitter<D> {
     fn split(&mut self, bytes: &[u8], has_ended: bool, max_record: usize, spans: &mut Vec<Range<usize>>) -> Taken {
         let taken = LineSplitter.split(bytes, has_ended, max_record, spans);
         let lines = &bytes[..taken.length];
-        let plain = memmem::find_iter(lines, b"\n#").map(|feed| feed + 1);
-        let mut starts: Vec<usize> =
-            plain.chain(memmem::find_iter(lines, "\n\u{feff}#").map(|feed| feed + 1)).collect();
-        starts.push(0);
-        starts.sort_unstable();
-        for rest in starts.into_iter().map(|start| &lines[start..]) {
+        let starts_line = |mark: &usize| {
+            let before = &lines[..*mark];
+            before.strip_suffix("\u{feff}".as_bytes()).unwrap_or(before).last().is_none_or(|last| *last == b'\n')
+        };
+        for rest in memchr_iter(b'#', lines).filter(starts_line).map(|mark| &lines[mark..]) {
             let line = &rest[..memchr(b'\n', rest).unwrap_or(rest.len())];
             self.has_changed |= self.directives.apply::<D>(&String::from_utf8_lossy(line), max_record);
         }

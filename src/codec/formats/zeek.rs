@@ -80,7 +80,11 @@ impl RowDecoder for ZeekDecoder {
                 names.push(added.into());
             }
         }
-        let columns = Columns::new(names, false, plan);
+        let mut columns = Columns::new(names, false, plan);
+        // The time goes straight to its slot, so `ts` need not be read again as one of the usual fields.
+        columns
+            .wanted
+            .retain(|(_, slot)| time.is_none() || plan.cell_slots.contains(slot) || !plan.time_slots.contains(slot));
         let is_read =
             |position: &usize| plan.whole_cell.is_some() || columns.wanted.iter().any(|(it, _)| it == position);
         Some(ZeekDecoder {
@@ -130,8 +134,9 @@ impl ZeekDecoder {
         out: &mut RowBuilder<'_>,
     ) {
         let row = |position: usize| match (cells.get(position), self.types.get(position)) {
-            (Some(cell), _) if *cell == self.unset => RawField::Missing,
-            (_, Some(ColumnType { is_list: true, .. })) => RawField::Json(&lists[position]),
+            (Some(cell), Some(ColumnType { is_list: true, .. })) if *cell != self.unset => {
+                RawField::Json(&lists[position])
+            }
             (Some(cell), Some(column)) => self.value(cell, column.kind),
             _ if self.path.is_empty() => RawField::Missing,
             _ => RawField::Text(&self.path),

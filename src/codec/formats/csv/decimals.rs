@@ -146,9 +146,12 @@ impl<'r, 't> NumberReader<'r, 't> {
         NumberReader { table, plan, text, trusts_points, shown_in_chunk: OnceCell::new(), ambiguous: Cell::new(None) }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn read(&self, cell: &'t str, position: usize) -> RawField<'t> {
-        if !has_only_digits_and_marks(cell) || self.trusts_points && is_plain_number(cell) {
+        // Most such cells are plain numbers or addresses.
+        let is_plain =
+            || cell.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') && cell.matches('.').count() != 2;
+        if !has_only_digits_and_marks(cell) || self.trusts_points && (is_plain() || is_plain_number(cell)) {
             return RawField::Tabular(cell);
         }
         match self.mark_of(cell, position) {

@@ -48,6 +48,12 @@ impl Field {
     /// Spaces around it are no part of it, unless they are inside its quotes.
     #[inline(always)]
     pub fn raw(self, text: &str) -> RawField<'_> {
+        self.raw_with(text, RawField::Tabular)
+    }
+
+    /// `read_other` is given any cell that is not plainly a whole number or a word.
+    #[inline(always)]
+    pub fn raw_with<'t>(self, text: &'t str, read_other: impl FnOnce(&'t str) -> RawField<'t>) -> RawField<'t> {
         let field = self.unquoted(text);
         let cell = &text[field.start as usize..field.end as usize];
         let block = Block::at(text.as_bytes(), field.start as usize);
@@ -59,18 +65,18 @@ impl Field {
             ([first @ b'A'..=b'z', .., last @ b'!'..=255], false) if !may_be_boolean(*first, *last) => {
                 RawField::Text(cell)
             }
-            _ => field.uncommon(cell),
+            _ => field.uncommon(cell, read_other),
         }
     }
 
     #[inline(always)]
-    fn uncommon(self, cell: &str) -> RawField<'_> {
+    fn uncommon<'t>(self, cell: &'t str, read_other: impl FnOnce(&'t str) -> RawField<'t>) -> RawField<'t> {
         let is_quoted = matches!(self.quoting, Quoting::Quoted | Quoting::Doubled);
         let cell = if is_quoted { cell } else { cell.trim_ascii() };
         match (self.quoting, cell) {
             (_, "") => RawField::Missing,
             (Quoting::Doubled, cell) => RawField::Doubled(cell),
-            (_, cell) => RawField::Tabular(cell),
+            (_, cell) => read_other(cell),
         }
     }
 }

@@ -41,10 +41,7 @@ impl<'t> Fields<'t> for Row<'_, 't> {
     #[inline(always)]
     fn field(&self, position: usize) -> RawField<'t> {
         let Some(field) = self.fields.get(position) else { return RawField::Missing };
-        match field.raw(self.text) {
-            RawField::Tabular(cell) => self.numbers.read(cell, position),
-            other => other,
-        }
+        field.raw_with(self.text, |cell| self.numbers.read(cell, position))
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::envelope::Envelope;
 use crate::codec::format::{Splitter, Taken};
 use crate::codec::problem::{Problem, ProblemKind};
-use crate::codec::simd::{Block, find};
+use crate::codec::simd::{Block, find, positions};
 use crate::event::Path;
 
 /// It looks at each byte once, and can stop and go on anywhere.
@@ -37,12 +37,14 @@ impl Splitter for DocumentSplitter {
         while self.at < bytes.len() {
             if let Some(envelope) = self.envelope.as_mut().filter(|envelope| envelope.is_scanning()) {
                 self.at = envelope.scan(bytes, self.at, max_record, spans);
+            } else if self.start.is_some() && self.depth > 0 {
+                self.scan_nested(bytes, spans);
             } else if self.in_string {
                 self.scan_string(bytes);
             } else if self.start.is_none() {
                 self.scan_gap(bytes[self.at]);
             } else {
-                self.scan_record(bytes[self.at], spans);
+                self.scan_other(bytes[self.at], spans);
             }
         }
         let mut taken = Taken::bytes(bytes.len());
@@ -83,12 +85,39 @@ impl DocumentSplitter {
         self.envelope.as_ref().is_some_and(Envelope::is_in_list)
     }
 
+    /// Goes from one quote or bracket to the next, until the record or the bytes end.
+    fn scan_nested(&mut self, bytes: &[u8], spans: &mut Vec<Range<usize>>) {
+        let last_before = |end: usize| bytes[..end].trim_ascii_end().last().copied();
+        let from = self.at;
+        let marks = positions(&bytes[from..], [b'"', b'\\', b'\n', b'{', b'}', b'[', b']']);
+        for at in marks.map(|offset| from + offset).take_while(|at| *at < bytes.len()) {
+            match (bytes[at], self.in_string) {
+                _ if at < self.at => {}
+                (b'"', _) => self.in_string = !self.in_string,
+                (b'\\', true) => self.at = at + 2,
+                // No string holds a line feed, so a lost quote does not spoil the lines after it.
+                (b'\n', _) => self.in_string = false,
+                (b'\\', false) | (_, true) => {}
+                (bracket, false) => {
+                    self.last = last_before(at).unwrap_or(self.last);
+                    self.at = at;
+                    self.scan_bracket(bracket, spans);
+                    if self.start.is_none() {
+                        return;
+                    }
+                }
+            }
+        }
+        self.at = self.at.max(bytes.len());
+        self.last = last_before(bytes.len()).unwrap_or(self.last);
+    }
+
+    /// For a string that stands where a record should.
     fn scan_string(&mut self, bytes: &[u8]) {
         let stop = find(bytes, self.at, |block: Block| block.any_of([b'"', b'\\', b'\n']));
         self.at = match bytes.get(stop) {
             None => bytes.len(),
             Some(b'\\') => stop + 2,
-            // No string holds a line feed, so a lost quote does not spoil the lines after it.
             Some(end) => {
                 self.in_string = false;
                 stop + usize::from(*end == b'"')
@@ -124,44 +153,37 @@ impl DocumentSplitter {
         self.at += 1;
     }
 
-    fn scan_record(&mut self, byte: u8, spans: &mut Vec<Range<usize>>) {
-        let value_may_follow = self.last == b':' || self.lists & 1 == 1 || self.depth > 128;
+    /// Something that is no object ends with its line or its place in the array.
+    fn scan_other(&mut self, byte: u8, spans: &mut Vec<Range<usize>>) {
         match byte {
-            // Something that is no object ends with its line or its place in the array.
-            b'\n' | b'{' if self.depth == 0 => return self.close(spans),
-            b',' | b']' if self.depth == 0 && (self.open_arrays > 0 || self.is_in_envelope()) => {
-                return self.close(spans);
-            }
+            b'\n' | b'{' => return self.close(spans),
+            b',' | b']' if self.open_arrays > 0 || self.is_in_envelope() => return self.close(spans),
             b'"' => self.in_string = true,
-            _ if self.depth == 0 => {}
-            b' ' | b'\t' | b'\r' | b'\n' => {
-                self.at += 1;
-                return;
-            }
-            // An object where a key belongs is the next record, after one that was cut short.
-            b'{' if !value_may_follow => {
-                // It may be the next envelope too. If it is an item, it is read as a record all the same.
-                if let Some(envelope) = &mut self.envelope {
-                    envelope.abandon();
-                }
-                return self.close(spans);
-            }
-            b'{' | b'[' => {
-                self.depth += 1;
-                self.lists = self.lists << 1 | u128::from(byte == b'[');
-            }
-            b'}' | b']' if self.depth == 1 => {
-                self.at += 1;
-                return self.close(spans);
-            }
-            b'}' | b']' => {
-                self.depth -= 1;
-                self.lists >>= 1;
-            }
             _ => {}
         }
-        self.last = byte;
         self.at += 1;
+    }
+
+    fn scan_bracket(&mut self, bracket: u8, spans: &mut Vec<Range<usize>>) {
+        let value_may_follow = self.last == b':' || self.lists & 1 == 1 || self.depth > 128;
+        // An object where a key belongs is the next record, after one that was cut short.
+        if bracket == b'{' && !value_may_follow {
+            // It may be the next envelope too. If it is an item, it is read as a record all the same.
+            if let Some(envelope) = &mut self.envelope {
+                envelope.abandon();
+            }
+            return self.close(spans);
+        }
+        self.at += 1;
+        if bracket == b'{' || bracket == b'[' {
+            self.depth += 1;
+            self.lists = self.lists << 1 | u128::from(bracket == b'[');
+        } else if self.depth == 1 {
+            self.close(spans);
+        } else {
+            self.depth -= 1;
+            self.lists >>= 1;
+        }
     }
 
     fn close(&mut self, spans: &mut Vec<Range<usize>>) {

@@ -92,26 +92,33 @@ fn write_collection(scanner: Scanner<'_>, at: usize, is_list: bool, depth: u32, 
 pub fn write_members(scanner: Scanner<'_>, at: usize, depth: u32, out: &mut String) -> Scanned {
     each_item(scanner, at, |pair| {
         separate(out);
-        let start = out.len();
         let mut key = r#""""#;
+        let mut value_start = None;
+        let mut is_written = false;
         let end = each_member(scanner, pair, |name, value| match name {
-            "key" if scanner.byte(value) == b'"' => {
+            "key" if scanner.byte(value) == b'"' && !is_written => {
                 let (end, _) = scanner.string(value)?;
                 key = &scanner.text[value..end];
                 Ok(end)
             }
-            "value" => {
-                out.truncate(start);
+            "value" if key.len() > 2 && !is_written => {
+                is_written = true;
+                out.extend([key, ":"]);
                 write_value(scanner, value, depth, out)
             }
-            _ => scanner.value(value, 0),
+            _ => {
+                value_start = value_start.or(Some(value).filter(|_| name == "value"));
+                scanner.value(value, 0)
+            }
         })?;
-        if out.len() == start {
-            *out += "null";
+        // The value came before its key, or not at all.
+        if !is_written {
+            out.extend([key, ":"]);
+            match value_start {
+                Some(value) => _ = write_value(scanner, value, depth, out)?,
+                None => *out += "null",
+            }
         }
-        // The key may have come after the value.
-        out.insert(start, ':');
-        out.insert_str(start, key);
         Ok(end)
     })
 }
