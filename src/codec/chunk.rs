@@ -22,6 +22,8 @@ pub struct Chunk {
     pub input_name: Option<Arc<str>>,
     /// Where it came from, if that was a network.
     pub sender: Option<IpAddr>,
+    /// Its records will be given that address, so whoever fills it must not mix senders.
+    pub needs_one_sender: bool,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
     /// A table's rows are rejected once its whole events take this many bytes, or else 1 GiB. Each of those repeats

@@ -34,9 +34,11 @@ impl Rotation {
         }
         if let Some((stem, extension)) = plain.rsplit_once('.')
             && !extension.contains(['/', '\\'])
-            && let Some((stem, age)) = split_age(stem)
+            && let Some((log, age)) = split_age(stem)
+            // `web-1.log` is more likely the log of another server.
+            && (matches!(age, Age::Dated(_)) || stem[log.len()..].starts_with('.'))
         {
-            return Rotation { log: format!("{stem}.{extension}"), age, is_before_extension: true };
+            return Rotation { log: format!("{log}.{extension}"), age, is_before_extension: true };
         }
         Rotation { log: plain.into(), age: Age::Current, is_before_extension: false }
     }

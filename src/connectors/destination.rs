@@ -29,6 +29,11 @@ pub trait Destination: Send {
         false
     }
 
+    /// Whether it gives records their sender's address.
+    fn wants_senders(&self) -> bool {
+        false
+    }
+
     fn report(&mut self, error: ReadError);
 
     /// Hands on what it has decoded, and waits if it is too far ahead of whatever takes that.

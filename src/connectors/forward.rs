@@ -146,6 +146,7 @@ impl Forwarder {
     fn read_and_decode(&mut self, chunk: &mut Chunk) -> Outcome {
         let is_stream = self.source.framing() == Framing::Stream;
         chunk.sender = None;
+        chunk.needs_one_sender = self.destination.wants_senders();
         match self.source.read(chunk, self.destination.read_size()) {
             Ok(Read::Bytes(position)) => {
                 return Outcome { position: Some(position), has_records: self.decode(chunk, !is_stream) };

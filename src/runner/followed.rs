@@ -55,6 +55,11 @@ impl FollowedInput {
         Ok(FollowedInput { current, rotated: None, closed_file: None, has_backlog: true })
     }
 
+    /// For a file whose name another input's file may take.
+    pub fn stay_on_this_file(&mut self) {
+        self.current.file.follows_name = false;
+    }
+
     /// It has handed on every event before this, and no other.
     pub fn bookmark(&self) -> Option<Bookmark> {
         self.current.bookmark()

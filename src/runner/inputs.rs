@@ -82,6 +82,8 @@ impl Input {
 struct PlaceInLog {
     /// Another of them is the one being written. Following this one's name would read that again after a rotation.
     is_rotated: bool,
+    /// The same, but a name such as `worker.1.log` may also be that of a log which still grows.
+    may_be_rotated: bool,
     dates: Option<DateState>,
 }
 
@@ -140,11 +142,16 @@ impl Inputs {
         let mut places = vec![PlaceInLog::default(); specs.len()];
         for log in rotated_logs(&Vec::from_iter(specs.iter().map(|(spec, _)| spec.file_path()))) {
             let dates = dates_of_files(&log, specs, &mut self.pool, &options.reporter);
-            let age_of = |input: usize| Rotation::of(&specs[input].0.name()).age;
-            let has_current = age_of(log[log.len() - 1]) == Age::Current;
+            let rotation_of = |input: usize| Rotation::of(&specs[input].0.name());
+            let has_current = rotation_of(log[log.len() - 1]).age == Age::Current;
             for (rank, &input) in log.iter().enumerate() {
-                let is_rotated = has_current && age_of(input) != Age::Current;
-                places[input] = PlaceInLog { is_rotated, dates: dates.as_ref().map(|dates| dates[rank]) };
+                let Rotation { age, is_before_extension, .. } = rotation_of(input);
+                let may_be_rotated = has_current && age != Age::Current;
+                places[input] = PlaceInLog {
+                    is_rotated: may_be_rotated && !is_before_extension,
+                    may_be_rotated,
+                    dates: dates.as_ref().map(|dates| dates[rank]),
+                };
             }
         }
         places
@@ -156,7 +163,7 @@ impl Inputs {
         input: &mut Input,
         spec: InputSpec,
         start: Option<Start>,
-        PlaceInLog { is_rotated, dates }: PlaceInLog,
+        PlaceInLog { is_rotated, may_be_rotated, dates }: PlaceInLog,
         options: &RunOptions,
         sort_budget: usize,
     ) -> Result<(), ReadError> {
@@ -166,7 +173,10 @@ impl Inputs {
         let is_file = matches!(spec, InputSpec::File { .. });
         match (spec, &mut self.live) {
             (InputSpec::File { path: Some(path), .. }, _) if follows => {
-                let followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start, dates)?;
+                let mut followed = FollowedInput::open(self.pool.plan(), number, path, options.from_end, start, dates)?;
+                if may_be_rotated {
+                    followed.stay_on_this_file();
+                }
                 input.reading = Reading::Followed(Box::new(followed));
             }
             (InputSpec::File { path, .. }, _) | (InputSpec::Pipe(path), None) => {

@@ -124,6 +124,21 @@ fn the_rotations_of_a_followed_log_are_read_once() {
 }
 
 #[test]
+fn a_log_that_is_only_named_like_a_rotation_is_still_followed() {
+    let scratch = Scratch::new();
+    let names = ["web.log", "web.1.log", "web-1.log"];
+    for name in names {
+        scratch.write(name, "{\"n\":0}\n");
+    }
+    let run = start(&scratch, &["-e", ECHO, "web*.log", "--follow"]);
+    assert_eq!(next(&run, 3), "0 0 0");
+    for name in names {
+        scratch.append(name, format!("{{\"n\":\"{name}\"}}\n"));
+        assert_eq!(next(&run, 1), name);
+    }
+}
+
+#[test]
 fn following_from_the_end_finds_the_latest_columns() {
     let scratch = Scratch::new();
     scratch.write("e.log", format!("#Fields: n m\n{}#Fields: m n\n", "a b\n".repeat(100_000)));

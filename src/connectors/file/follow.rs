@@ -16,6 +16,8 @@ pub struct FollowedFile {
     offset: u64,
     /// The bytes just before the offset.
     tail: Vec<u8>,
+    /// If not, another file that takes its name is left alone.
+    pub follows_name: bool,
 }
 
 pub enum Polled {
@@ -42,7 +44,7 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 
 impl FollowedFile {
     pub fn open(path: PathBuf) -> io::Result<FollowedFile> {
-        Ok(FollowedFile { file: File::open(&path)?, path, offset: 0, tail: Vec::new() })
+        Ok(FollowedFile { file: File::open(&path)?, path, offset: 0, tail: Vec::new(), follows_name: true })
     }
 
     pub fn offset(&self) -> u64 {
@@ -87,7 +89,7 @@ impl FollowedFile {
             return Ok(Polled::Bytes);
         }
         let Some(file) = successor else { return Ok(Polled::CaughtUp) };
-        let successor = FollowedFile { path: self.path.clone(), file, offset: 0, tail: Vec::new() };
+        let successor = FollowedFile { path: self.path.clone(), file, offset: 0, tail: Vec::new(), follows_name: true };
         Ok(Polled::Rotated(std::mem::replace(self, successor)))
     }
 
@@ -109,7 +111,7 @@ impl FollowedFile {
     fn successor(&self) -> io::Result<Option<File>> {
         let current = identity(&self.file.metadata()?);
         let is_new = fs::metadata(&self.path).is_ok_and(|named| identity(&named) != current && named.len() > 0);
-        if !is_new {
+        if !is_new || !self.follows_name {
             return Ok(None);
         }
         match File::open(&self.path) {

@@ -19,8 +19,6 @@ pub struct UdpSource {
     datagram: Vec<u8>,
     gathered: Datagrams,
     datagrams_read: u64,
-    /// Records are given their sender's address, which a chunk has just one of.
-    keeps_senders_apart: bool,
 }
 
 impl UdpSource {
@@ -29,8 +27,7 @@ impl UdpSource {
         // The system may give less, which is no reason to stop.
         _ = SockRef::from(&socket).set_recv_buffer_size(receive_buffer);
         let gathered = Datagrams::new(format, plan);
-        let keeps_senders_apart = plan.settings.sender_field.is_some();
-        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0, keeps_senders_apart }
+        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0 }
     }
 
     /// With nothing waiting, it says so too, since any sender's datagram could come before the next read.
@@ -54,7 +51,7 @@ impl Source for UdpSource {
         while self.gathered.has_room(size) && !self.has_other_sender_next(chunk.sender) {
             match self.socket.try_recv_from(&mut self.datagram) {
                 Ok((length, sender)) => {
-                    chunk.sender = Some(sender.ip()).filter(|_| self.keeps_senders_apart);
+                    chunk.sender = Some(sender.ip()).filter(|_| chunk.needs_one_sender);
                     self.gathered.add(&self.datagram[..length]);
                     self.datagrams_read += 1;
                 }

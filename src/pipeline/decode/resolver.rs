@@ -38,6 +38,10 @@ impl Resolver {
         }
     }
 
+    pub fn plan(&self) -> &DecodePlan {
+        &self.plan
+    }
+
     /// For the next file of the same log.
     pub fn successor(&self) -> Resolver {
         let mut next = Resolver::new(Arc::clone(&self.plan), self.is_live);

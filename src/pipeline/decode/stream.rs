@@ -80,6 +80,11 @@ impl StreamDecoder {
         self.framer.waits_for_more_lines()
     }
 
+    /// Whether its settings have `sender`.
+    pub fn wants_senders(&self) -> bool {
+        self.resolver.plan().settings.sender_field.is_some()
+    }
+
     pub fn set_dates(&mut self, dates: DateState) {
         self.resolver.set_dates(dates);
     }

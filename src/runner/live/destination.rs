@@ -170,6 +170,10 @@ impl Destination for EngineDestination {
         self.stream.waits_for_more_lines()
     }
 
+    fn wants_senders(&self) -> bool {
+        self.stream.wants_senders()
+    }
+
     fn report(&mut self, error: ReadError) {
         match error {
             ReadError::Unreadable(unreadable) => {

@@ -136,8 +136,8 @@ impl Session {
         self.unsubmitted.decoded_bytes += UNLISTED_REJECTION_BYTES * unlisted as usize;
     }
 
-    pub fn waits_for_more_lines(&self) -> bool {
-        self.stream.waits_for_more_lines()
+    pub fn stream(&self) -> &StreamDecoder {
+        &self.stream
     }
 
     pub fn has_unsubmitted_batches(&self) -> bool {

@@ -96,7 +96,11 @@ impl Destination for SocketDestination {
     }
 
     fn waits_for_more_lines(&self) -> bool {
-        self.session.waits_for_more_lines()
+        self.session.stream().waits_for_more_lines()
+    }
+
+    fn wants_senders(&self) -> bool {
+        self.session.stream().wants_senders()
     }
 
     fn report(&mut self, error: ReadError) {

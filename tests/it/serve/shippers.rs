@@ -1,6 +1,7 @@
 //! What log shippers, OpenTelemetry, Knative and `cantab pub` send.
 
 use std::io::Write;
+use std::net::UdpSocket;
 
 use super::broker::{Broker, column};
 use super::wire::connect;
@@ -134,6 +135,18 @@ fn pub_sends_a_large_file_in_parts_that_a_proxy_would_pass() {
         ran.expect(3, &[&format!("{name}:{bad_line}: "), "9000 events published, 1 rejected"]);
         assert_eq!(column(&broker.history("type=Whole"), "total"), (COUNT * (COUNT - 1) / 2).to_string(), "{name}");
     }
+}
+
+#[test]
+fn new_rules_may_ask_for_the_senders_of_datagrams() {
+    let broker = Broker::at_once(&Scratch::new(), &["--syslog=0"]);
+    let port = broker.process.address("syslog");
+    broker.ask("PUT /v1/rules", &[], "input { sender: peer }").expect(200, "");
+    let mut stream = broker.stream("", &[]);
+    for address in ["127.0.0.2", "127.0.0.3"] {
+        UdpSocket::bind((address, 0)).unwrap().send_to(b"<13>a: hi", &port).unwrap();
+    }
+    assert_eq!(stream.column(2, "peer"), "127.0.0.2 127.0.0.3");
 }
 
 #[test]
