@@ -9,6 +9,11 @@ use crate::event::json;
 /// One record's fields, by position.
 pub trait Fields<'t> {
     fn field(&self, position: usize) -> RawField<'t>;
+
+    /// All from this position on are missing.
+    fn end(&self) -> usize {
+        usize::MAX
+    }
 }
 
 impl<'t, F: Fn(usize) -> RawField<'t>> Fields<'t> for F {
@@ -66,7 +71,7 @@ impl Columns {
     /// All of a record, as an object.
     pub fn to_json(&self, row: &dyn Fields<'_>) -> String {
         let mut object = String::new();
-        let named = self.names.iter().enumerate().map(|(position, name)| {
+        let named = self.names.iter().take(row.end()).enumerate().map(|(position, name)| {
             let field = row.field(position);
             (name, if self.identifiers.contains(&position) { field.keeping_digits() } else { field })
         });

@@ -198,7 +198,11 @@ fn leading_stamp(line: &str) -> Option<String> {
 /// For a row whose time has no date. `header` is as a table's layout saves it.
 pub fn for_row_with_time_of_day(header: &str, row: &str) -> Option<Help> {
     let separator = header.chars().next()?;
-    let cells = |text: &str| Vec::from_iter(text.split(separator).map(|cell| cell.trim().trim_matches('"').to_owned()));
+    let cells = |text: &str| {
+        Vec::from_iter(
+            text[..text.floor_char_boundary(256)].split(separator).map(|cell| cell.trim().trim_matches('"').to_owned()),
+        )
+    };
     in_two_columns(&cells(&header[separator.len_utf8()..]), &cells(row))
 }
 

@@ -151,3 +151,39 @@ fn a_machine_with_no_zones_says_so() {
     let ran = scratch.shell("TZDIR=$PWD/zones cantab run -e 'rule R { match any }' --timezone Europe/London");
     ran.expect(2, &["no database of time zones"]);
 }
+
+#[test]
+fn input_that_would_cost_far_more_than_its_length_meets_a_limit() {
+    let long = "x".repeat(10_000);
+    let resource = format!(r#""resource":{{"attributes":[{{"key":"a","value":{{"stringValue":"{long}"}}}}]}}"#);
+    let records = [r#"{"timeUnixNano":1}"#; 1000].join(",");
+    for (format, text, code, message) in [
+        (
+            "w3c",
+            format!("#Fields: time {long}\n{}", "#Date: 1\nx\n#Date: 2\nx\n".repeat(50)),
+            3,
+            "change far more often",
+        ),
+        (
+            "otlp",
+            format!(r#"{{"resourceLogs":[{{{resource},"scopeLogs":[{{"logRecords":[{records}]}}]}}]}}"#),
+            3,
+            "too much memory",
+        ),
+        (
+            "syslog",
+            format!("Mar 25 10:00:00 h a: {long}\nMar 25 10:00:00 h last message repeated 9 times\n"),
+            0,
+            "read as one event",
+        ),
+    ] {
+        let scratch = Scratch::new();
+        let ran =
+            scratch.write("e", text).run(&["run", "-e", ECHO, "e", "--events", "--rejects=r", "--format", format]);
+        assert!(
+            (ran.expect(code, &[]).stderr.clone() + &scratch.read("r")).contains(message),
+            "{format}: {}",
+            ran.stderr
+        );
+    }
+}

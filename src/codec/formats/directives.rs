@@ -15,8 +15,9 @@ use crate::codec::simd::positions;
 use crate::compile::settings::Format;
 use crate::help::{Help, format_size};
 
-/// Each change of a directive costs the length of all of them, so that is limited.
 const MAX_DIRECTIVE: usize = 16 << 10;
+/// Each change of a directive costs the length of all of them. A chunk may cost this many times its own length.
+const MAX_REREAD_PER_BYTE: usize = 8;
 
 pub struct DirectedFormat {
     /// How one of the first lines of a log in this format starts.
@@ -94,6 +95,10 @@ impl Directives {
         true
     }
 
+    fn length(&self) -> usize {
+        self.0.iter().map(|(_, line)| line.len()).sum()
+    }
+
     fn to_text(&self) -> String {
         self.0.iter().flat_map(|(_, line)| [line, "\n"]).collect()
     }
@@ -138,32 +143,54 @@ impl<D: RowDecoder> Layout for DirectedLog<D> {
 
     fn decode(&self, text: &str, _: &[Range<usize>], _: &mut Caches, out: &mut RowBuilder<'_>) {
         let mut directives = self.directives.clone();
-        let mut has_changed = false;
+        let mut decoder = D::new(&directives, out.plan);
+        // Present once they differ from the layout's own.
+        let mut changed_header: Option<String> = None;
+        let mut allowance = MAX_REREAD_PER_BYTE * (text.len() + MAX_DIRECTIVE);
         let mut lines = split_lines(text).peekable();
         while lines.peek().is_some() {
+            let mut has_changed = false;
             while let Some(line) = lines.next_if(|line| is_directive(line)) {
                 out.line += 1;
                 has_changed |= directives.apply::<D>(line, out.plan.options.max_record);
             }
             let rows = std::iter::from_fn(|| lines.next_if(|line| !is_directive(line)));
-            let Some(decoder) = D::new(&directives, out.plan) else {
-                let cause =
-                    format!("no `{}` line of up to {} has named the columns", D::FIELDS, format_size(MAX_DIRECTIVE));
-                let help = D::help(&directives).unwrap_or_else(|| "keep the lines that start with `#`".into());
-                out.each_record(rows, |record, out| out.reject(record, &cause, help.clone()));
+            allowance = allowance.saturating_sub(if has_changed { directives.length() } else { 0 });
+            if allowance == 0 {
+                let cause = "the `#` lines above it change far more often than rows come";
+                out.each_record(rows, |record, out| out.reject_over_limit(record, cause, "write them once"));
+                continue;
+            }
+            if has_changed {
+                decoder = D::new(&directives, out.plan);
+                changed_header = Some(directives.to_text());
+                if let Some(decoder) = decoder.as_ref().filter(|_| out.batch.new_fields.len() < MAX_DIRECTIVE) {
+                    out.note_field_names(decoder.column_names());
+                }
+            }
+            let Some(decoder) = &decoder else {
+                reject_unnamed::<D>(rows, &directives, out);
                 continue;
             };
-            if has_changed && out.batch.new_fields.len() < MAX_DIRECTIVE {
-                out.note_field_names(decoder.column_names());
-            }
             let first_row = out.batch.len();
             decoder.decode(rows, out);
             // The batch's layout is that of its first line, so a later row is saved with its own directives.
-            if has_changed {
-                out.prefix_saved_records(first_row, &directives.to_text());
+            if let Some(header) = &changed_header {
+                out.prefix_saved_records(first_row, header);
             }
         }
     }
+}
+
+#[cold]
+fn reject_unnamed<'t, D: RowDecoder>(
+    rows: impl Iterator<Item = &'t str>,
+    directives: &Directives,
+    out: &mut RowBuilder<'_>,
+) {
+    let cause = format!("no `{}` line of up to {} has named the columns", D::FIELDS, format_size(MAX_DIRECTIVE));
+    let help = D::help(directives).unwrap_or_else(|| "keep the lines that start with `#`".into());
+    out.each_record(rows, |record, out| out.reject(record, &cause, help.clone()));
 }
 
 struct DirectiveSplitter<D> {

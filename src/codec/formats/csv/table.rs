@@ -38,6 +38,10 @@ struct Row<'r, 't> {
 }
 
 impl<'t> Fields<'t> for Row<'_, 't> {
+    fn end(&self) -> usize {
+        self.fields.len()
+    }
+
     #[inline(always)]
     fn field(&self, position: usize) -> RawField<'t> {
         let Some(field) = self.fields.get(position) else { return RawField::Missing };

@@ -25,6 +25,9 @@ const MAX_REQUEST: usize = 32 << 20;
 
 const OTHER_REQUESTS: [&str; 3] = ["resourceSpans", "resourceMetrics", "resource_logs"];
 
+/// Each log record gets a copy of its resource, so a request may grow to this many times its length, and 1 MiB more.
+const MAX_GROWTH: usize = 64;
+
 pub struct OtlpFormat;
 
 impl InputFormat for OtlpFormat {
@@ -114,7 +117,7 @@ impl RequestDecoder {
             let cause = format!("the request is longer than the limit of {}", format_size(limit));
             return out.reject_over_limit(start, cause, help!("send smaller batches, or raise ", Setting::MaxRecord));
         }
-        let room = out.max_text.saturating_sub(out.batch.text.len());
+        let room = out.max_text.saturating_sub(out.batch.text.len()).min(MAX_GROWTH * document.len() + (1 << 20));
         match self.flattened.read(document, &self.wanted, room) {
             Ok(true) => {}
             Ok(false) if lookup::members(document).any(|(name, _)| OTHER_REQUESTS.contains(&&*name)) => {

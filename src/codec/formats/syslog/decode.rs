@@ -19,6 +19,8 @@ use crate::event::PathStep;
 use crate::help::{Setting, help};
 
 const MAX_REPEATS: u32 = 100_000;
+/// Each line that repeats a message gets a copy of it. The daemons that write such lines take 1 KiB at most.
+const LONGEST_REPEATED: usize = 2 << 10;
 const FIELDS: [&str; 11] = [
     "time",
     "host",
@@ -151,7 +153,11 @@ fn resolve_repeats<'t>(
     let Some(rest) = message.text.trim_start_matches("--- ").strip_prefix(REPEATED) else {
         let text = repeats(message.text).map_or(message.text, |(_, repeated)| repeated);
         for host in [message.host, ""] {
-            last_messages.insert(host, (Message { text, ..message }, record));
+            if record.len() <= LONGEST_REPEATED {
+                last_messages.insert(host, (Message { text, ..message }, record));
+            } else {
+                last_messages.remove(host);
+            }
         }
         return (message, None, record);
     };
