@@ -17,7 +17,7 @@ use super::remote::{self, Remote, Request, ServerFlags};
 use super::terminal::{self, Level, counted};
 use crate::codec::{Part, Parts, Pause, Rotation, format_of_file_name};
 use crate::compile::settings::Format;
-use crate::connectors::file::{sort_oldest_first, unzipped};
+use crate::connectors::file::{decompressed, sort_oldest_first};
 use crate::pipeline::PAUSE_AFTER_RECORD;
 use crate::server::answers::{Published, RejectedRecord};
 use crate::server::random;
@@ -97,7 +97,7 @@ fn open(path: &Path) -> Result<Box<dyn Read + Send>, Failure> {
         }
         return Ok(Box::new(io::stdin()));
     }
-    let content = File::open(path).and_then(unzipped);
+    let content = File::open(path).and_then(decompressed);
     Ok(content.map_err(|error| Failure::io(format!("read {}", path.display()), &error))?.bytes)
 }
 

@@ -84,7 +84,7 @@ impl Chunk {
 
     /// How many lines of its input it covers, once it is framed.
     pub fn lines(&self) -> u64 {
-        self.lines_before + memchr::memchr_iter(b'\n', self.bytes()).count() as u64
+        self.lines_before + count_lines(self.bytes())
     }
 
     pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
@@ -105,4 +105,8 @@ impl Chunk {
     pub(super) fn skip(&mut self, length: usize) {
         self.used.start += length;
     }
+}
+
+pub fn count_lines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
 }

@@ -3,8 +3,7 @@
 use foldhash::HashMap;
 
 use super::plan::{DecodePlan, Slot};
-use super::raw_field::RawField;
-use crate::event::json;
+use super::raw_field::{RawField, object_of};
 
 /// One record's fields, by position.
 pub trait Fields<'t> {
@@ -70,18 +69,11 @@ impl Columns {
 
     /// All of a record, as an object.
     pub fn to_json(&self, row: &dyn Fields<'_>) -> String {
-        let mut object = String::new();
         let named = self.names.iter().take(row.end()).enumerate().map(|(position, name)| {
             let field = row.field(position);
             (name, if self.identifiers.contains(&position) { field.keeping_digits() } else { field })
         });
-        let present = named.filter(|(name, field)| !name.is_empty() && !field.is_missing());
-        json::write_joined(['{', '}'], present, &mut object, |(name, field), out| {
-            json::write_text(name, out);
-            out.push(':');
-            field.write_json(out);
-        });
-        object
+        object_of(named.filter(|(name, field)| !name.is_empty() && !field.is_missing()))
     }
 
     /// The column that fills `slot`.

@@ -4,9 +4,9 @@ use compact_str::{CompactString, ToCompactString};
 use foldhash::HashMap;
 
 use super::plan::{DecodePlan, Slot};
-use super::raw_field::RawField;
+use super::raw_field::{RawField, object_of};
 use super::row_builder::RowBuilder;
-use crate::event::{Path, json};
+use crate::event::Path;
 
 pub trait PairSyntax {
     /// Visits each field of `text`. If that is not in this syntax, it visits none and returns false.
@@ -72,13 +72,7 @@ pub fn to_json<S: PairSyntax>(text: &str, plan: &DecodePlan) -> String {
         pairs[position].1 = if is_identifier { value.keeping_digits() } else { value };
     });
     pairs.retain(|(_, value)| !value.is_missing());
-    let mut object = String::new();
-    json::write_joined(['{', '}'], pairs, &mut object, |(name, value), out| {
-        json::write_text(name, out);
-        out.push(':');
-        value.write_json(out);
-    });
-    object
+    object_of(pairs)
 }
 
 /// Adds a record, or returns false if it is not in the syntax. `found` is working space.

@@ -3,7 +3,7 @@
 
 use memchr::{memchr, memchr_iter, memmem, memrchr, memrchr_iter};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, count_lines};
 use super::detect::starts_as_json;
 use super::encoding::Transcoder;
 use super::format::Splitter;
@@ -47,7 +47,7 @@ enum Shape {
     /// It has a header, or may have.
     Table,
     /// Its `#` lines may change its columns.
-    Directed,
+    WithDirectives,
 }
 
 pub struct Parts {
@@ -137,7 +137,7 @@ impl Parts {
             return Some(if is_alone_on_line { Shape::Lines } else { Shape::Documents });
         }
         Some(match self.format.or_else(|| format_of_line(&String::from_utf8_lossy(line))) {
-            Some(Format::Zeek | Format::W3c) => Shape::Directed,
+            Some(Format::Zeek | Format::W3c) => Shape::WithDirectives,
             Some(format) if !has_header(format) => Shape::Lines,
             _ => Shape::Table,
         })
@@ -155,7 +155,7 @@ impl Parts {
         let length = match shape {
             Shape::Table if self.format.is_some() => whole_rows(lines),
             Shape::Table => self.before_last_record(&lines[..whole_rows(lines)], pause),
-            Shape::Directed => lines.len(),
+            Shape::WithDirectives => lines.len(),
             _ => self.before_last_record(lines, pause),
         };
         Some(length).filter(|length| !lines[..*length].trim_ascii().is_empty())
@@ -206,7 +206,7 @@ impl Parts {
                 let end = memrchr(b'\n', start).or(memchr(b'\n', records)).map_or(0, |feed| feed + 1);
                 self.repeated = records[..whole_rows(&records[..end])].into();
             }
-            Some(Shape::Directed) if records.starts_with(b"#") || memmem::find(records, b"\n#").is_some() => {
+            Some(Shape::WithDirectives) if records.starts_with(b"#") || memmem::find(records, b"\n#").is_some() => {
                 let name = |line: &[u8]| line.split(|byte| b" \t".contains(byte)).next().unwrap_or_default().to_vec();
                 let mut directives: Vec<&[u8]> = Vec::new();
                 let lines =
@@ -266,8 +266,4 @@ fn shows_order_of_day_and_month(row: &[u8]) -> bool {
         let reading = TimeFormat::Any.read(&String::from_utf8_lossy(word), &Zone::new(None));
         matches!(reading, Ok(Reading::Stamp(stamp)) if stamp.unordered && stamp.day.max(stamp.month) > 12)
     })
-}
-
-fn count_lines(bytes: &[u8]) -> u64 {
-    memchr_iter(b'\n', bytes).count() as u64
 }

@@ -186,8 +186,19 @@ impl<'t> RawField<'t> {
     }
 }
 
-fn all_digits(text: &str) -> bool {
+pub fn all_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The fields as one JSON object.
+pub fn object_of<'t>(fields: impl IntoIterator<Item = (impl AsRef<str>, RawField<'t>)>) -> String {
+    let mut object = String::new();
+    json::write_joined(['{', '}'], fields, &mut object, |(name, field), out| {
+        json::write_text(name.as_ref(), out);
+        out.push(':');
+        field.write_json(out);
+    });
+    object
 }
 
 #[inline(always)]

@@ -5,6 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::batch::{Batch, Role, Row};
+use super::chunk::count_lines;
 use super::columns::{Columns, Fields};
 use super::plan::DecodePlan;
 use super::problem::{Problem, ProblemKind, Reason, Warning};
@@ -45,8 +46,8 @@ pub fn split_lines(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn count_lines(text: &str, range: Range<usize>) -> u64 {
-    memchr::memchr_iter(b'\n', &text.as_bytes()[range]).count() as u64
+fn lines_in(text: &str, range: Range<usize>) -> u64 {
+    count_lines(&text.as_bytes()[range])
 }
 
 /// The span of a record that was too long may end inside a character.
@@ -99,13 +100,13 @@ impl RowBuilder<'_> {
         }
         let mut counted = 0;
         for span in spans.iter().filter(|span| !span.is_empty()) {
-            self.line += count_lines(text, counted..span.start);
+            self.line += lines_in(text, counted..span.start);
             let record = slice(text, span).trim_end_matches(['\n', '\r', '\0']);
             self.each_record(std::iter::once(record), &mut visit);
-            self.line += count_lines(text, span.start..span.end - 1);
+            self.line += lines_in(text, span.start..span.end - 1);
             counted = span.end;
         }
-        self.line += count_lines(text, counted..text.len());
+        self.line += lines_in(text, counted..text.len());
     }
 
     /// Visits each span of `text`, with `line` on its first line.
@@ -113,11 +114,11 @@ impl RowBuilder<'_> {
         let mut counted = 0;
         self.line += 1;
         for span in spans {
-            self.line += count_lines(text, counted..span.start);
+            self.line += lines_in(text, counted..span.start);
             counted = span.start;
             visit(slice(text, span), self);
         }
-        self.line += count_lines(text, counted..text.len());
+        self.line += lines_in(text, counted..text.len());
         self.line -= 1;
     }
 

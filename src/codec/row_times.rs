@@ -14,7 +14,7 @@ use crate::event::time::{BadTime, DAY, Lookalike, Reading, SECOND, Stamp, TimeFo
 use crate::help::{Help, Setting, help};
 
 /// A count that gives an earlier instant than this, in 2001, is more likely a duration than a time.
-const LEAST_LIKELY_TIME: Nanos = 1_000_000_000 * SECOND;
+pub const LEAST_LIKELY_TIME: Nanos = 1_000_000_000 * SECOND;
 
 /// How much a field looks like the time of its record. The best is the greatest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,7 +9,8 @@ use super::pairs::PairSyntax;
 use super::plan::{DecodePlan, TIME_FIELDS};
 use super::raw_field::RawField;
 use super::registry;
-use crate::event::time::{BadTime, Reading, SECOND, TimeFormat, Zone};
+use super::row_times::LEAST_LIKELY_TIME;
+use crate::event::time::{BadTime, Reading, TimeFormat, Zone};
 use crate::help::{Help, Setting, help};
 
 /// What the names of fields that hold a type end in, the likeliest first.
@@ -36,7 +37,7 @@ pub fn field_name(name: &str) -> String {
 /// Whether it is a date, or a count that gives one since 2001.
 pub fn is_time(text: &str) -> bool {
     match TimeFormat::Any.read(text, &Zone::new(None)) {
-        Ok(Reading::Instant(time)) => time >= 1_000_000_000 * SECOND,
+        Ok(Reading::Instant(time)) => time >= LEAST_LIKELY_TIME,
         Ok(Reading::Stamp(_)) => true,
         Err(bad) => bad == BadTime::UnknownZone,
     }

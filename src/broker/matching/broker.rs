@@ -125,8 +125,7 @@ impl Broker {
                 admission::refuse_rule_names(batch, self.plan());
             }
         }
-        let plan = Arc::clone(self.plan());
-        let resent = cloudevents_of.map(|token| Resent::drop_from(&mut batches, &token, &plan, &self.receipts));
+        let resent = cloudevents_of.map(|token| Resent::drop_from(&mut batches, &token, self.plan(), &self.receipts));
         self.begin_work(now);
         self.sequencer.push_all(batches, now, &mut self.detectors);
         outcome.accepted = std::mem::take(&mut self.detectors.arrived);

@@ -41,9 +41,6 @@ pub async fn run(
         let mut next_seq = header(&response, "cantab-from")?.parse().map_err(|_| not_a_broker())?;
         let cause = match print_stream(response, &mut next_seq, printer).await? {
             StreamEnd::Enough => return Ok(()),
-            StreamEnd::Closed if let Some(cause) = &printer.end_cause => {
-                return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
-            }
             StreamEnd::Closed if !query.follow => return Ok(()),
             StreamEnd::Closed => "it ended the stream".into(),
             StreamEnd::Broken(error) => error.to_string(),
@@ -71,6 +68,9 @@ pub async fn print_stream(
     while printer.left > 0 {
         let chunk = match response.chunk().await {
             Ok(Some(chunk)) => chunk,
+            Ok(None) if let Some(cause) = &printer.end_cause => {
+                return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
+            }
             Ok(None) => return Ok(StreamEnd::Closed),
             Err(error) => return Ok(StreamEnd::Broken(error.into())),
         };

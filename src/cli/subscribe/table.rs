@@ -5,7 +5,7 @@ use reqwest::Method;
 
 use super::printer::Printer;
 use super::stream::{StreamEnd, print_stream};
-use crate::cli::failure::{Exit, Failure};
+use crate::cli::failure::Failure;
 use crate::cli::remote::{self, Remote, Request};
 
 pub async fn run(mut remote: Remote, table: &str, printer: &mut Printer) -> Result<(), Failure> {
@@ -21,9 +21,6 @@ pub async fn run(mut remote: Remote, table: &str, printer: &mut Printer) -> Resu
         }
         let cause = match print_stream(response, &mut next_seq, printer).await? {
             StreamEnd::Enough => return Ok(()),
-            StreamEnd::Closed if let Some(cause) = &printer.end_cause => {
-                return Err(Failure::new(Exit::Failed, format!("the subscription has ended: {cause}")));
-            }
             StreamEnd::Closed => "it ended the stream".into(),
             StreamEnd::Broken(error) => error.to_string(),
         };

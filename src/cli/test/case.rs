@@ -12,7 +12,7 @@ use super::find::snapshot_of;
 use crate::cli::problems::place;
 use crate::cli::terminal::{self, Level};
 use crate::codec::DecodePlan;
-use crate::connectors::file::{TableFiles, unzipped};
+use crate::connectors::file::{TableFiles, decompressed};
 use crate::engine::{EngineOptions, Tally};
 use crate::pipeline::{InputSummary, LoadedRows};
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
@@ -60,7 +60,7 @@ pub fn run(subject: &Subject, sample: &Path, summary: &mut InputSummary, update:
 fn play(subject: &Subject, sample: &Path, summary: &mut InputSummary) -> Result<Replay, String> {
     let name = sample.display().to_string();
     let mut bytes = Vec::new();
-    let content = File::open(sample).and_then(unzipped);
+    let content = File::open(sample).and_then(decompressed);
     let read = content.and_then(|content| content.bytes.take(MAX_SAMPLE as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|error| format!("cannot read it: {error}"))?;
     // `input_name()` must not depend on how the folder was named.

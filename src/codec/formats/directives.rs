@@ -19,6 +19,7 @@ const MAX_DIRECTIVE: usize = 16 << 10;
 /// Each change of a directive costs the length of all of them. A chunk may cost this many times its own length.
 const MAX_REREAD_PER_BYTE: usize = 8;
 
+/// Zeek's or the W3C's. A *directive* is one of its lines that start with `#`.
 pub struct DirectedFormat {
     /// How one of the first lines of a log in this format starts.
     pub marks: &'static [&'static str],

@@ -8,12 +8,11 @@ use super::syslog::{FACILITIES, SEVERITIES};
 use crate::codec::format::{FoundLayout, InputFormat, InputStart, Layout};
 use crate::codec::plan::{DecodePlan, Slot};
 use crate::codec::problem::Unreadable;
-use crate::codec::raw_field::RawField;
+use crate::codec::raw_field::{RawField, object_of};
 use crate::codec::row_builder::RowBuilder;
 use crate::codec::simd::small_integer;
 use crate::compile::settings::Format;
 use crate::event::Path;
-use crate::event::json::{write_joined, write_text};
 
 pub struct JournalFormat;
 
@@ -123,13 +122,7 @@ impl Entries {
         let added = self.added.iter().filter_map(|added| Some((added.name.into(), added.value(found)?)));
         let own = lookup::members(record)
             .map(|(name, value)| (name, text_of_bytes(value).unwrap_or(RawField::of_json(value))));
-        let mut object = String::new();
-        write_joined(['{', '}'], added.chain(own), &mut object, |(name, value), out| {
-            write_text(&name, out);
-            out.push(':');
-            value.write_json(out);
-        });
-        object
+        object_of(added.chain(own))
     }
 }
 

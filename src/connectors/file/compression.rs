@@ -29,7 +29,7 @@ const SIGNATURES: [(&[u8], Compression); 6] = [
 ];
 
 /// The content of `source`, whether or not it is compressed.
-pub fn unzipped(mut source: impl Read + Send + 'static) -> io::Result<Content<'static>> {
+pub fn decompressed(mut source: impl Read + Send + 'static) -> io::Result<Content<'static>> {
     let mut start = Vec::new();
     let compression = read_signature(&mut source, &mut start)?;
     let whole = Cursor::new(start).chain(source);

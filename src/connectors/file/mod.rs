@@ -17,9 +17,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use compression::decompressed;
 #[cfg(feature = "server")]
 pub use compression::gunzip;
-pub use compression::unzipped;
 pub use follow::{FollowedFile, Polled};
 pub use resume::{ResumedFile, Start, resume};
 pub use series::{rotated_logs, sort_oldest_first};
@@ -34,7 +34,7 @@ pub fn open(path: Option<&Path>, bytes_read: Arc<AtomicU64>, wait: WriterWait) -
         Some(path) => Box::new(File::open(path)?),
         None => Box::new(io::stdin()),
     };
-    unzipped(CountingReader { inner: wait.measure(inner), bytes_read })
+    decompressed(CountingReader { inner: wait.measure(inner), bytes_read })
 }
 
 struct CountingReader<R> {

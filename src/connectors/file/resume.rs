@@ -6,8 +6,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::decompressed;
 use super::rotated::{Folders, Neighbour};
-use super::unzipped;
 use crate::codec::{Chunk, HEAD_LENGTH, Prefix};
 use crate::pipeline::{Bookmark, DateState, read_towards};
 
@@ -163,7 +163,7 @@ fn first_dates(bookmarks: &[Bookmark], year: Option<i16>) -> DateState {
 
 /// The longest of the bookmarks that the file starts with.
 fn recognise(path: &Path, bookmarks: &[Bookmark]) -> io::Result<Option<usize>> {
-    let mut bytes = unzipped(File::open(path)?)?.bytes;
+    let mut bytes = decompressed(File::open(path)?)?.bytes;
     let mut head = Vec::new();
     bytes.by_ref().take(HEAD_LENGTH).read_to_end(&mut head)?;
     let prefix_of = |index: usize| bookmarks[index].position.prefix;

@@ -7,7 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::unzipped;
+use super::decompressed;
 use crate::codec::{Age, HEAD_LENGTH, Rotation};
 
 /// The names in each folder, which is listed once however many inputs it has.
@@ -59,6 +59,6 @@ fn is_copy(other: &Path, log: &Path) -> bool {
 
 fn head(path: &Path) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
-    unzipped(File::open(path)?)?.bytes.take(HEAD_LENGTH).read_to_end(&mut head)?;
+    decompressed(File::open(path)?)?.bytes.take(HEAD_LENGTH).read_to_end(&mut head)?;
     Ok(head)
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use foldhash::HashMap;
 
-use super::unzipped;
+use super::decompressed;
 use crate::codec::{DecodeOptions, Unreadable};
 use crate::compile::table::TableFile;
 use crate::compile::{Program, RuleId};
@@ -46,11 +46,11 @@ pub struct LoadedTable {
     pub rows: LoadedRows,
     pub warnings: Vec<TableProblem>,
     /// What the file was like before it was read.
-    stamp: Stamp,
+    version: FileVersion,
 }
 
 /// It changes when the file does. `None` for a file that is not there.
-type Stamp = Option<(PathBuf, u64, Option<SystemTime>)>;
+type FileVersion = Option<(PathBuf, u64, Option<SystemTime>)>;
 
 impl TableFiles {
     pub fn path_of(&self, file: &TableFile) -> PathBuf {
@@ -64,7 +64,7 @@ impl TableFiles {
 
     fn load(&self, program: &Program, id: RuleId) -> Result<LoadedTable, TableProblem> {
         let path = self.path_of(file_of(program, id));
-        let stamp = stamp_of(&path);
+        let version = version_of(&path);
         let bytes = self.read(program, id)?;
         let at_line =
             |line: u64, cause: &str, help| TableProblem { cause: format!("{}:{line}: {cause}", path.display()), help };
@@ -80,10 +80,10 @@ impl TableFiles {
             let cause = format!("{}: the rules look up {}, and it has no such column", path.display(), quote(&absent));
             warnings.push(TableProblem { cause, help });
         }
-        Ok(LoadedTable { rows, warnings, stamp })
+        Ok(LoadedTable { rows, warnings, version })
     }
 
-    /// Its content, unzipped.
+    /// Its content, decompressed.
     pub fn read(&self, program: &Program, id: RuleId) -> Result<Vec<u8>, TableProblem> {
         let file = file_of(program, id);
         let path = self.path_of(file);
@@ -123,11 +123,11 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
         return Err(too_long());
     }
     let mut bytes = Vec::with_capacity(found.len() as usize + 1);
-    unzipped(File::open(path)?)?.bytes.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    decompressed(File::open(path)?)?.bytes.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES { Err(too_long()) } else { Ok(bytes) }
 }
 
-fn stamp_of(path: &Path) -> Stamp {
+fn version_of(path: &Path) -> FileVersion {
     let found: Metadata = path.metadata().ok()?;
     Some((path.canonicalize().ok()?, found.len(), found.modified().ok()))
 }
@@ -141,9 +141,9 @@ pub struct TableWatch {
 
 #[derive(Default)]
 struct WatchedFile {
-    loaded: Stamp,
-    /// Another stamp, and since when it has had that.
-    changed: Option<(Stamp, Instant)>,
+    loaded: FileVersion,
+    /// Another version, and since when it has had that.
+    changed: Option<(FileVersion, Instant)>,
 }
 
 impl TableWatch {
@@ -152,7 +152,7 @@ impl TableWatch {
 
     pub fn new(program: &Program, loaded: &[LoadedTable]) -> TableWatch {
         let watched = |table: &LoadedTable| {
-            (program.rules[table.rows.table].name.clone(), WatchedFile { loaded: table.stamp.clone(), changed: None })
+            (program.rules[table.rows.table].name.clone(), WatchedFile { loaded: table.version.clone(), changed: None })
         };
         TableWatch { files: loaded.iter().map(watched).collect() }
     }
@@ -163,22 +163,22 @@ impl TableWatch {
         for (id, file) in program.table_files() {
             let name = &program.rules[id].name;
             let path = files.path_of(file);
-            let (stamp, watched) = (stamp_of(&path), self.files.entry(name.clone()).or_default());
+            let (version, watched) = (version_of(&path), self.files.entry(name.clone()).or_default());
             match &watched.changed {
-                _ if stamp == watched.loaded => watched.changed = None,
-                Some((same, since)) if *same == stamp && since.elapsed() < STILL_FOR => {}
-                Some((same, _)) if *same == stamp => {
+                _ if version == watched.loaded => watched.changed = None,
+                Some((same, since)) if *same == version && since.elapsed() < STILL_FOR => {}
+                Some((same, _)) if *same == version => {
                     let outcome = files.load(program, id).map_err(|problem| TableProblem {
                         cause: format!("{} keeps its old rows: {}", quote(name), problem.cause),
                         ..problem
                     });
                     // Its writer may have gone on while it was read.
-                    if stamp_of(&path) == stamp {
-                        watched.loaded = stamp;
+                    if version_of(&path) == version {
+                        watched.loaded = version;
                         outcomes.push(outcome);
                     }
                 }
-                _ => watched.changed = Some((stamp, Instant::now())),
+                _ => watched.changed = Some((version, Instant::now())),
             }
         }
         outcomes

@@ -94,6 +94,7 @@ impl Subscriptions {
     pub async fn compile(&self, spec: FilterSpec, viewer: &Viewer) -> Result<CompiledFilter> {
         let compiled = self.compile_text(spec, viewer).await?;
         if !compiled.filter.mirrors.is_empty() {
+            // A new mirror is filled by the next transaction, so this waits for one.
             self.shared.jobs.call(|_| ()).await?;
         }
         Ok(compiled)

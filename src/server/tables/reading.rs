@@ -97,6 +97,7 @@ impl Tables {
     pub(super) async fn mirror(&self, table: &str) -> Result<Arc<Mirror>> {
         let mirror = mirror_of(table, &self.shared.config);
         lock(&self.lingering).insert(table.into(), (Arc::clone(&mirror), Instant::now()));
+        // A new mirror is filled by the next transaction, so this waits for one.
         self.shared.jobs.call(|_| ()).await?;
         Ok(mirror)
     }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::envelope::Envelope;
+use crate::codec::chunk::count_lines;
 use crate::codec::format::{Splitter, Taken};
 use crate::codec::problem::{Problem, ProblemKind};
 use crate::codec::simd::{Block, find, positions};
@@ -71,7 +72,7 @@ impl Splitter for DocumentSplitter {
 
 /// For an input that ends with `bytes`.
 pub fn cut_short(bytes: &[u8], cause: &str) -> Problem {
-    let line = memchr::memchr_iter(b'\n', bytes).count() as u64 + 1;
+    let line = count_lines(bytes) + 1;
     Problem::new(line, ProblemKind::Rejected, cause, "check that the file is complete")
 }
 

@@ -1,5 +1,6 @@
 //! The parts of a header before RFC 5424, which each kind of sender writes in its own way.
 
+use crate::codec::raw_field::all_digits;
 use crate::codec::simd::find;
 use crate::event::time::is_common_abbreviation;
 
@@ -15,10 +16,6 @@ const WEEKDAYS: [&str; 7] = ["Mon ", "Tue ", "Wed ", "Thu ", "Fri ", "Sat ", "Su
 pub fn word(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_at(find(text.as_bytes(), 0, |block| block.any_of([b' ', b'\t', b'\n'])));
     (word, rest.trim_ascii_start())
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The time at the start of `text`, and what follows it.
@@ -62,7 +59,7 @@ pub fn stamp(text: &str) -> Option<(&str, &str)> {
         _ => word(text)
             .0
             .split_once('.')
-            .filter(|(seconds, micros)| seconds.len() == 10 && micros.len() == 6 && is_digits(seconds))
+            .filter(|(seconds, micros)| seconds.len() == 10 && micros.len() == 6 && all_digits(seconds))
             .map(|_| 17)?,
     };
     let mut rest = text[length..].trim_ascii_start();
@@ -82,8 +79,8 @@ pub fn stamp(text: &str) -> Option<(&str, &str)> {
 /// Whether `next`, which follows a time of day, is its year or its zone. It could also be a host or a program.
 fn is_part_of_stamp(next: &str, after: &str, has_weekday: bool) -> bool {
     let bare = next.strip_suffix(':').unwrap_or(next);
-    let is_year = bare.len() == 4 && is_digits(bare) && matches!(&bare[..2], "19" | "20");
-    let is_offset = bare.strip_prefix(['+', '-']).is_some_and(|offset| is_digits(&offset.replacen(':', "", 1)));
+    let is_year = bare.len() == 4 && all_digits(bare) && matches!(&bare[..2], "19" | "20");
+    let is_offset = bare.strip_prefix(['+', '-']).is_some_and(|offset| all_digits(&offset.replacen(':', "", 1)));
     let may_be_zone = (3..=5).contains(&bare.len()) && bare.bytes().all(|byte| byte.is_ascii_uppercase());
     if bare.len() < next.len() {
         return is_year || (may_be_zone && (after.starts_with('%') || is_common_abbreviation(bare)));
@@ -128,7 +125,7 @@ pub fn cisco(text: &str) -> Option<(&str, &str, &str)> {
         if part.starts_with('%') {
             return (rest.len() < text.len()).then_some((host, "", rest));
         }
-        if !part.is_empty() && !is_digits(part) {
+        if !part.is_empty() && !all_digits(part) {
             host = part;
         }
         rest = after;
@@ -174,5 +171,5 @@ fn tag_with_spaces(text: &str) -> Option<(&str, &str, &str)> {
     const LONGEST_NAME: usize = 48;
     let (name, after) = text.split_at(text.bytes().take(LONGEST_NAME).position(|byte| b":[=".contains(&byte))?);
     let (pid, message) = after.strip_prefix('[')?.split_once("]:")?;
-    (is_digits(pid) && !name.is_empty() && !name.ends_with(' ')).then_some((name, pid, message))
+    (all_digits(pid) && !name.is_empty() && !name.ends_with(' ')).then_some((name, pid, message))
 }
