@@ -10,10 +10,12 @@ pub enum Optimisation {
     MergedStates,
     /// Rules and subscriptions are found by their tests on constants.
     RuleIndex,
-    /// Attempts are found by their equality tests on earlier events.
+    /// Attempts are found by their tests on earlier events.
     AttemptIndex,
     /// Attempts in one loop take an event together, and share its aggregates.
     SharedLoops,
+    /// Attempts with the same future move as one.
+    MergedAttempts,
     /// `select any` keeps events, not combinations, until a match can complete.
     DeferredSearch,
     /// An attempt under `per` keeps totals, not events.
@@ -47,6 +49,7 @@ impl Optimisation {
         ("rule-index", Optimisation::RuleIndex),
         ("attempt-index", Optimisation::AttemptIndex),
         ("shared-loops", Optimisation::SharedLoops),
+        ("merged-attempts", Optimisation::MergedAttempts),
         ("deferred-search", Optimisation::DeferredSearch),
         ("running-totals", Optimisation::RunningTotals),
         ("steps-in-place", Optimisation::StepsInPlace),

@@ -24,7 +24,7 @@ impl Group {
     /// About how many bytes it takes.
     pub fn memory(&self) -> usize {
         // The alarms and the index of runs take about as much again as the runs' records.
-        let of_runs = self.matcher.runs().map_or(0, |runs| 2 * runs.records.memory());
+        let of_runs = self.matcher.runs().map_or(0, |runs| 2 * runs.records.memory() + runs.merges.memory());
         self.store.memory() + of_runs
     }
 }
@@ -32,7 +32,8 @@ impl Group {
 /// The live state of all the rules that share this store and matcher.
 #[inline]
 pub fn live_size(store: &Store, matcher: &AnyMatcher) -> Size {
-    Size { runs: matcher.live_runs(), events: store.history.events.live() }
+    let of_matcher = matcher.size();
+    Size { events: of_matcher.events + store.history.events.live(), ..of_matcher }
 }
 
 /// What rules must have in common to be in one group.
@@ -41,6 +42,7 @@ struct Shape {
     automaton: *const Automaton,
     kept_fields: usize,
     matcher: MatcherKind,
+    can_merge: bool,
     /// The rule itself, if sharing is turned off.
     only_rule: Option<RuleId>,
 }
@@ -56,15 +58,15 @@ impl Groups {
         let mut by_shape = HashMap::default();
         let mut of_rules = Vec::with_capacity(program.rule_programs.len());
         for (rule, rule_program) in RuleId::all().zip(&program.rule_programs) {
-            let kind = matchers::choose(&rule_program.plan);
             let shape = Shape {
                 automaton: Arc::as_ptr(&rule_program.automaton),
                 kept_fields: rule_program.plan.kept_fields.len(),
-                matcher: kind,
+                matcher: matchers::choose(&rule_program.plan),
+                can_merge: rule_program.plan.merging.is_some(),
                 only_rule: if may_share { None } else { Some(rule) },
             };
             let id = *by_shape.entry(shape).or_insert_with(|| {
-                groups.push(Group { store: Store::default(), matcher: AnyMatcher::new(kind) });
+                groups.push(Group { store: Store::default(), matcher: AnyMatcher::new(&rule_program.plan) });
                 GroupId::from_position(groups.len() as u32 - 1)
             });
             of_rules.push(id);

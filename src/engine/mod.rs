@@ -163,7 +163,11 @@ impl Engine {
 
     #[cfg(test)]
     pub fn runs_of(&self, rule: RuleId) -> usize {
-        self.cascade.rules[rule].size.runs
+        let group = self.cascade.group_of(rule);
+        let is_own =
+            |run: &matchers::Run| group.store.keys.belongs_to(run.key, rule) && run.progress.waiting.branches != 0;
+        let runs = group.matcher.runs().into_iter().flat_map(|runs| runs.records.all());
+        runs.filter(|(_, run)| is_own(run)).count()
     }
 
     /// One for each rule, in running order. Counting the waiting attempts takes a pass over them.

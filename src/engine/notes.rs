@@ -44,15 +44,8 @@ fn count_by_atom(taken: &TakenEvents, history: &History, plan: &Plan) -> Vec<(At
         match segment {
             Segment::Empty => {}
             Segment::One { take, .. } => add(take.atom, 1),
-            Segment::Range(range) => {
-                if let [only] = plan.loops[range.loop_id].atoms[..] {
-                    add(only, range.length);
-                } else {
-                    for take in history.loop_of(range).takes(range) {
-                        add(take.atom, 1);
-                    }
-                }
-            }
+            Segment::Range(range) if let [only] = plan.loops[range.loop_id].atoms[..] => add(only, range.length),
+            Segment::Range(_) | Segment::Slice(_) => history.takes_in(segment).for_each(|take| add(take.atom, 1)),
         }
     }
     counts

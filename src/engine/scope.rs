@@ -1,9 +1,10 @@
 //! What an expression can read: one event, or the events that a run has taken.
 
 use super::state::events::Take;
-use super::state::history::{History, Segment, TakenEvents};
+use super::state::history::{Cursor, History, Segment, TakenEvents};
 use super::state::ids::EventId;
 use super::state::loops::{LoopRange, WhereBounds};
+use super::state::sequences::Slice;
 use super::state::totals::RunningTotals;
 use super::tables::Tables;
 use super::turn::Turn;
@@ -138,9 +139,17 @@ impl RunScope<'_> {
         self.rule.atoms[take.atom].label == Some(label)
     }
 
-    #[inline]
-    fn loop_has_label(&self, range: LoopRange, label: LabelId) -> bool {
-        self.plan.loops[range.loop_id].labels.contains(&label)
+    /// The atoms that may have taken the events of a range or a slice.
+    fn atoms_in(&self, segment: Segment) -> &[AtomId] {
+        match segment {
+            Segment::Empty | Segment::One { .. } => &[],
+            Segment::Range(range) => &self.plan.loops[range.loop_id].atoms,
+            Segment::Slice(slice) => self.history.sequences.atoms(slice),
+        }
+    }
+
+    fn labelled_atoms_in(&self, segment: Segment, label: LabelId) -> usize {
+        self.atoms_in(segment).iter().filter(|&&atom| self.rule.atoms[atom].label == Some(label)).count()
     }
 
     fn tested_has_label(&self, label: LabelId) -> bool {
@@ -148,34 +157,29 @@ impl RunScope<'_> {
     }
 
     #[inline]
-    fn last_labelled(&self, label: LabelId) -> Option<EventId> {
-        self.history.last_labelled(self.taken, label, |range| {
-            if !self.loop_has_label(range, label) {
+    pub fn last_labelled(&self, label: LabelId) -> Option<EventId> {
+        self.history.last_labelled(self.taken, label, |segment| {
+            if self.labelled_atoms_in(segment, label) == 0 {
                 return None;
             }
-            let mut newest_first =
-                self.history.loop_of(range).takes(range).rev().take_while(|_| self.history.charge(1));
-            newest_first.find(|take| self.has_label(take, label)).map(|take| take.event)
+            self.history.takes_in(segment).find(|take| self.has_label(take, label)).map(|take| take.event)
         })
     }
 
     fn last_taken(&self) -> Option<EventId> {
-        match self.taken.last {
-            Segment::One { take, .. } => Some(take.event),
-            Segment::Empty | Segment::Range(_) => self.history.takes(self.taken).next().map(|take| take.event),
-        }
+        self.history.take_at(Cursor::at_end_of(self.taken)).map(|take| take.event)
     }
 
     fn count_in(&self, segment: Segment, wanted: LabelId) -> usize {
-        match segment {
-            Segment::Empty => 0,
-            Segment::One { label, .. } => usize::from(label == wanted),
-            Segment::Range(range) => {
-                if !self.loop_has_label(range, wanted) || !self.history.charge(range.length as usize) {
-                    return 0;
-                }
-                self.history.loop_of(range).takes(range).filter(|take| self.has_label(take, wanted)).count()
-            }
+        let length = match segment {
+            Segment::Empty => return 0,
+            Segment::One { label, .. } => return usize::from(label == wanted),
+            Segment::Range(LoopRange { length, .. }) | Segment::Slice(Slice { length, .. }) => length,
+        };
+        match self.labelled_atoms_in(segment, wanted) {
+            0 => 0,
+            all if all == self.atoms_in(segment).len() => length as usize,
+            _ => self.history.takes_in(segment).filter(|take| self.has_label(take, wanted)).count(),
         }
     }
 

@@ -20,6 +20,20 @@ pub use generate::generate;
 ///
 /// Each stream is cut short where its rules would have too many paths, so every case is cheap.
 pub fn for_random_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(), String>) {
+    for_cases_of(generate, Case::is_tractable, usual_count, property);
+}
+
+/// The same for cases in which many attempts wait at once.
+fn for_crowded_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(), String>) {
+    for_cases_of(generate::generate_crowded, |case| case.checked().is_some(), usual_count, property);
+}
+
+fn for_cases_of(
+    generate: fn(u64) -> Case,
+    is_valid: fn(&Case) -> bool,
+    usual_count: u64,
+    property: impl Fn(&Case) -> Result<(), String>,
+) {
     let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect("a whole number"));
     let first = setting("CANTAB_SEED").unwrap_or(0);
     let verdict =
@@ -27,7 +41,7 @@ pub fn for_random_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(),
     for seed in first..first + setting("CANTAB_CASES").unwrap_or(usual_count) {
         let case = generate(seed);
         if verdict(&case).is_err() {
-            let smallest = shrink::shrink(case, |case| case.is_tractable() && verdict(case).is_err());
+            let smallest = shrink::shrink(case, |case| is_valid(case) && verdict(case).is_err());
             panic!("CANTAB_SEED={seed} fails:\n{smallest}\n{}", verdict(&smallest).unwrap_err());
         }
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::workers::ShuffledWorkers;
-use super::{expect_same, for_random_cases, generate, naive};
+use super::{expect_same, for_crowded_cases, for_random_cases, generate, naive};
 use crate::compile::plan::has_single_run;
 use crate::compile::rule::Report;
 use crate::compile::{Program, RuleId};
@@ -29,7 +29,38 @@ fn the_engine_detects_what_the_naive_matcher_does() {
     });
 }
 
-/// The property above would hold, and mean nothing, if the rules seldom fired or were never optimised.
+/// Each stream ends where plain stepping has too many runs. The optimised engine is restored now and then.
+#[test]
+fn many_attempts_at_once_detect_what_plain_stepping_does() {
+    for_crowded_cases(100, |case| {
+        let programs = (case.program(Optimisations::NONE), case.program(Optimisations::ALL));
+        let (Some(plain), Some(optimised)) = programs else { return Ok(()) };
+        let options = EngineOptions::default();
+        let mut engines = [plain, Arc::clone(&optimised)].map(|program| (Engine::new(program, options), Vec::new()));
+        let mut random = fastrand::Rng::with_seed(case.seed);
+        for sample in &case.events {
+            let event = sample.event(&optimised.schema);
+            for (engine, lines) in &mut engines {
+                engine.push(&event.view(), &mut |detection| lines.push(detection.to_json()));
+                lines.push(format!("{:?}", engine.tallies()));
+            }
+            if engines[0].0.runs_of(RuleId::FIRST) > 400 {
+                break;
+            }
+            if random.u8(..40) == 0 {
+                let snapshot = Snapshot::from_bytes(&engines[1].0.save().to_bytes()).expect("it was just written");
+                (engines[1].0, _) = Engine::restore(Arc::clone(&optimised), options, &snapshot).expect("it is sound");
+            }
+        }
+        for (engine, lines) in &mut engines {
+            engine.advance_to(case.end(), &mut |detection| lines.push(detection.to_json()));
+            lines.dedup();
+        }
+        expect_same(&engines[0].1, &engines[1].1)
+    });
+}
+
+/// The first property would hold, and mean nothing, if the rules seldom fired or were never optimised.
 #[test]
 fn random_cases_fire_under_every_optimisation() {
     type Uses = fn(&Program) -> bool;
@@ -172,7 +203,7 @@ fn a_rule_that_never_forks_has_one_run_for_each_attempt() {
         for sample in &case.events {
             engine.push(&sample.event(&program.schema).view(), &mut |_| {});
             for (id, tally) in engine.tallies().iter().enumerate() {
-                if plain[id] && engine.runs_of(RuleId::from_index(id)) as u64 != tally.waiting {
+                if plain[id] && engine.runs_of(RuleId::from_index(id)) as u64 > tally.waiting {
                     return Err(format!("{} has forked", program.rules[id].name));
                 }
             }

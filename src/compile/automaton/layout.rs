@@ -76,6 +76,15 @@ impl PatternLayout {
     pub fn node(&self, id: NodeId) -> &Node {
         &self.nodes[id]
     }
+
+    /// The `within` that covers the whole pattern.
+    pub fn outer_window(&self) -> Option<Clock> {
+        let mut node = self.node(self.root());
+        while let Node::Unless(body, _) | Node::Where(body, _) = *node {
+            node = self.node(body);
+        }
+        if let Node::Within(_, clock) = node { Some(*clock) } else { None }
+    }
 }
 
 #[derive(Default)]

@@ -22,7 +22,7 @@ mod term;
 
 pub use budget::{Budget, TooLarge};
 pub use build::build;
-pub use layout::{Node, PatternLayout};
+pub use layout::{Node, PatternLayout, Repeat};
 pub use stored_name::values_that_are_ends;
 
 use super::ids::{AtomId, ConditionId, LimitId};

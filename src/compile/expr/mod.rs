@@ -24,7 +24,7 @@ pub use functions::{BadArgument, Function, TimeSettings};
 pub use lists::EachSteps;
 pub use lookup::{Lookup, Rows, TableName};
 pub use named::{Named, NamedValues};
-pub use reads::Usage;
+pub use reads::{Dependency, Usage};
 pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
 pub use scope::{Attribute, NoEvents, Scope, Subject};
 pub use set::{ConstantSet, Networks, NotANetwork, parse_address, parse_network};

@@ -35,7 +35,7 @@ pub struct DeferredSearchPlan {
 impl DeferredSearchPlan {
     /// `None` if the rule cannot be matched by a deferred search.
     pub fn of(rule: &Rule, layout: &PatternLayout, automaton: &Automaton) -> Option<DeferredSearchPlan> {
-        let window = outer_window(layout);
+        let window = layout.outer_window().map(|window| window.span);
         let clocks = layout.nodes.iter().filter(|node| matches!(node, Node::Wait(_) | Node::Within(..))).count();
         let has_other_clocks = clocks > usize::from(window.is_some());
         if has_other_clocks
@@ -102,15 +102,6 @@ impl DeferredSearchPlan {
     pub fn set(atoms: &[AtomId]) -> AtomSet {
         atoms.iter().fold(0, |set, atom| set | 1 << atom.0)
     }
-}
-
-/// The length of a `within` that covers the whole pattern.
-fn outer_window(layout: &PatternLayout) -> Option<Nanos> {
-    let mut node = layout.node(layout.root());
-    while let Node::Unless(body, _) | Node::Where(body, _) = *node {
-        node = layout.node(body);
-    }
-    if let Node::Within(_, clock) = node { Some(clock.span) } else { None }
 }
 
 /// Whether a run's earlier events matter here: through a `;`, or a `where` before the end of the pattern.

@@ -1,16 +1,24 @@
 //! Facts about a rule that let the engine skip work. None of them changes what it detects.
 
 mod atoms;
+mod bounded;
 mod deferred_search;
 mod join_keys;
+mod linear;
+mod merging;
+mod order_keys;
 mod running_totals;
 mod shared_loops;
 mod single_run;
 
 pub use atoms::{AtomPlan, JoinKey};
+pub use bounded::{BoundedComparison, BoundedCondition, Operand};
 pub use deferred_search::{AtomSet, DeferredSearchPlan};
+pub use merging::{MergingPlan, needs_own_events};
+pub use order_keys::OrderKey;
+use order_keys::OrderKeys;
 pub use running_totals::TotalsPlan;
-pub use shared_loops::{AggregateKind, LoopCondition, LoopOperand, LoopPlan};
+pub use shared_loops::{AggregatePlan, LoopCondition, LoopPlan, LoopValue, Measure};
 pub use single_run::has_single_run;
 
 use super::automaton::{Automaton, Leaf, PatternLayout, State, StateId};
@@ -25,12 +33,14 @@ pub struct Plan {
     pub atoms: Vec<AtomPlan>,
     /// For each state, the earlier value by which its runs are indexed. Empty if no atom reads an earlier event.
     pub join_keys: Vec<Option<JoinKey>>,
+    order_keys: OrderKeys,
     /// For events of some types, the value that they will probably look up in that index, so it can be prefetched.
     /// `None` stands for every type.
     pub prefetch_values: Vec<(Option<TypeId>, Expr)>,
     /// The fields to keep of an event that is taken.
     pub kept_fields: Vec<FieldId>,
     pub loops: Vec<LoopPlan>,
+    pub merging: Option<MergingPlan>,
     pub deferred_search: Option<DeferredSearchPlan>,
     pub totals: Option<TotalsPlan>,
     /// Two runs of one attempt can take the same events and come to the same state.
@@ -53,9 +63,10 @@ impl Plan {
         let mut atoms: Vec<_> = rule.atoms.iter().map(AtomPlan::of).collect();
         let reads_earlier_events = atoms.iter().any(AtomPlan::reads_earlier_events);
 
-        let mut join_keys = Vec::new();
+        let (mut join_keys, mut order_keys) = (Vec::new(), OrderKeys::default());
         if reads_earlier_events && rule.select != Select::Strict && optimisations.has(Optimisation::AttemptIndex) {
             join_keys = automaton.states.iter().map(|state| join_keys::choose(state, &atoms)).collect();
+            order_keys = OrderKeys::of(automaton, &atoms);
         }
         let prefetch_values = match join_keys.iter().flatten().next() {
             Some(&first_key) => join_keys::prefetch_values(first_key, &atoms),
@@ -71,6 +82,7 @@ impl Plan {
             deferred_search = DeferredSearchPlan::of(rule, layout, automaton);
         }
         Plan {
+            merging: MergingPlan::of(rule, layout, automaton, &atoms, optimisations.has(Optimisation::MergedAttempts)),
             totals: TotalsPlan::of(rule, &atoms, optimisations.has(Optimisation::RunningTotals)),
             kept_fields: kept_fields(rule, &atoms, whole_event_field),
             ambiguous: automaton.states.iter().any(|state| is_ambiguous(state, rule, automaton)),
@@ -78,6 +90,7 @@ impl Plan {
             steps_in_place: rule.select != Select::Any && optimisations.has(Optimisation::StepsInPlace),
             atoms,
             join_keys,
+            order_keys,
             prefetch_values,
             loops,
             deferred_search,
@@ -87,6 +100,12 @@ impl Plan {
     #[inline]
     pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
         self.join_keys.get(state.index()).copied().flatten()
+    }
+
+    /// What the state's runs are sorted by, if there are many.
+    #[inline]
+    pub fn order_key(&self, state: StateId) -> Option<&OrderKey> {
+        Some(&self.order_keys.keys[(*self.order_keys.by_state.get(state.index())?)?])
     }
 }
 

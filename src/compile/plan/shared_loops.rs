@@ -4,11 +4,14 @@
 //! running aggregates over it.
 
 use super::atoms::AtomPlan;
-use crate::compile::automaton::{Node, NodeId, PatternLayout, Register};
+use super::bounded::{BoundedCondition, Bounder, Operand};
+use super::linear::Linear;
+use crate::compile::automaton::{Node, NodeId, PatternLayout, Register, Repeat};
 use crate::compile::expr::{Aggregate, Expr, ExprKind};
 use crate::compile::ids::LoopId;
 use crate::compile::rule::{AtomId, LabelId, Rule};
-use crate::event::{Arithmetic, Comparison};
+use crate::event::Arithmetic;
+use crate::syntax::Span;
 
 /// Up to this many repetitions, moving each attempt is cheaper than keeping a shared record.
 const SHORT: u32 = 8;
@@ -25,46 +28,39 @@ pub struct LoopPlan {
 
 /// A running aggregate over the loop's events.
 #[derive(Debug)]
-pub struct AggregatePlan {
-    pub kind: AggregateKind,
+pub enum AggregatePlan {
+    Single(Measure),
+    /// A sum of multiples of counts and sums. The other two are those of [`Linear`].
+    Linear {
+        terms: Vec<(f64, Measure)>,
+        roundings: u32,
+        constants_size: f64,
+    },
+}
+
+#[derive(Debug)]
+pub struct Measure {
+    pub aggregate: Aggregate,
     pub label: LabelId,
     /// `None` counts the events themselves.
     pub operand: Option<Expr>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AggregateKind {
-    Count,
-    Distinct,
-    Sum,
-    Avg,
-    Min,
-    Max,
-    CountTrue,
-    ShareTrue,
-}
+pub type LoopCondition = BoundedCondition<LoopValue>;
 
-/// A `where` condition in a form that can be judged for many attempts at once.
-#[derive(Debug)]
-pub enum LoopCondition {
-    /// It reads only the loop's latest event.
-    SameForAll(Expr),
-    Compare(Comparison, LoopOperand, LoopOperand),
-    Not(Box<LoopCondition>),
-    And(Vec<LoopCondition>),
-    Or(Vec<LoopCondition>),
-    /// It has to be evaluated for each attempt.
-    Unknown,
-}
-
-/// One side of a comparison in such a condition.
-#[derive(Debug)]
-pub enum LoopOperand {
-    /// It reads only the loop's latest event.
-    SameForAll(Expr),
-    /// An index into the loop's running aggregates.
+/// Each number is an index into the loop's running aggregates.
+#[derive(Clone, Copy, Debug)]
+pub enum LoopValue {
     Aggregate(usize),
-    Arithmetic(Box<LoopOperand>, Vec<(Arithmetic, LoopOperand)>),
+    /// A `count` less the `distinct` of the same values.
+    Repeats {
+        count: usize,
+        distinct: usize,
+    },
+}
+
+pub fn is_long(repeat: &Repeat) -> bool {
+    repeat.most.is_none_or(|most| most > SHORT)
 }
 
 /// Finds the loops, and marks their atoms.
@@ -78,7 +74,7 @@ pub fn find(rule: &Rule, layout: &PatternLayout, plans: &mut [AtomPlan]) -> Vec<
             Node::Within(body, _) | Node::Unless(body, _) | Node::Where(body, _) => unvisited.push(*body),
             // The body is not searched: a loop inside another repetition restarts its count, so it cannot be shared.
             Node::Repeat(repeat) => {
-                if repeat.most.is_none_or(|most| most > SHORT)
+                if is_long(repeat)
                     && let Some(atoms) = single_events(layout, repeat.body)
                     && atoms.iter().all(|&atom| plans[atom].split.is_none())
                     && loops.len() < LoopId::LIMIT
@@ -109,11 +105,13 @@ struct LoopPlanner<'a> {
     rule: &'a Rule,
     atoms: &'a [AtomId],
     aggregates: Vec<AggregatePlan>,
+    /// Where each is written that a condition names, with its index.
+    written: Vec<(Span, usize)>,
 }
 
 impl<'a> LoopPlanner<'a> {
     fn new(rule: &'a Rule, atoms: &'a [AtomId]) -> Self {
-        LoopPlanner { rule, atoms, aggregates: Vec::new() }
+        LoopPlanner { rule, atoms, aggregates: Vec::new(), written: Vec::new() }
     }
 
     fn labels(&self) -> impl Iterator<Item = Option<LabelId>> {
@@ -121,7 +119,7 @@ impl<'a> LoopPlanner<'a> {
     }
 
     fn into_loop(mut self, counter: Option<Register>) -> LoopPlan {
-        let conditions = self.rule.conditions.iter().map(|condition| self.loop_condition(condition)).collect();
+        let conditions = self.rule.conditions.iter().map(|condition| self.condition(condition)).collect();
         LoopPlan {
             atoms: self.atoms.to_vec(),
             counter,
@@ -131,64 +129,65 @@ impl<'a> LoopPlanner<'a> {
         }
     }
 
-    fn is_same_for_all_attempts(&self, expr: &Expr) -> bool {
+    /// `None` unless only the loop's events carry the label, and each event alone gives its value.
+    fn measure(&self, expr: &Expr) -> Option<Measure> {
+        let (aggregate, label, operand) = match &expr.kind {
+            ExprKind::Count(label) => (Aggregate::Count, *label, None),
+            ExprKind::Aggregate(Aggregate::List | Aggregate::Set, ..) => return None,
+            ExprKind::Aggregate(Aggregate::Stddev | Aggregate::Percentile(_), ..) => return None,
+            ExprKind::Aggregate(aggregate, label, operand) => (*aggregate, *label, Some(&**operand)),
+            _ => return None,
+        };
+        let inside = self.labels().filter(|&own| own == Some(label)).count();
+        let everywhere = self.rule.atoms.iter().filter(|atom| atom.label == Some(label)).count();
+        let is_of_loop = inside == everywhere && operand.is_none_or(|operand| operand.reads().only_label(label));
+        is_of_loop.then(|| Measure { aggregate, label, operand: operand.cloned() })
+    }
+
+    fn add(&mut self, aggregate: AggregatePlan) -> usize {
+        self.aggregates.push(aggregate);
+        self.aggregates.len() - 1
+    }
+}
+
+impl Bounder for LoopPlanner<'_> {
+    type Varying = LoopValue;
+
+    /// That is, it reads only the loop's latest event.
+    fn is_same_for_all(&self, expr: &Expr) -> bool {
         let first = self.labels().next().flatten();
         let common_label = if self.labels().all(|label| label == first) { first } else { None };
         expr.reads().only_this_event(common_label)
     }
 
-    fn loop_condition(&mut self, condition: &Expr) -> LoopCondition {
-        match &condition.kind {
-            _ if self.is_same_for_all_attempts(condition) => LoopCondition::SameForAll(condition.clone()),
-            ExprKind::Not(inner) => LoopCondition::Not(Box::new(self.loop_condition(inner))),
-            ExprKind::And(parts) => LoopCondition::And(parts.iter().map(|part| self.loop_condition(part)).collect()),
-            ExprKind::Or(parts) => LoopCondition::Or(parts.iter().map(|part| self.loop_condition(part)).collect()),
-            ExprKind::Compare(comparison, left, right, _) => {
-                match (self.loop_operand(left), self.loop_operand(right)) {
-                    (Some(left), Some(right)) => LoopCondition::Compare(*comparison, left, right),
-                    _ => LoopCondition::Unknown,
-                }
-            }
-            _ => LoopCondition::Unknown,
-        }
+    fn varying(&mut self, expr: &Expr) -> Option<LoopValue> {
+        let index = self.add(AggregatePlan::Single(self.measure(expr)?));
+        self.written.push((expr.span, index));
+        Some(LoopValue::Aggregate(index))
     }
 
-    fn loop_operand(&mut self, expr: &Expr) -> Option<LoopOperand> {
-        match &expr.kind {
-            _ if self.is_same_for_all_attempts(expr) => Some(LoopOperand::SameForAll(expr.clone())),
-            ExprKind::Count(label) => self.aggregate_plan(AggregateKind::Count, *label, None),
-            ExprKind::Aggregate(aggregate, label, operand) => {
-                let kind = match aggregate {
-                    Aggregate::Count => AggregateKind::Count,
-                    Aggregate::Distinct => AggregateKind::Distinct,
-                    Aggregate::Sum => AggregateKind::Sum,
-                    Aggregate::Avg => AggregateKind::Avg,
-                    Aggregate::Min => AggregateKind::Min,
-                    Aggregate::Max => AggregateKind::Max,
-                    Aggregate::CountTrue => AggregateKind::CountTrue,
-                    Aggregate::ShareTrue => AggregateKind::ShareTrue,
-                    Aggregate::First | Aggregate::Last | Aggregate::List | Aggregate::Set => return None,
-                    Aggregate::Stddev | Aggregate::Percentile(_) => return None,
-                };
-                self.aggregate_plan(kind, *label, Some(operand))
-            }
-            ExprKind::Arithmetic(first, terms, _) => {
-                let first = Box::new(self.loop_operand(first)?);
-                let terms = terms.iter().map(|(operator, term)| Some((*operator, self.loop_operand(term)?)));
-                Some(LoopOperand::Arithmetic(first, terms.collect::<Option<_>>()?))
-            }
-            _ => None,
-        }
-    }
-
-    /// Adds a running aggregate, if only the loop's events carry the label, and each event alone gives its value.
-    fn aggregate_plan(&mut self, kind: AggregateKind, label: LabelId, operand: Option<&Expr>) -> Option<LoopOperand> {
-        let inside = self.labels().filter(|&own| own == Some(label)).count();
-        let everywhere = self.rule.atoms.iter().filter(|atom| atom.label == Some(label)).count();
-        if inside != everywhere || operand.is_some_and(|operand| !operand.reads().only_label(label)) {
+    /// Counts and sums add up to one running sum. A `distinct` goes into that as a `count`, less its repeats.
+    fn difference(&mut self, left: &Expr, right: &Expr) -> Option<Operand<LoopValue>> {
+        let Linear { terms, constant, roundings, constants_size } =
+            Linear::of(left)?.calculate(Arithmetic::Subtract, Linear::of(right)?)?;
+        if terms.len() < 2 {
             return None;
         }
-        self.aggregates.push(AggregatePlan { kind, label, operand: operand.cloned() });
-        Some(LoopOperand::Aggregate(self.aggregates.len() - 1))
+        let mut rest = vec![(Arithmetic::Add, Operand::Number(constant))];
+        let mut measures = Vec::new();
+        for (factor, term) in terms {
+            let mut measure = self.measure(term)?;
+            if measure.aggregate == Aggregate::Distinct {
+                measure.aggregate = Aggregate::Count;
+                let &(_, distinct) = self.written.iter().rfind(|(span, _)| *span == term.span)?;
+                let count = self.add(AggregatePlan::Single(Measure { operand: measure.operand.clone(), ..measure }));
+                let repeats = Box::new(Operand::Varying(LoopValue::Repeats { count, distinct }));
+                let multiple = Operand::Arithmetic(repeats, vec![(Arithmetic::Multiply, Operand::Number(factor))]);
+                rest.push((Arithmetic::Subtract, multiple));
+            }
+            measures.push((factor, measure));
+        }
+        let sum = self.add(AggregatePlan::Linear { terms: measures, roundings, constants_size });
+        Some(Operand::Arithmetic(Box::new(Operand::Varying(LoopValue::Aggregate(sum))), rest))
     }
 }

@@ -3,6 +3,7 @@
 use super::scratch::Scratch;
 use crate::engine::reporter::Reporter;
 use crate::engine::state::ids::{EventId, Handle, KeyId};
+use crate::engine::state::rule::Size;
 use crate::engine::state::store::Store;
 use crate::engine::timers::{Alarms, TimerQueue};
 use crate::engine::turn::Turn;
@@ -21,8 +22,8 @@ pub struct Resources<'a> {
 ///
 /// While an attempt waits, the matcher keeps a [`Handle`] for it in the record of its first event.
 pub trait Matcher {
-    /// How much it counts towards the limit on attempts.
-    fn live_runs(&self) -> usize;
+    /// How much it counts towards the limit on attempts, besides its stored events.
+    fn size(&self) -> Size;
 
     fn alarms(&self) -> &Alarms;
 

@@ -20,9 +20,10 @@ pub use interface::{Matcher, Resources};
 pub use scratch::Scratch;
 use shared_loop::SharedLoop;
 use stepping::Stepping;
-pub use stepping::{Run, RunWriter, Runs};
+pub use stepping::{Expansion, Piece, Run, RunWriter, Runs};
 
 use super::state::ids::{EventId, Handle, KeyId};
+use super::state::rule::Size;
 use super::timers::Alarms;
 use super::turn::Turn;
 use crate::compile::plan::Plan;
@@ -59,10 +60,11 @@ pub enum AnyMatcher {
 }
 
 impl AnyMatcher {
-    pub fn new(kind: MatcherKind) -> AnyMatcher {
-        match kind {
-            MatcherKind::Stepping => AnyMatcher::Stepping(Stepping::default()),
-            MatcherKind::SharedLoop => AnyMatcher::SharedLoop(SharedLoop::default()),
+    pub fn new(plan: &Plan) -> AnyMatcher {
+        let stepping = || Stepping { runs: Runs::new(plan) };
+        match choose(plan) {
+            MatcherKind::Stepping => AnyMatcher::Stepping(stepping()),
+            MatcherKind::SharedLoop => AnyMatcher::SharedLoop(SharedLoop { stepping: stepping() }),
             MatcherKind::DeferredSearch => AnyMatcher::DeferredSearch(DeferredSearch::default()),
         }
     }
@@ -99,8 +101,8 @@ macro_rules! dispatch {
 
 impl Matcher for AnyMatcher {
     #[inline]
-    fn live_runs(&self) -> usize {
-        dispatch!(self, matcher => matcher.live_runs())
+    fn size(&self) -> Size {
+        dispatch!(self, matcher => matcher.size())
     }
 
     #[inline]

@@ -12,13 +12,14 @@ use super::stepping::{Stepper, Stepping};
 use crate::compile::plan::Plan;
 use crate::engine::observer::Note;
 use crate::engine::state::ids::{EventId, Handle, KeyId, LoopSetId, RunId};
+use crate::engine::state::rule::Size;
 use crate::engine::state::store::Store;
 use crate::engine::state::wait_state::WaitState;
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
 use crate::engine::versions::EventMark;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct SharedLoop {
     pub stepping: Stepping,
 }
@@ -32,8 +33,8 @@ impl SharedLoop {
 
 impl Matcher for SharedLoop {
     #[inline]
-    fn live_runs(&self) -> usize {
-        self.stepping.live_runs()
+    fn size(&self) -> Size {
+        self.stepping.size()
     }
 
     #[inline]
@@ -61,7 +62,7 @@ impl Matcher for SharedLoop {
         if opens {
             stepper.start_attempt(key);
         }
-        stepper.report();
+        stepper.finish(key);
         self.tidy_key(turn, resources, key);
     }
 

@@ -8,7 +8,7 @@
 //! From version 4, two more: each rule's count of bad limits with its open periods, and the totals of each attempt that
 //! has any, with its index among those of all rules.
 //! From version 5, a list of the time zone of each text, the current one last, and one of the rows of each rule
-//! that is a table.
+//! that is a table. From version 6, a segment can be a slice.
 //! Times are nanoseconds since the epoch. Atoms and durations are numbered from 0 within their rule.
 
 use std::ops::Range;
@@ -173,7 +173,18 @@ pub(super) struct SavedRun {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum SavedSegment {
     One(SavedTake),
-    Range { sequence: u32, start: u32, length: u32 },
+    /// Of the sequence of all that a loop has taken for the key.
+    Range {
+        sequence: u32,
+        start: u32,
+        length: u32,
+    },
+    /// Of any other sequence.
+    Slice {
+        sequence: u32,
+        start: u32,
+        length: u32,
+    },
 }
 
 /// One branch on which a run may go on.
@@ -205,7 +216,7 @@ pub(super) enum SavedValue {
 }
 
 impl Snapshot {
-    pub const VERSION: u32 = 5;
+    pub const VERSION: u32 = 6;
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = [&MAGIC[..], &Snapshot::VERSION.to_le_bytes(), &[0; 4]].concat();

@@ -7,6 +7,7 @@ mod restore;
 mod restore_runs;
 mod rewind;
 mod save;
+mod save_runs;
 mod solver;
 mod table_format;
 mod table_totals;

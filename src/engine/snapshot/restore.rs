@@ -250,6 +250,7 @@ fn add_attempts(turn: &Turn<'_>, runner: &mut RuleRunner<'_>, saved: &SavedRule,
         }
         keys.push(attempt.key);
     }
+    run_restorer.finish(&mut runner.resources.store.history);
     for key in keys {
         runner.matcher.tidy_key(turn, &mut runner.resources, key);
     }

@@ -8,10 +8,11 @@ use crate::compile::automaton::Automaton;
 use crate::compile::rule::AtomId;
 use crate::engine::matchers::RunWriter;
 use crate::engine::state::events::Take;
-use crate::engine::state::history::TakenEvents;
-use crate::engine::state::ids::{AttemptRef, EventId, KeyId, RunId};
+use crate::engine::state::history::{History, Segment, TakenEvents};
+use crate::engine::state::ids::{AttemptRef, EventId, KeyId, RunId, SequenceId};
 use crate::engine::state::loops::LoopRange;
 use crate::engine::state::progress::Progress;
+use crate::engine::state::sequences::Slice;
 use crate::engine::turn::Turn;
 
 pub struct RunRestorer<'a> {
@@ -20,6 +21,8 @@ pub struct RunRestorer<'a> {
     events: &'a [EventId],
     /// The saved sequences that have been met so far, by number.
     sequences: HashMap<u32, Sequence>,
+    /// The same for those that slices are of. It holds a reference to each.
+    sliced: HashMap<u32, SequenceId>,
     solver: StateSolver<'a>,
 }
 
@@ -33,7 +36,13 @@ struct Sequence {
 impl<'a> RunRestorer<'a> {
     pub fn new(automaton: &'a Automaton, saved: &'a SavedRule, events: &'a [EventId]) -> RunRestorer<'a> {
         let solver = StateSolver::new(automaton, &saved.stored_names);
-        RunRestorer { saved, events, sequences: HashMap::default(), solver }
+        RunRestorer { saved, events, sequences: HashMap::default(), sliced: HashMap::default(), solver }
+    }
+
+    pub fn finish(self, history: &mut History) {
+        let mut sliced: Vec<SequenceId> = self.sliced.into_values().collect();
+        sliced.sort_unstable();
+        sliced.into_iter().for_each(|sequence| history.sequences.release(sequence, &mut history.events));
     }
 
     pub fn add_runs(&mut self, writer: &mut RunWriter<'_>, attempt: AttemptRef, saved_runs: &[SavedRun]) -> Option<()> {
@@ -53,7 +62,7 @@ impl<'a> RunRestorer<'a> {
                 }
                 run.taken = writer.store.history.copy(&taken);
                 if is_only_run {
-                    run.waiting.shared_loop = writer.loop_tag(run.waiting.state, &run.taken);
+                    run.waiting.tag = writer.loop_tag(run.waiting.state, &run.taken, attempt);
                 }
                 writer.put(run, RunId::NONE, attempt);
             }
@@ -78,6 +87,16 @@ impl<'a> RunRestorer<'a> {
     ) -> Option<TakenEvents> {
         match segment {
             SavedSegment::One(take) => Some(writer.take_unshared(taken, self.take(writer.turn, take)?, attempt)),
+            SavedSegment::Slice { sequence: number, start, length } => {
+                let all_takes = self.saved.sequences.get(number as usize)?;
+                all_takes.get(start as usize..start as usize + length as usize)?.first()?;
+                let history = &mut writer.store.history;
+                if !self.sliced.contains_key(&number) {
+                    let takes = all_takes.iter().map(|&take| self.take(writer.turn, take)).collect::<Option<_>>()?;
+                    self.sliced.insert(number, history.sequences.insert(takes, &mut history.events));
+                }
+                Some(history.append(taken, Segment::Slice(Slice { sequence: self.sliced[&number], start, length })))
+            }
             SavedSegment::Range { sequence: number, start, length } => {
                 let all_takes = self.saved.sequences.get(number as usize)?;
                 let takes = all_takes.get(start as usize..start as usize + length as usize)?;

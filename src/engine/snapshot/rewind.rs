@@ -51,7 +51,7 @@ impl SavedAttempt {
         };
         let is_kept = |segment: &SavedSegment| match *segment {
             SavedSegment::One((event, _)) => event < kept_events,
-            SavedSegment::Range { sequence, start, length } => {
+            SavedSegment::Range { sequence, start, length } | SavedSegment::Slice { sequence, start, length } => {
                 sequences.get(sequence as usize).is_some_and(|takes| start as usize + length as usize <= takes.len())
             }
         };

@@ -2,27 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
 use super::format::{
-    SavedAttempt, SavedEvent, SavedKeyTimes, SavedPath, SavedPeriod, SavedRule, SavedRun, SavedSegment, SavedState,
-    SavedStep, SavedTake, SavedValue, Snapshot,
+    SavedAttempt, SavedEvent, SavedKeyTimes, SavedPeriod, SavedRule, SavedState, SavedStep, SavedValue, Snapshot,
 };
+use super::save_runs::RunSaver;
 use super::{tables, totals};
 use crate::compile::expr::Attribute;
-use crate::compile::plan::LoopId;
 use crate::compile::settings::name_of_zone;
 use crate::compile::{Program, RuleId};
 use crate::engine::cascade::Cascade;
 use crate::engine::group::Group;
-use crate::engine::matchers::{AnyMatcher, DeferredSearch, Run};
-use crate::engine::state::events::Take;
-use crate::engine::state::history::Segment;
-use crate::engine::state::ids::{EventId, EventNumber, Handle, KeyId, LoopSetId};
+use crate::engine::matchers::{AnyMatcher, DeferredSearch};
+use crate::engine::state::ids::{EventId, EventNumber, Handle, KeyId};
 use crate::engine::state::key_text::key_parts;
 use crate::engine::state::key_times::KeyTimes;
-use crate::engine::state::loops::LoopRange;
 use crate::engine::state::periods::OpenPeriod;
 use crate::engine::state::rule::RuleState;
 use crate::engine::state::slab::SideTable;
@@ -58,8 +53,6 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             rule: CompiledRule::new(id.into(), program, &cascade.tables),
             group: cascade.group_of(id),
             numbers: &numbers,
-            sequence_numbers: HashMap::default(),
-            sequences: Vec::new(),
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
         let mut saved = saver.save(&cascade.rules[id], &events, last_overflow);
@@ -81,17 +74,17 @@ struct RuleSaver<'a> {
     group: &'a Group,
     /// For each of the rule's events, its index in the order seen.
     numbers: &'a SideTable<EventId, u32>,
-    /// For each shared loop that has been saved, its index in `sequences`.
-    sequence_numbers: HashMap<(LoopSetId, LoopId), u32>,
-    sequences: Vec<Vec<SavedTake>>,
 }
 
 impl RuleSaver<'_> {
     /// `events` are all the rule's events, in the order seen.
-    fn save(mut self, state: &RuleState, events: &[EventId], last_overflow: Option<Nanos>) -> SavedRule {
+    fn save(self, state: &RuleState, events: &[EventId], last_overflow: Option<Nanos>) -> SavedRule {
         let stored = &self.group.store.history.events;
         let first_events = events.iter().filter(|&&event| stored[event].attempt != Handle::NONE);
-        let attempts: Vec<_> = first_events.map(|&first| self.attempt(first)).collect();
+        let mut run_saver = RunSaver::new(self.rule, &self.group.store, self.numbers);
+        // The youngest first, since the runs of followers come of saving their leader.
+        let mut attempts: Vec<_> = first_events.rev().map(|&first| self.attempt(first, &mut run_saver)).collect();
+        attempts.reverse();
         let mut stored_names = Vec::new();
         if !attempts.is_empty() {
             stored_names.extend(self.rule.automaton.positions.iter().map(|position| position.stored_name.clone()));
@@ -118,7 +111,7 @@ impl RuleSaver<'_> {
             fields: self.rule.plan().kept_fields.iter().map(|field| SavedStep::of(&paths[field.index()])).collect(),
             events: events.iter().map(|&event| self.event(event)).collect(),
             stored_names,
-            sequences: self.sequences,
+            sequences: run_saver.sequences,
             attempts,
         }
     }
@@ -133,7 +126,7 @@ impl RuleSaver<'_> {
         }
     }
 
-    fn attempt(&mut self, first_event: EventId) -> SavedAttempt {
+    fn attempt(&self, first_event: EventId, run_saver: &mut RunSaver<'_>) -> SavedAttempt {
         let Group { store, matcher } = self.group;
         let stored = &store.history.events;
         let first = &stored[first_event];
@@ -141,8 +134,7 @@ impl RuleSaver<'_> {
             (first.attempt.key(), self.combinations(deferred, first.attempt.key(), first.event_number))
         } else {
             let runs = matcher.runs().expect("the other matchers keep runs");
-            let saved_runs = runs.of_attempt(first_event, stored).map(|run| self.run(&runs[run]));
-            (runs[first.attempt.run()].key, SavedState::Runs(saved_runs.collect()))
+            (runs[first.attempt.run()].key, SavedState::Runs(run_saver.runs_of(first_event, runs)))
         };
         let key_values = stored.key_values(first_event, &store.keys[key].text, self.rule.definition.key.len());
         let key = key_values.into_iter().map(SavedValue::of).collect();
@@ -163,54 +155,6 @@ impl RuleSaver<'_> {
             }
         }
         SavedState::Combinations { first_fits: start.fits, later: later.into_iter().collect() }
-    }
-
-    fn run(&mut self, run: &Run) -> SavedRun {
-        let store = &self.group.store;
-        let mut newest_first: Vec<Segment> = store.history.segments(&run.progress.taken).collect();
-        let mut registers = run.progress.registers.clone();
-        let mut arrived = run.progress.arrived;
-        if let Some(lag) = run.lag(store) {
-            lag.apply(&mut newest_first[0], &mut registers, &mut arrived, self.rule.plan());
-        }
-
-        let (counts_and_times, choices) = registers.split_at(self.rule.automaton.registers);
-        let mut paths = Vec::new();
-        for (_, branch, position) in run.progress.open_branches(self.rule.automaton) {
-            let mut written = counts_and_times.to_vec();
-            branch.write(&mut written, arrived);
-            paths.push(SavedPath {
-                stored_name: branch.position.unwrap_or_default(),
-                values: position.registers.iter().map(|&register| written[register]).collect(),
-                choices: branch.choices.iter().map(|&choice| choices[choice as usize]).collect(),
-            });
-        }
-
-        let mut taken = Vec::new();
-        for segment in newest_first.into_iter().rev() {
-            match segment {
-                Segment::Empty => {}
-                Segment::One { take, .. } => taken.push(SavedSegment::One(self.take(take))),
-                Segment::Range(range) => taken.push(self.range(range)),
-            }
-        }
-        SavedRun { taken, paths }
-    }
-
-    fn take(&self, take: Take) -> SavedTake {
-        (self.numbers[take.event], take.atom.0)
-    }
-
-    /// Saves the range's whole loop as a sequence, the first time that it is met.
-    fn range(&mut self, range: LoopRange) -> SavedSegment {
-        let loop_events = self.group.store.history.loop_of(range);
-        let next_number = self.sequences.len() as u32;
-        let sequence = *self.sequence_numbers.entry((range.set, range.loop_id)).or_insert(next_number);
-        if sequence == next_number {
-            let takes = loop_events.all_takes().map(|take| self.take(take)).collect();
-            self.sequences.push(takes);
-        }
-        SavedSegment::Range { sequence, start: loop_events.offset(range.start) as u32, length: range.length }
     }
 }
 

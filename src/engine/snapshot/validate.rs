@@ -20,7 +20,7 @@ impl SavedRule {
                 .iter()
                 .flat_map(|period| &period.keys)
                 .all(|key| key_parts.is_none_or(|parts| key.len() == parts))
-            && self.sequences.iter().all(|takes| takes.is_sorted_by(|(earlier, _), (later, _)| earlier < later))
+            && self.sequences.iter().all(|takes| takes.is_sorted_by(|(earlier, _), (later, _)| earlier <= later))
             && self.attempts.is_sorted_by(|earlier, later| earlier.first_event < later.first_event)
             && self.attempts.iter().all(|attempt| self.is_consistent_attempt(attempt))
     }
@@ -41,7 +41,7 @@ impl SavedRule {
     fn is_consistent_run(&self, run: &SavedRun, first_event: u32) -> bool {
         let first_take = run.taken.first().and_then(|segment| match *segment {
             SavedSegment::One(take) => Some(take),
-            SavedSegment::Range { sequence, start, .. } => {
+            SavedSegment::Range { sequence, start, .. } | SavedSegment::Slice { sequence, start, .. } => {
                 self.sequences.get(sequence as usize)?.get(start as usize).copied()
             }
         });

@@ -33,8 +33,8 @@ pub struct StoredEvent {
     key_types: KeyTypes,
     /// A `disjoint` detection has used it.
     pub is_consumed: bool,
-    /// A shared loop has taken it, so attempts may hold it without being listed among its holders.
-    pub is_in_loop: bool,
+    /// A shared loop or a sequence has it, so attempts may hold it without being listed among its holders.
+    pub is_shared: bool,
     /// The attempt that it began has a match that is still to be reported.
     pub has_match: bool,
     has_holders: bool,

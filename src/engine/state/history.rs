@@ -1,15 +1,16 @@
 //! Which events each run has taken. A run has a linked list, newest first, and runs that fork share its older part.
 
 use super::events::{EventStore, Take};
-use super::ids::{EventId, EventNumber, LinkId, LoopSetId};
+use super::ids::{EventId, LinkId, LoopSetId};
 use super::loops::{LoopEvents, LoopRange};
+use super::sequences::{Sequences, Slice};
 use super::slab::Slab;
 use crate::compile::expr::StepBudget;
 use crate::compile::plan::Plan;
-use crate::compile::rule::{AtomId, LabelId};
+use crate::compile::rule::LabelId;
 
 /// One element of a list of taken events.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Segment {
     #[default]
     Empty,
@@ -19,6 +20,8 @@ pub enum Segment {
     },
     /// Consecutive events of a shared loop.
     Range(LoopRange),
+    /// What it took as a follower of another attempt.
+    Slice(Slice),
 }
 
 impl Segment {
@@ -41,6 +44,25 @@ impl TakenEvents {
     pub fn last_range(&self) -> Option<LoopRange> {
         if let Segment::Range(range) = self.last { Some(range) } else { None }
     }
+
+    /// It holds no references, so it is good only while this list is, and must not be released.
+    pub fn uncounted_copy(&self) -> TakenEvents {
+        TakenEvents { last: self.last, earlier: self.earlier }
+    }
+}
+
+/// A place in a list of taken events. Two that are equal have the same takes before them.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Cursor {
+    last: Segment,
+    earlier: LinkId,
+}
+
+impl Cursor {
+    #[inline]
+    pub fn at_end_of(list: &TakenEvents) -> Cursor {
+        Cursor { last: list.last, earlier: list.earlier }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +80,7 @@ pub struct History {
     links: Slab<LinkId, Link>,
     /// For each key that has been in a shared loop, the events of each of the rule's loops.
     pub loops: Slab<LoopSetId, Vec<LoopEvents>>,
+    pub sequences: Sequences,
     /// Counts the work done for rules that are not trusted. It is here because most work is walking these lists.
     pub step_budget: Option<StepBudget>,
 }
@@ -72,7 +95,7 @@ impl History {
     /// About how many bytes it takes.
     pub fn memory(&self) -> usize {
         let of_loops: usize = self.loops.all().flat_map(|(_, set)| set).map(LoopEvents::memory).sum();
-        self.events.memory() + self.links.memory() + self.loops.memory() + of_loops
+        self.events.memory() + self.links.memory() + self.loops.memory() + of_loops + self.sequences.memory()
     }
 
     #[inline]
@@ -91,6 +114,7 @@ impl History {
             Segment::Empty => {}
             Segment::One { take, .. } => self.events.retain(take.event),
             Segment::Range(range) => self.loop_of_mut(range).pin(range.start),
+            Segment::Slice(slice) => self.sequences.retain(slice.sequence),
         }
     }
 
@@ -110,6 +134,7 @@ impl History {
                 Segment::Empty => {}
                 Segment::One { take, .. } => self.events.release(take.event),
                 Segment::Range(range) => self.loop_of_mut(range).unpin(range.start),
+                Segment::Slice(slice) => self.sequences.release(slice.sequence, &mut self.events),
             }
             if list.earlier == LinkId::NONE {
                 return;
@@ -137,7 +162,7 @@ impl History {
                     other_label = link.other_label;
                 }
             }
-            Segment::One { .. } | Segment::Range(_) => {}
+            Segment::One { .. } | Segment::Range(_) | Segment::Slice(_) => {}
         }
         TakenEvents { last: segment, earlier: self.links.insert(Link { list, other_label, references: 1 }) }
     }
@@ -166,6 +191,9 @@ impl History {
             Segment::Empty => false,
             Segment::One { take, .. } => plan.atoms[take.atom].in_loop == Some(added.loop_id),
             Segment::Range(other) => other.loop_id == added.loop_id,
+            Segment::Slice(slice) => {
+                self.sequences.atoms(slice).iter().any(|&atom| plan.atoms[atom].in_loop == Some(added.loop_id))
+            }
         });
         self.append(list, Segment::Range(LoopRange { is_whole: !was_in_loop, ..added }))
     }
@@ -182,13 +210,20 @@ impl History {
 
     /// Newest first. It stops early if the step budget runs out.
     pub fn takes<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Take> + 'a {
-        self.segments(list).flat_map(move |segment| {
-            let (one, range) = match segment {
-                Segment::Empty => (None, None),
-                Segment::One { take, .. } => (Some(take), None),
-                Segment::Range(range) => (None, Some(self.loop_of(range).takes(range).rev())),
-            };
-            one.into_iter().chain(range.into_iter().flatten().take_while(|_| self.charge(1)))
+        self.takes_from(Cursor::at_end_of(list))
+    }
+
+    /// The same for one segment.
+    pub fn takes_in(&self, segment: Segment) -> impl Iterator<Item = Take> {
+        self.takes_from(Cursor { last: segment, earlier: LinkId::NONE })
+    }
+
+    #[inline]
+    fn takes_from(&self, mut cursor: Cursor) -> impl Iterator<Item = Take> {
+        std::iter::from_fn(move || {
+            let take = self.take_at(cursor).filter(|_| self.charge(1))?;
+            cursor = self.before(cursor);
+            Some(take)
         })
     }
 
@@ -197,7 +232,7 @@ impl History {
         let length = |segment| match segment {
             Segment::Empty => 0,
             Segment::One { .. } => 1,
-            Segment::Range(range) => range.length as usize,
+            Segment::Range(LoopRange { length, .. }) | Segment::Slice(Slice { length, .. }) => length as usize,
         };
         self.segments(list).map(length).sum()
     }
@@ -208,20 +243,20 @@ impl History {
         takes
     }
 
-    /// The newest event with the label. `find_in_range` finds it among a loop's events.
+    /// The newest event with the label. `find_in_shared` finds it in a range or a slice.
     #[inline]
     pub fn last_labelled(
         &self,
         list: &TakenEvents,
         wanted: LabelId,
-        find_in_range: impl Fn(LoopRange) -> Option<EventId>,
+        find_in_shared: impl Fn(Segment) -> Option<EventId>,
     ) -> Option<EventId> {
         let mut segment = list.last;
         let mut next = list.earlier;
         loop {
             let found = match segment {
                 Segment::One { take, label } if label == wanted => Some(take.event),
-                Segment::Range(range) => find_in_range(range),
+                Segment::Range(_) | Segment::Slice(_) => find_in_shared(segment),
                 Segment::One { .. } | Segment::Empty => None,
             };
             if found.is_some() || next == LinkId::NONE || !self.charge(1) {
@@ -239,24 +274,31 @@ impl History {
             Segment::Empty => false,
             Segment::One { take, .. } => self.events[take.event].is_consumed,
             Segment::Range(range) => self.loop_of(range).has_consumed_event(range),
+            Segment::Slice(_) => self.takes_in(segment).any(|take| self.events[take.event].is_consumed),
         })
     }
 
-    pub fn rank(&self, list: &TakenEvents) -> Rank {
-        let numbered =
-            self.oldest_first(list).into_iter().map(|take| (self.events[take.event].event_number, take.atom));
-        let takes: Vec<_> = numbered.chain([(EventNumber::END, AtomId::default())]).collect();
-        let mut event_numbers: Vec<EventNumber> = takes.iter().map(|&(event_number, _)| event_number).collect();
-        event_numbers.dedup();
-        Rank { event_numbers, takes }
+    /// `None` at the start of the list.
+    #[inline]
+    pub fn take_at(&self, cursor: Cursor) -> Option<Take> {
+        match cursor.last {
+            Segment::Empty => None,
+            Segment::One { take, .. } => Some(take),
+            Segment::Range(range) => Some(self.loop_of(range).get(range.end().previous())),
+            Segment::Slice(slice) => self.sequences.takes(slice).last().copied(),
+        }
     }
-}
 
-/// The order of matches that complete together: earlier and more events first, then atoms as written.
-///
-/// Both lists end in `EventNumber::END`, so that a list sorts before its own prefix.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank {
-    pub event_numbers: Vec<EventNumber>,
-    pub takes: Vec<(EventNumber, AtomId)>,
+    /// One take further back.
+    #[inline]
+    pub fn before(&self, mut cursor: Cursor) -> Cursor {
+        match &mut cursor.last {
+            Segment::Range(LoopRange { length, .. }) | Segment::Slice(Slice { length, .. }) if *length > 1 => {
+                *length -= 1;
+                cursor
+            }
+            _ if cursor.earlier == LinkId::NONE => Cursor::default(),
+            _ => Cursor::at_end_of(&self.links[cursor.earlier].list),
+        }
+    }
 }

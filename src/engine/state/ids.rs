@@ -60,6 +60,10 @@ id_type! {
     LoopSetId
 }
 id_type! {
+    /// A list of takes that merged attempts had in common.
+    SequenceId
+}
+id_type! {
     /// The rules of one shape, which share a store and a matcher.
     GroupId
 }

@@ -10,7 +10,7 @@ use crate::compile::rule::Rule;
 
 /// A few attempts in a loop can hold any number of events, so events are limited too: to this many for each attempt
 /// allowed.
-const EVENTS_PER_ATTEMPT: usize = 4;
+pub const EVENTS_PER_ATTEMPT: usize = 4;
 /// The limit on events is never lower than the longest count that a rule can ask for.
 const MIN_EVENT_LIMIT: usize = 2_000_000;
 

@@ -9,33 +9,34 @@ pub struct WaitState {
     pub state: StateId,
     /// The state's branches that are still open. A run with none has ended.
     pub branches: BranchSet,
-    pub shared_loop: LoopTag,
+    pub tag: BucketTag,
 }
 
-/// The shared loop in which a run moves together with its bucket, if any.
+/// Whether a bucket's runs are sorted by a value, or move together in a shared loop, or neither.
 ///
-/// Such a run is the only one of its attempt, and its record may lag behind its bucket. The tag is one number, not an
-/// `Option`, because wait states are compared at almost every event.
+/// A run in a shared loop is the only one of its attempt, and its record may lag behind its bucket. The tag is one number,
+/// not an enum, because wait states are compared at almost every event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct LoopTag(u16);
+pub struct BucketTag(u16);
 
-impl LoopTag {
-    pub const NONE: LoopTag = LoopTag(0);
+impl BucketTag {
+    pub const NONE: BucketTag = BucketTag(0);
+    pub const SORTED: BucketTag = BucketTag(1);
 
     #[inline]
-    pub fn of(id: LoopId) -> LoopTag {
-        LoopTag(u16::from(id.0) + 1)
+    pub fn of(id: LoopId) -> BucketTag {
+        BucketTag(u16::from(id.0) + 2)
     }
 }
 
 impl WaitState {
     #[inline]
     pub fn new(state: StateId, branches: BranchSet) -> WaitState {
-        WaitState { state, branches, shared_loop: LoopTag::NONE }
+        WaitState { state, branches, tag: BucketTag::NONE }
     }
 
     #[inline]
     pub fn is_in_shared_loop(self) -> bool {
-        self.shared_loop != LoopTag::NONE
+        self.tag.0 > BucketTag::SORTED.0
     }
 }

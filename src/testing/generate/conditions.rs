@@ -13,6 +13,8 @@ pub enum Test {
     Any,
     /// Mostly, an earlier event's field for equality.
     EqualsEarlier,
+    /// Mostly, an earlier event's field for order.
+    BeyondEarlier,
     /// Mostly, a constant, in a way that can be indexed.
     Constant,
 }
@@ -27,6 +29,7 @@ impl Generator {
         let condition = match test {
             Test::Any if !self.labels.is_empty() && self.chance(30) => self.about_earlier(),
             Test::EqualsEarlier if !self.labels.is_empty() && self.chance(85) => self.joined(Self::equals_earlier),
+            Test::BeyondEarlier if !self.labels.is_empty() && self.chance(90) => self.joined(Self::beyond_earlier),
             Test::Constant if self.chance(90) => self.joined(Self::against_constant),
             _ => self.maybe(35, Self::about_this),
         };
@@ -94,6 +97,26 @@ impl Generator {
         }
     }
 
+    fn beyond_earlier(&mut self) -> String {
+        let (label, comparison) = (self.label(), self.pick(COMPARISONS));
+        let form = self.pick(&[
+            "v @ L.v",
+            "v @ L.v + 2",
+            "v - L.v @ 1.5",
+            "abs(v - L.v) @ L.v * 0.5",
+            "v / L.v @ 2",
+            "L.v * L.w @ v + 3",
+            "n @ prev.n + 9",
+            "not prev.v @ v",
+            "time - L.began @ 9",
+            "time @ L.time + 7",
+            "v @ L.time",
+            "n @ max(L.n) + 6",
+            "w == L.w",
+        ]);
+        form.replace('@', comparison).replace('L', &label)
+    }
+
     fn against_constant(&mut self) -> String {
         let constant = self.pick(&["1", "2", "3", "1", "2", "2.0", "\"2\"", "\"x\"", "0.5", "true", "-2"]);
         let field = self.pick(&["v", "v", "w", "k"]);
@@ -128,7 +151,7 @@ impl Generator {
             8 => format!("{}({label}.v)", self.pick(&["stddev", "median", "set"])),
             3 => format!("{name}({label}.v * {label}.w)"),
             4 => format!("{name}({label}.{})", self.pick(&["w", "n"])),
-            5 if self.chance(30) => format!("max({label}.time) - min({label}.began)"),
+            5 => format!("({name}({label}.time) - {}({label}.began))", self.pick(&["min", "first"])),
             6 | 7 => format!("{}({})", self.pick(&["count", "sum", "avg"]), self.about_label(label)),
             _ => format!("{name}({label}.v)"),
         }
@@ -154,7 +177,7 @@ impl Generator {
             2 if depth > 0 => format!("({} or {})", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
             3 if depth > 0 => format!("not ({})", self.summary_test(first, depth - 1)),
             _ => {
-                let bound = if self.chance(25) {
+                let bound = if self.chance(40) {
                     self.amount(first, 1)
                 } else {
                     self.pick(&["0", "1", "2", "2", "3", "3", "4", "6", "10", "1.5", "0.6", "-2"]).into()
@@ -175,6 +198,7 @@ impl Generator {
                 format!("({} {} {other})", self.amount(first, depth - 1), self.pick(&["+", "-", "*", "/", "%"]))
             }
             3 => self.pick(&["v", "w", "prev.v"]).into(),
+            7 if depth > 0 => format!("abs({})", self.amount(first, depth - 1)),
             5 | 6 if self.has_tables => self.pick(&["U[k].a", "V[w].b"]).into(),
             4 => format!("{label}.v"),
             _ => self.aggregate(&label),

@@ -11,15 +11,11 @@ use self::conditions::Test;
 use super::{Case, naive};
 use crate::event::time::SECOND;
 
+const NAMES: &str = "let $span = 4s  let $twice = 2  let $high = $double > 2  let $double = v * 2\n";
+
 /// A case whose rules are valid, and which the naive matcher can finish. Most detect something.
 pub fn generate(seed: u64) -> Case {
-    let mut generator = Generator {
-        rng: Rng::with_seed(seed),
-        kinds: Vec::new(),
-        labels: Vec::new(),
-        time_scale: 1,
-        has_tables: seed % 4 == 3,
-    };
+    let mut generator = Generator::new(seed);
     let family = FAMILIES[(seed % FAMILIES.len() as u64) as usize];
     loop {
         let rules = generator.rules(family);
@@ -34,6 +30,20 @@ pub fn generate(seed: u64) -> Case {
             }
         };
         if !detections.is_empty() || generator.chance(20) {
+            return case;
+        }
+    }
+}
+
+/// A case in which many attempts wait at once. It is too much for the naive matcher, but not for plain stepping.
+pub fn generate_crowded(seed: u64) -> Case {
+    let mut generator = Generator { has_tables: false, ..Generator::new(seed) };
+    let family = generator.pick(&[Family::SameFutures, Family::SameFutures, Family::Inequalities, Family::Loop]);
+    loop {
+        generator.time_scale = generator.pick(&[2, 4, 8]);
+        let rules = generator.rule("R", &["A", "A", "A", "B", "B", "C", "any"], family) + NAMES;
+        let case = Case { seed, rules, events: stream::stream(&mut generator.rng, 60..=120), afterwards: 200 * SECOND };
+        if case.checked().is_some() {
             return case;
         }
     }
@@ -66,9 +76,11 @@ enum Family {
     Wide,
     Nested,
     Periods,
+    SameFutures,
+    Inequalities,
 }
 
-const FAMILIES: [Family; 15] = {
+const FAMILIES: [Family; 19] = {
     use Family::*;
     [
         AnyShape,
@@ -86,6 +98,10 @@ const FAMILIES: [Family; 15] = {
         Wide,
         Periods,
         AnyShape,
+        SameFutures,
+        Inequalities,
+        SameFutures,
+        SameFutures,
     ]
 };
 
@@ -101,6 +117,11 @@ struct Generator {
 }
 
 impl Generator {
+    fn new(seed: u64) -> Generator {
+        let rng = Rng::with_seed(seed);
+        Generator { rng, kinds: Vec::new(), labels: Vec::new(), time_scale: 1, has_tables: seed % 4 == 3 }
+    }
+
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.rng.usize(..choices.len())]
     }
@@ -133,7 +154,11 @@ impl Generator {
     }
 
     fn rules(&mut self, family: Family) -> String {
-        self.time_scale = if family == Family::Loop { self.pick(&[1, 3, 6]) } else { self.pick(&[1, 1, 2]) };
+        self.time_scale = if matches!(family, Family::Loop | Family::SameFutures | Family::Inequalities) {
+            self.pick(&[1, 3, 6])
+        } else {
+            self.pick(&[1, 1, 2])
+        };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
         let mut inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
         if self.has_tables && self.chance(50) {
@@ -158,7 +183,7 @@ impl Generator {
             rules.push(self.table("V", "w", &["A", "C", "any"]));
         }
         self.rng.shuffle(&mut rules);
-        rules.push("let $span = 4s  let $twice = 2  let $high = $double > 2  let $double = v * 2\n".into());
+        rules.push(NAMES.into());
         rules.concat()
     }
 
@@ -182,6 +207,8 @@ impl Generator {
             Family::Wide => self.wide(),
             Family::Nested => self.nested(),
             Family::Periods => self.periodic(),
+            Family::SameFutures => self.same_futures(),
+            Family::Inequalities => self.inequalities(),
         };
         let pattern = match self.chance(6) {
             true => format!("({pattern}) -> not {} every {}", self.one_of(Test::Any), self.duration()),
@@ -189,7 +216,9 @@ impl Generator {
         };
         let select = match family {
             Family::Combinations => " select any",
-            Family::Loop => self.pick(&["", "", "", "", "", " select strict"]),
+            Family::Loop | Family::SameFutures | Family::Inequalities => {
+                self.pick(&["", "", "", "", "", " select strict"])
+            }
             _ => self.pick(&["", "", "", "", " select strict", " select any"]),
         };
         let report = self.pick(&["", "", " report serial", " report each", " report all"]);

@@ -95,6 +95,54 @@ impl Generator {
         body + &self.repeat(LONG_REPEATS)
     }
 
+    /// Loops in which attempts come to wait alike, and then mostly a rare step.
+    pub fn same_futures(&mut self) -> String {
+        let before = self.maybe(30, |this| format!("{} -> ", this.step(0, Test::Own)));
+        let mut text = self.loop_of_steps();
+        while self.chance(40) {
+            text = match self.rng.u32(..8) {
+                0 => format!("({text}) & {}", self.step(0, Test::Own)),
+                1 => format!("({text}) | {}", self.rare_atom()),
+                2 => format!("({text}) -> not {} -> {}", self.one_of(Test::Own), self.loop_of_steps()),
+                _ => format!("({text}) {} {}", self.pick(&["->", "->", "->", ";"]), self.loop_of_steps()),
+            };
+        }
+        let end = match self.rng.u32(..10) {
+            0 => format!("wait {}s", self.rng.u32(2..6)),
+            1 => format!("not {} for {}s", self.one_of(Test::Own), self.rng.u32(2..6)),
+            2 => format!("not {} -> {}", self.plain_atom(), self.rare_atom()),
+            3 | 4 => format!("{} -> {}", self.rare_atom(), self.rare_atom()),
+            5 => format!("({} | wait 4s) -> {}", self.rare_atom(), self.step(0, Test::Any)),
+            _ => self.rare_atom(),
+        };
+        let window = self.maybe(70, |this| format!(" within {}", this.duration()));
+        format!("{before}({text}) -> {end}{window}{}", self.suffixes([0, 8, 15], 0, Test::Any))
+    }
+
+    fn loop_of_steps(&mut self) -> String {
+        let body = match self.rng.u32(..8) {
+            0 | 1 => format!("({} -> {})", self.labelled(Test::Own), self.labelled(Test::Any)),
+            2 => format!("({})", self.shape(0, Test::Own)),
+            3 => self.labelled(Test::Any),
+            _ => self.labelled(Test::Own),
+        };
+        body + self.pick(&["+", "+", "+", "+", "+", "*", "{2,}", "{1,9}"])
+    }
+
+    fn rare_atom(&mut self) -> String {
+        let (kind, every) = (self.pick(&self.kinds.clone()), self.rng.u32(2..9));
+        format!("{kind}(n % {every} == 1)")
+    }
+
+    /// Awaited and forbidden atoms that compare with earlier events, and seldom fit.
+    pub fn inequalities(&mut self) -> String {
+        let mut text = self.step(0, Test::Own);
+        for _ in 0..self.pick(&[1, 1, 2]) {
+            text += &self.link(0, Test::BeyondEarlier);
+        }
+        text + &self.suffixes([50, 15, 10], 0, Test::BeyondEarlier)
+    }
+
     /// A first step with `per`, and mostly no other.
     pub fn periodic(&mut self) -> String {
         let body = match self.rng.u32(..10) {

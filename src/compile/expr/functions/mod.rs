@@ -28,7 +28,7 @@ use crate::event::Value;
 static FUNCTIONS: &[Definition] = &[
     Definition { name: Function::HAS, parameters: "x", body: UnaryTest(|value| !value.is_missing()) },
     Definition { name: "if", parameters: "condition, a, b", body: Variadic(3..=3, choose) },
-    Definition { name: "abs", parameters: "x", body: Unary(numbers::abs) },
+    Definition { name: Function::ABS, parameters: "x", body: Unary(numbers::abs) },
     Definition { name: "round", parameters: "x, decimals", body: Variadic(1..=2, numbers::round) },
     Definition { name: "floor", parameters: "x", body: Unary(numbers::floor) },
     Definition { name: "ceil", parameters: "x", body: Unary(numbers::ceil) },
@@ -114,6 +114,7 @@ impl Function {
     pub const CIDR: &str = "cidr";
     /// The predicate index can test it.
     pub const STARTS_WITH: &str = "starts_with";
+    pub const ABS: &str = "abs";
     /// The checker refuses a constant result of either that is too long.
     pub const CONCAT: &str = "concat";
     pub const TEXT: &str = "text";

@@ -21,6 +21,7 @@ use crate::compile::rule::{AtomId, ConditionId};
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::ids::{AttemptRef, EventId, EventNumber, Handle, KeyId};
+use crate::engine::state::rule::Size;
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
 use crate::engine::versions::EventMark;
@@ -43,8 +44,8 @@ impl DeferredSearch {
 
 impl Matcher for DeferredSearch {
     #[inline]
-    fn live_runs(&self) -> usize {
-        self.attempts.count()
+    fn size(&self) -> Size {
+        Size { runs: self.attempts.count(), events: 0 }
     }
 
     #[inline]

@@ -90,7 +90,7 @@ fn best_match<'r>(
         }
     }
     if matches.len() > 1 {
-        matches.sort_by_cached_key(|taken| store.history.rank(taken));
+        matches.sort_by_cached_key(|taken| store.history.rank_key(taken));
     }
     matches.first().copied()
 }

@@ -175,7 +175,7 @@ impl<'a> Search<'a> {
     /// Keeps the first in rank of the runs with each future.
     fn drop_duplicates(&self, runs: &mut LevelRuns, history: &mut History) {
         let future = |run: &Progress| Future::of(run, self.rule.automaton);
-        runs.sort_by_cached_key(|run| (future(run), history.rank(&run.taken)));
+        runs.sort_by_cached_key(|run| (future(run), history.rank_key(&run.taken)));
         for index in (1..runs.len()).rev() {
             if future(&runs[index]) == future(&runs[index - 1]) {
                 history.release(runs.remove(index).taken);
@@ -252,7 +252,13 @@ fn arrive(
             branches |= BranchSet::from(branch.guards.iter().all(|guard| guard.allows_count(&registers))) << index;
         }
         let waiting = WaitState::new(target.state, branches);
-        runs.push(Progress { waiting, arrived: 0, registers: registers.clone(), taken: history.copy(&taken) });
+        runs.push(Progress {
+            origin: 0,
+            waiting,
+            arrived: 0,
+            registers: registers.clone(),
+            taken: history.copy(&taken),
+        });
     }
     history.release(taken);
 }

@@ -5,11 +5,12 @@ use smallvec::SmallVec;
 use super::runs::Runs;
 use crate::compile::expr::Expr;
 use crate::compile::rule::Select;
+use crate::engine::state::bounds::{Bounds, ManyRuns};
 use crate::engine::state::history::History;
 use crate::engine::state::ids::{KeyId, RunId};
 use crate::engine::state::keys::Bucket;
 use crate::engine::state::store::Store;
-use crate::engine::state::wait_state::WaitState;
+use crate::engine::state::wait_state::{BucketTag, WaitState};
 use crate::engine::turn::Turn;
 
 /// Which of a bucket's runs an event can move.
@@ -43,6 +44,9 @@ pub fn find(
                     found.extend(runs.of_bucket(bucket));
                 }
             }
+            Affected::Each if bucket.waiting.tag == BucketTag::SORTED => {
+                find_in_sorted(turn, store, runs, key, bucket, found)
+            }
             Affected::Each => found.extend(runs.of_bucket(bucket)),
             Affected::ByIndex(values) => {
                 let scope = turn.scope_of(event, &store.history);
@@ -53,6 +57,31 @@ pub fn find(
                 }
             }
         }
+    }
+}
+
+/// The same for a sorted bucket whose runs the event may fit differently.
+#[inline(never)]
+fn find_in_sorted(turn: &Turn<'_>, store: &Store, runs: &Runs, key: KeyId, bucket: &Bucket, found: &mut Vec<RunId>) {
+    let (plan, waiting) = (turn.rule.plan(), bucket.waiting);
+    let (Some(event), Some(order_key)) = (turn.event, plan.order_key(waiting.state)) else { return };
+    let scope = turn.scope_of(event, &store.history);
+    let is_in_bucket = |&run: &RunId| runs[run].key == key && runs[run].progress.waiting == waiting;
+    for watch in &turn.rule.automaton.state(waiting.state).watches {
+        if watch.branches & waiting.branches == 0 || !turn.may_fit(watch.atom, &store.history) {
+            continue;
+        }
+        if let Some(value) = plan.join_key(waiting.state).and_then(|it| plan.atoms[watch.atom].value_compared_with(it))
+        {
+            let (key_hash, zone) = (store.keys[key].hash, &turn.rule.definition.zone);
+            found.extend(runs.index.waiting_for(key_hash, &value.value(&scope), zone).filter(is_in_bucket));
+            continue;
+        }
+        let judge = |bounds: Bounds| {
+            ManyRuns { scope: &scope, bounds_of: &|_: &()| Some(bounds) }
+                .evaluate_all(order_key.tests_of(watch.atom), false)
+        };
+        runs.ordered.search(key, waiting.state, judge, |run| found.extend(Some(run).filter(is_in_bucket)));
     }
 }
 

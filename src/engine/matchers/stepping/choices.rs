@@ -1,11 +1,14 @@
 //! Thins out the moves of one attempt: it closes the branches that lost a choice, and drops duplicate successors.
 
+use smallvec::SmallVec;
+
 use super::runs::Runs;
 use crate::compile::automaton::{Automaton, BranchSet, StateId};
 use crate::engine::matchers::scratch::{Moves, Win};
 use crate::engine::state::history::History;
 use crate::engine::state::ids::RunId;
 use crate::engine::state::progress::{DECIDED, Progress};
+use crate::engine::state::rank::Ranking;
 use crate::engine::turn::CompiledRule;
 
 /// The arms that won `choice`. `wins` is sorted.
@@ -81,18 +84,26 @@ pub fn drop_duplicates(moves: &mut Moves, history: &History, rule: &CompiledRule
     let successors = &mut moves.successors;
     let mut futures = Vec::new();
     for (index, run) in successors.iter().enumerate() {
-        if run.waiting.branches != 0 {
+        // Matches are ranked when they are reported, and most never are.
+        if run.waiting.branches & !rule.automaton.state(run.waiting.state).accepting != 0 {
             futures.push((Future::of(run, rule.automaton, moves.last_earlier_choice + 1), index));
         }
     }
     futures.sort_unstable();
     for alike in futures.chunk_by(|(a, _), (b, _)| a == b).filter(|alike| alike.len() > 1) {
-        let mut ranked: Vec<_> =
-            alike.iter().map(|&(_, index)| (history.rank(&successors[index].taken), index)).collect();
-        ranked.sort_unstable();
-        for [(better, _), (worse, index)] in ranked.array_windows() {
-            if better.event_numbers == worse.event_numbers && (!rule.plan().guards_read_labels || better == worse) {
-                successors[*index].waiting.branches = 0;
+        let mut kept: SmallVec<[usize; 4]> = SmallVec::new();
+        for &(_, index) in alike {
+            let is_duplicate = |ranking: &Ranking| {
+                ranking.by_events.is_eq() && (!rule.plan().guards_read_labels || ranking.by_atoms.is_eq())
+            };
+            let rank_against = |other: usize| history.rank(&successors[index].taken, &successors[other].taken);
+            let place = kept.partition_point(|&other| rank_against(other).order().is_ge());
+            if place > 0 && is_duplicate(&rank_against(kept[place - 1])) {
+                successors[index].waiting.branches = 0;
+            } else if place < kept.len() && is_duplicate(&rank_against(kept[place])) {
+                successors[std::mem::replace(&mut kept[place], index)].waiting.branches = 0;
+            } else {
+                kept.insert(place, index);
             }
         }
     }

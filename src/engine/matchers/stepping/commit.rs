@@ -4,7 +4,7 @@ use super::choices;
 use super::writer::RunWriter;
 use crate::engine::matchers::scratch::{Match, Moves, Scratch};
 use crate::engine::state::ids::{AttemptRef, RunId};
-use crate::engine::state::wait_state::LoopTag;
+use crate::engine::state::wait_state::BucketTag;
 
 /// Says whether this was a single step: the attempt had one run, which took one step and is still its only run.
 pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: AttemptRef) -> bool {
@@ -30,7 +30,7 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
             }
             let mut progress = std::mem::take(successor);
             if is_single_step {
-                progress.waiting.shared_loop = writer.loop_tag(progress.waiting.state, &progress.taken);
+                progress.waiting.tag = writer.loop_tag(progress.waiting.state, &progress.taken, attempt);
             }
             writer.put(progress, vacant, attempt);
             vacant = RunId::NONE;
@@ -42,9 +42,10 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
         } else if source.idle != 0 {
             let mut waiting = writer.runs[source.run].progress.waiting;
             waiting.branches = source.idle;
-            if survivors > 0 {
-                // It is no longer the only run of its attempt.
-                waiting.shared_loop = LoopTag::NONE;
+            let has_changed = waiting != writer.runs[source.run].progress.waiting;
+            if survivors > 0 || (has_changed && waiting.tag == BucketTag::SORTED) {
+                // It is no longer the only run of its attempt, or leaves its sorted bucket.
+                waiting.tag = BucketTag::NONE;
             }
             writer.set_wait_state(source.run, waiting);
         }

@@ -26,7 +26,8 @@ pub struct GeneralStep<'s, 't> {
 
 impl GeneralStep<'_, '_> {
     /// Moves a run, and the others of its attempt if they can affect each other. Says whether the run only repeated.
-    pub fn visit(&mut self, id: RunId) -> bool {
+    /// It adds those others to `visits`.
+    pub fn visit(&mut self, id: RunId, visits: &mut usize) -> bool {
         let turn = self.writer.turn;
         let waited = self.writer.runs[id].progress.waiting;
         let moves_all = turn.rule.automaton.has_choices || turn.rule.plan().ambiguous;
@@ -37,6 +38,7 @@ impl GeneralStep<'_, '_> {
         let mut has_closed_branches = false;
         self.begin();
         while next != RunId::NONE {
+            *visits += usize::from(next != id);
             self.writer.catch_up(next);
             let run = &mut self.writer.runs[next];
             run.visited_in = turn.number();
@@ -176,11 +178,17 @@ impl GeneralStep<'_, '_> {
             let successors = &mut self.scratch.moves.successors;
             // The last target, which is mostly the only one, needs no copies.
             if index + 1 == edge.arrival.targets.len() {
-                successors.push(Progress { waiting, arrived: turn.now, registers, taken });
+                successors.push(Progress { waiting, arrived: turn.now, registers, taken, origin: run.origin });
                 return;
             }
             let taken = self.writer.store.history.copy(&taken);
-            successors.push(Progress { waiting, arrived: turn.now, registers: registers.clone(), taken });
+            successors.push(Progress {
+                waiting,
+                arrived: turn.now,
+                registers: registers.clone(),
+                taken,
+                origin: run.origin,
+            });
         }
         self.writer.store.history.release(taken);
     }

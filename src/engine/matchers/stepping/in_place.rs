@@ -79,6 +79,7 @@ impl<'a> OnlyStep<'a> {
         let run = &mut writer.runs[id];
         run.visited_in = turn.number();
         run.progress.arrived = turn.now;
+        run.progress.origin = 0;
         run.progress.registers.clear();
         run.progress.registers.resize(turn.rule.automaton.registers, 0);
         self.take(writer, scratch, id, attempt);
@@ -122,8 +123,8 @@ impl<'a> OnlyStep<'a> {
             writer.remove(id);
             return false;
         }
-        let shared_loop = writer.loop_tag(self.target, &run.taken);
-        writer.file(id, WaitState { state: self.target, branches, shared_loop });
+        let tag = writer.loop_tag(self.target, &run.taken, attempt);
+        writer.file(id, WaitState { state: self.target, branches, tag });
         !has_matched
     }
 }

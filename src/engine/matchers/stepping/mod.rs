@@ -2,7 +2,8 @@
 //!
 //! `candidates` finds those runs, and `stepper` visits them. A run with one branch is moved by `in_place`. For any
 //! other, `general` gathers the moves of its attempt, `choices` settles them, and `commit` carries them out. `report`
-//! then chooses among the matches. `periods` has what is particular to `per`. All of them change runs through `writer`.
+//! then chooses among the matches. `periods` has what is particular to `per`, and `merging` lets attempts with the same
+//! future move as one. All of them change runs through `writer`.
 
 mod candidates;
 mod choices;
@@ -11,12 +12,15 @@ mod general;
 mod in_place;
 mod index;
 mod leaves;
+mod merging;
+mod ordered;
 mod periods;
 mod report;
 mod runs;
 mod stepper;
 mod writer;
 
+pub use merging::{Expansion, Piece};
 pub use runs::{Run, Runs};
 pub use stepper::Stepper;
 pub use writer::RunWriter;
@@ -25,20 +29,21 @@ use super::interface::{Matcher, Resources};
 use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::events::Take;
-use crate::engine::state::ids::{EventId, Handle, KeyId};
+use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId};
+use crate::engine::state::rule::Size;
 use crate::engine::timers::Alarms;
 use crate::engine::turn::Turn;
 use crate::engine::versions::EventMark;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Stepping {
     pub runs: Runs,
 }
 
 impl Matcher for Stepping {
     #[inline]
-    fn live_runs(&self) -> usize {
-        self.runs.records.live()
+    fn size(&self) -> Size {
+        self.runs.size()
     }
 
     #[inline]
@@ -56,7 +61,7 @@ impl Matcher for Stepping {
         if opens {
             stepper.start_attempt(key);
         }
-        stepper.report();
+        stepper.finish(key);
         self.tidy_key(turn, resources, key);
     }
 
@@ -71,6 +76,10 @@ impl Matcher for Stepping {
         let mut writer = RunWriter::new(turn, &mut self.runs, resources);
         let runs = writer.runs_of_attempt(first_event);
         let key = writer.runs[runs[0]].key;
+        if writer.runs.merges.is_follower(first_event) {
+            merging::end_follower(&mut writer, first_event);
+            return key;
+        }
         for run in runs {
             writer.end_run(run, Cause::Dropped);
         }
@@ -85,7 +94,7 @@ impl Matcher for Stepping {
         is_used: &dyn Fn(EventMark) -> bool,
     ) -> u64 {
         let mut writer = RunWriter::new(turn, &mut self.runs, resources);
-        let mut runs = writer.runs_of_key(key);
+        let mut runs = writer.runs_of_every_attempt(key);
         runs.retain(|&run| {
             writer.catch_up(run);
             let history = &writer.store.history;
@@ -97,6 +106,11 @@ impl Matcher for Stepping {
 
     fn review_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) {
         let mut writer = RunWriter::new(turn, &mut self.runs, resources);
+        let leader = writer.runs.merges.top_leader(first_event);
+        if writer.runs.merges.is_merged(leader) {
+            let key = writer.runs[writer.store.history.events[leader].attempt.run()].key;
+            merging::split(&mut writer, AttemptRef { key, first_event: leader });
+        }
         for id in writer.runs_of_attempt(first_event) {
             writer.catch_up(id);
             let run = &writer.runs[id];
@@ -115,6 +129,7 @@ impl Matcher for Stepping {
         let keys = &mut resources.store.keys;
         if keys[key].buckets.is_empty() {
             keys.remove(key);
+            self.runs.merges.forget_key(key);
         }
     }
 }

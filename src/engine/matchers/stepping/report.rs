@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
+use super::merging;
 use super::writer::RunWriter;
 use crate::compile::rule::Report;
 use crate::engine::matchers::scratch::Match;
@@ -84,7 +85,7 @@ fn report_attempt(
         is_reported = true;
         let mut ended = match policy {
             Report::Disjoint => consume_events(writer, attempt, taken),
-            Report::Serial => writer.runs_of_key(attempt.key),
+            Report::Serial => writer.runs_of_every_attempt(attempt.key),
             Report::Each => writer.runs_of_attempt(attempt.first_event),
             Report::All => continue,
         };
@@ -119,7 +120,7 @@ fn ranked<'m>(matches: &'m [Match], history: &History) -> SmallVec<[&'m TakenEve
     if let [only] = matches {
         return SmallVec::from_buf([&only.taken]);
     }
-    let mut ranked: Vec<_> = matches.iter().map(|found| (history.rank(&found.taken), &found.taken)).collect();
+    let mut ranked: Vec<_> = matches.iter().map(|found| (history.rank_key(&found.taken), &found.taken)).collect();
     ranked.sort_by(|(a, _), (b, _)| a.cmp(b));
     ranked.dedup_by(|(worse, _), (better, _)| worse.event_numbers == better.event_numbers);
     ranked.into_iter().map(|(_, taken)| taken).collect()
@@ -128,9 +129,10 @@ fn ranked<'m>(matches: &'m [Match], history: &History) -> SmallVec<[&'m TakenEve
 /// Marks a `disjoint` match's events as used, and gives every run that has taken one of them.
 fn consume_events(writer: &mut RunWriter<'_>, attempt: AttemptRef, taken: &TakenEvents) -> Vec<RunId> {
     let takes = writer.store.history.oldest_first(taken);
-    let any_in_loop = mark_consumed(writer, attempt.key, &takes);
-    // An event in a shared loop does not list its holders.
-    let mut runs = if any_in_loop { writer.runs_of_key(attempt.key) } else { runs_of_holders(writer, &takes) };
+    merging::split_key(writer, attempt.key, writer.store.history.events[attempt.first_event].event_number);
+    let any_shared = mark_consumed(writer, attempt.key, &takes);
+    // A shared event does not list its holders.
+    let mut runs = if any_shared { writer.runs_of_key(attempt.key) } else { runs_of_holders(writer, &takes) };
     runs.retain(|&run| {
         writer.catch_up(run);
         writer.store.history.has_consumed_event(&writer.runs[run].progress.taken)
@@ -138,24 +140,24 @@ fn consume_events(writer: &mut RunWriter<'_>, attempt: AttemptRef, taken: &Taken
     runs
 }
 
-/// Says whether any of the events is in a shared loop.
+/// Says whether any of the events is in a shared loop or a sequence.
 #[inline]
 fn mark_consumed(writer: &mut RunWriter<'_>, key: KeyId, takes: &[Take]) -> bool {
     let loops = writer.store.keys[key].loops;
     let history = &mut writer.store.history;
-    let mut any_in_loop = false;
+    let mut any_shared = false;
     for take in takes {
         let event = &mut history.events[take.event];
         event.is_consumed = true;
-        if event.is_in_loop && loops != LoopSetId::NONE {
-            any_in_loop = true;
+        any_shared |= event.is_shared;
+        if event.is_shared && loops != LoopSetId::NONE {
             let event_number = event.event_number;
             for loop_events in &mut history.loops[loops] {
                 loop_events.consume(event_number, &history.events);
             }
         }
     }
-    any_in_loop
+    any_shared
 }
 
 /// The runs of the attempts that began with one of the events, or took one later.

@@ -3,6 +3,8 @@
 use std::ops::{Index, IndexMut};
 
 use super::index::{Neighbours, RunIndex, follow_list};
+use super::merging::Merges;
+use super::ordered::OrderedRuns;
 use crate::compile::plan::Plan;
 use crate::engine::state::events::EventStore;
 use crate::engine::state::history::{Segment, TakenEvents};
@@ -10,8 +12,10 @@ use crate::engine::state::ids::{AttemptRef, EventId, KeyId, RunId};
 use crate::engine::state::keys::{Bucket, Key};
 use crate::engine::state::loops::{LoopIndex, LoopRange};
 use crate::engine::state::progress::Progress;
+use crate::engine::state::rule::{EVENTS_PER_ATTEMPT, Size};
 use crate::engine::state::slab::Slab;
 use crate::engine::state::store::Store;
+use crate::engine::state::wait_state::BucketTag;
 use crate::engine::timers::Alarms;
 use crate::event::Nanos;
 
@@ -62,14 +66,13 @@ pub struct Lag {
 }
 
 impl Lag {
-    /// Adds the events to these parts of the run's progress.
     #[inline]
-    pub fn apply(self, last: &mut Segment, registers: &mut [i64], arrived: &mut Nanos, plan: &Plan) {
-        let Segment::Range(range) = last else { return };
+    pub fn apply(self, run: &mut Progress, plan: &Plan) {
+        let Segment::Range(range) = &mut run.taken.last else { return };
         range.length += self.events;
-        *arrived = self.latest_time;
+        run.arrived = self.latest_time;
         if let Some(counter) = plan.loops[range.loop_id].counter {
-            registers[counter] += i64::from(self.events);
+            run.registers[counter.index()] += i64::from(self.events);
         }
     }
 }
@@ -79,11 +82,28 @@ pub struct Runs {
     pub records: Slab<RunId, Run>,
     pub alarms: Alarms,
     pub index: RunIndex,
+    pub ordered: OrderedRuns,
     /// The highest id that a choice has had.
     pub last_choice: i64,
+    pub merges: Merges,
+    /// Its rules can merge attempts. How many runs they have then depends on when that was last done.
+    can_merge: bool,
+    /// If so, how many runs there are besides the first of each attempt.
+    extra_runs: usize,
 }
 
 impl Runs {
+    pub fn new(plan: &Plan) -> Runs {
+        Runs { can_merge: plan.merging.is_some(), ..Runs::default() }
+    }
+
+    /// Where attempts can merge, each counts as one run, and its others count towards the limit on events.
+    #[inline]
+    pub fn size(&self) -> Size {
+        let events = EVENTS_PER_ATTEMPT * (self.extra_runs + self.merges.extra_runs);
+        Size { runs: self.records.live() - self.extra_runs, events }
+    }
+
     #[inline]
     pub fn of_bucket(&self, bucket: &Bucket) -> impl Iterator<Item = RunId> {
         follow_list(bucket.first, |run| self[run].in_bucket.after)
@@ -105,6 +125,7 @@ impl Runs {
         run.in_attempt = Neighbours { before: RunId::NONE, after };
         if after != RunId::NONE {
             self[after].in_attempt.before = id;
+            self.extra_runs += usize::from(self.can_merge);
         }
         id
     }
@@ -116,6 +137,7 @@ impl Runs {
         self.index.remove(id);
         self.alarms.clear(id.into());
         let Neighbours { before, after } = self[id].in_attempt;
+        self.extra_runs -= usize::from(self.can_merge && self[id].in_attempt != Neighbours::NONE);
         if before == RunId::NONE {
             events[self[id].first_event].attempt = after.into();
         } else {
@@ -167,6 +189,9 @@ impl Runs {
     #[inline]
     pub fn leave_bucket(&mut self, id: RunId, key: &mut Key) {
         let waiting = self[id].progress.waiting;
+        if waiting.tag == BucketTag::SORTED {
+            self.ordered.remove(id);
+        }
         let neighbours = self[id].in_bucket;
         let Some(position) = key.buckets.iter().position(|bucket| bucket.waiting == waiting) else { return };
         if neighbours == Neighbours::NONE {

@@ -1,33 +1,39 @@
 //! Offers one turn's event or instant to runs, by the quickest method that each allows.
 
+use smallvec::SmallVec;
+
 use super::general::GeneralStep;
 use super::in_place::{self, OnlyStep};
 use super::index::Neighbours;
 use super::runs::Runs;
 use super::writer::RunWriter;
-use super::{candidates, periods, report};
+use super::{candidates, merging, ordered, periods, report};
 use crate::engine::matchers::interface::Resources;
 use crate::engine::matchers::scratch::Scratch;
 use crate::engine::reporter::Reporter;
-use crate::engine::state::ids::{AttemptRef, Handle, KeyId, RunId};
+use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId, RunId};
 use crate::engine::state::keys::Bucket;
 use crate::engine::state::periods::PeriodPlace;
 use crate::engine::turn::Turn;
 
 /// What a step budget is charged for looking at a run.
 const STEPS_TO_VISIT: usize = 4;
+/// A turn that visits no more runs than this is not worth improving.
+const CHEAP_VISITS: usize = if cfg!(test) { 1 } else { 3 };
 
 pub struct Stepper<'t, 'r> {
     pub writer: RunWriter<'t>,
     pub scratch: &'t mut Scratch,
     reporter: &'t mut Reporter<'r>,
+    /// How many runs it has visited.
+    visits: usize,
 }
 
 impl<'t, 'r> Stepper<'t, 'r> {
     #[inline]
     pub fn new(turn: &'t Turn<'t>, runs: &'t mut Runs, resources: &'t mut Resources<'r>) -> Self {
         let Resources { store, timers, scratch, reporter } = resources;
-        Stepper { writer: RunWriter { turn, runs, store, timers }, scratch, reporter }
+        Stepper { writer: RunWriter { turn, runs, store, timers }, scratch, reporter, visits: 0 }
     }
 
     /// If the key has at most one run, visits that and says so.
@@ -74,15 +80,46 @@ impl<'t, 'r> Stepper<'t, 'r> {
             return false;
         }
         let attempt = run.attempt();
+        self.visits += 1;
         if let Some(&place) = turn.period {
             return self.visit_in_period(id, attempt, place);
         }
+        if self.writer.runs.merges.is_merged(attempt.first_event) {
+            self.split_if_needed(attempt);
+        }
+        let run = &self.writer.runs[id];
         if run.in_attempt == Neighbours::NONE
             && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.branches)
         {
             return step.visit(&mut self.writer, self.scratch, id, attempt);
         }
-        GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id)
+        let mut step = GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt };
+        step.visit(id, &mut self.visits)
+    }
+
+    /// If the leader's followers have to take this step for themselves, they are split off and take it.
+    #[inline(never)]
+    fn split_if_needed(&mut self, leader: AttemptRef) {
+        if merging::must_split(&self.writer, leader.first_event) {
+            let runs = merging::split(&mut self.writer, leader);
+            runs.iter().for_each(|&run| self.writer.runs[run].visited_in = 0);
+            runs.into_iter().for_each(|run| _ = self.visit(run));
+        }
+    }
+
+    /// Ends an event's turn. If it moved many runs, this tries to make the next one cheaper.
+    #[inline]
+    pub fn finish(&mut self, key: KeyId) {
+        self.report();
+        if self.visits > CHEAP_VISITS {
+            self.add_work(key, self.visits - CHEAP_VISITS);
+        }
+    }
+
+    #[inline(never)]
+    fn add_work(&mut self, key: KeyId, visits: usize) {
+        ordered::sort_long_buckets(&mut self.writer, key);
+        merging::add_work(&mut self.writer, key, visits, self.reporter.state.has_versions);
     }
 
     #[inline(never)]
@@ -90,7 +127,8 @@ impl<'t, 'r> Stepper<'t, 'r> {
         if periods::is_closing(&self.writer, attempt, place) {
             return false;
         }
-        let only_repeated = GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id);
+        let mut step = GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt };
+        let only_repeated = step.visit(id, &mut self.visits);
         periods::add_to_totals(&mut self.writer, attempt, place);
         only_repeated
     }
@@ -113,24 +151,36 @@ impl<'t, 'r> Stepper<'t, 'r> {
     /// Visits the runs whose alarms are still set for now. Their keys are left in `touched_keys`, to be tidied.
     pub fn wake_and_report(&mut self, targets: &[Handle]) {
         let turn = self.writer.turn;
+        let mut followers: SmallVec<[EventId; 4]> = SmallVec::new();
+        let mut still_waiting: SmallVec<[KeyId; 4]> = SmallVec::new();
         for &target in targets {
             if !self.writer.runs.alarms.take(turn.timer(turn.now, target)) {
                 continue;
             }
             let run = target.run();
-            self.scratch.touched_keys.push(self.writer.runs[run].key);
+            let AttemptRef { key, first_event } = self.writer.runs[run].attempt();
+            self.scratch.touched_keys.push(key);
+            if self.writer.runs.merges.is_follower(first_event) {
+                followers.push(first_event);
+                continue;
+            }
             self.visit(run);
+            if turn.rule.plan().merging.is_some() && self.writer.runs[run].progress.waiting.branches != 0 {
+                still_waiting.push(key);
+            }
             // A run that the step budget kept from moving would be woken again at once, for ever.
             if self.writer.store.history.charge(0) {
                 self.writer.set_alarm(run);
             }
         }
         self.report();
+        followers.into_iter().for_each(|first_event| merging::expire_follower(&mut self.writer, first_event));
+        still_waiting.into_iter().for_each(|key| self.add_work(key, 1));
     }
 
     /// Reports the turn's matches, and the limits that could not be worked out.
     #[inline]
-    pub fn report(&mut self) {
+    fn report(&mut self) {
         if !self.scratch.guards.bad_limits.is_empty() {
             self.reporter.count_bad_limits(self.writer.turn, &mut self.scratch.guards.bad_limits);
         }

@@ -1,7 +1,9 @@
 //! Adds, changes and removes runs, and keeps their buckets, index entries, alarms and events in step.
 
+use super::index::Neighbours;
+use super::merging;
 use super::runs::Runs;
-use crate::compile::automaton::StateId;
+use crate::compile::automaton::{Clock, StateId};
 use crate::compile::expr::{Scope, Subject};
 use crate::compile::plan::JoinKey;
 use crate::compile::rule::Report;
@@ -10,11 +12,11 @@ use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::events::Take;
 use crate::engine::state::history::{Segment, TakenEvents};
-use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId, LoopSetId, RunId};
+use crate::engine::state::ids::{AttemptRef, EventId, EventNumber, Handle, KeyId, LoopSetId, RunId};
 use crate::engine::state::loops::{LoopEvents, LoopRange};
 use crate::engine::state::progress::Progress;
 use crate::engine::state::store::Store;
-use crate::engine::state::wait_state::{LoopTag, WaitState};
+use crate::engine::state::wait_state::{BucketTag, WaitState};
 use crate::engine::timers::{NEVER, TimerQueue};
 use crate::engine::turn::Turn;
 
@@ -38,6 +40,12 @@ impl<'t> RunWriter<'t> {
         self.store.keys[key].buckets.iter().flat_map(|bucket| self.runs.of_bucket(bucket)).collect()
     }
 
+    /// The same, once its followers have been given their own.
+    pub fn runs_of_every_attempt(&mut self, key: KeyId) -> Vec<RunId> {
+        merging::split_key(self, key, EventNumber::START);
+        self.runs_of_key(key)
+    }
+
     #[inline]
     pub fn has_runs(&self, attempt: AttemptRef) -> bool {
         self.store.history.events[attempt.first_event].attempt != Handle::NONE
@@ -45,7 +53,7 @@ impl<'t> RunWriter<'t> {
 
     /// Puts `progress` in the run `vacant`, or in a new run if that is `NONE`.
     #[inline]
-    pub fn put(&mut self, mut progress: Progress, vacant: RunId, attempt: AttemptRef) {
+    pub fn put(&mut self, mut progress: Progress, vacant: RunId, attempt: AttemptRef) -> RunId {
         let history = &mut self.store.history;
         let id = if vacant == RunId::NONE { self.runs.add(attempt, &mut history.events) } else { vacant };
         let run = &mut self.runs[id];
@@ -55,6 +63,7 @@ impl<'t> RunWriter<'t> {
         history.release(old.taken);
         run.visited_in = self.turn.number();
         self.file(id, waiting);
+        id
     }
 
     /// Puts a run that has just taken a step where later events and instants will find it.
@@ -110,9 +119,25 @@ impl<'t> RunWriter<'t> {
     pub fn remove(&mut self, id: RunId) {
         let run = &self.runs[id];
         notes::reached(self.turn, self.store, run.attempt(), &run.progress.taken);
-        let key = &mut self.store.keys[run.key];
-        let taken = self.runs.remove(id, key, &mut self.store.history.events);
+        let (key, first_event) = (run.key, run.first_event);
+        if run.in_attempt == Neighbours::NONE && self.runs.merges.is_merged(first_event) {
+            merging::end_followers(self, first_event);
+        }
+        let taken = self.runs.remove(id, &mut self.store.keys[key], &mut self.store.history.events);
         self.store.history.release(taken);
+    }
+
+    /// For an attempt that has become a follower. One record stays, in no bucket, for the alarm of its `window`.
+    pub fn stop_runs(&mut self, attempt: AttemptRef, window: Option<Clock>) {
+        let runs = self.runs_of_attempt(attempt.first_event);
+        let kept = runs[0];
+        runs[1..].iter().for_each(|&run| self.remove(run));
+        self.runs.leave_bucket(kept, &mut self.store.keys[attempt.key]);
+        self.runs[kept].progress.waiting = WaitState::default();
+        self.runs.index.remove(kept);
+        if window.is_none() {
+            self.runs.alarms.clear(kept.into());
+        }
     }
 
     /// Ends a run for a cause outside its own pattern, and says whether it was the last of its attempt.
@@ -160,7 +185,8 @@ impl<'t> RunWriter<'t> {
         let key = &mut self.store.keys[key];
         if key.loops == LoopSetId::NONE {
             key.loops = history.loops.claim();
-            history.loops[key.loops].extend(plan.loops.iter().map(LoopEvents::new));
+            history.loops[key.loops].reserve_exact(plan.loops.len());
+            history.loops[key.loops].resize_with(plan.loops.len(), LoopEvents::new);
         }
         let loop_events = &mut history.loops[key.loops][loop_id];
         let start = loop_events.record(take, plan, &mut history.events, history.step_budget.as_ref())?;
@@ -169,21 +195,21 @@ impl<'t> RunWriter<'t> {
 
     /// The shared loop in which the only run of an attempt can move together with its bucket.
     #[inline]
-    pub fn loop_tag(&self, state: StateId, taken: &TakenEvents) -> LoopTag {
-        let Some(range) = taken.last_range() else { return LoopTag::NONE };
+    pub fn loop_tag(&self, state: StateId, taken: &TakenEvents, attempt: AttemptRef) -> BucketTag {
+        let Some(range) = taken.last_range() else { return BucketTag::NONE };
         let plan = self.turn.rule.plan();
         // Each repetition would change the value that such a run is indexed by.
         let labels = &plan.loops[range.loop_id].labels;
         let is_indexed_by_loop = plan.join_key(state).is_some_and(|join_key| labels.contains(&join_key.label));
-        if range.is_whole && !is_indexed_by_loop { LoopTag::of(range.loop_id) } else { LoopTag::NONE }
+        let is_alone = !self.runs.merges.is_merged(attempt.first_event);
+        if range.is_whole && !is_indexed_by_loop && is_alone { BucketTag::of(range.loop_id) } else { BucketTag::NONE }
     }
 
     /// Brings the record of a run in a shared loop up to date with its bucket.
     #[inline]
     pub fn catch_up(&mut self, id: RunId) {
         if let Some(lag) = self.runs[id].lag(self.store) {
-            let run = &mut self.runs[id].progress;
-            lag.apply(&mut run.taken.last, &mut run.registers, &mut run.arrived, self.turn.rule.plan());
+            lag.apply(&mut self.runs[id].progress, self.turn.rule.plan());
         }
     }
 }

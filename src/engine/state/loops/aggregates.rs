@@ -1,57 +1,70 @@
 //! Running aggregates that bound their value over any suffix of a loop's events, without reading the suffix.
 
-use std::cell::Cell;
 use std::collections::VecDeque;
 
-use compact_str::{CompactString, ToCompactString};
-use foldhash::HashMap;
-
-use super::bounds::Bounds;
-use crate::compile::plan::AggregateKind;
+use super::distinct::Distinct;
+use super::range_extremes::{Extremes, RangeExtremes};
+use crate::compile::expr::Aggregate;
+use crate::compile::plan::{AggregatePlan, Measure};
+use crate::engine::state::bounds::{Bounds, EXACT, Kind};
 use crate::event::{Number, Value};
 
 #[derive(Debug)]
 pub enum RunningAggregate {
-    Totals(AggregateKind, Totals),
+    Totals(Aggregate, Totals),
     Extreme(Extreme),
-    Distinct(Distinct),
+    Distinct(Box<Distinct>),
+    First(First),
+    Last(Last),
+    Linear(LinearSum),
 }
 
 impl RunningAggregate {
-    pub fn new(kind: AggregateKind) -> RunningAggregate {
-        match kind {
-            AggregateKind::Count | AggregateKind::Sum | AggregateKind::Avg => {
-                RunningAggregate::Totals(kind, Totals::default())
+    pub fn new(plan: &AggregatePlan) -> RunningAggregate {
+        match *plan {
+            AggregatePlan::Linear { roundings, constants_size, .. } => {
+                RunningAggregate::Linear(LinearSum { roundings, constants_size, ..LinearSum::default() })
             }
-            AggregateKind::CountTrue | AggregateKind::ShareTrue => RunningAggregate::Totals(kind, Totals::default()),
-            AggregateKind::Max => RunningAggregate::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
-            AggregateKind::Min => RunningAggregate::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
-            AggregateKind::Distinct => RunningAggregate::Distinct(Distinct::default()),
+            AggregatePlan::Single(Measure { aggregate, .. }) => match aggregate {
+                Aggregate::Max => RunningAggregate::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
+                Aggregate::Min => RunningAggregate::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
+                Aggregate::Distinct => RunningAggregate::Distinct(Box::default()),
+                Aggregate::First => RunningAggregate::First(First::default()),
+                Aggregate::Last => RunningAggregate::Last(Last::default()),
+                _ => RunningAggregate::Totals(aggregate, Totals::default()),
+            },
         }
     }
 
-    pub fn push(&mut self, value: &Value<'_>) {
-        match self {
-            RunningAggregate::Totals(AggregateKind::Count, totals) => {
-                totals.push(if value.is_missing() { None } else { Some(0.0) })
+    /// Adds an event, of which `value_of` reads a measure's operand.
+    #[inline]
+    pub fn push<'a>(&mut self, plan: &'a AggregatePlan, value_of: impl Fn(&'a Measure) -> Value<'a>) {
+        let value = match plan {
+            AggregatePlan::Single(measure) => value_of(measure),
+            AggregatePlan::Linear { .. } => Value::Missing,
+        };
+        match (self, plan) {
+            (RunningAggregate::Linear(sum), AggregatePlan::Linear { terms, .. }) => {
+                sum.push(terms.iter().filter_map(|(factor, it)| Some((*factor, addend(it.aggregate, &value_of(it))?))));
             }
-            RunningAggregate::Totals(AggregateKind::CountTrue | AggregateKind::ShareTrue, totals) => {
-                totals.push(match value {
-                    Value::Bool(holds) => Some(f64::from(*holds)),
-                    _ => None,
-                })
-            }
-            RunningAggregate::Totals(_, totals) => totals.push(value.number().map(Number::to_f64)),
-            RunningAggregate::Extreme(extreme) => extreme.push(value),
-            RunningAggregate::Distinct(distinct) => distinct.push(value),
+            (RunningAggregate::Linear(_), AggregatePlan::Single(_)) => unreachable!("it was made from its plan"),
+            (RunningAggregate::Totals(aggregate, totals), _) => totals.push(addend(*aggregate, &value)),
+            (RunningAggregate::Extreme(extreme), _) => extreme.push(&value),
+            (RunningAggregate::Distinct(distinct), _) => distinct.push(&value),
+            (RunningAggregate::First(first), _) => first.push(&value),
+            (RunningAggregate::Last(last), _) => last.push(&value),
         }
     }
 
+    #[inline]
     pub fn pop(&mut self) {
         match self {
             RunningAggregate::Totals(_, totals) => totals.pop(),
             RunningAggregate::Extreme(extreme) => extreme.first += 1,
             RunningAggregate::Distinct(distinct) => distinct.pop(),
+            RunningAggregate::First(first) => first.values.pop(),
+            RunningAggregate::Last(last) => last.pop(),
+            RunningAggregate::Linear(sum) => sum.pop(),
         }
     }
 
@@ -59,18 +72,22 @@ impl RunningAggregate {
         let on_heap = match self {
             RunningAggregate::Totals(_, totals) => totals.before.len() * size_of::<Total>(),
             RunningAggregate::Extreme(extreme) => extreme.leaders.len() * size_of::<Leader>(),
-            RunningAggregate::Distinct(distinct) => distinct.latest.keys().map(|value| 48 + value.len()).sum(),
+            RunningAggregate::Distinct(distinct) => size_of::<Distinct>() + distinct.memory(),
+            RunningAggregate::First(first) => first.values.memory(),
+            RunningAggregate::Last(_) => 0,
+            RunningAggregate::Linear(sum) => sum.before.memory(),
         };
         size_of::<RunningAggregate>() + on_heap
     }
 
     /// Bounds for every suffix that starts between two offsets, both included.
+    #[inline]
     pub fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
         match self {
-            RunningAggregate::Totals(AggregateKind::Count, totals) => Some(totals.count(oldest, newest)),
-            RunningAggregate::Totals(AggregateKind::Sum, totals) => Some(totals.sum(oldest, newest)),
-            RunningAggregate::Totals(AggregateKind::CountTrue, totals) => Some(totals.ones(oldest, newest)),
-            RunningAggregate::Totals(AggregateKind::ShareTrue, totals) => {
+            RunningAggregate::Totals(Aggregate::Count, totals) => Some(totals.count(oldest, newest)),
+            RunningAggregate::Totals(Aggregate::Sum, totals) => Some(totals.sum(oldest, newest)),
+            RunningAggregate::Totals(Aggregate::CountTrue, totals) => Some(totals.ones(oldest, newest)),
+            RunningAggregate::Totals(Aggregate::ShareTrue, totals) => {
                 totals.ones(oldest, newest).divided_by_count(totals.count(oldest, newest))
             }
             RunningAggregate::Totals(_, totals) => {
@@ -78,9 +95,42 @@ impl RunningAggregate {
             }
             RunningAggregate::Extreme(extreme) => extreme.bounds(oldest, newest),
             RunningAggregate::Distinct(distinct) => {
-                Some(Bounds::between(distinct.count_from(newest), distinct.count_from(oldest)))
+                Some(Bounds::between(distinct.count_from(newest) as f64, distinct.count_from(oldest) as f64))
             }
+            RunningAggregate::First(first) => first.bounds(oldest, newest),
+            RunningAggregate::Last(last) => last.bounds(oldest, newest),
+            RunningAggregate::Linear(sum) => Some(sum.bounds(oldest, newest)),
         }
+    }
+}
+
+/// What one value adds to a count, a sum or a mean. `None` if that skips it.
+#[inline]
+fn addend(aggregate: Aggregate, value: &Value<'_>) -> Option<f64> {
+    match (aggregate, value) {
+        (_, Value::Missing) => None,
+        (Aggregate::Count, _) => Some(1.0),
+        (Aggregate::CountTrue | Aggregate::ShareTrue, _) => Some(f64::from(matches!(value, Value::Bool(true)))),
+        _ => value.number().map(Number::to_f64),
+    }
+}
+
+/// The kind of all the values so far.
+#[derive(Clone, Copy, Debug, Default)]
+struct Kinds {
+    common: Option<Kind>,
+    are_mixed: bool,
+}
+
+impl Kinds {
+    fn add(&mut self, kind: Kind) {
+        self.are_mixed |= self.common.is_some_and(|common| (common == Kind::Time) != (kind == Kind::Time));
+        self.common = self.common.max(Some(kind));
+    }
+
+    fn bounds(self, low: f64, high: f64, may_be_missing: bool) -> Option<Bounds> {
+        let kind = self.common.unwrap_or(Kind::Number);
+        (!self.are_mixed).then(|| Bounds { may_be_missing, ..Bounds::measured(kind, low, high) })
     }
 }
 
@@ -150,18 +200,18 @@ pub struct Extreme {
     leaders: VecDeque<Leader>,
     first: u64,
     end: u64,
-    /// With no numbers, `min` and `max` are over times, of which nothing is known here.
-    has_times: bool,
+    kinds: Kinds,
 }
 
 impl Extreme {
     fn push(&mut self, value: &Value<'_>) {
-        self.has_times |= matches!(value, Value::Time(_));
         while self.leaders.front().is_some_and(|leader| leader.position < self.first) {
             self.leaders.pop_front();
         }
-        if let Some(number) = value.number() {
-            let number = number.to_f64() * self.sign;
+        if let Some((kind, number)) = Kind::measure(value) {
+            // The result is a number even if it was spelt as text.
+            self.kinds.add(if kind == Kind::Time { kind } else { Kind::Number });
+            let number = number * self.sign;
             while self.leaders.back().is_some_and(|leader| leader.number <= number) {
                 self.leaders.pop_back();
             }
@@ -172,89 +222,123 @@ impl Extreme {
 
     fn leader_from(&self, offset: usize) -> Option<&Leader> {
         let start = self.first + offset as u64;
-        self.leaders.get(self.leaders.partition_point(|leader| leader.position < start))
+        // Most questions are about the oldest attempts, or the newest.
+        let is_first_from = |index: &usize| {
+            self.leaders.get(*index).is_some_and(|leader| leader.position >= start)
+                && index.checked_sub(1).is_none_or(|before| self.leaders[before].position < start)
+        };
+        let near_ends = [0, 1, 2, self.leaders.len().saturating_sub(1), self.leaders.len().saturating_sub(2)];
+        let index = near_ends.into_iter().find(is_first_from);
+        self.leaders.get(index.unwrap_or_else(|| self.leaders.partition_point(|leader| leader.position < start)))
     }
 
     fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
-        if self.has_times {
-            return None;
-        }
-        let of_longest = self.leader_from(oldest)?.number * self.sign;
+        let Some(of_longest) = self.leader_from(oldest).map(|leader| leader.number * self.sign) else {
+            return Some(Bounds::MISSING);
+        };
         let newest_leader = self.leader_from(newest);
         let of_shortest = newest_leader.or(self.leaders.back())?.number * self.sign;
-        Some(Bounds {
-            low: of_longest.min(of_shortest),
-            high: of_longest.max(of_shortest),
-            may_be_missing: newest_leader.is_none(),
-        })
+        self.kinds.bounds(of_longest.min(of_shortest), of_longest.max(of_shortest), newest_leader.is_none())
     }
 }
 
-/// The number of distinct values from a position on.
-#[derive(Clone, Copy, Debug, Default)]
-struct Cursor {
-    position: u64,
-    count: u64,
-}
-
-/// A suffix has as many distinct values as it has entries that are the latest with their value.
 #[derive(Debug, Default)]
-pub struct Distinct {
-    /// The position of each value's latest entry.
-    latest: HashMap<CompactString, u64>,
-    is_latest: VecDeque<bool>,
-    first: u64,
-    /// Two recent answers. The oldest and the newest attempt move slowly, so the next question is near one of them.
-    cursors: [Cell<Cursor>; 2],
+pub struct First {
+    values: RangeExtremes,
+    kinds: Kinds,
 }
 
-impl Distinct {
+impl First {
     fn push(&mut self, value: &Value<'_>) {
-        let position = self.first + self.is_latest.len() as u64;
-        self.is_latest.push_back(!value.is_missing());
-        let identity = match value {
-            Value::Missing => return,
-            Value::Int(integer) => integer.to_compact_string(),
-            _ => value.identity().into(),
-        };
-        let replaced = self.latest.insert(identity, position).filter(|&earlier| earlier >= self.first);
-        if let Some(earlier) = replaced {
-            self.is_latest[(earlier - self.first) as usize] = false;
+        self.values.push(match Kind::measure(value) {
+            Some((kind, number)) => {
+                self.kinds.add(kind);
+                Extremes::of(number)
+            }
+            None if value.is_missing() => Extremes::EMPTY,
+            None => Extremes::UNKNOWN,
+        });
+    }
+
+    fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
+        // An attempt whose first event has no value has that of a later one, or none.
+        let has_value = self.values.between(newest, newest) != Extremes::EMPTY;
+        let Extremes { least, greatest } =
+            self.values.between(oldest, if has_value { newest } else { self.values.len() - 1 });
+        self.kinds.bounds(least, greatest, !has_value)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Last {
+    /// The latest entry that has a value: its offset, and that value.
+    latest: Option<(usize, Option<Bounds>)>,
+    length: usize,
+}
+
+impl Last {
+    fn push(&mut self, value: &Value<'_>) {
+        if !value.is_missing() {
+            self.latest = Some((self.length, Bounds::of(value)));
         }
-        for cursor in self.cursors.iter_mut().map(Cell::get_mut) {
-            let is_new = replaced.is_none_or(|earlier| earlier < cursor.position);
-            cursor.count += u64::from(is_new);
+        self.length += 1;
+    }
+
+    fn pop(&mut self) {
+        self.latest = self.latest.and_then(|(offset, bounds)| Some((offset.checked_sub(1)?, bounds)));
+        self.length -= 1;
+    }
+
+    fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
+        match self.latest {
+            Some((offset, bounds)) if offset >= oldest => Some(Bounds { may_be_missing: offset < newest, ..bounds? }),
+            _ => Some(Bounds::MISSING),
+        }
+    }
+}
+
+/// Prefix sums of what each event adds to several counts and sums, each times its factor.
+#[derive(Debug, Default)]
+pub struct LinearSum {
+    before: RangeExtremes,
+    all: f64,
+    /// The sum of the sizes of all that was added.
+    size: f64,
+    has_fractions: bool,
+    /// The most terms that one event has had.
+    terms: usize,
+    roundings: u32,
+    constants_size: f64,
+}
+
+impl LinearSum {
+    fn push(&mut self, terms: impl Iterator<Item = (f64, f64)>) {
+        self.before.push(Extremes::of(self.all));
+        for (count, (factor, number)) in (1..).zip(terms) {
+            self.all += factor * number;
+            self.size += (factor * number).abs();
+            self.has_fractions |= number != (number as i64) as f64;
+            self.terms = self.terms.max(count);
         }
     }
 
     fn pop(&mut self) {
-        let was_latest = self.is_latest.pop_front() == Some(true);
-        for cursor in self.cursors.iter_mut().map(Cell::get_mut) {
-            if cursor.position == self.first {
-                cursor.position += 1;
-                cursor.count -= u64::from(was_latest);
-            }
-        }
-        self.first += 1;
-        // Values that have left are swept out in bulk, which spares a lookup for each.
-        if self.latest.len() > 2 * self.is_latest.len() + 8 {
-            self.latest.retain(|_, position| *position >= self.first);
-            self.latest.shrink_to(4 * self.is_latest.len() + 16);
+        self.before.pop();
+        if self.before.len() == 0 {
+            (self.all, self.size, self.has_fractions) = (0.0, 0.0, false);
         }
     }
 
-    /// Moves the nearer cursor to `offset`, and gives its count.
-    fn count_from(&self, offset: usize) -> f64 {
-        let target = self.first + offset as u64;
-        let [one, other] = &self.cursors;
-        let distance = |cursor: &Cell<Cursor>| cursor.get().position.abs_diff(target);
-        let nearer = if distance(one) <= distance(other) { one } else { other };
-        let Cursor { position, count } = nearer.get();
-        let from = (position.min(target) - self.first) as usize;
-        let to = (position.max(target) - self.first) as usize;
-        let between = self.is_latest.range(from..to).filter(|&&is_latest| is_latest).count() as u64;
-        let count = if position < target { count - between } else { count + between };
-        nearer.set(Cursor { position: target, count });
-        count as f64
+    fn bounds(&self, oldest: usize, newest: usize) -> Bounds {
+        let size = self.size + self.constants_size;
+        if size >= EXACT || size.is_nan() {
+            return Bounds::between(f64::NEG_INFINITY, f64::INFINITY);
+        }
+        let is_exact = self.roundings == 0 && !self.has_fractions;
+        // Each operation, here and in the exact result, may round by half a unit of the size.
+        let operations = 2 * self.terms * (self.before.len() - oldest + 8) + self.roundings as usize + 256;
+        let rounding = if is_exact { 0.0 } else { operations as f64 * f64::EPSILON * size };
+        let Extremes { least, greatest } = self.before.between(oldest, newest);
+        Bounds::between(self.all - greatest - rounding, self.all - least + rounding)
     }
 }

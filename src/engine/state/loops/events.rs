@@ -40,7 +40,7 @@ impl LoopIndex {
 }
 
 /// Consecutive events of one loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LoopRange {
     pub set: LoopSetId,
     pub start: LoopIndex,
@@ -75,13 +75,13 @@ pub struct LoopEvents {
     entries: VecDeque<Entry>,
     /// The entries that `disjoint` detections have used in this turn, in order.
     consumed: Vec<LoopIndex>,
+    /// Empty until there is a second entry, since most keys never have one.
     aggregates: Vec<RunningAggregate>,
 }
 
 impl LoopEvents {
-    pub fn new(plan: &LoopPlan) -> LoopEvents {
-        let aggregates = plan.aggregates.iter().map(|aggregate| RunningAggregate::new(aggregate.kind)).collect();
-        LoopEvents { first: LoopIndex::FIRST, entries: VecDeque::new(), consumed: Vec::new(), aggregates }
+    pub fn new() -> LoopEvents {
+        LoopEvents { first: LoopIndex::FIRST, entries: VecDeque::new(), consumed: Vec::new(), aggregates: Vec::new() }
     }
 
     #[inline]
@@ -105,13 +105,8 @@ impl LoopEvents {
         size_of::<LoopEvents>() + self.entries.len() * size_of::<Entry>() + of_aggregates
     }
 
-    pub(super) fn aggregate(&self, index: usize) -> &RunningAggregate {
-        &self.aggregates[index]
-    }
-
-    pub fn takes(&self, range: LoopRange) -> impl DoubleEndedIterator<Item = Take> {
-        let start = self.offset(range.start);
-        self.entries.range(start..start + range.length as usize).map(|entry| entry.take)
+    pub(super) fn aggregate(&self, index: usize) -> Option<&RunningAggregate> {
+        self.aggregates.get(index)
     }
 
     pub fn all_takes(&self) -> impl Iterator<Item = Take> {
@@ -133,24 +128,46 @@ impl LoopEvents {
             Some(last) if last.take.event == take.event => return None,
             _ => {
                 events.retain(take.event);
-                events[take.event].is_in_loop = true;
+                events[take.event].is_shared = true;
                 self.entries.push_back(Entry { take, pins: 0 });
-                let atom = &plan.atoms[take.atom];
-                let planned = &plan.loops[atom.in_loop?].aggregates;
-                let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
-                for (running, planned) in self.aggregates.iter_mut().zip(planned) {
-                    let value = if atom.label != Some(planned.label) {
-                        Value::Missing
-                    } else if let Some(operand) = &planned.operand {
-                        operand.value(&scope)
-                    } else {
-                        Value::Bool(true)
-                    };
-                    running.push(&value);
-                }
+                self.update_aggregates(&plan.loops[plan.atoms[take.atom].in_loop?], plan, events, step_budget);
             }
         }
         Some(self.end().previous())
+    }
+
+    /// Adds the last entry to them.
+    #[inline]
+    fn update_aggregates(
+        &mut self,
+        own: &LoopPlan,
+        plan: &Plan,
+        events: &EventStore,
+        step_budget: Option<&StepBudget>,
+    ) {
+        let mut first_new = self.entries.len() - 1;
+        if self.aggregates.is_empty() {
+            if first_new == 0 || own.aggregates.is_empty() {
+                return;
+            }
+            self.aggregates = own.aggregates.iter().map(RunningAggregate::new).collect();
+            first_new = 0;
+        }
+        for Entry { take, .. } in self.entries.range(first_new..) {
+            let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
+            for (running, planned) in self.aggregates.iter_mut().zip(&own.aggregates) {
+                running.push(planned, |measure| match &measure.operand {
+                    _ if plan.atoms[take.atom].label != Some(measure.label) => Value::Missing,
+                    Some(operand) => operand.value(&scope),
+                    None => Value::Bool(true),
+                });
+            }
+        }
+    }
+
+    /// Whether some range starts there.
+    pub fn is_pinned(&self, index: LoopIndex) -> bool {
+        self.entries[self.offset(index)].pins > 0
     }
 
     /// Keeps the entries from `index` on, until it is unpinned.

@@ -3,8 +3,9 @@
 //! Only the shared-loop matcher makes these. They are here because lists of taken events point into them.
 
 mod aggregates;
-mod bounds;
+mod distinct;
 mod events;
+mod range_extremes;
 mod where_bounds;
 
 pub use events::{LoopEvents, LoopIndex, LoopRange};

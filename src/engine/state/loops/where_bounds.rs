@@ -1,11 +1,10 @@
 //! Evaluates a `where` condition for many attempts of one loop at once, from bounds on its aggregates.
 //! When the bounds leave it open, the caller evaluates each attempt exactly.
 
-use super::bounds::Bounds;
 use super::events::{LoopEvents, LoopIndex};
 use crate::compile::expr::Scope;
-use crate::compile::plan::{LoopCondition, LoopOperand};
-use crate::event::Value;
+use crate::compile::plan::{LoopCondition, LoopValue};
+use crate::engine::state::bounds::{Bounds, ManyRuns};
 
 /// Stands for the attempts whose ranges start between `oldest` and `newest`, and end with the loop's latest event.
 pub struct WhereBounds<'a, S> {
@@ -22,14 +21,14 @@ impl<S: Scope> WhereBounds<'_, S> {
     /// Bounds on a mean or a ratio are loose over many attempts. If they leave it open, each half is tried by itself,
     /// as long as `halvings_left` lasts.
     pub fn all_give(&self, condition: &LoopCondition, answer: bool, halvings_left: &mut u32) -> bool {
-        if let Some(common) = self.evaluate(condition) {
-            return common == answer;
-        }
         let width = self.newest.since(self.oldest);
-        if width == 0 || *halvings_left == 0 {
-            return false;
+        match self.evaluate(condition) {
+            Some(common) if common == answer => return true,
+            // The attempt that began here may have ended.
+            _ if width == 0 => return !self.events.is_pinned(self.oldest),
+            _ if *halvings_left == 0 => return false,
+            _ => *halvings_left -= 1,
         }
-        *halvings_left -= 1;
         let middle = self.oldest.plus(width / 2);
         let older = WhereBounds { newest: middle, ..*self };
         let newer = WhereBounds { oldest: middle.plus(1), ..*self };
@@ -37,54 +36,21 @@ impl<S: Scope> WhereBounds<'_, S> {
     }
 
     /// The condition's value, if it is sure to be the same for all the attempts.
+    #[inline]
     pub fn evaluate(&self, condition: &LoopCondition) -> Option<bool> {
-        match condition {
-            LoopCondition::SameForAll(condition) => Some(condition.holds(self.scope)),
-            LoopCondition::Compare(comparison, left, right) => {
-                self.bounds(left)?.compare(*comparison, self.bounds(right)?)
-            }
-            LoopCondition::Not(inner) => self.evaluate(inner).map(|answer| !answer),
-            LoopCondition::And(parts) => self.evaluate_parts(parts, false),
-            LoopCondition::Or(parts) => self.evaluate_parts(parts, true),
-            LoopCondition::Unknown => None,
-        }
+        ManyRuns { scope: self.scope, bounds_of: &|value: &LoopValue| self.bounds(*value) }.evaluate(condition)
     }
 
-    /// An `and` or an `or`. One part that comes out as `decisive` settles it.
-    fn evaluate_parts(&self, parts: &[LoopCondition], decisive: bool) -> Option<bool> {
-        let mut all_known = true;
-        for part in parts {
-            match self.evaluate(part) {
-                Some(answer) if answer == decisive => return Some(decisive),
-                Some(_) => {}
-                None => all_known = false,
-            }
-        }
-        if all_known { Some(!decisive) } else { None }
-    }
-
-    fn bounds(&self, loop_operand: &LoopOperand) -> Option<Bounds> {
-        match loop_operand {
-            LoopOperand::SameForAll(expr) => {
-                let value = expr.value(self.scope);
-                // Two texts compare as text, even if both spell numbers.
-                if matches!(value, Value::Text(_)) {
-                    return None;
-                }
-                let number = value.number()?.to_f64();
-                Bounds::between(number, number).if_exact()
-            }
-            LoopOperand::Aggregate(index) => {
-                let oldest = self.events.offset(self.oldest);
-                let newest = self.events.offset(self.newest);
-                self.events.aggregate(*index).bounds(oldest, newest)?.if_exact()
-            }
-            LoopOperand::Arithmetic(first, terms) => {
-                let mut total = self.bounds(first)?;
-                for (operator, term) in terms {
-                    total = total.calculate(*operator, self.bounds(term)?)?;
-                }
-                Some(total)
+    #[inline]
+    fn bounds(&self, value: LoopValue) -> Option<Bounds> {
+        let (oldest, newest) = (self.events.offset(self.oldest), self.events.offset(self.newest));
+        let bounds = |index| self.events.aggregate(index)?.bounds(oldest, newest);
+        match value {
+            LoopValue::Aggregate(index) => bounds(index),
+            LoopValue::Repeats { count, distinct } => {
+                // All three are least for the newest attempt, and greatest for the oldest.
+                let (count, distinct) = (bounds(count)?, bounds(distinct)?);
+                Some(Bounds::between(count.low - distinct.low, count.high - distinct.high))
             }
         }
     }
