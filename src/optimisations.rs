@@ -8,7 +8,7 @@ pub struct Optimisations(u32);
 pub enum Optimisation {
     /// The branches after one step share a state.
     MergedStates,
-    /// Rules and subscriptions are found by their tests on constants.
+    /// Rules and subscriptions are found by their tests on constants, and by the text that they require.
     RuleIndex,
     /// Attempts are found by their tests on earlier events.
     AttemptIndex,

@@ -166,7 +166,7 @@ impl Engine {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn take_warnings(&mut self) -> Vec<String> {
-        self.stage.take_warnings().into_iter().map(|warning| format!("{}; {}", warning.cause, warning.help)).collect()
+        self.stage.warnings().take().into_iter().map(|warning| format!("{}; {}", warning.cause, warning.help)).collect()
     }
 
     /// Calls `callback` with each detection of the rules whose names fit `rules`, in which `*` stands for any

@@ -11,9 +11,9 @@ use super::rules;
 use super::tables::{self, TableFlags};
 use super::terminal::{self, counted};
 use crate::codec::DecodeOptions;
-use crate::compile::Program;
 use crate::compile::check::{describe_bound, unbounded_state};
 use crate::compile::settings::InputSettings;
+use crate::compile::{Program, costly_parts};
 use crate::connectors::file::LoadedTable;
 use crate::pipeline::LoadedRows;
 use crate::syntax::Sources;
@@ -61,6 +61,7 @@ fn report(program: &Program, loaded: &[LoadedTable], heading: &str) -> String {
     const WIDEST_COLUMN: usize = 40;
     let unbounded = unbounded_state(&program.rules);
     rules::print(&unbounded, &program.sources);
+    rules::print(&costly_parts(program), &program.sources);
     let names: Vec<_> = program.rules.iter().map(|rule| terminal::safe(&rule.name)).collect();
     let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN);
     let mut bounds: Vec<String> = program.rules.iter().map(describe_bound).collect();

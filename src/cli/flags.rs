@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use super::failure::Failure;
 use crate::codec::DecodeOptions;
-use crate::compile::expr::Regex;
+use crate::compile::expr::{Regex, Tuning};
 use crate::compile::settings::{
     DecimalMark, Format, InputSettings, Packing, parse_decimal_mark, parse_encoding, parse_packing, parse_time_zone,
 };
@@ -42,10 +42,10 @@ pub struct RecordFlags {
     #[arg(long, value_parser = clap::value_parser!(i16).range(1678..=2261))]
     year: Option<i16>,
     /// A regular expression whose named groups are a line's fields
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = |source: &str| Regex::new(source, Tuning::Speed))]
     line: Option<Regex>,
     /// A regular expression for the first line of a record that may have several
-    #[arg(long, value_name = "REGEX", value_parser = Regex::new)]
+    #[arg(long, value_name = "REGEX", value_parser = |source: &str| Regex::new(source, Tuning::Speed))]
     starts: Option<Regex>,
     /// The list in a JSON envelope whose items are the records
     #[arg(long, value_name = "PATH", value_parser = parse_path)]

@@ -13,7 +13,7 @@ use super::rule_program::RuleProgram;
 use crate::event::{Event, Nanos, Schema, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
-/// Up to this many atoms of one type test their own ranges and prefixes faster than an index would.
+/// Up to this many atoms of one type test their own ranges and texts faster than an index would.
 const FEW_ATOMS: usize = 4;
 
 /// A rule that an event could move.
@@ -102,7 +102,9 @@ impl Dispatch {
                     .insert(&routes.unwrap_or_else(Routes::open), Candidate { rule: id, proven_atoms, representative });
             }
         }
-        for index in &dispatch.by_type {
+        dispatch.every_input.prepare(usize::MAX);
+        for index in &mut dispatch.by_type {
+            index.prepare(usize::MAX);
             dispatch.shortcuts.push(match (index.without_tests(), dispatch.every_input.without_tests()) {
                 (Some(_), Some([])) => Shortcut::ByType,
                 (Some([]), Some(_)) => Shortcut::EveryInput,
@@ -115,6 +117,12 @@ impl Dispatch {
     #[inline]
     pub fn index(&self, kind: TypeId) -> &PredicateIndex<Candidate> {
         &self.by_type[kind.index()]
+    }
+
+    /// Whether finding the rules for an input event of the type takes a scan of its text.
+    #[inline]
+    pub fn scans_text(&self, kind: TypeId) -> bool {
+        self.index(kind).scans_text() || self.every_input.scans_text()
     }
 
     /// Whether any rule names the type.
@@ -160,7 +168,11 @@ impl Dispatch {
 fn useful_routes(atom: &Atom, atoms_per_type: &[usize]) -> Option<Routes> {
     let routes = Routes::of(atom.condition.as_ref()?, atom.label);
     let has_many_atoms = atoms_per_type[atom.kind.unwrap_or(TypeId::OTHER).index()] > FEW_ATOMS;
-    if !routes.is_open() && (has_many_atoms || routes.require_equality()) { Some(routes) } else { None }
+    if has_many_atoms {
+        Some(routes).filter(Routes::are_of_use)
+    } else {
+        Some(routes.without_literals()).filter(Routes::require_equality)
+    }
 }
 
 /// Whether [`Candidate::proven_atoms`] always says which of the rule's atoms fit. `routes` has an entry for each atom.

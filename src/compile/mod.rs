@@ -2,6 +2,7 @@
 
 pub mod automaton;
 pub mod check;
+mod costs;
 mod dispatch;
 pub mod expr;
 pub mod field_uses;
@@ -16,6 +17,7 @@ pub mod settings;
 pub mod table;
 mod versions;
 
+pub use costs::costly_parts;
 pub use dispatch::Candidate;
 pub use fingerprint::{fingerprint, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 pub use ids::RuleId;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use super::EngineOptions;
 use super::derived::DerivedQueue;
-use super::detection::{Detection, OVERFLOW, Sink};
+use super::detection::{Detection, OVERFLOW, Origin, Sink};
 use super::group::{Group, Groups};
 use super::matchers::{Matcher, Resources, Scratch};
 use super::observer::Observer;
@@ -48,6 +48,8 @@ pub struct Cascade {
     pub timers: TimerQueue,
     /// Everything up to here has been applied.
     pub clock: Nanos,
+    /// Engines that share a rule raise this at each input event, so that they agree on the order of its events.
+    pub least_event_number: EventNumber,
     pub derived: DerivedQueue,
     /// The rules that have dropped state since the last input event or instant.
     pub overflowed: Vec<RuleId>,
@@ -96,6 +98,7 @@ impl Cascade {
             groups,
             timers: TimerQueue::default(),
             clock: Nanos::MIN,
+            least_event_number: EventNumber::START,
             derived: DerivedQueue::new(options.max_attempts),
             overflowed: Vec::new(),
             last_overflow: BTreeMap::new(),
@@ -175,7 +178,7 @@ impl Cascade {
         let state = &mut self.rules[candidate.rule];
         let mut key = None;
         if let Some(event) = event {
-            state.event_number = state.event_number.next();
+            state.event_number = state.event_number.next().max(self.least_event_number);
             let step_budget = || self.groups[state.group].store.history.step_budget.as_ref();
             key = key_of(event, &rule.definition.key, &mut self.buffers.key_text, step_budget);
         }
@@ -188,6 +191,7 @@ impl Cascade {
             key,
             period: None,
             round: 0,
+            cause: None,
             observer: outputs.observer,
             atoms: &self.buffers.atoms,
         };
@@ -221,7 +225,7 @@ impl Cascade {
         }
         let (turn, mut runner) = self.begin_turn(delivery.reader.into(), Some(&event), program, outputs);
         runner.resources.reporter.count_dropped(delivery.reader, delivery.lost);
-        runner.on_event(&turn);
+        runner.on_event(&Turn { cause: Some(&delivery.origin), ..turn });
         runner.finish();
         self.end_other_versions_attempts(program);
         true
@@ -335,7 +339,7 @@ impl Cascade {
             began: self.clock,
             time: self.clock,
             round: 0,
-            first_event: EventNumber::START,
+            origin: Origin::default(),
             fields: &fields,
             events: None,
             tables: Some(&self.tables),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::detection::Detection;
+use super::detection::{Detection, Origin};
 use crate::compile::{Candidate, Program, RuleId, Tags};
 use crate::event::{OwnedEvent, TypeId};
 
@@ -13,7 +13,7 @@ const MIN_LIMIT: usize = 100_000;
 #[derive(Debug)]
 pub struct DerivedQueue {
     /// By the rule that reads them, then in the order derived.
-    pending: BTreeMap<(RuleId, u64), Arc<OwnedEvent>>,
+    pending: BTreeMap<(RuleId, u64), (Arc<OwnedEvent>, Origin)>,
     /// How many events have been queued in all.
     count: u64,
     /// By rule. It grows on demand.
@@ -35,6 +35,7 @@ struct Backlog {
 pub struct Delivery {
     pub reader: RuleId,
     pub event: Arc<OwnedEvent>,
+    pub origin: Origin,
     /// How many events the rule has lost since its last delivery.
     pub lost: u64,
 }
@@ -67,7 +68,7 @@ impl DerivedQueue {
             let backlog = &mut self.backlogs[reader];
             if backlog.pending < self.limit {
                 backlog.pending += 1;
-                self.pending.insert((candidate.rule, self.count), Arc::clone(&event));
+                self.pending.insert((candidate.rule, self.count), (Arc::clone(&event), detection.origin));
             } else {
                 backlog.lost += 1;
             }
@@ -83,6 +84,7 @@ impl DerivedQueue {
         }
         let backlog = &mut self.backlogs[reader];
         backlog.pending -= 1;
-        Some(Delivery { reader, event: entry.remove(), lost: std::mem::take(&mut backlog.lost) })
+        let (event, origin) = entry.remove();
+        Some(Delivery { reader, event, origin, lost: std::mem::take(&mut backlog.lost) })
     }
 }

@@ -3,12 +3,21 @@
 use super::state::ids::EventNumber;
 use super::tables::Tables;
 use crate::compile::RuleId;
-use crate::event::{Header, Nanos, Origin, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
+use crate::event::{Header, Nanos, OwnedEvent, Path, PathStep, Schema, TypeId, Value, json};
 
 /// The type of the event that the engine derives when a rule has dropped state.
 pub const OVERFLOW: &str = "sys.Overflow";
 
 pub type Sink<'a> = &'a mut dyn FnMut(&Detection<'_>);
+
+/// Of a detection, or of the first in the cascade that led to it at the same moment. Those of one rule at one instant are
+/// made in this order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub round: u32,
+    /// Where its first event came among those of its rule.
+    pub first_event: EventNumber,
+}
 
 #[derive(Debug)]
 pub struct Detection<'a> {
@@ -19,8 +28,7 @@ pub struct Detection<'a> {
     pub time: Nanos,
     /// If a timer completed it, how many times its rule's timers had fired at that instant already.
     pub round: u32,
-    /// Where its first event came among those of its rule.
-    pub first_event: EventNumber,
+    pub origin: Origin,
     /// The keys, then the emitted fields.
     pub fields: &'a [(&'a Path, Value<'a>)],
     /// The whole events behind it, if the program keeps them.
@@ -60,7 +68,7 @@ impl Detection<'_> {
 
     /// This detection as an event with the schema's fields.
     pub fn to_event(&self, kind: TypeId, schema: &Schema) -> OwnedEvent {
-        let header = Header { kind, began: self.began, time: self.time, derived: true, origin: Origin::default() };
+        let header = Header { kind, began: self.began, time: self.time, derived: true, origin: Default::default() };
         OwnedEvent::new(header, schema.paths().iter().map(|path| self.find(path)))
     }
 

@@ -13,6 +13,7 @@ mod look_behind;
 mod matchers;
 mod notes;
 mod observer;
+mod partial;
 mod prefetcher;
 mod reporter;
 mod runner;
@@ -31,14 +32,14 @@ use std::sync::Arc;
 
 use cascade::Cascade;
 pub use cascade::Outputs;
-pub use detection::{Detection, OVERFLOW, Sink};
+pub use detection::{Detection, OVERFLOW, Origin, Sink};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
+pub use partial::room_left;
 use prefetcher::Prefetcher;
 pub use snapshot::{Changes, EditError, Finishing, Snapshot, SnapshotError};
 pub use state::ids::EventNumber;
 use state::ids::TableId;
 pub use state::key_text::{key_parts, key_text};
-use state::rule::Size;
 pub use state::rule::Tally;
 use tables::Contents;
 pub use tables::{
@@ -187,6 +188,10 @@ impl Engine {
         self.cascade.warnings.take()
     }
 
+    pub fn warnings(&mut self) -> &mut RuleWarnings {
+        &mut self.cascade.warnings
+    }
+
     /// One for each earlier version that still has attempts.
     pub fn finishing(&self) -> Vec<Finishing> {
         if self.program.earlier.is_empty() {
@@ -233,7 +238,9 @@ impl Engine {
     #[inline]
     pub fn prefetch(&mut self, event: &Event<'_>) {
         self.prefetcher.fetch_for_timers(&self.cascade);
-        if self.prefetcher.fetch_through_rule_index(event, &self.cascade, &self.program) {
+        if self.prefetcher.fetch_through_rule_index(event, &self.cascade, &self.program)
+            || self.program.dispatch.scans_text(event.header.kind)
+        {
             return;
         }
         for &candidate in self.program.dispatch.rules(event, &mut self.concerned) {
@@ -247,79 +254,6 @@ impl Engine {
         self.prefetcher.fetch_for_timers(&self.cascade);
         self.prefetcher.fetch_for_rule(event, candidate, &self.cascade, &self.program);
     }
-}
-
-/// For an engine that has only some of the keys, and is told which rules each event is for.
-impl Engine {
-    /// A `push` for some rules only, which are in running order. The event is not from before the clock.
-    pub fn push_to(&mut self, event: &Event<'_>, rules: &[RuleId], sink: Sink<'_>) {
-        self.advance_to(event.header.time.saturating_sub(1), sink);
-        self.cascade.clock = event.header.time;
-        self.cascade.tables.end_moment();
-        self.concerned.clear();
-        self.concerned.extend(rules.iter().copied().map(Candidate::from));
-        self.cascade.apply(event, &self.concerned, &self.program, &mut Outputs::to(sink));
-    }
-
-    /// Applies an event to some rules only, once every earlier timer has fired. `number` counts the events of all
-    /// engines from 1, so that the engines which share a rule agree on the order of its events.
-    #[inline]
-    pub fn push_numbered(
-        &mut self,
-        event: &Event<'_>,
-        number: u64,
-        rules: impl Iterator<Item = Candidate>,
-        sink: Sink<'_>,
-    ) {
-        let outputs = &mut Outputs::to(sink);
-        self.cascade.clock = event.header.time;
-        self.cascade.tables.end_moment();
-        self.cascade.begin_input_event();
-        for candidate in rules {
-            let event_number = &mut self.cascade.rules[candidate.rule].event_number;
-            *event_number = EventNumber(number - 1).max(*event_number);
-            self.cascade.apply_to(event, candidate, &self.program, outputs);
-        }
-        self.cascade.finish(&self.program, outputs);
-    }
-
-    #[inline]
-    pub fn has_timer_due(&self, through: Nanos) -> bool {
-        self.cascade.timers.has_due(through)
-    }
-
-    /// Fires the timers of the earliest instant that has any.
-    #[inline]
-    pub fn fire_next_timers(&mut self, sink: Sink<'_>) {
-        self.cascade.fire_next_timers(&self.program, &mut Outputs::to(sink));
-    }
-
-    /// Moves the clock to where other engines have got, without firing the timers of that instant.
-    pub fn set_clock(&mut self, time: Nanos) {
-        self.cascade.clock = time;
-    }
-}
-
-/// How many more events `rule` can take, across these engines, before it could reach its limit.
-pub fn events_until_limit<'e>(
-    engines: impl Iterator<Item = &'e Engine>,
-    rule: RuleId,
-    options: EngineOptions,
-) -> usize {
-    let mut left = Size::limit(options.max_attempts);
-    let mut rows_left = options.max_rows;
-    for Engine { cascade, program, .. } in engines {
-        let state = &cascade.rules[rule];
-        left = left.minus(state.size);
-        if let Some(plan) = program.rules[rule].table_plan()
-            && let Contents::Events(table) = &cascade.tables[state.table].contents
-        {
-            rows_left = rows_left.saturating_sub(table.size());
-            // An event can add a value to each of the totals.
-            left.events = left.events.min(rows_left / plan.aggregates.len().max(1));
-        }
-    }
-    left.runs.min(left.events)
 }
 
 /// Tables.
@@ -414,11 +348,5 @@ impl Engine {
         let changes = snapshot::restore(&mut engine.cascade, &engine.program, snapshot)?;
         let finishing = engine.finishing();
         Ok((engine, Changes { finishing, ..changes }))
-    }
-
-    /// Adds the state of some of the rules of another engine, which has this program and clock, and other keys.
-    pub fn absorb(&mut self, other: &Engine, is_wanted: impl Fn(RuleId) -> bool) {
-        snapshot::copy_rules(&other.cascade, &mut self.cascade, &self.program, is_wanted);
-        self.cascade.warnings.merge(other.cascade.warnings.pending());
     }
 }

@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::derived::DerivedQueue;
-use super::detection::{Detection, Sink};
+use super::detection::{Detection, Origin, Sink};
 use super::notes;
 use super::observer::Note;
 use super::state::history::{History, TakenEvents};
 use super::state::ids::AttemptRef;
-use super::state::rule::RuleState;
+use super::state::rule::{RuleState, Slowness};
 use super::state::store::Store;
 use super::turn::Turn;
 use super::versions::UsedEvents;
@@ -55,6 +55,15 @@ impl Reporter<'_> {
         self.state.tally.bad_limits += failures.len() as u64;
         self.destinations.warnings.add_bad_limit(turn.rule.program, turn.rule.id(), &failures[0], turn.now);
         failures.clear();
+    }
+
+    /// Warns if the rule keeps stepping very many runs for each event.
+    #[inline]
+    pub fn count_visits(&mut self, turn: &Turn<'_>, visits: usize) {
+        if visits >= Slowness::MANY_VISITS && turn.observer.is_none() && self.state.slowness.add(visits, turn.number())
+        {
+            self.destinations.warnings.add_slow(turn.rule.program, turn.rule.id(), turn.now);
+        }
     }
 
     /// Ends the key's suppression if the event is one that `suppress until` names.
@@ -157,7 +166,7 @@ impl Reporter<'_> {
             began,
             time: turn.now,
             round: turn.round,
-            first_event: first.event_number,
+            origin: turn.cause.copied().unwrap_or(Origin { round: turn.round, first_event: first.event_number }),
             fields: &fields,
             events: events.as_deref(),
             tables: Some(rule.tables),

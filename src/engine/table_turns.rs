@@ -19,7 +19,7 @@ impl Cascade {
         let definition = &program.rules[rule];
         let Some(plan) = definition.table_plan() else { return };
         let state = &mut self.rules[rule];
-        state.event_number = state.event_number.next();
+        state.event_number = state.event_number.next().max(self.least_event_number);
         let scope = EventScope { rows: Some(&self.tables), ..EventScope::of(event) };
         let fits = |atoms: AtomRange| {
             atoms.iter().map(|atom| &definition.atoms[atom]).any(|atom| {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::detection::Origin;
 use super::observer::{Context, Note, Observer};
 use super::scope::{EventScope, RunScope};
 use super::state::history::{History, TakenEvents};
@@ -110,6 +111,8 @@ pub struct Turn<'a> {
     pub period: Option<&'a PeriodPlace>,
     /// At an instant, how many times the rule's timers have fired at it already. A limit can set one for now.
     pub round: u32,
+    /// At an event that a rule derived, the origin of that detection.
+    pub cause: Option<&'a Origin>,
     pub observer: Option<&'a dyn Observer>,
     pub atoms: &'a AtomCache,
 }

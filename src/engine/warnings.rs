@@ -28,6 +28,7 @@ enum Topic {
     Keyless(RuleId, TypeId),
     BadLimit(RuleId),
     Unloaded(RuleId),
+    Slow(RuleId),
 }
 
 /// An attempt could not work out a limit.
@@ -48,20 +49,25 @@ pub struct RuleWarnings {
 impl RuleWarnings {
     /// Those since the last call, in order of time.
     pub fn take(&mut self) -> Vec<RuleWarning> {
+        self.pending.sort();
         std::mem::take(&mut self.pending)
     }
 
-    /// Adds those of another engine, which had other keys. Of two on one topic the earlier stays.
-    pub fn merge(&mut self, others: &[RuleWarning]) {
-        self.topics.extend(others.iter().map(|warning| warning.topic));
-        self.pending.extend_from_slice(others);
-        self.pending.sort();
-        let mut seen = HashSet::default();
-        self.pending.retain(|warning| seen.insert(warning.topic));
+    /// Those that say that a rule is slow, which cannot wait for the end of the input.
+    pub fn take_urgent(&mut self) -> Vec<RuleWarning> {
+        self.pending.extract_if(.., |warning| matches!(warning.topic, Topic::Slow(_))).collect()
     }
 
-    pub(super) fn pending(&self) -> &[RuleWarning] {
-        &self.pending
+    /// Adds those of another engine, which had other keys. Of two on one topic the earlier stays, unless the other has
+    /// been taken.
+    pub fn merge(&mut self, others: Vec<RuleWarning>) {
+        for other in others {
+            if self.topics.insert(other.topic) {
+                self.pending.push(other);
+            } else if let Some(own) = self.pending.iter_mut().find(|own| own.topic == other.topic && other < **own) {
+                *own = other;
+            }
+        }
     }
 
     /// For an event that lacks a part of the rule's key. It matters only if the rule names such events.
@@ -103,6 +109,18 @@ impl RuleWarnings {
         if let Some(file) = table.table_file().filter(|_| self.topics.insert(topic)) {
             let cause = format!("the table `{}` is empty, since no file is read here", table.name);
             let help = format!("`cantab run` reads `{}`; a program gives the rows with `Engine::set_rows`", file.path);
+            self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
+        }
+    }
+
+    pub(super) fn add_slow(&mut self, program: &Program, id: RuleId, time: Nanos) {
+        let topic = Topic::Slow(id);
+        if self.topics.insert(topic) {
+            let cause =
+                format!("`{}` is slow: its events each have to be tried on very many attempts", program.rules[id].name);
+            let help =
+                "`cantab check` shows the costly part and how to rewrite it; a key or a shorter window helps too"
+                    .into();
             self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
         }
     }

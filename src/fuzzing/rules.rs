@@ -33,6 +33,7 @@ pub fn run(input: &[u8]) {
         }
     };
     render(&program.warnings, &program.sources, false);
+    render(&crate::compile::costly_parts(&program), &program.sources, false);
     render(&unbounded_state(&program.rules), &program.sources, false);
     for rule in 0..program.rules.len() {
         graph::automaton(&program, RuleId::from_index(rule)).to_dot();

@@ -3,22 +3,27 @@
 use std::sync::Arc;
 
 use super::consumer::Consumer;
-use super::partition::Partitions;
+use super::partition::{Partitions, Rendered, Threads};
 use super::table_rows::LoadedRows;
 use crate::codec::Problem;
 use crate::compile::RuleId;
-use crate::engine::{Detection, Engine, Observer, Outputs, RuleWarning, TableState, Tally};
+use crate::engine::{Detection, Engine, Observer, Outputs, RuleWarnings, Snapshot, TableState, Tally};
 use crate::event::{Event, Nanos};
 
 /// Where the results of matching go. Whatever it does not ask for is dropped.
 pub trait Output {
     fn detection(&mut self, _: &Detection<'_>) {}
 
-    /// Detections that partitions have already turned into text.
-    fn rendered(&mut self, _: &str) {}
+    /// A detection that a partition has already turned into text, or text from `clock_text`.
+    fn rendered(&mut self, _: Rendered<'_>) {}
 
-    /// The clock has got this far.
-    fn clock(&mut self, _: Nanos) {}
+    /// The clock has got this far. Says whether there is text to write for that.
+    fn clock(&mut self, _: Nanos) -> bool {
+        false
+    }
+
+    /// Appends that text.
+    fn clock_text(&mut self, _: &mut String) {}
 
     /// Time has got this far through silence, and an earlier event may still come. Says whether it wants the clock
     /// moved there, after which none may.
@@ -54,24 +59,34 @@ pub struct MatchStage<O, B = ()> {
     pub engine: Engine,
     /// While there are any, they have the state and the engine is idle.
     partitions: Option<Partitions>,
+    /// For partitions that are yet to be made.
+    threads: Option<Threads>,
     pub observer: B,
     pub output: O,
 }
 
 impl<O: Output> MatchStage<O> {
     pub fn new(engine: Engine, output: O) -> Self {
-        MatchStage { engine, partitions: None, observer: (), output }
+        MatchStage::observed(engine, (), output)
     }
 
-    /// `engine` has had no event yet. It takes over if a rule nears its limit.
-    pub fn partitioned(engine: Engine, partitions: Option<Partitions>, output: O) -> Self {
-        MatchStage { engine, partitions, observer: (), output }
+    /// It uses them from the first [`MatchStage::split`] that can.
+    pub fn with_threads(self, threads: Threads) -> Self {
+        MatchStage { threads: Some(threads), ..self }
+    }
+
+    /// Spreads the engine's state over partitions, unless that has been done or cannot be. Call it now and then.
+    pub fn split(&mut self) {
+        // Partitions would not agree on when rows become changes.
+        if let Some(threads) = self.threads.take_if(|_| !self.engine.has_rows_to_announce()) {
+            self.partitions = Partitions::split(&mut self.engine, threads);
+        }
     }
 }
 
 impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
     pub fn observed(engine: Engine, observer: B, output: O) -> Self {
-        MatchStage { engine, partitions: None, observer, output }
+        MatchStage { engine, partitions: None, threads: None, observer, output }
     }
 
     /// Gives the output every detection that partitions still hold.
@@ -81,18 +96,22 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         }
     }
 
-    /// As [`Engine::set_rows`]. If there are partitions, they have had no event yet.
+    /// As [`Engine::set_rows`].
     pub fn set_rows(&mut self, loaded: &LoadedRows) {
-        match &mut self.partitions {
-            Some(partitions) => partitions.set_rows(loaded.table, &loaded.rows),
-            None => self.engine.set_rows(loaded.table, Arc::clone(&loaded.rows)),
-        }
+        self.threads = self.join_partitions().or(self.threads.take());
+        self.engine.set_rows(loaded.table, Arc::clone(&loaded.rows));
     }
 
-    /// As [`Engine::set_rows`], at any time. Partitions end here, since they would not agree on that time.
-    pub fn replace_rows(&mut self, loaded: &LoadedRows) {
-        self.join_partitions();
-        self.set_rows(loaded);
+    pub fn has_rows_to_announce(&self) -> bool {
+        self.partitions.is_none() && self.engine.has_rows_to_announce()
+    }
+
+    /// As [`Engine::save`]. The stage is flushed by it.
+    pub fn save(&mut self) -> Snapshot {
+        match &mut self.partitions {
+            Some(partitions) => partitions.save(&mut |text| self.output.rendered(text)),
+            None => self.engine.save(),
+        }
     }
 
     /// As [`Engine::announce_rows`], for a stage with no partitions.
@@ -118,15 +137,39 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         self.engine.tallies()
     }
 
-    /// If there are partitions, it is complete only once the input has ended and the stage is flushed.
-    pub fn take_warnings(&mut self) -> Vec<RuleWarning> {
-        self.partitions.as_mut().map_or_else(|| self.engine.take_warnings(), Partitions::take_warnings)
+    /// It is complete only if the stage is flushed.
+    pub fn warnings(&mut self) -> &mut RuleWarnings {
+        self.partitions.as_mut().map_or(self.engine.warnings(), |partitions| &mut partitions.warnings)
     }
 
     #[cold]
-    fn join_partitions(&mut self) {
-        if let Some(partitions) = self.partitions.take() {
-            self.engine = partitions.into_engine(&mut |text| self.output.rendered(text));
+    fn join_partitions(&mut self) -> Option<Threads> {
+        let threads;
+        (self.engine, threads) = self.partitions.take()?.join(&mut |text| self.output.rendered(text));
+        Some(threads)
+    }
+
+    #[inline]
+    fn note_clock(&mut self, time: Nanos) {
+        if self.output.clock(time) {
+            self.write_clock();
+        }
+    }
+
+    #[inline(never)]
+    fn write_clock(&mut self) {
+        if let Some(partitions) = &mut self.partitions {
+            return partitions.insert_text(|text| self.output.clock_text(text));
+        }
+        let mut printed = String::new();
+        self.output.clock_text(&mut printed);
+        self.output.rendered(Rendered { rule: RuleId::END, printed: &printed, json: "" });
+    }
+
+    fn next_wanted_deadline(&mut self, through: Nanos) -> Option<Nanos> {
+        match &mut self.partitions {
+            Some(partitions) => partitions.next_wanted_deadline(through, &mut |text| self.output.rendered(text)),
+            None => self.engine.next_wanted_deadline(through),
         }
     }
 }
@@ -135,9 +178,10 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
     #[inline]
     fn event(&mut self, event: &Event<'_>) {
         if let Some(partitions) = &mut self.partitions {
-            let writer = &mut |text: &str| self.output.rendered(text);
-            if partitions.has_room(writer) {
-                return partitions.push(event, writer);
+            let writer = &mut |text: Rendered<'_>| self.output.rendered(text);
+            if partitions.can_take(event, writer) {
+                partitions.push(event, writer);
+                return self.note_clock(event.header.time);
             }
             self.join_partitions();
         }
@@ -146,7 +190,7 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
             event,
             &mut Outputs { sink: &mut |found| self.output.detection(found), observer, tables: None },
         );
-        self.output.clock(event.header.time);
+        self.note_clock(event.header.time);
     }
 
     fn advance(&mut self, time: Nanos) {
@@ -157,16 +201,12 @@ impl<O: Output, B: MaybeObserver> Consumer for MatchStage<O, B> {
             let sink = &mut |found: &Detection<'_>| self.output.detection(found);
             self.engine.advance_observed(time, &mut Outputs { sink, observer, tables: None });
         }
-        self.output.clock(time);
+        self.note_clock(time);
     }
 
     fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
-        if self.partitions.is_some() {
-            self.advance(time);
-            return Some(time);
-        }
         let mut acted = None;
-        while let Some(due) = self.engine.next_wanted_deadline(time) {
+        while let Some(due) = self.next_wanted_deadline(time) {
             self.advance(due);
             acted = Some(due);
         }

@@ -223,7 +223,11 @@ impl Inputs {
         self.bytes_read.load(Ordering::Relaxed)
     }
 
-    pub fn partition_workers(&self) -> PartitionWorkers {
+    pub fn partition_workers(&mut self) -> PartitionWorkers {
+        if self.is_live() {
+            // Reading a file would start them. If they cannot be started, the main thread does their work.
+            _ = self.pool.start_workers();
+        }
         self.pool.partition_workers()
     }
 

@@ -40,8 +40,10 @@ pub trait RunOutput: Consumer {
     /// Makes changes of those. No event before `time` will follow.
     fn announce_new_rows(&mut self, _time: Nanos) {}
 
-    /// Waits until what `between_batches` has flushed has been delivered.
-    fn await_delivery(&mut self) {}
+    /// Waits until every detection so far has been delivered.
+    fn await_delivery(&mut self) -> Result<(), Self::Error> {
+        Ok(())
+    }
 
     /// Called now and then if the run's state is kept, straight after `await_delivery`.
     fn checkpoint(&mut self, _: &Checkpoint) -> Result<(), Self::Error> {
@@ -130,7 +132,7 @@ impl Runner {
     }
 
     /// The threads that decode, for the engine's partitions to share.
-    pub fn partition_workers(&self) -> PartitionWorkers {
+    pub fn partition_workers(&mut self) -> PartitionWorkers {
         self.inputs.partition_workers()
     }
 
@@ -145,7 +147,7 @@ impl Runner {
             self.interrupts.end_pause();
             let is_ready = matches!(need, Need::Input(input) if self.inputs.is_ready(input));
             output.between_batches(self.progress(!is_ready))?;
-            self.acknowledge_matched(output);
+            self.acknowledge_matched(output)?;
             if need == Need::Nothing {
                 break true;
             }
@@ -168,7 +170,7 @@ impl Runner {
             self.move_clock_to_end(output);
         }
         output.between_batches(self.progress(true))?;
-        self.acknowledge_matched(output);
+        self.acknowledge_matched(output)?;
         self.inputs.end_live();
         let has_stopped = self.sequencer.has_stopped();
         Ok(Finished {
@@ -201,16 +203,16 @@ impl Runner {
         replayed.map_err(RunError::Journal)
     }
 
-    /// Call it only when the output has been flushed.
-    fn acknowledge_matched(&mut self, output: &mut impl RunOutput) {
+    fn acknowledge_matched<O: RunOutput>(&mut self, output: &mut O) -> Result<(), O::Error> {
         let matched = self.unmatched.take_matched(self.sequencer.next_held_time());
         // `strict` leaves out the rest of the batch at which it stops.
         if !matched.is_empty() && !self.sequencer.has_stopped() {
-            output.await_delivery();
+            output.await_delivery()?;
             for answer in matched {
                 _ = answer.send(());
             }
         }
+        Ok(())
     }
 
     fn progress(&self, may_wait: bool) -> Progress {
@@ -323,7 +325,7 @@ impl Runner {
         }
     }
 
-    /// Call it only when the output has been flushed. The journal does not have a table's rows, so new ones make it due.
+    /// The journal does not have a table's rows, so new ones make it due.
     fn checkpoint_if_due<O: RunOutput>(&mut self, has_new_rows: bool, output: &mut O) -> Result<(), O::Error> {
         let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
         let activity = Activity {
@@ -337,7 +339,7 @@ impl Runner {
         }
         let started = Instant::now();
         if let (Some(checkpoint), Some(checkpoints)) = (self.checkpoint(), &mut self.checkpoints) {
-            output.await_delivery();
+            output.await_delivery()?;
             output.checkpoint(&checkpoint)?;
             checkpoints.note_saved(activity, unread_files, started.elapsed());
         }

@@ -8,6 +8,8 @@ use super::Span;
 pub enum Severity {
     Error,
     Warning,
+    /// Nothing is wrong, but something could be better.
+    Note,
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,10 @@ impl Diagnostic {
 
     pub fn warning(message: impl Into<String>, span: Span) -> Diagnostic {
         Diagnostic { severity: Severity::Warning, ..Diagnostic::error(message, span) }
+    }
+
+    pub fn note(message: impl Into<String>, span: Span) -> Diagnostic {
+        Diagnostic { severity: Severity::Note, ..Diagnostic::error(message, span) }
     }
 
     /// An error for something that is given twice.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use super::diagnostic::Severity;
 use super::{Diagnostic, Diagnostics, Sources, Span};
 
 /// Lines that come to more bytes than this are shown in part.
@@ -38,7 +39,11 @@ struct Mark<'d> {
 }
 
 fn group(diagnostic: &Diagnostic, sources: &Sources) -> Group<'static> {
-    let level = if diagnostic.is_error() { Level::ERROR } else { Level::WARNING };
+    let level = match diagnostic.severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Note => Level::NOTE,
+    };
     let mut group = Group::with_title(level.primary_title(printable(&diagnostic.message)));
     let mut marks =
         vec![Mark { kind: AnnotationKind::Primary, span: diagnostic.span, label: diagnostic.label.as_deref() }];

@@ -10,7 +10,7 @@ use super::{Case, expect_same, for_random_cases, naive};
 use crate::compile::Program;
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot, Tally};
 use crate::optimisations::{Optimisation, Optimisations};
-use crate::pipeline::{Partitions, Render};
+use crate::pipeline::{Consumer, MatchStage, Output, Render, Rendered, Threads};
 
 /// The name of the rule that edits add, change and remove.
 const EXTRA: &str = "Extra";
@@ -19,13 +19,19 @@ const EXTRA: &str = "Extra";
 #[derive(Default)]
 struct Results(Vec<String>);
 
-impl Results {
-    fn add(&mut self, detection: &Detection<'_>) {
+impl Output for Results {
+    fn detection(&mut self, detection: &Detection<'_>) {
         if detection.rule.is_some() && detection.name != EXTRA {
             self.0.push(detection.to_json());
         }
     }
 
+    fn rendered(&mut self, rendered: Rendered<'_>) {
+        self.0.push(rendered.printed.into());
+    }
+}
+
+impl Results {
     fn finish(mut self, program: &Program, tallies: &[Tally]) -> Vec<String> {
         let own = program.rules.iter().zip(tallies).filter(|(rule, _)| rule.name != EXTRA);
         self.0.extend(own.map(|(rule, tally)| format!("{}: {tally:?}", rule.name)));
@@ -37,9 +43,9 @@ fn undisturbed(case: &Case, program: Arc<Program>, options: EngineOptions) -> (R
     let mut engine = Engine::new(Arc::clone(&program), options);
     let mut results = Results::default();
     for sample in &case.events {
-        engine.push(&sample.event(&program.schema).view(), &mut |detection| results.add(detection));
+        engine.push(&sample.event(&program.schema).view(), &mut |detection| results.detection(detection));
     }
-    engine.advance_to(case.end(), &mut |detection| results.add(detection));
+    engine.advance_to(case.end(), &mut |detection| results.detection(detection));
     engine.settle();
     (results, engine.tallies())
 }
@@ -57,24 +63,17 @@ fn edited(case: &Case, random: &mut Rng) -> Option<Arc<Program>> {
 
 /// Starts on partitions if it can, and goes on with one engine, which is now and then restored or given edited rules.
 fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random: &mut Rng) -> Vec<String> {
-    let mut engine = Engine::new(Arc::clone(&program), options);
-    let mut results = Results::default();
-    let mut samples = case.events.iter();
-
-    let render: Render = Arc::new(|detection, out| detection.write_json(out));
-    if let Some(mut partitions) =
-        Partitions::new(&program, options, random.usize(1..5), render, Box::new(ShuffledWorkers::new(random.fork())))
-    {
-        let writer = &mut |text: &str| results.0.push(text.to_owned());
-        for _ in 0..random.usize(..=case.events.len()) {
-            if !partitions.has_room(writer) {
-                break;
-            }
-            let Some(sample) = samples.next() else { break };
-            partitions.push(&sample.event(&program.schema).view(), writer);
-        }
-        engine = partitions.into_engine(writer);
+    let render: Render = Arc::new(|detection, texts| detection.write_json(&mut texts.printed));
+    let threads = Threads { workers: Box::new(ShuffledWorkers::new(random.fork())), render };
+    let mut stage =
+        MatchStage::new(Engine::new(Arc::clone(&program), options), Results::default()).with_threads(threads);
+    let (on_partitions, samples) = case.events.split_at(random.usize(..=case.events.len()));
+    for sample in on_partitions {
+        stage.split();
+        stage.event(&sample.event(&program.schema).view());
     }
+    let (mut engine, _) = Engine::restore(program, options, &stage.save()).expect("it was just saved");
+    let mut results = stage.output;
 
     for sample in samples {
         if random.u8(..5) == 0 {
@@ -84,9 +83,9 @@ fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random:
             (engine, _) = Engine::restore(program, options, &snapshot).expect("it was just saved");
         }
         let event = sample.event(&engine.program().schema);
-        engine.push(&event.view(), &mut |detection| results.add(detection));
+        engine.push(&event.view(), &mut |detection| results.detection(detection));
     }
-    engine.advance_to(case.end(), &mut |detection| results.add(detection));
+    engine.advance_to(case.end(), &mut |detection| results.detection(detection));
     engine.settle();
     results.finish(engine.program(), &engine.tallies())
 }

@@ -25,7 +25,17 @@ pub fn for_random_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(),
 
 /// The same for cases in which many attempts wait at once.
 fn for_crowded_cases(usual_count: u64, property: impl Fn(&Case) -> Result<(), String>) {
-    for_cases_of(generate::generate_crowded, |case| case.checked().is_some(), usual_count, property);
+    for_cases_of(
+        generate::generate_crowded,
+        |case| case.checked().is_some_and(|set| !set.rules.is_empty()),
+        usual_count,
+        property,
+    );
+}
+
+/// The same for cascades of rules that have one key.
+fn for_cascades(usual_count: u64, property: impl Fn(&Case) -> Result<(), String>) {
+    for_cases_of(generate::generate_cascade, |case| case.checked().is_some(), usual_count, property);
 }
 
 fn for_cases_of(

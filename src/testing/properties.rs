@@ -4,14 +4,16 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use super::workers::ShuffledWorkers;
-use super::{expect_same, for_crowded_cases, for_random_cases, generate, naive};
+use super::{Case, expect_same, for_cascades, for_crowded_cases, for_random_cases, generate, naive};
 use crate::compile::plan::has_single_run;
 use crate::compile::rule::Report;
 use crate::compile::{Program, RuleId};
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot};
+use crate::event::Nanos;
+use crate::event::time::SECOND;
 use crate::explain::{Explainer, Focus, explain};
 use crate::optimisations::{Optimisation, Optimisations};
-use crate::pipeline::{Consumer, MatchStage, Partitions, Render};
+use crate::pipeline::{Consumer, MatchStage, Output, Render, Rendered, Threads};
 
 #[test]
 fn the_engine_detects_what_the_naive_matcher_does() {
@@ -131,64 +133,81 @@ fn saving_and_restoring_at_any_event_changes_nothing() {
     });
 }
 
-/// With a low limit the partitions are made one engine on the way, and it goes on to drop attempts.
+/// Takes the rules' detections, and a mark now and then as a heartbeat would be.
+#[derive(Default)]
+struct Lines {
+    lines: Vec<String>,
+    next_mark: Nanos,
+    from_partitions: usize,
+}
+
+impl Output for Lines {
+    fn detection(&mut self, detection: &Detection<'_>) {
+        self.lines.extend(detection.rule.map(|_| detection.to_json()));
+    }
+
+    fn rendered(&mut self, rendered: Rendered<'_>) {
+        self.from_partitions += usize::from(rendered.rule != RuleId::END);
+        self.lines.push(rendered.printed.into());
+    }
+
+    fn clock(&mut self, time: Nanos) -> bool {
+        let is_due = time >= self.next_mark;
+        self.next_mark = if is_due { time + 3 * SECOND } else { self.next_mark };
+        is_due
+    }
+
+    fn clock_text(&mut self, text: &mut String) {
+        *text += &self.next_mark.to_string();
+    }
+}
+
+/// Now and then their state is saved, and split again among another number. With a low limit they are made one engine on
+/// the way, and it goes on to drop attempts.
 #[test]
 fn partitions_give_the_output_of_one_engine() {
     let partitioned = Cell::new(0);
-    let rejoined = Cell::new(0);
-    for_random_cases(300, |case| {
+    let compare = |case: &Case| {
         let Some(program) = case.program(Optimisations::ALL) else { return Ok(()) };
         let mut random = fastrand::Rng::with_seed(case.seed);
-        let limit = if random.bool() { random.usize(1..8) } else { usize::MAX };
+        let limit = if random.u8(..3) == 0 { random.usize(1..12) } else { usize::MAX };
         let options = EngineOptions { max_attempts: limit, max_rows: limit };
-        let render: Render = Arc::new(|detection, out| detection.write_json(out));
-        let workers = ShuffledWorkers::new(random.fork());
-        let mut partitions = Partitions::new(&program, options, random.usize(2..5), render, Box::new(workers));
-        if partitions.is_none() {
-            return Ok(());
-        }
-        partitioned.set(partitioned.get() + 1);
-        let mut alone = Engine::new(Arc::clone(&program), options);
-        let mut joined = Engine::new(Arc::clone(&program), options);
-        let mut wanted = Vec::new();
-        let mut got = Vec::new();
-        // The engine's own reports are left out.
-        let line = |detection: &Detection<'_>| if detection.rule.is_some() { Some(detection.to_json()) } else { None };
-        let steps = case.events.iter().map(|sample| (Some(sample), sample.time)).chain([(None, case.end())]);
-        for (sample, time) in steps {
-            if let Some(event) = sample.map(|sample| sample.event(&program.schema)) {
-                alone.push(&event.view(), &mut |detection| wanted.extend(line(detection)));
-                let writer = &mut |text: &str| got.push(text.to_owned());
-                if let Some(full) = partitions.take_if(|partitions| !partitions.has_room(writer)) {
-                    rejoined.set(rejoined.get() + 1);
-                    joined = full.into_engine(writer);
-                }
-                match &mut partitions {
-                    Some(partitions) => partitions.push(&event.view(), writer),
-                    None => joined.push(&event.view(), &mut |detection| got.extend(line(detection))),
+        let with_threads = |engine, lines, random| {
+            let render: Render = Arc::new(|detection, texts| detection.write_json(&mut texts.printed));
+            MatchStage::new(engine, lines)
+                .with_threads(Threads { workers: Box::new(ShuffledWorkers::new(random)), render })
+        };
+        let mut alone = MatchStage::new(Engine::new(Arc::clone(&program), options), Lines::default());
+        let mut split = with_threads(alone.engine.like_new(), Lines::default(), random.fork());
+        for sample in &case.events {
+            split.split();
+            let (event, step) = (sample.event(&program.schema), random.u8(..24));
+            for stage in [&mut alone, &mut split] {
+                stage.event(&event.view());
+                match step {
+                    0 | 1 => stage.advance(sample.time),
+                    2 => _ = stage.pass_silence(sample.time - 1),
+                    _ => {}
                 }
             }
-            if sample.is_none() || random.u8(..8) == 0 {
-                alone.advance_to(time, &mut |detection| wanted.extend(line(detection)));
-                match &mut partitions {
-                    Some(partitions) => partitions.advance_to(time),
-                    None => joined.advance_to(time, &mut |detection| got.extend(line(detection))),
-                }
+            if random.u8(..12) == 0 {
+                let snapshot = Snapshot::from_bytes(&split.save().to_bytes()).expect("it was just written");
+                let (engine, _) = Engine::restore(Arc::clone(&program), options, &snapshot).expect("it is sound");
+                split = with_threads(engine, split.output, random.fork());
             }
         }
-        if let Some(partitions) = &mut partitions {
-            partitions.flush(&mut |text| got.push(text.to_owned()));
+        for stage in [&mut alone, &mut split] {
+            stage.advance(case.end());
+            stage.flush();
+            let tallies = stage.final_tallies();
+            stage.output.lines.push(format!("{tallies:?}"));
         }
-        alone.settle();
-        joined.settle();
-        wanted.push(format!("{:?}", alone.tallies()));
-        got.push(format!("{:?}", partitions.map_or_else(|| joined.tallies(), |mut partitions| partitions.tallies())));
-        expect_same(&wanted, &got)
-    });
-    assert!(
-        partitioned.get() > 60 && rejoined.get() > 5,
-        "only {partitioned:?} cases had partitions, and {rejoined:?} rejoined"
-    );
+        partitioned.set(partitioned.get() + usize::from(split.output.from_partitions > 0));
+        expect_same(&alone.output.lines, &split.output.lines)
+    };
+    for_random_cases(200, compare);
+    for_cascades(100, compare);
+    assert!(partitioned.get() > 60, "only {partitioned:?} cases had detections from partitions");
 }
 
 /// Partitions count on this to stay within a rule's limit.

@@ -5,17 +5,22 @@ use crate::pipeline::{Partition, Workers};
 /// Works on partitions in any order, in rounds of a few events.
 pub struct ShuffledWorkers {
     random: fastrand::Rng,
+    count: usize,
     #[expect(clippy::vec_box, reason = "workers are given boxes")]
     started: Vec<Box<Partition>>,
 }
 
 impl ShuffledWorkers {
-    pub fn new(random: fastrand::Rng) -> ShuffledWorkers {
-        ShuffledWorkers { random, started: Vec::new() }
+    pub fn new(mut random: fastrand::Rng) -> ShuffledWorkers {
+        ShuffledWorkers { count: random.usize(2..5), random, started: Vec::new() }
     }
 }
 
 impl Workers for ShuffledWorkers {
+    fn count(&self) -> usize {
+        self.count
+    }
+
     fn start(&mut self, partition: Box<Partition>) {
         self.started.insert(self.random.usize(..=self.started.len()), partition);
     }

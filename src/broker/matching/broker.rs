@@ -235,7 +235,7 @@ impl Broker {
         drops_waiting: bool,
         now: Nanos,
     ) -> Result<Changes, EditError> {
-        self.output.rule_warnings.extend(self.detectors.stage.take_warnings());
+        self.output.rule_warnings.extend(self.detectors.stage.warnings().take());
         let snapshot = self.detectors.stage.engine.save();
         let plan = if drops_waiting { plan } else { with_versions_for(&snapshot, plan)? };
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
@@ -311,7 +311,7 @@ impl Broker {
         self.detectors.drop_unwatched();
         self.receipts.expire(now);
         self.detectors.tail().now = now;
-        self.output.rule_warnings.extend(self.detectors.stage.take_warnings());
+        self.output.rule_warnings.extend(self.detectors.stage.warnings().take());
         self.output.mirror_updates = self.take_mirror_updates();
         let writer = &mut self.detectors.stage.output;
         self.output.rule_warnings.append(&mut writer.patterns.warnings);

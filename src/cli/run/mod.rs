@@ -35,7 +35,7 @@ use crate::codec::DecodeOptions;
 use crate::codec::output::{self as formats, OutputFormat};
 use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
-use crate::pipeline::{MatchStage, Partitions};
+use crate::pipeline::{MatchStage, Threads};
 use crate::runner::RunOutput;
 use crate::syntax::parse_duration;
 
@@ -146,15 +146,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let mut runner = inputs::open(specs, plan, flags, saved)?;
     let names = runner.input_names();
 
-    let mut partitions = None;
-    // Saved state is that of one engine, and live input should not wait for a round to fill.
-    if let Some(render) = detections.render()
-        && folder.is_none()
-        && !runner.is_live()
-    {
-        let workers = runner.partition_workers();
-        partitions = Partitions::new(&program, options, workers.count(), render, Box::new(workers));
-    }
+    let threads = Threads { workers: Box::new(runner.partition_workers()), render: detections.render() };
     let shows_progress = !arguments.quiet && io::stderr().is_terminal();
     let results = Results {
         folder,
@@ -163,7 +155,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
         started: shows_progress.then(Instant::now),
     };
-    let mut stage = MatchStage::partitioned(engine, partitions, results);
+    let mut stage = MatchStage::new(engine, results).with_threads(threads);
     // A table that was saved keeps its rows until the journal has been replayed.
     let unsaved = stage.output.tables.waiting.extract_if(.., |loaded| !stage.engine.table(loaded.table).is_loaded());
     for loaded in unsaved.collect::<Vec<_>>() {
@@ -186,7 +178,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     }
 
     let tallies = summary::since(&earlier_tallies, stage.final_tallies());
-    let rule_warnings = stage.take_warnings();
+    let rule_warnings = stage.warnings().take();
     let problems = &stage.output.problems;
     problems.conclude();
     if are_rules_new {

@@ -9,7 +9,7 @@ use super::relay::RelayHandle;
 use crate::cli::terminal;
 use crate::engine::Detection;
 use crate::event::Nanos;
-use crate::pipeline::Render;
+use crate::pipeline::{Render, Rendered};
 
 const BUFFER: usize = 64 << 10;
 
@@ -48,30 +48,35 @@ impl DetectionWriter {
         if self.failure.is_none() && self.printer.shows(detection) {
             #[cfg(connectors)]
             for relay in &mut self.relays {
-                relay.write(detection);
+                detection.rule.inspect(|rule| relay.write(*rule, || detection.to_json()));
             }
             self.printer.write(detection, &mut self.buffer);
             self.flush_if_full();
         }
     }
 
-    /// What makes text for [`DetectionWriter::write_text`] on any thread, if the output is nothing but the detections'
-    /// text.
-    pub fn render(&self) -> Option<Render> {
-        #[cfg(connectors)]
-        if !self.relays.is_empty() {
-            return None;
-        }
-        if self.heartbeat.is_some() {
-            return None;
-        }
+    /// What makes the texts for [`DetectionWriter::write_rendered`], on any thread.
+    pub fn render(&self) -> Render {
         let printer = Arc::clone(&self.printer);
-        Some(Arc::new(move |detection, out| printer.write(detection, out)))
+        #[cfg(connectors)]
+        let needs_json = !self.relays.is_empty();
+        #[cfg(not(connectors))]
+        let needs_json = false;
+        Arc::new(move |detection, texts| {
+            printer.write(detection, &mut texts.printed);
+            if needs_json && printer.shows(detection) {
+                detection.write_json(&mut texts.json);
+            }
+        })
     }
 
-    pub fn write_text(&mut self, text: &str) {
+    pub fn write_rendered(&mut self, rendered: Rendered<'_>) {
         if self.failure.is_none() {
-            self.buffer += text;
+            #[cfg(connectors)]
+            for relay in self.relays.iter_mut().filter(|_| !rendered.json.is_empty()) {
+                relay.write(rendered.rule, || rendered.json.into());
+            }
+            self.buffer += rendered.printed;
             self.flush_if_full();
         }
     }
@@ -82,23 +87,20 @@ impl DetectionWriter {
         }
     }
 
-    /// Every detection before `time` has been written.
     #[inline]
     pub fn set_time(&mut self, time: Nanos) {
         self.time = time.max(self.time);
-        if time >= self.next_heartbeat {
-            self.write_heartbeat();
-        }
     }
 
+    #[inline]
     pub fn is_heartbeat_due(&self, time: Nanos) -> bool {
         time >= self.next_heartbeat
     }
 
-    fn write_heartbeat(&mut self) {
+    /// It is to follow every detection before the clock.
+    pub fn write_heartbeat(&mut self, out: &mut String) {
         let Some(interval) = self.heartbeat else { return };
-        self.printer.write_heartbeat(self.time, &mut self.buffer);
-        self.flush_if_full();
+        self.printer.write_heartbeat(self.time, out);
         self.next_heartbeat = self.time.saturating_add(interval);
     }
 
@@ -129,7 +131,7 @@ impl DetectionWriter {
     /// Passes on where the clock stopped.
     pub fn finish(&mut self) -> io::Result<()> {
         if self.heartbeat.is_some_and(|interval| self.time > self.next_heartbeat.saturating_sub(interval)) {
-            self.write_heartbeat();
+            self.printer.write_heartbeat(self.time, &mut self.buffer);
         }
         let flushed = self.flush();
         #[cfg(connectors)]

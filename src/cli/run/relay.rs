@@ -10,10 +10,9 @@ use tokio::task::JoinHandle;
 use crate::cli::connect::{addresses, terminal_reporter};
 use crate::cli::failure::Failure;
 use crate::cli::terminal::counted;
-use crate::compile::Program;
 use crate::compile::expr::wildcard;
+use crate::compile::{Program, RuleId};
 use crate::connectors::{Address, Message, Relay, Supply, random_name};
-use crate::engine::Detection;
 
 /// How many batches may be on their way to a sink. Beyond that the engine waits.
 const BATCHES_IN_FLIGHT: usize = 16;
@@ -51,9 +50,9 @@ impl RelayHandle {
         Ok(RelayHandle { name, is_wanted, batch: Vec::new(), sender, sent: 0, delivered, runtime, task })
     }
 
-    pub fn write(&mut self, detection: &Detection<'_>) {
-        if detection.rule.is_some_and(|rule| self.is_wanted[rule]) {
-            self.batch.push(detection.to_json());
+    pub fn write(&mut self, rule: RuleId, json: impl FnOnce() -> String) {
+        if self.is_wanted[rule] {
+            self.batch.push(json());
             if self.batch.len() >= Relay::BATCH {
                 self.flush();
             }

@@ -11,7 +11,7 @@ use crate::cli::problems::Problems;
 use crate::codec::Problem;
 use crate::engine::Detection;
 use crate::event::Nanos;
-use crate::pipeline::{self, Checkpoint, MatchStage};
+use crate::pipeline::{self, Checkpoint, MatchStage, Rendered};
 use crate::runner::{Progress, RunOutput};
 use crate::storage::run_state::StateFolder;
 
@@ -29,13 +29,18 @@ impl pipeline::Output for Results {
         self.detections.write(detection);
     }
 
-    fn rendered(&mut self, text: &str) {
-        self.detections.write_text(text);
+    fn rendered(&mut self, rendered: Rendered<'_>) {
+        self.detections.write_rendered(rendered);
     }
 
     #[inline]
-    fn clock(&mut self, time: Nanos) {
+    fn clock(&mut self, time: Nanos) -> bool {
         self.detections.set_time(time);
+        self.detections.is_heartbeat_due(time)
+    }
+
+    fn clock_text(&mut self, text: &mut String) {
+        self.detections.write_heartbeat(text);
     }
 
     fn wants_clock(&self, time: Nanos) -> bool {
@@ -53,34 +58,38 @@ impl RunOutput for MatchStage<Results> {
     fn between_batches(&mut self, progress: Progress) -> Result<(), Failure> {
         inputs::show_progress(progress, self.output.started);
         for loaded in self.output.tables.take(self.engine.program()) {
-            self.replace_rows(&loaded);
+            self.set_rows(&loaded);
         }
+        self.split();
         if progress.may_wait {
             self.flush();
         }
         self.output.detections.flush().map_err(Failure::output)?;
-        if self.output.problems.is_live {
-            summary::warn_of_rules(self.take_warnings());
-        }
+        let is_live = self.output.problems.is_live;
+        summary::warn_of_rules(if is_live { self.warnings().take() } else { self.warnings().take_urgent() });
         self.output.problems.flush()
     }
 
     fn has_new_rows(&self) -> bool {
-        self.engine.has_rows_to_announce()
+        self.has_rows_to_announce()
     }
 
     fn announce_new_rows(&mut self, time: Nanos) {
         self.announce_rows(time);
     }
 
-    #[cfg(connectors)]
-    fn await_delivery(&mut self) {
+    fn await_delivery(&mut self) -> Result<(), Failure> {
+        self.flush();
+        self.output.detections.flush().map_err(Failure::output)?;
+        #[cfg(connectors)]
         self.output.detections.await_delivery();
+        Ok(())
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        let snapshot = self.save();
         match &self.output.folder {
-            Some(folder) => state::save(folder, checkpoint, &self.engine),
+            Some(folder) => state::save(folder, checkpoint, &snapshot),
             None => Ok(()),
         }
     }

@@ -62,9 +62,9 @@ pub fn saved_run(
 }
 
 /// Call it only once every detection so far has been written.
-pub fn save(folder: &StateFolder, checkpoint: &Checkpoint, engine: &Engine) -> Result<(), Failure> {
+pub fn save(folder: &StateFolder, checkpoint: &Checkpoint, snapshot: &Snapshot) -> Result<(), Failure> {
     sync_output();
-    folder.save(checkpoint, &engine.save()).map_err(|error| {
+    folder.save(checkpoint, snapshot).map_err(|error| {
         Failure::io(format!("save the state in {}", folder.path().display()), &error)
             .help("the last checkpoint stands, and the next run carries on from it")
     })

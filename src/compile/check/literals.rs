@@ -55,7 +55,7 @@ impl<'s> Checker<'s> {
         if self.regex_memory.is_past_limit() || self.diagnostics.is_full() {
             return None;
         }
-        let regex = match Regex::new(source) {
+        let regex = match Regex::new(source, self.regex_memory.tuning()) {
             Ok(regex) => regex,
             Err(error) => {
                 // Finding that it is too large takes as long as compiling the largest, so it counts as that.
@@ -79,7 +79,8 @@ impl<'s> Checker<'s> {
         let mut regexes = Vec::new();
         for chunk in plain.chunks(REGEXES_TOGETHER) {
             let parsed: Option<Vec<_>> = chunk.iter().map(|(source, _)| Regex::parse(source).ok()).collect();
-            match parsed.filter(|_| !self.regex_memory.is_past_limit()).and_then(Regex::any_of) {
+            let tuning = self.regex_memory.tuning();
+            match parsed.filter(|_| !self.regex_memory.is_past_limit()).and_then(|all| Regex::any_of(all, tuning)) {
                 Some(regex) => {
                     self.charge_regex(&regex, chunk[0].1)?;
                     regexes.push(regex);

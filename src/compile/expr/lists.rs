@@ -68,6 +68,18 @@ fn texts_in(object: &str) -> Vec<Value<'_>> {
     texts
 }
 
+/// The texts in some JSON, keys too, that it does not spell as they are.
+pub fn escaped_texts(json: &str) -> impl Iterator<Item = Value<'_>> {
+    let mut rest = if json.contains('\\') { json } else { "" };
+    let quoted_texts = std::iter::from_fn(move || {
+        let from_quote = &rest[rest.find('"')?..];
+        let quoted;
+        (quoted, rest) = from_quote.split_at(quoted_length(from_quote));
+        Some(quoted)
+    });
+    quoted_texts.filter(|quoted| quoted.contains('\\')).map(json::parse)
+}
+
 /// The length of the JSON string that `text` starts with.
 fn quoted_length(text: &str) -> usize {
     let mut at = 1;

@@ -21,11 +21,11 @@ use std::sync::Arc;
 
 pub use aggregate::{Accumulator, Aggregate, Percent, Totals};
 pub use functions::{BadArgument, Function, TimeSettings};
-pub use lists::EachSteps;
+pub use lists::{EachSteps, escaped_texts};
 pub use lookup::{Lookup, Rows, TableName};
 pub use named::{Named, NamedValues};
 pub use reads::{Dependency, Usage};
-pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory};
+pub use regex::{Regex, RegexError, RegexErrorKind, RegexMemory, Tuning};
 pub use scope::{Attribute, NoEvents, Scope, Subject};
 pub use set::{ConstantSet, Networks, NotANetwork, parse_address, parse_network};
 pub use step_budget::StepBudget;

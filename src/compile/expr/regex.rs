@@ -25,10 +25,22 @@ pub struct RegexMemory {
     pub limit: usize,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tuning {
+    Speed,
+    /// For one of very many. It has no scanner for its own literals, since the rule index scans for those of all.
+    Size,
+}
+
 impl RegexMemory {
     /// The bytes used, with the caches of searches, which grow to about the size of the automata.
     pub fn in_use(&self) -> usize {
         2 * self.used
+    }
+
+    /// What to compile the next expression for.
+    pub fn tuning(&self) -> Tuning {
+        if self.used > 4 << 20 { Tuning::Size } else { Tuning::Speed }
     }
 
     pub fn is_past_limit(&self) -> bool {
@@ -67,9 +79,9 @@ impl Regex {
     /// The most `\p{…}` classes, each of which is a table of kilobytes.
     const MAX_UNICODE_CLASSES: usize = 1000;
 
-    pub fn new(source: &str) -> Result<Regex, RegexError> {
+    pub fn new(source: &str, tuning: Tuning) -> Result<Regex, RegexError> {
         let too_large = || RegexError::too_large(source, "it compiles to more than the limit of 10 MiB");
-        Regex::compile(Regex::parse(source)?, WhichCaptures::All).ok_or_else(too_large)
+        Regex::compile(Regex::parse(source)?, WhichCaptures::All, tuning).ok_or_else(too_large)
     }
 
     pub fn parse(source: &str) -> Result<Hir, RegexError> {
@@ -85,12 +97,13 @@ impl Regex {
     }
 
     /// One that finds what any of these does, and has no groups. `None` if it would be too large.
-    pub fn any_of(alternatives: Vec<Hir>) -> Option<Regex> {
-        Regex::compile(Hir::alternation(alternatives), WhichCaptures::Implicit)
+    pub fn any_of(alternatives: Vec<Hir>, tuning: Tuning) -> Option<Regex> {
+        Regex::compile(Hir::alternation(alternatives), WhichCaptures::Implicit, tuning)
     }
 
-    fn compile(hir: Hir, groups: WhichCaptures) -> Option<Regex> {
+    fn compile(hir: Hir, groups: WhichCaptures, tuning: Tuning) -> Option<Regex> {
         let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE)).which_captures(groups);
+        let config = config.auto_prefilter(tuning == Tuning::Speed).dfa(tuning == Tuning::Speed);
         let compiled = meta::Builder::new().configure(config).build_from_hir(&hir).ok()?;
         Some(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
     }

@@ -117,6 +117,12 @@ impl TextPatterns {
         (self.case == Case::Matters && self.place.is_none()).then_some(&self.patterns)
     }
 
+    /// Each, in lower case.
+    pub fn folded(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let still_to_fold = if self.case == Case::Ignored { Case::Matters } else { Case::Ignored };
+        self.patterns.iter().map(move |pattern| still_to_fold.fold(pattern))
+    }
+
     /// Equal for two that were made alike.
     pub fn identity(&self) -> impl std::fmt::Debug {
         (&self.patterns, self.place, self.case)

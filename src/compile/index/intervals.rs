@@ -65,6 +65,10 @@ impl<T> Default for Intervals<T> {
 }
 
 impl<T: Copy + PartialEq> Intervals<T> {
+    pub fn len(&self) -> usize {
+        self.classes.iter().flat_map(|class| &class.blocks).map(|block| block.ends.len()).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.classes.is_empty()
     }

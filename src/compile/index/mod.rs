@@ -3,8 +3,14 @@
 //! A condition is broken into [`Routes`]. Each is a path of equalities and prefixes through a tree of hash tables,
 //! and may end in a numeric range. So an event costs a lookup for each field that is tested on the paths that it can
 //! follow, however many conditions there are.
+//!
+//! A condition that tests for text is filed by the literals that it requires instead, if fewer others share those.
 
 mod intervals;
+mod literal_index;
+mod literal_scanner;
+mod regex_literals;
+mod required_literals;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -16,6 +22,7 @@ use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
 use self::intervals::Intervals;
+use self::literal_index::LiteralIndex;
 pub use self::routes::Routes;
 use self::routes::{KeyTest, Route};
 use crate::event::{Comparison, Event, FieldId, Value};
@@ -26,6 +33,7 @@ use crate::prefetch::fetch;
 pub struct PredicateIndex<T> {
     unindexed: Vec<T>,
     root: Node<T>,
+    by_literals: LiteralIndex<T>,
     seed: RandomState,
 }
 
@@ -61,7 +69,8 @@ struct Child<T> {
 
 impl<T> Default for PredicateIndex<T> {
     fn default() -> Self {
-        PredicateIndex { unindexed: Vec::new(), root: Node::default(), seed: RandomState::default() }
+        let (root, by_literals, seed) = Default::default();
+        PredicateIndex { unindexed: Vec::new(), root, by_literals, seed }
     }
 }
 
@@ -73,6 +82,9 @@ impl<T> Default for Node<T> {
 
 impl<T: Copy + Ord> PredicateIndex<T> {
     pub fn insert(&mut self, routes: &Routes, item: T) {
+        if self.by_literals.load(&routes.literals).is_some_and(|load| load < self.load_of(routes)) {
+            return self.by_literals.insert(&routes.literals, item);
+        }
         for route in routes.iter() {
             if !route.is_empty() {
                 self.root.insert(&route.tests, route, item, &self.seed);
@@ -82,8 +94,31 @@ impl<T: Copy + Ord> PredicateIndex<T> {
         }
     }
 
+    /// As [`LiteralIndex::load`]. A range is likely to be found often.
+    fn load_of(&self, routes: &Routes) -> (bool, usize) {
+        let of_route = |route: &Route| match route.tests.is_empty() {
+            true if route.range.is_none() => (true, usize::MAX),
+            is_only_range => (false, self.root.load(&route.tests, &self.seed) + usize::from(is_only_range)),
+        };
+        routes.iter().map(of_route).max().unwrap_or_default()
+    }
+
+    /// Call it after insertions, before looking for the candidates of so many events.
+    pub fn prepare(&mut self, events: usize) {
+        self.by_literals.prepare(events);
+    }
+
+    /// Whether finding an event's candidates takes a scan of its text.
+    #[inline]
+    pub fn scans_text(&self) -> bool {
+        !self.by_literals.is_empty()
+    }
+
     /// Undoes the one `insert` of `item`, which had these routes.
     pub fn remove(&mut self, routes: &Routes, item: T) {
+        if self.by_literals.remove(item) {
+            return;
+        }
         for route in routes.iter() {
             if !route.is_empty() {
                 self.root.remove(&route.tests, route, item, &self.seed);
@@ -102,7 +137,7 @@ impl<T: Copy + Ord> PredicateIndex<T> {
     /// Every item, in order of insertion, if none is indexed.
     #[inline]
     pub fn without_tests(&self) -> Option<&[T]> {
-        if self.root.is_empty() { Some(&self.unindexed) } else { None }
+        if self.root.is_empty() && !self.scans_text() { Some(&self.unindexed) } else { None }
     }
 
     /// Visits at least the items whose conditions hold, some perhaps twice. With each comes whether its condition is
@@ -114,6 +149,9 @@ impl<T: Copy + Ord> PredicateIndex<T> {
         }
         if !self.root.is_empty() {
             self.root.search(event, &self.seed, visit);
+        }
+        if self.scans_text() {
+            self.by_literals.search(event, &mut |item| visit(item, false));
         }
     }
 }
@@ -175,6 +213,16 @@ impl<T: Copy + Ord> Node<T> {
 
     fn child(&self, test: &KeyTest, hash: u32) -> Option<u32> {
         self.by_hash.find(hash, |id| self.children[id as usize].test == *test)
+    }
+
+    /// How many items are where these tests lead.
+    fn load(&self, tests: &[KeyTest], seed: &RandomState) -> usize {
+        let Some((test, rest)) = tests.split_first() else {
+            return self.ranges.iter().map(|(_, intervals)| intervals.len()).sum();
+        };
+        let Some(child) = self.child(test, test.hash(seed)).map(|id| &self.children[id as usize]) else { return 0 };
+        let own = if rest.is_empty() { child.items.len() } else { 0 };
+        own + child.deeper.as_ref().map_or(0, |deeper| deeper.load(rest, seed))
     }
 
     fn add_child(&mut self, test: &KeyTest, hash: u32) -> u32 {

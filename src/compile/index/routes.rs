@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::required_literals::RequiredLiterals;
 use crate::compile::expr::wildcard::Case;
 use crate::compile::expr::{Attribute, Expr, ExprKind, Function, Subject};
 use crate::compile::rule::LabelId;
@@ -14,7 +15,11 @@ const MOST_TESTS: usize = 6;
 
 /// An event that satisfies the condition follows at least one of these.
 #[derive(Clone, Debug)]
-pub struct Routes(Vec<Route>);
+pub struct Routes {
+    routes: Vec<Route>,
+    /// It has these too, whichever route it follows.
+    pub(super) literals: RequiredLiterals,
+}
 
 /// Tests that must all hold: some by hash lookup, and at most one by numeric range.
 #[derive(Clone, Debug, Default)]
@@ -40,19 +45,32 @@ pub(super) struct Range {
 }
 
 impl Routes {
+    fn new(routes: Vec<Route>) -> Routes {
+        Routes { routes, literals: RequiredLiterals::default() }
+    }
+
     /// For no condition at all.
     pub fn open() -> Routes {
-        Routes(vec![Route::default()])
+        Routes::new(vec![Route::default()])
     }
 
     /// Whether the index always knows if the condition holds. It does not for a number at the end of a range.
     pub fn are_conclusive(&self) -> bool {
-        self.0.iter().all(|route| route.is_exact && route.range.is_none())
+        self.routes.iter().all(|route| route.is_exact && route.range.is_none())
     }
 
     /// Whether some route has no test at all.
-    pub fn is_open(&self) -> bool {
-        self.0.iter().any(Route::is_empty)
+    pub(super) fn is_open(&self) -> bool {
+        self.routes.iter().any(Route::is_empty)
+    }
+
+    /// Whether an index can rule out any event.
+    pub fn are_of_use(&self) -> bool {
+        !self.is_open() || !self.literals.clauses.is_empty()
+    }
+
+    pub fn without_literals(self) -> Routes {
+        Routes::new(self.routes)
     }
 
     /// `own` is the label, if any, by which the condition may name the event under test.
@@ -70,17 +88,22 @@ impl Routes {
             }
             _ => None,
         };
-        Routes::extract(condition, &field).unwrap_or_else(Routes::open)
+        let routes = Routes::extract(condition, &field).unwrap_or_else(Routes::open);
+        if routes.iter().all(|route| route.is_exact) {
+            routes
+        } else {
+            Routes { literals: RequiredLiterals::of(condition, &field), ..routes }
+        }
     }
 
     /// For a field that is `like` one of the patterns.
     pub fn of_wildcards<'p>(field: FieldId, patterns: impl IntoIterator<Item = &'p str>) -> Routes {
-        Routes(patterns.into_iter().map(|pattern| Route::like(field, pattern)).collect())
+        Routes::new(patterns.into_iter().map(|pattern| Route::like(field, pattern)).collect())
     }
 
     /// Whether every route has a test for equality.
     pub fn require_equality(&self) -> bool {
-        self.0.iter().all(|route| route.tests.iter().any(|test| matches!(test, KeyTest::Equal(..))))
+        self.routes.iter().all(|route| route.tests.iter().any(|test| matches!(test, KeyTest::Equal(..))))
     }
 
     /// About how many bytes they add to an index. Each test after a route's first may need a table of its own.
@@ -89,11 +112,12 @@ impl Routes {
             let tests = route.tests.len() + usize::from(route.range.is_some());
             200 + 800 * tests.saturating_sub(1)
         };
-        self.0.iter().map(of_route).sum()
+        let of_literals: usize = self.literals.literals().map(|literal| 200 + 100 * literal.text.len()).sum();
+        self.routes.iter().map(of_route).sum::<usize>() + of_literals
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Route> {
-        self.0.iter()
+        self.routes.iter()
     }
 
     /// `None` if an index is of no help.
@@ -104,14 +128,14 @@ impl Routes {
             ExprKind::Or(parts) => {
                 let mut routes = Vec::new();
                 for part in parts {
-                    routes.extend(Routes::extract(part, field)?.0);
+                    routes.extend(Routes::extract(part, field)?.routes);
                 }
-                return Some(Routes(routes));
+                return Some(Routes::new(routes));
             }
             ExprKind::InSet(tested, set) if !set.items().iter().any(may_be_time) => {
                 let field = field(tested)?;
                 let each = set.items().iter().map(|item| Route::test(KeyTest::Equal(field, item.clone())));
-                return Some(Routes(each.collect()));
+                return Some(Routes::new(each.collect()));
             }
             ExprKind::Compare(comparison, left, right, _) => match (field(left), field(right)) {
                 (Some(field), None) => Route::compare(field, *comparison, right.constant()?)?,
@@ -130,13 +154,15 @@ impl Routes {
             // Leaving any other kind to be tested in full is always right.
             _ => return None,
         };
-        if route.is_empty() { None } else { Some(Routes(vec![route])) }
+        if route.is_empty() { None } else { Some(Routes::new(vec![route])) }
     }
 
     fn extract_conjunction(parts: &[Expr], field: &dyn Fn(&Expr) -> Option<FieldId>) -> Option<Routes> {
         let mut joined = vec![Route { is_exact: true, ..Route::default() }];
         for part in parts {
-            let fits = |more: &Routes| joined.len() * more.0.len() <= MOST_ROUTES.max(joined.len()).max(more.0.len());
+            let fits = |more: &Routes| {
+                joined.len() * more.routes.len() <= MOST_ROUTES.max(joined.len()).max(more.routes.len())
+            };
             match Routes::extract(part, field).filter(fits) {
                 Some(more) => joined = joined.iter().flat_map(|a| more.iter().map(move |b| a.and(b))).collect(),
                 None => {
@@ -146,12 +172,12 @@ impl Routes {
                 }
             }
         }
-        if joined.iter().any(Route::is_empty) { None } else { Some(Routes(joined)) }
+        if joined.iter().any(Route::is_empty) { None } else { Some(Routes::new(joined)) }
     }
 }
 
 /// A time equals text that spells it, and no lookup by value finds that.
-fn may_be_time(constant: &Value<'_>) -> bool {
+pub(super) fn may_be_time(constant: &Value<'_>) -> bool {
     matches!(constant, Value::Time(_)) || matches!(constant, Value::Text(text) if may_be_iso(text))
 }
 

@@ -83,6 +83,89 @@ fn finds_all_that_hold_and_is_certain_of_no_others() {
     }
 }
 
+fn random_text(random: &mut fastrand::Rng, pieces: &[&str], most: usize) -> String {
+    (0..random.usize(1..=most)).map(|_| pick(random, pieces)).collect()
+}
+
+const LETTERS: [&str; 10] = ["a", "b", "A", "k", "\u{212a}", "İ", "i", "1", "\\", "ß"];
+
+fn text_condition(random: &mut fastrand::Rng, depth: u32) -> String {
+    let tested = pick(
+        random,
+        &["a", "a", "b", "lower(a)", "trim(b)", "c[*]", "split(b, 'a')[0]", "split(a, 'b')[*]", "upper(a)"],
+    );
+    let plain = random_text(random, &LETTERS, 3);
+    let mut wildcard = || random_text(random, &[&LETTERS[..], &["*", "*", "?"]].concat(), 5);
+    let (one, other) = (wildcard(), wildcard());
+    let pieces = ["a", "B", "k", "i", r"\\", "1", "[ab]", "(a|kb)", "(?:ab)?", "(b1)+", ".*", "|", "^", "$", r"\w"];
+    let regex = pick(random, &["", "(?i)"]).to_owned() + &random_text(random, &pieces, 5);
+    match random.u8(..if depth == 0 { 7 } else { 14 }) {
+        0 => format!("{tested} {} '*{one}*'", pick(random, &["like", "ilike", "not like"])),
+        1 => format!("{tested} {} ['{one}*', '*{other}']", pick(random, &["like", "ilike"])),
+        2 | 3 => format!("{tested} matches '{regex}'"),
+        4 => format!("{}({tested}, ['{plain}', 'kk'])", pick(random, &["contains", "starts_with", "ends_with"])),
+        5 => format!("contains({}, '{plain}')", pick(random, &["a", "c"])),
+        6 => format!("{tested} {}", pick(random, &["== 'ab'", "in ['a', 'K1']", "== '1'", "> 0"])),
+        7 => format!("not {}", text_condition(random, depth - 1)),
+        8..11 => format!("({} and {})", text_condition(random, depth - 1), text_condition(random, depth - 1)),
+        _ => format!("({} or {})", text_condition(random, depth - 1), text_condition(random, depth - 1)),
+    }
+}
+
+#[test]
+fn finds_all_tests_of_text_that_hold_as_they_come_and_go() {
+    let (mut held, mut spared) = (0, 0);
+    for seed in 0..6 {
+        let random = &mut fastrand::Rng::with_seed(seed);
+        let mut index = PredicateIndex::default();
+        let mut conditions: Vec<(usize, String, Expr)> = Vec::new();
+        for item in 0..300 {
+            let text = text_condition(random, 2);
+            let condition = compile(&text).unwrap_or_else(|| panic!("{text} is refused"));
+            index.insert(&Routes::of(&condition, None), item);
+            conditions.push((item, text, condition));
+            if random.u8(..3) == 0 {
+                let (item, _, condition) = conditions.swap_remove(random.usize(..conditions.len()));
+                index.remove(&Routes::of(&condition, None), item);
+            }
+            index.prepare(500);
+            let [a, b, c, d] = [(); 4].map(|()| serde_json::Value::from(random_text(random, &LETTERS, 7)).to_string());
+            let list = format!("[{c}, 1.0, {}]", d.replace('a', r"\u0061"));
+            let values = [&*a, pick(random, &[&b, &b, "1", "null"]), pick(random, &[&list, &list, &c])];
+            let event = event(values);
+            let mut found = Vec::new();
+            index.candidates(&event.view(), &mut |item, _| found.push(item));
+            for (item, text, condition) in &conditions {
+                assert!(found.contains(item) || !condition.holds(&event.view()), "{text} on {values:?}");
+                held += usize::from(condition.holds(&event.view()));
+                spared += usize::from(!found.contains(item));
+            }
+        }
+    }
+    assert!(held > 20_000 && spared > 50_000, "{held} held, and {spared} were spared");
+}
+
+#[test]
+fn only_conditions_with_all_their_literals_are_visited() {
+    let mut index = PredicateIndex::default();
+    for item in 0..900 {
+        let (program, word) = (item / 30, item % 30);
+        let text = [
+            format!("c == 1 and a ilike ['*/p{program}.exe', '*/x{item}.exe'] and b ilike '* -w{word} *'"),
+            format!(r"a matches '(?i)/P{program}\.exe$|^none' and b matches '\s[-/]w{word} .*z'"),
+            format!("ends_with(lower(a), '/p{program}.exe') and (contains(b, '-w{word} ') or b == 'none')"),
+        ];
+        index.insert(&Routes::of(&compile(&text[item % 3]).unwrap(), None), item);
+    }
+    index.prepare(usize::MAX);
+    for item in [120, 121, 122] {
+        let (program, arguments) = (format!(r#""/bin/P{}.EXE""#, item / 30), format!(r#""a -w{} z""#, item % 30));
+        let mut found = Vec::new();
+        index.candidates(&event([&program, &arguments, "2"]).view(), &mut |item, _| found.push(item));
+        assert_eq!(found, [item]);
+    }
+}
+
 #[test]
 fn visits_only_what_fits_among_many() {
     let mut index = PredicateIndex::default();

@@ -24,7 +24,7 @@ pub use single_run::has_single_run;
 use super::automaton::{Automaton, Leaf, PatternLayout, State, StateId};
 use super::expr::{Expr, Subject};
 pub use super::ids::LoopId;
-use super::rule::{Rule, Select};
+use super::rule::{AtomId, Rule, Select};
 use crate::event::{FieldId, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
@@ -100,6 +100,11 @@ impl Plan {
     #[inline]
     pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
         self.join_keys.get(state.index()).copied().flatten()
+    }
+
+    /// Whether sorting runs can rule some out for the atom.
+    pub fn is_sorted_for(&self, atom: AtomId) -> bool {
+        self.order_keys.keys.iter().any(|key| key.tests_of(atom).next().is_some())
     }
 
     /// What the state's runs are sorted by, if there are many.

@@ -3,6 +3,7 @@
 mod changes;
 mod edit;
 mod format;
+mod parts;
 mod restore;
 mod restore_runs;
 mod rewind;
@@ -20,5 +21,6 @@ mod validate;
 pub use changes::{Changes, Finishing};
 pub use edit::EditError;
 pub use format::{Snapshot, SnapshotError};
-pub use restore::{copy_rules, restore};
+pub use parts::{HasState, Place, join, save_joined, split};
+pub use restore::restore;
 pub use save::save;

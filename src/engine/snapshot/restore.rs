@@ -8,7 +8,6 @@ use super::changes::Changes;
 use super::edit::Edit;
 use super::format::{SavedAttempt, SavedKeyTimes, SavedRule, SavedState, SavedStep, Snapshot, SnapshotError};
 use super::restore_runs::RunRestorer;
-use super::save::save_rules;
 use super::table_format::SavedTable;
 use super::{tables, totals};
 use crate::compile::rule::Rule;
@@ -63,7 +62,7 @@ pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) ->
             set_table(cascade, program, current, table).ok_or(INCONSISTENT)?;
         }
         match successor {
-            Some(rule) => add_waiting(cascade, program, rule, saved, (1..).map(EventNumber)).ok_or(INCONSISTENT)?,
+            Some(rule) => add_waiting(cascade, program, rule, saved).ok_or(INCONSISTENT)?,
             None => count_ended(&mut changes.ended, saved),
         }
     }
@@ -90,20 +89,13 @@ fn count_ended(ended: &mut Vec<(String, u64)>, saved: &SavedRule) {
     }
 }
 
-/// Adds the state of some rules to that of an engine with the same program and clock, and other keys.
-pub fn copy_rules(from: &Cascade, to: &mut Cascade, program: &Program, is_wanted: impl Fn(RuleId) -> bool) {
-    for (rule, (saved, event_numbers)) in RuleId::all().zip(save_rules(from, program)) {
-        // Every engine has the whole of a table from a file.
-        if is_wanted(rule) && program.rules[rule].table_file().is_none() {
-            add_counts(to, rule, &saved);
-            add_remembered(to, program, &saved, (&program.rules[rule], &program.schema), rule, None);
-            add_waiting(to, program, rule, &saved, event_numbers.into_iter()).expect("it was just saved");
-            if let Some(added) = saved.table.filter(|_| program.rules[rule].table_plan().is_some()) {
-                let mut whole = tables::save(&to.tables[to.rules[rule].table].contents, &program.rules[rule]);
-                whole.merge(*added);
-                set_table(to, program, rule, &whole).expect("it was just saved");
-            }
-        }
+/// For state that an engine with the same program has just saved.
+pub(super) fn add_rule(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedRule) {
+    add_counts(cascade, rule, saved);
+    add_remembered(cascade, program, saved, (&program.rules[rule], &program.schema), rule, None);
+    add_waiting(cascade, program, rule, saved).expect("it was just saved");
+    if let Some(table) = &saved.table {
+        set_table(cascade, program, rule, table).expect("it was just saved");
     }
 }
 
@@ -114,19 +106,13 @@ fn set_table(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &Sav
     Some(())
 }
 
-/// Adds the rule's attempts. `event_numbers` has one for each saved event.
-fn add_waiting(
-    cascade: &mut Cascade,
-    program: &Program,
-    rule: RuleId,
-    saved: &SavedRule,
-    event_numbers: impl Iterator<Item = EventNumber>,
-) -> Option<()> {
+/// Adds the rule's attempts.
+fn add_waiting(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedRule) -> Option<()> {
     cascade.rules[rule].seen_intervals |= saved.seen_intervals;
     let mut outputs = Outputs { sink: &mut |_| {}, observer: None, tables: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
     let stored = &mut runner.resources.store.history.events;
-    let events = add_events(&turn.rule, stored, saved, event_numbers);
+    let events = add_events(&turn.rule, stored, saved);
     let latest_number = events.iter().map(|&event| stored[event].event_number).max().unwrap_or(EventNumber::START);
     runner.resources.reporter.state.event_number = turn.event_number.max(latest_number);
     if !saved.attempts.is_empty() {
@@ -202,12 +188,7 @@ fn add_key_times(key_times: &mut KeyTimes, saved: &SavedKeyTimes) {
 }
 
 /// Stores the saved events, each with one reference, and gives their ids. A field that was not saved is missing.
-fn add_events(
-    rule: &CompiledRule<'_>,
-    stored: &mut EventStore,
-    saved: &SavedRule,
-    event_numbers: impl Iterator<Item = EventNumber>,
-) -> Vec<EventId> {
+fn add_events(rule: &CompiledRule<'_>, stored: &mut EventStore, saved: &SavedRule) -> Vec<EventId> {
     let column_of = |path: &Path| saved.fields.iter().position(|saved_path| *saved_path == SavedStep::of(path));
     let mut columns = Vec::new();
     for field in &rule.plan().kept_fields {
@@ -216,7 +197,7 @@ fn add_events(
         columns.push(column_of(path).or_else(|| column_of(&Path::default()).filter(|_| *path == Path::of_tag())));
     }
     let mut ids = Vec::with_capacity(saved.events.len());
-    for (event, event_number) in saved.events.iter().zip(event_numbers) {
+    for (event, event_number) in saved.events.iter().zip((1..).map(EventNumber)) {
         let values = columns.iter().map(|column| match column.and_then(|column| event.values.get(column)) {
             Some(saved) => saved.value(),
             None => Value::Missing,

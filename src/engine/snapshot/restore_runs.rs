@@ -62,7 +62,7 @@ impl<'a> RunRestorer<'a> {
                 }
                 run.taken = writer.store.history.copy(&taken);
                 if is_only_run {
-                    run.waiting.tag = writer.loop_tag(run.waiting.state, &run.taken, attempt);
+                    run.waiting.tag = writer.loop_tag(run.waiting.state, &run.taken);
                 }
                 writer.put(run, RunId::NONE, attempt);
             }

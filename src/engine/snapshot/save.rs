@@ -27,23 +27,30 @@ use crate::event::Nanos;
 use crate::syntax::Sources;
 
 pub fn save(cascade: &Cascade, program: &Program) -> Snapshot {
+    with_rules(save_rules(cascade, program, &|_| true).map(|(_, rule, _)| rule).collect(), cascade.clock, program)
+}
+
+pub(super) fn with_rules(rules: Vec<SavedRule>, clock: Nanos, program: &Program) -> Snapshot {
     let text_of = |sources: &Sources| sources.files().map(|(name, text)| (name.into(), text.into())).collect();
     let earlier = program.earlier.iter().map(|earlier| (earlier.edition, text_of(&earlier.sources))).collect();
-    let rules = save_rules(cascade, program).map(|(rule, _)| rule).collect();
     let own_zone = program.input.timezone.clone().unwrap_or(TimeZone::UTC);
     let zones = program.earlier.iter().map(|earlier| earlier.zone.as_ref()).chain([Some(&own_zone)]);
     let zones = zones.map(|zone| name_of_zone(zone?)).collect();
-    Snapshot { sources: text_of(&program.sources), earlier, zones, clock: cascade.clock, rules }
+    Snapshot { sources: text_of(&program.sources), earlier, zones, clock, rules }
 }
 
-/// Each rule, with the numbers of its events.
-pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<Item = (SavedRule, Vec<EventNumber>)> {
+/// Each wanted rule, with the numbers of its events.
+pub(super) fn save_rules(
+    cascade: &Cascade,
+    program: &Program,
+    is_wanted: &dyn Fn(RuleId) -> bool,
+) -> impl Iterator<Item = (RuleId, SavedRule, Vec<EventNumber>)> {
     let mut events_by_rule = vec![Vec::new(); program.rules.len()];
     for (id, event) in cascade.groups.iter().flat_map(|group| group.store.history.events.in_use()) {
         events_by_rule[event.rule].push((event.event_number, id));
     }
     let mut numbers = SideTable::default();
-    RuleId::all().zip(events_by_rule).map(move |(id, mut events)| {
+    RuleId::all().zip(events_by_rule).filter(|(id, _)| is_wanted(*id)).map(move |(id, mut events)| {
         events.sort_unstable();
         let (event_numbers, events): (Vec<EventNumber>, Vec<EventId>) = events.into_iter().unzip();
         for (number, &event) in (0..).zip(&events) {
@@ -65,7 +72,7 @@ pub(super) fn save_rules(cascade: &Cascade, program: &Program) -> impl Iterator<
             let table = suppressing_alike(id, program).find_map(|holder| cascade.rules[holder].suppressions.as_deref());
             saved.suppressions = table.map(|times| save_key_times(times, program.rules[id].key.len()));
         }
-        (saved, event_numbers)
+        (id, saved, event_numbers)
     })
 }
 

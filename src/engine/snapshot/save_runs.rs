@@ -45,27 +45,29 @@ impl<'a> RunSaver<'a> {
         }
         let mut saved = Vec::new();
         for id in runs.of_attempt(first_event, &self.store.history.events) {
-            saved.push(self.run(&runs[id]));
+            let run = self.caught_up(&runs[id]);
+            saved.push(SavedRun { taken: self.taken(&run.taken), paths: self.paths(&run) });
             if runs.merges.is_merged(first_event) {
-                self.add_followers(&runs[id], runs);
+                self.add_followers(&run, first_event, runs);
             }
         }
         saved
     }
 
-    fn run(&mut self, run: &Run) -> SavedRun {
+    /// A copy that holds no references.
+    fn caught_up(&self, run: &Run) -> Progress {
         let Progress { waiting, arrived, ref registers, ref taken, origin } = run.progress;
         let mut run_now =
             Progress { waiting, arrived, registers: registers.clone(), taken: taken.uncounted_copy(), origin };
         if let Some(lag) = run.lag(self.store) {
             lag.apply(&mut run_now, self.rule.plan());
         }
-        SavedRun { taken: self.taken(&run_now.taken), paths: self.paths(&run_now) }
+        run_now
     }
 
-    fn add_followers(&mut self, leader: &Run, runs: &Runs) {
+    fn add_followers(&mut self, leader: &Progress, first_event: EventId, runs: &Runs) {
         let history = &self.store.history;
-        let expansion = Expansion::of(&leader.progress, leader.first_event, &runs.merges, history);
+        let expansion = Expansion::of(leader, first_event, &runs.merges, history);
         let mut add = |takes: &Vec<Take>| if takes.is_empty() { 0 } else { self.add_sequence(takes.iter().copied()) };
         let numbers: Vec<u32> = expansion.sequences.iter().map(&mut add).collect();
         for run in &expansion.runs {
@@ -75,8 +77,7 @@ impl<'a> RunSaver<'a> {
                 start: (expansion.sequences[sequence].len() - length) as u32,
                 length: length as u32,
             }));
-            let paths =
-                self.paths(&leader.progress.for_follower(history.events[run.first_event].time, self.rule.plan()));
+            let paths = self.paths(&leader.for_follower(history.events[run.first_event].time, self.rule.plan()));
             self.of_followers.entry(run.first_event).or_default().push(SavedRun { taken, paths });
         }
     }

@@ -104,6 +104,21 @@ impl SavedTable {
         held.iter_mut().for_each(|event| event.row = places[event.row as usize]);
     }
 
+    /// Keeps the rows of some keys. They are numbered first, so that a merge puts them back in their order.
+    pub fn retain(&mut self, is_wanted: &dyn Fn(&[SavedValue]) -> bool) {
+        let SavedTable::FromEvents { rows, held } = self else { return };
+        let mut places = Vec::with_capacity(rows.len());
+        for (cause, row) in (0..).zip(std::mem::take(rows)) {
+            let is_kept = is_wanted(&row.key);
+            places.push(is_kept.then_some(rows.len() as u32));
+            rows.extend(is_kept.then_some(SavedRow { cause, ..row }));
+        }
+        let numbered = (0..).zip(std::mem::take(held));
+        held.extend(
+            numbered.filter_map(|(number, it)| Some(SavedHeld { row: places[it.row as usize]?, number, ..it })),
+        );
+    }
+
     /// Forgets the events after `time`. Totals cannot, and so only lose their later time.
     pub fn rewind(&mut self, time: i64) {
         match self {

@@ -36,6 +36,7 @@ pub struct RuleState {
     /// It has no versions, look-behinds, `per` or `suppress until`, so an event goes straight to its matcher.
     pub is_plain: bool,
     pub tally: Tally,
+    pub slowness: Slowness,
     pub look_behinds: Vec<KeyTimes>,
     pub suppressions: Option<Box<KeyTimes>>,
     pub periods: Option<Box<Periods>>,
@@ -63,6 +64,28 @@ impl RuleState {
     pub fn memory(&self) -> usize {
         let of_times: usize = self.look_behinds.iter().chain(self.suppressions.as_deref()).map(KeyTimes::memory).sum();
         of_times + self.periods.as_deref().map_or(0, Periods::memory)
+    }
+}
+
+/// A leaky bucket of the runs that a rule has stepped in its costly turns.
+#[derive(Debug, Default)]
+pub struct Slowness {
+    visits: u64,
+    last_turn: u64,
+}
+
+impl Slowness {
+    pub const MANY_VISITS: usize = 100;
+    /// One turn may end any number of attempts, each of which was paid for by its first event.
+    const MOST_IN_A_TURN: usize = 5_000;
+    const LEAK_PER_TURN: u64 = 10;
+    const TOO_MANY: u64 = 500_000;
+
+    /// Says whether the rule is slow. `turn` counts those of all rules.
+    pub fn add(&mut self, visits: usize, turn: u64) -> bool {
+        let leaked = (turn - std::mem::replace(&mut self.last_turn, turn)) * Slowness::LEAK_PER_TURN;
+        self.visits = self.visits.saturating_sub(leaked) + visits.min(Slowness::MOST_IN_A_TURN) as u64;
+        self.visits > Slowness::TOO_MANY
     }
 }
 

@@ -15,7 +15,7 @@ pub enum Announced {
     At(Nanos),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct FileTable {
     pub rows: Arc<FileRows>,
     /// One for each row.

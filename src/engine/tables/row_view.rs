@@ -4,7 +4,6 @@ use smallvec::SmallVec;
 
 use crate::compile::RuleId;
 use crate::engine::detection::{Detection, write_object};
-use crate::engine::state::ids::EventNumber;
 use crate::event::{Nanos, Path, PathStep, Value, json};
 
 #[derive(Debug)]
@@ -43,7 +42,7 @@ impl RowView<'_> {
             began: time,
             time,
             round: 0,
-            first_event: EventNumber::START,
+            origin: Default::default(),
             fields: &self.fields,
             events: None,
             tables: None,

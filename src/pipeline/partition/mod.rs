@@ -4,31 +4,38 @@
 //! detections are merged. The threads are the caller's: see [`Workers`].
 
 mod assignment;
+mod headroom;
 mod inbox;
 mod outbox;
+mod splitting;
 mod worker;
 
 use std::sync::Arc;
 
 use assignment::Assignment;
 use inbox::Inbox;
+use outbox::{Outbox, Rank};
+pub use outbox::{Rendered, Texts};
 pub use worker::Partition;
 
 use super::merge::MergeQueue;
 use crate::compile::{Candidate, Program, RuleId};
-use crate::engine::{Detection, Engine, EngineOptions, FileRows, RuleWarning, RuleWarnings, Tally, events_until_limit};
+use crate::engine::{Detection, Engine, Origin, RuleWarnings, Snapshot, Tally};
 use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
 /// A round ends early if its events take this many bytes.
 const ROUND_BYTES: usize = 4 << 20;
 
-/// Appends the text of a rule's detection, if it is to have any. The engine's own reports do not come here.
-pub type Render = Arc<dyn Fn(&Detection<'_>, &mut String) + Send + Sync>;
-pub type Writer<'a> = &'a mut dyn FnMut(&str);
+/// Appends the texts of a rule's detection, if it is to have any. The engine's own reports do not come here.
+pub type Render = Arc<dyn Fn(&Detection<'_>, &mut Texts) + Send + Sync>;
+pub type Writer<'a> = &'a mut dyn FnMut(Rendered<'_>);
 
 /// Whatever calls [`Partition::work`].
 pub trait Workers: Send {
+    /// How many partitions they can keep busy.
+    fn count(&self) -> usize;
+
     fn start(&mut self, partition: Box<Partition>);
 
     /// One of the partitions that were started, once it has worked. `None` if all have been given back.
@@ -38,16 +45,23 @@ pub trait Workers: Send {
     fn round_size(&mut self) -> usize;
 }
 
+/// What partitions need besides their state.
+pub struct Threads {
+    pub workers: Box<dyn Workers>,
+    pub render: Render,
+}
+
 pub struct Partitions {
     program: Arc<Program>,
-    options: EngineOptions,
-    workers: Box<dyn Workers>,
+    threads: Threads,
     assignment: Assignment,
     /// Those that the workers do not have.
     #[expect(clippy::vec_box, reason = "they go from thread to thread")]
     idle: Vec<Box<Partition>>,
     /// The round that is being filled, by partition.
     inboxes: Vec<Inbox>,
+    /// Text to go between the detections of the round that is being worked on, and of the one that is being filled.
+    inserted: [Outbox; 2],
     /// How many more events, and bytes of them, that round can have.
     events_left: usize,
     bytes_left: usize,
@@ -58,56 +72,55 @@ pub struct Partitions {
     /// The timers up to here are to fire.
     timers_through: Nanos,
     concerned: Vec<Candidate>,
+    /// Those of the rounds that are finished.
+    pub warnings: RuleWarnings,
 }
 
 impl Partitions {
-    /// `None` if one engine would do as well.
-    pub fn new(
-        program: &Arc<Program>,
-        options: EngineOptions,
-        count: usize,
-        render: Render,
-        mut workers: Box<dyn Workers>,
-    ) -> Option<Partitions> {
-        if !program.optimisations.has(Optimisation::Partitions) {
-            return None;
-        }
-        let partition = |number| Partition::new(number, Engine::new(Arc::clone(program), options), Arc::clone(&render));
+    /// They take the engine's state, and leave it with none. `None` if it would do as well by itself. It has no rows to
+    /// announce.
+    pub fn split(engine: &mut Engine, mut threads: Threads) -> Option<Partitions> {
+        let (program, count) = (Arc::clone(engine.program()), threads.workers.count());
+        let assignment =
+            Assignment::new(&program, count).filter(|_| program.optimisations.has(Optimisation::Partitions))?;
+        let mut whole = std::mem::replace(engine, engine.like_new());
+        let engines = whole.split(count, &|rule, key| assignment.partition_of_key(rule, key));
+        let partition = |(number, engine)| Box::new(Partition::new(number, engine, Arc::clone(&threads.render)));
         Some(Partitions {
-            program: Arc::clone(program),
-            options,
-            assignment: Assignment::new(program, count)?,
-            idle: (0..count).map(partition).map(Box::new).collect(),
+            idle: engines.into_iter().enumerate().map(partition).collect(),
             inboxes: (0..count).map(|_| Inbox::default()).collect(),
-            events_left: workers.round_size(),
+            inserted: Default::default(),
+            events_left: threads.workers.round_size(),
             bytes_left: ROUND_BYTES,
             headroom: 0,
             events_pushed: 0,
-            clock: Nanos::MIN,
+            clock: whole.clock(),
             timers_through: Nanos::MIN,
             concerned: Vec::new(),
-            workers,
+            warnings: std::mem::take(whole.warnings()),
+            program,
+            assignment,
+            threads,
         })
     }
 
-    /// Whether another event can be pushed. If not, a rule is near its limit, which only one engine can enforce:
-    /// go on with [`Partitions::into_engine`].
+    /// Whether the event can be pushed. If not, go on with [`Partitions::join`].
+    ///
+    /// Only one engine can enforce a rule's limit, or work out how long its look-behinds must remember for intervals.
     #[inline]
-    pub fn has_room(&mut self, writer: Writer<'_>) -> bool {
+    pub fn can_take(&mut self, event: &Event<'_>, writer: Writer<'_>) -> bool {
         if self.headroom == 0 {
             self.measure_headroom(writer);
         }
-        self.headroom > 0
+        self.headroom > 0 && !(self.assignment.splits_look_behinds && event.header.began < event.header.time)
     }
 
     #[cold]
     fn measure_headroom(&mut self, writer: Writer<'_>) {
         self.flush(writer);
-        let engines = || self.idle.iter().map(|partition| &partition.engine);
-        let rooms = self.assignment.split_rules().map(|rule| events_until_limit(engines(), rule, self.options));
-        let room = rooms.min().unwrap_or(usize::MAX);
+        let room = headroom::headroom(&self.engines(), self.assignment.split_rules(), self.idle[0].engine.options());
         // Measuring stops every partition, so it is not worth doing for less than a round.
-        self.headroom = if room >= self.workers.round_size() { room } else { 0 };
+        self.headroom = if room >= self.threads.workers.round_size() { room } else { 0 };
     }
 
     /// As [`Engine::push`], but its detections may come later.
@@ -117,9 +130,6 @@ impl Partitions {
         if time <= self.timers_through {
             // The timers of its instant have to fire first.
             self.next_round(writer);
-        }
-        if self.events_pushed == 0 {
-            self.announce_rows(time);
         }
         self.clock = time;
         self.timers_through = time.saturating_sub(1);
@@ -139,18 +149,16 @@ impl Partitions {
         }
     }
 
-    /// As [`Engine::set_rows`], before the first event.
-    pub fn set_rows(&mut self, table: RuleId, rows: &Arc<FileRows>) {
-        self.idle.iter_mut().for_each(|partition| partition.engine.set_rows(table, Arc::clone(rows)));
+    /// Adds text to the output, after the detections that are due by now.
+    pub fn insert_text(&mut self, write: impl FnOnce(&mut String)) {
+        let cause = if self.timers_through >= self.clock { Rank::TIMER } else { self.events_pushed };
+        let rank = Rank { time: self.clock, cause, rule: RuleId::END, origin: Origin::default() };
+        self.inserted[1].add(rank, |texts| write(&mut texts.printed));
     }
 
-    /// The rules that take a table's changes are all in one partition.
-    #[cold]
-    fn announce_rows(&mut self, time: Nanos) {
-        for partition in self.idle.iter_mut().filter(|partition| partition.engine.has_rows_to_announce()) {
-            let number = partition.number;
-            partition.announce_rows(time, &|table| self.assignment.has_state_in(table, number));
-        }
+    /// In order, after a flush.
+    fn engines(&self) -> Vec<&Engine> {
+        self.idle.iter().map(|partition| &partition.engine).collect()
     }
 
     /// The engines that have the table's rows between them, after a flush.
@@ -163,6 +171,12 @@ impl Partitions {
     pub fn advance_to(&mut self, time: Nanos) {
         self.clock = self.clock.max(time);
         self.timers_through = self.timers_through.max(time);
+    }
+
+    /// As [`Engine::next_wanted_deadline`].
+    pub fn next_wanted_deadline(&mut self, through: Nanos, writer: Writer<'_>) -> Option<Nanos> {
+        self.flush(writer);
+        self.idle.iter_mut().filter_map(|partition| partition.engine.next_wanted_deadline(through)).min()
     }
 
     /// Writes every detection that is due.
@@ -179,8 +193,9 @@ impl Partitions {
         for partition in &mut self.idle {
             partition.begin_round(&mut self.inboxes[partition.number], self.timers_through);
         }
+        self.inserted.swap(0, 1);
         self.start_awaited();
-        self.events_left = self.workers.round_size();
+        self.events_left = self.threads.workers.round_size();
         self.bytes_left = ROUND_BYTES;
     }
 
@@ -189,20 +204,24 @@ impl Partitions {
         self.idle.sort_by_key(|partition| partition.number);
         let idle_before = self.idle.len();
         for partition in self.idle.extract_if(.., |partition| partition.is_awaited()) {
-            self.workers.start(partition);
+            self.threads.workers.start(partition);
         }
         self.idle.len() < idle_before
     }
 
     fn finish_round(&mut self, writer: Writer<'_>) {
         loop {
-            while let Some(partition) = self.workers.finish() {
+            while let Some(mut partition) = self.threads.workers.finish() {
+                self.warnings.merge(partition.engine.take_warnings());
                 self.idle.push(partition);
             }
             self.merge_outboxes(writer);
             if !self.start_awaited() {
-                return;
+                break;
             }
+        }
+        while let Some(text) = self.inserted[0].take() {
+            writer(text);
         }
     }
 
@@ -215,9 +234,12 @@ impl Partitions {
             }
         }
         let mut has_to_wait = self.idle.iter().any(|partition| partition.is_awaited());
-        while let Some((_, index)) = first_of_each.pop_if(|_| !has_to_wait) {
+        while let Some((rank, index)) = first_of_each.pop_if(|_| !has_to_wait) {
+            while self.inserted[0].peek().is_some_and(|inserted| inserted < rank) {
+                self.inserted[0].take().into_iter().for_each(&mut *writer);
+            }
             let partition = &mut self.idle[index];
-            writer(partition.outbox.take());
+            partition.outbox.take().into_iter().for_each(&mut *writer);
             match partition.outbox.peek() {
                 Some(rank) => first_of_each.push((rank, index)),
                 None => has_to_wait = partition.is_awaited(),
@@ -238,22 +260,17 @@ impl Partitions {
         sums
     }
 
-    /// As [`Engine::take_warnings`], after the last flush.
-    pub fn take_warnings(&mut self) -> Vec<RuleWarning> {
-        let mut all = RuleWarnings::default();
-        for partition in &mut self.idle {
-            all.merge(&partition.engine.take_warnings());
-        }
-        all.take()
+    /// As [`Engine::save`].
+    pub fn save(&mut self, writer: Writer<'_>) -> Snapshot {
+        self.flush(writer);
+        Engine::save_joined(&self.engines(), &|rule, partition| self.assignment.has_state_in(rule, partition))
     }
 
-    /// Joins the partitions' state in one engine.
-    pub fn into_engine(mut self, writer: Writer<'_>) -> Engine {
+    /// Joins their state in one engine.
+    pub fn join(mut self, writer: Writer<'_>) -> (Engine, Threads) {
         self.flush(writer);
-        let mut whole = self.idle.remove(0).engine;
-        for partition in self.idle {
-            whole.absorb(&partition.engine, |rule| self.assignment.has_state_in(rule, partition.number));
-        }
-        whole
+        let mut whole = Engine::join(&self.engines(), &|rule, partition| self.assignment.has_state_in(rule, partition));
+        *whole.warnings() = self.warnings;
+        (whole, self.threads)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::compile::RuleId;
-use crate::engine::EventNumber;
+use crate::engine::Origin;
 use crate::event::Nanos;
 
 /// A partition stops for its output to be taken once it has this many bytes.
@@ -13,58 +13,79 @@ const MAX_BYTES: usize = if cfg!(test) { 200 } else { 1 << 20 };
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rank {
     pub time: Nanos,
-    /// The number of the event that led to it, [`Rank::ROWS`] or [`Rank::TIMER`].
+    /// The number of the event that led to it, or [`Rank::TIMER`].
     pub cause: u64,
     pub rule: RuleId,
-    pub round: u32,
-    pub first_event: EventNumber,
+    pub origin: Origin,
 }
 
 impl Rank {
-    /// The rows of files come before the first event.
-    pub const ROWS: u64 = 0;
     /// Timers fire after every event of their time.
     pub const TIMER: u64 = u64::MAX;
 }
 
+/// What is made of detections: the text to print, and the JSON for a sink that wants it whatever is printed.
+#[derive(Default)]
+pub struct Texts {
+    pub printed: String,
+    pub json: String,
+}
+
+/// The same for one detection.
+#[derive(Clone, Copy)]
+pub struct Rendered<'a> {
+    /// `END` for text that is no detection's.
+    pub rule: RuleId,
+    pub printed: &'a str,
+    pub json: &'a str,
+}
+
 #[derive(Default)]
 pub struct Outbox {
-    /// In the order made, each with where its text ends.
-    ranks: VecDeque<(Rank, usize)>,
-    text: String,
-    /// How much of the text has been taken.
-    taken: usize,
+    /// In the order made, each with where its two texts end.
+    ranks: VecDeque<(Rank, [usize; 2])>,
+    texts: Texts,
+    /// How much of each has been taken.
+    taken: [usize; 2],
 }
 
 impl Outbox {
     /// A detection for which `write` appends nothing is left out.
-    pub fn add(&mut self, rank: Rank, write: impl FnOnce(&mut String)) {
+    pub fn add(&mut self, rank: Rank, write: impl FnOnce(&mut Texts)) {
         if self.ranks.is_empty() {
-            self.text.clear();
-            self.taken = 0;
+            self.texts.printed.clear();
+            self.texts.json.clear();
+            self.taken = [0; 2];
         }
-        let before = self.text.len();
-        write(&mut self.text);
-        if self.text.len() > before {
-            self.ranks.push_back((rank, self.text.len()));
+        let before = self.ends();
+        write(&mut self.texts);
+        if self.ends() != before {
+            self.ranks.push_back((rank, self.ends()));
         }
     }
 
     #[inline]
+    fn ends(&self) -> [usize; 2] {
+        [self.texts.printed.len(), self.texts.json.len()]
+    }
+
+    #[inline]
     pub fn is_full(&self) -> bool {
-        !self.ranks.is_empty() && self.text.len() >= MAX_BYTES
+        !self.ranks.is_empty() && self.ends().iter().sum::<usize>() >= MAX_BYTES
     }
 
     pub fn peek(&self) -> Option<Rank> {
         self.ranks.front().map(|(rank, _)| *rank)
     }
 
-    /// The text of the first detection.
-    pub fn take(&mut self) -> &str {
-        let start = self.taken;
-        if let Some((_, end)) = self.ranks.pop_front() {
-            self.taken = end;
-        }
-        &self.text[start..self.taken]
+    /// The first detection.
+    pub fn take(&mut self) -> Option<Rendered<'_>> {
+        let (Rank { rule, .. }, ends) = self.ranks.pop_front()?;
+        let starts = std::mem::replace(&mut self.taken, ends);
+        Some(Rendered {
+            rule,
+            printed: &self.texts.printed[starts[0]..ends[0]],
+            json: &self.texts.json[starts[1]..ends[1]],
+        })
     }
 }

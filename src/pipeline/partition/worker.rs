@@ -3,8 +3,7 @@
 use super::Render;
 use super::inbox::Inbox;
 use super::outbox::{Outbox, Rank};
-use crate::compile::RuleId;
-use crate::engine::{Detection, Engine, Outputs};
+use crate::engine::{Detection, Engine};
 use crate::event::Nanos;
 use crate::optimisations::Optimisation;
 
@@ -39,9 +38,9 @@ impl Partition {
         self.timers_through = timers_through;
     }
 
-    pub(super) fn announce_rows(&mut self, time: Nanos, is_passed_on: &dyn Fn(RuleId) -> bool) {
-        let sink = &mut |detection: &Detection<'_>| add_ranked(detection, Rank::ROWS, &mut self.outbox, &self.render);
-        self.engine.announce_rows(time, is_passed_on, &mut Outputs::to(sink));
+    /// How many events it has to take in this round.
+    pub fn backlog(&self) -> usize {
+        self.inbox.events.len() - self.applied
     }
 
     /// Whether the merge has to wait for it: its next detection is not known yet, and could be the first of all.
@@ -84,7 +83,7 @@ impl Partition {
 }
 
 fn add_ranked(detection: &Detection<'_>, cause: u64, outbox: &mut Outbox, render: &Render) {
-    if let Detection { rule: Some(rule), time, round, first_event, .. } = *detection {
-        outbox.add(Rank { time, cause, rule, round, first_event }, |text| render(detection, text));
+    if let Detection { rule: Some(rule), time, origin, .. } = *detection {
+        outbox.add(Rank { time, cause, rule, origin }, |texts| render(detection, texts));
     }
 }

@@ -72,7 +72,7 @@ impl Pool {
         self.pipes.max(self.threads - 1)
     }
 
-    fn start_workers(&mut self) -> io::Result<()> {
+    pub fn start_workers(&mut self) -> io::Result<()> {
         while self.workers_started < self.workers_wanted() {
             let shared = Arc::clone(&self.shared);
             let mut workspace = Workspace::new(self.plan());

@@ -11,6 +11,7 @@ use crate::runner::workspace::Workspace;
 const SHORTEST_ROUND: usize = 32;
 const LONGEST_ROUND: usize = 16_384;
 const SLOW_ROUND: Duration = Duration::from_millis(50);
+const FEW_EVENTS: usize = 8;
 /// One thread routes the events, and it can keep no more than this many busy.
 const MAX_PARTITIONS: usize = 8;
 
@@ -18,7 +19,10 @@ pub struct PartitionWorkers {
     pool: Arc<Shared>,
     workspace: Workspace,
     threads: usize,
-    /// Partitions that have been started and not given back.
+    /// Those with so little to do that waking a thread would take longer.
+    #[expect(clippy::vec_box, reason = "others go from thread to thread")]
+    kept: Vec<Box<Partition>>,
+    /// How many the pool has.
     running: usize,
     round_size: usize,
     round_began: Instant,
@@ -30,25 +34,32 @@ impl PartitionWorkers {
             pool,
             workspace,
             threads,
+            kept: Vec::new(),
             running: 0,
             round_size: SHORTEST_ROUND,
             round_began: Instant::now(),
         }
     }
-
-    /// How many partitions they can keep busy.
-    pub fn count(&self) -> usize {
-        self.threads.min(MAX_PARTITIONS)
-    }
 }
 
 impl Workers for PartitionWorkers {
+    fn count(&self) -> usize {
+        self.threads.min(MAX_PARTITIONS)
+    }
+
     fn start(&mut self, partition: Box<Partition>) {
+        if partition.backlog() < FEW_EVENTS {
+            return self.kept.push(partition);
+        }
         self.running += 1;
         self.pool.start_partition(partition);
     }
 
     fn finish(&mut self) -> Option<Box<Partition>> {
+        if let Some(mut partition) = self.kept.pop() {
+            partition.work();
+            return Some(partition);
+        }
         self.running = self.running.checked_sub(1)?;
         Some(self.pool.finish_partition(&mut self.workspace))
     }

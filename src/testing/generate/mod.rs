@@ -49,6 +49,37 @@ pub fn generate_crowded(seed: u64) -> Case {
     }
 }
 
+/// Simple rules with one key that read each other, on many keys whose events and timers often have one time.
+pub fn generate_cascade(seed: u64) -> Case {
+    let mut generator = Generator::new(seed);
+    let mut kinds = vec!["A", "B", "C"];
+    let mut rules = String::new();
+    for name in ["R", "S", "T", "U"] {
+        let form = generator.pick(&[
+            "X",
+            "X -> Y",
+            "X{2} within 5s",
+            "X -> not Y for 2s",
+            "X -> wait 3s",
+            "X+ -> Y",
+            "not X for 2s -> Y",
+            "X+ per 2s",
+        ]);
+        let pattern = form.replace('X', generator.pick(&kinds)).replace('Y', generator.pick(&kinds));
+        let clause =
+            generator.pick(&["", "", "report each", "report serial", "suppress 3s", "suppress until quiet 2s"]);
+        rules += &format!("rule {name} by k {{ match {pattern} {clause} emit n }}\n");
+        kinds.extend([name; 2]);
+    }
+    let mut events = stream::stream(&mut generator.rng, 40..=80);
+    for (name, value) in events.iter_mut().flat_map(|event| &mut event.fields) {
+        if *name == "k" {
+            *value = generator.rng.u8(..5).to_string();
+        }
+    }
+    Case { seed, rules, events, afterwards: 20 * SECOND }
+}
+
 /// The rule `R` under another name, with its types and constants rotated. Rules of one shape share their store.
 fn same_shape(rule: &str) -> String {
     let mut twin = String::new();

@@ -308,10 +308,11 @@ impl Dispatcher {
 
     /// One for each of the segment's kinds.
     fn recipients_by_kind(&mut self, segment: &Segment) -> Vec<Recipients> {
-        segment.kinds.iter().map(|kind| self.recipients(kind)).collect()
+        segment.kinds.iter().map(|kind| self.recipients(kind, segment.entries.len() / segment.kinds.len())).collect()
     }
 
-    fn recipients(&mut self, kind: &Kind) -> Recipients {
+    /// About so many `events` of the kind are to be matched.
+    fn recipients(&mut self, kind: &Kind, events: usize) -> Recipients {
         let header = Header { kind: TypeId::OTHER, began: 0, time: 0, derived: false, origin: Origin::default() };
         let cells = [Cell::Text(TextRange { start: 0, end: kind.name.len() as u32 })];
         let mut found = Vec::new();
@@ -320,10 +321,11 @@ impl Dispatcher {
         found.dedup();
         let mut recipients = Recipients::default();
         for id in found {
-            let Group { selector, conditions, .. } = self.groups.get(id.0);
+            let Group { selector, conditions, by_condition, .. } = self.groups.get(id.0);
             if !selector.admits(kind) {
                 continue;
             }
+            by_condition.prepare(events);
             if selector.viewer.may_alter(&kind.name, &kind.class) {
                 recipients.limited.push(id);
             } else {

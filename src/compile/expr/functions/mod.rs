@@ -40,10 +40,10 @@ static FUNCTIONS: &[Definition] = &[
     Definition { name: Function::LEN, parameters: "x", body: Unary(text::len) },
     Definition { name: Function::LOWER, parameters: "text", body: Unary(text::lower) },
     Definition { name: Function::UPPER, parameters: "text", body: Unary(text::upper) },
-    Definition { name: "trim", parameters: "text", body: Unary(text::trim) },
-    Definition { name: "contains", parameters: "text, part", body: HasPart(Place::Anywhere) },
+    Definition { name: Function::TRIM, parameters: "text", body: Unary(text::trim) },
+    Definition { name: Function::CONTAINS, parameters: "text, part", body: HasPart(Place::Anywhere) },
     Definition { name: Function::STARTS_WITH, parameters: "text, start", body: HasPart(Place::Start) },
-    Definition { name: "ends_with", parameters: "text, end", body: HasPart(Place::End) },
+    Definition { name: Function::ENDS_WITH, parameters: "text, end", body: HasPart(Place::End) },
     Definition { name: Function::CONCAT, parameters: "a, b, …", body: Variadic(1..=usize::MAX, text::concat) },
     Definition { name: Function::SPLIT, parameters: "text, separator", body: Variadic(2..=2, text::split) },
     Definition { name: "substring", parameters: "text, start, length", body: Variadic(2..=3, text::substring) },
@@ -112,8 +112,12 @@ pub struct Function {
 impl Function {
     /// The checker compiles its networks once, if they are constant.
     pub const CIDR: &str = "cidr";
-    /// The predicate index can test it.
+    /// The predicate index can test these, or see through them.
     pub const STARTS_WITH: &str = "starts_with";
+    pub const ENDS_WITH: &str = "ends_with";
+    pub const CONTAINS: &str = "contains";
+    pub const TRIM: &str = "trim";
+    /// Bounds on its argument give bounds on it.
     pub const ABS: &str = "abs";
     /// The checker refuses a constant result of either that is too long.
     pub const CONCAT: &str = "concat";

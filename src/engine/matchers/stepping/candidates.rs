@@ -4,13 +4,14 @@ use smallvec::SmallVec;
 
 use super::runs::Runs;
 use crate::compile::expr::Expr;
+use crate::compile::plan::AtomPlan;
 use crate::compile::rule::Select;
 use crate::engine::state::bounds::{Bounds, ManyRuns};
 use crate::engine::state::history::History;
 use crate::engine::state::ids::{KeyId, RunId};
 use crate::engine::state::keys::Bucket;
 use crate::engine::state::store::Store;
-use crate::engine::state::wait_state::{BucketTag, WaitState};
+use crate::engine::state::wait_state::BucketTag;
 use crate::engine::turn::Turn;
 
 /// Which of a bucket's runs an event can move.
@@ -38,7 +39,7 @@ pub fn find(
     let Some(event) = turn.event else { return };
     let record = &store.keys[key];
     for bucket in &record.buckets {
-        match affected(turn, &store.history, bucket.waiting) {
+        match affected(turn, &store.history, runs, bucket) {
             Affected::AllAlike => {
                 if !try_take_bucket(bucket) {
                     found.extend(runs.of_bucket(bucket));
@@ -86,8 +87,8 @@ fn find_in_sorted(turn: &Turn<'_>, store: &Store, runs: &Runs, key: KeyId, bucke
 }
 
 #[inline(always)]
-fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affected<'a> {
-    let plan = turn.rule.plan();
+fn affected<'a>(turn: &Turn<'a>, history: &History, runs: &Runs, bucket: &Bucket) -> Affected<'a> {
+    let (plan, waiting) = (turn.rule.plan(), bucket.waiting);
     let mut values = SmallVec::new();
     // Under `strict`, an event that fits nothing ends every run in the bucket.
     let mut affects_all = turn.rule.definition.select == Select::Strict;
@@ -98,7 +99,8 @@ fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affec
             continue;
         }
         let atom = &plan.atoms[watch.atom];
-        fits_alike &= !atom.reads_earlier_events() && !watch.follows_semicolon;
+        fits_alike &= !atom.reads_earlier_events()
+            && (!watch.follows_semicolon || repeats_after_every_floor(turn, history, runs, bucket, atom));
         match plan.join_key(waiting.state).and_then(|join_key| atom.value_compared_with(join_key)) {
             Some(value) => values.push(value),
             None => affects_all = true,
@@ -111,4 +113,20 @@ fn affected<'a>(turn: &Turn<'a>, history: &History, waiting: WaitState) -> Affec
     } else {
         Affected::Each
     }
+}
+
+/// For a loop after a `;`. Each of its runs took an event that began after its floor, and none took that later than the newest.
+#[inline(never)]
+fn repeats_after_every_floor(
+    turn: &Turn<'_>,
+    history: &History,
+    runs: &Runs,
+    bucket: &Bucket,
+    atom: &AtomPlan,
+) -> bool {
+    let newest = runs[bucket.last].loop_range().filter(|_| bucket.waiting.is_in_shared_loop());
+    newest.zip(turn.event).is_some_and(|(range, event)| {
+        let entered = history.events[history.loop_of(range).get(range.start).event].time;
+        atom.in_loop == Some(range.loop_id) && event.header.began >= entered
+    })
 }

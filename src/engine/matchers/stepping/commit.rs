@@ -30,7 +30,7 @@ pub fn commit(writer: &mut RunWriter<'_>, scratch: &mut Scratch, attempt: Attemp
             }
             let mut progress = std::mem::take(successor);
             if is_single_step {
-                progress.waiting.tag = writer.loop_tag(progress.waiting.state, &progress.taken, attempt);
+                progress.waiting.tag = writer.loop_tag(progress.waiting.state, &progress.taken);
             }
             writer.put(progress, vacant, attempt);
             vacant = RunId::NONE;

@@ -123,7 +123,7 @@ impl<'a> OnlyStep<'a> {
             writer.remove(id);
             return false;
         }
-        let tag = writer.loop_tag(self.target, &run.taken, attempt);
+        let tag = writer.loop_tag(self.target, &run.taken);
         writer.file(id, WaitState { state: self.target, branches, tag });
         !has_matched
     }

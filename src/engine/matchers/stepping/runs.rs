@@ -89,7 +89,7 @@ pub struct Runs {
     /// Its rules can merge attempts. How many runs they have then depends on when that was last done.
     can_merge: bool,
     /// If so, how many runs there are besides the first of each attempt.
-    extra_runs: usize,
+    pub extra_runs: usize,
 }
 
 impl Runs {

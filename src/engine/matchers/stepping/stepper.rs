@@ -27,13 +27,15 @@ pub struct Stepper<'t, 'r> {
     reporter: &'t mut Reporter<'r>,
     /// How many runs it has visited.
     visits: usize,
+    extra_runs_before: usize,
 }
 
 impl<'t, 'r> Stepper<'t, 'r> {
     #[inline]
     pub fn new(turn: &'t Turn<'t>, runs: &'t mut Runs, resources: &'t mut Resources<'r>) -> Self {
         let Resources { store, timers, scratch, reporter } = resources;
-        Stepper { writer: RunWriter { turn, runs, store, timers }, scratch, reporter, visits: 0 }
+        let extra_runs_before = runs.extra_runs;
+        Stepper { writer: RunWriter { turn, runs, store, timers }, scratch, reporter, visits: 0, extra_runs_before }
     }
 
     /// If the key has at most one run, visits that and says so.
@@ -85,7 +87,7 @@ impl<'t, 'r> Stepper<'t, 'r> {
             return self.visit_in_period(id, attempt, place);
         }
         if self.writer.runs.merges.is_merged(attempt.first_event) {
-            self.split_if_needed(attempt);
+            self.split_if_needed(id, attempt);
         }
         let run = &self.writer.runs[id];
         if run.in_attempt == Neighbours::NONE
@@ -99,7 +101,8 @@ impl<'t, 'r> Stepper<'t, 'r> {
 
     /// If the leader's followers have to take this step for themselves, they are split off and take it.
     #[inline(never)]
-    fn split_if_needed(&mut self, leader: AttemptRef) {
+    fn split_if_needed(&mut self, run: RunId, leader: AttemptRef) {
+        self.writer.catch_up(run);
         if merging::must_split(&self.writer, leader.first_event) {
             let runs = merging::split(&mut self.writer, leader);
             runs.iter().for_each(|&run| self.writer.runs[run].visited_in = 0);
@@ -119,7 +122,9 @@ impl<'t, 'r> Stepper<'t, 'r> {
     #[inline(never)]
     fn add_work(&mut self, key: KeyId, visits: usize) {
         ordered::sort_long_buckets(&mut self.writer, key);
-        merging::add_work(&mut self.writer, key, visits, self.reporter.state.has_versions);
+        self.reporter.count_visits(self.writer.turn, visits);
+        let has_forked = self.writer.runs.extra_runs > self.extra_runs_before;
+        merging::add_work(&mut self.writer, key, visits, has_forked, self.reporter.state.has_versions);
     }
 
     #[inline(never)]
@@ -173,8 +178,8 @@ impl<'t, 'r> Stepper<'t, 'r> {
                 self.writer.set_alarm(run);
             }
         }
-        self.report();
         followers.into_iter().for_each(|first_event| merging::expire_follower(&mut self.writer, first_event));
+        self.report();
         still_waiting.into_iter().for_each(|key| self.add_work(key, 1));
     }
 

@@ -195,14 +195,13 @@ impl<'t> RunWriter<'t> {
 
     /// The shared loop in which the only run of an attempt can move together with its bucket.
     #[inline]
-    pub fn loop_tag(&self, state: StateId, taken: &TakenEvents, attempt: AttemptRef) -> BucketTag {
+    pub fn loop_tag(&self, state: StateId, taken: &TakenEvents) -> BucketTag {
         let Some(range) = taken.last_range() else { return BucketTag::NONE };
         let plan = self.turn.rule.plan();
         // Each repetition would change the value that such a run is indexed by.
         let labels = &plan.loops[range.loop_id].labels;
         let is_indexed_by_loop = plan.join_key(state).is_some_and(|join_key| labels.contains(&join_key.label));
-        let is_alone = !self.runs.merges.is_merged(attempt.first_event);
-        if range.is_whole && !is_indexed_by_loop && is_alone { BucketTag::of(range.loop_id) } else { BucketTag::NONE }
+        if range.is_whole && !is_indexed_by_loop { BucketTag::of(range.loop_id) } else { BucketTag::NONE }
     }
 
     /// Brings the record of a run in a shared loop up to date with its bucket.

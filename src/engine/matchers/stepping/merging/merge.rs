@@ -19,7 +19,9 @@ const LEAST_WORK: usize = if cfg!(test) { 1 } else { 12 };
 const BACK_OFF: usize = if cfg!(test) { 0 } else { 16 };
 
 /// Counts runs that were stepped in the key. Once that has cost as much as a look would, it looks.
-pub fn add_work(writer: &mut RunWriter<'_>, key: KeyId, work: usize, has_versions: bool) {
+///
+/// A run can most often be dropped just after the turn that forked a better one, so such turns have a count of their own.
+pub fn add_work(writer: &mut RunWriter<'_>, key: KeyId, work: usize, has_forked: bool, has_versions: bool) {
     let turn = writer.turn;
     // An observer is told of each attempt's steps.
     let Some(plan) = turn.rule.plan().merging.as_ref().filter(|plan| plan.is_on && turn.observer.is_none()) else {
@@ -27,7 +29,10 @@ pub fn add_work(writer: &mut RunWriter<'_>, key: KeyId, work: usize, has_version
     };
     let schedule = writer.runs.merges.schedules.entry(key);
     schedule.work += work;
-    if schedule.work < schedule.look_after.max(LEAST_WORK) {
+    schedule.work_since_fork += work;
+    if has_forked && schedule.work_since_fork >= schedule.cost.max(LEAST_WORK) {
+        schedule.work_since_fork = 0;
+    } else if schedule.work < schedule.look_after.max(LEAST_WORK) {
         return;
     }
     let mut look = Look { writer, plan, key, has_versions, cost: 0, runs_saved: 0 };
@@ -37,6 +42,7 @@ pub fn add_work(writer: &mut RunWriter<'_>, key: KeyId, work: usize, has_version
     let schedule = writer.runs.merges.schedules.entry(key);
     schedule.work = 0;
     schedule.look_after = if runs_saved == 0 { BACK_OFF * left } else { left };
+    schedule.cost = if runs_saved == 0 && has_forked { BACK_OFF * left } else { left };
 }
 
 struct Look<'a, 't> {
@@ -217,9 +223,6 @@ impl Look<'_, '_> {
         let writer = &mut *self.writer;
         let mut runs = SmallVec::new();
         for (origin, (&own, &of_leader)) in (0..).zip(follower.runs.iter().zip(&leader.runs)) {
-            let waiting = writer.runs[of_leader].progress.waiting;
-            // A shared loop would move it without asking whether its followers need splitting off.
-            writer.set_wait_state(of_leader, WaitState::new(waiting.state, waiting.branches));
             let leader_origin = std::mem::replace(&mut writer.runs[of_leader].progress.origin, origin);
             let run = &mut writer.runs[own].progress;
             runs.push(MergedRun { taken: std::mem::take(&mut run.taken), origin: run.origin, leader_origin });

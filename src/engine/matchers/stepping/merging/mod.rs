@@ -62,6 +62,9 @@ struct Schedule {
     /// Runs stepped since the last look.
     work: usize,
     look_after: usize,
+    /// The same since the last look at a turn that forked runs, and what the last look left to be looked at again.
+    work_since_fork: usize,
+    cost: usize,
     /// False only if none of its attempts follows another.
     may_have_followers: bool,
 }

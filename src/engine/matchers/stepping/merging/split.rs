@@ -29,6 +29,7 @@ pub fn must_split(writer: &RunWriter<'_>, leader: EventId) -> bool {
 pub fn split(writer: &mut RunWriter<'_>, leader: AttemptRef) -> Vec<RunId> {
     let mut followers = Vec::new();
     for id in writer.runs_of_attempt(leader.first_event) {
+        writer.catch_up(id);
         add_runs_of_followers(writer, id, &mut followers);
         writer.runs[id].progress.origin = 0;
     }
@@ -44,6 +45,7 @@ pub fn split_key(writer: &mut RunWriter<'_>, key: KeyId, from: EventNumber) {
     }
     let runs = writer.runs_of_key(key);
     for &id in &runs {
+        writer.catch_up(id);
         let run = &writer.runs[id];
         if let Some(member) = writer.runs.merges.member(run.first_event)
             && writer.store.history.latest_number(&run.progress.taken).max(member.uneven_until) >= from
@@ -102,7 +104,7 @@ pub fn end_follower(writer: &mut RunWriter<'_>, first_event: EventId) {
     writer.runs.merges.member_mut(leader).merges = merges;
 }
 
-/// For a follower whose alarm has rung, once the matches of that instant have been reported.
+/// For a follower whose alarm has rung, once every leader has had that instant.
 pub fn expire_follower(writer: &mut RunWriter<'_>, first_event: EventId) {
     if !writer.runs.merges.is_follower(first_event) {
         return;
