@@ -130,7 +130,7 @@ impl Declarations {
 /// The field that a `matches` or a constant `like` tests, and its pattern.
 fn search_of(condition: &Expr) -> Option<(FieldId, Hir)> {
     let (tested, pattern) = match &condition.unnamed().kind {
-        ExprKind::Matches(tested, regexes) if let [regex] = &regexes[..] => (tested, Hir::clone(&regex.hir)),
+        ExprKind::Matches(tested, regexes) if let [regex] = &regexes[..] => (tested, regex.hir()),
         ExprKind::Like(tested, wildcard, Case::Matters) => (tested, wildcard_pattern(&wildcard.constant()?.text()?)),
         _ => return None,
     };

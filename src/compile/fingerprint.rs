@@ -141,7 +141,7 @@ impl Writer<'_> {
             Read(subject, attribute) => write!(out, "{:?}", (subject, attribute))?,
             Compare(comparison, ..) => write!(out, "{comparison:?}")?,
             InSet(_, set) => write!(out, "{:?}", set.items())?,
-            Matches(_, regexes) => regexes.iter().try_for_each(|regex| write!(out, "{:?}", regex.hir.to_string()))?,
+            Matches(_, regexes) => regexes.iter().try_for_each(|regex| write!(out, "{:?}", regex.hir().to_string()))?,
             Like(_, _, case) => write!(out, "{case:?}")?,
             LikeAny(_, patterns) => write!(out, "{:?}", patterns.identity())?,
             Lookup(lookup, _) => write!(out, "{:?}", (&lookup.table.name, &lookup.column))?,

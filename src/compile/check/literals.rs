@@ -78,9 +78,9 @@ impl<'s> Checker<'s> {
         let mut apart = with_groups;
         let mut regexes = Vec::new();
         for chunk in plain.chunks(REGEXES_TOGETHER) {
-            let parsed: Option<Vec<_>> = chunk.iter().map(|(source, _)| Regex::parse(source).ok()).collect();
+            let together: Vec<&str> = chunk.iter().map(|(source, _)| &**source).collect();
             let tuning = self.regex_memory.tuning();
-            match parsed.filter(|_| !self.regex_memory.is_past_limit()).and_then(|all| Regex::any_of(all, tuning)) {
+            match Some(together).filter(|_| !self.regex_memory.is_past_limit()).and_then(|all| Regex::any_of(&all, tuning)) {
                 Some(regex) => {
                     self.charge_regex(&regex, chunk[0].1)?;
                     regexes.push(regex);

@@ -12,7 +12,8 @@ use super::regex_classes::simplify_classes;
 
 #[derive(Clone, Debug)]
 pub struct Regex {
-    pub hir: Arc<Hir>,
+    /// Its alternatives. Their syntax trees are not kept, since those take more memory than the automata.
+    sources: Arc<[Box<str>]>,
     pub compiled: Arc<meta::Regex>,
     /// About how many automaton states a search can be in at once.
     width: usize,
@@ -81,10 +82,10 @@ impl Regex {
 
     pub fn new(source: &str, tuning: Tuning) -> Result<Regex, RegexError> {
         let too_large = || RegexError::too_large(source, "it compiles to more than the limit of 10 MiB");
-        Regex::compile(Regex::parse(source)?, WhichCaptures::All, tuning).ok_or_else(too_large)
+        Regex::compile(&[source], &Regex::parse(source)?, WhichCaptures::All, tuning).ok_or_else(too_large)
     }
 
-    pub fn parse(source: &str) -> Result<Hir, RegexError> {
+    fn parse(source: &str) -> Result<Hir, RegexError> {
         if source.len() > Self::MAX_LENGTH {
             return Err(RegexError::too_large(source, "it is longer than the limit of 256 KiB"));
         }
@@ -96,16 +97,23 @@ impl Regex {
         Ok(hir::translate::Translator::new().translate(source, &tree)?)
     }
 
-    /// One that finds what any of these does, and has no groups. `None` if it would be too large.
-    pub fn any_of(alternatives: Vec<Hir>, tuning: Tuning) -> Option<Regex> {
-        Regex::compile(Hir::alternation(alternatives), WhichCaptures::Implicit, tuning)
+    /// One that finds what any of these does, and has no groups. `None` if one is bad, or it would be too large.
+    pub fn any_of(sources: &[&str], tuning: Tuning) -> Option<Regex> {
+        let alternatives = sources.iter().map(|source| Regex::parse(source).ok()).collect::<Option<_>>()?;
+        Regex::compile(sources, &Hir::alternation(alternatives), WhichCaptures::Implicit, tuning)
     }
 
-    fn compile(hir: Hir, groups: WhichCaptures, tuning: Tuning) -> Option<Regex> {
+    fn compile(sources: &[&str], hir: &Hir, groups: WhichCaptures, tuning: Tuning) -> Option<Regex> {
         let config = meta::Config::new().nfa_size_limit(Some(Self::MAX_SIZE)).which_captures(groups);
         let config = config.auto_prefilter(tuning == Tuning::Speed).dfa(tuning == Tuning::Speed);
-        let compiled = meta::Builder::new().configure(config).build_from_hir(&hir).ok()?;
-        Some(Regex { width: width(&hir), hir: Arc::new(hir), compiled: Arc::new(compiled) })
+        let compiled = meta::Builder::new().configure(config).build_from_hir(hir).ok()?;
+        let sources = sources.iter().map(|&source| source.into()).collect();
+ Some(Regex { width: width(hir), sources, compiled: Arc::new(compiled) })
+    }
+
+    pub fn hir(&self) -> Hir {
+        let parsed = |source: &str| Regex::parse(source).expect("it was parsed before");
+        Hir::alternation(self.sources.iter().map(|source| parsed(source)).collect())
     }
 
     /// An estimate of what a search costs. A narrow expression runs as a lazy DFA. A wide one is likely to overflow the

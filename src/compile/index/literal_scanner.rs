@@ -2,24 +2,16 @@
 
 use std::ops::Range;
 
-use aho_corasick::Anchored;
-use aho_corasick::automaton::{Automaton, StateID};
-use aho_corasick::dfa::DFA;
-use aho_corasick::nfa::contiguous::NFA;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::grams::{Gram, GramSet, PADDING};
 use super::required_literals::{LONG_ENOUGH, Literal, RequiredLiterals};
 use crate::compile::expr::escaped_texts;
 use crate::compile::expr::wildcard::Case;
 use crate::event::{Event, FieldId, Value};
 
-/// A DFA is faster than an NFA, and takes up to a kilobyte for each byte of literal.
-const MAX_BYTES_FOR_DFA: usize = if cfg!(test) { 200 } else { 100_000 };
-/// Each step of a large automaton waits for memory, so this many stretches of a text are scanned side by side.
-const LANES: usize = 4;
-
-/// Literals are numbered across all fields.
+/// A literal is known by its gram, which others may share. Grams are numbered across all fields.
 type LiteralId = u32;
 
 /// The literals that one event has.
@@ -44,17 +36,9 @@ impl Found {
 }
 
 #[derive(Debug)]
-enum AnyAutomaton {
-    Small(DFA),
-    Large(NFA),
-}
-
-#[derive(Debug)]
 struct FieldScanner {
     field: FieldId,
-    automaton: AnyAutomaton,
-    /// That of the automaton's first pattern.
-    first_literal: LiteralId,
+    grams: GramSet,
 }
 
 /// A condition, as it is listed under each literal of its most telling clause.
@@ -83,10 +67,17 @@ impl LiteralScanner {
     ) -> LiteralScanner {
         let mut literals: Vec<&Literal> = uses.keys().collect();
         literals.sort_unstable();
-        let ids: HashMap<&Literal, LiteralId> = literals.iter().copied().zip(0..).collect();
-        let mut scanner = LiteralScanner { listings: vec![SmallVec::new(); literals.len()], ..Default::default() };
+        let mut scanner = LiteralScanner::default();
+        let mut ids: HashMap<&Literal, LiteralId> = HashMap::default();
         for of_field in literals.chunk_by(|one, other| one.field == other.field) {
-            scanner.fields.push(FieldScanner::new(of_field, ids[of_field[0]]));
+            let texts: Vec<&str> = of_field.iter().map(|literal| literal.text.as_str()).collect();
+            let mut grams = HashMap::default();
+            for (&literal, gram) in of_field.iter().zip(Gram::rarest_of_each(&texts)) {
+                let next_id = (scanner.listings.len() + grams.len()) as LiteralId;
+                ids.insert(literal, *grams.entry(gram).or_insert(next_id));
+            }
+            scanner.listings.resize(scanner.listings.len() + grams.len(), SmallVec::new());
+            scanner.fields.push(FieldScanner { field: of_field[0].field, grams: GramSet::new(&grams) });
         }
         for (condition, required) in (0..).zip(required) {
             let mut clauses: Vec<&Vec<Literal>> = required.clauses.iter().collect();
@@ -102,7 +93,7 @@ impl LiteralScanner {
         scanner
     }
 
-    /// Visits each condition once.
+    /// Visits each condition once. One whose gram is there without the rest of its literal is visited too.
     pub fn search(&self, event: &Event<'_>, visit: impl FnMut(usize)) {
         let mut found = Found { bits: SmallVec::from_elem(0, self.listings.len().div_ceil(64)), list: SmallVec::new() };
         for scanner in &self.fields {
@@ -115,9 +106,14 @@ impl LiteralScanner {
                 value => scanner.scan(&value.text().unwrap_or_default(), &mut found),
             }
         }
-        let listed = found.list.iter().flat_map(|&literal| &self.listings[literal as usize]);
-        let complete = listed.filter(|listing| self.has_other_clauses(listing, &found));
-        let mut conditions: SmallVec<[usize; 8]> = complete.map(|listing| listing.condition as usize).collect();
+        let mut conditions = SmallVec::<[usize; 8]>::new();
+        for &literal in &found.list {
+            for listing in &self.listings[literal as usize] {
+                if self.has_other_clauses(listing, &found) {
+                    conditions.push(listing.condition as usize);
+                }
+            }
+        }
         conditions.sort_unstable();
         conditions.dedup();
         conditions.into_iter().for_each(visit);
@@ -138,20 +134,8 @@ impl LiteralScanner {
 }
 
 impl FieldScanner {
-    fn new(literals: &[&Literal], first_literal: LiteralId) -> FieldScanner {
-        let texts = || literals.iter().map(|literal| literal.text.as_str());
-        let automaton = if texts().map(str::len).sum::<usize>() <= MAX_BYTES_FOR_DFA {
-            DFA::builder().prefilter(false).build(texts()).map(AnyAutomaton::Small)
-        } else {
-            NFA::builder().prefilter(false).build(texts()).map(AnyAutomaton::Large)
-        };
-        let automaton = automaton.expect("rule text is far below its limits");
-        FieldScanner { field: literals[0].field, automaton, first_literal }
-    }
-
     #[inline]
     fn scan(&self, text: &str, found: &mut Found) {
-        let mut add = |pattern| found.add(self.first_literal + pattern);
         let mut folded = SmallVec::<[u8; 512]>::new();
         if text.is_ascii() {
             folded.extend_from_slice(text.as_bytes());
@@ -159,35 +143,8 @@ impl FieldScanner {
         } else {
             folded.extend_from_slice(Case::Ignored.fold(text).as_bytes());
         }
-        match &self.automaton {
-            AnyAutomaton::Small(automaton) => find_all(automaton, &folded, &mut add),
-            AnyAutomaton::Large(automaton) => find_all(automaton, &folded, &mut add),
-        }
-    }
-}
-
-/// Visits the number of each pattern that is in the text, at least once.
-#[inline]
-fn find_all(automaton: &impl Automaton, text: &[u8], visit: &mut impl FnMut(u32)) {
-    let start = automaton.start_state(Anchored::No).expect("it was built for such searches");
-    let mut step = |state: &mut StateID, byte: u8| {
-        *state = automaton.next_state(Anchored::No, *state, byte);
-        if automaton.is_match(*state) {
-            (0..automaton.match_len(*state)).for_each(|index| visit(automaton.match_pattern(*state, index).as_u32()));
-        }
-    };
-    // The lanes overlap, so that a pattern is whole in one of them.
-    let overlap = automaton.max_pattern_len() - 1;
-    if text.len() < 3 * overlap + LANES {
-        let mut state = start;
-        return text.iter().for_each(|&byte| step(&mut state, byte));
-    }
-    let stride = (text.len() - overlap).div_ceil(LANES);
-    let length = stride + overlap;
-    let lanes: [&[u8]; LANES] = std::array::from_fn(|lane| &text[(lane * stride).min(text.len() - length)..][..length]);
-    let mut states = [start; LANES];
-    for at in 0..length {
-        states.iter_mut().zip(lanes).for_each(|(state, lane)| step(state, lane[at]));
+        folded.extend_from_slice(&PADDING);
+        self.grams.find_all(&folded, |literal| found.add(literal));
     }
 }
 

@@ -6,6 +6,7 @@
 //!
 //! A condition that tests for text is filed by the literals that it requires instead, if fewer others share those.
 
+mod grams;
 mod intervals;
 mod literal_index;
 mod literal_scanner;

@@ -13,7 +13,7 @@ use crate::event::{Comparison, FieldId, Value};
 const MAX_CLAUSES: usize = 4;
 /// A test with more patterns than this has a scanner of its own, and is left to that.
 pub const MAX_LITERALS: usize = 256;
-/// Only the end of a longer literal is looked for. This also bounds how many can end at one place in a text.
+/// Only the end of a longer literal is looked for.
 const MAX_LENGTH: usize = 64;
 /// Most texts contain any that is shorter.
 pub const LONG_ENOUGH: usize = 3;
@@ -59,7 +59,7 @@ impl RequiredLiterals {
             ExprKind::Like(_, pattern, _) => of_wildcard(&Case::Ignored.fold(&pattern.constant()?.text()?)),
             ExprKind::LikeAny(_, patterns) => RequiredLiterals::any(patterns.folded().map(|it| of_wildcard(&it))),
             ExprKind::Matches(_, regexes) => {
-                RequiredLiterals::any(regexes.iter().map(|regex| regex_literals::of(&regex.hir, field)))
+                RequiredLiterals::any(regexes.iter().map(|regex| regex_literals::of(&regex.hir(), field)))
             }
             // In a list, `contains` looks for an equal item.
             ExprKind::Call(function, arguments) if function.name() == Function::CONTAINS => {
