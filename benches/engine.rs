@@ -2,6 +2,7 @@
 //!
 //! Compare the rows of one group: a rule with and without an optimisation, or a hard rule with an easy one.
 
+#[expect(dead_code, reason = "it is shared with the other benchmarks")]
 mod workloads;
 
 use std::process::{Command, Stdio};
@@ -26,7 +27,7 @@ fn matching(criterion: &mut Criterion) {
     for (workload, rules) in EVERYDAY {
         compare(criterion, workload.name(), workload, [("optimised", rules, ""), ("plain", rules, "all")]);
     }
-    for pair in workloads::flat_costs().into_iter().chain(workloads::flat_costs_of_unlike_rules()) {
+    for pair in workloads::pairs::flat_costs().into_iter().chain(workloads::pairs::flat_costs_of_unlike_rules()) {
         let name = format!("{} (at most {} times)", pair.name, pair.most);
         compare(criterion, &name, pair.workload, [("hard", &pair.hard, ""), ("easy", &pair.easy, "")]);
     }

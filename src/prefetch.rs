@@ -2,7 +2,7 @@
 
 const CACHE_LINE: usize = 64;
 /// How far ahead of a walk through a list its memory is asked for.
-const BYTES_AHEAD: usize = 768;
+const BYTES_AHEAD: usize = 1536;
 
 #[inline]
 fn fetch_at(address: *const i8) {
@@ -34,6 +34,28 @@ pub fn fetch<T>(record: &T) {
 #[inline]
 pub fn fetch_beyond<T>(list: &[T], index: usize) {
     fetch_at(list.as_ptr().wrapping_add(index).cast::<i8>().wrapping_add(BYTES_AHEAD));
+}
+
+/// The same for a list that is being appended to, and that another processor was the last to read.
+#[inline]
+pub fn fetch_to_append<T>(list: &[T]) {
+    let address = list.as_ptr_range().end.cast::<i8>().wrapping_add(BYTES_AHEAD);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it reads nothing, and a processor that lacks the instruction takes it as one that does nothing.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags, readonly));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    fetch_at(address);
+}
+
+/// Fetches one row's worth of a table with `width` items in a row, but at most four cache lines.
+#[inline]
+pub fn fetch_row_beyond<T>(list: &[T], index: usize, width: usize) {
+    let per_line = (CACHE_LINE / size_of::<T>()).max(1);
+    for offset in (0..width).step_by(per_line).take(4) {
+        fetch_beyond(list, index + offset);
+    }
 }
 
 /// Estimates where an event's text lies in that of a batch, from the events' mean length.

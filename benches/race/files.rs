@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::workloads::{Record, Workload};
 
 pub struct Files {
-    /// Kept from run to run, for Flink's libraries.
+    /// Kept from run to run, for the other engines' libraries.
     folder: PathBuf,
     scratch: TempDir,
 }

@@ -1,72 +1,45 @@
-//! Cantab against Flink CEP, and against itself, by whole-process wall time: `cargo bench --bench race`.
+//! Cantab against other engines and against itself, by whole-process wall time: `cargo bench --bench race [NAME…]`.
 //!
-//! It writes the workloads, runs each command several times in turn, checks the counts, and prints
-//! tables in Markdown. After `--`: `--no-flink`, `--only-tables`, `--only-formats`, and `--chart FILE` to draw the first table.
+//! It writes the workloads, runs each command several times in turn, checks the counts, and prints tables in Markdown.
+//! After `--`: `--chart FILE` draws the table of `peers`, and `--against BINARY` adds one that compares two builds.
 
 mod chart;
 mod files;
 mod formats;
 mod measure;
+mod peers;
+mod rules;
 mod tables;
+mod threads;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use files::Files;
-use measure::{Measured, in_turns};
-use workloads::{EVERYDAY, FlatCost, LOGIN, START, Workload};
+use measure::in_turns;
 
 const EVENTS: usize = 2_000_000;
 const ROUNDS: usize = 9;
-const FLINK_ROUNDS: usize = 1;
 const PAIRS_HEADING: &str = "\n| Pair | First | Second | Ratio | Target | Ratio of memory |\n|---|--:|--:|--:|--:|--:|";
+
+type Measurement = fn(&Files);
+
+const MEASUREMENTS: [(&str, Measurement); 7] = [
+    ("libraries", rules::text_libraries),
+    ("shapes", rules::crowded_shapes),
+    ("pairs", rules::flat_costs),
+    ("memory", rules::attempt_sizes),
+    ("threads", threads::measure),
+    ("tables", tables::measure),
+    ("formats", formats::measure),
+];
 
 fn cantab(files: &Files, rules: &str, input: &Path, flags: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cantab"));
     command.arg("run").arg(files.rules(rules)).arg(input).arg("--quiet").args(flags);
     command
-}
-
-fn flink(files: &Files, workload: Workload, input: &Path) -> Measured {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/race/flink/flink");
-    let prepared = Command::new(&script).arg(files.folder()).status();
-    assert!(prepared.is_ok_and(|status| status.success()), "Flink needs a JDK 17 and pip; or pass --no-flink");
-    let mut command = Command::new(script);
-    let last_order_time = START + EVENTS as u64 - 1;
-    command.arg(files.folder()).arg(workload.name()).arg(input).arg(last_order_time.to_string());
-    let [measured] = in_turns(FLINK_ROUNDS, [command]);
-    measured
-}
-
-/// Gives each workload's seconds for Cantab and for Flink.
-fn against_flink(files: &Files, with_flink: bool) -> Vec<(&'static str, f64, f64)> {
-    println!(
-        "| Workload | Detections | Cantab | Peak memory | One thread | Two threads gain | Flink CEP | Peak memory | Ratio |"
-    );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
-    let mut results = Vec::new();
-    for (workload, rules) in EVERYDAY {
-        let input = files.json_lines(workload, EVENTS);
-        let [two, one] =
-            in_turns(ROUNDS, ["2", "1"].map(|threads| cantab(files, rules, &input, &["--threads", threads])));
-        assert!(two.output == one.output, "the output of {} depends on the threads", workload.name());
-        let (name, detections, gain) = (workload.name(), two.lines(), one.seconds / two.seconds);
-        print!(
-            "| `{name}` | {detections} | {:.2} s | {} MB | {:.2} s | {gain:.2} ",
-            two.seconds, two.megabytes, one.seconds
-        );
-        if !with_flink {
-            println!("| | | |");
-            continue;
-        }
-        let peer = flink(files, workload, &input);
-        assert_eq!(peer.last_line(), detections.to_string(), "Flink's count for {name}");
-        println!("| {:.1} s | {} MB | **{:.0}** |", peer.seconds, peer.megabytes, peer.seconds / two.seconds);
-        results.push((name, two.seconds, peer.seconds));
-    }
-    results
 }
 
 /// One row. Gives how much each command detected.
@@ -85,57 +58,22 @@ fn equal_pair(name: &str, commands: [Command; 2], most: f64) {
     assert!(this == that || this == 0, "{name}: {this} and {that} detections");
 }
 
-fn against_itself(files: &Files) {
-    println!("{PAIRS_HEADING}");
-    let on = |rules: &str, input: &PathBuf| cantab(files, rules, input, &[]);
-    for FlatCost { name, workload, hard, easy, most } in workloads::flat_costs() {
-        let input = files.json_lines(workload, EVENTS);
-        equal_pair(name, [on(&hard, &input), on(&easy, &input)], most);
-    }
-    for FlatCost { name, workload, hard, easy, most } in workloads::flat_costs_of_unlike_rules() {
-        let input = files.json_lines(workload, EVENTS);
-        let counts = pair(name, [on(&hard, &input), on(&easy, &input)], most);
-        assert!(!counts.contains(&0), "{name}: {counts:?} detections");
-    }
-    let (logins, explosion) = (files.json_lines(Workload::Login, EVENTS), files.json_lines(Workload::Explode, EVENTS));
-    let commands = [on(&workloads::exploding("4000ms"), &explosion), on(LOGIN, &logins)];
-    equal_pair("`select any` with a window of 4 s, against `login`", commands, 1.0);
-    equal_pair(
-        "`login` as CSV, against JSON Lines",
-        [on(LOGIN, &files.csv(Workload::Login, EVENTS)), on(LOGIN, &logins)],
-        1.0,
-    );
-    let log = files.syslog(Workload::Login, EVENTS);
-    equal_pair(
-        "syslog with 50 `event` declarations, against 5",
-        [50, 5].map(|count| on(&declarations(count), &log)),
-        2.0,
-    );
-}
-
-/// `login` for a syslog file, behind declarations that nearly fit its lines.
-fn declarations(count: usize) -> String {
-    let declare =
-        |name: &str, rest: &str| format!("event {name} where message matches '^{rest} user=(?<user>\\S+) ip=\\S+'\n");
-    let others = (2..count).map(|number| declare(&format!("Other{number}"), &format!("Log\\w+ code{number}=\\d+")));
-    let wanted = ["LoginFailed", "LoginOk"].map(|name| declare(name, name));
-    format!("input {{ format: syslog, year: 2025 }}\n{}{LOGIN}", others.chain(wanted).collect::<String>())
-}
-
 fn main() {
-    let arguments: Vec<String> = std::env::args().collect();
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let value_of = |flag: &str| arguments.array_windows().find(|[name, _]| name == flag).map(|[_, value]| value);
+    let names: Vec<&String> = arguments.iter().take_while(|argument| !argument.starts_with("--")).collect();
+    let is_wanted = |name: &str| names.is_empty() || names.iter().any(|wanted| *wanted == name);
     let files = Files::new(Path::new(env!("CARGO_TARGET_TMPDIR")).join("race"));
-    if arguments.iter().any(|argument| argument == "--only-tables") {
-        return tables::measure(&files);
+    if let Some(binary) = value_of("--against") {
+        peers::against_another_build(&files, binary);
     }
-    if arguments.iter().any(|argument| argument == "--only-formats") {
-        return formats::measure(&files);
+    if is_wanted("peers") {
+        let races = peers::against_other_engines(&files);
+        if let Some(path) = value_of("--chart") {
+            std::fs::write(path, chart::draw(EVENTS, &races)).expect("the chart can be written");
+        }
     }
-    let results = against_flink(&files, !arguments.iter().any(|argument| argument == "--no-flink"));
-    against_itself(&files);
-    tables::measure(&files);
-    formats::measure(&files);
-    if let Some([_, path]) = arguments.array_windows().find(|[flag, _]| flag == "--chart") {
-        std::fs::write(path, chart::draw(EVENTS, &results)).expect("the chart can be written");
+    for (_, measure) in MEASUREMENTS.iter().filter(|(name, _)| is_wanted(name)) {
+        measure(&files);
     }
 }

@@ -1,5 +1,8 @@
 //! Seeded streams of events, and the rules that the benchmarks run on them.
 
+pub mod pairs;
+pub mod process;
+
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -24,6 +27,7 @@ pub enum Workload {
     Orders,
     Ticks,
     Explode,
+    Process,
 }
 
 pub struct Record {
@@ -70,7 +74,7 @@ const COUNTRIES: [&str; 6] = ["GB", "NL", "KE", "MX", "KR", "AU"];
 
 impl Workload {
     pub fn name(self) -> &'static str {
-        ["login", "orders", "ticks", "explode"][self as usize]
+        ["login", "orders", "ticks", "explode", "process"][self as usize]
     }
 
     /// An endless stream, the same every time. No event falls on a rule's deadline, where engines differ.
@@ -81,6 +85,7 @@ impl Workload {
             Workload::Orders => Box::new(orders(random)),
             Workload::Ticks => Box::new(ticks(random)),
             Workload::Explode => Box::new(explosion(random)),
+            Workload::Process => Box::new(process::starts(random)),
         }
     }
 }
@@ -159,85 +164,4 @@ fn explosion(mut random: Rng) -> impl Iterator<Item = Record> {
             .one_of("country", &COUNTRIES, &mut random)
             .text("trace", format!("{:032x}", random.u128(..)))
     })
-}
-
-/// Two rules on one stream, of which the harder may cost at most so many times the easier.
-pub struct FlatCost {
-    pub name: &'static str,
-    pub workload: Workload,
-    pub hard: String,
-    pub easy: String,
-    pub most: f64,
-}
-
-pub fn exploding(window: &str) -> String {
-    format!("rule R {{ match A -> B -> C -> D within {window} select any report all }}")
-}
-
-pub fn flat_costs() -> Vec<FlatCost> {
-    let rule = |pattern: &str| format!("rule R {{ match {pattern} }}");
-    let distinct = |window| rule(&format!("c: any+ within {window} where distinct(c.reading) > 99999"));
-    let for_user = |user| {
-        let test = format!("(user == \"user{user:05}\")");
-        format!("rule R{user} {{ match LoginFailed{test}{{3}} -> LoginOk{test} within 60001ms report each }}\n")
-    };
-    let wildcards = |count: usize| {
-        let patterns: Vec<String> =
-            (0..count).map(|number| format!("'*{}{number}*'", ["fox-", "Rome-"][number % 2])).collect();
-        rule(&format!("any(agent ilike [{}]) -> Never within 1ms", patterns.join(", ")))
-    };
-    let unkeyed = rule("o: OrderPlaced -> not PaymentReceived(order_id == o.order_id) for 900001ms");
-    [
-        (
-            "`select any`: a window of 4 s, against 40 ms",
-            Workload::Explode,
-            exploding("4000ms"),
-            exploding("40ms"),
-            1.5,
-        ),
-        ("`distinct` over a sliding 100 s, against 1 s", Workload::Explode, distinct("100s"), distinct("1s"), 2.0),
-        (
-            "`A{5000} -> D`, against `A{5} -> D`",
-            Workload::Explode,
-            rule("A{5000} -> D within 100s"),
-            rule("A{5} -> D within 100s"),
-            2.0,
-        ),
-        (
-            "attempts that never end, against a window of 40 ms",
-            Workload::Explode,
-            rule("A -> B -> D"),
-            rule("A -> B -> D within 40ms"),
-            3.0,
-        ),
-        ("`order_id == o.order_id`, against `by order_id`", Workload::Orders, unkeyed, ORDERS.into(), 2.0),
-        ("`ilike` 10,000 wildcards, against 10", Workload::Login, wildcards(10_000), wildcards(10), 2.0),
-        (
-            "10,000 rules, one a user, against `by user`",
-            Workload::Login,
-            (0..10_000).map(for_user).collect(),
-            LOGIN.into(),
-            3.0,
-        ),
-    ]
-    .map(|(name, workload, hard, easy, most)| FlatCost { name, workload, hard, easy, most })
-    .into()
-}
-
-/// The two rules of each of these have different detections.
-pub fn flat_costs_of_unlike_rules() -> Vec<FlatCost> {
-    let own_terms = "rule R by order_id { match o: OrderPlaced -> not PaymentReceived for (900 + o.amount / 1000) }";
-    let totals = |period| format!("rule R by symbol {{ match t: Tick+ per {period} emit total: sum(t.volume) }}");
-    [
-        (
-            "a limit that each order sets, against a constant one",
-            Workload::Orders,
-            own_terms.into(),
-            ORDERS.into(),
-            2.0,
-        ),
-        ("`per 1h` with a sum, against `per 1m`", Workload::Ticks, totals("1h"), totals("1m"), 1.5),
-    ]
-    .map(|(name, workload, hard, easy, most)| FlatCost { name, workload, hard, easy, most })
-    .into()
 }

@@ -6,13 +6,15 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
-use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint};
+use crate::codec::{Batch, Chunk, DecodeOptions, DecodePlan, Decoder, FormatHint, JsonEvent};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::{Detection, Engine, EngineOptions};
 use crate::event::Nanos;
 use crate::event::time::{DAY, SECOND, format_time};
+use crate::optimisations::Optimisations;
 use crate::pipeline::{Consumer, InputSummary, Lateness, MatchStage, OrderOptions, Sample, StreamDecoder, grace_after};
 use crate::syntax::Sources;
+use crate::testing::ShuffledWorkers;
 
 const RULES: &str = "
     rule Pair by k { match a: A -> b: B within 5s  emit first: a.n, last: b.n }
@@ -103,19 +105,23 @@ struct Simulation {
     accepted: Vec<Sent>,
     /// The wall time at which an event was last late.
     last_late: Nanos,
+    before_publishing: Box<dyn FnMut(&mut Broker)>,
 }
 
 impl Simulation {
     fn new(order: OrderOptions) -> Simulation {
-        let program = Program::new(Sources::one("rules", RULES), &CompileOptions::default()).unwrap();
+        Simulation::of(RULES, order, EngineOptions::default())
+    }
+
+    fn of(rules: &str, order: OrderOptions, engine: EngineOptions) -> Simulation {
+        let program = Program::new(Sources::one("rules", rules), &CompileOptions::default()).unwrap();
         let plan = plan(program, DecodeOptions::default()).unwrap();
-        let engine = EngineOptions::default();
         let options = BrokerOptions {
             order,
             engine,
             pattern_engine: engine,
             max_patterns: 1,
-            memory: MemoryPool::new(0),
+            memory: MemoryPool::new(1 << 30),
             table_readers: Default::default(),
         };
         let broker = Broker::new(Arc::clone(&plan), options.clone(), 1);
@@ -131,6 +137,7 @@ impl Simulation {
             holds,
             accepted: Vec::new(),
             last_late: START,
+            before_publishing: Box::new(|_| {}),
         }
     }
 
@@ -208,6 +215,7 @@ impl Simulation {
             if random.u32(..crash_one_in) == 0 {
                 self.crash(random.i64(0..20 * SECOND));
             }
+            (self.before_publishing)(&mut self.broker);
             self.publish(events);
         }
         // Two, so that the clock of events alone also passes every timer.
@@ -309,5 +317,58 @@ fn shippers_out_of_step_lose_nothing_once_each_has_been_heard() {
         assert!(simulation.last_late < START + 11 * SECOND, "seed {seed}: {}", format_time(simulation.last_late));
         assert_eq!(simulation.broker.status(simulation.now).hold, (SECOND, None), "seed {seed}");
         simulation.check_against_a_run();
+    }
+}
+
+/// All that a reader of the log and of the status could tell, after a subscriber's pattern has come and gone.
+fn seen_of_a_simulation(seed: u64, splits: bool) -> Vec<String> {
+    const RULES: &str = "
+        rule Pair by k { match a: A -> b: B within 5s  emit first: a.n, last: b.n }
+        rule Unanswered by k { match a: A -> not B for 3s  emit a.n }
+        rule Again by k { match Unanswered{2} within 10s  suppress 20s }
+        rule Crowd { match c: C -> B(k == c.k) within 30s  report each }
+        rule OtherCrowd { match c: C -> A(k > c.k) within 30s  report each }
+        rule Tardy { match `sys.Late` }";
+    let random = &mut Rng::with_seed(seed);
+    let senders: Vec<Sender> = (0..random.usize(1..5)).map(|_| Sender::random(random)).collect();
+    let lateness = if random.bool() { Lateness::Fixed(0) } else { OrderOptions::default().lateness };
+    let (rules, max_attempts) = match seed % 4 {
+        0 => (&RULES[RULES.find("rule Crowd").unwrap()..], 3),
+        1 => (RULES, 12),
+        _ => (RULES, usize::MAX),
+    };
+    let engine = EngineOptions { max_attempts, ..EngineOptions::default() };
+    let mut simulation = Simulation::of(rules, OrderOptions { lateness, ..OrderOptions::default() }, engine);
+
+    let text = PatternText { pattern: "(Unanswered | Crowd) -> not C for 1s", by: None, with_events: false };
+    let pattern = Pattern::compile(text, Optimisations::ALL, Default::default(), &mut Default::default()).unwrap();
+    let (mut chance, mut handles) = (random.fork(), Vec::new());
+    simulation.before_publishing = Box::new(move |broker| {
+        let workers = ShuffledWorkers::new(chance.fork());
+        match chance.u8(..20) {
+            0 => handles.clear(),
+            1 | 2 => handles.push(broker.watch(&pattern).unwrap()),
+            3..10 if splits => assert!(broker.split(Box::new(workers))),
+            _ => {}
+        }
+    });
+    simulation.run(&senders, 60, random);
+
+    let log = &simulation.log;
+    let entries = log.iter().flat_map(|segment| (0..segment.entries.len()).map(move |row| (segment, row)));
+    let entries = entries.map(|(segment, row)| {
+        let JsonEvent { began, time, json, .. } = segment.record(row);
+        format!("{:?} {began} {time} {json}", segment.kind(row))
+    });
+    let turns = log.iter().flat_map(|segment| segment.turns(Place::before(0))).map(|turn| format!("{turn:?}"));
+    entries.chain(turns).chain([format!("{:?}", simulation.broker.status(simulation.now).rules)]).collect()
+}
+
+#[test]
+fn the_log_is_the_same_with_partitions() {
+    for seed in seeds() {
+        let [alone, split] = [false, true].map(|splits| seen_of_a_simulation(seed, splits));
+        assert_eq!(alone.iter().zip(&split).find(|(alone, split)| alone != split), None, "seed {seed}");
+        assert_eq!(alone.len(), split.len(), "seed {seed}");
     }
 }

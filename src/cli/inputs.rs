@@ -58,10 +58,6 @@ pub fn open(
     if is_live && flags.sort {
         return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
     }
-    let threads = match flags.threads {
-        Some(threads) => usize::from(threads.get()).min(MAX_THREADS),
-        None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_THREADS),
-    };
     let options = RunOptions {
         order: OrderOptions { strict: flags.strict, ..flags.clock.order() },
         is_live,
@@ -70,10 +66,17 @@ pub fn open(
         from_end: flags.from_end,
         until,
         max_connections: flags.max_connections.get().into(),
-        threads,
+        threads: thread_count(flags.threads),
         reporter: terminal_reporter(),
     };
     Ok(runner::open(specs, plan, &options, saved)?)
+}
+
+pub fn thread_count(flag: Option<NonZero<u16>>) -> usize {
+    match flag {
+        Some(threads) => usize::from(threads.get()).min(MAX_THREADS),
+        None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_THREADS),
+    }
 }
 
 fn parse_until(text: &str, plan: &DecodePlan) -> Result<Until, Failure> {

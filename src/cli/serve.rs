@@ -11,6 +11,7 @@ use clap::{Args, ValueEnum};
 use super::connect::addresses;
 use super::failure::{Exit, Failure};
 use super::flags::{ClockFlags, RecordFlags, parse_size};
+use super::inputs::thread_count;
 use super::local_zone::local_zone;
 use super::rules;
 use super::tables::TableFlags;
@@ -75,6 +76,9 @@ pub struct Arguments {
     /// After a restart, how long the clock waits for what publishers could not send [default: as long as it was down, from 5s to 1m]
     #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
     grace: Option<Nanos>,
+    /// How many threads may match [default: one for each core, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZero<u16>>,
     /// How the server's own log is written to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -262,6 +266,7 @@ fn configure(arguments: Arguments) -> Result<Config, Failure> {
             memory: MemoryPool::new(limits.max_subscription_memory),
             table_readers: TableReaders::default(),
         },
+        threads: thread_count(arguments.threads),
         retention,
         data,
         grace: arguments.grace,

@@ -11,7 +11,7 @@ use super::problem::{Problem, ProblemKind};
 use crate::compile::settings::Format;
 use crate::event::time::{Lookalike, Stamp};
 use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, TypeId, Value};
-use crate::prefetch::{TextPrefetcher, fetch_beyond};
+use crate::prefetch::{TextPrefetcher, fetch_beyond, fetch_row_beyond};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -198,7 +198,7 @@ impl Batch {
     #[inline]
     pub fn prefetch_after(&self, index: usize, text_prefetcher: TextPrefetcher) {
         fetch_beyond(&self.rows, index);
-        fetch_beyond(&self.cells, index * self.width);
+        fetch_row_beyond(&self.cells, index * self.width, self.width);
         text_prefetcher.fetch_beyond(&self.text, index);
     }
 

@@ -201,7 +201,8 @@ impl DecodePlan {
             time_part_slots,
             date_slots,
             unpack_slot,
-            keeps_colours: shared.keeps_colours || regexes.any(|regex| colours::is_expected_by(&regex.hir().to_string())),
+            keeps_colours: shared.keeps_colours
+                || regexes.any(|regex| colours::is_expected_by(&regex.hir().to_string())),
             local_zone,
             is_derived,
             paths,

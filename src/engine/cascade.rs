@@ -339,7 +339,8 @@ impl Cascade {
             began: self.clock,
             time: self.clock,
             round: 0,
-            origin: Origin::default(),
+            // The reports of one moment come last rule first.
+            origin: Origin { round: (program.rules.len() - rule.index()) as u32, ..Origin::default() },
             fields: &fields,
             events: None,
             tables: Some(&self.tables),

@@ -58,13 +58,14 @@ impl Cell {
     /// Appends `cells` to `others`, and copies their text from the arena `from` to the arena `to`.
     #[inline(always)]
     pub fn copy_all(cells: &[Cell], from: &str, others: &mut Vec<Cell>, to: &mut String) {
-        others.reserve(cells.len());
-        for cell in cells {
-            others.push(*cell);
-            if let Cell::Spelled(_, range) | Cell::Text(range) | Cell::Json(range) = cell
-                && let Some(Cell::Spelled(_, copy) | Cell::Text(copy) | Cell::Json(copy)) = others.last_mut()
-            {
-                *copy = TextRange::store(range.of(from), to);
+        let start = others.len();
+        others.extend(cells.iter().copied());
+        for (cell, copy) in cells.iter().zip(&mut others[start..]) {
+            match *cell {
+                Cell::Text(range) => *copy = Cell::Text(TextRange::store(range.of(from), to)),
+                Cell::Json(range) => *copy = Cell::Json(TextRange::store(range.of(from), to)),
+                Cell::Spelled(near, range) => *copy = Cell::Spelled(near, TextRange::store(range.of(from), to)),
+                _ => {}
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::consumer::Consumer;
-use super::partition::{Partitions, Rendered, Threads};
+use super::partition::{Partitions, Rank, Rendered, Threads};
 use super::table_rows::LoadedRows;
 use crate::codec::Problem;
 use crate::compile::RuleId;
@@ -71,8 +71,8 @@ impl<O: Output> MatchStage<O> {
     }
 
     /// It uses them from the first [`MatchStage::split`] that can.
-    pub fn with_threads(self, threads: Threads) -> Self {
-        MatchStage { threads: Some(threads), ..self }
+    pub fn give_threads(&mut self, threads: Threads) {
+        self.threads = Some(threads);
     }
 
     /// Spreads the engine's state over partitions, unless that has been done or cannot be. Call it now and then.
@@ -106,12 +106,42 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         self.partitions.is_none() && self.engine.has_rows_to_announce()
     }
 
-    /// As [`Engine::save`]. The stage is flushed by it.
-    pub fn save(&mut self) -> Snapshot {
-        match &mut self.partitions {
-            Some(partitions) => partitions.save(&mut |text| self.output.rendered(text)),
-            None => self.engine.save(),
+    /// As [`Engine::save`], once the stage is flushed.
+    pub fn save(&self) -> Snapshot {
+        self.partitions.as_ref().map_or_else(|| self.engine.save(), Partitions::save)
+    }
+
+    /// As [`Engine::tallies`], once the stage is flushed.
+    pub fn tallies(&self) -> Vec<Tally> {
+        self.partitions.as_ref().map_or_else(|| self.engine.tallies(), Partitions::tallies)
+    }
+
+    /// As [`Engine::next_deadline`], once the stage is flushed.
+    #[inline]
+    pub fn next_deadline(&self) -> Option<Nanos> {
+        self.partitions.as_ref().map_or_else(|| self.engine.next_deadline(), Partitions::next_deadline)
+    }
+
+    #[inline]
+    pub fn is_split(&self) -> bool {
+        self.partitions.is_some()
+    }
+
+    /// The [`Rank::cause`] of what the event will lead to, if partitions are to have it. If they cannot, they are joined.
+    #[inline]
+    pub fn number_in_partitions(&mut self, event: &Event<'_>) -> Option<u64> {
+        let partitions = self.partitions.as_mut()?;
+        if partitions.can_take(event, &mut |text| self.output.rendered(text)) {
+            return Some(partitions.next_event_number());
         }
+        self.join_partitions();
+        None
+    }
+
+    /// Drops all the state that the stage has.
+    pub fn replace_engine(&mut self, engine: Engine) {
+        self.engine = engine;
+        self.partitions = None;
     }
 
     /// As [`Engine::announce_rows`], for a stage with no partitions.
@@ -130,11 +160,11 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
 
     /// Each rule's exact counts, once the input has ended and the stage is flushed.
     pub fn final_tallies(&mut self) -> Vec<Tally> {
-        if let Some(partitions) = &mut self.partitions {
-            return partitions.tallies();
+        match &mut self.partitions {
+            Some(partitions) => partitions.settle(),
+            None => self.engine.settle(),
         }
-        self.engine.settle();
-        self.engine.tallies()
+        self.tallies()
     }
 
     /// It is complete only if the stage is flushed.
@@ -163,10 +193,17 @@ impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
         }
         let mut printed = String::new();
         self.output.clock_text(&mut printed);
-        self.output.rendered(Rendered { rule: RuleId::END, printed: &printed, json: "" });
+        let time = self.engine.clock();
+        self.output.rendered(Rendered {
+            rank: Rank::last(time, Rank::TIMER),
+            began: time,
+            printed: &printed,
+            json: "",
+        });
     }
 
-    fn next_wanted_deadline(&mut self, through: Nanos) -> Option<Nanos> {
+    /// As [`Engine::next_wanted_deadline`]. The stage is flushed by it.
+    pub fn next_wanted_deadline(&mut self, through: Nanos) -> Option<Nanos> {
         match &mut self.partitions {
             Some(partitions) => partitions.next_wanted_deadline(through, &mut |text| self.output.rendered(text)),
             None => self.engine.next_wanted_deadline(through),

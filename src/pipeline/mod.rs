@@ -41,7 +41,7 @@ pub use order::options::{InputKind, Judgement, Lateness, OrderOptions};
 pub use order::sequencer::{Need, Sequencer};
 pub use order::state::{OrderCheckpoint, OrderState};
 pub use order::waits::{ClockWaits, InputChange};
-pub use partition::{Partition, Render, Rendered, Threads, Workers};
+pub use partition::{Partition, Rank, Render, Rendered, Texts, Threads, Workers};
 pub use rewind::Rewound;
 pub use sample::Sample;
 pub use table_rows::{LoadedRows, RowLoader, absent_columns};

@@ -23,6 +23,8 @@ pub use error::{ReadError, RunError};
 pub use main_loop::{Finished, Progress, RunOutput, Runner};
 pub use open::open;
 pub use options::{InputSpec, RunOptions, SavedRun, Until};
+#[cfg(feature = "server")]
+pub use pool::Pool;
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);

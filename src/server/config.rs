@@ -25,6 +25,8 @@ pub struct Config {
     pub compile: CompileOptions,
     pub decode: DecodeOptions,
     pub broker: BrokerOptions,
+    /// How many may match.
+    pub threads: usize,
     pub retention: Retention,
     pub data: Option<PathBuf>,
     /// How long the clock waits for publishers' backlogs after a restart. With `None` it fits the downtime.

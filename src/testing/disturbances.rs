@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::workers::ShuffledWorkers;
 use super::{Case, expect_same, for_random_cases, naive};
-use crate::compile::Program;
+use crate::compile::{Program, RuleId};
 use crate::engine::{Detection, Engine, EngineOptions, Snapshot, Tally};
 use crate::optimisations::{Optimisation, Optimisations};
 use crate::pipeline::{Consumer, MatchStage, Output, Render, Rendered, Threads};
@@ -27,7 +27,9 @@ impl Output for Results {
     }
 
     fn rendered(&mut self, rendered: Rendered<'_>) {
-        self.0.push(rendered.printed.into());
+        if rendered.rank.rule != RuleId::END {
+            self.0.push(rendered.printed.into());
+        }
     }
 }
 
@@ -65,13 +67,14 @@ fn edited(case: &Case, random: &mut Rng) -> Option<Arc<Program>> {
 fn disturbed(case: &Case, program: Arc<Program>, options: EngineOptions, random: &mut Rng) -> Vec<String> {
     let render: Render = Arc::new(|detection, texts| detection.write_json(&mut texts.printed));
     let threads = Threads { workers: Box::new(ShuffledWorkers::new(random.fork())), render };
-    let mut stage =
-        MatchStage::new(Engine::new(Arc::clone(&program), options), Results::default()).with_threads(threads);
+    let mut stage = MatchStage::new(Engine::new(Arc::clone(&program), options), Results::default());
+    stage.give_threads(threads);
     let (on_partitions, samples) = case.events.split_at(random.usize(..=case.events.len()));
     for sample in on_partitions {
         stage.split();
         stage.event(&sample.event(&program.schema).view());
     }
+    stage.flush();
     let (mut engine, _) = Engine::restore(program, options, &stage.save()).expect("it was just saved");
     let mut results = stage.output;
 

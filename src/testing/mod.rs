@@ -15,6 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use case::{Case, Sample};
 pub use generate::generate;
+pub use workers::ShuffledWorkers;
 
 /// Tries `property` on random cases. The first to fail it, or to panic, is shrunk and shown.
 ///

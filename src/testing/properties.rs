@@ -143,11 +143,11 @@ struct Lines {
 
 impl Output for Lines {
     fn detection(&mut self, detection: &Detection<'_>) {
-        self.lines.extend(detection.rule.map(|_| detection.to_json()));
+        self.lines.push(detection.to_json());
     }
 
     fn rendered(&mut self, rendered: Rendered<'_>) {
-        self.from_partitions += usize::from(rendered.rule != RuleId::END);
+        self.from_partitions += usize::from(rendered.rank.rule != RuleId::END);
         self.lines.push(rendered.printed.into());
     }
 
@@ -174,8 +174,9 @@ fn partitions_give_the_output_of_one_engine() {
         let options = EngineOptions { max_attempts: limit, max_rows: limit };
         let with_threads = |engine, lines, random| {
             let render: Render = Arc::new(|detection, texts| detection.write_json(&mut texts.printed));
-            MatchStage::new(engine, lines)
-                .with_threads(Threads { workers: Box::new(ShuffledWorkers::new(random)), render })
+            let mut stage = MatchStage::new(engine, lines);
+            stage.give_threads(Threads { workers: Box::new(ShuffledWorkers::new(random)), render });
+            stage
         };
         let mut alone = MatchStage::new(Engine::new(Arc::clone(&program), options), Lines::default());
         let mut split = with_threads(alone.engine.like_new(), Lines::default(), random.fork());
@@ -191,6 +192,7 @@ fn partitions_give_the_output_of_one_engine() {
                 }
             }
             if random.u8(..12) == 0 {
+                split.flush();
                 let snapshot = Snapshot::from_bytes(&split.save().to_bytes()).expect("it was just written");
                 let (engine, _) = Engine::restore(Arc::clone(&program), options, &snapshot).expect("it is sound");
                 split = with_threads(engine, split.output, random.fork());

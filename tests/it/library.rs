@@ -195,9 +195,10 @@ fn saved_state_of_every_version_carries_on() {
     const FROM_VERSION_5: &str = "table Names by v { from 'names.csv' }
         table Held { from n: N within 1m emit all: [count(n), sum(n.v), max(n.v), median(n.v), distinct(n.v)] }
         table Totals { from n: N emit all: [count(n), stddev(n.v), first(n.v), set(n.v), median(n.v), v] }";
+    const FROM_VERSION_6: &str = "rule Flaps { match (d: Down -> Up)+ -> Fixed  report each  emit n: count(d) }";
     let number = |time: u64, v: f64| json!({"type": "N", "time": time, "v": v});
     if let Some(path) = std::env::var_os("CANTAB_NEW_FIXTURE") {
-        let rules = [RULES, FROM_VERSION_4, FROM_VERSION_5].concat();
+        let rules = [RULES, FROM_VERSION_4, FROM_VERSION_5, FROM_VERSION_6].concat();
         let mut engine = engine(&rules);
         engine.set_rows("Names", [json!({"v": 1, "name": "one"})]).unwrap();
         engine.push(&opened(1, 3)).unwrap();
@@ -205,11 +206,14 @@ fn saved_state_of_every_version_carries_on() {
         for v in [1.0, 0.5, 0.5, 0.5, 2.0] {
             engine.push(&number(4, v)).unwrap();
         }
+        for kind in ["Down", "Up"].repeat(100) {
+            engine.push(&event(kind, 4)).unwrap();
+        }
         let edited = Rules::compile(&rules.replace("Closed", "Shut")).unwrap();
         std::fs::write(path, Engine::restore(&edited, &engine.save()).unwrap().0.save()).unwrap();
     }
     let fixture = |version| std::fs::read(format!("{}/tests/fixtures/snapshot-{version}", env!("CARGO_MANIFEST_DIR")));
-    for version in [1, 2, 3, 4, 5] {
+    for version in [1, 2, 3, 4, 5, 6] {
         let saved = fixture(version).unwrap();
         assert_eq!(saved[8], version);
         let (mut engine, _) = Engine::restore(&Rules::compile(RULES).unwrap(), &saved).unwrap();
@@ -232,6 +236,10 @@ fn saved_state_of_every_version_carries_on() {
     assert_eq!(column(&engine, "Held", "all"), "[6,6,2.0,0.75,4]");
     engine.advance_to(second(64)).unwrap();
     assert_eq!(column(&engine, "Held", "all"), "[1,1.5,1.5,1.5,1]");
+
+    let (mut engine, _) = Engine::restore(&Rules::compile(FROM_VERSION_6).unwrap(), &fixture(6).unwrap()).unwrap();
+    let found = engine.push(&event("Fixed", 5)).unwrap();
+    assert!(found.iter().map(|flaps| flaps.parse::<Value>().unwrap()["n"].clone()).eq((1..=100).rev()), "{found:?}");
 }
 
 #[test]

@@ -91,3 +91,19 @@ fn each_event_knows_the_name_of_its_input() {
     let ran = scratch.run(&["run", "-q", "-e", rules, "logs/web.csv", "db.jsonl"]);
     assert_eq!((ran.column("file").as_str(), ran.stderr.as_str()), ("logs/web.csv db.jsonl", ""));
 }
+
+#[test]
+fn a_costly_rule_is_named_by_check_and_by_a_run_that_meets_it() {
+    let rules = "rule Cheap { match A{2} -> B within 1h }
+        rule Costly { match a: A -> A(n * a.n < 0) within 1h }";
+    let scratch = Scratch::new();
+    scratch
+        .run(&["check", "-e", rules])
+        .expect(0, &["`Costly` is slow if many attempts wait", "put that field in `by`"]);
+    for (count, warnings) in [(200, 0), (1_200, 1)] {
+        scratch.write("e.csv", (0..count).fold("type,time,n\n".to_owned(), |text, n| text + &format!("A,1,{n}\n")));
+        let ran = scratch.run(&["run", "-e", rules, "e.csv"]);
+        assert_eq!(ran.stderr.matches("`Costly` is slow").count(), warnings, "{}", ran.stderr);
+        assert!(!ran.stderr.contains("`Cheap` is slow"));
+    }
+}

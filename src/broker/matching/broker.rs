@@ -21,7 +21,7 @@ use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Proje
 use crate::compile::Program;
 use crate::engine::{Changes, EditError, Engine, FileRows, RuleWarning, Snapshot, Tables};
 use crate::event::{Nanos, Path};
-use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, admission};
+use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, Workers, admission};
 
 /// How many rejected and late records the operator is told of in one [`Output`].
 const MAX_PROBLEMS_LOGGED: usize = 16;
@@ -106,6 +106,11 @@ impl Broker {
         self.detectors.tail().overflow = Some(overflow);
     }
 
+    /// Spreads the rules over the workers, until they are changed, and says whether it could. The log is the same either way.
+    pub fn split(&mut self, workers: Box<dyn Workers>) -> bool {
+        self.detectors.split(workers)
+    }
+
     pub fn plan(&self) -> &Arc<DecodePlan> {
         &self.detectors.plan
     }
@@ -174,6 +179,7 @@ impl Broker {
         self.begin_work(now);
         self.waits.step(&mut self.sequencer, now);
         self.sequencer.release(now, &mut self.detectors);
+        self.detectors.catch_up();
     }
 
     /// Says when the last publisher got its answer. Until then it could not send more, so that was not silence.
@@ -191,6 +197,7 @@ impl Broker {
     pub fn flush(&mut self, now: Nanos) {
         self.begin_work(now);
         self.sequencer.flush(now, &mut self.detectors);
+        self.detectors.catch_up();
     }
 
     /// Makes the clock wait for an input that is down, and logs the change.
@@ -236,7 +243,7 @@ impl Broker {
         now: Nanos,
     ) -> Result<Changes, EditError> {
         self.output.rule_warnings.extend(self.detectors.stage.warnings().take());
-        let snapshot = self.detectors.stage.engine.save();
+        let snapshot = self.detectors.stage.save();
         let plan = if drops_waiting { plan } else { with_versions_for(&snapshot, plan)? };
         let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
         self.sequencer.change_plan(Arc::clone(&plan));
@@ -302,7 +309,7 @@ impl Broker {
             trailing: stage.output.tail.trailing().to_vec(),
             held,
             sources: self.plan().program.sources.clone(),
-            rules: stage.engine.save(),
+            rules: stage.save(),
             patterns: patterns.collect(),
         }
     }
@@ -345,7 +352,7 @@ impl Broker {
     pub fn status(&self, now: Nanos) -> Status {
         let hold = self.sequencer.hold();
         let engine = &self.detectors.stage.engine;
-        let tallies = engine.program().sum_versions(&engine.tallies());
+        let tallies = engine.program().sum_versions(&self.detectors.stage.tallies());
         Status {
             totals: self.totals,
             rules: tallies.into_iter().map(|(rule, tally)| (rule.name.clone(), tally)).collect(),

@@ -2,12 +2,14 @@
 //!
 //! Every timer before the clock has fired, and no other. So the order in which events were released, and the clock's
 //! last reading, are all that a recovery needs.
+//!
+//! If the rules are split over partitions, the log falls behind them until [`Detectors::catch_up`].
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::log_writer::{DUE, LogWriter, UNLOGGED};
+use super::log_writer::{LogWriter, UNLOGGED, render};
 use super::options::{BrokerOptions, NoRoom};
 use crate::broker::log::decoder::LogDecoder;
 use crate::broker::log::segment::{Class, Seq};
@@ -21,7 +23,10 @@ use crate::codec::{Batch, DecodePlan, JsonEvent, Problem, Role, Row};
 use crate::engine::Engine;
 use crate::event::time::format_time;
 use crate::event::{Event, Nanos, TypeId};
-use crate::pipeline::{Consumer, MatchStage, Verdict};
+use crate::pipeline::{Consumer, MatchStage, Threads, Verdict, Workers};
+
+/// The most bytes of events that wait for their detections.
+const MAX_ROUTED: usize = if cfg!(test) { 1 << 10 } else { 4 << 20 };
 
 pub struct Detectors {
     pub plan: Arc<DecodePlan>,
@@ -34,6 +39,8 @@ pub struct Detectors {
     pub arrived: u64,
     /// Wild stamps of earlier publications, each with its publisher.
     pub withdrawn: Vec<(Arc<str>, Problem)>,
+    /// While the log is behind the partitions, the time through which they fire their timers.
+    routed_through: Option<Nanos>,
 }
 
 impl Detectors {
@@ -47,6 +54,7 @@ impl Detectors {
             progress: Arc::default(),
             arrived: 0,
             withdrawn: Vec::new(),
+            routed_through: None,
         }
     }
 
@@ -62,8 +70,26 @@ impl Detectors {
         self.tail().forget_type_ids();
         self.patterns().type_field.clone_from(&plan.program.input.type_field);
         self.decoder = LogDecoder::new(&plan.program);
-        self.stage.engine = engine;
+        self.stage.replace_engine(engine);
         self.plan = plan;
+    }
+
+    /// Rules with tables stay in one engine, since subscribers read their rows as they are at each event.
+    pub fn split(&mut self, workers: Box<dyn Workers>) -> bool {
+        if !self.stage.is_split() && self.stage.engine.tables().iter().next().is_none() {
+            self.stage.give_threads(Threads { workers, render: Arc::new(render) });
+            self.stage.split();
+        }
+        self.stage.is_split()
+    }
+
+    /// Waits for the partitions, and logs all that they have done.
+    #[inline]
+    pub fn catch_up(&mut self) {
+        if let Some(time) = self.routed_through.take() {
+            self.stage.flush();
+            self.stage.output.log_all_routed(time);
+        }
     }
 
     /// Call it before each piece of work.
@@ -94,7 +120,7 @@ impl Detectors {
     }
 
     pub fn next_deadline(&self) -> Option<Nanos> {
-        self.stage.output.patterns.next_deadline().into_iter().chain(self.stage.engine.next_deadline()).min()
+        self.stage.output.patterns.next_deadline().into_iter().chain(self.stage.next_deadline()).min()
     }
 
     /// Logs one of the broker's own events. `object` is its JSON without its time. `is_read` says that a rule or a
@@ -108,10 +134,12 @@ impl Detectors {
             return;
         }
         self.advance(time - 1);
+        self.catch_up();
         self.tail().add(&record, Class::Report);
         self.stage.engine.end_moment();
         if let Some(event) = self.decoder.decode(&record, &Class::Report) {
             self.stage.event(&event);
+            self.stage.flush();
         }
         self.finish_step();
     }
@@ -142,6 +170,11 @@ impl Detectors {
     #[inline]
     fn finish_step(&mut self) {
         self.stage.output.feed_patterns(Some(self.stage.engine.tables()));
+        self.count_progress();
+    }
+
+    #[inline]
+    fn count_progress(&self) {
         // Only this thread writes it, so it needs no costly atomic addition.
         self.progress.store(self.progress.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }
@@ -156,7 +189,7 @@ impl Detectors {
             self.stage.advance(due);
             self.finish_step();
             let writer = &mut self.stage.output;
-            writer.patterns.advance_to(&mut writer.tail, due, self.stage.engine.tables());
+            writer.patterns.advance_to(&mut writer.tail, due, Some(self.stage.engine.tables()));
             writer.mark_fed();
         }
     }
@@ -167,18 +200,30 @@ impl Consumer for Detectors {
     fn event(&mut self, event: &Event<'_>) {
         let header = event.header;
         self.advance(header.time.saturating_sub(1));
-        match header.origin.line {
-            UNLOGGED => return,
-            DUE => self.stage.output.log_due(event, &self.plan),
-            _ => self.stage.output.log_release(event, &self.plan),
+        if header.origin.line == UNLOGGED {
+            return;
         }
+        let number_in_partitions = self.stage.number_in_partitions(event);
+        if number_in_partitions.is_none() {
+            self.catch_up();
+        }
+        self.stage.output.log_turn(event, number_in_partitions, &self.plan);
         self.stage.event(event);
-        self.finish_step();
+        if number_in_partitions.is_none() {
+            return self.finish_step();
+        }
+        self.count_progress();
+        if self.stage.output.routed.size() > MAX_ROUTED {
+            self.catch_up();
+        }
     }
 
     #[inline]
     fn advance(&mut self, time: Nanos) {
-        if !self.stage.output.patterns.is_empty() || self.stage.engine.next_deadline().is_some_and(|due| due <= time) {
+        if self.stage.is_split() {
+            self.stage.advance(time);
+            self.routed_through = self.routed_through.max(Some(time));
+        } else if !self.stage.output.patterns.is_empty() || self.stage.next_deadline().is_some_and(|due| due <= time) {
             self.fire_timers_through(time);
         }
     }
@@ -186,11 +231,12 @@ impl Consumer for Detectors {
     fn pass_silence(&mut self, time: Nanos) -> Option<Nanos> {
         let mut acted = None;
         loop {
-            let of_rules = self.stage.engine.next_wanted_deadline(time);
+            self.catch_up();
+            let of_rules = self.stage.next_wanted_deadline(time);
             let Some(due) = self.patterns().next_wanted_deadline(time).into_iter().chain(of_rules).min() else {
                 return acted;
             };
-            self.fire_timers_through(due);
+            self.advance(due);
             acted = Some(due);
         }
     }
@@ -198,10 +244,14 @@ impl Consumer for Detectors {
     fn arrive(&mut self, batch: &mut Batch, rows: Range<usize>, verdict: Verdict) {
         let published = batch.rows[rows.clone()].iter().filter(|row| row.role != Role::Report);
         self.arrived += published.map(|row| u64::from(row.copies)).sum::<u64>();
+        if verdict != Verdict::Due {
+            self.catch_up();
+        }
         self.stage.output.log_arrivals(batch, rows, verdict, &self.plan);
     }
 
     fn withdraw(&mut self, row: &Row, sender: &str, problem: &Problem) {
+        self.catch_up();
         let writer = &mut self.stage.output;
         writer.oldest_held.withdraw(row.time);
         if row.line != UNLOGGED {

@@ -7,4 +7,5 @@ mod log_writer;
 mod oldest_held;
 pub mod options;
 pub mod recovery;
+mod routed;
 pub mod status;

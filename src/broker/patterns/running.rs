@@ -75,8 +75,8 @@ impl RunningPatterns {
         });
     }
 
-    pub fn advance_to(&mut self, tail: &mut Tail, time: Nanos, tables: &Tables) {
-        self.run_each(tail, Some(tables), |detector, _, limit, outputs| {
+    pub fn advance_to(&mut self, tail: &mut Tail, time: Nanos, tables: Option<&Tables>) {
+        self.run_each(tail, tables, |detector, _, limit, outputs| {
             if detector.engine.next_deadline().is_some_and(|due| due <= time) {
                 detector.advance_to(time, limit, outputs);
             }

@@ -155,7 +155,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
         started: shows_progress.then(Instant::now),
     };
-    let mut stage = MatchStage::new(engine, results).with_threads(threads);
+    let mut stage = MatchStage::new(engine, results);
+    stage.give_threads(threads);
     // A table that was saved keeps its rows until the journal has been replayed.
     let unsaved = stage.output.tables.waiting.extract_if(.., |loaded| !stage.engine.table(loaded.table).is_loaded());
     for loaded in unsaved.collect::<Vec<_>>() {

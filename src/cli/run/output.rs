@@ -74,7 +74,7 @@ impl DetectionWriter {
         if self.failure.is_none() {
             #[cfg(connectors)]
             for relay in self.relays.iter_mut().filter(|_| !rendered.json.is_empty()) {
-                relay.write(rendered.rule, || rendered.json.into());
+                relay.write(rendered.rank.rule, || rendered.json.into());
             }
             self.buffer += rendered.printed;
             self.flush_if_full();

@@ -87,6 +87,7 @@ impl RunOutput for MatchStage<Results> {
     }
 
     fn checkpoint(&mut self, checkpoint: &Checkpoint) -> Result<(), Failure> {
+        self.flush();
         let snapshot = self.save();
         match &self.output.folder {
             Some(folder) => state::save(folder, checkpoint, &snapshot),

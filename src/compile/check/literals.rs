@@ -80,7 +80,10 @@ impl<'s> Checker<'s> {
         for chunk in plain.chunks(REGEXES_TOGETHER) {
             let together: Vec<&str> = chunk.iter().map(|(source, _)| &**source).collect();
             let tuning = self.regex_memory.tuning();
-            match Some(together).filter(|_| !self.regex_memory.is_past_limit()).and_then(|all| Regex::any_of(&all, tuning)) {
+            match Some(together)
+                .filter(|_| !self.regex_memory.is_past_limit())
+                .and_then(|all| Regex::any_of(&all, tuning))
+            {
                 Some(regex) => {
                     self.charge_regex(&regex, chunk[0].1)?;
                     regexes.push(regex);

@@ -108,7 +108,7 @@ impl Regex {
         let config = config.auto_prefilter(tuning == Tuning::Speed).dfa(tuning == Tuning::Speed);
         let compiled = meta::Builder::new().configure(config).build_from_hir(hir).ok()?;
         let sources = sources.iter().map(|&source| source.into()).collect();
- Some(Regex { width: width(hir), sources, compiled: Arc::new(compiled) })
+        Some(Regex { width: width(hir), sources, compiled: Arc::new(compiled) })
     }
 
     pub fn hir(&self) -> Hir {

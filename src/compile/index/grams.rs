@@ -38,7 +38,8 @@ impl Gram {
             let count = &mut counts[hash(gram.bytes) & mask];
             *count = count.saturating_add(1);
         }
-        let rarest = |literal: &&str| Gram::all_of(literal.as_bytes()).min_by_key(|gram| counts[hash(gram.bytes) & mask]);
+        let rarest =
+            |literal: &&str| Gram::all_of(literal.as_bytes()).min_by_key(|gram| counts[hash(gram.bytes) & mask]);
         literals.iter().filter_map(rarest).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::compile::Candidate;
 use crate::event::{Cell, Event, Header, Nanos, Origin, TypeId};
-use crate::prefetch::{TextPrefetcher, fetch_beyond};
+use crate::prefetch::{TextPrefetcher, fetch_beyond, fetch_row_beyond, fetch_to_append};
 
 /// An event for one rule. Those of one event are side by side, and share its cells.
 pub struct RoutedEvent {
@@ -45,9 +45,10 @@ impl Inbox {
     /// Prefetches the memory that later events will be written to, which another processor was the last to read.
     #[inline]
     pub fn prefetch_free_space(&self) {
-        fetch_beyond(&self.events, self.events.len());
-        fetch_beyond(&self.cells, self.cells.len());
-        fetch_beyond(self.text.as_bytes(), self.text.len());
+        fetch_to_append(&self.events);
+        fetch_to_append(&self.cells);
+        fetch_to_append(&self.cells[..self.cells.len() - self.width / 2]);
+        fetch_to_append(self.text.as_bytes());
     }
 
     #[inline]
@@ -61,7 +62,7 @@ impl Inbox {
     pub fn prefetch_after(&self, index: usize, text_prefetcher: TextPrefetcher) {
         fetch_beyond(&self.events, index);
         if let Some(event) = self.events.get(index) {
-            fetch_beyond(&self.cells, event.first_cell as usize);
+            fetch_row_beyond(&self.cells, event.first_cell as usize, self.width);
         }
         text_prefetcher.fetch_beyond(&self.text, index);
     }

@@ -14,20 +14,20 @@ use std::sync::Arc;
 
 use assignment::Assignment;
 use inbox::Inbox;
-use outbox::{Outbox, Rank};
-pub use outbox::{Rendered, Texts};
+use outbox::Outbox;
+pub use outbox::{Rank, Rendered, Texts};
 pub use worker::Partition;
 
 use super::merge::MergeQueue;
 use crate::compile::{Candidate, Program, RuleId};
-use crate::engine::{Detection, Engine, Origin, RuleWarnings, Snapshot, Tally};
+use crate::engine::{Detection, Engine, RuleWarnings, Snapshot, Tally};
 use crate::event::{Event, Nanos};
 use crate::optimisations::Optimisation;
 
 /// A round ends early if its events take this many bytes.
 const ROUND_BYTES: usize = 4 << 20;
 
-/// Appends the texts of a rule's detection, if it is to have any. The engine's own reports do not come here.
+/// Appends the texts of a detection, if it is to have any.
 pub type Render = Arc<dyn Fn(&Detection<'_>, &mut Texts) + Send + Sync>;
 pub type Writer<'a> = &'a mut dyn FnMut(Rendered<'_>);
 
@@ -123,6 +123,11 @@ impl Partitions {
         self.headroom = if room >= self.threads.workers.round_size() { room } else { 0 };
     }
 
+    /// The [`Rank::cause`] of what the next event leads to.
+    pub fn next_event_number(&self) -> u64 {
+        self.events_pushed + 1
+    }
+
     /// As [`Engine::push`], but its detections may come later.
     #[inline(always)]
     pub fn push(&mut self, event: &Event<'_>, writer: Writer<'_>) {
@@ -152,8 +157,7 @@ impl Partitions {
     /// Adds text to the output, after the detections that are due by now.
     pub fn insert_text(&mut self, write: impl FnOnce(&mut String)) {
         let cause = if self.timers_through >= self.clock { Rank::TIMER } else { self.events_pushed };
-        let rank = Rank { time: self.clock, cause, rule: RuleId::END, origin: Origin::default() };
-        self.inserted[1].add(rank, |texts| write(&mut texts.printed));
+        self.inserted[1].add(Rank::last(self.clock, cause), self.clock, |texts| write(&mut texts.printed));
     }
 
     /// In order, after a flush.
@@ -171,6 +175,11 @@ impl Partitions {
     pub fn advance_to(&mut self, time: Nanos) {
         self.clock = self.clock.max(time);
         self.timers_through = self.timers_through.max(time);
+    }
+
+    /// As [`Engine::next_deadline`], after a flush.
+    pub fn next_deadline(&self) -> Option<Nanos> {
+        self.idle.iter().filter_map(|partition| partition.engine.next_deadline()).min()
     }
 
     /// As [`Engine::next_wanted_deadline`].
@@ -247,11 +256,15 @@ impl Partitions {
         }
     }
 
-    /// As [`Engine::settle`] and then [`Engine::tallies`], after a flush.
-    pub fn tallies(&mut self) -> Vec<Tally> {
+    /// As [`Engine::settle`], after a flush.
+    pub fn settle(&mut self) {
+        self.idle.iter_mut().for_each(|partition| partition.engine.settle());
+    }
+
+    /// As [`Engine::tallies`], after a flush.
+    pub fn tallies(&self) -> Vec<Tally> {
         let mut sums = vec![Tally::default(); self.program.rules.len()];
-        for partition in &mut self.idle {
-            partition.engine.settle();
+        for partition in &self.idle {
             let tallies = RuleId::all().zip(partition.engine.tallies());
             for (rule, tally) in tallies.filter(|(rule, _)| self.assignment.has_state_in(*rule, partition.number)) {
                 sums[rule] += tally;
@@ -260,9 +273,11 @@ impl Partitions {
         sums
     }
 
-    /// As [`Engine::save`].
-    pub fn save(&mut self, writer: Writer<'_>) -> Snapshot {
-        self.flush(writer);
+    /// As [`Engine::save`], after a flush.
+    pub fn save(&self) -> Snapshot {
+        debug_assert!(
+            self.idle.len() == self.inboxes.len() && self.inboxes.iter().all(|inbox| inbox.events.is_empty())
+        );
         Engine::save_joined(&self.engines(), &|rule, partition| self.assignment.has_state_in(rule, partition))
     }
 

@@ -22,6 +22,11 @@ pub struct Rank {
 impl Rank {
     /// Timers fire after every event of their time.
     pub const TIMER: u64 = u64::MAX;
+
+    /// After all that this cause leads to at this time.
+    pub fn last(time: Nanos, cause: u64) -> Rank {
+        Rank { time, cause, rule: RuleId::END, origin: Origin::default() }
+    }
 }
 
 /// What is made of detections: the text to print, and the JSON for a sink that wants it whatever is printed.
@@ -34,16 +39,24 @@ pub struct Texts {
 /// The same for one detection.
 #[derive(Clone, Copy)]
 pub struct Rendered<'a> {
-    /// `END` for text that is no detection's.
-    pub rule: RuleId,
+    /// Its rule is `END` for the engine's own reports, and for text that is no detection's.
+    pub rank: Rank,
+    pub began: Nanos,
     pub printed: &'a str,
     pub json: &'a str,
 }
 
+struct Entry {
+    rank: Rank,
+    began: Nanos,
+    /// Where its two texts end.
+    ends: [usize; 2],
+}
+
 #[derive(Default)]
 pub struct Outbox {
-    /// In the order made, each with where its two texts end.
-    ranks: VecDeque<(Rank, [usize; 2])>,
+    /// In the order made.
+    entries: VecDeque<Entry>,
     texts: Texts,
     /// How much of each has been taken.
     taken: [usize; 2],
@@ -51,8 +64,8 @@ pub struct Outbox {
 
 impl Outbox {
     /// A detection for which `write` appends nothing is left out.
-    pub fn add(&mut self, rank: Rank, write: impl FnOnce(&mut Texts)) {
-        if self.ranks.is_empty() {
+    pub fn add(&mut self, rank: Rank, began: Nanos, write: impl FnOnce(&mut Texts)) {
+        if self.entries.is_empty() {
             self.texts.printed.clear();
             self.texts.json.clear();
             self.taken = [0; 2];
@@ -60,7 +73,7 @@ impl Outbox {
         let before = self.ends();
         write(&mut self.texts);
         if self.ends() != before {
-            self.ranks.push_back((rank, self.ends()));
+            self.entries.push_back(Entry { rank, began, ends: self.ends() });
         }
     }
 
@@ -71,19 +84,20 @@ impl Outbox {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        !self.ranks.is_empty() && self.ends().iter().sum::<usize>() >= MAX_BYTES
+        !self.entries.is_empty() && self.ends().iter().sum::<usize>() >= MAX_BYTES
     }
 
     pub fn peek(&self) -> Option<Rank> {
-        self.ranks.front().map(|(rank, _)| *rank)
+        self.entries.front().map(|entry| entry.rank)
     }
 
     /// The first detection.
     pub fn take(&mut self) -> Option<Rendered<'_>> {
-        let (Rank { rule, .. }, ends) = self.ranks.pop_front()?;
+        let Entry { rank, began, ends } = self.entries.pop_front()?;
         let starts = std::mem::replace(&mut self.taken, ends);
         Some(Rendered {
-            rule,
+            rank,
+            began,
             printed: &self.texts.printed[starts[0]..ends[0]],
             json: &self.texts.json[starts[1]..ends[1]],
         })

@@ -3,6 +3,7 @@
 use super::Render;
 use super::inbox::Inbox;
 use super::outbox::{Outbox, Rank};
+use crate::compile::RuleId;
 use crate::engine::{Detection, Engine};
 use crate::event::Nanos;
 use crate::optimisations::Optimisation;
@@ -83,7 +84,7 @@ impl Partition {
 }
 
 fn add_ranked(detection: &Detection<'_>, cause: u64, outbox: &mut Outbox, render: &Render) {
-    if let Detection { rule: Some(rule), time, origin, .. } = *detection {
-        outbox.add(Rank { time, cause, rule, origin }, |texts| render(detection, texts));
-    }
+    let Detection { rule, began, time, origin, .. } = *detection;
+    let rank = Rank { time, cause, rule: rule.unwrap_or(RuleId::END), origin };
+    outbox.add(rank, began, |texts| render(detection, texts));
 }

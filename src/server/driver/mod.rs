@@ -2,6 +2,7 @@
 
 mod answers;
 mod checkpoint_schedule;
+mod match_threads;
 mod persistence;
 pub mod recovery;
 mod writer;
@@ -9,9 +10,11 @@ mod writer;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Instant;
 
 use self::answers::PublisherAnswers;
 pub use self::checkpoint_schedule::CheckpointSchedule;
+use self::match_threads::MatchThreads;
 pub use self::persistence::Persistence;
 use super::state::{Effects, Job, Shared, Transaction};
 use super::tasks::duration;
@@ -41,12 +44,14 @@ pub struct Driver {
     answers: PublisherAnswers,
     /// Counts steps of work, for the stall detector.
     progress: Arc<AtomicU64>,
+    threads: MatchThreads,
 }
 
 impl Driver {
     pub fn new(shared: Arc<Shared>, broker: Broker, persistence: Option<Persistence>, jobs: Receiver<Job>) -> Driver {
         let progress = shared.health.stalls.watch();
-        Driver { shared, broker, persistence, jobs, now: wall_clock(), answers: PublisherAnswers::new(), progress }
+        let (answers, threads) = (PublisherAnswers::new(), MatchThreads::new(shared.config.threads));
+        Driver { shared, broker, persistence, jobs, now: wall_clock(), answers, progress, threads }
     }
 
     /// Runs until a job says that it is the last.
@@ -68,6 +73,7 @@ impl Driver {
                 }
                 self.attach_broker();
                 self.answers = PublisherAnswers::new();
+                self.threads = MatchThreads::new(self.shared.config.threads);
             }
             if is_last {
                 break;
@@ -110,6 +116,7 @@ impl Driver {
     fn run_transaction(&mut self, mut next_job: Option<Job>) -> Effects {
         self.now = self.now.max(wall_clock());
         self.progress.fetch_add(1, Ordering::Relaxed);
+        let (began, accepted_before) = (Instant::now(), self.broker.totals().accepted);
         let first_seq = self.broker.next_seq();
         let mut transaction = Transaction { broker: &mut self.broker, now: self.now, effects: Effects::default() };
         let mut is_full = false;
@@ -129,6 +136,8 @@ impl Driver {
         if !is_full && self.next_tick().is_some_and(|due| due <= self.now) {
             self.broker.tick(self.now);
         }
+        let accepted = self.broker.totals().accepted - accepted_before;
+        self.threads.note_work(&mut self.broker, accepted, began.elapsed());
         effects
     }
 

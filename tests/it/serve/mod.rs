@@ -17,6 +17,7 @@ mod security;
 mod shippers;
 mod streams;
 mod tables;
+mod threads;
 mod trials;
 mod visibility;
 mod wire;

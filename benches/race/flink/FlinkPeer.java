@@ -23,12 +23,12 @@ import org.apache.flink.streaming.api.functions.sink.v2.DiscardingSink;
 import org.apache.flink.util.Collector;
 
 /**
- * The benchmark's rules in Flink CEP: {@code Peer WORKLOAD FILE LAST} prints the number of matches.
+ * The benchmark's rules in Flink CEP: {@code FlinkPeer WORKLOAD FILE LAST} prints the number of matches.
  *
  * <p>Flink gets what a careful user would give it: a streaming parser that builds only the fields
  * needed, a class that its own serializer handles, object reuse, and no checkpoints.
  */
-public final class Peer {
+public final class FlinkPeer {
   private static final int PARALLELISM = 2;
   private static final long PAYMENT_MILLIS = 900_001;
   private static final JsonFactory JSON = new JsonFactory();
@@ -45,7 +45,7 @@ public final class Peer {
     public Event() {}
   }
 
-  private Peer() {}
+  private FlinkPeer() {}
 
   private static Event decode(String line) throws IOException {
     Event event = new Event();
@@ -135,7 +135,7 @@ public final class Peer {
         WatermarkStrategy.<Event>forMonotonousTimestamps().withTimestampAssigner((event, unused) -> event.time);
     // One reader keeps the file's order; the matching runs in parallel.
     DataStream<Event> events = job.fromSource(lines, WatermarkStrategy.noWatermarks(), "lines").setParallelism(1)
-        .map(Peer::decode).returns(Event.class).setParallelism(1)
+        .map(FlinkPeer::decode).returns(Event.class).setParallelism(1)
         .assignTimestampsAndWatermarks(inOrder).setParallelism(1);
 
     long latestStart = arguments[0].equals("orders") ? Long.parseLong(arguments[2]) - PAYMENT_MILLIS : Long.MAX_VALUE;
