@@ -14,6 +14,8 @@ pub enum Optimisation {
     AttemptIndex,
     /// Attempts in one loop take an event together, and share its aggregates.
     SharedLoops,
+    /// A rule that is just one such loop keeps its events, and no runs.
+    SlidingWindows,
     /// Attempts with the same future move as one.
     MergedAttempts,
     /// `select any` keeps events, not combinations, until a match can complete.
@@ -49,6 +51,7 @@ impl Optimisation {
         ("rule-index", Optimisation::RuleIndex),
         ("attempt-index", Optimisation::AttemptIndex),
         ("shared-loops", Optimisation::SharedLoops),
+        ("sliding-windows", Optimisation::SlidingWindows),
         ("merged-attempts", Optimisation::MergedAttempts),
         ("deferred-search", Optimisation::DeferredSearch),
         ("running-totals", Optimisation::RunningTotals),

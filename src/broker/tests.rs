@@ -91,6 +91,9 @@ impl Sender {
     }
 }
 
+/// Is given the wall time.
+type Interference = Box<dyn FnMut(&mut Broker, Nanos)>;
+
 /// A broker, and what its store would have.
 struct Simulation {
     plan: Arc<DecodePlan>,
@@ -105,7 +108,7 @@ struct Simulation {
     accepted: Vec<Sent>,
     /// The wall time at which an event was last late.
     last_late: Nanos,
-    before_publishing: Box<dyn FnMut(&mut Broker)>,
+    before_publishing: Interference,
 }
 
 impl Simulation {
@@ -137,7 +140,7 @@ impl Simulation {
             holds,
             accepted: Vec::new(),
             last_late: START,
-            before_publishing: Box::new(|_| {}),
+            before_publishing: Box::new(|_, _| {}),
         }
     }
 
@@ -215,7 +218,7 @@ impl Simulation {
             if random.u32(..crash_one_in) == 0 {
                 self.crash(random.i64(0..20 * SECOND));
             }
-            (self.before_publishing)(&mut self.broker);
+            (self.before_publishing)(&mut self.broker, self.now);
             self.publish(events);
         }
         // Two, so that the clock of events alone also passes every timer.
@@ -343,7 +346,9 @@ fn seen_of_a_simulation(seed: u64, splits: bool) -> Vec<String> {
     let text = PatternText { pattern: "(Unanswered | Crowd) -> not C for 1s", by: None, with_events: false };
     let pattern = Pattern::compile(text, Optimisations::ALL, Default::default(), &mut Default::default()).unwrap();
     let (mut chance, mut handles) = (random.fork(), Vec::new());
-    simulation.before_publishing = Box::new(move |broker| {
+    simulation.before_publishing = Box::new(move |broker, now| {
+        // Timers that were cancelled can bring a tick forward, and splitting drops those.
+        broker.tick(now);
         let workers = ShuffledWorkers::new(chance.fork());
         match chance.u8(..20) {
             0 => handles.clear(),

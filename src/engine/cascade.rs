@@ -48,6 +48,8 @@ pub struct Cascade {
     pub timers: TimerQueue,
     /// Everything up to here has been applied.
     pub clock: Nanos,
+    /// The latest time that the clock was moved to with no event, whose own timers have fired too.
+    pub advanced_to: Nanos,
     /// Engines that share a rule raise this at each input event, so that they agree on the order of its events.
     pub least_event_number: EventNumber,
     pub derived: DerivedQueue,
@@ -98,6 +100,7 @@ impl Cascade {
             groups,
             timers: TimerQueue::default(),
             clock: Nanos::MIN,
+            advanced_to: Nanos::MIN,
             least_event_number: EventNumber::START,
             derived: DerivedQueue::new(options.max_attempts),
             overflowed: Vec::new(),
@@ -105,6 +108,17 @@ impl Cascade {
             warnings: RuleWarnings::default(),
             buffers: Buffers { atoms: AtomCache::new(program), ..Buffers::default() },
         }
+    }
+
+    #[inline]
+    pub fn timers_fired_through(&self) -> Nanos {
+        self.advanced_to.max(self.clock.saturating_sub(1))
+    }
+
+    /// Whether an attempt is past its window, and kept only because its matcher expires attempts lazily.
+    pub fn is_stale(&self, rule: RuleId, first_time: Nanos, program: &Program) -> bool {
+        let plan = program.rule_programs[rule].plan.sliding_window.as_ref();
+        plan.is_some_and(|plan| plan.has_expired(first_time, self.timers_fired_through()))
     }
 
     #[inline]
@@ -171,6 +185,7 @@ impl Cascade {
         program: &'a Program,
         outputs: &'a mut Outputs<'_>,
     ) -> (Turn<'a>, RuleRunner<'a>) {
+        let timers_fired_through = self.timers_fired_through();
         let rule = CompiledRule::new(candidate, program, outputs.tables.unwrap_or(&self.tables));
         if self.rules[candidate.rule].has_versions {
             fetch_suppressions(candidate.rule, &mut self.rules, program);
@@ -186,6 +201,7 @@ impl Cascade {
         let turn = Turn {
             rule,
             now: self.clock,
+            timers_fired_through,
             event_number: state.event_number,
             event,
             key,

@@ -58,15 +58,16 @@ impl Groups {
         let mut by_shape = HashMap::default();
         let mut of_rules = Vec::with_capacity(program.rule_programs.len());
         for (rule, rule_program) in RuleId::all().zip(&program.rule_programs) {
+            let matcher = matchers::choose(&rule_program.plan);
             let shape = Shape {
                 automaton: Arc::as_ptr(&rule_program.automaton),
                 kept_fields: rule_program.plan.kept_fields.len(),
-                matcher: matchers::choose(&rule_program.plan),
+                matcher,
                 can_merge: rule_program.plan.merging.is_some(),
                 only_rule: if may_share { None } else { Some(rule) },
             };
             let id = *by_shape.entry(shape).or_insert_with(|| {
-                groups.push(Group { store: Store::default(), matcher: AnyMatcher::new(&rule_program.plan) });
+                groups.push(Group { store: Store::default(), matcher: AnyMatcher::new(matcher, &rule_program.plan) });
                 GroupId::from_position(groups.len() as u32 - 1)
             });
             of_rules.push(id);

@@ -33,6 +33,7 @@ use std::sync::Arc;
 use cascade::Cascade;
 pub use cascade::Outputs;
 pub use detection::{Detection, OVERFLOW, Origin, Sink};
+use matchers::{AnyMatcher, MatcherKind};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
 pub use partial::room_left;
 use prefetcher::Prefetcher;
@@ -129,6 +130,17 @@ impl Engine {
             self.cascade.fire_next_timers(&self.program, outputs);
         }
         self.cascade.clock = self.cascade.clock.max(time);
+        self.cascade.advanced_to = self.cascade.advanced_to.max(time);
+    }
+
+    /// Changes to matchers that note every step. The engine has had no event yet.
+    pub fn prepare_for_observer(&mut self) {
+        for (state, rule_program) in self.cascade.rules.iter().zip(&self.program.rule_programs) {
+            let matcher = &mut self.cascade.groups[state.group].matcher;
+            if matches!(matcher, AnyMatcher::SlidingWindow(_)) {
+                *matcher = AnyMatcher::new(MatcherKind::SharedLoop, &rule_program.plan);
+            }
+        }
     }
 
     /// Ends the attempts that only seem to be waiting, which makes [`Engine::tallies`] exact. A rule that
@@ -224,6 +236,7 @@ impl Engine {
             let deferred_search = self.program.rule_programs[*rule].plan.deferred_search.as_ref();
             let window = deferred_search.and_then(|deferred_search| deferred_search.window);
             window.is_none_or(|window| time.saturating_add(window) > self.cascade.clock)
+                && !self.cascade.is_stale(*rule, *time, &self.program)
         })
     }
 }

@@ -64,6 +64,11 @@ impl Engine {
         self.cascade.clock = time;
     }
 
+    /// Notes that it has no timer left up to `time`, as other engines have none.
+    pub fn set_advanced_to(&mut self, time: Nanos) {
+        self.cascade.advanced_to = self.cascade.advanced_to.max(time);
+    }
+
     /// One engine for each of `count` partitions, with this one's state between them. It has no rows to announce.
     pub fn split(&self, count: usize, place: Place<'_>) -> Vec<Engine> {
         let mut parts: Vec<Engine> = (0..count).map(|_| self.like_new()).collect();

@@ -3,7 +3,7 @@
 use super::state::events::Take;
 use super::state::history::{Cursor, History, Segment, TakenEvents};
 use super::state::ids::EventId;
-use super::state::loops::{LoopRange, WhereBounds};
+use super::state::loops::{LoopIndex, LoopRange, WhereBounds};
 use super::state::sequences::Slice;
 use super::state::totals::RunningTotals;
 use super::tables::Tables;
@@ -116,6 +116,14 @@ impl RunScope<'_> {
         WhereBounds { oldest: oldest.start, newest: newest.start, ..own }.all_give(planned, answer, &mut halvings)
     }
 
+    /// Whether bounds show that a condition fails for every run that entered the loop from this one to `newest`.
+    #[inline]
+    pub fn all_fail(&self, newest: LoopIndex, condition: ConditionId) -> bool {
+        let answer =
+            self.where_bounds(condition).and_then(|(own, planned)| WhereBounds { newest, ..own }.evaluate(planned));
+        answer == Some(false)
+    }
+
     /// The bounds for this run alone, if running aggregates cover it, and the condition in the form that they take.
     fn where_bounds(&self, condition: ConditionId) -> Option<(WhereBounds<'_, Self>, &LoopCondition)> {
         let range = self.taken.last_range()?;
@@ -123,8 +131,9 @@ impl RunScope<'_> {
         if !range.is_whole || range.end() != events.end() {
             return None;
         }
-        let planned = &self.plan.loops[range.loop_id].conditions[condition];
-        Some((WhereBounds { events, oldest: range.start, newest: range.start, scope: self }, planned))
+        let plan = &self.plan.loops[range.loop_id];
+        let bounds = WhereBounds { events, plan, oldest: range.start, newest: range.start, scope: self };
+        Some((bounds, &plan.conditions[condition]))
     }
 
     /// Those of the run's attempt, if it keeps totals.

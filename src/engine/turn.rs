@@ -101,6 +101,8 @@ impl AtomCache {
 pub struct Turn<'a> {
     pub rule: CompiledRule<'a>,
     pub now: Nanos,
+    /// Windows that end by then are over. It is `now`, or just before.
+    pub timers_fired_through: Nanos,
     /// The event's number among those of the rule.
     pub event_number: EventNumber,
     /// `None` at an instant.

@@ -85,7 +85,11 @@ impl<O: Output> MatchStage<O> {
 }
 
 impl<O: Output, B: MaybeObserver> MatchStage<O, B> {
-    pub fn observed(engine: Engine, observer: B, output: O) -> Self {
+    /// With an observer, the engine has to be new.
+    pub fn observed(mut engine: Engine, observer: B, output: O) -> Self {
+        if observer.get().is_some() {
+            engine.prepare_for_observer();
+        }
         MatchStage { engine, partitions: None, threads: None, observer, output }
     }
 

@@ -49,9 +49,12 @@ fn many_attempts_at_once_detect_what_plain_stepping_does() {
             if engines[0].0.runs_of(RuleId::FIRST) > 400 {
                 break;
             }
-            if random.u8(..40) == 0 {
-                let snapshot = Snapshot::from_bytes(&engines[1].0.save().to_bytes()).expect("it was just written");
-                (engines[1].0, _) = Engine::restore(Arc::clone(&optimised), options, &snapshot).expect("it is sound");
+            if random.u8(..25) == 0 {
+                let snapshot = Snapshot::from_bytes(&engines[usize::from(random.u8(..4) > 0)].0.save().to_bytes())
+                    .expect("it was just written");
+                // Either engine can go on from the other's state.
+                let engine = &mut engines[random.usize(..2)].0;
+                (*engine, _) = Engine::restore(Arc::clone(engine.program()), options, &snapshot).expect("it is sound");
             }
         }
         for (engine, lines) in &mut engines {
@@ -66,7 +69,7 @@ fn many_attempts_at_once_detect_what_plain_stepping_does() {
 #[test]
 fn random_cases_fire_under_every_optimisation() {
     type Uses = fn(&Program) -> bool;
-    let uses: [(&str, Uses); 9] = [
+    let uses: [(&str, Uses); 10] = [
         ("split states", |program| {
             program.rule_programs.iter().any(|rule_program| rule_program.automaton.has_split_states)
         }),
@@ -84,6 +87,9 @@ fn random_cases_fire_under_every_optimisation() {
         }),
         ("running aggregates", |program| {
             program.rule_programs.iter().flat_map(|m| &m.plan.loops).any(|it| !it.aggregates.is_empty())
+        }),
+        ("a sliding window", |program| {
+            program.rule_programs.iter().any(|rule_program| rule_program.plan.sliding_window.is_some())
         }),
         ("deferred search", |program| {
             program.rule_programs.iter().any(|rule_program| rule_program.plan.deferred_search.is_some())

@@ -95,7 +95,7 @@ fn each_event_knows_the_name_of_its_input() {
 #[test]
 fn a_costly_rule_is_named_by_check_and_by_a_run_that_meets_it() {
     let rules = "rule Cheap { match A{2} -> B within 1h }
-        rule Costly { match a: A -> A(n * a.n < 0) within 1h }";
+        rule Costly { match a: A -> A(n % a.n < 0) within 1h }";
     let scratch = Scratch::new();
     scratch
         .run(&["check", "-e", rules])

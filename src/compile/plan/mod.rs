@@ -10,6 +10,7 @@ mod order_keys;
 mod running_totals;
 mod shared_loops;
 mod single_run;
+mod sliding_window;
 
 pub use atoms::{AtomPlan, JoinKey};
 pub use bounded::{BoundedComparison, BoundedCondition, Operand};
@@ -20,6 +21,7 @@ use order_keys::OrderKeys;
 pub use running_totals::TotalsPlan;
 pub use shared_loops::{AggregatePlan, LoopCondition, LoopPlan, LoopValue, Measure};
 pub use single_run::has_single_run;
+pub use sliding_window::SlidingWindowPlan;
 
 use super::automaton::{Automaton, Leaf, PatternLayout, State, StateId};
 use super::expr::{Expr, Subject};
@@ -40,6 +42,7 @@ pub struct Plan {
     /// The fields to keep of an event that is taken.
     pub kept_fields: Vec<FieldId>,
     pub loops: Vec<LoopPlan>,
+    pub sliding_window: Option<SlidingWindowPlan>,
     pub merging: Option<MergingPlan>,
     pub deferred_search: Option<DeferredSearchPlan>,
     pub totals: Option<TotalsPlan>,
@@ -81,6 +84,10 @@ impl Plan {
         if rule.select == Select::Any && !reads_earlier_events && optimisations.has(Optimisation::DeferredSearch) {
             deferred_search = DeferredSearchPlan::of(rule, layout, automaton);
         }
+        let mut sliding_window = None;
+        if optimisations.has(Optimisation::SlidingWindows) {
+            sliding_window = SlidingWindowPlan::of(rule, layout, automaton, &loops);
+        }
         Plan {
             merging: MergingPlan::of(rule, layout, automaton, &atoms, optimisations.has(Optimisation::MergedAttempts)),
             totals: TotalsPlan::of(rule, &atoms, optimisations.has(Optimisation::RunningTotals)),
@@ -93,6 +100,7 @@ impl Plan {
             order_keys,
             prefetch_values,
             loops,
+            sliding_window,
             deferred_search,
         }
     }

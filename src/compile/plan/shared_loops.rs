@@ -26,6 +26,14 @@ pub struct LoopPlan {
     pub conditions: Vec<LoopCondition>,
 }
 
+impl LoopPlan {
+    /// That of a running aggregate, unless it is a sum of several.
+    #[inline]
+    pub fn measure(&self, index: usize) -> Option<&Measure> {
+        if let AggregatePlan::Single(measure) = &self.aggregates[index] { Some(measure) } else { None }
+    }
+}
+
 /// A running aggregate over the loop's events.
 #[derive(Debug)]
 pub enum AggregatePlan {

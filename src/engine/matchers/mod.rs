@@ -1,8 +1,9 @@
-//! The three ways of matching, and the choice between them. All give the same detections.
+//! The four ways of matching, and the choice between them. All give the same detections.
 //!
 //! - `stepping` keeps a record for each run of the automaton, and serves any rule.
 //! - `shared_loop` does the same, with one list of events for all the runs in a loop. Its switch is
 //!   `Optimisation::SharedLoops`.
+//! - `sliding` keeps only that list, for a rule that is just one loop. Its switch is `Optimisation::SlidingWindows`.
 //! - `deferred` keeps only the events that fit, and searches them when one can complete a match. Its switch is
 //!   `Optimisation::DeferredSearch`.
 //!
@@ -13,12 +14,14 @@ mod guards;
 mod interface;
 mod scratch;
 mod shared_loop;
+mod sliding;
 mod stepping;
 
 pub use deferred::{DeferredSearch, QueuedEvent};
 pub use interface::{Matcher, Resources};
 pub use scratch::Scratch;
 use shared_loop::SharedLoop;
+pub use sliding::SlidingWindow;
 use stepping::Stepping;
 pub use stepping::{Expansion, Piece, Run, RunWriter, Runs};
 
@@ -34,6 +37,7 @@ use crate::event::Nanos;
 pub enum MatcherKind {
     Stepping,
     SharedLoop,
+    SlidingWindow,
     DeferredSearch,
 }
 
@@ -42,6 +46,9 @@ pub fn choose(plan: &Plan) -> MatcherKind {
     if DeferredSearch::applies(plan) {
         // Under `select any`, stepping would keep a run for every combination of events.
         MatcherKind::DeferredSearch
+    } else if SlidingWindow::applies(plan) {
+        // A shared loop would still make, file and wake a run for every event.
+        MatcherKind::SlidingWindow
     } else if SharedLoop::applies(plan) {
         // Stepping would move every attempt in the loop at every event, which takes quadratic time.
         MatcherKind::SharedLoop
@@ -56,15 +63,17 @@ pub fn choose(plan: &Plan) -> MatcherKind {
 pub enum AnyMatcher {
     Stepping(Stepping),
     SharedLoop(SharedLoop),
+    SlidingWindow(SlidingWindow),
     DeferredSearch(DeferredSearch),
 }
 
 impl AnyMatcher {
-    pub fn new(plan: &Plan) -> AnyMatcher {
+    pub fn new(kind: MatcherKind, plan: &Plan) -> AnyMatcher {
         let stepping = || Stepping { runs: Runs::new(plan) };
-        match choose(plan) {
+        match kind {
             MatcherKind::Stepping => AnyMatcher::Stepping(stepping()),
             MatcherKind::SharedLoop => AnyMatcher::SharedLoop(SharedLoop { stepping: stepping() }),
+            MatcherKind::SlidingWindow => AnyMatcher::SlidingWindow(SlidingWindow::default()),
             MatcherKind::DeferredSearch => AnyMatcher::DeferredSearch(DeferredSearch::default()),
         }
     }
@@ -74,7 +83,7 @@ impl AnyMatcher {
     pub fn runs(&self) -> Option<&Runs> {
         match self {
             AnyMatcher::Stepping(stepping) | AnyMatcher::SharedLoop(SharedLoop { stepping }) => Some(&stepping.runs),
-            AnyMatcher::DeferredSearch(_) => None,
+            AnyMatcher::SlidingWindow(_) | AnyMatcher::DeferredSearch(_) => None,
         }
     }
 
@@ -83,7 +92,7 @@ impl AnyMatcher {
             AnyMatcher::Stepping(stepping) | AnyMatcher::SharedLoop(SharedLoop { stepping }) => {
                 Some(&mut stepping.runs)
             }
-            AnyMatcher::DeferredSearch(_) => None,
+            AnyMatcher::SlidingWindow(_) | AnyMatcher::DeferredSearch(_) => None,
         }
     }
 }
@@ -94,6 +103,7 @@ macro_rules! dispatch {
         match $any {
             AnyMatcher::Stepping($matcher) => $call,
             AnyMatcher::SharedLoop($matcher) => $call,
+            AnyMatcher::SlidingWindow($matcher) => $call,
             AnyMatcher::DeferredSearch($matcher) => $call,
         }
     };

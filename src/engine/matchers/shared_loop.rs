@@ -149,17 +149,15 @@ fn try_to_carry(stepper: &mut Stepper<'_, '_>, waiting: WaitState, visited: RunI
 /// Frees the loop events that no run holds, and the key's loops altogether if it has no run.
 #[inline]
 fn trim_loops(store: &mut Store, key: KeyId) {
-    let key = &mut store.keys[key];
-    if key.loops == LoopSetId::NONE {
+    let set = store.keys[key].loops;
+    if set == LoopSetId::NONE {
         return;
     }
     let history = &mut store.history;
-    for loop_events in &mut history.loops[key.loops] {
+    for loop_events in &mut history.loops[set] {
         loop_events.trim(&mut history.events);
     }
-    if key.buckets.is_empty() {
-        history.loops[key.loops].clear();
-        history.loops.free(key.loops);
-        key.loops = LoopSetId::NONE;
+    if store.keys[key].buckets.is_empty() {
+        store.free_loops(key);
     }
 }

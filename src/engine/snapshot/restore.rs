@@ -219,6 +219,10 @@ fn add_attempts(turn: &Turn<'_>, runner: &mut RuleRunner<'_>, saved: &SavedRule,
             runner.resources.store.history.events.set_totals(attempt.first_event, totals);
         }
         match &saved_attempt.state {
+            SavedState::Runs(saved_runs) if let AnyMatcher::SlidingWindow(matcher) = runner.matcher => {
+                matcher
+                    .restore(turn, runner.resources.store, attempt, || run_restorer.events_of(saved_runs.first()?))?;
+            }
             SavedState::Runs(saved_runs) => {
                 let mut writer = RunWriter::new(turn, runner.matcher.runs_mut()?, &mut runner.resources);
                 run_restorer.add_runs(&mut writer, attempt, saved_runs)?;

@@ -71,6 +71,22 @@ impl<'a> RunRestorer<'a> {
         Some(())
     }
 
+    /// In the order taken.
+    pub fn events_of(&self, run: &SavedRun) -> Option<Vec<EventId>> {
+        let mut takes = Vec::new();
+        for segment in &run.taken {
+            match *segment {
+                SavedSegment::One(take) => takes.push(take),
+                SavedSegment::Range { sequence, start, length } | SavedSegment::Slice { sequence, start, length } => {
+                    takes.extend(
+                        self.saved.sequences.get(sequence as usize)?.get(start as usize..)?.get(..length as usize)?,
+                    );
+                }
+            }
+        }
+        takes.iter().map(|&(event, _)| self.events.get(event as usize).copied()).collect()
+    }
+
     fn take(&self, turn: &Turn<'_>, (event, atom): SavedTake) -> Option<Take> {
         if atom as usize >= turn.rule.definition.atoms.len() {
             return None;

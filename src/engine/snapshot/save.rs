@@ -15,6 +15,7 @@ use crate::compile::{Program, RuleId};
 use crate::engine::cascade::Cascade;
 use crate::engine::group::Group;
 use crate::engine::matchers::{AnyMatcher, DeferredSearch};
+use crate::engine::state::events::StoredEvent;
 use crate::engine::state::ids::{EventId, EventNumber, Handle, KeyId};
 use crate::engine::state::key_text::key_parts;
 use crate::engine::state::key_times::KeyTimes;
@@ -60,6 +61,7 @@ pub(super) fn save_rules(
             rule: CompiledRule::new(id.into(), program, &cascade.tables),
             group: cascade.group_of(id),
             numbers: &numbers,
+            is_stale: &|first_time| cascade.is_stale(id, first_time, program),
         };
         let last_overflow = cascade.last_overflow.get(&id).copied();
         let mut saved = saver.save(&cascade.rules[id], &events, last_overflow);
@@ -81,13 +83,15 @@ struct RuleSaver<'a> {
     group: &'a Group,
     /// For each of the rule's events, its index in the order seen.
     numbers: &'a SideTable<EventId, u32>,
+    is_stale: &'a dyn Fn(Nanos) -> bool,
 }
 
 impl RuleSaver<'_> {
     /// `events` are all the rule's events, in the order seen.
     fn save(self, state: &RuleState, events: &[EventId], last_overflow: Option<Nanos>) -> SavedRule {
         let stored = &self.group.store.history.events;
-        let first_events = events.iter().filter(|&&event| stored[event].attempt != Handle::NONE);
+        let is_waiting = |first: &StoredEvent| first.attempt != Handle::NONE && !(self.is_stale)(first.time);
+        let first_events = events.iter().filter(|&&event| is_waiting(&stored[event]));
         let mut run_saver = RunSaver::new(self.rule, &self.group.store, self.numbers);
         // The youngest first, since the runs of followers come of saving their leader.
         let mut attempts: Vec<_> = first_events.rev().map(|&first| self.attempt(first, &mut run_saver)).collect();
@@ -139,6 +143,8 @@ impl RuleSaver<'_> {
         let first = &stored[first_event];
         let (key, state) = if let AnyMatcher::DeferredSearch(deferred) = matcher {
             (first.attempt.key(), self.combinations(deferred, first.attempt.key(), first.event_number))
+        } else if let (AnyMatcher::SlidingWindow(_), Some(plan)) = (matcher, &self.rule.plan().sliding_window) {
+            (first.attempt.key(), SavedState::Runs(vec![run_saver.run_in_window(first_event, plan)]))
         } else {
             let runs = matcher.runs().expect("the other matchers keep runs");
             (runs[first.attempt.run()].key, SavedState::Runs(run_saver.runs_of(first_event, runs)))

@@ -3,12 +3,12 @@
 use foldhash::HashMap;
 
 use super::format::{SavedPath, SavedRun, SavedSegment, SavedTake};
-use crate::compile::plan::LoopId;
-use crate::engine::matchers::{Expansion, Piece, Run, Runs};
+use crate::compile::plan::{LoopId, SlidingWindowPlan};
+use crate::engine::matchers::{Expansion, Piece, Run, Runs, SlidingWindow};
 use crate::engine::state::events::Take;
 use crate::engine::state::history::{Segment, TakenEvents};
 use crate::engine::state::ids::{EventId, LoopSetId, SequenceId};
-use crate::engine::state::progress::Progress;
+use crate::engine::state::progress::{DECIDED, Progress};
 use crate::engine::state::slab::SideTable;
 use crate::engine::state::store::Store;
 use crate::engine::turn::CompiledRule;
@@ -52,6 +52,21 @@ impl<'a> RunSaver<'a> {
             }
         }
         saved
+    }
+
+    /// The run that an attempt in a sliding window would have under any other matcher.
+    pub fn run_in_window(&mut self, first_event: EventId, plan: &SlidingWindowPlan) -> SavedRun {
+        let range = SlidingWindow::range_of(first_event, self.store);
+        let (automaton, first_time) = (self.rule.automaton, self.store.history.events[first_event].time);
+        let registers = &automaton.positions[plan.position as usize].registers;
+        let mut branches = automaton.states.iter().flat_map(|state| &state.branches);
+        let choices = branches.find(|branch| branch.position == Some(plan.position)).map_or(0, |it| it.choices.len());
+        let path = SavedPath {
+            stored_name: plan.position,
+            values: registers.iter().map(|&register| plan.register_value(register, first_time, range.length)).collect(),
+            choices: vec![DECIDED; choices],
+        };
+        SavedRun { taken: self.taken(&TakenEvents::uncounted(range)), paths: vec![path] }
     }
 
     /// A copy that holds no references.

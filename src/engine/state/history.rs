@@ -1,5 +1,7 @@
 //! Which events each run has taken. A run has a linked list, newest first, and runs that fork share its older part.
 
+use smallvec::SmallVec;
+
 use super::events::{EventStore, Take};
 use super::ids::{EventId, LinkId, LoopSetId};
 use super::loops::{LoopEvents, LoopRange};
@@ -45,6 +47,12 @@ impl TakenEvents {
         if let Segment::Range(range) = self.last { Some(range) } else { None }
     }
 
+    /// A list of just this range. It holds no reference, and must not be released.
+    #[inline]
+    pub fn uncounted(range: LoopRange) -> TakenEvents {
+        TakenEvents { last: Segment::Range(range), earlier: LinkId::NONE }
+    }
+
     /// It holds no references, so it is good only while this list is, and must not be released.
     pub fn uncounted_copy(&self) -> TakenEvents {
         TakenEvents { last: self.last, earlier: self.earlier }
@@ -79,7 +87,7 @@ pub struct History {
     pub events: EventStore,
     links: Slab<LinkId, Link>,
     /// For each key that has been in a shared loop, the events of each of the rule's loops.
-    pub loops: Slab<LoopSetId, Vec<LoopEvents>>,
+    pub loops: Slab<LoopSetId, SmallVec<[LoopEvents; 1]>>,
     pub sequences: Sequences,
     /// Counts the work done for rules that are not trusted. It is here because most work is walking these lists.
     pub step_budget: Option<StepBudget>,
@@ -100,12 +108,12 @@ impl History {
 
     #[inline]
     pub fn loop_of(&self, range: LoopRange) -> &LoopEvents {
-        &self.loops[range.set][range.loop_id]
+        &self.loops[range.set][range.loop_id.index()]
     }
 
     #[inline]
     fn loop_of_mut(&mut self, range: LoopRange) -> &mut LoopEvents {
-        &mut self.loops[range.set][range.loop_id]
+        &mut self.loops[range.set][range.loop_id.index()]
     }
 
     #[inline]

@@ -194,6 +194,7 @@ impl Partitions {
         self.finish_round(writer);
         for partition in &mut self.idle {
             partition.engine.set_clock(self.clock);
+            partition.engine.set_advanced_to(self.timers_through);
         }
     }
 

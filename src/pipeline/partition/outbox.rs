@@ -25,7 +25,7 @@ impl Rank {
 
     /// After all that this cause leads to at this time.
     pub fn last(time: Nanos, cause: u64) -> Rank {
-        Rank { time, cause, rule: RuleId::END, origin: Origin::default() }
+        Rank { time, cause, rule: RuleId::END, origin: Origin { round: u32::MAX, ..Origin::default() } }
     }
 }
 

@@ -36,6 +36,7 @@ impl Partition {
     /// Takes what is in `inbox`, and leaves it empty.
     pub(super) fn begin_round(&mut self, inbox: &mut Inbox, timers_through: Nanos) {
         std::mem::swap(&mut self.inbox, inbox);
+        self.engine.set_advanced_to(self.timers_through);
         self.timers_through = timers_through;
     }
 

@@ -38,7 +38,13 @@ pub fn generate(seed: u64) -> Case {
 /// A case in which many attempts wait at once. It is too much for the naive matcher, but not for plain stepping.
 pub fn generate_crowded(seed: u64) -> Case {
     let mut generator = Generator { has_tables: false, ..Generator::new(seed) };
-    let family = generator.pick(&[Family::SameFutures, Family::SameFutures, Family::Inequalities, Family::Loop]);
+    let family = generator.pick(&[
+        Family::SameFutures,
+        Family::SameFutures,
+        Family::Inequalities,
+        Family::Loop,
+        Family::Sliding,
+    ]);
     loop {
         generator.time_scale = generator.pick(&[2, 4, 8]);
         let rules = generator.rule("R", &["A", "A", "A", "B", "B", "C", "any"], family) + NAMES;
@@ -109,9 +115,10 @@ enum Family {
     Periods,
     SameFutures,
     Inequalities,
+    Sliding,
 }
 
-const FAMILIES: [Family; 19] = {
+const FAMILIES: [Family; 21] = {
     use Family::*;
     [
         AnyShape,
@@ -133,6 +140,8 @@ const FAMILIES: [Family; 19] = {
         Inequalities,
         SameFutures,
         SameFutures,
+        Sliding,
+        Sliding,
     ]
 };
 
@@ -185,11 +194,12 @@ impl Generator {
     }
 
     fn rules(&mut self, family: Family) -> String {
-        self.time_scale = if matches!(family, Family::Loop | Family::SameFutures | Family::Inequalities) {
-            self.pick(&[1, 3, 6])
-        } else {
-            self.pick(&[1, 1, 2])
-        };
+        self.time_scale =
+            if matches!(family, Family::Loop | Family::SameFutures | Family::Inequalities | Family::Sliding) {
+                self.pick(&[1, 3, 6])
+            } else {
+                self.pick(&[1, 1, 2])
+            };
         let count = if family == Family::ManyRules { self.rng.usize(3..=8) } else { 1 };
         let mut inputs = [&["A", "B", "C"].repeat(5)[..], &["any"]].concat();
         if self.has_tables && self.chance(50) {
@@ -239,6 +249,7 @@ impl Generator {
             Family::Nested => self.nested(),
             Family::Periods => self.periodic(),
             Family::SameFutures => self.same_futures(),
+            Family::Sliding => self.sliding_window(),
             Family::Inequalities => self.inequalities(),
         };
         let pattern = match self.chance(6) {
@@ -247,7 +258,7 @@ impl Generator {
         };
         let select = match family {
             Family::Combinations => " select any",
-            Family::Loop | Family::SameFutures | Family::Inequalities => {
+            Family::Loop | Family::SameFutures | Family::Inequalities | Family::Sliding => {
                 self.pick(&["", "", "", "", "", " select strict"])
             }
             _ => self.pick(&["", "", "", "", " select strict", " select any"]),

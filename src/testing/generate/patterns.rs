@@ -86,6 +86,22 @@ impl Generator {
         format!("{before}{text}{after}{}", self.suffixes([65, 12, 60], first, Test::Any))
     }
 
+    pub fn sliding_window(&mut self) -> String {
+        let repetition = self.labelled(Test::Own) + &self.repeat(LONG_REPEATS);
+        let (label, window) = (self.label(), self.maybe(85, |this| format!(" within {}", this.duration())));
+        let condition = match self.rng.u32(..8) {
+            0 => String::new(),
+            1 => format!(" where count({label}) > {}", self.rng.u32(1..8)),
+            2 => format!(" where distinct({label}.v) >= {}", self.rng.u32(2..6)),
+            _ => format!(" where {}", self.summary_test(0, 1)),
+        };
+        if self.chance(80) {
+            format!("{repetition}{window}{condition}")
+        } else {
+            format!("({repetition}{condition}){window}")
+        }
+    }
+
     fn long_loop(&mut self) -> String {
         let body = if self.chance(35) {
             format!("({} | {})", self.labelled(Test::Own), self.labelled(Test::Own))

@@ -9,7 +9,7 @@ use super::broker::{AT_ONCE, Broker, column, events, eventually};
 use super::wire::{self, Connection};
 use crate::support::{Running, Scratch};
 
-const QUADRATIC: &str = "a: A+ within 1h where max(a.time) - min(a.time) > 4000";
+const QUADRATIC: &str = "a: A+ within 1h where median(a.id) < 0";
 
 fn many(kind: &str, count: usize) -> String {
     events(1, &vec![kind; count].join(" "))

@@ -12,8 +12,8 @@ use crate::engine::notes;
 use crate::engine::observer::{Cause, Note};
 use crate::engine::state::events::Take;
 use crate::engine::state::history::{Segment, TakenEvents};
-use crate::engine::state::ids::{AttemptRef, EventId, EventNumber, Handle, KeyId, LoopSetId, RunId};
-use crate::engine::state::loops::{LoopEvents, LoopRange};
+use crate::engine::state::ids::{AttemptRef, EventId, EventNumber, Handle, KeyId, RunId};
+use crate::engine::state::loops::LoopRange;
 use crate::engine::state::progress::Progress;
 use crate::engine::state::store::Store;
 use crate::engine::state::wait_state::{BucketTag, WaitState};
@@ -181,16 +181,11 @@ impl<'t> RunWriter<'t> {
     pub fn record_in_loop(&mut self, take: Take, key: KeyId) -> Option<LoopRange> {
         let plan = self.turn.rule.plan();
         let loop_id = plan.atoms[take.atom].in_loop?;
+        let set = self.store.loops_of(key, plan.loops.len());
         let history = &mut self.store.history;
-        let key = &mut self.store.keys[key];
-        if key.loops == LoopSetId::NONE {
-            key.loops = history.loops.claim();
-            history.loops[key.loops].reserve_exact(plan.loops.len());
-            history.loops[key.loops].resize_with(plan.loops.len(), LoopEvents::new);
-        }
-        let loop_events = &mut history.loops[key.loops][loop_id];
+        let loop_events = &mut history.loops[set][loop_id.index()];
         let start = loop_events.record(take, plan, &mut history.events, history.step_budget.as_ref())?;
-        Some(LoopRange { set: key.loops, loop_id, start, length: 1, is_whole: false })
+        Some(LoopRange { set, loop_id, start, length: 1, is_whole: false })
     }
 
     /// The shared loop in which the only run of an attempt can move together with its bucket.

@@ -75,7 +75,7 @@ pub struct LoopEvents {
     entries: VecDeque<Entry>,
     /// The entries that `disjoint` detections have used in this turn, in order.
     consumed: Vec<LoopIndex>,
-    /// Empty until there is a second entry, since most keys never have one.
+    /// Empty until they are started, since most keys never need them.
     aggregates: Vec<RunningAggregate>,
 }
 
@@ -87,6 +87,17 @@ impl LoopEvents {
     #[inline]
     pub fn end(&self) -> LoopIndex {
         self.first.plus(self.entries.len() as u32)
+    }
+
+    /// `None` if it has no entry.
+    #[inline]
+    pub fn oldest(&self) -> Option<LoopIndex> {
+        if self.entries.is_empty() { None } else { Some(self.first) }
+    }
+
+    pub fn index_of(&self, event_number: EventNumber, events: &EventStore) -> Option<LoopIndex> {
+        let offset = self.entries.binary_search_by_key(&event_number, |entry| events[entry.take.event].event_number);
+        Some(self.first.plus(offset.ok()? as u32))
     }
 
     /// The index's position among the entries that are still kept.
@@ -127,32 +138,49 @@ impl LoopEvents {
             Some(last) if last.take == take => {}
             Some(last) if last.take.event == take.event => return None,
             _ => {
-                events.retain(take.event);
-                events[take.event].is_shared = true;
-                self.entries.push_back(Entry { take, pins: 0 });
-                self.update_aggregates(&plan.loops[plan.atoms[take.atom].in_loop?], plan, events, step_budget);
+                self.push(take, plan, events, step_budget);
+                self.start_aggregates(plan, events, step_budget);
             }
         }
         Some(self.end().previous())
     }
 
-    /// Adds the last entry to them.
+    /// Appends a take of a later event than any that it has.
     #[inline]
-    fn update_aggregates(
+    pub fn push(&mut self, take: Take, plan: &Plan, events: &mut EventStore, step_budget: Option<&StepBudget>) {
+        events.retain(take.event);
+        events[take.event].is_shared = true;
+        self.entries.push_back(Entry { take, pins: 0 });
+        if !self.aggregates.is_empty() {
+            self.add_to_aggregates(self.entries.len() - 1, plan, events, step_budget);
+        }
+    }
+
+    /// Keeps running aggregates from now on, unless it has just one event.
+    #[inline]
+    pub fn start_aggregates(&mut self, plan: &Plan, events: &EventStore, step_budget: Option<&StepBudget>) {
+        if self.aggregates.is_empty() && self.entries.len() > 1 && !self.own_plan(plan).aggregates.is_empty() {
+            self.aggregates = self.own_plan(plan).aggregates.iter().map(RunningAggregate::new).collect();
+            self.add_to_aggregates(0, plan, events, step_budget);
+        }
+    }
+
+    /// It has an entry.
+    #[inline]
+    fn own_plan<'p>(&self, plan: &'p Plan) -> &'p LoopPlan {
+        let atom = self.entries[self.entries.len() - 1].take.atom;
+        &plan.loops[plan.atoms[atom].in_loop.expect("a loop takes events only by its own atoms")]
+    }
+
+    #[inline]
+    fn add_to_aggregates(
         &mut self,
-        own: &LoopPlan,
+        first_new: usize,
         plan: &Plan,
         events: &EventStore,
         step_budget: Option<&StepBudget>,
     ) {
-        let mut first_new = self.entries.len() - 1;
-        if self.aggregates.is_empty() {
-            if first_new == 0 || own.aggregates.is_empty() {
-                return;
-            }
-            self.aggregates = own.aggregates.iter().map(RunningAggregate::new).collect();
-            first_new = 0;
-        }
+        let own = self.own_plan(plan);
         for Entry { take, .. } in self.entries.range(first_new..) {
             let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
             for (running, planned) in self.aggregates.iter_mut().zip(&own.aggregates) {
@@ -198,10 +226,7 @@ impl LoopEvents {
 
     /// Marks the event at `event_number`, if the loop has it, as used by a `disjoint` detection.
     pub fn consume(&mut self, event_number: EventNumber, events: &EventStore) {
-        if let Ok(offset) =
-            self.entries.binary_search_by_key(&event_number, |entry| events[entry.take.event].event_number)
-        {
-            let index = self.first.plus(offset as u32);
+        if let Some(index) = self.index_of(event_number, events) {
             let position = self.consumed.partition_point(|other| other.is_before(index));
             self.consumed.insert(position, index);
         }

@@ -2,13 +2,14 @@
 //! When the bounds leave it open, the caller evaluates each attempt exactly.
 
 use super::events::{LoopEvents, LoopIndex};
-use crate::compile::expr::Scope;
-use crate::compile::plan::{LoopCondition, LoopValue};
+use crate::compile::expr::{Aggregate, Scope};
+use crate::compile::plan::{LoopCondition, LoopPlan, LoopValue};
 use crate::engine::state::bounds::{Bounds, ManyRuns};
 
 /// Stands for the attempts whose ranges start between `oldest` and `newest`, and end with the loop's latest event.
 pub struct WhereBounds<'a, S> {
     pub events: &'a LoopEvents,
+    pub plan: &'a LoopPlan,
     pub oldest: LoopIndex,
     pub newest: LoopIndex,
     /// The scope of any one of them.
@@ -46,12 +47,26 @@ impl<S: Scope> WhereBounds<'_, S> {
         let (oldest, newest) = (self.events.offset(self.oldest), self.events.offset(self.newest));
         let bounds = |index| self.events.aggregate(index)?.bounds(oldest, newest);
         match value {
-            LoopValue::Aggregate(index) => bounds(index),
+            LoopValue::Aggregate(index) => bounds(index).or_else(|| self.bounds_by_length(index)),
             LoopValue::Repeats { count, distinct } => {
                 // All three are least for the newest attempt, and greatest for the oldest.
                 let (count, distinct) = (bounds(count)?, bounds(distinct)?);
                 Some(Bounds::between(count.low - distinct.low, count.high - distinct.high))
             }
+        }
+    }
+
+    /// What is known of a count before there are running aggregates.
+    #[inline]
+    fn bounds_by_length(&self, index: usize) -> Option<Bounds> {
+        let measure = self.plan.measure(index)?;
+        let [shortest, longest] = [self.newest, self.oldest].map(|start| f64::from(self.events.end().since(start)));
+        match measure.aggregate {
+            Aggregate::Count if measure.operand.is_none() && self.plan.atoms.len() == 1 => {
+                Some(Bounds::between(shortest, longest))
+            }
+            Aggregate::Count | Aggregate::Distinct => Some(Bounds::between(0.0, longest)),
+            _ => None,
         }
     }
 }
