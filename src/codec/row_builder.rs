@@ -50,6 +50,11 @@ fn lines_in(text: &str, range: Range<usize>) -> u64 {
     count_lines(&text.as_bytes()[range])
 }
 
+#[inline(never)]
+fn source_number(name: &RawField<'_>, plan: &DecodePlan) -> u16 {
+    name.text().and_then(|name| plan.sources.get(&*name).copied()).unwrap_or(0)
+}
+
 /// The span of a record that was too long may end inside a character.
 pub fn slice<'t>(text: &'t str, span: &Range<usize>) -> &'t str {
     &text[text.floor_char_boundary(span.start)..text.floor_char_boundary(span.end)]
@@ -192,8 +197,10 @@ impl RowBuilder<'_> {
         let FoundType::Allowed(kind, role) = kind else { return self.reject_reserved_type(record) };
         let common_time = self.common_time(found).map(|time| (time, time));
         let Some((began, time)) = common_time.or_else(|| self.interval(found, record)) else { return false };
-        let source = plan.source_slot.and_then(|slot| plan.sources.get(&*found[slot].text()?));
-        let source = source.copied().unwrap_or(0);
+        let source = match plan.source_slot {
+            Some(slot) => source_number(&found[slot], plan),
+            None => 0,
+        };
         let stamped = self.arrival == Some(time);
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });

@@ -6,9 +6,9 @@
 
 use super::cascade::Cascade;
 use super::group::Group;
-use super::matchers::Matcher;
+use super::matchers::{AnyMatcher, Matcher};
 use super::scope::EventScope;
-use super::state::ids::{GroupId, Handle, KeyId, RunId};
+use super::state::ids::{GroupId, Handle, KeyId, LoopSetId, RunId};
 use super::state::key_text::key_text;
 use crate::compile::{Candidate, Program};
 use crate::event::{Event, Nanos, TypeId};
@@ -17,21 +17,25 @@ use crate::prefetch::fetch;
 
 /// A hash table with fewer entries than this is in the cache anyway.
 const LARGE_TABLE: usize = 2_000;
+/// The same for keys, whose records are smaller than rules or windows are.
+const MANY_KEYS: usize = 8_000;
 /// How many groups are looked at to find a large table.
 const SAMPLED_GROUPS: usize = 64;
 /// How many lookups begin between one fetch and the next that depends on it.
 const LAG: usize = 2;
 const RING_SIZE: usize = 16;
 const EVENTS_AHEAD: usize = 28;
-/// How many fetches a lookup takes from the rule index, and from a key.
+/// How many fetches a lookup takes from the rule index, from a key, and from the key of a sliding window.
 const STAGES_FROM_RULE_INDEX: usize = 6;
 const STAGES_FROM_KEY: usize = 4;
+const STAGES_FROM_KEY_OF_WINDOW: usize = 5;
 
 /// How many events ahead to prefetch, or `None` if everything is in the cache anyway.
 pub fn distance(cascade: &Cascade, program: &Program) -> Option<usize> {
     let is_large = |group: &Group| {
         let indexed_runs = group.matcher.runs().map_or(0, |runs| runs.index.len());
-        group.store.keys.table.len().max(indexed_runs) >= LARGE_TABLE
+        let has_loops = group.store.history.loops.live() >= LARGE_TABLE;
+        has_loops || group.store.keys.table.len().max(indexed_runs) >= MANY_KEYS
     };
     let pays = program.rules.len() >= LARGE_TABLE || cascade.groups.iter().take(SAMPLED_GROUPS).any(is_large);
     if pays && program.optimisations.has(Optimisation::Prefetch) { Some(EVENTS_AHEAD) } else { None }
@@ -75,6 +79,14 @@ enum Lookup {
         group: GroupId,
         run: RunId,
     },
+    Window {
+        group: GroupId,
+        set: LoopSetId,
+    },
+    WindowEnds {
+        group: GroupId,
+        set: LoopSetId,
+    },
     #[default]
     Done,
 }
@@ -111,6 +123,20 @@ impl Lookup {
                 runs.index.prefetch_entry(run);
                 fetch(&runs[run]);
                 Some(Lookup::Run { group, run })
+            }
+            Lookup::Key { group, key } if matches!(groups[group].matcher, AnyMatcher::SlidingWindow(_)) => {
+                let set = groups[group].store.keys[key].loops;
+                fetch(groups[group].store.history.loops.get(set)?);
+                Some(Lookup::Window { group, set })
+            }
+            Lookup::Window { group, set } => {
+                groups[group].store.history.loops[set].first()?.fetch_ends();
+                Some(Lookup::WindowEnds { group, set })
+            }
+            Lookup::WindowEnds { group, set } => {
+                let history = &groups[group].store.history;
+                history.loops[set].first()?.fetch_oldest_event(&history.events);
+                None
             }
             Lookup::Key { group, key } => {
                 let run = groups[group].store.keys[key].buckets.first()?.first;
@@ -177,7 +203,10 @@ impl Prefetcher {
         } else {
             return;
         };
-        self.begin::<STAGES_FROM_KEY>(lookup, cascade, program);
+        match matcher {
+            AnyMatcher::SlidingWindow(_) => self.begin::<STAGES_FROM_KEY_OF_WINDOW>(lookup, cascade, program),
+            _ => self.begin::<STAGES_FROM_KEY>(lookup, cascade, program),
+        }
     }
 
     #[inline]

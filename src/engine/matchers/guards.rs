@@ -55,15 +55,17 @@ impl GuardTest<'_> {
 
     #[inline(always)]
     pub fn passes(&mut self, guards: &[Guard], results: &mut GuardResults) -> bool {
-        guards.iter().all(|guard| match *guard {
-            Guard::Count { .. } => guard.allows_count(self.registers),
-            Guard::Where(condition) => {
-                let result = self.test_where(condition);
-                results.wheres.push(result);
-                result.holds
+        for guard in guards {
+            let is_passed = match *guard {
+                Guard::Count { .. } => guard.allows_count(self.registers),
+                Guard::Where(condition) => self.test_where(condition, results),
+                Guard::Limit(limit, register) => self.work_out(limit, register, results),
+            };
+            if !is_passed {
+                return false;
             }
-            Guard::Limit(limit, register) => self.work_out(limit, register, results),
-        })
+        }
+        true
     }
 
     #[inline(never)]
@@ -93,8 +95,8 @@ impl GuardTest<'_> {
         .ok()
     }
 
-    #[inline]
-    fn test_where(&self, condition: ConditionId) -> WhereResult {
+    #[inline(never)]
+    fn test_where(&self, condition: ConditionId, results: &mut GuardResults) -> bool {
         let history = &self.store.history;
         let scope = self.turn.rule.scope(self.taken, history);
         let holds = scope.satisfies(condition);
@@ -107,6 +109,7 @@ impl GuardTest<'_> {
             });
         }
         let whole_range = self.taken.last_range().filter(|range| range.is_whole);
-        WhereResult { condition, holds, in_loop: whole_range.map(|range| range.loop_id) }
+        results.wheres.push(WhereResult { condition, holds, in_loop: whole_range.map(|range| range.loop_id) });
+        holds
     }
 }

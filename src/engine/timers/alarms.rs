@@ -35,6 +35,11 @@ impl Alarms {
     }
 
     #[inline]
+    pub fn is_set(&self, target: Handle) -> bool {
+        self.0.get(target).is_some_and(|alarm| alarm.due != NEVER)
+    }
+
+    #[inline]
     pub fn clear(&mut self, target: Handle) {
         if let Some(alarm) = self.0.get_mut(target) {
             alarm.due = NEVER;

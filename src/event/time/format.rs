@@ -38,7 +38,7 @@ impl TimeFormat {
     }
 
     /// A fast path for [`TimeFormat::read`]: the instant of a whole number that can only count from 1970.
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, count: i64) -> Option<Nanos> {
         match self {
             TimeFormat::Any if Lookalike::is_ruled_out(count) => epoch::from_integer(count, None).ok(),

@@ -9,7 +9,7 @@ use crate::runner::workspace::Workspace;
 
 /// Long rounds spread the cost of handing over. Slow rules get short ones, so that output and Ctrl-C stay prompt.
 const SHORTEST_ROUND: usize = 32;
-const LONGEST_ROUND: usize = 16_384;
+const LONGEST_ROUND_PER_PARTITION: usize = 2_048;
 const SLOW_ROUND: Duration = Duration::from_millis(50);
 const FEW_EVENTS: usize = 8;
 /// One thread routes the events, and it can keep no more than this many busy.
@@ -68,7 +68,7 @@ impl Workers for PartitionWorkers {
         let was_slow = self.round_began.elapsed() > SLOW_ROUND;
         self.round_began = Instant::now();
         let size = if was_slow { self.round_size / 4 } else { self.round_size * 2 };
-        self.round_size = size.clamp(SHORTEST_ROUND, LONGEST_ROUND);
+        self.round_size = size.clamp(SHORTEST_ROUND, LONGEST_ROUND_PER_PARTITION * self.count());
         self.round_size
     }
 }

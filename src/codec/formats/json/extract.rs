@@ -157,17 +157,18 @@ impl FieldExtractor {
         let bytes = text.as_bytes();
         let mut last = None;
         // One check of the bounds serves the whole member.
-        while let Some(window) = bytes.get(at..).and_then(<[u8]>::first_chunk::<{ 4 * LANES + 1 }>)
+        while let Some(window) = bytes.get(at..).and_then(<[u8]>::first_chunk::<{ 3 * LANES + 1 }>)
             && prediction.fits(window, 0)
         {
             // The remainder changes nothing, and shows the compiler that the window is long enough.
             let prefix = prediction.length as usize % (2 * LANES);
             let key = &self.keys[prediction.key as usize];
             at = if window[prefix] == b'"' {
-                let stops = |from: usize| Block::at(window, prefix + 1 + from).string_stops() << from;
                 let start = at + prefix + 1;
-                let length = (stops(0) | stops(LANES)).trailing_zeros() as usize;
-                let end = if length < 2 * LANES { start + length } else { find(bytes, start, Block::string_stops) };
+                let end = match Block::at(window, prefix + 1).string_stops() {
+                    0 => find(bytes, start + LANES, Block::string_stops),
+                    stops => start + stops.trailing_zeros() as usize,
+                };
                 match (bytes.get(end), key.used) {
                     (Some(b'"'), Use::None) => {}
                     (Some(b'"'), Use::Field(slot)) => found[slot as usize] = RawField::Text(&text[start..end]),

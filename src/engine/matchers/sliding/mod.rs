@@ -169,9 +169,11 @@ impl Matcher for SlidingWindow {
             resources.store.keys.remove(key);
             return;
         };
-        // In a damaged snapshot the oldest can be the later. An alarm that expired nothing would fire for ever.
-        let latest_time = window.time_at(window.events().end().previous()).max(window.time_at(oldest));
-        self.alarms.set(turn.timer(window.plan.deadline(latest_time).max(turn.now), key), resources.timers);
+        if !self.alarms.is_set(key.into()) {
+            // In a damaged snapshot the oldest can be the later. An alarm that expired nothing would fire for ever.
+            let latest_time = window.time_at(window.events().end().previous()).max(window.time_at(oldest));
+            self.alarms.set(turn.timer(window.plan.deadline(latest_time).max(turn.now), key), resources.timers);
+        }
     }
 }
 

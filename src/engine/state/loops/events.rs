@@ -8,6 +8,7 @@ use crate::compile::plan::{LoopId, LoopPlan, Plan};
 use crate::engine::state::events::{EventStore, StoredEventScope, Take};
 use crate::engine::state::ids::{EventNumber, LoopSetId};
 use crate::event::Value;
+use crate::prefetch::fetch;
 
 /// Counts a loop's events from its very first, and wraps around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +110,24 @@ impl LoopEvents {
     #[inline]
     pub fn get(&self, index: LoopIndex) -> Take {
         self.entries[self.offset(index)].take
+    }
+
+    /// Prefetches what the next event will read first.
+    #[inline]
+    pub fn fetch_ends(&self) {
+        self.entries.front().into_iter().chain(self.entries.back()).for_each(fetch);
+        self.aggregates.iter().for_each(fetch);
+    }
+
+    /// Prefetches what those lead to.
+    #[inline]
+    pub fn fetch_oldest_event(&self, events: &EventStore) {
+        self.entries.front().inspect(|oldest| fetch(&events[oldest.take.event]));
+        for aggregate in &self.aggregates {
+            if let RunningAggregate::Distinct(distinct) = aggregate {
+                fetch(&**distinct);
+            }
+        }
     }
 
     pub fn memory(&self) -> usize {
