@@ -25,7 +25,8 @@ impl Search {
             && let Some(spare) = events.end().since(oldest).checked_sub(window.plan.least)
             && !all_fail(window, oldest, oldest.plus(spare))
         {
-            window.start_aggregates();
+            // Counts are mostly so far from their thresholds that the latest events need not be in them.
+            window.update_aggregates();
             search.look_in(window, oldest, oldest.plus(spare));
         }
         search

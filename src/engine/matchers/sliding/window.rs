@@ -64,13 +64,13 @@ impl<'a> Window<'a> {
         let history = &mut self.store.history;
         let events = &mut history.loops[self.set][0];
         let take = Take { event, atom: self.plan.atom };
-        events.push(take, self.turn.rule.plan(), &mut history.events, history.step_budget.as_ref());
+        events.push(take, &mut history.events);
         events.end().previous()
     }
 
-    pub fn start_aggregates(&mut self) {
+    pub fn update_aggregates(&mut self) {
         let history = &mut self.store.history;
-        history.loops[self.set][0].start_aggregates(
+        history.loops[self.set][0].update_aggregates(
             self.turn.rule.plan(),
             &history.events,
             history.step_budget.as_ref(),

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::aggregates::RunningAggregate;
 use crate::compile::expr::StepBudget;
-use crate::compile::plan::{LoopId, LoopPlan, Plan};
+use crate::compile::plan::{LoopId, Plan};
 use crate::engine::state::events::{EventStore, StoredEventScope, Take};
 use crate::engine::state::ids::{EventNumber, LoopSetId};
 use crate::event::Value;
@@ -76,13 +76,21 @@ pub struct LoopEvents {
     entries: VecDeque<Entry>,
     /// The entries that `disjoint` detections have used in this turn, in order.
     consumed: Vec<LoopIndex>,
-    /// Empty until they are started, since most keys never need them.
+    /// Empty until they are first updated, since most keys never need them.
     aggregates: Vec<RunningAggregate>,
+    /// How many of the entries, from the oldest, they have had.
+    aggregated: u32,
 }
 
 impl LoopEvents {
     pub fn new() -> LoopEvents {
-        LoopEvents { first: LoopIndex::FIRST, entries: VecDeque::new(), consumed: Vec::new(), aggregates: Vec::new() }
+        LoopEvents {
+            first: LoopIndex::FIRST,
+            entries: VecDeque::new(),
+            consumed: Vec::new(),
+            aggregates: Vec::new(),
+            aggregated: 0,
+        }
     }
 
     #[inline]
@@ -135,8 +143,22 @@ impl LoopEvents {
         size_of::<LoopEvents>() + self.entries.len() * size_of::<Entry>() + of_aggregates
     }
 
+    /// `None` unless it has had every entry.
+    #[inline]
     pub(super) fn aggregate(&self, index: usize) -> Option<&RunningAggregate> {
-        self.aggregates.get(index)
+        self.aggregates.get(index).filter(|_| self.aggregated as usize == self.entries.len())
+    }
+
+    /// The most that a `count` or a `distinct` can be from an offset on, if each entry that it has not had adds one.
+    #[inline]
+    pub(super) fn count_at_most(&self, index: usize, offset: usize) -> f64 {
+        let aggregated = self.aggregated as usize;
+        let counted =
+            self.aggregates.get(index).filter(|_| offset < aggregated).and_then(|it| it.bounds(offset, offset));
+        match counted {
+            Some(counted) => counted.high + (self.entries.len() - aggregated) as f64,
+            None => (self.entries.len() - offset) as f64,
+        }
     }
 
     pub fn all_takes(&self) -> impl Iterator<Item = Take> {
@@ -157,49 +179,33 @@ impl LoopEvents {
             Some(last) if last.take == take => {}
             Some(last) if last.take.event == take.event => return None,
             _ => {
-                self.push(take, plan, events, step_budget);
-                self.start_aggregates(plan, events, step_budget);
+                self.push(take, events);
+                self.update_aggregates(plan, events, step_budget);
             }
         }
         Some(self.end().previous())
     }
 
-    /// Appends a take of a later event than any that it has.
+    /// Appends a take of a later event than any that it has, and leaves the aggregates as they are.
     #[inline]
-    pub fn push(&mut self, take: Take, plan: &Plan, events: &mut EventStore, step_budget: Option<&StepBudget>) {
+    pub fn push(&mut self, take: Take, events: &mut EventStore) {
         events.retain(take.event);
         events[take.event].is_shared = true;
         self.entries.push_back(Entry { take, pins: 0 });
-        if !self.aggregates.is_empty() {
-            self.add_to_aggregates(self.entries.len() - 1, plan, events, step_budget);
+    }
+
+    /// Gives them the entries that they have not had. They are not made for just one entry.
+    #[inline]
+    pub fn update_aggregates(&mut self, plan: &Plan, events: &EventStore, step_budget: Option<&StepBudget>) {
+        let Some(own) = self.entries.back().and_then(|last| plan.atoms[last.take.atom].in_loop) else { return };
+        let own = &plan.loops[own];
+        if self.aggregates.is_empty() {
+            if self.entries.len() == 1 || own.aggregates.is_empty() {
+                return;
+            }
+            self.aggregates = own.aggregates.iter().map(RunningAggregate::new).collect();
         }
-    }
-
-    /// Keeps running aggregates from now on, unless it has just one event.
-    #[inline]
-    pub fn start_aggregates(&mut self, plan: &Plan, events: &EventStore, step_budget: Option<&StepBudget>) {
-        if self.aggregates.is_empty() && self.entries.len() > 1 && !self.own_plan(plan).aggregates.is_empty() {
-            self.aggregates = self.own_plan(plan).aggregates.iter().map(RunningAggregate::new).collect();
-            self.add_to_aggregates(0, plan, events, step_budget);
-        }
-    }
-
-    /// It has an entry.
-    #[inline]
-    fn own_plan<'p>(&self, plan: &'p Plan) -> &'p LoopPlan {
-        let atom = self.entries[self.entries.len() - 1].take.atom;
-        &plan.loops[plan.atoms[atom].in_loop.expect("a loop takes events only by its own atoms")]
-    }
-
-    #[inline]
-    fn add_to_aggregates(
-        &mut self,
-        first_new: usize,
-        plan: &Plan,
-        events: &EventStore,
-        step_budget: Option<&StepBudget>,
-    ) {
-        let own = self.own_plan(plan);
+        let first_new = std::mem::replace(&mut self.aggregated, self.entries.len() as u32) as usize;
         for Entry { take, .. } in self.entries.range(first_new..) {
             let scope = StoredEventScope { events, event: take.event, kept: &plan.kept_fields, step_budget };
             for (running, planned) in self.aggregates.iter_mut().zip(&own.aggregates) {
@@ -237,8 +243,9 @@ impl LoopEvents {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.pins == 0) {
             events.release(entry.take.event);
             self.first = self.first.plus(1);
-            for aggregate in &mut self.aggregates {
-                aggregate.pop();
+            if self.aggregated > 0 {
+                self.aggregated -= 1;
+                self.aggregates.iter_mut().for_each(RunningAggregate::pop);
             }
         }
     }

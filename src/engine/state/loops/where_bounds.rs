@@ -56,7 +56,7 @@ impl<S: Scope> WhereBounds<'_, S> {
         }
     }
 
-    /// What is known of a count before there are running aggregates.
+    /// What is known of a count while the running aggregates are behind.
     #[inline]
     fn bounds_by_length(&self, index: usize) -> Option<Bounds> {
         let measure = self.plan.measure(index)?;
@@ -65,7 +65,9 @@ impl<S: Scope> WhereBounds<'_, S> {
             Aggregate::Count if measure.operand.is_none() && self.plan.atoms.len() == 1 => {
                 Some(Bounds::between(shortest, longest))
             }
-            Aggregate::Count | Aggregate::Distinct => Some(Bounds::between(0.0, longest)),
+            Aggregate::Count | Aggregate::Distinct => {
+                Some(Bounds::between(0.0, self.events.count_at_most(index, self.events.offset(self.oldest))))
+            }
             _ => None,
         }
     }
