@@ -98,6 +98,7 @@ pub fn crowded_shapes() -> Vec<FlatCost> {
         "a: A+ within SPAN where max(a.time) - min(a.time) > 4000",
         "a: A+ within SPAN where count(a) > distinct(a.trace)",
         "a: A+ within SPAN where last(a.reading) > first(a.reading) + 200000",
+        "a: A+ within SPAN where first(a.type) != last(a.type)",
         "a: A -> B(reading > a.reading + 200000) within SPAN",
         "any -> any(time > prev.time)+ -> D within SPAN select strict",
         "any+ -> any+ -> any(reading < 0) within SPAN select strict",

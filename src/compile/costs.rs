@@ -126,7 +126,7 @@ impl Costs<'_> {
         let (cause, rewrite) = match last_loop.filter(|_| is_long(repeated)) {
             Some(shared) if self.plan.loops[shared].conditions[id].can_show(false) => return None,
             Some(_) => (
-                "this reads every event of each of them",
+                "this is worked out for each of them",
                 "add an `and` that seldom holds, of `count`, `distinct`, `sum`, `avg`, `min`, `max`, `first` or `last` \
                  of the last repetition; or use `per`, or a table",
             ),
@@ -180,6 +180,8 @@ mod tests {
             ("A -> A(v > prev.v)+ -> D select strict", ""),
             ("a: A+ within 1h where count(a) > distinct(a.id) and stddev(a.v) > 1", ""),
             ("a: A+ for 1h where last(a.v) > first(a.v)", ""),
+            ("a: A+ within 1h where lower(first(a.country)) != lower(last(a.country))", ""),
+            ("a: A+ within 1h where first(a.place) == last(a.place)", "first(a.place) == last(a.place)"),
             ("a: A+ per 1h where median(a.v) > 1", ""),
             ("a: A+ -> wait 1s where median(a.v) > 1", ""),
             ("A -> B -> C within 1h select any", ""),

@@ -8,7 +8,7 @@ use super::state::sequences::Slice;
 use super::state::totals::RunningTotals;
 use super::tables::Tables;
 use super::turn::Turn;
-use crate::compile::expr::{Attribute, NamedValues, Rows, Scope, StepBudget, Subject};
+use crate::compile::expr::{Aggregate, Attribute, Expr, NamedValues, Rows, Scope, StepBudget, Subject};
 use crate::compile::plan::{LoopCondition, Plan};
 use crate::compile::rule::{AtomId, ConditionId, LabelId, Rule};
 use crate::event::{Event, Value};
@@ -132,7 +132,8 @@ impl RunScope<'_> {
             return None;
         }
         let plan = &self.plan.loops[range.loop_id];
-        let bounds = WhereBounds { events, plan, oldest: range.start, newest: range.start, scope: self };
+        let bounds =
+            WhereBounds { events, plan, oldest: range.start, newest: range.start, own: range.start, scope: self };
         Some((bounds, &plan.conditions[condition]))
     }
 
@@ -233,6 +234,22 @@ impl Scope for RunScope<'_> {
         if self.tested_has_label(label) {
             visit(self);
         }
+    }
+
+    fn at_end(&self, end: Aggregate, label: LabelId, operand: &Expr) -> Option<Value<'static>> {
+        // It is the shared loops whose lists are long.
+        if self.tested_has_label(label) || self.plan.loops.is_empty() {
+            return None;
+        }
+        let value_of = |take: Take| {
+            let scope = AggregateScope { run: self, event: take.event };
+            self.has_label(&take, label).then(|| operand.value(&scope).into_owned()).filter(|value| !value.is_missing())
+        };
+        let found = match end {
+            Aggregate::First => self.history.takes_oldest_first(self.taken).find_map(value_of),
+            _ => self.history.takes(self.taken).find_map(value_of),
+        };
+        Some(found.unwrap_or_default())
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::step_budget::steps_for;
-use super::{Accumulator, Expr, ExprKind, Function, Lookup, Scope, StepBudget, lists, wildcard};
+use super::{Accumulator, Aggregate, Expr, ExprKind, Function, Lookup, Scope, StepBudget, lists, wildcard};
 use crate::event::{Comparison, Value, json};
 
 /// What a step budget is charged for seeking an address among a table's networks, at each of their lengths.
@@ -80,6 +80,11 @@ impl Expr {
                 None => named.expr.value(scope),
             },
             ExprKind::Aggregate(..) if let Some(total) = scope.running_total(self.span) => total,
+            ExprKind::Aggregate(end @ (Aggregate::First | Aggregate::Last), label, operand)
+                if let Some(value) = scope.at_end(*end, *label, operand) =>
+            {
+                value
+            }
             ExprKind::Aggregate(aggregate, label, operand) => {
                 let mut accumulator = Accumulator::new(*aggregate);
                 scope.each(*label, &mut |event| accumulator.add(operand.value(event)));

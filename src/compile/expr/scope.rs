@@ -3,6 +3,7 @@
 use super::lookup::Rows;
 use super::named::NamedValues;
 use super::step_budget::StepBudget;
+use super::{Aggregate, Expr};
 use crate::compile::ids::LabelId;
 use crate::event::{Event, FieldId, Value};
 use crate::syntax::Span;
@@ -35,6 +36,11 @@ pub trait Scope {
     /// Calls `visit` for each event with the label, oldest first, in a scope where the label
     /// means that event.
     fn each(&self, _label: LabelId, _visit: &mut dyn FnMut(&dyn Scope)) {}
+
+    /// The operand's `first` or `last` over the label's events, if that can be found without reading them all.
+    fn at_end(&self, _end: Aggregate, _label: LabelId, _operand: &Expr) -> Option<Value<'static>> {
+        None
+    }
 
     /// The value of the aggregate that is written at `span`, if it is kept up to date as events come.
     fn running_total(&self, _span: Span) -> Option<Value<'_>> {

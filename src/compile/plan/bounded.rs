@@ -11,8 +11,18 @@ pub enum BoundedCondition<V> {
     Not(Box<BoundedCondition<V>>),
     And(Vec<BoundedCondition<V>>),
     Or(Vec<BoundedCondition<V>>),
+    /// Failing bounds, it can be evaluated once for runs in which each of its `ends` has one value.
+    OfEnds(Box<ConditionOfEnds<V>>),
     /// It has to be evaluated for each run.
     Unknown,
+}
+
+/// A test in which only `first` and `last` differ from run to run. They may be text, which has no bounds.
+#[derive(Debug)]
+pub struct ConditionOfEnds<V> {
+    pub bounded: BoundedCondition<V>,
+    pub test: Expr,
+    pub ends: Vec<V>,
 }
 
 #[derive(Debug)]
@@ -46,26 +56,34 @@ pub trait Bounder {
         None
     }
 
+    /// Its `first`s and `last`s, if nothing else in it differs from run to run.
+    fn ends(&mut self, _: &Expr) -> Option<Vec<Self::Varying>> {
+        None
+    }
+
     fn condition(&mut self, condition: &Expr) -> BoundedCondition<Self::Varying> {
         match &condition.kind {
             _ if self.is_same_for_all(condition) => BoundedCondition::SameForAll(condition.clone()),
             ExprKind::Not(inner) => BoundedCondition::Not(Box::new(self.condition(inner))),
             ExprKind::And(parts) => BoundedCondition::And(parts.iter().map(|part| self.condition(part)).collect()),
             ExprKind::Or(parts) => BoundedCondition::Or(parts.iter().map(|part| self.condition(part)).collect()),
-            ExprKind::Compare(comparison, left_side, right_side, _) => {
-                let (Some(left), Some(right)) = (self.operand(left_side), self.operand(right_side)) else {
-                    return BoundedCondition::Unknown;
-                };
-                let difference = self.difference(left_side, right_side);
-                BoundedCondition::Compare(Box::new(BoundedComparison {
-                    comparison: *comparison,
-                    left,
-                    right,
-                    difference,
-                }))
+            _ => {
+                let bounded = self.comparison(condition).map_or(BoundedCondition::Unknown, BoundedCondition::Compare);
+                match self.ends(condition) {
+                    Some(ends) => {
+                        BoundedCondition::OfEnds(Box::new(ConditionOfEnds { bounded, test: condition.clone(), ends }))
+                    }
+                    None => bounded,
+                }
             }
-            _ => BoundedCondition::Unknown,
         }
+    }
+
+    fn comparison(&mut self, test: &Expr) -> Option<Box<BoundedComparison<Self::Varying>>> {
+        let ExprKind::Compare(comparison, left_side, right_side, _) = &test.kind else { return None };
+        let (left, right) = (self.operand(left_side)?, self.operand(right_side)?);
+        let difference = self.difference(left_side, right_side);
+        Some(Box::new(BoundedComparison { comparison: *comparison, left, right, difference }))
     }
 
     fn operand(&mut self, expr: &Expr) -> Option<Operand<Self::Varying>> {
@@ -95,6 +113,12 @@ impl<V> BoundedCondition<V> {
         let (parts, decisive) = match self {
             BoundedCondition::SameForAll(_) | BoundedCondition::Compare(_) => return true,
             BoundedCondition::Not(inner) => return inner.can_show(!answer),
+            // Two ends that are seldom equal change from one run to the next.
+            BoundedCondition::OfEnds(it) => {
+                return answer
+                    || it.ends.len() == 1
+                    || !matches!(it.test.kind, ExprKind::Compare(Comparison::Equal, ..));
+            }
             BoundedCondition::Unknown => return false,
             BoundedCondition::And(parts) => (parts, false),
             BoundedCondition::Or(parts) => (parts, true),

@@ -7,7 +7,7 @@ use super::atoms::AtomPlan;
 use super::bounded::{BoundedCondition, Bounder, Operand};
 use super::linear::Linear;
 use crate::compile::automaton::{Node, NodeId, PatternLayout, Register, Repeat};
-use crate::compile::expr::{Aggregate, Expr, ExprKind};
+use crate::compile::expr::{Aggregate, Dependency, Expr, ExprKind};
 use crate::compile::ids::LoopId;
 use crate::compile::rule::{AtomId, LabelId, Rule};
 use crate::event::Arithmetic;
@@ -172,6 +172,20 @@ impl Bounder for LoopPlanner<'_> {
         let index = self.add(AggregatePlan::Single(self.measure(expr)?));
         self.written.push((expr.span, index));
         Some(LoopValue::Aggregate(index))
+    }
+
+    fn ends(&mut self, expr: &Expr) -> Option<Vec<LoopValue>> {
+        match (&expr.kind, expr.dependency()) {
+            _ if self.is_same_for_all(expr) => Some(Vec::new()),
+            (ExprKind::Aggregate(Aggregate::First | Aggregate::Last, ..), _) => {
+                let known = self.written.iter().rfind(|(span, _)| *span == expr.span);
+                Some(vec![known.map(|&(_, index)| LoopValue::Aggregate(index)).or_else(|| self.varying(expr))?])
+            }
+            (_, Some(Dependency::Event(..) | Dependency::AllEventsOf(_))) => None,
+            (_, Some(Dependency::Table) | None) => {
+                Some(expr.children().map(|child| self.ends(child)).collect::<Option<Vec<_>>>()?.concat())
+            }
+        }
     }
 
     /// Counts and sums add up to one running sum. A `distinct` goes into that as a `count`, less its repeats.

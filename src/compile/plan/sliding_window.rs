@@ -88,7 +88,7 @@ fn holds_for_older_too(condition: &LoopCondition, shared: &LoopPlan) -> bool {
             } => shared.measure(index).is_some_and(|it| matches!(it.aggregate, Aggregate::Count | Aggregate::Distinct)),
             _ => false,
         },
-        BoundedCondition::Not(_) | BoundedCondition::Unknown => false,
+        BoundedCondition::Not(_) | BoundedCondition::OfEnds(_) | BoundedCondition::Unknown => false,
     }
 }
 

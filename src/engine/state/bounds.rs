@@ -155,6 +155,8 @@ pub struct ManyRuns<'a, S, V> {
     pub scope: &'a S,
     /// Bounds a value that is not.
     pub bounds_of: &'a dyn Fn(&V) -> Option<Bounds>,
+    /// Whether such a value is the same for them all after all, and in the scope too.
+    pub is_steady: &'a dyn Fn(&V) -> bool,
 }
 
 impl<S: Scope, V> ManyRuns<'_, S, V> {
@@ -166,6 +168,9 @@ impl<S: Scope, V> ManyRuns<'_, S, V> {
             BoundedCondition::Not(inner) => self.evaluate(inner).map(|answer| !answer),
             BoundedCondition::And(parts) => self.evaluate_all(parts, false),
             BoundedCondition::Or(parts) => self.evaluate_all(parts, true),
+            BoundedCondition::OfEnds(it) => self
+                .evaluate(&it.bounded)
+                .or_else(|| it.ends.iter().all(self.is_steady).then(|| it.test.holds(self.scope))),
             BoundedCondition::Unknown => None,
         }
     }

@@ -246,9 +246,23 @@ impl History {
     }
 
     pub fn oldest_first(&self, list: &TakenEvents) -> Vec<Take> {
-        let mut takes: Vec<Take> = self.takes(list).collect();
-        takes.reverse();
-        takes
+        self.takes_oldest_first(list).collect()
+    }
+
+    /// The same one at a time. It stops early if the step budget runs out.
+    pub fn takes_oldest_first<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Take> + 'a {
+        let segments: SmallVec<[Segment; 4]> = self.segments(list).collect();
+        let takes_of = move |segment| {
+            (0..).map_while(move |offset: u32| match segment {
+                Segment::Empty => None,
+                Segment::One { take, .. } => (offset == 0).then_some(take),
+                Segment::Range(range) => {
+                    (offset < range.length).then(|| self.loop_of(range).get(range.start.plus(offset)))
+                }
+                Segment::Slice(slice) => self.sequences.takes(slice).get(offset as usize).copied(),
+            })
+        };
+        segments.into_iter().rev().flat_map(takes_of).take_while(|_| self.charge(1))
     }
 
     /// The newest event with the label. `find_in_shared` finds it in a range or a slice.

@@ -176,6 +176,17 @@ impl Generator {
             }
             2 if depth > 0 => format!("({} or {})", self.summary_test(first, depth - 1), self.summary_test(first, 0)),
             3 if depth > 0 => format!("not ({})", self.summary_test(first, depth - 1)),
+            4 => {
+                let value = format!("{}.{}", self.label(), self.pick(&["type", "w", "j", "v"]));
+                let form = self.pick(&[
+                    "first(X) != last(X)",
+                    "first(X > 1) != last(X > 1)",
+                    "text(first(X)) == text(v)",
+                    "last(X) in ['B', 2]",
+                    "not has(first(X))",
+                ]);
+                form.replace('X', &value)
+            }
             _ => {
                 let bound = if self.chance(40) {
                     self.amount(first, 1)

@@ -79,7 +79,7 @@ fn find_in_sorted(turn: &Turn<'_>, store: &Store, runs: &Runs, key: KeyId, bucke
             continue;
         }
         let judge = |bounds: Bounds| {
-            ManyRuns { scope: &scope, bounds_of: &|_: &()| Some(bounds) }
+            ManyRuns { scope: &scope, bounds_of: &|_: &()| Some(bounds), is_steady: &|_| false }
                 .evaluate_all(order_key.tests_of(watch.atom), false)
         };
         runs.ordered.search(key, waiting.state, judge, |run| found.extend(Some(run).filter(is_in_bucket)));

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::distinct::Distinct;
+use super::ends::{First, Last};
 use super::range_extremes::{Extremes, RangeExtremes};
 use crate::compile::expr::Aggregate;
 use crate::compile::plan::{AggregatePlan, Measure};
@@ -14,7 +15,7 @@ pub enum RunningAggregate {
     Totals(Aggregate, Totals),
     Extreme(Extreme),
     Distinct(Box<Distinct>),
-    First(First),
+    First(Box<First>),
     Last(Last),
     Linear(LinearSum),
 }
@@ -29,7 +30,7 @@ impl RunningAggregate {
                 Aggregate::Max => RunningAggregate::Extreme(Extreme { sign: 1.0, ..Extreme::default() }),
                 Aggregate::Min => RunningAggregate::Extreme(Extreme { sign: -1.0, ..Extreme::default() }),
                 Aggregate::Distinct => RunningAggregate::Distinct(Box::default()),
-                Aggregate::First => RunningAggregate::First(First::default()),
+                Aggregate::First => RunningAggregate::First(Box::default()),
                 Aggregate::Last => RunningAggregate::Last(Last::default()),
                 _ => RunningAggregate::Totals(aggregate, Totals::default()),
             },
@@ -62,7 +63,7 @@ impl RunningAggregate {
             RunningAggregate::Totals(_, totals) => totals.pop(),
             RunningAggregate::Extreme(extreme) => extreme.first += 1,
             RunningAggregate::Distinct(distinct) => distinct.pop(),
-            RunningAggregate::First(first) => first.values.pop(),
+            RunningAggregate::First(first) => first.pop(),
             RunningAggregate::Last(last) => last.pop(),
             RunningAggregate::Linear(sum) => sum.pop(),
         }
@@ -73,11 +74,20 @@ impl RunningAggregate {
             RunningAggregate::Totals(_, totals) => totals.before.len() * size_of::<Total>(),
             RunningAggregate::Extreme(extreme) => extreme.leaders.len() * size_of::<Leader>(),
             RunningAggregate::Distinct(distinct) => size_of::<Distinct>() + distinct.memory(),
-            RunningAggregate::First(first) => first.values.memory(),
+            RunningAggregate::First(first) => first.memory(),
             RunningAggregate::Last(_) => 0,
             RunningAggregate::Linear(sum) => sum.before.memory(),
         };
         size_of::<RunningAggregate>() + on_heap
+    }
+
+    /// Whether it is sure to have one value for every suffix that starts between two offsets, both included.
+    pub fn is_steady(&self, oldest: usize, newest: usize) -> bool {
+        match self {
+            RunningAggregate::First(first) => first.is_steady(oldest, newest),
+            RunningAggregate::Last(last) => last.is_steady(oldest, newest),
+            _ => false,
+        }
     }
 
     /// Bounds for every suffix that starts between two offsets, both included.
@@ -117,18 +127,18 @@ fn addend(aggregate: Aggregate, value: &Value<'_>) -> Option<f64> {
 
 /// The kind of all the values so far.
 #[derive(Clone, Copy, Debug, Default)]
-struct Kinds {
+pub struct Kinds {
     common: Option<Kind>,
     are_mixed: bool,
 }
 
 impl Kinds {
-    fn add(&mut self, kind: Kind) {
+    pub fn add(&mut self, kind: Kind) {
         self.are_mixed |= self.common.is_some_and(|common| (common == Kind::Time) != (kind == Kind::Time));
         self.common = self.common.max(Some(kind));
     }
 
-    fn bounds(self, low: f64, high: f64, may_be_missing: bool) -> Option<Bounds> {
+    pub fn bounds(self, low: f64, high: f64, may_be_missing: bool) -> Option<Bounds> {
         let kind = self.common.unwrap_or(Kind::Number);
         (!self.are_mixed).then(|| Bounds { may_be_missing, ..Bounds::measured(kind, low, high) })
     }
@@ -239,61 +249,6 @@ impl Extreme {
         let newest_leader = self.leader_from(newest);
         let of_shortest = newest_leader.or(self.leaders.back())?.number * self.sign;
         self.kinds.bounds(of_longest.min(of_shortest), of_longest.max(of_shortest), newest_leader.is_none())
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct First {
-    values: RangeExtremes,
-    kinds: Kinds,
-}
-
-impl First {
-    fn push(&mut self, value: &Value<'_>) {
-        self.values.push(match Kind::measure(value) {
-            Some((kind, number)) => {
-                self.kinds.add(kind);
-                Extremes::of(number)
-            }
-            None if value.is_missing() => Extremes::EMPTY,
-            None => Extremes::UNKNOWN,
-        });
-    }
-
-    fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
-        // An attempt whose first event has no value has that of a later one, or none.
-        let has_value = self.values.between(newest, newest) != Extremes::EMPTY;
-        let Extremes { least, greatest } =
-            self.values.between(oldest, if has_value { newest } else { self.values.len() - 1 });
-        self.kinds.bounds(least, greatest, !has_value)
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct Last {
-    /// The latest entry that has a value: its offset, and that value.
-    latest: Option<(usize, Option<Bounds>)>,
-    length: usize,
-}
-
-impl Last {
-    fn push(&mut self, value: &Value<'_>) {
-        if !value.is_missing() {
-            self.latest = Some((self.length, Bounds::of(value)));
-        }
-        self.length += 1;
-    }
-
-    fn pop(&mut self) {
-        self.latest = self.latest.and_then(|(offset, bounds)| Some((offset.checked_sub(1)?, bounds)));
-        self.length -= 1;
-    }
-
-    fn bounds(&self, oldest: usize, newest: usize) -> Option<Bounds> {
-        match self.latest {
-            Some((offset, bounds)) if offset >= oldest => Some(Bounds { may_be_missing: offset < newest, ..bounds? }),
-            _ => Some(Bounds::MISSING),
-        }
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod aggregates;
 mod distinct;
+mod ends;
 mod events;
 mod range_extremes;
 mod where_bounds;

@@ -12,7 +12,8 @@ pub struct WhereBounds<'a, S> {
     pub plan: &'a LoopPlan,
     pub oldest: LoopIndex,
     pub newest: LoopIndex,
-    /// The scope of any one of them.
+    /// The scope of the attempt whose range starts at `own`, which is `oldest` or earlier.
+    pub own: LoopIndex,
     pub scope: &'a S,
 }
 
@@ -39,7 +40,14 @@ impl<S: Scope> WhereBounds<'_, S> {
     /// The condition's value, if it is sure to be the same for all the attempts.
     #[inline]
     pub fn evaluate(&self, condition: &LoopCondition) -> Option<bool> {
-        ManyRuns { scope: self.scope, bounds_of: &|value: &LoopValue| self.bounds(*value) }.evaluate(condition)
+        let bounds_of = &|value: &LoopValue| self.bounds(*value);
+        ManyRuns { scope: self.scope, bounds_of, is_steady: &|value| self.is_steady(*value) }.evaluate(condition)
+    }
+
+    fn is_steady(&self, value: LoopValue) -> bool {
+        let LoopValue::Aggregate(index) = value else { return false };
+        let (own, newest) = (self.events.offset(self.own), self.events.offset(self.newest));
+        self.events.aggregate(index).is_some_and(|aggregate| aggregate.is_steady(own, newest))
     }
 
     #[inline]
