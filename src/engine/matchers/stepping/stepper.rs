@@ -14,6 +14,8 @@ use crate::engine::reporter::Reporter;
 use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId, RunId};
 use crate::engine::state::keys::Bucket;
 use crate::engine::state::periods::PeriodPlace;
+use crate::engine::state::progress::Progress;
+use crate::engine::state::wait_state::WaitState;
 use crate::engine::turn::Turn;
 
 /// What a step budget is charged for looking at a run.
@@ -89,14 +91,28 @@ impl<'t, 'r> Stepper<'t, 'r> {
         if self.writer.runs.merges.is_merged(attempt.first_event) {
             self.split_if_needed(id, attempt);
         }
-        let run = &self.writer.runs[id];
-        if run.in_attempt == Neighbours::NONE
-            && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.branches)
-        {
-            return step.visit(&mut self.writer, self.scratch, id, attempt);
+        let is_only_run = self.writer.runs[id].in_attempt == Neighbours::NONE;
+        let only_repeated = if is_only_run && let Some(step) = OnlyStep::find(turn, waiting.state, waiting.branches) {
+            step.visit(&mut self.writer, self.scratch, id, attempt)
+        } else {
+            GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt }.visit(id, &mut self.visits)
+        };
+        if waiting.is_in_shared_loop() && !only_repeated {
+            self.leave_bucket_if_passed_over(id);
         }
-        let mut step = GeneralStep { writer: &mut self.writer, scratch: self.scratch, attempt };
-        step.visit(id, &mut self.visits)
+        only_repeated
+    }
+
+    /// After a `;`, an interval can be too early for one run of a shared loop and not for others. That run must not be
+    /// carried over it with them.
+    fn leave_bucket_if_passed_over(&mut self, id: RunId) {
+        let RunWriter { turn, runs, store, .. } = &self.writer;
+        let Progress { waiting, ref taken, .. } = runs[id].progress;
+        let has_taken_it = || store.history.takes(taken).next().is_some_and(|take| take.event == store.current_event);
+        let is_interval = turn.event.is_some_and(|event| event.header.began < turn.now);
+        if is_interval && waiting.branches != 0 && waiting.is_in_shared_loop() && !has_taken_it() {
+            self.writer.set_wait_state(id, WaitState::new(waiting.state, waiting.branches));
+        }
     }
 
     /// If the leader's followers have to take this step for themselves, they are split off and take it.

@@ -196,7 +196,8 @@ impl<'t> RunWriter<'t> {
         // Each repetition would change the value that such a run is indexed by.
         let labels = &plan.loops[range.loop_id].labels;
         let is_indexed_by_loop = plan.join_key(state).is_some_and(|join_key| labels.contains(&join_key.label));
-        if range.is_whole && !is_indexed_by_loop { BucketTag::of(range.loop_id) } else { BucketTag::NONE }
+        let has_missed_none = range.is_whole && range.end() == self.store.history.loop_of(range).end();
+        if has_missed_none && !is_indexed_by_loop { BucketTag::of(range.loop_id) } else { BucketTag::NONE }
     }
 
     /// Brings the record of a run in a shared loop up to date with its bucket.
