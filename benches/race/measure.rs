@@ -44,6 +44,8 @@ fn once(command: &mut Command) -> Measured {
     let mut file = tempfile::tempfile().expect("a temporary file");
     let mut said = tempfile::tempfile().expect("a temporary file");
     command.stdout(file.try_clone().expect("a second handle")).stderr(said.try_clone().expect("a second handle"));
+    // Linux would give the child the peak memory of this process, unless that is reset.
+    _ = std::fs::write("/proc/self/clear_refs", "5");
     let started = Instant::now();
     let id = command.spawn().map(|child| child.id()).expect("the command starts");
     let mut status = 0;

@@ -9,6 +9,7 @@ use super::workloads::{EVERYDAY, START, Workload};
 use super::{EVENTS, ROUNDS, cantab};
 
 pub const NAMES: [&str; 2] = ["Esper", "Flink CEP"];
+const ROUNDS_WITH_ESPER: usize = 5;
 
 /// A workload's seconds.
 pub struct Race {
@@ -38,9 +39,9 @@ pub fn against_other_engines(files: &Files) -> Vec<Race> {
     println!("|---|--:|--:|--:|--:|--:|--:|--:|");
     let race = |(workload, rules): (Workload, &str)| {
         let (name, input) = (workload.name(), files.json_lines(workload, EVENTS));
-        let [two, one] = in_turns(ROUNDS, ["2", "1"].map(|count| cantab(files, rules, &input, &["--threads", count])));
+        let [two, one] = ["2", "1"].map(|count| cantab(files, rules, &input, &["--threads", count]));
+        let [two, one, esper] = in_turns(ROUNDS_WITH_ESPER, [two, one, peer("esper/esper", files, workload)]);
         assert!(two.output == one.output, "the output of {name} depends on the threads");
-        let [esper] = in_turns(3, [peer("esper/esper", files, workload)]);
         let mut flink = peer("flink/flink", files, workload);
         let last_order_time = START + EVENTS as u64 - 1;
         flink.arg(last_order_time.to_string());

@@ -55,7 +55,11 @@ pub fn crowded_shapes(files: &Files) {
     println!("{PAIRS_HEADING}");
     for FlatCost { name, workload, hard, easy, most } in pairs::crowded_shapes() {
         let input = files.json_lines(workload, EVENTS);
-        pair(&format!("`{name}`"), [hard, easy].map(|rules| cantab(files, &rules, &input, &[])), most);
+        pair(
+            &format!("`{}`", name.replace(" within SPAN", "")),
+            [hard, easy].map(|rules| cantab(files, &rules, &input, &[])),
+            most,
+        );
     }
 }
 
