@@ -107,3 +107,12 @@ fn a_costly_rule_is_named_by_check_and_by_a_run_that_meets_it() {
         assert!(!ran.stderr.contains("`Cheap` is slow"));
     }
 }
+
+#[test]
+fn a_limit_that_fails_for_the_oldest_attempt_in_a_loop_is_still_worked_out_for_the_others() {
+    let rules = "rule R { match a: A+ -> A(end == 1) -> wait (first(a.pause))  report each  emit n: count(a) }";
+    let scratch = Scratch::new();
+    scratch.write("e.csv", "type,time,pause,end\nA,0,x,\nA,1,2,\nA,2,3,\nA,3,,1\n");
+    let ran = scratch.run(&["run", "-e", rules, "e.csv", "--until", "+9s"]);
+    assert_eq!(ran.expect(3, &["1 limit not worked out"]).column("n"), "2 1");
+}
