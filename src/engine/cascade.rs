@@ -117,8 +117,7 @@ impl Cascade {
 
     /// Whether an attempt is past its window, and kept only because its matcher expires attempts lazily.
     pub fn is_stale(&self, rule: RuleId, first_time: Nanos, program: &Program) -> bool {
-        let plan = program.rule_programs[rule].plan.sliding_window.as_ref();
-        plan.is_some_and(|plan| plan.has_expired(first_time, self.timers_fired_through()))
+        program.rule_programs[rule].plan.has_left_window(first_time, self.timers_fired_through())
     }
 
     #[inline]

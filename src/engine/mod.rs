@@ -130,7 +130,7 @@ impl Engine {
             self.cascade.fire_next_timers(&self.program, outputs);
         }
         self.cascade.clock = self.cascade.clock.max(time);
-        self.cascade.advanced_to = self.cascade.advanced_to.max(time);
+        self.set_advanced_to(time);
     }
 
     /// Changes to matchers that note every step. The engine has had no event yet.

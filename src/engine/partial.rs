@@ -64,7 +64,7 @@ impl Engine {
         self.cascade.clock = time;
     }
 
-    /// Notes that it has no timer left up to `time`, as other engines have none.
+    /// Notes that every timer up to `time` has fired.
     pub fn set_advanced_to(&mut self, time: Nanos) {
         self.cascade.advanced_to = self.cascade.advanced_to.max(time);
     }

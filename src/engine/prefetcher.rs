@@ -17,7 +17,7 @@ use crate::prefetch::fetch;
 
 /// A hash table with fewer entries than this is in the cache anyway.
 const LARGE_TABLE: usize = 2_000;
-/// The same for keys, whose records are smaller than rules or windows are.
+/// The same for a table of keys or of runs, whose records are small.
 const MANY_KEYS: usize = 8_000;
 /// How many groups are looked at to find a large table.
 const SAMPLED_GROUPS: usize = 64;

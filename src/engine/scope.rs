@@ -237,7 +237,7 @@ impl Scope for RunScope<'_> {
     }
 
     fn at_end(&self, end: Aggregate, label: LabelId, operand: &Expr) -> Option<Value<'static>> {
-        // It is the shared loops whose lists are long.
+        // Only with a shared loop are lists long enough for this to pay.
         if self.tested_has_label(label) || self.plan.loops.is_empty() {
             return None;
         }

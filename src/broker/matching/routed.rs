@@ -2,18 +2,16 @@
 //!
 //! The log has each event just before its detections, which partitions give later. So the event waits here for them.
 
-use std::ops::Range;
-
 use crate::codec::JsonEvent;
-use crate::event::Header;
+use crate::event::{Header, TextRange};
 use crate::pipeline::Rank;
 
 struct RoutedEvent {
     /// As a [`Rank::cause`].
     number: u64,
     header: Header,
-    name: Range<usize>,
-    json: Range<usize>,
+    name: TextRange,
+    json: TextRange,
 }
 
 #[derive(Default)]
@@ -27,14 +25,8 @@ pub struct RoutedEvents {
 impl RoutedEvents {
     #[inline]
     pub fn add(&mut self, number: u64, header: Header, name: &str, json: &str) {
-        let (name, json) = (self.store(name), self.store(json));
+        let (name, json) = (TextRange::store(name, &mut self.text), TextRange::store(json, &mut self.text));
         self.events.push(RoutedEvent { number, header, name, json });
-    }
-
-    #[inline]
-    fn store(&mut self, text: &str) -> Range<usize> {
-        self.text.push_str(text);
-        self.text.len() - text.len()..self.text.len()
     }
 
     /// The bytes that they take.
@@ -49,7 +41,7 @@ impl RoutedEvents {
         let is_before = |event: &&RoutedEvent| (event.header.time, event.number) <= (rank.time, rank.cause);
         let RoutedEvent { header, name, json, .. } = self.events.get(self.taken).filter(is_before)?;
         self.taken += 1;
-        let (name, json) = (&self.text[name.clone()], &self.text[json.clone()]);
+        let (name, json) = (name.of(&self.text), json.of(&self.text));
         Some((header, JsonEvent { name, began: header.began, time: header.time, json }))
     }
 

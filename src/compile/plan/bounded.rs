@@ -113,7 +113,7 @@ impl<V> BoundedCondition<V> {
         let (parts, decisive) = match self {
             BoundedCondition::SameForAll(_) | BoundedCondition::Compare(_) => return true,
             BoundedCondition::Not(inner) => return inner.can_show(!answer),
-            // Two ends that are seldom equal change from one run to the next.
+            // `first(x) == last(x)` mostly fails because `first(x)` differs from run to run, so each has to be tested.
             BoundedCondition::OfEnds(it) => {
                 return answer
                     || it.ends.len() == 1

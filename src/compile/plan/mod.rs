@@ -27,7 +27,7 @@ use super::automaton::{Automaton, Leaf, PatternLayout, State, StateId};
 use super::expr::{Expr, Subject};
 pub use super::ids::LoopId;
 use super::rule::{AtomId, Rule, Select};
-use crate::event::{FieldId, TypeId};
+use crate::event::{FieldId, Nanos, TypeId};
 use crate::optimisations::{Optimisation, Optimisations};
 
 #[derive(Debug)]
@@ -108,6 +108,11 @@ impl Plan {
     #[inline]
     pub fn join_key(&self, state: StateId) -> Option<JoinKey> {
         self.join_keys.get(state.index()).copied().flatten()
+    }
+
+    /// Whether the rule is a sliding window, and an attempt is over once the timers through `time` have fired.
+    pub fn has_left_window(&self, first_time: Nanos, time: Nanos) -> bool {
+        self.sliding_window.as_ref().is_some_and(|window| window.has_expired(first_time, time))
     }
 
     /// Whether sorting runs can rule some out for the atom.

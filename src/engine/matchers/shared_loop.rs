@@ -124,7 +124,7 @@ fn move_bucket(stepper: &mut Stepper<'_, '_>, oldest: RunId) {
 #[inline]
 fn try_to_carry(stepper: &mut Stepper<'_, '_>, waiting: WaitState, visited: RunId, next: RunId) -> Option<()> {
     let writer = &mut stepper.writer;
-    // Each run has its own value for a limit, also for one on a way out that failed for this run.
+    // Each run has its own value for a limit. One that failed for this run may not fail for the others.
     if !writer.turn.rule.definition.limits.is_empty()
         && (writer.turn.rule.automaton.state(waiting.state).works_out_limits()
             || !stepper.scratch.guards.bad_limits.is_empty())

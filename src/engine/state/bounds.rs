@@ -155,7 +155,7 @@ pub struct ManyRuns<'a, S, V> {
     pub scope: &'a S,
     /// Bounds a value that is not.
     pub bounds_of: &'a dyn Fn(&V) -> Option<Bounds>,
-    /// Whether such a value is the same for them all after all, and in the scope too.
+    /// Whether such a value happens to be the same for all these runs and for the run of `scope`.
     pub is_steady: &'a dyn Fn(&V) -> bool,
 }
 

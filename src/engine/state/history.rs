@@ -246,10 +246,12 @@ impl History {
     }
 
     pub fn oldest_first(&self, list: &TakenEvents) -> Vec<Take> {
-        self.takes_oldest_first(list).collect()
+        let mut takes: Vec<Take> = self.takes(list).collect();
+        takes.reverse();
+        takes
     }
 
-    /// The same one at a time. It stops early if the step budget runs out.
+    /// The same, for a caller that may need only the first few. It stops early if the step budget runs out.
     pub fn takes_oldest_first<'a>(&'a self, list: &'a TakenEvents) -> impl Iterator<Item = Take> + 'a {
         let segments: SmallVec<[Segment; 4]> = self.segments(list).collect();
         let takes_of = move |segment| {

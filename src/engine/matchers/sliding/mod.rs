@@ -14,6 +14,7 @@ use crate::compile::plan::Plan;
 use crate::compile::rule::Report;
 use crate::engine::notes;
 use crate::engine::reporter::Reporter;
+use crate::engine::state::history::TakenEvents;
 use crate::engine::state::ids::{AttemptRef, EventId, Handle, KeyId, LoopSetId};
 use crate::engine::state::loops::{LoopIndex, LoopRange};
 use crate::engine::state::rule::Size;
@@ -121,11 +122,7 @@ impl Matcher for SlidingWindow {
     }
 
     fn is_stale(&self, turn: &Turn<'_>, first_time: Nanos) -> bool {
-        turn.rule
-            .plan()
-            .sliding_window
-            .as_ref()
-            .is_some_and(|plan| plan.has_expired(first_time, turn.timers_fired_through))
+        turn.rule.plan().has_left_window(first_time, turn.timers_fired_through)
     }
 
     fn drop_attempt(&mut self, turn: &Turn<'_>, resources: &mut Resources<'_>, first_event: EventId) -> KeyId {
@@ -154,9 +151,9 @@ impl Matcher for SlidingWindow {
             self.end_attempt(turn, resources.store, first_event);
             return;
         }
-        let (key, start) = (first.attempt.key(), SlidingWindow::range_of(first_event, resources.store).start);
-        let window = Window::of(key, turn, resources.store, &mut self.waiting);
-        notes::reached(turn, window.store, window.attempt_at(start), &window.taken_from(start));
+        let attempt = AttemptRef { key: first.attempt.key(), first_event };
+        let taken = TakenEvents::uncounted(SlidingWindow::range_of(first_event, resources.store));
+        notes::reached(turn, resources.store, attempt, &taken);
     }
 
     /// Events do most of the expiring, so the key's alarm is only for when its last event leaves the window.

@@ -25,7 +25,7 @@ impl Search {
             && let Some(spare) = events.end().since(oldest).checked_sub(window.plan.least)
             && !all_fail(window, oldest, oldest.plus(spare))
         {
-            // Counts are mostly so far from their thresholds that the latest events need not be in them.
+            // Until now the aggregates could lag, since loose bounds ruled out every attempt.
             window.update_aggregates();
             search.look_in(window, oldest, oldest.plus(spare));
         }
