@@ -66,6 +66,8 @@ mod replay;
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod syntax;
 
+#[cfg(feature = "server")]
+mod actions;
 mod api;
 #[cfg(feature = "server")]
 mod broker;
@@ -86,11 +88,15 @@ pub mod fuzzing;
 #[cfg(feature = "cli")]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod graph;
+#[cfg(feature = "server")]
+mod http_client;
 #[cfg(feature = "_bench")]
 #[doc(hidden)]
 pub mod internals;
 #[cfg(feature = "cli")]
 mod runner;
+#[cfg(feature = "cli")]
+mod secret;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "cli")]

@@ -9,6 +9,7 @@
 
 mod access;
 mod budget;
+mod history;
 mod log;
 mod matching;
 mod patterns;
@@ -23,13 +24,16 @@ mod unacknowledged;
 
 pub use self::access::carried::CarriedEvents;
 pub use self::access::globs::Globs;
-pub use self::access::viewer::{RULES_CHANGED, Viewer};
+pub use self::access::viewer::{RULES_CHANGED, THROTTLED, UNDELIVERED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};
+pub use self::history::backtest::{self, Backtest, Difference};
+pub use self::history::replayer::REWOUND;
+pub use self::history::warming::{ColdRule, WarmState, Warming, cold_rules};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::{Appended, Overflow};
 pub use self::log::turns::{Place, Release, Timing, Turn};
 pub use self::log::{Gap, GapReason, Log, Page, Retention, Trimming};
-pub use self::matching::broker::{Broker, NamedRows, Output, Publication, plan};
+pub use self::matching::broker::{Broker, NamedRows, Output, Publication, RuleChange, edited_engine, plan};
 pub use self::matching::checkpoint::{Checkpoint, SavedPattern};
 pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;
@@ -39,7 +43,7 @@ pub use self::patterns::pattern::{Pattern, PatternText};
 pub use self::receipts::{IdempotencyKey, Outcome, Receipt, Rejection};
 pub use self::subscriptions::backlog::{Counts, Qos};
 pub use self::subscriptions::dispatcher::{Dispatcher, SubscriberId};
-pub use self::subscriptions::filter::Filter;
+pub use self::subscriptions::filter::{Classes, ConditionError, Filter};
 pub use self::subscriptions::reader::Reader;
 pub use self::tables::feed::MirrorUpdate;
 pub use self::tables::mirror::{Cursor, Mirror, RowChange};

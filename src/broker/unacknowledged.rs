@@ -61,7 +61,6 @@ impl<E: AsRef<str>> Unacknowledged<E> {
     }
 
     /// Takes it out of the budget that subscribers share. Its own limits still hold.
-    #[cfg(connectors)]
     pub fn leave_pool(&mut self) {
         self.memory = MemoryPool::new(usize::MAX).reserve(self.memory.bytes());
     }

@@ -1,6 +1,5 @@
 //! `cantab check`.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use clap::Args;
 use super::failure::{Exit, Failure};
 use super::rules;
 use super::tables::{self, TableFlags};
-use super::terminal::{self, counted};
+use super::terminal::{self, counted, print};
 use crate::codec::DecodeOptions;
 use crate::compile::check::{describe_bound, unbounded_state};
 use crate::compile::settings::InputSettings;
@@ -19,19 +18,29 @@ use crate::pipeline::LoadedRows;
 use crate::syntax::Sources;
 
 #[derive(Args)]
-#[command(after_help = "Example:\n  cantab check ssh.cep rules/")]
+#[command(after_help = "Examples:\n  cantab check ssh.cep rules/\n  cantab check --config cantab.toml")]
 pub struct Arguments {
     /// `.cep` files or folders of them. Each is checked by itself, as `run` would read it
-    #[arg(value_name = "RULES", required_unless_present = "inline")]
+    #[arg(value_name = "RULES", required_unless_present_any = ["inline", "config"])]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
     #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
+    /// Check this configuration, with its rules, files and actions, and start nothing
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "inline", "max_rows", "table_folder"])]
+    pub config: Option<PathBuf>,
     #[command(flatten)]
     tables: TableFlags,
 }
 
-pub fn check(Arguments { paths, inline, tables: table_flags }: Arguments) -> Result<Exit, Failure> {
+/// What a valid configuration has.
+pub struct Checked {
+    pub program: Arc<Program>,
+    pub tables: Vec<LoadedTable>,
+    pub action_count: usize,
+}
+
+pub fn check(Arguments { paths, inline, tables: table_flags, .. }: Arguments) -> Result<Exit, Failure> {
     let options = rules::options(InputSettings::default(), false)?;
     let mut rule_sets: Vec<(String, Result<Sources, Failure>)> =
         paths.iter().map(|path| (path.display().to_string(), rules::read(path))).collect();
@@ -54,6 +63,14 @@ pub fn check(Arguments { paths, inline, tables: table_flags }: Arguments) -> Res
         }
     }
     Ok(exit)
+}
+
+/// `command` is the one that the file was checked for.
+pub fn report_on_config(checked: &Checked, path: &Path, command: &str) -> Result<Exit, Failure> {
+    let (path, actions) = (path.display().to_string(), counted(checked.action_count as u64, "action"));
+    print(&report(&checked.program, &checked.tables, ""))?;
+    print(&format!("{} is valid for `cantab {command}`, and has {actions}\n", terminal::safe(&path)))?;
+    Ok(Exit::Done)
 }
 
 /// Prints the warnings that only `check` gives, and returns a line for each rule and a total.
@@ -80,12 +97,4 @@ fn report(program: &Program, loaded: &[LoadedTable], heading: &str) -> String {
         total += &format!(", {}", counted(table_count, "table"));
     }
     lines.chain([format!("{heading}{total}, {warnings}\n")]).collect()
-}
-
-/// A closed pipe is no failure: the exit code must still say whether the other rules are valid.
-fn print(report: &str) -> Result<(), Failure> {
-    match io::stdout().write_all(report.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::io("write the report", &error)),
-        _ => Ok(()),
-    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
-#[cfg(connectors)]
+#[cfg(feature = "server")]
 use crate::connectors::Address;
 use crate::connectors::{self, ConnectorError, Report, Reporter};
 
@@ -12,6 +12,14 @@ use crate::connectors::{self, ConnectorError, Report, Reporter};
 #[cfg(connectors)]
 pub fn addresses(texts: &[String]) -> Result<Vec<Address>, Failure> {
     texts.iter().map(|text| Ok(Address::parse(text)?)).collect()
+}
+
+#[cfg(all(feature = "server", not(connectors)))]
+pub fn addresses(texts: &[String]) -> Result<Vec<Address>, Failure> {
+    if texts.is_empty() {
+        return Ok(Vec::new());
+    }
+    Err(Failure::usage("this build cannot use an address").help("build it with the features `nats` and `mqtt`"))
 }
 
 struct TerminalReporter;

@@ -101,7 +101,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
             let help = "explain a rule that looks it up, or see its rows with `cantab run --tables DIR`";
             return Err(Failure::usage(format!("`{name}` is a table, and has no attempts")).help(help));
         }
-        if let Some(narrowed) = program.subprogram_for(rules::find(&program, name)?) {
+        if let Some(narrowed) = program.subprogram_for(&[rules::find(&program, name)?]) {
             program = Arc::new(narrowed);
         }
         focus.rule = Some(rules::find(&program, name)?);

@@ -50,6 +50,16 @@ impl Failure {
         Failure { help: help.to_string(), ..self }
     }
 
+    /// For a cause that lines such as a diagnostic's go on from. It is reported at once, so that they follow it.
+    #[cfg(feature = "server")]
+    pub fn with_details(self, details: &str) -> Failure {
+        let exit = self.report();
+        for line in details.lines() {
+            terminal::print_aside(&format!("{}\n", terminal::safe(line)));
+        }
+        Failure::new(exit, "")
+    }
+
     pub fn report(self) -> Exit {
         if !self.cause.is_empty() {
             terminal::say(Level::Error, &self.cause, &self.help);

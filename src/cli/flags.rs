@@ -225,3 +225,12 @@ pub fn parse_size(text: &str, most: usize) -> Result<usize, String> {
         _ => Err("write a size such as 512KiB or 16MiB".into()),
     }
 }
+
+#[cfg(feature = "server")]
+pub fn parse_timeout(text: &str) -> Result<Nanos, String> {
+    let span = parse_duration(text).map_err(|error| error.to_string())?;
+    if span <= 0 {
+        return Err("it must be more than zero".into());
+    }
+    Ok(span)
+}

@@ -4,14 +4,11 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::failure::Failure;
+use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
 use crate::connectors::Address;
-use crate::connectors::file::sort_oldest_first;
+use crate::connectors::file::{ListError, list_files, sort_oldest_first};
 use crate::runner::InputSpec;
-
-/// What lies beside logs, and is none.
-const NOT_INPUTS: [&str; 2] = ["cep", "snap"];
 
 /// Checks that the files are there. No arguments at all mean standard input.
 pub fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
@@ -58,27 +55,20 @@ pub fn expand_all(arguments: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 }
 
 fn expand(argument: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let text = argument.to_string_lossy();
-    let (pattern, help) = if argument.is_dir() {
-        (Path::new(&glob::Pattern::escape(&text)).join("*"), format!("for those in its folders, write '{text}/**/*'"))
-    } else if !argument.exists() && text.contains(['*', '?', '[']) && !text.contains("://") {
-        (argument.into(), String::new())
-    } else {
-        return Ok(vec![argument.into()]);
-    };
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let found = glob::glob_with(&pattern.to_string_lossy(), options);
-    let mut files = Vec::new();
-    for path in found.map_err(|error| Failure::usage(format!("`{text}` is not a glob: {}", error.msg)))? {
-        let path = path.map_err(|error| unreadable(error.path(), error.error()))?;
-        if path.is_file() && !path.extension().is_some_and(|extension| NOT_INPUTS.iter().any(|it| extension == *it)) {
-            files.push(path);
-        }
-    }
+    let Some(files) = list_files(argument)? else { return Ok(vec![argument.into()]) };
     if files.is_empty() {
+        let text = argument.display();
+        let help =
+            if argument.is_dir() { format!("for those in its folders, write '{text}/**/*'") } else { String::new() };
         return Err(Failure::usage(format!("`{text}` has no files to read")).help(help));
     }
     Ok(files)
+}
+
+impl From<ListError> for Failure {
+    fn from(error: ListError) -> Failure {
+        Failure::new(if matches!(error, ListError::NotAGlob { .. }) { Exit::Usage } else { Exit::Failed }, error)
+    }
 }
 
 fn drop_repeated_files(specs: &mut Vec<InputSpec>) {

@@ -46,6 +46,12 @@ fn is_live(specs: &[InputSpec], flags: &InputFlags) -> bool {
     flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket)
 }
 
+/// Whether its events happen as it reads them, which those of a whole file never do.
+#[cfg(feature = "server")]
+pub fn is_current(specs: &[InputSpec], flags: &InputFlags) -> bool {
+    is_live(specs, flags) && (flags.follow || specs.iter().any(|spec| !matches!(spec, InputSpec::File { .. })))
+}
+
 /// Starts listening on the sockets.
 pub fn open(
     specs: Vec<InputSpec>,
@@ -53,12 +59,17 @@ pub fn open(
     flags: &InputFlags,
     saved: Option<SavedRun>,
 ) -> Result<Runner, Failure> {
-    let until = flags.until.as_deref().map(|text| parse_until(text, &plan)).transpose()?;
-    let is_live = is_live(&specs, flags);
+    let options = options(&specs, &plan, flags)?;
+    Ok(runner::open(specs, plan, &options, saved)?)
+}
+
+pub fn options(specs: &[InputSpec], plan: &DecodePlan, flags: &InputFlags) -> Result<RunOptions, Failure> {
+    let until = flags.until.as_deref().map(|text| parse_until(text, plan)).transpose()?;
+    let is_live = is_live(specs, flags);
     if is_live && flags.sort {
         return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
     }
-    let options = RunOptions {
+    Ok(RunOptions {
         order: OrderOptions { strict: flags.strict, ..flags.clock.order() },
         is_live,
         sorts: flags.sort,
@@ -68,8 +79,7 @@ pub fn open(
         max_connections: flags.max_connections.get().into(),
         threads: thread_count(flags.threads),
         reporter: terminal_reporter(),
-    };
-    Ok(runner::open(specs, plan, &options, saved)?)
+    })
 }
 
 pub fn thread_count(flag: Option<NonZero<u16>>) -> usize {

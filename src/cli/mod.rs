@@ -1,10 +1,19 @@
 //! The `cantab` command.
 
+#[cfg(feature = "server")]
+mod backtest;
+#[cfg(feature = "server")]
+mod backup;
 mod check;
 #[cfg(feature = "nats")]
 mod cluster;
+#[cfg(feature = "server")]
+mod columns;
 mod completions;
+mod config;
 mod connect;
+#[cfg(feature = "server")]
+mod deploy;
 mod edits;
 mod explain;
 mod failure;
@@ -24,6 +33,8 @@ mod run;
 #[cfg(feature = "server")]
 mod serve;
 #[cfg(feature = "server")]
+mod status;
+#[cfg(feature = "server")]
 mod subscribe;
 mod tables;
 mod terminal;
@@ -31,11 +42,15 @@ mod test;
 #[cfg(test)]
 mod tests;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use config::ConfigFile;
 use failure::{Exit, Failure};
+use terminal::Level;
 
 /// Detects patterns in streams of events: sequences, counts, absences and more.
 #[derive(Parser)]
@@ -71,6 +86,18 @@ enum Command {
     /// Print the events of a broker that fit a filter or a pattern
     #[cfg(feature = "server")]
     Sub(Box<subscribe::Arguments>),
+    /// Show a broker's clock, inputs, outputs and rules
+    #[cfg(feature = "server")]
+    Status(status::Arguments),
+    /// Run other rules on a broker's stored input, and show how their detections would differ
+    #[cfg(feature = "server")]
+    Backtest(backtest::Arguments),
+    /// Give a running broker new rules, warmed on its stored input
+    #[cfg(feature = "server")]
+    Deploy(deploy::Arguments),
+    /// Copy the data folder of a running broker
+    #[cfg(feature = "server")]
+    Backup(backup::Arguments),
     /// Be one of any number of workers that run rules together on NATS JetStream
     #[cfg(feature = "nats")]
     Worker(Box<cluster::worker::Arguments>),
@@ -94,15 +121,25 @@ fn dispatch() -> Result<Exit, Failure> {
     if let Some(outcome) = serve::trial_if_asked() {
         return outcome;
     }
-    match Cli::parse().command {
-        Command::Run(arguments) => run::run(*arguments),
+    let (arguments, config) = config::add_to_arguments(Cli::command, std::env::args_os().collect())?;
+    match parse(arguments, config.as_ref()) {
+        Command::Run(arguments) => run::run(*arguments, config),
         Command::Explain(arguments) => explain::explain(*arguments),
         #[cfg(feature = "server")]
-        Command::Serve(arguments) => serve::serve(*arguments),
+        Command::Serve(arguments) => serve::serve(*arguments, config),
         #[cfg(feature = "server")]
         Command::Pub(arguments) => publish::publish(arguments),
         #[cfg(feature = "server")]
         Command::Sub(arguments) => subscribe::subscribe(*arguments),
+        #[cfg(feature = "server")]
+        Command::Status(arguments) => status::status(arguments),
+        #[cfg(feature = "server")]
+        Command::Backtest(arguments) => backtest::backtest(arguments),
+        #[cfg(feature = "server")]
+        Command::Deploy(arguments) => deploy::deploy(arguments),
+        #[cfg(feature = "server")]
+        Command::Backup(arguments) => backup::backup(arguments),
+        Command::Check(check::Arguments { config: Some(path), .. }) => check_config(&path),
         Command::Check(arguments) => check::check(arguments),
         Command::Test(arguments) => test::test(arguments),
         Command::Graph(arguments) => graph::graph(arguments),
@@ -113,4 +150,30 @@ fn dispatch() -> Result<Exit, Failure> {
         Command::Rewind(arguments) => rewind::rewind(arguments),
         Command::Completions(arguments) => completions::completions(arguments),
     }
+}
+
+/// Ends the process if the arguments are not valid, or ask for help.
+fn parse(arguments: Vec<OsString>, config: Option<&ConfigFile>) -> Command {
+    Cli::try_parse_from(arguments).map(|cli| cli.command).unwrap_or_else(|error| {
+        if let Some(config) = config.filter(|_| error.use_stderr()) {
+            terminal::say(Level::Note, &format!("the keys of {} count as flags here", config.path.display()), "");
+        }
+        error.exit()
+    })
+}
+
+/// `cantab check --config`: does all that the file's command would do before it opens a port, a folder or a connection.
+fn check_config(path: &Path) -> Result<Exit, Failure> {
+    let config = ConfigFile::read(path)?;
+    let arguments = config::arguments_of(&Cli::command(), &config)?;
+    let name = arguments[1].to_string_lossy().into_owned();
+    let checked = match parse(arguments, Some(&config)) {
+        Command::Run(arguments) => run::check(&arguments, &config)?,
+        #[cfg(feature = "server")]
+        Command::Serve(arguments) => serve::check(*arguments, &config)?,
+        #[cfg(feature = "nats")]
+        Command::Worker(arguments) => cluster::worker::check(&arguments)?,
+        _ => unreachable!("no other command has a configuration"),
+    };
+    check::report_on_config(&checked, path, &name)
 }

@@ -1,4 +1,4 @@
-//! What `pub` and `sub` share: reaching a server, and trying again when it is away.
+//! What the commands that talk to a broker share: reaching it, and trying again when it is away.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,8 +11,8 @@ use tokio::time::{sleep, timeout};
 use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
 use crate::event::Nanos;
+use crate::http_client::{Client, ClientError, Url, read_body};
 use crate::server::answers::Refusal;
-use crate::server::client::{Client, ClientError, Url, read_body};
 use crate::server::duration;
 use crate::syntax::parse_duration;
 use crate::tls;
@@ -24,6 +24,7 @@ const SHORTEST_RETRY: Duration = Duration::from_millis(25);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 const MAX_REFUSAL_BYTES: usize = 1 << 20;
+const UNTRUSTED: &str = "give --ca the file of its authority, or its own certificate if that is self-signed, and reach it by a name that the certificate has";
 /// After these, the same request may succeed.
 const PASSING_FAILURES: [StatusCode; 4] = [
     StatusCode::REQUEST_TIMEOUT,
@@ -44,7 +45,7 @@ pub struct ServerFlags {
     /// Trust these certificate authorities, in PEM, in place of the system's
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
-    /// Give up when it has been away for this long [default: 3s until it has answered once, and then never]
+    /// Give up when it has been away for this long [default: 3s, but never for a `pub` or `sub` that it has answered]
     #[arg(long, value_name = "SPAN", value_parser = parse_duration)]
     retry_for: Option<Nanos>,
 }
@@ -54,6 +55,7 @@ pub struct Remote {
     client: Client,
     token: Option<String>,
     retry_for: Option<Duration>,
+    answer_timeout: Duration,
     has_answered: bool,
     away_since: Option<Instant>,
 }
@@ -64,6 +66,12 @@ pub struct Request {
     pub path: String,
     pub idempotency_key: Option<String>,
     pub body: Bytes,
+}
+
+impl Request {
+    pub fn get(path: impl Into<String>) -> Request {
+        Request { method: Method::GET, path: path.into(), idempotency_key: None, body: Bytes::new() }
+    }
 }
 
 pub struct Answer {
@@ -92,15 +100,39 @@ impl Remote {
             url,
             token: flag_or_variable(flags.token, "CANTAB_TOKEN"),
             retry_for: flags.retry_for.map(duration),
+            answer_timeout: ANSWER_TIMEOUT,
             has_answered: false,
             away_since: None,
         })
     }
 
+    /// For a command that someone is waiting on, and that does not try for ever.
+    pub fn for_one_job(flags: ServerFlags) -> Result<Remote, Failure> {
+        let remote = Remote::new(flags)?;
+        Ok(Remote { retry_for: remote.retry_for.or(Some(FIRST_CONTACT_TIMEOUT)), ..remote })
+    }
+
+    /// For a request that may take any time.
+    pub fn wait_for_answers(&mut self) {
+        self.answer_timeout = Duration::MAX;
+    }
+
+    /// As [`Remote::send`], but a refusal is a failure.
+    pub async fn open(&mut self, request: &Request) -> Result<Response, Failure> {
+        let response = self.send(request).await?;
+        if response.status().is_success() { Ok(response) } else { Err(read_refusal(response).await) }
+    }
+
+    /// As [`Remote::exchange`], but a refusal is a failure.
+    pub async fn fetch(&mut self, request: &Request) -> Result<Vec<u8>, Failure> {
+        let answer = self.exchange(request).await?;
+        if answer.status.is_success() { Ok(answer.body) } else { Err(answer.to_failure()) }
+    }
+
     /// Sends the request until the server answers it, and is not unavailable. The body is still to be read.
     pub async fn send(&mut self, request: &Request) -> Result<Response, Failure> {
         loop {
-            let cause = match timeout(ANSWER_TIMEOUT, self.send_once(request)).await {
+            let cause = match timeout(self.answer_timeout, self.send_once(request)).await {
                 Ok(Ok(response)) => {
                     self.has_answered = true;
                     if !PASSING_FAILURES.contains(&response.status()) {
@@ -110,6 +142,10 @@ impl Remote {
                         return Ok(response);
                     }
                     read_refusal(response).await.cause
+                }
+                Ok(Err(error)) if error.is_about_certificate() && !self.has_answered => {
+                    let failure = Failure::new(Exit::Failed, format!("cannot trust {}: {error}", self.url.text));
+                    return Err(failure.help(UNTRUSTED));
                 }
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it did not answer in 2m".into(),
@@ -167,7 +203,7 @@ fn flag_or_variable(flag: Option<String>, variable: &str) -> Option<String> {
     flag.or_else(|| std::env::var(variable).ok()).filter(|text| !text.is_empty())
 }
 
-pub async fn read_refusal(response: Response) -> Failure {
+async fn read_refusal(response: Response) -> Failure {
     let status = response.status();
     let body = read_body(response, MAX_REFUSAL_BYTES).await.unwrap_or_default();
     Answer { status, body }.to_failure()
@@ -186,10 +222,7 @@ impl Answer {
         }
         // A failure's cause is shown on one line. A longer message, such as a diagnostic, has to keep its layout.
         if error.lines().count() > 1 {
-            for line in error.lines() {
-                terminal::print_aside(&format!("{}\n", terminal::safe(line)));
-            }
-            return Failure::new(exit, "");
+            return Failure::new(exit, "").with_details(&error);
         }
         Failure::new(exit, error)
     }

@@ -73,7 +73,7 @@ pub fn read(path: &Path) -> Result<Sources, Failure> {
     Ok(sources)
 }
 
-fn is_rule_file(path: &Path) -> bool {
+pub fn is_rule_file(path: &Path) -> bool {
     path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep"))
 }
 

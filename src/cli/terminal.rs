@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::failure::Failure;
 pub use crate::codec::output::pretty::paint;
 pub use crate::event::json::safe;
 
@@ -42,6 +43,14 @@ pub fn say(level: Level, cause: &str, help: impl Display) {
 /// Writes text that is already safe to standard error. If that is closed there is nobody to tell.
 pub fn print_aside(text: &str) {
     _ = without_progress(|| io::stderr().write_all(text.as_bytes()));
+}
+
+/// Writes text that is already safe to standard output. A closed pipe is no failure, since the exit code has more to say.
+pub fn print(text: &str) -> Result<(), Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::io("write the report", &error)),
+        _ => Ok(()),
+    }
 }
 
 pub fn without_progress<T>(write: impl FnOnce() -> T) -> T {

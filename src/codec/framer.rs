@@ -112,8 +112,13 @@ impl Framer {
         }
     }
 
-    /// A layout that has been found stays, but a table's columns are matched to the new rules.
+    /// A layout that has been found stays, but a table's columns are matched to the new rules. Only a format with no
+    /// header can take over in the middle of an input.
     pub fn change_plan(&mut self, plan: Arc<DecodePlan>) {
+        let format = plan.settings.stated_format();
+        if format != self.plan.settings.stated_format() && format.is_some_and(|format| !registry::has_header(format)) {
+            self.framing = None;
+        }
         if let Some(framing) = &mut self.framing
             && let id @ LayoutId { header: Some(_), .. } = framing.layout.id()
         {

@@ -272,11 +272,6 @@ impl DecodePlan {
         self.cell_slots.len()
     }
 
-    /// Whether a rule makes this type.
-    pub fn is_rule(&self, name: &str) -> bool {
-        self.is_derived[self.program.schema.type_id(name).index()]
-    }
-
     /// An event's type, which is empty if it has none, and its JSON. The plan has to have cells for both.
     #[inline]
     pub fn name_and_json<'e>(&self, event: &Event<'e>) -> (Cow<'e, str>, &'e str) {

@@ -42,6 +42,15 @@ pub fn suppress_fingerprint(rule: &Rule, schema: &Schema) -> String {
     })
 }
 
+/// As [`fingerprint`], for an `event` declaration.
+#[cfg(feature = "server")]
+pub fn declaration_fingerprint(declaration: &super::rule::Declaration, schema: &Schema) -> String {
+    written(schema, |writer| {
+        write!(writer.text, "{:?}", declaration.name)?;
+        writer.expr(&declaration.condition)
+    })
+}
+
 fn written(schema: &Schema, write: impl FnOnce(&mut Writer<'_>) -> fmt::Result) -> String {
     let mut writer = Writer { schema, text: String::new() };
     write(&mut writer).expect("writing to a String cannot fail");

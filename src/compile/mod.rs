@@ -7,6 +7,8 @@ mod dispatch;
 pub mod expr;
 pub mod field_uses;
 mod fingerprint;
+#[cfg(feature = "server")]
+pub mod history;
 mod ids;
 pub mod index;
 pub mod plan;
@@ -19,6 +21,8 @@ mod versions;
 
 pub use costs::costly_parts;
 pub use dispatch::Candidate;
+#[cfg(feature = "server")]
+pub use fingerprint::declaration_fingerprint;
 pub use fingerprint::{fingerprint, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 pub use ids::RuleId;
 pub use program::{CompileOptions, Program, Tags};

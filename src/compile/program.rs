@@ -157,10 +157,10 @@ impl Program {
         })
     }
 
-    /// A smaller program with the same detections for `rule`: that rule, and those that feed it. `None` if it needs
+    /// A smaller program with the same detections for `rules`: those, and the ones that feed them. `None` if it needs
     /// every rule.
-    pub fn subprogram_for(&self, rule: RuleId) -> Option<Program> {
-        let needed_types = self.types_behind([self.rules[rule].kind], |_| true);
+    pub fn subprogram_for(&self, rules: &[RuleId]) -> Option<Program> {
+        let needed_types = self.types_behind(rules.iter().map(|rule| self.rules[*rule].kind), |_| true);
         let needed = self.rules.iter().filter(|rule| needed_types.contains(&rule.kind));
         let needed_rules: HashSet<Span> = needed.map(|rule| rule.span).collect();
         // A `sys.Overflow` can come from any rule.

@@ -12,6 +12,11 @@ pub trait ConnectorError: std::error::Error + Send + Sync + 'static {
     fn is_usage(&self) -> bool {
         false
     }
+
+    /// Whether the other end did not answer at all, and so may yet come.
+    fn is_unreachable(&self) -> bool {
+        false
+    }
 }
 
 pub type Error = Box<dyn ConnectorError>;

@@ -25,6 +25,9 @@ mod mqtt;
 pub mod nats;
 #[cfg(all(connectors, not(all(feature = "nats", feature = "mqtt"))))]
 mod not_built;
+mod output;
+mod output_status;
+mod rate_limit;
 #[cfg(connectors)]
 mod receipts;
 mod registry;
@@ -39,18 +42,24 @@ mod tls;
 pub mod topic;
 pub mod udp;
 mod unacknowledged;
+#[cfg(feature = "server")]
+pub mod webhook;
 
 use std::hash::{BuildHasher, RandomState};
 
 pub use self::address::{Address, AddressError};
+pub use self::backoff::Pauses;
 pub use self::connector::Connector;
 pub use self::destination::{Closed, Destination, Destinations, Receipt, StopSignal};
 pub use self::error::{ConnectorError, Error};
 pub use self::input::{ConnectionLimits, Input};
-pub use self::registry::open_input;
+pub use self::output::{IfAway, open_output};
+pub use self::output_status::{OutputFigures, OutputStatus};
+pub use self::rate_limit::Rate;
+pub use self::registry::{check_input, check_output, open_input};
 pub use self::relay::{Relay, Supply};
 pub use self::report::{Report, Reporter};
-pub use self::sink::{Delivered, Message, Sink};
+pub use self::sink::{Delivered, Handling, Message, SendFailure, Sink};
 pub use self::source::{Framing, Position, Read, ReadError, Source, Window};
 
 /// Short enough for any MQTT broker to take as a client's id.

@@ -1,8 +1,6 @@
 //! Stands in for a connector whose cargo feature is off, so that its addresses get a helpful error.
 
-use async_trait::async_trait;
-
-use super::{Address, Connector, ConnectorError, Error, Input, Reporter, Sink};
+use super::{Address, Connector, ConnectorError, Error};
 use crate::codec::DecodePlan;
 
 pub struct NotBuilt;
@@ -21,13 +19,12 @@ impl ConnectorError for NotBuiltError {
     }
 }
 
-#[async_trait]
 impl Connector for NotBuilt {
-    async fn open_input(&self, address: &Address, _: &DecodePlan, _: &Reporter) -> Result<Input, Error> {
+    fn check_input(&self, address: &Address, _: &DecodePlan) -> Result<(), Error> {
         Err(NotBuiltError(address.to_string()).into())
     }
 
-    async fn open_sink(&self, address: &Address, _: &Reporter) -> Result<Box<dyn Sink>, Error> {
+    fn check_output(&self, address: &Address) -> Result<(), Error> {
         Err(NotBuiltError(address.to_string()).into())
     }
 }

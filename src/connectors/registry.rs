@@ -1,5 +1,6 @@
 //! Which connector each scheme of an address stands for.
 
+use super::availability::IsUp;
 #[cfg(feature = "mqtt")]
 use super::mqtt::Mqtt;
 #[cfg(feature = "nats")]
@@ -67,13 +68,23 @@ pub fn find_client(scheme: &str) -> Option<&'static Client> {
     CLIENTS.iter().find(|client| client.plain.name == scheme || client.tls.name == scheme)
 }
 
+pub fn check_input(address: &Address, plan: &DecodePlan) -> Result<(), Error> {
+    connector_of(address).check_input(address, plan)
+}
+
+pub fn check_output(address: &Address) -> Result<(), Error> {
+    connector_of(address).check_output(address)
+}
+
 /// It is listening or subscribed when this returns.
 pub async fn open_input(address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
+    check_input(address, plan)?;
     connector_of(address).open_input(address, plan, reporter).await
 }
 
-pub async fn open_sink(address: &Address, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
-    connector_of(address).open_sink(address, reporter).await
+pub async fn open_sink(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
+    check_output(address)?;
+    connector_of(address).open_sink(address, is_up, reporter).await
 }
 
 fn connector_of(address: &Address) -> &'static dyn Connector {

@@ -1,96 +1,188 @@
 //! Carries events from a supply to a sink, at least once and in order.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::backoff::Backoff;
-use super::registry;
-use super::{Address, Error, Message, Reporter, Sink};
+use super::rate_limit::{Rate, RateLimit};
+use super::{Delivered, Handling, Message, OutputStatus, Reporter, SendFailure, Sink};
 
 /// Where a relay gets its events: a channel from the engine in `run`, and a subscription in `serve`.
 #[async_trait]
 pub trait Supply: Send {
-    /// Waits for a batch, which may be empty. `None` ends the relay.
+    /// Waits for a batch, which may be empty. `None` ends the relay. Cancelling it loses nothing.
     async fn next_batch(&mut self) -> Option<Vec<Message>>;
 
-    /// The last batch is delivered.
-    fn acknowledge(&mut self) {}
+    /// The last batch is done with.
+    async fn acknowledge(&mut self);
+
+    /// This message will never be delivered.
+    fn set_aside(&mut self, _: &Message, _cause: &str) {}
+
+    /// So many messages were past the rate limit.
+    fn left_out(&mut self, _count: u64, _: Rate) {}
+
+    /// Ends if someone else acknowledges the last batch, which then need not be tried again.
+    async fn skipped(&mut self) {
+        pending().await
+    }
+
+    /// Waits after the receiver has asked for nothing more, and says whether to try it again. Otherwise all the rest
+    /// is set aside.
+    async fn resumes(&mut self) -> bool {
+        false
+    }
 }
 
 pub struct Relay {
     name: String,
     sink: Box<dyn Sink>,
+    limit: Option<RateLimit>,
     backoff: Backoff,
     reporter: Reporter,
+    status: Arc<OutputStatus>,
 }
 
 impl Relay {
     /// The most events that a supply should put in a batch.
     pub const BATCH: usize = 512;
 
-    /// Fails at once if the sink cannot be used. Later failures are retried for ever.
-    pub async fn open(address: &Address, reporter: &Reporter) -> Result<Relay, Error> {
-        let sink = registry::open_sink(address, reporter).await?;
-        Ok(Relay::new(sink, address, reporter))
+    pub fn new(name: String, sink: Box<dyn Sink>, status: Arc<OutputStatus>, reporter: &Reporter) -> Relay {
+        let backoff = Backoff::new(&name, sink.pauses(), reporter);
+        Relay { name, sink, limit: None, backoff, reporter: Arc::clone(reporter), status }
     }
 
-    fn new(sink: Box<dyn Sink>, address: &Address, reporter: &Reporter) -> Relay {
-        let backoff = Backoff::new(address, reporter);
-        Relay { name: address.to_string(), sink, backoff, reporter: Arc::clone(reporter) }
+    pub fn limited_to(self, rate: Option<Rate>) -> Relay {
+        Relay { limit: rate.map(RateLimit::new), ..self }
     }
 
-    /// Runs until the supply ends. Returns how many events were too large to send.
-    pub async fn run(mut self, mut supply: impl Supply) -> u64 {
-        let mut dropped = 0;
-        while let Some(mut batch) = self.wait_for_batch(&mut supply).await {
-            dropped += self.drop_oversized(&mut batch);
-            self.deliver(&batch).await;
-            supply.acknowledge();
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn status(&self) -> &Arc<OutputStatus> {
+        &self.status
+    }
+
+    /// Runs until the supply ends.
+    pub async fn run(mut self, mut supply: impl Supply) {
+        while let Some(batch) = self.wait_for_batch(&mut supply).await {
+            if self.limit.is_some() {
+                self.deliver_within_limit(&batch, &mut supply).await;
+            } else {
+                self.deliver(&batch, &mut supply).await;
+            }
+            supply.acknowledge().await;
         }
-        dropped
+        self.report_left_out(&mut supply);
     }
 
     async fn wait_for_batch(&mut self, supply: &mut impl Supply) -> Option<Vec<Message>> {
-        let mut next = supply.next_batch();
-        tokio::select! {
-            biased;
-            batch = &mut next => batch,
-            () = self.sink.keep_alive() => next.await,
-        }
-    }
-
-    fn drop_oversized(&self, batch: &mut Vec<Message>) -> u64 {
-        let limit = self.sink.max_message_size();
-        let mut dropped = 0;
-        for message in batch.extract_if(.., |message| message.json.len() > limit) {
-            let size = message.json.len();
-            let cause =
-                format!("{}: an event of {size} bytes is past the limit of {limit}, and is not sent", self.name);
-            self.reporter.warn(&cause, "emit less");
-            dropped += 1;
-        }
-        dropped
-    }
-
-    async fn deliver(&mut self, mut rest: &[Message]) {
-        while !rest.is_empty() {
-            let delivered = self.sink.send(rest).await;
-            rest = &rest[delivered.count..];
-            match delivered.error {
-                Some(error) => self.backoff.failed(error).await,
-                None => self.backoff.succeeded(),
+        loop {
+            let report_due = self.limit.as_ref().and_then(RateLimit::report_due);
+            let keep_alive = async {
+                self.sink.keep_alive().await;
+                pending().await
+            };
+            tokio::select! {
+                biased;
+                () = sleep_until(report_due.unwrap_or_else(Instant::now)), if report_due.is_some() => {}
+                batch = supply.next_batch() => return batch,
+                () = keep_alive => {}
             }
+            self.report_left_out(supply);
+        }
+    }
+
+    async fn deliver_within_limit(&mut self, batch: &[Message], supply: &mut impl Supply) {
+        for message in batch.chunks(1) {
+            if self.limit.as_mut().is_some_and(|limit| limit.admit(Instant::now())) {
+                self.deliver(message, supply).await;
+            } else {
+                self.status.update().left_out += 1;
+            }
+        }
+    }
+
+    async fn deliver(&mut self, mut rest: &[Message], supply: &mut impl Supply) {
+        while !rest.is_empty() {
+            let Delivered { count, failure } = self.send(rest).await;
+            rest = &rest[count..];
+            self.status.update().delivered += count as u64;
+            let Some(SendFailure { cause, handling }) = failure else {
+                self.status.set_failure(None);
+                self.backoff.succeeded();
+                continue;
+            };
+            match handling {
+                Handling::Retry(least_wait) => {
+                    let pause = self.backoff.failed(&cause);
+                    self.status.set_failure(Some(cause));
+                    tokio::select! {
+                        _ = async { tokio::join!(pause, sleep(least_wait)) } => {}
+                        () = supply.skipped() => return self.forget_failure(),
+                    }
+                }
+                Handling::SetAside => {
+                    self.set_aside(&rest[0], &cause, supply);
+                    rest = &rest[1..];
+                }
+                Handling::Stop => {
+                    self.reporter.warn(&format!("{}: {cause}, so nothing more is sent", self.name), "");
+                    self.status.stop(cause);
+                    if supply.resumes().await {
+                        self.status.update().is_stopped = false;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Tries the first messages that are not too large.
+    async fn send(&mut self, messages: &[Message]) -> Delivered {
+        if self.status.update().is_stopped {
+            return Delivered::first(Err(SendFailure::set_aside("the receiver wants nothing more")));
+        }
+        let limit = self.sink.max_message_size();
+        let fitting = messages.iter().take_while(|message| message.json.len() <= limit).count();
+        if fitting == 0 {
+            let cause = format!("its {} bytes are past the limit of {limit}", messages[0].json.len());
+            return Delivered::first(Err(SendFailure::set_aside(cause)));
+        }
+        self.sink.send(&messages[..fitting]).await
+    }
+
+    fn forget_failure(&mut self) {
+        self.status.set_failure(None);
+        self.backoff.reset();
+    }
+
+    fn set_aside(&mut self, message: &Message, cause: &str, supply: &mut impl Supply) {
+        self.forget_failure();
+        self.status.update().set_aside += 1;
+        self.reporter.warn(&format!("{}: event {} is not sent: {cause}", self.name, message.seq), "");
+        supply.set_aside(message, cause);
+    }
+
+    fn report_left_out(&mut self, supply: &mut impl Supply) {
+        let Some(limit) = &mut self.limit else { return };
+        if let Some(count) = limit.take_left_out() {
+            self.reporter
+                .note(&format!("{}: {count} more were left out, past its limit of {}", self.name, limit.rate), "");
+            supply.left_out(count, limit.rate);
         }
     }
 }
 
-#[cfg(all(test, connectors))]
+#[cfg(test)]
 mod tests {
     use std::sync::Mutex;
 
     use super::*;
-    use crate::connectors::{ConnectorError, Delivered, Report};
+    use crate::connectors::Report;
 
     /// What the sink, the supply and the user were told, in order.
     #[derive(Clone, Default)]
@@ -116,12 +208,6 @@ mod tests {
         }
     }
 
-    #[derive(Debug, thiserror::Error)]
-    #[error("down")]
-    struct Down;
-
-    impl ConnectorError for Down {}
-
     /// Takes one message at a time, and fails after the first.
     struct FlakySink(Transcript);
 
@@ -133,8 +219,7 @@ mod tests {
 
         async fn send(&mut self, messages: &[Message]) -> Delivered {
             self.0.add(&messages[0].id);
-            let error = if messages[0].id == "1" { Some(Down.into()) } else { None };
-            Delivered { count: 1, error }
+            Delivered { count: 1, failure: (messages[0].id == "1").then(|| SendFailure::retry("down")) }
         }
     }
 
@@ -146,7 +231,7 @@ mod tests {
             self.0.take()
         }
 
-        fn acknowledge(&mut self) {
+        async fn acknowledge(&mut self) {
             self.1.add("acknowledged");
         }
     }
@@ -155,18 +240,18 @@ mod tests {
     async fn a_batch_is_acknowledged_once_all_that_fits_is_delivered() {
         let transcript = Transcript::default();
         let reporter: Reporter = Arc::new(transcript.clone());
-        let address = Address::parse("nats://h:1/s").unwrap();
-        let relay = Relay::new(Box::new(FlakySink(transcript.clone())), &address, &reporter);
-        let batch = ["1", "222", "3"].map(|text| Message { id: text.into(), json: text.into() });
-        assert_eq!(relay.run(OneBatch(Some(batch.into()), transcript.clone())).await, 1);
+        let status = Arc::new(OutputStatus::default());
+        let relay = Relay::new("out".into(), Box::new(FlakySink(transcript.clone())), Arc::clone(&status), &reporter);
+        let batch = [1, 222, 3].map(|seq| Message { seq, id: seq.to_string(), json: seq.to_string() });
+        relay.run(OneBatch(Some(batch.into()), transcript.clone())).await;
         let expected = [
-            "nats://h:1/s: an event of 3 bytes is past the limit of 2, and is not sent",
             "1",
-            "nats://h:1/s: down; trying again",
+            "out: down; trying again",
+            "out: event 222 is not sent: its 3 bytes are past the limit of 2",
             "3",
-            "nats://h:1/s: working again",
             "acknowledged",
         ];
         assert_eq!(*transcript.0.lock().unwrap(), expected);
+        assert_eq!((status.figures().delivered, status.figures().set_aside), (2, 1));
     }
 }

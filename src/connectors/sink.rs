@@ -1,13 +1,23 @@
 //! The interface of everything that events are sent to.
 
+use std::fmt::Display;
+use std::time::Duration;
+
 use async_trait::async_trait;
 
-use super::Error;
+use super::backoff::Pauses;
 
 #[async_trait]
 pub trait Sink: Send {
     /// The most bytes of JSON in one message.
-    fn max_message_size(&self) -> usize;
+    fn max_message_size(&self) -> usize {
+        usize::MAX
+    }
+
+    /// How long to wait between tries.
+    fn pauses(&self) -> Pauses {
+        Pauses::FOR_A_BROKER
+    }
 
     /// Tries once to deliver some or all of `messages`, in order. The caller sends the rest again.
     async fn send(&mut self, messages: &[Message]) -> Delivered;
@@ -17,15 +27,50 @@ pub trait Sink: Send {
 }
 
 pub struct Message {
+    /// Its number in a broker's log, or among the detections of a run.
+    pub seq: u64,
     /// The same each time that this event is sent, so that a receiver can drop repeats.
-    #[cfg_attr(not(feature = "nats"), allow(dead_code, reason = "MQTT has no ids for messages"))]
     pub id: String,
     pub json: String,
 }
 
 pub struct Delivered {
-    /// How many messages, from the first, are delivered. It is at least one unless there is an error.
+    /// How many messages, from the first, are delivered.
     pub count: usize,
     /// Why the next one is not.
-    pub error: Option<Error>,
+    pub failure: Option<SendFailure>,
+}
+
+impl Delivered {
+    /// For a sink that has tried only the first message.
+    pub fn first(outcome: Result<(), SendFailure>) -> Delivered {
+        Delivered { count: usize::from(outcome.is_ok()), failure: outcome.err() }
+    }
+}
+
+#[derive(Debug)]
+pub struct SendFailure {
+    pub cause: String,
+    pub handling: Handling,
+}
+
+/// What to do about a message that was not delivered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Handling {
+    /// Send it again, after at least this long.
+    Retry(Duration),
+    /// It is refused for good, but the next may be taken.
+    SetAside,
+    /// The receiver wants nothing more.
+    Stop,
+}
+
+impl SendFailure {
+    pub fn retry(cause: impl Display) -> SendFailure {
+        SendFailure { cause: cause.to_string(), handling: Handling::Retry(Duration::ZERO) }
+    }
+
+    pub fn set_aside(cause: impl Display) -> SendFailure {
+        SendFailure { cause: cause.to_string(), handling: Handling::SetAside }
+    }
 }

@@ -37,6 +37,8 @@ use matchers::{AnyMatcher, MatcherKind};
 pub use observer::{Attempt, Cause, Context, Note, Observer};
 pub use partial::room_left;
 use prefetcher::Prefetcher;
+#[cfg(feature = "server")]
+pub use snapshot::Adopted;
 pub use snapshot::{Changes, EditError, Finishing, Snapshot, SnapshotError};
 pub use state::ids::EventNumber;
 use state::ids::TableId;
@@ -361,5 +363,11 @@ impl Engine {
         let changes = snapshot::restore(&mut engine.cascade, &engine.program, snapshot)?;
         let finishing = engine.finishing();
         Ok((engine, Changes { finishing, ..changes }))
+    }
+
+    /// Gives the named rules state from another engine, which has the same rule text and has got to the same clock.
+    #[cfg(feature = "server")]
+    pub fn adopt(&mut self, snapshot: Snapshot, parts: &foldhash::HashMap<&str, Adopted>) -> Result<(), SnapshotError> {
+        snapshot::adopt(&mut self.cascade, &self.program, snapshot, parts)
     }
 }

@@ -18,7 +18,7 @@ const MAX_LISTED: usize = 6;
 pub fn automaton(program: &Program, id: RuleId) -> Diagram {
     let rule = &program.rules[id];
     if rule.is_table() {
-        return super::cascade(program.subprogram_for(id).as_ref().unwrap_or(program));
+        return super::cascade(program.subprogram_for(&[id]).as_ref().unwrap_or(program));
     }
     let automaton = &*program.rule_programs[id].automaton;
     let mut walk = Walk {

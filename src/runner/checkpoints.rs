@@ -9,7 +9,7 @@ use crate::event::Nanos;
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint};
 
 /// How many files that are no longer read are remembered.
-const MAX_CLOSED_FILES: usize = 10_000;
+pub const MAX_CLOSED_FILES: usize = 10_000;
 /// However large the state, the run goes on for this many times as long as it took to save.
 const WORK_PER_SAVE: u32 = 9;
 

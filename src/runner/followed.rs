@@ -70,6 +70,19 @@ impl FollowedInput {
         self.rotated.as_ref()?.bookmark()
     }
 
+    /// The files that it has open, the one that has the name first.
+    #[cfg(feature = "server")]
+    pub fn open_files(&self) -> impl Iterator<Item = &FollowedFile> {
+        [&self.current].into_iter().chain(&self.rotated).map(|open| &open.file)
+    }
+
+    /// For new rules.
+    pub fn change_plan(&mut self, plan: &Arc<DecodePlan>) {
+        for open in [&mut self.current].into_iter().chain(&mut self.rotated) {
+            open.stream.change_plan(plan);
+        }
+    }
+
     pub fn is_at_start(&self) -> bool {
         self.current.file.offset() == 0
     }

@@ -203,7 +203,22 @@ impl Inputs {
     }
 
     pub fn plan(&self) -> &Arc<DecodePlan> {
-        self.pool.plan()
+        self.workspace.decoder.plan()
+    }
+
+    /// It cannot while the pool is decoding a file, such as a rotated log.
+    pub fn can_change_plan(&self) -> bool {
+        !self.list.iter().any(|input| matches!(input.reading, Reading::Pulled(_)))
+    }
+
+    pub fn change_plan(&mut self, plan: &Arc<DecodePlan>) {
+        self.workspace = Workspace::new(plan);
+        for followed in self.list.iter_mut().filter_map(Input::followed) {
+            followed.change_plan(plan);
+        }
+        if let Some(live) = &self.live {
+            live.plan.send_replace(Arc::clone(plan));
+        }
     }
 
     pub fn is_live(&self) -> bool {

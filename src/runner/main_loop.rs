@@ -17,7 +17,9 @@ use crate::clock::wall_clock;
 use crate::codec::{Batch, DecodePlan};
 use crate::connectors::Reporter;
 use crate::event::Nanos;
-use crate::pipeline::{Checkpoint, ClockWaits, Consumer, InputChange, InputSummary, Mismatch, Need, Next, Sequencer};
+use crate::pipeline::{
+    Checkpoint, ClockWaits, Consumer, InputChange, InputSummary, Mismatch, Need, Next, Redecoder, Sequencer,
+};
 
 /// After Ctrl-C, the longest that senders are still read, and then the longest that the engine is still fed.
 const STOP_WITHIN: Duration = Duration::from_secs(1);
@@ -39,6 +41,16 @@ pub trait RunOutput: Consumer {
 
     /// Makes changes of those. No event before `time` will follow.
     fn announce_new_rows(&mut self, _time: Nanos) {}
+
+    /// Whether it has been told to load its rules again.
+    fn wants_reload(&self) -> bool {
+        false
+    }
+
+    /// Does that, and gives the plan for the new rules, unless the `running` ones stay. Both plans keep records.
+    fn reload(&mut self, _running: &DecodePlan, _: PartitionWorkers) -> Option<Arc<DecodePlan>> {
+        None
+    }
 
     /// Waits until every detection so far has been delivered.
     fn await_delivery(&mut self) -> Result<(), Self::Error> {
@@ -154,13 +166,14 @@ impl Runner {
             if self.interrupts.is_stop_requested() || self.error.is_some() {
                 break self.stop(output)?;
             }
+            let has_new_rules = self.reload_if_wanted(output);
             // Before the first event the rows wait for that.
             let has_new_rows = self.is_live() && output.has_new_rows() && self.sequencer.time().is_some();
             if has_new_rows {
                 output.announce_new_rows(self.sequencer.act_at_clock(now));
                 output.between_batches(self.progress(true))?;
             }
-            self.checkpoint_if_due(has_new_rows, output)?;
+            self.checkpoint_if_due(has_new_rules || has_new_rows, output)?;
             now = self.read(need, output);
             if let Some(watch) = &mut self.hold_up_watch {
                 watch.check(&self.sequencer, &self.reporter);
@@ -182,6 +195,19 @@ impl Runner {
             held: self.sequencer.held(),
             loses_held: self.inputs.total_bytes.is_none() && self.checkpoints.is_none() && !has_stopped,
         })
+    }
+
+    /// Says whether the rules were replaced.
+    fn reload_if_wanted(&mut self, output: &mut impl RunOutput) -> bool {
+        if !output.wants_reload() || !self.inputs.can_change_plan() {
+            return false;
+        }
+        let workers = self.partition_workers();
+        let Some(plan) = output.reload(self.inputs.plan(), workers) else { return false };
+        self.inputs.change_plan(&plan);
+        self.summary.change_plan(Arc::clone(&plan));
+        self.sequencer.decode_again(plan);
+        true
     }
 
     /// Takes the messages that came after the last checkpoint, at the wall times at which they came.
@@ -241,7 +267,10 @@ impl Runner {
     fn take_arrivals(&mut self, mut max_wait: Duration, output: &mut impl Consumer) {
         for _ in 0..ARRIVALS_AT_ONCE {
             match self.inputs.next_arrival(max_wait) {
-                Some(Arrival::Batch(batch, journalled)) => {
+                Some(Arrival::Batch { mut batch, plan, journalled }) => {
+                    if !Arc::ptr_eq(&plan, self.inputs.plan()) {
+                        Redecoder::new(&plan, self.inputs.plan()).rebuild(&mut batch);
+                    }
                     if let (Some(checkpoints), Some(number)) = (&mut self.checkpoints, journalled) {
                         checkpoints.journal.taken = number;
                     }
@@ -325,8 +354,8 @@ impl Runner {
         }
     }
 
-    /// The journal does not have a table's rows, so new ones make it due.
-    fn checkpoint_if_due<O: RunOutput>(&mut self, has_new_rows: bool, output: &mut O) -> Result<(), O::Error> {
+    /// The journal has neither the rules nor a table's rows, so new ones make it needed.
+    fn checkpoint_if_due<O: RunOutput>(&mut self, is_needed: bool, output: &mut O) -> Result<(), O::Error> {
         let Some(checkpoints) = &self.checkpoints else { return Ok(()) };
         let activity = Activity {
             records_read: self.summary.read,
@@ -334,7 +363,7 @@ impl Runner {
             clock: self.sequencer.time(),
         };
         let unread_files = self.inputs.unread_files();
-        if !has_new_rows && !checkpoints.is_due(activity, unread_files) {
+        if !is_needed && !checkpoints.is_due(activity, unread_files) {
             return Ok(());
         }
         let started = Instant::now();

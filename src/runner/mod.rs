@@ -2,6 +2,8 @@
 
 mod checkpoints;
 mod error;
+#[cfg(feature = "server")]
+mod file_set;
 mod followed;
 mod hold_up;
 mod inputs;
@@ -20,9 +22,12 @@ mod workspace;
 use std::time::Duration;
 
 pub use error::{ReadError, RunError};
+#[cfg(feature = "server")]
+pub use file_set::{BookmarkRows, FileBatch, FileSet, PatternState};
 pub use main_loop::{Finished, Progress, RunOutput, Runner};
 pub use open::open;
 pub use options::{InputSpec, RunOptions, SavedRun, Until};
+pub use pool::PartitionWorkers;
 #[cfg(feature = "server")]
 pub use pool::Pool;
 

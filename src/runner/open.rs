@@ -68,7 +68,7 @@ pub fn open(
     Ok(Runner::new(plan, inputs, sequencer, interrupts, checkpoints, options))
 }
 
-fn with_input_names(plan: Arc<DecodePlan>, input_names: Vec<Arc<str>>) -> Arc<DecodePlan> {
+pub(super) fn with_input_names(plan: Arc<DecodePlan>, input_names: Vec<Arc<str>>) -> Arc<DecodePlan> {
     if plan.options.input_names == input_names {
         return plan;
     }
@@ -77,7 +77,7 @@ fn with_input_names(plan: Arc<DecodePlan>, input_names: Vec<Arc<str>>) -> Arc<De
 }
 
 /// Finds where each named file goes on, and puts before it what was rotated away from its name.
-fn add_starts(
+pub(super) fn add_starts(
     specs: Vec<InputSpec>,
     bookmarks: &mut Vec<Bookmark>,
     saved_at: Option<std::time::SystemTime>,

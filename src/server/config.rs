@@ -4,21 +4,22 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use tokio_rustls::TlsAcceptor;
-
 use super::access::Access;
+use crate::actions::Action;
 use crate::broker::{BrokerOptions, Retention};
 use crate::codec::DecodeOptions;
 use crate::compile::CompileOptions;
+use crate::connectors::Address;
 use crate::connectors::file::TableFiles;
 use crate::event::Nanos;
 use crate::syntax::Sources;
+use crate::tls::ServerCertificate;
 
 pub struct Config {
     pub http: SocketAddr,
     pub tcp: Option<SocketAddr>,
     pub syslog: Option<SocketAddr>,
-    pub tls: Option<TlsAcceptor>,
+    pub tls: Option<ServerCertificate>,
     pub access: Access,
     pub rule_files: Option<RuleFiles>,
     pub table_files: TableFiles,
@@ -32,6 +33,21 @@ pub struct Config {
     /// How long the clock waits for publishers' backlogs after a restart. With `None` it fits the downtime.
     pub grace: Option<Nanos>,
     pub limits: Limits,
+    /// Says whether the configuration's file differs from what it was at the start.
+    pub has_file_changed: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+/// The inputs and outputs that the server opens itself.
+#[derive(Default)]
+pub struct Endpoints {
+    pub from: Vec<Address>,
+    /// Files, folders and globs to follow.
+    pub files: Vec<PathBuf>,
+    /// If no file has been followed before, those that are there at the start are followed from their end.
+    pub from_end: bool,
+    pub to: Vec<Address>,
+    /// `None` if there is no configuration, which leaves the cursors of earlier actions as they are.
+    pub actions: Option<Vec<Action>>,
 }
 
 pub struct RuleFiles {

@@ -1,16 +1,16 @@
 //! A [`Broker`](crate::broker::Broker) on the network and on disk.
 //!
 //! ```text
-//! http, connectors -> ingest -> job queue -> driver (one thread) -> writer (one thread, with a data folder) -> log
-//! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook)
+//! http, connectors, files -> ingest -> job queue -> driver (one thread) -> writer (one thread, with a data folder) -> log
+//! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook, outputs)
 //! ```
 //!
 //! Each module uses only those in the groups above its own.
 
 // Building blocks.
-pub mod client;
 mod error;
 mod random;
+mod reporter;
 mod tasks;
 
 // What the operator has set.
@@ -25,6 +25,7 @@ mod state;
 mod driver;
 mod ingest;
 mod named;
+mod outputs;
 mod rewind;
 mod rules;
 mod subscriptions;
@@ -36,14 +37,13 @@ pub mod trial;
 mod http;
 
 // Starting and stopping.
-#[cfg(connectors)]
-mod connectors;
 mod lifecycle;
 
-pub use self::access::{Access, Tokens};
-pub use self::config::{Config, Limits, RuleFiles, UnreadableRules};
-pub use self::http::answers;
-pub use self::lifecycle::{Server, ServerError};
+pub use self::access::rules::input_block;
+pub use self::access::{Access, TokenFile};
+pub use self::config::{Config, Endpoints, Limits, RuleFiles, UnreadableRules};
+pub use self::http::{answers, history_lines};
+pub use self::lifecycle::{HangUps, Server, ServerError};
 pub use self::random::random;
 pub use self::rewind::rewind;
 pub use self::subscriptions::Notice;

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::broker::{
-    self, Broker, BrokerOptions, Class, MemoryPool, Recovery, Retention, TableReaders, Timing, Trimming,
+    self, Broker, BrokerOptions, Class, MemoryPool, REWOUND, Recovery, Retention, TableReaders, Timing, Trimming,
 };
 use crate::clock::wall_clock;
 use crate::codec::DecodeOptions;
@@ -28,7 +28,7 @@ pub fn rewind(path: &Path, to: Nanos) -> Result<Option<Rewound>, StoreError> {
     let now = wall_clock();
     let mut broker = recover(&store)?;
     // No rule may get it, since it would be at the old clock. It also follows the last releases, and so stores them.
-    broker.log_notice("sys.Rewound", &json!({"to": format_time(to)}), now);
+    broker.log_notice(REWOUND, &json!({"to": format_time(to)}), now);
     let segments = broker.take_output(now).appended.segments;
     let mut checkpoint = broker.checkpoint();
     let mut position = store.position();
@@ -81,7 +81,7 @@ fn count_in_log(store: &Store, to: Nanos, rewound: &mut Rewound) -> Result<(), S
     store.replay(store.seqs().start, |segment| {
         for (row, entry) in segment.entries.iter().enumerate() {
             let kind = segment.kind(row);
-            if kind.name == "sys.Rewound" {
+            if kind.name == REWOUND {
                 (has_leapt, rewound.detections, rewound.late) = (false, 0, 0);
             }
             has_leapt |= entry.time > to && kind.class != Class::Notice;

@@ -1,5 +1,6 @@
 //! What Cantab keeps on disk from one run to the next.
 
+mod bookmark;
 #[cfg(feature = "server")]
 pub mod data_folder;
 pub mod run_state;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::mosquitto::{Line, Mosquitto, publish_steadily};
-use crate::support::{Process, Sandbox, eventually, sleep_seconds};
+use crate::support::{Process, Sandbox, eventually, free_port, http_get, sleep_seconds};
 
 const SEEN: &str = "rule Seen { match A emit n }";
 
@@ -150,4 +150,27 @@ fn a_checkpoint_waits_for_what_an_output_has_not_delivered() {
     line.mend();
     let _run = start_run(&sandbox, broker.port, &flags);
     eventually("every detection", || (numbers(&alerts.output()).len() == 50).then_some(()));
+}
+
+#[test]
+fn serve_starts_without_an_output_s_broker_and_is_not_ready_without_an_input_s() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rules.cep", SEEN);
+    let (input, output) = (Mosquitto::start(&sandbox, "allow_anonymous true"), free_port());
+    let (line, http) = (Line::to(input.port), format!("127.0.0.1:{}", free_port()));
+    let flags = format!("--from mqtt://127.0.0.1:{}/in --to mqtt://127.0.0.1:{output}/out", line.port);
+    let serve = sandbox.start(&format!("cantab serve rules.cep --http {http} --lateness 0s {flags}"));
+    serve.await_stderr("listening on mqtt://");
+    let shows = |path: &str, part: &str| eventually(part, || http_get(&http, path).contains(part).then_some(()));
+    input.publish("", "in", r#"{"type":"A","n":7}"#);
+    shows("/v1/status", r#""state":"down""#);
+    shows("/v1/status", r#""backlog":1"#);
+    shows("/readyz", "200 OK");
+
+    let _output = sandbox.start(&format!("mosquitto -p {output}"));
+    shows("/v1/status", r#""delivered":1"#);
+    line.cut();
+    shows("/readyz", "is down");
+    line.mend();
+    shows("/readyz", "200 OK");
 }

@@ -46,7 +46,9 @@ pub fn free_port() -> u16 {
 pub fn http_get(address: &str, path: &str) -> String {
     let mut socket = TcpStream::connect(address).unwrap();
     let mut response = String::new();
-    socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
+    socket
+        .write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\n\r\n").as_bytes())
+        .unwrap();
     socket.read_to_string(&mut response).unwrap();
     response
 }

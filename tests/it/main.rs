@@ -3,6 +3,8 @@
 mod agreement;
 mod check;
 mod completions;
+#[cfg(feature = "nats")]
+mod config;
 mod corpus;
 mod explain;
 mod formats;
@@ -17,6 +19,7 @@ mod live_formats;
 mod manual;
 mod order;
 mod output;
+mod page;
 mod rule_warnings;
 #[cfg(feature = "server")]
 mod serve;

@@ -12,7 +12,9 @@ use crate::engine::OVERFLOW;
 use crate::event::{Path, Value, json};
 
 /// The broker's events about one subscription. Their `token` says whose that is.
-const SUBSCRIPTION_EVENTS: [&str; 3] = ["sys.Subscribed", "sys.Unsubscribed", "sys.Gap"];
+const SUBSCRIPTION_EVENTS: [&str; 5] = ["sys.Subscribed", "sys.Unsubscribed", "sys.Gap", UNDELIVERED, THROTTLED];
+pub const UNDELIVERED: &str = "sys.Undelivered";
+pub const THROTTLED: &str = "sys.Throttled";
 pub const RULES_CHANGED: &str = "sys.RulesChanged";
 
 /// Detections that are carried deeper than this lose their own events.

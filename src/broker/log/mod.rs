@@ -132,6 +132,11 @@ impl Log {
         self.segments.front().map_or(self.end, |segment| segment.first)
     }
 
+    /// The wall time at which an event was logged, if it is in memory.
+    pub fn stored_at(&self, seq: Seq) -> Option<Nanos> {
+        self.segments_from(seq).next().filter(|segment| segment.seqs().contains(&seq)).map(|segment| segment.sealed)
+    }
+
     /// What its segments take in memory.
     pub fn bytes(&self) -> u64 {
         self.bytes

@@ -1,5 +1,6 @@
 //! Takes publications, ticks and changes of rules, and gives the segments that they add to the log.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -10,8 +11,10 @@ use super::options::{BrokerOptions, NoRoom};
 use super::status::{Position, Status, Totals};
 use crate::broker::KeyReused;
 use crate::broker::access::viewer::RULES_CHANGED;
+use crate::broker::history::warming::WarmState;
 use crate::broker::log::segment::Seq;
 use crate::broker::log::tail::{Appended, Overflow};
+use crate::broker::log::turns::Place;
 use crate::broker::patterns::detector::PatternHandle;
 use crate::broker::patterns::pattern::Pattern;
 use crate::broker::receipts::{IdempotencyKey, Outcome, Receipt, Receipts};
@@ -19,7 +22,7 @@ use crate::broker::resent::Resent;
 use crate::broker::tables::feed::MirrorUpdate;
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Problem, ProblemKind, Projector, SettingsError};
 use crate::compile::Program;
-use crate::engine::{Changes, EditError, Engine, FileRows, RuleWarning, Snapshot, Tables};
+use crate::engine::{Changes, EditError, Engine, EngineOptions, FileRows, RuleWarning, Snapshot, Tables};
 use crate::event::{Nanos, Path};
 use crate::pipeline::{ClockWaits, InputChange, InputKind, Sequencer, Workers, admission};
 
@@ -39,6 +42,27 @@ pub(super) fn with_versions_for(snapshot: &Snapshot, base: Arc<DecodePlan>) -> R
         Some(program) => plan(program, base.options.clone()).expect("it has the same settings"),
         None => base,
     })
+}
+
+/// The engine that an edit to `plan` makes of the running rules' state, with the plan that it needs.
+pub fn edited_engine(
+    state: &Snapshot,
+    plan: Arc<DecodePlan>,
+    drops_waiting: bool,
+    options: EngineOptions,
+) -> Result<(Arc<DecodePlan>, Engine, Changes), EditError> {
+    let plan = if drops_waiting { plan } else { with_versions_for(state, plan)? };
+    let (engine, changes) = Engine::restore(Arc::clone(&plan.program), options, state)?;
+    Ok((plan, engine, changes))
+}
+
+pub struct RuleChange {
+    pub plan: Arc<DecodePlan>,
+    pub rows: NamedRows,
+    /// Otherwise each attempt finishes under the rule that began it.
+    pub drops_waiting: bool,
+    /// It was finished at the time that [`Broker::fix_clock`] has just given.
+    pub warm_state: Option<WarmState>,
 }
 
 /// Events that are taken together, or not at all.
@@ -200,15 +224,26 @@ impl Broker {
         self.detectors.catch_up();
     }
 
+    /// The clock waits until [`Broker::set_backlog_from`] says how far the files have got. What they had before `now`
+    /// was waiting to be read, and was not delayed.
+    pub fn begin_following_files(&mut self, now: Nanos) {
+        self.sequencer.note_first_read(0, now);
+        self.set_backlog_from(Some(Nanos::MIN));
+    }
+
+    /// As [`Sequencer::set_backlog_from`].
+    pub fn set_backlog_from(&mut self, time: Option<Nanos>) {
+        self.sequencer.set_backlog_from(time);
+    }
+
     /// Makes the clock wait for an input that is down, and logs the change.
-    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector has outages"))]
     pub fn change_input(&mut self, input: &str, change: InputChange, now: Nanos) {
         let (name, fields) = self.waits.change_input(input, change, &mut self.sequencer, now);
         self.report(name, &fields, now);
     }
 
-    /// Logs an event of the broker's own. `fields` is an object.
-    pub fn report(&mut self, name: &str, fields: &serde_json::Value, now: Nanos) {
+    /// Logs an event of the broker's own. `fields` is a JSON object.
+    pub fn report(&mut self, name: &str, fields: &impl Display, now: Nanos) {
         if self.detectors.is_named_by_any(name) {
             self.tick(now);
         }
@@ -233,19 +268,37 @@ impl Broker {
         self.detectors.watch(pattern, &self.options)
     }
 
-    /// Takes effect between two events. Events that are waiting for their turn go to the new rules. Unless it
-    /// `drops_waiting`, each attempt finishes under the rule that began it.
-    pub fn change_rules(
-        &mut self,
-        plan: Arc<DecodePlan>,
-        rows: NamedRows,
-        drops_waiting: bool,
-        now: Nanos,
-    ) -> Result<Changes, EditError> {
+    /// Brings the rules up to the clock, so that no earlier event can follow, and gives its time.
+    pub fn fix_clock(&mut self, now: Nanos) -> Option<Nanos> {
+        self.sequencer.time()?;
+        self.begin_work(now);
+        let clock = self.sequencer.act_at_clock(now);
+        self.detectors.advance_rules(clock.saturating_sub(1));
+        Some(clock)
+    }
+
+    pub fn clock(&self) -> Option<Nanos> {
+        self.sequencer.time()
+    }
+
+    /// Where the rules' order has got to.
+    pub fn end_place(&self) -> Place {
+        self.detectors.stage.output.tail.end_place()
+    }
+
+    pub fn state_of_rules(&self) -> Snapshot {
+        self.detectors.stage.save()
+    }
+
+    /// Takes effect between two events. Events that are waiting for their turn go to the new rules.
+    pub fn change_rules(&mut self, change: RuleChange, now: Nanos) -> Result<Changes, EditError> {
+        let RuleChange { plan, rows, drops_waiting, warm_state } = change;
         self.output.rule_warnings.extend(self.detectors.stage.warnings().take());
-        let snapshot = self.detectors.stage.save();
-        let plan = if drops_waiting { plan } else { with_versions_for(&snapshot, plan)? };
-        let (engine, changes) = Engine::restore(Arc::clone(&plan.program), self.options.engine, &snapshot)?;
+        let (plan, mut engine, changes) =
+            edited_engine(&self.state_of_rules(), plan, drops_waiting, self.options.engine)?;
+        if let Some(warm_state) = warm_state {
+            warm_state.give_to(&mut engine)?;
+        }
         self.sequencer.change_plan(Arc::clone(&plan));
         self.detectors.change_rules(plan, engine);
         self.detectors.stage.output.tables.mark_stale(|table| !changes.kept.iter().any(|kept| kept == table));
@@ -327,7 +380,7 @@ impl Broker {
     }
 
     pub fn position(&self, now: Nanos) -> Position {
-        let trailing = self.detectors.stage.output.tail.end_place().released;
+        let trailing = self.end_place().released;
         Position { order: self.sequencer.state(now), trailing }
     }
 
@@ -362,10 +415,11 @@ impl Broker {
             clock: self.sequencer.time(),
             hold: (hold.span(), hold.sender().map(String::from)),
             hold_up: self.sequencer.hold_up().or_else(|| self.waits.hold_up(now)),
+            sources: self.sequencer.sources(),
         }
     }
 }
 
-fn with_type(name: &str, fields: &serde_json::Value) -> String {
+fn with_type(name: &str, fields: &impl Display) -> String {
     format!(r#"{{"type":"{name}",{}"#, &fields.to_string()[1..])
 }

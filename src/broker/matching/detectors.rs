@@ -106,6 +106,13 @@ impl Detectors {
         self.finish_step();
     }
 
+    /// Fires the timers through `time`, and takes the rules' own clock there even if they have none.
+    pub fn advance_rules(&mut self, time: Nanos) {
+        self.advance(time);
+        self.stage.advance(time);
+        self.catch_up();
+    }
+
     pub fn next_seq(&self) -> Seq {
         self.stage.output.tail.next_seq()
     }

@@ -2,7 +2,7 @@
 
 use crate::engine::{Finishing, Tally};
 use crate::event::Nanos;
-use crate::pipeline::OrderState;
+use crate::pipeline::{OrderState, SourceProgress};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
@@ -22,6 +22,7 @@ pub struct Status {
     pub hold: (Nanos, Option<String>),
     /// What is holding the clock back.
     pub hold_up: Option<String>,
+    pub sources: Vec<SourceProgress>,
 }
 
 /// What a recovery needs besides a checkpoint and the log.

@@ -28,10 +28,20 @@ pub struct Selector {
 pub enum Selection {
     Types {
         globs: Globs,
-        only_detections: bool,
+        classes: Classes,
     },
     /// The detections of the subscribers' pattern with this key.
     Pattern(Arc<str>),
+}
+
+/// Which of the events that fit the globs are wanted, by where they came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Classes {
+    #[default]
+    All,
+    Detections,
+    /// Also the broker's own events, and any other whose type is named with no wildcard.
+    DetectionsAndNamed,
 }
 
 impl Selector {
@@ -39,11 +49,15 @@ impl Selector {
         match (&self.selection, class) {
             (Selection::Pattern(key), Class::Match(own)) => key == own,
             (Selection::Pattern(_), _) | (_, Class::Match(_)) => false,
-            (Selection::Types { globs, only_detections }, Class::Change) => {
-                !only_detections && globs.iter().any(|glob| glob == name) && self.viewer.types.permit(name)
-            }
-            (Selection::Types { globs, only_detections }, _) => {
-                (!only_detections || *class == Class::Derived) && globs.select(name) && self.viewer.types.permit(name)
+            (Selection::Types { globs, classes }, _) => {
+                let is_named = || globs.iter().any(|glob| glob == name);
+                let fits = match (classes, class) {
+                    (_, Class::Derived) => globs.select(name),
+                    (Classes::Detections, _) => false,
+                    (_, Class::Change) | (Classes::DetectionsAndNamed, Class::Input) => is_named(),
+                    _ => globs.select(name),
+                };
+                fits && self.viewer.types.permit(name)
             }
         }
     }
@@ -71,8 +85,8 @@ pub enum ConditionError {
 }
 
 impl Filter {
-    pub fn of_types(globs: Globs, viewer: Viewer, only_detections: bool) -> Filter {
-        let selector = Selector { selection: Selection::Types { globs, only_detections }, viewer };
+    pub fn of_types(globs: Globs, viewer: Viewer, classes: Classes) -> Filter {
+        let selector = Selector { selection: Selection::Types { globs, classes }, viewer };
         Filter { selector, condition: None, paths: Vec::new(), mirrors: Vec::new() }
     }
 
@@ -109,10 +123,15 @@ impl Filter {
     /// The types that it names with no wildcard.
     pub fn named_types(&self) -> impl Iterator<Item = &str> {
         let globs = match &self.selector.selection {
-            Selection::Types { globs, only_detections: false } => Some(globs.iter()),
+            Selection::Types { globs, classes } if *classes != Classes::Detections => Some(globs.iter()),
             _ => None,
         };
         globs.into_iter().flatten().filter(|glob| !glob.contains(['*', '?']))
+    }
+
+    /// The fields that its condition reads.
+    pub fn paths(&self) -> &[Path] {
+        &self.paths
     }
 
     pub fn viewer(&self) -> &Viewer {

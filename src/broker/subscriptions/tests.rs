@@ -72,8 +72,11 @@ fn every_reader_gets_what_fits_or_a_gap_that_covers_it() {
             dispatcher.log.trim(Trimming { retention, spared: None }, 0);
             let end = dispatcher.log.seqs().end;
             if random.u8(..12) == 0 {
-                let filter =
-                    Filter::of_types(Globs::parse(GLOBS[random.usize(..6)]).unwrap(), Viewer::unlimited(), false);
+                let filter = Filter::of_types(
+                    Globs::parse(GLOBS[random.usize(..6)]).unwrap(),
+                    Viewer::unlimited(),
+                    Default::default(),
+                );
                 let filter = Arc::new(match CONDITIONS[random.usize(..7)] {
                     "" => filter,
                     condition => {

@@ -215,7 +215,7 @@ fn give_rows(engine: &mut Engine, file_rows: &NamedRows) {
     }
 }
 
-fn key_of(program: &Program, rule: &str, detection: &str) -> Vec<Option<String>> {
+pub(super) fn key_of(program: &Program, rule: &str, detection: &str) -> Vec<Option<String>> {
     let part = |part: &KeyPart| {
         let value = json::find(&Value::Json(detection.into()), &part.path(&program.schema).0);
         if value.is_missing() { None } else { Some(value.identity().into_owned()) }

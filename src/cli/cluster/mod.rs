@@ -11,6 +11,7 @@ use std::sync::Arc;
 use clap::{Args, Subcommand};
 use tokio::runtime::{self, Runtime};
 
+use super::check::Checked;
 use super::failure::{Exit, Failure};
 use super::flags::ClockFlags;
 use super::{rules, tables};
@@ -68,15 +69,15 @@ fn runtime() -> Result<Runtime, Failure> {
 }
 
 /// Prints every error and warning in the rules, and gives them the files of their tables.
-fn compile(rule_set: &mut RuleSet, files: TableFiles) -> Result<Arc<RuleCache>, Failure> {
+fn compile(rule_set: &mut RuleSet, files: TableFiles) -> Result<(Arc<RuleCache>, Checked), Failure> {
     let options = rules::options(Default::default(), false)?;
     let program = rules::compile(rule_set.sources(), &options)?;
-    tables::load(&files, &program)?;
+    let tables = tables::load(&files, &program)?;
     rule_set.max_rows = files.max_rows;
     for (id, _) in program.table_files() {
         rule_set.table_files.push((program.rules[id].name.clone(), files.read(&program, id)?));
     }
     let cache = RuleCache::new(options.optimisations);
     cache.check(rule_set).map_err(Failure::usage)?;
-    Ok(Arc::new(cache))
+    Ok((Arc::new(cache), Checked { program, tables, action_count: 0 }))
 }

@@ -61,7 +61,7 @@ pub async fn update(arguments: Arguments) -> Result<Exit, Failure> {
     if arguments.tables.max_rows.is_none() {
         files.max_rows = current.max_rows;
     }
-    let cache = compile(&mut rule_set, files)?;
+    let (cache, _) = compile(&mut rule_set, files)?;
     if !arguments.drop_waiting {
         let overview = cluster.overview().await?;
         let finishing = overview.runs(&current).then(|| overview.finishing());

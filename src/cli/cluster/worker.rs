@@ -11,6 +11,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 use super::{ClusterFlags, clock_settings, compile, http, runtime};
+use crate::cli::check::Checked;
+use crate::cli::config::ConfigFlag;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::flags::ClockFlags;
 use crate::cli::local_zone::local_zone_name;
@@ -18,7 +20,7 @@ use crate::cli::tables::TableFlags;
 use crate::cli::{rules, terminal};
 use crate::cluster::{Cluster, ClusterLayout, Names, RuleCache, RuleSet, Worker};
 use crate::codec::DecodeOptions;
-use crate::connectors::{Report, Reporter};
+use crate::connectors::{Report, Reporter, nats};
 use crate::telemetry::logging::{self, Style};
 use crate::watchdog::limit_time_to_stop;
 
@@ -29,6 +31,8 @@ const DEFAULT_PARTITIONS: u16 = 8;
 pub struct Arguments {
     /// A `.cep` file or a folder of them. The first worker's rules and clock flags become the cluster's
     rules: PathBuf,
+    #[command(flatten)]
+    config: ConfigFlag,
     #[command(flatten)]
     cluster: ClusterFlags,
     /// How many ways the keys are split. It is fixed by the first worker [default: 8]
@@ -52,11 +56,30 @@ pub struct Arguments {
     clock: ClockFlags,
 }
 
-pub fn worker(arguments: Arguments) -> Result<Exit, Failure> {
+pub fn check(arguments: &Arguments) -> Result<Checked, Failure> {
+    nats::check_files(&arguments.cluster.address()?)?;
+    Ok(prepare(arguments)?.checked)
+}
+
+struct Prepared {
+    rule_set: RuleSet,
+    cache: Arc<RuleCache>,
+    checked: Checked,
+}
+
+fn prepare(arguments: &Arguments) -> Result<Prepared, Failure> {
     let sources = rules::read(&arguments.rules)?;
     let clock = clock_settings(&arguments.clock)?;
     let mut rule_set = RuleSet::new(&sources, clock, arguments.max_attempts.get(), local_zone_name());
-    let cache = compile(&mut rule_set, arguments.tables.files(Some(&arguments.rules), DecodeOptions::default()))?;
+    let files = arguments.tables.files(Some(&arguments.rules), DecodeOptions::default());
+    let (cache, checked) = compile(&mut rule_set, files)?;
+    Ok(Prepared { rule_set, cache, checked })
+}
+
+pub fn worker(arguments: Arguments) -> Result<Exit, Failure> {
+    // A worker has nothing to load again, since `cantab cluster update` changes the rules. SIGHUP must not end it.
+    _ = signal_hook::flag::register(signal_hook::consts::SIGHUP, Arc::default());
+    let Prepared { rule_set, cache, .. } = prepare(&arguments)?;
     let runtime = runtime()?;
     logging::start(Style::Terminal { has_colour: terminal::has_colour(&io::stderr()) });
     let outcome = runtime.block_on(work(arguments, rule_set, cache));

@@ -1,10 +1,15 @@
 //! `cantab run`.
 
 mod output;
+#[cfg(feature = "server")]
+mod outputs;
 mod printer;
-#[cfg(connectors)]
+#[cfg(feature = "server")]
 mod relay;
+mod reload;
 mod results;
+#[cfg(feature = "server")]
+mod selection;
 pub(super) mod state;
 mod summary;
 mod tables;
@@ -19,12 +24,16 @@ use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use output::DetectionWriter;
+#[cfg(feature = "server")]
+use outputs::Outputs;
 use printer::Printer;
-#[cfg(connectors)]
-use relay::RelayHandle;
+use reload::Reloader;
 use results::Results;
+pub use summary::warn_of_dropped;
 use tables::TableUpdates;
 
+use super::check::Checked;
+use super::config::{ConfigFile, ConfigFlag};
 use super::failure::{Exit, Failure};
 use super::flags::InputFlags;
 use super::problems::Problems;
@@ -33,10 +42,12 @@ use super::terminal::{self, Level};
 use super::{inputs, rules};
 use crate::codec::DecodeOptions;
 use crate::codec::output::{self as formats, OutputFormat};
+use crate::compile::CompileOptions;
+use crate::connectors::check_input;
 use crate::engine::{Engine, EngineOptions};
 use crate::event::Nanos;
 use crate::pipeline::{MatchStage, Threads};
-use crate::runner::RunOutput;
+use crate::runner::{InputSpec, RunOutput};
 use crate::syntax::parse_duration;
 
 #[derive(Args)]
@@ -52,6 +63,12 @@ pub struct Arguments {
     /// The rules as text, in place of RULES
     #[arg(short = 'e', value_name = "TEXT")]
     inline: Vec<String>,
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// Carry out the actions even though the input is not live
+    #[cfg(feature = "server")]
+    #[arg(long)]
+    act: bool,
     /// How detections are written [default: pretty on a terminal, else jsonl]
     #[arg(long, short, value_parser = output_format_parser())]
     output: Option<&'static OutputFormat>,
@@ -65,7 +82,7 @@ pub struct Arguments {
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
     /// Also publish them to nats://HOST/SUBJECT or mqtt://HOST/TOPIC
-    #[cfg(connectors)]
+    #[cfg(feature = "server")]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
     /// Pass the clock on to the next `cantab run`, each time that it has moved this far
@@ -81,7 +98,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SPAN", default_value = "5s", value_parser = parse_duration, requires = "state")]
     checkpoint: Nanos,
     /// End the waiting attempts of edited rules, which otherwise finish under the rules that began them
-    #[arg(long, requires = "state")]
+    #[arg(long)]
     drop_waiting: bool,
     /// The most attempts that one rule keeps; beyond it the oldest are dropped
     #[arg(long, value_name = "N", default_value = "5000000")]
@@ -104,14 +121,55 @@ fn output_format_parser() -> impl TypedValueParser<Value = &'static OutputFormat
     PossibleValuesParser::new(names).map(find)
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
+impl Arguments {
+    fn compile_options(&self) -> Result<CompileOptions, Failure> {
+        rules::options(self.input.records.settings(), self.events)
+    }
+
+    fn limits(&self) -> EngineOptions {
+        EngineOptions { max_attempts: self.max_attempts.get(), max_rows: self.tables.max_rows() }
+    }
+
+    /// Whether it goes on until it is stopped, since it follows files or reads from the network.
+    fn is_endless(&self) -> bool {
+        self.input.follow || self.paths.iter().any(|path| path.to_string_lossy().contains("://") && !path.exists())
+    }
+}
+
+#[cfg_attr(not(feature = "server"), expect(unused_variables, reason = "it has no actions"))]
+pub fn check(arguments: &Arguments, config: &ConfigFile) -> Result<Checked, Failure> {
+    let (sources, paths) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
+    let program = rules::compile(sources, &arguments.compile_options()?)?;
+    let specs = inputs::parse_all(paths)?;
+    let plan = inputs::plan(&specs, Arc::clone(&program), &arguments.input, &DecodeOptions::default())?;
+    inputs::options(&specs, &plan, &arguments.input)?;
+    for spec in &specs {
+        if let InputSpec::Network(address) = spec {
+            check_input(address, plan.for_input(&spec.name()))?;
+        }
+    }
+    Printer::new(&program, arguments.output, &arguments.only)?;
+    #[cfg(feature = "server")]
+    let action_count = Outputs::check(arguments, Some(config), &program)?.actions.len();
+    #[cfg(not(feature = "server"))]
+    let action_count = 0;
+    let files = arguments.tables.files(place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
+    Ok(Checked { tables: super::tables::load(&files, &program)?, program, action_count })
+}
+
+#[cfg_attr(not(feature = "server"), expect(unused_variables, reason = "it has no actions"))]
+pub fn run(arguments: Arguments, config: Option<ConfigFile>) -> Result<Exit, Failure> {
     let Arguments { input: flags, rejects, .. } = &arguments;
+    let reloader = arguments.is_endless().then(|| Reloader::catch(&arguments)).transpose()?;
+    if arguments.drop_waiting && arguments.state.is_none() && reloader.is_none() {
+        return Err(Failure::usage("--drop-waiting needs --state, or a live input whose rules SIGHUP can load again"));
+    }
     let (sources, paths) = rules::with_inputs(&arguments.inline, &arguments.paths)?;
     let paths = &inputs::expand_all(paths)?;
     if let Some(rejects) = rejects {
         rules::check_is_not_read("--rejects", rejects, paths, &sources)?;
     }
-    let mut program = rules::compile(sources, &rules::options(flags.records.settings(), arguments.events)?)?;
+    let mut program = rules::compile(sources, &arguments.compile_options()?)?;
     let specs = inputs::parse_all(paths)?;
     let folder = arguments.state.as_deref().map(state::open).transpose()?;
     let (checkpoint, snapshot) = folder.as_ref().map(state::load).transpose()?.flatten().unzip();
@@ -120,12 +178,15 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     }
     let printer = Printer::new(&program, arguments.output, &arguments.only)?;
     let detections = DetectionWriter::new(printer, arguments.heartbeat);
-    #[cfg(connectors)]
-    let detections = detections.with_relays(RelayHandle::open_all(&arguments.to, &program)?);
-    let keep_records = rejects.is_some() || arguments.state.is_some();
+    #[cfg(feature = "server")]
+    let detections = {
+        let outputs = Outputs::check(&arguments, config.as_ref(), &program)?;
+        detections.with_relays(outputs.open(&arguments, inputs::is_current(&specs, flags), &program)?)
+    };
+    let keep_records = rejects.is_some() || arguments.state.is_some() || reloader.is_some();
     let wanted = DecodeOptions { keep_records, shows_origin: arguments.origin, ..DecodeOptions::default() };
     let plan = inputs::plan(&specs, Arc::clone(&program), flags, &wanted)?;
-    let options = EngineOptions { max_attempts: arguments.max_attempts.get(), max_rows: arguments.tables.max_rows() };
+    let options = arguments.limits();
     let table_files = arguments.tables.files(place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());
     let loaded = super::tables::load(&table_files, &program)?;
     if let Some(rejects) = rejects {
@@ -140,7 +201,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         Some((folder, snapshot)) => state::restore(folder, &program, options, &snapshot)?,
         None => (Engine::new(Arc::clone(&program), options), true),
     };
-    let earlier_tallies = engine.tallies();
+    let earlier_tallies = summary::tallies_by_name(&engine);
     let interval = Duration::from_nanos(arguments.checkpoint.unsigned_abs());
     let saved = folder.as_ref().map(|folder| state::saved_run(folder, checkpoint, interval)).transpose()?;
     let mut runner = inputs::open(specs, plan, flags, saved)?;
@@ -151,6 +212,8 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     let results = Results {
         folder,
         tables: TableUpdates::new(table_files, &program, loaded, !runner.reads_only_files()),
+        reloader,
+        earlier_tallies,
         detections,
         problems: Problems::new(names.clone(), rejects.as_deref(), runner.is_live())?,
         started: shows_progress.then(Instant::now),
@@ -178,7 +241,10 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
         tables::write_all(folder, &stage)?;
     }
 
-    let tallies = summary::since(&earlier_tallies, stage.final_tallies());
+    // SIGHUP may have replaced it.
+    let program = Arc::clone(stage.engine.program());
+    let tallies = stage.final_tallies();
+    let tallies = summary::since(&stage.output.earlier_tallies, tallies, &program);
     let rule_warnings = stage.warnings().take();
     let problems = &stage.output.problems;
     problems.conclude();
@@ -191,7 +257,7 @@ pub fn run(arguments: Arguments) -> Result<Exit, Failure> {
     if flags.strict && has_problems {
         terminal::say(Level::Error, "stopped at that record, because of --strict", "");
     }
-    let has_dropped = summary::warn_of_dropped(&program, &tallies, options);
+    let has_dropped = warn_of_dropped(&program, &tallies, options);
     if !arguments.quiet {
         terminal::print_aside(&summary::text(&program, &finished, problems, &tallies));
     }

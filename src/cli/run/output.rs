@@ -1,12 +1,14 @@
-//! Writes detections to standard output, and to the brokers that `--to` names.
+//! Writes detections to standard output, and hands them to `--to` and the actions.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use super::printer::Printer;
-#[cfg(connectors)]
+#[cfg(feature = "server")]
 use super::relay::RelayHandle;
+use crate::cli::failure::Failure;
 use crate::cli::terminal;
+use crate::compile::Program;
 use crate::engine::Detection;
 use crate::event::Nanos;
 use crate::pipeline::{Render, Rendered};
@@ -21,7 +23,7 @@ pub struct DetectionWriter {
     next_heartbeat: Nanos,
     buffer: String,
     failure: Option<io::Error>,
-    #[cfg(connectors)]
+    #[cfg(feature = "server")]
     relays: Vec<RelayHandle>,
 }
 
@@ -34,21 +36,41 @@ impl DetectionWriter {
             buffer: printer.header(),
             printer: Arc::new(printer),
             failure: None,
-            #[cfg(connectors)]
+            #[cfg(feature = "server")]
             relays: Vec::new(),
         }
     }
 
-    #[cfg(connectors)]
+    #[cfg(feature = "server")]
     pub fn with_relays(self, relays: Vec<RelayHandle>) -> DetectionWriter {
         DetectionWriter { relays, ..self }
     }
 
+    /// For new rules, whose `printer` this is. After an error nothing has changed.
+    #[cfg_attr(not(feature = "server"), expect(unused_variables, reason = "only relays need the rules"))]
+    pub fn change_rules(&mut self, printer: Printer, program: &Program) -> Result<(), Failure> {
+        if printer.header() != self.printer.header() {
+            return Err(Failure::usage("the output would need other columns").help("start a new run for those rules"));
+        }
+        #[cfg(feature = "server")]
+        {
+            let choosers: Result<Vec<_>, _> =
+                self.relays.iter().map(|relay| relay.selection.chooser(program)).collect();
+            for (relay, chooser) in self.relays.iter_mut().zip(choosers?) {
+                relay.chooser = chooser;
+            }
+        }
+        self.printer = Arc::new(printer);
+        Ok(())
+    }
+
     pub fn write(&mut self, detection: &Detection<'_>) {
-        if self.failure.is_none() && self.printer.shows(detection) {
-            #[cfg(connectors)]
+        if self.failure.is_none() {
+            #[cfg(feature = "server")]
             for relay in &mut self.relays {
-                detection.rule.inspect(|rule| relay.write(*rule, || detection.to_json()));
+                if let Some(rule) = detection.rule {
+                    relay.write(rule, detection.began, detection.time, || detection.to_json());
+                }
             }
             self.printer.write(detection, &mut self.buffer);
             self.flush_if_full();
@@ -58,13 +80,13 @@ impl DetectionWriter {
     /// What makes the texts for [`DetectionWriter::write_rendered`], on any thread.
     pub fn render(&self) -> Render {
         let printer = Arc::clone(&self.printer);
-        #[cfg(connectors)]
+        #[cfg(feature = "server")]
         let needs_json = !self.relays.is_empty();
-        #[cfg(not(connectors))]
+        #[cfg(not(feature = "server"))]
         let needs_json = false;
         Arc::new(move |detection, texts| {
             printer.write(detection, &mut texts.printed);
-            if needs_json && printer.shows(detection) {
+            if needs_json && detection.rule.is_some() {
                 detection.write_json(&mut texts.json);
             }
         })
@@ -72,9 +94,9 @@ impl DetectionWriter {
 
     pub fn write_rendered(&mut self, rendered: Rendered<'_>) {
         if self.failure.is_none() {
-            #[cfg(connectors)]
+            #[cfg(feature = "server")]
             for relay in self.relays.iter_mut().filter(|_| !rendered.json.is_empty()) {
-                relay.write(rendered.rank.rule, || rendered.json.into());
+                relay.write(rendered.rank.rule, rendered.began, rendered.rank.time, || rendered.json.into());
             }
             self.buffer += rendered.printed;
             self.flush_if_full();
@@ -105,7 +127,7 @@ impl DetectionWriter {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        #[cfg(connectors)]
+        #[cfg(feature = "server")]
         for relay in &mut self.relays {
             relay.flush();
         }
@@ -121,7 +143,7 @@ impl DetectionWriter {
         Ok(())
     }
 
-    #[cfg(connectors)]
+    #[cfg(feature = "server")]
     pub fn await_delivery(&mut self) {
         for relay in &mut self.relays {
             relay.await_delivery();
@@ -134,7 +156,7 @@ impl DetectionWriter {
             self.printer.write_heartbeat(self.time, &mut self.buffer);
         }
         let flushed = self.flush();
-        #[cfg(connectors)]
+        #[cfg(feature = "server")]
         let flushed = self.relays.drain(..).map(RelayHandle::finish).fold(flushed, Result::and);
         flushed
     }

@@ -34,7 +34,7 @@ impl Printer {
         Ok(Printer { encoder: (format.encoder)(&options), is_terminal, is_shown })
     }
 
-    pub fn shows(&self, detection: &Detection<'_>) -> bool {
+    fn shows(&self, detection: &Detection<'_>) -> bool {
         detection.rule.is_some_and(|rule| self.is_shown[rule])
     }
 

@@ -1,18 +1,21 @@
-//! `--to`: hands detections to a thread that relays them to a sink.
+//! `--to` and actions: hands detections to a thread that relays them to a sink.
 
 use std::io;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
-use crate::cli::connect::{addresses, terminal_reporter};
+use super::selection::{Chooser, Selection};
+use crate::actions::{Action, Mode};
+use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::Failure;
 use crate::cli::terminal::counted;
-use crate::compile::expr::wildcard;
 use crate::compile::{Program, RuleId};
-use crate::connectors::{Address, Message, Relay, Supply, random_name};
+use crate::connectors::{Address, IfAway, Message, OutputStatus, Relay, Supply, open_output, random_name};
+use crate::event::Nanos;
 
 /// How many batches may be on their way to a sink. Beyond that the engine waits.
 const BATCHES_IN_FLIGHT: usize = 16;
@@ -20,42 +23,46 @@ const BATCHES_IN_FLIGHT: usize = 16;
 /// The engine's end of one relay.
 pub struct RelayHandle {
     name: String,
-    /// By rule.
-    is_wanted: Vec<bool>,
+    pub selection: Selection,
+    pub chooser: Chooser,
     batch: Vec<String>,
     sender: mpsc::Sender<Vec<String>>,
     /// How many batches have been sent to the relay, and how many it has delivered.
     sent: u64,
     delivered: watch::Receiver<u64>,
+    status: Arc<OutputStatus>,
     runtime: Runtime,
-    /// Returns how many detections could not be sent.
-    task: JoinHandle<u64>,
+    task: JoinHandle<()>,
 }
 
 impl RelayHandle {
-    pub fn open_all(texts: &[String], program: &Program) -> Result<Vec<RelayHandle>, Failure> {
-        addresses(texts)?.iter().map(|address| RelayHandle::open(address, program)).collect()
+    /// `only` is the run's `--only`.
+    pub fn of_address(address: &Address, only: &[String], program: &Program) -> Result<RelayHandle, Failure> {
+        let selection = Selection::of_address(address, only);
+        let (chooser, runtime) = (selection.chooser(program)?, new_runtime()?);
+        let relay = runtime.block_on(open_output(address, IfAway::Fail, &terminal_reporter()))?;
+        Ok(RelayHandle::start(relay, selection, chooser, runtime))
     }
 
-    fn open(address: &Address, program: &Program) -> Result<RelayHandle, Failure> {
-        let is_wanted = wanted_rules(address, program)?;
-        let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-        let runtime = runtime.map_err(|error| Failure::io("start a thread", &error))?;
-        let relay = runtime.block_on(Relay::open(address, &terminal_reporter()))?;
+    pub fn of_action(action: Action, mode: Mode, program: &Program) -> Result<RelayHandle, Failure> {
+        let selection = Selection::Action(action.trigger.clone());
+        let chooser = selection.chooser(program)?;
+        Ok(RelayHandle::start(action.into_relay(mode, &terminal_reporter()), selection, chooser, new_runtime()?))
+    }
+
+    fn start(relay: Relay, selection: Selection, chooser: Chooser, runtime: Runtime) -> RelayHandle {
+        let (name, status) = (relay.name().into(), Arc::clone(relay.status()));
         let (sender, batches) = mpsc::channel(BATCHES_IN_FLIGHT);
         let supply = DetectionSupply { batches, delivered: watch::Sender::new(0), run_id: random_name(), count: 0 };
         let delivered = supply.delivered.subscribe();
         let task = runtime.spawn(relay.run(supply));
-        let name = address.to_string();
-        Ok(RelayHandle { name, is_wanted, batch: Vec::new(), sender, sent: 0, delivered, runtime, task })
+        RelayHandle { name, selection, chooser, batch: Vec::new(), sender, sent: 0, delivered, status, runtime, task }
     }
 
-    pub fn write(&mut self, rule: RuleId, json: impl FnOnce() -> String) {
-        if self.is_wanted[rule] {
-            self.batch.push(json());
-            if self.batch.len() >= Relay::BATCH {
-                self.flush();
-            }
+    pub fn write(&mut self, rule: RuleId, began: Nanos, time: Nanos, json: impl FnOnce() -> String) {
+        self.batch.extend(self.chooser.choose(rule, began, time, json));
+        if self.batch.len() >= Relay::BATCH {
+            self.flush();
         }
     }
 
@@ -76,7 +83,8 @@ impl RelayHandle {
     pub fn finish(mut self) -> io::Result<()> {
         self.flush();
         drop(self.sender);
-        let dropped = self.runtime.block_on(self.task)?;
+        self.runtime.block_on(self.task)?;
+        let dropped = self.status.figures().set_aside;
         if dropped > 0 {
             return Err(io::Error::other(format!("{} could not take {}", self.name, counted(dropped, "detection"))));
         }
@@ -84,15 +92,9 @@ impl RelayHandle {
     }
 }
 
-/// By rule, whether the address's `only=` lets its detections through.
-fn wanted_rules(address: &Address, program: &Program) -> Result<Vec<bool>, Failure> {
-    let globs: Vec<&str> = address.option("only").unwrap_or("*").split(',').collect();
-    for glob in &globs {
-        if !program.rules.iter().any(|rule| wildcard::fits(&rule.name, glob)) {
-            return Err(Failure::usage(format!("{address}: only=`{glob}` fits no rule")));
-        }
-    }
-    Ok(program.rules.iter().map(|rule| globs.iter().any(|glob| wildcard::fits(&rule.name, glob))).collect())
+fn new_runtime() -> Result<Runtime, Failure> {
+    let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    runtime.map_err(|error| Failure::io("start a thread", &error))
 }
 
 /// Each detection's id is the run's and then its own number.
@@ -109,12 +111,12 @@ impl Supply for DetectionSupply {
         let mut messages = Vec::new();
         for json in self.batches.recv().await? {
             self.count += 1;
-            messages.push(Message { id: format!("{}-{}", self.run_id, self.count), json });
+            messages.push(Message { seq: self.count, id: format!("{}-{}", self.run_id, self.count), json });
         }
         Some(messages)
     }
 
-    fn acknowledge(&mut self) {
+    async fn acknowledge(&mut self) {
         self.delivered.send_modify(|delivered| *delivered += 1);
     }
 }

@@ -1,18 +1,21 @@
 //! Writes the results of a run, and saves its state.
 
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::output::DetectionWriter;
+use super::reload::Reloader;
 use super::tables::TableUpdates;
 use super::{state, summary};
 use crate::cli::failure::Failure;
 use crate::cli::inputs;
 use crate::cli::problems::Problems;
-use crate::codec::Problem;
-use crate::engine::Detection;
+use crate::codec::{DecodePlan, Problem};
+use crate::engine::{Detection, Tally};
 use crate::event::Nanos;
 use crate::pipeline::{self, Checkpoint, MatchStage, Rendered};
-use crate::runner::{Progress, RunOutput};
+use crate::runner::{PartitionWorkers, Progress, RunOutput};
 use crate::storage::run_state::StateFolder;
 
 pub struct Results {
@@ -20,6 +23,10 @@ pub struct Results {
     pub problems: Problems,
     pub folder: Option<StateFolder>,
     pub tables: TableUpdates,
+    /// Present if SIGHUP loads the rules again.
+    pub reloader: Option<Reloader>,
+    /// By rule, its counts from earlier runs.
+    pub earlier_tallies: HashMap<String, Tally>,
     /// When it started, if progress is shown.
     pub started: Option<Instant>,
 }
@@ -78,10 +85,18 @@ impl RunOutput for MatchStage<Results> {
         self.announce_rows(time);
     }
 
+    fn wants_reload(&self) -> bool {
+        self.output.reloader.as_ref().is_some_and(Reloader::is_requested)
+    }
+
+    fn reload(&mut self, running: &DecodePlan, workers: PartitionWorkers) -> Option<Arc<DecodePlan>> {
+        self.output.reloader.clone()?.reload(self, running, workers)
+    }
+
     fn await_delivery(&mut self) -> Result<(), Failure> {
         self.flush();
         self.output.detections.flush().map_err(Failure::output)?;
-        #[cfg(connectors)]
+        #[cfg(feature = "server")]
         self.output.detections.await_delivery();
         Ok(())
     }

@@ -95,7 +95,7 @@ fn refusal(path: &Path, cause: impl Display) -> Failure {
 }
 
 /// Says what became of each rule if any was edited, and returns whether any was.
-fn report_edits(changes: &Changes) -> bool {
+pub fn report_edits(changes: &Changes) -> bool {
     let Changes { kept, changed, added, removed, ended, .. } = changes;
     if changed.is_empty() && added.is_empty() && removed.is_empty() && ended.is_empty() {
         return false;

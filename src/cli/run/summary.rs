@@ -1,19 +1,27 @@
 //! What a run says at its end.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use crate::cli::inputs::describe_mismatch;
 use crate::cli::problems::Problems;
 use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
-use crate::engine::{EngineOptions, RuleWarning, Tally};
+use crate::compile::rule::Rule;
+use crate::engine::{Engine, EngineOptions, RuleWarning, Tally};
 use crate::runner::Finished;
 
 const MAX_RULES_NAMED: usize = 20;
 
-/// A restored engine goes on counting, and a summary is of one run.
-pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
-    let difference = |(earlier, now): (&Tally, Tally)| Tally {
+/// The counts that the engine starts with, by the rules' names.
+pub fn tallies_by_name(engine: &Engine) -> HashMap<String, Tally> {
+    let sums = engine.program().sum_versions(&engine.tallies());
+    sums.into_iter().map(|(rule, tally)| (rule.name.clone(), tally)).collect()
+}
+
+/// A restored engine goes on counting, and a summary is of one run. It restores a rule's counts to its current version.
+pub fn since(earlier: &HashMap<String, Tally>, now: Vec<Tally>, program: &Program) -> Vec<Tally> {
+    let difference = |(earlier, now): (Tally, Tally)| Tally {
         detections: now.detections - earlier.detections,
         suppressed: now.suppressed - earlier.suppressed,
         keyless: now.keyless - earlier.keyless,
@@ -23,7 +31,8 @@ pub fn since(earlier: &[Tally], now: Vec<Tally>) -> Vec<Tally> {
         waiting: now.waiting,
         rows: now.rows,
     };
-    earlier.iter().zip(now).map(difference).collect()
+    let earlier_of = |rule: &Rule| earlier.get(&rule.name).filter(|_| rule.is_current()).copied().unwrap_or_default();
+    program.rules.iter().map(earlier_of).zip(now).map(difference).collect()
 }
 
 pub fn text(program: &Program, finished: &Finished, problems: &Problems, tallies: &[Tally]) -> String {

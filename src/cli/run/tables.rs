@@ -29,6 +29,11 @@ impl TableUpdates {
         TableUpdates { files, watch, polled: Instant::now(), waiting: loaded.into_iter().map(|it| it.rows).collect() }
     }
 
+    /// Reads the files of other rules, for a run that lasts.
+    pub fn for_rules(&self, program: &Program) -> Result<TableUpdates, Failure> {
+        Ok(TableUpdates::new(self.files.clone(), program, tables::load(&self.files, program)?, true))
+    }
+
     /// The rows of the files that have changed.
     pub fn take(&mut self, program: &Program) -> Vec<LoadedRows> {
         if let Some(watch) = self.watch.as_mut().filter(|_| self.polled.elapsed() >= TableWatch::INTERVAL) {

@@ -35,8 +35,8 @@ pub struct Arguments {
     /// Print a table's rows, and then its changes; if it falls behind, only the latest of each row
     #[arg(long, value_name = "NAME", conflicts_with_all = ["types", "condition", "pattern", "from", "name", "qos", "ordered"])]
     table: Option<String>,
-    /// Start at this sequence number, or at the oldest event that is kept [default: now]
-    #[arg(long, value_name = "SEQ|start")]
+    /// Start at this sequence number, at the oldest event, at a time of storing, or a span such as 15m ago [default: now]
+    #[arg(long, value_name = "SEQ|start|TIME|SPAN")]
     from: Option<String>,
     /// Stop at the end of the log, or after the table's rows
     #[arg(long)]

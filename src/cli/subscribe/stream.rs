@@ -1,14 +1,14 @@
 //! Prints a stream, and opens it again after the last event whenever it breaks.
 
-use reqwest::{Method, Response};
+use reqwest::Response;
 use serde::Serialize;
 
 use super::filter::Filter;
 use super::printer::Printer;
 use crate::cli::failure::{Exit, Failure};
-use crate::cli::remote::{self, Remote, Request, not_a_broker};
+use crate::cli::remote::{Remote, Request, not_a_broker};
+use crate::http_client::ClientError;
 use crate::server::answers::read_delivery;
-use crate::server::client::ClientError;
 
 #[derive(Serialize)]
 struct StreamQuery {
@@ -32,11 +32,7 @@ pub async fn run(
     let mut query = StreamQuery { filter, from, log: None, follow, linger: "30s" };
     while printer.left > 0 {
         let path = format!("/v1/events?{}", serde_html_form::to_string(&query).expect("its fields are plain values"));
-        let request = Request { method: Method::GET, path, idempotency_key: None, body: "".into() };
-        let response = remote.send(&request).await?;
-        if !response.status().is_success() {
-            return Err(remote::read_refusal(response).await);
-        }
+        let response = remote.open(&Request::get(path)).await?;
         query.log = Some(header(&response, "cantab-log")?.to_owned());
         let mut next_seq = header(&response, "cantab-from")?.parse().map_err(|_| not_a_broker())?;
         let cause = match print_stream(response, &mut next_seq, printer).await? {

@@ -1,12 +1,11 @@
 //! `--table`: prints a table's rows and then its changes, and carries on from the last if the connection is lost.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use reqwest::Method;
 
 use super::printer::Printer;
 use super::stream::{StreamEnd, print_stream};
 use crate::cli::failure::Failure;
-use crate::cli::remote::{self, Remote, Request};
+use crate::cli::remote::{Remote, Request};
 
 pub async fn run(mut remote: Remote, table: &str, printer: &mut Printer) -> Result<(), Failure> {
     let name = utf8_percent_encode(table, NON_ALPHANUMERIC);
@@ -14,11 +13,7 @@ pub async fn run(mut remote: Remote, table: &str, printer: &mut Printer) -> Resu
     while printer.left > 0 {
         let from = if next_seq == 0 { String::new() } else { format!("&from={next_seq}") };
         let path = format!("/v1/tables/{name}?follow=true{from}");
-        let response =
-            remote.send(&Request { method: Method::GET, path, idempotency_key: None, body: "".into() }).await?;
-        if !response.status().is_success() {
-            return Err(remote::read_refusal(response).await);
-        }
+        let response = remote.open(&Request::get(path)).await?;
         let cause = match print_stream(response, &mut next_seq, printer).await? {
             StreamEnd::Enough => return Ok(()),
             StreamEnd::Closed => "it ended the stream".into(),

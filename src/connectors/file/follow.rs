@@ -52,7 +52,12 @@ impl FollowedFile {
     }
 
     pub fn length(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len())
+        Ok(self.metadata()?.len())
+    }
+
+    /// That of the open file, whatever its name has become.
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        self.file.metadata()
     }
 
     /// For reading it from its start. [`FollowedFile::seek`] has to follow.

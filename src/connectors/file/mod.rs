@@ -5,6 +5,7 @@
 
 mod compression;
 mod follow;
+mod listing;
 mod resume;
 mod rotated;
 mod series;
@@ -21,6 +22,7 @@ pub use compression::decompressed;
 #[cfg(feature = "server")]
 pub use compression::gunzip;
 pub use follow::{FollowedFile, Polled};
+pub use listing::{ListError, list_files};
 pub use resume::{ResumedFile, Start, resume};
 pub use series::{rotated_logs, sort_oldest_first};
 pub use tables::{LoadedTable, TableFiles, TableProblem, TableWatch};

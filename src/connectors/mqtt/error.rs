@@ -45,4 +45,14 @@ impl ConnectorError for MqttError {
             _ => String::new(),
         }
     }
+
+    fn is_unreachable(&self) -> bool {
+        match self {
+            Self::CannotConnect { source, .. } => source.is_unreachable(),
+            Self::Io(error) => !tls::is_certificate_error(error),
+            Self::TimedOut(_) | Self::Closed => true,
+            Self::ConnectionRefused(code) => *code == rumqttc::ConnectReturnCode::ServiceUnavailable,
+            _ => false,
+        }
+    }
 }

@@ -1,36 +1,40 @@
 //! Messages to a topic.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use rumqttc::{Packet, Publish, QoS};
 
 use super::connection::{ConnectOptions, Connection, MAX_PACKET_SIZE};
 use super::error::MqttError;
 use super::topics::TOPICS;
+use crate::connectors::availability::IsUp;
 use crate::connectors::topic::TopicTemplate;
-use crate::connectors::{Address, Delivered, Error, Message, Sink};
+use crate::connectors::{Address, Delivered, Error, Message, SendFailure, Sink};
 
 /// How many messages may wait for their acknowledgements.
 const WINDOW: usize = 20;
 /// Room in a packet for its header and topic.
 const PACKET_OVERHEAD: usize = 128 << 10;
+const RECONNECT_WHILE_IDLE: Duration = Duration::from_secs(1);
 
 pub struct MqttSink {
     options: ConnectOptions,
     /// `None` after a failure.
     connection: Option<Connection>,
+    is_up: IsUp,
     topic: TopicTemplate,
     retains: bool,
 }
 
 impl MqttSink {
-    pub async fn open(address: &Address) -> Result<MqttSink, Error> {
+    pub async fn open(address: &Address, is_up: IsUp) -> Result<MqttSink, Error> {
         let topic = TopicTemplate::new(address, &TOPICS)?;
-        address.check_options(&["only", "client", "retain"], &[])?;
         // The relay sends again what is not acknowledged, so the broker need not keep a session.
         let options = ConnectOptions::new(address, false)?;
         let retains = address.boolean_option("retain")?;
         let connection = options.connect().await.map_err(|error| error.while_opening(address))?;
-        Ok(MqttSink { options, connection: Some(connection), topic, retains })
+        Ok(MqttSink { options, connection: Some(connection), is_up, topic, retains })
     }
 
     /// Sets each message's flag as its acknowledgement comes. A message's packet id is its index plus one.
@@ -66,14 +70,20 @@ impl Sink for MqttSink {
         let mut is_acknowledged = vec![false; window.len()];
         let outcome = self.publish(window, &mut is_acknowledged).await;
         let count = is_acknowledged.iter().take_while(|is_acknowledged| **is_acknowledged).count();
-        Delivered { count, error: outcome.err().map(Error::from) }
+        self.is_up.send_replace(outcome.is_ok());
+        Delivered { count, failure: outcome.err().map(SendFailure::retry) }
     }
 
-    /// If the connection breaks, the next `send` makes another.
     async fn keep_alive(&mut self) {
-        if let Some(connection) = &mut self.connection {
-            while connection.next_packet().await.is_ok() {}
-            self.connection = None;
+        loop {
+            if let Some(connection) = &mut self.connection {
+                self.is_up.send_replace(true);
+                while connection.next_packet().await.is_ok() {}
+                self.connection = None;
+            }
+            self.is_up.send_replace(false);
+            tokio::time::sleep(RECONNECT_WHILE_IDLE).await;
+            self.connection = self.options.connect().await.ok();
         }
     }
 }

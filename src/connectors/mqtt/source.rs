@@ -13,7 +13,7 @@ use super::topics::TOPICS;
 use crate::codec::Chunk;
 use crate::compile::settings::InputSettings;
 use crate::connectors::availability::IsUp;
-use crate::connectors::backoff::Backoff;
+use crate::connectors::backoff::{Backoff, Pauses};
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
 use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source, Window};
@@ -54,7 +54,6 @@ impl MqttSource {
         reporter: &Reporter,
     ) -> Result<MqttSource, Error> {
         let unpacker = Unpacker::new(address, &TOPICS, settings)?;
-        address.check_options(&["type", "client", "retained", "hold", "window"], &[])?;
         let keeps_session = address.option("client").is_some();
         let options = ConnectOptions::new(address, keeps_session)?;
         let messages = address.count_option("window")?.unwrap_or(DEFAULT_WINDOW);
@@ -71,7 +70,7 @@ impl MqttSource {
             receipts: Receipts::new(),
             window: Window { messages: if keeps_session { messages } else { 0 }, wait: LONGEST_WAIT },
             expected_repeats: BTreeSet::new(),
-            backoff: Backoff::new(address, reporter),
+            backoff: Backoff::new(address, Pauses::FOR_A_BROKER, reporter),
             is_up,
             reporter: Arc::clone(reporter),
         })

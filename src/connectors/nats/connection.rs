@@ -18,6 +18,18 @@ pub const READ_SIZE: usize = 256 << 10;
 
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 
+/// Whether the files that the address names can be read.
+pub fn check_files(address: &Address) -> Result<(), AddressError> {
+    address.password()?;
+    if address.uses_tls {
+        tls::client_config(address)?;
+    }
+    if let Some(path) = address.option("creds") {
+        std::fs::read(path).map_err(|source| AddressError::UnreadableFile { path: path.into(), source })?;
+    }
+    Ok(())
+}
+
 /// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
 pub async fn connect(address: &Address, reporter: &Reporter) -> Result<Client, Error> {
     connect_watched(address, IsUp::new(true), reporter).await

@@ -10,13 +10,13 @@ use async_trait::async_trait;
 use futures_util::FutureExt;
 use tokio::task::coop::unconstrained;
 
-use super::connection::{OPTIONS, READ_SIZE, connect_watched};
+use super::connection::{READ_SIZE, connect_watched};
 use super::consumer::{Consumer, ConsumerError, covers};
 use super::error::NatsError;
 use super::jetstream::{JetStream, Puller, StoredMessage};
 use crate::codec::Chunk;
 use crate::connectors::availability::IsUp;
-use crate::connectors::backoff::Backoff;
+use crate::connectors::backoff::{Backoff, Pauses};
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
 use crate::connectors::{Address, Error, Framing, Position, Read, ReadError, Reporter, Source, Window};
@@ -69,11 +69,6 @@ impl DurableSource {
         is_up: IsUp,
         reporter: &Reporter,
     ) -> Result<Self, Error> {
-        address.check_options(&["type", "durable", "hold"], OPTIONS)?;
-        let is_allowed = |character: char| character.is_alphanumeric() || matches!(character, '-' | '_');
-        if name.is_empty() || !name.chars().all(is_allowed) {
-            return Err(NatsError::BadDurableName.into());
-        }
         let jetstream = JetStream { client: connect_watched(address, is_up.clone(), reporter).await? };
         let cannot_consume = |source| NatsError::CannotConsume { address: address.to_string(), source };
         let found = jetstream.stream_of(unpacker.filter()).await.map_err(|error| cannot_consume(error.into()))?;
@@ -90,7 +85,7 @@ impl DurableSource {
             last_sequence: 0,
             last_stored: Nanos::MIN,
             receipts: Receipts::new(),
-            backoff: Backoff::new(address, reporter),
+            backoff: Backoff::new(address, Pauses::FOR_A_BROKER, reporter),
             is_up,
             reporter: Arc::clone(reporter),
         })

@@ -38,6 +38,12 @@ impl ConnectorError for NatsError {
     fn is_usage(&self) -> bool {
         matches!(self, Self::BadDurableName)
     }
+
+    fn is_unreachable(&self) -> bool {
+        use ConnectErrorKind::{Dns, Io, TimedOut};
+        matches!(self, Self::CannotConnect { source, .. }
+            if matches!(source.kind(), Dns | Io | TimedOut) && !tls::is_certificate_error(source))
+    }
 }
 
 fn connect_help(error: &ConnectError) -> &'static str {

@@ -11,13 +11,14 @@ mod subjects;
 
 use async_trait::async_trait;
 
-pub use self::connection::{OPTIONS, connect};
+pub use self::connection::{OPTIONS, check_files, connect};
 use self::durable::DurableSource;
+use self::error::NatsError;
 use self::sink::NatsSink;
 use self::source::NatsSource;
 pub use self::subjects::{SUBJECTS, escape_subject};
-use super::availability::Availability;
-use super::topic::Unpacker;
+use super::availability::{Availability, IsUp};
+use super::topic::{TopicTemplate, Unpacker};
 use super::{Address, Connector, Error, Input, Reporter, Sink};
 use crate::codec::DecodePlan;
 
@@ -25,6 +26,27 @@ pub struct Nats;
 
 #[async_trait]
 impl Connector for Nats {
+    fn check_input(&self, address: &Address, plan: &DecodePlan) -> Result<(), Error> {
+        Unpacker::new(address, &SUBJECTS, &plan.settings)?;
+        Availability::new(address)?;
+        if let Some(name) = address.option("durable") {
+            address.check_options(&["type", "durable", "hold"], OPTIONS)?;
+            let is_allowed = |character: char| character.is_alphanumeric() || matches!(character, '-' | '_');
+            if name.is_empty() || !name.chars().all(is_allowed) {
+                return Err(NatsError::BadDurableName.into());
+            }
+        }
+        address.check_options(&["type", "queue", "durable", "hold"], OPTIONS)?;
+        Ok(check_files(address)?)
+    }
+
+    fn check_output(&self, address: &Address) -> Result<(), Error> {
+        TopicTemplate::new(address, &SUBJECTS)?;
+        address.check_options(&["only", "jetstream"], OPTIONS)?;
+        address.boolean_option("jetstream")?;
+        Ok(check_files(address)?)
+    }
+
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
         let unpacker = Unpacker::new(address, &SUBJECTS, &plan.settings)?;
         let availability = Availability::new(address)?;
@@ -40,7 +62,7 @@ impl Connector for Nats {
         })
     }
 
-    async fn open_sink(&self, address: &Address, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
-        Ok(Box::new(NatsSink::open(address, reporter).await?))
+    async fn open_sink(&self, address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {
+        Ok(Box::new(NatsSink::open(address, is_up, reporter).await?))
     }
 }

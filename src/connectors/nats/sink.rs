@@ -3,12 +3,13 @@
 use async_nats::Client;
 use async_trait::async_trait;
 
-use super::connection::{OPTIONS, connect};
+use super::connection::connect_watched;
 use super::error::NatsError;
 use super::jetstream::{BatchPublisher, JetStream, JetStreamError, Outgoing};
 use super::subjects::SUBJECTS;
+use crate::connectors::availability::IsUp;
 use crate::connectors::topic::TopicTemplate;
-use crate::connectors::{Address, Delivered, Error, Message, Reporter, Sink};
+use crate::connectors::{Address, Delivered, Error, Message, Reporter, SendFailure, Sink};
 
 /// Room for the header that carries a message's id.
 const HEADER_SIZE: usize = 128;
@@ -23,11 +24,10 @@ pub struct NatsSink {
 }
 
 impl NatsSink {
-    pub async fn open(address: &Address, reporter: &Reporter) -> Result<NatsSink, Error> {
+    pub async fn open(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<NatsSink, Error> {
         let subject = TopicTemplate::new(address, &SUBJECTS)?;
-        address.check_options(&["only", "jetstream"], OPTIONS)?;
         let uses_jetstream = address.boolean_option("jetstream")?;
-        let client = connect(address, reporter).await?;
+        let client = connect_watched(address, is_up, reporter).await?;
         let mut publisher = None;
         if uses_jetstream {
             let opened = BatchPublisher::open(&JetStream { client: client.clone() }).await;
@@ -45,7 +45,7 @@ impl NatsSink {
             _ = self.client.publish(self.subject.topic_of(json), json.clone().into()).await;
         }
         _ = self.client.flush().await;
-        Delivered { count: messages.len(), error: None }
+        Delivered { count: messages.len(), failure: None }
     }
 }
 
@@ -58,17 +58,17 @@ impl Sink for NatsSink {
     async fn send(&mut self, messages: &[Message]) -> Delivered {
         let Some(publisher) = &mut self.publisher else { return self.send_unacknowledged(messages).await };
         let mut outgoing = Vec::new();
-        for Message { id, json } in messages {
+        for Message { id, json, .. } in messages {
             let message = Outgoing::new(self.subject.topic_of(json), json.as_bytes());
             outgoing.push(message.with_header("Nats-Msg-Id", format!("{id}{}", self.id_suffix)));
         }
         let published = publisher.publish(&outgoing).await;
-        let error = published.error.map(|error| match error {
+        let failure = published.error.map(|error| match error {
             JetStreamError::NoResponders => {
-                Error::from(NatsError::NoStreamToWrite { subject: outgoing[published.stored].subject.clone() })
+                SendFailure::retry(NatsError::NoStreamToWrite { subject: outgoing[published.stored].subject.clone() })
             }
-            error => Error::from(error),
+            error => SendFailure::retry(error),
         });
-        Delivered { count: published.stored, error }
+        Delivered { count: published.stored, failure }
     }
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use tokio::task::coop::unconstrained;
 
-use super::connection::{OPTIONS, READ_SIZE, connect_watched};
+use super::connection::{READ_SIZE, connect_watched};
 use super::error::NatsError;
 use super::jetstream::JetStream;
 use crate::codec::Chunk;
@@ -29,7 +29,6 @@ impl NatsSource {
         is_up: IsUp,
         reporter: &Reporter,
     ) -> Result<NatsSource, Error> {
-        address.check_options(&["type", "queue", "durable", "hold"], OPTIONS)?;
         let client = connect_watched(address, is_up, reporter).await?;
         let filter = unpacker.filter().to_owned();
         let subscribed = match address.option("queue") {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use socket2::SockRef;
 use tokio::net::UdpSocket;
 
+use super::DropWatch;
 use crate::codec::{Chunk, Datagrams, DecodePlan};
 use crate::compile::settings::Format;
 use crate::connectors::{Framing, Position, Read, ReadError, Source};
@@ -19,15 +20,22 @@ pub struct UdpSource {
     datagram: Vec<u8>,
     gathered: Datagrams,
     datagrams_read: u64,
+    drops: DropWatch,
 }
 
 impl UdpSource {
     /// A burst has nowhere to wait but in the system's `receive_buffer`, which is in bytes.
-    pub fn new(socket: UdpSocket, format: Format, plan: &DecodePlan, receive_buffer: usize) -> UdpSource {
+    pub fn new(
+        socket: UdpSocket,
+        format: Format,
+        plan: &DecodePlan,
+        receive_buffer: usize,
+        drops: DropWatch,
+    ) -> UdpSource {
         // The system may give less, which is no reason to stop.
         _ = SockRef::from(&socket).set_recv_buffer_size(receive_buffer);
         let gathered = Datagrams::new(format, plan);
-        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0 }
+        UdpSource { socket, format, datagram: vec![0; MAX_DATAGRAM], gathered, datagrams_read: 0, drops }
     }
 
     /// With nothing waiting, it says so too, since any sender's datagram could come before the next read.
@@ -64,6 +72,7 @@ impl Source for UdpSource {
         if self.gathered.is_empty() {
             return Ok(Read::Pending);
         }
+        self.drops.check(&self.socket);
         self.gathered.fill(chunk);
         Ok(Read::Bytes(Position::single(self.datagrams_read)))
     }

@@ -1,5 +1,7 @@
 //! An engine's state as a value: to store, or to carry over to changed rules.
 
+#[cfg(feature = "server")]
+mod adopt;
 mod changes;
 mod edit;
 mod format;
@@ -18,6 +20,8 @@ mod tests;
 mod totals;
 mod validate;
 
+#[cfg(feature = "server")]
+pub use adopt::{Adopted, adopt};
 pub use changes::{Changes, Finishing};
 pub use edit::EditError;
 pub use format::{Snapshot, SnapshotError};

@@ -25,7 +25,8 @@ use crate::engine::turn::{CompiledRule, Turn};
 use crate::engine::versions::fetch_suppressions;
 use crate::event::{Path, Schema, Value};
 
-const INCONSISTENT: SnapshotError = SnapshotError::Damaged("its parts do not agree with each other or with its rules");
+pub(super) const INCONSISTENT: SnapshotError =
+    SnapshotError::Damaged("its parts do not agree with each other or with its rules");
 
 /// Fills a new engine's state. It leaves [`Changes::finishing`] empty.
 pub fn restore(cascade: &mut Cascade, program: &Program, snapshot: &Snapshot) -> Result<Changes, SnapshotError> {
@@ -99,7 +100,7 @@ pub(super) fn add_rule(cascade: &mut Cascade, program: &Program, rule: RuleId, s
     }
 }
 
-fn set_table(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedTable) -> Option<()> {
+pub(super) fn set_table(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedTable) -> Option<()> {
     let contents = tables::restore(saved, &program.rules[rule], &program.schema)?;
     cascade.tables[cascade.rules[rule].table].contents = contents;
     cascade.finish_table_turn(rule, program, &mut Outputs::to(&mut |_| {}));
@@ -107,7 +108,7 @@ fn set_table(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &Sav
 }
 
 /// Adds the rule's attempts.
-fn add_waiting(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedRule) -> Option<()> {
+pub(super) fn add_waiting(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &SavedRule) -> Option<()> {
     cascade.rules[rule].seen_intervals |= saved.seen_intervals;
     let mut outputs = Outputs { sink: &mut |_| {}, observer: None, tables: None };
     let (turn, mut runner) = cascade.begin_turn(rule.into(), None, program, &mut outputs);
@@ -125,7 +126,7 @@ fn add_waiting(cascade: &mut Cascade, program: &Program, rule: RuleId, saved: &S
     Some(())
 }
 
-fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
+pub(super) fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
     let [detections, suppressed, keyless, ended_by_detection, dropped] = saved.counts;
     let bad_limits = saved.bad_limits;
     cascade.rules[rule].tally +=
@@ -138,7 +139,7 @@ fn add_counts(cascade: &mut Cascade, rule: RuleId, saved: &SavedRule) {
 /// What a look-behind or `suppress` remembers goes to the `current` version if that has the same clause and key. Otherwise
 /// only the attempts' own version still needs what `suppress` does. Open periods go to any version with the same key, so
 /// that they have no second attempt.
-fn add_remembered(
+pub(super) fn add_remembered(
     cascade: &mut Cascade,
     program: &Program,
     saved: &SavedRule,
@@ -153,7 +154,7 @@ fn add_remembered(
         if let Some((_, saved)) =
             old_behinds().find(|(behind, _)| look_behind_fingerprint(old, behind, old_schema) == wanted)
         {
-            add_key_times(key_times, saved);
+            merge_key_times(key_times, saved);
         }
     }
     if let Some(periods) = &mut cascade.rules[current].periods
@@ -172,19 +173,21 @@ fn add_remembered(
     let Some(holder) = (if is_clause_kept { Some(current) } else { own_version }) else { return };
     fetch_suppressions(holder, &mut cascade.rules, program);
     if let Some(key_times) = &mut cascade.rules[holder].suppressions {
-        add_key_times(key_times, saved);
+        merge_key_times(key_times, saved);
     }
 }
 
-fn add_key_times(key_times: &mut KeyTimes, saved: &SavedKeyTimes) {
+/// A key that has a time already keeps the later one.
+pub(super) fn merge_key_times(key_times: &mut KeyTimes, saved: &SavedKeyTimes) {
     let mut text = String::new();
     for (parts, time) in &saved.times {
         join_key(parts.iter().map(|part| Value::Text(part.into())), &mut text);
-        key_times.times.insert(text.as_str().into(), *time);
+        let known = key_times.times.entry(text.as_str().into()).or_insert(*time);
+        *known = (*known).max(*time);
     }
-    key_times.forgotten_until = saved.forgotten_until;
-    key_times.after_sweep = saved.after_sweep as usize;
-    key_times.margin = saved.margin;
+    key_times.forgotten_until = key_times.forgotten_until.max(saved.forgotten_until);
+    key_times.after_sweep = key_times.after_sweep.max(saved.after_sweep as usize);
+    key_times.margin = key_times.margin.max(saved.margin);
 }
 
 /// Stores the saved events, each with one reference, and gives their ids. A field that was not saved is missing.

@@ -47,6 +47,11 @@ pub fn format_time(time: Nanos) -> String {
     DateTime::from_timestamp_nanos(time).to_rfc3339_opts(SecondsFormat::AutoSi, true)
 }
 
+#[cfg(feature = "server")]
+pub fn in_seconds(span: Nanos) -> f64 {
+    span as f64 / SECOND as f64
+}
+
 /// A span as a rule would spell it: `1h30m`, `250ms`.
 pub fn format_span(span: Nanos) -> String {
     if span == 0 {

@@ -133,7 +133,9 @@ impl StreamDecoder {
         let plan = plan.for_input(&self.name);
         let lines = self.resolver.lines();
         self.framer.change_plan(Arc::clone(plan));
+        let dates = self.dates();
         self.resolver = Resolver::new(Arc::clone(plan), true);
+        self.resolver.set_dates(dates);
         self.resolver.set_lines(lines);
     }
 

@@ -60,6 +60,11 @@ impl InputSummary {
         }
     }
 
+    /// For new rules. Only the counts carry on.
+    pub fn change_plan(&mut self, plan: Arc<DecodePlan>) {
+        *self = InputSummary { read: self.read, untyped: self.untyped, ..InputSummary::new(plan) };
+    }
+
     /// `batch` is resolved.
     pub fn observe(&mut self, batch: &Batch) {
         self.read += (batch.len() + batch.rejections().count()) as u64;
@@ -76,6 +81,12 @@ impl InputSummary {
         }
         remember(&mut self.type_names, &batch.new_types);
         remember(&mut self.field_names, &batch.new_fields);
+    }
+
+    /// The warnings about values so far, which [`InputSummary::mismatches`] then leaves out.
+    #[cfg(feature = "server")]
+    pub fn take_unsuited(&mut self) -> Vec<Problem> {
+        std::mem::take(&mut self.unsuited)
     }
 
     /// Nothing, if there were no events to judge by.

@@ -134,6 +134,40 @@ pub(super) fn to_batches(held: &[HeldEvent], plan: &Arc<DecodePlan>) -> impl Ite
     })
 }
 
+/// Decodes batches again for other rules, from the records that they have kept.
+pub struct Redecoder {
+    old: Arc<DecodePlan>,
+    /// The paths of the old schema.
+    fields: Arc<[String]>,
+    reader: RecordReader,
+}
+
+impl Redecoder {
+    pub fn new(old: &Arc<DecodePlan>, new: &Arc<DecodePlan>) -> Redecoder {
+        Redecoder { old: Arc::clone(old), fields: fields_of(old), reader: RecordReader::new(new) }
+    }
+
+    /// Each row keeps its times, its line and its source.
+    pub fn rebuild(&mut self, batch: &mut Batch) {
+        let events = (0..batch.len()).map(|index| HeldEvent::as_record(batch, index, &self.old, &self.fields));
+        let events: Vec<HeldEvent> = events.collect();
+        let mut new = Batch::default();
+        new.reset(batch.input, self.reader.plan.width());
+        if let Some(first) = events.first().and_then(HeldEvent::record) {
+            self.reader.add_all(&events, first, &mut new);
+        }
+        for (row, decoded) in batch.rows.iter_mut().zip(new.rows) {
+            *row = Row { kind: decoded.kind, role: decoded.role, ..*row };
+        }
+        (batch.cells, batch.text, batch.width) = (new.cells, new.text, new.width);
+        batch.shadowed.clear();
+    }
+}
+
+pub(super) fn fields_of(plan: &DecodePlan) -> Arc<[String]> {
+    plan.program.schema.paths().iter().map(ToString::to_string).collect()
+}
+
 /// Decodes held records again, so that edited rules find the types and fields that only they name.
 struct RecordReader {
     plan: Arc<DecodePlan>,

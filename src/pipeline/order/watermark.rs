@@ -54,6 +54,8 @@ pub struct Watermark {
     pub last_arrival: Nanos,
     /// The wall clock is taken to have got no further than this.
     pub paused_at: Nanos,
+    /// Events from this time on are still to be read, from files that feed a live input.
+    pub backlog_from: Nanos,
     /// The consumer has acted on this instant, or on the one just before. Nothing earlier can be released any more.
     pub released: Nanos,
     /// How far events could last be released. Through silence it runs ahead of `released`.
@@ -72,6 +74,7 @@ impl Watermark {
             newest: NEVER,
             last_arrival: 0,
             paused_at: Nanos::MAX,
+            backlog_from: Nanos::MAX,
             released: NEVER,
             passed: NEVER,
         }
@@ -217,7 +220,8 @@ impl Watermark {
             }
             let waited_for = self.inputs.iter().filter(|input| input.is_waited_for()).map(|input| input.latest);
             waited_for.chain(has_live_input.then_some(live_time)).min()
-        }?;
+        }?
+        .min(self.backlog_from);
         Some(if has_live_input && self.follows_wall { time.min(now) } else { time })
     }
 
@@ -238,6 +242,9 @@ impl Watermark {
             return None;
         }
         let needed = time.saturating_add(self.hold.span());
+        if needed > self.backlog_from {
+            return None;
+        }
         let wall = if !self.waits_for_sources() {
             let of_stream = if self.holds_by_wall() { time.saturating_add(self.hold.shortest()) } else { needed };
             self.last_arrival.saturating_add(of_stream.saturating_sub(self.newest)).max(needed)

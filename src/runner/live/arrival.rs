@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 
-use crate::codec::Batch;
+use crate::codec::{Batch, DecodePlan};
 use crate::connectors::Closed;
 use crate::pipeline::InputChange;
 use crate::runner::error::ReadError;
@@ -13,8 +13,13 @@ use crate::runner::error::ReadError;
 const QUEUED_KIB: usize = 16 << 10;
 
 pub enum Arrival {
-    /// With its number in the journal, if it is there.
-    Batch(Box<Batch>, Option<u64>),
+    Batch {
+        batch: Box<Batch>,
+        /// What it was decoded with, which a change of rules may have outdated since.
+        plan: Arc<DecodePlan>,
+        /// Its number in the journal, if it is there.
+        journalled: Option<u64>,
+    },
     Ended(u32, Option<ReadError>),
     Changed(u32, InputChange),
     /// It is to be answered once the batches before it are taken.
@@ -24,8 +29,12 @@ pub enum Arrival {
 }
 
 impl Arrival {
+    pub fn of_batch(batch: Box<Batch>, plan: &Arc<DecodePlan>) -> Arrival {
+        Arrival::Batch { batch, plan: Arc::clone(plan), journalled: None }
+    }
+
     fn kib(&self) -> usize {
-        let bytes = if let Arrival::Batch(batch, _) = self { batch.capacity() } else { 0 };
+        let bytes = if let Arrival::Batch { batch, .. } = self { batch.capacity() } else { 0 };
         (1 + bytes / 1024).min(QUEUED_KIB)
     }
 }

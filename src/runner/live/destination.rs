@@ -32,12 +32,13 @@ pub struct EngineLink {
     pub input: u32,
     pub input_name: Arc<str>,
     pub sender: ArrivalSender,
+    /// That of the running rules.
+    pub plan: watch::Receiver<Arc<DecodePlan>>,
     /// Present if the run's state is kept.
     pub journal: Option<Arc<SharedJournal>>,
 }
 
 pub struct EngineDestinations {
-    plan: Arc<DecodePlan>,
     link: EngineLink,
     max_connections: usize,
     /// It is large, so an input's connections share it.
@@ -47,22 +48,17 @@ pub struct EngineDestinations {
 }
 
 impl EngineDestinations {
-    pub fn new(
-        plan: &Arc<DecodePlan>,
-        link: EngineLink,
-        max_connections: usize,
-        has_run_ended: watch::Receiver<bool>,
-    ) -> Self {
-        let decoder = Arc::new(Mutex::new(Decoder::new(Arc::clone(plan))));
+    pub fn new(link: EngineLink, max_connections: usize, has_run_ended: watch::Receiver<bool>) -> Self {
+        let decoder = Arc::new(Mutex::new(Decoder::new(link.plan.borrow().clone())));
         let has_warned = AtomicBool::new(false);
-        Self { plan: Arc::clone(plan), link, max_connections, decoder, has_warned, has_run_ended }
+        Self { link, max_connections, decoder, has_warned, has_run_ended }
     }
 }
 
 #[async_trait]
 impl Destinations for EngineDestinations {
     fn open(&self, framing: Framing, peer: Option<SocketAddr>) -> Box<dyn Destination> {
-        let plan = &self.plan;
+        let plan = &self.link.plan.borrow().clone();
         let stream = match framing {
             Framing::Stream | Framing::Messages => StreamDecoder::new(plan, self.link.input, FormatHint::UNNAMED),
             Framing::Datagrams(format) => {
@@ -73,6 +69,7 @@ impl Destinations for EngineDestinations {
         let journal = self.link.journal.clone().filter(|_| framing == Framing::Messages);
         Box::new(EngineDestination {
             link: EngineLink { journal, ..self.link.clone() },
+            plan: Arc::clone(plan),
             framing,
             peer,
             stream,
@@ -106,14 +103,16 @@ impl Destinations for EngineDestinations {
         if !had_warned {
             let help = help!("raise ", Setting::MaxConnections, ", and `ulimit -n` with it");
             let batch = Batch::of_problem(self.link.input, Problem::warning(0, Warning::Connections, cause, help));
-            let sender = self.link.sender.clone();
-            tokio::spawn(async move { _ = sender.send(Arrival::Batch(batch, None)).await });
+            let (sender, arrival) = (self.link.sender.clone(), Arrival::of_batch(batch, &self.link.plan.borrow()));
+            tokio::spawn(async move { _ = sender.send(arrival).await });
         }
     }
 }
 
 struct EngineDestination {
     link: EngineLink,
+    /// What `stream` decodes for.
+    plan: Arc<DecodePlan>,
     framing: Framing,
     peer: Option<SocketAddr>,
     stream: StreamDecoder,
@@ -139,7 +138,8 @@ impl EngineDestination {
         match locked.append(record).and_then(|number| journal.start_sync().map(|()| number)) {
             Ok(number) => {
                 self.last_journalled = number;
-                self.link.sender.send_reserved(Arrival::Batch(batch, Some(number)), room)
+                let plan = Arc::clone(&self.plan);
+                self.link.sender.send_reserved(Arrival::Batch { batch, plan, journalled: Some(number) }, room)
             }
             Err(error) => {
                 let ended = Arrival::Ended(self.link.input, Some(error::ReadError::Journal(error)));
@@ -157,12 +157,20 @@ impl Destination for EngineDestination {
 
     fn decode(&mut self, chunk: &mut Chunk, ends_record: bool) -> Result<bool, Unreadable> {
         let mut decoder = self.decoder.lock().unwrap_or_else(PoisonError::into_inner);
+        let running = self.link.plan.borrow().clone();
+        if !Arc::ptr_eq(&running, &self.plan) {
+            self.stream.change_plan(&running);
+            self.plan = running;
+        }
+        if !Arc::ptr_eq(decoder.plan(), &self.plan) {
+            *decoder = Decoder::new(Arc::clone(&self.plan));
+        }
         let mut batch = Box::<Batch>::default();
         let now = wall_clock();
         chunk.sender = self.peer.map(|peer| peer.ip()).or(chunk.sender);
         self.unjournalled = self.link.journal.as_ref().map(|_| (chunk.bytes().to_vec(), now));
         let has_records = self.stream.decode(chunk, ends_record, &mut decoder, &mut batch, now)?;
-        self.unsent = Some(Arrival::Batch(batch, None));
+        self.unsent = Some(Arrival::of_batch(batch, &self.plan));
         Ok(has_records)
     }
 
@@ -177,7 +185,8 @@ impl Destination for EngineDestination {
     fn report(&mut self, error: ReadError) {
         match error {
             ReadError::Unreadable(unreadable) => {
-                self.unsent = Some(Arrival::Batch(Batch::of_problem(self.link.input, unreadable.into()), None));
+                self.unsent =
+                    Some(Arrival::of_batch(Batch::of_problem(self.link.input, unreadable.into()), &self.plan));
             }
             // A broken connection is only one sender gone, but a broken socket is the end of the input.
             ReadError::Io(error) if self.framing != Framing::Stream => {
@@ -191,7 +200,7 @@ impl Destination for EngineDestination {
         let Some(arrival) = self.unsent.take() else { return Ok(()) };
         let room = self.link.sender.reserve(&arrival).await?;
         match (arrival, self.link.journal.clone(), self.unjournalled.take()) {
-            (Arrival::Batch(batch, _), Some(journal), Some((bytes, arrival))) => {
+            (Arrival::Batch { batch, .. }, Some(journal), Some((bytes, arrival))) => {
                 let input = Arc::clone(&self.link.input_name);
                 self.journal_and_send(&journal, &Record { input: &input, arrival, bytes: &bytes }, batch, room)
             }

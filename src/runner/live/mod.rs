@@ -28,7 +28,8 @@ use crate::connectors::{self, Address, ConnectionLimits};
 const ACKNOWLEDGE_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Live {
-    plan: Arc<DecodePlan>,
+    /// That of the running rules. Each input takes a new one up at its next read.
+    pub plan: watch::Sender<Arc<DecodePlan>>,
     runtime: Runtime,
     sender: ArrivalSender,
     receiver: ArrivalReceiver,
@@ -44,7 +45,15 @@ impl Live {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_io().enable_time().build()?;
         let (sender, receiver) = arrival::channel();
         let has_ended = watch::Sender::new(false);
-        Ok(Live { plan: Arc::clone(plan), runtime, sender, receiver, journal, has_ended, tasks: Vec::new() })
+        Ok(Live {
+            plan: watch::Sender::new(Arc::clone(plan)),
+            runtime,
+            sender,
+            receiver,
+            journal,
+            has_ended,
+            tasks: Vec::new(),
+        })
     }
 
     /// Returns the input's name, with the port that it got.
@@ -54,7 +63,8 @@ impl Live {
         address: &Address,
         options: &RunOptions,
     ) -> Result<String, connectors::Error> {
-        let plan = self.plan.for_input(self.plan.input_name(number));
+        let running = self.plan.borrow().clone();
+        let plan = running.for_input(running.input_name(number));
         let input = self.runtime.block_on(connectors::open_input(address, plan, &options.reporter))?;
         let name = input.name.clone();
         let limits = ConnectionLimits { max_connections: options.max_connections, idle_timeout: None };
@@ -62,10 +72,10 @@ impl Live {
             input: number,
             input_name: name.as_str().into(),
             sender: self.sender.clone(),
+            plan: self.plan.subscribe(),
             journal: self.journal.clone(),
         };
-        let destinations =
-            EngineDestinations::new(&self.plan, link, limits.max_connections, self.has_ended.subscribe());
+        let destinations = EngineDestinations::new(link, limits.max_connections, self.has_ended.subscribe());
         let is_of_broker = input.is_of_broker();
         let task = self.runtime.spawn(input.run(destinations, limits));
         if is_of_broker {
@@ -76,7 +86,8 @@ impl Live {
 
     /// With no `path`, it is standard input.
     pub fn read_pipe(&self, number: u32, name: &str, path: Option<PathBuf>) -> io::Result<()> {
-        PipeReader::new(&self.plan, number, name, self.sender.clone(), self.runtime.handle().clone()).spawn(path)
+        PipeReader::new(self.plan.subscribe(), number, name, self.sender.clone(), self.runtime.handle().clone())
+            .spawn(path)
     }
 
     pub fn next(&mut self, max_wait: Duration) -> Option<Arrival> {

@@ -9,6 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 use super::arrival::{Arrival, ArrivalSender};
 use crate::codec::{DecodePlan, FormatHint};
@@ -20,14 +21,23 @@ pub struct PipeReader {
     input: u32,
     stream: StreamDecoder,
     workspace: Workspace,
+    /// That of the running rules.
+    plan: watch::Receiver<Arc<DecodePlan>>,
     sender: ArrivalSender,
     runtime: Handle,
 }
 
 impl PipeReader {
-    pub fn new(plan: &Arc<DecodePlan>, input: u32, name: &str, sender: ArrivalSender, runtime: Handle) -> PipeReader {
-        let stream = StreamDecoder::new(plan, input, FormatHint::of_file_name(name));
-        PipeReader { input, stream, workspace: Workspace::new(plan), sender, runtime }
+    pub fn new(
+        plan: watch::Receiver<Arc<DecodePlan>>,
+        input: u32,
+        name: &str,
+        sender: ArrivalSender,
+        runtime: Handle,
+    ) -> PipeReader {
+        let running = plan.borrow().clone();
+        let stream = StreamDecoder::new(&running, input, FormatHint::of_file_name(name));
+        PipeReader { input, stream, workspace: Workspace::new(&running), plan, sender, runtime }
     }
 
     pub fn spawn(mut self, path: Option<PathBuf>) -> io::Result<()> {
@@ -50,9 +60,14 @@ impl PipeReader {
                 Ok(piece) => (piece?, false),
                 Err(error) => (Vec::new(), error == RecvTimeoutError::Disconnected),
             };
+            let plan = self.plan.borrow().clone();
+            if !Arc::ptr_eq(&plan, self.workspace.decoder.plan()) {
+                self.stream.change_plan(&plan);
+                self.workspace = Workspace::new(&plan);
+            }
             self.workspace.chunk.set(&piece);
             let batch = self.workspace.decode(&mut self.stream, piece.is_empty(), Box::default())?;
-            let is_run_over = self.runtime.block_on(self.sender.send(Arrival::Batch(batch, None))).is_err();
+            let is_run_over = self.runtime.block_on(self.sender.send(Arrival::of_batch(batch, &plan))).is_err();
             if has_ended || is_run_over {
                 return Ok(());
             }

@@ -2,6 +2,7 @@
 
 mod permissions;
 pub mod rules;
+mod token_file;
 mod tokens;
 
 use std::net::IpAddr;
@@ -10,17 +11,17 @@ use std::sync::Arc;
 use axum::http::uri::Authority;
 
 pub use self::permissions::{Permissions, Subscriber};
-pub use self::tokens::Tokens;
-use super::client::Url;
+pub use self::token_file::TokenFile;
 use super::error::{Error, ErrorKind, Result};
 use crate::broker::Globs;
 use crate::compile::expr::wildcard;
+use crate::http_client::Url;
 use crate::syntax::quote;
 
 #[derive(Default)]
 pub struct Access {
     /// With none, everyone may do everything.
-    pub tokens: Option<Tokens>,
+    pub tokens: Option<TokenFile>,
     /// Names besides `localhost` and addresses.
     pub hosts: Vec<String>,
     /// Globs for a host, or for `host:port`.
@@ -36,6 +37,7 @@ impl Access {
             return Err(Error::new(ErrorKind::Unauthenticated, cause));
         };
         tokens
+            .current()
             .by_secret(secret)
             .ok_or_else(|| Error::new(ErrorKind::Unauthenticated, "the token is not one of this server's"))
     }
@@ -53,9 +55,25 @@ impl Access {
         permissions.subscribe.as_ref().is_some_and(|types| types.is_all() || types == permitted)
     }
 
+    /// Whether the token still has the same secret and the same scopes.
+    pub fn is_current(&self, token: &Permissions) -> bool {
+        self.permissions_of(&token.name).is_some_and(|current| *current == *token)
+    }
+
+    /// Ends once `holds` does, which is tested at once and whenever the tokens change.
+    pub async fn wait_until(&self, holds: impl Fn() -> bool) {
+        let mut changes = self.tokens.as_ref().map(TokenFile::changes);
+        while !holds() {
+            match &mut changes {
+                Some(changes) => _ = changes.changed().await,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
     fn permissions_of(&self, name: &str) -> Option<Arc<Permissions>> {
         match &self.tokens {
-            Some(tokens) => tokens.by_name(name),
+            Some(tokens) => tokens.current().by_name(name),
             None => Some(Permissions::full()),
         }
     }

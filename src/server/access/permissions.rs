@@ -7,10 +7,12 @@ use crate::server::error::{Error, Result};
 use crate::syntax::quote;
 
 /// The event types for which a token has each scope.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Permissions {
     /// The token's name. It is empty on a server with no tokens.
     pub name: String,
+    /// That of its secret.
+    pub(super) digest: Vec<u8>,
     pub(super) publish: Option<Globs>,
     pub(super) subscribe: Option<Globs>,
     pub(super) admin: Option<Globs>,
@@ -37,7 +39,7 @@ impl Permissions {
     pub fn full() -> Arc<Permissions> {
         static FULL: LazyLock<Arc<Permissions>> = LazyLock::new(|| {
             let all = || Some(Globs::all());
-            Arc::new(Permissions { name: String::new(), publish: all(), subscribe: all(), admin: all() })
+            Arc::new(Permissions { publish: all(), subscribe: all(), admin: all(), ..Permissions::default() })
         });
         Arc::clone(&FULL)
     }
@@ -67,6 +69,14 @@ impl Permissions {
     /// Whether it is an admin for every type.
     pub fn is_full_admin(&self) -> bool {
         self.admin.as_ref().is_some_and(Globs::is_all)
+    }
+
+    /// `what` is such as `a backup`.
+    pub fn check_full_admin(&self, what: &str) -> Result<()> {
+        if !self.admin()?.is_all() {
+            return Err(Error::forbidden(format!("only an admin for every type may have {what}")));
+        }
+        Ok(())
     }
 
     fn lacks(&self, scope: &str) -> Error {

@@ -80,7 +80,7 @@ fn first_forbidden<'n>(
 }
 
 /// The tokens of the `input` block. Its settings would not do for a comparison, since flags can override them.
-fn input_block(sources: &Sources) -> Vec<&str> {
+pub fn input_block(sources: &Sources) -> Vec<&str> {
     let mut words = Vec::new();
     for (file, (_, text)) in (0..).zip(sources.files()) {
         parse_file(file, text, &mut Diagnostics::default(), &mut |item| {

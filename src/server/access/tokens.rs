@@ -10,6 +10,7 @@ use crate::broker::Globs;
 
 const SHORTEST_SECRET: usize = 16;
 
+#[derive(PartialEq)]
 pub struct Tokens {
     /// Keyed by the digest of each secret, so that the time that a lookup takes tells nothing about the secrets.
     by_digest: HashMap<Vec<u8>, Arc<Permissions>>,
@@ -71,7 +72,7 @@ impl Tokens {
         if secret.len() < SHORTEST_SECRET || !secret.is_ascii() {
             return Err(Fault::WeakSecret);
         }
-        let permissions = parse_scopes(name, scopes)?;
+        let permissions = Permissions { digest: digest_of(secret), ..parse_scopes(name, scopes)? };
         if self.by_name(name).is_some() || self.by_secret(secret).is_some() {
             return Err(Fault::RepeatedToken);
         }

@@ -38,11 +38,13 @@ impl CheckpointSchedule {
         self.last_logged_at = now;
     }
 
-    pub fn is_due(&self, now: Nanos, is_stopping: bool) -> bool {
+    /// `retained_age` is that of `--retain`.
+    pub fn is_due(&self, now: Nanos, is_stopping: bool, retained_age: Option<Nanos>) -> bool {
         if self.logged_bytes == 0 {
             return false;
         }
-        if is_stopping || now - self.checkpoint_at > LONGEST_INTERVAL {
+        let longest_interval = retained_age.map_or(LONGEST_INTERVAL, |age| age.clamp(SECOND, LONGEST_INTERVAL));
+        if is_stopping || now - self.checkpoint_at > longest_interval {
             return true;
         }
         let growth = if now - self.last_logged_at >= IDLE_AFTER { WHEN_IDLE } else { WHEN_BUSY };

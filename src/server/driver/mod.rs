@@ -57,15 +57,18 @@ impl Driver {
     /// Runs until a job says that it is the last.
     pub fn run(mut self) -> Result<(), StoreError> {
         self.attach_broker();
+        let mut follow_up = None;
         loop {
-            let first_job = match self.wait_for_job() {
+            let first_job = match follow_up.take().map_or_else(|| self.wait_for_job(), Ok) {
                 Ok(job) => Some(job),
                 Err(RecvTimeoutError::Timeout) => None,
                 Err(RecvTimeoutError::Disconnected) => break,
             };
-            let effects = self.run_transaction(first_job);
+            let mut effects = self.run_transaction(first_job);
+            follow_up = effects.follow_up.take();
             let is_last = effects.is_last;
             if !self.commit(effects) {
+                follow_up = None;
                 let persistence = self.persistence.as_mut().expect("only a store can fail");
                 match persistence.recover_after_outage(self.broker, &self.jobs)? {
                     Some(recovered) => self.broker = recovered,
@@ -124,7 +127,7 @@ impl Driver {
             job(&mut transaction);
             is_full = transaction.broker.next_seq() - first_seq >= EVENTS_IN_A_TRANSACTION
                 || transaction.effects.replies.len() >= REPLIES_IN_A_TRANSACTION;
-            if is_full || transaction.effects.is_last {
+            if is_full || transaction.effects.is_last || transaction.effects.follow_up.is_some() {
                 break;
             }
             next_job = self.jobs.try_recv().ok();

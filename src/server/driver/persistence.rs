@@ -47,12 +47,14 @@ impl Persistence {
         let segments = &appended.segments;
         let spill = std::mem::take(&mut *lock(&self.spill));
         let has_logged = !segments.is_empty() || !spill.is_empty();
-        if has_logged {
-            self.schedule.add_logged(spill.plain_bytes + segments.iter().map(Segment::size).sum::<usize>(), now);
+        // Releases count too, or the last checkpoint would keep its copies of held events for ever.
+        let logged_bytes = segments.iter().map(Segment::size).sum::<usize>() + size_of_val(&appended.trailing[..]);
+        if has_logged || logged_bytes > 0 {
+            self.schedule.add_logged(spill.plain_bytes + logged_bytes, now);
         }
 
         let mut checkpoint = None;
-        if effects.needs_checkpoint || self.schedule.is_due(now, effects.is_last) {
+        if effects.needs_checkpoint || self.schedule.is_due(now, effects.is_last, self.shared.config.retention.age) {
             let (next_seq, body) = pack_checkpoint(&broker.checkpoint());
             self.schedule = CheckpointSchedule::after_checkpoint(body.len(), now);
             checkpoint = Some((next_seq, body));

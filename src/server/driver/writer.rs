@@ -109,7 +109,7 @@ fn write_all(shared: &Shared, writes: &Receiver<Write>, queued_mib: &Receiver<()
             }
             progress.fetch_add(1, Ordering::Relaxed);
         }
-        store(shared).catch_up();
+        store(shared).catch_up(wall_clock());
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::connectors::file::gunzip;
 use crate::help::format_size;
-use crate::server::client::describe;
+use crate::http_client::describe;
 use crate::server::config::Limits;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::tasks::run_blocking;

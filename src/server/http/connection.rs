@@ -3,8 +3,8 @@
 use std::io;
 use std::net::SocketAddr;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,6 +12,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Sleep, sleep};
+
+use crate::server::access::Permissions;
+use crate::server::tasks::lock;
 
 #[cfg(target_os = "linux")]
 const LITTLE_UNSENT: u32 = 8 << 10;
@@ -22,7 +25,8 @@ pub struct Connection(Arc<State>);
 
 struct State {
     peer: Arc<str>,
-    is_authenticated: AtomicBool,
+    /// That of its latest request that had a valid one.
+    token: Mutex<Option<Arc<Permissions>>>,
     is_streaming: AtomicBool,
     /// The socket is still to be told to keep little that is unsent.
     wants_little_unsent: AtomicBool,
@@ -35,7 +39,7 @@ impl Connection {
         let peer = format!("http://{peer}").into();
         Connection(Arc::new(State {
             peer,
-            is_authenticated: false.into(),
+            token: Mutex::default(),
             is_streaming: false.into(),
             wants_little_unsent: false.into(),
             is_blocked: watch::Sender::new(false),
@@ -46,13 +50,17 @@ impl Connection {
         Arc::clone(&self.0.peer)
     }
 
-    pub fn set_authenticated(&self) {
-        self.0.is_authenticated.store(true, Ordering::Relaxed);
+    pub fn set_token(&self, token: &Arc<Permissions>) {
+        *lock(&self.0.token) = Some(Arc::clone(token));
+    }
+
+    pub fn token(&self) -> Option<Arc<Permissions>> {
+        lock(&self.0.token).clone()
     }
 
     /// Whether any of its requests has had a valid token.
     pub fn is_authenticated(&self) -> bool {
-        self.0.is_authenticated.load(Ordering::Relaxed)
+        lock(&self.0.token).is_some()
     }
 
     pub fn start_request(&self) {

@@ -42,7 +42,7 @@ impl FromRequestParts<Arc<Services>> for Caller {
     async fn from_request_parts(parts: &mut Parts, services: &Arc<Services>) -> Result<Caller> {
         let permissions = services.shared.config.access.authenticate(bearer_token(&parts.headers))?;
         if let Some(connection) = parts.extensions.get::<Connection>() {
-            connection.set_authenticated();
+            connection.set_token(&permissions);
         }
         Ok(Caller(permissions))
     }

@@ -7,6 +7,7 @@ mod connection;
 mod content_type;
 mod framing;
 mod guard;
+pub mod history_lines;
 mod parameters;
 mod routes;
 mod serve;

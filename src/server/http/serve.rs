@@ -97,7 +97,7 @@ async fn run_connection(shared: &Shared, stream: TcpStream, peer: SocketAddr, ro
     let limit = shared.config.limits.timeout;
     let stream = WriteTimeout::new(stream, connection.clone(), limit);
     let Some(tls) = &shared.config.tls else { return answer(shared, stream, connection, router).await };
-    match timeout(limit, tls.accept(stream)).await {
+    match timeout(limit, tls.acceptor().accept(stream)).await {
         Ok(Ok(stream)) => answer(shared, stream, connection, router).await,
         Ok(Err(error)) => tracing::warn!(%peer, cause = %error, "a TLS handshake failed"),
         Err(_) => {}
@@ -142,7 +142,11 @@ async fn answer_requests(
         sleep(limit).await;
         shared.config.access.tokens.is_some() && !connection.is_authenticated()
     };
+    let access = &shared.config.access;
+    // A stream or a pull would otherwise outlast its token.
+    let is_revoked = access.wait_until(|| connection.token().is_some_and(|token| !access.is_current(&token)));
     tokio::select! {
+        () = is_revoked => false,
         ended = serving.as_mut() => !ended.is_err_and(|error| is_connection_lost(&error)),
         true = lacks_token => {
             serving.as_mut().graceful_shutdown();

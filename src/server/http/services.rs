@@ -7,6 +7,7 @@ use axum::extract::State;
 use super::body::BodyReader;
 use crate::server::ingest::Ingest;
 use crate::server::named::NamedSubscriptions;
+use crate::server::outputs::Outputs;
 use crate::server::rules::RuleUpdater;
 use crate::server::state::Shared;
 use crate::server::subscriptions::Subscriptions;
@@ -22,6 +23,7 @@ pub struct Services {
     pub rules: Arc<RuleUpdater>,
     pub subscriptions: Arc<Subscriptions>,
     pub named: Arc<NamedSubscriptions>,
+    pub outputs: Outputs,
     pub tables: Arc<Tables>,
     pub gena: Arc<GenaSubscriptions>,
     pub traces: Traces,

@@ -1,25 +1,31 @@
 //! Bytes from publishers to batches for the broker. Decoding happens here, away from the broker's thread.
 
 mod decoder_pool;
+mod files;
 mod limits;
+mod messages;
 mod request;
 mod session;
 mod sockets;
 
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use encoding_rs::Encoding;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::decoder_pool::DecoderPool;
+pub use self::files::{FileFollower, StoredFiles};
+pub use self::messages::publish_messages;
 pub use self::request::publish;
 pub use self::sockets::{SocketKind, serve_socket};
 use super::error::{Error, Result};
-use super::state::Shared;
+use super::state::{InputStatus, Shared};
 use super::tasks::lock;
 use crate::broker::Globs;
 use crate::compile::settings::Format;
+use crate::pipeline::Mismatch;
 
 /// How many large requests are decoded at once.
 const CONCURRENT_DECODES: usize = 4;
@@ -29,6 +35,8 @@ const CONCURRENT_DECODES: usize = 4;
 pub struct Publisher {
     /// For reports.
     pub name: Arc<str>,
+    /// The input that it comes through.
+    pub input: Arc<InputStatus>,
     /// `None` is JSON if it starts as JSON does, and otherwise what the rules' `input` block says.
     pub format: Option<Format>,
     /// The name of its token.
@@ -66,9 +74,10 @@ impl Publisher {
     }
 
     /// One that the operator has set up, and that may publish any type.
-    pub fn trusted(name: &str, format: Option<Format>) -> Publisher {
+    pub fn trusted(name: &str, input: &Arc<InputStatus>, format: Option<Format>) -> Publisher {
         Publisher {
             name: name.into(),
+            input: Arc::clone(input),
             format,
             token: None,
             permitted: Globs::all(),
@@ -101,6 +110,16 @@ impl Ingest {
             decoding_threads: Arc::new(Semaphore::new(CONCURRENT_DECODES)),
             shared,
         }
+    }
+
+    /// The types and fields that the running rules name, and that have not come since they began to run.
+    pub fn mismatches(&self) -> Vec<Mismatch> {
+        self.decoders().mismatches()
+    }
+
+    /// How long it is since the running rules had their first event, if they have had one.
+    pub fn time_since_first_event(&self) -> Option<Duration> {
+        self.decoders().first_event_at.get().map(Instant::elapsed)
     }
 
     fn reserve_memory(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {

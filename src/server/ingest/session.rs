@@ -118,6 +118,18 @@ impl Session {
         Ok(Some(size))
     }
 
+    /// For a batch that was decoded elsewhere, for `plan`. Says whether that is still the running one, and so it is taken.
+    pub fn add_batch(&mut self, mut batch: Box<Batch>, plan: &Arc<DecodePlan>) -> bool {
+        if !Arc::ptr_eq(plan, &self.decoders.plan) {
+            return false;
+        }
+        // To the broker, all publishers are one input.
+        batch.input = 0;
+        self.admit(&mut batch, self.max_decoded());
+        self.unsubmitted.batches.push(batch);
+        true
+    }
+
     /// Rejects the records that this publisher may not send, and counts what is left. That may take `room` bytes.
     fn admit(&mut self, batch: &mut Batch, room: usize) {
         let plan = &self.decoders.plan;
@@ -129,7 +141,8 @@ impl Session {
         if self.publisher.request_size.is_none() {
             admission::refuse_repeats_beyond(batch, plan, room);
         }
-        self.decoders.check_fields(batch);
+        self.decoders.observe(batch);
+        self.publisher.input.note_batch(batch, wall_clock());
         let unlisted = admission::limit_rejections(batch, &mut self.unsubmitted.listable_rejections);
         self.unsubmitted.unlisted_rejections += unlisted;
         self.unsubmitted.decoded_bytes += admission::size_with_repeats(batch, plan);
@@ -146,24 +159,24 @@ impl Session {
 
     /// Hands the broker all that has been decoded. `memory` is held until it has that, even if the client has gone.
     pub fn submit(&mut self, key: Option<IdempotencyKey>, memory: Option<OwnedSemaphorePermit>) -> Submitted {
+        let publication = self.take_publication(key);
+        self.ingest.shared.jobs.submit(move |transaction| {
+            let outcome = transaction.publish(publication);
+            drop(memory);
+            outcome
+        })
+    }
+
+    pub fn take_publication(&mut self, key: Option<IdempotencyKey>) -> Publication {
         let unsubmitted = std::mem::take(&mut self.unsubmitted);
-        let publication = Publication {
+        Publication {
             input: Arc::clone(&self.publisher.name),
             plan: Arc::clone(&self.decoders.plan),
             batches: unsubmitted.batches,
             unlisted: unsubmitted.unlisted_rejections,
             key,
             cloudevents_of: self.publisher.token.clone().filter(|_| self.publisher.sends_cloudevents),
-        };
-        self.ingest.shared.jobs.submit(move |transaction| {
-            let accepted_before = transaction.broker.totals().accepted;
-            let outcome = transaction.broker.publish(publication, transaction.now);
-            drop(memory);
-            if transaction.broker.totals().accepted > accepted_before {
-                transaction.effects.has_published = true;
-            }
-            outcome
-        })
+        }
     }
 }
 

@@ -14,6 +14,7 @@ use crate::compile::settings::Format;
 use crate::connectors::tcp::AcceptWarning;
 use crate::connectors::{Closed, ConnectionLimits, Destination, Destinations, Framing, Input, ReadError, StopSignal};
 use crate::server::listener;
+use crate::server::state::InputStatus;
 
 /// How many chunks one publisher may have on their way to being stored. Then it is not read, and so has to wait.
 const WINDOW: usize = 16;
@@ -25,16 +26,17 @@ pub enum SocketKind {
 }
 
 /// Runs until the server stops, and all that was read is stored.
-pub async fn serve_socket(ingest: Arc<Ingest>, input: Input, kind: SocketKind) {
+pub async fn serve_socket(ingest: Arc<Ingest>, input: Input, status: Arc<InputStatus>, kind: SocketKind) {
     let limits = &ingest.shared.config.limits;
     let limits = ConnectionLimits { max_connections: limits.connections, idle_timeout: Some(limits.tcp_timeout) };
-    let destinations = SocketDestinations { ingest, name: input.name.clone(), kind };
+    let destinations = SocketDestinations { ingest, name: input.name.clone(), status, kind };
     input.run(destinations, limits).await;
 }
 
 struct SocketDestinations {
     ingest: Arc<Ingest>,
     name: String,
+    status: Arc<InputStatus>,
     kind: SocketKind,
 }
 
@@ -42,7 +44,8 @@ impl Destinations for SocketDestinations {
     fn open(&self, framing: Framing, peer: Option<SocketAddr>) -> Box<dyn Destination> {
         let name = peer.map_or_else(|| self.name.clone(), |peer| format!("tcp://{peer}"));
         let format = matches!(self.kind, SocketKind::Syslog).then_some(Format::Syslog);
-        let publisher = Publisher { address: peer.map(|peer| peer.ip()), ..Publisher::trusted(&name, format) };
+        let publisher =
+            Publisher { address: peer.map(|peer| peer.ip()), ..Publisher::trusted(&name, &self.status, format) };
         let session = match framing {
             Framing::Stream | Framing::Messages => Session::new(&self.ingest, publisher),
             Framing::Datagrams(format) => Session::of_datagrams(&self.ingest, publisher, format),

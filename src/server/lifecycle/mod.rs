@@ -1,7 +1,10 @@
 //! Starts the server from its configuration, and stops it without losing anything.
 
+mod endpoints;
 mod error;
+mod mismatches;
 mod ports;
+mod reload;
 mod restore;
 mod signals;
 
@@ -12,45 +15,65 @@ use tokio::sync::Notify;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
+use self::endpoints::{UnopenedInput, open_outputs};
 pub use self::error::ServerError;
+use self::mismatches::MismatchLog;
 use self::ports::Ports;
 use self::restore::{Restored, restore};
+pub use self::signals::HangUps;
 use self::signals::{Request, Signals};
-use super::config::Config;
+use super::config::{Config, Endpoints};
 use super::driver::{Driver, Persistence};
 use super::http::{self, BodyReader, Services};
-use super::ingest::Ingest;
+use super::ingest::{FileFollower, Ingest};
 use super::named::NamedSubscriptions;
+use super::outputs::Outputs;
 use super::rules::{RuleFileLoader, RuleUpdater};
-use super::state::{BatchPool, EventLog, Health, JobQueue, Phase, RunningPlan, Shared};
+use super::state::{BatchPool, EventLog, Health, Inputs, JobQueue, Phase, RunningPlan, Shared};
 use super::subscriptions::Subscriptions;
 use super::tables::{GenaSubscriptions, Tables};
 use super::trace::Traces;
 use super::trial::Trials;
+use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
 use crate::storage::data_folder::StoreError;
 use crate::telemetry::logging;
 
 /// How long a stop waits for publishers, and then how long for subscribers to read to the end.
 const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+const CHECK_MISMATCHES_EVERY: Duration = Duration::from_millis(500);
 
 pub struct Server {
-    pub(super) services: Arc<Services>,
+    services: Arc<Services>,
     rule_files: RuleFileLoader,
     signals: Signals,
     driver: JoinHandle<Result<(), StoreError>>,
     http: JoinHandle<()>,
-    /// A stop waits for these to end before it closes the log. They end at [`Phase::Stopping`].
-    pub(super) publishers: JoinSet<()>,
-    /// It then gives these a while to send the rest of the log.
-    pub(super) relays: JoinSet<()>,
+    tasks: StopTasks,
+}
+
+/// Those that a stop waits for.
+#[derive(Default)]
+struct StopTasks {
+    /// Publishers, and actions that a restart goes on with. They end at [`Phase::Stopping`].
+    before_log_ends: JoinSet<()>,
+    /// The other outputs, which get a while to send the rest of the log.
+    after_log_ends: JoinSet<()>,
 }
 
 impl Server {
     /// `plan` is of the rule files, or of no rules if there are none.
-    pub async fn start(config: Config, plan: Arc<DecodePlan>) -> Result<Server, ServerError> {
-        let signals = Signals::catch().map_err(ServerError::Signals)?;
-        let Restored { broker, store, schedule, subscriptions } = restore(&config, &plan)?;
+    pub async fn start(
+        config: Config,
+        endpoints: Endpoints,
+        plan: Arc<DecodePlan>,
+        hang_ups: HangUps,
+    ) -> Result<Server, ServerError> {
+        let signals = Signals::catch(hang_ups).map_err(ServerError::Signals)?;
+        let Restored { mut broker, store, schedule, subscriptions, files } = restore(&config, &plan)?;
+        if !endpoints.files.is_empty() {
+            broker.begin_following_files(wall_clock());
+        }
         let ports = Ports::bind(&config).await?;
 
         let health = Arc::new(Health::start());
@@ -62,6 +85,8 @@ impl Server {
             jobs,
             spare_batches: BatchPool::default(),
             table_changes: Notify::new(),
+            reloads: Notify::new(),
+            inputs: Inputs::new(ports.http_name(&config)),
             config,
         });
         let services = Arc::new(new_services(&shared));
@@ -84,35 +109,50 @@ impl Server {
         // The first commit shows subscribers what the recovery has added to the log.
         _ = shared.jobs.call(|_| ()).await;
 
+        // Outputs come first, so that they miss nothing.
+        let mut tasks = StopTasks::default();
+        open_outputs(&services, &endpoints.to, endpoints.actions, &mut tasks).await?;
+
         ports.announce(&shared.config);
-        let mut publishers = JoinSet::new();
-        ports.sockets.serve(&services.ingest, &mut publishers);
+        ports.sockets.serve(&services.ingest, &mut tasks.before_log_ends);
+        if !endpoints.files.is_empty() {
+            let follower = FileFollower::new(&services.ingest, endpoints.files, endpoints.from_end, files);
+            tasks.before_log_ends.spawn_blocking(move || follower.run());
+        }
+        let unopened: Vec<_> = endpoints.from.into_iter().map(|from| UnopenedInput::new(from, &services)).collect();
         let http = tokio::spawn(http::serve(Arc::clone(&services), ports.http));
-        Ok(Server { services, rule_files, signals, driver, http, publishers, relays: JoinSet::new() })
+        for input in unopened {
+            input.open(&services, &mut tasks).await?;
+        }
+        Ok(Server { services, rule_files, signals, driver, http, tasks })
     }
 
     /// Serves until SIGINT or SIGTERM, or until the driver fails.
     pub async fn run(mut self) -> Result<(), ServerError> {
+        let mut mismatches = MismatchLog::default();
         let early_outcome = loop {
+            mismatches.check(&self.services, false);
             tokio::select! {
                 request = self.signals.next() => match request {
                     Request::Stop => break None,
-                    Request::ReloadRules => self.rule_files.reload().await,
+                    Request::Reload => reload::reload(&self.services, &self.rule_files).await,
                 },
+                () = tokio::time::sleep(CHECK_MISMATCHES_EVERY) => {}
                 outcome = &mut self.driver => break Some(outcome),
             }
         };
         let shared = &self.services.shared;
+        mismatches.check(&self.services, true);
         tracing::info!("stopping");
         shared.health.set_phase(Phase::Stopping);
-        _ = timeout(STOP_TIMEOUT, self.publishers.join_all()).await;
+        _ = timeout(STOP_TIMEOUT, self.tasks.before_log_ends.join_all()).await;
         submit_last_job(shared);
         let outcome = match early_outcome {
             Some(outcome) => outcome,
             None => self.driver.await,
         };
         shared.health.set_phase(Phase::Stopped);
-        _ = timeout(STOP_TIMEOUT, async { tokio::join!(self.http, self.relays.join_all()) }).await;
+        _ = timeout(STOP_TIMEOUT, async { tokio::join!(self.http, self.tasks.after_log_ends.join_all()) }).await;
         logging::flush();
         outcome.map_err(ServerError::Driver)?.map_err(ServerError::Store)
     }
@@ -122,13 +162,15 @@ fn new_services(shared: &Arc<Shared>) -> Services {
     let rules = Arc::new(RuleUpdater::new(Arc::clone(shared)));
     let subscriptions = Arc::new(Subscriptions::new(Arc::clone(shared)));
     let tables = Tables::new(Arc::clone(shared));
+    let named = Arc::new(NamedSubscriptions::new(Arc::clone(shared), Arc::clone(&subscriptions)));
     Services {
         gena: Arc::new(GenaSubscriptions::new(Arc::clone(&tables))),
         tables,
         shared: Arc::clone(shared),
         bodies: BodyReader::new(&shared.config.limits),
         ingest: Arc::new(Ingest::new(Arc::clone(shared))),
-        named: Arc::new(NamedSubscriptions::new(Arc::clone(shared), Arc::clone(&subscriptions))),
+        outputs: Outputs::new(Arc::clone(shared), Arc::clone(&named)),
+        named,
         traces: Traces::new(Arc::clone(shared), Arc::clone(&rules)),
         trials: Trials::new(shared.config.limits.trials),
         rules,

@@ -10,10 +10,11 @@ use tokio::task::JoinSet;
 use super::error::ServerError;
 use crate::compile::settings::Format;
 use crate::connectors::Input;
-use crate::connectors::udp::UdpSource;
+use crate::connectors::udp::{DropWatch, UdpSource};
 use crate::server::config::Config;
 use crate::server::ingest::{Ingest, SocketKind, serve_socket};
 use crate::server::listener;
+use crate::server::reporter::log_reporter;
 use crate::telemetry::logging;
 
 /// With port 0, how many more ports are tried if the one that is free for TCP is not free for UDP.
@@ -45,21 +46,16 @@ impl Ports {
         Ok(Ports { http, sockets })
     }
 
+    pub fn http_name(&self, config: &Config) -> String {
+        name_of(if config.tls.is_some() { "https" } else { "http" }, self.http.local_addr())
+    }
+
     /// Writes the `listening on` lines.
     pub fn announce(&self, config: &Config) {
-        let mut listeners = vec![(if config.tls.is_some() { "https" } else { "http" }, &self.http)];
-        if let Some(listener) = &self.sockets.tcp {
-            listeners.push(("tcp", listener));
-        }
-        if let Some((listener, _)) = &self.sockets.syslog {
-            listeners.push(("syslog", listener));
-        }
-        let mut lines = String::new();
-        for (scheme, listener) in listeners {
-            if let Ok(address) = listener.local_addr() {
-                lines += &format!("listening on {scheme}://{address}\n");
-            }
-        }
+        let mut names = vec![self.http_name(config)];
+        names.extend(self.sockets.tcp.iter().map(|listener| name_of("tcp", listener.local_addr())));
+        names.extend(self.sockets.syslog.iter().map(|(listener, _)| name_of("syslog", listener.local_addr())));
+        let lines = names.iter().map(|name| format!("listening on {name}\n")).collect();
         logging::write_plain(lines);
         match &config.data {
             Some(folder) => tracing::info!(folder = %folder.display(), "keeping data"),
@@ -70,22 +66,26 @@ impl Ports {
 
 impl SocketPorts {
     pub fn serve(self, ingest: &Arc<Ingest>, tasks: &mut JoinSet<()>) {
-        let mut spawn = |input, kind| tasks.spawn(serve_socket(Arc::clone(ingest), input, kind));
+        let inputs = &ingest.shared.inputs;
+        let mut spawn = |input, status, kind| tasks.spawn(serve_socket(Arc::clone(ingest), input, status, kind));
         if let Some(listener) = self.tcp {
-            spawn(Input::connections("tcp", listener), SocketKind::Lines);
+            let status = inputs.add(name_of("tcp", listener.local_addr()), None);
+            spawn(Input::connections("tcp", listener), status, SocketKind::Lines);
         }
         if let Some((listener, socket)) = self.syslog {
-            spawn(Input::connections("syslog", listener), SocketKind::Syslog);
-            let name = socket.local_addr().map_or_else(|_| "udp".into(), |address| format!("udp://{address}"));
-            let source = UdpSource::new(
-                socket,
-                Format::Syslog,
-                ingest.shared.plan.get().for_input(&name),
-                SYSLOG_RECEIVE_BUFFER,
-            );
-            spawn(Input::single(name, source), SocketKind::Syslog);
+            let drops = DropWatch::new(&log_reporter());
+            let status = inputs.add(name_of("syslog", listener.local_addr()), Some(Arc::clone(&drops.total)));
+            spawn(Input::connections("syslog", listener), Arc::clone(&status), SocketKind::Syslog);
+            let name = name_of("udp", socket.local_addr());
+            let plan = ingest.shared.plan.get();
+            let source = UdpSource::new(socket, Format::Syslog, plan.for_input(&name), SYSLOG_RECEIVE_BUFFER, drops);
+            spawn(Input::single(name, source), status, SocketKind::Syslog);
         }
     }
+}
+
+fn name_of(scheme: &str, address: io::Result<SocketAddr>) -> String {
+    address.map_or_else(|_| scheme.into(), |address| format!("{scheme}://{address}"))
 }
 
 async fn bind_tcp_and_udp(address: SocketAddr) -> io::Result<(TcpListener, UdpSocket)> {

@@ -10,6 +10,7 @@ use crate::server::config::Config;
 use crate::server::driver::CheckpointSchedule;
 use crate::server::driver::recovery::{Recovered, initialise, recover};
 use crate::server::error::Error;
+use crate::server::ingest::StoredFiles;
 use crate::server::named::{StoredSubscription, Terms};
 use crate::server::subscriptions::CompiledFilter;
 use crate::storage::data_folder::{Store, StoreError};
@@ -20,13 +21,15 @@ pub struct Restored {
     pub store: Option<Store>,
     pub schedule: Option<CheckpointSchedule>,
     pub subscriptions: Vec<StoredSubscription>,
+    pub files: StoredFiles,
 }
 
 /// `plan` is for a new broker. A stored one has its own rules.
 pub fn restore(config: &Config, plan: &Arc<DecodePlan>) -> Result<Restored, ServerError> {
     let new_broker = Broker::new(Arc::clone(plan), config.broker.clone(), 1);
     let Some(path) = &config.data else {
-        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions: Vec::new() });
+        let (subscriptions, files) = Default::default();
+        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions, files });
     };
     open_store(path, config, &new_broker).map_err(|error| ServerError::OpenStore { path: path.clone(), error })
 }
@@ -43,7 +46,8 @@ fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Resto
     })?;
     // Their conditions may look tables up as soon as they are opened.
     broker.take_mirror_updates().into_iter().for_each(MirrorUpdate::apply);
-    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions })
+    let files = StoredFiles { bookmarks: store.bookmarks()?, last_read: Some(store.last_running()) };
+    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions, files })
 }
 
 /// Adds their patterns' detectors to `recovery`.

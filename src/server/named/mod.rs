@@ -1,17 +1,15 @@
-//! Named subscriptions, whose cursors the server keeps. Pullers share one, or a webhook has it to itself.
+//! Named subscriptions, whose cursors the server keeps. Pullers share one, or a relay has it to itself.
 
 mod message_id;
 mod registry;
 mod subscription;
+mod supply;
 mod terms;
 mod webhook;
-mod webhook_delivery;
+mod webhook_sink;
 
-#[cfg(connectors)]
-pub use self::message_id::message_id;
 pub use self::registry::{NamedSubscriptions, Put, StoredSubscription};
-#[cfg(connectors)]
-pub use self::subscription::Delivery;
 pub use self::subscription::{NamedSubscription, Pulled};
+pub use self::supply::{Receiver, SubscriptionSupply};
 pub use self::terms::Terms;
 pub use self::webhook::Webhook;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::subscription::NamedSubscription;
 use super::terms::Terms;
-use super::webhook_delivery;
+use super::webhook_sink;
 use crate::broker::{PatternHandle, Progress};
 use crate::clock::wall_clock;
 use crate::server::access::Permissions;
@@ -125,11 +125,35 @@ impl NamedSubscriptions {
     ) -> Result<Put> {
         if let Ok(Some(earlier)) = self.find(&name, &caller)
             && earlier.terms == terms
-            && earlier.overrun().is_none()
+            && earlier.end_cause().is_none()
         {
             earlier.renew();
             return Ok(Put { subscription: earlier, is_new: false });
         }
+        self.replace(name, terms, start, caller).await
+    }
+
+    /// After a change of tokens, opens again those whose owners may now see more or less of the broker's own events.
+    pub async fn review_owners(self: &Arc<Self>) {
+        let (access, operator) = (&self.shared.config.access, Permissions::full());
+        for named in self.list(&operator) {
+            let terms = &named.terms;
+            if !named.is_closed()
+                && access.owner(&terms.owner, &terms.permitted).viewer != named.viewer
+                && let Err(cause) = self.replace(named.name.clone(), terms.clone(), Start::Now, operator.clone()).await
+            {
+                tracing::error!(subscription = named.name, %cause, "a subscription could not follow its token's change");
+            }
+        }
+    }
+
+    async fn replace(
+        self: &Arc<Self>,
+        name: String,
+        terms: Terms,
+        start: Start,
+        caller: Arc<Permissions>,
+    ) -> Result<Put> {
         let owner = self.shared.config.access.owner(&terms.owner, &terms.permitted);
         let compiled = self.subscriptions.compile(terms.filter.clone(), &owner.viewer).await?;
         let registry = Arc::clone(self);
@@ -188,13 +212,14 @@ impl NamedSubscriptions {
         let StoredSubscription { name, terms, compiled, pattern_handle, progress } = restored;
         let stats = Stats::new(name.clone(), terms.owner.clone());
         let reader = self.subscriptions.open_named(stats, &compiled, pattern_handle, progress.first_needed());
-        let named = Arc::new(NamedSubscription::new(Arc::clone(&self.shared), terms, reader, &progress));
+        let viewer = compiled.filter.viewer().clone();
+        let named = Arc::new(NamedSubscription::new(Arc::clone(&self.shared), terms, viewer, reader, &progress));
         lock(&self.by_name).insert(name, Arc::clone(&named));
         if named.terms.lease.is_some() {
             named.spawn(Arc::clone(self).remove_when_lapsed(Arc::clone(&named)));
         }
         if let Some(webhook) = named.terms.webhook.clone() {
-            named.spawn(webhook_delivery::run(Arc::clone(&self.shared), Arc::clone(&named), webhook));
+            named.spawn(webhook_sink::relay(&self.shared, &named, webhook));
         }
         named
     }

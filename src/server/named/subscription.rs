@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::task::AbortHandle;
 
 use super::terms::Terms;
-use crate::broker::{NoRoom, Overrun, Place, Progress, Reservation, Seq, SubscriberId, Unacknowledged};
+use crate::broker::{NoRoom, Overrun, Place, Progress, Reservation, Seq, SubscriberId, Unacknowledged, Viewer};
 use crate::clock::wall_clock;
+use crate::connectors::{OutputFigures, OutputStatus};
 use crate::event::Nanos;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::state::{Pending, Phase, Shared};
@@ -18,6 +19,8 @@ use crate::storage::data_folder::Change;
 pub struct NamedSubscription {
     pub name: String,
     pub terms: Terms,
+    /// What its owner could see when it was opened.
+    pub(super) viewer: Viewer,
     shared: Arc<Shared>,
     /// One puller reads at a time.
     reader: tokio::sync::Mutex<Subscription>,
@@ -29,8 +32,8 @@ pub struct NamedSubscription {
     /// The cursor as it was last stored.
     stored_cursor: AtomicU64,
     last_used: AtomicI64,
-    /// Why its webhook is failing, if it is.
-    webhook_failure: Mutex<Option<String>>,
+    /// Present if a relay takes its events.
+    output: OnceLock<Arc<OutputStatus>>,
     /// It has been removed or replaced.
     is_closed: AtomicBool,
     /// Those of its lease and its webhook.
@@ -43,7 +46,6 @@ pub struct Delivery {
     pub seq: Seq,
     pub json: Arc<str>,
     /// It is a `sys.Gap` for this subscription, and no event of the log.
-    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector treats a gap differently"))]
     pub is_gap: bool,
 }
 
@@ -78,10 +80,17 @@ pub struct Acknowledged {
 
 impl NamedSubscription {
     /// `reader` must follow the log from `progress.first_needed()`.
-    pub(super) fn new(shared: Arc<Shared>, terms: Terms, reader: Subscription, progress: &Progress) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        terms: Terms,
+        viewer: Viewer,
+        reader: Subscription,
+        progress: &Progress,
+    ) -> Self {
         NamedSubscription {
             name: reader.stats.name.clone(),
             terms,
+            viewer,
             subscriber: reader.subscriber().expect("it follows the log"),
             new_events: Arc::clone(&reader.new_events),
             overrun: OnceLock::new(),
@@ -89,7 +98,7 @@ impl NamedSubscription {
             unacknowledged: Mutex::new(Unacknowledged::new(progress, &shared.config.broker.memory)),
             stored_cursor: AtomicU64::new(progress.cursor.seq),
             last_used: AtomicI64::new(wall_clock()),
-            webhook_failure: Mutex::default(),
+            output: OnceLock::new(),
             is_closed: AtomicBool::new(false),
             tasks: Mutex::default(),
             shared,
@@ -106,16 +115,38 @@ impl NamedSubscription {
     }
 
     /// The budget that it has gone past, if any. It then finds no more events, until it is made again.
-    pub fn overrun(&self) -> Option<Overrun> {
+    fn overrun(&self) -> Option<Overrun> {
         self.shared.log.dispatcher().counts(self.subscriber).overrun.or(self.overrun.get().copied())
     }
 
-    pub fn webhook_failure(&self) -> Option<String> {
-        lock(&self.webhook_failure).clone()
+    /// `None` unless a relay takes its events.
+    pub fn output(&self) -> Option<OutputFigures> {
+        self.output.get().map(|status| status.figures())
     }
 
-    pub(super) fn set_webhook_failure(&self, cause: Option<String>) {
-        *lock(&self.webhook_failure) = cause;
+    pub(super) fn set_output(&self, status: Arc<OutputStatus>) {
+        _ = self.output.set(status);
+    }
+
+    pub fn webhook_failure(&self) -> Option<String> {
+        let refusal = self.terms.check_webhook(&self.shared.config.access).err();
+        refusal.map(|refusal| refusal.message).or_else(|| self.output()?.failure)
+    }
+
+    /// Why it delivers nothing more until it is made again, if that is so.
+    pub fn end_cause(&self) -> Option<String> {
+        let of_output = || self.output().filter(|output| output.is_stopped)?.failure;
+        self.overrun().map(|overrun| overrun.message()).or_else(of_output)
+    }
+
+    pub(super) async fn all_acknowledged(&self) {
+        loop {
+            let has_changed = self.new_events.0.notified();
+            if !lock(&self.unacknowledged).has_in_flight() {
+                return;
+            }
+            has_changed.await;
+        }
     }
 
     /// Starts its lease again.
@@ -128,7 +159,6 @@ impl NamedSubscription {
     }
 
     /// Takes its unacknowledged events out of the memory that subscriptions share, so that no client can starve it.
-    #[cfg(connectors)]
     pub fn leave_memory_pool(&self) {
         lock(&self.unacknowledged).leave_pool();
     }
@@ -209,8 +239,8 @@ impl NamedSubscription {
             count += unacknowledged.remove_through(last);
         }
         drop(unacknowledged);
-        // A puller may be waiting for room, or to be told that the subscription has ended.
-        if was_full || self.overrun.get().is_some() {
+        // A puller may be waiting for room, or to be told that the subscription has ended, and a relay for a skip.
+        if was_full || self.overrun.get().is_some() || self.output.get().is_some() {
             self.new_events.0.notify_waiters();
         }
         Acknowledged { count, storing: self.store_progress() }

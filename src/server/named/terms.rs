@@ -3,7 +3,7 @@
 use super::webhook::Webhook;
 use crate::broker::{Globs, PatternHandle};
 use crate::event::Nanos;
-use crate::server::access::Permissions;
+use crate::server::access::{Access, Permissions};
 use crate::server::error::{Error, Result};
 use crate::server::subscriptions::FilterSpec;
 use crate::storage::data_folder::SavedSubscription;
@@ -27,6 +27,16 @@ impl Terms {
         caller.is_full_admin() || self.owner == caller.name
     }
 
+    /// Whether its webhook may be sent to. The flags and the tokens may have changed since it was made.
+    pub(super) fn check_webhook(&self, access: &Access) -> Result<()> {
+        let Some(webhook) = &self.webhook else { return Ok(()) };
+        access.check_webhook(&webhook.url)?;
+        if !access.still_permits(&self.owner, &self.permitted) {
+            return Err(Error::forbidden("the token that made it no longer has the same types"));
+        }
+        Ok(())
+    }
+
     pub(super) fn save(&self, pattern_handle: Option<&PatternHandle>) -> SavedSubscription {
         SavedSubscription {
             types: self.filter.types.clone(),
@@ -38,10 +48,12 @@ impl Terms {
             pattern_first: pattern_handle.map_or(0, PatternHandle::first),
             lease: self.lease,
             ack_within: self.ack_within,
-            webhook: self.webhook.as_ref().map(|webhook| (webhook.url.text.clone(), webhook.secret.clone())),
+            webhook: self.webhook.as_ref().map(|webhook| (webhook.url.text.clone(), webhook.secret.text.clone())),
             owner: self.owner.clone(),
             permitted: self.permitted.as_str().into(),
             is_ordered: self.filter.is_ordered,
+            classes: self.filter.classes,
+            sets_aside: self.webhook.as_ref().is_some_and(|webhook| webhook.sets_aside),
         }
     }
 
@@ -55,11 +67,14 @@ impl Terms {
                 with_events: saved.with_events,
                 best_effort: saved.best_effort,
                 is_ordered: saved.is_ordered,
-                only_detections: false,
+                classes: saved.classes,
             },
             lease: saved.lease,
             ack_within: saved.ack_within,
-            webhook: saved.webhook.map(|(url, secret)| Webhook::new(&url, Some(secret))).transpose()?,
+            webhook: saved
+                .webhook
+                .map(|(url, secret)| Webhook::new(&url, Some(secret), saved.sets_aside))
+                .transpose()?,
             owner: saved.owner,
             permitted: Globs::parse(&saved.permitted).map_err(Error::invalid)?,
         })

@@ -2,13 +2,14 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::compile::{checksum, compile};
 use super::report::RuleDiagnostic;
-use super::update::{Origin, RuleUpdater};
+use super::update::{Origin, Replaced, Replacement, RuleUpdater};
 use crate::codec::DecodePlan;
 use crate::server::config::UnreadableRules;
 use crate::server::error::{ErrorKind, Result};
@@ -23,6 +24,8 @@ const WATCH_EVERY: Duration = Duration::from_millis(250);
 pub struct RuleFileLoader {
     shared: Arc<Shared>,
     updater: Arc<RuleUpdater>,
+    /// The checksum of the files as they were last loaded.
+    loaded: Arc<AtomicU32>,
 }
 
 #[derive(PartialEq)]
@@ -36,7 +39,7 @@ enum Loading {
 
 impl RuleFileLoader {
     pub fn new(shared: Arc<Shared>, updater: Arc<RuleUpdater>) -> RuleFileLoader {
-        RuleFileLoader { shared, updater }
+        RuleFileLoader { shared, updater, loaded: Arc::default() }
     }
 
     /// `plan` is of the files as they are at the start. They replace stored rules only if they have changed since they
@@ -44,16 +47,17 @@ impl RuleFileLoader {
     pub async fn start(&self, plan: Arc<DecodePlan>) -> Result<()> {
         let Some(files) = &self.shared.config.rule_files else { return Ok(()) };
         let of_files = checksum(&plan.program.sources);
+        self.loaded.store(of_files, Ordering::Relaxed);
         let are_running = checksum(&self.shared.plan.get().program.sources) == of_files;
         let have_changed = self.shared.log.store().is_some_and(|store| store.rule_files() != Some(of_files));
         let must_drop = files.drops_waiting && are_running && !self.shared.plan.get().program.earlier.is_empty();
         if must_drop {
-            self.updater.replace(plan, Origin::Files, true).await?;
+            self.replace(plan, true).await?;
         } else if have_changed && are_running {
             let change = Change::RuleFiles(of_files);
             self.shared.jobs.call(move |transaction| transaction.effects.changes.push(change)).await?;
         } else if have_changed {
-            self.updater.replace(plan, Origin::Files, files.drops_waiting).await?;
+            self.replace(plan, files.drops_waiting).await?;
         } else if !are_running {
             let help = "send SIGHUP to go back to the files";
             tracing::info!(help, "the rules last sent by PUT are running, since the files have not changed");
@@ -64,8 +68,15 @@ impl RuleFileLoader {
         Ok(())
     }
 
-    pub async fn reload(&self) {
-        self.load(self.read().await).await;
+    pub async fn reload(&self, only_if_changed: bool) {
+        let sources = self.read().await;
+        let has_changed = match &sources {
+            Ok(sources) => checksum(sources) != self.loaded.load(Ordering::Relaxed),
+            Err(_) => self.shared.config.rule_files.is_some(),
+        };
+        if has_changed || !only_if_changed {
+            self.load(sources).await;
+        }
     }
 
     async fn watch(self, checksum_at_start: u32) {
@@ -85,6 +96,10 @@ impl RuleFileLoader {
             }
             previous = current;
         }
+    }
+
+    async fn replace(&self, plan: Arc<DecodePlan>, drops_waiting: bool) -> Result<Replaced> {
+        self.updater.replace(Replacement { plan, origin: Origin::Files, drops_waiting, warms: false }).await
     }
 
     async fn read(&self) -> Result<Sources, UnreadableRules> {
@@ -112,8 +127,12 @@ impl RuleFileLoader {
             tracing::warn!(json = %fields, "a rule may not mean what it says");
         }
         let drops_waiting = self.shared.config.rule_files.as_ref().is_some_and(|files| files.drops_waiting);
-        match self.updater.replace(plan, Origin::Files, drops_waiting).await {
-            Ok(_) => Loading::Done,
+        let of_files = checksum(&plan.program.sources);
+        match self.replace(plan, drops_waiting).await {
+            Ok(_) => {
+                self.loaded.store(of_files, Ordering::Relaxed);
+                Loading::Done
+            }
             Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::Invalid) => {
                 keep_rules(error, Loading::Refused)
             }

@@ -6,8 +6,10 @@ mod last_edited;
 mod report;
 mod table_files;
 mod update;
+mod warming;
 
 pub use self::compile::{InvalidRules, checksum, compile};
 pub use self::files::RuleFileLoader;
 pub use self::report::{EarlierVersion, RuleCounts, RuleDiagnostic, Severity};
-pub use self::update::{Origin, RuleUpdater};
+pub use self::update::{Origin, Replaced, Replacement, RuleUpdater};
+pub use self::warming::WarmingReport;

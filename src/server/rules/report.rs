@@ -62,12 +62,16 @@ pub struct RuleCounts {
     detections: u64,
     /// Attempts given up at the limit.
     dropped: u64,
+    /// Events that fitted but lacked a key field.
+    keyless: u64,
     name: String,
     private: bool,
     /// Present for a table, whose `detections` are its changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     rows: Option<u64>,
+    /// Detections that `suppress` dropped.
+    suppressed: u64,
 }
 
 impl RuleCounts {
@@ -80,6 +84,8 @@ impl RuleCounts {
                 bad_limits: tally.bad_limits,
                 detections: tally.detections,
                 dropped: tally.dropped,
+                keyless: tally.keyless,
+                suppressed: tally.suppressed,
                 name: rule.name.clone(),
                 private: rule.private,
                 rows: rule.is_table().then_some(tally.rows),

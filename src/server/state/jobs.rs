@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use tokio::sync::oneshot;
 
 use super::health::Health;
-use crate::broker::Broker;
+use crate::broker::{Broker, KeyReused, Outcome, Publication};
 use crate::event::Nanos;
 use crate::server::error::Result;
 use crate::storage::data_folder::Change;
@@ -35,12 +35,21 @@ pub struct Effects {
     /// The driver stops after this transaction.
     pub is_last: bool,
     pub replies: Vec<Reply>,
+    /// The transaction takes no further job, and this is the first of the next.
+    pub follow_up: Option<Job>,
 }
 
 impl Transaction<'_> {
     /// Runs `reply` once the transaction is stored. If it cannot be, `reply` is dropped instead.
     pub fn once_stored(&mut self, reply: impl FnOnce() + Send + 'static) {
         self.effects.replies.push(Box::new(reply));
+    }
+
+    pub fn publish(&mut self, publication: Publication) -> Result<Arc<Outcome>, KeyReused> {
+        let accepted_before = self.broker.totals().accepted;
+        let outcome = self.broker.publish(publication, self.now);
+        self.effects.has_published |= self.broker.totals().accepted > accepted_before;
+        outcome
     }
 }
 
@@ -60,13 +69,44 @@ impl JobQueue {
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> T + Send + 'static,
     ) -> Pending<T> {
+        let (job, pending) = self.job_for(work);
+        self.queue(job);
+        pending
+    }
+
+    /// As `call`, for work that reads the log: that has everything that the broker has done when the work begins.
+    pub async fn call_with_whole_log<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (job, pending) = self.job_for(work);
+        self.queue(Box::new(|transaction| {
+            let (shown, is_shown) = sync_channel(1);
+            transaction.once_stored(move || _ = shown.send(()));
+            transaction.effects.follow_up = Some(Box::new(move |next| {
+                if is_shown.recv().is_ok() {
+                    job(next);
+                }
+            }));
+        }));
+        pending.stored().await
+    }
+
+    fn job_for<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> T + Send + 'static,
+    ) -> (Job, Pending<T>) {
         let (sender, result) = oneshot::channel();
-        // If the queue is full the job is dropped with its sender, and so the caller is told to try again.
-        _ = self.sender.try_send(Box::new(move |transaction| {
+        let job: Job = Box::new(move |transaction| {
             let result = work(transaction);
             transaction.once_stored(move || _ = sender.send(result));
-        }));
-        Pending { result, health: Arc::clone(&self.health) }
+        });
+        (job, Pending { result, health: Arc::clone(&self.health) })
+    }
+
+    /// If the queue is full the job is dropped with its sender, and so the caller is told to try again.
+    fn queue(&self, job: Job) {
+        _ = self.sender.try_send(job);
     }
 
     /// Queues `work`, and waits until it is stored.

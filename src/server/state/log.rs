@@ -7,7 +7,9 @@ use std::time::Duration;
 use crate::broker::{Appended, Dispatcher, Gap, GapReason, Log, Page, Retention, Segment, Seq, Trimming};
 use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
+use crate::event::Nanos;
 use crate::server::config::Config;
+use crate::server::error::Error;
 use crate::server::random::random;
 use crate::server::tasks::{lock, run_blocking};
 use crate::storage::data_folder::{Store, StoreError, unpack_segment};
@@ -68,6 +70,32 @@ impl EventLog {
     /// The events that are kept.
     pub fn seqs(&self) -> Range<Seq> {
         self.dispatcher().log.seqs()
+    }
+
+    /// The wall time at which an event was stored, if it is kept. This blocks.
+    pub fn stored_at(&self, seq: Seq) -> Option<Nanos> {
+        let in_memory = self.dispatcher().log.stored_at(seq);
+        in_memory.or_else(|| self.store()?.stored_at(seq).ok()?)
+    }
+
+    /// Where to start reading for all that was stored at or after a wall time. If some of that may have been trimmed,
+    /// it is just before the oldest event, so that the reader is told of a gap.
+    pub async fn first_stored_since(self: &Arc<Self>, time: Nanos) -> Result<Seq, Error> {
+        let log = Arc::clone(self);
+        run_blocking(move || {
+            let kept = log.seqs();
+            let Range { start: mut low, end: mut high } = kept;
+            while low < high {
+                let middle = low.midpoint(high);
+                if log.stored_at(middle).is_some_and(|stored| stored >= time) {
+                    high = middle
+                } else {
+                    low = middle + 1
+                }
+            }
+            if low == kept.start { low.saturating_sub(1).max(1) } else { low }
+        })
+        .await
     }
 
     /// Shows it to subscribers.

@@ -2,6 +2,8 @@
 
 mod batch_pool;
 mod health;
+pub mod history;
+mod inputs;
 mod jobs;
 mod log;
 mod plan;
@@ -13,6 +15,7 @@ use tokio::sync::Notify;
 
 pub use self::batch_pool::BatchPool;
 pub use self::health::{Health, Phase};
+pub use self::inputs::{InputFigures, InputStatus, Inputs};
 pub use self::jobs::{Effects, Job, JobQueue, Pending, Reply, Transaction};
 pub use self::log::EventLog;
 pub use self::plan::RunningPlan;
@@ -29,4 +32,7 @@ pub struct Shared {
     pub spare_batches: BatchPool,
     /// Is notified when some table's mirror has changed.
     pub table_changes: Notify,
+    /// Is notified at each SIGHUP.
+    pub reloads: Notify,
+    pub inputs: Inputs,
 }

@@ -80,7 +80,7 @@ fn compile_parts(
     let pattern_regex_bytes = regex_memory.in_use();
     let mut filter = match &pattern {
         Some(pattern) => Filter::of_pattern(Arc::clone(&pattern.key), viewer.clone()),
-        None => Filter::of_types(checked_types(spec, &viewer.types)?, viewer.clone(), spec.only_detections),
+        None => Filter::of_types(checked_types(spec, &viewer.types)?, viewer.clone(), spec.classes),
     };
     if let Some(condition) = &spec.condition {
         filter = filter.with_condition(condition, &visible(tables, viewer), regex_memory).map_err(Error::invalid)?;

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::broker::Classes;
+
 /// Which events a subscriber wants, in its own words.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct FilterSpec {
@@ -13,14 +15,13 @@ pub struct FilterSpec {
     pub best_effort: bool,
     /// Events come in the order in which the rules got them, and not in that of arrival.
     pub is_ordered: bool,
-    /// Only a stream can ask for this.
-    pub only_detections: bool,
+    pub classes: Classes,
 }
 
 impl FilterSpec {
     /// Detections and matches are logged in the rules' order anyway.
     pub fn reads_turns(&self) -> bool {
-        self.is_ordered && self.pattern.is_none() && !self.only_detections
+        self.is_ordered && self.pattern.is_none() && self.classes != Classes::Detections
     }
 
     /// How many bytes its texts take.
@@ -37,7 +38,7 @@ impl FilterSpec {
                 members.insert(name.into(), text.as_str().into());
             }
         }
-        for (name, is_on) in [("events", self.with_events), ("detections", self.only_detections)] {
+        for (name, is_on) in [("events", self.with_events), ("detections", self.classes == Classes::Detections)] {
             if is_on {
                 members.insert(name.into(), true.into());
             }

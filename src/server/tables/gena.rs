@@ -12,7 +12,8 @@ use super::notify::{self, Variables};
 use super::reading::Tables;
 use crate::broker::Mirror;
 use crate::compile::table::TableShape;
-use crate::server::client::{Client, Url};
+use crate::http_client::{Client, Url};
+use crate::server::access::Permissions;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::random::random;
 use crate::server::tasks::lock;
@@ -58,6 +59,7 @@ impl GenaSubscriptions {
         table: TableShape,
         callbacks: Vec<Url>,
         lease: Duration,
+        token: Arc<Permissions>,
     ) -> Result<String> {
         let mirror = self.tables.mirror(&row.table).await?;
         let notifier = Notifier { sid: new_sid(), table, key: row.key.clone(), mirror, callbacks };
@@ -73,7 +75,9 @@ impl GenaSubscriptions {
         by_sid.insert(sid.clone(), (row, expiry));
         let all = Arc::clone(self);
         tokio::spawn(async move {
+            let access = &all.tables.shared.config.access;
             tokio::select! {
+                () = access.wait_until(|| !access.is_current(&token)) => {}
                 () = notifier.run(&all.tables) => {}
                 () = wait_for_end(&mut renewals) => {}
             }

@@ -7,7 +7,7 @@ use reqwest::{Method, StatusCode};
 
 use crate::compile::table::{REMOVED, TableShape};
 use crate::event::{Value, json};
-use crate::server::client::{Client, Url};
+use crate::http_client::{Client, Url};
 
 /// As long as the UPnP Device Architecture has a subscriber take at most.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);

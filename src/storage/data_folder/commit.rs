@@ -7,11 +7,14 @@ use super::format::{self, Packed, SavedState, SavedSubscription};
 use super::spill::Spill;
 use crate::broker::{Position, Progress, Receipt, Seq, Trimming};
 use crate::event::Nanos;
+use crate::pipeline::Bookmark;
 
 /// Well under SQLite's limit on one value.
 const CHECKPOINT_PART: usize = 64 << 20;
 /// What a row of the log takes besides its body.
-const ROW_OVERHEAD: u64 = 32;
+pub const ROW_OVERHEAD: u64 = 32;
+/// A folder of an earlier version gains it when it is first needed.
+pub const FILES_TABLE: &str = "CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, body BLOB NOT NULL)";
 
 /// What the broker has added since the last. It is packed beforehand, so that the writer does little but write.
 pub struct Commit {
@@ -33,6 +36,15 @@ pub enum Change {
     Unsubscription(String),
     /// The checksum of the rule files, as they were last loaded.
     RuleFiles(u32),
+    /// Replaces the positions of followed files that are kept under this id.
+    Bookmarks(u64, Vec<Bookmark>),
+}
+
+impl Change {
+    /// Whether it may remove a webhook's secret.
+    pub(super) fn may_erase(&self) -> bool {
+        matches!(self, Change::Subscription(..) | Change::Unsubscription(_))
+    }
 }
 
 pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedState) -> Result<(), StoreError> {
@@ -67,6 +79,14 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
             }
             Change::Unsubscription(name) => _ = run("DELETE FROM subscriptions WHERE name = ?", params![name])?,
             Change::RuleFiles(checksum) => state.rule_files = Some(*checksum),
+            Change::Bookmarks(id, bookmarks) => {
+                run(FILES_TABLE, params![])?;
+                if bookmarks.is_empty() {
+                    run("DELETE FROM files WHERE id = ?", params![*id as i64])?;
+                } else {
+                    run("REPLACE INTO files VALUES (?, ?)", params![*id as i64, format::pack_bookmarks(bookmarks)])?;
+                }
+            }
         }
     }
     if let Some((next, body)) = &commit.checkpoint {

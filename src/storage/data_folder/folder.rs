@@ -9,9 +9,9 @@ use super::error::StoreError;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 
-const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 3;
 const FORMAT: &str = "format";
-const DATABASE: &str = "cantab.db";
+pub(super) const DATABASE: &str = "cantab.db";
 const COMMITS: &str = "commits";
 const FORMAT_PREFIX: &str = "cantab data ";
 
@@ -113,6 +113,18 @@ impl Folder {
     }
 }
 
+/// Makes a data folder of one that has only a database, with so many commits. The `format` file comes last, so a
+/// folder that lacks anything is refused.
+pub(super) fn add_files_around_database(path: &Path, commits: u64) -> std::io::Result<()> {
+    for (name, text) in [(COMMITS, commits_line(commits)), (FORMAT, format!("{FORMAT_PREFIX}{VERSION}\n"))] {
+        let mut file = open(&path.join(name))?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        sync_folder(path)?;
+    }
+    Ok(())
+}
+
 /// A folder's name is on the disk only once its parent is synced.
 pub(super) fn create_durably(path: &Path) -> std::io::Result<()> {
     let path = std::path::absolute(path)?;
@@ -129,7 +141,7 @@ fn commits_line(count: u64) -> String {
     format!("{count:020} {:08x}\n", crc32fast::hash(&count.to_le_bytes()))
 }
 
-fn open(path: &Path) -> std::io::Result<File> {
+pub(super) fn open(path: &Path) -> std::io::Result<File> {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

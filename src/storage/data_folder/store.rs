@@ -1,20 +1,22 @@
 //! Opens the database, commits to it, and reads it back.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Transaction};
 
-use super::commit::{Commit, trim, write};
+use super::commit::{Change, Commit, trim, write};
 use super::error::StoreError;
 use super::folder::Folder;
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use crate::broker::{Checkpoint, Position, Progress, Receipt, Segment, Seq, Trimming};
 use crate::event::Nanos;
-use crate::pipeline::HeldEvent;
+use crate::event::time::SECOND;
+use crate::pipeline::{Bookmark, HeldEvent};
 
-const SCHEMA: &str = "
+pub(super) const SCHEMA: &str = "
     CREATE TABLE state (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE checkpoint (part INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE log (first INTEGER PRIMARY KEY, next INTEGER NOT NULL, sealed INTEGER NOT NULL, body BLOB NOT NULL);
@@ -23,7 +25,9 @@ const SCHEMA: &str = "
 ";
 
 /// Exclusive locking needs no shared-memory file. Larger pages write faster in bulk, and slower for one event.
+/// `secure_delete` writes zeros over what is deleted.
 const SETTINGS: &str = "
+    PRAGMA secure_delete = ON;
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA page_size = 16384;
     PRAGMA journal_mode = WAL;
@@ -36,6 +40,8 @@ const SETTINGS: &str = "
 
 /// The journal is copied into the database when it has about this many bytes. SQLite would do it at three times that.
 const JOURNAL_FULL: usize = 4 << 20;
+/// The journal has copies of what has been deleted, until it is emptied. That is done at most this often.
+const EMPTY_JOURNAL_EVERY: Nanos = SECOND;
 /// The pages that any commit touches.
 const COMMIT_OVERHEAD: usize = 3 * 16384;
 /// Checking all of the log would make a restart as slow as the log is long. The rest is checked as it is read.
@@ -44,11 +50,15 @@ const READ_AT_ONCE: usize = 64 << 10;
 
 pub struct Store {
     // Closed before the folder is unlocked.
-    database: Connection,
+    pub(super) database: Connection,
     folder: Folder,
     /// As last committed. `None` in a new folder.
     state: Option<SavedState>,
     journal_bytes: usize,
+    /// The journal may have events or secrets that have been deleted.
+    has_erased: bool,
+    /// A wall time.
+    journal_emptied_at: Nanos,
 }
 
 impl Store {
@@ -59,7 +69,8 @@ impl Store {
         let database = Connection::open_with_flags(folder.database()?, flags)?;
         database.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         database.execute_batch(SETTINGS)?;
-        let mut store = Store { database, folder, state: None, journal_bytes: 0 };
+        let mut store =
+            Store { database, folder, state: None, journal_bytes: 0, has_erased: true, journal_emptied_at: 0 };
         store.load_state()?;
         Ok(store)
     }
@@ -91,7 +102,9 @@ impl Store {
         for commit in commits {
             write(&transaction, commit, &mut state)?;
         }
+        let untrimmed_bytes = state.log_bytes;
         let has_trimmed = trim(&transaction, &mut state, trimming, now)?;
+        self.has_erased |= has_trimmed || commits.iter().flat_map(|commit| &commit.changes).any(Change::may_erase);
         if let Some(last) = commits.last() {
             let forget = "DELETE FROM receipts WHERE id <= (SELECT max(id) FROM receipts) - ?";
             transaction.prepare_cached(forget)?.execute([last.receipt_count as i64])?;
@@ -101,12 +114,20 @@ impl Store {
         let segments = commits.iter().flat_map(|commit| &commit.segments);
         self.journal_bytes += COMMIT_OVERHEAD + segments.map(|segment| segment.body.len()).sum::<usize>();
         self.journal_bytes += commits.iter().map(|commit| commit.spill.packed_bytes()).sum::<usize>();
+        // What is trimmed is written over with zeros.
+        self.journal_bytes += (untrimmed_bytes - state.log_bytes) as usize;
         Ok(self.state.insert(finish(transaction, state, &self.folder)?).first)
     }
 
-    /// Copies a full journal into the database. Call it after answering publishers, so that no commit has to wait for it.
-    pub fn catch_up(&mut self) {
-        if self.journal_bytes >= JOURNAL_FULL {
+    /// Copies the journal into the database if it is full, or has what was deleted. Call it after answering publishers,
+    /// so that no commit has to wait for it.
+    pub fn catch_up(&mut self, now: Nanos) {
+        if self.has_erased && now.abs_diff(self.journal_emptied_at) >= EMPTY_JOURNAL_EVERY.unsigned_abs() {
+            self.journal_emptied_at = now;
+            if self.tidy().is_ok() {
+                (self.journal_bytes, self.has_erased) = (0, false);
+            }
+        } else if self.journal_bytes >= JOURNAL_FULL {
             self.journal_bytes = 0;
             // If it fails the journal still has everything, and grows until a commit fails too.
             _ = self.database.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
@@ -148,7 +169,7 @@ impl Store {
         self.state.is_none()
     }
 
-    fn state(&self) -> &SavedState {
+    pub(super) fn state(&self) -> &SavedState {
         self.state.as_ref().expect("the folder was begun")
     }
 
@@ -208,6 +229,22 @@ impl Store {
             Ok((row.get(0)?, SavedSubscription::unpack(&body)?, format::unpack_progress(&progress)?))
         };
         self.database.prepare("SELECT name, body, progress FROM subscriptions")?.query_and_then([], one)?.collect()
+    }
+
+    /// Those of the files that it follows, by the ids that they were stored under.
+    pub fn bookmarks(&self) -> Result<BTreeMap<u64, Vec<Bookmark>>, StoreError> {
+        if !self.database.table_exists(None, "files")? {
+            return Ok(BTreeMap::new());
+        }
+        let one =
+            |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as u64, format::unpack_bookmarks(&row.get::<_, Vec<u8>>(1)?)?));
+        self.database.prepare("SELECT id, body FROM files")?.query_and_then([], one)?.collect()
+    }
+
+    /// The wall time at which an event was stored, if it is kept.
+    pub fn stored_at(&self, seq: Seq) -> Result<Option<Nanos>, StoreError> {
+        let query = "SELECT sealed FROM log WHERE first <= ? ORDER BY first DESC LIMIT 1";
+        Ok(self.database.prepare_cached(query)?.query_row([seq as i64], |row| row.get(0)).optional()?)
     }
 
     fn bodies(&self, query: &str) -> Result<Vec<Vec<u8>>, StoreError> {
@@ -288,7 +325,7 @@ mod tests {
     /// A broker forgets them as it starts, since they are over a day old.
     #[test]
     fn the_idempotency_keys_of_every_format_are_read() {
-        for version in [1, 2] {
+        for version in [1, 2, 3] {
             let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
             let copy = tempfile::tempdir().unwrap();
             for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {

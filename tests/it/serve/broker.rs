@@ -1,6 +1,7 @@
 //! A running `cantab serve`.
 
 use std::io::BufRead;
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -119,4 +120,10 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
         assert!(started.elapsed() < Duration::from_secs(60), "it never came true");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// A free port below those that the system hands out, so that a server can come back to it.
+pub fn lasting_address() -> String {
+    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..30_000)));
+    addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap()
 }

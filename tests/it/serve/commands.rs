@@ -36,7 +36,7 @@ fn pub_sends_every_format_and_names_bad_lines() {
 #[test]
 fn clients_carry_on_when_the_server_comes_back_with_another_log() {
     let scratch = Scratch::new();
-    let address = super::durability::lasting_address();
+    let address = super::broker::lasting_address();
     scratch.run(&["sub", "--server", &address, "--retry-for=0s"]).expect(1, &["cannot reach", "cantab serve"]);
     let broker = Broker::at_once(&scratch, &["--http", &address]);
     let mut publisher = scratch.spawn(&["pub", "--server", &address]);

@@ -37,7 +37,7 @@ fn the_status_has_each_rules_counts_and_on_request_the_cascade() {
     assert_eq!((&status["events"]["accepted"], &status["cascade"]), (&json!(4), &json!(null)));
     assert_eq!(
         status["rules"][0],
-        json!({"name":"Pair", "private":false, "detections":1, "attempts":2, "dropped":0, "bad_limits":0})
+        json!({"name":"Pair", "private":false, "detections":1, "attempts":2, "dropped":0, "bad_limits":0, "keyless":0, "suppressed":0})
     );
     let drawn = broker.ask("GET /v1/status?cascade=true", &[], "").json();
     let cascade = drawn["cascade"].as_str().unwrap();
@@ -60,6 +60,6 @@ fn the_status_tells_a_token_only_what_it_may_know() {
     ask(0).expect(403, "`subscribe` or `admin`");
     assert_eq!(
         [1, 2, 3, 4].map(parts),
-        ["log", "log", "cascade edition log rules", "cascade edition events hold log rules"]
+        ["log", "log", "cascade edition log rules", "cascade clock edition events hold inputs log outputs rules"]
     );
 }

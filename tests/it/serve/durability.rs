@@ -2,22 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::broker::{Broker, column, events, eventually};
+use super::broker::{Broker, column, events, eventually, lasting_address};
 use crate::support::Scratch;
 
 const PAIR: &str = "rule Pair by id { match A -> B within 1h }";
-
-/// A free port below those that the system hands out, so that a server can come back to it.
-pub fn lasting_address() -> String {
-    let addresses = std::iter::repeat_with(|| format!("127.0.0.1:{}", fastrand::u16(10_000..30_000)));
-    addresses.take(100).find(|address| TcpListener::bind(address).is_ok()).unwrap()
-}
 
 fn files(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let entries = fs::read_dir(folder).unwrap().map(Result::unwrap);
@@ -76,14 +69,14 @@ fn every_format_still_opens() {
             fs::write(Path::new(&folder).join(name), bytes).unwrap();
         }
     }
-    for (version, restarts) in [(1, 0), (1, 2), (2, 0)] {
+    for (version, restarts) in [(1, 0), (1, 2), (2, 0), (3, 0)] {
         let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
         put_files(&scratch, &files(&fixture));
         for _ in 0..restarts {
             drop(Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]));
         }
         find_everything(&scratch);
-        assert_eq!(scratch.read("data/format"), "cantab data 2\n");
+        assert_eq!(scratch.read("data/format"), "cantab data 3\n");
     }
 }
 
@@ -149,7 +142,7 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     }
     type Damage = fn(&mut Vec<u8>);
     let damages: [(_, _, Damage, _); 8] = [
-        (&stopped, "format", |bytes| *bytes = b"cantab data 3\n".into(), "newer format version 3"),
+        (&stopped, "format", |bytes| *bytes = b"cantab data 4\n".into(), "newer format version 4"),
         (&stopped, "format", Vec::clear, "names no version"),
         (&stopped, "cantab.db", |bytes| flip(bytes), "checksum"),
         (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),
@@ -231,7 +224,7 @@ fn retention_bounds_the_disk_and_spares_what_recovery_needs() {
     broker.publish(events(2, "A:2") + &events(2, "C"));
     drop(broker);
     let size: usize = files(&scratch.path("data")).values().map(Vec::len).sum();
-    assert!(size < 20 << 20, "{size} bytes");
+    assert!(size < 25 << 20, "{size} bytes is more than the stretch since a checkpoint, and the journal");
     let broker = start();
     broker.publish(events(3, "B:1 B:2"));
     let found = column(&broker.stream("type=Pair&from=1&follow=false", &[]).collect::<Vec<_>>(), "id");

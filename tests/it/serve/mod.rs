@@ -1,5 +1,6 @@
 //! `cantab serve`, `pub` and `sub`, over real sockets.
 
+mod actions;
 mod broker;
 mod budgets;
 mod changing_rules;
@@ -9,9 +10,12 @@ mod console;
 mod default_folder;
 mod detections;
 mod durability;
+mod files;
+mod history;
 mod late_events;
 mod named;
 mod publishing;
+mod receiver;
 mod routes_by_token;
 mod security;
 mod shippers;
@@ -20,5 +24,6 @@ mod tables;
 mod threads;
 mod trials;
 mod visibility;
+mod watching;
 mod wire;
 mod wrong_clocks;

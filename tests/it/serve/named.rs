@@ -1,11 +1,9 @@
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 
 use super::broker::{Broker, column, events, eventually};
+use super::receiver::Receiver;
 use crate::support::Scratch;
 
 #[test]
@@ -76,9 +74,8 @@ fn an_empty_put_only_renews() {
 
 #[test]
 fn a_folder_that_is_restored_from_a_copy_gives_new_events_new_webhook_ids() {
-    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
-    let scratch = Scratch::new();
-    let place = receiver.local_addr().unwrap().to_string();
+    let (scratch, receiver) = (Scratch::new(), Receiver::new());
+    let place = receiver.address.clone();
     let start = |folder| Broker::at_once(&scratch, &["--allow-webhook", &place, "--data", folder]);
     let first = start("data");
     first
@@ -88,11 +85,9 @@ fn a_folder_that_is_restored_from_a_copy_gives_new_events_new_webhook_ids() {
     scratch.shell("cp -r data copy").expect(0, &[]);
     // No request is answered, so each broker sends its first event, and then nothing for a long time.
     let next_id = |broker: Broker| {
-        let request = BufReader::new(receiver.accept().unwrap().0);
-        let mut lines = request.lines().map(Result::unwrap);
-        let id = lines.find(|line| line.starts_with("webhook-id")).unwrap();
+        let (request, _connection) = receiver.leave_unanswered();
         drop(broker);
-        id
+        request.header("webhook-id").to_owned()
     };
     let ids = [("data", "A:1"), ("copy", "A:2")].map(|(folder, event)| {
         let broker = start(folder);
@@ -117,16 +112,16 @@ fn an_absent_subscriber_gets_everything_that_is_kept() {
 
 #[test]
 fn webhooks_are_signed_in_order_and_retried() {
-    let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
-    let place = receiver.local_addr().unwrap().to_string();
+    let receiver = Receiver::new();
+    let place = &receiver.address;
     let key = [7; 24];
-    let broker = Broker::at_once(&Scratch::new(), &["--allow-webhook", &place]);
+    let broker = Broker::at_once(&Scratch::new(), &["--allow-webhook", place]);
     let put = |url: String| {
         let secret = format!("whsec_{}", BASE64_STANDARD.encode(key));
         broker.ask("PUT /v1/subscriptions/hook", &[], json!({"webhook": {"url": url, "secret": secret}}).to_string())
     };
-    let elsewhere = TcpListener::bind("127.0.0.1:0").unwrap();
-    let other_place = elsewhere.local_addr().unwrap();
+    let elsewhere = Receiver::new();
+    let other_place = &elsewhere.address;
     put(format!("http://{other_place}/")).expect(403, "--allow-webhook");
     put(format!("http://{place}@{other_place}/")).expect(400, "user");
     put(format!("ftp://{place}/")).expect(400, "http://");
@@ -136,24 +131,16 @@ fn webhooks_are_signed_in_order_and_retried() {
 
     let redirect = format!("307 Moved\r\nLocation: http://{other_place}/");
     let received = ["500 Oops", &redirect, "200 OK", "204 None"].map(|status| {
-        let mut request = BufReader::new(receiver.accept().unwrap().0);
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            request.read_line(&mut head).unwrap();
-        }
-        let header = |name: &str| head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap();
-        let mut body = String::new();
-        (&mut request).take(header("content-length").parse().unwrap()).read_to_string(&mut body).unwrap();
+        let request = receiver.answer(status);
+        let (header, body) = (|name| request.header(name), &request.body);
         let signed = format!("{}.{}.{body}", header("webhook-id"), header("webhook-timestamp"));
         let tag = ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &key), signed.as_bytes());
         assert_eq!(header("webhook-signature"), format!("v1,{}", BASE64_STANDARD.encode(tag)));
-        assert!(head.starts_with("POST /in?x=1 "));
-        write!(request.get_mut(), "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n").unwrap();
-        (header("webhook-id").to_owned(), serde_json::from_str(&body).unwrap())
+        assert!(request.head.starts_with("POST /in?x=1 "));
+        (header("webhook-id").to_owned(), request.json())
     });
     assert!(received[0].0 == received[2].0 && received[0].0 != received[3].0);
     assert_eq!(column(&received.map(|(_, body)| body), "id"), "1 1 1 2");
-    elsewhere.set_nonblocking(true).unwrap();
-    assert!(elsewhere.accept().is_err());
+    assert!(elsewhere.has_nothing());
     assert!(!broker.ask("GET /v1/subscriptions/hook", &[], "").body.contains("whsec_"));
 }

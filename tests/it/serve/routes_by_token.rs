@@ -27,7 +27,7 @@ const TOKENS: [(&str, &str); 10] = [
 
 /// What only some may learn, and who those are.
 const SECRETS: [(&str, &[&str]); 4] = [
-    ("hush-hush", &["reader", "root"]),
+    ("hush-hush", &["reader", "operator", "root"]),
     ("Secret", &["reader", "operator", "root"]),
     ("Backroom", &["reader", "operator", "root"]),
     ("root-filter", &["operator", "root"]),
@@ -38,6 +38,9 @@ const SECRETS: [(&str, &[&str]); 4] = [
 const REQUESTS: &[(&str, [&str; 3], [u16; 10])] = &[
     ("GET /", ["", "", ""], [200; 10]),
     ("GET /healthz", ["", "", ""], [200; 10]),
+    ("GET /readyz", ["", "", ""], [200; 10]),
+    ("GET /v1/backup", ["", "", ""], [401, 401, 403, 403, 403, 403, 409, 403, 403, 409]),
+    ("GET /v1/history", ["", "", ""], [401, 401, 403, 403, 403, 403, 200, 403, 403, 200]),
     ("GET /openapi.json", ["", "", ""], [200; 10]),
     ("GET /metrics", ["", "", ""], [401, 401, 403, 403, 403, 403, 200, 403, 403, 200]),
     ("GET /v1/status", ["", "cascade=true", ""], [401, 401, 403, 403, 200, 200, 200, 200, 200, 200]),

@@ -28,7 +28,7 @@ impl Sequencer {
 
     /// Its state, and all that it holds as records.
     pub fn checkpoint(&self, now: Nanos) -> OrderCheckpoint {
-        let fields: Arc<[String]> = self.plan.program.schema.paths().iter().map(ToString::to_string).collect();
+        let fields = held::fields_of(&self.plan);
         let mut held = self.save_held(|batch, index| HeldEvent::as_record(batch, index, &self.plan, &fields));
         held.sort_by_key(|event| (event.input, event.time));
         let mut state = self.state(now);

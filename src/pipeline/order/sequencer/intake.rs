@@ -163,6 +163,7 @@ impl Sequencer {
             && self.inputs.len() == 1
             && !self.watermark.waits_for_sources()
             && !self.is_clock_paused()
+            && self.watermark.backlog_from == Nanos::MAX
             && batch.in_order
             && batch.rows.last().is_some_and(|last| (self.watermark.released..=now).contains(&last.time))
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::grace::GracePeriod;
+use super::held::Redecoder;
 use super::hold::Hold;
 use super::options::{InputKind, OrderOptions};
 use super::queue::Queue;
@@ -28,6 +29,14 @@ pub enum Need {
     Time,
     /// Every input has ended, or `strict` has stopped them.
     Nothing,
+}
+
+#[cfg(feature = "server")]
+pub struct SourceProgress {
+    pub name: String,
+    /// The latest that it has sent.
+    pub time: Option<Nanos>,
+    pub holds_clock_back: bool,
 }
 
 struct Input {
@@ -81,6 +90,12 @@ impl Sequencer {
         self.watermark.inputs[input as usize].has_backlog = has_backlog;
     }
 
+    /// Holds the clock back for events from this time on, which a live input is still to be given from files.
+    #[cfg(feature = "server")]
+    pub fn set_backlog_from(&mut self, time: Option<Nanos>) {
+        self.watermark.backlog_from = time.unwrap_or(Nanos::MAX);
+    }
+
     /// Says that a pipe's writer has kept the reader waiting for a while.
     pub fn note_pause(&mut self, input: u32) {
         let progress = &mut self.watermark.inputs[input as usize];
@@ -105,6 +120,13 @@ impl Sequencer {
     pub fn change_plan(&mut self, plan: Arc<DecodePlan>) {
         let mut projector = Projector::for_plan(&plan);
         self.queue.change_each(|batch| projector.rebuild(batch, &self.plan, &plan));
+        self.plan = plan;
+    }
+
+    /// As `change_plan`, for plans that keep records. The new rules read those afresh.
+    pub fn decode_again(&mut self, plan: Arc<DecodePlan>) {
+        let mut redecoder = Redecoder::new(&self.plan, &plan);
+        self.queue.change_each(|batch| redecoder.rebuild(batch));
         self.plan = plan;
     }
 
@@ -147,8 +169,24 @@ impl Sequencer {
         self.queue.peek().map(|(time, _)| time)
     }
 
+    /// One for each source that the clock waits for.
+    #[cfg(feature = "server")]
+    pub fn sources(&self) -> Vec<SourceProgress> {
+        let lagging = self.watermark.lagging_sources();
+        let times = self.plan.options.wait_for.iter().zip(self.watermark.sources()).enumerate();
+        let progress = |(at, (name, time)): (usize, (&String, &Nanos))| SourceProgress {
+            name: name.clone(),
+            time: if_set(*time),
+            holds_clock_back: lagging.binary_search(&at).is_ok(),
+        };
+        times.map(progress).collect()
+    }
+
     /// Names the sources that are holding the clock back, if any are.
     pub fn hold_up(&self) -> Option<String> {
+        if self.watermark.backlog_from < self.watermark.less_hold(self.watermark.newest) {
+            return Some("the clock waits for a followed file to be read to its end".into());
+        }
         let sources = self.watermark.lagging_sources();
         let since = match if_set(self.watermark.sources()[*sources.first()?]) {
             Some(time) => format!("nothing since {}", format_time(time)),

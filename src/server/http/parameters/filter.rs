@@ -1,9 +1,14 @@
 //! The parameters that streams and named subscriptions share.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::types::parse_seq;
+use super::types::{PastTime, parse_seq};
+use crate::broker::Classes;
+use crate::server::error::Result;
+use crate::server::state::EventLog;
 use crate::server::subscriptions::{FilterSpec, Start};
 
 #[derive(Deserialize, IntoParams, ToSchema)]
@@ -36,15 +41,19 @@ pub struct FilterParameters {
     #[param(inline)]
     #[schema(inline, nullable = false)]
     order: Option<Order>,
-    /// A sequence number, `start` or `now`.
+    /// A sequence number, `start`, `now`, a time of storing, or a span before now.
     #[param(value_type = Option<String>, default = "now")]
     #[schema(value_type = Option<String>, nullable = false, default = "now")]
     from: Option<StartAt>,
 }
 
 impl FilterParameters {
-    pub fn start(&self) -> Start {
-        self.from.map_or(Start::Now, |from| from.0)
+    pub async fn start(&self, log: &Arc<EventLog>) -> Result<Start> {
+        Ok(match self.from {
+            None => Start::Now,
+            Some(StartAt::Place(start)) => start,
+            Some(StartAt::Time(PastTime(time))) => Start::At(log.first_stored_since(time).await?),
+        })
     }
 
     pub fn into_spec(self) -> FilterSpec {
@@ -56,7 +65,7 @@ impl FilterParameters {
             with_events: self.events.unwrap_or(false),
             best_effort: self.qos == Some(Qos::BestEffort),
             is_ordered: self.order == Some(Order::Time),
-            only_detections: false,
+            classes: Classes::All,
         }
     }
 }
@@ -105,17 +114,22 @@ impl TryFrom<String> for Order {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-struct StartAt(Start);
+enum StartAt {
+    Place(Start),
+    Time(PastTime),
+}
 
 impl TryFrom<String> for StartAt {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<StartAt, &'static str> {
-        let start = match text.as_str() {
-            "start" => Start::Oldest,
-            "now" => Start::Now,
-            _ => Start::At(parse_seq(&text).ok_or("a sequence number, `start` or `now`")?),
-        };
-        Ok(StartAt(start))
+        const WANTED: &str =
+            "a sequence number, `start`, `now`, a time such as 2024-03-25T10:00:00Z, or a span such as 15m";
+        Ok(match text.as_str() {
+            "start" => StartAt::Place(Start::Oldest),
+            "now" => StartAt::Place(Start::Now),
+            _ if let Some(seq) = parse_seq(&text) => StartAt::Place(Start::At(seq)),
+            _ => StartAt::Time(PastTime::try_from(text).map_err(|_| WANTED)?),
+        })
     }
 }

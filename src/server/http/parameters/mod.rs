@@ -15,7 +15,7 @@ use serde::forward_to_deserialize_any;
 use serde_json::Value;
 
 pub use self::filter::FilterParameters;
-pub use self::types::{Count, FormatName, MINUTE, SeqList, SeqNumber, Span, parse_seq};
+pub use self::types::{Count, FormatName, MINUTE, PastTime, SeqList, SeqNumber, Span, parse_seq};
 use crate::server::error::{Error, Result};
 use crate::syntax::{did_you_mean, quote};
 

@@ -6,9 +6,10 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::broker::Seq;
+use crate::clock::wall_clock;
 use crate::compile::settings::Format;
-use crate::event::Nanos;
-use crate::event::time::{SECOND, format_span};
+use crate::event::time::{SECOND, Zone, format_span};
+use crate::event::{Nanos, Value};
 use crate::syntax::parse_duration;
 
 pub const MINUTE: Nanos = 60 * SECOND;
@@ -72,6 +73,24 @@ impl<const MIN: Nanos, const MAX: Nanos> TryFrom<String> for Span<MIN, MAX> {
             Ok(span) if (MIN..=MAX).contains(&span) => Ok(Span(span)),
             _ => Err(format!("a span such as `30s`, from {} to {}", format_span(MIN), format_span(MAX))),
         }
+    }
+}
+
+/// A wall time, written as an ISO date or time, or as a span before now.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct PastTime(pub Nanos);
+
+impl TryFrom<String> for PastTime {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<PastTime, &'static str> {
+        let text = text.trim();
+        if let Ok(span) = parse_duration(text.strip_prefix('-').unwrap_or(text)) {
+            return Ok(PastTime(wall_clock().saturating_sub(span)));
+        }
+        let time = Value::Text(text.into()).instant(&Zone::new(None)).and_then(|time| Nanos::try_from(time).ok());
+        time.map(PastTime).ok_or("a time such as 2024-03-25T10:00:00Z, or a span such as 7d")
     }
 }
 

@@ -6,15 +6,18 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 
+use super::status;
 use crate::broker::Status;
 use crate::engine::Tally;
-use crate::server::error::{Error, Result};
+use crate::event::time::in_seconds;
+use crate::server::error::Result;
 use crate::server::http::guard::Caller;
 use crate::server::http::services::{Services, WithServices};
-use crate::server::state::Shared;
+use crate::server::outputs::OutputReport;
+use crate::server::state::{InputFigures, Shared};
 use crate::server::subscriptions::SubscriberFigures;
 use crate::server::tasks::run_blocking;
-use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage};
+use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage, Number};
 
 /// Give metrics for Prometheus
 #[utoipa::path(
@@ -24,9 +27,7 @@ use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage};
     responses((status = 200, description = "In its text format.", body = String, content_type = "text/plain")),
 )]
 pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Result<Response> {
-    if !caller.admin()?.is_all() {
-        return Err(Error::forbidden("the metrics need the scope `admin` for every type"));
-    }
+    caller.check_full_admin("the metrics")?;
     let status = services.shared.jobs.call(|transaction| transaction.broker.status(transaction.now)).await.ok();
     let page = run_blocking(move || render(&services, status.as_ref())).await?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], page).into_response())
@@ -40,6 +41,10 @@ fn render(services: &Services, status: Option<&Status>) -> String {
         add_rules(&mut page, &status.rules);
     }
     add_log(&mut page, &services.shared);
+    add_inputs(&mut page, &services.shared.inputs.figures());
+    add_outputs(&mut page, &services.outputs.reports());
+    page.gauge("warnings", "Types and fields that are named and never come. The status lists them.")
+        .set(status::warnings(services).len());
     add_subscriptions(&mut page, &services.subscriptions.figures());
     page.render("cantab")
 }
@@ -66,14 +71,59 @@ fn add_broker(page: &mut MetricsPage, status: &Status) {
     page.gauge("clock_held_back", "1 while a source of --wait-for, or an outage, holds the clock back.")
         .set(status.hold_up.is_some());
     let (hold, sender) = &status.hold;
-    page.gauge("hold_seconds", "How long events wait before the rules get them.").set(*hold as f64 / 1e9);
+    page.gauge("hold_seconds", "How long events wait before the rules get them.").set(in_seconds(*hold));
     if let Some(sender) = sender {
         page.gauge("hold_sender", "1 for the publisher whose delay set the hold.")
             .set_labelled(&[("sender", sender)], true);
     }
     if let Some(clock) = status.clock {
-        page.gauge("clock_seconds", "The clock, since 1970.").set(clock as f64 / 1e9);
+        page.gauge("clock_seconds", "The clock, since 1970.").set(in_seconds(clock));
     }
+    let holding = page.gauge("source_holds_clock_back", "1 while this source of --wait-for holds the clock back.");
+    for source in &status.sources {
+        holding.set_labelled(&[("source", &source.name)], source.holds_clock_back);
+    }
+    let times = page.gauge("source_seconds", "The latest time that this source has sent, since 1970.");
+    for (name, time) in status.sources.iter().filter_map(|source| Some((&source.name, source.time?))) {
+        times.set_labelled(&[("source", name)], in_seconds(time));
+    }
+}
+
+fn add_inputs(page: &mut MetricsPage, inputs: &[InputFigures]) {
+    let by_input = |metric: &mut Metric, value: fn(&InputFigures) -> Option<Number>| {
+        for (name, value) in inputs.iter().filter_map(|input| Some((&input.name, value(input)?))) {
+            metric.set_labelled(&[("input", name)], value);
+        }
+    };
+    by_input(page.gauge("input_up", "1 while it is up."), |input| Some(input.failure.is_none().into()));
+    by_input(page.counter("input_events", "Events that it has given."), |input| Some(input.events.into()));
+    let lag = page.gauge("input_lag_seconds", "How old its newest event was when it came.");
+    by_input(lag, |input| Some(in_seconds(input.lag?).into()));
+    let last_arrival = page.gauge("input_last_arrival_seconds", "When its last events came, since 1970.");
+    by_input(last_arrival, |input| Some(in_seconds(input.last_arrival?).into()));
+    let dropped = page.counter("input_dropped_datagrams", "Datagrams that the system dropped.");
+    by_input(dropped, |input| Some(input.dropped?.into()));
+    let unread = page.gauge("input_unread_bytes", "What its files have that is still to be read.");
+    by_input(unread, |input| Some(input.unread_bytes?.into()));
+}
+
+fn add_outputs(page: &mut MetricsPage, outputs: &[OutputReport]) {
+    let by_output = |metric: &mut Metric, value: fn(&OutputReport) -> Number| {
+        for output in outputs {
+            metric.set_labelled(&[("output", &output.name), ("subscription", &output.subscription)], value(output));
+        }
+    };
+    by_output(page.gauge("output_up", "1 while it can deliver."), |output| output.figures.failure.is_none().into());
+    by_output(page.counter("output_delivered", "Events that it has delivered."), |output| {
+        output.figures.delivered.into()
+    });
+    by_output(page.counter("output_undelivered", "Events that it set aside."), |output| {
+        output.figures.set_aside.into()
+    });
+    by_output(page.counter("output_throttled", "Events past its `at_most`."), |output| output.figures.left_out.into());
+    by_output(page.gauge("output_backlog", "Events that wait for it."), |output| output.backlog.into());
+    let lag = page.gauge("output_lag_seconds", "How long ago the event that it is sending was stored.");
+    by_output(lag, |output| in_seconds(output.lag).into());
 }
 
 fn add_rules(page: &mut MetricsPage, rules: &[(String, Tally)]) {

@@ -1,8 +1,10 @@
 //! The routes. A new one goes into [`router`] and into the list in `openapi.rs`.
 
+mod backup;
 mod console;
 mod detections;
 mod health;
+mod history;
 mod logs;
 mod metrics;
 mod openapi;
@@ -43,8 +45,11 @@ pub fn router(services: &Arc<Services>) -> Router {
         .route("/v1/rules", get(rules::get).put(rules::put))
         .route("/v1/detections/{seq}", get(detections::get))
         .route("/v1/status", get(status::get))
+        .route("/v1/backup", get(backup::get))
+        .route("/v1/history", get(history::get))
         .route("/v1/trials", post(trials::post))
         .route("/healthz", get(health::get))
+        .route("/readyz", get(health::ready))
         .route("/metrics", get(metrics::get))
         .route("/openapi.json", get(openapi::get))
         .fallback(no_route)

@@ -12,7 +12,8 @@ use utoipa::{Modify, OpenApi};
 
 use super::subscriptions::pull;
 use super::{
-    console, detections, health, logs, metrics, publish, rules, status, stream, subscriptions, tables, trials,
+    backup, console, detections, health, history, logs, metrics, publish, rules, status, stream, subscriptions, tables,
+    trials,
 };
 use crate::server::http::answers::{Refusal, json_text};
 
@@ -35,9 +36,12 @@ use crate::server::http::answers::{Refusal, json_text};
         rules::put,
         detections::get,
         status::get,
+        backup::get,
+        history::get,
         trials::post,
         console::page,
         health::get,
+        health::ready,
         metrics::get,
         get,
     ),

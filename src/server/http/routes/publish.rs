@@ -137,7 +137,7 @@ impl Upload {
             request_size: Some(sent_size),
             address: peer.map(|peer| peer.ip()),
             encoding: content_type.encoding(&body)?,
-            ..Publisher::trusted(&name, None)
+            ..Publisher::trusted(&name, &services.shared.inputs.http, None)
         };
         Ok(Upload { publisher, body, key, content_type })
     }

@@ -16,7 +16,9 @@ use crate::server::http::body::SizeLimit;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters;
 use crate::server::http::services::WithServices;
-use crate::server::rules::{EarlierVersion, InvalidRules, Origin, RuleDiagnostic, compile};
+use crate::server::rules::{
+    EarlierVersion, InvalidRules, Origin, Replaced, Replacement, RuleDiagnostic, WarmingReport, compile,
+};
 use crate::server::tasks::run_blocking;
 use crate::syntax::Sources;
 
@@ -28,6 +30,12 @@ struct PutParameters {
     /// Ends the waiting attempts of edited rules, which otherwise finish under the rules that began them.
     #[param(default = false)]
     drop_waiting: Option<bool>,
+    /// Only says what would happen.
+    #[param(default = false)]
+    dry_run: Option<bool>,
+    /// First runs new rules, new or changed tables and new look-behinds on the log, without reporting what they detect.
+    #[param(default = false)]
+    warm: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -48,6 +56,9 @@ struct RulesReplaced {
     finishing: Vec<EarlierVersion>,
     kept: Vec<String>,
     removed: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    warming: Option<WarmingReport>,
 }
 
 /// Show the rules
@@ -81,7 +92,7 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     let running = services.shared.plan.get();
     check_running_rules(&running.program, &permitted)?;
     let (head, body) = request.into_parts();
-    let PutParameters { drop_waiting } = parameters::read(&head.uri, &[])?;
+    let PutParameters { drop_waiting, dry_run, warm } = parameters::read(&head.uri, &[])?;
     let sources = read_sources(&services.bodies.read(&head.headers, body, BODY_LIMIT).await?.bytes)?;
 
     let shared = Arc::clone(&services.shared);
@@ -95,17 +106,24 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     run_blocking(move || check_new_rules(&new.program, &running.program, &permitted)).await??;
 
     let diagnostics = RuleDiagnostic::warnings_of(&plan.program);
-    let Changes { added, changed, kept, removed, finishing, ended } =
-        match services.rules.replace(plan, origin, drop_waiting.unwrap_or(false)).await {
-            // A table's file cannot be used.
-            Err(error) if error.kind == ErrorKind::Invalid => {
-                return Ok(json_answer(StatusCode::BAD_REQUEST, &InvalidRules::with_no_place(error)));
-            }
-            outcome => outcome?,
-        };
+    let replacement =
+        Replacement { plan, origin, drops_waiting: drop_waiting == Some(true), warms: warm == Some(true) };
+    let outcome = match dry_run {
+        Some(true) => services.rules.preview(replacement).await,
+        _ => services.rules.replace(replacement).await,
+    };
+    let Replaced { changes, warming } = match outcome {
+        // A table's file cannot be used.
+        Err(error) if error.kind == ErrorKind::Invalid => {
+            return Ok(json_answer(StatusCode::BAD_REQUEST, &InvalidRules::with_no_place(error)));
+        }
+        outcome => outcome?,
+    };
+    let Changes { added, changed, kept, removed, finishing, ended } = changes;
     let ended = ended.into_iter().map(|(rule, attempts)| EndedAttempts { attempts, rule }).collect();
     let finishing = EarlierVersion::list(&finishing);
-    Ok(json_answer(StatusCode::OK, &RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed }))
+    let answer = RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed, warming };
+    Ok(json_answer(StatusCode::OK, &answer))
 }
 
 fn read_sources(body: &[u8]) -> Result<Sources> {

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use crate::broker::Seq;
+use crate::broker::{Classes, Seq};
 use crate::server::error::Result;
 use crate::server::http::answers::Delivery;
 use crate::server::http::connection::Connection;
@@ -74,8 +74,9 @@ pub async fn get(
     parameters.finish()?;
 
     let log = &services.shared.log;
-    let start = resume_point(log, options.log.as_deref(), last_event_id(&headers)?, filter.start());
-    let spec = FilterSpec { only_detections: options.detections.unwrap_or(false), ..filter.into_spec() };
+    let start = resume_point(log, options.log.as_deref(), last_event_id(&headers)?, filter.start(log).await?);
+    let classes = if options.detections == Some(true) { Classes::Detections } else { Classes::All };
+    let spec = FilterSpec { classes, ..filter.into_spec() };
     let follows = options.follow.unwrap_or(true);
     let subscription = services.subscriptions.open_stream(spec, subscriber, start, follows).await?;
     connection.start_streaming();

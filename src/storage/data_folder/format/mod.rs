@@ -1,9 +1,10 @@
 //! The stored types, apart from the broker's own. Changing any of them makes a new format.
 //!
-//! Version 2 adds a second part after each value of version 1. So a folder of any size opens at once, and its old rows
-//! stay as they are.
+//! Version 2 adds a second part after each value of version 1, and version 3 a third to a subscription. So a folder of
+//! any size opens at once, and its old rows stay as they are.
 
 mod checkpoint;
+mod files;
 mod receipt;
 mod segment;
 mod state;
@@ -11,6 +12,7 @@ mod subscription;
 mod value;
 
 pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
+pub use files::{pack_bookmarks, unpack_bookmarks};
 pub use receipt::{pack_receipt, unpack_receipt};
 pub use segment::{Packed, pack_segment, unpack_segment};
 pub use state::SavedState;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::value::{pack, unpack_parts};
-use crate::broker::{Place, Progress};
+use super::value::{pack, unpack_parts, unpack_three_parts};
+use crate::broker::{Classes, Place, Progress};
 use crate::storage::data_folder::StoreError;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,16 +26,41 @@ pub struct SavedSubscription {
     /// It reads in the rules' order. This is the second part.
     #[serde(skip)]
     pub is_ordered: bool,
+    /// These two are the third part.
+    #[serde(skip)]
+    pub classes: Classes,
+    /// Its webhook sets aside what is refused for good.
+    #[serde(skip)]
+    pub sets_aside: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+enum SavedClasses {
+    #[default]
+    All,
+    Detections,
+    DetectionsAndNamed,
 }
 
 impl SavedSubscription {
     pub fn pack(&self) -> Vec<u8> {
-        pack(&(self, self.is_ordered))
+        let classes = match self.classes {
+            Classes::All => SavedClasses::All,
+            Classes::Detections => SavedClasses::Detections,
+            Classes::DetectionsAndNamed => SavedClasses::DetectionsAndNamed,
+        };
+        pack(&(self, self.is_ordered, (classes, self.sets_aside)))
     }
 
     pub fn unpack(body: &[u8]) -> Result<SavedSubscription, StoreError> {
-        let (saved, is_ordered) = unpack_parts(body, "a subscription")?;
-        Ok(SavedSubscription { is_ordered: is_ordered.unwrap_or(false), ..saved })
+        let (saved, is_ordered, third_part) = unpack_three_parts(body, "a subscription")?;
+        let (classes, sets_aside) = third_part.unwrap_or_default();
+        let classes = match classes {
+            SavedClasses::All => Classes::All,
+            SavedClasses::Detections => Classes::Detections,
+            SavedClasses::DetectionsAndNamed => Classes::DetectionsAndNamed,
+        };
+        Ok(SavedSubscription { is_ordered: is_ordered.unwrap_or(false), classes, sets_aside, ..saved })
     }
 }
 

@@ -31,11 +31,29 @@ where
     A: DeserializeOwned,
     B: DeserializeOwned,
 {
+    unpack_three_parts::<A, B, ()>(body, what).map(|(first, second, _)| (first, second))
+}
+
+/// The same for a value to which version 3 added a third.
+pub(super) fn unpack_three_parts<A, B, C>(body: &[u8], what: &str) -> Result<(A, Option<B>, Option<C>), StoreError>
+where
+    A: DeserializeOwned,
+    B: DeserializeOwned,
+    C: DeserializeOwned,
+{
     let parts = decompress(checked(body, what)?).and_then(|plain| {
         let (first, rest) = postcard::take_from_bytes(&plain).ok()?;
-        Some((first, if rest.is_empty() { None } else { Some(postcard::from_bytes(rest).ok()?) }))
+        let (second, rest) = take_if_any(rest).ok()?;
+        Some((first, second, take_if_any(rest).ok()?.0))
     });
     parts.ok_or_else(|| StoreError::Damaged(format!("{what} does not decode")))
+}
+
+fn take_if_any<T: DeserializeOwned>(bytes: &[u8]) -> postcard::Result<(Option<T>, &[u8])> {
+    if bytes.is_empty() {
+        return Ok((None, bytes));
+    }
+    postcard::take_from_bytes(bytes).map(|(value, rest)| (Some(value), rest))
 }
 
 /// The length in front says how much to allocate, so it is first held against what the block could expand to.

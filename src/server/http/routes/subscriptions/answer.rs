@@ -26,7 +26,7 @@ pub struct SubscriptionAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false, format = DateTime)]
     expires: Option<String>,
-    /// Why it finds no more events, if it has gone past a budget.
+    /// Why it finds no more events, if it has gone past a budget or its webhook has answered 410.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     ended: Option<String>,
@@ -42,6 +42,8 @@ struct WebhookAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     secret: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    set_aside: bool,
     /// Why it is failing, if it is.
     failure: Option<String>,
 }
@@ -64,7 +66,8 @@ pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
     let progress = named.progress();
     let webhook = terms.webhook.as_ref().map(|webhook| WebhookAnswer {
         url: webhook.url.text.clone(),
-        secret: if secret == Secret::Shown { Some(webhook.secret.clone()) } else { None },
+        secret: if secret == Secret::Shown { Some(webhook.secret.text.clone()) } else { None },
+        set_aside: webhook.sets_aside,
         failure: named.webhook_failure(),
     });
     json!(SubscriptionAnswer {
@@ -76,7 +79,7 @@ pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
         ack_within: format_span(terms.ack_within),
         lease: terms.lease.map(format_span),
         expires: named.expiry().map(format_time),
-        ended: named.overrun().map(|overrun| overrun.message()),
+        ended: named.end_cause(),
         webhook,
     })
 }

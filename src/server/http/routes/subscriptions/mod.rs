@@ -15,12 +15,13 @@ use self::request::{BODY_LIMIT, Name, NameInPath, TermsParameters, WebhookParame
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::server::access::Permissions;
-use crate::server::error::Result;
+use crate::server::error::{Error, Result};
 use crate::server::http::answers::{json_answer, json_text};
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters::Parameters;
 use crate::server::http::services::{Services, WithServices};
 use crate::server::named::{Put, Terms, Webhook};
+use crate::server::outputs::ACTION_PREFIX;
 use crate::server::tasks::run_blocking;
 
 const DEFAULT_ACK_WITHIN: Nanos = 30 * SECOND;
@@ -67,6 +68,9 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, name: Na
 )]
 pub async fn delete(State(services): WithServices, Caller(caller): Caller, name: NameInPath) -> Result<StatusCode> {
     let named = services.named.get(&check_name(name)?, &caller)?;
+    if named.output().is_some() {
+        refuse_action(&named.name)?;
+    }
     services.named.delete(named).await?;
     Ok(StatusCode::NO_CONTENT)
 }
@@ -91,6 +95,7 @@ pub async fn put(
 ) -> Result<Response> {
     let permitted = caller.subscribe()?.viewer.types;
     let name = check_name(name)?;
+    refuse_action(&name)?;
     let (head, body) = request.into_parts();
     let body = services.bodies.read(&head.headers, body, BODY_LIMIT).await?;
     let mut parameters = Parameters::new(&head.uri, &body.bytes)?;
@@ -106,7 +111,7 @@ pub async fn put(
         Some(WebhookParameter(settings)) => Some(checked_webhook(&services, &name, &caller, settings)?),
         None => None,
     };
-    let start = given.filter.start();
+    let start = given.filter.start(&services.shared.log).await?;
     let terms = Terms {
         filter: given.filter.into_spec(),
         lease: given.delivery.lease.map(|span| span.0),
@@ -120,15 +125,22 @@ pub async fn put(
     Ok(json_answer(status, &describe(&subscription, Secret::Shown)))
 }
 
+fn refuse_action(name: &str) -> Result<()> {
+    if name.starts_with(ACTION_PREFIX) {
+        return Err(Error::forbidden("an action is made, changed and removed only in the server's configuration"));
+    }
+    Ok(())
+}
+
 /// If no secret is given, the subscription keeps the one that it has.
 fn checked_webhook(services: &Services, name: &str, caller: &Permissions, given: WebhookSettings) -> Result<Webhook> {
     let mut secret = given.secret;
     if secret.is_none()
         && let Ok(Some(earlier)) = services.named.find(name, caller)
     {
-        secret = earlier.terms.webhook.as_ref().map(|webhook| webhook.secret.clone());
+        secret = earlier.terms.webhook.as_ref().map(|webhook| webhook.secret.text.clone());
     }
-    let webhook = Webhook::new(&given.url, secret)?;
+    let webhook = Webhook::new(&given.url, secret, given.set_aside)?;
     services.shared.config.access.check_webhook(&webhook.url)?;
     Ok(webhook)
 }

@@ -80,6 +80,10 @@ pub async fn pull(
     request: Request,
 ) -> Result<Response> {
     let named = find_and_renew(&services, &caller, name)?;
+    if named.output().is_some() {
+        let receiver = if named.terms.webhook.is_some() { "its webhook" } else { "one of the server's outputs" };
+        return Err(Error::new(ErrorKind::Conflict, format!("the subscription's events go to {receiver}")));
+    }
     let given: PullParameters = read_parameters(&services, request).await?;
     let max = given.max.map_or(DEFAULT_MAX, |max| max.0);
     let until = wall_clock() + given.wait.map_or(DEFAULT_WAIT, |span| span.0);
@@ -104,7 +108,7 @@ struct AckAnswer {
     acknowledged: usize,
 }
 
-/// Acknowledge pulled events
+/// Acknowledge pulled events, or skip one that a webhook or an action is stuck on
 #[utoipa::path(
     post,
     path = "/v1/subscriptions/{name}/ack",
@@ -136,9 +140,6 @@ fn find_and_renew(services: &Services, caller: &Permissions, name: NameInPath) -
     let named = services.named.get(&check_name(name)?, caller)?;
     if !permitted.is_all() && permitted != named.terms.permitted {
         return Err(Error::forbidden("the subscription was made with other types than the token has; PUT it again"));
-    }
-    if named.terms.webhook.is_some() {
-        return Err(Error::new(ErrorKind::Conflict, "the subscription's events go to its webhook"));
     }
     named.renew();
     Ok(named)

@@ -10,6 +10,7 @@ use crate::event::time::{DAY, SECOND};
 use crate::server::error::{Error, Result};
 use crate::server::http::body::SizeLimit;
 use crate::server::http::parameters::{FilterParameters, Span};
+use crate::server::outputs::ACTION_PREFIX;
 
 pub const BODY_LIMIT: SizeLimit = SizeLimit { bytes: 2 << 20, help: "shorten it" };
 const LONGEST_NAME: usize = 128;
@@ -17,7 +18,7 @@ const LONGEST_NAME: usize = 128;
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
 pub struct Name {
-    #[param(pattern = "^[A-Za-z0-9._-]{1,128}$")]
+    #[param(pattern = "^(action:)?[A-Za-z0-9._-]{1,128}$")]
     name: String,
 }
 
@@ -26,8 +27,9 @@ pub type NameInPath = Result<Path<Name>, PathRejection>;
 
 pub fn check_name(path: NameInPath) -> Result<String> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let is_fit = |name: &str| name.len() <= LONGEST_NAME && name.bytes().all(is_allowed);
     match path {
-        Ok(Path(Name { name })) if name.len() <= LONGEST_NAME && name.bytes().all(is_allowed) => Ok(name),
+        Ok(Path(Name { name })) if is_fit(name.strip_prefix(ACTION_PREFIX).unwrap_or(&name)) => Ok(name),
         _ => Err(Error::invalid("a subscription's name is up to 128 ASCII letters, digits, `.`, `_` and `-`")),
     }
 }
@@ -65,6 +67,9 @@ pub struct WebhookSettings {
     /// `whsec_` and base64. Without it, one is made.
     #[schema(nullable = false)]
     pub secret: Option<String>,
+    /// An event that it refuses for good becomes a `sys.Undelivered`, and the next is sent.
+    #[serde(default)]
+    pub set_aside: bool,
 }
 
 /// A webhook's settings, or its URL alone.
@@ -77,8 +82,9 @@ impl TryFrom<Value> for WebhookParameter {
 
     fn try_from(value: Value) -> Result<WebhookParameter, String> {
         let settings = match value {
-            Value::String(url) => WebhookSettings { url, secret: None },
-            _ => serde_json::from_value(value).map_err(|error| format!("a URL, or its `url` and `secret`: {error}"))?,
+            Value::String(url) => WebhookSettings { url, secret: None, set_aside: false },
+            _ => serde_json::from_value(value)
+                .map_err(|error| format!("a URL, or its `url`, `secret` and `set_aside`: {error}"))?,
         };
         Ok(WebhookParameter(settings))
     }

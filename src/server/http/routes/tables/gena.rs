@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, Method, Uri, header};
 use axum::response::{IntoResponse, Response};
 
 use super::{key_text, name_and_key};
-use crate::server::client::Url;
+use crate::http_client::Url;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::http::guard::Caller;
 use crate::server::http::services::{Services, WithServices};
@@ -46,7 +46,7 @@ pub async fn other_method(
         (_, Some(_), ..) => return Err(Error::invalid("SID does not go with NT or CALLBACK")),
         ("UNSUBSCRIBE", None, ..) => return Err(unmet("it needs the SID of the subscription")),
         (_, None, Some("upnp:event"), Some(callbacks)) => {
-            services.gena.subscribe(row, table, checked_callbacks(callbacks, &services)?, lease).await?
+            services.gena.subscribe(row, table, checked_callbacks(callbacks, &services)?, lease, caller).await?
         }
         _ => return Err(unmet("it needs `NT: upnp:event` and `CALLBACK: <URL>`, or a SID to renew")),
     };

@@ -1,4 +1,4 @@
-//! `--from`: each read of messages is published in one transaction, and tried again until it is stored.
+//! `--from` with an address: each read of messages is published in one transaction, and tried again until it is stored.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -7,21 +7,21 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::body::Bytes;
 
+use super::{Ingest, Publisher, publish};
 use crate::codec::{Chunk, Unreadable};
 use crate::connectors::{Closed, ConnectionLimits, Destination, Destinations, Framing, Input, ReadError, StopSignal};
 use crate::pipeline::InputChange;
 use crate::server::error::ErrorKind;
-use crate::server::ingest::{self, Ingest, Publisher};
 use crate::server::listener;
-use crate::server::state::Phase;
+use crate::server::state::{InputStatus, Phase};
 
 const READ_SIZE: usize = 256 << 10;
 const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 /// Runs until the server stops.
-pub async fn publish_messages(ingest: Arc<Ingest>, input: Input) {
+pub async fn publish_messages(ingest: Arc<Ingest>, input: Input, status: Arc<InputStatus>) {
     let limits = ConnectionLimits { max_connections: ingest.shared.config.limits.connections, idle_timeout: None };
-    let publisher = Publisher::trusted(&input.name, None);
+    let publisher = Publisher::trusted(&input.name, &status, None);
     input.run(MessageDestination { ingest, publisher, unpublished: None }, limits).await;
 }
 
@@ -46,6 +46,7 @@ impl Destinations for MessageDestination {
     }
 
     async fn change_input(&self, change: InputChange) {
+        self.publisher.input.set_failure((change != InputChange::Up).then(|| "its connection is lost".into()));
         let jobs = &self.ingest.shared.jobs;
         loop {
             let name = Arc::clone(&self.publisher.name);
@@ -82,7 +83,7 @@ impl Destination for MessageDestination {
 
     async fn send(&mut self) -> Result<(), Closed> {
         let Some(lines) = self.unpublished.take() else { return Ok(()) };
-        while let Err(error) = ingest::publish(&self.ingest, self.publisher.clone(), lines.clone(), None).await {
+        while let Err(error) = publish(&self.ingest, self.publisher.clone(), lines.clone(), None).await {
             if !matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Internal) {
                 self.log_unreadable(&error.message);
                 break;

@@ -1,14 +1,21 @@
 //! Certificates, for the server, its clients and the connectors.
 
+mod self_signed;
+mod server_certificate;
+
+use std::error::Error;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::client::WantsClientCert;
+use tokio_rustls::rustls::client::{WantsClientCert, WebPkiServerVerifier};
 use tokio_rustls::rustls::crypto::CryptoProvider;
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio_rustls::rustls::{self, ClientConfig, ConfigBuilder, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{self, ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
+
+use self::self_signed::AcceptsListed;
+pub use self::server_certificate::ServerCertificate;
 
 const HAS_VERSIONS: &str = "ring has ciphers for the default versions";
 
@@ -24,26 +31,13 @@ pub enum TlsError {
     Mismatch { chain: PathBuf, key: PathBuf, error: rustls::Error },
 }
 
-/// Both files are PEM.
-pub fn acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, TlsError> {
-    let private_key = private_key(key)?;
-    let mut config = ServerConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()
-        .expect(HAS_VERSIONS)
-        .with_no_client_auth()
-        .with_single_cert(certificates(chain)?, private_key)
-        .map_err(|error| mismatch(chain, key, error))?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config).into())
-}
-
 /// Trusts the `authorities` in a PEM file, or else the system's. `identity` is a certificate chain and its key, for a
 /// server that asks for one.
 pub fn client(authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<ClientConfig, TlsError> {
-    let builder = trusting(match authorities {
-        Some(path) => certificates(path)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    });
+    let builder = match authorities {
+        Some(path) => trusting_file(path)?,
+        None => trusting(rustls_native_certs::load_native_certs().certs),
+    };
     let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
     builder.with_client_auth_cert(certificates(chain)?, private_key(key)?).map_err(|error| mismatch(chain, key, error))
 }
@@ -60,13 +54,37 @@ pub fn no_trust() -> Arc<ClientConfig> {
     Arc::clone(&NONE)
 }
 
+/// Whether a connection failed because the server's certificate was not trusted.
+pub fn is_certificate_error(error: &(dyn Error + 'static)) -> bool {
+    if let Some(error) = error.downcast_ref::<rustls::Error>() {
+        return matches!(error, rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented);
+    }
+    // The `source` of an `io::Error` skips the error that it wraps.
+    match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().is_some_and(|inner| is_certificate_error(inner)),
+        None => error.source().is_some_and(is_certificate_error),
+    }
+}
+
 fn trusting(authorities: Vec<CertificateDer<'static>>) -> ConfigBuilder<ClientConfig, WantsClientCert> {
+    client_builder().with_root_certificates(roots(authorities))
+}
+
+fn trusting_file(path: &Path) -> Result<ConfigBuilder<ClientConfig, WantsClientCert>, TlsError> {
+    let listed = certificates(path)?;
+    let usual = WebPkiServerVerifier::builder_with_provider(roots(listed.clone()).into(), provider()).build();
+    let usual = usual.map_err(|_| TlsError::NoCertificate { path: path.into() })?;
+    Ok(client_builder().dangerous().with_custom_certificate_verifier(Arc::new(AcceptsListed { usual, listed })))
+}
+
+fn client_builder() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().expect(HAS_VERSIONS)
+}
+
+fn roots(authorities: Vec<CertificateDer<'static>>) -> RootCertStore {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(authorities);
-    ClientConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions()
-        .expect(HAS_VERSIONS)
-        .with_root_certificates(roots)
+    roots
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the provider that has it is slow to build")]
@@ -82,7 +100,7 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, TlsError> {
     PrivateKeyDer::from_pem_file(path).map_err(|error| TlsError::UnreadableKey { path: path.into(), error })
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+pub fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     let unreadable = |error| TlsError::UnreadableCertificates { path: path.into(), error };
     let mut certificates = Vec::new();
     for certificate in CertificateDer::pem_file_iter(path).map_err(unreadable)? {

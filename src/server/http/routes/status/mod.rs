@@ -1,4 +1,6 @@
-//! `GET /v1/status`: the log's extent and, for an admin, how each rule is doing.
+//! `GET /v1/status`: the log's extent and, for an admin, the clock, the inputs, the outputs and the rules.
+
+mod endpoints;
 
 use std::sync::Arc;
 
@@ -8,15 +10,19 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use self::endpoints::{Input, Output};
 use crate::broker::{Globs, Status, Totals};
+use crate::clock::wall_clock;
 use crate::compile::Program;
+use crate::event::time::{format_time, in_seconds};
 use crate::graph;
+use crate::pipeline::Mismatch;
 use crate::server::access::rules::check_running_rules;
 use crate::server::error::Result;
 use crate::server::http::answers::json_answer;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters;
-use crate::server::http::services::WithServices;
+use crate::server::http::services::{Services, WithServices};
 use crate::server::rules::{EarlierVersion, RuleCounts, checksum};
 use crate::server::tasks::run_blocking;
 
@@ -31,12 +37,15 @@ struct StatusParameters {
     cascade: Option<bool>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct StatusAnswer {
     /// SVG for people to look at. Its structure may change.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     cascade: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    clock: Option<Clock>,
     /// It changes when the rule text does.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -49,11 +58,43 @@ struct StatusAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     hold: Option<Hold>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    inputs: Option<Vec<Input>>,
     #[schema(inline)]
     log: LogExtent,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(inline, nullable = false)]
+    outputs: Option<Vec<Output>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     rules: Option<Vec<RuleCounts>>,
+    /// What the rules name that has not come, and what actions name that the rules do not give.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Clock {
+    /// Null until an event has set it.
+    #[schema(format = DateTime)]
+    time: Option<String>,
+    /// How far it is behind the wall clock, in seconds.
+    behind: Option<f64>,
+    /// How many events wait for their turn.
+    held: usize,
+    /// Those of `--wait-for`.
+    #[schema(inline)]
+    sources: Vec<Source>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Source {
+    name: String,
+    /// The latest that it has sent.
+    #[schema(format = DateTime)]
+    time: Option<String>,
+    holds_clock_back: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -73,14 +114,14 @@ struct Hold {
     waiting_for: Option<String>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 struct LogExtent {
     first: u64,
     id: String,
     next: u64,
 }
 
-/// Show the log's extent, and how each rule is doing
+/// Show the log's extent, and how the clock, the inputs, the outputs and the rules are doing
 #[utoipa::path(
     get,
     path = "/v1/status",
@@ -94,15 +135,7 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     let shared = &services.shared;
     let seqs = shared.log.seqs();
     let log = LogExtent { first: seqs.start, id: shared.log.id.clone(), next: seqs.end };
-    let mut answer = StatusAnswer {
-        cascade: None,
-        edition: None,
-        events: None,
-        finishing: Vec::new(),
-        hold: None,
-        log,
-        rules: None,
-    };
+    let mut answer = StatusAnswer { log, ..StatusAnswer::default() };
     let Ok(permitted) = caller.admin().cloned() else { return Ok(json_answer(StatusCode::OK, &answer)) };
 
     let (status, plan) = shared
@@ -110,6 +143,9 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
         .call(|transaction| (transaction.broker.status(transaction.now), Arc::clone(transaction.broker.plan())))
         .await?;
     run_blocking(move || {
+        if permitted.is_all() {
+            answer.add_for_full_admin(&status, &services);
+        }
         answer.add_for_admin(&permitted, &status, &plan.program, parameters.cascade.unwrap_or(false));
         json_answer(StatusCode::OK, &answer)
     })
@@ -117,13 +153,28 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
 }
 
 impl StatusAnswer {
+    fn add_for_full_admin(&mut self, status: &Status, services: &Services) {
+        let Totals { accepted, late, rejected } = status.totals;
+        self.events = Some(EventCounts { accepted, late, rejected });
+        let (span, sender) = status.hold.clone();
+        self.hold = Some(Hold { seconds: in_seconds(span), sender, waiting_for: status.hold_up.clone() });
+        let sources = status.sources.iter().map(|source| Source {
+            name: source.name.clone(),
+            time: source.time.map(format_time),
+            holds_clock_back: source.holds_clock_back,
+        });
+        self.clock = Some(Clock {
+            time: status.clock.map(format_time),
+            behind: status.clock.map(|clock| in_seconds(wall_clock().saturating_sub(clock))),
+            held: status.held,
+            sources: sources.collect(),
+        });
+        self.inputs = Some(services.shared.inputs.figures().into_iter().map(Input::from).collect());
+        self.outputs = Some(services.outputs.reports().into_iter().map(Output::from).collect());
+        self.warnings = warnings(services);
+    }
+
     fn add_for_admin(&mut self, permitted: &Globs, status: &Status, program: &Program, with_cascade: bool) {
-        if permitted.is_all() {
-            let Totals { accepted, late, rejected } = status.totals;
-            self.events = Some(EventCounts { accepted, late, rejected });
-            let (span, sender) = status.hold.clone();
-            self.hold = Some(Hold { seconds: span as f64 / 1e9, sender, waiting_for: status.hold_up.clone() });
-        }
         if check_running_rules(program, permitted).is_err() {
             return;
         }
@@ -136,4 +187,12 @@ impl StatusAnswer {
             self.cascade = Some(graph::cascade(program).with_room_for_figures(FIGURE_COLUMNS).to_bare_svg());
         }
     }
+}
+
+pub fn warnings(services: &Services) -> Vec<String> {
+    let mut warnings = services.outputs.mismatches();
+    for Mismatch { cause, help, .. } in services.ingest.mismatches() {
+        warnings.push(if help.is_empty() { cause } else { format!("{cause}; {help}") });
+    }
+    warnings
 }

@@ -1,4 +1,4 @@
-//! The HTTP client of webhooks, `pub` and `sub`. It follows no redirect and uses no proxy.
+//! The HTTP client of webhooks, and of the commands that talk to a broker. It follows no redirect and uses no proxy.
 
 use std::error::Error;
 use std::io;
@@ -74,6 +74,13 @@ pub enum ClientError {
     BodyTooLong,
     #[error("{}", describe(network_cause(.0)))]
     Failed(reqwest::Error),
+}
+
+impl ClientError {
+    /// Whether the server's certificate was not trusted.
+    pub fn is_about_certificate(&self) -> bool {
+        matches!(self, ClientError::Failed(error) if tls::is_certificate_error(error))
+    }
 }
 
 impl From<reqwest::Error> for ClientError {

@@ -1,0 +1,90 @@
+//! Which events an action is for, and whether the rules can give it those.
+
+use std::collections::BTreeSet;
+
+use crate::broker::{Classes, ConditionError, Filter, Globs, Viewer};
+use crate::compile::Program;
+use crate::compile::expr::{RegexMemory, wildcard};
+use crate::compile::rule::Rule;
+use crate::compile::table::OtherTables;
+use crate::event::{Path, PathStep, TypeId};
+use crate::syntax::{did_you_mean, quote};
+
+/// Every detection has these, or may.
+const COMMON_FIELDS: [&str; 4] = ["type", "began", "time", "events"];
+
+#[derive(Clone)]
+pub struct Trigger {
+    pub name: String,
+    pub on: Globs,
+    pub condition: Option<String>,
+    /// Those that its templates name.
+    pub fields: BTreeSet<String>,
+}
+
+impl Trigger {
+    pub fn filter(&self, program: &Program) -> Result<Filter, ConditionError> {
+        let filter = Filter::of_types(self.on.clone(), Viewer::unlimited(), Classes::DetectionsAndNamed);
+        let tables = OtherTables { shapes: program.table_shapes(), may_have_changed: false };
+        match &self.condition {
+            Some(condition) => filter.with_condition(condition, &tables, &mut RegexMemory::default()),
+            None => Ok(filter),
+        }
+    }
+
+    pub fn is_for(&self, rule: &Rule) -> bool {
+        !rule.private && self.on.select(&rule.name)
+    }
+
+    /// What it names that these rules will never give it, each with any remedy.
+    pub fn mismatches(&self, program: &Program) -> Vec<String> {
+        let mut mismatches: Vec<String> = self.on.iter().filter_map(|glob| check_glob(glob, program)).collect();
+        // Only the fields of detections are known.
+        if self.on.iter().all(|glob| fits_a_rule(glob, program)) {
+            mismatches.extend(self.unknown_fields(program));
+        }
+        mismatches.iter().map(|cause| format!("the action {} {cause}", quote(&self.name))).collect()
+    }
+
+    fn unknown_fields(&self, program: &Program) -> Vec<String> {
+        let mut known = BTreeSet::from(COMMON_FIELDS.map(String::from));
+        for rule in program.current_rules().filter(|rule| self.is_for(rule)) {
+            known.extend(rule.key.iter().filter_map(|part| first_name(&part.path(&program.schema))));
+            known.extend(rule.emit.iter().map(|(name, _)| name.clone()));
+        }
+        let mut named = self.fields.clone();
+        named.extend(self.filter(program).iter().flat_map(Filter::paths).filter_map(first_name));
+        let is_known = |name: &&String| known.iter().any(|own| own == *name || own.starts_with(&format!("{name}.")));
+        let describe = |name: &String| {
+            let help = did_you_mean(name, known.iter().map(String::as_str));
+            let help = help.unwrap_or_else(|| "add it to the rule's `emit`".into());
+            format!("reads {}, which its detections do not have; {help}", quote(name))
+        };
+        named.iter().filter(|name| !is_known(name)).map(describe).collect()
+    }
+}
+
+fn first_name(path: &Path) -> Option<String> {
+    if let Some(PathStep::Name(name)) = path.0.first() { Some(name.clone()) } else { None }
+}
+
+fn public_rules(program: &Program) -> impl Iterator<Item = &str> {
+    program.current_rules().filter(|rule| !rule.private).map(|rule| rule.name.as_str())
+}
+
+fn fits_a_rule(glob: &str, program: &Program) -> bool {
+    public_rules(program).any(|name| wildcard::fits(name, glob))
+}
+
+fn check_glob(glob: &str, program: &Program) -> Option<String> {
+    let is_private = program.current_rules().any(|rule| rule.name == glob && rule.private && !rule.is_table());
+    if is_private {
+        return Some(format!("is on {}, whose detections are private", quote(glob)));
+    }
+    if glob.starts_with("sys.") || fits_a_rule(glob, program) || program.schema.type_id(glob) != TypeId::OTHER {
+        return None;
+    }
+    let help = did_you_mean(glob, public_rules(program));
+    let help = help.unwrap_or_else(|| "to act on an input's events, write a rule that matches them".into());
+    Some(format!("is on {}, which fits no rule; {help}", quote(glob)))
+}

@@ -1,0 +1,153 @@
+//! A named subscription supplies a relay with events, and logs what the relay gives up.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+use super::message_id::message_id;
+use super::subscription::{Delivery, NamedSubscription};
+use crate::broker::{Seq, THROTTLED, UNDELIVERED};
+use crate::clock::wall_clock;
+use crate::connectors::{Message, OutputStatus, Rate, Relay, Supply};
+use crate::event::Nanos;
+use crate::event::time::SECOND;
+use crate::server::error::ErrorKind;
+use crate::server::state::{Phase, Shared};
+use crate::server::subscriptions::about_subscription;
+
+const WAIT_FOR_EVENT: Nanos = 60 * SECOND;
+const WAIT_FOR_MEMORY: Duration = Duration::from_secs(1);
+
+/// Where the relay sends the events.
+#[derive(PartialEq)]
+pub enum Receiver {
+    Webhook,
+    /// That of a `--to`.
+    Connector,
+    /// With its name.
+    Action(String),
+}
+
+pub struct SubscriptionSupply {
+    shared: Arc<Shared>,
+    named: Arc<NamedSubscription>,
+    receiver: Receiver,
+    status: Arc<OutputStatus>,
+    /// The number of the last event that it has pulled.
+    last_pulled: Option<Seq>,
+}
+
+impl SubscriptionSupply {
+    pub fn new(shared: &Arc<Shared>, named: &Arc<NamedSubscription>, receiver: Receiver, relay: &Relay) -> Self {
+        let status = Arc::clone(relay.status());
+        named.set_output(Arc::clone(&status));
+        SubscriptionSupply { shared: Arc::clone(shared), named: Arc::clone(named), receiver, status, last_pulled: None }
+    }
+
+    /// Whether it ends as the server begins to stop, while its acknowledgements can still be stored. Then a restart
+    /// repeats nothing. Otherwise it goes on to the end of the log.
+    pub fn ends_before_log(&self) -> bool {
+        matches!(self.receiver, Receiver::Action(_)) && self.shared.log.has_store()
+    }
+
+    /// At least one event, or `None` once there will be no more.
+    async fn pull(&self) -> Option<Vec<Delivery>> {
+        let max = if self.receiver == Receiver::Connector { Relay::BATCH } else { 1 };
+        loop {
+            let is_log_complete = self.shared.health.phase() == Phase::Stopped;
+            match self.named.pull(max, wall_clock() + WAIT_FOR_EVENT).await {
+                Ok(pulled) if !pulled.events.is_empty() => return Some(pulled.events),
+                Ok(_) if is_log_complete => return None,
+                Ok(_) if self.named.is_closed() => break self.status.stop("its subscription was deleted".into()),
+                Ok(_) => {}
+                Err(error) if error.kind == ErrorKind::Gone => break self.status.stop(error.message),
+                Err(error) => {
+                    self.status.set_failure(Some(error.message));
+                    tokio::time::sleep(WAIT_FOR_MEMORY).await;
+                }
+            }
+        }
+        None
+    }
+
+    /// The same for each try. It has no full stop, since that separates the parts of a webhook that are signed.
+    fn id_of(&self, event: &Delivery) -> String {
+        let (log, own) = (&self.shared.log.id, message_id(event.seq, &event.json));
+        match self.receiver {
+            Receiver::Connector => format!("{log}-{own}"),
+            _ => format!("msg_{log}_{:08x}_{own}", crc32fast::hash(self.named.name.as_bytes())),
+        }
+    }
+
+    /// `fields` with those that say which subscription a report is about.
+    fn about(&self, mut fields: Value) -> String {
+        if let Receiver::Action(name) = &self.receiver {
+            fields["action"] = name.as_str().into();
+        }
+        about_subscription(&self.named.name, &self.named.terms.owner, fields).to_string()
+    }
+
+    fn report(&self, name: &'static str, fields: String) {
+        self.shared.jobs.submit(move |transaction| transaction.broker.report(name, &fields, transaction.now));
+    }
+}
+
+#[async_trait]
+impl Supply for SubscriptionSupply {
+    async fn next_batch(&mut self) -> Option<Vec<Message>> {
+        let deliveries = tokio::select! {
+            biased;
+            () = self.shared.health.reached(Phase::Stopping), if self.ends_before_log() => return None,
+            deliveries = self.pull() => deliveries?,
+        };
+        let mut messages = Vec::new();
+        for event in deliveries {
+            self.last_pulled = Some(event.seq);
+            if event.is_gap && self.receiver != Receiver::Webhook {
+                let subscription = &self.named.name;
+                tracing::error!(subscription, gap = &*event.json, "events left the log before they were sent");
+            } else {
+                messages.push(Message { seq: event.seq, id: self.id_of(&event), json: event.json.to_string() });
+            }
+        }
+        Some(messages)
+    }
+
+    /// If this is not stored, a restart sends the events again, under the same ids.
+    async fn acknowledge(&mut self) {
+        let acknowledged = self.named.acknowledge(&[], self.last_pulled);
+        if self.receiver != Receiver::Connector && self.shared.health.phase() < Phase::Stopped {
+            _ = acknowledged.storing.stored().await;
+        }
+    }
+
+    fn set_aside(&mut self, message: &Message, cause: &str) {
+        // A receiver of these reports that refused them would otherwise be sent ever more.
+        if message.json.starts_with(&format!(r#"{{"type":"{UNDELIVERED}""#)) {
+            return;
+        }
+        let mut fields = self.about(json!({"seq": message.seq, "error": cause}));
+        // The event goes in as text, so that it keeps its order and its digits.
+        fields.insert_str(fields.len() - 1, &format!(r#","event":{}"#, message.json));
+        self.report(UNDELIVERED, fields);
+    }
+
+    fn left_out(&mut self, count: u64, rate: Rate) {
+        self.report(THROTTLED, self.about(json!({"count": count, "at_most": rate.to_string()})));
+    }
+
+    async fn skipped(&mut self) {
+        self.named.all_acknowledged().await;
+    }
+
+    /// A subscription's owner starts its webhook again with a `PUT`, which replaces this.
+    async fn resumes(&mut self) -> bool {
+        if self.receiver == Receiver::Webhook {
+            return std::future::pending().await;
+        }
+        self.shared.reloads.notified().await;
+        true
+    }
+}
