@@ -1,10 +1,14 @@
 //! `cantab serve` with programs that others wrote: `cargo test --test outside`.
 //!
-//! It needs curl, OpenBSD's nc, openssl, logger, prlimit and syslog-ng, and a `python3` that has `requirements.txt`.
+//! It needs curl, OpenBSD's nc, openssl, logger, prlimit, syslog-ng and prometheus-alertmanager, and a `python3` that has `requirements.txt`.
 
+mod actions;
 #[expect(dead_code, reason = "it is shared with the other test binary")]
 #[path = "../it/serve/broker.rs"]
 mod broker;
+mod operating;
+#[path = "../it/page.rs"]
+mod page;
 #[expect(dead_code, reason = "it is shared with the other test binary")]
 #[path = "../it/support.rs"]
 mod support;
@@ -140,6 +144,31 @@ fn tls_is_spoken_and_checked() {
     assert_eq!(scratch.shell(&format!("CANTAB_TOKEN=0123456789abcdef {sub} --ca ca.pem")).column("type"), "A");
     scratch.shell(&format!("{sub} --ca ca.pem")).expect(1, &["CANTAB_TOKEN"]);
     scratch.shell(&sub).expect(1, &["certificate"]);
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_if_it_is_named_and_is_renewed_at_sighup() {
+    let scratch = Scratch::new();
+    let make = |name: &str, more: &str| {
+        let make = format!("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost {more}");
+        scratch.shell(&format!("{make} -keyout key.pem -out cert.pem && cp cert.pem {name}")).expect(0, &[]);
+    };
+    make("first.pem", "");
+    let server = scratch.spawn(&["serve", "--http=0", "--tls-cert=cert.pem", "--tls-key=key.pem"]);
+    let url = format!("https://{}", server.address("https"));
+    let publish = |authority: &str| scratch.shell(&format!("echo '{{}}' | cantab pub --server {url} --ca {authority}"));
+    publish("first.pem").expect(0, &[]);
+
+    let renew = |name: &str, more: &str| {
+        make(name, more);
+        server.signal("HUP");
+        server.said("the certificate changed");
+    };
+    renew("second.pem", "-addext subjectAltName=IP:127.0.0.1");
+    publish("second.pem").expect(0, &[]);
+    publish("first.pem").expect(1, &["cannot trust", "self-signed"]);
+    renew("other.pem", "-addext subjectAltName=DNS:other.example.com");
+    publish("other.pem").expect(1, &["other.example.com"]);
 }
 
 /// A limit on the size of files stands in for the disk, since anyone may set one.
