@@ -39,6 +39,8 @@ pub enum Optimisation {
     PlainRows,
     /// The regular expressions and wildcards of all `event` declarations are searched for at once.
     JointSearch,
+    /// A pull's own condition finds waiting events by their values, and goes on from where it last stopped.
+    PullSearch,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +65,7 @@ impl Optimisation {
         ("key-prediction", Optimisation::KeyPrediction),
         ("plain-rows", Optimisation::PlainRows),
         ("joint-search", Optimisation::JointSearch),
+        ("pull-search", Optimisation::PullSearch),
     ];
 }
 

@@ -4,6 +4,7 @@
 
 mod delivery;
 mod ingest;
+mod queue;
 mod server;
 #[expect(dead_code, reason = "it is shared with the tests")]
 #[path = "../../tests/it/serve/wire.rs"]
@@ -12,12 +13,13 @@ mod wire;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
-const MEASUREMENTS: [(&str, fn()); 7] = [
+const MEASUREMENTS: [(&str, fn()); 8] = [
     ("ingest", ingest::over_tcp),
     ("subscriptions", delivery::many_subscriptions),
     ("latency", delivery::latency),
     ("publishing", delivery::publishing),
     ("fan-out", delivery::fan_out),
+    ("pulls", queue::pulls),
     ("durable", ingest::durable),
     ("restart", ingest::restart),
 ];

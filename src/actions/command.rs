@@ -22,6 +22,15 @@ const TRY_LATER: i32 = 75;
 /// How much of the end of its standard error goes into a message.
 const MAX_SAID: usize = 512;
 const SHELLS: [&str; 10] = ["sh", "ash", "bash", "csh", "dash", "fish", "ksh", "tcsh", "zsh", "su"];
+/// Each with the options after which its script comes. A version may follow the name.
+const INTERPRETERS: [(&str, &[&str]); 6] = [
+    ("python", &["-c"]),
+    ("perl", &["-e", "-E", "-ne", "-pe", "-le"]),
+    ("ruby", &["-e", "-ne", "-pe"]),
+    ("node", &["-e", "--eval", "-p", "--print"]),
+    ("php", &["-r"]),
+    ("lua", &["-e"]),
+];
 
 pub struct CommandTarget {
     program: PathBuf,
@@ -53,6 +62,10 @@ pub enum CommandError {
         "ssh gives its arguments to a shell, which would run the event's text; have the remote program read the event from standard input"
     )]
     TemplateForSsh,
+    #[error(
+        "the event's text would be run as code; pass it as a later argument, or read the event from standard input"
+    )]
+    TemplateInCode,
     #[error(transparent)]
     Template(#[from] TemplateError),
 }
@@ -71,6 +84,9 @@ impl CommandTarget {
         let script = position_of_script(words);
         if script.is_some_and(|script| Template::has_placeholder(&words[script])) {
             return Err(CommandError::TemplateInScript);
+        }
+        if script_of_interpreter(words).is_some_and(Template::has_placeholder) {
+            return Err(CommandError::TemplateInCode);
         }
         let end_of_options = script.or_else(|| words.iter().position(|word| word == "--"));
         let folder = std::path::absolute(Path::new(".").join(folder)).unwrap_or_default();
@@ -202,8 +218,16 @@ fn position_of_script(words: &[String]) -> Option<usize> {
     (option + 1..words.len()).find(|at| !words[*at].starts_with('-'))
 }
 
+fn script_of_interpreter(words: &[String]) -> Option<&str> {
+    words.iter().enumerate().find_map(|(position, word)| {
+        let name = name_of(word).trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
+        let (_, options) = INTERPRETERS.iter().find(|(known, _)| *known == name)?;
+        words[position..].iter().skip_while(|word| !options.contains(&word.as_str())).nth(1).map(String::as_str)
+    })
+}
+
 /// A name with a `/` is a path from `folder`, and any other is looked for on the `PATH`.
-fn find_program(name: &str, folder: &Path) -> Option<PathBuf> {
+pub fn find_program(name: &str, folder: &Path) -> Option<PathBuf> {
     let can_run = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     if name.contains('/') {
         return Some(folder.join(name)).filter(can_run);
@@ -226,6 +250,8 @@ mod tests {
             "/bin/sh -ec 'echo {% if a %}{{ip}}{% endif %}'",
             "env A=1 bash -o pipefail -c -- 'echo {{ip}}'",
             "ssh host ban {{ip}}",
+            "python3.11 -u -c 'print({{n}})'",
+            "sudo perl -e '{{n}}'",
             "{{program}}",
         ] {
             assert!(command(line).err().is_some_and(|error| error.to_string().contains("event")), "{line}");

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::command::CommandTarget;
+pub use self::command::{CommandTarget, find_program};
 pub use self::file::FileTarget;
 pub use self::mail::{MailServer, MailTarget};
 use self::template::Variables;

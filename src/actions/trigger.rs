@@ -7,11 +7,8 @@ use crate::compile::Program;
 use crate::compile::expr::{RegexMemory, wildcard};
 use crate::compile::rule::Rule;
 use crate::compile::table::OtherTables;
-use crate::event::{Path, PathStep, TypeId};
+use crate::event::{Path, TypeId};
 use crate::syntax::{did_you_mean, quote};
-
-/// Every detection has these, or may.
-const COMMON_FIELDS: [&str; 4] = ["type", "began", "time", "events"];
 
 #[derive(Clone)]
 pub struct Trigger {
@@ -47,25 +44,17 @@ impl Trigger {
     }
 
     fn unknown_fields(&self, program: &Program) -> Vec<String> {
-        let mut known = BTreeSet::from(COMMON_FIELDS.map(String::from));
-        for rule in program.current_rules().filter(|rule| self.is_for(rule)) {
-            known.extend(rule.key.iter().filter_map(|part| first_name(&part.path(&program.schema))));
-            known.extend(rule.emit.iter().map(|(name, _)| name.clone()));
-        }
+        let fields = program.detection_fields(program.current_rules().filter(|rule| self.is_for(rule)));
         let mut named = self.fields.clone();
-        named.extend(self.filter(program).iter().flat_map(Filter::paths).filter_map(first_name));
-        let is_known = |name: &&String| known.iter().any(|own| own == *name || own.starts_with(&format!("{name}.")));
+        named
+            .extend(self.filter(program).iter().flat_map(Filter::paths).filter_map(Path::first_name).map(String::from));
         let describe = |name: &String| {
-            let help = did_you_mean(name, known.iter().map(String::as_str));
+            let help = did_you_mean(name, fields.names());
             let help = help.unwrap_or_else(|| "add it to the rule's `emit`".into());
             format!("reads {}, which its detections do not have; {help}", quote(name))
         };
-        named.iter().filter(|name| !is_known(name)).map(describe).collect()
+        named.iter().filter(|name| !fields.has(name)).map(describe).collect()
     }
-}
-
-fn first_name(path: &Path) -> Option<String> {
-    if let Some(PathStep::Name(name)) = path.0.first() { Some(name.clone()) } else { None }
 }
 
 fn public_rules(program: &Program) -> impl Iterator<Item = &str> {

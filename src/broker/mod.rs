@@ -13,6 +13,7 @@ mod history;
 mod log;
 mod matching;
 mod patterns;
+mod queue;
 mod receipts;
 mod resent;
 mod subscriptions;
@@ -20,14 +21,13 @@ mod tables;
 #[cfg(test)]
 mod tests;
 mod trace;
-mod unacknowledged;
 
 pub use self::access::carried::CarriedEvents;
 pub use self::access::globs::Globs;
 pub use self::access::viewer::{RULES_CHANGED, THROTTLED, UNDELIVERED, Viewer};
 pub use self::budget::{MemoryPool, Overrun, Reservation};
 pub use self::history::backtest::{self, Backtest, Difference};
-pub use self::history::replayer::REWOUND;
+pub use self::history::replayer::{REWOUND, lacking_in_log};
 pub use self::history::warming::{ColdRule, WarmState, Warming, cold_rules};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::{Appended, Overflow};
@@ -39,7 +39,11 @@ pub use self::matching::options::{BrokerOptions, NoRoom};
 pub use self::matching::recovery::Recovery;
 pub use self::matching::status::{Position, Status, Totals};
 pub use self::patterns::detector::PatternHandle;
-pub use self::patterns::pattern::{Pattern, PatternText};
+pub use self::patterns::pattern::{Pattern, PatternError, PatternText};
+pub use self::queue::{
+    KeptEvent, Loan, LoanState, NextStep, Progress, Pull, PullError, PulledEvent, Queue, QueueChanges, QueueTerms,
+    SavedQueue, Template, Undelivered,
+};
 pub use self::receipts::{IdempotencyKey, Outcome, Receipt, Rejection};
 pub use self::subscriptions::backlog::{Counts, Qos};
 pub use self::subscriptions::dispatcher::{Dispatcher, SubscriberId};
@@ -49,7 +53,6 @@ pub use self::tables::feed::MirrorUpdate;
 pub use self::tables::mirror::{Cursor, Mirror, RowChange};
 pub use self::tables::readers::{NamedTypes, TableReaders};
 pub use self::trace::{Tracer, edited_rules};
-pub use self::unacknowledged::{Progress, Unacknowledged};
 
 /// The key was used before, for other events.
 #[derive(Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use super::remote::{self, Remote, Request, ServerFlags, not_a_broker};
 use super::rules;
 use super::terminal::{self, Level, counted};
 use crate::compile::settings::InputSettings;
+use crate::syntax::quote;
 
 /// Of more kept rules than this, only the number is shown.
 const KEPT_SHOWN: usize = 20;
@@ -46,6 +47,8 @@ struct Outcome {
     #[serde(default)]
     ended: Vec<Attempts>,
     warming: Option<Warming>,
+    #[serde(default)]
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +75,10 @@ pub fn deploy(Arguments { rules: path, dry_run, drop_waiting, no_warm, server }:
     // The broker gets one text, so errors are found here, where they can name their files.
     let program = rules::compile(rules::read(&path)?, &rules::options(InputSettings::default(), false)?)?;
     let text = program.sources.files().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
+    for (_, file) in program.table_files() {
+        let cause = format!("{} is not sent: the broker reads its own file of that name", quote(&file.path));
+        terminal::say(Level::Note, &cause, "copy yours there first if it has changed");
+    }
     let mut remote = Remote::for_one_job(server)?;
     remote.wait_for_answers();
     let mut put = async |is_dry: bool| {
@@ -82,6 +89,7 @@ pub fn deploy(Arguments { rules: path, dry_run, drop_waiting, no_warm, server }:
     remote::block_on(async {
         let mut outcome = put(true).await?;
         terminal::print(&outcome.describe())?;
+        outcome.warnings.iter().for_each(|warning| terminal::say(Level::Warning, warning, ""));
         if !dry_run {
             outcome = put(false).await?;
         }

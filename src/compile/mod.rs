@@ -3,6 +3,8 @@
 pub mod automaton;
 pub mod check;
 mod costs;
+#[cfg(feature = "server")]
+mod detection_fields;
 mod dispatch;
 pub mod expr;
 pub mod field_uses;

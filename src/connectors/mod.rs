@@ -19,6 +19,7 @@ mod error;
 pub mod file;
 mod forward;
 mod input;
+mod message_id;
 #[cfg(feature = "mqtt")]
 mod mqtt;
 #[cfg(feature = "nats")]
@@ -53,6 +54,7 @@ pub use self::connector::Connector;
 pub use self::destination::{Closed, Destination, Destinations, Receipt, StopSignal};
 pub use self::error::{ConnectorError, Error};
 pub use self::input::{ConnectionLimits, Input};
+pub use self::message_id::message_id;
 pub use self::output::{IfAway, open_output};
 pub use self::output_status::{OutputFigures, OutputStatus};
 pub use self::rate_limit::Rate;

@@ -48,6 +48,11 @@ impl Path {
         Path(vec![PathStep::Name(name.to_owned())])
     }
 
+    #[cfg(feature = "server")]
+    pub fn first_name(&self) -> Option<&str> {
+        if let Some(PathStep::Name(name)) = self.0.first() { Some(name) } else { None }
+    }
+
     /// The field in which a record is given the name of its input, if the rules read that.
     pub fn of_input_name() -> Path {
         Path::name(INPUT_NAME)

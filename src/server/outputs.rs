@@ -12,6 +12,7 @@ use super::tasks::lock;
 use crate::actions::{Action, Mode, Trigger};
 use crate::broker::{Classes, Globs};
 use crate::clock::wall_clock;
+use crate::compile::Program;
 use crate::connectors::{Address, OutputFigures, Relay};
 use crate::event::Nanos;
 use crate::event::time::DAY;
@@ -74,10 +75,19 @@ impl Outputs {
     async fn add(&self, subscription: String, filter: FilterSpec, relay: Relay, receiver: Receiver) -> Result<Output> {
         let operator = Permissions::full();
         let owner = operator.name.clone();
-        let terms = Terms { filter, lease: None, ack_within: DAY, webhook: None, owner, permitted: Globs::all() };
+        let terms = Terms {
+            filter,
+            lease: None,
+            ack_within: DAY,
+            order_by: None,
+            max_deliveries: None,
+            webhook: None,
+            owner,
+            permitted: Globs::all(),
+        };
         let named = self.named.put(subscription, terms, Start::Now, operator).await?.subscription;
         // It is the operator's, so no client may keep it waiting for memory.
-        named.leave_memory_pool();
+        named.queue().leave_pool();
         let supply = SubscriptionSupply::new(&self.shared, &named, receiver, &relay);
         lock(&self.open).push((relay.name().into(), named));
         Ok(Output { shared: Arc::clone(&self.shared), relay, supply })
@@ -94,24 +104,26 @@ impl Outputs {
         Ok(())
     }
 
-    /// What the actions name that the running rules will never give them.
-    pub fn mismatches(&self) -> Vec<String> {
-        let plan = self.shared.plan.get();
-        lock(&self.triggers).iter().flat_map(|trigger| trigger.mismatches(&plan.program)).collect()
+    /// What the actions name that these rules will never give them.
+    pub fn mismatches(&self, program: &Program) -> Vec<String> {
+        lock(&self.triggers).iter().flat_map(|trigger| trigger.mismatches(program)).collect()
     }
 
     /// This blocks.
     pub fn reports(&self) -> Vec<OutputReport> {
         let open = lock(&self.open).clone();
         let report = |(name, named): (String, Arc<NamedSubscription>)| {
-            let pending = named.progress().pending;
+            let (first_lent, lent_count) = {
+                let queue = named.queue();
+                (queue.first_lent(), queue.lent_count())
+            };
             let oldest_kept = self.shared.log.seqs().start;
-            let stored_at = pending.first().and_then(|oldest| self.shared.log.stored_at(oldest.seq.max(oldest_kept)));
+            let stored_at = first_lent.and_then(|oldest| self.shared.log.stored_at(oldest.seq.max(oldest_kept)));
             OutputReport {
                 name,
                 subscription: named.name.clone(),
                 figures: named.output().unwrap_or_default(),
-                backlog: named.backlog() + pending.len() as u64,
+                backlog: named.backlog() + lent_count as u64,
                 lag: stored_at.map_or(0, |stored_at| wall_clock().saturating_sub(stored_at).max(0)),
             }
         };

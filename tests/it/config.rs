@@ -128,6 +128,8 @@ fn a_run_that_follows_acts_and_loads_its_rules_again_at_sighup() {
 
     scratch.write("r.cep", "rule Broken {");
     reload(&process, "the rules stay as they were");
+    scratch.write("r.cep", pair);
+    reload(&process, "`Seen`, which fits no rule");
     scratch.append("in.jsonl", event(2));
     assert_eq!(next("id"), "2");
 
@@ -135,7 +137,9 @@ fn a_run_that_follows_acts_and_loads_its_rules_again_at_sighup() {
     reload(&process, "loaded again");
     scratch.append("in.jsonl", event(3).replace('}', r#","note":"x"}"#) + &event(4));
     assert_eq!((next("id"), next("type")), ("30".into(), "Pair".into()));
-    process.interrupt();
+    reload(&process, "loaded again");
+    scratch.append("in.jsonl", "{\"type\":\"B\",\"time\":5}\n");
+    assert!(!process.interrupt().stderr.contains("warning"));
     assert_eq!(scratch.read("out"), "1\n2\n30\n");
 }
 
@@ -150,4 +154,18 @@ fn a_reload_may_change_how_lines_are_read() {
     reload(&process, "loaded again");
     scratch.append("in.log", "2 20 21\n");
     assert_eq!(field_of(&process.line(), "id"), "21");
+}
+
+#[test]
+fn state_is_not_spent_on_a_run_that_does_not_act_and_ids_are_the_same_each_time() {
+    let scratch = Scratch::new();
+    scratch.write("r.cep", SEEN).write("in.jsonl", event(1).repeat(2) + &event(2));
+    scratch.write("c.toml", format!("rules = 'r.cep'\n{}", TO_FILE.replace("{{ id }}", "{{ sys.id }}")));
+    scratch.run(&["run", "--config=c.toml", "in.jsonl", "--state=a"]).expect(2, &["--act"]);
+    for folder in ["--state=a", "--state=b"] {
+        scratch.run(&["run", "--config=c.toml", "in.jsonl", "--act", folder]).expect(0, &[]);
+    }
+    let out = scratch.read("out");
+    let ids: Vec<&str> = out.lines().collect();
+    assert!(ids[..3] == ids[3..] && ids[0] != ids[1] && ids[1] != ids[2], "{out}");
 }

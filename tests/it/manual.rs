@@ -1,7 +1,7 @@
 //! Runs the examples of README.md and docs/.
 //!
 //! Every `cep` block must compile. Files are written to the page's scratch folder, which also has `examples/`, and
-//! commands are run there by `sh`. Those of `console service` blocks are run by the test `outside`.
+//! commands are run there by `sh`. A further word after `console` leaves them to the test `outside`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -59,7 +59,7 @@ fn failures_in(page: &Path) -> Vec<String> {
         write_if_file(block, &scratch);
         let failed = match info.first().copied() {
             Some("cep") => compile(&block.text(), &with_all_files).into_iter().collect(),
-            Some("console") if !info.contains(&"service") => replay(lines, |line| scratch.shell(line)),
+            Some("console") if info.len() == 1 => replay(lines, |line| scratch.shell(line)),
             _ => Vec::new(),
         };
         failures.extend(failed.iter().map(|failure| format!("{}:{line}: {failure}", page.display())));

@@ -6,6 +6,7 @@ mod actions;
 #[expect(dead_code, reason = "it is shared with the other test binary")]
 #[path = "../it/serve/broker.rs"]
 mod broker;
+mod building;
 mod operating;
 #[path = "../it/page.rs"]
 mod page;

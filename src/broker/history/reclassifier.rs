@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::codec::{Batch, DecodeOptions, DecodePlan, Finisher, JsonEvent, Projector, Role, Row};
+use crate::compile::rule::Declaration;
 use crate::compile::{Program, declaration_fingerprint};
-use crate::event::{Event, Path, TypeId};
+use crate::event::{Event, TypeId};
 
 pub struct Reclassifier {
     plan: DecodePlan,
@@ -25,18 +26,28 @@ impl Reclassifier {
         if program.declarations.is_empty() && running.declarations.is_empty() {
             return None;
         }
+        // An event may have been logged under any earlier declarations, so it is classified again wherever that is sound.
+        // The log has the declared type and the groups in place of the record's own fields of those names.
+        let read = |declaration: &Declaration| -> Vec<String> {
+            declaration
+                .condition
+                .reads()
+                .fields()
+                .map(|it| program.schema.paths()[it.field.index()].to_string())
+                .collect()
+        };
+        let read_by_any: HashSet<String> = program.declarations.iter().flat_map(read).collect();
+        let overwrites = |declaration: &&Declaration| {
+            let mut searches = declaration.condition.searches();
+            searches.any(|(_, regex)| regex.groups().any(|(_, name)| read_by_any.contains(name)))
+        };
         // The first that fits wins, so one gives the same events only if all before it are the same too.
         let pairs = program.declarations.iter().zip(&running.declarations);
         let unchanged = pairs.take_while(|(new, old)| {
             declaration_fingerprint(new, &program.schema) == declaration_fingerprint(old, &running.schema)
         });
-        // The log has the declared type in place of the record's own, so a test of that cannot be made again.
-        let type_field = program.schema.field_id(&Path::name("type"));
-        let reading_type = program
-            .declarations
-            .iter()
-            .filter(|declaration| declaration.condition.reads().fields().any(|read| Some(read.field) == type_field));
-        let kept = unchanged.map(|(new, _)| new).chain(reading_type).map(|declaration| declaration.name.clone());
+        let reading_type = program.declarations.iter().filter(|it| read(it).iter().any(|field| field == "type"));
+        let kept = unchanged.map(|(new, _)| new).filter(overwrites).chain(reading_type).map(|it| it.name.clone());
         let declared = program.declarations.iter().chain(&running.declarations).map(|it| it.name.clone());
         let plan = DecodePlan::new(Arc::clone(program), DecodeOptions::default()).expect("its settings were sound");
         Some(Reclassifier {

@@ -9,11 +9,19 @@ use crate::broker::matching::broker::NamedRows;
 use crate::codec::JsonEvent;
 use crate::compile::{Program, RuleId};
 use crate::engine::{Engine, EngineOptions, Outputs};
-use crate::event::Nanos;
+use crate::event::{Nanos, Path};
 use crate::pipeline::{Consumer, MatchStage, Output};
 
 /// After it, the log's times start again from earlier.
 pub const REWOUND: &str = "sys.Rewound";
+
+/// A warning, if `new` rules read something that the log was not given under the `running` ones.
+pub fn lacking_in_log(new: &Program, running: &Program) -> Option<&'static str> {
+    let reads_name = |program: &Program| program.schema.field_id(&Path::of_input_name()).is_some();
+    let warning = "the log has no `input_name()` for its events, since the running rules do not read that, \
+                   so what depends on it sees none of the past";
+    (reads_name(new) && !reads_name(running)).then_some(warning)
+}
 
 pub struct Replayer<O> {
     pub stage: MatchStage<O>,

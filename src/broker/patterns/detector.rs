@@ -1,5 +1,6 @@
 //! The detector of a subscriber's pattern, which runs while someone wants it and it keeps within its budgets.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use super::pattern::Pattern;
@@ -20,18 +21,27 @@ pub struct PatternHandle {
     start: Arc<Start>,
     /// Where the log ended when this subscriber came.
     pub joined_at: Seq,
+    /// How many events the detector had been given by then.
+    offered_before: u64,
 }
 
 #[derive(Debug)]
 struct Start {
     first: Seq,
     complete_from: Seq,
+    offered: Arc<AtomicU64>,
 }
 
 impl PatternHandle {
     /// Of a detector that has gone.
     pub fn of_ended(first: Seq) -> PatternHandle {
-        PatternHandle { start: Arc::new(Start { first, complete_from: first }), joined_at: first }
+        let start = Arc::new(Start { first, complete_from: first, offered: Arc::default() });
+        PatternHandle { start, joined_at: first, offered_before: 0 }
+    }
+
+    /// How many events the detector has been given since this subscriber came.
+    pub fn offered(&self) -> u64 {
+        self.start.offered.load(Ordering::Relaxed) - self.offered_before
     }
 
     /// The first event that the detector saw.
@@ -65,6 +75,7 @@ pub struct PatternDetector {
     pattern: Pattern,
     decoder: LogDecoder,
     watchers: Weak<Start>,
+    offered: Arc<AtomicU64>,
     budget: WorkBudget,
     memory: Reservation,
     steps_since_measure: u64,
@@ -78,23 +89,28 @@ impl PatternDetector {
         complete_from: Seq,
         memory: Reservation,
     ) -> (PatternDetector, PatternHandle) {
-        let start = Arc::new(Start { first, complete_from });
+        let start = Arc::new(Start { first, complete_from, offered: Arc::default() });
         let detector = PatternDetector {
             first,
             overrun: None,
             pattern: pattern.clone(),
             decoder: LogDecoder::new(&pattern.program),
             watchers: Arc::downgrade(&start),
+            offered: Arc::clone(&start.offered),
             budget: WorkBudget::for_pattern(),
             memory,
             steps_since_measure: 0,
             engine,
         };
-        (detector, PatternHandle { start, joined_at: first })
+        (detector, PatternHandle { start, joined_at: first, offered_before: 0 })
     }
 
     pub fn share(&self, joined_at: Seq) -> Option<PatternHandle> {
-        Some(PatternHandle { start: self.watchers.upgrade()?, joined_at })
+        Some(PatternHandle {
+            start: self.watchers.upgrade()?,
+            joined_at,
+            offered_before: self.offered.load(Ordering::Relaxed),
+        })
     }
 
     pub fn is_watched(&self) -> bool {
@@ -120,6 +136,7 @@ impl PatternDetector {
         }
         let Some(json) = viewer.view(record.name, class, record.json, type_field) else { return };
         let Some(event) = self.decoder.decode(&JsonEvent { json: &json, ..*record }, class) else { return };
+        self.offered.fetch_add(1, Ordering::Relaxed);
         let work = |allowed: u64| {
             let reading = steps_to_read(&event);
             let matching =

@@ -11,7 +11,7 @@ use crate::compile::check::check_filter;
 use crate::compile::expr::{Expr, RegexMemory};
 use crate::compile::index::Routes;
 use crate::compile::table::OtherTables;
-use crate::event::{FieldId, Path, Schema};
+use crate::event::{FieldId, Path, Schema, Value};
 use crate::syntax::{Sources, render};
 
 const MAX_CONDITION: usize = 1 << 20;
@@ -132,6 +132,25 @@ impl Filter {
     /// The fields that its condition reads.
     pub fn paths(&self) -> &[Path] {
         &self.paths
+    }
+
+    /// An event that fits has all the values of one of these lists. `None` if its condition does not say so.
+    pub fn equalities(&self) -> Option<Vec<Vec<(Path, Value<'static>)>>> {
+        let routes = Routes::of(self.condition.as_ref()?, None);
+        let with_path = |(field, value): (FieldId, _)| (self.paths[field.index()].clone(), value);
+        let lists = routes.equalities().into_iter().map(|list| list.into_iter().map(with_path).collect());
+        routes.require_equality().then(|| lists.collect())
+    }
+
+    /// Whether it is plain that no event fits which lacks these fields.
+    pub fn fails_without(&self, missing: &[&Path]) -> bool {
+        let is_missing = |field: FieldId| missing.contains(&&self.paths[field.index()]);
+        self.condition.as_ref().is_some_and(|condition| condition.fails_without(&is_missing))
+    }
+
+    /// Whether it wants such events, if they satisfy its condition.
+    pub fn admits(&self, kind: &Kind) -> bool {
+        self.selector.admits(kind)
     }
 
     pub fn viewer(&self) -> &Viewer {

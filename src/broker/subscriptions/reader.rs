@@ -15,8 +15,8 @@ use crate::event::{Path, TypeId};
 /// A scan stops after this much work, so that its caller can let others run.
 const STEPS_IN_A_SCAN: u64 = 200_000;
 
-/// Takes an event's number and JSON, and says whether it wants another.
-type Take<'a> = &'a mut dyn FnMut(Seq, &str) -> bool;
+/// Takes an event with its number, and says whether it wants another.
+type Take<'a> = &'a mut dyn FnMut(Seq, &JsonEvent<'_>) -> bool;
 
 pub struct Reader {
     filter: Arc<Filter>,
@@ -24,13 +24,17 @@ pub struct Reader {
     pub next: Seq,
     /// The rules' setting, which a limited viewer needs.
     pub type_field: Option<Path>,
+    /// It counts the events before this that it tests. The dispatcher counts the later ones.
+    pub counts_until: Seq,
+    pub offered: u64,
+    pub fitted: u64,
     /// Made when it first has to test events for itself.
     projector: Option<Box<Projector>>,
 }
 
 impl Reader {
     pub fn new(filter: Arc<Filter>, next: Seq) -> Reader {
-        Reader { filter, next, type_field: None, projector: None }
+        Reader { filter, next, type_field: None, counts_until: 0, offered: 0, fitted: 0, projector: None }
     }
 
     pub fn filter(&self) -> &Filter {
@@ -48,7 +52,7 @@ impl Reader {
             let segment = &segments[0];
             let row = (seq - segment.first) as usize;
             let json = if is_unlimited { Some(segment.json(row).into()) } else { self.view(segment, row) };
-            if json.is_some_and(|json| !take(seq, &json)) {
+            if json.is_some_and(|json| !take(seq, &JsonEvent { json: &json, ..segment.record(row) })) {
                 return;
             }
         }
@@ -67,7 +71,9 @@ impl Reader {
                     None
                 };
                 self.next = seq + 1;
-                if fitting.is_some_and(|json| !take(seq, &json)) || steps > STEPS_IN_A_SCAN {
+                if fitting.is_some_and(|json| !take(seq, &JsonEvent { json: &json, ..segment.record(row) }))
+                    || steps > STEPS_IN_A_SCAN
+                {
                     return Ok(());
                 }
             }
@@ -91,7 +97,12 @@ impl Reader {
             return Err(overrun_in(segment.json(row)));
         }
         let Some(json) = self.view(segment, row) else { return Ok(None) };
-        Ok(self.satisfies(&JsonEvent { json: &json, ..segment.record(row) }, steps)?.then_some(json))
+        let fits = self.satisfies(&JsonEvent { json: &json, ..segment.record(row) }, steps)?;
+        if segment.first + (row as Seq) < self.counts_until {
+            self.offered += 1;
+            self.fitted += u64::from(fits);
+        }
+        Ok(fits.then_some(json))
     }
 
     /// Whether the condition holds, if there is one. The work is added to `steps`.

@@ -24,7 +24,7 @@ struct Subscriber {
 impl Subscriber {
     /// Says whether there may be more.
     fn read(&mut self, dispatcher: &mut Dispatcher, mut room: usize) -> bool {
-        let mut take = |seq, _: &str| {
+        let mut take = |seq, _: &crate::codec::JsonEvent<'_>| {
             assert_eq!(self.expected.pop_front(), Some(seq));
             room -= 1;
             room > 0

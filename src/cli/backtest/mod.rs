@@ -17,7 +17,7 @@ use super::rules;
 use super::run::warn_of_dropped;
 use super::tables::{self, TableFlags};
 use super::terminal::{self, Level};
-use crate::broker::{Backtest, RULES_CHANGED};
+use crate::broker::{Backtest, RULES_CHANGED, lacking_in_log};
 use crate::codec::DecodeOptions;
 use crate::compile::history::Histories;
 use crate::compile::settings::{InputSettings, parse_time_zone};
@@ -70,6 +70,9 @@ pub fn backtest(
         if input_block(&candidate.sources) != input_block(&running.sources) {
             let cause = "the `input` block differs from the running one, which the log's events were read with";
             terminal::say(Level::Warning, cause, "to try the new one, give `cantab run` the original files");
+        }
+        if let Some(warning) = lacking_in_log(&candidate, &running) {
+            terminal::say(Level::Warning, warning, "");
         }
         let loaded = tables::load(&table_flags.files(Some(&path), DecodeOptions::default()), &candidate)?;
         let rows = loaded.into_iter().map(|table| (candidate.rules[table.rows.table].name.clone(), table.rows.rows));

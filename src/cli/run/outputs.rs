@@ -40,6 +40,11 @@ impl Outputs {
     pub fn open(self, arguments: &Arguments, is_current: bool, program: &Program) -> Result<Vec<RelayHandle>, Failure> {
         let mode = if arguments.act || is_current { Mode::Act } else { Mode::DryRun };
         if mode == Mode::DryRun && !self.actions.is_empty() {
+            if arguments.state.is_some() {
+                let cause =
+                    "the input is not live, so nothing would be acted on, and --state would not come back to it";
+                return Err(Failure::usage(cause).help("add --act, or leave out --state to see what would be done"));
+            }
             terminal::say(
                 Level::Note,
                 "the input is not live, so actions only say what they would do",

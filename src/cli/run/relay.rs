@@ -1,5 +1,6 @@
 //! `--to` and actions: hands detections to a thread that relays them to a sink.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use crate::cli::connect::terminal_reporter;
 use crate::cli::failure::Failure;
 use crate::cli::terminal::counted;
 use crate::compile::{Program, RuleId};
-use crate::connectors::{Address, IfAway, Message, OutputStatus, Relay, Supply, open_output, random_name};
+use crate::connectors::{Address, IfAway, Message, OutputStatus, Relay, Supply, message_id, open_output, random_name};
 use crate::event::Nanos;
 
 /// How many batches may be on their way to a sink. Beyond that the engine waits.
@@ -25,8 +26,10 @@ pub struct RelayHandle {
     name: String,
     pub selection: Selection,
     pub chooser: Chooser,
-    batch: Vec<String>,
-    sender: mpsc::Sender<Vec<String>>,
+    ids: MessageIds,
+    count: u64,
+    batch: Vec<Message>,
+    sender: mpsc::Sender<Vec<Message>>,
     /// How many batches have been sent to the relay, and how many it has delivered.
     sent: u64,
     delivered: watch::Receiver<u64>,
@@ -41,26 +44,42 @@ impl RelayHandle {
         let selection = Selection::of_address(address, only);
         let (chooser, runtime) = (selection.chooser(program)?, new_runtime()?);
         let relay = runtime.block_on(open_output(address, IfAway::Fail, &terminal_reporter()))?;
-        Ok(RelayHandle::start(relay, selection, chooser, runtime))
+        Ok(RelayHandle::start(relay, selection, chooser, MessageIds::OfRun(random_name()), runtime))
     }
 
     pub fn of_action(action: Action, mode: Mode, program: &Program) -> Result<RelayHandle, Failure> {
         let selection = Selection::Action(action.trigger.clone());
         let chooser = selection.chooser(program)?;
-        Ok(RelayHandle::start(action.into_relay(mode, &terminal_reporter()), selection, chooser, new_runtime()?))
+        let ids = MessageIds::OfText { action: action.trigger.name.clone(), time: 0, repeats: HashMap::new() };
+        Ok(RelayHandle::start(action.into_relay(mode, &terminal_reporter()), selection, chooser, ids, new_runtime()?))
     }
 
-    fn start(relay: Relay, selection: Selection, chooser: Chooser, runtime: Runtime) -> RelayHandle {
+    fn start(relay: Relay, selection: Selection, chooser: Chooser, ids: MessageIds, runtime: Runtime) -> RelayHandle {
         let (name, status) = (relay.name().into(), Arc::clone(relay.status()));
         let (sender, batches) = mpsc::channel(BATCHES_IN_FLIGHT);
-        let supply = DetectionSupply { batches, delivered: watch::Sender::new(0), run_id: random_name(), count: 0 };
+        let supply = DetectionSupply { batches, delivered: watch::Sender::new(0) };
         let delivered = supply.delivered.subscribe();
         let task = runtime.spawn(relay.run(supply));
-        RelayHandle { name, selection, chooser, batch: Vec::new(), sender, sent: 0, delivered, status, runtime, task }
+        RelayHandle {
+            name,
+            selection,
+            chooser,
+            ids,
+            count: 0,
+            batch: Vec::new(),
+            sender,
+            sent: 0,
+            delivered,
+            status,
+            runtime,
+            task,
+        }
     }
 
     pub fn write(&mut self, rule: RuleId, began: Nanos, time: Nanos, json: impl FnOnce() -> String) {
-        self.batch.extend(self.chooser.choose(rule, began, time, json));
+        let Some(json) = self.chooser.choose(rule, began, time, json) else { return };
+        self.count += 1;
+        self.batch.push(Message { seq: self.count, id: self.ids.next(self.count, time, &json), json });
         if self.batch.len() >= Relay::BATCH {
             self.flush();
         }
@@ -97,23 +116,39 @@ fn new_runtime() -> Result<Runtime, Failure> {
     runtime.map_err(|error| Failure::io("start a thread", &error))
 }
 
-/// Each detection's id is the run's and then its own number.
+enum MessageIds {
+    /// The run's name, and then the detection's number.
+    OfRun(String),
+    /// A detection that comes again after a crash has the same. `repeats` counts equal ones at the latest `time`.
+    OfText { action: String, time: Nanos, repeats: HashMap<String, u64> },
+}
+
+impl MessageIds {
+    fn next(&mut self, number: u64, at: Nanos, json: &str) -> String {
+        match self {
+            MessageIds::OfRun(run) => format!("{run}-{number}"),
+            MessageIds::OfText { action, time, repeats } => {
+                if std::mem::replace(time, at) != at {
+                    repeats.clear();
+                }
+                let text = format!("{action} {json}");
+                let count = repeats.entry(message_id(0, &text)).or_default();
+                *count += 1;
+                format!("msg_{}", message_id(*count, &text))
+            }
+        }
+    }
+}
+
 struct DetectionSupply {
-    batches: mpsc::Receiver<Vec<String>>,
+    batches: mpsc::Receiver<Vec<Message>>,
     delivered: watch::Sender<u64>,
-    run_id: String,
-    count: u64,
 }
 
 #[async_trait]
 impl Supply for DetectionSupply {
     async fn next_batch(&mut self) -> Option<Vec<Message>> {
-        let mut messages = Vec::new();
-        for json in self.batches.recv().await? {
-            self.count += 1;
-            messages.push(Message { seq: self.count, id: format!("{}-{}", self.run_id, self.count), json });
-        }
-        Some(messages)
+        self.batches.recv().await
     }
 
     async fn acknowledge(&mut self) {

@@ -54,6 +54,9 @@ impl Selection {
                 Ok(Chooser { wanted: names_where(&is_wanted), condition: None })
             }
             Selection::Action(trigger) => {
+                if let Some(mismatch) = trigger.mismatches(program).first() {
+                    return Err(Failure::usage(mismatch));
+                }
                 let filter = trigger.filter(program).map_err(Failure::usage)?;
                 if let Some(table) = filter.tables_looked_up().first() {
                     let cause =

@@ -7,6 +7,7 @@ use serde::Serialize;
 pub struct Filter {
     #[serde(rename = "type")]
     pub types: Option<String>,
+    pub detections: Option<bool>,
     #[serde(rename = "where")]
     pub condition: Option<String>,
     #[serde(rename = "match")]

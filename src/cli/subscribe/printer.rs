@@ -1,5 +1,6 @@
 //! Writes events to standard output, and the server's notices to standard error.
 
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 
 use crate::cli::failure::Failure;
@@ -18,6 +19,7 @@ pub struct Printer {
     /// Why the server is about to end the stream, if it has said that it will.
     pub end_cause: Option<String>,
     unwritten: String,
+    warned: HashSet<String>,
 }
 
 impl Printer {
@@ -30,6 +32,7 @@ impl Printer {
             stops_when_caught_up: false,
             end_cause: None,
             unwritten: String::new(),
+            warned: HashSet::new(),
         }
     }
 
@@ -71,6 +74,15 @@ impl Printer {
         }
         self.unwritten.push('\n');
         self.left -= 1;
+    }
+
+    /// Says each of the server's warnings once.
+    pub fn warn(&mut self, warnings: Vec<String>) {
+        for warning in warnings {
+            if self.warned.insert(warning.clone()) {
+                terminal::say(Level::Warning, &warning, "");
+            }
+        }
     }
 
     pub fn flush(&mut self) -> Result<(), Failure> {

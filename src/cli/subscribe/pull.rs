@@ -1,60 +1,104 @@
-//! Prints the events of a named subscription, and acknowledges them once they are printed.
+//! Takes the events of a named subscription, and acknowledges each once it is printed or its command has succeeded.
 
 use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::{Method, StatusCode};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
 
+use super::command::Worker;
 use super::filter::Filter;
 use super::printer::Printer;
 use crate::cli::failure::{Exit, Failure};
 use crate::cli::remote::{Answer, Remote, Request, not_a_broker};
 use crate::cli::terminal::{self, Level};
 use crate::server::answers::Deliveries;
+use crate::server::{Notice, duration};
+use crate::syntax::parse_duration;
 
 const MAX_PULLED: u64 = 1000;
 const WAIT_FOR_MEMORY: Duration = Duration::from_secs(5);
 const ESCAPED_IN_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'_').remove(b'-');
+const FILTER_TERMS: [&str; 8] = ["type", "detections", "where", "match", "by", "events", "qos", "order"];
+const QUEUE_TERMS: [&str; 4] = ["lease", "ack_within", "max_deliveries", "order_by"];
+
+/// It is serialised with the server's names for them.
+#[derive(Default, PartialEq, Serialize)]
+pub struct QueueTerms {
+    pub ack_within: Option<String>,
+    pub max_deliveries: Option<u32>,
+    pub order_by: Option<String>,
+}
 
 pub struct Puller {
     pub remote: Remote,
     pub name: String,
     pub follow: bool,
+    /// Each pull's own condition.
+    pub take: Option<String>,
 }
 
 impl Puller {
-    pub async fn run(mut self, filter: Filter, from: Option<String>, printer: &mut Printer) -> Result<(), Failure> {
-        // With no filter given, a subscription that is there already keeps its own.
-        if filter != Filter::default() || !self.exists().await? {
-            let mut terms = json!(filter);
-            terms["from"] = from.into();
-            body_if_found(self.ask(Method::PUT, "", &terms).await?)?;
+    /// Makes the subscription, or changes the terms that are given. Gives its `ack_within`.
+    pub async fn prepare(
+        &mut self,
+        filter: Filter,
+        queue: QueueTerms,
+        from: Option<String>,
+        printer: &mut Printer,
+    ) -> Result<Duration, Failure> {
+        let parse = |body: Vec<u8>| serde_json::from_slice::<Map<String, Value>>(&body).map_err(|_| not_a_broker());
+        let mut shown = body_if_found(self.ask(Method::GET, "", &json!({})).await?)?.map(parse).transpose()?;
+        let has_filter = filter != Filter::default();
+        if shown.is_none() || has_filter || queue != QueueTerms::default() {
+            let mut terms = shown.unwrap_or_default();
+            terms.retain(|name, _| QUEUE_TERMS.contains(&&**name) || !has_filter && FILTER_TERMS.contains(&&**name));
+            for given in [json!(filter), json!(queue), json!({"from": from})] {
+                terms.extend(given.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null()));
+            }
+            shown = Some(parse(self.call(Method::PUT, "", &terms.into()).await?)?);
         }
+        let mut shown = shown.unwrap_or_default();
+        printer.warn(shown.remove("warnings").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default());
+        let ack_within = shown.get("ack_within").and_then(Value::as_str).and_then(|span| parse_duration(span).ok());
+        ack_within.map(duration).ok_or_else(not_a_broker)
+    }
+
+    /// With a worker, that gets the events in place of the printer.
+    pub async fn run(mut self, printer: &mut Printer, worker: Option<Worker>) -> Result<(), Failure> {
         while printer.left > 0 {
-            let body = self.pull(printer.left.min(MAX_PULLED)).await?;
-            let Deliveries { events } = serde_json::from_slice(&body).map_err(|_| not_a_broker())?;
-            let mut seqs = Vec::new();
-            for delivery in events {
-                printer.add(delivery.seq, delivery.event.get());
-                seqs.push(delivery.seq);
+            let body = self.pull(if worker.is_some() { 1 } else { printer.left.min(MAX_PULLED) }).await?;
+            let Deliveries { events, warnings } = serde_json::from_slice(&body).map_err(|_| not_a_broker())?;
+            printer.warn(warnings);
+            let mut done = Vec::new();
+            for lent in &events {
+                match &worker {
+                    Some(worker) if Notice::recognise(lent.event.get()).is_none() => {
+                        let has_succeeded = worker.work_on(lent, &mut self).await?;
+                        done.extend(has_succeeded.then_some(lent.seq));
+                        printer.has_missed |= !has_succeeded;
+                        printer.left -= 1;
+                    }
+                    _ => {
+                        printer.add(lent.seq, lent.event.get());
+                        done.push(lent.seq);
+                    }
+                }
             }
             printer.flush()?;
-            if !seqs.is_empty() {
-                body_if_found(self.ask(Method::POST, "/ack", &json!({"seqs": seqs})).await?)?;
-            } else if !self.follow {
+            if !done.is_empty() {
+                self.call(Method::POST, "/ack", &json!({"seqs": done})).await?;
+            }
+            if events.is_empty() && !self.follow {
                 break;
             }
         }
         Ok(())
     }
 
-    async fn exists(&mut self) -> Result<bool, Failure> {
-        Ok(body_if_found(self.ask(Method::GET, "", &json!({})).await?)?.is_some())
-    }
-
     async fn pull(&mut self, max: u64) -> Result<Vec<u8>, Failure> {
-        let parameters = json!({"max": max, "wait": if self.follow { "20s" } else { "0s" }});
+        let parameters = json!({"max": max, "wait": if self.follow { "20s" } else { "0s" }, "where": self.take});
         let mut answer = self.ask(Method::POST, "/pull", &parameters).await?;
         // Other subscribers have all the memory for now.
         while answer.status == StatusCode::TOO_MANY_REQUESTS && self.follow {
@@ -62,6 +106,16 @@ impl Puller {
             tokio::time::sleep(WAIT_FOR_MEMORY).await;
             answer = self.ask(Method::POST, "/pull", &parameters).await?;
         }
+        self.body_of(answer)
+    }
+
+    /// `route` follows the subscription's own path. Any refusal is a failure.
+    pub async fn call(&mut self, method: Method, route: &str, body: &Value) -> Result<Vec<u8>, Failure> {
+        let answer = self.ask(method, route, body).await?;
+        self.body_of(answer)
+    }
+
+    fn body_of(&self, answer: Answer) -> Result<Vec<u8>, Failure> {
         body_if_found(answer)?.ok_or_else(|| {
             let failure = Failure::new(Exit::Failed, format!("the subscription `{}` has gone", self.name));
             failure.help("it was deleted or has lapsed, or a server with --in-memory was restarted")

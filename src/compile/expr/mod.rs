@@ -5,6 +5,8 @@ mod evaluate;
 mod functions;
 mod lists;
 mod lookup;
+#[cfg(feature = "server")]
+mod missing;
 mod named;
 mod reads;
 mod regex;

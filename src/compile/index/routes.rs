@@ -106,6 +106,16 @@ impl Routes {
         self.routes.iter().all(|route| route.tests.iter().any(|test| matches!(test, KeyTest::Equal(..))))
     }
 
+    /// For each route, the values that its fields must equal.
+    #[cfg(feature = "server")]
+    pub fn equalities(&self) -> Vec<Vec<(FieldId, Value<'static>)>> {
+        let equality = |test: &KeyTest| match test {
+            KeyTest::Equal(field, value) => Some((*field, value.clone())),
+            KeyTest::Prefix(..) => None,
+        };
+        self.routes.iter().map(|route| route.tests.iter().filter_map(equality).collect()).collect()
+    }
+
     /// About how many bytes they add to an index. Each test after a route's first may need a table of its own.
     pub fn memory(&self) -> usize {
         let of_route = |route: &Route| {

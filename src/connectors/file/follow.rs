@@ -3,12 +3,16 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
+use super::rotated::Folders;
 use crate::codec::Chunk;
 use crate::pipeline::CHUNK;
 
 /// How many of the last bytes read are checked to be still there.
 const TAIL: usize = 256;
+/// A file's times may be this far behind the clock.
+const COARSEST_FILE_TIME: Duration = Duration::from_millis(20);
 
 pub struct FollowedFile {
     path: PathBuf,
@@ -16,6 +20,10 @@ pub struct FollowedFile {
     offset: u64,
     /// The bytes just before the offset.
     tail: Vec<u8>,
+    /// When it began on this content.
+    begun_at: SystemTime,
+    /// While `file` is the copy that was made before a truncation, this is the file itself.
+    truncated: Option<File>,
     /// If not, another file that takes its name is left alone.
     pub follows_name: bool,
 }
@@ -44,7 +52,12 @@ fn identity(metadata: &Metadata) -> impl PartialEq + use<> {
 
 impl FollowedFile {
     pub fn open(path: PathBuf) -> io::Result<FollowedFile> {
-        Ok(FollowedFile { file: File::open(&path)?, path, offset: 0, tail: Vec::new(), follows_name: true })
+        Ok(FollowedFile::new(File::open(&path)?, path))
+    }
+
+    fn new(file: File, path: PathBuf) -> FollowedFile {
+        let begun_at = SystemTime::now();
+        FollowedFile { path, file, offset: 0, tail: Vec::new(), begun_at, truncated: None, follows_name: true }
     }
 
     pub fn offset(&self) -> u64 {
@@ -85,17 +98,38 @@ impl FollowedFile {
         let length = self.read(chunk)?;
         // This comes after the read. Otherwise a rewrite between the two would give bytes from the middle of new content.
         let is_truncated = self.bytes_before(offset, tail.len())? != tail;
-        if is_truncated {
-            self.offset = 0;
-            self.tail.clear();
+        if is_truncated && self.truncated.is_none() && self.switch_to_copy(offset, &tail) {
+            return self.poll(chunk);
+        }
+        if is_truncated || length == 0 && self.truncated.is_some() {
+            if let Some(file) = self.truncated.take() {
+                self.file = file;
+            }
+            (self.offset, self.tail, self.begun_at) = (0, Vec::new(), SystemTime::now());
             return Ok(Polled::Truncated);
         }
         if length > 0 {
             return Ok(Polled::Bytes);
         }
         let Some(file) = successor else { return Ok(Polled::CaughtUp) };
-        let successor = FollowedFile { path: self.path.clone(), file, offset: 0, tail: Vec::new(), follows_name: true };
+        let successor = FollowedFile::new(file, self.path.clone());
         Ok(Polled::Rotated(std::mem::replace(self, successor)))
+    }
+
+    /// Goes on in the copy that logrotate's `copytruncate` has just made, if that has more than was read.
+    fn switch_to_copy(&mut self, offset: u64, tail: &[u8]) -> bool {
+        let since = self.begun_at - COARSEST_FILE_TIME;
+        let copies = Folders::default().rotations(&self.path, |other| other.written >= since && other.size > offset);
+        for copy in copies.into_iter().rev() {
+            if let Ok(mut copy) = FollowedFile::open(copy.path)
+                && copy.bytes_before(offset, tail.len()).is_ok_and(|found| found == tail)
+            {
+                self.truncated = Some(std::mem::replace(&mut self.file, copy.file));
+                (self.offset, self.tail) = (offset, tail.into());
+                return true;
+            }
+        }
+        false
     }
 
     pub fn read(&mut self, chunk: &mut Chunk) -> io::Result<usize> {

@@ -96,6 +96,10 @@ impl TableFiles {
         let nearest = absolute.ancestors().find_map(|ancestor| ancestor.canonicalize().ok()).unwrap_or_default();
         let holds_it =
             |folder: &PathBuf| Path::new(".").join(folder).canonicalize().is_ok_and(|it| nearest.starts_with(it));
+        if self.folders.is_empty() {
+            let cause = format!("there is no folder in which to look for {}", quote(&file.path));
+            return Err(problem(cause, help!("a broker with no rule files needs ", Setting::TableFolder)));
+        }
         if !self.folders.iter().any(holds_it) {
             let cause = format!("{} is outside the folder of the rules", quote(&file.path));
             return Err(problem(cause, help!("move it there, or allow its folder with ", Setting::TableFolder)));

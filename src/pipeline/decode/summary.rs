@@ -60,9 +60,23 @@ impl InputSummary {
         }
     }
 
-    /// For new rules. Only the counts carry on.
+    /// For new rules. The counts carry on, and so do the types and fields that have come.
     pub fn change_plan(&mut self, plan: Arc<DecodePlan>) {
-        *self = InputSummary { read: self.read, untyped: self.untyped, ..InputSummary::new(plan) };
+        let new = InputSummary { read: self.read, untyped: self.untyped, ..InputSummary::new(Arc::clone(&plan)) };
+        let old = std::mem::replace(self, new);
+        let (schema, old_schema) = (&plan.program.schema, &old.plan.program.schema);
+        let seen = (0..old.is_seen.len()).filter(|kind| old.is_seen[*kind]);
+        let seen = seen.filter_map(|kind| old_schema.type_name(TypeId(kind as u32)));
+        for name in seen.chain(old.type_names.iter().map(CompactString::as_str)) {
+            self.is_seen[schema.type_id(name).index()] = true;
+        }
+        self.unseen_fields.retain(|field| {
+            let path = &schema.paths()[field.index()];
+            match old_schema.field_id(path) {
+                Some(old_field) => old.unseen_fields.contains(&old_field),
+                None => !old.field_names.contains(&*path.to_string()),
+            }
+        });
     }
 
     /// `batch` is resolved.

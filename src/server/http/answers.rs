@@ -47,10 +47,10 @@ pub struct RejectedRecord {
 }
 
 /// An event with its sequence number.
-#[derive(Deserialize, ToSchema)]
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes what `write_delivery` writes")]
 pub struct Delivery<'a> {
     pub seq: u64,
-    #[serde(borrow)]
     #[schema(value_type = Object)]
     pub event: &'a RawValue,
 }
@@ -59,7 +59,21 @@ pub struct Delivery<'a> {
 #[derive(Deserialize, ToSchema)]
 pub struct Deliveries<'a> {
     #[serde(borrow)]
-    pub events: Vec<Delivery<'a>>,
+    #[schema(inline)]
+    pub events: Vec<LentEvent<'a>>,
+    /// If there are no events, any reasons why the pull's `where` may never find one.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+pub struct LentEvent<'a> {
+    pub seq: u64,
+    #[serde(borrow)]
+    #[schema(value_type = Object)]
+    pub event: &'a RawValue,
+    /// How often it has been delivered, this time included.
+    pub deliveries: u32,
 }
 
 /// Appends a [`Delivery`]. The event is JSON already, and serde would parse it once more for each subscriber.

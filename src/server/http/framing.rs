@@ -2,16 +2,51 @@
 
 use std::time::Duration;
 
+use axum::body::Bytes;
 use axum::http::{HeaderMap, header};
+use tokio::time::Instant;
 
 use super::answers::write_delivery;
-use super::parameters::parse_seq;
+use super::parameters::{MINUTE, Span, parse_seq};
 use crate::broker::Seq;
+use crate::event::time::SECOND;
 use crate::server::error::{Error, Result};
+use crate::server::tasks::duration;
 
 /// Proxies close a stream that says nothing.
-pub const KEEP_ALIVE: Duration = Duration::from_secs(15);
-pub const SSE_COMMENT: &[u8] = b":\n\n";
+const SSE_KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+pub type KeepAliveSpan = Span<{ SECOND / 10 }, { 5 * MINUTE }>;
+
+/// What a stream sends when it has had nothing to send for a while.
+#[derive(Clone, Copy)]
+pub struct KeepAlive {
+    framing: Framing,
+    after: Option<Duration>,
+}
+
+impl KeepAlive {
+    pub fn new(framing: Framing, asked_for: Option<KeepAliveSpan>) -> KeepAlive {
+        let unasked = (framing == Framing::ServerSentEvents).then_some(SSE_KEEP_ALIVE);
+        KeepAlive { framing, after: asked_for.map(|span| duration(span.0)).or(unasked) }
+    }
+
+    pub fn is_due(self, quiet_since: Instant) -> bool {
+        self.after.is_some_and(|after| quiet_since.elapsed() >= after)
+    }
+
+    pub async fn until_due(self, quiet_since: Instant) {
+        match self.after {
+            Some(after) => tokio::time::sleep_until(quiet_since + after).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// A comment, or an empty line.
+    pub fn chunk(self) -> Bytes {
+        Bytes::from_static(if self.framing == Framing::ServerSentEvents { b":\n\n" } else { b"\n" })
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {

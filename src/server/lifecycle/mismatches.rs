@@ -22,7 +22,7 @@ impl MismatchLog {
         let plan = services.shared.plan.get();
         if self.actions_checked.as_ptr() != Arc::as_ptr(&plan) {
             self.actions_checked = Arc::downgrade(&plan);
-            for cause in services.outputs.mismatches() {
+            for cause in services.outputs.mismatches(&plan.program) {
                 tracing::warn!(cause, "an action does not fit the rules");
             }
         }

@@ -57,7 +57,7 @@ fn read_subscriptions(
     recovery: &mut Recovery,
 ) -> Result<Vec<StoredSubscription>, StoreError> {
     let mut subscriptions = Vec::new();
-    for (name, saved, progress) in store.subscriptions()? {
+    for (name, saved, queue) in store.subscriptions()? {
         let unusable = |error: Error| StoreError::Io(format!("its subscription `{name}`: {error}"));
         let pattern_first = saved.pattern_first;
         let terms = Terms::load(saved).map_err(unusable)?;
@@ -68,7 +68,7 @@ fn read_subscriptions(
             Some(pattern) => Some(recovery.watch(pattern, pattern_first)?),
             None => None,
         };
-        subscriptions.push(StoredSubscription { name, terms, compiled, pattern_handle, progress });
+        subscriptions.push(StoredSubscription { name, terms, compiled, pattern_handle, queue });
     }
     Ok(subscriptions)
 }

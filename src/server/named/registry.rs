@@ -9,11 +9,11 @@ use serde_json::json;
 use super::subscription::NamedSubscription;
 use super::terms::Terms;
 use super::webhook_sink;
-use crate::broker::{PatternHandle, Progress};
+use crate::broker::{PatternHandle, SavedQueue};
 use crate::clock::wall_clock;
 use crate::server::access::Permissions;
 use crate::server::error::{Error, ErrorKind, Result};
-use crate::server::state::Shared;
+use crate::server::state::{Shared, Transaction};
 use crate::server::subscriptions::{CompiledFilter, Start, Stats, Subscriptions, about_subscription};
 use crate::server::tasks::{duration, lock, run_uncancelled};
 use crate::storage::data_folder::Change;
@@ -56,7 +56,7 @@ pub struct StoredSubscription {
     pub terms: Terms,
     pub compiled: CompiledFilter,
     pub pattern_handle: Option<PatternHandle>,
-    pub progress: Progress,
+    pub queue: SavedQueue,
 }
 
 impl NamedSubscriptions {
@@ -133,6 +133,29 @@ impl NamedSubscriptions {
         self.replace(name, terms, start, caller).await
     }
 
+    /// Makes it go on from `start`, and forgets what is lent or waiting.
+    pub async fn seek(
+        self: &Arc<Self>,
+        name: String,
+        start: Start,
+        caller: Arc<Permissions>,
+    ) -> Result<Arc<NamedSubscription>> {
+        let registry = Arc::clone(self);
+        run_uncancelled(async move {
+            let _changing = registry.changing.lock().await;
+            let earlier = registry.get(&name, &caller)?;
+            let terms = earlier.terms.clone();
+            let compiled = registry.subscriptions.compile(terms.filter.clone(), &earlier.viewer).await?;
+            let pattern_handle = registry.subscriptions.start_detector(&compiled).await?;
+            let cursor = registry.subscriptions.first_place(start, &compiled, pattern_handle.as_ref());
+            registry.store(&name, &terms, pattern_handle.as_ref(), None).await?;
+            earlier.close();
+            let queue = SavedQueue::starting_at(cursor);
+            registry.reopen(StoredSubscription { name, terms, compiled, pattern_handle, queue }).await
+        })
+        .await
+    }
+
     /// After a change of tokens, opens again those whose owners may now see more or less of the broker's own events.
     pub async fn review_owners(self: &Arc<Self>) {
         let (access, operator) = (&self.shared.config.access, Permissions::full());
@@ -181,47 +204,77 @@ impl NamedSubscriptions {
             return Err(Error::new(ErrorKind::Conflict, cause));
         }
         let pattern_handle = self.subscriptions.start_detector(&compiled).await?;
-        let mut progress = match &earlier {
-            Some(earlier) => earlier.progress(),
-            None => {
-                let cursor = self.subscriptions.first_place(start, &compiled, pattern_handle.as_ref());
-                Progress { cursor, pending: Vec::new() }
-            }
+        let Some(earlier) = earlier else {
+            let queue =
+                SavedQueue::starting_at(self.subscriptions.first_place(start, &compiled, pattern_handle.as_ref()));
+            self.store(&name, &terms, pattern_handle.as_ref(), Some(&queue)).await?;
+            lock(&self.lapsed).retain(|lapsed| lapsed.name != name);
+            let subscription = self.open(StoredSubscription { name, terms, compiled, pattern_handle, queue });
+            return Ok(Put { subscription, is_new: true });
         };
-
-        let change = Change::Subscription(name.clone(), terms.save(pattern_handle.as_ref()).into(), progress.clone());
-        let fields = about_subscription(&name, &terms.owner, json!({"filter": terms.filter.to_json()}));
-        let storing = self.shared.jobs.submit(move |transaction| {
-            transaction.effects.changes.push(change);
-            transaction.broker.report("sys.Subscribed", &fields, transaction.now);
-        });
-        storing.stored().await?;
-
-        if let Some(earlier) = &earlier {
-            earlier.close();
-            // Pullers may have gone on while the change was being stored.
-            progress = earlier.progress();
-        }
-        lock(&self.lapsed).retain(|lapsed| lapsed.name != name);
-        let subscription = self.open(StoredSubscription { name, terms, compiled, pattern_handle, progress });
-        Ok(Put { subscription, is_new: earlier.is_none() })
+        self.store(&name, &terms, pattern_handle.as_ref(), None).await?;
+        earlier.close();
+        let queue = earlier.queue().save();
+        let subscription = self.reopen(StoredSubscription { name, terms, compiled, pattern_handle, queue }).await?;
+        Ok(Put { subscription, is_new: false })
     }
 
-    /// Opens a subscription that is stored already, and starts the tasks of its lease and its webhook.
-    pub fn open(self: &Arc<Self>, restored: StoredSubscription) -> Arc<NamedSubscription> {
-        let StoredSubscription { name, terms, compiled, pattern_handle, progress } = restored;
-        let stats = Stats::new(name.clone(), terms.owner.clone());
-        let reader = self.subscriptions.open_named(stats, &compiled, pattern_handle, progress.first_needed());
+    /// Stores the terms, and the queue if the subscription is new.
+    async fn store(
+        &self,
+        name: &str,
+        terms: &Terms,
+        pattern_handle: Option<&PatternHandle>,
+        new: Option<&SavedQueue>,
+    ) -> Result<()> {
+        let saved = terms.save(pattern_handle).into();
+        let change = match new {
+            Some(queue) => Change::Subscription(name.into(), saved, queue.progress.clone()),
+            None => Change::Terms(name.into(), saved),
+        };
+        let fields = about_subscription(name, &terms.owner, json!({"filter": terms.filter.to_json()}));
+        let store = move |transaction: &mut Transaction<'_>| {
+            transaction.effects.changes.push(change);
+            transaction.broker.report("sys.Subscribed", &fields, transaction.now);
+        };
+        self.shared.jobs.call(store).await
+    }
+
+    /// Opens it in place of one that has been closed, and stores its queue over that one's.
+    async fn reopen(self: &Arc<Self>, stored: StoredSubscription) -> Result<Arc<NamedSubscription>> {
+        let named = self.prepare(stored);
+        named.queue().replace_stored();
+        self.start(&named);
+        named.store_queue().stored().await?;
+        Ok(named)
+    }
+
+    /// Opens a subscription that is stored already.
+    pub fn open(self: &Arc<Self>, stored: StoredSubscription) -> Arc<NamedSubscription> {
+        let named = self.prepare(stored);
+        self.start(&named);
+        named
+    }
+
+    fn prepare(&self, stored: StoredSubscription) -> Arc<NamedSubscription> {
+        let StoredSubscription { name, terms, compiled, pattern_handle, queue } = stored;
+        let stats = Stats::new(name, terms.owner.clone());
+        let reader = self.subscriptions.open_named(stats, &compiled, pattern_handle, queue.first_needed());
         let viewer = compiled.filter.viewer().clone();
-        let named = Arc::new(NamedSubscription::new(Arc::clone(&self.shared), terms, viewer, reader, &progress));
-        lock(&self.by_name).insert(name, Arc::clone(&named));
+        Arc::new(NamedSubscription::new(Arc::clone(&self.shared), terms, viewer, reader, queue))
+    }
+
+    /// Lets clients find it, and starts its tasks.
+    fn start(self: &Arc<Self>, named: &Arc<NamedSubscription>) {
+        lock(&self.by_name).insert(named.name.clone(), Arc::clone(named));
         if named.terms.lease.is_some() {
-            named.spawn(Arc::clone(self).remove_when_lapsed(Arc::clone(&named)));
+            named.spawn(Arc::clone(self).remove_when_lapsed(Arc::clone(named)));
         }
         if let Some(webhook) = named.terms.webhook.clone() {
-            named.spawn(webhook_sink::relay(&self.shared, &named, webhook));
+            named.spawn(webhook_sink::relay(&self.shared, named, webhook));
+        } else if named.terms.max_deliveries.is_some() {
+            named.spawn(Arc::clone(named).keep_setting_aside());
         }
-        named
     }
 
     pub async fn delete(self: &Arc<Self>, named: Arc<NamedSubscription>) -> Result<()> {

@@ -6,11 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::message_id::message_id;
-use super::subscription::{Delivery, NamedSubscription};
-use crate::broker::{Seq, THROTTLED, UNDELIVERED};
+use super::subscription::NamedSubscription;
+use crate::broker::{KeptEvent, Seq, THROTTLED, UNDELIVERED};
 use crate::clock::wall_clock;
-use crate::connectors::{Message, OutputStatus, Rate, Relay, Supply};
+use crate::connectors::{Message, OutputStatus, Rate, Relay, Supply, message_id};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::server::error::ErrorKind;
@@ -53,12 +52,14 @@ impl SubscriptionSupply {
     }
 
     /// At least one event, or `None` once there will be no more.
-    async fn pull(&self) -> Option<Vec<Delivery>> {
+    async fn pull(&self) -> Option<Vec<KeptEvent>> {
         let max = if self.receiver == Receiver::Connector { Relay::BATCH } else { 1 };
         loop {
             let is_log_complete = self.shared.health.phase() == Phase::Stopped;
-            match self.named.pull(max, wall_clock() + WAIT_FOR_EVENT).await {
-                Ok(pulled) if !pulled.events.is_empty() => return Some(pulled.events),
+            match self.named.pull(max, None, wall_clock() + WAIT_FOR_EVENT).await {
+                Ok(pull) if !pull.events.is_empty() => {
+                    return Some(pull.events.into_iter().map(|it| it.event).collect());
+                }
                 Ok(_) if is_log_complete => return None,
                 Ok(_) if self.named.is_closed() => break self.status.stop("its subscription was deleted".into()),
                 Ok(_) => {}
@@ -73,7 +74,7 @@ impl SubscriptionSupply {
     }
 
     /// The same for each try. It has no full stop, since that separates the parts of a webhook that are signed.
-    fn id_of(&self, event: &Delivery) -> String {
+    fn id_of(&self, event: &KeptEvent) -> String {
         let (log, own) = (&self.shared.log.id, message_id(event.seq, &event.json));
         match self.receiver {
             Receiver::Connector => format!("{log}-{own}"),
@@ -81,12 +82,11 @@ impl SubscriptionSupply {
         }
     }
 
-    /// `fields` with those that say which subscription a report is about.
-    fn about(&self, mut fields: Value) -> String {
+    fn with_action(&self, mut fields: Value) -> Value {
         if let Receiver::Action(name) = &self.receiver {
             fields["action"] = name.as_str().into();
         }
-        about_subscription(&self.named.name, &self.named.terms.owner, fields).to_string()
+        fields
     }
 
     fn report(&self, name: &'static str, fields: String) {
@@ -119,23 +119,20 @@ impl Supply for SubscriptionSupply {
     async fn acknowledge(&mut self) {
         let acknowledged = self.named.acknowledge(&[], self.last_pulled);
         if self.receiver != Receiver::Connector && self.shared.health.phase() < Phase::Stopped {
-            _ = acknowledged.storing.stored().await;
+            _ = acknowledged.stored().await;
         }
     }
 
     fn set_aside(&mut self, message: &Message, cause: &str) {
-        // A receiver of these reports that refused them would otherwise be sent ever more.
-        if message.json.starts_with(&format!(r#"{{"type":"{UNDELIVERED}""#)) {
-            return;
+        let fields = self.with_action(json!({"seq": message.seq, "error": cause}));
+        if let Some(fields) = self.named.undelivered_fields(fields, &message.json) {
+            self.report(UNDELIVERED, fields);
         }
-        let mut fields = self.about(json!({"seq": message.seq, "error": cause}));
-        // The event goes in as text, so that it keeps its order and its digits.
-        fields.insert_str(fields.len() - 1, &format!(r#","event":{}"#, message.json));
-        self.report(UNDELIVERED, fields);
     }
 
     fn left_out(&mut self, count: u64, rate: Rate) {
-        self.report(THROTTLED, self.about(json!({"count": count, "at_most": rate.to_string()})));
+        let fields = self.with_action(json!({"count": count, "at_most": rate.to_string()}));
+        self.report(THROTTLED, about_subscription(&self.named.name, &self.named.terms.owner, fields).to_string());
     }
 
     async fn skipped(&mut self) {

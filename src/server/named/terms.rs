@@ -1,12 +1,13 @@
 //! The settings of a named subscription, and their stored form.
 
 use super::webhook::Webhook;
-use crate::broker::{Globs, PatternHandle};
-use crate::event::Nanos;
+use crate::broker::{Globs, PatternHandle, QueueTerms};
+use crate::event::{Nanos, Path};
 use crate::server::access::{Access, Permissions};
 use crate::server::error::{Error, Result};
 use crate::server::subscriptions::FilterSpec;
 use crate::storage::data_folder::SavedSubscription;
+use crate::syntax::parse_path;
 
 #[derive(Clone, PartialEq)]
 pub struct Terms {
@@ -15,6 +16,9 @@ pub struct Terms {
     pub lease: Option<Nanos>,
     /// A pulled event comes again if it is not acknowledged within this time.
     pub ack_within: Nanos,
+    /// Events with one value of this field are lent one at a time.
+    pub order_by: Option<Path>,
+    pub max_deliveries: Option<u32>,
     pub webhook: Option<Webhook>,
     /// The name of the token that made it.
     pub owner: String,
@@ -37,6 +41,15 @@ impl Terms {
         Ok(())
     }
 
+    pub(super) fn for_queue(&self) -> QueueTerms {
+        QueueTerms {
+            order_by: self.order_by.clone(),
+            // A webhook's tries do not fall overdue, so its relay sets events aside itself.
+            max_deliveries: self.max_deliveries.filter(|_| self.webhook.is_none()),
+            reads_turns: self.filter.reads_turns(),
+        }
+    }
+
     pub(super) fn save(&self, pattern_handle: Option<&PatternHandle>) -> SavedSubscription {
         SavedSubscription {
             types: self.filter.types.clone(),
@@ -53,6 +66,8 @@ impl Terms {
             permitted: self.permitted.as_str().into(),
             is_ordered: self.filter.is_ordered,
             classes: self.filter.classes,
+            order_by: self.order_by.as_ref().map(Path::to_string),
+            max_deliveries: self.max_deliveries,
             sets_aside: self.webhook.as_ref().is_some_and(|webhook| webhook.sets_aside),
         }
     }
@@ -71,6 +86,8 @@ impl Terms {
             },
             lease: saved.lease,
             ack_within: saved.ack_within,
+            order_by: saved.order_by.as_deref().map(parse_path).transpose().map_err(Error::invalid)?,
+            max_deliveries: saved.max_deliveries,
             webhook: saved
                 .webhook
                 .map(|(url, secret)| Webhook::new(&url, Some(secret), saved.sets_aside))

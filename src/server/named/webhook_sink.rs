@@ -63,6 +63,12 @@ impl Sink for WebhookSink {
             if failure.handling == Handling::SetAside && !self.webhook.sets_aside {
                 failure.handling = Handling::Retry(Duration::ZERO);
             }
+            if let (Handling::Retry(_), Some(max)) = (&failure.handling, terms.max_deliveries) {
+                if self.named.queue().count_delivery(*seq) >= max {
+                    failure.handling = Handling::SetAside;
+                }
+                self.named.store_queue();
+            }
         }
         Delivered::first(outcome)
     }

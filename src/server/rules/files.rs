@@ -58,7 +58,7 @@ impl RuleFileLoader {
             self.shared.jobs.call(move |transaction| transaction.effects.changes.push(change)).await?;
         } else if have_changed {
             self.replace(plan, files.drops_waiting).await?;
-        } else if !are_running {
+        } else if !are_running && !self.updater.are_rules_warmed() {
             let help = "send SIGHUP to go back to the files";
             tracing::info!(help, "the rules last sent by PUT are running, since the files have not changed");
         }
@@ -68,14 +68,17 @@ impl RuleFileLoader {
         Ok(())
     }
 
+    /// Files that have not changed never replace warmed rules, whose state would be lost.
     pub async fn reload(&self, only_if_changed: bool) {
+        if self.shared.config.rule_files.is_none() {
+            return;
+        }
         let sources = self.read().await;
-        let has_changed = match &sources {
-            Ok(sources) => checksum(sources) != self.loaded.load(Ordering::Relaxed),
-            Err(_) => self.shared.config.rule_files.is_some(),
-        };
-        if has_changed || !only_if_changed {
+        let has_changed = !sources.as_ref().is_ok_and(|it| checksum(it) == self.loaded.load(Ordering::Relaxed));
+        if has_changed || !(only_if_changed || self.updater.are_rules_warmed()) {
             self.load(sources).await;
+        } else {
+            tracing::info!("the rule files have not changed, so the running rules stay");
         }
     }
 

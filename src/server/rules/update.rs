@@ -1,5 +1,6 @@
 //! Replaces the running rules.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::compile::checksum;
@@ -43,6 +44,8 @@ pub struct RuleUpdater {
     edits: Mutex<LastEdited>,
     /// Held while rules are warmed, since each warming has an engine of its own.
     warming: tokio::sync::Mutex<()>,
+    /// The running rules were warmed.
+    are_warmed: AtomicBool,
     pub table_files: Arc<TableFileLoader>,
 }
 
@@ -50,7 +53,12 @@ impl RuleUpdater {
     pub fn new(shared: Arc<Shared>) -> RuleUpdater {
         let edits = Mutex::new(LastEdited::new(shared.log.seqs().end));
         let table_files = Arc::new(TableFileLoader::new(Arc::clone(&shared)));
-        RuleUpdater { shared, edits, warming: Default::default(), table_files }
+        let are_warmed = shared.log.store().is_some_and(|store| store.are_rules_warmed()).into();
+        RuleUpdater { shared, edits, warming: Default::default(), are_warmed, table_files }
+    }
+
+    pub fn are_rules_warmed(&self) -> bool {
+        self.are_warmed.load(Ordering::Relaxed)
     }
 
     pub fn edits(&self) -> MutexGuard<'_, LastEdited> {
@@ -115,7 +123,7 @@ impl RuleUpdater {
     fn swap_in(
         &self,
         transaction: &mut Transaction<'_>,
-        Replacement { plan, origin, drops_waiting, .. }: Replacement,
+        Replacement { plan, origin, drops_waiting, warms }: Replacement,
         rows: NamedRows,
         warmer: Option<Warmer>,
     ) -> Result<Replaced> {
@@ -137,6 +145,8 @@ impl RuleUpdater {
         if matches!(origin, Origin::Files) {
             transaction.effects.changes.push(Change::RuleFiles(checksum(&plan.program.sources)));
         }
+        transaction.effects.changes.push(Change::RulesWarmed(warms));
+        self.are_warmed.store(warms, Ordering::Relaxed);
         let shared = Arc::clone(&self.shared);
         let fields = changes.to_json();
         transaction.once_stored(move || {

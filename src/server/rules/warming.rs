@@ -51,14 +51,14 @@ struct WarmedRule {
 
 impl Coverage {
     pub async fn find(shared: &Shared, cold: Vec<ColdRule>) -> Result<Coverage> {
-        let clock = shared.jobs.call(|transaction| transaction.broker.clock()).await?;
+        let clock = shared.jobs.call(|transaction| transaction.broker_at_now().clock()).await?;
         let first_time = first_time_from(&shared.log, shared.log.seqs().start).await;
         Ok(Coverage { cold, clock, first_time, events_replayed: 0 })
     }
 
     pub fn report(&self) -> WarmingReport {
         let covered = self.clock.zip(self.first_time).map_or(0, |(clock, first)| clock.saturating_sub(first).max(0));
-        let covered = if covered < SECOND { covered } else { covered - covered % SECOND };
+        let covered = covered - covered % SECOND;
         let describe = |rule: &ColdRule| {
             let needed = Some(rule.history.needed).filter(|needed| *needed < Nanos::MAX);
             let short_by = needed.map(|needed| needed - covered).filter(|missing| *missing > 0);

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use tokio::sync::oneshot;
 
 use super::health::Health;
-use crate::broker::{Broker, KeyReused, Outcome, Publication};
+use crate::broker::{Broker, KeyReused, Outcome, Publication, Status};
 use crate::event::Nanos;
 use crate::server::error::Result;
 use crate::storage::data_folder::Change;
@@ -43,6 +43,17 @@ impl Transaction<'_> {
     /// Runs `reply` once the transaction is stored. If it cannot be, `reply` is dropped instead.
     pub fn once_stored(&mut self, reply: impl FnOnce() + Send + 'static) {
         self.effects.replies.push(Box::new(reply));
+    }
+
+    /// The broker, with its clock moved on through any silence. It does not do that while nothing is due.
+    pub fn broker_at_now(&mut self) -> &mut Broker {
+        self.broker.tick(self.now);
+        self.broker
+    }
+
+    pub fn status(&mut self) -> Status {
+        let now = self.now;
+        self.broker_at_now().status(now)
     }
 
     pub fn publish(&mut self, publication: Publication) -> Result<Arc<Outcome>, KeyReused> {

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use super::advice::FAMILY_HELP;
 use super::spec::FilterSpec;
-use crate::broker::{Filter, Globs, Mirror, NamedTypes, NoRoom, Pattern, PatternText, Reservation, Viewer};
+use crate::broker::{
+    Filter, Globs, Mirror, NamedTypes, NoRoom, Pattern, PatternError, PatternText, Reservation, Viewer,
+};
 use crate::compile::Program;
 use crate::compile::expr::RegexMemory;
 use crate::compile::table::{OtherTables, TableShape};
@@ -112,12 +115,16 @@ fn compile_pattern(
         }
         return Ok(None);
     };
-    if spec.types.is_some() {
+    if spec.types.as_ref().is_some_and(|types| types.trim() != "*") {
         return Err(Error::invalid("`type` and `match` do not go together, since a pattern names its own types"));
     }
     let text = PatternText { pattern, by: spec.by.as_deref(), with_events: spec.with_events };
-    let pattern = Pattern::compile(text, config.compile.optimisations, visible(tables, viewer), regex_memory)
-        .map_err(Error::invalid)?;
+    let pattern = Pattern::compile(text, config.compile.optimisations, visible(tables, viewer), regex_memory).map_err(
+        |error| match error {
+            PatternError::Invalid(text) if pattern.contains(".*") => Error::invalid(format!("{text}\n{FAMILY_HELP}")),
+            error => Error::invalid(error),
+        },
+    )?;
     check_pattern(&pattern.program, &viewer.types)?;
     let named_types = Some(config.broker.table_readers.name(pattern.types_taken()));
     Ok(Some(Pattern { _named_types: named_types, ..pattern }.seen_by(viewer, config.compile.keep_events)))

@@ -1,14 +1,19 @@
 //! Subscriptions to the log, whichever way they are delivered.
 
+mod advice;
 mod filter;
+mod lingering;
 mod notice;
 mod opener;
 mod ordered;
+mod recent;
 mod spec;
 mod stats;
 mod subscription;
 
+pub use self::advice::{advise, check_order_by};
 pub use self::filter::{CompiledFilter, mirror_of, no_room};
+pub use self::lingering::Lingering;
 pub use self::notice::Notice;
 pub use self::opener::{Start, Subscriptions};
 pub use self::spec::FilterSpec;

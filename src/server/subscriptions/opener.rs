@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::Semaphore;
 
+use super::advice::advise;
 use super::filter::{CompiledFilter, no_room};
+use super::lingering::Lingering;
 use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberFigures, SubscriberStats};
 use super::subscription::Subscription;
 use crate::broker::{PatternHandle, Place, Seq, Viewer};
-use crate::server::access::Subscriber;
 use crate::server::error::Result;
 use crate::server::state::Shared;
 use crate::server::tasks::run_blocking;
@@ -37,6 +38,7 @@ pub struct Subscriptions {
     subscribers: Arc<SubscriberStats>,
     compile_permits: Arc<Semaphore>,
     streams_opened: AtomicU64,
+    pub lingering: Arc<Lingering>,
 }
 
 impl Subscriptions {
@@ -46,23 +48,23 @@ impl Subscriptions {
             subscribers: Arc::default(),
             compile_permits: Arc::new(Semaphore::new(COMPILES_AT_ONCE)),
             streams_opened: AtomicU64::new(0),
+            lingering: Arc::default(),
         }
     }
 
     /// A subscription that lasts until it is dropped. Unless it `follows`, it ends where the log now does.
     pub async fn open_stream(
         &self,
-        spec: FilterSpec,
-        subscriber: Subscriber,
+        compiled: &CompiledFilter,
+        owner: String,
         start: Start,
         follows: bool,
     ) -> Result<Subscription> {
-        let compiled = self.compile(spec, &subscriber.viewer).await?;
-        let pattern_handle = self.start_detector(&compiled).await?;
-        let first = self.first_place(start, &compiled, pattern_handle.as_ref());
+        let pattern_handle = self.start_detector(compiled).await?;
+        let first = self.first_place(start, compiled, pattern_handle.as_ref());
         let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
-        let stats = Stats::new(format!("stream:{number}"), subscriber.name);
-        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, &compiled, pattern_handle, first);
+        let stats = Stats::new(format!("stream:{number}"), owner);
+        let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
         if start != Start::Now {
             subscription.tell_of_unlogged_changes();
         }
@@ -72,7 +74,7 @@ impl Subscriptions {
             _ => {}
         }
         if follows {
-            subscription.follow(Arc::clone(&self.subscribers), &compiled);
+            subscription.follow(Arc::clone(&self.subscribers), compiled);
             subscription.report_start_and_end(&compiled.spec);
         }
         Ok(subscription)
@@ -89,6 +91,17 @@ impl Subscriptions {
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
         subscription.follow(Arc::clone(&self.subscribers), compiled);
         subscription
+    }
+
+    /// For what a client asks for. It also gives warnings, and refuses a filter that could never deliver.
+    pub async fn compile_with_advice(
+        &self,
+        spec: FilterSpec,
+        viewer: &Viewer,
+    ) -> Result<(CompiledFilter, Vec<String>)> {
+        let compiled = self.compile(spec, viewer).await?;
+        let warnings = advise(&self.shared, &compiled).await?;
+        Ok((compiled, warnings))
     }
 
     pub async fn compile(&self, spec: FilterSpec, viewer: &Viewer) -> Result<CompiledFilter> {
@@ -117,10 +130,14 @@ impl Subscriptions {
 
     /// Starts the detector of its pattern, if it has one. The detector runs until the [`PatternHandle`] is dropped.
     pub async fn start_detector(&self, compiled: &CompiledFilter) -> Result<Option<PatternHandle>> {
-        let Some(pattern) = compiled.pattern.clone() else { return Ok(None) };
-        match self.shared.jobs.call(move |transaction| transaction.broker.watch(&pattern)).await? {
-            Ok(pattern_handle) => Ok(Some(pattern_handle)),
-            Err(limit) => Err(no_room(limit, &self.shared.config)),
+        let Some(pattern) = &compiled.pattern else { return Ok(None) };
+        loop {
+            let pattern = pattern.clone();
+            match self.shared.jobs.call(move |transaction| transaction.broker.watch(&pattern)).await? {
+                Ok(pattern_handle) => return Ok(Some(pattern_handle)),
+                Err(_) if self.lingering.drop_older_half() => {}
+                Err(limit) => return Err(no_room(limit, &self.shared.config)),
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::broker::{Gap, Overrun, Place, Reader, Seq};
+use crate::codec::JsonEvent;
 use crate::server::state::{EventLog, RulesOrder, Step};
 
 /// A read stops after this much work, so that its caller can let others run.
@@ -36,7 +37,7 @@ impl OrderedCursor {
         log: &Arc<EventLog>,
         end: Place,
         reader: &mut Reader,
-        mut take: impl FnMut(Place, Seq, &str) -> bool,
+        mut take: impl FnMut(Place, Seq, &JsonEvent<'_>) -> bool,
     ) -> Stop {
         let mut order = RulesOrder::new(Arc::clone(log), self.place, end);
         let mut steps = 0;
@@ -49,7 +50,9 @@ impl OrderedCursor {
                         Err(overrun) => return Stop::Overrun(overrun),
                     };
                     self.place = turn.place.next();
-                    if fitting.is_some_and(|json| !take(turn.place, turn.seq, &json)) {
+                    if fitting.is_some_and(|json| {
+                        !take(turn.place, turn.seq, &JsonEvent { json: &json, ..segment.record(row) })
+                    }) {
                         break;
                     }
                 }

@@ -16,6 +16,9 @@ pub struct Stats {
     pub owner: String,
     pub delivered: AtomicU64,
     pub gaps: AtomicU64,
+    /// The events that it has tested itself, since the dispatcher did not, and those of them that fitted.
+    pub offered_in_scans: AtomicU64,
+    pub fitted_in_scans: AtomicU64,
 }
 
 impl Stats {

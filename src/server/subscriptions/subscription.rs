@@ -16,9 +16,10 @@ use super::stats::{Stats, SubscriberStats, about_subscription};
 use crate::broker::{
     Gap, GapReason, NamedTypes, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId,
 };
+use crate::codec::JsonEvent;
 use crate::server::state::Shared;
 
-/// What a scan has found is delivered after this many pages, since the next match may be a long way off.
+/// A read stops after scanning this many pages, since the next match may be a long way off.
 const SCANS_AT_ONCE: usize = 8;
 
 /// What a subscription yields.
@@ -28,9 +29,16 @@ pub struct Item<'j> {
     pub seq: Seq,
     /// Items come in the order of their places.
     pub place: Place,
-    pub json: &'j str,
+    pub record: JsonEvent<'j>,
     /// `None` for an event of the log.
     pub notice: Option<Notice>,
+}
+
+impl Item<'_> {
+    /// `json` is the notice of a gap that ends with the event `seq`.
+    pub fn gap(seq: Seq, place: Place, json: &str) -> Item<'_> {
+        Item { seq, place, record: JsonEvent { name: "sys.Gap", began: 0, time: 0, json }, notice: Some(Notice::Gap) }
+    }
 }
 
 /// Is notified when a subscription that had nothing to read has something.
@@ -117,6 +125,7 @@ impl Subscription {
             Some(_) => dispatcher.open_ordered(),
             None => dispatcher.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker),
         };
+        self.reader.counts_until = if self.ordered.is_some() { Seq::MAX } else { dispatcher.log.seqs().end };
         subscribers.insert(subscriber, Arc::clone(&self.stats));
         self.extent = Extent::Following { subscriber, subscribers };
     }
@@ -189,29 +198,30 @@ impl Subscription {
                 break true;
             }
             let page = self.next_page().await;
-            let mut deliver = |seq, json: &str, notice| {
+            let mut deliver = |seq, record: &JsonEvent<'_>| {
                 delivered += 1;
-                wants_more = take(Item { seq, place: Place::of_entry(seq), json, notice });
+                wants_more = take(Item { seq, place: Place::of_entry(seq), record: *record, notice: None });
                 wants_more
             };
             match page {
-                Page::Hits { segments, runs } => {
-                    self.reader.read(&segments, &runs, &mut |seq, json| deliver(seq, json, None));
-                }
+                Page::Hits { segments, runs } => self.reader.read(&segments, &runs, &mut deliver),
                 Page::Scan { segments, seqs } => {
-                    if let Err(overrun) = self.reader.scan(&segments, seqs, &mut |seq, json| deliver(seq, json, None)) {
+                    if let Err(overrun) = self.reader.scan(&segments, seqs, &mut deliver) {
                         self.end(overrun);
                     }
                     drop(segments);
                     scans += 1;
                     if delivered == 0 {
                         tokio::task::yield_now().await;
-                    } else if scans >= SCANS_AT_ONCE {
+                    }
+                    if scans >= SCANS_AT_ONCE {
                         break false;
                     }
                 }
                 Page::Gap(gap) => {
-                    deliver(gap.seqs.end - 1, &self.pass_gap(&gap), Some(Notice::Gap));
+                    let last = gap.seqs.end - 1;
+                    delivered += 1;
+                    wants_more = take(Item::gap(last, Place::of_entry(last), &self.pass_gap(&gap)));
                 }
                 Page::Stored(_) => {}
                 Page::Overrun(overrun) => self.end(overrun),
@@ -224,7 +234,7 @@ impl Subscription {
                 break false;
             }
         };
-        self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        self.update_stats(delivered);
         is_all
     }
 
@@ -235,19 +245,19 @@ impl Subscription {
             Extent::Following { .. } => Place::of_entry(Seq::MAX),
         };
         let mut delivered = 0;
-        let deliver = |place, seq, json: &str| {
+        let deliver = |place, seq, record: &JsonEvent<'_>| {
             delivered += 1;
-            take(Item { seq, place, json, notice: None })
+            take(Item { seq, place, record: *record, notice: None })
         };
         let stop = ordered.read(&self.shared.log, end, &mut self.reader, deliver).await;
         let place = ordered.place;
-        self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        self.update_stats(delivered);
         match stop {
             Stop::Paused if delivered == 0 => tokio::task::yield_now().await,
             Stop::Paused => {}
             Stop::Gap(gap, place) => {
                 self.stats.delivered.fetch_add(1, Ordering::Relaxed);
-                take(Item { seq: gap.seqs.end - 1, place, json: &self.pass_gap(&gap), notice: Some(Notice::Gap) });
+                take(Item::gap(gap.seqs.end - 1, place, &self.pass_gap(&gap)));
             }
             Stop::Overrun(overrun) => self.end(overrun),
             Stop::End => {
@@ -257,6 +267,12 @@ impl Subscription {
             }
         }
         self.overrun.is_some()
+    }
+
+    fn update_stats(&self, delivered: u64) {
+        self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        self.stats.offered_in_scans.store(self.reader.offered, Ordering::Relaxed);
+        self.stats.fitted_in_scans.store(self.reader.fitted, Ordering::Relaxed);
     }
 
     /// Goes back to the item that the last `read` ended with, for a caller that could not keep it after all.
@@ -301,8 +317,12 @@ impl Subscription {
     fn pass_gap(&mut self, gap: &Gap) -> String {
         self.reader.next = gap.seqs.end;
         self.last_gap = Some(gap.clone());
-        self.stats.gaps.fetch_add(1, Ordering::Relaxed);
+        self.report_gap(gap)
+    }
 
+    /// Gives the subscriber's notice of it.
+    pub fn report_gap(&self, gap: &Gap) -> String {
+        self.stats.gaps.fetch_add(1, Ordering::Relaxed);
         let mut fields = gap.fields();
         fields["subscription"] = self.stats.name.as_str().into();
         tracing::warn!(json = %fields, "a subscriber may have missed events");

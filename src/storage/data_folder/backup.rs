@@ -13,14 +13,14 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, Row, ToSql, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use super::commit::{FILES_TABLE, ROW_OVERHEAD};
+use super::commit::ROW_OVERHEAD;
 use super::error::StoreError;
 use super::folder::{self, DATABASE, VERSION};
 use super::format::SavedState;
-use super::store::{SCHEMA, Store};
+use super::store::{LATER_TABLES, SCHEMA, Store};
 use crate::broker::Seq;
 
-const TABLES: [&str; 6] = ["checkpoint", "receipts", "subscriptions", "files", "log", "state"];
+const TABLES: [&str; 7] = ["checkpoint", "receipts", "subscriptions", "waiting", "files", "log", "state"];
 const LOG_BYTES_AT_ONCE: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
@@ -225,6 +225,6 @@ fn create_database(path: &Path) -> Result<Connection, StoreError> {
     let database = Connection::open(path)?;
     database.execute_batch("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON; BEGIN;")?;
     database.execute_batch(SCHEMA)?;
-    database.execute_batch(FILES_TABLE)?;
+    database.execute_batch(LATER_TABLES)?;
     Ok(database)
 }

@@ -5,7 +5,7 @@ use rusqlite::{Transaction, params};
 use super::error::StoreError;
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use super::spill::Spill;
-use crate::broker::{Position, Progress, Receipt, Seq, Trimming};
+use crate::broker::{Position, Progress, QueueChanges, Receipt, Seq, Trimming};
 use crate::event::Nanos;
 use crate::pipeline::Bookmark;
 
@@ -13,9 +13,6 @@ use crate::pipeline::Bookmark;
 const CHECKPOINT_PART: usize = 64 << 20;
 /// What a row of the log takes besides its body.
 pub const ROW_OVERHEAD: u64 = 32;
-/// A folder of an earlier version gains it when it is first needed.
-pub const FILES_TABLE: &str = "CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, body BLOB NOT NULL)";
-
 /// What the broker has added since the last. It is packed beforehand, so that the writer does little but write.
 pub struct Commit {
     /// These segments come before the others.
@@ -32,10 +29,14 @@ pub struct Commit {
 
 pub enum Change {
     Subscription(String, Box<SavedSubscription>, Progress),
-    Progress(String, Progress),
+    /// Those of a subscription that is there already.
+    Terms(String, Box<SavedSubscription>),
+    Queue(String, QueueChanges),
     Unsubscription(String),
     /// The checksum of the rule files, as they were last loaded.
     RuleFiles(u32),
+    /// Whether the running rules were warmed.
+    RulesWarmed(bool),
     /// Replaces the positions of followed files that are kept under this id.
     Bookmarks(u64, Vec<Bookmark>),
 }
@@ -43,7 +44,7 @@ pub enum Change {
 impl Change {
     /// Whether it may remove a webhook's secret.
     pub(super) fn may_erase(&self) -> bool {
-        matches!(self, Change::Subscription(..) | Change::Unsubscription(_))
+        matches!(self, Change::Terms(..) | Change::Unsubscription(_))
     }
 }
 
@@ -73,14 +74,17 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
                 let progress = format::pack_progress(progress);
                 run("REPLACE INTO subscriptions VALUES (?, ?, ?)", params![name, body, progress])?;
             }
-            Change::Progress(name, progress) => {
-                let progress = format::pack_progress(progress);
-                run("UPDATE subscriptions SET progress = ? WHERE name = ?", params![progress, name])?;
+            Change::Terms(name, saved) => {
+                run("UPDATE subscriptions SET body = ? WHERE name = ?", params![saved.pack(), name])?;
             }
-            Change::Unsubscription(name) => _ = run("DELETE FROM subscriptions WHERE name = ?", params![name])?,
+            Change::Queue(name, changes) => write_queue(transaction, name, changes)?,
+            Change::Unsubscription(name) => {
+                run("DELETE FROM subscriptions WHERE name = ?", params![name])?;
+                run("DELETE FROM waiting WHERE name = ?", params![name])?;
+            }
             Change::RuleFiles(checksum) => state.rule_files = Some(*checksum),
+            Change::RulesWarmed(are_warmed) => state.are_rules_warmed = *are_warmed,
             Change::Bookmarks(id, bookmarks) => {
-                run(FILES_TABLE, params![])?;
                 if bookmarks.is_empty() {
                     run("DELETE FROM files WHERE id = ?", params![*id as i64])?;
                 } else {
@@ -97,6 +101,26 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
         state.replay_from = *next;
     }
     state.set_position(&commit.position);
+    Ok(())
+}
+
+fn write_queue(transaction: &Transaction<'_>, name: &str, changes: &QueueChanges) -> Result<(), StoreError> {
+    let run = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
+    let progress = format::pack_progress(&changes.progress);
+    // A subscription that has just been deleted must leave no blocks.
+    if run("UPDATE subscriptions SET progress = ? WHERE name = ?", params![progress, name])? == 0 {
+        return Ok(());
+    }
+    if changes.has_every_block {
+        run("DELETE FROM waiting WHERE name = ?", params![name])?;
+    }
+    for (block, places) in &changes.blocks {
+        if places.is_empty() {
+            run("DELETE FROM waiting WHERE name = ? AND block = ?", params![name, *block as i64])?;
+        } else {
+            run("REPLACE INTO waiting VALUES (?, ?, ?)", params![name, *block as i64, format::pack_places(places)])?;
+        }
+    }
     Ok(())
 }
 

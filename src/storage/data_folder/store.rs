@@ -11,7 +11,7 @@ use super::commit::{Change, Commit, trim, write};
 use super::error::StoreError;
 use super::folder::Folder;
 use super::format::{self, Packed, SavedState, SavedSubscription};
-use crate::broker::{Checkpoint, Position, Progress, Receipt, Segment, Seq, Trimming};
+use crate::broker::{Checkpoint, Place, Position, Receipt, SavedQueue, Segment, Seq, Trimming};
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::pipeline::{Bookmark, HeldEvent};
@@ -22,6 +22,12 @@ pub(super) const SCHEMA: &str = "
     CREATE TABLE log (first INTEGER PRIMARY KEY, next INTEGER NOT NULL, sealed INTEGER NOT NULL, body BLOB NOT NULL);
     CREATE TABLE receipts (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE subscriptions (name TEXT PRIMARY KEY, body BLOB NOT NULL, progress BLOB NOT NULL);
+";
+
+/// A folder of an earlier version gains these when they may first be needed.
+pub(super) const LATER_TABLES: &str = "
+    CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS waiting (name TEXT NOT NULL, block INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (name, block));
 ";
 
 /// Exclusive locking needs no shared-memory file. Larger pages write faster in bulk, and slower for one event.
@@ -99,6 +105,9 @@ impl Store {
         }
         let mut state = self.state.clone().expect("the folder was begun");
         let transaction = self.database.transaction()?;
+        if commits.iter().any(|commit| !commit.changes.is_empty()) && !transaction.table_exists(None, "waiting")? {
+            transaction.execute_batch(LATER_TABLES)?;
+        }
         for commit in commits {
             write(&transaction, commit, &mut state)?;
         }
@@ -189,6 +198,10 @@ impl Store {
         self.state().rule_files
     }
 
+    pub fn are_rules_warmed(&self) -> bool {
+        self.state().are_rules_warmed
+    }
+
     pub fn position(&self) -> Position {
         self.state().position()
     }
@@ -222,13 +235,28 @@ impl Store {
         self.bodies("SELECT body FROM receipts ORDER BY id")?.iter().map(|body| format::unpack_receipt(body)).collect()
     }
 
-    pub fn subscriptions(&self) -> Result<Vec<(String, SavedSubscription, Progress)>, StoreError> {
+    pub fn subscriptions(&self) -> Result<Vec<(String, SavedSubscription, SavedQueue)>, StoreError> {
+        let mut passed_over = self.passed_over()?;
         let one = |row: &Row<'_>| {
-            let body: Vec<u8> = row.get(1)?;
-            let progress: Vec<u8> = row.get(2)?;
-            Ok((row.get(0)?, SavedSubscription::unpack(&body)?, format::unpack_progress(&progress)?))
+            let (name, body, progress): (String, Vec<u8>, Vec<u8>) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let passed_over = passed_over.remove(&name).unwrap_or_default();
+            let queue = SavedQueue { progress: format::unpack_progress(&progress)?, passed_over };
+            Ok((name, SavedSubscription::unpack(&body)?, queue))
         };
         self.database.prepare("SELECT name, body, progress FROM subscriptions")?.query_and_then([], one)?.collect()
+    }
+
+    /// By subscription.
+    fn passed_over(&self) -> Result<BTreeMap<String, Vec<Place>>, StoreError> {
+        let mut by_name: BTreeMap<String, Vec<Place>> = BTreeMap::new();
+        if self.database.table_exists(None, "waiting")? {
+            let mut statement = self.database.prepare("SELECT name, body FROM waiting ORDER BY name, block")?;
+            let mut rows = statement.query([])?;
+            while let Some(row) = rows.next()? {
+                by_name.entry(row.get(0)?).or_default().extend(format::unpack_places(&row.get::<_, Vec<u8>>(1)?)?);
+            }
+        }
+        Ok(by_name)
     }
 
     /// Those of the files that it follows, by the ids that they were stored under.
@@ -325,7 +353,7 @@ mod tests {
     /// A broker forgets them as it starts, since they are over a day old.
     #[test]
     fn the_idempotency_keys_of_every_format_are_read() {
-        for version in [1, 2, 3] {
+        for version in [1, 2, 3, 4] {
             let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
             let copy = tempfile::tempdir().unwrap();
             for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {

@@ -165,6 +165,7 @@ fn no_client_makes_or_takes_an_action_and_no_input_sets_one_off() {
     broker.ask("PUT /v1/subscriptions/action:new", &[], "").expect(403, "configuration");
     broker.ask("DELETE /v1/subscriptions/action:all", &[], "").expect(403, "configuration");
     broker.ask("POST /v1/subscriptions/action:all/pull", &[], "").expect(409, "outputs");
+    broker.ask("POST /v1/subscriptions/action:all/seek?to=start", &[], "").expect(403, "configuration");
     broker.ask("PUT /v1/subscriptions/x", &[], r#"{"command":["true"]}"#).expect(400, "command");
     broker.publish(events(1, "B A"));
     wait_for_file(&scratch, "out", "Seen\n");

@@ -63,3 +63,28 @@ fn a_title_is_not_taken_for_a_published_tables_header() {
     scratch.run(&["pub", "--server", &broker.address, "titled.csv", "timeless.csv"]).expect(0, &["3 events published"]);
     assert_eq!(super::broker::column(&broker.history(""), "id"), "7 time size");
 }
+
+#[test]
+fn sub_can_ask_for_detections_alone() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(&scratch, &["-e", "rule Seen { match A }"]);
+    broker.publish(events(1, "A B"));
+    for more in ["", "--name n"] {
+        let line = format!("cantab sub --detections --from start --no-follow --server {} {more}", broker.address);
+        assert_eq!(scratch.shell(&line).column("type"), "Seen");
+    }
+}
+
+#[test]
+fn sub_leaves_a_stream_that_gives_no_sign_of_life() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(&scratch, &[]);
+    broker.publish(events(1, "A:1"));
+    let sub = scratch.spawn(&["sub", "--from=start", "--server", &broker.address]);
+    assert!(sub.line().contains(r#""id":1"#));
+    broker.process.signal("STOP");
+    sub.said("no sign of life");
+    broker.process.signal("CONT");
+    broker.publish(events(2, "A:2"));
+    assert!(sub.line().contains(r#""id":2"#));
+}

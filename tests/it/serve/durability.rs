@@ -33,6 +33,8 @@ fn leave_everything(scratch: &Scratch) {
     broker.publish(events(1, "A:1 A:2") + &events(10, "A:3"));
     broker.ask("PUT /v1/rules", &[], format!("{PAIR} # with attempts in its checkpoint")).expect(200, "");
     broker.ask("POST /v1/events", &["Idempotency-Key: k"], events(11, "B:1") + &events(20, "B:2")).expect(200, "");
+    broker.ask("PUT /v1/subscriptions/queue?type=A&from=start&order_by=id&max_deliveries=5", &[], "").expect(201, "");
+    broker.pull("queue", "where=id == 3");
     let pulled = broker.pull("plain", "");
     broker.ask(&format!("POST /v1/subscriptions/plain/ack?seqs={}", pulled[1]["seq"]), &[], "").expect(200, "");
 }
@@ -69,14 +71,18 @@ fn every_format_still_opens() {
             fs::write(Path::new(&folder).join(name), bytes).unwrap();
         }
     }
-    for (version, restarts) in [(1, 0), (1, 2), (2, 0), (3, 0)] {
+    for (version, restarts) in [(1, 0), (1, 2), (2, 0), (3, 0), (4, 0)] {
         let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
         put_files(&scratch, &files(&fixture));
         for _ in 0..restarts {
             drop(Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=5s"]));
         }
         find_everything(&scratch);
-        assert_eq!(scratch.read("data/format"), "cantab data 3\n");
+        if version >= 4 {
+            let pulled = Broker::start(&scratch, &["--data=data", "--clock=event"]).pull("queue", "");
+            assert_eq!((column(&pulled, "id"), &pulled[2]["deliveries"]), ("1 2 3 9".into(), &json!(2)));
+        }
+        assert_eq!(scratch.read("data/format"), "cantab data 4\n");
     }
 }
 
@@ -142,7 +148,7 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     }
     type Damage = fn(&mut Vec<u8>);
     let damages: [(_, _, Damage, _); 8] = [
-        (&stopped, "format", |bytes| *bytes = b"cantab data 4\n".into(), "newer format version 4"),
+        (&stopped, "format", |bytes| *bytes = b"cantab data 5\n".into(), "newer format version 5"),
         (&stopped, "format", Vec::clear, "names no version"),
         (&stopped, "cantab.db", |bytes| flip(bytes), "checksum"),
         (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),

@@ -90,3 +90,18 @@ fn from_end_passes_over_only_what_the_first_start_finds() {
     scratch.append("in.jsonl", events(2, "A:2"));
     wait_for_ids(&start(), "A", "2");
 }
+
+#[test]
+fn lines_that_were_unread_at_a_copytruncate_are_taken_from_the_copy() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(scratch.write("app.log", events(1, "A:1")), &["--from=app.log*"]);
+    for (round, ids) in [(0, "1"), (1, "1 2 3")] {
+        wait_for_ids(&broker, "A", ids);
+        broker.process.signal("STOP");
+        scratch.append("app.log", events(2 + 2 * round, &format!("A:{}", 2 + 2 * round)));
+        fs::copy(scratch.path("app.log"), scratch.path("app.log.1")).unwrap();
+        scratch.write("app.log", events(3 + 2 * round, &format!("A:{}", 3 + 2 * round)));
+        broker.process.signal("CONT");
+    }
+    wait_for_ids(&broker, "A", "1 2 3 4 5");
+}

@@ -159,3 +159,50 @@ fn what_is_past_its_time_or_deleted_cannot_be_read_in_the_folder() {
     broker.ask("DELETE /v1/subscriptions/hook", &[], "").expect(204, "");
     eventually(|| !can_read(secret) && !can_read("QZJXKVBWPY"));
 }
+
+#[test]
+fn warming_reads_old_events_with_today_s_declarations() {
+    let scratch = Scratch::new();
+    let rules = |group: &str, more: &str| {
+        format!("event F where m matches '^fail (?<{group}>[a-z]+)'  event G where n matches '^go (?<n>.*)' {more}")
+    };
+    let broker = Broker::at_once(&scratch, &["-e", &rules("user", "")]);
+    broker.publish(r#"[{"time":1,"m":"fail al"}, {"time":1,"n":"go on"}]"#);
+    for more in ["", "table Who by who { from F }  table Where by n { from G }"] {
+        client(scratch.write("r.cep", rules("who", more)), &broker, &["deploy", "r.cep"]).expect(0, &[]);
+    }
+    broker.ask("GET /v1/tables/Who/al", &[], "").expect(200, "");
+    broker.ask("GET /v1/tables/Where/on", &[], "").expect(200, "");
+}
+
+#[test]
+fn a_deploy_warns_of_what_it_cannot_do_and_outlasts_sighup_until_the_files_change() {
+    let scratch = Scratch::new();
+    scratch.write("c.toml", "rules = 'r.cep'\n[[action]]\nname = 'a'\non = 'Pair'\nfile = 'out'").write("r.cep", PAIR);
+    let start = || Broker::at_once(&scratch, &["--config=c.toml", "--data=data"]);
+    let new = "rule Named { match A(input_name() == 'x') }";
+    let broker = start();
+    client(scratch.write("new.cep", new), &broker, &["backtest", "new.cep"]).expect(0, &["no `input_name()`"]);
+    client(&scratch, &broker, &["deploy", "new.cep"]).expect(0, &["no `input_name()`", "`Pair`, which fits no rule"]);
+    drop(broker);
+    let broker = start();
+    let reload = |said: &str, rules: &str| {
+        broker.process.signal("HUP");
+        broker.process.said(said);
+        assert_eq!(broker.ask("GET /v1/rules", &[], "").body, rules);
+    };
+    reload("the running rules stay", new);
+    scratch.write("r.cep", "# edited");
+    reload("the rules have changed", "# edited");
+    broker.ask("PUT /v1/rules", &[], new).expect(200, "");
+    broker.process.said("the rules have changed");
+    reload("the rules have changed", "# edited");
+}
+
+#[test]
+fn a_backtest_rings_the_absences_that_fell_due_in_silence() {
+    let scratch = Scratch::new();
+    let broker = Broker::start(scratch.write("r.cep", "rule Quiet { match A -> not B for 300ms }"), &["--lateness=0s"]);
+    broker.publish(r#"{"type":"A"}"#);
+    eventually(|| client(&scratch, &broker, &["backtest", "r.cep", "-o", "jsonl"]).column("change") == "new");
+}

@@ -1,6 +1,7 @@
 //! `cantab serve`, `pub` and `sub`, over real sockets.
 
 mod actions;
+mod advice;
 mod broker;
 mod budgets;
 mod changing_rules;
@@ -26,4 +27,5 @@ mod trials;
 mod visibility;
 mod watching;
 mod wire;
+mod work_queue;
 mod wrong_clocks;

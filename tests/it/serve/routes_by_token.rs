@@ -78,6 +78,16 @@ const REQUESTS: &[(&str, [&str; 3], [u16; 10])] = &[
         ["roots", "through=9", ""],
         [401, 401, 403, 403, 403, 403, 403, 403, 403, 200],
     ),
+    ("POST /v1/subscriptions/{name}/nack", ["OWN", "seqs=9", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
+    ("POST /v1/subscriptions/{name}/nack", ["roots", "seqs=9", ""], [401, 401, 403, 403, 403, 403, 403, 403, 403, 200]),
+    ("POST /v1/subscriptions/{name}/extend", ["OWN", "seqs=9", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
+    (
+        "POST /v1/subscriptions/{name}/extend",
+        ["roots", "seqs=9", ""],
+        [401, 401, 403, 403, 403, 403, 403, 403, 403, 200],
+    ),
+    ("POST /v1/subscriptions/{name}/seek", ["OWN", "to=now", ""], [401, 401, 403, 403, 200, 200, 403, 403, 200, 200]),
+    ("POST /v1/subscriptions/{name}/seek", ["roots", "to=now", ""], [401, 401, 403, 403, 403, 403, 403, 403, 403, 200]),
     ("DELETE /v1/subscriptions/{name}", ["OWN", "", ""], [401, 401, 404, 404, 204, 204, 404, 404, 204, 204]),
     ("DELETE /v1/subscriptions/{name}", ["roots", "", ""], [401, 401, 403, 403, 403, 403, 204, 404, 404, 404]),
 ];

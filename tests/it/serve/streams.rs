@@ -75,9 +75,9 @@ fn server_sent_events_resume_after_the_last_id() {
 #[test]
 fn equal_patterns_share_a_detector_that_goes_with_the_last() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", "rule Two by id { match A{2} }", "--max-patterns=2"]);
-    let mut first = broker.stream("match=Two -> not B for 5s&by=id", &[]);
-    let mut second = broker.stream("match=Two->not  B for 5s # same&by=id&where=id == 2", &[]);
-    let mut third = broker.stream("match=a: any -> B emit from: a.type&events=true", &[]);
+    let mut first = broker.stream("match=Two -> not B for 5s&by=id&linger=0s", &[]);
+    let mut second = broker.stream("match=Two->not  B for 5s # same&by=id&where=id == 2&linger=0s", &[]);
+    let mut third = broker.stream("match=a: any -> B emit from: a.type&events=true&linger=0s", &[]);
     assert_eq!(broker.metric("patterns"), Some(2.0));
     broker.ask("GET /v1/events?match=C", &[], "").expect(429, "--max-patterns");
     broker.publish(events(1, "A:1 A:1 A:2 A:2 A:3 A:3 B:3") + &events(60, "C"));
@@ -153,4 +153,39 @@ fn old_events_go_by_age() {
     let broker = Broker::at_once(&Scratch::new(), &["--retain=100ms"]);
     broker.publish(events(1, "A B"));
     eventually(|| broker.history("").is_empty());
+}
+
+#[test]
+fn a_quiet_stream_gives_signs_of_life_on_request() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", "table T by id { from A }"]);
+    assert_eq!(broker.stream("keep_alive=100ms", &[]).line().unwrap(), "");
+    let mut table = broker.follow("T", "&keep_alive=100ms");
+    assert!(table.line().unwrap().contains("sys.CaughtUp") && table.line().unwrap().is_empty());
+}
+
+#[test]
+fn server_sent_events_open_with_an_id_to_resume_from() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    broker.publish(events(1, "A:1"));
+    let id = broker.stream("", &["Accept: text/event-stream"]).line().unwrap();
+    broker.publish(events(2, "A:2"));
+    assert_eq!(broker.stream("", &[&id.replace("id:", "Last-Event-ID:")]).column(1, "id"), "2");
+}
+
+#[test]
+fn a_prompt_reconnection_to_a_pattern_loses_nothing_and_a_lingering_one_gives_way() {
+    let broker = Broker::at_once(&Scratch::new(), &["--max-patterns=1"]);
+    let mut closed = broker.stream("type=sys.Unsubscribed", &[]);
+    let mut stream = broker.stream("match=A -> B&by=id", &[]);
+    broker.publish(events(1, "A:1 A:2 A:3 B:1"));
+    let next = stream.next().unwrap()["seq"].as_u64().unwrap() + 1;
+    drop(stream);
+    closed.next().unwrap();
+    broker.publish(events(5, "B:2"));
+    let mut stream = broker.stream(&format!("match=A -> B&by=id&from={next}"), &[]);
+    broker.publish(events(6, "B:3"));
+    assert_eq!(stream.column(2, "id"), "2 3");
+    drop(stream);
+    closed.next().unwrap();
+    broker.stream("match=C -> D", &[]);
 }

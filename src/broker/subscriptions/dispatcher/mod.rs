@@ -61,6 +61,8 @@ struct Group {
     unconditional: Vec<SubscriberId>,
     by_condition: PredicateIndex<SubscriberId>,
     conditions: usize,
+    /// How many events it has admitted.
+    offered: u64,
 }
 
 /// The groups that want the events of one kind.
@@ -102,7 +104,7 @@ impl Dispatcher {
     pub fn open(&mut self, filter: Arc<Filter>, next: Seq, qos: Qos, waker: Waker) -> SubscriberId {
         let id = SubscriberId(self.backlogs.insert(Backlog::new(next, self.log.seqs().end, qos, waker)));
         let cells = filter.paths.iter().map(|path| self.fields.add(path)).collect();
-        let subscriber = Subscriber::new(filter, cells);
+        let mut subscriber = Subscriber::new(filter, cells);
         let selector = &subscriber.filter.selector;
         let group = *self.group_ids.entry(selector.clone()).or_insert_with(|| {
             let id = GroupId(self.groups.insert(Group {
@@ -110,11 +112,13 @@ impl Dispatcher {
                 unconditional: Vec::new(),
                 by_condition: PredicateIndex::default(),
                 conditions: 0,
+                offered: 0,
             }));
             self.by_type.insert(&type_routes(selector, self.uses_index), id);
             id
         });
         let group = self.groups.get(group.0);
+        subscriber.offered_before = group.offered;
         match subscriber.routes(self.uses_index) {
             Some(routes) => {
                 group.by_condition.insert(&routes, id);
@@ -177,6 +181,12 @@ impl Dispatcher {
 
     pub fn counts(&mut self, id: SubscriberId) -> Counts {
         self.backlogs.get(id.0).counts()
+    }
+
+    /// How many events of its types have come since it was opened. It is `None` once it has ended.
+    pub fn offered(&mut self, id: SubscriberId) -> Option<u64> {
+        let subscriber = self.subscribers[id.index()].as_ref()?;
+        Some(self.groups.get(self.group_ids[&subscriber.filter.selector].0).offered - subscriber.offered_before)
     }
 
     /// Adds the wakers of the readers that were waiting for one of these events. `type_field` is the rules' setting.
@@ -281,6 +291,7 @@ impl Dispatcher {
             if has_conditions { Some(self.fields.projector().event(record, TypeId::OTHER, false)) } else { None };
         for &id in ids {
             let group = self.groups.get(id.0);
+            group.offered += 1;
             hits.extend(group.unconditional.iter().map(|&subscriber_id| (subscriber_id, seq)));
             let Some(event) = &event else { continue };
             let tested = TestedEvent { event, bytes: record.json.len(), now: segment.sealed };

@@ -13,6 +13,8 @@ pub struct Subscriber {
     /// The shared cell of each of the filter's fields.
     cells: Vec<FieldId>,
     budget: WorkBudget,
+    /// How many events its group had admitted when it joined.
+    pub offered_before: u64,
 }
 
 /// An event that is being matched.
@@ -38,7 +40,7 @@ impl Debtors {
 
 impl Subscriber {
     pub fn new(filter: Arc<Filter>, cells: Vec<FieldId>) -> Subscriber {
-        Subscriber { filter, cells, budget: WorkBudget::for_condition() }
+        Subscriber { filter, cells, budget: WorkBudget::for_condition(), offered_before: 0 }
     }
 
     /// Where the index files its condition, if it has one.

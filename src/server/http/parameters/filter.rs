@@ -15,11 +15,14 @@ use crate::server::subscriptions::{FilterSpec, Start};
 #[into_params(parameter_in = Query)]
 #[schema(as = Filter)]
 pub struct FilterParameters {
-    /// Globs for event types, with commas between.
+    /// Globs for event types, with commas between. Without it, all but the broker's own. It does not go with `match`.
     #[serde(rename = "type")]
-    #[param(default = "*")]
-    #[schema(nullable = false, default = "*")]
+    #[schema(nullable = false)]
     types: Option<String>,
+    /// Leaves out all but what rules derive.
+    #[param(default = false)]
+    #[schema(nullable = false, default = false)]
+    detections: Option<bool>,
     /// A condition on each event.
     #[serde(rename = "where")]
     #[schema(nullable = false)]
@@ -49,11 +52,7 @@ pub struct FilterParameters {
 
 impl FilterParameters {
     pub async fn start(&self, log: &Arc<EventLog>) -> Result<Start> {
-        Ok(match self.from {
-            None => Start::Now,
-            Some(StartAt::Place(start)) => start,
-            Some(StartAt::Time(PastTime(time))) => Start::At(log.first_stored_since(time).await?),
-        })
+        self.from.unwrap_or(StartAt::Place(Start::Now)).resolve(log).await
     }
 
     pub fn into_spec(self) -> FilterSpec {
@@ -65,7 +64,7 @@ impl FilterParameters {
             with_events: self.events.unwrap_or(false),
             best_effort: self.qos == Some(Qos::BestEffort),
             is_ordered: self.order == Some(Order::Time),
-            classes: Classes::All,
+            classes: if self.detections == Some(true) { Classes::Detections } else { Classes::All },
         }
     }
 }
@@ -114,9 +113,18 @@ impl TryFrom<String> for Order {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-enum StartAt {
+pub enum StartAt {
     Place(Start),
     Time(PastTime),
+}
+
+impl StartAt {
+    pub async fn resolve(self, log: &Arc<EventLog>) -> Result<Start> {
+        Ok(match self {
+            StartAt::Place(start) => start,
+            StartAt::Time(PastTime(time)) => Start::At(log.first_stored_since(time).await?),
+        })
+    }
 }
 
 impl TryFrom<String> for StartAt {

@@ -14,8 +14,8 @@ use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Vi
 use serde::forward_to_deserialize_any;
 use serde_json::Value;
 
-pub use self::filter::FilterParameters;
-pub use self::types::{Count, FormatName, MINUTE, PastTime, SeqList, SeqNumber, Span, parse_seq};
+pub use self::filter::{FilterParameters, StartAt};
+pub use self::types::{Count, FieldPath, FormatName, MINUTE, PastTime, SeqList, SeqNumber, Span, parse_seq};
 use crate::server::error::{Error, Result};
 use crate::syntax::{did_you_mean, quote};
 

@@ -9,8 +9,8 @@ use crate::broker::Seq;
 use crate::clock::wall_clock;
 use crate::compile::settings::Format;
 use crate::event::time::{SECOND, Zone, format_span};
-use crate::event::{Nanos, Value};
-use crate::syntax::parse_duration;
+use crate::event::{Nanos, Path, Value};
+use crate::syntax::{parse_duration, parse_path};
 
 pub const MINUTE: Nanos = 60 * SECOND;
 
@@ -91,6 +91,20 @@ impl TryFrom<String> for PastTime {
         }
         let time = Value::Text(text.into()).instant(&Zone::new(None)).and_then(|time| Nanos::try_from(time).ok());
         time.map(PastTime).ok_or("a time such as 2024-03-25T10:00:00Z, or a span such as 7d")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct FieldPath(pub Path);
+
+impl TryFrom<String> for FieldPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<FieldPath, &'static str> {
+        const LONGEST: usize = 256;
+        let path = Some(text.trim()).filter(|text| text.len() <= LONGEST).and_then(|text| parse_path(text).ok());
+        path.map(FieldPath).ok_or("one field, such as `customer.id`")
     }
 }
 

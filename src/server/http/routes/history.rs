@@ -61,8 +61,8 @@ pub async fn get(
     caller.check_full_admin("the log for a backtest")?;
     let HistoryParameters { since, lead } = parameters::read(&uri, &[])?;
     let (shared, log) = (&services.shared, &services.shared.log);
-    let (end, clock) =
-        shared.jobs.call(|transaction| (transaction.broker.end_place(), transaction.broker.clock())).await?;
+    let (clock, end) =
+        shared.jobs.call(|transaction| (transaction.broker_at_now().clock(), transaction.broker.end_place())).await?;
     let from = match since {
         Some(PastTime(since)) => Some(time_since(log, since).await?),
         None => None,

@@ -28,7 +28,7 @@ use crate::telemetry::metrics::{CONTENT_TYPE, Metric, MetricsPage, Number};
 )]
 pub async fn get(State(services): WithServices, Caller(caller): Caller) -> Result<Response> {
     caller.check_full_admin("the metrics")?;
-    let status = services.shared.jobs.call(|transaction| transaction.broker.status(transaction.now)).await.ok();
+    let status = services.shared.jobs.call(|transaction| transaction.status()).await.ok();
     let page = run_blocking(move || render(&services, status.as_ref())).await?;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], page).into_response())
 }

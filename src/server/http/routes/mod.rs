@@ -22,7 +22,7 @@ use axum::http::{Method, Uri};
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
-use self::subscriptions::pull;
+use self::subscriptions::{pull, seek, settle};
 use super::guard::check_site;
 use super::services::Services;
 use crate::server::error::{Error, ErrorKind};
@@ -38,7 +38,10 @@ pub fn router(services: &Arc<Services>) -> Router {
             get(subscriptions::get).put(subscriptions::put).delete(subscriptions::delete),
         )
         .route("/v1/subscriptions/{name}/pull", post(pull::pull))
-        .route("/v1/subscriptions/{name}/ack", post(pull::acknowledge))
+        .route("/v1/subscriptions/{name}/ack", post(settle::acknowledge))
+        .route("/v1/subscriptions/{name}/nack", post(settle::give_back))
+        .route("/v1/subscriptions/{name}/extend", post(settle::extend))
+        .route("/v1/subscriptions/{name}/seek", post(seek::post))
         .route("/v1/tables", get(tables::list))
         .route("/v1/tables/{name}", get(tables::rows).fallback(tables::gena::other_method))
         .route("/v1/tables/{name}/{*key}", get(tables::row).fallback(tables::gena::other_method))

@@ -10,7 +10,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Info, Ref, RefOr};
 use utoipa::{Modify, OpenApi};
 
-use super::subscriptions::pull;
+use super::subscriptions::{pull, seek, settle};
 use super::{
     backup, console, detections, health, history, logs, metrics, publish, rules, status, stream, subscriptions, tables,
     trials,
@@ -28,7 +28,10 @@ use crate::server::http::answers::{Refusal, json_text};
         subscriptions::get,
         subscriptions::delete,
         pull::pull,
-        pull::acknowledge,
+        settle::acknowledge,
+        settle::give_back,
+        settle::extend,
+        seek::post,
         tables::list,
         tables::rows,
         tables::row,

@@ -8,6 +8,7 @@ use axum::response::Response;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::broker::lacking_in_log;
 use crate::engine::Changes;
 use crate::server::access::rules::{check_new_rules, check_running_rules};
 use crate::server::error::{Error, ErrorKind, Result};
@@ -59,6 +60,9 @@ struct RulesReplaced {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     warming: Option<WarmingReport>,
+    /// Of actions that these rules leave with nothing to do, and of what the log cannot warm.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 /// Show the rules
@@ -102,6 +106,8 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     };
     let origin =
         if permitted.is_all() { Origin::Admin } else { Origin::LimitedAdmin { checked_against: Arc::clone(&running) } };
+    let mut warnings = if permitted.is_all() { services.outputs.mismatches(&plan.program) } else { Vec::new() };
+    warnings.extend(lacking_in_log(&plan.program, &running.program).filter(|_| warm == Some(true)).map(String::from));
     let new = Arc::clone(&plan);
     run_blocking(move || check_new_rules(&new.program, &running.program, &permitted)).await??;
 
@@ -122,7 +128,7 @@ pub async fn put(State(services): WithServices, Caller(caller): Caller, request:
     let Changes { added, changed, kept, removed, finishing, ended } = changes;
     let ended = ended.into_iter().map(|(rule, attempts)| EndedAttempts { attempts, rule }).collect();
     let finishing = EarlierVersion::list(&finishing);
-    let answer = RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed, warming };
+    let answer = RulesReplaced { added, changed, diagnostics, ended, finishing, kept, removed, warming, warnings };
     Ok(json_answer(StatusCode::OK, &answer))
 }
 

@@ -6,42 +6,46 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Extension, State};
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, HeaderValue, Uri};
 use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
 use serde::Deserialize;
+use tokio::time::Instant;
 use utoipa::IntoParams;
 
-use crate::broker::{Classes, Seq};
+use crate::broker::Seq;
 use crate::server::error::Result;
 use crate::server::http::answers::Delivery;
 use crate::server::http::connection::Connection;
-use crate::server::http::framing::{Framing, KEEP_ALIVE, SSE_COMMENT, last_event_id};
+use crate::server::http::framing::{Framing, KeepAlive, KeepAliveSpan, last_event_id};
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters::{FilterParameters, MINUTE, Parameters, Span};
 use crate::server::http::services::WithServices;
 use crate::server::state::{EventLog, Health, Phase};
-use crate::server::subscriptions::{FilterSpec, Start, Subscription};
+use crate::server::subscriptions::{Lingering, Start, Subscription};
 use crate::server::tasks::duration;
 
 /// About the most that is written at once.
 const CHUNK_BYTES: usize = 32 << 10;
+
+const DEFAULT_LINGER: Duration = Duration::from_secs(30);
 
 type Linger = Span<0, { 5 * MINUTE }>;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct StreamParameters {
-    /// Leaves out all but what rules derive.
-    #[param(default = false)]
-    detections: Option<bool>,
     /// If false, it ends at the end of the log.
     #[param(default = true)]
     follow: Option<bool>,
     /// The log that `from` counts in.
     log: Option<String>,
     /// How long the pattern's detector, or the logging of a table's changes, outlasts the stream.
-    #[param(value_type = Option<String>, default = "0s")]
+    #[param(value_type = Option<String>, default = "30s")]
     linger: Option<Linger>,
+    /// After this long with nothing else, it sends an empty line, or a comment. Server-Sent Events do after `15s` anyway.
+    #[param(value_type = Option<String>)]
+    keep_alive: Option<KeepAliveSpan>,
 }
 
 /// Stream events
@@ -56,6 +60,7 @@ struct StreamParameters {
         headers(
             ("Cantab-Log" = String, description = "The log's id."),
             ("Cantab-From" = u64, description = "Where the stream starts."),
+            ("Cantab-Warnings" = String, description = "If it may never deliver, a JSON list of the reasons."),
         ),
         content((Delivery = "application/x-ndjson"), (String = "text/event-stream")),
     )),
@@ -74,27 +79,44 @@ pub async fn get(
     parameters.finish()?;
 
     let log = &services.shared.log;
-    let start = resume_point(log, options.log.as_deref(), last_event_id(&headers)?, filter.start(log).await?);
-    let classes = if options.detections == Some(true) { Classes::Detections } else { Classes::All };
-    let spec = FilterSpec { classes, ..filter.into_spec() };
-    let follows = options.follow.unwrap_or(true);
-    let subscription = services.subscriptions.open_stream(spec, subscriber, start, follows).await?;
+    let last_seen = last_event_id(&headers)?;
+    let start = resume_point(log, options.log.as_deref(), last_seen, filter.start(log).await?);
+    let subscriptions = &services.subscriptions;
+    let (compiled, warnings) = subscriptions.compile_with_advice(filter.into_spec(), &subscriber.viewer).await?;
+    let subscription =
+        subscriptions.open_stream(&compiled, subscriber.name, start, options.follow.unwrap_or(true)).await?;
     connection.start_streaming();
 
     let framing = Framing::accepted_by(&headers);
-    let head = [("cantab-log", log.id.clone()), ("cantab-from", subscription.resume_point(start).to_string())];
+    let first = subscription.resume_point(start);
+    let head = [("cantab-log", log.id.clone()), ("cantab-from", first.to_string())];
+    let warnings = (!warnings.is_empty()).then(|| [("cantab-warnings", in_header(&warnings))]);
+    // A browser that has had an id sends it when it comes back, even if no event came with it.
+    let needs_id = framing == Framing::ServerSentEvents && last_seen.is_none() && start != Start::Restarted;
+    let opening = (needs_id && first <= log.seqs().end).then(|| Bytes::from(format!("id: {}\n\n", first - 1)));
+    let running = services.shared.plan.get();
+    let is_table = |name: &str| running.program.tables().any(|(_, table)| table.name == name);
+    let has_something_to_keep = compiled.pattern.is_some() || compiled.filter.named_types().any(is_table);
+    let linger = options.linger.map_or(DEFAULT_LINGER, |span| duration(span.0));
     let stream = Box::new(Stream {
         health: Arc::clone(&services.shared.health),
         subscription,
         framing,
-        linger: options.linger.map_or(Duration::ZERO, |span| duration(span.0)),
+        keep_alive: KeepAlive::new(framing, options.keep_alive),
+        linger: if has_something_to_keep { linger } else { Duration::ZERO },
+        lingering: Arc::clone(&subscriptions.lingering),
         has_ended: false,
     });
-    let chunks = futures_util::stream::unfold(stream, async |mut stream| {
-        let chunk = stream.next_chunk().await?;
-        Some((Ok::<_, Infallible>(chunk), stream))
-    });
-    Ok((framing.headers(), head, Body::from_stream(chunks)).into_response())
+    let chunks = stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
+    let body = Body::from_stream(stream::iter(opening).chain(chunks).map(Ok::<_, Infallible>));
+    Ok((framing.headers(), head, warnings, body).into_response())
+}
+
+/// As JSON in ASCII, which is all that clients agree on in a header.
+fn in_header(texts: &[String]) -> HeaderValue {
+    let json = serde_json::to_string(texts).expect("they are texts");
+    let escape = |unit: u16| if unit < 0x7f { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
+    HeaderValue::try_from(json.encode_utf16().map(escape).collect::<String>()).expect("JSON escapes control characters")
 }
 
 /// `log_id` names the log that the client was reading, if it says.
@@ -116,8 +138,10 @@ struct Stream {
     health: Arc<Health>,
     subscription: Subscription,
     framing: Framing,
+    keep_alive: KeepAlive,
     /// How long its pattern's detector, and its tables' changes, are kept for a client that comes back.
     linger: Duration,
+    lingering: Arc<Lingering>,
     has_ended: bool,
 }
 
@@ -126,12 +150,16 @@ impl Stream {
         let new_events = Arc::clone(&self.subscription.new_events);
         let framing = self.framing;
         let mut chunk = String::new();
+        let quiet_since = Instant::now();
         while !self.has_ended {
+            if self.keep_alive.is_due(quiet_since) {
+                return Some(self.keep_alive.chunk());
+            }
             let has_new_events = new_events.0.notified();
             // This is asked before reading, so that no event can be logged between the last read and the end.
             let expects_more = self.subscription.subscriber().is_some() && self.health.phase() < Phase::Stopped;
             let reading = self.subscription.read(|item| {
-                framing.write(item.seq, item.json, &mut chunk);
+                framing.write(item.seq, item.record.json, &mut chunk);
                 chunk.len() < CHUNK_BYTES
             });
             let has_read_all = reading.await;
@@ -152,9 +180,7 @@ impl Stream {
                     biased;
                     () = has_new_events => {}
                     () = self.health.reached(Phase::Stopped) => {}
-                    () = tokio::time::sleep(KEEP_ALIVE), if framing == Framing::ServerSentEvents => {
-                        return Some(Bytes::from_static(SSE_COMMENT));
-                    }
+                    () = self.keep_alive.until_due(quiet_since) => {}
                 }
             }
         }
@@ -164,14 +190,9 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if self.linger.is_zero() || self.has_ended {
-            return;
+        if !self.linger.is_zero() && !self.has_ended {
+            let Subscription { pattern_handle, named_types, .. } = &mut self.subscription;
+            self.lingering.keep(pattern_handle.take(), Arc::clone(named_types), self.linger);
         }
-        let kept = (self.subscription.pattern_handle.take(), Arc::clone(&self.subscription.named_types));
-        let lingering = tokio::time::sleep(self.linger);
-        tokio::spawn(async move {
-            lingering.await;
-            drop(kept);
-        });
     }
 }

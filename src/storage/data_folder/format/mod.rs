@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod files;
+mod queue;
 mod receipt;
 mod segment;
 mod state;
@@ -13,8 +14,9 @@ mod value;
 
 pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
 pub use files::{pack_bookmarks, unpack_bookmarks};
+pub use queue::{pack_places, pack_progress, unpack_places, unpack_progress};
 pub use receipt::{pack_receipt, unpack_receipt};
 pub use segment::{Packed, pack_segment, unpack_segment};
 pub use state::SavedState;
-pub use subscription::{SavedSubscription, pack_progress, unpack_progress};
+pub use subscription::SavedSubscription;
 pub use value::checked;

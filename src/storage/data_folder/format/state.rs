@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::value::{pack, unpack_parts};
+use super::value::{Parts, pack};
 use crate::broker::Position;
 use crate::pipeline::{HoldState, OrderState};
 use crate::storage::data_folder::StoreError;
@@ -26,6 +26,9 @@ pub struct SavedState {
     /// `None` until the first commit in version 2.
     #[serde(skip)]
     second_part: Option<SecondPart>,
+    /// The running rules were warmed. This is the third part.
+    #[serde(skip)]
+    pub are_rules_warmed: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -55,19 +58,20 @@ impl SavedState {
             sources,
             held,
             second_part: None,
+            are_rules_warmed: false,
         }
     }
 
     pub fn pack(&self) -> Vec<u8> {
         match &self.second_part {
-            Some(second_part) => pack(&(self, second_part)),
+            Some(second_part) => pack(&(self, second_part, self.are_rules_warmed)),
             None => pack(self),
         }
     }
 
     pub fn unpack(body: &[u8]) -> Result<SavedState, StoreError> {
-        let (state, second_part) = unpack_parts(body, "the clock and the log's extent")?;
-        Ok(SavedState { second_part, ..state })
+        let (state, mut parts) = Parts::unpack(body, "the clock and the log's extent")?;
+        Ok(SavedState { second_part: parts.take()?, are_rules_warmed: parts.take()?.unwrap_or(false), ..state })
     }
 
     /// Whether the folder has the table `held`, where version 1 kept the events that were not in the log yet.

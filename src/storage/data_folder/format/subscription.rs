@@ -1,9 +1,9 @@
-//! A named subscription's terms, and how far it has got.
+//! A named subscription's terms.
 
 use serde::{Deserialize, Serialize};
 
-use super::value::{pack, unpack_parts, unpack_three_parts};
-use crate::broker::{Classes, Place, Progress};
+use super::value::{Parts, pack};
+use crate::broker::Classes;
 use crate::storage::data_folder::StoreError;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +32,11 @@ pub struct SavedSubscription {
     /// Its webhook sets aside what is refused for good.
     #[serde(skip)]
     pub sets_aside: bool,
+    /// These two are the fourth part.
+    #[serde(skip)]
+    pub order_by: Option<String>,
+    #[serde(skip)]
+    pub max_deliveries: Option<u32>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -49,35 +54,19 @@ impl SavedSubscription {
             Classes::Detections => SavedClasses::Detections,
             Classes::DetectionsAndNamed => SavedClasses::DetectionsAndNamed,
         };
-        pack(&(self, self.is_ordered, (classes, self.sets_aside)))
+        pack(&(self, self.is_ordered, (classes, self.sets_aside), (&self.order_by, self.max_deliveries)))
     }
 
     pub fn unpack(body: &[u8]) -> Result<SavedSubscription, StoreError> {
-        let (saved, is_ordered, third_part) = unpack_three_parts(body, "a subscription")?;
-        let (classes, sets_aside) = third_part.unwrap_or_default();
+        let (saved, mut parts) = Parts::unpack(body, "a subscription")?;
+        let is_ordered = parts.take()?.unwrap_or(false);
+        let (classes, sets_aside) = parts.take()?.unwrap_or_default();
+        let (order_by, max_deliveries) = parts.take()?.unwrap_or_default();
         let classes = match classes {
             SavedClasses::All => Classes::All,
             SavedClasses::Detections => Classes::Detections,
             SavedClasses::DetectionsAndNamed => Classes::DetectionsAndNamed,
         };
-        Ok(SavedSubscription { is_ordered: is_ordered.unwrap_or(false), classes, sets_aside, ..saved })
+        Ok(SavedSubscription { is_ordered, classes, sets_aside, order_by, max_deliveries, ..saved })
     }
-}
-
-/// The first part has each place's entry. The second has how many releases come before it.
-pub fn pack_progress(Progress { cursor, pending }: &Progress) -> Vec<u8> {
-    let (seqs, released): (Vec<u64>, Vec<u64>) = pending.iter().map(|place| (place.seq, place.released)).unzip();
-    pack(&((cursor.seq, seqs), (cursor.released, released)))
-}
-
-pub fn unpack_progress(body: &[u8]) -> Result<Progress, StoreError> {
-    type Part = (u64, Vec<u64>);
-    let ((seq, seqs), second_part) = unpack_parts::<Part, Part>(body, "a subscription's cursor")?;
-    Ok(match second_part {
-        Some((released, of_pending)) => Progress {
-            cursor: Place { seq, released },
-            pending: seqs.into_iter().zip(of_pending).map(|(seq, released)| Place { seq, released }).collect(),
-        },
-        None => Progress { cursor: Place::before(seq), pending: seqs.into_iter().map(Place::of_entry).collect() },
-    })
 }

@@ -22,38 +22,47 @@ pub fn checked<'b>(body: &'b [u8], what: &str) -> Result<&'b [u8], StoreError> {
 
 pub fn unpack<T: DeserializeOwned>(body: &[u8], what: &str) -> Result<T, StoreError> {
     let value = decompress(checked(body, what)?).and_then(|plain| postcard::from_bytes(&plain).ok());
-    value.ok_or_else(|| StoreError::Damaged(format!("{what} does not decode")))
+    value.ok_or_else(|| undecodable(what))
 }
 
-/// For a value to which version 2 added a second part. One that version 1 wrote has none.
+/// A value to which later versions have added parts. One that an earlier version wrote lacks those.
+pub(super) struct Parts<'w> {
+    plain: Vec<u8>,
+    taken: usize,
+    what: &'w str,
+}
+
+impl<'w> Parts<'w> {
+    /// Also gives the first part.
+    pub fn unpack<T: DeserializeOwned>(body: &[u8], what: &'w str) -> Result<(T, Parts<'w>), StoreError> {
+        let plain = decompress(checked(body, what)?).ok_or_else(|| undecodable(what))?;
+        let mut parts = Parts { plain, taken: 0, what };
+        Ok((parts.take()?.ok_or_else(|| undecodable(what))?, parts))
+    }
+
+    /// The next part, if there is one.
+    pub fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, StoreError> {
+        if self.taken == self.plain.len() {
+            return Ok(None);
+        }
+        let (part, rest) = postcard::take_from_bytes(&self.plain[self.taken..]).map_err(|_| undecodable(self.what))?;
+        self.taken = self.plain.len() - rest.len();
+        Ok(Some(part))
+    }
+}
+
+/// For a value that has at most two parts.
 pub(super) fn unpack_parts<A, B>(body: &[u8], what: &str) -> Result<(A, Option<B>), StoreError>
 where
     A: DeserializeOwned,
     B: DeserializeOwned,
 {
-    unpack_three_parts::<A, B, ()>(body, what).map(|(first, second, _)| (first, second))
+    let (first, mut parts) = Parts::unpack(body, what)?;
+    Ok((first, parts.take()?))
 }
 
-/// The same for a value to which version 3 added a third.
-pub(super) fn unpack_three_parts<A, B, C>(body: &[u8], what: &str) -> Result<(A, Option<B>, Option<C>), StoreError>
-where
-    A: DeserializeOwned,
-    B: DeserializeOwned,
-    C: DeserializeOwned,
-{
-    let parts = decompress(checked(body, what)?).and_then(|plain| {
-        let (first, rest) = postcard::take_from_bytes(&plain).ok()?;
-        let (second, rest) = take_if_any(rest).ok()?;
-        Some((first, second, take_if_any(rest).ok()?.0))
-    });
-    parts.ok_or_else(|| StoreError::Damaged(format!("{what} does not decode")))
-}
-
-fn take_if_any<T: DeserializeOwned>(bytes: &[u8]) -> postcard::Result<(Option<T>, &[u8])> {
-    if bytes.is_empty() {
-        return Ok((None, bytes));
-    }
-    postcard::take_from_bytes(bytes).map(|(value, rest)| (Some(value), rest))
+fn undecodable(what: &str) -> StoreError {
+    StoreError::Damaged(format!("{what} does not decode"))
 }
 
 /// The length in front says how much to allocate, so it is first held against what the block could expand to.

@@ -138,10 +138,8 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     let mut answer = StatusAnswer { log, ..StatusAnswer::default() };
     let Ok(permitted) = caller.admin().cloned() else { return Ok(json_answer(StatusCode::OK, &answer)) };
 
-    let (status, plan) = shared
-        .jobs
-        .call(|transaction| (transaction.broker.status(transaction.now), Arc::clone(transaction.broker.plan())))
-        .await?;
+    let (status, plan) =
+        shared.jobs.call(|transaction| (transaction.status(), Arc::clone(transaction.broker.plan()))).await?;
     run_blocking(move || {
         if permitted.is_all() {
             answer.add_for_full_admin(&status, &services);
@@ -190,7 +188,7 @@ impl StatusAnswer {
 }
 
 pub fn warnings(services: &Services) -> Vec<String> {
-    let mut warnings = services.outputs.mismatches();
+    let mut warnings = services.outputs.mismatches(&services.shared.plan.get().program);
     for Mismatch { cause, help, .. } in services.ingest.mismatches() {
         warnings.push(if help.is_empty() { cause } else { format!("{cause}; {help}") });
     }

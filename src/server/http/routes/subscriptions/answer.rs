@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::event::time::{format_span, format_time};
 use crate::server::http::parameters::FilterParameters;
-use crate::server::named::NamedSubscription;
+use crate::server::named::{NamedSubscription, Tally};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Subscription)]
@@ -19,7 +19,26 @@ pub struct SubscriptionAnswer {
     cursor: u64,
     unacknowledged: usize,
     backlog: u64,
+    /// The events of its types, or of its pattern's, that it has been offered since `counted_since`.
+    offered: u64,
+    /// How many matches its pattern found in those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    matches: Option<u64>,
+    /// How many of the events, or of the matches, fitted its `where`.
+    fitted: u64,
+    #[schema(format = DateTime)]
+    counted_since: String,
+    /// Why it may never deliver.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
     ack_within: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    max_deliveries: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    order_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     lease: Option<String>,
@@ -61,9 +80,13 @@ pub enum Secret {
 }
 
 /// Its members come out in the order of their names.
-pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
+pub fn describe(named: &NamedSubscription, secret: Secret, warnings: Vec<String>) -> Value {
     let terms = &named.terms;
-    let progress = named.progress();
+    let Tally { since, offered, matches, fitted } = named.tally();
+    let (cursor, unacknowledged) = {
+        let queue = named.queue();
+        (queue.first_needed().seq, queue.lent_count())
+    };
     let webhook = terms.webhook.as_ref().map(|webhook| WebhookAnswer {
         url: webhook.url.text.clone(),
         secret: if secret == Secret::Shown { Some(webhook.secret.text.clone()) } else { None },
@@ -73,8 +96,15 @@ pub fn describe(named: &NamedSubscription, secret: Secret) -> Value {
     json!(SubscriptionAnswer {
         filter: terms.filter.to_json(),
         name: named.name.clone(),
-        cursor: progress.first_needed().seq,
-        unacknowledged: progress.pending.len(),
+        cursor,
+        unacknowledged,
+        offered,
+        matches,
+        fitted,
+        counted_since: format_time(since),
+        warnings,
+        max_deliveries: terms.max_deliveries,
+        order_by: terms.order_by.as_ref().map(ToString::to_string),
         backlog: named.backlog(),
         ack_within: format_span(terms.ack_within),
         lease: terms.lease.map(format_span),

@@ -1,15 +1,17 @@
 //! What a request about a named subscription has: its name, and for a `PUT` its terms.
 
-use axum::extract::Path;
 use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use crate::event::time::{DAY, SECOND};
 use crate::server::error::{Error, Result};
 use crate::server::http::body::SizeLimit;
-use crate::server::http::parameters::{FilterParameters, Span};
+use crate::server::http::parameters::{self, Count, FieldPath, FilterParameters, Span};
+use crate::server::http::services::Services;
 use crate::server::outputs::ACTION_PREFIX;
 
 pub const BODY_LIMIT: SizeLimit = SizeLimit { bytes: 2 << 20, help: "shorten it" };
@@ -35,7 +37,7 @@ pub fn check_name(path: NameInPath) -> Result<String> {
 }
 
 type Lease = Span<{ SECOND / 10 }, { 3650 * DAY }>;
-type AckWithin = Span<{ SECOND / 100 }, DAY>;
+pub type AckWithin = Span<{ SECOND / 100 }, DAY>;
 
 #[derive(ToSchema)]
 #[schema(as = Terms)]
@@ -56,6 +58,12 @@ pub struct DeliveryParameters {
     /// When a pulled event comes again.
     #[schema(value_type = Option<String>, nullable = false, default = "30s")]
     pub ack_within: Option<AckWithin>,
+    /// An event that has been delivered so often, and is not acknowledged, becomes a `sys.Undelivered`.
+    #[schema(value_type = Option<u32>, nullable = false, minimum = 1, maximum = 1000000)]
+    pub max_deliveries: Option<Count<1_000_000>>,
+    /// Events with one value of this field are lent one at a time, and in order.
+    #[schema(value_type = Option<String>, nullable = false)]
+    pub order_by: Option<FieldPath>,
     #[schema(value_type = Option<WebhookSettings>, inline, nullable = false)]
     pub webhook: Option<WebhookParameter>,
 }
@@ -88,4 +96,10 @@ impl TryFrom<Value> for WebhookParameter {
         };
         Ok(WebhookParameter(settings))
     }
+}
+
+pub async fn read_parameters<T: DeserializeOwned>(services: &Services, request: Request) -> Result<T> {
+    let (head, body) = request.into_parts();
+    let body = services.bodies.read(&head.headers, body, BODY_LIMIT).await?;
+    parameters::read(&head.uri, &body.bytes)
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use axum::body::{Body, Bytes};
 use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
+use tokio::time::Instant;
 
 use crate::server::error::Result;
 use crate::server::http::connection::Connection;
-use crate::server::http::framing::{Framing, KEEP_ALIVE, SSE_COMMENT, last_event_id};
+use crate::server::http::framing::{Framing, KeepAlive, KeepAliveSpan, last_event_id};
 use crate::server::http::services::Services;
 use crate::server::state::{Phase, Shared};
 use crate::server::tables::Follower;
@@ -21,6 +22,7 @@ pub async fn answer(
     services: &Services,
     table: String,
     resumes_after: Option<u64>,
+    keep_alive: Option<KeepAliveSpan>,
     connection: Connection,
     headers: &HeaderMap,
 ) -> Result<Response> {
@@ -28,7 +30,8 @@ pub async fn answer(
     connection.start_streaming();
     connection.keep_little_unsent();
     let framing = Framing::accepted_by(headers);
-    let stream = Box::new(Stream { shared: Arc::clone(&services.shared), follower, framing, connection });
+    let keep_alive = KeepAlive::new(framing, keep_alive);
+    let stream = Box::new(Stream { shared: Arc::clone(&services.shared), follower, framing, keep_alive, connection });
     let chunks = futures_util::stream::unfold(stream, async |mut stream| {
         let chunk = stream.next_chunk().await?;
         Some((Ok::<_, Infallible>(chunk), stream))
@@ -40,12 +43,14 @@ struct Stream {
     shared: Arc<Shared>,
     follower: Follower,
     framing: Framing,
+    keep_alive: KeepAlive,
     connection: Connection,
 }
 
 impl Stream {
     async fn next_chunk(&mut self) -> Option<Bytes> {
         self.connection.written().await;
+        let quiet_since = Instant::now();
         while !self.follower.has_ended {
             let has_changed = self.shared.table_changes.notified();
             let is_last = self.shared.health.phase() == Phase::Stopped;
@@ -59,11 +64,9 @@ impl Stream {
             }
             tokio::select! {
                 biased;
+                () = self.keep_alive.until_due(quiet_since) => return Some(self.keep_alive.chunk()),
                 () = has_changed => {}
                 () = self.shared.health.reached(Phase::Stopped) => {}
-                () = tokio::time::sleep(KEEP_ALIVE), if self.framing == Framing::ServerSentEvents => {
-                    return Some(Bytes::from_static(SSE_COMMENT));
-                }
             }
         }
         None

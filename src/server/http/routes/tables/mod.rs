@@ -17,6 +17,7 @@ use crate::event::Value;
 use crate::server::error::{Error, Result};
 use crate::server::http::answers::{Delivery, json_answer, json_text};
 use crate::server::http::connection::Connection;
+use crate::server::http::framing::KeepAliveSpan;
 use crate::server::http::guard::Caller;
 use crate::server::http::parameters::{self, Count, SeqNumber};
 use crate::server::http::services::WithServices;
@@ -58,6 +59,9 @@ struct RowsParameters {
     /// With `follow`, one more than the last `seq` that the client has had.
     #[param(value_type = Option<u64>, minimum = 1)]
     from: Option<SeqNumber>,
+    /// With `follow`, an empty line is sent after this long with nothing else.
+    #[param(value_type = Option<String>)]
+    keep_alive: Option<KeepAliveSpan>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,17 +107,27 @@ pub async fn rows(
     headers: HeaderMap,
 ) -> Result<Response> {
     let viewer = caller.subscribe()?.viewer;
-    let RowsParameters { condition, after, limit, follow, from } = parameters::read(&uri, &[])?;
+    let RowsParameters { condition, after, limit, follow, from, keep_alive } = parameters::read(&uri, &[])?;
     let table = services.tables.find(&name_and_key(&uri)?.0, &viewer)?.name;
     if follow == Some(true) {
         if condition.is_some() || after.is_some() || limit.is_some() {
             let help = "for changes that satisfy a condition, subscribe to the table's name in /v1/events";
-            return Err(Error::invalid(format!("`follow` gives the whole table, and takes only `from`; {help}")));
+            return Err(Error::invalid(format!(
+                "`follow` gives the whole table, and takes only `from` and `keep_alive`; {help}"
+            )));
         }
-        return follow::answer(&services, table, from.map(|from| from.0.saturating_sub(1)), connection, &headers).await;
+        return follow::answer(
+            &services,
+            table,
+            from.map(|from| from.0.saturating_sub(1)),
+            keep_alive,
+            connection,
+            &headers,
+        )
+        .await;
     }
-    if from.is_some() {
-        return Err(Error::invalid("`from` needs `follow=true`; the next page is `after`"));
+    if from.is_some() || keep_alive.is_some() {
+        return Err(Error::invalid("`from` and `keep_alive` need `follow=true`; the next page is `after`"));
     }
     let filter = services.subscriptions.compile(FilterSpec { condition, ..FilterSpec::default() }, &viewer).await?;
     let limit = limit.map_or(ROWS_IN_A_PAGE, |limit| limit.0);
