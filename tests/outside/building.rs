@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::broker::{Broker, lasting_address};
+use crate::broker::{Broker, events, lasting_address};
 use crate::page::{blocks, replay};
 use crate::support::{Running, Scratch};
 
@@ -46,4 +46,19 @@ fn its_stream_comes_through_a_crash_of_the_broker() {
     let broker = start();
     broker.publish(r#"{"type":"Order","order":2}"#);
     assert_eq!(client.line(), "Order 2");
+}
+
+/// No schema can say which conditions are valid, so only the answers are checked. No webhook is allowed.
+#[test]
+fn generated_requests_get_the_answers_that_are_described() {
+    let scratch = Scratch::new();
+    let broker = Broker::start(&scratch, &["-e", "table T by id { from A }  rule R { match A }"]);
+    broker.ask("PUT /v1/subscriptions/jobs?order_by=id&max_deliveries=2", &[], "").expect(201, "");
+    broker.publish(events(1, "A:1 A:2"));
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
+    let ran = scratch.write("hooks.py", include_str!("schemathesis_hooks.py")).shell(&format!(
+        "no_proxy='*' PYTHONPATH=. SCHEMATHESIS_HOOKS=hooks schemathesis run http://{}/openapi.json --seed 1 -n 20 -c {checks}",
+        broker.address
+    ));
+    assert_eq!(ran.code, 0, "{}", ran.stdout);
 }

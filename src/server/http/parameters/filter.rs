@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::Schema;
+use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use super::types::{PastTime, parse_seq};
+use super::types::{PastTime, SPAN_PATTERN, TIME_PATTERN, parse_seq, text_or_number};
 use crate::broker::Classes;
 use crate::server::error::Result;
 use crate::server::state::EventLog;
@@ -45,8 +47,8 @@ pub struct FilterParameters {
     #[schema(inline, nullable = false)]
     order: Option<Order>,
     /// A sequence number, `start`, `now`, a time of storing, or a span before now.
-    #[param(value_type = Option<String>, default = "now")]
-    #[schema(value_type = Option<String>, nullable = false, default = "now")]
+    #[param(inline, default = "now")]
+    #[schema(inline, nullable = false, default = "now")]
     from: Option<StartAt>,
 }
 
@@ -117,6 +119,14 @@ pub enum StartAt {
     Place(Start),
     Time(PastTime),
 }
+
+impl PartialSchema for StartAt {
+    fn schema() -> RefOr<Schema> {
+        text_or_number(&format!("start|now|[0-9]+|{SPAN_PATTERN}|{TIME_PATTERN}")).into()
+    }
+}
+
+impl ToSchema for StartAt {}
 
 impl StartAt {
     pub async fn resolve(self, log: &Arc<EventLog>) -> Result<Start> {

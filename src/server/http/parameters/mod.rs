@@ -145,7 +145,10 @@ impl<'de> Deserializer<'de> for Parameter {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
-        visitor.visit_bool(self.into_text()?.parse().map_err(|_| SerdeError::custom("true or false"))?)
+        // Python writes `True` in a query.
+        visitor.visit_bool(
+            self.into_text()?.to_ascii_lowercase().parse().map_err(|_| SerdeError::custom("true or false"))?,
+        )
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
@@ -183,7 +186,7 @@ mod tests {
 
     #[test]
     fn the_query_and_the_body_are_read_alike() {
-        for (query, body) in [("name=7&follow=true&seqs=1,2", ""), ("follow=true", r#"{"name":7,"seqs":[1,2]}"#)] {
+        for (query, body) in [("name=7&follow=true&seqs=1,2", ""), ("follow=True", r#"{"name":7,"seqs":[1,2]}"#)] {
             let Example { name, follow, seqs } = example(query, body).unwrap();
             assert_eq!((name.as_deref(), follow, seqs.unwrap().0), (Some("7"), Some(true), vec![1, 2]));
         }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use utoipa::openapi::RefOr;
-use utoipa::openapi::schema::{ObjectBuilder, Schema, Type};
+use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 use crate::broker::Seq;
@@ -13,6 +13,9 @@ use crate::event::{Nanos, Path, Value};
 use crate::syntax::{parse_duration, parse_path};
 
 pub const MINUTE: Nanos = 60 * SECOND;
+
+pub(super) const SPAN_PATTERN: &str = "([0-9]+([.][0-9]+)?(ns|us|ms|s|m|h|d))+";
+pub(super) const TIME_PATTERN: &str = "[0-9]{4}-[0-9]{2}-[0-9]{2}([T ].+)?";
 
 /// Below this, a sequence number can be added to, and stored as a signed number.
 const SEQ_LIMIT: Seq = 1 << 62;
@@ -76,6 +79,15 @@ impl<const MIN: Nanos, const MAX: Nanos> TryFrom<String> for Span<MIN, MAX> {
     }
 }
 
+impl<const MIN: Nanos, const MAX: Nanos> PartialSchema for Span<MIN, MAX> {
+    fn schema() -> RefOr<Schema> {
+        let range = format!("From {} to {}. A bare number is seconds.", format_span(MIN), format_span(MAX));
+        text_or_number(&format!("{SPAN_PATTERN}|[0-9]+([.][0-9]+)?")).description(Some(range)).into()
+    }
+}
+
+impl<const MIN: Nanos, const MAX: Nanos> ToSchema for Span<MIN, MAX> {}
+
 /// A wall time, written as an ISO date or time, or as a span before now.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
@@ -92,6 +104,20 @@ impl TryFrom<String> for PastTime {
         let time = Value::Text(text.into()).instant(&Zone::new(None)).and_then(|time| Nanos::try_from(time).ok());
         time.map(PastTime).ok_or("a time such as 2024-03-25T10:00:00Z, or a span such as 7d")
     }
+}
+
+impl PartialSchema for PastTime {
+    fn schema() -> RefOr<Schema> {
+        text_or_number(&format!("{SPAN_PATTERN}|{TIME_PATTERN}")).schema_type(Type::String).into()
+    }
+}
+
+impl ToSchema for PastTime {}
+
+/// `pattern` is for the whole of a text.
+pub(super) fn text_or_number(pattern: &str) -> ObjectBuilder {
+    let types = SchemaType::from_iter([Type::String, Type::Number]);
+    ObjectBuilder::new().schema_type(types).minimum(Some(0)).pattern(Some(format!("^({pattern})$")))
 }
 
 #[derive(Deserialize)]

@@ -43,7 +43,7 @@ struct EventBehind<'a> {
     get,
     path = "/v1/detections/{seq}",
     operation_id = "getDetection",
-    params(("seq" = u64, Path)),
+    params(("seq" = u64, Path, maximum = 4_611_686_018_427_387_903_u64)),
     responses((
         status = 200,
         description = "Those that it carries, or else those that a replay of its rule finds. \

@@ -33,10 +33,10 @@ type Lead = Span<0, { Nanos::MAX }>;
 #[into_params(parameter_in = Query)]
 struct HistoryParameters {
     /// A time of storing, or a span before now. The default is the whole log.
-    #[param(value_type = Option<String>)]
+    #[param(inline)]
     since: Option<PastTime>,
     /// How much to send from before that, in the events' own time. The default is all that the log has.
-    #[param(value_type = Option<String>)]
+    #[param(inline)]
     lead: Option<Lead>,
 }
 

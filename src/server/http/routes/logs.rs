@@ -44,7 +44,7 @@ struct ExportStatus {
     post,
     path = "/v1/logs",
     operation_id = "export_logs",
-    request_body(content = Object, content_type = "application/json"),
+    request_body(content = Option<Object>, content_type = "application/json"),
     responses(
         (status = 200, description = "The log records that could be read are stored.", body = Exported),
         (status = 400, description = "None could be read.", body = ExportStatus),

@@ -41,10 +41,10 @@ struct StreamParameters {
     /// The log that `from` counts in.
     log: Option<String>,
     /// How long the pattern's detector, or the logging of a table's changes, outlasts the stream.
-    #[param(value_type = Option<String>, default = "30s")]
+    #[param(inline, default = "30s")]
     linger: Option<Linger>,
     /// After this long with nothing else, it sends an empty line, or a comment. Server-Sent Events do after `15s` anyway.
-    #[param(value_type = Option<String>)]
+    #[param(inline)]
     keep_alive: Option<KeepAliveSpan>,
 }
 

@@ -106,7 +106,7 @@ pub async fn delete(State(services): WithServices, Caller(caller): Caller, name:
     path = "/v1/subscriptions/{name}",
     operation_id = "putSubscription",
     params(Name),
-    request_body = Option<TermsParameters>,
+    request_body = inline(Option<TermsParameters>),
     responses(
         (status = 200, description = "It was there, and keeps its cursor.", body = SubscriptionAnswer),
         (status = 201, description = "It is new.", body = SubscriptionAnswer),

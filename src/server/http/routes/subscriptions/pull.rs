@@ -34,7 +34,7 @@ struct PullParameters {
     #[schema(value_type = Option<usize>, nullable = false, minimum = 1, maximum = 10000, default = 100)]
     max: Option<Count<10_000>>,
     /// How long to wait for the first.
-    #[schema(value_type = Option<String>, nullable = false, default = "20s")]
+    #[schema(inline, nullable = false, default = "20s")]
     wait: Option<Wait>,
     /// It takes only the events that satisfy this, and leaves the others.
     #[serde(rename = "where")]
@@ -60,7 +60,7 @@ impl AsRef<[u8]> for PullAnswer {
     path = "/v1/subscriptions/{name}/pull",
     operation_id = "pull",
     params(Name),
-    request_body = Option<PullParameters>,
+    request_body = inline(Option<PullParameters>),
     responses((status = 200, description = "They come again unless they are acknowledged.", body = inline(Deliveries))),
 )]
 pub async fn pull(

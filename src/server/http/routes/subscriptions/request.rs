@@ -40,7 +40,6 @@ type Lease = Span<{ SECOND / 10 }, { 3650 * DAY }>;
 pub type AckWithin = Span<{ SECOND / 100 }, DAY>;
 
 #[derive(ToSchema)]
-#[schema(as = Terms)]
 pub struct TermsParameters {
     #[schema(inline)]
     #[serde(flatten)]
@@ -53,10 +52,10 @@ pub struct TermsParameters {
 #[derive(Deserialize, ToSchema)]
 pub struct DeliveryParameters {
     /// It lapses if it is not used for this long.
-    #[schema(value_type = Option<String>, nullable = false)]
+    #[schema(inline, nullable = false)]
     pub lease: Option<Lease>,
     /// When a pulled event comes again.
-    #[schema(value_type = Option<String>, nullable = false, default = "30s")]
+    #[schema(inline, nullable = false, default = "30s")]
     pub ack_within: Option<AckWithin>,
     /// An event that has been delivered so often, and is not acknowledged, becomes a `sys.Undelivered`.
     #[schema(value_type = Option<u32>, nullable = false, minimum = 1, maximum = 1000000)]

@@ -19,7 +19,7 @@ use crate::server::subscriptions::Start;
 #[derive(Deserialize, ToSchema)]
 struct SeekParameters {
     /// A sequence number, `start`, `now`, a time of storing, or a span before now.
-    #[schema(value_type = String, required)]
+    #[schema(inline, nullable = false, required)]
     to: Option<StartAt>,
 }
 

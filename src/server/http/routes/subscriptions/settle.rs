@@ -19,6 +19,7 @@ use crate::server::named::Loans;
 /// A longer cause is cut short.
 const LONGEST_ERROR: usize = 1024;
 
+type Delay = Span<0, DAY>;
 type Deliveries = Count<{ u32::MAX as usize }>;
 
 #[derive(Deserialize, ToSchema)]
@@ -67,8 +68,8 @@ struct NackParameters {
     #[schema(value_type = Option<u32>, nullable = false, minimum = 1)]
     deliveries: Option<Deliveries>,
     /// When they come again.
-    #[schema(value_type = Option<String>, nullable = false, default = "0s")]
-    delay: Option<Span<0, DAY>>,
+    #[schema(inline, nullable = false, default = "0s")]
+    delay: Option<Delay>,
     /// The cause, for the `sys.Undelivered` of one that has used up its deliveries.
     #[schema(nullable = false)]
     error: Option<String>,
@@ -110,7 +111,7 @@ struct ExtendParameters {
     #[schema(value_type = Option<u32>, nullable = false, minimum = 1)]
     deliveries: Option<Deliveries>,
     /// From now. The default is the subscription's.
-    #[schema(value_type = Option<String>, nullable = false)]
+    #[schema(inline, nullable = false)]
     ack_within: Option<AckWithin>,
 }
 

@@ -60,7 +60,7 @@ struct RowsParameters {
     #[param(value_type = Option<u64>, minimum = 1)]
     from: Option<SeqNumber>,
     /// With `follow`, an empty line is sent after this long with nothing else.
-    #[param(value_type = Option<String>)]
+    #[param(inline)]
     keep_alive: Option<KeepAliveSpan>,
 }
 
