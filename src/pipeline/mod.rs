@@ -28,6 +28,8 @@ pub use decode::dates::{DateScan, DateState, year_chosen};
 pub use decode::file::{Access, Batches, FileInput, FileOptions, Next};
 pub use decode::reader::{CHUNK, Content, InputError, Reader, read_towards};
 pub use decode::stream::{PAUSE_AFTER_RECORD, StreamDecoder};
+#[cfg(feature = "server")]
+pub use decode::summary::fields_expected_of_input;
 pub use decode::summary::{InputSummary, Mismatch};
 pub use decode::years::YearCounter;
 pub use matching::{MatchStage, Output};

@@ -6,9 +6,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::pull::Puller;
 use crate::actions::find_program;
@@ -21,8 +22,22 @@ const LONGEST_DELAY: u32 = 60;
 
 pub struct Worker {
     /// The program, and then its arguments.
-    pub command: Vec<OsString>,
-    pub ack_within: Duration,
+    command: Vec<OsString>,
+    extend_every: Duration,
+    signals: StopSignals,
+    is_stopping: bool,
+}
+
+struct StopSignals([Signal; 2]);
+
+impl StopSignals {
+    async fn next(&mut self) {
+        let [interrupt, terminate] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }
 }
 
 /// A mistyped name must not use up events' deliveries.
@@ -37,11 +52,24 @@ pub fn check_program(command: &[OsString]) -> Result<(), Failure> {
 }
 
 impl Worker {
+    /// A loan lasts for `loan_time`. From now on SIGINT and SIGTERM let the running command finish.
+    pub fn new(command: Vec<OsString>, loan_time: Duration) -> Result<Worker, Failure> {
+        let catch = |kind| signal(kind).map_err(|error| Failure::io("catch signals", &error));
+        let signals = StopSignals([catch(SignalKind::interrupt())?, catch(SignalKind::terminate())?]);
+        Ok(Worker { command, extend_every: loan_time / 3, signals, is_stopping: false })
+    }
+
+    pub async fn told_to_stop(&mut self) {
+        if !self.is_stopping {
+            self.signals.next().await;
+        }
+    }
+
     /// Says whether the command succeeded. If not, the event has been given back.
-    pub async fn work_on(&self, lent: &LentEvent<'_>, puller: &mut Puller) -> Result<bool, Failure> {
+    pub async fn work_on(&mut self, lent: &LentEvent<'_>, puller: &mut Puller) -> Result<bool, Failure> {
         let LentEvent { seq, event, deliveries } = *lent;
         let mut loan = json!({"seqs": [seq], "deliveries": deliveries});
-        let program = self.command[0].to_string_lossy();
+        let program = self.command[0].to_string_lossy().into_owned();
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).stdin(Stdio::piped()).kill_on_drop(true);
         command.env("CANTAB_SEQ", seq.to_string()).env("CANTAB_DELIVERIES", deliveries.to_string());
@@ -57,9 +85,18 @@ impl Worker {
         let (mut input, line) = (child.stdin.take().expect("it is piped"), format!("{}\n", event.get()));
         // The command need not read it.
         let writing = tokio::spawn(async move { _ = input.write_all(line.as_bytes()).await });
-        let status = tokio::select! {
-            status = child.wait() => status.map_err(|error| Failure::io("wait for the command", &error))?,
-            failure = self.keep_extending(&loan, puller) => return Err(failure),
+        let status = loop {
+            tokio::select! {
+                status = child.wait() => break status.map_err(|error| Failure::io("wait for the command", &error))?,
+                failure = keep_extending(&loan, self.extend_every, puller) => return Err(failure),
+                () = self.signals.next() => {
+                    if std::mem::replace(&mut self.is_stopping, true) {
+                        _ = child.start_kill();
+                    } else {
+                        terminal::say(Level::Note, "stopping once the command has ended", "a second signal kills it");
+                    }
+                }
+            }
         };
         writing.abort();
         if !status.success() {
@@ -71,13 +108,13 @@ impl Worker {
         }
         Ok(status.success())
     }
+}
 
-    async fn keep_extending(&self, loan: &serde_json::Value, puller: &mut Puller) -> Failure {
-        loop {
-            tokio::time::sleep(self.ack_within / 3).await;
-            if let Err(failure) = puller.call(Method::POST, "/extend", loan).await {
-                return failure;
-            }
+async fn keep_extending(loan: &Value, every: Duration, puller: &mut Puller) -> Failure {
+    loop {
+        tokio::time::sleep(every).await;
+        if let Err(failure) = puller.call(Method::POST, "/extend", loan).await {
+            return failure;
         }
     }
 }

@@ -115,8 +115,9 @@ pub fn subscribe(arguments: Arguments) -> Result<Exit, Failure> {
             (Some(name), None) => {
                 let mut puller = Puller { remote, name, follow, take };
                 let terms = QueueTerms { ack_within, max_deliveries, order_by };
-                let ack_within = puller.prepare(filter, terms, from, &mut printer).await?;
-                puller.run(&mut printer, (!command.is_empty()).then_some(Worker { command, ack_within })).await
+                let loan_time = puller.prepare(filter, terms, from, &mut printer).await?;
+                let worker = (!command.is_empty()).then(|| Worker::new(command, loan_time)).transpose()?;
+                puller.run(&mut printer, worker).await
             }
         }
     })?;

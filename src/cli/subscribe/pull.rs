@@ -40,7 +40,8 @@ pub struct Puller {
 }
 
 impl Puller {
-    /// Makes the subscription, or changes the terms that are given. Gives its `ack_within`.
+    /// Makes the subscription, or changes the terms that are given. Gives how long it may be left alone: its `ack_within`,
+    /// or its lease if that is shorter.
     pub async fn prepare(
         &mut self,
         filter: Filter,
@@ -53,6 +54,20 @@ impl Puller {
         let has_filter = filter != Filter::default();
         if shown.is_none() || has_filter || queue != QueueTerms::default() {
             let mut terms = shown.unwrap_or_default();
+            let given = json!(filter);
+            let is_dropped =
+                |name: &&str| has_filter && *name != "qos" && terms.contains_key(*name) && given[*name].is_null();
+            for name in FILTER_TERMS.into_iter().filter(is_dropped) {
+                let cause = format!(
+                    "`{}` no longer has its `{name}`, since the filter that is given replaces its own",
+                    self.name
+                );
+                terminal::say(
+                    Level::Warning,
+                    &cause,
+                    "give only --name to use a subscription as it is, and --take to narrow a pull",
+                );
+            }
             terms.retain(|name, _| QUEUE_TERMS.contains(&&**name) || !has_filter && FILTER_TERMS.contains(&&**name));
             for given in [json!(filter), json!(queue), json!({"from": from})] {
                 terms.extend(given.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null()));
@@ -61,19 +76,26 @@ impl Puller {
         }
         let mut shown = shown.unwrap_or_default();
         printer.warn(shown.remove("warnings").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default());
-        let ack_within = shown.get("ack_within").and_then(Value::as_str).and_then(|span| parse_duration(span).ok());
-        ack_within.map(duration).ok_or_else(not_a_broker)
+        let span = |term: &str| parse_duration(shown.get(term)?.as_str()?).ok();
+        ["ack_within", "lease"].into_iter().filter_map(span).min().map(duration).ok_or_else(not_a_broker)
     }
 
     /// With a worker, that gets the events in place of the printer.
-    pub async fn run(mut self, printer: &mut Printer, worker: Option<Worker>) -> Result<(), Failure> {
+    pub async fn run(mut self, printer: &mut Printer, mut worker: Option<Worker>) -> Result<(), Failure> {
         while printer.left > 0 {
-            let body = self.pull(if worker.is_some() { 1 } else { printer.left.min(MAX_PULLED) }).await?;
+            let body = match &mut worker {
+                Some(worker) => tokio::select! {
+                    biased;
+                    () = worker.told_to_stop() => break,
+                    body = self.pull(1) => body?,
+                },
+                None => self.pull(printer.left.min(MAX_PULLED)).await?,
+            };
             let Deliveries { events, warnings } = serde_json::from_slice(&body).map_err(|_| not_a_broker())?;
             printer.warn(warnings);
             let mut done = Vec::new();
             for lent in &events {
-                match &worker {
+                match &mut worker {
                     Some(worker) if Notice::recognise(lent.event.get()).is_none() => {
                         let has_succeeded = worker.work_on(lent, &mut self).await?;
                         done.extend(has_succeeded.then_some(lent.seq));

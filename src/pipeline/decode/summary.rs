@@ -180,8 +180,12 @@ fn remember(known: &mut BTreeSet<CompactString>, new: &[CompactString]) {
     known.extend(new.iter().take(MAX_NAMES.saturating_sub(known.len())).cloned());
 }
 
+/// The fields that the `sys.` events have between them.
+const FIELDS_OF_OWN_EVENTS: &str = "action added at_most changed count deliveries down_for dropped ended error event \
+    filter finishing from input kept limit line reason record removed rule seq subscription to token";
+
 /// The fields that the rules read, and that neither a rule nor Cantab gives.
-fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
+pub fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
     let schema = &program.schema;
     // `emit e.user` only passes a field on, so it still has to come from somewhere.
     let is_passed_on = |name: &str, expr: &Expr| {
@@ -201,7 +205,7 @@ fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {
         given.extend(computed.filter(|(name, expr)| !is_made_of(name, expr)).map(|(name, _)| name.as_str()));
     }
     if (1..schema.type_count() as u32).any(|kind| type_name(program, TypeId(kind)).starts_with("sys.")) {
-        given.extend(["input", "line", "error", "record", "rule", "dropped"]);
+        given.extend(FIELDS_OF_OWN_EVENTS.split_whitespace());
     }
     let is_expected = |path: &Path| matches!(path.0.first(), Some(PathStep::Name(name)) if !given.contains(&**name));
     // A field that only an unused `let` reads is in the schema too.

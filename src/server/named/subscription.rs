@@ -95,6 +95,13 @@ impl NamedSubscription {
         unread + self.queue().waiting_count() as u64
     }
 
+    /// How many of the log's events it has yet to test, and so are not in the backlog.
+    pub fn unexamined(&self) -> u64 {
+        let kept = self.shared.log.seqs();
+        let end = self.stats.scans_until.load(Ordering::Relaxed).min(kept.end);
+        end.saturating_sub(self.stats.next_to_read.load(Ordering::Relaxed).max(kept.start))
+    }
+
     pub fn tally(&self) -> Tally {
         let (matched, admitted) = {
             let mut dispatcher = self.shared.log.dispatcher();

@@ -9,6 +9,7 @@ use crate::codec::{JsonEvent, Projector};
 use crate::compile::Program;
 use crate::compile::rule::Rule;
 use crate::event::{FieldId, Path, TypeId, Value, json};
+use crate::pipeline::fields_expected_of_input;
 use crate::server::error::{Error, Result};
 use crate::server::state::Shared;
 use crate::syntax::{did_you_mean, lex, quote};
@@ -32,7 +33,7 @@ pub async fn advise(shared: &Shared, compiled: &CompiledFilter) -> Result<Vec<St
         }
         warnings.extend(causes);
         warnings.extend(check_stars(shared, filter, pattern, text).await);
-        warnings.extend(check_words_in_pattern(shared, filter, pattern, text).await);
+        warnings.extend(check_fields_of_pattern(shared, filter, pattern, text).await);
     } else if !filter.paths().is_empty() {
         let running = shared.plan.get();
         let rule_named = |glob: &str| {
@@ -59,7 +60,7 @@ pub async fn check_order_by(shared: &Shared, compiled: &CompiledFilter, path: &P
         )));
     }
     let sample = Sample::take(shared, filter, |kind| filter.admits(kind), std::slice::from_ref(path)).await;
-    let is_unseen = sample.has_events && !sample.unseen.is_empty();
+    let is_unseen = !sample.types.is_empty() && !sample.unseen.is_empty();
     Ok(is_unseen.then(|| {
         format!(
             "`order_by` is {name}, which no recent event of its types has had{}",
@@ -112,25 +113,18 @@ fn check_emitted<'f>(
 
 async fn check_fields(shared: &Shared, filter: &Filter, condition: &str) -> Vec<String> {
     let sample = Sample::take(shared, filter, |kind| filter.admits(kind), filter.paths()).await;
-    let words = words_in_place_of_text(condition);
-    let describe = |name: String| {
-        if words.contains(&*name) {
-            return Some(word_warning(&name));
-        }
-        let cause = format!("`where` reads {}, which no recent event of its types has had", quote(&name));
-        sample.has_events.then(|| cause + &sample.suggestion(&name))
-    };
-    sample.unseen.iter().map(Path::to_string).filter_map(describe).collect()
+    sample.warnings("`where`", condition, !sample.types.is_empty())
 }
 
-async fn check_words_in_pattern(shared: &Shared, filter: &Filter, pattern: &Pattern, text: &str) -> Vec<String> {
-    let words = words_in_place_of_text(text);
-    let mut paths = pattern.program.schema.paths().to_vec();
-    paths.retain(|path| words.contains(&*path.to_string()));
+async fn check_fields_of_pattern(shared: &Shared, filter: &Filter, pattern: &Pattern, text: &str) -> Vec<String> {
+    let fields = fields_expected_of_input(&pattern.program);
+    let paths: Vec<Path> = fields.iter().map(|field| pattern.program.schema.paths()[field.index()].clone()).collect();
     let takes_any = pattern.program.rules[0].atoms.iter().any(|atom| atom.kind.is_none());
     let is_taken = |kind: &Kind| takes_any || pattern.types_taken().any(|name| name == kind.name);
     let sample = Sample::take(shared, filter, is_taken, &paths).await;
-    sample.unseen.iter().map(|path| word_warning(&path.to_string())).collect()
+    // A type that has not come yet may bring any field.
+    let has_every_type = !sample.types.is_empty() && pattern.types_taken().all(|name| sample.types.contains(name));
+    sample.warnings("the pattern", text, has_every_type)
 }
 
 /// Warns of a type with a `*`, unless there are events of just that type.
@@ -157,13 +151,26 @@ async fn check_stars(shared: &Shared, filter: &Filter, pattern: &Pattern, text: 
 
 /// What the latest events show of some fields.
 struct Sample {
-    has_events: bool,
+    types: BTreeSet<String>,
     unseen: Vec<Path>,
     /// Those that the events had instead.
     names: BTreeSet<String>,
 }
 
 impl Sample {
+    /// `text` is that of the `reader`. Unless the sample `is_telling`, only words in place of text are warned of.
+    fn warnings(&self, reader: &str, text: &str, is_telling: bool) -> Vec<String> {
+        let words = words_in_place_of_text(text);
+        let describe = |name: String| {
+            if words.contains(&*name) {
+                return Some(word_warning(&name));
+            }
+            let cause = format!("{reader} reads {}, which no recent event of its types has had", quote(&name));
+            is_telling.then(|| cause + &self.suggestion(&name))
+        };
+        self.unseen.iter().map(Path::to_string).filter_map(describe).collect()
+    }
+
     /// The end of a warning, which may be empty.
     fn suggestion(&self, name: &str) -> String {
         did_you_mean(name, self.names.iter().map(String::as_str)).map(|help| format!("; {help}")).unwrap_or_default()
@@ -171,13 +178,16 @@ impl Sample {
 
     async fn take(shared: &Shared, filter: &Filter, wanted: impl Fn(&Kind) -> bool, paths: &[Path]) -> Sample {
         let mut unseen: Vec<usize> = (0..paths.len()).collect();
-        let (mut count, mut names) = (0, BTreeSet::new());
+        let (mut count, mut names, mut types) = (0, BTreeSet::new(), BTreeSet::new());
         let mut projector = None;
         let visit = |record: &JsonEvent<'_>| {
             let event =
                 projector.get_or_insert_with(|| Projector::new(paths, None)).event(record, TypeId::OTHER, false);
             unseen.retain(|field| matches!(event.field(FieldId(*field as u32)), Value::Missing));
             count += 1;
+            if !types.contains(record.name) {
+                types.insert(record.name.to_owned());
+            }
             if !unseen.is_empty() && count.max(names.len()) < MAX_NAMES {
                 names.extend(json::members(record.json).unwrap_or_default().into_keys().take(MAX_NAMES));
             }
@@ -186,7 +196,7 @@ impl Sample {
         if !paths.is_empty() {
             visit_recent(shared, filter.viewer(), wanted, visit).await;
         }
-        Sample { has_events: count > 0, unseen: unseen.into_iter().map(|field| paths[field].clone()).collect(), names }
+        Sample { types, unseen: unseen.into_iter().map(|field| paths[field].clone()).collect(), names }
     }
 }
 

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::advice::advise;
 use super::filter::{CompiledFilter, no_room};
 use super::lingering::Lingering;
 use super::spec::FilterSpec;
-use super::stats::{Stats, SubscriberFigures, SubscriberStats};
+use super::stats::{Stats, SubscriberFigures, SubscriberStats, about_subscription};
 use super::subscription::Subscription;
 use crate::broker::{PatternHandle, Place, Seq, Viewer};
 use crate::server::error::Result;
-use crate::server::state::Shared;
+use crate::server::state::{Shared, Transaction};
 use crate::server::tasks::run_blocking;
 
 /// Compiling takes memory before its result can be counted, so only this many slow compilations run at once.
@@ -61,9 +62,20 @@ impl Subscriptions {
         follows: bool,
     ) -> Result<Subscription> {
         let pattern_handle = self.start_detector(compiled).await?;
-        let first = self.first_place(start, compiled, pattern_handle.as_ref());
         let number = self.streams_opened.fetch_add(1, Ordering::Relaxed) + 1;
         let stats = Stats::new(format!("stream:{number}"), owner);
+        let fields = about_subscription(&stats.name, &stats.owner, json!({"filter": compiled.spec.to_json()}));
+        let report_start = move |transaction: &mut Transaction<'_>| {
+            transaction.broker.report("sys.Subscribed", &fields, transaction.now)
+        };
+        let mut report_start = follows.then_some(report_start);
+        // A client resumes after the last event that had its turn. If none is known, this report becomes one.
+        if let Some(report) =
+            report_start.take_if(|_| start == Start::Now && compiled.spec.reads_turns() && !self.knows_last_turn())
+        {
+            _ = self.shared.jobs.call(report).await;
+        }
+        let first = self.first_place(start, compiled, pattern_handle.as_ref());
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
         if start != Start::Now {
             subscription.tell_of_unlogged_changes();
@@ -75,9 +87,17 @@ impl Subscriptions {
         }
         if follows {
             subscription.follow(Arc::clone(&self.subscribers), compiled);
-            subscription.report_start_and_end(&compiled.spec);
+            subscription.reports_drop = true;
+        }
+        if let Some(report) = report_start {
+            self.shared.jobs.submit(report);
         }
         Ok(subscription)
+    }
+
+    fn knows_last_turn(&self) -> bool {
+        let log = &self.shared.log.dispatcher().log;
+        log.turn_before(log.end_place()).is_some()
     }
 
     /// The reading side of a named subscription, which follows the log from `first`.

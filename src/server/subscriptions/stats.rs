@@ -19,6 +19,9 @@ pub struct Stats {
     /// The events that it has tested itself, since the dispatcher did not, and those of them that fitted.
     pub offered_in_scans: AtomicU64,
     pub fitted_in_scans: AtomicU64,
+    /// Whether the events between these fit is not known yet.
+    pub next_to_read: AtomicU64,
+    pub scans_until: AtomicU64,
 }
 
 impl Stats {

@@ -11,7 +11,6 @@ use super::filter::CompiledFilter;
 use super::notice::Notice;
 use super::opener::Start;
 use super::ordered::{OrderedCursor, Stop};
-use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberStats, about_subscription};
 use crate::broker::{
     Gap, GapReason, NamedTypes, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId,
@@ -70,7 +69,7 @@ pub struct Subscription {
     /// The budget that it went past. This is set once it has yielded all that came before.
     pub overrun: Option<Overrun>,
     /// Whether dropping it logs a `sys.Unsubscribed`.
-    reports_drop: bool,
+    pub(super) reports_drop: bool,
     _memory: Arc<Reservation>,
 }
 
@@ -126,6 +125,7 @@ impl Subscription {
             None => dispatcher.open(Arc::clone(&compiled.filter), self.reader.next, qos, waker),
         };
         self.reader.counts_until = if self.ordered.is_some() { Seq::MAX } else { dispatcher.log.seqs().end };
+        self.update_stats(0);
         subscribers.insert(subscriber, Arc::clone(&self.stats));
         self.extent = Extent::Following { subscriber, subscribers };
     }
@@ -143,12 +143,6 @@ impl Subscription {
         if self.named_types.may_miss_changes(first, self.shared.log.seqs().end, is_table) {
             self.next_gap = Some(Gap { seqs: first..first, reason: GapReason::Unwatched });
         }
-    }
-
-    /// Logs a `sys.Subscribed` now, and a `sys.Unsubscribed` when it is dropped.
-    pub(super) fn report_start_and_end(&mut self, spec: &FilterSpec) {
-        self.report("sys.Subscribed", json!({"filter": spec.to_json()}));
-        self.reports_drop = true;
     }
 
     /// In the rules' order, it goes on after this event's turn. In order of arrival that is where it starts anyway.
@@ -271,6 +265,8 @@ impl Subscription {
 
     fn update_stats(&self, delivered: u64) {
         self.stats.delivered.fetch_add(delivered, Ordering::Relaxed);
+        self.stats.next_to_read.store(self.next_place().seq, Ordering::Relaxed);
+        self.stats.scans_until.store(self.reader.counts_until, Ordering::Relaxed);
         self.stats.offered_in_scans.store(self.reader.offered, Ordering::Relaxed);
         self.stats.fitted_in_scans.store(self.reader.fitted, Ordering::Relaxed);
     }

@@ -18,6 +18,8 @@ fn each_is_refused_or_warned_of_with_what_was_probably_meant() {
         json!({"match": "order", "by": "sym", "where": "sym == 'A'", "type": "*"}),
         json!({"match": "order", "order_by": "sym"}),
         json!({"match": "order(sym == AAPL) -> fill"}),
+        json!({"match": "`tick.buy`(prise > 1) -> order", "by": "symm"}),
+        json!({"match": "order -> fill(quantity > 1)"}),
         json!({"match": "tick* -> order"}),
         json!({"match": "tick.* -> order"}),
         json!({"match": "`tick.*` -> order"}),

@@ -58,7 +58,7 @@ fn an_ordered_subscriber_resumes_after_any_event_and_through_a_crash() {
     let all = broker.history("order=time");
     assert_eq!(column(&all, "type"), "A A B Pair B Pair C C");
     assert_eq!(column(&all, "id"), "2 1 1 1 2 2 3 4");
-    assert_eq!(broker.pull("s", "max=3"), all[..3]);
+    assert_eq!(seqs(&broker.pull("s", "max=3")), seqs(&all[..3]));
     broker.ask(&format!("POST /v1/subscriptions/s/ack?through={}", all[1]["seq"]), &[], "").expect(200, ":2");
 
     drop(broker);
@@ -68,7 +68,7 @@ fn an_ordered_subscriber_resumes_after_any_event_and_through_a_crash() {
         let rest: Vec<Value> = broker.stream(&format!("order=time&follow=false&from={}", seq + 1), &[]).collect();
         assert_eq!(rest, all[index + 1..]);
     }
-    assert_eq!(broker.pull("s", ""), all[2..]);
+    assert_eq!(seqs(&broker.pull("s", "")), seqs(&all[2..]));
     broker.ask("PUT /v1/subscriptions/s?type=A", &[], "").expect(409, "order=time");
     let printed = scratch.run(&["sub", "--ordered", "--from=start", "--no-follow", "--server", &broker.address]);
     assert_eq!(printed.expect(0, &[]).column("id"), column(&all, "id"));

@@ -189,3 +189,16 @@ fn a_prompt_reconnection_to_a_pattern_loses_nothing_and_a_lingering_one_gives_wa
     closed.next().unwrap();
     broker.stream("match=C -> D", &[]);
 }
+
+#[test]
+fn an_ordered_stream_s_opening_id_is_before_the_events_that_are_held() {
+    let scratch = Scratch::new();
+    let start = || Broker::start(&scratch, &["--data=data", "--clock=event", "--lateness=10s"]);
+    for (time, id) in [(100, "1"), (200, "2")] {
+        let broker = start();
+        broker.publish(events(time, &format!("A:{id}")));
+        let opening = broker.stream("order=time", &["Accept: text/event-stream"]).line().unwrap();
+        broker.publish(events(time + 50, "sys.Heartbeat"));
+        assert_eq!(broker.stream("order=time", &[&opening.replace("id:", "Last-Event-ID:")]).column(1, "id"), id);
+    }
+}

@@ -261,3 +261,30 @@ fn a_pool_does_every_job_in_order_through_crashes() {
     }
     assert_eq!(summary(&broker.pull("q", "wait=0")), "");
 }
+
+#[test]
+fn sub_lets_its_command_finish_at_a_signal_and_warns_when_it_widens_a_filter() {
+    let scratch = Scratch::new();
+    let broker = start_with_queue(&scratch, "where=id > 0");
+    broker.publish(jobs("ab"));
+    scratch.shell("mkfifo go").expect(0, &[]);
+    let sub =
+        scratch.spawn(&["sub", "J", "--name=q", "--server", &broker.address, "--", "sh", "-c", "echo begun; cat go"]);
+    sub.said("no longer has its `where`");
+    assert_eq!(sub.line(), "begun");
+    sub.signal("TERM");
+    sub.said("stopping once");
+    scratch.write("go", "ended\n");
+    assert_eq!(sub.finish().expect(0, &[]).stdout, "ended\n");
+    assert_eq!(summary(&broker.pull("q", "")), "2x1");
+}
+
+#[test]
+fn what_is_not_yet_known_to_be_backlog_is_counted_apart() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    broker.publish(jobs("abc"));
+    let shown = broker.ask("PUT /v1/subscriptions/q?type=J&from=start", &[], "").json();
+    assert_eq!((&shown["backlog"], &shown["unexamined"]), (&json!(0), &json!(4)));
+    broker.pull("q", "");
+    assert_eq!(broker.ask("GET /v1/subscriptions/q", &[], "").json()["unexamined"], 0);
+}

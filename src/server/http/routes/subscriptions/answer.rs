@@ -18,7 +18,10 @@ pub struct SubscriptionAnswer {
     /// The first event that it may still deliver.
     cursor: u64,
     unacknowledged: usize,
+    /// The events that are known to fit, and have yet to be pulled.
     backlog: u64,
+    /// The events of the log that it has yet to test. Some may add to the backlog.
+    unexamined: u64,
     /// The events of its types, or of its pattern's, that it has been offered since `counted_since`.
     offered: u64,
     /// How many matches its pattern found in those.
@@ -106,6 +109,7 @@ pub fn describe(named: &NamedSubscription, secret: Secret, warnings: Vec<String>
         max_deliveries: terms.max_deliveries,
         order_by: terms.order_by.as_ref().map(ToString::to_string),
         backlog: named.backlog(),
+        unexamined: named.unexamined(),
         ack_within: format_span(terms.ack_within),
         lease: terms.lease.map(format_span),
         expires: named.expiry().map(format_time),
