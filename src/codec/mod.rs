@@ -62,6 +62,8 @@ pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
 #[cfg(feature = "server")]
 pub use parts::{Part, Parts, Pause};
+#[cfg(connectors)]
+pub use plan::TIME_FIELDS;
 pub use plan::{DecodeOptions, DecodePlan, HEARTBEAT, SettingsError};
 pub use problem::{Problem, ProblemKind, Reason, Unreadable, Warning, excerpt};
 pub use raw_field::RawField;

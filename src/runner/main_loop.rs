@@ -86,6 +86,8 @@ pub struct Finished {
     pub held: usize,
     /// Those events came from a stream, and no later run will get them.
     pub loses_held: bool,
+    /// An input's broker dropped messages before they were read.
+    pub has_missed: bool,
 }
 
 pub struct Runner {
@@ -102,6 +104,7 @@ pub struct Runner {
     reporter: Reporter,
     /// The first that an input had.
     error: Option<RunError>,
+    has_missed: bool,
 }
 
 impl Runner {
@@ -126,6 +129,7 @@ impl Runner {
             until: options.until,
             reporter: Arc::clone(&options.reporter),
             error: None,
+            has_missed: false,
         }
     }
 
@@ -190,6 +194,7 @@ impl Runner {
             read: self.summary.read,
             untyped: self.summary.untyped,
             error: self.error.take(),
+            has_missed: self.has_missed,
             mismatches: if has_stopped { Vec::new() } else { self.summary.mismatches() },
             hold_up: self.sequencer.hold_up(),
             held: self.sequencer.held(),
@@ -314,6 +319,11 @@ impl Runner {
     fn change_input(&mut self, input: u32, change: InputChange) {
         let now = wall_clock();
         let input_name = &self.inputs.list[input as usize].name;
+        if let InputChange::Gap { from, to } = change {
+            let cause = format!("{input_name}: the messages {from} to {to} left their stream before they were read");
+            self.reporter.warn(&cause, "have the stream keep more");
+            self.has_missed = true;
+        }
         let (name, mut event) = self.waits.change_input(input_name, change, &mut self.sequencer, now);
         event["type"] = name.into();
         self.sequencer.push_report(input, name, &event.to_string(), now);

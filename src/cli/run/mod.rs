@@ -265,7 +265,13 @@ pub fn run(arguments: Arguments, config: Option<ConfigFile>) -> Result<Exit, Fai
     std::mem::forget(stage);
     match finished.error {
         Some(error) => Err(inputs::failure_after_start(error)),
-        None if has_problems || has_dropped || tallies.iter().any(|tally| tally.bad_limits > 0) => Ok(Exit::Incomplete),
+        None if has_problems
+            || has_dropped
+            || finished.has_missed
+            || tallies.iter().any(|tally| tally.bad_limits > 0) =>
+        {
+            Ok(Exit::Incomplete)
+        }
         None => Ok(Exit::Done),
     }
 }

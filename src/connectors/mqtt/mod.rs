@@ -36,7 +36,8 @@ impl Connector for Mqtt {
 
     fn check_output(&self, address: &Address) -> Result<(), Error> {
         TopicTemplate::new(address, &TOPICS)?;
-        address.check_options(&["only", "client", "retain"], &[])?;
+        address.check_options(&["only", "client", "retain", "max-size"], &[])?;
+        address.count_option("max-size")?;
         address.boolean_option("retain")?;
         ConnectOptions::new(address, false)?;
         Ok(())

@@ -121,7 +121,7 @@ impl MqttSource {
         }
         // A kept session may also have an earlier run's subscription.
         let filter = self.unpacker.filter();
-        TOPICS.is_shared(filter) || matches_filter(&message.topic, filter)
+        TOPICS.sharing_levels(filter) > 0 || matches_filter(&message.topic, filter)
     }
 }
 

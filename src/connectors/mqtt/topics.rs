@@ -8,5 +8,6 @@ pub const TOPICS: TopicSyntax = TopicSyntax {
     any_rest: "#",
     allows_whitespace: true,
     allows_empty_level: true,
-    shared_prefix: Some("$share/"),
+    // The second is EMQX's, for a group with no name.
+    shared_prefixes: &[("$share/", 2), ("$queue/", 1)],
 };

@@ -1,12 +1,13 @@
 //! A connection to NATS: TLS, login, and what the user hears when it is lost.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::{Client, ConnectOptions, Event};
 
 use super::error::NatsError;
 use super::jetstream::REQUEST_TIMEOUT;
+use super::refusals::Refusals;
 use crate::connectors::availability::IsUp;
 use crate::connectors::{Address, AddressError, Error, Reporter, tls};
 
@@ -32,12 +33,14 @@ pub fn check_files(address: &Address) -> Result<(), AddressError> {
 
 /// The first attempt has to succeed. After that the client reconnects by itself, to any server of the cluster.
 pub async fn connect(address: &Address, reporter: &Reporter) -> Result<Client, Error> {
-    connect_watched(address, IsUp::new(true), reporter).await
+    connect_watched(address, IsUp::new(true), reporter).await.map(|(client, _)| client)
 }
 
-/// A `connect` that keeps `is_up` up to date.
-pub async fn connect_watched(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<Client, Error> {
-    let events = EventReporter { name: address.to_string(), reporter: Arc::clone(reporter), is_up };
+/// A `connect` that keeps `is_up` up to date, and notes what the server's permissions refuse.
+pub async fn connect_watched(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<(Client, Refusals), Error> {
+    let (mut refusals, started) = (Refusals::default(), Instant::now());
+    let events =
+        EventReporter { name: address.to_string(), reporter: Arc::clone(reporter), is_up, refusals: refusals.clone() };
     let mut options = ConnectOptions::new()
         .name("cantab")
         .ping_interval(PING_INTERVAL)
@@ -60,7 +63,8 @@ pub async fn connect_watched(address: &Address, is_up: IsUp, reporter: &Reporter
         options = options.credentials_file(path).await.map_err(unreadable)?;
     }
     let connected = options.connect(&address.hosts).await;
-    Ok(connected.map_err(|source| NatsError::CannotConnect { address: address.to_string(), source })?)
+    refusals.time_to_connect = started.elapsed();
+    Ok((connected.map_err(|source| NatsError::CannotConnect { address: address.to_string(), source })?, refusals))
 }
 
 /// None for the first attempt, and then 100 ms more each time, up to a second.
@@ -72,11 +76,12 @@ struct EventReporter {
     name: String,
     reporter: Reporter,
     is_up: IsUp,
+    refusals: Refusals,
 }
 
 impl EventReporter {
     fn report(&self, event: Event) {
-        let EventReporter { name, reporter, is_up } = self;
+        let EventReporter { name, reporter, is_up, refusals } = self;
         match event {
             Event::Disconnected => {
                 let was_up = is_up.send_replace(false);
@@ -94,7 +99,15 @@ impl EventReporter {
                 let cause = format!("{name}: messages were dropped, since they came too fast");
                 reporter.warn(&cause, "read a stream, with ?durable=NAME");
             }
-            Event::ServerError(error) => reporter.warn(&format!("{name}: {error}"), ""),
+            Event::ServerError(error) => {
+                let error = error.to_string();
+                // A request that only waits for the server need not be allowed.
+                let is_harmless = refusals.note(&error).is_some_and(|subject| subject.starts_with("_INBOX."))
+                    && error.contains("Publish");
+                if !is_harmless {
+                    reporter.warn(&format!("{name}: {error}"), "");
+                }
+            }
             _ => {}
         }
     }

@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::FutureExt;
+use serde_json::Value;
 use tokio::task::coop::unconstrained;
 
 use super::connection::{READ_SIZE, connect_watched};
 use super::consumer::{Consumer, ConsumerError, covers};
 use super::error::NatsError;
 use super::jetstream::{JetStream, Puller, StoredMessage};
+use super::trimmed::TrimWatch;
 use crate::codec::Chunk;
-use crate::connectors::availability::IsUp;
+use crate::connectors::availability::{Availability, GapSender, IsUp};
 use crate::connectors::backoff::{Backoff, Pauses};
 use crate::connectors::receipts::Receipts;
 use crate::connectors::topic::Unpacker;
@@ -40,6 +42,8 @@ pub struct DurableSource {
     read_to: Position,
     window: Window,
     backoff: Backoff,
+    trim_watch: TrimWatch,
+    gaps: GapSender,
     is_up: IsUp,
     reporter: Reporter,
 }
@@ -54,11 +58,16 @@ struct Session {
     /// The number of the consumer's last delivery.
     deliveries: u64,
     window: Window,
+    /// The consumer's, which may be narrower than the input's.
+    filters: Vec<String>,
+    had_pending: bool,
 }
 
 struct Received {
     message: StoredMessage,
     ack_subject: String,
+    /// How many messages the stream had for the consumer after it.
+    pending: u64,
 }
 
 impl DurableSource {
@@ -66,15 +75,33 @@ impl DurableSource {
         address: &Address,
         name: &str,
         unpacker: Unpacker,
-        is_up: IsUp,
+        availability: &Availability,
         reporter: &Reporter,
     ) -> Result<Self, Error> {
-        let jetstream = JetStream { client: connect_watched(address, is_up.clone(), reporter).await? };
-        let cannot_consume = |source| NatsError::CannotConsume { address: address.to_string(), source };
-        let found = jetstream.stream_of(unpacker.filter()).await.map_err(|error| cannot_consume(error.into()))?;
-        let stream = found.ok_or_else(|| NatsError::NoStreamToRead { address: address.to_string() })?;
+        let is_up = availability.sender();
+        let (client, refusals) = connect_watched(address, is_up.clone(), reporter).await?;
+        let jetstream = JetStream { client };
+        // A request that is not permitted only times out.
+        let cannot_consume = |source| match refusals.any() {
+            Some(subject) => NatsError::NotPermitted { subject },
+            None => NatsError::CannotConsume { address: address.to_string(), source },
+        };
+        let mut streams =
+            jetstream.streams_of(unpacker.filter()).await.map_err(|error| cannot_consume(error.into()))?;
+        if streams.len() > 1 {
+            return Err(NatsError::SeveralStreams { address: address.to_string(), streams }.into());
+        }
+        let stream = streams.pop().ok_or_else(|| NatsError::NoStreamToRead { address: address.to_string() })?;
         let consumer = Consumer { stream, name: name.into(), filter: unpacker.filter().into() };
         let session = Session::start(&jetstream, &consumer).await.map_err(cannot_consume)?;
+        session.puller.probe().await;
+        refusals.settle(&jetstream).await;
+        if let Some(subject) = refusals.any().filter(|subject| subject.starts_with("$JS.")) {
+            return Err(NatsError::NotPermitted { subject }.into());
+        }
+        let info = jetstream.call(format!("STREAM.INFO.{}", consumer.stream), &Value::Null).await.unwrap_or_default();
+        let mut trim_watch = TrimWatch::new(&consumer.stream, &info["config"], &session.filters);
+        session.resume(&mut trim_watch);
         Ok(DurableSource {
             jetstream,
             consumer,
@@ -86,6 +113,8 @@ impl DurableSource {
             last_stored: Nanos::MIN,
             receipts: Receipts::new(),
             backoff: Backoff::new(address, Pauses::FOR_A_BROKER, reporter),
+            trim_watch,
+            gaps: availability.gap_sender(),
             is_up,
             reporter: Arc::clone(reporter),
         })
@@ -97,7 +126,10 @@ impl DurableSource {
             // JetStream may be down while the connection is not.
             let started = Session::start(&self.jetstream, &self.consumer).await;
             self.is_up.send_replace(started.is_ok());
-            self.session = Some(started?);
+            self.session.insert(started?).resume(&mut self.trim_watch);
+        }
+        if let Some(lost) = self.trim_watch.take_lost(&self.jetstream).await {
+            self.gaps.send(lost);
         }
         if self.session.as_ref().is_some_and(|session| !session.unacknowledged.is_empty()) {
             return self.reread_batch().await;
@@ -132,12 +164,13 @@ impl DurableSource {
         Ok(())
     }
 
-    fn add(&mut self, Received { message, ack_subject }: Received) {
+    fn add(&mut self, Received { message, ack_subject, pending }: Received) {
+        self.trim_watch.note_delivered(message.sequence, pending);
         // A stream that was made again numbers its messages from 1, so only the time tells them from repeats.
         let is_repeat = message.sequence <= self.last_sequence && message.stored <= self.last_stored;
-        // A consumer still repeats what it delivered under an earlier filter.
+        // A consumer may have a wider filter, and still repeats what it delivered under an earlier one.
         if !is_repeat && covers(&self.consumer.filter, &message.subject) {
-            self.unpacker.add(&message.subject, &message.payload);
+            self.unpacker.add_stored(&message.subject, &message.payload, message.stored);
             self.last_sequence = message.sequence;
             self.last_stored = message.stored;
         }
@@ -148,8 +181,12 @@ impl DurableSource {
 impl Session {
     async fn start(jetstream: &JetStream, consumer: &Consumer) -> Result<Session, ConsumerError> {
         let progress = consumer.prepare(jetstream).await?;
+        let mut puller = Puller::open(jetstream, &consumer.stream, &consumer.name).await?;
+        puller.limits = progress.limits;
         Ok(Session {
-            puller: Puller::open(jetstream, &consumer.stream, &consumer.name).await?,
+            puller,
+            filters: progress.filters,
+            had_pending: progress.has_pending,
             unacknowledged: progress.unacknowledged,
             acknowledged: progress.acknowledged,
             deliveries: progress.deliveries,
@@ -157,17 +194,30 @@ impl Session {
         })
     }
 
+    fn resume(&self, trim_watch: &mut TrimWatch) {
+        if self.deliveries == 0 {
+            trim_watch.start_again();
+        } else {
+            trim_watch.resume_at(self.unacknowledged.start, self.had_pending || !self.unacknowledged.is_empty());
+        }
+    }
+
     /// The next of the messages that were unacknowledged at the start.
     async fn reread(&mut self, jetstream: &JetStream, consumer: &Consumer) -> Result<Option<Received>, ConsumerError> {
-        let found = jetstream.first_from(&consumer.stream, &consumer.filter, self.unacknowledged.start).await?;
-        let Some(message) = found.filter(|message| message.sequence < self.unacknowledged.end) else {
-            self.unacknowledged.start = self.unacknowledged.end;
-            return Ok(None);
+        let message = loop {
+            let found = jetstream.first_from(&consumer.stream, &consumer.filter, self.unacknowledged.start).await?;
+            let Some(message) = found.filter(|message| message.sequence < self.unacknowledged.end) else {
+                self.unacknowledged.start = self.unacknowledged.end;
+                return Ok(None);
+            };
+            self.unacknowledged.start = message.sequence + 1;
+            if self.filters.iter().any(|filter| covers(filter, &message.subject)) {
+                break message;
+            }
         };
-        self.unacknowledged.start = message.sequence + 1;
         self.acknowledged = (self.acknowledged + 1).min(self.deliveries);
         let ack_subject = consumer.ack_subject(message.sequence, self.acknowledged);
-        Ok(Some(Received { message, ack_subject }))
+        Ok(Some(Received { message, ack_subject, pending: 0 }))
     }
 
     async fn pull(&mut self) -> Result<Received, ConsumerError> {
@@ -176,7 +226,7 @@ impl Session {
             return Err(ConsumerError::DeliveryLost);
         }
         self.deliveries = delivery.number;
-        Ok(Received { message: delivery.message, ack_subject: delivery.ack_subject })
+        Ok(Received { message: delivery.message, ack_subject: delivery.ack_subject, pending: delivery.pending })
     }
 }
 

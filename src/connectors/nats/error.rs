@@ -20,6 +20,10 @@ pub enum NatsError {
     BadDurableName,
     #[error("no stream keeps {address}")]
     NoStreamToRead { address: String },
+    #[error("{address} spans the streams {}", streams.join(" and "))]
+    SeveralStreams { address: String, streams: Vec<String> },
+    #[error("the server's permissions do not let this login use {subject}")]
+    NotPermitted { subject: String },
     #[error("no stream is keeping {subject}")]
     NoStreamToWrite { subject: String },
 }
@@ -31,6 +35,8 @@ impl ConnectorError for NatsError {
             Self::CannotConsume { source, .. } => source.help(),
             Self::BadDurableName => "use letters, digits, `-` and `_`".into(),
             Self::NoStreamToRead { .. } => "make one, or leave durable= out to take what passes".into(),
+            Self::SeveralStreams { .. } => "give each stream an input of its own, with a narrower subject".into(),
+            Self::NotPermitted { .. } => "allow that subject in the server's configuration".into(),
             Self::CannotSubscribe { .. } | Self::CannotPublish { .. } | Self::NoStreamToWrite { .. } => String::new(),
         }
     }

@@ -5,9 +5,11 @@ mod consumer;
 mod durable;
 mod error;
 pub mod jetstream;
+mod refusals;
 mod sink;
 mod source;
 mod subjects;
+mod trimmed;
 
 use async_trait::async_trait;
 
@@ -50,15 +52,16 @@ impl Connector for Nats {
     async fn open_input(&self, address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
         let unpacker = Unpacker::new(address, &SUBJECTS, &plan.settings)?;
         let availability = Availability::new(address)?;
-        let is_up = availability.sender();
         Ok(match address.option("durable") {
             Some(name) => {
-                let source = DurableSource::open(address, name, unpacker, is_up, reporter).await?;
+                let source = DurableSource::open(address, name, unpacker, &availability, reporter).await?;
                 Input::of_broker(address, source, availability)
             }
-            None => {
-                Input::of_broker(address, NatsSource::open(address, unpacker, is_up, reporter).await?, availability)
-            }
+            None => Input::of_broker(
+                address,
+                NatsSource::open(address, unpacker, availability.sender(), reporter).await?,
+                availability,
+            ),
         })
     }
 

@@ -29,7 +29,7 @@ impl NatsSource {
         is_up: IsUp,
         reporter: &Reporter,
     ) -> Result<NatsSource, Error> {
-        let client = connect_watched(address, is_up, reporter).await?;
+        let (client, refusals) = connect_watched(address, is_up, reporter).await?;
         let filter = unpacker.filter().to_owned();
         let subscribed = match address.option("queue") {
             Some(queue) => client.queue_subscribe(filter, queue.into()).await,
@@ -37,7 +37,10 @@ impl NatsSource {
         };
         let subscriber =
             subscribed.map_err(|source| NatsError::CannotSubscribe { address: address.to_string(), source })?;
-        JetStream { client }.round_trip().await;
+        refusals.settle(&JetStream { client }).await;
+        if refusals.has(unpacker.filter()) {
+            return Err(NatsError::NotPermitted { subject: unpacker.filter().into() }.into());
+        }
         Ok(NatsSource { subscriber, unpacker, messages_received: 0, reporter: Arc::clone(reporter) })
     }
 

@@ -8,7 +8,7 @@ pub const SUBJECTS: TopicSyntax = TopicSyntax {
     any_rest: ">",
     allows_whitespace: false,
     allows_empty_level: false,
-    shared_prefix: None,
+    shared_prefixes: &[],
 };
 
 /// Any name as part of a subject. Its dots still separate levels.

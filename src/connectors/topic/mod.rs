@@ -24,8 +24,8 @@ pub struct TopicSyntax {
     pub any_rest: &'static str,
     pub allows_whitespace: bool,
     pub allows_empty_level: bool,
-    /// A filter that starts with this, and then a group's name, is shared by that group. Neither is part of a topic.
-    pub shared_prefix: Option<&'static str>,
+    /// A filter that starts with one of these is shared by a group. So many of its first levels are no part of a topic.
+    pub shared_prefixes: &'static [(&'static str, usize)],
 }
 
 enum Level {
@@ -82,8 +82,9 @@ impl TopicSyntax {
         text[..text.floor_char_boundary(MAX_LEVEL_BYTES)].replace(|character| !self.allows(character), "_")
     }
 
-    pub fn is_shared(&self, filter: &str) -> bool {
-        self.shared_prefix.is_some_and(|prefix| filter.starts_with(prefix))
+    /// How many of its levels only say that it is shared.
+    pub fn sharing_levels(&self, filter: &str) -> usize {
+        self.shared_prefixes.iter().find(|(prefix, _)| filter.starts_with(prefix)).map_or(0, |(_, levels)| *levels)
     }
 
     fn allows(&self, character: char) -> bool {

@@ -42,6 +42,7 @@ fn a_topic_gives_its_fields_to_every_form_of_payload() {
         assert_eq!(unpacked("mqtt://h/home/{room}/{type}/#", "home/hall/Temp/x", payload), expected);
     }
     assert_eq!(unpacked("mqtt://h/$share/g/home/{room}", "home/hall", b"{}"), "{\"room\":\"hall\"}\n");
+    assert_eq!(unpacked("mqtt://h/$queue/home/{room}", "home/hall", b"{}"), "{\"room\":\"hall\"}\n");
     assert_eq!(unpacked("nats://h/{a.b}.*?type=T", "x.y", b"{}"), "{\"type\":\"T\",\"a.b\":\"x\"}\n");
 }
 
@@ -69,4 +70,19 @@ fn a_bad_topic_is_refused() {
         assert!(syntax_of(address).parse(&Address::parse(address).unwrap()).is_err(), "{address}");
     }
     assert!(template("mqtt://h/a/#").is_err());
+}
+
+#[test]
+fn only_a_record_with_no_time_gets_its_message_s() {
+    for (payload, wanted) in [
+        ("{}", r#"{"time":"1970-01-01T00:00:01Z"}"#),
+        ("5", r#"{"value":5,"time":"1970-01-01T00:00:01Z"}"#),
+        (r#"{"a":{"ts":2}}"#, r#"{"a":{"ts":2},"time":"1970-01-01T00:00:01Z"}"#),
+        (r#"{"ts":2}"#, r#"{"ts":2}"#),
+        (r#"{"list":[{"time":2}]}"#, r#"{"list":[{"time":2}]}"#),
+    ] {
+        let mut unpacker = unpacker("nats://h/a");
+        unpacker.add_stored("a", payload.as_bytes(), 1_000_000_000);
+        assert_eq!(String::from_utf8(unpacker.take()).unwrap().trim_end(), wanted);
+    }
 }

@@ -3,10 +3,11 @@
 use serde_json::value::RawValue;
 
 use super::{Level, TopicError, TopicSyntax};
-use crate::codec::{Chunk, find_in_json, has_header, starts_as_json};
+use crate::codec::{Chunk, TIME_FIELDS, find_in_json, has_header, starts_as_json};
 use crate::compile::settings::{Format, InputSettings};
 use crate::connectors::{Address, Reporter};
-use crate::event::{Path, Value, json};
+use crate::event::time::format_time;
+use crate::event::{Nanos, Path, Value, json};
 
 /// The most bytes that a topic's fields may add to one message. Every record in it gets a copy of them.
 const MAX_ADDED_BYTES: usize = 64 << 20;
@@ -19,6 +20,10 @@ pub struct Unpacker {
     /// The JSON member that `?type=` adds to every record.
     type_member: Option<String>,
     is_json: bool,
+    /// Where a record that has no time is given its message's. It is `None` if the settings would not read that.
+    time_fields: Option<Vec<Path>>,
+    /// When the message that is being read was stored, if that is known.
+    stored: Option<Nanos>,
     /// That of the settings.
     records: Option<Path>,
     lines: Vec<u8>,
@@ -39,7 +44,7 @@ struct TopicField {
 impl Unpacker {
     pub fn new(address: &Address, syntax: &TopicSyntax, settings: &InputSettings) -> Result<Unpacker, TopicError> {
         let levels = syntax.parse(address)?;
-        let levels_not_in_topics = if syntax.is_shared(&address.topic) { 2 } else { 0 };
+        let levels_not_in_topics = syntax.sharing_levels(&address.topic);
         let mut filter = Vec::new();
         let mut topic_fields = Vec::new();
         for (index, level) in levels.iter().enumerate() {
@@ -70,6 +75,8 @@ impl Unpacker {
             topic_fields,
             type_member,
             is_json,
+            time_fields: time_fields_of(settings),
+            stored: None,
             records: settings.records.clone(),
             lines: Vec::new(),
             damaged_lines: Vec::new(),
@@ -103,6 +110,14 @@ impl Unpacker {
             let help = "put fewer records in a message, or shorten its topic";
             reporter.warn(&format!("{}: {}", self.name, rejection_cause()), help);
         }
+    }
+
+    /// A JSON record with no time gets the one at which the message was `stored`.
+    #[cfg(feature = "nats")]
+    pub fn add_stored(&mut self, topic: &str, payload: &[u8], stored: Nanos) {
+        self.stored = Some(stored);
+        self.add(topic, payload);
+        self.stored = None;
     }
 
     pub fn add(&mut self, topic: &str, payload: &[u8]) {
@@ -207,16 +222,45 @@ impl Unpacker {
         let Some(unclosed) = record.strip_suffix('}') else { return self.add_damaged(record.as_bytes()) };
         let unclosed = unclosed.trim_ascii_end();
         append_on_one_line(unclosed.as_bytes(), &mut self.lines);
-        if unclosed != "{" && !members.is_empty() {
-            self.lines.push(b',');
+        let time = self.time_member_for(record, members).unwrap_or_default();
+        for more in [members, &time].into_iter().filter(|more| !more.is_empty()) {
+            if !self.lines.ends_with(b"{") {
+                self.lines.push(b',');
+            }
+            self.lines.extend_from_slice(more.as_bytes());
         }
-        self.lines.extend_from_slice(members.as_bytes());
         self.lines.extend_from_slice(b"}\n");
+    }
+
+    fn time_member_for(&self, record: &str, members: &str) -> Option<String> {
+        let (stored, fields) = self.stored.zip(self.time_fields.as_ref())?;
+        let has_value = |field: &Path| find_in_json(record, &field.0).is_some_and(|value| value != "null");
+        if fields.iter().any(has_value) {
+            return None;
+        }
+        // With a time, an envelope that nothing opens would pass for one event, where it has to be rejected.
+        let in_lists = record.split_once('[').map_or("", |(_, rest)| rest);
+        let names = || fields.iter().map(|field| quoted(&field.to_string()));
+        if names().any(|name| in_lists.contains(&name) || members.contains(&name)) {
+            return None;
+        }
+        Some(format!("{}:\"{}\"", names().next()?, format_time(stored)))
     }
 
     fn add_damaged(&mut self, text: &[u8]) {
         append_on_one_line(text, &mut self.damaged_lines);
         self.damaged_lines.push(b'\n');
+    }
+}
+
+fn time_fields_of(settings: &InputSettings) -> Option<Vec<Path>> {
+    if settings.time_format.is_some() || settings.unpack.is_some() || settings.format == Some(Format::Otlp) {
+        return None;
+    }
+    match settings.time_fields.as_deref() {
+        Some([only]) => Some(vec![only.clone()]),
+        Some([_, ..]) => None,
+        Some([]) | None => Some(TIME_FIELDS.into_iter().chain(["date"]).map(Path::name).collect()),
     }
 }
 

@@ -16,6 +16,12 @@ pub enum InputChange {
         hold: Nanos,
     },
     Up,
+    /// Its broker dropped the messages with these numbers before they were read.
+    #[cfg_attr(not(feature = "nats"), expect(dead_code, reason = "only JetStream says so"))]
+    Gap {
+        from: u64,
+        to: u64,
+    },
 }
 
 #[derive(Default)]
@@ -51,6 +57,9 @@ impl ClockWaits {
             InputChange::Down { hold } => {
                 self.input_down(input, hold, sequencer, now);
                 ("sys.InputDown", json!({"input": input}))
+            }
+            InputChange::Gap { from, to } => {
+                ("sys.Gap", json!({"input": input, "from": from, "to": to, "reason": "retention"}))
             }
             InputChange::Up => {
                 let milliseconds = self.input_up(input, now) / (SECOND / 1_000);

@@ -46,7 +46,18 @@ impl Destinations for MessageDestination {
     }
 
     async fn change_input(&self, change: InputChange) {
-        self.publisher.input.set_failure((change != InputChange::Up).then(|| "its connection is lost".into()));
+        match change {
+            InputChange::Down { .. } => _ = self.publisher.input.set_failure(Some("its connection is lost".into())),
+            InputChange::Up => _ = self.publisher.input.set_failure(None),
+            InputChange::Gap { from, to } => {
+                tracing::warn!(
+                    input = &*self.publisher.name,
+                    from,
+                    to,
+                    "messages left their stream before they were read"
+                );
+            }
+        }
         let jobs = &self.ingest.shared.jobs;
         loop {
             let name = Arc::clone(&self.publisher.name);

@@ -32,6 +32,7 @@ pub struct ErrorCode(pub u64);
 impl ErrorCode {
     pub const NO_CONSUMER: ErrorCode = ErrorCode(10014);
     pub const NO_MESSAGE: ErrorCode = ErrorCode(10037);
+    pub const MESSAGE_TOO_LARGE: ErrorCode = ErrorCode(10054);
     pub const NO_STREAM: ErrorCode = ErrorCode(10059);
     pub const WRONG_SEQUENCE: ErrorCode = ErrorCode(10071);
     const TOO_FEW_SERVERS: ErrorCode = ErrorCode(10005);

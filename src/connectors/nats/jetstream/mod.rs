@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 pub use self::error::{ErrorCode, JetStreamError};
 pub use self::publish::{BatchPublisher, Outgoing};
-pub use self::pull::Puller;
+pub use self::pull::{PullLimits, Puller};
 use crate::event::Nanos;
 
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -67,10 +67,10 @@ impl JetStream {
         _ = self.request(self.client.new_inbox(), Request::new()).await;
     }
 
-    /// The name of a stream that keeps `subject`.
-    pub async fn stream_of(&self, subject: &str) -> Result<Option<String>> {
+    /// The names of the streams that keep any of `subject`.
+    pub async fn streams_of(&self, subject: &str) -> Result<Vec<String>> {
         let found = self.call("STREAM.NAMES".into(), &json!({"subject": subject})).await?;
-        Ok(found["streams"][0].as_str().map(String::from))
+        Ok(found["streams"].as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect())
     }
 
     /// Returns the message's sequence number.

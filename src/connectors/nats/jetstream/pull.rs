@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::{Client, Message, StatusCode, Subscriber};
 use futures_util::StreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{JetStream, JetStreamError, REQUEST_TIMEOUT, Result, StoredMessage};
@@ -14,7 +14,28 @@ const PULL_EXPIRY: Duration = Duration::from_millis(500);
 const PULL_MESSAGES: usize = 2048;
 const PULL_BYTES: usize = 4 << 20;
 
+/// The most that a consumer lets one request ask for.
+#[derive(Clone, Copy)]
+pub struct PullLimits {
+    pub messages: usize,
+    pub bytes: usize,
+    pub expiry: Duration,
+}
+
+impl PullLimits {
+    /// `config` is a consumer's, or null.
+    pub fn of(config: &Value) -> PullLimits {
+        let limit = |name: &str| config[name].as_u64().filter(|limit| *limit > 0).unwrap_or(u64::MAX);
+        PullLimits {
+            messages: limit("max_batch").min(PULL_MESSAGES as u64) as usize,
+            bytes: usize::try_from(limit("max_bytes")).unwrap_or(usize::MAX),
+            expiry: Duration::from_nanos(limit("max_expires")).min(PULL_EXPIRY),
+        }
+    }
+}
+
 pub struct Puller {
+    pub limits: PullLimits,
     client: Client,
     request_subject: String,
     reply_subject: String,
@@ -36,12 +57,18 @@ impl Puller {
     pub async fn open(jetstream: &JetStream, stream: &str, consumer: &str) -> Result<Puller> {
         let (reply_prefix, messages) = jetstream.subscribe_to_replies().await?;
         Ok(Puller {
+            limits: PullLimits::of(&Value::Null),
             client: jetstream.client.clone(),
             request_subject: format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"),
             reply_subject: format!("{reply_prefix}.pull"),
             messages,
             outstanding: 0,
         })
+    }
+
+    /// Sends a request with no reply subject, which brings nothing but shows whether the login may pull.
+    pub async fn probe(&self) {
+        _ = self.client.publish(self.request_subject.clone(), Default::default()).await;
     }
 
     /// An error means that the consumer has gone, or cannot be reached.
@@ -68,12 +95,12 @@ impl Puller {
     }
 
     async fn request_more(&mut self) -> Result<()> {
-        let max_bytes = PULL_BYTES.max(2 * self.client.max_payload());
-        let body = json!({"batch": PULL_MESSAGES, "max_bytes": max_bytes, "expires": PULL_EXPIRY.as_nanos() as u64});
+        let max_bytes = PULL_BYTES.max(2 * self.client.max_payload()).min(self.limits.bytes);
+        let body = json!({"batch": self.limits.messages, "max_bytes": max_bytes, "expires": self.limits.expiry.as_nanos() as u64});
         let subject = self.request_subject.clone();
         let sent = self.client.publish_with_reply(subject, self.reply_subject.clone(), body.to_string().into()).await;
         sent.map_err(JetStreamError::client)?;
-        self.outstanding = PULL_MESSAGES;
+        self.outstanding = self.limits.messages;
         Ok(())
     }
 }

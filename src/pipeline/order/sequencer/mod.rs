@@ -205,16 +205,16 @@ impl Sequencer {
         self.watermark.released = self.watermark.released.max(time.saturating_add(1));
     }
 
-    /// The consumer is about to act at the clock's time, which this gives. A clock that nothing has set starts as it
-    /// would with an event at `now`.
+    /// The consumer is about to act at the clock's time, which this gives. If no event has come, the clock starts as
+    /// it would with one at `now`.
     pub fn act_at_clock(&mut self, now: Nanos) -> Nanos {
         let clock = self.time();
         let watermark = &mut self.watermark;
-        if clock.is_none() {
-            watermark.newest = watermark.newest.max(now);
+        if clock.is_none() && if_set(watermark.newest).is_none() {
+            watermark.newest = now;
             watermark.last_arrival = now;
         }
-        let time = clock.unwrap_or(watermark.less_hold(now));
+        let time = clock.unwrap_or(watermark.less_hold(watermark.newest.min(now)));
         watermark.released = self.queue.peek().map_or(time, |(first, _)| first.min(time)).max(watermark.released);
         watermark.released
     }
