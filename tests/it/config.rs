@@ -42,6 +42,8 @@ fn a_fault_is_named_with_its_line_and_a_remedy() {
     let cases = [
         "http = 7878\nlatness = '5s'".to_owned(),
         "lateness = 5s".into(),
+        "lateness\u{a0}= '5s'".into(),
+        "lateness = “5s”".into(),
         "lateness = 'soon'".into(),
         "max-body = 1\nmax_body = 2".into(),
         "in-memory = 'yes'".into(),

@@ -36,8 +36,8 @@ impl ConfigFile {
         let text: &str = read_text(path)?.leak();
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(text, error.span().map_or(0, |span| span.start));
-            Failure::usage(format!("{}:{line}: {}", path.display(), error.message()))
-                .help(r#"it is TOML, in which text has quotes, as in lateness = "5s""#)
+            let written = text.lines().nth(line - 1).unwrap_or_default();
+            Failure::usage(format!("{}:{line}: {}", path.display(), error.message())).help(syntax_help(written))
         })?;
         Ok(ConfigFile { path: path.into(), text, table: table.into_inner() })
     }
@@ -165,5 +165,17 @@ impl<'f> Entry<'f> {
             Some(repeated) => Err(repeated.fault("it is given twice")),
             None => Ok(()),
         }
+    }
+}
+
+/// The remedy for a line that is not TOML. Text copied from a web page or a document has marks that only look right.
+fn syntax_help(line: &str) -> String {
+    let looks_like_ascii = |mark: &char| !mark.is_ascii() && (mark.is_whitespace() || "“”‘’".contains(*mark));
+    match line.chars().find(looks_like_ascii) {
+        Some(mark) if mark.is_whitespace() => {
+            format!("the line has the special space U+{:04X}; type a plain one in its place", u32::from(mark))
+        }
+        Some(mark) => format!("the line has the curly quote {mark}; type a straight one in its place"),
+        None => r#"it is TOML, in which text has quotes, as in lateness = "5s""#.to_owned(),
     }
 }
