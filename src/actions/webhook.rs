@@ -26,6 +26,10 @@ impl Text {
         if let Text::Template(template) = self { Some(template) } else { None }
     }
 
+    fn depends_on_event(&self) -> bool {
+        self.template().is_some_and(|template| !template.is_fixed())
+    }
+
     fn render(&self, variables: &Variables) -> Result<String, SendFailure> {
         match self {
             Text::Template(template) => template.render(variables),
@@ -66,7 +70,7 @@ impl WebhookTarget {
             Text::Secret(secret) => secret.read()?,
         };
         let has_whole_host = known_part.split_once("://").is_some_and(|(_, rest)| rest.contains(['/', '?']));
-        if url.template().is_some_and(|template| !template.is_fixed()) && !has_whole_host {
+        if url.depends_on_event() && !has_whole_host {
             return Err(WebhookError::TemplateInHost);
         }
         let server = Url::parse(&known_part)?;
@@ -76,15 +80,11 @@ impl WebhookTarget {
         Ok(WebhookTarget { url, host, client, headers: Vec::new(), json: None, signing_secret: None, timeout })
     }
 
-    fn url_depends_on_event(&self) -> bool {
-        self.url.template().is_some_and(|template| !template.is_fixed())
-    }
-
     fn url(&self, variables: &Variables) -> Result<String, SendFailure> {
         let url = self.url.render(variables)?;
         // Escaping does not help here, since `%2E%2E` leads upwards too.
         let path = url.split('?').next().unwrap_or_default();
-        if self.url_depends_on_event() && path.split('/').any(|segment| segment == "." || segment == "..") {
+        if self.url.depends_on_event() && path.split('/').any(|segment| segment == "." || segment == "..") {
             return Err(SendFailure::set_aside("its text would make `.` or `..` a part of the URL's path"));
         }
         Ok(url)
@@ -131,7 +131,7 @@ impl Target for WebhookTarget {
         };
         self.client.disconnect();
         // Then only that event's URL is gone.
-        if failure.handling == Handling::Stop && self.url_depends_on_event() {
+        if failure.handling == Handling::Stop && self.url.depends_on_event() {
             failure.handling = Handling::SetAside;
         }
         Err(failure)

@@ -1,6 +1,6 @@
 //! Gives a pull its events: overdue ones, then those that wait, and then new ones.
 
-use super::key_order::Key;
+use super::key_order::{Key, KeyOrder};
 use super::progress::{Loan, LoanState};
 use super::pull::{KeptEvent, Pull, PullError, PulledEvent};
 use super::waiting::Entry;
@@ -36,7 +36,7 @@ impl Queue {
                 break;
             }
             let Some(event) = lent.event.as_ref().filter(|_| lent.loan.due <= pull.now) else { continue };
-            let is_first = lent.key.zip(self.key_order.as_ref()).is_none_or(|(key, order)| order.is_first(key, place));
+            let is_first = is_first_of_key(self.key_order.as_deref(), lent.key, place);
             if is_first
                 && !is_used_up(&lent.loan, self.max_deliveries)
                 && (event.is_gap || pull.fits(&event.record())?)
@@ -100,7 +100,7 @@ impl Queue {
             return Ok(());
         }
         let key = self.key_order.as_mut().and_then(|order| order.key_of(record));
-        let is_first = key.zip(self.key_order.as_ref()).is_none_or(|(key, order)| order.is_first(key, place));
+        let is_first = is_first_of_key(self.key_order.as_deref(), key, place);
         let is_due = stored_loan.is_none_or(|loan| loan.due <= pull.now && !is_used_up(&loan, self.max_deliveries));
         if is_first && is_due && pull.fits(record)? {
             let deliveries = stored_loan.map_or(0, |loan| loan.deliveries);
@@ -190,6 +190,11 @@ impl Queue {
         self.searches.note_added(place, record);
         Ok(())
     }
+}
+
+/// Whether no earlier event holds it back. Nothing holds back an event with no key.
+fn is_first_of_key(order: Option<&KeyOrder>, key: Option<Key>, place: Place) -> bool {
+    key.zip(order).is_none_or(|(key, order)| order.is_first(key, place))
 }
 
 /// Adds the event to the pull. It has had so many `deliveries` before.

@@ -126,15 +126,16 @@ impl<'f> ActionTable<'f> {
 
     fn read(&self) -> Result<Action, Failure> {
         let kind = self.kind()?;
-        let name = self.require("name")?;
+        let name_entry = self.require("name")?;
+        let name = name_entry.text()?;
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if !(1..=LONGEST_NAME).contains(&name.text()?.len()) || !name.text()?.bytes().all(is_allowed) {
-            return Err(name.fault("it is up to 64 ASCII letters, digits, `.`, `_` and `-`"));
+        if !(1..=LONGEST_NAME).contains(&name.len()) || !name.bytes().all(is_allowed) {
+            return Err(name_entry.fault("it is up to 64 ASCII letters, digits, `.`, `_` and `-`"));
         }
         let on = self.require("on")?;
         let target = (kind.read)(self, self.require(kind.key)?)?;
         let trigger = Trigger {
-            name: name.text()?,
+            name,
             on: Globs::parse(&texts(on)?.join(",")).map_err(|error| on.fault(error))?,
             condition: self.get("where").map(|entry| entry.text()).transpose()?,
             fields: target.templates().into_iter().flat_map(Template::fields).collect(),

@@ -187,7 +187,13 @@ fn find_and_renew(services: &Services, caller: &Permissions, name: NameInPath) -
     Ok(named)
 }
 
-/// For what only pullers may do.
+/// As [`find_and_renew`], for what only pullers may do.
+fn find_for_puller(services: &Services, caller: &Permissions, name: NameInPath) -> Result<Arc<NamedSubscription>> {
+    let named = find_and_renew(services, caller, name)?;
+    refuse_output(&named)?;
+    Ok(named)
+}
+
 fn refuse_output(named: &NamedSubscription) -> Result<()> {
     if named.output().is_none() {
         return Ok(());

@@ -9,8 +9,8 @@ use axum::response::Response;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::find_for_puller;
 use super::request::{Name, NameInPath, read_parameters};
-use super::{find_and_renew, refuse_output};
 use crate::broker::{Pull, PulledEvent, Reservation, Template};
 use crate::clock::wall_clock;
 use crate::event::time::SECOND;
@@ -69,8 +69,7 @@ pub async fn pull(
     name: NameInPath,
     request: Request,
 ) -> Result<Response> {
-    let named = find_and_renew(&services, &caller, name)?;
-    refuse_output(&named)?;
+    let named = find_for_puller(&services, &caller, name)?;
     let PullParameters { max, wait, condition } = read_parameters(&services, request).await?;
     let compiled = match &condition {
         Some(condition) => Some(compile_template(&services, &named, condition).await?),

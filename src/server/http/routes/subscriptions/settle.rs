@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::request::{AckWithin, Name, NameInPath, read_parameters};
-use super::{find_and_renew, refuse_output};
+use super::{find_and_renew, find_for_puller};
 use crate::event::time::DAY;
 use crate::server::error::{Error, Result};
 use crate::server::http::answers::json_answer;
@@ -95,8 +95,7 @@ pub async fn give_back(
     name: NameInPath,
     request: Request,
 ) -> Result<Response> {
-    let named = find_and_renew(&services, &caller, name)?;
-    refuse_output(&named)?;
+    let named = find_for_puller(&services, &caller, name)?;
     let NackParameters { seqs, deliveries, delay, error } = read_parameters(&services, request).await?;
     let error = error.as_deref().map(|error| &error[..error.floor_char_boundary(LONGEST_ERROR)]);
     let returned = named.give_back(&loans(seqs, deliveries)?, delay.map_or(0, |span| span.0), error).await?;
@@ -135,8 +134,7 @@ pub async fn extend(
     name: NameInPath,
     request: Request,
 ) -> Result<Response> {
-    let named = find_and_renew(&services, &caller, name)?;
-    refuse_output(&named)?;
+    let named = find_for_puller(&services, &caller, name)?;
     let ExtendParameters { seqs, deliveries, ack_within } = read_parameters(&services, request).await?;
     let span = ack_within.map_or(named.terms.ack_within, |span| span.0);
     let extended = named.extend(&loans(seqs, deliveries)?, span).stored().await?;
