@@ -19,7 +19,7 @@ use crate::codec::Problem;
 use crate::engine::{Engine, EngineOptions};
 use crate::explain::{self, Explainer, Focus};
 use crate::pipeline::{MatchStage, Output};
-use crate::runner::{Progress, RunOutput};
+use crate::runner::{InputSpec, Progress, RunOutput};
 
 /// A page has room for longer stories than a screen, and with no `--key` it tells a few keys'.
 const LINES_ON_A_SCREEN: u16 = 40;
@@ -108,6 +108,10 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     }
 
     let specs = inputs::parse_all(paths)?;
+    if specs.iter().any(|spec| matches!(spec, InputSpec::Network(address) if address.option("group").is_some())) {
+        let cause = "`explain` would move the group's offsets, and fence whoever reads with it";
+        return Err(Failure::usage(cause).help("leave out `group=`, and bound the input with `from=` and `until=`"));
+    }
     let plan = inputs::plan(&specs, Arc::clone(&program), flags, &DecodeOptions::default())?;
     let table_files =
         arguments.tables.files(tables::place_of_rules(&arguments.inline, &arguments.paths), plan.options.clone());

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::failure::{Exit, Failure};
 use super::terminal::{self, Level};
-use crate::connectors::Address;
 use crate::connectors::file::{ListError, list_files, sort_oldest_first};
+use crate::connectors::{Address, check_topics_differ};
 use crate::runner::InputSpec;
 
 /// Checks that the files are there. No arguments at all mean standard input.
@@ -21,7 +21,15 @@ pub fn parse_all(arguments: &[PathBuf]) -> Result<Vec<InputSpec>, Failure> {
     let mut specs = expand_all(arguments)?.iter().map(|argument| parse(argument)).collect::<Result<_, _>>()?;
     drop_repeated_files(&mut specs);
     sort_oldest_first(&mut specs, InputSpec::file_path);
+    let addresses = specs.iter().filter_map(|spec| if let InputSpec::Network(it) = spec { Some(&**it) } else { None });
+    check_topics_differ(addresses)?;
     Ok(specs)
+}
+
+/// Whether it names a socket or a broker that has no end, or is a faulty address.
+pub fn is_live_address(argument: &Path) -> bool {
+    let is_address = argument.to_string_lossy().contains("://") && !argument.exists();
+    is_address && parse(argument).map_or(true, |spec| spec.is_live())
 }
 
 fn parse(argument: &Path) -> Result<InputSpec, Failure> {

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 use super::connect::terminal_reporter;
 use super::failure::{Exit, Failure};
 use super::flags::{Clock, InputFlags};
-pub use super::input_arguments::{expand_all, parse_all};
+pub use super::input_arguments::{expand_all, is_live_address, parse_all};
 use super::local_zone::local_zone;
 use super::problems::place;
 use super::terminal;
 use crate::clock::wall_clock;
 use crate::codec::{DecodeOptions, DecodePlan};
 use crate::compile::Program;
-use crate::event::Nanos;
-use crate::event::time::{Reading, TimeFormat};
 use crate::pipeline::{InputError, Mismatch, OrderOptions};
 use crate::runner::{self, InputSpec, Progress, ReadError, RunError, RunOptions, Runner, SavedRun, Until};
 use crate::syntax::parse_duration;
@@ -43,13 +41,14 @@ pub fn plan(
 }
 
 fn is_live(specs: &[InputSpec], flags: &InputFlags) -> bool {
-    flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_socket)
+    flags.follow || flags.clock.clock == Some(Clock::Live) || specs.iter().any(InputSpec::is_live)
 }
 
 /// Whether its events happen as it reads them, which those of a whole file never do.
 #[cfg(feature = "server")]
 pub fn is_current(specs: &[InputSpec], flags: &InputFlags) -> bool {
-    is_live(specs, flags) && (flags.follow || specs.iter().any(|spec| !matches!(spec, InputSpec::File { .. })))
+    let is_stream = |spec: &InputSpec| spec.is_live() || matches!(spec, InputSpec::Pipe(_));
+    is_live(specs, flags) && (flags.follow || specs.iter().any(is_stream))
 }
 
 /// Starts listening on the sockets.
@@ -68,6 +67,9 @@ pub fn options(specs: &[InputSpec], plan: &DecodePlan, flags: &InputFlags) -> Re
     let is_live = is_live(specs, flags);
     if is_live && flags.sort {
         return Err(Failure::usage("--sort needs input that ends, and live input does not").help("use --lateness"));
+    }
+    if flags.sort && specs.iter().any(InputSpec::is_socket) {
+        return Err(Failure::usage("--sort takes files and pipes, and no broker").help("use --lateness"));
     }
     Ok(RunOptions {
         order: OrderOptions { strict: flags.strict, ..flags.clock.order() },
@@ -95,25 +97,12 @@ fn parse_until(text: &str, plan: &DecodePlan) -> Result<Until, Failure> {
     } else if let Some(span) = text.strip_prefix('+') {
         parse_duration(span).ok().map(Until::After)
     } else {
-        let as_the_input_does = parse_time(text, &plan.time_format, plan);
-        as_the_input_does.or_else(|| parse_time(text, &TimeFormat::Any, plan)).map(Until::Time)
+        plan.read_time(text).map(Until::Time)
     };
     until.ok_or_else(|| {
         Failure::usage(format!("--until `{text}` is neither a time nor a span"))
             .help("write a time such as 2024-03-25T10:00:00Z, a span such as +15m, or now")
     })
-}
-
-fn parse_time(text: &str, format: &TimeFormat, plan: &DecodePlan) -> Option<Nanos> {
-    match format.read(text, &plan.zone).ok()? {
-        Reading::Instant(time) => Some(time),
-        Reading::Stamp(stamp) if stamp.unordered => None,
-        Reading::Stamp(stamp) => {
-            let year = stamp.year.or(plan.settings.year.map(i32::from))?;
-            let [earlier, _] = plan.zone.instants(&stamp, year).ok()?;
-            Some(earlier)
-        }
-    }
 }
 
 /// Draws the bar of a command that `started` a while ago. `None` asks for no bar.

@@ -8,6 +8,7 @@ use compact_str::CompactString;
 
 use super::file_position::FilePosition;
 use super::problem::{Problem, ProblemKind};
+use super::topic_partition::TopicPartition;
 use crate::compile::settings::Format;
 use crate::event::time::{Lookalike, Stamp};
 use crate::event::{Cell, Event, FieldId, Header, Nanos, Origin, TypeId, Value};
@@ -97,6 +98,10 @@ pub struct Batch {
     /// These two are those of the chunk that it was decoded from.
     pub sender: Option<IpAddr>,
     pub position: Option<FilePosition>,
+    /// Present if its events are from a partition of a topic. Their lines are then offsets.
+    pub partition: Option<Arc<TopicPartition>>,
+    /// Among one input's events of equal time, those of a batch with a lower number go first.
+    pub tie_break: u32,
     pub rows: Vec<Row>,
     /// `width` for each row.
     pub cells: Vec<Cell>,
@@ -140,6 +145,8 @@ impl Batch {
         self.shadowed.clear();
         self.input_name = None;
         self.sender = None;
+        self.partition = None;
+        self.tie_break = 0;
     }
 
     /// One that only says what went wrong.

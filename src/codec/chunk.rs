@@ -8,6 +8,7 @@ use super::file_position::FilePosition;
 use super::format::Layout;
 use super::plan::DecodePlan;
 use super::problem::Problem;
+use super::topic_partition::LineOrigin;
 use crate::event::Nanos;
 
 /// Room in front for the end of the chunk before, so that joining the two moves no more than that.
@@ -26,6 +27,9 @@ pub struct Chunk {
     pub needs_one_sender: bool,
     /// The time of records that have none. Without it they are rejected.
     pub arrival: Option<Nanos>,
+    /// One for each line, if they are from a partition of a topic. An event then has its record's offset as its line,
+    /// and that record's time if it has none of its own.
+    pub origins: Vec<LineOrigin>,
     /// A table's rows are rejected once its whole events take this many bytes, or else 1 GiB. Each of those repeats
     /// the columns' names, so they can be far larger than the input.
     pub max_text: Option<usize>,

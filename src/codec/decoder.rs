@@ -12,6 +12,7 @@ use super::plan::DecodePlan;
 use super::problem::{Problem, ProblemKind, Reason, Warning};
 use super::raw_field::RawField;
 use super::row_builder::RowBuilder;
+use super::topic_partition::{LineOrigin, origin_of};
 use super::type_lookup::TypeLookup;
 use super::unpack::Unpacker;
 use crate::compile::settings::Format;
@@ -75,6 +76,8 @@ impl Decoder {
             batch,
             types: &mut self.types,
             arrival: None,
+            origins: &[],
+            line_timed_by_origin: None,
             max_text: MAX_TEXT,
             line: 0,
             unpacker: plan.unpack_slot.map(|_| unpacker.get_or_insert_with(|| Unpacker::new(plan))),
@@ -112,6 +115,9 @@ impl Decoder {
         }
         batch.problems.extend_from_slice(&chunk.problems);
         batch.problems.sort_by_key(|problem| problem.origin.line);
+        if !chunk.origins.is_empty() {
+            replace_lines_with_offsets(batch, &chunk.origins);
+        }
     }
 
     fn decode_text(
@@ -125,6 +131,7 @@ impl Decoder {
         let (out, caches) = self.row_builder(chunk.block, batch);
         let mut out = RowBuilder {
             arrival: chunk.arrival,
+            origins: &chunk.origins,
             max_text: chunk.max_text.unwrap_or(usize::MAX).min(MAX_TEXT),
             line: chunk.lines_before,
             earlier: &chunk.earlier,
@@ -186,6 +193,15 @@ impl Decoder {
             reject_garbled_rows(batch, &self.plan);
         }
     }
+}
+
+fn replace_lines_with_offsets(batch: &mut Batch, origins: &[LineOrigin]) {
+    let lines = batch.rows.iter_mut().map(|row| &mut row.line);
+    for line in lines.chain(batch.problems.iter_mut().map(|problem| &mut problem.origin.line)) {
+        *line = origin_of(origins, *line).map_or(0, |origin| origin.offset);
+    }
+    // Offsets do not count on from one batch to the next.
+    batch.lines = 0;
 }
 
 /// Changes each of the `spans`, and what is between them, by itself. Gives the new text and where the spans are in it.

@@ -43,6 +43,7 @@ mod row_times;
 mod rows;
 mod simd;
 mod suggest;
+mod topic_partition;
 mod type_lookup;
 mod unpack;
 
@@ -71,3 +72,6 @@ pub use registry::{format_of_file_name, format_of_media_type, has_header, restor
 pub use row_times::{began_after_time, explain_bad_time};
 pub use rows::{RowOptions, RowSink, add_members, read_list, read_rows};
 pub use suggest::block_for_types;
+#[cfg(feature = "kafka")]
+pub use topic_partition::LineOrigin;
+pub use topic_partition::{Offsets, TopicPartition};

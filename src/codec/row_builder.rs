@@ -11,6 +11,7 @@ use super::plan::DecodePlan;
 use super::problem::{Problem, ProblemKind, Reason, Warning};
 use super::raw_field::RawField;
 use super::suggest;
+use super::topic_partition::LineOrigin;
 use super::type_lookup::{FoundType, TypeLookup};
 use super::unpack::Unpacker;
 use crate::event::{Cell, Nanos, TextRange, TypeId};
@@ -22,6 +23,10 @@ pub struct RowBuilder<'b> {
     pub types: &'b mut TypeLookup,
     /// The time of records that have none.
     pub arrival: Option<Nanos>,
+    /// See [`super::Chunk::origins`].
+    pub origins: &'b [LineOrigin],
+    /// The last line that took the time of its origin.
+    pub line_timed_by_origin: Option<u64>,
     /// See [`super::Chunk::max_text`].
     pub max_text: usize,
     /// Where the current record starts.
@@ -201,7 +206,7 @@ impl RowBuilder<'_> {
             Some(slot) => source_number(&found[slot], plan),
             None => 0,
         };
-        let stamped = self.arrival == Some(time);
+        let stamped = self.arrival == Some(time) || self.line_timed_by_origin == Some(self.line);
         let Batch { rows, cells, text, .. } = &mut *self.batch;
         rows.push(Row { time, began, line: self.line, kind, copies: 1, source, role, stamped });
         for slot in &plan.cell_slots {

@@ -9,6 +9,7 @@ use super::raw_field::RawField;
 use super::row_builder::RowBuilder;
 use super::simd::small_integer;
 use super::suggest;
+use super::topic_partition::origin_of;
 use crate::event::Nanos;
 use crate::event::time::{BadTime, DAY, Lookalike, Reading, SECOND, Stamp, TimeFormat};
 use crate::help::{Help, Setting, help};
@@ -124,7 +125,9 @@ impl RowBuilder<'_> {
             self.reject(record, "it is not an event, but a list of them in an envelope", help);
             return None;
         }
-        self.arrival
+        let Some(time) = origin_of(self.origins, self.line).and_then(|origin| origin.time) else { return self.arrival };
+        self.line_timed_by_origin = Some(self.line);
+        Some(time)
     }
 
     #[inline(always)]
@@ -303,5 +306,21 @@ pub fn explain_bad_time(bad: BadTime, plan: &DecodePlan) -> (String, Help) {
         (BadTime::UnknownZone, _) => {
             ("names a zone that is unknown or has several meanings".into(), help!("name it with ", Setting::Timezone))
         }
+    }
+}
+
+impl DecodePlan {
+    /// For a time that the user gives beside the input. It is read as the input's are, or else in any spelling.
+    pub fn read_time(&self, text: &str) -> Option<Nanos> {
+        let in_format = |format: &TimeFormat| match format.read(text, &self.zone).ok()? {
+            Reading::Instant(time) => Some(time),
+            Reading::Stamp(stamp) if stamp.unordered => None,
+            Reading::Stamp(stamp) => {
+                let year = stamp.year.or(self.settings.year.map(i32::from))?;
+                let [earlier, _] = self.zone.instants(&stamp, year).ok()?;
+                Some(earlier)
+            }
+        };
+        in_format(&self.time_format).or_else(|| in_format(&TimeFormat::Any))
     }
 }

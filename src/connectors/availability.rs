@@ -18,7 +18,8 @@ pub struct GapSender(mpsc::Sender<InputChange>);
 impl GapSender {
     /// If very many are still to be reported, this one is left out.
     pub fn send(&self, lost: std::ops::Range<u64>) {
-        _ = self.0.try_send(InputChange::Gap { from: lost.start, to: lost.end - 1 });
+        let gap = crate::pipeline::InputGap { from: lost.start, to: lost.end - 1, partition: None };
+        _ = self.0.try_send(InputChange::Gap(gap));
     }
 }
 
@@ -31,15 +32,14 @@ pub struct Availability {
 
 impl Availability {
     /// For a source that starts up.
-    #[cfg(connectors)]
+    #[cfg(nats_or_mqtt)]
     pub fn new(address: &super::Address) -> Result<Availability, super::AddressError> {
-        const DEFAULT_HOLD: Nanos = 300 * crate::event::time::SECOND;
         const QUEUED_GAPS: usize = 1024;
-        let hold = address.span_option("hold")?.unwrap_or(DEFAULT_HOLD);
+        let hold = address.hold()?;
         Ok(Availability { is_up: IsUp::new(true), gaps: mpsc::channel(QUEUED_GAPS), hold })
     }
 
-    #[cfg(connectors)]
+    #[cfg(nats_or_mqtt)]
     pub fn sender(&self) -> IsUp {
         self.is_up.clone()
     }

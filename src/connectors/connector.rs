@@ -4,8 +4,19 @@ use async_trait::async_trait;
 
 use super::availability::IsUp;
 use super::error::CommonError;
-use super::{Address, Error, Input, Reporter, Sink};
-use crate::codec::DecodePlan;
+use super::{Address, Error, Input, PartitionedSource, Reporter, Sink};
+use crate::codec::{DecodePlan, Offsets};
+
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka has partitions"))]
+pub enum InputStyle {
+    /// The other end sends when it pleases.
+    Pushed,
+    /// Partitions are read on demand, for ever.
+    Partitioned,
+    /// Partitions are read on demand up to an end, as a file is.
+    PartitionedToEnd,
+}
 
 /// Opening fails at once if the other end cannot be used. What is opened then reconnects by itself.
 #[async_trait]
@@ -21,6 +32,23 @@ pub trait Connector: Sync {
     }
 
     async fn open_input(&self, address: &Address, _: &DecodePlan, _: &Reporter) -> Result<Input, Error> {
+        Err(CommonError::NotAnInput { address: address.to_string() }.into())
+    }
+
+    /// How its inputs are read.
+    fn input_style(&self, _: &Address) -> InputStyle {
+        InputStyle::Pushed
+    }
+
+    /// Takes the place of `open_input` if the style is not [`InputStyle::Pushed`]. A partition that is in `stored`
+    /// goes on from there. This blocks.
+    fn open_partitioned(
+        &self,
+        address: &Address,
+        _: &DecodePlan,
+        _stored: &Offsets,
+        _: &Reporter,
+    ) -> Result<Box<dyn PartitionedSource>, Error> {
         Err(CommonError::NotAnInput { address: address.to_string() }.into())
     }
 

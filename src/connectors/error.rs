@@ -36,10 +36,12 @@ pub enum CommonError {
     NotAnInput { address: String },
     #[error("{address} cannot be an output")]
     NotAnOutput { address: String },
+    #[error("{address}: the topic `{topic}` is named twice among the inputs")]
+    TopicTwice { address: String, topic: String },
 }
 
 impl ConnectorError for CommonError {
     fn is_usage(&self) -> bool {
-        matches!(self, Self::NotAnInput { .. } | Self::NotAnOutput { .. })
+        !matches!(self, Self::CannotListen { .. })
     }
 }

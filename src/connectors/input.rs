@@ -17,7 +17,7 @@ pub struct Input {
 
 enum Sources {
     Single(Box<dyn Source>),
-    #[cfg_attr(not(connectors), expect(dead_code, reason = "only a connector has a broker"))]
+    #[cfg_attr(not(nats_or_mqtt), expect(dead_code, reason = "only a connector has a broker"))]
     OfBroker(Box<dyn Source>, Availability),
     Connections(TcpListener),
 }
@@ -35,7 +35,7 @@ impl Input {
         Input { name: name.to_string(), sources: Sources::Single(Box::new(source)) }
     }
 
-    #[cfg(connectors)]
+    #[cfg(nats_or_mqtt)]
     pub fn of_broker(name: impl ToString, source: impl Source + 'static, availability: Availability) -> Input {
         Input { name: name.to_string(), sources: Sources::OfBroker(Box::new(source), availability) }
     }

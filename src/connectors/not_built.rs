@@ -6,12 +6,27 @@ use crate::codec::DecodePlan;
 pub struct NotBuilt;
 
 #[derive(Debug, thiserror::Error)]
-#[error("this build cannot use {0}")]
-struct NotBuiltError(String);
+#[error("this build cannot use {address}")]
+struct NotBuiltError {
+    address: String,
+    is_kafka: bool,
+}
+
+impl NotBuiltError {
+    fn of(address: &Address) -> NotBuiltError {
+        NotBuiltError { address: address.to_string(), is_kafka: address.scheme().starts_with("kafka") }
+    }
+}
 
 impl ConnectorError for NotBuiltError {
     fn help(&self) -> String {
-        "build it with the features `nats` and `mqtt`".into()
+        if self.is_kafka {
+            "build it with `cargo install --locked --path . --features kafka`, which needs make, pkg-config and \
+             OpenSSL's headers (libssl-dev)"
+                .into()
+        } else {
+            "build it with the features `nats` and `mqtt`".into()
+        }
     }
 
     fn is_usage(&self) -> bool {
@@ -21,10 +36,10 @@ impl ConnectorError for NotBuiltError {
 
 impl Connector for NotBuilt {
     fn check_input(&self, address: &Address, _: &DecodePlan) -> Result<(), Error> {
-        Err(NotBuiltError(address.to_string()).into())
+        Err(NotBuiltError::of(address).into())
     }
 
     fn check_output(&self, address: &Address) -> Result<(), Error> {
-        Err(NotBuiltError(address.to_string()).into())
+        Err(NotBuiltError::of(address).into())
     }
 }

@@ -64,6 +64,10 @@ impl Sink for AwaySink {
         }
     }
 
+    fn take_last_delivered(&mut self) -> Option<String> {
+        self.opened.as_mut()?.take_last_delivered()
+    }
+
     async fn keep_alive(&mut self) {
         while self.opened.is_none() && self.open().await.is_err() {
             tokio::time::sleep(RETRY_WHILE_IDLE).await;

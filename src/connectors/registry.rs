@@ -1,18 +1,22 @@
 //! Which connector each scheme of an address stands for.
 
 use super::availability::IsUp;
+#[cfg(feature = "kafka")]
+use super::kafka::Kafka;
 #[cfg(feature = "mqtt")]
 use super::mqtt::Mqtt;
 #[cfg(feature = "nats")]
 use super::nats::Nats;
+#[cfg(all(connectors, not(feature = "kafka")))]
+use super::not_built::NotBuilt as Kafka;
 #[cfg(all(connectors, not(feature = "mqtt")))]
 use super::not_built::NotBuilt as Mqtt;
 #[cfg(all(connectors, not(feature = "nats")))]
 use super::not_built::NotBuilt as Nats;
 use super::tcp::Tcp;
 use super::udp::Udp;
-use super::{Address, Connector, Error, Input, Reporter, Sink};
-use crate::codec::DecodePlan;
+use super::{Address, Connector, Error, Input, InputStyle, PartitionedSource, Reporter, Sink};
+use crate::codec::{DecodePlan, Offsets};
 
 /// Those that listen on a port.
 static LISTENERS: &[Listener] = &[Listener::new("tcp", &Tcp), Listener::new("udp", &Udp)];
@@ -23,6 +27,8 @@ static CLIENTS: &[Client] = &[
     Client::new(Scheme::new("nats", 4222), Scheme::new("tls", 4222), &Nats),
     #[cfg(connectors)]
     Client::new(Scheme::new("mqtt", 1883), Scheme::new("mqtts", 8883), &Mqtt),
+    #[cfg(connectors)]
+    Client::new(Scheme::new("kafka", 9092), Scheme::new("kafkas", 9093), &Kafka),
 ];
 
 pub struct Listener {
@@ -80,6 +86,21 @@ pub fn check_output(address: &Address) -> Result<(), Error> {
 pub async fn open_input(address: &Address, plan: &DecodePlan, reporter: &Reporter) -> Result<Input, Error> {
     check_input(address, plan)?;
     connector_of(address).open_input(address, plan, reporter).await
+}
+
+pub fn input_style(address: &Address) -> InputStyle {
+    connector_of(address).input_style(address)
+}
+
+/// See [`Connector::open_partitioned`].
+pub fn open_partitioned(
+    address: &Address,
+    plan: &DecodePlan,
+    stored: &Offsets,
+    reporter: &Reporter,
+) -> Result<Box<dyn PartitionedSource>, Error> {
+    check_input(address, plan)?;
+    connector_of(address).open_partitioned(address, plan, stored, reporter)
 }
 
 pub async fn open_sink(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<Box<dyn Sink>, Error> {

@@ -19,6 +19,11 @@ pub trait Supply: Send {
     /// The last batch is done with.
     async fn acknowledge(&mut self);
 
+    /// The number of the event that has this id, if that is one of its own.
+    async fn seq_of(&mut self, _id: &str) -> Option<u64> {
+        None
+    }
+
     /// This message will never be delivered.
     fn set_aside(&mut self, _: &Message, _cause: &str) {}
 
@@ -44,6 +49,8 @@ pub struct Relay {
     backoff: Backoff,
     reporter: Reporter,
     status: Arc<OutputStatus>,
+    /// An earlier process delivered the events up to this one, and may have ended before it acknowledged them.
+    delivered_through: Option<u64>,
 }
 
 impl Relay {
@@ -52,7 +59,7 @@ impl Relay {
 
     pub fn new(name: String, sink: Box<dyn Sink>, status: Arc<OutputStatus>, reporter: &Reporter) -> Relay {
         let backoff = Backoff::new(&name, sink.pauses(), reporter);
-        Relay { name, sink, limit: None, backoff, reporter: Arc::clone(reporter), status }
+        Relay { name, sink, limit: None, backoff, reporter: Arc::clone(reporter), status, delivered_through: None }
     }
 
     pub fn limited_to(self, rate: Option<Rate>) -> Relay {
@@ -108,7 +115,14 @@ impl Relay {
     }
 
     async fn deliver(&mut self, mut rest: &[Message], supply: &mut impl Supply) {
-        while !rest.is_empty() {
+        loop {
+            if let Some(id) = self.sink.take_last_delivered() {
+                self.delivered_through = supply.seq_of(&id).await;
+            }
+            rest = &rest[rest.iter().take_while(|message| Some(message.seq) <= self.delivered_through).count()..];
+            if rest.is_empty() {
+                return;
+            }
             let Delivered { count, failure } = self.send(rest).await;
             rest = &rest[count..];
             self.status.update().delivered += count as u64;

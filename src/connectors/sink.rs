@@ -22,10 +22,16 @@ pub trait Sink: Send {
     /// Tries once to deliver some or all of `messages`, in order. The caller sends the rest again.
     async fn send(&mut self, messages: &[Message]) -> Delivered;
 
+    /// The id of the last message that an earlier process delivered, if the receiver has kept that. It is given once.
+    fn take_last_delivered(&mut self) -> Option<String> {
+        None
+    }
+
     /// Does what the connection needs while there is nothing to send. It may return at once, and may be cancelled.
     async fn keep_alive(&mut self) {}
 }
 
+#[derive(Clone)]
 pub struct Message {
     /// Its number in a broker's log, or among the detections of a run.
     pub seq: u64,

@@ -57,6 +57,7 @@ pub fn seeds(example: &Example) -> Vec<Vec<u8>> {
     let checkpoint = Checkpoint {
         inputs: vec![bookmark.path.clone()],
         files: vec![bookmark],
+        offsets: Default::default(),
         order: run.sequencer.checkpoint(NOW),
         journalled: 0,
     };

@@ -2,11 +2,12 @@
 
 use super::decode::dates::DateState;
 use super::order::state::OrderCheckpoint;
-use crate::codec::FilePosition;
+use crate::codec::{FilePosition, Offsets};
 
 pub struct Checkpoint {
     /// Oldest first.
     pub files: Vec<Bookmark>,
+    pub offsets: Offsets,
     /// The inputs' names, by a held event's `input`.
     pub inputs: Vec<String>,
     pub order: OrderCheckpoint,

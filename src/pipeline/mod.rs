@@ -39,11 +39,12 @@ pub use order::held::{HeldContent, HeldEvent, HeldRecord, Redecoder};
 pub use order::hold::HoldState;
 pub use order::late::round_up;
 pub use order::options::{InputKind, Judgement, Lateness, OrderOptions};
+pub use order::partition_watermark::{PartitionWatermark, RecentHistory};
 #[cfg(feature = "server")]
 pub use order::sequencer::SourceProgress;
 pub use order::sequencer::{Need, Sequencer};
 pub use order::state::{OrderCheckpoint, OrderState};
-pub use order::waits::{ClockWaits, InputChange};
+pub use order::waits::{ClockWaits, InputChange, InputGap};
 pub use partition::{Partition, Rank, Render, Rendered, Texts, Threads, Workers};
 pub use rewind::Rewound;
 pub use sample::Sample;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::journal_replay::JournalReplay;
 use super::live::SharedJournal;
+use crate::codec::Offsets;
 use crate::event::Nanos;
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint};
 
@@ -33,6 +34,8 @@ pub struct Checkpoints {
     pub journal: JournalProgress,
     /// Oldest first.
     closed_files: Vec<Bookmark>,
+    /// Those of partitions that are no longer read stay, since a later run may read them again.
+    pub offsets: Offsets,
     /// For each input, a name that lasts from run to run.
     input_names: Vec<String>,
     interval: Duration,
@@ -48,6 +51,7 @@ impl Checkpoints {
     /// `at_once` asks for one before anything is read.
     pub fn new(
         closed_files: Vec<Bookmark>,
+        offsets: Offsets,
         input_names: Vec<String>,
         journal: JournalProgress,
         interval: Duration,
@@ -56,6 +60,7 @@ impl Checkpoints {
         Checkpoints {
             journal,
             closed_files,
+            offsets,
             input_names,
             interval,
             last_saved: Instant::now(),
@@ -70,6 +75,14 @@ impl Checkpoints {
         self.closed_files.drain(..self.closed_files.len().saturating_sub(MAX_CLOSED_FILES));
     }
 
+    pub fn move_offsets(&mut self, offsets: Offsets) {
+        if !offsets.is_empty() {
+            self.offsets.extend(offsets);
+            // They can move with no record read, as at a gap.
+            self.last_activity = None;
+        }
+    }
+
     pub fn is_due(&self, activity: Activity, unread_files: usize) -> bool {
         // Until some of a file's content is saved, nothing would find it after a rotation and a crash.
         let has_begun_a_file = unread_files < self.unread_files;
@@ -78,7 +91,8 @@ impl Checkpoints {
 
     pub fn make(&self, open_files: impl Iterator<Item = Bookmark>, order: OrderCheckpoint) -> Checkpoint {
         let files = self.closed_files.iter().cloned().chain(open_files).collect();
-        Checkpoint { files, inputs: self.input_names.clone(), order, journalled: self.journal.taken }
+        let (offsets, inputs) = (self.offsets.clone(), self.input_names.clone());
+        Checkpoint { files, offsets, inputs, order, journalled: self.journal.taken }
     }
 
     /// Call it once a checkpoint that `make` has just given is saved.

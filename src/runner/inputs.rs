@@ -9,13 +9,15 @@ use super::error::{ReadError, RunError};
 use super::followed::FollowedInput;
 use super::live::{Arrival, Live, SharedJournal};
 use super::options::{InputSpec, RunOptions};
+use super::partitions::PartitionedInput;
 use super::pool::{PartitionWorkers, Pool};
 use super::pulled::{PulledInput, PulledOptions};
 use super::rotated_years::dates_of_files;
 use super::workspace::Workspace;
-use crate::codec::{Age, Batch, DecodePlan, Rotation};
+use crate::codec::{Age, Batch, DecodePlan, Offsets, Rotation};
 use crate::compile::table::without_compression;
 use crate::connectors::file::{Start, rotated_logs};
+use crate::connectors::{InputStyle, input_style};
 use crate::pipeline::{Bookmark, DateState, InputError, InputKind, Next};
 
 /// The bytes of events that all sorts together hold in memory, and that each may hold however many there are.
@@ -32,6 +34,7 @@ pub struct Input {
 enum Reading {
     Pulled(Box<PulledInput>),
     Followed(Box<FollowedInput>),
+    Partitioned(Box<PartitionedInput>),
     /// Its batches come from another thread.
     Pushed,
     Ended,
@@ -43,7 +46,7 @@ impl Input {
         let open = match &self.reading {
             Reading::Pulled(pulled) => [None, pulled.bookmark()],
             Reading::Followed(followed) => [followed.rotated_bookmark(), followed.bookmark()],
-            Reading::Pushed | Reading::Ended => [None, None],
+            Reading::Partitioned(_) | Reading::Pushed | Reading::Ended => [None, None],
         };
         open.into_iter().flatten()
     }
@@ -57,7 +60,7 @@ impl Input {
     pub fn take_pause(&mut self) -> bool {
         match &mut self.reading {
             Reading::Pulled(pulled) => pulled.take_pause(),
-            Reading::Followed(_) | Reading::Pushed | Reading::Ended => false,
+            _ => false,
         }
     }
 
@@ -68,8 +71,22 @@ impl Input {
         }
     }
 
+    pub fn partitioned(&mut self) -> Option<&mut PartitionedInput> {
+        match &mut self.reading {
+            Reading::Partitioned(partitioned) => Some(partitioned),
+            _ => None,
+        }
+    }
+
+    pub fn is_partitioned_to_end(&self) -> bool {
+        matches!(self.reading, Reading::Partitioned(_)) && self.kind == InputKind::File
+    }
+
     pub fn end(&mut self) {
-        self.reading = Reading::Ended;
+        // Partitions still have their offsets to commit.
+        if self.partitioned().is_none() {
+            self.reading = Reading::Ended;
+        }
     }
 
     pub fn error(&self, error: ReadError) -> RunError {
@@ -106,6 +123,7 @@ impl Inputs {
         plan: &Arc<DecodePlan>,
         options: &RunOptions,
         journal: Option<Arc<SharedJournal>>,
+        offsets: &Offsets,
     ) -> Result<Inputs, RunError> {
         let size_of = |spec: &InputSpec| if let InputSpec::File { size, .. } = spec { Some(*size) } else { None };
         let mut inputs = Inputs {
@@ -128,8 +146,17 @@ impl Inputs {
                 is_socket: spec.is_socket(),
                 reading: Reading::Pushed,
             };
-            inputs.start(&mut input, spec, start, place, options, sort_budget).map_err(|error| input.error(error))?;
-            if input.is_socket {
+            let is_live = spec.is_live();
+            let started = match spec {
+                InputSpec::Network(address) if input_style(&address) != InputStyle::Pushed => {
+                    input.kind = if is_live { InputKind::Live } else { InputKind::File };
+                    PartitionedInput::open(&address, inputs.list.len() as u32, plan, offsets, &options.reporter)
+                        .map(|partitioned| input.reading = Reading::Partitioned(Box::new(partitioned)))
+                }
+                spec => inputs.start(&mut input, spec, start, place, options, sort_budget),
+            };
+            started.map_err(|error| input.error(error))?;
+            if is_live {
                 options.reporter.listening(&input.name);
             }
             inputs.list.push(input);
@@ -216,9 +243,16 @@ impl Inputs {
         for followed in self.list.iter_mut().filter_map(Input::followed) {
             followed.change_plan(plan);
         }
+        for partitioned in self.partitioned() {
+            partitioned.change_plan(plan);
+        }
         if let Some(live) = &self.live {
             live.plan.send_replace(Arc::clone(plan));
         }
+    }
+
+    pub fn partitioned(&mut self) -> impl Iterator<Item = &mut PartitionedInput> {
+        self.list.iter_mut().filter_map(Input::partitioned)
     }
 
     pub fn is_live(&self) -> bool {
@@ -239,7 +273,7 @@ impl Inputs {
     }
 
     pub fn partition_workers(&mut self) -> PartitionWorkers {
-        if self.is_live() {
+        if self.is_live() || self.partitioned().next().is_some() {
             // Reading a file would start them. If they cannot be started, the main thread does their work.
             _ = self.pool.start_workers();
         }
@@ -255,17 +289,21 @@ impl Inputs {
 
     /// Whether the input's next batch can be had without waiting for a writer.
     pub fn is_ready(&self, input: u32) -> bool {
-        matches!(&self.list[input as usize].reading, Reading::Pulled(pulled) if pulled.is_ready(&self.pool))
+        match &self.list[input as usize].reading {
+            Reading::Pulled(pulled) => pulled.is_ready(&self.pool),
+            Reading::Partitioned(partitioned) => partitioned.is_ready(),
+            _ => false,
+        }
     }
 
-    /// Reads an input that is read on demand.
+    /// Reads a file or a pipe.
     pub fn pull(&mut self, input: u32, spare: Box<Batch>) -> Result<Next, InputError> {
         match &mut self.list[input as usize].reading {
             Reading::Pulled(pulled) => pulled.next(&mut self.pool, spare),
             Reading::Followed(followed) => {
                 Ok(followed.poll(&mut self.workspace, spare)?.map_or(Next::Pending, Next::Batch))
             }
-            Reading::Pushed | Reading::Ended => Ok(Next::Pending),
+            Reading::Partitioned(_) | Reading::Pushed | Reading::Ended => Ok(Next::Pending),
         }
     }
 

@@ -26,6 +26,7 @@ const STOP_WITHIN: Duration = Duration::from_secs(1);
 /// Senders that are quiet for this many ticks after Ctrl-C have sent everything.
 const QUIET_TICKS: u32 = 3;
 const ARRIVALS_AT_ONCE: usize = 64;
+const COMMIT_EVERY: Duration = Duration::from_secs(1);
 
 /// A consumer with output to flush. An error from it ends the run at once.
 pub trait RunOutput: Consumer {
@@ -105,6 +106,8 @@ pub struct Runner {
     /// The first that an input had.
     error: Option<RunError>,
     has_missed: bool,
+    /// When offsets were last committed, in a run whose state is not kept.
+    committed_at: Instant,
 }
 
 impl Runner {
@@ -130,6 +133,7 @@ impl Runner {
             reporter: Arc::clone(&options.reporter),
             error: None,
             has_missed: false,
+            committed_at: Instant::now(),
         }
     }
 
@@ -164,6 +168,9 @@ impl Runner {
             let is_ready = matches!(need, Need::Input(input) if self.inputs.is_ready(input));
             output.between_batches(self.progress(!is_ready))?;
             self.acknowledge_matched(output)?;
+            if self.committed_at.elapsed() >= COMMIT_EVERY {
+                self.commit_matched(output)?;
+            }
             if need == Need::Nothing {
                 break true;
             }
@@ -188,8 +195,12 @@ impl Runner {
         }
         output.between_batches(self.progress(true))?;
         self.acknowledge_matched(output)?;
+        self.commit_matched(output)?;
+        self.inputs.partitioned().for_each(|partitioned| partitioned.flush_commits());
         self.inputs.end_live();
         let has_stopped = self.sequencer.has_stopped();
+        let can_read_again =
+            self.inputs.total_bytes.is_some() || self.inputs.partitioned().count() == self.inputs.list.len();
         Ok(Finished {
             read: self.summary.read,
             untyped: self.summary.untyped,
@@ -198,7 +209,7 @@ impl Runner {
             mismatches: if has_stopped { Vec::new() } else { self.summary.mismatches() },
             hold_up: self.sequencer.hold_up(),
             held: self.sequencer.held(),
-            loses_held: self.inputs.total_bytes.is_none() && self.checkpoints.is_none() && !has_stopped,
+            loses_held: !can_read_again && self.checkpoints.is_none() && !has_stopped,
         })
     }
 
@@ -246,14 +257,30 @@ impl Runner {
         Ok(())
     }
 
+    /// If the run's state is kept, offsets are committed when that is saved instead.
+    fn commit_matched<O: RunOutput>(&mut self, output: &mut O) -> Result<(), O::Error> {
+        self.committed_at = Instant::now();
+        if self.checkpoints.is_none() && !self.sequencer.has_stopped() {
+            for partitioned in self.inputs.partitioned().filter(|partitioned| partitioned.commits()) {
+                output.await_delivery()?;
+                partitioned.commit(self.sequencer.next_held_time());
+            }
+        }
+        Ok(())
+    }
+
     fn progress(&self, may_wait: bool) -> Progress {
         Progress { bytes: self.inputs.bytes_read(), total: self.inputs.total_bytes, may_wait }
     }
 
     /// Reads what the sequencer needs and what every live input has. Says up to what wall time that is all.
     fn read(&mut self, need: Need, output: &mut impl Consumer) -> Nanos {
-        if let Need::Input(input) = need {
-            self.pull(input, output);
+        match need {
+            Need::Input(input) if self.inputs.list[input as usize].partitioned().is_some() => {
+                self.take_step(input, TICK, output);
+            }
+            Need::Input(input) => self.pull(input, output),
+            Need::Time | Need::Nothing => {}
         }
         if !self.is_live() {
             return wall_clock();
@@ -264,8 +291,48 @@ impl Runner {
             if self.inputs.list[input].followed().is_some_and(|followed| !followed.has_backlog) {
                 self.pull(input as u32, output);
             }
+            // One that has a backlog waits until the sequencer needs it.
+            for _ in 0..ARRIVALS_AT_ONCE {
+                let input = input as u32;
+                if self.sequencer.backlog_from(input).is_some() || !self.take_step(input, Duration::ZERO, output) {
+                    break;
+                }
+            }
         }
         now
+    }
+
+    /// Says whether the input is of partitions, and had a step within `max_wait`.
+    fn take_step(&mut self, input: u32, max_wait: Duration, output: &mut impl Consumer) -> bool {
+        let Some(partitioned) = self.inputs.list[input as usize].partitioned() else { return false };
+        let step = match partitioned.next(max_wait) {
+            Ok(Some(step)) => step,
+            Ok(None) => return false,
+            Err(error) => {
+                self.end_input(input, Some(ReadError::Connector(error)), output);
+                return false;
+            }
+        };
+        if step.is_catching_up {
+            self.sequencer.note_first_read(input, wall_clock());
+        }
+        // A push may release events, and until it is done the batch is still a part of the backlog.
+        let during_push = self.sequencer.backlog_from(input).into_iter().chain(step.backlog_from).min();
+        self.sequencer.set_backlog_from(input, during_push);
+        if let Some(batch) = step.batch {
+            self.push(batch, output);
+        }
+        self.sequencer.set_backlog_from(input, step.backlog_from);
+        for change in step.changes {
+            self.change_input(input, change);
+        }
+        if let Some(checkpoints) = &mut self.checkpoints {
+            checkpoints.move_offsets(step.offsets);
+        }
+        if step.is_last {
+            self.end_input(input, None, output);
+        }
+        true
     }
 
     /// Waits up to `max_wait` for the first.
@@ -319,9 +386,8 @@ impl Runner {
     fn change_input(&mut self, input: u32, change: InputChange) {
         let now = wall_clock();
         let input_name = &self.inputs.list[input as usize].name;
-        if let InputChange::Gap { from, to } = change {
-            let cause = format!("{input_name}: the messages {from} to {to} left their stream before they were read");
-            self.reporter.warn(&cause, "have the stream keep more");
+        if let InputChange::Gap(gap) = &change {
+            self.reporter.warn(&format!("{input_name}: {gap}"), "have the broker keep more");
             self.has_missed = true;
         }
         let (name, mut event) = self.waits.change_input(input_name, change, &mut self.sequencer, now);
@@ -358,9 +424,13 @@ impl Runner {
     }
 
     /// Call it once the last `checkpoint` is saved.
-    pub fn trim_journal(&self) {
+    pub fn note_last_checkpoint_saved(&mut self) {
         if let Some(checkpoints) = &self.checkpoints {
             checkpoints.trim_journal();
+        }
+        for partitioned in self.inputs.partitioned() {
+            partitioned.commit(None);
+            partitioned.flush_commits();
         }
     }
 
@@ -381,6 +451,8 @@ impl Runner {
             output.await_delivery()?;
             output.checkpoint(&checkpoint)?;
             checkpoints.note_saved(activity, unread_files, started.elapsed());
+            // The checkpoint has the events that are held.
+            self.inputs.partitioned().for_each(|partitioned| partitioned.commit(None));
         }
         Ok(())
     }
@@ -392,7 +464,7 @@ impl Runner {
         if let Some(error) = self.error.take_if(|error| error.is_unreadable() && has_run_nothing) {
             return Err(error);
         }
-        if self.error.is_none() && self.inputs.total_bytes.is_some() {
+        if self.error.is_none() && self.has_an_end() {
             self.error = Some(RunError::Interrupted);
         } else if self.error.is_none() {
             self.read_last_arrivals(output);
@@ -408,6 +480,11 @@ impl Runner {
             self.error = Some(RunError::Interrupted);
         }
         Ok(is_flushed)
+    }
+
+    /// Whether every input is a file, or partitions that are read to their end.
+    fn has_an_end(&self) -> bool {
+        self.inputs.total_bytes.is_some() || self.inputs.list.iter().all(Input::is_partitioned_to_end)
     }
 
     /// Takes in what senders have already sent.

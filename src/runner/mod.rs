@@ -1,4 +1,4 @@
-//! Runs the pipeline on threads, over files, pipes, followed files and live sources. `run` and `explain` use it.
+//! Runs the pipeline on threads, over files, pipes, followed files, partitions and live sources. `run` and `explain` use it.
 
 mod checkpoints;
 mod error;
@@ -13,6 +13,7 @@ mod live;
 mod main_loop;
 mod open;
 mod options;
+mod partitions;
 mod pool;
 mod pulled;
 mod rotated_years;
@@ -27,6 +28,8 @@ pub use file_set::{BookmarkRows, FileBatch, FileSet, PatternState};
 pub use main_loop::{Finished, Progress, RunOutput, Runner};
 pub use open::open;
 pub use options::{InputSpec, RunOptions, SavedRun, Until};
+#[cfg(feature = "server")]
+pub use partitions::PartitionReader;
 pub use pool::PartitionWorkers;
 #[cfg(feature = "server")]
 pub use pool::Pool;

@@ -15,6 +15,7 @@ use crate::clock::wall_clock;
 use crate::codec::{DecodeOptions, DecodePlan};
 use crate::connectors::Reporter;
 use crate::connectors::file::{self, ResumedFile, Start};
+use crate::event::Nanos;
 use crate::pipeline::{Bookmark, Checkpoint, OrderCheckpoint, Sequencer};
 
 /// Starts listening on the sockets, and catches Ctrl-C. With `saved`, the run has checkpoints.
@@ -36,11 +37,12 @@ pub fn open(
             shared_journal = Some(Arc::clone(&journal));
             let mut bookmarks = checkpoint.as_mut().map(|saved| std::mem::take(&mut saved.files)).unwrap_or_default();
             let specs = add_starts(specs, &mut bookmarks, saved_at, &plan, &options.reporter);
+            let offsets = checkpoint.as_mut().map(|saved| std::mem::take(&mut saved.offsets)).unwrap_or_default();
             let names =
                 specs.iter().map(|(spec, start)| start.as_ref().map_or(spec.name(), |it| it.bookmark.path.clone()));
             let at_once = checkpoint.is_none() || options.follows;
             let journal = JournalProgress { journal, replay: Some(replay), taken: covered };
-            checkpoints = Some(Checkpoints::new(bookmarks, names.collect(), journal, interval, at_once));
+            checkpoints = Some(Checkpoints::new(bookmarks, offsets, names.collect(), journal, interval, at_once));
             saved_order = checkpoint.map(|checkpoint| renumber_inputs(checkpoint, &specs));
             specs
         }
@@ -49,7 +51,8 @@ pub fn open(
     let plan = with_input_names(plan, specs.iter().map(|(spec, _)| spec.name().into()).collect());
     // Before any socket is announced, so that whoever reads that can stop it.
     let interrupts = Interrupts::catch();
-    let mut inputs = Inputs::open(specs, &plan, options, shared_journal)?;
+    let offsets = checkpoints.as_ref().map(|checkpoints| checkpoints.offsets.clone()).unwrap_or_default();
+    let mut inputs = Inputs::open(specs, &plan, options, shared_journal, &offsets)?;
     let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());
     sequencer.pause_on(interrupts.pause_flag());
     for input in &mut inputs.list {
@@ -57,6 +60,9 @@ pub fn open(
         if input.followed().is_some() {
             sequencer.set_backlog(number, true);
             sequencer.note_first_read(number, wall_clock());
+        }
+        if input.partitioned().is_some() {
+            sequencer.set_backlog_from(number, Some(Nanos::MIN));
         }
     }
     if let Some(order) = saved_order {

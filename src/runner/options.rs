@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::connectors::{Address, Reporter};
+use crate::connectors::{Address, InputStyle, Reporter, input_style};
 use crate::event::Nanos;
 use crate::pipeline::{Checkpoint, OrderOptions};
 use crate::storage::run_state::journal::Journal;
@@ -23,6 +23,11 @@ pub enum InputSpec {
 impl InputSpec {
     pub fn is_socket(&self) -> bool {
         matches!(self, InputSpec::Network(_))
+    }
+
+    /// Whether it is a socket or a broker, and has no end.
+    pub fn is_live(&self) -> bool {
+        matches!(self, InputSpec::Network(address) if input_style(address) != InputStyle::PartitionedToEnd)
     }
 
     pub fn file_path(&self) -> Option<&Path> {

@@ -3,4 +3,5 @@
 mod bookmark;
 #[cfg(feature = "server")]
 pub mod data_folder;
+mod offset;
 pub mod run_state;

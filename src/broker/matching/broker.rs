@@ -224,16 +224,14 @@ impl Broker {
         self.detectors.catch_up();
     }
 
-    /// The clock waits until [`Broker::set_backlog_from`] says how far the files have got. What they had before `now`
-    /// was waiting to be read, and was not delayed.
-    pub fn begin_following_files(&mut self, now: Nanos) {
+    /// What comes from before `now` was waiting to be read, and was not delayed.
+    pub fn note_catching_up(&mut self, now: Nanos) {
         self.sequencer.note_first_read(0, now);
-        self.set_backlog_from(Some(Nanos::MIN));
     }
 
     /// As [`Sequencer::set_backlog_from`].
     pub fn set_backlog_from(&mut self, time: Option<Nanos>) {
-        self.sequencer.set_backlog_from(time);
+        self.sequencer.set_backlog_from(0, time);
     }
 
     /// Makes the clock wait for an input that is down, and logs the change.

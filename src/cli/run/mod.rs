@@ -57,7 +57,7 @@ use crate::syntax::parse_duration;
   cantab run ssh.cep --follow /var/log/auth.log --state ssh-state
   cantab run -e 'rule Unpaid by order { match Placed -> not Paid for 15m }' orders.csv --until now")]
 pub struct Arguments {
-    /// A `.cep` file or a folder of them, and then the inputs: files, folders, globs, `-`, tcp://, udp://, nats:// or mqtt:// [default: -]
+    /// A `.cep` file or a folder of them, and then the inputs: files, folders, globs, `-`, tcp://, udp://, nats://, mqtt:// or kafka:// [default: -]
     #[arg(value_name = "RULES INPUT")]
     paths: Vec<PathBuf>,
     /// The rules as text, in place of RULES
@@ -81,7 +81,7 @@ pub struct Arguments {
     /// Print only the rules whose names fit
     #[arg(long, value_name = "GLOB", value_delimiter = ',')]
     only: Vec<String>,
-    /// Also publish them to nats://HOST/SUBJECT or mqtt://HOST/TOPIC
+    /// Also publish them to nats://HOST/SUBJECT, mqtt://HOST/TOPIC or kafka://HOST/TOPIC
     #[cfg(feature = "server")]
     #[arg(long, value_name = "URL")]
     to: Vec<String>,
@@ -132,7 +132,7 @@ impl Arguments {
 
     /// Whether it goes on until it is stopped, since it follows files or reads from the network.
     fn is_endless(&self) -> bool {
-        self.input.follow || self.paths.iter().any(|path| path.to_string_lossy().contains("://") && !path.exists())
+        self.input.follow || self.paths.iter().any(|path| inputs::is_live_address(path))
     }
 }
 
@@ -231,7 +231,7 @@ pub fn run(arguments: Arguments, config: Option<ConfigFile>) -> Result<Exit, Fai
     stage.output.detections.finish().map_err(Failure::output)?;
     if let Some(checkpoint) = runner.checkpoint() {
         stage.checkpoint(&checkpoint)?;
-        runner.trim_journal();
+        runner.note_last_checkpoint_saved();
     } else if stage.output.folder.is_some() {
         let cause = "the state cannot be saved at this point, so the next run carries on from the last checkpoint";
         terminal::say(Level::Warning, cause, "");

@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Take syslog over UDP and TCP
     #[arg(long, value_name = "ADDR")]
     pub(super) syslog: Option<ListenAddress>,
-    /// Take events from nats://HOST/SUBJECT or mqtt://HOST/TOPIC, or follow a file, a folder or a glob
+    /// Take events from nats://HOST/SUBJECT, mqtt://HOST/TOPIC or kafka://HOST/TOPICS, or follow a file, a folder or a glob
     #[arg(long, value_name = "URL|FILE")]
     pub(super) from: Vec<String>,
     /// On the first start, follow those files from their end

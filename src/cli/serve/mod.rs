@@ -14,7 +14,7 @@ use super::failure::{Exit, Failure};
 use super::{rules, tables};
 use crate::broker;
 use crate::codec::DecodePlan;
-use crate::connectors::{check_input, check_output};
+use crate::connectors::{InputStyle, check_input, check_output, check_topics_differ, input_style};
 use crate::server::{Config, Endpoints, HangUps, Server, ServerError, trial};
 use crate::storage::data_folder::{claim_default_folder, default_folder};
 use crate::syntax::Sources;
@@ -53,7 +53,12 @@ fn prepare(arguments: Arguments, file: Option<&ConfigFile>) -> Result<Prepared, 
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
     for address in &endpoints.from {
         check_input(address, plan.for_input(&address.to_string()))?;
+        if input_style(address) == InputStyle::PartitionedToEnd {
+            let cause = format!("{address}: `serve` does not end, so its input cannot have `until`");
+            return Err(Failure::usage(cause).help("leave that out, or use `cantab run`"));
+        }
     }
+    check_topics_differ(&endpoints.from)?;
     endpoints.to.iter().try_for_each(check_output)?;
     if let Some(file) = file {
         let actions = file.actions()?;

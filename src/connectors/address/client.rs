@@ -30,7 +30,7 @@ impl Address {
         let scheme = if uses_tls { client.tls } else { client.plain };
         let hosts = authority.split(',').map(|host| parse_host(host, scheme.default_port)).collect::<Result<_, _>>()?;
         let topic = decode(topic);
-        Ok(Address { scheme: scheme.name, uses_tls, user, password, hosts, topic, options })
+        Ok(Address { scheme: scheme.name, uses_tls, user, password, hosts, topic, options, log_id: None })
     }
 }
 

@@ -21,6 +21,7 @@ impl Address {
             hosts: vec![format!("{host}:{port}")],
             topic: String::new(),
             options: BTreeMap::new(),
+            log_id: None,
         })
     }
 }

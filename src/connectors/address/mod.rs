@@ -9,10 +9,12 @@ use std::{fmt, fs, io};
 
 use super::ConnectorError;
 use crate::event::Nanos;
+use crate::event::time::SECOND;
 use crate::syntax::parse_duration;
 
 /// The options that any address may have.
 const COMMON_OPTIONS: [&str; 4] = ["ca", "cert", "key", "password-file"];
+const DEFAULT_HOLD: Nanos = 300 * SECOND;
 
 #[derive(Clone)]
 pub struct Address {
@@ -24,6 +26,8 @@ pub struct Address {
     pub hosts: Vec<String>,
     pub topic: String,
     options: BTreeMap<String, String>,
+    /// For an output, the id of the stored log whose events it sends. It is the same after a restart.
+    pub log_id: Option<String>,
 }
 
 /// None quotes the text of an address, which may have a password in any part if it is malformed.
@@ -46,7 +50,7 @@ pub enum AddressError {
     NotASpan { address: String, name: &'static str },
     #[error("cannot read {path}: {source}")]
     UnreadableFile { path: String, source: io::Error },
-    #[cfg(connectors)]
+    #[cfg(nats_or_mqtt)]
     #[error(transparent)]
     Tls(crate::tls::TlsError),
 }
@@ -88,15 +92,24 @@ impl Address {
         self.option(name).map(|text| text.parse().map_err(not_a_count)).transpose()
     }
 
-    pub fn span_option(&self, name: &'static str) -> Result<Option<Nanos>, AddressError> {
-        let not_a_span = |_| AddressError::NotASpan { address: self.to_string(), name };
-        self.option(name).map(|text| parse_duration(text).map_err(not_a_span)).transpose()
+    /// The longest that the clock waits for an input that is down.
+    pub fn hold(&self) -> Result<Nanos, AddressError> {
+        let not_a_span = |_| AddressError::NotASpan { address: self.to_string(), name: "hold" };
+        self.option("hold").map_or(Ok(DEFAULT_HOLD), |text| parse_duration(text).map_err(not_a_span))
     }
 
-    /// Refuses any option but the common ones, those of this source or sink, and those of its connector.
+    #[cfg(feature = "kafka")]
+    pub fn options(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.options.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// Refuses any option but the common ones, those of this source or sink, and those of its connector. A name such as
+    /// `header.NAME` stands for all that have its start.
     pub fn check_options(&self, own: &[&'static str], of_connector: &[&'static str]) -> Result<(), AddressError> {
         let known = [own, &COMMON_OPTIONS, of_connector].concat();
-        match self.options.keys().find(|name| !known.contains(&name.as_str())) {
+        let fits =
+            |name: &str, known: &str| known.strip_suffix("NAME").map_or(name == known, |it| name.starts_with(it));
+        match self.options.keys().find(|name| !known.iter().any(|known| fits(name, known))) {
             Some(name) => Err(AddressError::UnknownOption { address: self.to_string(), name: name.clone(), known }),
             None => Ok(()),
         }

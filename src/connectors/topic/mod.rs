@@ -40,10 +40,6 @@ pub enum TopicError {
     Malformed { address: String, fault: Malformed, separator: &'static str },
     #[error("{address}: an output cannot have a wildcard")]
     WildcardInOutput { address: String },
-    #[error("{address} cannot carry a table")]
-    Table { address: String },
-    #[error("{address} can add fields only to JSON")]
-    FieldsWithoutJson { address: String },
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,8 +59,6 @@ impl ConnectorError for TopicError {
                 format!("after the host, write something like /{}", ["sensors", "{room}", "{type}"].join(separator))
             }
             Self::WildcardInOutput { .. } => "use a field, such as {type}".into(),
-            Self::Table { .. } => "read its lines with --line".into(),
-            Self::FieldsWithoutJson { .. } => "use a wildcard".into(),
         }
     }
 

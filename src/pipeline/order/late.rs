@@ -169,7 +169,11 @@ impl<C: Consumer> LateFilter<'_, C> {
         let hold = &self.watermark.hold;
         let stream_time = self.watermark.current(self.now, true).unwrap_or(NEVER);
         let needed = stream_time.max(self.watermark.released.saturating_add(hold.shortest())).saturating_sub(row.time);
-        let (lateness, help) = match self.watermark.inputs[self.input].kind {
+        let progress = &self.watermark.inputs[self.input];
+        let (lateness, help) = match progress.kind {
+            InputKind::File if progress.backlog_from.is_some() => {
+                (Some(needed), help!(Setting::Lateness, " ", round_up(needed), CAUGHT))
+            }
             InputKind::File => (None, help!(Setting::Sort, CAUGHT)),
             InputKind::Pipe => {
                 (Some(needed), help!(Setting::Lateness, " ", round_up(needed), " or ", Setting::Sort, CAUGHT))
@@ -212,6 +216,11 @@ impl<C: Consumer> LateFilter<'_, C> {
     }
 
     fn report(&mut self, problem: &Problem, time: Nanos, batch: &mut Batch, kept: &mut Vec<u32>) {
+        let placed = batch.partition.as_ref().map(|partition| Problem {
+            cause: format!("{} (offset {} in {partition})", problem.cause, problem.origin.line),
+            ..problem.clone()
+        });
+        let problem = placed.as_ref().unwrap_or(problem);
         self.consumer.problem(problem);
         self.add_report_row(problem, self.input_name, time, batch, kept);
     }

@@ -6,6 +6,7 @@ pub mod hold;
 pub mod late;
 mod leaps;
 pub mod options;
+pub mod partition_watermark;
 mod pipe_pauses;
 mod queue;
 mod senders_ahead;

@@ -1,27 +1,45 @@
 //! Why a live clock is waiting: for inputs that are down, or for the backlog that follows a restart or a reconnection.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use super::grace::{GracePeriod, grace_after};
 use super::sequencer::Sequencer;
+use crate::codec::TopicPartition;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum InputChange {
     /// The clock waits for it for up to `hold`.
     Down {
         hold: Nanos,
     },
     Up,
-    /// Its broker dropped the messages with these numbers before they were read.
-    #[cfg_attr(not(feature = "nats"), expect(dead_code, reason = "only JetStream says so"))]
-    Gap {
-        from: u64,
-        to: u64,
-    },
+    #[cfg_attr(not(any(feature = "nats", feature = "kafka")), expect(dead_code, reason = "no other broker says so"))]
+    Gap(InputGap),
+}
+
+/// The messages that an input's broker dropped before they were read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InputGap {
+    /// Their numbers, or their offsets in `partition`.
+    pub from: u64,
+    pub to: u64,
+    pub partition: Option<Arc<TopicPartition>>,
+}
+
+impl fmt::Display for InputGap {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let InputGap { from, to, partition } = self;
+        match partition {
+            Some(partition) => write!(out, "the offsets {from} to {to} left {partition} before they were read"),
+            None => write!(out, "the messages {from} to {to} left their stream before they were read"),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -58,8 +76,13 @@ impl ClockWaits {
                 self.input_down(input, hold, sequencer, now);
                 ("sys.InputDown", json!({"input": input}))
             }
-            InputChange::Gap { from, to } => {
-                ("sys.Gap", json!({"input": input, "from": from, "to": to, "reason": "retention"}))
+            InputChange::Gap(InputGap { from, to, partition }) => {
+                let mut fields = json!({"input": input, "from": from, "to": to, "reason": "retention"});
+                if let Some(partition) = partition {
+                    fields["topic"] = partition.topic.as_str().into();
+                    fields["partition"] = partition.number.into();
+                }
+                ("sys.Gap", fields)
             }
             InputChange::Up => {
                 let milliseconds = self.input_up(input, now) / (SECOND / 1_000);

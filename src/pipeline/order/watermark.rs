@@ -15,6 +15,8 @@ pub struct InputProgress {
     pub is_open: bool,
     /// A live input has more to give at once, so the others wait for it as they do for a pipe.
     pub has_backlog: bool,
+    /// Events from this time on are still to be read, from the files or partitions that feed it.
+    pub backlog_from: Option<Nanos>,
     /// The latest time that it has sent.
     pub latest: Nanos,
     /// The time of its last event that was on time. A report of a rejected record is given this time.
@@ -54,8 +56,6 @@ pub struct Watermark {
     pub last_arrival: Nanos,
     /// The wall clock is taken to have got no further than this.
     pub paused_at: Nanos,
-    /// Events from this time on are still to be read, from files that feed a live input.
-    pub backlog_from: Nanos,
     /// The consumer has acted on this instant, or on the one just before. Nothing earlier can be released any more.
     pub released: Nanos,
     /// How far events could last be released. Through silence it runs ahead of `released`.
@@ -74,7 +74,6 @@ impl Watermark {
             newest: NEVER,
             last_arrival: 0,
             paused_at: Nanos::MAX,
-            backlog_from: Nanos::MAX,
             released: NEVER,
             passed: NEVER,
         }
@@ -85,6 +84,7 @@ impl Watermark {
             kind,
             is_open: true,
             has_backlog: false,
+            backlog_from: None,
             latest: NEVER,
             last_time: None,
             looks_ahead: kind == InputKind::File,
@@ -100,6 +100,11 @@ impl Watermark {
 
     pub fn has_open_live_input(&self) -> bool {
         self.open_inputs().any(|input| input.kind == InputKind::Live)
+    }
+
+    /// The lowest of the inputs'.
+    pub fn backlog_from(&self) -> Option<Nanos> {
+        self.open_inputs().filter_map(|input| input.backlog_from).min()
     }
 
     pub fn waits_for_sources(&self) -> bool {
@@ -220,8 +225,8 @@ impl Watermark {
             }
             let waited_for = self.inputs.iter().filter(|input| input.is_waited_for()).map(|input| input.latest);
             waited_for.chain(has_live_input.then_some(live_time)).min()
-        }?
-        .min(self.backlog_from);
+        };
+        let time = time.into_iter().chain(self.backlog_from()).min()?;
         Some(if has_live_input && self.follows_wall { time.min(now) } else { time })
     }
 
@@ -242,7 +247,7 @@ impl Watermark {
             return None;
         }
         let needed = time.saturating_add(self.hold.span());
-        if needed > self.backlog_from {
+        if self.backlog_from().is_some_and(|from| needed > from) {
             return None;
         }
         let wall = if !self.waits_for_sources() {
@@ -259,9 +264,10 @@ impl Watermark {
     /// The input to read in order to move the watermark, unless only waiting can.
     pub fn slowest_input(&self) -> Option<usize> {
         let reads_any = self.waits_for_sources() && !self.has_open_live_input();
-        let inputs = self.inputs.iter().enumerate();
-        let can_help = inputs.filter(|(_, input)| input.is_waited_for() || (input.is_open && reads_any));
-        can_help.min_by_key(|(_, input)| input.latest.min(input.look_ahead_bound())).map(|(number, _)| number)
+        let open = self.inputs.iter().enumerate().filter(|(_, input)| input.is_open);
+        let can_help = open.filter(|(_, input)| input.is_waited_for() || input.backlog_from.is_some() || reads_any);
+        let reached = |input: &InputProgress| input.backlog_from.unwrap_or(input.latest).min(input.look_ahead_bound());
+        can_help.min_by_key(|(_, input)| reached(input)).map(|(number, _)| number)
     }
 
     /// The sources that keep the clock more than the hold behind the newest event. They all have one time.

@@ -162,7 +162,7 @@ impl FileSet {
         let specs = add_starts(specs.collect(), &mut bookmarks, saved_at, &self.plan, &self.reporter);
         let paths: Vec<PathBuf> = specs.iter().filter_map(|(spec, _)| Some(spec.file_path()?.into())).collect();
         let plan = with_input_names(Arc::clone(&self.plan), specs.iter().map(|(spec, _)| spec.name().into()).collect());
-        let mut inputs = Inputs::open(specs, &plan, &self.run_options(from_end), None)?;
+        let mut inputs = Inputs::open(specs, &plan, &self.run_options(from_end), None, &Default::default())?;
 
         let by_path: HashMap<&Path, &Found> = new.iter().map(|file| (file.path.as_path(), file)).collect();
         let mut files = Vec::new();

@@ -88,8 +88,13 @@ impl Driver {
         }
     }
 
-    /// Tells the broker where to put the events that a transaction logs beyond its share of memory.
+    /// Has the broker wait for its inputs' backlogs, and tells it where to put the events that a transaction logs
+    /// beyond its share of memory.
     fn attach_broker(&mut self) {
+        if self.shared.backlogs.reset() {
+            self.broker.note_catching_up(wall_clock());
+            self.broker.set_backlog_from(Some(Nanos::MIN));
+        }
         let overflow: Overflow = match &self.persistence {
             Some(persistence) => persistence.overflow(),
             None => {

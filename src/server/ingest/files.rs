@@ -16,7 +16,7 @@ use crate::pipeline::InputChange;
 use crate::runner::{BookmarkRows, FileBatch, FileSet, PatternState};
 use crate::server::error::Result;
 use crate::server::reporter::log_reporter;
-use crate::server::state::{InputStatus, Pending, Phase};
+use crate::server::state::{InputBacklog, InputStatus, Pending, Phase};
 use crate::server::tasks::duration;
 use crate::storage::data_folder::Change;
 
@@ -43,12 +43,17 @@ pub struct FileFollower {
     /// The transaction that is on its way to the store, with the rows that it changes. There is only ever one, so that
     /// none can be stored after one that was not.
     unstored: Option<(Pending<()>, BookmarkRows)>,
-    /// As the broker was last told it.
-    backlog_from: Option<Nanos>,
+    backlog: InputBacklog,
 }
 
 impl FileFollower {
-    pub fn new(ingest: &Arc<Ingest>, patterns: Vec<PathBuf>, from_end: bool, stored: StoredFiles) -> FileFollower {
+    pub fn new(
+        ingest: &Arc<Ingest>,
+        patterns: Vec<PathBuf>,
+        from_end: bool,
+        stored: StoredFiles,
+        backlog: InputBacklog,
+    ) -> FileFollower {
         let inputs = &ingest.shared.inputs;
         FileFollower {
             ingest: Arc::clone(ingest),
@@ -58,7 +63,7 @@ impl FileFollower {
             stored: stored.bookmarks,
             last_read: stored.last_read.map(|time| UNIX_EPOCH + duration(time)),
             unstored: None,
-            backlog_from: None,
+            backlog,
         }
     }
 
@@ -70,8 +75,10 @@ impl FileFollower {
                 sleep(RETRY_DELAY);
             }
         }
-        // Events that are only held for the files would otherwise be lost with `--in-memory`.
-        _ = self.submit(None, BookmarkRows::new(), None);
+        // Events that are only held for the files would otherwise be lost. With a store, they wait for the restart.
+        if !self.ingest.shared.log.has_store() {
+            _ = self.submit(None, BookmarkRows::new(), None);
+        }
     }
 
     fn is_serving(&self) -> bool {
@@ -98,12 +105,15 @@ impl FileFollower {
 
         let (mut polled_at, mut scanned_at) = (Instant::now(), Instant::now());
         while self.is_serving() && Arc::ptr_eq(&plan, &self.ingest.shared.plan.get()) {
+            if !self.backlog.wait_for_turn(POLL_EVERY) {
+                continue;
+            }
             if let Some(batch) = files.next(|| self.ingest.shared.spare_batches.take()) {
                 let Some(publication) = self.publication_of(batch, &plan) else { break };
                 self.submit(Some(publication), files.take_changed_rows(), files.backlog_from())?;
             } else {
                 let rows = files.take_changed_rows();
-                if !rows.is_empty() || self.backlog_from.is_some() {
+                if !rows.is_empty() || self.backlog.get().is_some() {
                     self.submit(None, rows, None)?;
                 }
                 self.wait_until_stored()?;
@@ -140,10 +150,10 @@ impl FileFollower {
         backlog_from: Option<Nanos>,
     ) -> Result<()> {
         self.wait_until_stored()?;
-        self.backlog_from = backlog_from;
+        let backlog = self.backlog.clone();
         let changes: Vec<Change> = rows.iter().map(|(id, row)| Change::Bookmarks(*id, row.clone())).collect();
         let pending = self.ingest.shared.jobs.submit(move |transaction| {
-            transaction.broker.set_backlog_from(backlog_from);
+            transaction.broker.set_backlog_from(backlog.set(backlog_from));
             transaction.effects.changes.extend(changes);
             match publication {
                 // Only a key can be refused, and it has none.

@@ -25,6 +25,17 @@ pub async fn publish_messages(ingest: Arc<Ingest>, input: Input, status: Arc<Inp
     input.run(MessageDestination { ingest, publisher, unpublished: None }, limits).await;
 }
 
+/// In the input's status, or the operator's log.
+pub(super) fn show_change(publisher: &Publisher, change: &InputChange) {
+    match change {
+        InputChange::Down { .. } => _ = publisher.input.set_failure(Some("its connection is lost".into())),
+        InputChange::Up => _ = publisher.input.set_failure(None),
+        InputChange::Gap(gap) => {
+            tracing::warn!(input = &*publisher.name, cause = %gap, "messages left their broker before they were read");
+        }
+    }
+}
+
 #[derive(Clone)]
 struct MessageDestination {
     ingest: Arc<Ingest>,
@@ -46,21 +57,10 @@ impl Destinations for MessageDestination {
     }
 
     async fn change_input(&self, change: InputChange) {
-        match change {
-            InputChange::Down { .. } => _ = self.publisher.input.set_failure(Some("its connection is lost".into())),
-            InputChange::Up => _ = self.publisher.input.set_failure(None),
-            InputChange::Gap { from, to } => {
-                tracing::warn!(
-                    input = &*self.publisher.name,
-                    from,
-                    to,
-                    "messages left their stream before they were read"
-                );
-            }
-        }
+        show_change(&self.publisher, &change);
         let jobs = &self.ingest.shared.jobs;
         loop {
-            let name = Arc::clone(&self.publisher.name);
+            let (name, change) = (Arc::clone(&self.publisher.name), change.clone());
             if jobs
                 .call(move |transaction| transaction.broker.change_input(&name, change, transaction.now))
                 .await

@@ -124,7 +124,7 @@ impl Session {
             return false;
         }
         // To the broker, all publishers are one input.
-        batch.input = 0;
+        (batch.input, batch.tie_break) = (0, 0);
         self.admit(&mut batch, self.max_decoded());
         self.unsubmitted.batches.push(batch);
         true
@@ -147,6 +147,11 @@ impl Session {
         self.unsubmitted.unlisted_rejections += unlisted;
         self.unsubmitted.decoded_bytes += admission::size_with_repeats(batch, plan);
         self.unsubmitted.decoded_bytes += UNLISTED_REJECTION_BYTES * unlisted as usize;
+    }
+
+    /// What its batches are decoded for.
+    pub fn plan(&self) -> &Arc<DecodePlan> {
+        &self.decoders.plan
     }
 
     pub fn stream(&self) -> &StreamDecoder {

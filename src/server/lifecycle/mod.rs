@@ -11,7 +11,7 @@ mod signals;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
@@ -34,8 +34,8 @@ use super::subscriptions::Subscriptions;
 use super::tables::{GenaSubscriptions, Tables};
 use super::trace::Traces;
 use super::trial::Trials;
-use crate::clock::wall_clock;
 use crate::codec::DecodePlan;
+use crate::connectors::{self, InputStyle, input_style};
 use crate::storage::data_folder::StoreError;
 use crate::telemetry::logging;
 
@@ -50,6 +50,8 @@ pub struct Server {
     driver: JoinHandle<Result<(), StoreError>>,
     http: JoinHandle<()>,
     tasks: StopTasks,
+    /// Of an input that cannot go on, which stops the server.
+    input_failures: mpsc::Receiver<connectors::Error>,
 }
 
 /// Those that a stop waits for.
@@ -70,10 +72,7 @@ impl Server {
         hang_ups: HangUps,
     ) -> Result<Server, ServerError> {
         let signals = Signals::catch(hang_ups).map_err(ServerError::Signals)?;
-        let Restored { mut broker, store, schedule, subscriptions, files } = restore(&config, &plan)?;
-        if !endpoints.files.is_empty() {
-            broker.begin_following_files(wall_clock());
-        }
+        let Restored { broker, store, schedule, subscriptions, files, offsets } = restore(&config, &plan)?;
         let ports = Ports::bind(&config).await?;
 
         let health = Arc::new(Health::start());
@@ -87,8 +86,13 @@ impl Server {
             table_changes: Notify::new(),
             reloads: Notify::new(),
             inputs: Inputs::new(ports.http_name(&config)),
+            backlogs: Arc::default(),
             config,
         });
+        // Their backlogs are known before the driver starts, so that its clock waits for them.
+        let backlog_of_files = (!endpoints.files.is_empty()).then(|| shared.backlogs.add());
+        let backlog_of = |address| (input_style(address) != InputStyle::Pushed).then(|| shared.backlogs.add());
+        let backlogs: Vec<_> = endpoints.from.iter().map(backlog_of).collect();
         let services = Arc::new(new_services(&shared));
         for subscription in subscriptions {
             services.named.open(subscription);
@@ -115,21 +119,24 @@ impl Server {
 
         ports.announce(&shared.config);
         ports.sockets.serve(&services.ingest, &mut tasks.before_log_ends);
-        if !endpoints.files.is_empty() {
-            let follower = FileFollower::new(&services.ingest, endpoints.files, endpoints.from_end, files);
+        if let Some(backlog) = backlog_of_files {
+            let follower = FileFollower::new(&services.ingest, endpoints.files, endpoints.from_end, files, backlog);
             tasks.before_log_ends.spawn_blocking(move || follower.run());
         }
-        let unopened: Vec<_> = endpoints.from.into_iter().map(|from| UnopenedInput::new(from, &services)).collect();
+        let from = endpoints.from.into_iter().zip(backlogs);
+        let unopened: Vec<_> = from.map(|(address, backlog)| UnopenedInput::new(address, backlog, &services)).collect();
         let http = tokio::spawn(http::serve(Arc::clone(&services), ports.http));
+        let (failed, input_failures) = mpsc::channel(1);
         for input in unopened {
-            input.open(&services, &mut tasks).await?;
+            input.open(&services, &offsets, &failed, &mut tasks).await?;
         }
-        Ok(Server { services, rule_files, signals, driver, http, tasks })
+        Ok(Server { services, rule_files, signals, driver, http, tasks, input_failures })
     }
 
-    /// Serves until SIGINT or SIGTERM, or until the driver fails.
+    /// Serves until SIGINT or SIGTERM, or until the driver or an input fails.
     pub async fn run(mut self) -> Result<(), ServerError> {
         let mut mismatches = MismatchLog::default();
+        let mut input_failure = None;
         let early_outcome = loop {
             mismatches.check(&self.services, false);
             tokio::select! {
@@ -138,6 +145,10 @@ impl Server {
                     Request::Reload => reload::reload(&self.services, &self.rule_files).await,
                 },
                 () = tokio::time::sleep(CHECK_MISMATCHES_EVERY) => {}
+                Some(error) = self.input_failures.recv() => {
+                    input_failure = Some(error);
+                    break None;
+                }
                 outcome = &mut self.driver => break Some(outcome),
             }
         };
@@ -154,7 +165,8 @@ impl Server {
         shared.health.set_phase(Phase::Stopped);
         _ = timeout(STOP_TIMEOUT, async { tokio::join!(self.http, self.tasks.after_log_ends.join_all()) }).await;
         logging::flush();
-        outcome.map_err(ServerError::Driver)?.map_err(ServerError::Store)
+        outcome.map_err(ServerError::Driver)?.map_err(ServerError::Store)?;
+        input_failure.map_or(Ok(()), |error| Err(ServerError::Connector(error)))
     }
 }
 

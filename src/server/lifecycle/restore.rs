@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::error::ServerError;
 use crate::broker::{Broker, MirrorUpdate, Recovery};
-use crate::codec::DecodePlan;
+use crate::codec::{DecodePlan, Offsets};
 use crate::server::config::Config;
 use crate::server::driver::CheckpointSchedule;
 use crate::server::driver::recovery::{Recovered, initialise, recover};
@@ -22,14 +22,15 @@ pub struct Restored {
     pub schedule: Option<CheckpointSchedule>,
     pub subscriptions: Vec<StoredSubscription>,
     pub files: StoredFiles,
+    pub offsets: Offsets,
 }
 
 /// `plan` is for a new broker. A stored one has its own rules.
 pub fn restore(config: &Config, plan: &Arc<DecodePlan>) -> Result<Restored, ServerError> {
     let new_broker = Broker::new(Arc::clone(plan), config.broker.clone(), 1);
     let Some(path) = &config.data else {
-        let (subscriptions, files) = Default::default();
-        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions, files });
+        let (subscriptions, files, offsets) = Default::default();
+        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions, files, offsets });
     };
     open_store(path, config, &new_broker).map_err(|error| ServerError::OpenStore { path: path.clone(), error })
 }
@@ -47,7 +48,8 @@ fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Resto
     // Their conditions may look tables up as soon as they are opened.
     broker.take_mirror_updates().into_iter().for_each(MirrorUpdate::apply);
     let files = StoredFiles { bookmarks: store.bookmarks()?, last_read: Some(store.last_running()) };
-    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions, files })
+    let offsets = store.offsets()?;
+    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions, files, offsets })
 }
 
 /// Adds their patterns' detectors to `recovery`.

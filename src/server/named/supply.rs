@@ -74,8 +74,8 @@ impl SubscriptionSupply {
     }
 
     /// The same for each try. It has no full stop, since that separates the parts of a webhook that are signed.
-    fn id_of(&self, event: &KeptEvent) -> String {
-        let (log, own) = (&self.shared.log.id, message_id(event.seq, &event.json));
+    fn id_of(&self, seq: Seq, json: &str) -> String {
+        let (log, own) = (&self.shared.log.id, message_id(seq, json));
         match self.receiver {
             Receiver::Connector => format!("{log}-{own}"),
             _ => format!("msg_{log}_{:08x}_{own}", crc32fast::hash(self.named.name.as_bytes())),
@@ -109,7 +109,11 @@ impl Supply for SubscriptionSupply {
                 let subscription = &self.named.name;
                 tracing::error!(subscription, gap = &*event.json, "events left the log before they were sent");
             } else {
-                messages.push(Message { seq: event.seq, id: self.id_of(&event), json: event.json.to_string() });
+                messages.push(Message {
+                    seq: event.seq,
+                    id: self.id_of(event.seq, &event.json),
+                    json: event.json.to_string(),
+                });
             }
         }
         Some(messages)
@@ -121,6 +125,13 @@ impl Supply for SubscriptionSupply {
         if self.receiver != Receiver::Connector && self.shared.health.phase() < Phase::Stopped {
             _ = acknowledged.stored().await;
         }
+    }
+
+    /// The whole id is compared, since a data folder that is restored from a copy gives its old numbers to new events.
+    async fn seq_of(&mut self, id: &str) -> Option<u64> {
+        let seq = id.split('-').nth(1)?.parse().ok()?;
+        let json = self.shared.log.stored_json(seq).await?;
+        (self.id_of(seq, &json) == id).then_some(seq)
     }
 
     fn set_aside(&mut self, message: &Message, cause: &str) {

@@ -153,6 +153,14 @@ impl EventLog {
         Page::Stored(seqs)
     }
 
+    /// `None` if the store does not have that event.
+    pub async fn stored_json(self: &Arc<Self>, seq: Seq) -> Option<String> {
+        let log = Arc::clone(self);
+        let segments = run_blocking(move || log.read_stored(seq..seq.saturating_add(1))).await.ok()?.ok()?;
+        let segment = segments.iter().find(|segment| segment.seqs().contains(&seq))?;
+        Some(segment.json((seq - segment.first) as usize).into())
+    }
+
     fn read_stored(&self, seqs: Range<Seq>) -> Result<Vec<Arc<Segment>>, ReadFailure> {
         let rows = match self.store() {
             Some(store) => store.read(seqs.clone()).map_err(|error| ReadFailure { error, end: seqs.end })?,

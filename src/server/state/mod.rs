@@ -1,5 +1,6 @@
 //! What all of the server's tasks and threads share.
 
+mod backlogs;
 mod batch_pool;
 mod health;
 pub mod history;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+pub use self::backlogs::{Backlogs, InputBacklog};
 pub use self::batch_pool::BatchPool;
 pub use self::health::{Health, Phase};
 pub use self::inputs::{InputFigures, InputStatus, Inputs};
@@ -35,4 +37,5 @@ pub struct Shared {
     /// Is notified at each SIGHUP.
     pub reloads: Notify,
     pub inputs: Inputs,
+    pub backlogs: Arc<Backlogs>,
 }

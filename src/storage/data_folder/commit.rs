@@ -6,6 +6,7 @@ use super::error::StoreError;
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use super::spill::Spill;
 use crate::broker::{Position, Progress, QueueChanges, Receipt, Seq, Trimming};
+use crate::codec::TopicPartition;
 use crate::event::Nanos;
 use crate::pipeline::Bookmark;
 
@@ -39,6 +40,8 @@ pub enum Change {
     RulesWarmed(bool),
     /// Replaces the positions of followed files that are kept under this id.
     Bookmarks(u64, Vec<Bookmark>),
+    /// That of the next record to read.
+    Offset(TopicPartition, u64),
 }
 
 impl Change {
@@ -84,6 +87,10 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
             }
             Change::RuleFiles(checksum) => state.rule_files = Some(*checksum),
             Change::RulesWarmed(are_warmed) => state.are_rules_warmed = *are_warmed,
+            Change::Offset(partition, next) => {
+                let (name, body) = format::pack_offset(partition, *next);
+                run("REPLACE INTO offsets VALUES (?, ?)", params![name, body])?;
+            }
             Change::Bookmarks(id, bookmarks) => {
                 if bookmarks.is_empty() {
                     run("DELETE FROM files WHERE id = ?", params![*id as i64])?;

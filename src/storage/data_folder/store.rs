@@ -12,6 +12,7 @@ use super::error::StoreError;
 use super::folder::Folder;
 use super::format::{self, Packed, SavedState, SavedSubscription};
 use crate::broker::{Checkpoint, Place, Position, Receipt, SavedQueue, Segment, Seq, Trimming};
+use crate::codec::Offsets;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 use crate::pipeline::{Bookmark, HeldEvent};
@@ -27,6 +28,7 @@ pub(super) const SCHEMA: &str = "
 /// A folder of an earlier version gains these when they may first be needed.
 pub(super) const LATER_TABLES: &str = "
     CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS offsets (name TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS waiting (name TEXT NOT NULL, block INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (name, block));
 ";
 
@@ -105,7 +107,7 @@ impl Store {
         }
         let mut state = self.state.clone().expect("the folder was begun");
         let transaction = self.database.transaction()?;
-        if commits.iter().any(|commit| !commit.changes.is_empty()) && !transaction.table_exists(None, "waiting")? {
+        if commits.iter().any(|commit| !commit.changes.is_empty()) && !transaction.table_exists(None, "offsets")? {
             transaction.execute_batch(LATER_TABLES)?;
         }
         for commit in commits {
@@ -267,6 +269,14 @@ impl Store {
         let one =
             |row: &Row<'_>| Ok((row.get::<_, i64>(0)? as u64, format::unpack_bookmarks(&row.get::<_, Vec<u8>>(1)?)?));
         self.database.prepare("SELECT id, body FROM files")?.query_and_then([], one)?.collect()
+    }
+
+    /// Those of the partitions that it has read.
+    pub fn offsets(&self) -> Result<Offsets, StoreError> {
+        if !self.database.table_exists(None, "offsets")? {
+            return Ok(Offsets::new());
+        }
+        self.bodies("SELECT body FROM offsets")?.iter().map(|body| format::unpack_offset(body)).collect()
     }
 
     /// The wall time at which an event was stored, if it is kept.

@@ -4,9 +4,10 @@ use super::format::{SavedBookmark, SavedCheckpoint, SecondPart};
 use super::v1;
 use crate::engine::{Snapshot, SnapshotError};
 use crate::pipeline::Checkpoint;
+use crate::storage::offset::SavedOffset;
 
 const MAGIC: &[u8; 8] = b"CANTABRN";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const VERSION_AT: usize = 8;
 const CHECKSUM_AT: usize = 12;
 const HEADER_LENGTH: usize = 16;
@@ -23,7 +24,9 @@ pub enum FileError {
 
 pub fn encode(checkpoint: &Checkpoint, snapshot: &Snapshot) -> Vec<u8> {
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &[0; 4]].concat();
-    let saved = (SavedCheckpoint::from(checkpoint), SecondPart::of(checkpoint));
+    let offsets: Vec<_> =
+        checkpoint.offsets.iter().map(|(partition, next)| SavedOffset::new(partition, *next)).collect();
+    let saved = (SavedCheckpoint::from(checkpoint), SecondPart::of(checkpoint), offsets);
     let mut bytes = postcard::to_extend(&saved, header).expect("a vector takes any bytes");
     bytes.extend(snapshot.to_bytes());
     let checksum = crc32fast::hash(&bytes[HEADER_LENGTH..]);
@@ -59,6 +62,12 @@ pub fn decode(bytes: &[u8]) -> Result<(Checkpoint, Snapshot), FileError> {
         let second_part;
         (second_part, rest) = postcard::take_from_bytes::<SecondPart>(rest).map_err(undecodable)?;
         second_part.add_to(&mut checkpoint).ok_or(FileError::Damaged("`state` has an impossible count"))?;
+    }
+    if version >= 4 {
+        let offsets;
+        (offsets, rest) = postcard::take_from_bytes::<Vec<SavedOffset>>(rest).map_err(undecodable)?;
+        let offsets: Option<_> = offsets.into_iter().map(SavedOffset::restore).collect();
+        checkpoint.offsets = offsets.ok_or(FileError::Damaged("`state` has an impossible offset"))?;
     }
     Ok((checkpoint, Snapshot::from_bytes(rest).map_err(FileError::Snapshot)?))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::codec::{LayoutId, Role};
+use crate::codec::{LayoutId, Offsets, Role};
 use crate::event::{Cell, TextRange};
 use crate::pipeline::{
     Bookmark, Checkpoint, HeldContent, HeldEvent, HeldRecord, HoldState, OrderCheckpoint, OrderState,
@@ -104,6 +104,7 @@ impl From<SavedCheckpoint> for Checkpoint {
     fn from(SavedCheckpoint { files, inputs, order }: SavedCheckpoint) -> Checkpoint {
         Checkpoint {
             files: files.into_iter().map(Bookmark::from).collect(),
+            offsets: Offsets::new(),
             inputs,
             order: order.into(),
             journalled: 0,

@@ -15,6 +15,8 @@ use crate::pipeline::order::options::InputKind;
 
 /// Delays of up to a second are usual, and this covers them.
 const LONGEST_UNREMARKED_HOLD: Nanos = 2 * SECOND;
+/// The lower bits of a batch's rank, which count batches. Its `tie_break` is above them.
+const BATCH_COUNT_BITS: u32 = 44;
 
 impl Sequencer {
     /// `batch` is resolved. `now` is the wall time.
@@ -71,6 +73,8 @@ impl Sequencer {
         part.append(batch, rows);
         part.in_order = part.rows.is_sorted_by_key(|row| row.time);
         part.layout = batch.layout.clone();
+        part.partition = batch.partition.clone();
+        part.tie_break = batch.tie_break;
         part.problems = problems;
         part
     }
@@ -163,7 +167,7 @@ impl Sequencer {
             && self.inputs.len() == 1
             && !self.watermark.waits_for_sources()
             && !self.is_clock_paused()
-            && self.watermark.backlog_from == Nanos::MAX
+            && self.watermark.backlog_from().is_none()
             && batch.in_order
             && batch.rows.last().is_some_and(|last| (self.watermark.released..=now).contains(&last.time))
     }
@@ -198,6 +202,7 @@ impl Sequencer {
     pub(super) fn enqueue(&mut self, batch: Box<Batch>) {
         self.inputs[batch.input as usize].held += batch.len();
         self.batches_queued += 1;
-        self.queue.push(batch, self.batches_queued);
+        let rank = (i64::from(batch.tie_break) << BATCH_COUNT_BITS) + self.batches_queued;
+        self.queue.push(batch, rank);
     }
 }

@@ -90,10 +90,13 @@ impl Sequencer {
         self.watermark.inputs[input as usize].has_backlog = has_backlog;
     }
 
-    /// Holds the clock back for events from this time on, which a live input is still to be given from files.
-    #[cfg(feature = "server")]
-    pub fn set_backlog_from(&mut self, time: Option<Nanos>) {
-        self.watermark.backlog_from = time.unwrap_or(Nanos::MAX);
+    /// Holds the clock back for events from this time on, which the input is still to be given.
+    pub fn set_backlog_from(&mut self, input: u32, time: Option<Nanos>) {
+        self.watermark.inputs[input as usize].backlog_from = time;
+    }
+
+    pub fn backlog_from(&self, input: u32) -> Option<Nanos> {
+        self.watermark.inputs[input as usize].backlog_from
     }
 
     /// Says that a pipe's writer has kept the reader waiting for a while.
@@ -184,8 +187,8 @@ impl Sequencer {
 
     /// Names the sources that are holding the clock back, if any are.
     pub fn hold_up(&self) -> Option<String> {
-        if self.watermark.backlog_from < self.watermark.less_hold(self.watermark.newest) {
-            return Some("the clock waits for a followed file to be read to its end".into());
+        if self.watermark.backlog_from().is_some_and(|from| from < self.watermark.less_hold(self.watermark.newest)) {
+            return Some("the clock waits for a file or a partition to be read to its end".into());
         }
         let sources = self.watermark.lagging_sources();
         let since = match if_set(self.watermark.sources()[*sources.first()?]) {

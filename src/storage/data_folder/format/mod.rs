@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod files;
+mod offsets;
 mod queue;
 mod receipt;
 mod segment;
@@ -14,6 +15,7 @@ mod value;
 
 pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
 pub use files::{pack_bookmarks, unpack_bookmarks};
+pub use offsets::{pack_offset, unpack_offset};
 pub use queue::{pack_places, pack_progress, unpack_places, unpack_progress};
 pub use receipt::{pack_receipt, unpack_receipt};
 pub use segment::{Packed, pack_segment, unpack_segment};

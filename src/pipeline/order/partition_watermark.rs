@@ -1,0 +1,156 @@
+//! How far time has got in a topic's partitions, going by the events that have been read from them.
+//!
+//! A watermark here is the earliest time among the last events that were read, and not the latest. So a backlog may be
+//! as far out of order as a file may, and a stamp that leaps ahead does not take its partition with it.
+
+use std::collections::VecDeque;
+
+use super::hold::LONGEST_HOLD;
+use super::watermark::NEVER;
+use crate::codec::Batch;
+use crate::event::Nanos;
+use crate::event::time::SECOND;
+
+/// How many events a topic's partitions are read ahead by together, and each of them at least.
+const LOOK_AHEAD: usize = 100_000;
+const LEAST_LOOK_AHEAD: usize = 500;
+/// For how long after they were read old events hold the clock.
+const HISTORY_WAIT: Nanos = 2 * SECOND;
+
+/// The earliest time in a queue of batches.
+#[derive(Default)]
+struct Window {
+    /// For each batch, oldest first, how many events it has and the wall time at which it was read.
+    batches: VecDeque<(usize, Nanos)>,
+    events: usize,
+    /// How many batches have left.
+    removed: u64,
+    /// The batches that are earlier than all those after them, each with its number and its earliest time.
+    minima: VecDeque<(u64, Nanos)>,
+}
+
+impl Window {
+    fn push(&mut self, events: usize, earliest: Nanos, now: Nanos) {
+        while self.minima.pop_back_if(|(_, time)| *time >= earliest).is_some() {}
+        self.minima.push_back((self.removed + self.batches.len() as u64, earliest));
+        self.batches.push_back((events, now));
+        self.events += events;
+    }
+
+    fn pop(&mut self) {
+        let Some((events, _)) = self.batches.pop_front() else { return };
+        self.events -= events;
+        self.minima.pop_front_if(|(number, _)| *number == self.removed);
+        self.removed += 1;
+    }
+
+    /// Keeps the fewest batches that have so many events.
+    fn shrink_to(&mut self, events: usize) {
+        while self.batches.front().is_some_and(|(oldest, _)| self.events - oldest >= events) {
+            self.pop();
+        }
+    }
+
+    fn earliest(&self) -> Option<Nanos> {
+        self.minima.front().map(|(_, time)| *time)
+    }
+}
+
+fn earliest_in(batch: &Batch) -> Option<Nanos> {
+    batch.rows.iter().map(|row| row.time).min()
+}
+
+pub struct PartitionWatermark(Window);
+
+impl Default for PartitionWatermark {
+    /// Until its look-ahead has been read, a partition may have events of any time.
+    fn default() -> PartitionWatermark {
+        let mut window = Window::default();
+        window.push(0, NEVER, NEVER);
+        PartitionWatermark(window)
+    }
+}
+
+impl PartitionWatermark {
+    /// What it has still to give is taken to be no earlier than this.
+    pub fn time(&self) -> Nanos {
+        self.0.earliest().unwrap_or(NEVER)
+    }
+
+    /// Its input has `partition_count` partitions.
+    pub fn observe(&mut self, batch: &Batch, partition_count: usize, now: Nanos) {
+        let Some(earliest) = earliest_in(batch) else { return };
+        self.0.push(batch.len(), earliest, now);
+        self.0.shrink_to((LOOK_AHEAD / partition_count).max(LEAST_LOOK_AHEAD));
+    }
+
+    /// It has been read to its end, so a later backlog starts from its last batch.
+    pub fn note_end(&mut self) {
+        self.0.shrink_to(1);
+    }
+}
+
+/// While history is being written to a topic, its partitions keep reaching their ends, though one may be hours of that
+/// history behind another. So events that are not of the present hold the clock for a moment after they were read.
+#[derive(Default)]
+pub struct RecentHistory(Window);
+
+impl RecentHistory {
+    /// `now` is the wall time, here and below.
+    pub fn observe(&mut self, batch: &Batch, now: Nanos) {
+        let is_old = batch.rows.iter().all(|row| now.saturating_sub(row.time) > LONGEST_HOLD);
+        if let Some(earliest) = earliest_in(batch).filter(|_| is_old) {
+            self.0.push(batch.len(), earliest, now);
+            self.0.shrink_to(LOOK_AHEAD);
+        }
+    }
+
+    /// More events from this time on may be on their way.
+    pub fn time(&mut self, now: Nanos) -> Option<Nanos> {
+        while self.0.batches.front().is_some_and(|(_, read_at)| now.saturating_sub(*read_at) > HISTORY_WAIT) {
+            self.0.pop();
+        }
+        self.0.earliest()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::codec::Row;
+    use crate::event::TypeId;
+
+    fn batch(times: impl IntoIterator<Item = Nanos>) -> Batch {
+        let rows = times.into_iter().map(|time| Row::of_report(TypeId::OTHER, time, 0)).collect();
+        Batch { rows, ..Batch::default() }
+    }
+
+    #[test]
+    fn a_watermark_is_the_earliest_time_in_its_look_ahead() {
+        let mut watermark = PartitionWatermark::default();
+        let mut observe = |times: Vec<Nanos>| {
+            watermark.observe(&batch(times), 1_000, 0);
+            watermark.time()
+        };
+        assert_eq!(observe((0..300).collect()), NEVER);
+        assert_eq!(observe((300..600).collect()), 0);
+        assert_eq!(observe((600..900).chain([Nanos::MAX]).collect()), 300);
+        assert_eq!(observe((900..1_200).chain([7]).collect()), 7);
+        assert_eq!(observe((1_200..1_700).collect()), 1_200);
+        assert_eq!(observe(vec![1_700]), 1_200);
+        watermark.note_end();
+        assert_eq!(watermark.time(), 1_700);
+    }
+
+    #[test]
+    fn only_old_events_hold_the_clock_and_only_for_a_moment() {
+        let now = 1_000 * SECOND;
+        let mut history = RecentHistory::default();
+        history.observe(&batch([5, now - SECOND]), now);
+        assert_eq!(history.time(now), None);
+        history.observe(&batch([9, 7]), now);
+        history.observe(&batch([8]), now + SECOND);
+        let times = [0, 3, 4].map(|seconds| history.time(now + seconds * SECOND));
+        assert_eq!(times, [Some(7), Some(8), None]);
+    }
+}
