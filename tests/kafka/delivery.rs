@@ -44,7 +44,10 @@ fn serve_gives_each_detection_once_through_kills_of_itself_and_of_kafka() {
     kafka.start_again();
 
     let count = expected.lines().count();
-    eventually("the detections", || (kafka.consume("killed-out").len() >= count).then_some(()));
+    eventually("the detections", || {
+        assert!(!server.stderr().contains("error:"));
+        (kafka.consume("killed-out").len() >= count).then_some(())
+    });
     kafka.await_no_lag("killed");
     assert!(sorted(&kafka.values("killed-out")) == sorted(&expected));
     assert!(!server.stderr().contains("late"));
@@ -64,7 +67,7 @@ fn a_cursor_that_is_behind_what_kafka_has_repeats_nothing_and_a_restored_folder_
     };
     let publish = |n: u32| {
         sandbox.write("event.jsonl", numbered(n)["value"].as_str().unwrap());
-        sandbox.run(&format!("cantab pub --url http://{listen} event.jsonl"));
+        sandbox.run(&format!("cantab pub --server http://{listen} event.jsonl"));
     };
     // While Kafka hangs, the detection is stored and its delivery is not.
     assert_eq!(start("data", &to).stop(), Some(0));
@@ -108,6 +111,30 @@ fn a_second_instance_fences_the_first_and_gets_every_key() {
     let found =
         eventually("the detections", || Some(kafka.values("fenced-out")).filter(|found| found.lines().count() >= 5));
     assert_eq!(sorted(&column(&found, "n").replace(' ', "\n")), ["0", "1", "2", "3", "9"]);
+}
+
+/// The first sleeps until its session has ended, and so joins again as if it were new.
+#[test]
+fn an_instance_that_was_cut_off_does_not_fence_its_successor() {
+    let (sandbox, mut kafka) = begin();
+    sandbox.write("rules.cep", SEEN);
+    sandbox.write("client.properties", "session.timeout.ms=2000");
+    kafka.create("cut-off", 1);
+    let start = || {
+        let address = kafka.address("cut-off?group=cut-off&properties=client.properties");
+        let run = sandbox.start(&format!("cantab run rules.cep {address}"));
+        run.await_stderr("listening on");
+        run
+    };
+    let mut first = start();
+    first.signal("STOP");
+    let mut second = start();
+    sleep_seconds(3.0);
+    first.signal("CONT");
+    assert_eq!(first.wait(), Some(1));
+    kafka.produce("cut-off", [numbered(1)]);
+    kafka.await_no_lag("cut-off");
+    assert_eq!((second.stop(), &*column(&second.output(), "n")), (Some(0), "1"));
 }
 
 #[test]

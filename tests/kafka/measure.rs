@@ -100,7 +100,7 @@ fn writing() {
             sandbox.start(&format!("cantab serve rules.cep --data {topic} --http {listen} --lateness 0s --to {to}"));
         server.await_stderr("listening on");
         let seconds = seconds_for(|| {
-            sandbox.run(&format!("cantab pub --url http://{listen} events.jsonl"));
+            sandbox.run(&format!("cantab pub --server http://{listen} events.jsonl"));
             eventually("the detections", || {
                 http_get(&listen, "/v1/status").contains(&format!(r#""delivered":{DETECTIONS}"#)).then_some(())
             });

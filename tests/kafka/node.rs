@@ -86,6 +86,7 @@ fn node_settings([plain, tls, sasl, sasl_tls, controller]: [u16; 5]) -> String {
         log.retention.ms=-1
         message.max.bytes=4000000
         group.initial.rebalance.delay.ms=0
+        group.min.session.timeout.ms=1000
         offsets.topic.replication.factor=1
         offsets.topic.num.partitions=1
         transaction.state.log.replication.factor=1

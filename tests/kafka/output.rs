@@ -57,8 +57,8 @@ fn a_detection_that_kafka_refuses_is_set_aside_and_the_others_arrive_once() {
     assert_eq!(column(&kafka.values("small-run"), "n"), expected);
 
     let to = kafka.address("small-serve");
-    let server = sandbox
-        .start(&format!("cantab serve rules.cep --data data --http 127.0.0.1:0 --from events.jsonl --to {to}"));
+    let server =
+        sandbox.start(&format!("cantab serve rules.cep --data data --http 127.0.0.1:0 --from events.jsonl --to {to}"));
     let found =
         eventually("the last", || Some(kafka.values("small-serve")).filter(|found| found.contains(r#""n":399"#)));
     assert_eq!((column(&found, "n"), server.stderr().matches("is not sent").count()), (expected, 3));

@@ -56,7 +56,7 @@ fn what_cannot_work_is_refused_at_the_start_with_its_cause() {
         (format!("kafka://guest:secret-guest@{sasl}/first"), 1, "not permitted to use the topic `first`"),
         (format!("kafka://{sasl}/first"), 1, "wants kafkas:// or a login"),
         (format!("kafka://{tls}/first"), 1, "wants kafkas:// or a login"),
-        (format!("kafkas://{plain}/first"), 1, "SSL handshake failed"),
+        (format!("kafkas://{plain}/first"), 1, "SSL connection closed"),
         (format!("kafkas://ann:secret-plain@{sasl_tls}/first"), 1, "certificate verify failed"),
         (format!("kafkas://ann:secret-plain@{other_name}/first?ca=ca.pem"), 1, "certificate verify failed"),
         (format!("kafka://{plain}"), 2, "it names no topic"),
@@ -101,7 +101,7 @@ fn a_login_that_may_do_only_what_is_needed_is_told_what_it_lacks() {
         ("the topic `guest-out`", "topic", "guest-out", "write"),
         ("the transactional id `cantab-", "transactional_id", "cantab-", "write"),
         ("the group `cantab-", "group", "cantab-", "read"),
-        ("", "topic", "guest-out", "read"),
+        ("the topic `guest-out`, to read", "topic", "guest-out", "read"),
         ("the topic `guest-in`", "topic", "guest-in", "read"),
         ("the group `guests`", "group", "guests", "read"),
     ] {

@@ -147,8 +147,7 @@ fn no_absence_rings_while_kafka_hangs() {
     kafka.create("silences", 1);
     let listen = format!("127.0.0.1:{}", free_port());
     let (from, to) = (kafka.address("readings"), kafka.address("silences?only=Silent"));
-    let server =
-        sandbox.start(&format!("cantab serve rules.cep --data data --http {listen} --from {from} --to {to}"));
+    let server = sandbox.start(&format!("cantab serve rules.cep --data data --http {listen} --from {from} --to {to}"));
     let run = sandbox.start(&format!("cantab run rules.cep {from}"));
     server.await_stderr("listening on kafka");
     run.await_stderr("listening on");

@@ -50,7 +50,7 @@ pub struct Arguments {
     /// On the first start, follow those files from their end
     #[arg(long, requires = "from")]
     pub(super) from_end: bool,
-    /// Publish detections to a NATS or MQTT address
+    /// Publish detections to a NATS, MQTT or Kafka address
     #[arg(long, value_name = "URL")]
     pub(super) to: Vec<String>,
     /// The folder that keeps the log, the subscriptions and the rules' state [default: cantab-data/NAME, named after RULES]

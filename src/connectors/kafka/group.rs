@@ -1,166 +1,152 @@
-//! An input's place in its consumer group. It reads nothing through that. It commits offsets, for Kafka's tools to show,
-//! and it is a static member, so that Kafka fences it when another takes its place.
+//! Commits an input's offsets to its group, for Kafka's tools to show, and notices when another Cantab has taken over.
+//!
+//! Kafka also fences a member in favour of that member's own attempt to join again, as after an outage. So a fence
+//! counts only if another Cantab's marker shows, and each commits one as soon as it has joined.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
-use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
-
-use super::client::{OffsetsByPartition, Partition, START_TIMEOUT, list_of, lock, offsets_in};
-use super::config::ClientSettings;
-use super::error::{Fault, describe};
+use super::client::{OffsetsByPartition, lock};
+use super::error::Fault;
+use super::member::Member;
 use crate::codec::Offsets;
 use crate::connectors::{OffsetCommitter, Reporter};
 
-/// A member hears that it is fenced at its next heartbeat. The session is how long the group lists one that has gone.
-const DEFAULTS: [(&str, &str); 2] = [("heartbeat.interval.ms", "250"), ("session.timeout.ms", "10000")];
-/// A group waits for its other members to join again, or for their sessions to end.
-const JOIN_WITHIN: Duration = Duration::from_secs(90);
-const POLL_EVERY: Duration = Duration::from_millis(50);
 const COMMIT_EVERY: Duration = Duration::from_secs(1);
 const FLUSH_WITHIN: Duration = Duration::from_secs(2);
+/// How long a successor gets to commit its marker, and how often that is looked for.
+const SUCCESSOR_WITHIN: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
 pub struct Group {
-    name: String,
-    member: BaseConsumer<Membership>,
-    commits: Mutex<Commits>,
+    state: Mutex<State>,
     has_committed: Condvar,
 }
 
 #[derive(Default)]
-struct Commits {
-    /// Those that Kafka does not have yet.
+struct State {
+    /// The offsets that Kafka does not have yet.
     unsent: OffsetsByPartition,
     /// Someone is waiting for them.
-    are_urgent: bool,
-}
-
-#[derive(Default)]
-struct Membership {
-    has_joined: AtomicBool,
-}
-
-impl ClientContext for Membership {}
-
-impl ConsumerContext for Membership {
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, _: &mut TopicPartitionList) {
-        let is_assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        // Either fails only once the client has failed for good, which `Group::check` reports.
-        _ = if is_assigned { consumer.assign(&TopicPartitionList::new()) } else { consumer.unassign() };
-        self.has_joined.store(is_assigned, Ordering::Relaxed);
-    }
+    is_urgent: bool,
+    /// Kafka has fenced the member, and it is not known for whom.
+    is_in_doubt: bool,
+    failure: Option<Fault>,
 }
 
 impl Group {
-    /// When this returns, any other member with this group and these topics has been fenced. `input` is for messages.
-    pub fn join(
-        settings: &ClientSettings,
-        name: &str,
-        topics: &[String],
+    /// Commits the `first` offsets. `input` is for messages.
+    pub fn start(
+        member: Member,
+        first: &OffsetsByPartition,
         input: String,
         reporter: &Reporter,
     ) -> Result<Arc<Group>, Fault> {
-        let mut topics: Vec<&str> = topics.iter().map(String::as_str).collect();
-        topics.sort_unstable();
-        let member: BaseConsumer<Membership> = settings
-            .config(&DEFAULTS)
-            .set("group.id", name)
-            .set("group.instance.id", format!("cantab-{:08x}", crc32fast::hash(topics.join(",").as_bytes())))
-            // The newer protocol refuses the second member, and keeps the first.
-            .set("group.protocol", "classic")
-            .set("enable.auto.commit", "false")
-            .create_with_context(Membership::default())?;
-        member.subscribe(&topics)?;
-        let group =
-            Arc::new(Group { name: name.into(), member, commits: Mutex::default(), has_committed: Condvar::new() });
-        group.wait_until_joined()?;
-        let (weak, reporter) = (Arc::downgrade(&group), Arc::clone(reporter));
-        let thread = std::thread::Builder::new().name("kafka-group".into());
-        thread.spawn(move || keep_committing(&weak, &input, &reporter)).map_err(Fault::Thread)?;
+        member.commit(first)?;
+        let group = Arc::<Group>::default();
+        let mut committer = Committer { member, group: Arc::downgrade(&group), input, reporter: Arc::clone(reporter) };
+        let work = move || {
+            if let (Err(fault), Some(group)) = (committer.run(), committer.group.upgrade()) {
+                lock(&group.state).failure = Some(fault);
+            }
+        };
+        std::thread::Builder::new().name("kafka-group".into()).spawn(work).map_err(Fault::Thread)?;
         Ok(group)
     }
 
-    fn wait_until_joined(&self) -> Result<(), Fault> {
-        let started = Instant::now();
-        while !self.has_joined() {
-            let error = self.member.poll(POLL_EVERY).and_then(Result::err);
-            match error.and_then(|error| error.rdkafka_error_code()) {
-                Some(RDKafkaErrorCode::GroupAuthorizationFailed) => {
-                    return Err(Fault::NotPermitted(format!("the group `{}`", self.name)));
-                }
-                Some(
-                    code @ (RDKafkaErrorCode::InvalidSessionTimeout
-                    | RDKafkaErrorCode::InconsistentGroupProtocol
-                    | RDKafkaErrorCode::InvalidGroupId
-                    | RDKafkaErrorCode::GroupMaxSizeReached),
-                ) => return Err(Fault::Other(format!("cannot join the group `{}`: {}", self.name, describe(code)))),
-                _ if started.elapsed() > JOIN_WITHIN => return Err(Fault::CannotJoin(self.name.clone())),
-                _ => self.check()?,
-            }
-        }
-        Ok(())
-    }
-
-    fn has_joined(&self) -> bool {
-        self.member.context().has_joined.load(Ordering::Relaxed)
-    }
-
-    /// Fails once it has been fenced.
-    pub fn check(&self) -> Result<(), Fault> {
-        match self.member.client().fatal_error() {
-            None => Ok(()),
-            Some((RDKafkaErrorCode::FencedInstanceId, _)) => Err(Fault::Fenced(format!("the group `{}`", self.name))),
-            Some((_, cause)) => Err(Fault::Other(cause)),
-        }
-    }
-
-    pub fn committed<'p>(&self, partitions: impl Iterator<Item = &'p Partition>) -> Result<OffsetsByPartition, Fault> {
-        let list = list_of(partitions.map(|partition| (partition, Offset::Invalid)));
-        offsets_in(&self.member.committed_offsets(list, START_TIMEOUT)?)
-    }
-
-    fn send_commits(&self) -> Result<(), Fault> {
-        let sent = lock(&self.commits).unsent.clone();
-        if !sent.is_empty() {
-            let list = list_of(sent.iter().map(|(partition, next)| (partition, Offset::Offset(*next as i64))));
-            self.member.commit(&list, CommitMode::Sync)?;
-            lock(&self.commits).unsent.retain(|partition, next| sent.get(partition) != Some(next));
-            self.has_committed.notify_all();
-        }
-        Ok(())
-    }
-}
-
-/// Until the group is dropped or fenced. It reports only the first failure of several in a row.
-fn keep_committing(group: &Weak<Group>, input: &str, reporter: &Reporter) {
-    let (mut tried_at, mut has_failed) = (Instant::now(), false);
-    while let Some(group) = group.upgrade().filter(|group| group.check().is_ok()) {
-        group.member.poll(POLL_EVERY);
-        if group.has_joined() && (lock(&group.commits).are_urgent || tried_at.elapsed() >= COMMIT_EVERY) {
-            let outcome = group.send_commits();
-            if let (Err(fault), false, Ok(())) = (&outcome, has_failed, group.check()) {
-                reporter.warn(&format!("{input}: cannot commit offsets to its group: {fault}; trying again"), "");
-            }
-            (tried_at, has_failed) = (Instant::now(), outcome.is_err());
-        }
+    /// Says whether the input may read on for now. It fails once another Cantab has taken over.
+    pub fn may_read(&self) -> Result<bool, Fault> {
+        let mut state = lock(&self.state);
+        state.failure.take().map_or(Ok(!state.is_in_doubt), Err)
     }
 }
 
 impl OffsetCommitter for Group {
     fn commit(&self, offsets: Offsets) {
         let offsets = offsets.into_iter().map(|(partition, next)| ((partition.topic, partition.number as i32), next));
-        lock(&self.commits).unsent.extend(offsets);
+        lock(&self.state).unsent.extend(offsets);
     }
 
     fn flush(&self) {
-        if self.check().is_ok() {
-            let mut commits = lock(&self.commits);
-            commits.are_urgent = true;
-            drop(self.has_committed.wait_timeout_while(commits, FLUSH_WITHIN, |commits| !commits.unsent.is_empty()));
+        let mut state = lock(&self.state);
+        state.is_urgent = true;
+        let is_pending = |state: &mut State| !state.unsent.is_empty() && !state.is_in_doubt;
+        drop(self.has_committed.wait_timeout_while(state, FLUSH_WITHIN, is_pending));
+    }
+}
+
+struct Committer {
+    member: Member,
+    group: Weak<Group>,
+    input: String,
+    reporter: Reporter,
+}
+
+impl Committer {
+    /// Until the group is dropped, or it cannot go on.
+    fn run(&mut self) -> Result<(), Fault> {
+        // The last in which it is known to have had no successor.
+        let mut checked_generation = self.member.generation();
+        let (mut tried_at, mut has_failed) = (Instant::now(), false);
+        while let Some(group) = self.group.upgrade() {
+            self.member.poll();
+            if self.member.has_failed() {
+                self.join_again(&group)?;
+                checked_generation = None;
+            }
+            let Some(generation) = self.member.generation() else { continue };
+            if checked_generation != Some(generation) {
+                // librdkafka joins again by itself after an outage, during which another may have taken over.
+                match self.member.has_successor() {
+                    Ok(true) => return Err(self.give_way(&group)),
+                    Ok(false) => checked_generation = Some(generation),
+                    Err(_) => continue,
+                }
+            }
+            if lock(&group.state).is_urgent || tried_at.elapsed() >= COMMIT_EVERY {
+                let outcome = self.send(&group);
+                if let Err(fault) = &outcome
+                    && !has_failed
+                    && !self.member.has_failed()
+                {
+                    let cause = format!("{}: cannot commit offsets to its group: {fault}; trying again", self.input);
+                    self.reporter.warn(&cause, "");
+                }
+                (tried_at, has_failed) = (Instant::now(), outcome.is_err());
+            }
         }
+        Ok(())
+    }
+
+    /// After Kafka has fenced the member. It fails if that was for a successor.
+    fn join_again(&mut self, group: &Group) -> Result<(), Fault> {
+        lock(&group.state).is_in_doubt = true;
+        self.member.replace_client()?;
+        let started = Instant::now();
+        loop {
+            match self.member.has_successor() {
+                Ok(true) => return Err(self.give_way(group)),
+                Ok(false) if started.elapsed() >= SUCCESSOR_WITHIN => break,
+                Ok(false) | Err(_) => std::thread::sleep(LOOK_EVERY),
+            }
+        }
+        lock(&group.state).is_in_doubt = false;
+        self.member.subscribe()
+    }
+
+    fn give_way(&self, group: &Group) -> Fault {
+        lock(&group.state).is_in_doubt = true;
+        self.member.fenced()
+    }
+
+    fn send(&self, group: &Group) -> Result<(), Fault> {
+        let sent = lock(&group.state).unsent.clone();
+        if !sent.is_empty() {
+            self.member.commit(&sent)?;
+            lock(&group.state).unsent.retain(|partition, next| sent.get(partition) != Some(next));
+            group.has_committed.notify_all();
+        }
+        Ok(())
     }
 }

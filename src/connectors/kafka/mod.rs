@@ -1,7 +1,8 @@
 //! `kafka://` and `kafkas://`, through librdkafka.
 //!
 //! ```text
-//! input    watcher (a thread: partitions and their ends) -> source -> records     group (a thread: commits, fencing)
+//! input    watcher (a thread: partitions and their ends) -> source -> records
+//!          group (a thread: commits and fencing) -> member
 //! output   sink -> writer -> transactions
 //! ```
 //!
@@ -11,6 +12,8 @@ mod client;
 mod config;
 mod error;
 mod group;
+mod marker;
+mod member;
 mod options;
 mod partition;
 mod properties;

@@ -11,6 +11,7 @@ use super::client::{ConnectionLog, OffsetsByPartition, list_of, offsets_in, take
 use super::config::ClientSettings;
 use super::error::Fault;
 use super::group::Group;
+use super::member::Member;
 use super::options::InputOptions;
 use super::partition::OpenPartition;
 use super::records::RecordLines;
@@ -19,7 +20,7 @@ use super::watcher::{ASK_EVERY, Answer, Watcher};
 use crate::codec::{Chunk, DecodePlan, Offsets, Problem};
 use crate::compile::settings::InputSettings;
 use crate::connectors::partitioned::PartitionState;
-use crate::connectors::{Address, Error, OffsetCommitter, PartitionedSource, Reporter, random_name};
+use crate::connectors::{Address, Backlog, Error, OffsetCommitter, PartitionedSource, Reporter, random_name};
 use crate::pipeline::{InputChange, InputGap};
 
 /// The bytes that are fetched from all partitions at once, and the least and the most from each. As much again may wait.
@@ -43,7 +44,8 @@ pub struct KafkaSource {
     /// When the partitions' ends were last confirmed.
     confirmed_at: Instant,
     down_since: Option<Instant>,
-    /// As of the last poll.
+    /// These two are as of the last poll.
+    may_read: bool,
     are_ends_known: bool,
     /// The last that was reported, which is not reported again.
     last_warning: String,
@@ -74,9 +76,9 @@ impl KafkaSource {
     ) -> Result<KafkaSource, Fault> {
         let (watcher, ends) = Watcher::connect(settings, &options.topics)?;
         let confirmed_at = Instant::now();
-        let join = |name: &String| Group::join(settings, name, &options.topics, address.to_string(), reporter);
-        let group = options.group.as_ref().map(join).transpose()?;
-        let first = first_offsets(&watcher, &ends, stored, options.from, group.as_deref())?;
+        let member = options.group.as_ref().map(|name| Member::join(settings, name, &options.topics)).transpose()?;
+        let first = first_offsets(&watcher, &ends, stored, options.from, member.as_ref())?;
+        let group = member.map(|member| Group::start(member, &first, address.to_string(), reporter)).transpose()?;
         let until = options.until.map(|place| offsets_at(&watcher, &ends, place)).transpose()?;
         let waker = sync_channel(1);
         let mut source = KafkaSource {
@@ -91,6 +93,7 @@ impl KafkaSource {
             waker,
             confirmed_at,
             down_since: None,
+            may_read: true,
             are_ends_known: false,
             last_warning: String::new(),
             reporter: Arc::clone(reporter),
@@ -124,9 +127,7 @@ impl KafkaSource {
 
     fn take_news(&mut self) -> Result<Vec<InputChange>, Fault> {
         let mut changes = Vec::new();
-        if let Some(group) = &self.group {
-            group.check()?;
-        }
+        self.may_read = self.group.as_ref().map_or(Ok(true), |group| group.may_read())?;
         take_errors(&self.consumer);
         if let Some((_, cause)) = self.consumer.client().fatal_error() {
             return Err(Fault::Other(cause));
@@ -259,7 +260,8 @@ impl PartitionedSource for KafkaSource {
 
     fn partition(&self, index: usize) -> PartitionState<'_> {
         let partition = &self.partitions[index];
-        PartitionState { id: &partition.id, next: partition.next, backlog: partition.backlog(self.are_ends_known) }
+        let backlog = if self.may_read { partition.backlog(self.are_ends_known) } else { Backlog::Unfetched };
+        PartitionState { id: &partition.id, next: partition.next, backlog }
     }
 
     fn read(&mut self, index: usize, chunk: &mut Chunk, size: usize) -> Vec<Problem> {

@@ -4,7 +4,7 @@ use rdkafka::Offset;
 
 use super::client::{OffsetsByPartition, Partition, START_TIMEOUT, look_up};
 use super::error::Fault;
-use super::group::Group;
+use super::member::Member;
 use super::options::Place;
 use super::watcher::Watcher;
 use crate::codec::Offsets;
@@ -16,7 +16,7 @@ pub fn first_offsets(
     ends: &OffsetsByPartition,
     stored: &Offsets,
     from: Option<Place>,
-    group: Option<&Group>,
+    group: Option<&Member>,
 ) -> Result<OffsetsByPartition, Fault> {
     let of_cluster = stored.iter().filter(|(partition, _)| partition.cluster == watcher.cluster);
     let stored: OffsetsByPartition =

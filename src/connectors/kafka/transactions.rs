@@ -1,24 +1,26 @@
 //! Writes each batch in a transaction, together with a marker that says how far the output has got.
 //!
-//! The marker is the note of an offset, in a consumer group that is named as the transactional id is. It shows after a
-//! crash or a timeout whether the last transaction took effect, and whether another process has taken over.
+//! The marker is kept in a consumer group that is named as the transactional id is. It shows after a crash or a timeout
+//! whether the last transaction took effect, and whether another process has taken over.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::mpsc::sync_channel;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{ConnectionLog, START_TIMEOUT, take_errors};
+use super::client::{ConnectionLog, START_TIMEOUT, no_answer};
 use super::config::ClientSettings;
 use super::error::Fault;
-use super::writer::KafkaProducer;
+use super::marker::Marker;
+use super::writer::{KafkaProducer, take_outage};
 use crate::connectors::random_name;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
-/// With the version of the marker's form.
-const MARKER_START: &str = "cantab 1 ";
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 pub struct Transactions {
     pub id: String,
@@ -30,20 +32,6 @@ pub struct Transactions {
     marker_reader: BaseConsumer<ConnectionLog>,
     /// The marker's offset, in the topic's first partition. It keeps up with that, so that no tool warns of lag.
     pub marker_offset: i64,
-}
-
-#[derive(Debug, PartialEq)]
-struct Marker {
-    writer: String,
-    /// That of the last message that was committed. Empty if there has been none.
-    last_id: String,
-}
-
-impl Marker {
-    fn parse(note: &str) -> Option<Marker> {
-        let (writer, last_id) = note.strip_prefix(MARKER_START)?.split_once(' ')?;
-        Some(Marker { writer: writer.into(), last_id: last_id.into() })
-    }
 }
 
 impl Transactions {
@@ -63,7 +51,7 @@ impl Transactions {
 
     /// For a new producer. It fences any other, ends the transaction that one may have left open, and gives the id of
     /// the last message that was committed.
-    pub fn begin_with(&mut self, producer: &KafkaProducer) -> Result<String, Fault> {
+    pub fn begin_with(&mut self, producer: &Arc<KafkaProducer>) -> Result<String, Fault> {
         if self.has_taken_over {
             // A process that has been fenced must not fence its successor in turn.
             self.last_id(START_TIMEOUT)?;
@@ -79,14 +67,7 @@ impl Transactions {
 
     /// The id of the last message that was committed. It fails if this process has been fenced.
     pub fn last_id(&self, timeout: Duration) -> Result<String, Fault> {
-        let mut list = TopicPartitionList::new();
-        list.add_partition(&self.topic, 0);
-        let found = self.marker_reader.committed_offsets(list, timeout);
-        take_errors(&self.marker_reader);
-        let found = found.map_err(|error| self.refusal(error))?;
-        let element = found.find_partition(&self.topic, 0).ok_or_else(super::client::no_answer)?;
-        element.error()?;
-        match Marker::parse(element.metadata()) {
+        match Marker::read(&self.marker_reader, &self.topic, timeout).map_err(|error| self.refusal(error))? {
             Some(marker) if self.has_taken_over && marker.writer != self.own_name => {
                 Err(Fault::Fenced(format!("the id `{}`", self.id)))
             }
@@ -95,14 +76,32 @@ impl Transactions {
     }
 
     /// Ends the producer's transaction, whose last message has `last_id`.
-    pub fn commit(&self, producer: &KafkaProducer, last_id: &str) -> Result<(), Fault> {
+    pub fn commit(&self, producer: &Arc<KafkaProducer>, last_id: &str) -> Result<(), Fault> {
         let mut list = TopicPartitionList::new();
         let mut marker = list.add_partition(&self.topic, 0);
         marker.set_offset(Offset::Offset(self.marker_offset))?;
-        marker.set_metadata(format!("{MARKER_START}{} {last_id}", self.own_name));
-        let group = self.marker_reader.group_metadata().expect("it has a group");
-        producer.send_offsets_to_transaction(&list, &group, ANSWER_WITHIN).map_err(|error| self.refusal(error))?;
+        marker.set_metadata(Marker { writer: self.own_name.clone(), last_id: last_id.into() }.to_string());
+        self.send_marker(producer, list)?;
         Ok(producer.commit_transaction(ANSWER_WITHIN)?)
+    }
+
+    /// If Kafka goes down during this call, librdkafka may never return from it, whatever its timeout. So it is made on
+    /// a thread that can be left behind.
+    fn send_marker(&self, producer: &Arc<KafkaProducer>, list: TopicPartitionList) -> Result<(), Fault> {
+        let group = self.marker_reader.group_metadata().expect("it has a group");
+        let (caller, (sender, outcome)) = (Arc::clone(producer), sync_channel(1));
+        let call = move || sender.send(caller.send_offsets_to_transaction(&list, &group, ANSWER_WITHIN));
+        std::thread::Builder::new().name("kafka-marker".into()).spawn(call).map_err(Fault::Thread)?;
+        let started = Instant::now();
+        while started.elapsed() < ANSWER_WITHIN {
+            if let Ok(outcome) = outcome.recv_timeout(LOOK_EVERY) {
+                return outcome.map_err(|error| self.refusal(error));
+            }
+            if let Some(fault) = take_outage(producer) {
+                return Err(fault);
+            }
+        }
+        Err(no_answer())
     }
 
     pub fn abort(&self, producer: &KafkaProducer) -> Result<(), Fault> {
@@ -115,22 +114,12 @@ impl Transactions {
             Some(RDKafkaErrorCode::TransactionalIdAuthorizationFailed) => {
                 Fault::NotPermitted(format!("the transactional id `{id}`"))
             }
+            Some(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                Fault::NotPermitted(format!("the topic `{}`, to read", self.topic))
+            }
             Some(RDKafkaErrorCode::GroupAuthorizationFailed) => Fault::NotPermitted(format!("the group `{id}`")),
             _ if self.has_taken_over => error.into(),
             _ => Fault::NoTransactions(Fault::from(error).to_string()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Marker;
-
-    #[test]
-    fn a_marker_of_version_1_is_read() {
-        let marker = Marker::parse("cantab 1 cantab00ff 0123456789abcdef-7-a1b2c3d4e5f60718");
-        let last_id = "0123456789abcdef-7-a1b2c3d4e5f60718".into();
-        assert_eq!(marker, Some(Marker { writer: "cantab00ff".into(), last_id }));
-        assert_eq!(Marker::parse("another program's note"), None);
     }
 }

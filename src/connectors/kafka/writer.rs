@@ -1,7 +1,7 @@
 //! Produces messages to one topic, and waits until Kafka has them. Everything here blocks.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
@@ -18,12 +18,14 @@ use crate::connectors::availability::IsUp;
 use crate::connectors::{Delivered, Handling, Message, SendFailure};
 use crate::event::{Value, json};
 
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 5] = [
     // A key then goes to the partition that the Java client would choose.
     ("partitioner", "murmur2_random"),
     ("linger.ms", "1"),
     ("delivery.timeout.ms", "30000"),
     ("transaction.timeout.ms", "60000"),
+    // After a failure there is a new producer anyway, and starting over within one can lose a call that is waiting.
+    ("metadata.recovery.strategy", "none"),
 ];
 const POLL_EVERY: Duration = Duration::from_millis(1);
 const CHECK_WITHIN: Duration = Duration::from_secs(3);
@@ -69,7 +71,7 @@ pub struct Writer {
     config: ClientConfig,
     options: OutputOptions,
     /// `None` after a failure that leaves its transaction in doubt.
-    producer: Option<KafkaProducer>,
+    producer: Option<Arc<KafkaProducer>>,
     transactions: Option<Transactions>,
     /// Kafka refuses a whole batch for one record's fault, so batches are halved until that record is alone.
     most_at_once: usize,
@@ -105,7 +107,7 @@ impl Writer {
 
     /// Gives the id of the last message that was committed, if it has transactions.
     fn connect(&mut self) -> Result<Option<String>, Fault> {
-        let producer: KafkaProducer = self.config.create_with_context(Deliveries::default())?;
+        let producer: Arc<KafkaProducer> = Arc::new(self.config.create_with_context(Deliveries::default())?);
         connect(producer.client(), &producer.context().connection, || producer.poll(POLL_EVERY))?;
         let mut tries = 1;
         while let Err(fault) = partitions_of(producer.client(), &self.options.topic, START_TIMEOUT) {
@@ -128,10 +130,7 @@ impl Writer {
             (None, None) => Ok(()),
         };
         self.is_up.send_replace(outcome.is_ok());
-        let outage = self.producer.as_ref().and_then(|producer| {
-            producer.poll(POLL_EVERY);
-            producer.context().connection.take_outage()
-        });
+        let outage = self.producer.as_deref().and_then(take_outage);
         outcome.map_err(|fault| if matches!(fault, Fault::Fenced(_)) { fault } else { outage.unwrap_or(fault) })
     }
 
@@ -214,8 +213,7 @@ impl Writer {
         }
         // The library's own `flush` looks only every 100 ms.
         while producer.in_flight_count() > 0 {
-            producer.poll(POLL_EVERY);
-            if deliveries.connection.take_outage().is_some() {
+            if take_outage(producer).is_some() {
                 self.is_up.send_replace(false);
             }
         }
@@ -239,6 +237,12 @@ impl Writer {
         }
         (key, headers)
     }
+}
+
+/// Runs the producer's callbacks for a moment first.
+pub fn take_outage(producer: &KafkaProducer) -> Option<Fault> {
+    producer.poll(POLL_EVERY);
+    producer.context().connection.take_outage()
 }
 
 fn text_of(value: &Value<'_>) -> String {
