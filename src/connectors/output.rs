@@ -56,6 +56,10 @@ impl Sink for AwaySink {
         self.opened.as_ref().map_or(usize::MAX, |sink| sink.max_message_size())
     }
 
+    fn batch_size(&self) -> usize {
+        self.opened.as_ref().map_or(Relay::BATCH, |sink| sink.batch_size())
+    }
+
     async fn send(&mut self, messages: &[Message]) -> Delivered {
         match &mut self.opened {
             Some(sink) => sink.send(messages).await,

@@ -95,6 +95,23 @@ impl PayloadLines {
         Ok(())
     }
 
+    /// Takes a payload that is one line in braces for one record, as in a file of JSON Lines, and leaves it to the decoder
+    /// to check. Says whether it was such a payload. The decoder has to read each line by itself.
+    #[cfg(feature = "kafka")]
+    pub fn add_if_one_line(&mut self, payload: &[u8], members: &str) -> bool {
+        let [b'{', content @ .., b'}'] = payload else { return false };
+        if !self.is_json || self.records.is_some() || memchr::memchr2(b'\n', b'\r', content).is_some() {
+            return false;
+        }
+        self.lines.extend_from_slice(&payload[..payload.len() - 1]);
+        if !members.is_empty() && !content.trim_ascii().is_empty() {
+            self.lines.push(b',');
+        }
+        self.lines.extend_from_slice(members.as_bytes());
+        self.lines.extend_from_slice(b"}\n");
+        true
+    }
+
     fn add_json(&mut self, payload: &[u8], members: &str) {
         // A stray line in front of JSON makes a damaged message, and not one long value.
         let has_records = starts_as_json(payload) || memchr::memmem::find(payload, b"\n{").is_some();

@@ -13,8 +13,8 @@ use super::{Delivered, Handling, Message, OutputStatus, Reporter, SendFailure, S
 /// Where a relay gets its events: a channel from the engine in `run`, and a subscription in `serve`.
 #[async_trait]
 pub trait Supply: Send {
-    /// Waits for a batch, which may be empty. `None` ends the relay. Cancelling it loses nothing.
-    async fn next_batch(&mut self) -> Option<Vec<Message>>;
+    /// Waits for a batch of up to `size`, which may be empty. `None` ends the relay. Cancelling it loses nothing.
+    async fn next_batch(&mut self, size: usize) -> Option<Vec<Message>>;
 
     /// The last batch is done with.
     async fn acknowledge(&mut self);
@@ -54,7 +54,7 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The most events that a supply should put in a batch.
+    /// Every sink takes batches of this many events.
     pub const BATCH: usize = 512;
 
     pub fn new(name: String, sink: Box<dyn Sink>, status: Arc<OutputStatus>, reporter: &Reporter) -> Relay {
@@ -90,6 +90,7 @@ impl Relay {
     async fn wait_for_batch(&mut self, supply: &mut impl Supply) -> Option<Vec<Message>> {
         loop {
             let report_due = self.limit.as_ref().and_then(RateLimit::report_due);
+            let size = self.sink.batch_size();
             let keep_alive = async {
                 self.sink.keep_alive().await;
                 pending().await
@@ -97,7 +98,7 @@ impl Relay {
             tokio::select! {
                 biased;
                 () = sleep_until(report_due.unwrap_or_else(Instant::now)), if report_due.is_some() => {}
-                batch = supply.next_batch() => return batch,
+                batch = supply.next_batch(size) => return batch,
                 () = keep_alive => {}
             }
             self.report_left_out(supply);
@@ -241,7 +242,7 @@ mod tests {
 
     #[async_trait]
     impl Supply for OneBatch {
-        async fn next_batch(&mut self) -> Option<Vec<Message>> {
+        async fn next_batch(&mut self, _: usize) -> Option<Vec<Message>> {
             self.0.take()
         }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+use super::Relay;
 use super::backoff::Pauses;
 
 #[async_trait]
@@ -12,6 +13,11 @@ pub trait Sink: Send {
     /// The most bytes of JSON in one message.
     fn max_message_size(&self) -> usize {
         usize::MAX
+    }
+
+    /// How many messages it would be given at once, if so many are waiting.
+    fn batch_size(&self) -> usize {
+        Relay::BATCH
     }
 
     /// How long to wait between tries.

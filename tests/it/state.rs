@@ -275,6 +275,18 @@ fn the_third_format_opens_with_its_journal() {
     assert_eq!(run(&scratch, &["a.jsonl"]).expect(0, &["2 records read"]).column("order"), "2");
 }
 
+/// It has read three orders from a topic. A run without that topic keeps its offset.
+#[test]
+fn the_fourth_format_opens_with_its_offsets() {
+    let scratch = Scratch::new();
+    scratch.write("kept/state", include_bytes!("../fixtures/state-4/state"));
+    scratch.write("a.jsonl", event("Paid", 99, 3));
+    assert_eq!(run(&scratch, &["a.jsonl"]).expect(0, &[]).column("order"), "1 2 3");
+    let topic_partition_and_offset = b"\x06orders\x00\x03";
+    let saved = std::fs::read(scratch.path("kept/state")).unwrap();
+    assert!(saved.windows(topic_partition_and_offset.len()).any(|bytes| bytes == topic_partition_and_offset));
+}
+
 #[test]
 fn an_attempt_finishes_under_the_rule_that_began_it_unless_it_is_dropped() {
     let edited = "rule Unpaid by order { match Placed -> not Paid for 20s emit edited: true }";

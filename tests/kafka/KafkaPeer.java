@@ -17,6 +17,7 @@ import org.apache.kafka.clients.admin.OffsetSpec;
 import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
@@ -81,6 +82,9 @@ public final class KafkaPeer {
                 return produce(topic, request);
             case "consume":
                 return consume(topic);
+            case "note":
+                OffsetAndMetadata noted = new OffsetAndMetadata(0, request.get("note").asText());
+                return admin.alterConsumerGroupOffsets(request.get("group").asText(), Map.of(new TopicPartition(topic, 0), noted)).all().get();
             case "lag":
                 return lag(request.get("group").asText());
             default:

@@ -90,6 +90,20 @@ fn a_cursor_that_is_behind_what_kafka_has_repeats_nothing_and_a_restored_folder_
 }
 
 #[test]
+fn a_marker_of_version_1_is_read() {
+    let (sandbox, mut kafka) = begin();
+    kafka.create("marked", 1);
+    sandbox.write("rules.cep", SEEN);
+    sandbox.write("none.jsonl", "");
+    let address = kafka.address("marked?id=marked");
+    let run = sandbox.start(&format!("cantab run rules.cep --follow none.jsonl --to {address}"));
+    assert_eq!(eventually("its marker", || kafka.lag("marked")), 0);
+    let note = "cantab 1 cantab0123456789abcdef 0123456789abcdef-7-a1b2c3d4e5f60718";
+    kafka.ask(json!({"do": "note", "group": "marked", "topic": "marked", "note": note}));
+    run.await_stderr("another Cantab has taken over the id `marked`");
+}
+
+#[test]
 fn a_second_instance_fences_the_first_and_gets_every_key() {
     let (sandbox, mut kafka) = begin();
     sandbox.write("rules.cep", SEEN);

@@ -17,10 +17,17 @@ fn every_way_to_log_in_reads_and_writes() {
     copy_certificates(&sandbox);
     sandbox.write("rules.cep", SEEN);
     sandbox.write("password", "secret-512\n");
-    let jaas =
-        r#"org.apache.kafka.common.security.scram.ScramLoginModule required username="ann" password="secret-256";"#;
-    let properties = "security.protocol=SASL_SSL\r\nsasl.mechanism=SCRAM-SHA-256\r\nssl.ca.location=ca.pem\r\nacks=0";
-    sandbox.write("client.properties", format!("sasl.jaas.config={jaas}\r\n{properties}"));
+    // As one for the Java client is, after Notepad.
+    let properties = r#"# For the tests
+        bootstrap.servers=127.0.0.1:1
+        security.protocol = SASL_SSL
+        sasl.mechanisms: SCRAM-SHA-256
+        sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required \
+            note="a \\"password=x\\"" username='ann' password="secret-256";
+        ssl.ca.location=ca.pem
+        key.deserializer=org.apache.kafka.common.serialization.StringDeserializer
+        acks=0"#;
+    sandbox.write("client.properties", format!("\u{feff}{}", properties.replace('\n', "\r\n")));
     kafka.create("secure-in", 1);
     kafka.create("secure-out", 1);
     kafka.produce("secure-in", [numbered(1)]);
@@ -46,6 +53,9 @@ fn what_cannot_work_is_refused_at_the_start_with_its_cause() {
     sandbox.write("rules.cep", SEEN);
     sandbox.write("none.jsonl", "");
     sandbox.write("java.properties", "# From the cluster's page\nssl.truststore.location=secret.jks\n");
+    sandbox.write("bare.properties", "secret\n");
+    sandbox.write("jaas.properties", "sasl.jaas.config=secret;\n");
+    sandbox.write("escape.properties", "sasl.password=secret\\uZ\n");
     let (plain, tls, sasl, sasl_tls) = (&kafka.plain, &kafka.tls, &kafka.sasl, &kafka.sasl_tls);
     let other_name = sasl_tls.replace("127.0.0.1", "localhost");
     for (address, code, cause) in [
@@ -64,6 +74,9 @@ fn what_cannot_work_is_refused_at_the_start_with_its_cause() {
         (format!("kafka://{plain}/first?cert=own.pem&key=own.key"), 2, "`cert-key=FILE`"),
         (format!("kafka://{plain}/first?ca=missing.pem"), 2, "cannot read missing.pem"),
         (format!("kafka://{plain}/first?properties=java.properties"), 2, "java.properties:2: Java TrustStores"),
+        (format!("kafka://{plain}/first?properties=bare.properties"), 2, "bare.properties:1: it is not NAME=VALUE"),
+        (format!("kafka://{plain}/first?properties=jaas.properties"), 2, "only a username and a password"),
+        (format!("kafka://{plain}/first?properties=escape.properties"), 2, "escape.properties:1: it has a faulty"),
     ] {
         sandbox.refuses(&format!("cantab run rules.cep {address}"), code, cause);
         sandbox.refuses(&format!("cantab run rules.cep none.jsonl --to {address}"), code, cause);

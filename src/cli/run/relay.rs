@@ -147,7 +147,7 @@ struct DetectionSupply {
 
 #[async_trait]
 impl Supply for DetectionSupply {
-    async fn next_batch(&mut self) -> Option<Vec<Message>> {
+    async fn next_batch(&mut self, _: usize) -> Option<Vec<Message>> {
         self.batches.recv().await
     }
 

@@ -12,7 +12,6 @@ use super::client::take_errors;
 /// With the version of its form.
 const START: &str = "cantab 1 ";
 
-#[derive(Debug, PartialEq)]
 pub struct Marker {
     /// Names the process that committed it.
     pub writer: String,
@@ -48,21 +47,5 @@ impl Marker {
 impl fmt::Display for Marker {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{START}{} {}", self.writer, self.last_id)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Marker;
-
-    #[test]
-    fn markers_of_version_1_are_read() {
-        for (note, last_id) in
-            [("cantab 1 cantab00ff 0123abcd-7-a1b2", "0123abcd-7-a1b2"), ("cantab 1 cantab00ff ", "")]
-        {
-            let marker = Marker::parse(note).unwrap();
-            assert_eq!((&*marker.writer, &*marker.last_id, &*marker.to_string()), ("cantab00ff", last_id, note));
-        }
-        assert_eq!(Marker::parse("another program's note"), None);
     }
 }

@@ -35,7 +35,7 @@ const ALIASES: [(&str, &str); 7] = [
     ("sasl.mechanisms", "sasl.mechanism"),
 ];
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub struct Properties {
     pub settings: Vec<(String, String)>,
     /// The names of those that Cantab sets itself.
@@ -102,29 +102,5 @@ fn jaas_option(entry: &str, wanted: &str) -> Option<String> {
             return Some(value);
         }
         rest = characters.as_str();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_for_the_java_client_gives_its_login() {
-        let text = "\u{feff}# Cloud\r\nbootstrap.servers=a:1\r\nsasl.mechanisms = PLAIN \r\n\
-            sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \\\r\n  \
-            username='ann' password=\"p=w 'x\\\\\"\";\r\nkey.deserializer=x\r\n";
-        let Properties { settings, left_out } = parse(text.as_bytes()).unwrap();
-        let settings: Vec<_> = settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        assert_eq!(settings, ["sasl.mechanism=PLAIN", "sasl.username=ann", "sasl.password=p=w 'x\""]);
-        assert_eq!(left_out, ["bootstrap.servers", "key.deserializer"]);
-    }
-
-    #[test]
-    fn a_fault_has_its_line_and_no_secret() {
-        for text in ["\nsecret", "\nssl.truststore.password=secret", "\nsasl.jaas.config=secret;", "\na.b=secret\\uZ"] {
-            let (line, cause) = parse(text.as_bytes()).unwrap_err();
-            assert!(line == 2 && !cause.contains("secret"), "{line}: {cause}");
-        }
     }
 }

@@ -8,7 +8,7 @@ use rdkafka::message::Headers;
 use serde::de::IgnoredAny;
 
 use super::options::RecordPart;
-use crate::codec::{Chunk, LineOrigin, Problem, ProblemKind, starts_as_json};
+use crate::codec::{Chunk, LineOrigin, Problem, ProblemKind, excerpt, starts_as_json};
 use crate::compile::settings::InputSettings;
 use crate::connectors::payload::{PayloadLines, key_of, quoted, rejection_cause};
 use crate::connectors::{Address, Error};
@@ -57,18 +57,17 @@ impl RecordLines {
     }
 
     pub fn add(&mut self, record: &impl Message) {
-        let (offset, start) = (record.offset() as u64, self.payloads.lines.len());
-        if let Err(Refusal(cause, help)) = self.add_lines(record) {
-            let value = record.payload().unwrap_or_default();
-            let record = String::from_utf8_lossy(&value[..value.len().min(KEPT_BYTES)]).into_owned();
-            self.problem_bytes += size_of::<Problem>() + record.len();
-            self.problems.push(Problem { record, ..Problem::new(offset, ProblemKind::Rejected, cause, help) });
-        }
-        // Each line is decoded by itself, so a damaged one can stay in its place.
-        self.payloads.lines.append(&mut self.payloads.damaged_lines);
+        let offset = record.offset() as u64;
         let time = record.timestamp().to_millis().and_then(|milliseconds| milliseconds.checked_mul(SECOND / 1_000));
-        let line_count = memchr::memchr_iter(b'\n', &self.payloads.lines[start..]).count();
-        self.origins.extend(std::iter::repeat_n(LineOrigin { offset, time }, line_count));
+        match self.add_lines(record) {
+            Ok(count) => self.origins.extend(std::iter::repeat_n(LineOrigin { offset, time }, count)),
+            Err(Refusal(cause, help)) => {
+                let value = record.payload().unwrap_or_default();
+                let record = String::from_utf8_lossy(&value[..value.len().min(KEPT_BYTES)]).into_owned();
+                self.problem_bytes += size_of::<Problem>() + record.len();
+                self.problems.push(Problem { record, ..Problem::new(offset, ProblemKind::Rejected, cause, help) });
+            }
+        }
     }
 
     /// Moves the lines to `chunk`, and gives a problem for each record that has none.
@@ -81,10 +80,10 @@ impl RecordLines {
         std::mem::take(&mut self.problems)
     }
 
-    fn add_lines(&mut self, record: &impl Message) -> Result<(), Refusal> {
+    /// Says how many it has added.
+    fn add_lines(&mut self, record: &impl Message) -> Result<usize, Refusal> {
         let Some(value) = record.payload() else {
-            let key =
-                record.key().map_or("no key".into(), |key| format!("the key {}", crate::codec::excerpt(&as_text(key))));
+            let key = record.key().map_or("no key".into(), |key| format!("the key {}", excerpt(&as_text(key))));
             return Err(Refusal(format!("it is a tombstone, with {key} and no value"), "a deletion is not an event"));
         };
         let decoded = self.encoding.map(|encoding| encoding.decode(value).0);
@@ -92,13 +91,23 @@ impl RecordLines {
             Some(text) => text.as_bytes(),
             None => without_schema_id(value)?,
         };
+        self.gather_members(record);
+        if self.payloads.add_if_one_line(value, &self.members) {
+            return Ok(1);
+        }
         if self.payloads.is_json && !may_be_json(value) {
             let help = "if the topic has lines of a log, name their format in the rules' `input` block";
             return Err(Refusal("it is not JSON".into(), help));
         }
-        self.gather_members(record);
+        let start = self.payloads.lines.len();
         let added = self.payloads.add(value, &self.members);
-        added.map_err(|_| Refusal(rejection_cause(), "put fewer events in a record, or shorten its key and headers"))
+        if added.is_err() {
+            self.payloads.damaged_lines.clear();
+            return Err(Refusal(rejection_cause(), "put fewer events in a record, or shorten its key and headers"));
+        }
+        // Each line is decoded by itself, so a damaged one can stay with its record.
+        self.payloads.lines.append(&mut self.payloads.damaged_lines);
+        Ok(memchr::memchr_iter(b'\n', &self.payloads.lines[start..]).count())
     }
 
     fn gather_members(&mut self, record: &impl Message) {

@@ -16,6 +16,8 @@ use crate::connectors::backoff::Backoff;
 use crate::connectors::{Address, ConnectorError, Delivered, Error, Message, Pauses, Reporter, Sink};
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// A transaction takes tens of milliseconds, however little is in it.
+const BATCH: usize = 8192;
 
 pub struct KafkaSink {
     name: String,
@@ -55,6 +57,10 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 
 #[async_trait]
 impl Sink for KafkaSink {
+    fn batch_size(&self) -> usize {
+        BATCH
+    }
+
     async fn send(&mut self, messages: &[Message]) -> Delivered {
         let (writer, messages) = (Arc::clone(&self.writer), messages.to_vec());
         blocking(move || lock(&writer).send(&messages)).await

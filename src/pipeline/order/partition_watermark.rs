@@ -1,7 +1,7 @@
 //! How far time has got in a topic's partitions, going by the events that have been read from them.
 //!
-//! A watermark here is the earliest time among the last events that were read, and not the latest. So a backlog may be
-//! as far out of order as a file may, and a stamp that leaps ahead does not take its partition with it.
+//! A watermark trails the last events that were read, so that a backlog may be as far out of order as a file may. It goes
+//! by each batch's median, so that a few wrong stamps neither take a partition ahead nor keep it back.
 
 use std::collections::VecDeque;
 
@@ -17,7 +17,7 @@ const LEAST_LOOK_AHEAD: usize = 500;
 /// For how long after they were read old events hold the clock.
 const HISTORY_WAIT: Nanos = 2 * SECOND;
 
-/// The earliest time in a queue of batches.
+/// A queue of batches that each have a time, and the earliest of those.
 #[derive(Default)]
 struct Window {
     /// For each batch, oldest first, how many events it has and the wall time at which it was read.
@@ -25,14 +25,14 @@ struct Window {
     events: usize,
     /// How many batches have left.
     removed: u64,
-    /// The batches that are earlier than all those after them, each with its number and its earliest time.
+    /// The batches that are earlier than all those after them, each with its number and its time.
     minima: VecDeque<(u64, Nanos)>,
 }
 
 impl Window {
-    fn push(&mut self, events: usize, earliest: Nanos, now: Nanos) {
-        while self.minima.pop_back_if(|(_, time)| *time >= earliest).is_some() {}
-        self.minima.push_back((self.removed + self.batches.len() as u64, earliest));
+    fn push(&mut self, events: usize, time: Nanos, now: Nanos) {
+        while self.minima.pop_back_if(|(_, other)| *other >= time).is_some() {}
+        self.minima.push_back((self.removed + self.batches.len() as u64, time));
         self.batches.push_back((events, now));
         self.events += events;
     }
@@ -56,10 +56,6 @@ impl Window {
     }
 }
 
-fn earliest_in(batch: &Batch) -> Option<Nanos> {
-    batch.rows.iter().map(|row| row.time).min()
-}
-
 pub struct PartitionWatermark(Window);
 
 impl Default for PartitionWatermark {
@@ -79,8 +75,12 @@ impl PartitionWatermark {
 
     /// Its input has `partition_count` partitions.
     pub fn observe(&mut self, batch: &Batch, partition_count: usize, now: Nanos) {
-        let Some(earliest) = earliest_in(batch) else { return };
-        self.0.push(batch.len(), earliest, now);
+        if batch.is_empty() {
+            return;
+        }
+        let mut times: Vec<Nanos> = batch.rows.iter().map(|row| row.time).collect();
+        let (_, median, _) = times.select_nth_unstable((batch.len() - 1) / 2);
+        self.0.push(batch.len(), *median, now);
         self.0.shrink_to((LOOK_AHEAD / partition_count).max(LEAST_LOOK_AHEAD));
     }
 
@@ -96,10 +96,10 @@ impl PartitionWatermark {
 pub struct RecentHistory(Window);
 
 impl RecentHistory {
-    /// `now` is the wall time, here and below.
+    /// For a batch that took its partition to its end. `now` is the wall time, here and below.
     pub fn observe(&mut self, batch: &Batch, now: Nanos) {
         let is_old = batch.rows.iter().all(|row| now.saturating_sub(row.time) > LONGEST_HOLD);
-        if let Some(earliest) = earliest_in(batch).filter(|_| is_old) {
+        if let Some(earliest) = batch.rows.iter().map(|row| row.time).min().filter(|_| is_old) {
             self.0.push(batch.len(), earliest, now);
             self.0.shrink_to(LOOK_AHEAD);
         }
@@ -126,18 +126,18 @@ mod tests {
     }
 
     #[test]
-    fn a_watermark_is_the_earliest_time_in_its_look_ahead() {
+    fn a_watermark_trails_by_its_look_ahead_whatever_a_few_stamps_say() {
         let mut watermark = PartitionWatermark::default();
         let mut observe = |times: Vec<Nanos>| {
             watermark.observe(&batch(times), 1_000, 0);
             watermark.time()
         };
         assert_eq!(observe((0..300).collect()), NEVER);
-        assert_eq!(observe((300..600).collect()), 0);
-        assert_eq!(observe((600..900).chain([Nanos::MAX]).collect()), 300);
-        assert_eq!(observe((900..1_200).chain([7]).collect()), 7);
-        assert_eq!(observe((1_200..1_700).collect()), 1_200);
-        assert_eq!(observe(vec![1_700]), 1_200);
+        assert_eq!(observe((300..600).collect()), 149);
+        assert_eq!(observe((600..900).chain([Nanos::MAX; 2]).collect()), 449);
+        assert_eq!(observe((900..1_200).chain([0; 2]).collect()), 750);
+        assert_eq!(observe((1_200..1_500).collect()), 1_048);
+        assert_eq!(observe(vec![1_700]), 1_048);
         watermark.note_end();
         assert_eq!(watermark.time(), 1_700);
     }

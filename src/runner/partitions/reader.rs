@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::clock::wall_clock;
-use crate::codec::{Batch, DecodePlan, Offsets, Problem};
+use crate::codec::{Batch, DecodePlan, Offsets, Problem, Unreadable};
 use crate::compile::settings::Format;
-use crate::connectors::{self, Address, Backlog, InputStyle, OffsetCommitter, PartitionedSource, Reporter};
+use crate::connectors::{self, Address, Backlog, OffsetCommitter, PartitionedSource, Reporter};
 use crate::event::Nanos;
 use crate::pipeline::{InputChange, PartitionWatermark, RecentHistory, StreamDecoder, admission};
 use crate::runner::workspace::Workspace;
@@ -35,7 +35,6 @@ pub struct PartitionReader {
     source: Box<dyn PartitionedSource>,
     name: Arc<str>,
     input: u32,
-    ends: bool,
     workspace: Workspace,
     /// In the source's order.
     partitions: Vec<Partition>,
@@ -67,7 +66,6 @@ impl PartitionReader {
             source: connectors::open_partitioned(address, plan.for_input(&name), stored, reporter)?,
             name: name.into(),
             input,
-            ends: connectors::input_style(address) == InputStyle::PartitionedToEnd,
             workspace: Workspace::new(plan),
             partitions: Vec::new(),
             history: RecentHistory::default(),
@@ -155,7 +153,7 @@ impl PartitionReader {
         chunk.input_name = Some(Arc::clone(&self.name));
         if let Err(unreadable) = partition.stream.decode(chunk, true, decoder, &mut batch, now) {
             batch.reset(self.input, decoder.plan().width());
-            let for_record = |offset| Problem::from(crate::codec::Unreadable { line: offset, ..unreadable.clone() });
+            let for_record = |offset| Problem::from(Unreadable { line: offset, ..unreadable.clone() });
             problems.extend(chunk.origins.iter().map(|origin| for_record(origin.offset)));
         }
         if !problems.is_empty() {
@@ -169,7 +167,7 @@ impl PartitionReader {
         batch.partition = Some(Arc::clone(self.source.partition(index).id));
         batch.tie_break = index as u32;
         partition.watermark.observe(&batch, partition_count, now);
-        if !self.ends {
+        if self.source.partition(index).backlog == Backlog::None {
             self.history.observe(&batch, now);
         }
         Some(batch)

@@ -52,8 +52,8 @@ impl SubscriptionSupply {
     }
 
     /// At least one event, or `None` once there will be no more.
-    async fn pull(&self) -> Option<Vec<KeptEvent>> {
-        let max = if self.receiver == Receiver::Connector { Relay::BATCH } else { 1 };
+    async fn pull(&self, size: usize) -> Option<Vec<KeptEvent>> {
+        let max = if self.receiver == Receiver::Connector { size } else { 1 };
         loop {
             let is_log_complete = self.shared.health.phase() == Phase::Stopped;
             match self.named.pull(max, None, wall_clock() + WAIT_FOR_EVENT).await {
@@ -96,11 +96,11 @@ impl SubscriptionSupply {
 
 #[async_trait]
 impl Supply for SubscriptionSupply {
-    async fn next_batch(&mut self) -> Option<Vec<Message>> {
+    async fn next_batch(&mut self, size: usize) -> Option<Vec<Message>> {
         let deliveries = tokio::select! {
             biased;
             () = self.shared.health.reached(Phase::Stopping), if self.ends_before_log() => return None,
-            deliveries = self.pull() => deliveries?,
+            deliveries = self.pull(size) => deliveries?,
         };
         let mut messages = Vec::new();
         for event in deliveries {

@@ -360,18 +360,32 @@ fn finish(transaction: Transaction<'_>, mut state: SavedState, folder: &Folder) 
 mod tests {
     use super::*;
 
+    fn open_fixture(version: u32) -> (Store, tempfile::TempDir) {
+        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
+        let copy = tempfile::tempdir().unwrap();
+        for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {
+            std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
+        }
+        (Store::open(copy.path()).unwrap(), copy)
+    }
+
     /// A broker forgets them as it starts, since they are over a day old.
     #[test]
     fn the_idempotency_keys_of_every_format_are_read() {
-        for version in [1, 2, 3, 4] {
-            let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
-            let copy = tempfile::tempdir().unwrap();
-            for file in std::fs::read_dir(fixture).unwrap().map(Result::unwrap) {
-                std::fs::copy(file.path(), copy.path().join(file.file_name())).unwrap();
-            }
-            let receipts = Store::open(copy.path()).unwrap().receipts().unwrap();
+        for version in 1..=5 {
+            let receipts = open_fixture(version).0.receipts().unwrap();
             let [receipt] = &receipts[..] else { panic!("{receipts:?}") };
             assert!(receipt.key.text.ends_with(" k") && receipt.outcome.accepted == 2, "{receipt:?}");
         }
+    }
+
+    #[test]
+    fn offsets_are_there_from_format_5() {
+        let offsets = |version| {
+            let offsets = open_fixture(version).0.offsets().unwrap();
+            Vec::from_iter(offsets.iter().map(|(partition, next)| format!("{} {partition} {next}", partition.cluster)))
+        };
+        assert!(offsets(4).is_empty());
+        assert_eq!(offsets(5), ["Y2FudGFiLXRlc3RzLTAwMQ partition 0 of `orders` 3"]);
     }
 }
