@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::node::{SEEN, begin, column, numbered, sorted};
-use crate::support::{eventually, free_port, http_get, sleep_seconds};
+use crate::sandbox::{eventually, free_port, http_get, sleep_seconds};
 use crate::time::{spread, write_a_day};
 
 #[test]

@@ -2,14 +2,21 @@
 //! Run `.ci/install-brokers`, then `cargo test --features kafka --test kafka`.
 
 mod delivery;
+mod manual;
 mod measure;
 mod node;
 mod output;
+#[expect(dead_code, reason = "it is shared with the other test binaries")]
+#[path = "../it/page.rs"]
+mod page;
 mod records;
-mod security;
 #[path = "../brokers/support.rs"]
+mod sandbox;
+mod security;
+#[expect(dead_code, reason = "it is shared with the other test binaries")]
+#[path = "../it/support.rs"]
 mod support;
 mod time;
-#[expect(dead_code, reason = "some of it is only for the other brokers")]
+#[expect(dead_code, reason = "it is shared with the other test binaries")]
 #[path = "../brokers/workloads.rs"]
 mod workloads;

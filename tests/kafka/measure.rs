@@ -7,7 +7,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::json;
 
 use crate::node::{Kafka, SEEN, begin};
-use crate::support::{eventually, free_port, http_get};
+use crate::sandbox::{eventually, free_port, http_get};
 use crate::workloads;
 
 const EVENTS: usize = 3_000_000;

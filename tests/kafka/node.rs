@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, await_port, eventually, free_port};
+use crate::sandbox::{Sandbox, await_port, eventually, free_port};
 
 /// Both processes end when their standard input closes, which is when the tests do.
 pub struct Kafka {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::node::{begin, column};
-use crate::support::eventually;
+use crate::sandbox::eventually;
 
 #[test]
 fn a_key_goes_to_the_partition_that_the_java_client_chooses() {

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::node::{SEEN, begin, column, folder, numbered};
-use crate::support::{Sandbox, eventually, free_port};
+use crate::sandbox::{Sandbox, eventually, free_port};
 
 fn copy_certificates(sandbox: &Sandbox) {
     for name in ["ca.pem", "own.pem", "own.key"] {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::node::{Kafka, SEEN, begin, column, numbered, sorted};
-use crate::support::{Sandbox, eventually, free_port, http_get, sleep_seconds};
+use crate::sandbox::{Sandbox, eventually, free_port, http_get, sleep_seconds};
 use crate::workloads::{self, CASCADE, LOGIN, ORDERS};
 
 const DAY: u64 = 86_400_000;
