@@ -64,7 +64,12 @@ impl Sink for AwaySink {
         match &mut self.opened {
             Some(sink) => sink.send(messages).await,
             // Nothing is sent yet, since the relay has to ask for the largest size again.
-            None => Delivered { count: 0, failure: self.open().await.err().map(SendFailure::retry) },
+            None => {
+                // The relay names the address itself.
+                let prefix = format!("{}: ", self.address);
+                let cause = self.open().await.err().map(|error| error.to_string());
+                Delivered { count: 0, failure: cause.map(|it| SendFailure::retry(it.trim_start_matches(&prefix))) }
+            }
         }
     }
 

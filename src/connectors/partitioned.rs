@@ -25,6 +25,10 @@ pub trait PartitionedSource: Send {
     /// a problem for each record that has no line.
     fn read(&mut self, index: usize, chunk: &mut Chunk, size: usize) -> Vec<Problem>;
 
+    /// Why it is down, if it is.
+    #[cfg(feature = "server")]
+    fn failure(&self) -> Option<String>;
+
     /// For new rules.
     fn change_settings(&mut self, settings: &InputSettings);
 
@@ -46,6 +50,8 @@ pub enum Backlog {
     Fetched,
     /// The broker has more, or may have.
     Unfetched,
+    /// It has been read up to a transaction that is still open.
+    Uncommitted,
     None,
     /// It has been read as far as the address asks.
     Ended,

@@ -39,8 +39,10 @@ pub enum PayloadError {
 impl ConnectorError for PayloadError {
     fn help(&self) -> String {
         match self {
-            Self::Table { .. } => "read its lines with --line".into(),
-            Self::FieldsWithoutJson { .. } => "leave out `type=`, and any {field}; a topic can have a wildcard".into(),
+            Self::Table { .. } => {
+                "messages have no header, so name the columns with --columns, or read its lines with --line".into()
+            }
+            Self::FieldsWithoutJson { .. } => "leave `type=` and every {field} out of the address".into(),
         }
     }
 

@@ -39,7 +39,7 @@ pub use order::held::{HeldContent, HeldEvent, HeldRecord, Redecoder};
 pub use order::hold::HoldState;
 pub use order::late::round_up;
 pub use order::options::{InputKind, Judgement, Lateness, OrderOptions};
-pub use order::partition_watermark::{PartitionWatermark, RecentHistory};
+pub use order::partition_watermark::{LookAhead, PartitionWatermark, RecentHistory};
 #[cfg(feature = "server")]
 pub use order::sequencer::SourceProgress;
 pub use order::sequencer::{Need, Sequencer};

@@ -150,7 +150,7 @@ impl Inputs {
             let started = match spec {
                 InputSpec::Network(address) if input_style(&address) != InputStyle::Pushed => {
                     input.kind = if is_live { InputKind::Live } else { InputKind::File };
-                    PartitionedInput::open(&address, inputs.list.len() as u32, plan, offsets, &options.reporter)
+                    PartitionedInput::open(&address, inputs.list.len() as u32, plan, offsets, options)
                         .map(|partitioned| input.reading = Reading::Partitioned(Box::new(partitioned)))
                 }
                 spec => inputs.start(&mut input, spec, start, place, options, sort_budget),

@@ -29,7 +29,7 @@ pub use main_loop::{Finished, Progress, RunOutput, Runner};
 pub use open::open;
 pub use options::{InputSpec, RunOptions, SavedRun, Until};
 #[cfg(feature = "server")]
-pub use partitions::PartitionReader;
+pub use partitions::{PartitionReader, Uncommitted};
 pub use pool::PartitionWorkers;
 #[cfg(feature = "server")]
 pub use pool::Pool;

@@ -9,15 +9,15 @@ use crate::time::{spread, write_a_day};
 #[test]
 fn serve_gives_each_detection_once_through_kills_of_itself_and_of_kafka() {
     let (sandbox, mut kafka) = begin();
-    let events = write_a_day(&sandbox, 200_000);
+    let events = write_a_day(&sandbox, 100_000);
     let expected = sandbox.run("cantab run rules.cep events.jsonl");
     kafka.create("killed-in", 12);
     kafka.create("killed-out", 3);
     kafka.produce("killed-in", spread(&events));
     let (from, to) = (kafka.address("killed-in?group=killed"), kafka.address("killed-out?key={user}"));
     let start = || {
-        let server =
-            sandbox.start(&format!("cantab serve rules.cep --data data --http 127.0.0.1:0 --from {from} --to {to}"));
+        let server = sandbox
+            .start(&format!("cantab serve rules.cep --data data --http 0 --max-held 16M --from {from} --to {to}"));
         server.await_stderr("listening on kafka");
         server
     };
@@ -216,6 +216,40 @@ fn a_run_commits_no_offset_of_an_event_that_is_still_held() {
     let mut next = sandbox.start(&line);
     next.await_output(r#""n":2"#);
     assert_eq!((next.stop(), &*column(&next.output(), "n"), kafka.lag("held")), (Some(0), "1 2", Some(0)));
+}
+
+/// Every order is paid a second later, in another partition.
+#[test]
+fn a_stop_in_the_middle_of_a_backlog_with_no_state_invents_no_absence() {
+    const ORDERS: u64 = 120_000;
+    let (sandbox, mut kafka) = begin();
+    sandbox
+        .write("rules.cep", "rule Unpaid by n { match A -> not B for 1m } rule Seen { match B(n % 1000 == 0) emit n }");
+    kafka.create("halted", 3);
+    let record = |kind, n: u64, partition: u64| {
+        let time = 1_700_000_000 + 2 * n + u64::from(kind == "B");
+        json!({"partition": partition, "value": json!({"type": kind, "n": n, "time": time}).to_string()})
+    };
+    kafka.produce("halted", (1..=ORDERS).flat_map(|n| [record("A", n, 0), record("B", n, 1 + n % 2)]));
+    for (group, command) in
+        [("halted-run", "run rules.cep"), ("halted-serve", "serve rules.cep --in-memory --http 0 --from")]
+    {
+        kafka.create(group, 1);
+        let line = format!(
+            "cantab {command} {} --to {}",
+            kafka.address(&format!("halted?group={group}")),
+            kafka.address(group)
+        );
+        let mut first = sandbox.start(&line);
+        eventually("a detection", || (!kafka.values(group).is_empty()).then_some(()));
+        first.stop();
+        assert!(kafka.lag(group) > Some(0), "it was done before the stop");
+        let _second = sandbox.start(&line);
+        let found =
+            eventually("the last", || Some(kafka.values(group)).filter(|it| it.contains(&format!(":{ORDERS}}}"))));
+        assert_eq!(std::collections::BTreeSet::from_iter(found.lines()).len() as u64, ORDERS / 1_000, "{group}");
+        assert!(!found.contains("Unpaid"), "{group}");
+    }
 }
 
 #[test]

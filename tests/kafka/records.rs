@@ -112,7 +112,7 @@ fn only_committed_transactions_are_read() {
     assert_eq!(column(&output, "n"), "1 3");
 
     let live = sandbox.start(&format!("cantab run rules.cep {}", kafka.address("atomic?group=atomic")));
-    live.await_output(r#""n":3"#);
+    live.await_stderr("listening on");
     kafka.produce_with("atomic", [], settings.clone(), "abort");
     kafka.produce_with("atomic", [numbered(6)], settings, "begin commit");
     live.await_output(r#""n":6"#);

@@ -52,7 +52,7 @@ fn await_count(kafka: &mut Kafka, topic: &str, count: usize) -> String {
 #[test]
 fn a_day_in_twelve_uneven_partitions_gives_the_detections_of_one_sorted_file() {
     let (sandbox, mut kafka) = begin();
-    let events = write_a_day(&sandbox, 250_000);
+    let events = write_a_day(&sandbox, 100_000);
     kafka.create("day", 12);
     kafka.produce("day", spread(&events));
     let expected = sandbox.run("cantab run rules.cep events.jsonl");
@@ -60,7 +60,7 @@ fn a_day_in_twelve_uneven_partitions_gives_the_detections_of_one_sorted_file() {
 
     // Far less than all of the events fits in what may be held.
     let mut backtest =
-        sandbox.start(&format!("cantab run rules.cep {} --max-held 32M", kafka.address("day?until=end")));
+        sandbox.start(&format!("cantab run rules.cep {} --max-held 12M", kafka.address("day?until=end")));
     assert_eq!(backtest.wait(), Some(0));
     assert!(backtest.output() == expected && !backtest.stderr().contains("warning"));
 
@@ -89,6 +89,49 @@ fn a_topic_and_a_file_or_another_topic_keep_pace_with_each_other() {
     let flags = format!("--from {left} --from third.jsonl --from {right} --to {paced} --http 127.0.0.1:0");
     let _server = sandbox.start(&format!("cantab serve rules.cep --data data {flags}"));
     assert!(sorted(&await_count(&mut kafka, "paced", expected.lines().count())) == sorted(&expected));
+}
+
+#[test]
+fn large_events_are_read_no_further_ahead_than_can_be_held() {
+    let (sandbox, mut kafka) = begin();
+    let mut events = write_a_day(&sandbox, 12_000);
+    let expected = sandbox.run("cantab run rules.cep events.jsonl");
+    events.iter_mut().for_each(|event| event["padding"] = "x".repeat(2_000).into());
+    kafka.create("large", 4);
+    kafka.create("large-out", 1);
+    kafka.produce(
+        "large",
+        (0..).zip(events).map(|(n, event)| json!({"partition": n % 7 % 4, "value": event.to_string()})),
+    );
+    let (from, to) = (kafka.address("large"), kafka.address("large-out"));
+    let server =
+        sandbox.start(&format!("cantab serve rules.cep --data data --http 0 --max-held 4M --from {from} --to {to}"));
+    assert!(await_count(&mut kafka, "large-out", expected.lines().count()) == expected);
+    assert!(!server.stderr().contains("passed the limit"));
+}
+
+#[test]
+fn the_clock_waits_for_an_open_transaction_up_to_the_hold() {
+    let (sandbox, mut kafka) = begin();
+    sandbox.write("rules.cep", "rule Unanswered by n { match A -> not B for 1s }");
+    kafka.create("asked", 1);
+    kafka.create("answered", 1);
+    let start = |options| {
+        let run =
+            sandbox.start(&format!("cantab run rules.cep {}", kafka.address(&format!("asked,answered{options}"))));
+        run.await_stderr("listening on");
+        run
+    };
+    let (patient, impatient) = (start(""), start("?hold=1s"));
+    let (settings, now) = (json!({"transactional.id": "answers"}), Timestamp::now().as_millisecond());
+    let answer = json!({"value": json!({"type": "B", "n": 1, "time": now + 1}).to_string()});
+    kafka.produce_with("answered", [answer], settings.clone(), "begin");
+    kafka.produce("asked", [1, 2].map(|n| json!({"time": now, "value": numbered(n)["value"]})));
+    impatient.await_output(r#""n":1"#);
+    sleep_seconds(1.0);
+    kafka.produce_with("answered", [], settings, "commit");
+    patient.await_output(r#""n":2"#);
+    assert_eq!(column(&patient.output(), "n"), "2");
 }
 
 #[test]
@@ -162,12 +205,12 @@ fn no_absence_rings_while_kafka_hangs() {
         unsent.push(reading("alive"));
         sleep_seconds(0.5);
         let health = http_get(&listen, "/v1/status");
-        if unsent.len() == 60 || (run.stderr().contains("trying again") && health.contains("its connection is lost")) {
+        if unsent.len() == 60 || (run.stderr().contains("trying again") && health.contains("Kafka does not answer")) {
             break health;
         }
     };
     kafka.signal("CONT");
-    assert!(health.contains("its connection is lost") && !run.output().contains("Silent"), "{health}");
+    assert!(health.contains("Kafka does not answer") && !run.output().contains("Silent"), "{health}");
     kafka.produce("readings", unsent);
     while !run.output().contains("Silent") || kafka.values("silences").is_empty() {
         kafka.produce("readings", [reading("alive")]);

@@ -275,6 +275,11 @@ impl Broker {
         Some(clock)
     }
 
+    /// That of the next event that is waiting for its turn.
+    pub fn next_held_time(&self) -> Option<Nanos> {
+        self.sequencer.next_held_time()
+    }
+
     pub fn clock(&self) -> Option<Nanos> {
         self.sequencer.time()
     }

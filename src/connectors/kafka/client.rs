@@ -122,7 +122,8 @@ pub fn offsets_in(list: &TopicPartitionList) -> Result<OffsetsByPartition, Fault
     Ok(offsets)
 }
 
-/// `wanted` is the beginning, the end, or a time in milliseconds. The end is before any transaction that is open.
+/// `wanted` is the beginning, the end, or a time in milliseconds. For a `read_committed` consumer, none is
+/// after the start of a transaction that is open.
 pub fn look_up<'p, C: ConsumerContext>(
     consumer: &BaseConsumer<C>,
     partitions: impl IntoIterator<Item = &'p Partition>,

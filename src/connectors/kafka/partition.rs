@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::SyncSender;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
@@ -23,12 +23,14 @@ pub struct OpenPartition {
     may_have_fetched: Arc<AtomicBool>,
     /// The offset of the next record to read.
     pub next: u64,
-    /// Where it ended when Kafka was last asked.
+    /// Where it ended when Kafka was last asked, with the records of open transactions.
     pub end: u64,
     /// Where the address has it stop.
     until: Option<u64>,
-    /// The last fetch found nothing more. `next` may be short of the end, since a transaction's marker has an offset.
+    /// The last fetch found nothing more. `next` may be short of the end, by a transaction's marker or by one that is open.
     pub has_reached_end: bool,
+    /// The offset at which it has been short of its end, and since when.
+    short_since: Option<(u64, Instant)>,
     /// Kafka does not have the offset `next`, and librdkafka has stopped fetching.
     pub is_out_of_range: bool,
 }
@@ -60,17 +62,24 @@ impl OpenPartition {
             end: range.end,
             until,
             has_reached_end: false,
+            short_since: None,
             is_out_of_range: false,
         }
     }
 
-    /// `is_end_known` says that Kafka has lately confirmed `end`.
-    pub fn backlog(&self, is_end_known: bool) -> Backlog {
+    /// `is_end_known` says that Kafka has lately confirmed `end`. An open transaction is waited for up to `hold`.
+    pub fn backlog(&self, is_end_known: bool, hold: Duration) -> Backlog {
         if self.until.is_some_and(|until| self.next >= until) {
             Backlog::Ended
         } else if self.may_have_fetched.load(Ordering::SeqCst) {
             Backlog::Fetched
-        } else if self.next < self.end || self.until.is_some() || self.is_out_of_range || !is_end_known {
+        } else if self.until.is_some() || self.is_out_of_range || !is_end_known {
+            Backlog::Unfetched
+        } else if self.is_short_of_end() {
+            let has_waited =
+                self.short_since.is_some_and(|(offset, since)| offset == self.next && since.elapsed() >= hold);
+            if has_waited { Backlog::None } else { Backlog::Uncommitted }
+        } else if self.next < self.end {
             Backlog::Unfetched
         } else {
             Backlog::None
@@ -103,7 +112,7 @@ impl OpenPartition {
         error
     }
 
-    /// Whether only offsets that have no record can be left before its end.
+    /// Whether it has fetched all that it can, and is still before its end.
     pub fn is_short_of_end(&self) -> bool {
         self.has_reached_end && self.next < self.end
     }
@@ -111,5 +120,8 @@ impl OpenPartition {
     /// `position` is librdkafka's, which has passed the markers of transactions.
     pub fn pass_markers(&mut self, position: u64) {
         self.next = self.next.max(position.min(self.until.unwrap_or(u64::MAX)));
+        if self.is_short_of_end() && self.short_since.is_none_or(|(offset, _)| offset != self.next) {
+            self.short_since = Some((self.next, Instant::now()));
+        }
     }
 }

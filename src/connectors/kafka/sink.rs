@@ -1,9 +1,11 @@
 //! Runs a writer off the runtime's threads, since it blocks.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 
 use super::client::lock;
@@ -23,7 +25,8 @@ pub struct KafkaSink {
     name: String,
     writer: Arc<Mutex<Writer>>,
     last_delivered: Option<String>,
-    /// For the checks while there is nothing to send.
+    is_up: watch::Receiver<bool>,
+    /// For the outages that no failed send shows.
     backoff: Backoff,
     is_fenced: bool,
     reporter: Reporter,
@@ -32,6 +35,7 @@ pub struct KafkaSink {
 impl KafkaSink {
     pub async fn open(address: &Address, is_up: IsUp, reporter: &Reporter) -> Result<KafkaSink, Error> {
         let (options, settings) = (OutputOptions::new(address)?, ClientSettings::new(address)?);
+        let watched = is_up.subscribe();
         let opened = blocking(move || Writer::open(&settings, options, is_up).map(|opened| (opened, settings))).await;
         let ((writer, last_delivered), settings) = opened.map_err(|fault| fault.at(address))?;
         settings.report_left_out(address, reporter);
@@ -39,6 +43,7 @@ impl KafkaSink {
             name: address.to_string(),
             writer: Arc::new(Mutex::new(writer)),
             last_delivered,
+            is_up: watched,
             backoff: Backoff::new(address, Pauses::FOR_A_BROKER, reporter),
             is_fenced: false,
             reporter: Arc::clone(reporter),
@@ -63,7 +68,23 @@ impl Sink for KafkaSink {
 
     async fn send(&mut self, messages: &[Message]) -> Delivered {
         let (writer, messages) = (Arc::clone(&self.writer), messages.to_vec());
-        blocking(move || lock(&writer).send(&messages)).await
+        let mut sending = pin!(blocking(move || lock(&writer).send(&messages)));
+        // The producer tries by itself for a while, and the user should know why nothing arrives.
+        let delivered = tokio::select! {
+            delivered = &mut sending => Some(delivered),
+            _ = self.is_up.wait_for(|is_up| !is_up) => None,
+        };
+        let delivered = match delivered {
+            Some(delivered) => delivered,
+            None => {
+                drop(self.backoff.failed("Kafka cannot be reached, and detections are waiting"));
+                sending.await
+            }
+        };
+        if delivered.failure.is_none() {
+            self.backoff.succeeded();
+        }
+        delivered
     }
 
     fn take_last_delivered(&mut self) -> Option<String> {

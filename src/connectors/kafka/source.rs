@@ -15,7 +15,7 @@ use super::member::Member;
 use super::options::InputOptions;
 use super::partition::OpenPartition;
 use super::records::RecordLines;
-use super::start::{first_offsets, offsets_at};
+use super::start::Places;
 use super::watcher::{ASK_EVERY, Answer, Watcher};
 use crate::codec::{Chunk, DecodePlan, Offsets, Problem};
 use crate::compile::settings::InputSettings;
@@ -44,6 +44,8 @@ pub struct KafkaSource {
     /// When the partitions' ends were last confirmed.
     confirmed_at: Instant,
     down_since: Option<Instant>,
+    /// Why it is down.
+    failure: Option<String>,
     /// These two are as of the last poll.
     may_read: bool,
     are_ends_known: bool,
@@ -77,14 +79,16 @@ impl KafkaSource {
         let (watcher, ends) = Watcher::connect(settings, &options.topics)?;
         let confirmed_at = Instant::now();
         let member = options.group.as_ref().map(|name| Member::join(settings, name, &options.topics)).transpose()?;
-        let first = first_offsets(&watcher, &ends, stored, options.from, member.as_ref())?;
+        let consumer = Arc::new(new_consumer(settings, options.group.as_deref(), ends.len())?);
+        let places = Places::new(&consumer, ends.keys())?;
+        let first = places.first_offsets(&watcher.cluster, stored, options.from, member.as_ref())?;
         let group = member.map(|member| Group::start(member, &first, address.to_string(), reporter)).transpose()?;
-        let until = options.until.map(|place| offsets_at(&watcher, &ends, place)).transpose()?;
+        let until = options.until.map(|place| places.offsets_at(place)).transpose()?;
         let waker = sync_channel(1);
         let mut source = KafkaSource {
             address: address.clone(),
             cluster: watcher.cluster.clone(),
-            consumer: Arc::new(new_consumer(settings, options.group.as_deref(), ends.len())?),
+            consumer,
             options,
             partitions: Vec::new(),
             lines,
@@ -93,6 +97,7 @@ impl KafkaSource {
             waker,
             confirmed_at,
             down_since: None,
+            failure: None,
             may_read: true,
             are_ends_known: false,
             last_warning: String::new(),
@@ -109,8 +114,7 @@ impl KafkaSource {
         until: Option<&OffsetsByPartition>,
     ) -> Result<(), Fault> {
         for (key, next) in first {
-            // A transaction that is open may have records of the time that is asked for, which cannot be read yet.
-            let until = until.map(|until| until[key].min(ends[key]));
+            let until = until.map(|until| until[key]);
             let waker = self.waker.0.clone();
             self.partitions.push(OpenPartition::new(
                 &self.consumer,
@@ -151,15 +155,19 @@ impl KafkaSource {
         }
         self.are_ends_known = match self.down_since {
             // The clock waits for no longer than the hold, unless a partition is known to have more.
-            Some(since) => since.elapsed().as_nanos() >= self.options.hold as u128,
+            Some(since) => since.elapsed() >= self.hold(),
             None => self.confirmed_at.elapsed() < ENDS_KNOWN_FOR,
         };
         Ok(changes)
     }
 
+    fn hold(&self) -> Duration {
+        Duration::from_nanos(self.options.hold.unsigned_abs())
+    }
+
     fn note_down(&mut self, fault: &Fault, changes: &mut Vec<InputChange>) {
         if self.down_since.is_none() {
-            self.down_since = Some(Instant::now());
+            (self.down_since, self.failure) = (Some(Instant::now()), Some(fault.to_string()));
             self.reporter.warn(&format!("{}: {fault}; trying again", self.address), "");
             changes.push(InputChange::Down { hold: self.options.hold });
         }
@@ -167,6 +175,7 @@ impl KafkaSource {
 
     fn note_up(&mut self, changes: &mut Vec<InputChange>) {
         if self.down_since.take().is_some() {
+            self.failure = None;
             self.last_warning.clear();
             self.reporter.note(&format!("{}: working again", self.address), "");
             changes.push(InputChange::Up);
@@ -189,7 +198,7 @@ impl KafkaSource {
         Ok(())
     }
 
-    /// So that an input of transactions shows no lag once it has caught up.
+    /// After this, only an open transaction keeps a partition short of its end.
     fn pass_markers(&mut self) {
         if !self.partitions.iter().any(OpenPartition::is_short_of_end) {
             return;
@@ -260,7 +269,8 @@ impl PartitionedSource for KafkaSource {
 
     fn partition(&self, index: usize) -> PartitionState<'_> {
         let partition = &self.partitions[index];
-        let backlog = if self.may_read { partition.backlog(self.are_ends_known) } else { Backlog::Unfetched };
+        let backlog =
+            if self.may_read { partition.backlog(self.are_ends_known, self.hold()) } else { Backlog::Unfetched };
         PartitionState { id: &partition.id, next: partition.next, backlog }
     }
 
@@ -277,6 +287,10 @@ impl PartitionedSource for KafkaSource {
             self.pass_markers();
         }
         self.lines.fill(chunk)
+    }
+
+    fn failure(&self) -> Option<String> {
+        self.failure.clone()
     }
 
     /// Settings that the address cannot be read with leave the records as they were unpacked before.

@@ -17,7 +17,7 @@ pub const ASK_EVERY: Duration = Duration::from_millis(500);
 const ANSWER_WITHIN: Duration = Duration::from_secs(4);
 
 pub struct Watcher {
-    pub consumer: BaseConsumer<ConnectionLog>,
+    consumer: BaseConsumer<ConnectionLog>,
     pub cluster: String,
     topics: Vec<String>,
 }
@@ -31,8 +31,10 @@ pub struct Answer {
 impl Watcher {
     /// Also gives the partitions' ends.
     pub fn connect(settings: &ClientSettings, topics: &[String]) -> Result<(Watcher, OffsetsByPartition), Fault> {
-        let consumer: BaseConsumer<ConnectionLog> =
-            settings.config(&[]).create_with_context(ConnectionLog::default())?;
+        let mut config = settings.config(&[]);
+        // The ends then include what is not committed yet, which the clock has to wait for.
+        config.set("isolation.level", "read_uncommitted");
+        let consumer: BaseConsumer<ConnectionLog> = config.create_with_context(ConnectionLog::default())?;
         let cluster = connect(consumer.client(), consumer.context(), || _ = take_errors(&consumer))?;
         let watcher = Watcher { consumer, cluster, topics: topics.into() };
         let ends = watcher.ask(START_TIMEOUT)?;

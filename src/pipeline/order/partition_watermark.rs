@@ -17,6 +17,27 @@ const LEAST_LOOK_AHEAD: usize = 500;
 /// For how long after they were read old events hold the clock.
 const HISTORY_WAIT: Nanos = 2 * SECOND;
 
+/// How far a partition is read ahead: by so many events, or by so many bytes of them if that is less.
+#[derive(Clone, Copy)]
+pub struct LookAhead {
+    events: usize,
+    pub bytes: usize,
+}
+
+impl LookAhead {
+    /// Together they take an eighth of `max_held`. That leaves room for each one's last read, for the hold, and for
+    /// what was held before a restart.
+    pub fn of_each(partition_count: usize, max_held: usize) -> LookAhead {
+        let events = (LOOK_AHEAD / partition_count).max(LEAST_LOOK_AHEAD);
+        LookAhead { events, bytes: (max_held / 8 / partition_count).max(1) }
+    }
+
+    /// Large events count as several.
+    fn count_of(self, batch: &Batch) -> usize {
+        batch.len().max(batch.size() * self.events / self.bytes)
+    }
+}
+
 /// A queue of batches that each have a time, and the earliest of those.
 #[derive(Default)]
 struct Window {
@@ -73,15 +94,14 @@ impl PartitionWatermark {
         self.0.earliest().unwrap_or(NEVER)
     }
 
-    /// Its input has `partition_count` partitions.
-    pub fn observe(&mut self, batch: &Batch, partition_count: usize, now: Nanos) {
+    pub fn observe(&mut self, batch: &Batch, look_ahead: LookAhead, now: Nanos) {
         if batch.is_empty() {
             return;
         }
         let mut times: Vec<Nanos> = batch.rows.iter().map(|row| row.time).collect();
         let (_, median, _) = times.select_nth_unstable((batch.len() - 1) / 2);
-        self.0.push(batch.len(), *median, now);
-        self.0.shrink_to((LOOK_AHEAD / partition_count).max(LEAST_LOOK_AHEAD));
+        self.0.push(look_ahead.count_of(batch), *median, now);
+        self.0.shrink_to(look_ahead.events);
     }
 
     /// It has been read to its end, so a later backlog starts from its last batch.
@@ -97,11 +117,11 @@ pub struct RecentHistory(Window);
 
 impl RecentHistory {
     /// For a batch that took its partition to its end. `now` is the wall time, here and below.
-    pub fn observe(&mut self, batch: &Batch, now: Nanos) {
+    pub fn observe(&mut self, batch: &Batch, look_ahead: LookAhead, now: Nanos) {
         let is_old = batch.rows.iter().all(|row| now.saturating_sub(row.time) > LONGEST_HOLD);
         if let Some(earliest) = batch.rows.iter().map(|row| row.time).min().filter(|_| is_old) {
-            self.0.push(batch.len(), earliest, now);
-            self.0.shrink_to(LOOK_AHEAD);
+            self.0.push(look_ahead.count_of(batch), earliest, now);
+            self.0.shrink_to(look_ahead.events);
         }
     }
 
@@ -129,7 +149,7 @@ mod tests {
     fn a_watermark_trails_by_its_look_ahead_whatever_a_few_stamps_say() {
         let mut watermark = PartitionWatermark::default();
         let mut observe = |times: Vec<Nanos>| {
-            watermark.observe(&batch(times), 1_000, 0);
+            watermark.observe(&batch(times), LookAhead::of_each(1_000, usize::MAX), 0);
             watermark.time()
         };
         assert_eq!(observe((0..300).collect()), NEVER);
@@ -145,11 +165,11 @@ mod tests {
     #[test]
     fn only_old_events_hold_the_clock_and_only_for_a_moment() {
         let now = 1_000 * SECOND;
-        let mut history = RecentHistory::default();
-        history.observe(&batch([5, now - SECOND]), now);
+        let (mut history, look_ahead) = (RecentHistory::default(), LookAhead::of_each(1, usize::MAX));
+        history.observe(&batch([5, now - SECOND]), look_ahead, now);
         assert_eq!(history.time(now), None);
-        history.observe(&batch([9, 7]), now);
-        history.observe(&batch([8]), now + SECOND);
+        history.observe(&batch([9, 7]), look_ahead, now);
+        history.observe(&batch([8]), look_ahead, now + SECOND);
         let times = [0, 3, 4].map(|seconds| history.time(now + seconds * SECOND));
         assert_eq!(times, [Some(7), Some(8), None]);
     }

@@ -9,10 +9,11 @@ use tokio::sync::watch;
 use super::uncommitted::Uncommitted;
 use super::{PartitionReader, Step};
 use crate::codec::{DecodePlan, Offsets};
-use crate::connectors::{self, Address, OffsetCommitter, Reporter};
+use crate::connectors::{self, Address, OffsetCommitter};
 use crate::event::Nanos;
 use crate::pipeline::Redecoder;
 use crate::runner::error::ReadError;
+use crate::runner::options::RunOptions;
 
 const STEPS_AHEAD: usize = 8;
 /// How often the thread looks whether the run has ended, or the clock should stop waiting for history.
@@ -37,9 +38,10 @@ impl PartitionedInput {
         input: u32,
         plan: &Arc<DecodePlan>,
         stored: &Offsets,
-        reporter: &Reporter,
+        options: &RunOptions,
     ) -> Result<PartitionedInput, ReadError> {
-        let reader = PartitionReader::open(address, input, plan, stored, reporter).map_err(ReadError::Connector)?;
+        let opened = PartitionReader::open(address, input, plan, stored, options.order.max_held, &options.reporter);
+        let reader = opened.map_err(ReadError::Connector)?;
         let committer = reader.committer();
         let (sender, steps) = sync_channel(STEPS_AHEAD);
         let (plan, running_plan) = watch::channel(Arc::clone(plan));
@@ -69,8 +71,7 @@ impl PartitionedInput {
             Redecoder::new(&decoded_for, &running).rebuild(batch);
         }
         if self.committer.is_some() {
-            let rows = step.batch.iter().flat_map(|batch| &batch.rows);
-            self.uncommitted.add(&step.offsets, rows.map(|row| row.time).max());
+            self.uncommitted.add(&step);
         }
         Ok(Some(step))
     }

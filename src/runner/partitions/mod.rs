@@ -6,3 +6,5 @@ mod uncommitted;
 
 pub use self::input::PartitionedInput;
 pub use self::reader::{PartitionReader, Step};
+#[cfg(feature = "server")]
+pub use self::uncommitted::Uncommitted;

@@ -8,12 +8,11 @@ use crate::codec::{Batch, DecodePlan, Offsets, Problem, Unreadable};
 use crate::compile::settings::Format;
 use crate::connectors::{self, Address, Backlog, OffsetCommitter, PartitionedSource, Reporter};
 use crate::event::Nanos;
-use crate::pipeline::{InputChange, PartitionWatermark, RecentHistory, StreamDecoder, admission};
+use crate::pipeline::{InputChange, LookAhead, PartitionWatermark, RecentHistory, StreamDecoder, admission};
 use crate::runner::workspace::Workspace;
 
-/// The bytes of one read, and of one read from each partition. That much may be held for their turn.
+/// The most bytes of one read.
 const READ_SIZE: usize = 128 << 10;
-const READ_SIZE_OF_ALL: usize = 16 << 20;
 /// A backlog that has lasted for longer is not just the latest records on their way.
 const LONGEST_PASSING_BACKLOG: Duration = Duration::from_secs(1);
 
@@ -35,6 +34,8 @@ pub struct PartitionReader {
     source: Box<dyn PartitionedSource>,
     name: Arc<str>,
     input: u32,
+    /// The most bytes of events that whoever takes them may hold.
+    max_held: usize,
     workspace: Workspace,
     /// In the source's order.
     partitions: Vec<Partition>,
@@ -59,6 +60,7 @@ impl PartitionReader {
         input: u32,
         plan: &Arc<DecodePlan>,
         stored: &Offsets,
+        max_held: usize,
         reporter: &Reporter,
     ) -> Result<PartitionReader, connectors::Error> {
         let name = address.to_string();
@@ -66,6 +68,7 @@ impl PartitionReader {
             source: connectors::open_partitioned(address, plan.for_input(&name), stored, reporter)?,
             name: name.into(),
             input,
+            max_held,
             workspace: Workspace::new(plan),
             partitions: Vec::new(),
             history: RecentHistory::default(),
@@ -76,6 +79,12 @@ impl PartitionReader {
 
     pub fn committer(&self) -> Option<Arc<dyn OffsetCommitter>> {
         self.source.committer()
+    }
+
+    /// Why its broker cannot be read, if it cannot.
+    #[cfg(feature = "server")]
+    pub fn failure(&self) -> Option<String> {
+        self.source.failure()
     }
 
     /// The next batches are decoded for `plan`.
@@ -128,7 +137,7 @@ impl PartitionReader {
     fn furthest_behind(&self) -> Option<(usize, Backlog)> {
         let backlogs = (0..self.partitions.len()).map(|index| (index, self.source.partition(index).backlog));
         backlogs
-            .filter(|(_, backlog)| matches!(backlog, Backlog::Fetched | Backlog::Unfetched))
+            .filter(|(_, backlog)| matches!(backlog, Backlog::Fetched | Backlog::Unfetched | Backlog::Uncommitted))
             .min_by_key(|(index, backlog)| (self.partitions[*index].watermark.time(), *backlog != Backlog::Fetched))
     }
 
@@ -143,9 +152,9 @@ impl PartitionReader {
 
     /// `None` if there were no records after all.
     fn read(&mut self, index: usize, mut batch: Box<Batch>) -> Option<Box<Batch>> {
-        let partition_count = self.partitions.len();
+        let look_ahead = LookAhead::of_each(self.partitions.len(), self.max_held);
         let Workspace { chunk, decoder } = &mut self.workspace;
-        let mut problems = self.source.read(index, chunk, READ_SIZE.min(READ_SIZE_OF_ALL / partition_count));
+        let mut problems = self.source.read(index, chunk, READ_SIZE.min(look_ahead.bytes.div_ceil(4)));
         if chunk.origins.is_empty() && problems.is_empty() {
             return None;
         }
@@ -166,16 +175,16 @@ impl PartitionReader {
         batch.rows.iter_mut().for_each(|row| row.stamped = false);
         batch.partition = Some(Arc::clone(self.source.partition(index).id));
         batch.tie_break = index as u32;
-        partition.watermark.observe(&batch, partition_count, now);
+        partition.watermark.observe(&batch, look_ahead, now);
         if self.source.partition(index).backlog == Backlog::None {
-            self.history.observe(&batch, now);
+            self.history.observe(&batch, LookAhead::of_each(1, self.max_held), now);
         }
         Some(batch)
     }
 
     fn note_ends(&mut self) {
         for (index, partition) in self.partitions.iter_mut().enumerate() {
-            if self.source.partition(index).backlog == Backlog::None {
+            if matches!(self.source.partition(index).backlog, Backlog::None | Backlog::Uncommitted) {
                 partition.watermark.note_end();
             }
         }

@@ -1,31 +1,55 @@
-//! The offsets that a run has read to, until their events are safe and the broker can be told.
+//! The offsets that have been read to, until the rules have had their events and the broker can be told.
+//!
+//! They are kept for each event, so that what is committed is one instant in all partitions. Otherwise a restart could
+//! read an order again without its payment.
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::Step;
 use crate::codec::{Offsets, TopicPartition};
 use crate::event::Nanos;
 
-/// For each partition, oldest first, an offset and the latest time of any event before it.
 #[derive(Default)]
-pub struct Uncommitted(BTreeMap<TopicPartition, VecDeque<(u64, Option<Nanos>)>>);
+pub struct Uncommitted(BTreeMap<TopicPartition, Waiting>);
+
+/// Oldest first, each an offset and the latest time of any event before it.
+#[derive(Default)]
+struct Waiting(VecDeque<(u64, Option<Nanos>)>);
+
+impl Waiting {
+    fn add(&mut self, next: u64, time: Option<Nanos>) {
+        match self.0.back_mut() {
+            Some((offset, latest)) if *latest >= time || *offset == next => {
+                (*offset, *latest) = (next, time.max(*latest))
+            }
+            _ => self.0.push_back((next, time)),
+        }
+    }
+}
 
 impl Uncommitted {
-    /// `latest` is that of the events that lead to these offsets.
-    pub fn add(&mut self, offsets: &Offsets, latest: Option<Nanos>) {
-        for (partition, next) in offsets {
-            let waiting = self.0.entry(partition.clone()).or_default();
-            match waiting.back_mut() {
-                Some((offset, before)) if *before >= latest => *offset = *next,
-                _ => waiting.push_back((*next, latest)),
-            }
+    pub fn add(&mut self, step: &Step) {
+        if let Some(batch) = &step.batch
+            && let Some(partition) = &batch.partition
+        {
+            let waiting = self.0.entry((**partition).clone()).or_default();
+            batch.rows.iter().for_each(|row| waiting.add(row.line + 1, Some(row.time)));
         }
+        for (partition, next) in &step.offsets {
+            self.0.entry(partition.clone()).or_default().add(*next, None);
+        }
+    }
+
+    #[cfg(feature = "server")]
+    pub fn has_any(&self) -> bool {
+        self.0.values().any(|waiting| !waiting.0.is_empty())
     }
 
     /// Removes those whose events are no longer held. `next_held` is the time of the next event that is.
     pub fn take_matched(&mut self, next_held: Option<Nanos>) -> Offsets {
         let mut matched = Offsets::new();
-        for (partition, waiting) in &mut self.0 {
-            let count = waiting.iter().take_while(|(_, latest)| next_held.is_none() || *latest < next_held).count();
+        for (partition, Waiting(waiting)) in &mut self.0 {
+            let count = waiting.partition_point(|(_, latest)| next_held.is_none() || *latest < next_held);
             matched.extend(waiting.drain(..count).next_back().map(|(offset, _)| (partition.clone(), offset)));
         }
         matched
@@ -35,17 +59,28 @@ impl Uncommitted {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::codec::{Batch, Row};
+    use crate::event::TypeId;
 
     #[test]
-    fn an_offset_waits_for_every_event_before_it_in_its_own_partition() {
+    fn an_offset_waits_for_just_the_events_before_it_in_its_own_partition() {
         let partition = |number| TopicPartition { cluster: "c".into(), topic: "t".into(), number };
         let mut uncommitted = Uncommitted::default();
-        for (number, next, latest) in
-            [(0, 5, Some(90)), (1, 3, Some(10)), (0, 8, Some(20)), (1, 4, None), (1, 9, Some(60))]
-        {
-            uncommitted.add(&[(partition(number), next)].into(), latest);
+        for (number, offsets_and_times) in [(0, [(0, 10), (1, 90), (2, 20)]), (1, [(4, 10), (5, 20), (5, 60)])] {
+            let rows = offsets_and_times.map(|(offset, time)| Row::of_report(TypeId::OTHER, time, offset)).into();
+            let batch = Batch { rows, partition: Some(partition(number).into()), ..Batch::default() };
+            let (offsets, changes) = ([(partition(number), 9)].into(), Vec::new());
+            let batch = Some(Box::new(batch));
+            uncommitted.add(&Step {
+                batch,
+                offsets,
+                changes,
+                backlog_from: None,
+                is_catching_up: false,
+                is_last: false,
+            });
         }
-        assert_eq!(uncommitted.take_matched(Some(60)), [(partition(1), 4)].into());
-        assert_eq!(uncommitted.take_matched(None), [(partition(0), 8), (partition(1), 9)].into());
+        assert_eq!(uncommitted.take_matched(Some(60)), [(partition(0), 1), (partition(1), 5)].into());
+        assert_eq!(uncommitted.take_matched(None), [(partition(0), 9), (partition(1), 9)].into());
     }
 }

@@ -75,10 +75,6 @@ impl FileFollower {
                 sleep(RETRY_DELAY);
             }
         }
-        // Events that are only held for the files would otherwise be lost. With a store, they wait for the restart.
-        if !self.ingest.shared.log.has_store() {
-            _ = self.submit(None, BookmarkRows::new(), None);
-        }
     }
 
     fn is_serving(&self) -> bool {

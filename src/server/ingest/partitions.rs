@@ -14,10 +14,10 @@ use crate::codec::Offsets;
 use crate::connectors::{self, Address, OffsetCommitter};
 use crate::event::Nanos;
 use crate::pipeline::InputChange;
-use crate::runner::PartitionReader;
+use crate::runner::{PartitionReader, Uncommitted};
 use crate::server::error::Result;
 use crate::server::reporter::log_reporter;
-use crate::server::state::{InputBacklog, InputStatus, Pending, Phase, Transaction};
+use crate::server::state::{InputBacklog, InputStatus, Pending, Phase, Shared, Transaction};
 use crate::storage::data_folder::Change;
 
 const POLL_EVERY: Duration = Duration::from_millis(25);
@@ -37,8 +37,10 @@ pub struct PartitionFollower {
     backlog_from: Option<Nanos>,
     stored: Offsets,
     /// The transaction that is on its way to the store, with the offsets that it moves. There is only ever one, so that
-    /// none can be stored after one that was not.
-    unstored: Option<(Pending<()>, Offsets)>,
+    /// none can be stored after one that was not. It gives the time of the next event that is held.
+    unstored: Option<(Pending<Option<Nanos>>, Offsets)>,
+    /// With no store, an offset is committed only once the rules have had its events.
+    unmatched: Option<Uncommitted>,
 }
 
 /// Some steps of the reader, for one transaction.
@@ -62,10 +64,11 @@ impl PartitionFollower {
         backlog: InputBacklog,
         stored: Offsets,
     ) -> Result<PartitionFollower, connectors::Error> {
-        let reader = PartitionReader::open(&address, 0, &ingest.shared.plan.get(), &stored, &log_reporter())?;
+        let reader = open_reader(&ingest.shared, &address, &stored)?;
         Ok(PartitionFollower {
             publisher: Publisher::trusted(&address.to_string(), status, None),
             committer: reader.committer(),
+            unmatched: (!ingest.shared.log.has_store()).then(Uncommitted::default),
             ingest,
             address,
             backlog,
@@ -87,10 +90,6 @@ impl PartitionFollower {
             }
         }
         _ = self.wait_until_stored();
-        // Events that are only held for the backlog would otherwise be lost. With a store, they wait for the restart.
-        if !self.ingest.shared.log.has_store() {
-            self.submit(Gathered::default());
-        }
         if let Some(committer) = &self.committer {
             committer.flush();
         }
@@ -112,6 +111,13 @@ impl PartitionFollower {
             let max_wait = if steps == 0 { POLL_EVERY } else { Duration::ZERO };
             let Some(step) = self.reader.next(max_wait, || self.ingest.shared.spare_batches.take())? else { break };
             steps += 1;
+            if self.unmatched.is_some() {
+                // What the last transaction found to be held says nothing of this step's events.
+                _ = self.wait_until_stored();
+            }
+            if let Some(unmatched) = &mut self.unmatched {
+                unmatched.add(&step);
+            }
             if let Some(batch) = step.batch {
                 bytes += batch.size();
                 session.add_batch(batch, &plan);
@@ -124,12 +130,15 @@ impl PartitionFollower {
         }
         gathered.backlog_from = self.backlog_from;
         gathered.publication = session.has_unsubmitted_batches().then(|| session.take_publication(None));
-        Ok((steps > 0 || self.backlog.get() != self.backlog_from).then_some(gathered))
+        let awaits_rules = self.unmatched.as_ref().is_some_and(Uncommitted::has_any);
+        Ok((steps > 0 || awaits_rules || self.backlog.get() != self.backlog_from).then_some(gathered))
     }
 
     fn submit(&mut self, gathered: Gathered) {
         for change in &gathered.changes {
             show_change(&self.publisher, change);
+            // The reader knows the cause.
+            self.publisher.input.set_failure(self.reader.failure());
         }
         let (offsets, backlog, name) =
             (gathered.offsets.clone(), self.backlog.clone(), Arc::clone(&self.publisher.name));
@@ -139,9 +148,10 @@ impl PartitionFollower {
 
     fn wait_until_stored(&mut self) -> Result<()> {
         let Some((pending, offsets)) = self.unstored.take() else { return Ok(()) };
-        Handle::current().block_on(pending.stored())?;
+        let next_held = Handle::current().block_on(pending.stored())?;
+        let safe = self.unmatched.as_mut().map_or_else(|| offsets.clone(), |it| it.take_matched(next_held));
         if let Some(committer) = &self.committer {
-            committer.commit(offsets.clone());
+            committer.commit(safe);
         }
         self.stored.extend(offsets);
         Ok(())
@@ -155,7 +165,7 @@ impl PartitionFollower {
             if shared.health.check_available().is_err() {
                 continue;
             }
-            match PartitionReader::open(&self.address, 0, &shared.plan.get(), &self.stored, &log_reporter()) {
+            match open_reader(&shared, &self.address, &self.stored) {
                 Ok(reader) => {
                     (self.committer, self.reader, self.backlog_from) = (reader.committer(), reader, Some(Nanos::MIN));
                     // The old reader may have been down.
@@ -168,8 +178,13 @@ impl PartitionFollower {
     }
 }
 
+fn open_reader(shared: &Shared, address: &Address, stored: &Offsets) -> Result<PartitionReader, connectors::Error> {
+    let max_held = shared.config.broker.order.max_held;
+    PartitionReader::open(address, 0, &shared.plan.get(), stored, max_held, &log_reporter())
+}
+
 impl Gathered {
-    fn apply(self, input: &str, backlog: &InputBacklog, transaction: &mut Transaction<'_>) {
+    fn apply(self, input: &str, backlog: &InputBacklog, transaction: &mut Transaction<'_>) -> Option<Nanos> {
         let now = transaction.now;
         if self.is_catching_up {
             transaction.broker.note_catching_up(now);
@@ -189,5 +204,6 @@ impl Gathered {
             .effects
             .changes
             .extend(self.offsets.into_iter().map(|(partition, next)| Change::Offset(partition, next)));
+        transaction.broker.next_held_time()
     }
 }
