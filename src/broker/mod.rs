@@ -10,6 +10,7 @@
 mod access;
 mod budget;
 mod history;
+mod interest;
 mod log;
 mod matching;
 mod patterns;
@@ -29,6 +30,7 @@ pub use self::budget::{MemoryPool, Overrun, Reservation};
 pub use self::history::backtest::{self, Backtest, Difference};
 pub use self::history::replayer::{REWOUND, lacking_in_log};
 pub use self::history::warming::{ColdRule, WarmState, Warming, cold_rules};
+pub use self::interest::{Interest, Term, terms_of_declarations, terms_of_filter, terms_of_rules};
 pub use self::log::segment::{Class, Entry, Kind, Segment, Seq};
 pub use self::log::tail::{Appended, Overflow};
 pub use self::log::turns::{Place, Release, Timing, Turn};

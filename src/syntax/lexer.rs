@@ -146,6 +146,13 @@ pub fn lex(text: &str) -> Vec<Lexeme> {
     lex_with_comments(text).filter(|&(_, token, _)| token != Token::Comment).collect()
 }
 
+/// A name as a rule has to write it, which may be in backticks. `None` if it cannot be written.
+#[cfg(feature = "server")]
+pub fn spell_name(name: &str) -> Option<String> {
+    let is_one_name = |text: &String| matches!(lex(text)[..], [(0, Token::Name, end)] if end as usize == text.len());
+    [name.into(), format!("`{name}`")].into_iter().find(is_one_name).filter(|_| !name.contains('`'))
+}
+
 /// Everything in the text but white space.
 pub fn lex_with_comments(text: &str) -> impl Iterator<Item = Lexeme> {
     let tokens = Token::lexer(text).spanned();

@@ -16,6 +16,8 @@ pub mod tree;
 mod wording;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
+#[cfg(feature = "server")]
+pub use lexer::spell_name;
 pub use lexer::{lex, one_line};
 pub use literal::{parse_duration, unquote};
 pub use nesting::{MAX_NESTING, too_deep};

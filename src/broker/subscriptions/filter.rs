@@ -65,10 +65,10 @@ impl Selector {
 
 #[derive(Debug)]
 pub struct Filter {
-    pub(super) selector: Selector,
-    pub(super) condition: Option<Expr>,
+    pub(in crate::broker) selector: Selector,
+    pub(in crate::broker) condition: Option<Expr>,
     /// What the condition's field ids stand for.
-    pub(super) paths: Vec<Path>,
+    pub(in crate::broker) paths: Vec<Path>,
     /// Those of the tables that the condition looks up, by name.
     pub mirrors: Vec<(String, Arc<Mirror>)>,
 }

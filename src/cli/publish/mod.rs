@@ -1,6 +1,8 @@
 //! `cantab pub`. The server reads the records, so that its rules' `input` block applies. Each request has an
 //! idempotency key, so that sending it again after a failure doubles nothing.
 
+mod wanted;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -11,6 +13,7 @@ use reqwest::Method;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
+use self::wanted::OnlyWanted;
 use super::failure::{Exit, Failure};
 use super::inputs::expand_all;
 use super::remote::{self, Remote, Request, ServerFlags};
@@ -36,6 +39,9 @@ pub struct Arguments {
     inputs: Vec<PathBuf>,
     #[arg(long, help = format!("{} [default: by the file's extension, else as the server's rules say]", Format::list("or")))]
     format: Option<Format>,
+    /// Leave out the records of JSON Lines that no rule or subscriber of the broker could take
+    #[arg(long)]
+    only_wanted: bool,
     /// Show no summary
     #[arg(long, short)]
     quiet: bool,
@@ -45,6 +51,7 @@ pub struct Arguments {
 
 struct Publisher {
     remote: Remote,
+    only_wanted: Option<OnlyWanted>,
     /// This and the count of requests make each request's idempotency key.
     id: u128,
     requests: u64,
@@ -66,7 +73,8 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
     let readers = paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
     let remote = Remote::new(arguments.server)?;
     let id = u128::from_le_bytes(random());
-    let mut publisher = Publisher { remote, id, requests: 0, accepted: 0, rejected: 0, late: 0, shown: 0 };
+    let only_wanted = arguments.only_wanted.then(OnlyWanted::default);
+    let mut publisher = Publisher { remote, only_wanted, id, requests: 0, accepted: 0, rejected: 0, late: 0, shown: 0 };
     let outcome = remote::block_on(async {
         let mut earlier_files = HashMap::new();
         for (path, reader) in paths.iter().zip(readers) {
@@ -81,10 +89,17 @@ pub fn publish(arguments: Arguments) -> Result<Exit, Failure> {
         }
         Ok(())
     });
-    let Publisher { accepted, rejected, late, .. } = publisher;
-    if !arguments.quiet && accepted + rejected > 0 {
+    let Publisher { accepted, rejected, late, only_wanted, .. } = publisher;
+    let only_wanted = only_wanted.filter(|only_wanted| only_wanted.bytes_read > 0);
+    if !arguments.quiet && (accepted + rejected > 0 || only_wanted.is_some()) {
         let late = if late > 0 { format!(", {late} too late for the rules") } else { String::new() };
-        terminal::print_aside(&format!("{} published, {rejected} rejected{late}\n", counted(accepted, "event")));
+        let left_out = only_wanted.map_or_else(String::new, |it| {
+            format!(", {} not wanted ({}% of the bytes)", it.records_left_out, 100 * it.bytes_left_out / it.bytes_read)
+        });
+        terminal::print_aside(&format!(
+            "{} published, {rejected} rejected{late}{left_out}\n",
+            counted(accepted, "event")
+        ));
     }
     outcome?;
     Ok(if rejected + late > 0 { Exit::Incomplete } else { Exit::Done })
@@ -158,7 +173,12 @@ impl Publisher {
         Ok(())
     }
 
-    async fn send(&mut self, input: &Input, part: Part) -> Result<(), Failure> {
+    async fn send(&mut self, input: &Input, mut part: Part) -> Result<(), Failure> {
+        if let Some(only_wanted) = &mut self.only_wanted
+            && !only_wanted.thin(&mut part, &mut self.remote).await?
+        {
+            return Ok(());
+        }
         let Part { body, format, lines_repeated, lines_before } = part;
         self.requests += 1;
         let query = [

@@ -26,6 +26,8 @@ use self::intervals::Intervals;
 use self::literal_index::LiteralIndex;
 pub use self::routes::Routes;
 use self::routes::{KeyTest, Route};
+#[cfg(feature = "server")]
+pub use self::routes::{may_be_time, mirrored};
 use crate::event::{Comparison, Event, FieldId, Value};
 use crate::hash_table::HashTable;
 use crate::prefetch::fetch;

@@ -187,11 +187,11 @@ impl Routes {
 }
 
 /// A time equals text that spells it, and no lookup by value finds that.
-pub(super) fn may_be_time(constant: &Value<'_>) -> bool {
+pub fn may_be_time(constant: &Value<'_>) -> bool {
     matches!(constant, Value::Time(_)) || matches!(constant, Value::Text(text) if may_be_iso(text))
 }
 
-fn mirrored(comparison: Comparison) -> Comparison {
+pub fn mirrored(comparison: Comparison) -> Comparison {
     match comparison {
         Comparison::Less => Comparison::Greater,
         Comparison::LessOrEqual => Comparison::GreaterOrEqual,

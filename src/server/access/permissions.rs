@@ -16,6 +16,7 @@ pub struct Permissions {
     pub(super) publish: Option<Globs>,
     pub(super) subscribe: Option<Globs>,
     pub(super) admin: Option<Globs>,
+    pub(super) interest: Option<Globs>,
 }
 
 /// A client as it reads the log.
@@ -55,6 +56,16 @@ impl Permissions {
 
     pub fn admin(&self) -> Result<&Globs> {
         self.admin.as_ref().ok_or_else(|| self.lacks("admin"))
+    }
+
+    /// The types of which it may learn whether they are wanted, and whether it may also learn under what conditions.
+    /// Those come from the rules and from other tokens' subscriptions.
+    pub fn interest(&self) -> Result<(&Globs, bool)> {
+        match (&self.interest, &self.admin) {
+            (_, Some(types)) if types.is_all() => Ok((types, true)),
+            (Some(types), _) => Ok((types, true)),
+            _ => Ok((self.publish()?, false)),
+        }
     }
 
     /// Refuses a token that may only publish.

@@ -30,7 +30,7 @@ enum Fault {
     TooFewWords,
     #[error("a secret is at least 16 ASCII characters; make one with `openssl rand -hex 24`")]
     WeakSecret,
-    #[error("the scopes are publish, subscribe and admin, with spaces between them")]
+    #[error("the scopes are publish, subscribe, admin and interest, with spaces between them")]
     UnknownScope,
     #[error("{0}")]
     BadTypes(String),
@@ -89,6 +89,7 @@ fn parse_scopes(name: &str, words: &[&str]) -> Result<Permissions, Fault> {
             "publish" => &mut permissions.publish,
             "subscribe" => &mut permissions.subscribe,
             "admin" => &mut permissions.admin,
+            "interest" => &mut permissions.interest,
             _ => return Err(Fault::UnknownScope),
         };
         let types = Globs::parse(types).map_err(|error| Fault::BadTypes(error.to_string()))?;

@@ -9,6 +9,22 @@ use utoipa::{ToResponse, ToSchema};
 
 use crate::server::error::{Error, ErrorKind};
 
+/// A filter that accepts every event which the rules or the subscribers could take.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct InterestAnswer {
+    /// Globs. There are none if nothing is wanted.
+    pub types: Vec<String>,
+    /// A condition that the events of those types also satisfy, or null.
+    #[serde(rename = "where")]
+    pub condition: Option<String>,
+    /// Some tests were left out to keep it within its limits.
+    pub widened: bool,
+    /// The field that gives a record its type. It is null if the rules' `input` block changes records as they are read.
+    pub type_field: Option<String>,
+    /// It differs whenever the rest does.
+    pub version: String,
+}
+
 /// The cause, and the remedy if there is one.
 #[derive(Serialize, Deserialize, ToSchema, ToResponse)]
 pub struct Refusal {

@@ -2,6 +2,7 @@
 
 mod advice;
 mod filter;
+mod interest;
 mod lingering;
 mod notice;
 mod opener;
@@ -13,6 +14,7 @@ mod subscription;
 
 pub use self::advice::{advise, check_order_by};
 pub use self::filter::{CompiledFilter, mirror_of, no_room};
+pub use self::interest::InterestView;
 pub use self::lingering::Lingering;
 pub use self::notice::Notice;
 pub use self::opener::{Start, Subscriptions};

@@ -8,6 +8,7 @@ use tokio::sync::Semaphore;
 
 use super::advice::advise;
 use super::filter::{CompiledFilter, no_room};
+use super::interest::Interests;
 use super::lingering::Lingering;
 use super::spec::FilterSpec;
 use super::stats::{Stats, SubscriberFigures, SubscriberStats, about_subscription};
@@ -40,6 +41,7 @@ pub struct Subscriptions {
     compile_permits: Arc<Semaphore>,
     streams_opened: AtomicU64,
     pub lingering: Arc<Lingering>,
+    pub interests: Arc<Interests>,
 }
 
 impl Subscriptions {
@@ -50,6 +52,7 @@ impl Subscriptions {
             compile_permits: Arc::new(Semaphore::new(COMPILES_AT_ONCE)),
             streams_opened: AtomicU64::new(0),
             lingering: Arc::default(),
+            interests: Arc::default(),
         }
     }
 
@@ -86,7 +89,7 @@ impl Subscriptions {
             _ => {}
         }
         if follows {
-            subscription.follow(Arc::clone(&self.subscribers), compiled);
+            subscription.follow(Arc::clone(&self.subscribers), self.interests.add(compiled), compiled);
             subscription.reports_drop = true;
         }
         if let Some(report) = report_start {
@@ -109,7 +112,7 @@ impl Subscriptions {
         first: Place,
     ) -> Subscription {
         let mut subscription = Subscription::new(Arc::clone(&self.shared), stats, compiled, pattern_handle, first);
-        subscription.follow(Arc::clone(&self.subscribers), compiled);
+        subscription.follow(Arc::clone(&self.subscribers), self.interests.add(compiled), compiled);
         subscription
     }
 

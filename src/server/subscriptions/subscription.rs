@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::filter::CompiledFilter;
+use super::interest::InterestEntry;
 use super::notice::Notice;
 use super::opener::Start;
 use super::ordered::{OrderedCursor, Stop};
@@ -78,7 +79,7 @@ enum Extent {
     /// Up to this place, and not including it.
     Until(Place),
     /// It follows the log as one of the dispatcher's subscribers.
-    Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats> },
+    Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats>, _interest: InterestEntry },
 }
 
 impl Subscription {
@@ -115,7 +116,12 @@ impl Subscription {
         }
     }
 
-    pub(super) fn follow(&mut self, subscribers: Arc<SubscriberStats>, compiled: &CompiledFilter) {
+    pub(super) fn follow(
+        &mut self,
+        subscribers: Arc<SubscriberStats>,
+        interest: InterestEntry,
+        compiled: &CompiledFilter,
+    ) {
         let backlog = self.shared.config.limits.backlog;
         let qos = if compiled.spec.best_effort { Qos::BestEffort(backlog) } else { Qos::Reliable };
         let waker = Waker::from(Arc::clone(&self.new_events));
@@ -127,7 +133,7 @@ impl Subscription {
         self.reader.counts_until = if self.ordered.is_some() { Seq::MAX } else { dispatcher.log.seqs().end };
         self.update_stats(0);
         subscribers.insert(subscriber, Arc::clone(&self.stats));
-        self.extent = Extent::Following { subscriber, subscribers };
+        self.extent = Extent::Following { subscriber, subscribers, _interest: interest };
     }
 
     /// Makes its first item a gap, which says that this is not the log that the subscriber was reading.
@@ -344,7 +350,7 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        if let Extent::Following { subscriber, subscribers } = &self.extent {
+        if let Extent::Following { subscriber, subscribers, .. } = &self.extent {
             let mut dispatcher = self.shared.log.dispatcher();
             subscribers.remove(*subscriber);
             dispatcher.close(*subscriber);

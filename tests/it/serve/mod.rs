@@ -13,6 +13,7 @@ mod detections;
 mod durability;
 mod files;
 mod history;
+mod interest;
 mod late_events;
 mod named;
 mod publishing;

@@ -5,6 +5,7 @@ mod console;
 mod detections;
 mod health;
 mod history;
+mod interest;
 mod logs;
 mod metrics;
 mod openapi;
@@ -32,6 +33,7 @@ pub fn router(services: &Arc<Services>) -> Router {
     console::router()
         .route("/v1/events", post(publish::post).get(stream::get))
         .route("/v1/logs", post(logs::post))
+        .route("/v1/interest", get(interest::get))
         .route("/v1/subscriptions", get(subscriptions::list))
         .route(
             "/v1/subscriptions/{name}",

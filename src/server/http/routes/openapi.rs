@@ -13,8 +13,8 @@ use utoipa::{Modify, OpenApi, PartialSchema};
 
 use super::subscriptions::{pull, seek, settle};
 use super::{
-    backup, console, detections, health, history, logs, metrics, publish, rules, status, stream, subscriptions, tables,
-    trials,
+    backup, console, detections, health, history, interest, logs, metrics, publish, rules, status, stream,
+    subscriptions, tables, trials,
 };
 use crate::server::http::answers::{Refusal, json_text};
 
@@ -23,6 +23,7 @@ use crate::server::http::answers::{Refusal, json_text};
     paths(
         publish::post,
         logs::post,
+        interest::get,
         stream::get,
         subscriptions::list,
         subscriptions::put,
