@@ -19,7 +19,7 @@ pub trait Supply: Send {
     /// The last batch is done with.
     async fn acknowledge(&mut self);
 
-    /// The number of the event that has this id, if that is one of its own.
+    /// The number of the event that has this id, if that is one of its own and was not acknowledged.
     async fn seq_of(&mut self, _id: &str) -> Option<u64> {
         None
     }
@@ -124,6 +124,8 @@ impl Relay {
             if rest.is_empty() {
                 return;
             }
+            // Any earlier event that comes from here on has been asked for again.
+            self.delivered_through = None;
             let Delivered { count, failure } = self.send(rest).await;
             rest = &rest[count..];
             self.status.update().delivered += count as u64;

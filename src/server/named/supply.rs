@@ -36,13 +36,20 @@ pub struct SubscriptionSupply {
     status: Arc<OutputStatus>,
     /// The number of the last event that it has pulled.
     last_pulled: Option<Seq>,
+    /// Every event before this one had been acknowledged when it was made.
+    first_unacknowledged: Seq,
 }
 
 impl SubscriptionSupply {
     pub fn new(shared: &Arc<Shared>, named: &Arc<NamedSubscription>, receiver: Receiver, relay: &Relay) -> Self {
         let status = Arc::clone(relay.status());
         named.set_output(Arc::clone(&status));
-        SubscriptionSupply { shared: Arc::clone(shared), named: Arc::clone(named), receiver, status, last_pulled: None }
+        let first_unacknowledged = {
+            let queue = named.queue();
+            queue.first_lent().map_or(Seq::MAX, |lent| lent.seq).min(queue.cursor().seq)
+        };
+        let (shared, named) = (Arc::clone(shared), Arc::clone(named));
+        SubscriptionSupply { shared, named, receiver, status, last_pulled: None, first_unacknowledged }
     }
 
     /// Whether it ends as the server begins to stop, while its acknowledgements can still be stored. Then a restart
@@ -129,7 +136,7 @@ impl Supply for SubscriptionSupply {
 
     /// The whole id is compared, since a data folder that is restored from a copy gives its old numbers to new events.
     async fn seq_of(&mut self, id: &str) -> Option<u64> {
-        let seq = id.split('-').nth(1)?.parse().ok()?;
+        let seq = id.split('-').nth(1)?.parse().ok().filter(|seq| *seq >= self.first_unacknowledged)?;
         let json = self.shared.log.stored_json(seq).await?;
         (self.id_of(seq, &json) == id).then_some(seq)
     }
