@@ -103,7 +103,7 @@ fn sync(folder: &Path) -> f64 {
 }
 
 /// The 99th percentile, in microseconds.
-fn round_trips(mut publisher: &TcpStream, answers: impl BufRead + Send, rate: u32) -> f64 {
+pub fn round_trips(mut publisher: &TcpStream, answers: impl BufRead + Send, rate: u32) -> f64 {
     let events = 2 * rate;
     let apart = Duration::from_secs(1) / rate;
     thread::scope(|scope| {

@@ -4,6 +4,7 @@
 
 mod delivery;
 mod ingest;
+mod links;
 mod queue;
 mod server;
 #[expect(dead_code, reason = "it is shared with the tests")]
@@ -13,7 +14,7 @@ mod wire;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
-const MEASUREMENTS: [(&str, fn()); 8] = [
+const MEASUREMENTS: [(&str, fn()); 12] = [
     ("ingest", ingest::over_tcp),
     ("subscriptions", delivery::many_subscriptions),
     ("latency", delivery::latency),
@@ -22,6 +23,10 @@ const MEASUREMENTS: [(&str, fn()); 8] = [
     ("pulls", queue::pulls),
     ("durable", ingest::durable),
     ("restart", ingest::restart),
+    ("link-bytes", links::bytes),
+    ("link-interest", links::interest),
+    ("link-rate", links::rate),
+    ("link-latency", links::latency),
 ];
 
 fn main() {

@@ -120,6 +120,7 @@ impl Simulation {
         let program = Program::new(Sources::one("rules", rules), &CompileOptions::default()).unwrap();
         let plan = plan(program, DecodeOptions::default()).unwrap();
         let options = BrokerOptions {
+            links: Vec::new(),
             order,
             engine,
             pattern_engine: engine,

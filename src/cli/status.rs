@@ -11,6 +11,7 @@ use crate::event::time::{HOUR, SECOND, format_span};
 
 /// Of more rules than this, only so many of the busiest are shown.
 const RULES_SHOWN: usize = 20;
+const CONDITION_BYTES_SHOWN: usize = 200;
 
 #[derive(Args)]
 #[command(after_help = "Example:\n  cantab status --server https://events.example.com")]
@@ -26,7 +27,8 @@ pub fn status(Arguments { all, server }: Arguments) -> Result<Exit, Failure> {
     let mut remote = Remote::for_one_job(server)?;
     let body = remote::block_on(remote.fetch(&Request::get("/v1/status")))?;
     let status: Value = serde_json::from_slice(&body).map_err(|_| not_a_broker())?;
-    let parts = [overview(&status)?, inputs(&status), outputs(&status), rules(&status, all), troubles(&status)];
+    let parts =
+        [overview(&status)?, inputs(&status), outputs(&status), links(&status), rules(&status, all), troubles(&status)];
     terminal::print(&Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("\n"))?;
     if status["clock"].is_null() {
         terminal::say(
@@ -66,7 +68,7 @@ fn span(seconds: &Value) -> String {
 fn overview(status: &Value) -> Result<String, Failure> {
     let (clock, hold, events) = (&status["clock"], &status["hold"], &status["events"]);
     let (first, next) = status["log"]["first"].as_u64().zip(status["log"]["next"].as_u64()).ok_or_else(not_a_broker)?;
-    let mut rows = Vec::new();
+    let mut rows = Vec::from_iter(status["name"].as_str().map(|name| vec!["name".into(), name.into()]));
     if !clock.is_null() {
         let reading = match clock["time"].as_str() {
             Some(time) => format!("{time}, {} behind", span(&clock["behind"])),
@@ -116,6 +118,42 @@ fn outputs(status: &Value) -> String {
     })
 }
 
+/// A row for each direction of each link, and then their filters.
+fn links(status: &Value) -> String {
+    let mut rows = vec![Vec::from(
+        ["link", "state", "events", "bytes", "spared", "spared bytes", "backlog", "lag"].map(String::from),
+    )];
+    let mut filters = String::new();
+    for link in list(&status["links"]) {
+        for (word, flow) in
+            [("from", &link["taken"]), ("to", &link["sent"])].into_iter().filter(|(_, flow)| !flow.is_null())
+        {
+            let name = format!("{word} {}", text(&link["name"]));
+            filters += &format!("{}\n", safe(&format!("{name}: {}", filter(&flow["filters"]))));
+            let counts =
+                ["events", "bytes", "spared_events", "spared_bytes", "backlog"].map(|member| text(&flow[member]));
+            rows.push([name, text(&link["state"])].into_iter().chain(counts).chain([span(&flow["lag"])]).collect());
+        }
+    }
+    if filters.is_empty() { filters } else { lay_out(&rows, 2) + &filters }
+}
+
+fn filter(filters: &Value) -> String {
+    let describe = |filter: &Value| {
+        let types = Vec::from_iter(list(&filter["types"]).iter().map(text)).join(", ");
+        let kind = if filter["detections"] == true { "detections " } else { "" };
+        match filter["where"].as_str() {
+            Some(long) if long.len() > CONDITION_BYTES_SHOWN => {
+                format!("{kind}{types} where {}…", &long[..long.floor_char_boundary(CONDITION_BYTES_SHOWN)])
+            }
+            Some(condition) => format!("{kind}{types} where {condition}"),
+            None => format!("{kind}{types}"),
+        }
+    };
+    let described = Vec::from_iter(list(filters).iter().map(describe));
+    if described.is_empty() { "nothing is wanted".into() } else { described.join("; ") }
+}
+
 fn rules(status: &Value, shows_all: bool) -> String {
     let mut rules = list(&status["rules"]).to_vec();
     let left_out = if shows_all { 0 } else { rules.len().saturating_sub(RULES_SHOWN) };
@@ -140,7 +178,7 @@ fn rules(status: &Value, shows_all: bool) -> String {
 
 fn troubles(status: &Value) -> String {
     let mut lines = Vec::new();
-    for item in list(&status["inputs"]).iter().chain(list(&status["outputs"])) {
+    for item in ["inputs", "outputs", "links"].into_iter().flat_map(|part| list(&status[part])) {
         if let Some(cause) = item["error"].as_str() {
             lines.push(format!("{} is {}: {cause}", text(&item["name"]), text(&item["state"])));
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
+use super::crossing::FromLink;
 use super::file_position::FilePosition;
 use super::problem::{Problem, ProblemKind};
 use super::topic_partition::TopicPartition;
@@ -100,6 +101,8 @@ pub struct Batch {
     pub position: Option<FilePosition>,
     /// Present if its events are from a partition of a topic. Their lines are then offsets.
     pub partition: Option<Arc<TopicPartition>>,
+    /// Present if another broker sent its events.
+    pub link: Option<FromLink>,
     /// Among one input's events of equal time, those of a batch with a lower number go first.
     pub tie_break: u32,
     pub rows: Vec<Row>,
@@ -146,6 +149,7 @@ impl Batch {
         self.input_name = None;
         self.sender = None;
         self.partition = None;
+        self.link = None;
         self.tie_break = 0;
     }
 

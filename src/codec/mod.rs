@@ -15,6 +15,7 @@ mod chunk;
 mod classifier;
 mod colours;
 mod columns;
+mod crossing;
 mod datagrams;
 mod declarations;
 mod decoder;
@@ -28,6 +29,8 @@ mod format;
 mod formats;
 mod framer;
 mod json_event;
+#[cfg(feature = "server")]
+mod linked;
 mod multiline;
 mod number_marks;
 pub mod output;
@@ -50,6 +53,8 @@ mod unpack;
 pub use batch::{Batch, LayoutId, Role, Row, TimeEnd, UnresolvedTime};
 pub use browser_check::BrowserCheck;
 pub use chunk::Chunk;
+#[cfg(feature = "server")]
+pub use crossing::{Crossing, FromLink};
 pub use datagrams::Datagrams;
 pub use decoder::Decoder;
 pub use detect::{FormatHint, starts_as_json};
@@ -61,6 +66,8 @@ pub use formats::json::lookup::find as find_in_json;
 pub use formats::json::scan::{MAX_NESTING, is_object};
 pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
+#[cfg(feature = "server")]
+pub use linked::{LinkDecoder, has_crossed, row_of_change};
 #[cfg(feature = "server")]
 pub use parts::{Part, Parts, Pause};
 #[cfg(connectors)]

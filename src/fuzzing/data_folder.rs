@@ -55,7 +55,9 @@ pub fn seeds(example: &Example) -> Vec<Vec<u8>> {
     let json = first.lines().next().unwrap_or_default();
     let segment = Segment {
         first: 1,
-        kinds: vec![Kind { name: "A".into(), class: Class::Input, timing: Timing::Held }],
+        kinds: vec![Kind { name: "A".into(), class: Class::Input, timing: Timing::Held, crossing: None }],
+        origin_seqs: Vec::new(),
+        clock: None,
         entries: vec![Entry { end: json.len() as u32, kind: 0, began: 0, time: 0 }],
         text: json.into(),
         ..Segment::default()

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::access::Access;
+use super::link_settings::LinkSettings;
 use crate::actions::Action;
 use crate::broker::{BrokerOptions, Retention};
 use crate::codec::DecodeOptions;
@@ -32,6 +33,7 @@ pub struct Config {
     pub data: Option<PathBuf>,
     /// How long the clock waits for publishers' backlogs after a restart. With `None` it fits the downtime.
     pub grace: Option<Nanos>,
+    pub links: LinkSettings,
     pub limits: Limits,
     /// Says whether the configuration's file differs from what it was at the start.
     pub has_file_changed: Box<dyn Fn() -> bool + Send + Sync>,

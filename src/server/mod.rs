@@ -1,8 +1,9 @@
 //! A [`Broker`](crate::broker::Broker) on the network and on disk.
 //!
 //! ```text
-//! http, connectors, files -> ingest -> job queue -> driver (one thread) -> writer (one thread, with a data folder) -> log
+//! http, connectors, files, links -> ingest -> job queue -> driver (one thread) -> writer (one thread, with a data folder) -> log
 //! log -> subscriptions -> HTTP streams, named subscriptions (pull, webhook, outputs)
+//! log -> links
 //! ```
 //!
 //! Each module uses only those in the groups above its own.
@@ -16,6 +17,7 @@ mod tasks;
 // What the operator has set.
 mod access;
 mod config;
+mod link_settings;
 
 // What all tasks and threads share.
 mod listener;
@@ -24,6 +26,7 @@ mod state;
 // The services. Each has one job, and none knows about HTTP requests.
 mod driver;
 mod ingest;
+mod links;
 mod named;
 mod outputs;
 mod rewind;
@@ -44,6 +47,8 @@ pub use self::access::{Access, TokenFile};
 pub use self::config::{Config, Endpoints, Limits, RuleFiles, UnreadableRules};
 pub use self::http::{answers, history_lines};
 pub use self::lifecycle::{HangUps, Server, ServerError};
+pub use self::link_settings::{LinkAddress, LinkSettings, MirrorSetting, is_broker_name};
+pub use self::links::{MAX_TABLES as MAX_MIRRORS, undeclared as undeclared_mirror};
 pub use self::random::random;
 pub use self::rewind::rewind;
 pub use self::subscriptions::Notice;

@@ -55,7 +55,7 @@ impl Outputs {
         let types = address.option("only").map(String::from);
         let subscription = format!("to-{:08x}", crc32fast::hash(format!("{address} {types:?}").as_bytes()));
         // Without `only=` it sends just what the rules detect, so that input does not go back to where it came from.
-        let classes = if types.is_some() { Classes::All } else { Classes::Detections };
+        let classes = if types.is_some() { Classes::All } else { Classes::OwnDetections };
         self.add(subscription, FilterSpec { types, classes, ..FilterSpec::default() }, relay, Receiver::Connector).await
     }
 

@@ -61,6 +61,7 @@ fn recover(store: &Store) -> Result<Broker, StoreError> {
     let engine = EngineOptions { max_attempts: i32::MAX as usize, max_rows: i32::MAX as usize };
     let order = OrderOptions::default();
     let options = BrokerOptions {
+        links: Vec::new(),
         order,
         engine,
         pattern_engine: engine,

@@ -53,6 +53,22 @@ fn the_feed_is_bounded_and_its_filter_reaches_past_the_bound() {
 }
 
 #[test]
+fn a_link_shows_its_state_its_filter_and_what_it_spared() {
+    let scratch = Scratch::new();
+    let north = Broker::at_once(&scratch, &["--name=north"]);
+    north.publish(events(1, "A:1 C C"));
+    let rules = format!("rule Some {{ match A(id != '{MARKUP}') }}");
+    let centre = Broker::at_once(&scratch, &["--name=centre", "--link", &north.address, "-e", &rules]);
+    let browser = open(&centre);
+    browser.until("/^from northup0s1 · .*2 · 56 B/.test($('#links').textContent)");
+    browser.sees("#links", "</text></svg><img");
+    drop(north);
+    browser.sees("#links .state", "down");
+    browser.until(NO_MARKUP_TOOK);
+    browser.expect_no_errors();
+}
+
+#[test]
 fn markup_in_events_and_rules_stays_text() {
     let rules = format!("rule `{MARKUP}` by id {{ match any }}");
     let broker = Broker::at_once(&Scratch::new(), &["-e", &rules]);

@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use super::carried::CarriedEvents;
 use super::globs::Globs;
 use crate::broker::log::segment::Class;
+use crate::codec::has_crossed;
 use crate::engine::OVERFLOW;
 use crate::event::{Path, Value, json};
 
@@ -48,6 +49,9 @@ impl Viewer {
             // What a pattern may read is checked when it is subscribed to.
             Class::Match(_) => Some(self.view_detection(json, type_field, 0)),
             _ if !self.types.permit(name) => None,
+            Class::Input if !self.is_unlimited() && json::starts_as_detection(json) && has_crossed(json) => {
+                Some(self.view_detection(json, type_field, 0))
+            }
             Class::Input | Class::Change => Some(json.into()),
             _ if name.starts_with("sys.") => self.view_own_event(name, json),
             _ => Some(self.view_detection(json, type_field, 0)),

@@ -35,6 +35,7 @@ fn lines_of(events: &[Sample]) -> String {
 impl Logged {
     fn new(plan: &Arc<DecodePlan>) -> Logged {
         let options = BrokerOptions {
+            links: Vec::new(),
             order: OrderOptions { lateness: Lateness::Fixed(0), follows_wall: false, ..OrderOptions::default() },
             engine: EngineOptions::default(),
             pattern_engine: EngineOptions::default(),

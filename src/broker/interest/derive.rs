@@ -76,8 +76,8 @@ pub fn terms_of_filter(filter: &Filter, text: Option<&str>) -> Vec<Term> {
     let sources = text.map(|text| Sources::one("where", text));
     let condition = Condition { paths: &filter.paths, own: None, sources: sources.as_ref() };
     let takes_input = |glob: &&str| match classes {
-        Classes::All => true,
-        Classes::Detections => false,
+        Classes::All | Classes::Detections => true,
+        Classes::OwnDetections => false,
         Classes::DetectionsAndNamed => !glob.contains(['*', '?']),
     };
     let mut wanted: Vec<&str> = globs.iter().filter(takes_input).collect();
@@ -216,7 +216,7 @@ fn choice_of(comparison: Comparison, constant: &Value<'_>) -> Option<Choice> {
     Choice::of_comparison(comparison, number).filter(|_| number.abs() < LARGEST_NUMBER)
 }
 
-/// `None` for the whole event and for its input's name, which only the rules know.
+/// `None` for the whole event, and for the `sys.` fields, such as its input's name, which it gains on its way here.
 fn spell_path(path: &Path) -> Option<String> {
     let mut spelt = String::new();
     for step in &path.0 {
@@ -226,5 +226,6 @@ fn spell_path(path: &Path) -> Option<String> {
             PathStep::Index(index) => spelt += &format!("[{index}]"),
         }
     }
-    Some(spelt).filter(|spelt| !spelt.is_empty() && *path != Path::of_input_name())
+    let is_added = path.first_name().is_some_and(|name| name == "sys" || name.starts_with("sys."));
+    Some(spelt).filter(|spelt| !spelt.is_empty() && !is_added)
 }

@@ -162,6 +162,23 @@ fn no_event_that_a_filter_accepts_is_refused_by_what_stands_in_its_place() {
 }
 
 #[test]
+fn a_long_or_accepts_the_same_events_with_its_index() {
+    let mut accepted = 0;
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let parts = Vec::from_iter((0..10).map(|_| format!("({}) and ({})", condition(rng, 0), condition(rng, 1))));
+        let [mut indexed, mut plain] = [(); 2].map(|()| Subscription::new("*", &parts.join(" or ")));
+        plain.reader.uses_index = false;
+        for (name, json) in (0..40).map(|_| event(rng)) {
+            let expected = plain.accepts(name, &json);
+            assert_eq!(indexed.accepts(name, &json), expected, "seed {seed}: {json} and {parts:?}");
+            accepted += u32::from(expected);
+        }
+    }
+    assert!((2_000..10_000).contains(&accepted), "{accepted}");
+}
+
+#[test]
 fn past_its_limits_it_drops_the_rarest_fields_and_then_the_longest_tests() {
     let many_fields =
         (0..100).flat_map(|n| Subscription::new(&format!("T{n}"), &format!("f{n} > 1 and common > 1")).terms);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 
 use super::turns::{Release, Timing};
-use crate::codec::JsonEvent;
+use crate::codec::{Crossing, JsonEvent};
 use crate::event::{Nanos, Value, json};
 
 /// An event's place in the log, from 1.
@@ -34,6 +34,15 @@ pub struct Kind {
     pub name: CompactString,
     pub class: Class,
     pub timing: Timing,
+    /// Present for input that another broker sent.
+    pub crossing: Option<Arc<Crossing>>,
+}
+
+impl Kind {
+    /// Whether a rule made it, here or at a linked broker.
+    pub fn is_detection(&self) -> bool {
+        self.class == Class::Derived || self.crossing.as_ref().is_some_and(|crossing| crossing.is_detection)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +65,10 @@ pub struct Segment {
     pub text: String,
     /// Those that came before its entries, in order.
     pub releases: Vec<Release>,
+    /// By row, each event's number at its origin. It ends with the last that came over a link.
+    pub origin_seqs: Vec<Seq>,
+    /// The broker's clock had got at least this far when it was sealed.
+    pub clock: Option<Nanos>,
 }
 
 impl Segment {
@@ -98,6 +111,6 @@ impl Segment {
     /// The memory that it takes, with an allowance for its allocations.
     pub fn size(&self) -> usize {
         let lists = size_of_val(&self.kinds[..]) + size_of_val(&self.entries[..]) + size_of_val(&self.releases[..]);
-        size_of::<Segment>() + 96 + lists + self.text.len()
+        size_of::<Segment>() + 96 + lists + size_of_val(&self.origin_seqs[..]) + self.text.len()
     }
 }

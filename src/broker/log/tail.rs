@@ -1,10 +1,12 @@
 //! The end of the log, where events are added and segments are sealed.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::segment::{Class, Entry, Kind, Segment, Seq};
 use super::turns::{Place, Release, Timing};
-use crate::codec::JsonEvent;
+use crate::codec::{Crossing, JsonEvent};
 use crate::engine::Detection;
 use crate::event::{Nanos, TypeId};
 
@@ -91,7 +93,7 @@ impl Tail {
     pub fn add_input(&mut self, record: &JsonEvent<'_>, id: TypeId, timing: Timing) {
         let known = self.known_inputs.get(id.index()).copied().flatten();
         let kind = known.filter(|kind| self.open.kinds[*kind as usize].timing == timing).unwrap_or_else(|| {
-            let kind = self.kind(record.name, Class::Input, timing);
+            let kind = self.kind(record.name, Class::Input, timing, None);
             if id != TypeId::OTHER {
                 self.known_inputs.resize(self.known_inputs.len().max(id.index() + 1), None);
                 self.known_inputs[id.index()] = Some(kind);
@@ -101,17 +103,25 @@ impl Tail {
         self.add_text(record, kind);
     }
 
+    /// For an event from another broker, which has the number `origin_seq` at its origin.
+    pub fn add_linked(&mut self, record: &JsonEvent<'_>, timing: Timing, crossing: &Arc<Crossing>, origin_seq: Seq) {
+        let kind = self.kind(record.name, Class::Input, timing, Some(crossing));
+        self.open.origin_seqs.resize(self.open.entries.len(), 0);
+        self.open.origin_seqs.push(origin_seq);
+        self.add_text(record, kind);
+    }
+
     pub fn add(&mut self, record: &JsonEvent<'_>, class: Class) {
         self.add_timed(record, class, Timing::AtOnce);
     }
 
     pub fn add_timed(&mut self, record: &JsonEvent<'_>, class: Class, timing: Timing) {
-        let kind = self.kind(record.name, class, timing);
+        let kind = self.kind(record.name, class, timing, None);
         self.add_text(record, kind);
     }
 
     pub fn add_detection(&mut self, detection: &Detection<'_>, class: Class) {
-        let kind = self.kind(detection.name, class, Timing::AtOnce);
+        let kind = self.kind(detection.name, class, Timing::AtOnce, None);
         detection.write_json(&mut self.open.text);
         self.end_entry(kind, detection.began, detection.time);
     }
@@ -128,15 +138,19 @@ impl Tail {
         self.open.entries.push(Entry { end, kind, began, time });
     }
 
-    fn kind(&mut self, name: &str, class: Class, timing: Timing) -> u32 {
-        let is_it = |kind: &Kind| kind.name == name && kind.class == class && kind.timing == timing;
+    fn kind(&mut self, name: &str, class: Class, timing: Timing, crossing: Option<&Arc<Crossing>>) -> u32 {
+        let is_it = |kind: &Kind| {
+            kind.name == name && kind.class == class && kind.timing == timing && kind.crossing.as_ref() == crossing
+        };
         if let Some(found) = self.open.kinds.iter().take(FEW_KINDS).position(is_it) {
             return found as u32;
         }
-        *self.kinds.entry(Kind { name: name.into(), class, timing }).or_insert_with_key(|kind| {
-            self.open.kinds.push(kind.clone());
-            self.open.kinds.len() as u32 - 1
-        })
+        *self.kinds.entry(Kind { name: name.into(), class, timing, crossing: crossing.cloned() }).or_insert_with_key(
+            |kind| {
+                self.open.kinds.push(kind.clone());
+                self.open.kinds.len() as u32 - 1
+            },
+        )
     }
 
     /// For when type ids change their meaning.
@@ -176,6 +190,7 @@ impl Tail {
         self.open.releases = trailing;
         self.open.kinds.clear();
         self.open.entries.clear();
+        self.open.origin_seqs.clear();
         self.open.text.clear();
         self.open.text.shrink_to(2 * FULL);
         self.kinds.clear();

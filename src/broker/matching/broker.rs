@@ -12,6 +12,7 @@ use super::status::{Position, Status, Totals};
 use crate::broker::KeyReused;
 use crate::broker::access::viewer::RULES_CHANGED;
 use crate::broker::history::warming::WarmState;
+use crate::broker::links::{LinkClocks, Origins};
 use crate::broker::log::segment::Seq;
 use crate::broker::log::tail::{Appended, Overflow};
 use crate::broker::log::turns::Place;
@@ -104,6 +105,8 @@ pub struct Broker {
     output: Output,
     pub(super) totals: Totals,
     pub(super) waits: ClockWaits,
+    pub(super) links: LinkClocks,
+    pub(super) origins: Origins,
 }
 
 impl Broker {
@@ -113,8 +116,12 @@ impl Broker {
         // With one input, events of equal time keep their order of arrival.
         sequencer.add_input("", InputKind::Live);
         let engine = Engine::new(Arc::clone(&plan.program), options.engine);
+        let links = LinkClocks::new(&options.links);
+        sequencer.set_link_bound(links.bound(None, 0), 0);
         Broker {
             detectors: Detectors::new(plan, engine, options.table_readers.clone(), next),
+            links,
+            origins: Origins::default(),
             options,
             sequencer,
             receipts: Receipts::default(),
@@ -151,7 +158,9 @@ impl Broker {
         if !Arc::ptr_eq(&plan, self.plan()) {
             for batch in &mut batches {
                 Projector::for_plan(self.plan()).rebuild(batch, &plan, self.plan());
-                admission::refuse_rule_names(batch, self.plan());
+                if batch.link.is_none() {
+                    admission::refuse_rule_names(batch, self.plan());
+                }
             }
         }
         let resent = cloudevents_of.map(|token| Resent::drop_from(&mut batches, &token, self.plan(), &self.receipts));
@@ -280,6 +289,11 @@ impl Broker {
         self.sequencer.next_held_time()
     }
 
+    /// The latest time of any event.
+    pub fn newest_time(&self) -> Option<Nanos> {
+        self.sequencer.newest()
+    }
+
     pub fn clock(&self) -> Option<Nanos> {
         self.sequencer.time()
     }
@@ -374,6 +388,7 @@ impl Broker {
         self.detectors.drop_unwatched();
         self.receipts.expire(now);
         self.detectors.tail().now = now;
+        self.detectors.tail().open.clock = self.sequencer.time();
         self.output.rule_warnings.extend(self.detectors.stage.warnings().take());
         self.output.mirror_updates = self.take_mirror_updates();
         let writer = &mut self.detectors.stage.output;
@@ -417,7 +432,11 @@ impl Broker {
             held: self.sequencer.held(),
             clock: self.sequencer.time(),
             hold: (hold.span(), hold.sender().map(String::from)),
-            hold_up: self.sequencer.hold_up().or_else(|| self.waits.hold_up(now)),
+            hold_up: self
+                .sequencer
+                .hold_up()
+                .or_else(|| self.links.hold_up(self.sequencer.newest(), self.sequencer.bound_without_links(now), now))
+                .or_else(|| self.waits.hold_up(now)),
             sources: self.sequencer.sources(),
         }
     }

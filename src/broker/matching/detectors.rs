@@ -22,7 +22,7 @@ use crate::broker::tables::readers::TableReaders;
 use crate::codec::{Batch, DecodePlan, JsonEvent, Problem, Role, Row};
 use crate::engine::Engine;
 use crate::event::time::format_time;
-use crate::event::{Event, Nanos, TypeId};
+use crate::event::{Event, Header, Nanos, TypeId};
 use crate::pipeline::{Consumer, MatchStage, Threads, Verdict, Workers};
 
 /// The most bytes of events that wait for their detections.
@@ -210,12 +210,15 @@ impl Consumer for Detectors {
         if header.origin.line == UNLOGGED {
             return;
         }
-        let number_in_partitions = self.stage.number_in_partitions(event);
+        // Another broker's detection with the name of a rule here takes its turn, and is no rule's input.
+        let unread = Event { header: Header { kind: TypeId::OTHER, derived: true, ..header }, ..*event };
+        let for_rules = if self.plan.is_derived[header.kind.index()] { &unread } else { event };
+        let number_in_partitions = self.stage.number_in_partitions(for_rules);
         if number_in_partitions.is_none() {
             self.catch_up();
         }
         self.stage.output.log_turn(event, number_in_partitions, &self.plan);
-        self.stage.event(event);
+        self.stage.event(for_rules);
         if number_in_partitions.is_none() {
             return self.finish_step();
         }

@@ -106,6 +106,10 @@ impl LogWriter {
             let record = JsonEvent { name: &name, began: row.began, time: row.time, json };
             for _ in 0..row.copies {
                 match (verdict, row.role) {
+                    (_, Role::Typed | Role::Untyped) if let Some(link) = &batch.link => {
+                        let timing = if verdict == Verdict::Late { Timing::Never } else { Timing::Held };
+                        self.tail.add_linked(&record, timing, &link.crossing, row.line);
+                    }
                     (Verdict::Late, _) => self.tail.add_timed(&record, Class::Input, Timing::Never),
                     (_, Role::Heartbeat | Role::Report) => self.tail.add_timed(&record, Class::Report, Timing::Held),
                     (_, Role::Typed | Role::Untyped) => self.tail.add_input(&record, row.kind, Timing::Held),

@@ -3,6 +3,7 @@
 pub mod broker;
 pub mod checkpoint;
 mod detectors;
+mod linked;
 mod log_writer;
 mod oldest_held;
 pub mod options;

@@ -15,6 +15,8 @@ pub struct BrokerOptions {
     /// Shared by all subscriptions.
     pub memory: MemoryPool,
     pub table_readers: TableReaders,
+    /// The addresses of the links whose clocks this one waits for, in order.
+    pub links: Vec<String>,
 }
 
 /// The limit that keeps a subscription from starting.

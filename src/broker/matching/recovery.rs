@@ -7,6 +7,7 @@ use super::broker::{Broker, with_versions_for};
 use super::checkpoint::{Checkpoint, SavedPattern};
 use super::options::BrokerOptions;
 use super::status::Position;
+use crate::broker::links::Origins;
 use crate::broker::log::decoder::LogDecoder;
 use crate::broker::log::segment::{Class, Segment, Seq};
 use crate::broker::log::turns::{Place, Timing};
@@ -28,8 +29,8 @@ pub struct Recovery {
     rules: MatchStage<()>,
     decoder: LogDecoder,
     checkpoint: Checkpoint,
-    /// The events that wait for their turn.
-    held: BTreeMap<Seq, CopiedEvent>,
+    /// The events that wait for their turn, each with its tie-break.
+    held: BTreeMap<Seq, (CopiedEvent, u32)>,
     /// That of the last event that was replayed. What is derived later than that came from a timer.
     time_given: Nanos,
 }
@@ -47,7 +48,7 @@ impl Recovery {
         let mut held = BTreeMap::new();
         for event in std::mem::take(&mut checkpoint.held) {
             let seqs = event.line..event.line.saturating_add(event.copies.into());
-            held.extend(seqs.map(|seq| (seq, CopiedEvent::of(seq, &record_of(&event), class_of(&event)))));
+            held.extend(seqs.map(|seq| (seq, copy_of(seq, &event))));
         }
         let mut broker = Broker::new(Arc::clone(&plan), options, next);
         if checkpoint.next == next {
@@ -97,6 +98,8 @@ impl Recovery {
             self.broker.detectors.patterns().by_key.insert(key, detector);
         }
         self.broker.totals = earlier.totals;
+        self.broker.links.inherit(&earlier.links);
+        self.broker.follow_links(0);
         Ok(())
     }
 
@@ -119,12 +122,13 @@ impl Recovery {
         for (row, seq) in segment.seqs().enumerate() {
             let kind = segment.kind(row);
             if kind.timing == Timing::Held && seq >= from.seq {
-                self.held.insert(seq, CopiedEvent::of(seq, &segment.record(row), kind.class.clone()));
+                let tie_break = kind.crossing.as_ref().map_or(0, |crossing| crossing.tie_break);
+                self.held.insert(seq, (CopiedEvent::of(seq, &segment.record(row), kind.class.clone()), tie_break));
             }
         }
         for turn in segment.turns(from) {
             if turn.place != Place::of_entry(turn.seq) {
-                if let Some(event) = self.held.remove(&turn.seq).filter(|_| turn.is_given) {
+                if let Some((event, _)) = self.held.remove(&turn.seq).filter(|_| turn.is_given) {
                     self.give(turn.seq, &event.record(), &event.class);
                 }
             } else if turn.is_given {
@@ -148,6 +152,7 @@ impl Recovery {
         self.bring_tables_to(record.time, class);
         if !matches!(class, Class::Derived | Class::Change)
             && let Some(event) = self.decoder.decode(record, class)
+            && !(*class == Class::Input && self.broker.plan().is_derived[event.header.kind.index()])
         {
             self.rules.event(&event);
         }
@@ -188,6 +193,11 @@ impl Recovery {
         }
     }
 
+    /// Says how far each origin's events have been taken.
+    pub fn set_origins(&mut self, origins: Origins) {
+        self.broker.origins = origins;
+    }
+
     /// Logs held events that were stored apart from the log. This comes after the replay.
     pub fn log_held(&mut self, events: &[HeldEvent]) {
         let writer = &mut self.broker.detectors.stage.output;
@@ -196,7 +206,7 @@ impl Recovery {
                 let seq = writer.tail.next_seq();
                 writer.tail.add_timed(&record_of(event), class_of(event), Timing::Held);
                 writer.mark_fed();
-                self.held.insert(seq, CopiedEvent::of(seq, &record_of(event), class_of(event)));
+                self.held.insert(seq, copy_of(seq, event));
             }
         }
     }
@@ -204,11 +214,11 @@ impl Recovery {
     /// Until the wall time `grace_end`, the clock takes the wall to stand where it did when `position` was saved, so that
     /// publishers can send what has happened since.
     pub fn finish(mut self, position: &Position, receipts: Vec<Receipt>, grace_end: Nanos) -> Broker {
-        for event in self.held.values() {
+        for (event, _) in self.held.values() {
             self.broker.detectors.stage.output.oldest_held.add(event.seq, event.time);
         }
-        let mut held: Vec<CopiedEvent> = std::mem::take(&mut self.held).into_values().collect();
-        held.sort_by_key(|event| event.time);
+        let mut held = Vec::from_iter(std::mem::take(&mut self.held).into_values());
+        held.sort_by_key(|(event, tie_break)| (event.time, *tie_break));
         let held = self.release_trailing(held, position.trailing);
 
         self.broker.waits = ClockWaits::after_restart(self.broker.sequencer.resume(&position.order, &held, grace_end));
@@ -231,22 +241,26 @@ impl Recovery {
     }
 
     /// Releases after the log's last entry are stored only as a count. They are of the earliest events. Gives the others.
-    fn release_trailing(&mut self, held: Vec<CopiedEvent>, count: u64) -> Vec<HeldEvent> {
+    fn release_trailing(&mut self, held: Vec<(CopiedEvent, u32)>, count: u64) -> Vec<HeldEvent> {
         let mut still_held = Vec::new();
         let reads_heartbeats = self.broker.detectors.is_named_by_rules(HEARTBEAT);
         // One that no rule names any more leaves the queue with no release.
-        for event in held.into_iter().filter(|event| reads_heartbeats || event.name != HEARTBEAT) {
+        for (event, tie_break) in held.into_iter().filter(|(event, _)| reads_heartbeats || event.name != HEARTBEAT) {
             let tail = self.broker.detectors.tail();
             if tail.end_place().released < count {
                 tail.release(event.seq, false);
                 self.give(event.seq, &event.record(), &event.class);
             } else {
                 let CopiedEvent { seq, name, began, time, json, .. } = event;
-                still_held.push(HeldEvent { line: seq, ..HeldEvent::of_json(&name, began, time, 1, json) });
+                still_held.push(HeldEvent { line: seq, tie_break, ..HeldEvent::of_json(&name, began, time, 1, json) });
             }
         }
         still_held
     }
+}
+
+fn copy_of(seq: Seq, event: &HeldEvent) -> (CopiedEvent, u32) {
+    (CopiedEvent::of(seq, &record_of(event), class_of(event)), event.tie_break)
 }
 
 fn record_of(event: &HeldEvent) -> JsonEvent<'_> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::filter::Filter;
 use crate::broker::tables::mirror::{Mirror, RowChange};
-use crate::compile::expr::{Attribute, Rows, Scope, StepBudget, Subject, TableName};
+use crate::compile::expr::{Attribute, Expr, Rows, Scope, StepBudget, Subject, TableName};
 use crate::engine::with_key_text;
 use crate::event::{Event, FieldId, Path, Value, json};
 
@@ -15,8 +15,20 @@ const BYTES_PER_STEP: usize = 4;
 /// Whether the filter's condition holds, and how many steps that took. `None` if `steps` were too few.
 /// `cells` says where the event has each of the condition's fields, if not under the condition's own ids.
 pub fn test(filter: &Filter, event: &Event<'_>, cells: Option<&[FieldId]>, steps: u64) -> Option<(bool, u64)> {
+    filter.condition.as_ref().map_or(Some((true, 0)), |condition| test_part(condition, filter, event, cells, steps))
+}
+
+/// The same for a part of its condition.
+#[inline]
+pub fn test_part(
+    part: &Expr,
+    filter: &Filter,
+    event: &Event<'_>,
+    cells: Option<&[FieldId]>,
+    steps: u64,
+) -> Option<(bool, u64)> {
     let scope = Tested { event, cells, mirrors: &filter.mirrors, step_budget: StepBudget::new(steps) };
-    let holds = filter.condition.as_ref().is_none_or(|condition| condition.holds(&scope));
+    let holds = part.holds(&scope);
     Some((holds, steps - scope.step_budget.left()?))
 }
 

@@ -39,13 +39,22 @@ pub enum Selection {
 pub enum Classes {
     #[default]
     All,
+    /// Those of linked brokers too.
     Detections,
-    /// Also the broker's own events, and any other whose type is named with no wildcard.
+    OwnDetections,
+    /// Its own detections and reports, and any other event whose type is named with no wildcard.
     DetectionsAndNamed,
 }
 
+impl Classes {
+    pub fn are_only_detections(self) -> bool {
+        matches!(self, Classes::Detections | Classes::OwnDetections)
+    }
+}
+
 impl Selector {
-    pub fn admits(&self, Kind { name, class, .. }: &Kind) -> bool {
+    pub fn admits(&self, kind: &Kind) -> bool {
+        let Kind { name, class, .. } = kind;
         match (&self.selection, class) {
             (Selection::Pattern(key), Class::Match(own)) => key == own,
             (Selection::Pattern(_), _) | (_, Class::Match(_)) => false,
@@ -53,7 +62,8 @@ impl Selector {
                 let is_named = || globs.iter().any(|glob| glob == name);
                 let fits = match (classes, class) {
                     (_, Class::Derived) => globs.select(name),
-                    (Classes::Detections, _) => false,
+                    (Classes::Detections, _) => kind.is_detection() && globs.select(name),
+                    (Classes::OwnDetections, _) => false,
                     (_, Class::Change) | (Classes::DetectionsAndNamed, Class::Input) => is_named(),
                     _ => globs.select(name),
                 };
@@ -123,7 +133,7 @@ impl Filter {
     /// The types that it names with no wildcard.
     pub fn named_types(&self) -> impl Iterator<Item = &str> {
         let globs = match &self.selector.selection {
-            Selection::Types { globs, classes } if *classes != Classes::Detections => Some(globs.iter()),
+            Selection::Types { globs, classes } if !classes.are_only_detections() => Some(globs.iter()),
             _ => None,
         };
         globs.into_iter().flatten().filter(|glob| !glob.contains(['*', '?']))
@@ -151,6 +161,11 @@ impl Filter {
     /// Whether it wants such events, if they satisfy its condition.
     pub fn admits(&self, kind: &Kind) -> bool {
         self.selector.admits(kind)
+    }
+
+    /// Whether it wants linked brokers' detections, and none of their other events.
+    pub fn takes_only_detections(&self) -> bool {
+        matches!(self.selector.selection, Selection::Types { classes: Classes::Detections, .. })
     }
 
     pub fn viewer(&self) -> &Viewer {

@@ -1,5 +1,6 @@
 //! Finds which subscriptions want each logged event, and lets each read at its own pace.
 
+mod alternatives;
 pub mod backlog;
 mod condition;
 pub mod dispatcher;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::alternatives::Alternatives;
 use super::condition;
 use super::filter::Filter;
 use crate::broker::budget::{Overrun, steps_for_one_event};
@@ -28,13 +29,29 @@ pub struct Reader {
     pub counts_until: Seq,
     pub offered: u64,
     pub fitted: u64,
+    /// For a long `or`. Set it before the first event.
+    pub uses_index: bool,
     /// Made when it first has to test events for itself.
-    projector: Option<Box<Projector>>,
+    tester: Option<Box<Tester>>,
+}
+
+struct Tester {
+    projector: Projector,
+    alternatives: Option<Alternatives>,
 }
 
 impl Reader {
     pub fn new(filter: Arc<Filter>, next: Seq) -> Reader {
-        Reader { filter, next, type_field: None, counts_until: 0, offered: 0, fitted: 0, projector: None }
+        Reader {
+            filter,
+            next,
+            type_field: None,
+            counts_until: 0,
+            offered: 0,
+            fitted: 0,
+            uses_index: true,
+            tester: None,
+        }
     }
 
     pub fn filter(&self) -> &Filter {
@@ -92,7 +109,12 @@ impl Reader {
     }
 
     /// The event as the subscriber sees it, if that satisfies the condition. The work is added to `steps`.
-    fn test<'s>(&mut self, segment: &'s Segment, row: usize, steps: &mut u64) -> Result<Option<Cow<'s, str>>, Overrun> {
+    pub(in crate::broker) fn test<'s>(
+        &mut self,
+        segment: &'s Segment,
+        row: usize,
+        steps: &mut u64,
+    ) -> Result<Option<Cow<'s, str>>, Overrun> {
         if is_end_of_pattern(segment.kind(row)) {
             return Err(overrun_in(segment.json(row)));
         }
@@ -111,15 +133,23 @@ impl Reader {
         if self.filter.condition.is_none() {
             return Ok(true);
         }
-        let projector = self.projector.get_or_insert_with(|| Projector::new(&self.filter.paths, None).into());
-        let event = projector.event(record, TypeId::OTHER, false);
-        let (holds, taken) =
-            condition::test(&self.filter, &event, None, steps_for_one_event(record.json.len())).ok_or(Overrun::Work)?;
+        let filter = &*self.filter;
+        let tester = self.tester.get_or_insert_with(|| {
+            let alternatives = if self.uses_index { Alternatives::of(filter) } else { None };
+            Box::new(Tester { projector: Projector::new(&filter.paths, None), alternatives })
+        });
+        let event = tester.projector.event(record, TypeId::OTHER, false);
+        let allowed = steps_for_one_event(record.json.len());
+        let tested = match &mut tester.alternatives {
+            Some(alternatives) => alternatives.test(filter, &event, allowed),
+            None => condition::test(filter, &event, None, allowed),
+        };
+        let (holds, taken) = tested.ok_or(Overrun::Work)?;
         *steps += taken;
         Ok(holds)
     }
 
-    fn view<'s>(&self, segment: &'s Segment, row: usize) -> Option<Cow<'s, str>> {
+    pub(in crate::broker) fn view<'s>(&self, segment: &'s Segment, row: usize) -> Option<Cow<'s, str>> {
         let kind = segment.kind(row);
         self.filter.viewer().view(&kind.name, &kind.class, segment.json(row), self.type_field.as_ref())
     }

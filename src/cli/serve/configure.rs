@@ -11,7 +11,7 @@ use crate::cli::inputs::thread_count;
 use crate::cli::local_zone::local_zone;
 use crate::cli::rules;
 use crate::codec::DecodeOptions;
-use crate::connectors::file::{ListError, list_files};
+use crate::connectors::file::{ListError, TableFiles, list_files};
 use crate::engine::EngineOptions;
 use crate::server::{Access, Config, Endpoints, Limits, RuleFiles, TokenFile, UnreadableRules, duration};
 use crate::storage::data_folder::default_folder;
@@ -47,7 +47,7 @@ pub fn endpoints(arguments: &Arguments) -> Result<Endpoints, Failure> {
 }
 
 pub fn configure(arguments: Arguments) -> Result<Config, Failure> {
-    let Arguments { http, tcp, syslog, security, limits, tables, records, clock, .. } = arguments;
+    let Arguments { http, tcp, syslog, links, security, limits, tables, records, clock, .. } = arguments;
     let http = http.resolve()?;
     let tcp = tcp.as_ref().map(ListenAddress::resolve).transpose()?;
     let syslog = syslog.as_ref().map(ListenAddress::resolve).transpose()?;
@@ -73,8 +73,11 @@ pub fn configure(arguments: Arguments) -> Result<Config, Failure> {
     let decode = DecodeOptions { local_zone: local_zone(), ..records.decoding(&clock, false)? };
     // Rules that come only over HTTP have no folder.
     let place_of_rules = arguments.rules.as_deref().or((!arguments.inline.is_empty()).then_some(Path::new("")));
+    let links = links.settings()?;
+    let mirrored = links.mirrors.iter().map(|mirror| mirror.table.clone()).collect();
+    let waited_for = links.addresses.iter().filter(|address| !address.is_peer);
     Ok(Config {
-        table_files: tables.files(place_of_rules, decode.clone()),
+        table_files: TableFiles { mirrored, ..tables.files(place_of_rules, decode.clone()) },
         http,
         tcp,
         syslog,
@@ -93,11 +96,13 @@ pub fn configure(arguments: Arguments) -> Result<Config, Failure> {
             max_patterns: limits.max_patterns,
             memory: MemoryPool::new(limits.max_subscription_memory),
             table_readers: TableReaders::default(),
+            links: waited_for.map(|address| address.url.text.clone()).collect(),
         },
         threads: thread_count(arguments.threads),
         retention,
         data,
         grace: arguments.grace,
+        links,
         limits: Limits {
             body: limits.max_body,
             connections: limits.max_connections.get() as usize,

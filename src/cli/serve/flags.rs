@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use clap::{Args, ValueEnum};
 
+use super::links::LinkFlags;
 use crate::cli::config::ConfigFlag;
 use crate::cli::failure::Failure;
 use crate::cli::flags::{ClockFlags, RecordFlags, parse_size, parse_timeout};
@@ -71,6 +72,8 @@ pub struct Arguments {
     /// How the server's own log is written to standard error
     #[arg(long, value_enum, value_name = "FORMAT", default_value = "text")]
     pub(super) log_format: LogFormat,
+    #[command(flatten)]
+    pub(super) links: LinkFlags,
     #[command(flatten)]
     pub(super) security: SecurityFlags,
     #[command(flatten)]

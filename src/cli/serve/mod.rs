@@ -2,6 +2,7 @@
 
 mod configure;
 mod flags;
+mod links;
 
 use std::sync::Arc;
 
@@ -51,6 +52,9 @@ fn prepare(arguments: Arguments, file: Option<&ConfigFile>) -> Result<Prepared, 
     };
     let program = Arc::into_inner(rules::compile(sources, &config.compile)?).expect("nothing else has it yet");
     let plan = broker::plan(program, config.decode.clone()).map_err(Failure::usage)?;
+    if config.rule_files.is_some() {
+        links::check_mirrors(&config.links, &plan.program)?;
+    }
     for address in &endpoints.from {
         check_input(address, plan.for_input(&address.to_string()))?;
         if input_style(address) == InputStyle::PartitionedToEnd {

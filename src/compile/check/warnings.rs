@@ -12,7 +12,7 @@ use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
 
-const SYSTEM_TYPES: [&str; 10] = [
+const SYSTEM_TYPES: [&str; 12] = [
     "sys.Late",
     "sys.Rejected",
     "sys.Overflow",
@@ -20,6 +20,8 @@ const SYSTEM_TYPES: [&str; 10] = [
     "sys.RulesChanged",
     "sys.InputDown",
     "sys.InputUp",
+    "sys.LinkDown",
+    "sys.LinkUp",
     "sys.Subscribed",
     "sys.Unsubscribed",
     "sys.Heartbeat",

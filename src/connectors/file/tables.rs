@@ -26,6 +26,8 @@ pub struct TableFiles {
     pub folders: Vec<PathBuf>,
     pub decode: DecodeOptions,
     pub max_rows: usize,
+    /// The tables that get their rows from another broker, and whose files are not read.
+    pub mirrored: Vec<String>,
 }
 
 /// An error or a warning about a table's file.
@@ -59,7 +61,11 @@ impl TableFiles {
 
     /// Each of the program's tables from files, or the first error.
     pub fn load_all(&self, program: &Program) -> Result<Vec<LoadedTable>, TableProblem> {
-        program.table_files().map(|(id, _)| self.load(program, id)).collect()
+        self.files_of(program).map(|(id, _)| self.load(program, id)).collect()
+    }
+
+    fn files_of<'p>(&self, program: &'p Program) -> impl Iterator<Item = (RuleId, &'p TableFile)> {
+        program.table_files().filter(|(id, _)| !self.mirrored.contains(&program.rules[*id].name))
     }
 
     fn load(&self, program: &Program, id: RuleId) -> Result<LoadedTable, TableProblem> {
@@ -164,7 +170,7 @@ impl TableWatch {
     /// Loads each file that has changed and then stood still. One that fails is not tried again until it changes.
     pub fn poll(&mut self, files: &TableFiles, program: &Program) -> Vec<Result<LoadedTable, TableProblem>> {
         let mut outcomes = Vec::new();
-        for (id, file) in program.table_files() {
+        for (id, file) in files.files_of(program) {
             let name = &program.rules[id].name;
             let path = files.path_of(file);
             let (version, watched) = (version_of(&path), self.files.entry(name.clone()).or_default());

@@ -18,6 +18,8 @@ pub struct HeldEvent {
     pub input: u32,
     /// 0 unless a broker has made it the event's number.
     pub line: u64,
+    /// That of its batch. Only a broker stores it.
+    pub tie_break: u32,
     pub role: Role,
     /// Its type. Empty if it has none, or if that is not known.
     pub name: CompactString,
@@ -56,7 +58,17 @@ impl HeldEvent {
             _ if name.starts_with("sys.") => Role::Report,
             _ => Role::Typed,
         };
-        HeldEvent { input: 0, line: 0, role, name: name.into(), began, time, copies, content: HeldContent::Json(json) }
+        HeldEvent {
+            input: 0,
+            line: 0,
+            tie_break: 0,
+            role,
+            name: name.into(),
+            began,
+            time,
+            copies,
+            content: HeldContent::Json(json),
+        }
     }
 
     /// Its JSON, or its record.
@@ -88,7 +100,7 @@ impl HeldEvent {
         let Row { kind, role, began, time, copies, .. } = batch.rows[index];
         let name = if kind == TypeId::OTHER { "" } else { plan.program.schema.type_name(kind).unwrap_or_default() };
         let content = HeldContent::Record(record);
-        HeldEvent { input: batch.input, line: 0, role, name: name.into(), began, time, copies, content }
+        HeldEvent { input: batch.input, line: 0, tie_break: 0, role, name: name.into(), began, time, copies, content }
     }
 
     fn row(&self, plan: &DecodePlan) -> Row {
@@ -105,7 +117,7 @@ impl HeldEvent {
     }
 
     fn can_share_batch(&self, other: &HeldEvent) -> bool {
-        self.input == other.input
+        (self.input, self.tie_break) == (other.input, other.tie_break)
             && match (self.record(), other.record()) {
                 (Some(own), Some(other)) => own.layout == other.layout && Arc::ptr_eq(&own.fields, &other.fields),
                 (own, other) => own.is_none() && other.is_none(),
@@ -121,6 +133,7 @@ pub(super) fn to_batches(held: &[HeldEvent], plan: &Arc<DecodePlan>) -> impl Ite
     groups.map(move |events| {
         let mut batch = Box::<Batch>::default();
         batch.reset(events[0].input, plan.width());
+        batch.tie_break = events[0].tie_break;
         if let Some(first) = events[0].record() {
             record_reader.get_or_insert_with(|| RecordReader::new(plan)).add_all(events, first, &mut batch);
         } else {

@@ -61,6 +61,7 @@ impl<C: Consumer> LateFilter<'_, C> {
         let progress = &self.watermark.inputs[self.input];
         batch.problems.is_empty()
             && batch.in_order
+            && !was_late_upstream(batch)
             && !self.watermark.waits_for_sources()
             && !*self.has_stopped
             && first.time >= self.late_before()
@@ -121,6 +122,18 @@ impl<C: Consumer> LateFilter<'_, C> {
         if self.is_too_far_ahead(&row) {
             let time = self.watermark.stream_time(self.input, self.now).max(late_before);
             self.report_row(self.too_far_ahead(&row), time, batch, index, kept);
+        } else if was_late_upstream(batch) && !self.uses_late() {
+            self.consumer.arrive(batch, index..index + 1, Verdict::Late);
+            let problem = Problem::new(
+                row.line,
+                ProblemKind::Late { used: false, lateness: None },
+                format!(
+                    "it is late: its time {} was behind the clock of the broker that sent it",
+                    format_time(row.time)
+                ),
+                help!("a longer ", Setting::Lateness, " there would have caught it"),
+            );
+            self.report_row(problem, late_before, batch, index, kept);
         } else if row.time >= late_before || row.stamped {
             if row.time < late_before {
                 batch.rows[index] = row.moved_to(late_before);
@@ -306,6 +319,11 @@ impl<C: Consumer> LateFilter<'_, C> {
         self.add_report_row(&problem, &sender, time, batch, kept);
         true
     }
+}
+
+#[inline]
+fn was_late_upstream(batch: &Batch) -> bool {
+    batch.link.as_ref().is_some_and(|link| link.was_late)
 }
 
 /// A span that is at least as long, in round units.

@@ -1,6 +1,6 @@
 //! How far time is known to have got, going by what each input and each source has sent.
 
-use super::hold::{Delays, Hold, LONGEST_HOLD};
+use super::hold::{Delays, Hold, LONGEST_HOLD, SHORTEST_HOLD};
 use super::leaps::Leaps;
 use super::options::{InputKind, Judgement, OrderOptions};
 use super::pipe_pauses::PipePauses;
@@ -50,6 +50,8 @@ pub struct Watermark {
     pub hold: Hold,
     judgement: Judgement,
     follows_wall: bool,
+    /// No later event may go until linked brokers have got further.
+    pub link_bound: Option<Nanos>,
     /// The latest time of any input.
     pub newest: Nanos,
     /// The wall time at which the last event came on time.
@@ -71,6 +73,7 @@ impl Watermark {
             hold: Hold::new(options.lateness),
             judgement: options.judgement,
             follows_wall: options.follows_wall,
+            link_bound: None,
             newest: NEVER,
             last_arrival: 0,
             paused_at: Nanos::MAX,
@@ -212,6 +215,21 @@ impl Watermark {
         }
     }
 
+    /// Time has passed at the linked brokers even if they have sent no event, so it counts as a heartbeat.
+    pub fn set_link_bound(&mut self, bound: Option<Nanos>, now: Nanos) {
+        self.link_bound = bound;
+        let Some(bound) = bound.filter(|bound| *bound != NEVER) else { return };
+        // Their clocks are behind by their own holds, so the usual hold is not added to that.
+        let reached = bound.saturating_add(self.hold.shortest().min(SHORTEST_HOLD));
+        if reached > self.newest {
+            (self.newest, self.last_arrival) = (reached, now);
+        }
+    }
+
+    pub fn waits_for_link_before(&self, time: Nanos) -> bool {
+        self.link_bound.is_some_and(|bound| time > bound)
+    }
+
     /// Every event up to the hold before this has come. `None` if no stream or source sets a bound.
     pub fn current(&self, now: Nanos, counts_silence: bool) -> Option<Nanos> {
         let now = now.min(self.paused_at);
@@ -232,6 +250,10 @@ impl Watermark {
 
     /// Events up to this may be released. `None` if nothing sets a bound.
     pub fn release_bound(&self, now: Nanos) -> Option<Nanos> {
+        Some(self.bound_without_links(now)?.min(self.link_bound.unwrap_or(Nanos::MAX)))
+    }
+
+    pub fn bound_without_links(&self, now: Nanos) -> Option<Nanos> {
         let current = self.current(now, true)?;
         let bound = self.open_inputs().map(InputProgress::look_ahead_bound).fold(current, Nanos::min);
         if !self.holds_by_wall() {
@@ -247,7 +269,7 @@ impl Watermark {
             return None;
         }
         let needed = time.saturating_add(self.hold.span());
-        if self.backlog_from().is_some_and(|from| needed > from) {
+        if self.backlog_from().is_some_and(|from| needed > from) || self.waits_for_link_before(time) {
             return None;
         }
         let wall = if !self.waits_for_sources() {

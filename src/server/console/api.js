@@ -8,7 +8,10 @@ import { byId } from "./dom.js";
  * @typedef {{name: string, private: boolean, detections: number, attempts: number, dropped: number}} Rule
  * @typedef {{id: string, first: number, next: number}} Log
  * @typedef {{accepted: number, rejected: number, late: number}} Totals
- * @typedef {{log: Log, events?: Totals, rules?: Rule[], edition?: string, cascade?: string}} Status
+ * @typedef {{types: string[], where: string | null, detections: boolean}} Filter
+ * @typedef {{filters: Filter[], events: number, bytes: number, spared_events: number, spared_bytes: number, lag: number}} Flow
+ * @typedef {{name: string, state: string, error: string | null, taken?: Flow, sent?: Flow}} Link
+ * @typedef {{log: Log, events?: Totals, rules?: Rule[], links?: Link[], edition?: string, cascade?: string}} Status
  * @typedef {{events: Delivery[], complete: boolean, timeline: string}} Trace
  * @typedef {object} Problem
  * @property {"error" | "warning"} severity
@@ -48,6 +51,10 @@ export class Digits {
   /** @param {string} text */
   constructor(text) {
     this.text = text;
+  }
+
+  valueOf() {
+    return Number(this.text);
   }
 }
 

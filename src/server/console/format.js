@@ -17,6 +17,18 @@ export function counted(count, noun) {
   return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 4);
+  return `${Number((bytes / 1024 ** power).toPrecision(3))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {number} seconds */
+export function span(seconds) {
+  if (seconds < 120) return `${Number(seconds.toPrecision(2))}s`;
+  return seconds < 7_200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3_600)}h`;
+}
+
 /** @param {number | undefined} perSecond */
 export function rate(perSecond) {
   if (perSecond === undefined) return "–/min";

@@ -5,6 +5,7 @@ import { Cascade } from "./cascade.js";
 import { byId } from "./dom.js";
 import { Feed } from "./feed.js";
 import { showFigures } from "./figures.js";
+import { showLinks } from "./links.js";
 
 const ASK_EVERY_MS = 1_000;
 const LONGEST_PAUSE_MS = 5_000;
@@ -42,6 +43,7 @@ async function refresh() {
   }
   cascade.showFigures(status.rules ?? []);
   showFigures(status);
+  showLinks(status.links ?? []);
   feed.follow(status.log);
   showConnection("Connected", true);
   // The first may have waited for a token.

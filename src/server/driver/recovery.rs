@@ -47,6 +47,7 @@ pub fn recover(
     let replay_from = checkpoint.next;
     let mut recovery = Recovery::new(plan, config.broker.clone(), checkpoint, store.seqs().end)?;
     add_patterns(&mut recovery)?;
+    recovery.set_origins(store.origins()?);
 
     let mut replayed_bytes = 0;
     store.replay(replay_from, |segment| {

@@ -6,6 +6,7 @@ use axum::extract::State;
 
 use super::body::BodyReader;
 use crate::server::ingest::Ingest;
+use crate::server::links::Links;
 use crate::server::named::NamedSubscriptions;
 use crate::server::outputs::Outputs;
 use crate::server::rules::RuleUpdater;
@@ -24,6 +25,7 @@ pub struct Services {
     pub subscriptions: Arc<Subscriptions>,
     pub named: Arc<NamedSubscriptions>,
     pub outputs: Outputs,
+    pub links: Arc<Links>,
     pub tables: Arc<Tables>,
     pub gena: Arc<GenaSubscriptions>,
     pub traces: Traces,

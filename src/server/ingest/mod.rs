@@ -3,6 +3,7 @@
 mod decoder_pool;
 mod files;
 mod limits;
+mod linked;
 mod messages;
 mod partitions;
 mod request;
@@ -18,6 +19,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use self::decoder_pool::DecoderPool;
 pub use self::files::{FileFollower, StoredFiles};
+pub use self::linked::LinkIntake;
 pub use self::messages::publish_messages;
 pub use self::partitions::PartitionFollower;
 pub use self::request::publish;

@@ -26,6 +26,7 @@ use super::config::{Config, Endpoints};
 use super::driver::{Driver, Persistence};
 use super::http::{self, BodyReader, Services};
 use super::ingest::{FileFollower, Ingest};
+use super::links::Links;
 use super::named::NamedSubscriptions;
 use super::outputs::Outputs;
 use super::rules::{RuleFileLoader, RuleUpdater};
@@ -36,7 +37,7 @@ use super::trace::Traces;
 use super::trial::Trials;
 use crate::codec::DecodePlan;
 use crate::connectors::{self, InputStyle, input_style};
-use crate::storage::data_folder::StoreError;
+use crate::storage::data_folder::{StoreError, StoredLinks};
 use crate::telemetry::logging;
 
 /// How long a stop waits for publishers, and then how long for subscribers to read to the end.
@@ -59,7 +60,7 @@ pub struct Server {
 struct StopTasks {
     /// Publishers, and actions that a restart goes on with. They end at [`Phase::Stopping`].
     before_log_ends: JoinSet<()>,
-    /// The other outputs, which get a while to send the rest of the log.
+    /// The other outputs and the links, which get a while to send the rest of the log.
     after_log_ends: JoinSet<()>,
 }
 
@@ -72,7 +73,7 @@ impl Server {
         hang_ups: HangUps,
     ) -> Result<Server, ServerError> {
         let signals = Signals::catch(hang_ups).map_err(ServerError::Signals)?;
-        let Restored { broker, store, schedule, subscriptions, files, offsets } = restore(&config, &plan)?;
+        let Restored { broker, store, schedule, subscriptions, files, offsets, links } = restore(&config, &plan)?;
         let ports = Ports::bind(&config).await?;
 
         let health = Arc::new(Health::start());
@@ -93,7 +94,7 @@ impl Server {
         let backlog_of_files = (!endpoints.files.is_empty()).then(|| shared.backlogs.add());
         let backlog_of = |address| (input_style(address) != InputStyle::Pushed).then(|| shared.backlogs.add());
         let backlogs: Vec<_> = endpoints.from.iter().map(backlog_of).collect();
-        let services = Arc::new(new_services(&shared));
+        let services = Arc::new(new_services(&shared, links));
         for subscription in subscriptions {
             services.named.open(subscription);
         }
@@ -126,6 +127,7 @@ impl Server {
         let from = endpoints.from.into_iter().zip(backlogs);
         let unopened: Vec<_> = from.map(|(address, backlog)| UnopenedInput::new(address, backlog, &services)).collect();
         let http = tokio::spawn(http::serve(Arc::clone(&services), ports.http));
+        services.links.start(&mut tasks.after_log_ends);
         let (failed, input_failures) = mpsc::channel(1);
         for input in unopened {
             input.open(&services, &offsets, &failed, &mut tasks).await?;
@@ -170,17 +172,21 @@ impl Server {
     }
 }
 
-fn new_services(shared: &Arc<Shared>) -> Services {
-    let rules = Arc::new(RuleUpdater::new(Arc::clone(shared)));
+fn new_services(shared: &Arc<Shared>, stored_links: StoredLinks) -> Services {
     let subscriptions = Arc::new(Subscriptions::new(Arc::clone(shared)));
+    let interests = &subscriptions.interests;
+    let rules = Arc::new(RuleUpdater::new(Arc::clone(shared), Arc::clone(interests)));
+    let ingest = Arc::new(Ingest::new(Arc::clone(shared)));
     let tables = Tables::new(Arc::clone(shared));
     let named = Arc::new(NamedSubscriptions::new(Arc::clone(shared), Arc::clone(&subscriptions)));
+    let table_files = Arc::clone(&rules.table_files);
     Services {
+        links: Links::new(Arc::clone(&ingest), Arc::clone(interests), Arc::clone(&tables), table_files, stored_links),
         gena: Arc::new(GenaSubscriptions::new(Arc::clone(&tables))),
         tables,
         shared: Arc::clone(shared),
         bodies: BodyReader::new(&shared.config.limits),
-        ingest: Arc::new(Ingest::new(Arc::clone(shared))),
+        ingest,
         outputs: Outputs::new(Arc::clone(shared), Arc::clone(&named)),
         named,
         traces: Traces::new(Arc::clone(shared), Arc::clone(&rules)),

@@ -13,7 +13,7 @@ use crate::server::error::Error;
 use crate::server::ingest::StoredFiles;
 use crate::server::named::{StoredSubscription, Terms};
 use crate::server::subscriptions::CompiledFilter;
-use crate::storage::data_folder::{Store, StoreError};
+use crate::storage::data_folder::{Store, StoreError, StoredLinks};
 
 /// What the server starts with. With `--in-memory` it has only a new broker.
 pub struct Restored {
@@ -23,14 +23,15 @@ pub struct Restored {
     pub subscriptions: Vec<StoredSubscription>,
     pub files: StoredFiles,
     pub offsets: Offsets,
+    pub links: StoredLinks,
 }
 
 /// `plan` is for a new broker. A stored one has its own rules.
 pub fn restore(config: &Config, plan: &Arc<DecodePlan>) -> Result<Restored, ServerError> {
     let new_broker = Broker::new(Arc::clone(plan), config.broker.clone(), 1);
     let Some(path) = &config.data else {
-        let (subscriptions, files, offsets) = Default::default();
-        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions, files, offsets });
+        let (subscriptions, files, offsets, links) = Default::default();
+        return Ok(Restored { broker: new_broker, store: None, schedule: None, subscriptions, files, offsets, links });
     };
     open_store(path, config, &new_broker).map_err(|error| ServerError::OpenStore { path: path.clone(), error })
 }
@@ -48,8 +49,8 @@ fn open_store(path: &Path, config: &Config, new_broker: &Broker) -> Result<Resto
     // Their conditions may look tables up as soon as they are opened.
     broker.take_mirror_updates().into_iter().for_each(MirrorUpdate::apply);
     let files = StoredFiles { bookmarks: store.bookmarks()?, last_read: Some(store.last_running()) };
-    let offsets = store.offsets()?;
-    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions, files, offsets })
+    let (offsets, links) = (store.offsets()?, store.links()?);
+    Ok(Restored { broker, store: Some(store), schedule: Some(schedule), subscriptions, files, offsets, links })
 }
 
 /// Adds their patterns' detectors to `recovery`.

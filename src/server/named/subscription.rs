@@ -12,7 +12,7 @@ use crate::clock::wall_clock;
 use crate::connectors::{OutputFigures, OutputStatus};
 use crate::event::Nanos;
 use crate::server::state::Shared;
-use crate::server::subscriptions::{NewEvents, Stats, Subscription};
+use crate::server::subscriptions::{InterestEntry, NewEvents, Stats, Subscription};
 use crate::server::tasks::lock;
 
 pub struct NamedSubscription {
@@ -23,8 +23,9 @@ pub struct NamedSubscription {
     pub(super) shared: Arc<Shared>,
     /// One puller reads at a time.
     pub(super) reader: tokio::sync::Mutex<Subscription>,
-    /// These five repeat what the reader has, so that they can be had without waiting for it.
+    /// These six repeat what the reader has, so that they can be had without waiting for it.
     subscriber: SubscriberId,
+    pub interest: Arc<InterestEntry>,
     pub(super) new_events: Arc<NewEvents>,
     pub(super) overrun: OnceLock<Overrun>,
     pattern_handle: Mutex<Option<PatternHandle>>,
@@ -70,6 +71,7 @@ impl NamedSubscription {
             terms,
             viewer,
             subscriber: reader.subscriber().expect("it follows the log"),
+            interest: Arc::clone(reader.interest().expect("it follows the log")),
             new_events: Arc::clone(&reader.new_events),
             overrun: OnceLock::new(),
             pattern_handle: Mutex::new(reader.pattern_handle.clone()),

@@ -11,5 +11,6 @@ mod warming;
 pub use self::compile::{InvalidRules, checksum, compile};
 pub use self::files::RuleFileLoader;
 pub use self::report::{EarlierVersion, RuleCounts, RuleDiagnostic, Severity};
+pub use self::table_files::TableFileLoader;
 pub use self::update::{Origin, Replaced, Replacement, RuleUpdater};
 pub use self::warming::WarmingReport;

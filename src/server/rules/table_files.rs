@@ -34,7 +34,27 @@ impl TableFileLoader {
         let (shared, program) = (Arc::clone(&self.shared), Arc::clone(&plan.program));
         let loaded =
             run_blocking(move || shared.config.table_files.load_all(&program)).await?.map_err(Error::invalid)?;
-        Ok((TableWatch::new(&plan.program, &loaded), named(plan, loaded)))
+        let watch = TableWatch::new(&plan.program, &loaded);
+        Ok((watch, [named(plan, loaded), self.mirrored_rows_for(plan)].concat()))
+    }
+
+    /// Those of the mirrored tables that have the same key in `plan` as they have now.
+    fn mirrored_rows_for(&self, plan: &DecodePlan) -> NamedRows {
+        let (running, new) = (self.shared.plan.get().program.table_shapes(), plan.program.table_shapes());
+        let is_unchanged = |name: &String| new.iter().any(|shape| shape.name == *name && running.contains(shape));
+        let mut rows = self.rows();
+        rows.retain(|(name, _)| self.shared.config.table_files.mirrored.contains(name) && is_unchanged(name));
+        rows
+    }
+
+    /// Gives a mirrored table rows that were made for `plan`. Says whether that is still the running one.
+    pub async fn store_mirrored(&self, table: &str, rows: Arc<FileRows>, plan: &Arc<DecodePlan>) -> Result<bool> {
+        let _watch = self.watch.lock().await;
+        let is_running = Arc::ptr_eq(plan, &self.shared.plan.get());
+        if is_running {
+            self.store(vec![(table.into(), rows)]).await?;
+        }
+        Ok(is_running)
     }
 
     /// Once the rules have changed, and have been given `rows`.

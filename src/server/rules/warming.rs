@@ -23,6 +23,8 @@ const NEARLY_CAUGHT_UP: u64 = 2_000;
 /// How far back the log goes, against what the cold rules need.
 pub struct Coverage {
     pub cold: Vec<ColdRule>,
+    /// Links have not been bringing all that the rules take, so none of the log is of use to them.
+    pub lacks_events: bool,
     clock: Option<Nanos>,
     /// That of the oldest event from which the log is whole.
     first_time: Option<Nanos>,
@@ -50,10 +52,10 @@ struct WarmedRule {
 }
 
 impl Coverage {
-    pub async fn find(shared: &Shared, cold: Vec<ColdRule>) -> Result<Coverage> {
+    pub async fn find(shared: &Shared, cold: Vec<ColdRule>, lacks_events: bool) -> Result<Coverage> {
         let clock = shared.jobs.call(|transaction| transaction.broker_at_now().clock()).await?;
-        let first_time = first_time_from(&shared.log, shared.log.seqs().start).await;
-        Ok(Coverage { cold, clock, first_time, events_replayed: 0 })
+        let first_time = first_time_from(&shared.log, shared.log.seqs().start).await.filter(|_| !lacks_events);
+        Ok(Coverage { cold, lacks_events, clock, first_time, events_replayed: 0 })
     }
 
     pub fn report(&self) -> WarmingReport {

@@ -22,6 +22,8 @@ const READ_RETRY: Duration = Duration::from_millis(20);
 pub struct EventLog {
     /// Tells this log's sequence numbers from those of any other.
     pub id: String,
+    /// The same, as a number.
+    pub id_number: u64,
     dispatcher: Mutex<Dispatcher>,
     store: Option<Mutex<Store>>,
     retention: Retention,
@@ -47,6 +49,7 @@ impl EventLog {
         };
         EventLog {
             id: format!("{id:016x}"),
+            id_number: id,
             dispatcher: Mutex::new(Dispatcher::new(log, config.compile.optimisations)),
             store: store.map(Mutex::new),
             retention: config.retention,

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use tokio::task::AbortHandle;
 
+use super::interest::InterestEntry;
+use super::subscription::Subscription;
 use crate::broker::{NamedTypes, PatternHandle};
 use crate::server::tasks::lock;
 
@@ -23,6 +25,8 @@ struct Streams {
 struct Kept {
     _pattern_handle: Option<PatternHandle>,
     _named_types: Arc<NamedTypes>,
+    /// So that links go on bringing its events.
+    _interest: Option<Arc<InterestEntry>>,
     timer: AbortHandle,
 }
 
@@ -33,7 +37,7 @@ impl Drop for Kept {
 }
 
 impl Lingering {
-    pub fn keep(self: &Arc<Self>, pattern_handle: Option<PatternHandle>, named_types: Arc<NamedTypes>, span: Duration) {
+    pub fn keep(self: &Arc<Self>, subscription: &mut Subscription, span: Duration) {
         let mut streams = lock(&self.0);
         streams.added += 1;
         let (lingering, number) = (Arc::clone(self), streams.added);
@@ -41,7 +45,12 @@ impl Lingering {
             tokio::time::sleep(span).await;
             lock(&lingering.0).by_age.remove(&number);
         });
-        let kept = Kept { _pattern_handle: pattern_handle, _named_types: named_types, timer: timer.abort_handle() };
+        let kept = Kept {
+            _pattern_handle: subscription.pattern_handle.take(),
+            _named_types: Arc::clone(&subscription.named_types),
+            _interest: subscription.interest().filter(|entry| entry.is_in_force().is_some()).cloned(),
+            timer: timer.abort_handle(),
+        };
         streams.by_age.insert(number, kept);
         if streams.by_age.len() > MAX_STREAMS {
             streams.by_age.pop_first();

@@ -21,7 +21,7 @@ pub struct FilterSpec {
 impl FilterSpec {
     /// Detections and matches are logged in the rules' order anyway.
     pub fn reads_turns(&self) -> bool {
-        self.is_ordered && self.pattern.is_none() && self.classes != Classes::Detections
+        self.is_ordered && self.pattern.is_none() && !self.classes.are_only_detections()
     }
 
     /// How many bytes its texts take.
@@ -38,7 +38,7 @@ impl FilterSpec {
                 members.insert(name.into(), text.as_str().into());
             }
         }
-        for (name, is_on) in [("events", self.with_events), ("detections", self.classes == Classes::Detections)] {
+        for (name, is_on) in [("events", self.with_events), ("detections", self.classes.are_only_detections())] {
             if is_on {
                 members.insert(name.into(), true.into());
             }

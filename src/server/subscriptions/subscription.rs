@@ -17,6 +17,7 @@ use crate::broker::{
     Gap, GapReason, NamedTypes, Overrun, Page, PatternHandle, Place, Qos, Reader, Reservation, Seq, SubscriberId,
 };
 use crate::codec::JsonEvent;
+use crate::optimisations::Optimisation;
 use crate::server::state::Shared;
 
 /// A read stops after scanning this many pages, since the next match may be a long way off.
@@ -79,7 +80,7 @@ enum Extent {
     /// Up to this place, and not including it.
     Until(Place),
     /// It follows the log as one of the dispatcher's subscribers.
-    Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats>, _interest: InterestEntry },
+    Following { subscriber: SubscriberId, subscribers: Arc<SubscriberStats>, interest: Arc<InterestEntry> },
 }
 
 impl Subscription {
@@ -99,8 +100,10 @@ impl Subscription {
         {
             next_gap = Some(Gap { seqs: first..pattern_handle.complete_from(), reason: GapReason::Unwatched });
         }
+        let mut reader = Reader::new(Arc::clone(&compiled.filter), first);
+        reader.uses_index = shared.config.compile.optimisations.has(Optimisation::RuleIndex);
         Subscription {
-            reader: Reader::new(Arc::clone(&compiled.filter), first),
+            reader,
             ordered: compiled.spec.reads_turns().then(|| OrderedCursor::at(place)),
             extent: Extent::Until(end),
             next_gap,
@@ -133,7 +136,7 @@ impl Subscription {
         self.reader.counts_until = if self.ordered.is_some() { Seq::MAX } else { dispatcher.log.seqs().end };
         self.update_stats(0);
         subscribers.insert(subscriber, Arc::clone(&self.stats));
-        self.extent = Extent::Following { subscriber, subscribers, _interest: interest };
+        self.extent = Extent::Following { subscriber, subscribers, interest: Arc::new(interest) };
     }
 
     /// Makes its first item a gap, which says that this is not the log that the subscriber was reading.
@@ -177,6 +180,14 @@ impl Subscription {
     pub fn subscriber(&self) -> Option<SubscriberId> {
         match self.extent {
             Extent::Following { subscriber, .. } => Some(subscriber),
+            Extent::Until(_) => None,
+        }
+    }
+
+    /// `None` if it does not follow the log.
+    pub fn interest(&self) -> Option<&Arc<InterestEntry>> {
+        match &self.extent {
+            Extent::Following { interest, .. } => Some(interest),
             Extent::Until(_) => None,
         }
     }

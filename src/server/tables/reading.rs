@@ -94,7 +94,7 @@ impl Tables {
     }
 
     /// It has all that has been stored so far.
-    pub(super) async fn mirror(&self, table: &str) -> Result<Arc<Mirror>> {
+    pub async fn mirror(&self, table: &str) -> Result<Arc<Mirror>> {
         let mirror = mirror_of(table, &self.shared.config);
         lock(&self.lingering).insert(table.into(), (Arc::clone(&mirror), Instant::now()));
         // A new mirror is filled by the next transaction, so this waits for one.

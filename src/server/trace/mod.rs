@@ -15,7 +15,7 @@ use super::rules::RuleUpdater;
 use super::state::Shared;
 use super::tasks::run_blocking;
 use crate::broker::{Class, Seq, Viewer};
-use crate::codec::JsonEvent;
+use crate::codec::{JsonEvent, has_crossed};
 use crate::compile::Program;
 use crate::event::Nanos;
 
@@ -75,7 +75,12 @@ impl Traces {
 }
 
 fn trace(search: &LogSearch, program: &Program, rules: &RuleUpdater, seq: Seq, viewer: &Viewer) -> Result<Trace> {
-    let as_shown = read(search, program, seq, viewer)?.filter(|event| event.is_detection);
+    let as_shown = read(search, program, seq, viewer)?;
+    if as_shown.as_ref().is_some_and(|event| !event.is_detection && has_crossed(&event.json)) {
+        let cause = format!("event {seq} came over a link; ask the broker in its `sys.origin` for its `sys.seq`");
+        return Err(Error::not_found(cause));
+    }
+    let as_shown = as_shown.filter(|event| event.is_detection);
     let whole = read(search, program, seq, &Viewer::unlimited())?;
     let (Some(detection), Some(whole)) = (as_shown, whole) else {
         return Err(Error::not_found(format!("the log has no detection {seq} that the token may read; see --retain")));

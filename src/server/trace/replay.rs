@@ -6,6 +6,7 @@ use super::log_search::{LogSearch, untraceable};
 use crate::broker::{Class, RULES_CHANGED, Seq, Tracer, edited_rules};
 use crate::codec::JsonEvent;
 use crate::compile::Program;
+use crate::event::json;
 use crate::server::error::Result;
 use crate::server::rules::RuleUpdater;
 use crate::syntax::quote;
@@ -50,7 +51,11 @@ pub fn find(
                     return ControlFlow::Break(());
                 }
             }
-            tracer.push(seq, &record, class);
+            let is_namesake = || running.rules.iter().any(|rule| rule.name == record.name);
+            // A linked broker's detection with the name of a rule here was no rule's input.
+            if *class != Class::Input || !json::starts_as_detection(record.json) || !is_namesake() {
+                tracer.push(seq, &record, class);
+            }
             ControlFlow::Continue(())
         })?;
         if let Some(seqs) = tracer.finish() {

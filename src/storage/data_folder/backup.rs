@@ -20,7 +20,19 @@ use super::format::SavedState;
 use super::store::{LATER_TABLES, SCHEMA, Store};
 use crate::broker::Seq;
 
-const TABLES: [&str; 8] = ["checkpoint", "receipts", "subscriptions", "waiting", "files", "offsets", "log", "state"];
+const TABLES: [&str; 11] = [
+    "checkpoint",
+    "receipts",
+    "subscriptions",
+    "waiting",
+    "files",
+    "offsets",
+    "neighbours",
+    "link_positions",
+    "origins",
+    "log",
+    "state",
+];
 const LOG_BYTES_AT_ONCE: usize = 256 << 10;
 
 #[derive(Serialize, Deserialize)]

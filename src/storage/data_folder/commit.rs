@@ -3,9 +3,9 @@
 use rusqlite::{Transaction, params};
 
 use super::error::StoreError;
-use super::format::{self, Packed, SavedState, SavedSubscription};
+use super::format::{self, LinkPosition, Packed, SavedNeighbour, SavedState, SavedSubscription};
 use super::spill::Spill;
-use crate::broker::{Position, Progress, QueueChanges, Receipt, Seq, Trimming};
+use crate::broker::{OriginMark, Position, Progress, QueueChanges, Receipt, Seq, Trimming};
 use crate::codec::TopicPartition;
 use crate::event::Nanos;
 use crate::pipeline::Bookmark;
@@ -42,6 +42,11 @@ pub enum Change {
     Bookmarks(u64, Vec<Bookmark>),
     /// That of the next record to read.
     Offset(TopicPartition, u64),
+    /// These three are by a linked broker's name.
+    Neighbour(String, Box<SavedNeighbour>),
+    LinkPosition(String, LinkPosition),
+    ForgottenNeighbour(String),
+    Origin(String, OriginMark),
 }
 
 impl Change {
@@ -90,6 +95,19 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
             Change::Offset(partition, next) => {
                 let (name, body) = format::pack_offset(partition, *next);
                 run("REPLACE INTO offsets VALUES (?, ?)", params![name, body])?;
+            }
+            Change::Neighbour(name, saved) => {
+                run("REPLACE INTO neighbours VALUES (?, ?)", params![name, saved.pack()])?;
+            }
+            Change::LinkPosition(name, position) => {
+                run("REPLACE INTO link_positions VALUES (?, ?)", params![name, position.pack()])?;
+            }
+            Change::ForgottenNeighbour(name) => {
+                run("DELETE FROM neighbours WHERE name = ?", params![name])?;
+                run("DELETE FROM link_positions WHERE name = ?", params![name])?;
+            }
+            Change::Origin(name, mark) => {
+                run("REPLACE INTO origins VALUES (?, ?)", params![name, format::pack_origin(mark)])?;
             }
             Change::Bookmarks(id, bookmarks) => {
                 if bookmarks.is_empty() {

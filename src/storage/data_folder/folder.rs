@@ -9,7 +9,7 @@ use super::error::StoreError;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
 
-pub(super) const VERSION: u32 = 5;
+pub(super) const VERSION: u32 = 6;
 const FORMAT: &str = "format";
 pub(super) const DATABASE: &str = "cantab.db";
 const COMMITS: &str = "commits";

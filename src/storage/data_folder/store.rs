@@ -10,8 +10,8 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Transaction};
 use super::commit::{Change, Commit, trim, write};
 use super::error::StoreError;
 use super::folder::Folder;
-use super::format::{self, Packed, SavedState, SavedSubscription};
-use crate::broker::{Checkpoint, Place, Position, Receipt, SavedQueue, Segment, Seq, Trimming};
+use super::format::{self, LinkPosition, Packed, SavedNeighbour, SavedState, SavedSubscription};
+use crate::broker::{Checkpoint, Origins, Place, Position, Receipt, SavedQueue, Segment, Seq, Trimming};
 use crate::codec::Offsets;
 use crate::event::Nanos;
 use crate::event::time::SECOND;
@@ -29,6 +29,9 @@ pub(super) const SCHEMA: &str = "
 pub(super) const LATER_TABLES: &str = "
     CREATE TABLE IF NOT EXISTS files (id INTEGER PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS offsets (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS neighbours (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS link_positions (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS origins (name TEXT PRIMARY KEY, body BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS waiting (name TEXT NOT NULL, block INTEGER NOT NULL, body BLOB NOT NULL, PRIMARY KEY (name, block));
 ";
 
@@ -55,6 +58,13 @@ const COMMIT_OVERHEAD: usize = 3 * 16384;
 /// Checking all of the log would make a restart as slow as the log is long. The rest is checked as it is read.
 const CHECKED_AT_START: usize = 1 << 20;
 const READ_AT_ONCE: usize = 64 << 10;
+
+/// By the linked brokers' names.
+#[derive(Default)]
+pub struct StoredLinks {
+    pub neighbours: BTreeMap<String, SavedNeighbour>,
+    pub positions: BTreeMap<String, LinkPosition>,
+}
 
 pub struct Store {
     // Closed before the folder is unlocked.
@@ -107,7 +117,7 @@ impl Store {
         }
         let mut state = self.state.clone().expect("the folder was begun");
         let transaction = self.database.transaction()?;
-        if commits.iter().any(|commit| !commit.changes.is_empty()) && !transaction.table_exists(None, "offsets")? {
+        if commits.iter().any(|commit| !commit.changes.is_empty()) && !transaction.table_exists(None, "origins")? {
             transaction.execute_batch(LATER_TABLES)?;
         }
         for commit in commits {
@@ -273,10 +283,29 @@ impl Store {
 
     /// Those of the partitions that it has read.
     pub fn offsets(&self) -> Result<Offsets, StoreError> {
-        if !self.database.table_exists(None, "offsets")? {
-            return Ok(Offsets::new());
+        Ok(self.by_name("offsets", format::unpack_offset)?.into_values().collect())
+    }
+
+    pub fn links(&self) -> Result<StoredLinks, StoreError> {
+        let neighbours = self.by_name("neighbours", SavedNeighbour::unpack)?;
+        Ok(StoredLinks { neighbours, positions: self.by_name("link_positions", LinkPosition::unpack)? })
+    }
+
+    pub fn origins(&self) -> Result<Origins, StoreError> {
+        self.by_name("origins", format::unpack_origin).map(Origins)
+    }
+
+    /// For one of the [`LATER_TABLES`].
+    fn by_name<T>(
+        &self,
+        table: &str,
+        unpack: fn(&[u8]) -> Result<T, StoreError>,
+    ) -> Result<BTreeMap<String, T>, StoreError> {
+        if !self.database.table_exists(None, table)? {
+            return Ok(BTreeMap::new());
         }
-        self.bodies("SELECT body FROM offsets")?.iter().map(|body| format::unpack_offset(body)).collect()
+        let one = |row: &Row<'_>| Ok((row.get(0)?, unpack(&row.get::<_, Vec<u8>>(1)?)?));
+        self.database.prepare(&format!("SELECT name, body FROM {table}"))?.query_and_then([], one)?.collect()
     }
 
     /// The wall time at which an event was stored, if it is kept.
@@ -372,7 +401,7 @@ mod tests {
     /// A broker forgets them as it starts, since they are over a day old.
     #[test]
     fn the_idempotency_keys_of_every_format_are_read() {
-        for version in 1..=5 {
+        for version in 1..=6 {
             let receipts = open_fixture(version).0.receipts().unwrap();
             let [receipt] = &receipts[..] else { panic!("{receipts:?}") };
             assert!(receipt.key.text.ends_with(" k") && receipt.outcome.accepted == 2, "{receipt:?}");

@@ -204,6 +204,7 @@ fn restore_event(saved: SavedEvent, layouts: &[Option<LayoutId>], fields: &Arc<[
     let mut cell_text = String::new();
     let cells = saved.values.iter().map(|value| restore_cell(value, &mut cell_text)).collect();
     HeldEvent {
+        tie_break: 0,
         input: saved.input,
         line: 0,
         role: match saved.role {

@@ -71,7 +71,7 @@ fn every_format_still_opens() {
             fs::write(Path::new(&folder).join(name), bytes).unwrap();
         }
     }
-    for (version, restarts) in [(1, 0), (1, 2), (2, 0), (3, 0), (4, 0), (5, 0)] {
+    for (version, restarts) in [(1, 0), (1, 2), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0)] {
         let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/data-format-{version}"));
         put_files(&scratch, &files(&fixture));
         for _ in 0..restarts {
@@ -82,7 +82,7 @@ fn every_format_still_opens() {
             let pulled = Broker::start(&scratch, &["--data=data", "--clock=event"]).pull("queue", "");
             assert_eq!((column(&pulled, "id"), &pulled[2]["deliveries"]), ("1 2 3 9".into(), &json!(2)));
         }
-        assert_eq!(scratch.read("data/format"), "cantab data 5\n");
+        assert_eq!(scratch.read("data/format"), "cantab data 6\n");
     }
 }
 
@@ -148,7 +148,7 @@ fn a_folder_that_is_in_use_newer_or_damaged_is_refused_untouched() {
     }
     type Damage = fn(&mut Vec<u8>);
     let damages: [(_, _, Damage, _); 8] = [
-        (&stopped, "format", |bytes| *bytes = b"cantab data 6\n".into(), "newer format version 6"),
+        (&stopped, "format", |bytes| *bytes = b"cantab data 7\n".into(), "newer format version 7"),
         (&stopped, "format", Vec::clear, "names no version"),
         (&stopped, "cantab.db", |bytes| flip(bytes), "checksum"),
         (&stopped, "cantab.db", |bytes| bytes[..16].fill(b'x'), "damaged"),

@@ -15,6 +15,7 @@ mod files;
 mod history;
 mod interest;
 mod late_events;
+mod links;
 mod named;
 mod publishing;
 mod receiver;

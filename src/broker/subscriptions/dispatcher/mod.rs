@@ -16,7 +16,7 @@ use self::subscriber::{Debtors, Subscriber, TestedEvent};
 use super::backlog::{Backlog, Counts, Qos, ranges_per_backlog};
 use super::filter::{Filter, Selection, Selector};
 use crate::broker::budget::Overrun;
-use crate::broker::log::segment::{Kind, Segment, Seq};
+use crate::broker::log::segment::{Class, Kind, Segment, Seq};
 use crate::broker::log::turns::{Place, Release};
 use crate::broker::log::{Log, Page};
 use crate::broker::patterns::ended::{is_end_of_pattern, overrun_in};
@@ -337,7 +337,7 @@ impl Dispatcher {
                 continue;
             }
             by_condition.prepare(events);
-            if selector.viewer.may_alter(&kind.name, &kind.class) {
+            if selector.viewer.may_alter(&kind.name, if kind.is_detection() { &Class::Derived } else { &kind.class }) {
                 recipients.limited.push(id);
             } else {
                 recipients.plain.push(id);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Sequencer, if_set};
+use super::{BATCH_COUNT_BITS, Sequencer, if_set};
 use crate::codec::{Batch, Role};
 use crate::event::{Nanos, Origin};
 use crate::pipeline::order::grace::GracePeriod;
@@ -48,8 +48,9 @@ impl Sequencer {
 
     fn save_held(&self, save: impl Fn(&Batch, usize) -> HeldEvent) -> Vec<HeldEvent> {
         let mut held = Vec::new();
-        for Rows { batch, rows, .. } in self.queue.waiting() {
-            held.extend(rows.map(|index| save(batch, index)));
+        for Rows { batch, rows, rank } in self.queue.waiting() {
+            let tie_break = (rank >> BATCH_COUNT_BITS) as u32;
+            held.extend(rows.map(|index| HeldEvent { tie_break, ..save(batch, index) }));
         }
         held
     }

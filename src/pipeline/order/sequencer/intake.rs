@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Sequencer;
+use super::{BATCH_COUNT_BITS, Sequencer};
 use crate::codec::{Batch, Problem, Row, Warning, add_report_cells};
 use crate::event::time::{SECOND, format_span};
 use crate::event::{Nanos, TypeId};
@@ -15,8 +15,6 @@ use crate::pipeline::order::options::InputKind;
 
 /// Delays of up to a second are usual, and this covers them.
 const LONGEST_UNREMARKED_HOLD: Nanos = 2 * SECOND;
-/// The lower bits of a batch's rank, which count batches. Its `tie_break` is above them.
-const BATCH_COUNT_BITS: u32 = 44;
 
 impl Sequencer {
     /// `batch` is resolved. `now` is the wall time.
@@ -74,6 +72,7 @@ impl Sequencer {
         part.in_order = part.rows.is_sorted_by_key(|row| row.time);
         part.layout = batch.layout.clone();
         part.partition = batch.partition.clone();
+        part.link = batch.link.clone();
         part.tie_break = batch.tie_break;
         part.problems = problems;
         part
@@ -84,7 +83,8 @@ impl Sequencer {
         let Some(input) = batches.first().map(|batch| batch.input) else { return };
         let progress = &self.watermark.inputs[input as usize];
         let is_held = progress.kind == InputKind::Live || progress.pauses.has_released_early();
-        if !is_held || !self.watermark.hold.is_adaptive() {
+        let is_waited_for = batches[0].link.as_ref().is_some_and(|link| link.is_waited_for);
+        if !is_held || is_waited_for || !self.watermark.hold.is_adaptive() {
             return;
         }
         let delays = self.watermark.delays(input as usize, batches.iter().flat_map(|batch| &batch.rows), now);
@@ -168,6 +168,8 @@ impl Sequencer {
             && !self.watermark.waits_for_sources()
             && !self.is_clock_paused()
             && self.watermark.backlog_from().is_none()
+            && self.watermark.link_bound.is_none()
+            && batch.link.is_none()
             && batch.in_order
             && batch.rows.last().is_some_and(|last| (self.watermark.released..=now).contains(&last.time))
     }

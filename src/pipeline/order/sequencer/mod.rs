@@ -46,6 +46,9 @@ struct Input {
     senders_ahead: SendersAhead,
 }
 
+/// The lower bits of a batch's rank, which count batches. Its `tie_break` is above them.
+const BATCH_COUNT_BITS: u32 = 44;
+
 pub struct Sequencer {
     plan: Arc<DecodePlan>,
     options: OrderOptions,
@@ -97,6 +100,22 @@ impl Sequencer {
 
     pub fn backlog_from(&self, input: u32) -> Option<Nanos> {
         self.watermark.inputs[input as usize].backlog_from
+    }
+
+    /// Holds the clock at this time, since linked brokers may still send events from there on.
+    pub fn set_link_bound(&mut self, bound: Option<Nanos>, now: Nanos) {
+        self.watermark.set_link_bound(bound, now);
+    }
+
+    /// How far events could be released, were it not for links.
+    pub fn bound_without_links(&self, now: Nanos) -> Option<Nanos> {
+        self.watermark.bound_without_links(now).and_then(if_set)
+    }
+
+    /// Whether a link holds back the next event, while so many wait that no more should be taken than is needed.
+    pub fn is_filling_up_behind_link(&self) -> bool {
+        self.queue.bytes() > self.options.max_held / 4
+            && self.next_held_time().is_some_and(|time| self.watermark.waits_for_link_before(time))
     }
 
     /// Says that a pipe's writer has kept the reader waiting for a while.
@@ -217,7 +236,8 @@ impl Sequencer {
             watermark.newest = now;
             watermark.last_arrival = now;
         }
-        let time = clock.unwrap_or(watermark.less_hold(watermark.newest.min(now)));
+        let first_reading = watermark.less_hold(watermark.newest.min(now));
+        let time = clock.unwrap_or(first_reading.min(watermark.link_bound.and_then(if_set).unwrap_or(Nanos::MAX)));
         watermark.released = self.queue.peek().map_or(time, |(first, _)| first.min(time)).max(watermark.released);
         watermark.released
     }

@@ -143,7 +143,8 @@ impl Sequencer {
     /// finished before a pause.
     pub fn flush(&mut self, now: Nanos, consumer: &mut impl Consumer) -> bool {
         let files = self.watermark.open_inputs().filter(|input| input.kind == InputKind::File);
-        let limit = files.map(|input| input.latest).chain(self.watermark.current(now, false)).min();
+        let of_streams = self.watermark.current(now, false).into_iter().chain(self.watermark.link_bound);
+        let limit = files.map(|input| input.latest).chain(of_streams).min();
         self.release_through(limit.unwrap_or(Nanos::MAX), consumer)
     }
 

@@ -66,7 +66,7 @@ pub async fn get(
     headers: HeaderMap,
 ) -> Result<Response> {
     let (types, has_conditions) = caller.interest()?;
-    let view = InterestView { types: types.clone(), has_conditions };
+    let view = InterestView { types: types.clone(), has_conditions, except: None, of_detections: false };
     let Parameters { known, follow, keep_alive } = parameters::read(&uri, &[])?;
     if follow == Some(true) {
         connection.start_streaming();

@@ -13,6 +13,7 @@ use crate::event::time::in_seconds;
 use crate::server::error::Result;
 use crate::server::http::guard::Caller;
 use crate::server::http::services::{Services, WithServices};
+use crate::server::links::{Flow, LinkReport, LinkState};
 use crate::server::outputs::OutputReport;
 use crate::server::state::{InputFigures, Shared};
 use crate::server::subscriptions::SubscriberFigures;
@@ -43,6 +44,7 @@ fn render(services: &Services, status: Option<&Status>) -> String {
     add_log(&mut page, &services.shared);
     add_inputs(&mut page, &services.shared.inputs.figures());
     add_outputs(&mut page, &services.outputs.reports());
+    add_links(&mut page, &services.links.reports());
     page.gauge("warnings", "Types and fields that are named and never come. The status lists them.")
         .set(status::warnings(services).len());
     add_subscriptions(&mut page, &services.subscriptions.figures());
@@ -68,7 +70,7 @@ fn add_broker(page: &mut MetricsPage, status: &Status) {
     page.counter("events_late", "Events that came behind the clock.").set(status.totals.late);
     page.gauge("events_held", "Events that wait for their turn.").set(status.held);
     page.gauge("patterns", "Detectors that run for subscribers' own patterns.").set(status.patterns);
-    page.gauge("clock_held_back", "1 while a source of --wait-for, or an outage, holds the clock back.")
+    page.gauge("clock_held_back", "1 while a source of --wait-for, a link or an outage holds the clock back.")
         .set(status.hold_up.is_some());
     let (hold, sender) = &status.hold;
     page.gauge("hold_seconds", "How long events wait before the rules get them.").set(in_seconds(*hold));
@@ -124,6 +126,38 @@ fn add_outputs(page: &mut MetricsPage, outputs: &[OutputReport]) {
     by_output(page.gauge("output_backlog", "Events that wait for it."), |output| output.backlog.into());
     let lag = page.gauge("output_lag_seconds", "How long ago the event that it is sending was stored.");
     by_output(lag, |output| in_seconds(output.lag).into());
+}
+
+fn add_links(page: &mut MetricsPage, links: &[LinkReport]) {
+    let up = page.gauge("link_up", "1 while it is connected.");
+    for link in links {
+        up.set_labelled(&[("link", &link.name)], link.state == LinkState::Up);
+    }
+    let clocks = page.gauge("link_clock_seconds", "The clock of a broker that this one waits for, since 1970.");
+    for (name, clock) in links.iter().filter_map(|link| Some((&link.name, link.clock?))) {
+        clocks.set_labelled(&[("link", name)], in_seconds(clock));
+    }
+    let by_flow = |metric: &mut Metric, value: fn(&Flow) -> Number| {
+        for link in links {
+            for (direction, flow) in [("taken", &link.taken), ("sent", &link.sent)] {
+                if let Some(flow) = flow {
+                    metric.set_labelled(&[("link", &link.name), ("direction", direction)], value(flow));
+                }
+            }
+        }
+    };
+    by_flow(page.counter("link_events", "Events that have crossed it."), |flow| flow.events.into());
+    by_flow(page.counter("link_bytes", "What those took, compressed."), |flow| flow.bytes.into());
+    by_flow(page.counter("link_spared_events", "Events that nobody wanted."), |flow| flow.spared_events.into());
+    by_flow(page.counter("link_spared_bytes", "The length of their JSON."), |flow| flow.spared_bytes.into());
+    by_flow(page.gauge("link_backlog", "Events that the sender has yet to test."), |flow| flow.backlog.into());
+    by_flow(page.gauge("link_lag_seconds", "How far it is behind the sender's log."), |flow| {
+        in_seconds(flow.lag).into()
+    });
+    by_flow(page.gauge("link_filter_bytes", "The length of its filter. The status shows that."), |flow| {
+        let texts = flow.filters.iter().flat_map(|filter| filter.types.iter().chain(&filter.condition));
+        texts.map(String::len).sum::<usize>().into()
+    });
 }
 
 fn add_rules(page: &mut MetricsPage, rules: &[(String, Tally)]) {

@@ -6,6 +6,7 @@ mod detections;
 mod health;
 mod history;
 mod interest;
+mod links;
 mod logs;
 mod metrics;
 mod openapi;
@@ -20,7 +21,7 @@ mod trials;
 use std::sync::Arc;
 
 use axum::http::{Method, Uri};
-use axum::routing::{get, post};
+use axum::routing::{delete, get, post};
 use axum::{Router, middleware};
 
 use self::subscriptions::{pull, seek, settle};
@@ -34,6 +35,8 @@ pub fn router(services: &Arc<Services>) -> Router {
         .route("/v1/events", post(publish::post).get(stream::get))
         .route("/v1/logs", post(logs::post))
         .route("/v1/interest", get(interest::get))
+        .route("/v1/links", post(links::post))
+        .route("/v1/links/{name}", delete(links::delete))
         .route("/v1/subscriptions", get(subscriptions::list))
         .route(
             "/v1/subscriptions/{name}",

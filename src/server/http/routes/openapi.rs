@@ -13,7 +13,7 @@ use utoipa::{Modify, OpenApi, PartialSchema};
 
 use super::subscriptions::{pull, seek, settle};
 use super::{
-    backup, console, detections, health, history, interest, logs, metrics, publish, rules, status, stream,
+    backup, console, detections, health, history, interest, links, logs, metrics, publish, rules, status, stream,
     subscriptions, tables, trials,
 };
 use crate::server::http::answers::{Refusal, json_text};
@@ -24,6 +24,8 @@ use crate::server::http::answers::{Refusal, json_text};
         publish::post,
         logs::post,
         interest::get,
+        links::post,
+        links::delete,
         stream::get,
         subscriptions::list,
         subscriptions::put,

@@ -40,7 +40,7 @@ struct StreamParameters {
     follow: Option<bool>,
     /// The log that `from` counts in.
     log: Option<String>,
-    /// How long the pattern's detector, or the logging of a table's changes, outlasts the stream.
+    /// How long the pattern's detector, the logging of a table's changes, and what links bring for it outlast the stream.
     #[param(inline, default = "30s")]
     linger: Option<Linger>,
     /// After this long with nothing else, it sends an empty line, or a comment. Server-Sent Events do after `15s` anyway.
@@ -60,6 +60,7 @@ struct StreamParameters {
         headers(
             ("Cantab-Log" = String, description = "The log's id."),
             ("Cantab-From" = u64, description = "Where the stream starts."),
+            ("Cantab-In-Force" = bool, description = "With links, whether every broker that can be reached sends what it wants."),
             ("Cantab-Warnings" = String, description = "If it may never deliver, a JSON list of the reasons."),
         ),
         content((Delivery = "application/x-ndjson"), (String = "text/event-stream")),
@@ -85,6 +86,10 @@ pub async fn get(
     let (compiled, warnings) = subscriptions.compile_with_advice(filter.into_spec(), &subscriber.viewer).await?;
     let subscription =
         subscriptions.open_stream(&compiled, subscriber.name, start, options.follow.unwrap_or(true)).await?;
+    let is_in_force = match subscription.interest() {
+        Some(interest) => interest.await_in_force().await,
+        None => None,
+    };
     connection.start_streaming();
 
     let framing = Framing::accepted_by(&headers);
@@ -96,7 +101,8 @@ pub async fn get(
     let opening = (needs_id && first <= log.seqs().end).then(|| Bytes::from(format!("id: {}\n\n", first - 1)));
     let running = services.shared.plan.get();
     let is_table = |name: &str| running.program.tables().any(|(_, table)| table.name == name);
-    let has_something_to_keep = compiled.pattern.is_some() || compiled.filter.named_types().any(is_table);
+    let has_something_to_keep =
+        is_in_force.is_some() || compiled.pattern.is_some() || compiled.filter.named_types().any(is_table);
     let linger = options.linger.map_or(DEFAULT_LINGER, |span| duration(span.0));
     let stream = Box::new(Stream {
         health: Arc::clone(&services.shared.health),
@@ -109,7 +115,8 @@ pub async fn get(
     });
     let chunks = stream::unfold(stream, async |mut stream| Some((stream.next_chunk().await?, stream)));
     let body = Body::from_stream(stream::iter(opening).chain(chunks).map(Ok::<_, Infallible>));
-    Ok((framing.headers(), head, warnings, body).into_response())
+    let in_force = is_in_force.map(|is_in_force| [("cantab-in-force", is_in_force.to_string())]);
+    Ok((framing.headers(), head, warnings, in_force, body).into_response())
 }
 
 /// As JSON in ASCII, which is all that clients agree on in a header.
@@ -139,7 +146,7 @@ struct Stream {
     subscription: Subscription,
     framing: Framing,
     keep_alive: KeepAlive,
-    /// How long its pattern's detector, and its tables' changes, are kept for a client that comes back.
+    /// How long its pattern's detector, its tables' changes and its interest are kept for a client that comes back.
     linger: Duration,
     lingering: Arc<Lingering>,
     has_ended: bool,
@@ -191,8 +198,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if !self.linger.is_zero() && !self.has_ended {
-            let Subscription { pattern_handle, named_types, .. } = &mut self.subscription;
-            self.lingering.keep(pattern_handle.take(), Arc::clone(named_types), self.linger);
+            self.lingering.keep(&mut self.subscription, self.linger);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::segment::{SavedRelease, restore_releases, save_releases};
-use super::value::{pack, unpack, unpack_parts};
+use super::value::{Parts, pack, unpack};
 use crate::broker::{Checkpoint, SavedPattern, Seq};
 use crate::engine::Snapshot;
 use crate::pipeline::HeldEvent;
@@ -67,16 +67,23 @@ pub fn pack_checkpoint(checkpoint: &Checkpoint) -> (Seq, Vec<u8>) {
         trailing: save_releases(&checkpoint.trailing, checkpoint.next),
         held: checkpoint.held.iter().map(|event| (event.line, SavedHeld::of(event))).collect(),
     };
-    (checkpoint.next, pack(&(saved, second_part)))
+    // This third part is there from version 6.
+    let tie_breaks: Vec<u32> = checkpoint.held.iter().map(|event| event.tie_break).collect();
+    (checkpoint.next, pack(&(saved, second_part, tie_breaks)))
 }
 
 pub fn unpack_checkpoint(body: &[u8]) -> Result<Checkpoint, StoreError> {
-    let (SavedCheckpoint { next, files, rules, patterns }, second_part) = unpack_parts(body, "the checkpoint")?;
-    let SecondPart { trailing, held } = second_part.unwrap_or_default();
+    let (SavedCheckpoint { next, files, rules, patterns }, mut parts) = Parts::unpack(body, "the checkpoint")?;
+    let SecondPart { trailing, held } = parts.take()?.unwrap_or_default();
+    let tie_breaks = parts.take::<Vec<u32>>()?.unwrap_or_default().into_iter().chain(std::iter::repeat(0));
     let is_logged = |(seq, event): &(u64, SavedHeld<'_>)| seq.saturating_add(event.copies.into()) <= next;
     let trailing = restore_releases(trailing, next..next.saturating_add(1)).filter(|_| held.iter().all(is_logged));
     let trailing = trailing.ok_or_else(|| StoreError::Damaged("the checkpoint is ahead of its log".into()))?;
-    let held = held.into_iter().map(|(line, event)| HeldEvent { line, ..event.restore() }).collect();
+    let held = held
+        .into_iter()
+        .zip(tie_breaks)
+        .map(|((line, event), tie_break)| HeldEvent { line, tie_break, ..event.restore() })
+        .collect();
     let mut sources = Sources::default();
     for (name, text) in files {
         sources.add(name, text);

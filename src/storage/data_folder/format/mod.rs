@@ -1,10 +1,11 @@
 //! The stored types, apart from the broker's own. Changing any of them makes a new format.
 //!
-//! Version 2 adds a second part after each value of version 1, and version 3 a third to a subscription. So a folder of
-//! any size opens at once, and its old rows stay as they are.
+//! A version adds tables, and parts after the values of earlier versions. So a folder of any size opens at once, and its
+//! old rows stay as they are.
 
 mod checkpoint;
 mod files;
+mod links;
 mod offsets;
 mod queue;
 mod receipt;
@@ -15,6 +16,7 @@ mod value;
 
 pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
 pub use files::{pack_bookmarks, unpack_bookmarks};
+pub use links::{LinkPosition, SavedFilter, SavedNeighbour, pack_origin, unpack_origin};
 pub use offsets::{pack_offset, unpack_offset};
 pub use queue::{pack_places, pack_progress, unpack_places, unpack_progress};
 pub use receipt::{pack_receipt, unpack_receipt};

@@ -2,11 +2,13 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::value::{pack_sized, unpack_parts};
+use super::value::{Parts, pack_sized};
 use crate::broker::{Class, Entry, Kind, Place, Release, Segment, Seq, Timing};
+use crate::codec::Crossing;
 use crate::event::Nanos;
 use crate::storage::data_folder::StoreError;
 
@@ -37,6 +39,52 @@ struct SecondPart {
     /// For each kind.
     timings: Vec<SavedTiming>,
     releases: Vec<SavedRelease>,
+}
+
+/// From version 6.
+#[derive(Default, Serialize, Deserialize)]
+struct ThirdPart {
+    clock: Option<i64>,
+    /// Those of the kinds that came over a link, each with the kind's position.
+    crossings: Vec<(u32, SavedCrossing)>,
+    /// Each less the one before.
+    origin_seqs: Vec<i64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedCrossing {
+    origin: String,
+    origin_log: u64,
+    via: String,
+    is_detection: bool,
+    tie_break: u32,
+}
+
+impl ThirdPart {
+    fn of(segment: &Segment) -> ThirdPart {
+        let crossings = (0..).zip(&segment.kinds).filter_map(|(position, kind)| {
+            let Crossing { ref origin, origin_log, ref via, is_detection, tie_break } = **kind.crossing.as_ref()?;
+            let (origin, via) = (origin.to_string(), via.to_string());
+            Some((position, SavedCrossing { origin, origin_log, via, is_detection, tie_break }))
+        });
+        let mut before = 0;
+        let steps = segment.origin_seqs.iter().map(|seq| seq.wrapping_sub(std::mem::replace(&mut before, *seq)) as i64);
+        ThirdPart { clock: segment.clock, crossings: crossings.collect(), origin_seqs: steps.collect() }
+    }
+
+    /// `None` if it names a kind that the segment lacks.
+    fn add_to(self, mut segment: Segment) -> Option<Segment> {
+        for (position, SavedCrossing { origin, origin_log, via, is_detection, tie_break }) in self.crossings {
+            let crossing = Crossing { origin: origin.into(), origin_log, via: via.into(), is_detection, tie_break };
+            segment.kinds.get_mut(position as usize)?.crossing = Some(Arc::new(crossing));
+        }
+        let mut seq: Seq = 0;
+        for step in self.origin_seqs {
+            seq = seq.wrapping_add_signed(step);
+            segment.origin_seqs.push(seq);
+        }
+        Some(Segment { clock: self.clock, ..segment })
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,14 +141,19 @@ pub fn pack_segment(segment: &Segment) -> Packed {
         Timing::Never => SavedTiming::Never,
     });
     let second_part = SecondPart { timings: timings.collect(), releases: save_releases(&segment.releases, first) };
-    Packed { seqs: segment.seqs(), sealed, body: pack_sized(&(saved, second_part), segment.size()) }
+    Packed {
+        seqs: segment.seqs(),
+        sealed,
+        body: pack_sized(&(saved, second_part, ThirdPart::of(segment)), segment.size()),
+    }
 }
 
 pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
     let what = format!("the log from event {}", packed.seqs.start);
     let disagreement = || StoreError::Damaged(format!("{what} does not agree with its row"));
-    let (SavedSegment { first, sealed, kinds, events, text }, second_part) = unpack_parts(&packed.body, &what)?;
-    let SecondPart { timings, releases } = second_part.unwrap_or_default();
+    let (SavedSegment { first, sealed, kinds, events, text }, mut parts) = Parts::unpack(&packed.body, &what)?;
+    let SecondPart { timings, releases } = parts.take()?.unwrap_or_default();
+    let third_part: ThirdPart = parts.take()?.unwrap_or_default();
     let releases = restore_releases(releases, packed.seqs.clone()).ok_or_else(disagreement)?;
     let mut timings = timings.into_iter();
     let kinds = kinds.into_iter().map(|(name, class)| {
@@ -117,15 +170,23 @@ pub fn unpack_segment(packed: &Packed) -> Result<Segment, StoreError> {
             Some(SavedTiming::Held) => Timing::Held,
             Some(SavedTiming::Never) => Timing::Never,
         };
-        Kind { name: name.into(), class, timing }
+        Kind { name: name.into(), class, timing, crossing: None }
     });
     let (mut end, mut time) = (0_u32, 0_i64);
     let entries = events.into_iter().map(|(length, kind, step, span)| {
         (end, time) = (end.saturating_add(length), time.wrapping_add(step));
         Entry { end, kind, began: time.wrapping_sub(span), time }
     });
-    let segment =
-        Segment { first, sealed, kinds: kinds.collect(), entries: entries.collect(), text: text.into(), releases };
+    let segment = Segment {
+        first,
+        sealed,
+        kinds: kinds.collect(),
+        entries: entries.collect(),
+        text: text.into(),
+        releases,
+        ..Segment::default()
+    };
+    let segment = third_part.add_to(segment).ok_or_else(disagreement)?;
     let fits = |entry: &Entry| {
         (entry.kind as usize) < segment.kinds.len() && segment.text.is_char_boundary(entry.end as usize)
     };

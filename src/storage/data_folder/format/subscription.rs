@@ -45,6 +45,8 @@ enum SavedClasses {
     All,
     Detections,
     DetectionsAndNamed,
+    /// From version 6.
+    OwnDetections,
 }
 
 impl SavedSubscription {
@@ -53,6 +55,7 @@ impl SavedSubscription {
             Classes::All => SavedClasses::All,
             Classes::Detections => SavedClasses::Detections,
             Classes::DetectionsAndNamed => SavedClasses::DetectionsAndNamed,
+            Classes::OwnDetections => SavedClasses::OwnDetections,
         };
         pack(&(self, self.is_ordered, (classes, self.sets_aside), (&self.order_by, self.max_deliveries)))
     }
@@ -66,6 +69,7 @@ impl SavedSubscription {
             SavedClasses::All => Classes::All,
             SavedClasses::Detections => Classes::Detections,
             SavedClasses::DetectionsAndNamed => Classes::DetectionsAndNamed,
+            SavedClasses::OwnDetections => Classes::OwnDetections,
         };
         Ok(SavedSubscription { is_ordered, classes, sets_aside, order_by, max_deliveries, ..saved })
     }

@@ -1,6 +1,7 @@
-//! `GET /v1/status`: the log's extent and, for an admin, the clock, the inputs, the outputs and the rules.
+//! `GET /v1/status`: the log's extent and, for an admin, the clock, the inputs, the outputs, the links and the rules.
 
 mod endpoints;
+mod links;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use self::endpoints::{Input, Output};
+use self::links::Link;
 use crate::broker::{Globs, Status, Totals};
 use crate::clock::wall_clock;
 use crate::compile::Program;
@@ -61,8 +63,14 @@ struct StatusAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     inputs: Option<Vec<Input>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(inline)]
+    links: Vec<Link>,
     #[schema(inline)]
     log: LogExtent,
+    /// That of `--name`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     outputs: Option<Vec<Output>>,
@@ -169,6 +177,8 @@ impl StatusAnswer {
         });
         self.inputs = Some(services.shared.inputs.figures().into_iter().map(Input::from).collect());
         self.outputs = Some(services.outputs.reports().into_iter().map(Output::from).collect());
+        self.links = services.links.reports().into_iter().map(Link::from).collect();
+        self.name.clone_from(&services.links.name);
         self.warnings = warnings(services);
     }
 
@@ -192,5 +202,6 @@ pub fn warnings(services: &Services) -> Vec<String> {
     for Mismatch { cause, help, .. } in services.ingest.mismatches() {
         warnings.push(if help.is_empty() { cause } else { format!("{cause}; {help}") });
     }
+    warnings.extend(services.links.warnings());
     warnings
 }

@@ -32,6 +32,10 @@ pub struct SubscriptionAnswer {
     fitted: u64,
     #[schema(format = DateTime)]
     counted_since: String,
+    /// With links, whether every broker that can be reached sends what it wants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    in_force: Option<bool>,
     /// Why it may never deliver.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
@@ -105,6 +109,7 @@ pub fn describe(named: &NamedSubscription, secret: Secret, warnings: Vec<String>
         matches,
         fitted,
         counted_since: format_time(since),
+        in_force: named.interest.is_in_force(),
         warnings,
         max_deliveries: terms.max_deliveries,
         order_by: terms.order_by.as_ref().map(ToString::to_string),

@@ -55,10 +55,11 @@ pub async fn list(State(services): WithServices, Caller(caller): Caller) -> Resu
     path = "/v1/subscriptions/{name}",
     operation_id = "getSubscription",
     params(Name),
-    responses((status = 200, description = "Its terms and progress.", body = SubscriptionAnswer)),
+    responses((status = 200, description = "Its terms and progress. With links, it waits a while to be `in_force`.", body = SubscriptionAnswer)),
 )]
 pub async fn get(State(services): WithServices, Caller(caller): Caller, name: NameInPath) -> Result<Response> {
     let named = services.named.get(&check_name(name)?, &caller)?;
+    named.interest.await_in_force().await;
     let warnings = explain_silence(&services, &named).await;
     Ok(json_answer(StatusCode::OK, &describe(&named, Secret::Hidden, warnings)))
 }
