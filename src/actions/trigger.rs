@@ -33,9 +33,10 @@ impl Trigger {
         !rule.private && self.on.select(&rule.name)
     }
 
-    /// What it names that these rules will never give it, each with any remedy.
-    pub fn mismatches(&self, program: &Program) -> Vec<String> {
-        let mut mismatches: Vec<String> = self.on.iter().filter_map(|glob| check_glob(glob, program)).collect();
+    /// What it names that these rules will never give it, each with any remedy. Links can bring any type.
+    pub fn mismatches(&self, program: &Program, has_links: bool) -> Vec<String> {
+        let unknown_types = self.on.iter().filter(|_| !has_links).filter_map(|glob| check_glob(glob, program));
+        let mut mismatches: Vec<String> = unknown_types.collect();
         // Only the fields of detections are known.
         if self.on.iter().all(|glob| fits_a_rule(glob, program)) {
             mismatches.extend(self.unknown_fields(program));

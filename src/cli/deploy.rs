@@ -61,6 +61,8 @@ struct Attempts {
 struct Warming {
     events: u64,
     log_has: String,
+    #[serde(default)]
+    lacks_linked_events: bool,
     rules: Vec<WarmedRule>,
 }
 
@@ -77,7 +79,7 @@ pub fn deploy(Arguments { rules: path, dry_run, drop_waiting, no_warm, server }:
     let text = program.sources.files().map(|(_, text)| text).collect::<Vec<_>>().join("\n");
     for (_, file) in program.table_files() {
         let cause = format!("{} is not sent: the broker reads its own file of that name", quote(&file.path));
-        terminal::say(Level::Note, &cause, "copy yours there first if it has changed");
+        terminal::say(Level::Note, &cause, "copy yours there first if it has changed, unless the table is a mirror");
     }
     let mut remote = Remote::for_one_job(server)?;
     remote.wait_for_answers();
@@ -93,7 +95,7 @@ pub fn deploy(Arguments { rules: path, dry_run, drop_waiting, no_warm, server }:
         if !dry_run {
             outcome = put(false).await?;
         }
-        let warming = outcome.warming.filter(|warming| !warming.rules.is_empty());
+        let warming = outcome.warming.filter(|warming| !warming.rules.is_empty() && !warming.lacks_linked_events);
         terminal::print(&match &warming {
             _ if dry_run => "nothing has changed, since this is a dry run\n".into(),
             Some(warming) => format!("deployed, after warming on {}\n", counted(warming.events, "event")),
@@ -130,8 +132,14 @@ impl Outcome {
         if let ended @ 1.. = count(&self.ended) {
             effects.push(format!("{} will be ended", counted(ended, "waiting attempt")));
         }
-        if let Some(warmed) = self.warming.iter().flat_map(|warming| &warming.rules).find(|it| it.rule == rule) {
-            effects.push(format!("it is warmed on {}", warmed.needs.as_deref().unwrap_or("the whole log")));
+        if let Some(warming) = &self.warming
+            && let Some(warmed) = warming.rules.iter().find(|it| it.rule == rule)
+        {
+            effects.push(if warming.lacks_linked_events {
+                "it is not warmed, since the links have not been bringing all that the new rules take".into()
+            } else {
+                format!("it is warmed on {}", warmed.needs.as_deref().unwrap_or("the whole log"))
+            });
         }
         effects
     }

@@ -92,13 +92,34 @@ impl Projector {
         Event { header, cells: &self.cells, text: &self.text }
     }
 
+    /// Has [`Projector::find`] find this field too, and gives its slot.
+    #[cfg(feature = "server")]
+    pub fn also_find(&mut self, path: Path) -> Slot {
+        let mut wanted = self.extractor.take().map(|extractor| extractor.paths).unwrap_or_default();
+        let slot = wanted.iter().position(|other| *other == path).unwrap_or(wanted.len());
+        wanted.extend((slot == wanted.len()).then_some(path));
+        (self.extractor, self.slot_count) = (Some(FieldExtractor::new(&wanted)), wanted.len());
+        slot
+    }
+
     /// Appends the cells of the event that has this type and this JSON.
     pub fn append(&mut self, name: &str, json: &str, cells: &mut Vec<Cell>, text: &mut String) {
-        let mut found: SmallVec<[RawField<'_>; 8]> = smallvec![RawField::Missing; self.slot_count];
-        if let Some(extractor) = &mut self.extractor {
-            // A detection can wrap its events past the limit on nesting. Its fields up to there are still found.
-            _ = extractor.read(Scanner { text: json, spans_lines: true }, 0, &mut found);
-        }
+        // A detection can wrap its events past the limit on nesting. Its fields up to there are still found.
+        let (found, _) = self.find(json);
+        self.store(&found, name, json, cells, text);
+    }
+
+    /// The fields of the object that `text` starts with, by slot. Also gives its end, if it was read and is valid.
+    #[inline(always)]
+    pub fn find<'t>(&mut self, text: &'t str) -> (SmallVec<[RawField<'t>; 8]>, Option<usize>) {
+        let mut found = smallvec![RawField::Missing; self.slot_count];
+        let scanner = Scanner { text, spans_lines: true };
+        let end = self.extractor.as_mut().and_then(|extractor| extractor.read(scanner, 0, &mut found).ok());
+        (found, end)
+    }
+
+    #[inline(always)]
+    pub fn store(&self, found: &[RawField<'_>], name: &str, json: &str, cells: &mut Vec<Cell>, text: &mut String) {
         cells.extend(self.sources.iter().map(|source| {
             let field = match *source {
                 CellSource::Field(slot) => found[slot],

@@ -7,6 +7,8 @@ use crate::syntax::Span;
 
 /// A change has this field, which is `true`, when its row has gone.
 pub const REMOVED: &str = "removed";
+/// What a change has of its own. A column of such a name has `row_` before it there.
+pub const OF_A_CHANGE: [&str; 4] = ["type", "time", "began", REMOVED];
 
 #[derive(Debug)]
 pub enum Table {

@@ -108,7 +108,10 @@ impl RuleWarnings {
         let (topic, table) = (Topic::Unloaded(id), &program.rules[id]);
         if let Some(file) = table.table_file().filter(|_| self.topics.insert(topic)) {
             let cause = format!("the table `{}` is empty, since no file is read here", table.name);
-            let help = format!("`cantab run` reads `{}`; a program gives the rows with `Engine::set_rows`", file.path);
+            let help = format!(
+                "`cantab run` reads `{}`; a mirror gets its rows from its link, and a program gives them with `Engine::set_rows`",
+                file.path
+            );
             self.pending.push(RuleWarning { time, topic, first_event: EventNumber::START, cause, help });
         }
     }

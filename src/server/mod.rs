@@ -52,4 +52,5 @@ pub use self::links::{MAX_TABLES as MAX_MIRRORS, undeclared as undeclared_mirror
 pub use self::random::random;
 pub use self::rewind::rewind;
 pub use self::subscriptions::Notice;
+pub use self::subscriptions::wants_more;
 pub use self::tasks::duration;

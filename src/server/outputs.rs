@@ -106,7 +106,8 @@ impl Outputs {
 
     /// What the actions name that these rules will never give them.
     pub fn mismatches(&self, program: &Program) -> Vec<String> {
-        lock(&self.triggers).iter().flat_map(|trigger| trigger.mismatches(program)).collect()
+        let has_links = !self.shared.config.links.addresses.is_empty();
+        lock(&self.triggers).iter().flat_map(|trigger| trigger.mismatches(program, has_links)).collect()
     }
 
     /// This blocks.

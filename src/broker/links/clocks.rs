@@ -20,20 +20,28 @@ struct Link {
     /// Its address, until its broker has given its name.
     name: String,
     clock: Option<LinkClock>,
-    is_waited_for: bool,
+    /// It has been down for too long.
+    is_given_up: bool,
+    /// Nothing has been wanted of it yet.
+    is_idle: bool,
+}
+
+impl Link {
+    fn is_waited_for(&self) -> bool {
+        !self.is_given_up && !self.is_idle
+    }
 }
 
 impl LinkClocks {
     pub fn new(addresses: &[String]) -> LinkClocks {
-        LinkClocks(
-            addresses.iter().map(|address| Link { name: address.clone(), clock: None, is_waited_for: true }).collect(),
-        )
+        let link = |address: &String| Link { name: address.clone(), clock: None, is_given_up: false, is_idle: false };
+        LinkClocks(addresses.iter().map(link).collect())
     }
 
     /// For a broker that has been read from the store again. Each link has to say anew how far it has got.
     pub fn inherit(&mut self, earlier: &LinkClocks) {
         for (link, earlier) in self.0.iter_mut().zip(&earlier.0) {
-            link.is_waited_for = earlier.is_waited_for;
+            (link.is_given_up, link.is_idle) = (earlier.is_given_up, earlier.is_idle);
         }
     }
 
@@ -43,7 +51,11 @@ impl LinkClocks {
     }
 
     pub fn set_waited_for(&mut self, link: usize, is_waited_for: bool) {
-        self.0[link].is_waited_for = is_waited_for;
+        self.0[link].is_given_up = !is_waited_for;
+    }
+
+    pub fn set_idle(&mut self, link: usize, is_idle: bool) {
+        self.0[link].is_idle = is_idle;
     }
 
     /// Events up to this may go to the rules. `newest` is the latest time of any event here, and `now` is the wall's.
@@ -61,8 +73,8 @@ impl LinkClocks {
             self.0.iter().filter_map(|link| if let LinkClock::At(time) = link.clock? { Some(time) } else { None });
         // A site with no events does not hold up live ones. But where history is being fed, its share may still come.
         let is_live = times.chain(newest).any(|time| time >= now.saturating_sub(MAX_CURRENT_AGE));
-        let last = self.0.iter().rposition(|link| link.is_waited_for);
-        self.0.iter().enumerate().filter(|(_, link)| link.is_waited_for).map(move |(position, link)| {
+        let last = self.0.iter().rposition(|link| link.is_waited_for());
+        self.0.iter().enumerate().filter(|(_, link)| link.is_waited_for()).map(move |(position, link)| {
             let time = match link.clock {
                 Some(LinkClock::At(time)) => time,
                 Some(LinkClock::Unset { present }) if is_live => present,
@@ -75,7 +87,7 @@ impl LinkClocks {
 
     /// The lowest `present`, unless some link has a clock or has not been heard from.
     pub fn present_if_all_unset(&self) -> Option<Nanos> {
-        self.0.iter().filter(|link| link.is_waited_for).try_fold(Nanos::MAX, |lowest, link| match link.clock {
+        self.0.iter().filter(|link| link.is_waited_for()).try_fold(Nanos::MAX, |lowest, link| match link.clock {
             Some(LinkClock::Unset { present }) => Some(lowest.min(present)),
             _ => None,
         })

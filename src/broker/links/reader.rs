@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::broker::log::segment::{Class, Kind, Segment};
 use crate::broker::subscriptions::filter::Filter;
 use crate::broker::subscriptions::reader::Reader;
-use crate::event::Path;
+use crate::event::{Nanos, Path};
 use crate::optimisations::{Optimisation, Optimisations};
 
 /// Events that could have been sent, and were not wanted.
@@ -13,6 +13,8 @@ use crate::optimisations::{Optimisation, Optimisations};
 pub struct Spared {
     pub events: u64,
     pub bytes: u64,
+    /// The latest of their times.
+    pub newest: Option<Nanos>,
 }
 
 pub struct LinkReader {
@@ -52,7 +54,9 @@ impl LinkReader {
             match fitting {
                 Some(json) => take(row, &json),
                 None => {
-                    spared = Spared { events: spared.events + 1, bytes: spared.bytes + segment.json(row).len() as u64 }
+                    spared.events += 1;
+                    spared.bytes += segment.json(row).len() as u64;
+                    spared.newest = spared.newest.max(Some(segment.entries[row].time));
                 }
             }
         }

@@ -10,7 +10,7 @@ const MAX_BROKERS: usize = 1_000;
 pub struct KnownBroker {
     /// The names of the brokers from the one that tells of it to itself. It is never empty.
     pub path: Vec<String>,
-    /// Each start of a broker picks one at random.
+    /// It tells this start of the broker from any other.
     pub process: u64,
 }
 

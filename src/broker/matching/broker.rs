@@ -289,11 +289,6 @@ impl Broker {
         self.sequencer.next_held_time()
     }
 
-    /// The latest time of any event.
-    pub fn newest_time(&self) -> Option<Nanos> {
-        self.sequencer.newest()
-    }
-
     pub fn clock(&self) -> Option<Nanos> {
         self.sequencer.time()
     }

@@ -41,6 +41,12 @@ impl Broker {
         self.report("sys.LinkUp", fields, now);
     }
 
+    pub fn set_link_idle(&mut self, link: usize, is_idle: bool, now: Nanos) {
+        self.links.set_idle(link, is_idle);
+        self.follow_links(now);
+        self.tick(now);
+    }
+
     pub(super) fn follow_links(&mut self, now: Nanos) {
         self.sequencer.set_link_bound(self.links.bound(self.sequencer.newest(), now), now);
     }

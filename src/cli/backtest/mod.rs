@@ -26,7 +26,7 @@ use crate::engine::EngineOptions;
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
 use crate::server::history_lines::{GAP, Head, Line};
-use crate::server::input_block;
+use crate::server::{input_block, wants_more};
 use crate::syntax::{Sources, parse_path};
 
 #[derive(Args)]
@@ -73,6 +73,11 @@ pub fn backtest(
         }
         if let Some(warning) = lacking_in_log(&candidate, &running) {
             terminal::say(Level::Warning, warning, "");
+        }
+        if head.has_links && wants_more(&candidate, &running) {
+            let cause = "these rules take events that the running ones have not asked the links for, so the log may \
+                         lack them, and a difference can be false";
+            terminal::say(Level::Warning, cause, "to have them from now on, make a named subscription to their types");
         }
         let loaded = tables::load(&table_flags.files(Some(&path), DecodeOptions::default()), &candidate)?;
         let rows = loaded.into_iter().map(|table| (candidate.rules[table.rows.table].name.clone(), table.rows.rows));

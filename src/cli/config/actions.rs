@@ -77,9 +77,9 @@ impl ConfigFile {
     }
 
     /// Refuses an action that names what these rules will never give it. `actions` are this file's.
-    pub fn check_against_rules(&self, actions: &[Action], program: &Program) -> Result<(), Failure> {
+    pub fn check_against_rules(&self, actions: &[Action], program: &Program, has_links: bool) -> Result<(), Failure> {
         for (table, action) in self.action_tables()?.iter().zip(actions) {
-            if let Some(mismatch) = action.trigger.mismatches(program).first() {
+            if let Some(mismatch) = action.trigger.mismatches(program, has_links).first() {
                 return Err(table.heading.failure(mismatch));
             }
         }

@@ -28,7 +28,7 @@ impl Outputs {
         if let Some(config) = config {
             actions = config.actions()?;
             config.check_conditions(&actions, program)?;
-            config.check_against_rules(&actions, program)?;
+            config.check_against_rules(&actions, program, false)?;
         }
         if arguments.act && actions.is_empty() {
             return Err(Failure::usage("--act has nothing to do").help("actions come from the file of --config"));

@@ -54,7 +54,7 @@ impl Selection {
                 Ok(Chooser { wanted: names_where(&is_wanted), condition: None })
             }
             Selection::Action(trigger) => {
-                if let Some(mismatch) = trigger.mismatches(program).first() {
+                if let Some(mismatch) = trigger.mismatches(program, false).first() {
                     return Err(Failure::usage(mismatch));
                 }
                 let filter = trigger.filter(program).map_err(Failure::usage)?;

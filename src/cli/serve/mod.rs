@@ -77,7 +77,7 @@ pub fn check(arguments: Arguments, file: &ConfigFile) -> Result<Checked, Failure
     let actions = endpoints.actions.unwrap_or_default();
     // Otherwise its rules come over HTTP.
     if config.rule_files.is_some() {
-        file.check_against_rules(&actions, &plan.program)?;
+        file.check_against_rules(&actions, &plan.program, !config.links.addresses.is_empty())?;
     }
     let tables = tables::load(&config.table_files, &plan.program)?;
     Ok(Checked { program: Arc::clone(&plan.program), tables, action_count: actions.len() })

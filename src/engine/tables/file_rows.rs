@@ -11,13 +11,11 @@ use smallvec::SmallVec;
 use super::stored::is_same;
 use crate::compile::expr::{Attribute, Networks, Scope, Subject, parse_network};
 use crate::compile::rule::{KeyPart, Rule};
-use crate::compile::table::REMOVED;
+use crate::compile::table::OF_A_CHANGE;
 use crate::engine::state::key_text::join_key;
 use crate::event::{Cell, Path, PathStep, Schema, TextRange, Value, json};
 use crate::hash_table::HashTable;
 
-/// What a change has of its own. A column of such a name has `row_` before it there.
-const OF_A_CHANGE: [&str; 4] = ["type", "time", "began", REMOVED];
 /// The texts are found by 32-bit offsets.
 const MAX_BYTES: usize = 1 << 31;
 /// How many rows ahead a key's slot is fetched while the index is built.

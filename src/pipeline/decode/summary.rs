@@ -182,7 +182,7 @@ fn remember(known: &mut BTreeSet<CompactString>, new: &[CompactString]) {
 
 /// The fields that the `sys.` events have between them.
 const FIELDS_OF_OWN_EVENTS: &str = "action added at_most changed count deliveries down_for dropped ended error event \
-    filter finishing from input kept limit line reason record removed rule seq subscription to token";
+    filter finishing from input kept limit line link reason record removed rule seq subscription to token until";
 
 /// The fields that the rules read, and that neither a rule nor Cantab gives.
 pub fn fields_expected_of_input(program: &Program) -> Vec<FieldId> {

@@ -20,6 +20,9 @@ pub struct Head {
     pub clock: Option<Nanos>,
     /// The first event is not the first that the broker had.
     pub lacks_start: bool,
+    /// It takes events from other brokers, and so has only those that were wanted.
+    #[serde(default)]
+    pub has_links: bool,
     /// The broker's `--timezone` and `--type-field`, which still matter to events that are in the log.
     pub timezone: Option<String>,
     pub type_field: Option<String>,

@@ -58,8 +58,10 @@ async fn serve(
     let joining = async {
         let takes = is_peer.then(|| taking_from(caller)).transpose()?;
         let opening = Opening { by_this_broker: false, address_number: hello.address_number, is_peer };
-        let membership = links.registry.join(&told, opening, &links.interests.in_force).await?;
-        check_claim(links, name, is_peer, caller)?;
+        // Joining can end the connection that has the name, so another token must not get that far.
+        check_owner(links, name, caller)?;
+        let membership = links.registry.join(&told, hello.log, opening, &links.interests.in_force).await?;
+        check_not_dialed(links, name, is_peer)?;
         Ok((takes, membership, links.neighbour(name)?))
     };
     let (takes, membership, neighbour) = joining.await.inspect_err(|error: &LinkError| {
@@ -96,13 +98,18 @@ fn taking_from(caller: &Permissions) -> Result<Taking, LinkError> {
     Ok(Taking { permitted: permitted.clone(), is_told_conditions, token: caller.name.clone(), dialed: None })
 }
 
-/// A name stays with the token that first used it, or with the address at which this broker has found it.
-fn check_claim(links: &Links, name: &str, is_peer: bool, caller: &Permissions) -> Result<(), LinkError> {
+/// A name stays with the token that first used it.
+fn check_owner(links: &Links, name: &str, caller: &Permissions) -> Result<(), LinkError> {
     let owner = lock(&links.neighbours).get(name).and_then(|neighbour| neighbour.saved().token.clone());
     if owner.is_some_and(|owner| !owner.is_empty() && owner != caller.name) && !caller.is_full_admin() {
         let help = format!("give this broker another name, or free that one with DELETE /v1/links/{name}");
         return Err(LinkError::Refusing(format!("the name `{name}` is another token's; {help}")));
     }
+    Ok(())
+}
+
+/// A name also stays with the address at which this broker has found it.
+fn check_not_dialed(links: &Links, name: &str, is_peer: bool) -> Result<(), LinkError> {
     match links.dialed.iter().find(|dialed| dialed.name().as_deref() == Some(name)) {
         Some(dialed) if !(dialed.address.is_peer && is_peer) => Err(LinkError::Refusing(format!(
             "`{}` has a link to `{name}` already, so this would close a loop or repeat that name; \

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use tokio::sync::watch;
 
@@ -11,6 +12,7 @@ use super::message::Message;
 use super::session::{Latest, Session};
 use super::wants::Wants;
 use crate::broker::{Filter, Viewer};
+use crate::event::Nanos;
 use crate::server::tasks::{lock, run_blocking};
 use crate::storage::data_folder::SavedFilter;
 
@@ -25,6 +27,8 @@ struct Unanswered {
     /// The count of changes of this broker's own interest with which it had come.
     change: u64,
     unpermitted: Vec<String>,
+    /// By the time that it came.
+    newest_spared: Option<Nanos>,
 }
 
 /// It gives the filters to the sender. Each replaces the last between two events, so nothing falls between them.
@@ -42,15 +46,18 @@ pub async fn run(
         let oldest = unanswered.front().map(|oldest| oldest.change);
         tokio::select! {
             () = links.interests.in_force.wait_for(oldest.unwrap_or(0), Some(&neighbour.name)), if oldest.is_some() => {
-                if let Some(Unanswered { number, unpermitted, .. }) = unanswered.pop_front() {
-                    session.outbox.send(&Message::InForce { number, unpermitted }).await;
+                if let Some(Unanswered { number, unpermitted, newest_spared, .. }) = unanswered.pop_front() {
+                    latest.has_been_in_force.store(true, Ordering::Relaxed);
+                    let spared_until = newest_spared.max(links.interests.in_force.spared_until());
+                    session.outbox.send(&Message::InForce { number, unpermitted, spared_until }).await;
                 }
             }
             _ = interest.changed() => {
                 let Some((number, asked)) = interest.borrow_and_update().clone() else { continue };
                 let wants = compile(session, viewer, asked.clone()).await?;
                 filters.send_replace(Some(wants.filters.clone()));
-                unanswered.push_back(Unanswered { number, change: wants.change(), unpermitted: wants.unpermitted.clone() });
+                let (change, unpermitted) = (wants.change(), wants.unpermitted.clone());
+                unanswered.push_back(Unanswered { number, change, unpermitted, newest_spared: latest.newest_spared() });
                 unanswered.drain(..unanswered.len().saturating_sub(MAX_UNANSWERED));
                 *lock(&neighbour.wants) = Some(wants);
                 let permitted = viewer.types.as_str().to_owned();

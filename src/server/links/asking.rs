@@ -4,12 +4,16 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::error::LinkError;
-use super::message::Message;
+use super::message::{Message, Start};
 use super::session::{Latest, Session, Taking};
+use crate::event::Nanos;
+use crate::event::time::format_time;
 use crate::server::error::Result;
+use crate::server::state::Transaction;
 use crate::server::subscriptions::{InterestView, Upstream};
 use crate::server::tasks::run_blocking;
 use crate::storage::data_folder::SavedFilter;
@@ -22,6 +26,7 @@ pub async fn run(
     taking: &Taking,
     latest: &Latest,
     upstream: &Upstream<'_>,
+    start: Start,
 ) -> Result<Infallible, LinkError> {
     let shared = &session.links.shared;
     let (mut changes, mut rules) = (session.links.interests.changes(), shared.plan.changes());
@@ -31,6 +36,9 @@ pub async fn run(
     let mut unconfirmed: VecDeque<(u64, u64)> = VecDeque::new();
     let (mut number, mut sent) = (0, None);
     let mut resting_until = Instant::now();
+    let mut is_first_answer = true;
+    // Such a link does not start until something is wanted, so until then the clock does not wait for it.
+    let mut unstarted_link = taking.dialed.filter(|_| start == Start::Oldest && !session.is_peer);
     loop {
         let is_due = async {
             sleep_until(resting_until).await;
@@ -47,6 +55,11 @@ pub async fn run(
                 // A rush of subscriptions keeps no more than half a core busy.
                 resting_until = Instant::now() + began.elapsed();
                 if sent.as_ref() != Some(&filters) {
+                    if let Some(link) = unstarted_link {
+                        let is_idle = filters.is_empty();
+                        shared.jobs.call(move |job| job.broker.set_link_idle(link, is_idle, job.now)).await?;
+                        unstarted_link = unstarted_link.filter(|_| is_idle);
+                    }
                     session.neighbour.save(&shared.jobs, |saved| saved.was_asked_for.clone_from(&filters)).await?;
                     number += 1;
                     session.outbox.send(&Message::Interest { number, filters: filters.clone() }).await;
@@ -56,11 +69,35 @@ pub async fn run(
                 unconfirmed.push_back((number, count));
             }
         }
-        let confirmed = *in_force.borrow_and_update();
+        let (confirmed, spared_until) = *in_force.borrow_and_update();
+        // The clock does not wait for a peer, and so may never pass its events.
+        if !session.is_peer {
+            session.links.interests.in_force.note_spared(spared_until);
+            if confirmed > 0 && std::mem::take(&mut is_first_answer) {
+                report_spared(session, start == Start::Oldest, spared_until).await?;
+            }
+        }
         while let Some((_, count)) = unconfirmed.pop_front_if(|(number, _)| *number <= confirmed) {
             upstream.confirm(count);
         }
     }
+}
+
+/// Logs a `sys.Gap` if the rules began while the link was not up, and the clock has yet to pass events that were left out
+/// before the link knew of them.
+async fn report_spared(session: &Session<'_>, is_new_link: bool, spared_until: Option<Nanos>) -> Result<()> {
+    let (links, name) = (session.links, Arc::clone(&session.neighbour.name));
+    let are_rules_new = links.interests.in_force.take_unconfirmed_rules(&name) || is_new_link;
+    let (Some(until), true) = (spared_until, are_rules_new) else { return Ok(()) };
+    let has_rules = links.shared.plan.get().program.current_rules().next().is_some();
+    let report = move |transaction: &mut Transaction<'_>| {
+        if has_rules && transaction.broker.clock() <= Some(until) {
+            let fields = json!({"link": &*name, "reason": "unwanted", "until": format_time(until).to_string()});
+            tracing::warn!(json = %fields, "the rules may lack events that nobody wanted when a link passed them");
+            transaction.broker.report("sys.Gap", &fields, transaction.now);
+        }
+    };
+    links.shared.jobs.call(report).await
 }
 
 async fn present_filters(session: &Session<'_>, taking: &Taking) -> Result<Vec<SavedFilter>> {

@@ -151,7 +151,7 @@ async fn serve(links: &Arc<Links>, number: usize, inbox: &mut Inbox, outbox: &Ou
     let told = hello.brokers.checked()?;
     let name = told[0].name();
     let opening = Opening { by_this_broker: true, address_number: number as u32, is_peer };
-    let membership = links.registry.join(&told, opening, &links.interests.in_force).await?;
+    let membership = links.registry.join(&told, hello.log, opening, &links.interests.in_force).await?;
     let earlier_name = lock(&dialed.name).take_if(|earlier| **earlier != *name);
     if let Some(earlier) = earlier_name {
         links.neighbour(&earlier)?.save(jobs, |saved| saved.address = None).await?;

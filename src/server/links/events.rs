@@ -25,6 +25,8 @@ pub struct Events {
     /// Since the last message.
     pub spared_events: u64,
     pub spared_bytes: u64,
+    /// The latest time of any event that it has passed and not sent, on this connection or an earlier one.
+    pub newest_spared: Option<Nanos>,
     /// How many events of its log the sender has yet to pass, and how long ago it stored the last that it has passed.
     pub backlog: u64,
     pub lag: Nanos,

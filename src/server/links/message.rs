@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::error::LinkError;
 use super::events::Events;
 use crate::broker::{KnownBroker, Seq};
+use crate::event::Nanos;
 use crate::server::link_settings::is_broker_name;
 use crate::storage::data_folder::{LinkPosition, SavedFilter};
 
@@ -35,10 +36,12 @@ pub enum Message {
     Taken(u64),
 
     // These go to the broker that takes them.
-    /// `unpermitted` are the types that were asked for, and that the token does not allow.
     InForce {
         number: u64,
+        /// The types that were asked for, and that the token does not allow.
         unpermitted: Vec<String>,
+        /// The latest time of any event that an earlier interest left out, here or at a broker behind this one.
+        spared_until: Option<Nanos>,
     },
     Starting(Starting),
     Events(Events),
@@ -50,6 +53,8 @@ pub enum Message {
 pub struct Hello {
     /// The first is the broker itself.
     pub brokers: Brokers,
+    /// It outlasts a restart, if the broker has a data folder.
+    pub log: u64,
     pub is_peer: bool,
     /// Which of the opener's addresses this is.
     pub address_number: u32,
@@ -88,6 +93,7 @@ pub struct Starting {
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rows {
     pub table: String,
+    pub is_from_file: bool,
     /// The rows that were sent before are to be forgotten.
     pub is_reset: bool,
     /// Each key's text, with its row's latest change unless the row has gone.

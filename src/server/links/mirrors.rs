@@ -155,7 +155,8 @@ impl TableCopy {
         Ok(self.rows.values().cloned().collect())
     }
 
-    fn add(&mut self, neighbour: &Arc<str>, Rows { is_reset, changes, after, is_all, .. }: Rows, max_rows: usize) {
+    fn add(&mut self, neighbour: &Arc<str>, rows: Rows, max_rows: usize) {
+        let Rows { is_from_file, is_reset, changes, after, is_all, .. } = rows;
         self.lacking.remove(neighbour);
         if self.source.get_or_insert_with(|| Arc::clone(neighbour)) != neighbour {
             self.rivals.insert(Arc::clone(neighbour));
@@ -169,7 +170,7 @@ impl TableCopy {
         for (key, change) in changes {
             match change {
                 Some(_) if self.rows.len() >= max_rows && !self.rows.contains_key(&key) => self.has_overflowed = true,
-                Some(change) => _ = self.rows.insert(key, row_of_change(&change).into()),
+                Some(change) => _ = self.rows.insert(key, row_of_change(&change, is_from_file).into()),
                 None => _ = self.rows.remove(&key),
             }
         }
@@ -245,6 +246,7 @@ impl MirroredTable {
                     list(&copy.lacking)
                 ))
             }
+            (None, _) => Some("has had no rows yet, so rules find it empty until its link is up".into()),
             _ => None,
         }
     }

@@ -25,6 +25,7 @@ mod registry;
 mod sender;
 mod service;
 mod session;
+mod starts;
 mod table_sender;
 mod wants;
 

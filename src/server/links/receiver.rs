@@ -53,8 +53,7 @@ struct Gathered {
     position: Option<LinkPosition>,
 }
 
-/// Gives the position that is stored.
-pub async fn ask_to_start(session: &Session<'_>, taking: &Taking) -> Result<Option<LinkPosition>, LinkError> {
+pub async fn ask_to_start(session: &Session<'_>, taking: &Taking) -> Result<Start, LinkError> {
     // This follows any transaction that an earlier connection left on its way to the store.
     let is_peer = session.is_peer;
     let note_backlog = move |transaction: &mut Transaction<'_>| {
@@ -70,7 +69,7 @@ pub async fn ask_to_start(session: &Session<'_>, taking: &Taking) -> Result<Opti
         None => Start::Oldest,
     };
     session.outbox.send(&Message::Start(start)).await;
-    Ok(position)
+    Ok(start)
 }
 
 /// Only one transaction is on its way to the store at a time, so that none can be stored after one that was not.
@@ -78,12 +77,17 @@ pub async fn run(
     session: &Session<'_>,
     taking: &Taking,
     latest: &Latest,
-    stored: Option<LinkPosition>,
+    start: Start,
     mut queue: mpsc::UnboundedReceiver<Events>,
 ) -> Result<Infallible, LinkError> {
     let starting = first_of(&latest.starting).await;
+    let stored = if let Start::After(position) = start { Some(position) } else { None };
     let mut receiver = Receiver::new(session, taking, stored, starting);
-    let mut gathered = Gathered { position: Some(receiver.position), ..Gathered::default() };
+    // A link that has not started, since nothing is wanted, is still new when it next connects.
+    let position = Some(receiver.position).filter(|_| start != Start::Oldest);
+    let mut gathered = Gathered { position, ..Gathered::default() };
+    // What comes at once must be small beside the room that is left once a link is told to wait.
+    let bytes_at_once = BYTES_AT_ONCE.min(session.links.shared.config.broker.order.max_held as u64 / 32);
     if starting.has_restarted {
         tracing::warn!(
             link = &*session.neighbour.name,
@@ -95,7 +99,7 @@ pub async fn run(
         let bytes = gathered.bytes;
         let unstored = receiver.submit(std::mem::take(&mut gathered));
         // The next is decoded while this one is stored.
-        while gathered.bytes < BYTES_AT_ONCE
+        while gathered.bytes < bytes_at_once
             && let Ok(events) = queue.try_recv()
         {
             receiver.add(&events, &mut gathered)?;
@@ -122,13 +126,14 @@ impl<'s> Receiver<'s> {
             Some(stored) => stored.origin_log,
             None => log,
         };
+        let newest_spared = stored.and_then(|stored| stored.newest_spared);
         let name = format!("link {}", session.neighbour.name).into();
         Receiver {
             session,
             taking,
             link: taking.dialed.filter(|_| !session.is_peer),
             intake: LinkIntake::new(&session.links.ingest, name, taking.permitted.clone()),
-            position: LinkPosition { log, process: session.their_process, next, origin_log },
+            position: LinkPosition { log, process: session.their_process, next, origin_log, newest_spared },
             taken_bytes: 0,
             acknowledged_bytes: 0,
         }
@@ -157,7 +162,7 @@ impl<'s> Receiver<'s> {
             self.intake.add(link, alike.iter().map(|event| (event.number, event.record)));
         }
         if events.next != self.position.next {
-            self.position.next = events.next;
+            (self.position.next, self.position.newest_spared) = (events.next, events.newest_spared);
             gathered.position = Some(self.position);
         }
         gathered.clock = events.clock().or(gathered.clock);

@@ -19,6 +19,7 @@ pub struct State {
 
 struct Connected {
     process: u64,
+    log: u64,
     opening: Opening,
     is_replaced: Arc<Notify>,
 }
@@ -47,10 +48,11 @@ impl Registry {
         Registry(watch::Sender::new(State { tree: Tree::new(name, process), connected: BTreeMap::new() }))
     }
 
-    /// The first of `told` is the neighbour itself.
+    /// The first of `told` is the neighbour itself, and `log` is that of its `Hello`.
     pub async fn join<'r>(
         &'r self,
         told: &[KnownBroker],
+        log: u64,
         opening: Opening,
         in_force: &'r InForce,
     ) -> Result<Membership<'r>, LinkError> {
@@ -60,10 +62,10 @@ impl Registry {
             .borrow()
             .connected
             .get(&name)
-            .filter(|earlier| earlier.process == process)
+            .filter(|earlier| earlier.process == process || (earlier.log == log && earlier.process < process))
             .map(|earlier| (earlier.opening, Arc::clone(&earlier.is_replaced)));
         match earlier {
-            // The neighbour has noticed a cut line sooner than this broker has.
+            // The neighbour has noticed a cut line sooner than this broker has, or has been restarted behind one.
             Some((earlier, is_replaced)) if earlier == opening => {
                 is_replaced.notify_one();
                 self.wait_until_gone(&name).await;
@@ -84,7 +86,7 @@ impl Registry {
             upstream = (opening.by_this_broker || opening.is_peer).then(|| in_force.add_upstream(&name));
             state
                 .connected
-                .insert(Arc::clone(&name), Connected { process, opening, is_replaced: Arc::clone(&is_replaced) });
+                .insert(Arc::clone(&name), Connected { process, log, opening, is_replaced: Arc::clone(&is_replaced) });
             Ok(())
         })?;
         Ok(Membership { registry: self, name, is_replaced, upstream })

@@ -4,6 +4,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -31,6 +32,9 @@ const REPORT_EVERY: Duration = Duration::from_millis(500);
 
 struct Sender<'s> {
     session: &'s Session<'s>,
+    latest: &'s Latest,
+    filters: watch::Receiver<Option<Vec<Arc<Filter>>>>,
+    reader: LinkReader,
     builder: EventsBuilder,
     next: Seq,
     clock: Option<LinkClock>,
@@ -54,27 +58,24 @@ pub async fn run(
     filters: &watch::Sender<Option<Vec<Arc<Filter>>>>,
 ) -> Result<Infallible, LinkError> {
     let shared = &session.links.shared;
-    let starting = starting_point(session, first_of(&latest.start).await);
+    let start = first_of(&latest.start).await;
+    let starting = starting_point(session, start);
     session.outbox.send(&Message::Starting(starting)).await;
     let mut new_filters = filters.subscribe();
-    let (name, optimisations) = (&session.neighbour.name, shared.config.compile.optimisations);
-    let mut reader = LinkReader::new(Arc::clone(name), &first_of(filters).await, optimisations);
-    let mut sender = Sender::new(session, starting.next, latest.taken.subscribe());
+    // A link that starts at the oldest event does not start until something is wanted, or it would pass them all.
+    let may_wait = start == Start::Oldest && !session.is_peer;
+    _ = new_filters.wait_for(|filters| filters.as_ref().is_some_and(|filters| !(may_wait && filters.is_empty()))).await;
+    let mut sender = Sender::new(session, starting.next, latest, new_filters);
     let log = LogFollower::new(Arc::clone(&shared.log));
     let mut next_reading = Instant::now();
     loop {
         let has_new_events = log.new_events.0.notified();
         let is_last = shared.health.phase() == Phase::Stopped;
         let page = log.page_from(sender.next).await;
-        // This comes after the page is found, so that an interest applies to all that is logged once it is in force.
-        if new_filters.has_changed().is_ok_and(|has_changed| has_changed) {
-            let filters = new_filters.borrow_and_update().clone().unwrap_or_default();
-            reader = LinkReader::new(Arc::clone(name), &filters, optimisations);
-        }
         match page {
             Page::Scan { segments, .. } => {
                 for segment in segments {
-                    sender.add_segment(&segment, &mut reader).await;
+                    sender.add_segment(&segment).await;
                 }
                 tokio::task::consume_budget().await;
             }
@@ -108,19 +109,30 @@ fn starting_point(session: &Session<'_>, start: Start) -> Starting {
         Start::Oldest => (kept.start, false),
         Start::End => (kept.end, false),
         Start::After(position) if position.log != log => (kept.start, true),
-        // An earlier process had logged more than this one started with, so the folder is a restored copy.
-        Start::After(position) if position.process != links.process && position.next > links.log_end_at_start => {
-            (links.log_end_at_start, true)
-        }
+        Start::After(position) if let Some(fork) = links.starts.fork_before(position) => (fork, true),
         Start::After(position) => (position.next.clamp(1, kept.end), false),
     };
     Starting { log, next, has_restarted }
 }
 
+fn reader_of(session: &Session<'_>, filters: &mut watch::Receiver<Option<Vec<Arc<Filter>>>>) -> LinkReader {
+    let optimisations = session.links.shared.config.compile.optimisations;
+    let filters = filters.borrow_and_update().clone().unwrap_or_default();
+    LinkReader::new(Arc::clone(&session.neighbour.name), &filters, optimisations)
+}
+
 impl<'s> Sender<'s> {
-    fn new(session: &'s Session<'s>, next: Seq, taken_bytes: watch::Receiver<u64>) -> Sender<'s> {
+    fn new(
+        session: &'s Session<'s>,
+        next: Seq,
+        latest: &'s Latest,
+        mut filters: watch::Receiver<Option<Vec<Arc<Filter>>>>,
+    ) -> Sender<'s> {
         Sender {
             session,
+            latest,
+            reader: reader_of(session, &mut filters),
+            filters,
             builder: EventsBuilder::default(),
             next,
             clock: None,
@@ -130,17 +142,21 @@ impl<'s> Sender<'s> {
             newest: Nanos::MIN,
             last_sealed: wall_clock(),
             sent_bytes: 0,
-            taken_bytes,
+            taken_bytes: latest.taken.subscribe(),
         }
     }
 
-    async fn add_segment(&mut self, segment: &Segment, reader: &mut LinkReader) {
+    async fn add_segment(&mut self, segment: &Segment) {
         if !segment.seqs().contains(&self.next) {
             return;
         }
+        // No event is tested with the old filters once the new ones have been given.
+        if self.filters.has_changed().is_ok_and(|has_changed| has_changed) {
+            self.reader = reader_of(self.session, &mut self.filters);
+        }
         let plan = self.session.links.shared.plan.get();
         let (builder, first_row) = (&mut self.builder, (self.next - segment.first) as usize);
-        let spared = reader.read(segment, first_row, plan.program.input.type_field.as_ref(), |row, json| {
+        let spared = self.reader.read(segment, first_row, plan.program.input.type_field.as_ref(), |row, json| {
             if json.len() > MAX_EVENT {
                 let seq = segment.first + row as Seq;
                 builder.events.gap.get_or_insert((seq, seq, "too-large".into())).1 = seq;
@@ -151,6 +167,7 @@ impl<'s> Sender<'s> {
         });
         builder.events.spared_events += spared.events;
         builder.events.spared_bytes += spared.bytes;
+        self.latest.note_spared(spared.newest);
         (self.next, self.last_sealed) = (segment.seqs().end, segment.sealed);
         self.advance_clock(segment.clock.map(LinkClock::At));
         if self.builder.events.size() >= FULL_MESSAGE || self.reported_at.elapsed() >= REPORT_EVERY {
@@ -170,7 +187,8 @@ impl<'s> Sender<'s> {
     /// A peer does not wait for the clock, and is told only how far the log has been passed.
     async fn read_clock(&mut self) {
         self.report_events().await;
-        if !self.session.is_peer {
+        // Until then, a link behind this broker may not have started, and the clock here would not be waiting for it.
+        if !self.session.is_peer && self.latest.has_been_in_force.load(Ordering::Relaxed) {
             let reading = self.session.links.shared.jobs.call(|transaction| {
                 let now = transaction.now;
                 let broker = transaction.broker_at_now();
@@ -197,7 +215,8 @@ impl<'s> Sender<'s> {
 
     fn report_period(&self) -> Duration {
         let is_past_events = matches!(self.clock, Some(LinkClock::At(time)) if time > self.newest);
-        if self.session.is_peer || is_past_events || self.newest == Nanos::MIN { REPORT_EVERY } else { REPORT_SOON }
+        let has_nothing_waiting = is_past_events || (self.newest == Nanos::MIN && self.clock.is_some());
+        if self.session.is_peer || has_nothing_waiting { REPORT_EVERY } else { REPORT_SOON }
     }
 
     /// Reports at once if there are events, or a gap.
@@ -209,7 +228,7 @@ impl<'s> Sender<'s> {
 
     async fn report(&mut self) {
         let mut events = std::mem::take(&mut self.builder).events;
-        events.next = self.next;
+        (events.next, events.newest_spared) = (self.next, self.latest.newest_spared());
         self.clock.inspect(|clock| events.set_clock(*clock));
         events.backlog = self.session.links.shared.log.seqs().end.saturating_sub(self.next);
         events.lag = if events.backlog > 0 { wall_clock().saturating_sub(self.last_sealed).max(0) } else { 0 };

@@ -12,13 +12,13 @@ use super::message::Hello;
 use super::mirrors::Mirrors;
 use super::neighbour::Neighbour;
 use super::registry::Registry;
+use super::starts::Starts;
 use super::wants::Wants;
-use crate::broker::{Globs, Seq, Viewer};
+use crate::broker::{Globs, Viewer};
 use crate::clock::wall_clock;
 use crate::event::Nanos;
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::ingest::Ingest;
-use crate::server::random::random;
 use crate::server::rules::TableFileLoader;
 use crate::server::state::Shared;
 use crate::server::subscriptions::Interests;
@@ -39,10 +39,8 @@ pub struct Links {
     pub(super) mirrors: Mirrors,
     /// Empty if it has none.
     pub name: String,
-    /// Tells this start of the broker from any other.
-    pub(super) process: u64,
+    pub(super) starts: Starts,
     pub(super) started_at: Nanos,
-    pub(super) log_end_at_start: Seq,
     pub(super) registry: Registry,
     pub(super) dialed: Vec<Dialed>,
     pub(super) neighbours: Mutex<BTreeMap<Arc<str>, Arc<Neighbour>>>,
@@ -54,11 +52,16 @@ impl Links {
         interests: Arc<Interests>,
         tables: Arc<Tables>,
         table_files: Arc<TableFileLoader>,
-        StoredLinks { neighbours, positions }: StoredLinks,
+        StoredLinks { neighbours, positions, starts }: StoredLinks,
     ) -> Arc<Links> {
         let shared = Arc::clone(&ingest.shared);
         let settings = &shared.config.links;
-        let (name, process) = (settings.name.clone().unwrap_or_default(), u64::from_le_bytes(random()));
+        let name = settings.name.clone().unwrap_or_default();
+        let starts = Starts::with_this_process(starts, shared.log.seqs().end);
+        if !name.is_empty() {
+            let change = Change::Starts(starts.0.clone());
+            shared.jobs.submit(|transaction| transaction.effects.changes.push(change));
+        }
         let name_at = |url: &str| {
             neighbours
                 .iter()
@@ -73,6 +76,9 @@ impl Links {
         let upstream = Vec::from_iter(neighbours.iter().filter(|(name, saved)| is_upstream(name, saved)));
         if !dialed.is_empty() || !upstream.is_empty() {
             interests.in_force.expect_upstream();
+        }
+        for name in dialed.iter().filter(|dialed| !dialed.address.is_peer).filter_map(Dialed::name) {
+            interests.in_force.note_spared(positions.get(&*name).and_then(|position| position.newest_spared));
         }
         keep_earlier_interest(upstream.iter().flat_map(|(_, saved)| &saved.was_asked_for), &interests, &shared);
         let source_of = |table: &String| {
@@ -91,8 +97,7 @@ impl Links {
             (Arc::clone(&neighbour.name), neighbour)
         };
         let neighbours = Mutex::new(neighbours.iter().map(restore).collect());
-        let (registry, started_at, log_end_at_start) =
-            (Registry::new(&name, process), wall_clock(), shared.log.seqs().end);
+        let (registry, started_at) = (Registry::new(&name, starts.process()), wall_clock());
         Arc::new(Links {
             shared,
             ingest,
@@ -100,9 +105,8 @@ impl Links {
             tables,
             mirrors,
             name,
-            process,
+            starts,
             started_at,
-            log_end_at_start,
             registry,
             dialed,
             neighbours,
@@ -117,10 +121,16 @@ impl Links {
         }
     }
 
+    /// Whether this broker takes events from any other, connected or not.
+    pub fn has_upstream(&self) -> bool {
+        self.interests.in_force.has_upstream()
+    }
+
     /// `neighbour` is empty if its name is not known yet.
     pub(super) fn hello(&self, neighbour: &str, is_peer: bool, address_number: u32) -> Hello {
         let timeout = self.shared.config.limits.timeout;
-        Hello { brokers: self.registry.brokers_for(neighbour), is_peer, address_number, permitted: None, timeout }
+        let (brokers, log) = (self.registry.brokers_for(neighbour), self.shared.log.id_number);
+        Hello { brokers, log, is_peer, address_number, permitted: None, timeout }
     }
 
     /// The one of this name, which is made if it is new.

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::future::pending;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
@@ -21,7 +21,9 @@ use super::service::Links;
 use super::{answering, asking, receiver, sender, table_sender};
 use crate::broker::{Globs, Viewer};
 use crate::clock::wall_clock;
+use crate::event::Nanos;
 use crate::server::state::Phase;
+use crate::server::tasks::lock;
 use crate::storage::data_folder::SavedFilter;
 
 const PINGS_IN_A_TIMEOUT: u32 = 4;
@@ -62,10 +64,26 @@ pub struct Latest {
     pub start: watch::Sender<Option<Start>>,
     pub interest: watch::Sender<Option<(u64, Vec<SavedFilter>)>>,
     pub taken: watch::Sender<u64>,
-    pub in_force: watch::Sender<u64>,
+    /// Its `number` and its `spared_until`.
+    pub in_force: watch::Sender<(u64, Option<Nanos>)>,
     pub starting: watch::Sender<Option<Starting>>,
     /// The sizes of the `Events` that have come and are not stored yet.
     pub queued_bytes: AtomicU64,
+    /// An interest of the neighbour's has come into force at every broker behind this one.
+    pub has_been_in_force: AtomicBool,
+    /// The latest time of any event that the neighbour has not been sent.
+    newest_spared: Mutex<Option<Nanos>>,
+}
+
+impl Latest {
+    pub fn newest_spared(&self) -> Option<Nanos> {
+        *lock(&self.newest_spared)
+    }
+
+    pub fn note_spared(&self, time: Option<Nanos>) {
+        let mut newest = lock(&self.newest_spared);
+        *newest = time.max(*newest);
+    }
 }
 
 /// Waits for a message that comes once.
@@ -96,6 +114,11 @@ impl Session<'_> {
             never = self.tell_of_brokers() => match never {},
             () = self.membership.is_replaced.notified() => LinkError::down("it has connected anew"),
         };
+        if self.takes.is_some() && !self.is_peer {
+            // A wider interest cannot be confirmed while the link is down, so all that it has spared counts.
+            let position = *lock(&self.neighbour.position);
+            self.links.interests.in_force.note_spared(position.and_then(|position| position.newest_spared));
+        }
         self.neighbour.figures().last_end = Some((error.clone(), wall_clock()));
         error
     }
@@ -118,12 +141,17 @@ impl Session<'_> {
                 }
                 (Message::AlreadyPeers(_), _) => return Err(LinkError::AlreadyPeers),
                 (Message::Follow(tables), _) => _ = latest.follow.send_replace(Some(tables)),
-                (Message::Start(start), _) => _ = latest.start.send_replace(Some(start)),
+                (Message::Start(start), _) => {
+                    if let Start::After(position) = start {
+                        latest.note_spared(position.newest_spared);
+                    }
+                    latest.start.send_replace(Some(start));
+                }
                 (Message::Interest { number, filters }, _) => _ = latest.interest.send_replace(Some((number, filters))),
                 (Message::Taken(bytes), _) => _ = latest.taken.send_replace(bytes),
-                (Message::InForce { number, unpermitted }, Some(_)) => {
+                (Message::InForce { number, unpermitted, spared_until }, Some(_)) => {
                     self.neighbour.figures().unpermitted = unpermitted;
-                    latest.in_force.send_replace(number);
+                    latest.in_force.send_replace((number, spared_until));
                 }
                 (Message::Starting(starting), Some(_)) => _ = latest.starting.send_replace(Some(starting)),
                 (Message::Events(events), Some(_)) => {
@@ -147,10 +175,10 @@ impl Session<'_> {
         let work = async {
             // Rules must not look up a table that is still empty.
             links.mirrors.follow(&self.neighbour, taking, self.outbox).await?;
-            let position = receiver::ask_to_start(self, taking).await?;
+            let start = receiver::ask_to_start(self, taking).await?;
             tokio::select! {
-                failed = receiver::run(self, taking, latest, position, events) => failed,
-                failed = asking::run(self, taking, latest, upstream) => failed,
+                failed = receiver::run(self, taking, latest, start, events) => failed,
+                failed = asking::run(self, taking, latest, upstream, start) => failed,
             }
         };
         tokio::select! {

@@ -7,6 +7,7 @@ use super::error::LinkError;
 use super::message::{FollowedTable, Message, Rows};
 use super::session::{Latest, Session, first_of};
 use crate::broker::{Cursor, Mirror, Viewer};
+use crate::compile::Program;
 
 pub const MAX_TABLES: usize = 256;
 const FULL_MESSAGE: usize = 64 << 10;
@@ -35,7 +36,7 @@ pub async fn run(session: &Session<'_>, viewer: &Viewer, latest: &Latest) -> Res
         let has_changed = session.links.shared.table_changes.notified();
         let mut has_sent = false;
         for table in &mut tables {
-            if let Some(message) = table.next_message() {
+            if let Some(message) = table.next_message(&session.links.shared.plan.get().program) {
                 session.outbox.send(&message).await;
                 has_sent = true;
             }
@@ -47,14 +48,15 @@ pub async fn run(session: &Session<'_>, viewer: &Viewer, latest: &Latest) -> Res
 }
 
 impl SentTable {
-    fn next_message(&mut self) -> Option<Message> {
+    fn next_message(&mut self, program: &Program) -> Option<Message> {
         let Some(mirror) =
             self.mirror.as_ref().map(|mirror| mirror.lock()).filter(|mirror| mirror.key_length.is_some())
         else {
             self.cursor = None;
             return (self.told.replace(false) != Some(false)).then(|| Message::NoTable(self.name.clone()));
         };
-        let mut rows = Rows { table: self.name.clone(), ..Rows::default() };
+        let is_from_file = program.table_files().any(|(id, _)| program.rules[id].name == self.name);
+        let mut rows = Rows { table: self.name.clone(), is_from_file, ..Rows::default() };
         let mut bytes = 0;
         rows.is_all = loop {
             rows.is_reset = self.cursor.is_none();

@@ -7,6 +7,7 @@ mod report;
 mod table_files;
 mod update;
 mod warming;
+mod widening;
 
 pub use self::compile::{InvalidRules, checksum, compile};
 pub use self::files::RuleFileLoader;

@@ -2,25 +2,20 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
-
-use tokio::time::{sleep, timeout};
 
 use super::compile::checksum;
 use super::last_edited::LastEdited;
 use super::table_files::TableFileLoader;
 use super::warming::{Coverage, Warmer, WarmingReport};
+use super::widening::Widening;
 use crate::broker::{NamedRows, RuleChange, cold_rules, edited_engine};
 use crate::codec::DecodePlan;
 use crate::engine::{Changes, EditError};
 use crate::server::error::{Error, ErrorKind, Result};
 use crate::server::state::{Shared, Transaction};
-use crate::server::subscriptions::{InterestEntry, Interests, wants_more};
+use crate::server::subscriptions::Interests;
 use crate::server::tasks::{lock, run_blocking, run_uncancelled};
 use crate::storage::data_folder::Change;
-
-const LONGEST_WAIT_FOR_HELD: Duration = Duration::from_secs(5);
-const CHECK_HELD_EVERY: Duration = Duration::from_millis(25);
 
 /// Where new rules come from.
 pub enum Origin {
@@ -48,7 +43,7 @@ pub struct Replaced {
 
 pub struct RuleUpdater {
     shared: Arc<Shared>,
-    interests: Arc<Interests>,
+    widening: Widening,
     edits: Mutex<LastEdited>,
     /// Held while rules are warmed, since each warming has an engine of its own.
     warming: tokio::sync::Mutex<()>,
@@ -62,7 +57,8 @@ impl RuleUpdater {
         let edits = Mutex::new(LastEdited::new(shared.log.seqs().end));
         let table_files = Arc::new(TableFileLoader::new(Arc::clone(&shared)));
         let are_warmed = shared.log.store().is_some_and(|store| store.are_rules_warmed()).into();
-        RuleUpdater { shared, interests, edits, warming: Default::default(), are_warmed, table_files }
+        let widening = Widening::new(Arc::clone(&shared), interests);
+        RuleUpdater { shared, widening, edits, warming: Default::default(), are_warmed, table_files }
     }
 
     pub fn are_rules_warmed(&self) -> bool {
@@ -91,43 +87,15 @@ impl RuleUpdater {
     }
 
     async fn coverage(&self, running: &Arc<DecodePlan>, new: &Arc<DecodePlan>) -> Result<Coverage> {
-        let lacks_events = self.needs_more_from_links(running, new).await?;
+        let lacks_events = self.widening.needs_more(running, new).await?;
         let (running, new) = (Arc::clone(running), Arc::clone(new));
         let cold = run_blocking(move || cold_rules(&new.program, &running.program)).await?;
         Coverage::find(&self.shared, cold, lacks_events).await
     }
 
-    async fn needs_more_from_links(&self, running: &Arc<DecodePlan>, new: &Arc<DecodePlan>) -> Result<bool> {
-        let (running, new) = (Arc::clone(running), Arc::clone(new));
-        Ok(self.interests.in_force.has_upstream()
-            && run_blocking(move || wants_more(&new.program, &running.program)).await?)
-    }
-
-    /// Has links bring what new rules want, and lets the held events from before that go to the old rules. The new
-    /// ones would take what is missing among those for absences.
-    async fn widen_links_for(&self, plan: &Arc<DecodePlan>) -> Result<Option<InterestEntry>> {
-        if !self.interests.in_force.is_any_connected()
-            || !self.needs_more_from_links(&self.shared.plan.get(), plan).await?
-        {
-            return Ok(None);
-        }
-        let (entry, jobs) = (self.interests.add_program(&plan.program), &self.shared.jobs);
-        entry.await_in_force().await;
-        let newest = jobs.call(|transaction| transaction.broker.newest_time()).await?;
-        let all_released = async {
-            while let Ok(next @ Some(_)) = jobs.call(|transaction| transaction.broker_at_now().next_held_time()).await
-                && next <= newest
-            {
-                sleep(CHECK_HELD_EVERY).await;
-            }
-        };
-        _ = timeout(LONGEST_WAIT_FOR_HELD, all_released).await;
-        Ok(Some(entry))
-    }
-
     /// Swaps the rules between two events. It can be given up only while it warms them.
     pub async fn replace(self: &Arc<Self>, replacement: Replacement) -> Result<Replaced> {
-        let _wanted = self.widen_links_for(&replacement.plan).await?;
+        let _wanted = self.widening.prepare(&replacement.plan).await?;
         if !replacement.warms {
             return self.swap(replacement, None).await;
         }

@@ -38,6 +38,9 @@ pub struct WarmingReport {
     events: u64,
     /// How far the log goes back from the clock.
     log_has: String,
+    /// Links have not been bringing all that the new rules take, so the log is of no use to them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    lacks_linked_events: bool,
     #[schema(inline)]
     rules: Vec<WarmedRule>,
 }
@@ -67,7 +70,8 @@ impl Coverage {
             WarmedRule { needs: needed.map(format_span), rule: rule.name.clone(), short_by: short_by.map(format_span) }
         };
         let rules = self.cold.iter().map(describe).collect();
-        WarmingReport { events: self.events_replayed, log_has: format_span(covered), rules }
+        let (events, lacks_linked_events) = (self.events_replayed, self.lacks_events);
+        WarmingReport { events, log_has: format_span(covered), lacks_linked_events, rules }
     }
 }
 

@@ -3,7 +3,7 @@
 use rusqlite::{Transaction, params};
 
 use super::error::StoreError;
-use super::format::{self, LinkPosition, Packed, SavedNeighbour, SavedState, SavedSubscription};
+use super::format::{self, LinkPosition, Packed, ProcessStart, SavedNeighbour, SavedState, SavedSubscription};
 use super::spill::Spill;
 use crate::broker::{OriginMark, Position, Progress, QueueChanges, Receipt, Seq, Trimming};
 use crate::codec::TopicPartition;
@@ -38,6 +38,8 @@ pub enum Change {
     RuleFiles(u32),
     /// Whether the running rules were warmed.
     RulesWarmed(bool),
+    /// Replaces the list of the broker's latest starts.
+    Starts(Vec<ProcessStart>),
     /// Replaces the positions of followed files that are kept under this id.
     Bookmarks(u64, Vec<Bookmark>),
     /// That of the next record to read.
@@ -92,6 +94,7 @@ pub fn write(transaction: &Transaction<'_>, commit: &Commit, state: &mut SavedSt
             }
             Change::RuleFiles(checksum) => state.rule_files = Some(*checksum),
             Change::RulesWarmed(are_warmed) => state.are_rules_warmed = *are_warmed,
+            Change::Starts(starts) => state.starts.clone_from(starts),
             Change::Offset(partition, next) => {
                 let (name, body) = format::pack_offset(partition, *next);
                 run("REPLACE INTO offsets VALUES (?, ?)", params![name, body])?;

@@ -14,7 +14,8 @@ pub use commit::{Change, Commit};
 pub use default_location::{claim_default_folder, default_folder};
 pub use error::StoreError;
 pub use format::{
-    LinkPosition, SavedFilter, SavedNeighbour, SavedSubscription, pack_checkpoint, pack_segment, unpack_segment,
+    LinkPosition, ProcessStart, SavedFilter, SavedNeighbour, SavedSubscription, pack_checkpoint, pack_segment,
+    unpack_segment,
 };
 pub use spill::Spill;
 pub use store::{Store, StoredLinks};

@@ -10,7 +10,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, Row, Transaction};
 use super::commit::{Change, Commit, trim, write};
 use super::error::StoreError;
 use super::folder::Folder;
-use super::format::{self, LinkPosition, Packed, SavedNeighbour, SavedState, SavedSubscription};
+use super::format::{self, LinkPosition, Packed, ProcessStart, SavedNeighbour, SavedState, SavedSubscription};
 use crate::broker::{Checkpoint, Origins, Place, Position, Receipt, SavedQueue, Segment, Seq, Trimming};
 use crate::codec::Offsets;
 use crate::event::Nanos;
@@ -64,6 +64,7 @@ const READ_AT_ONCE: usize = 64 << 10;
 pub struct StoredLinks {
     pub neighbours: BTreeMap<String, SavedNeighbour>,
     pub positions: BTreeMap<String, LinkPosition>,
+    pub starts: Vec<ProcessStart>,
 }
 
 pub struct Store {
@@ -288,7 +289,8 @@ impl Store {
 
     pub fn links(&self) -> Result<StoredLinks, StoreError> {
         let neighbours = self.by_name("neighbours", SavedNeighbour::unpack)?;
-        Ok(StoredLinks { neighbours, positions: self.by_name("link_positions", LinkPosition::unpack)? })
+        let positions = self.by_name("link_positions", LinkPosition::unpack)?;
+        Ok(StoredLinks { neighbours, positions, starts: self.state().starts.clone() })
     }
 
     pub fn origins(&self) -> Result<Origins, StoreError> {

@@ -73,6 +73,7 @@ pub async fn get(
         from,
         clock,
         lacks_start: start > Place::before(1),
+        has_links: services.links.has_upstream(),
         timezone: flags.timezone.as_ref().and_then(name_of_zone),
         type_field: flags.type_field.as_ref().map(ToString::to_string),
     };

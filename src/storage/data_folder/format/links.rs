@@ -38,6 +38,16 @@ pub struct LinkPosition {
     pub next: u64,
     /// What its own events' numbers count in. It differs from `log` once that has been restored from a backup.
     pub origin_log: u64,
+    /// The latest time of any event before `next` that was not wanted.
+    pub newest_spared: Option<i64>,
+}
+
+/// One start of a broker that has a name.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ProcessStart {
+    pub process: u64,
+    /// The number of the first event that it logged.
+    pub first: u64,
 }
 
 impl SavedNeighbour {

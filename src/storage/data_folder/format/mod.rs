@@ -16,7 +16,7 @@ mod value;
 
 pub use checkpoint::{pack_checkpoint, unpack_checkpoint, unpack_held};
 pub use files::{pack_bookmarks, unpack_bookmarks};
-pub use links::{LinkPosition, SavedFilter, SavedNeighbour, pack_origin, unpack_origin};
+pub use links::{LinkPosition, ProcessStart, SavedFilter, SavedNeighbour, pack_origin, unpack_origin};
 pub use offsets::{pack_offset, unpack_offset};
 pub use queue::{pack_places, pack_progress, unpack_places, unpack_progress};
 pub use receipt::{pack_receipt, unpack_receipt};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::ProcessStart;
 use super::value::{Parts, pack};
 use crate::broker::Position;
 use crate::pipeline::{HoldState, OrderState};
@@ -29,6 +30,9 @@ pub struct SavedState {
     /// The running rules were warmed. This is the third part.
     #[serde(skip)]
     pub are_rules_warmed: bool,
+    /// The latest ones, in order. This is the fourth part.
+    #[serde(skip)]
+    pub starts: Vec<ProcessStart>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,19 +63,25 @@ impl SavedState {
             held,
             second_part: None,
             are_rules_warmed: false,
+            starts: Vec::new(),
         }
     }
 
     pub fn pack(&self) -> Vec<u8> {
         match &self.second_part {
-            Some(second_part) => pack(&(self, second_part, self.are_rules_warmed)),
+            Some(second_part) => pack(&(self, second_part, self.are_rules_warmed, &self.starts)),
             None => pack(self),
         }
     }
 
     pub fn unpack(body: &[u8]) -> Result<SavedState, StoreError> {
         let (state, mut parts) = Parts::unpack(body, "the clock and the log's extent")?;
-        Ok(SavedState { second_part: parts.take()?, are_rules_warmed: parts.take()?.unwrap_or(false), ..state })
+        Ok(SavedState {
+            second_part: parts.take()?,
+            are_rules_warmed: parts.take()?.unwrap_or(false),
+            starts: parts.take()?.unwrap_or_default(),
+            ..state
+        })
     }
 
     /// Whether the folder has the table `held`, where version 1 kept the events that were not in the log yet.

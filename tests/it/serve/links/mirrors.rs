@@ -59,3 +59,30 @@ fn a_table_that_is_in_no_broker_or_in_two_is_reported() {
         scratch.run(&["serve", "--in-memory", "--name=c", "-e", "rule R { match X }", "--mirror=Muted", &peer_a]);
     undeclared.expect(2, &["`Muted` cannot be mirrored", r#"table Muted by KEY { from "Muted.csv" }"#]);
 }
+
+#[test]
+fn lookups_give_what_they_do_upstream() {
+    let scratch = Scratch::new();
+    scratch.write("devices.csv", "id,type,time,removed\n1,press,noon,never\n");
+    let reading = "rule Read { match Ask  emit a: Device[id].type, b: Device[id].time, c: Device[id].removed,
+        age: time - Seen[id].time }";
+    let device = r#"table Device by id { from "devices.csv" }"#;
+    let centre =
+        Site::at_once(&scratch, "centre", &["-e", &format!("{device} table Seen by id {{ from X }} {reading}")]);
+    centre.publish(events(1, "X:1") + &events(8, "Ask:1"));
+    let rules = format!(r#"{device} table Seen by id {{ from "seen.csv" }} {reading}"#);
+    let north =
+        Site::at_once(&scratch, "north", &["-e", &rules, "--mirror=Device", "--mirror=Seen", &centre.as_link()]);
+    for site in [&centre, &north] {
+        let found = site.await_history("type=Read", 1);
+        assert_eq!(["a", "b", "c", "age"].map(|field| column(&found, field)), ["press", "noon", "never", "7"]);
+    }
+}
+
+#[test]
+fn a_copy_that_has_never_been_filled_is_reported() {
+    let scratch = Scratch::new();
+    let centre = Site::stopped(&scratch, "centre", &[]);
+    let north = Site::at_once(&scratch, "north", &["-e", RULES, "--mirror=Muted", &centre.as_peer()]);
+    assert!(north.status()["warnings"].to_string().contains("the mirror of `Muted` has had no rows yet"));
+}

@@ -6,11 +6,14 @@ mod peers;
 mod proxy;
 mod refusals;
 mod restarts;
+mod widening;
 
 use serde_json::Value;
 
 use super::broker::{AT_ONCE, Broker, eventually, lasting_address};
 use crate::support::Scratch;
+
+const UNPAID: &str = "rule Unpaid by id { match Order -> not Paid for 20s }";
 
 /// A named broker that comes back at the same address.
 struct Site<'s> {

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Site;
 use super::proxy::{Line, Proxy};
+use super::{Site, UNPAID};
 use crate::serve::broker::{column, events, eventually};
 use crate::support::Scratch;
 
-const UNPAID: &str = "rule Unpaid by id { match Order -> not Paid for 20s }";
 /// Many events share a second, so the order of ties decides what `Latest` holds.
 const RULES: &str = "
     rule Unpaid by id { match o: Order(total > 50) -> not Paid for 20s  emit o.site }
@@ -178,20 +177,6 @@ fn declarations_here_type_the_sites_records() {
     let centre = Site::at_once(&scratch, "centre", &["--in-memory", "-e", rules, &north.as_link()]);
     assert_eq!(column(&centre.await_history("type=Seen", 1), "user"), "ann");
     assert_eq!(centre.links()[0]["taken"]["spared_events"], 1);
-}
-
-#[test]
-fn new_rules_are_not_warmed_on_a_log_that_lacks_their_events() {
-    let scratch = Scratch::new();
-    let north = Site::at_once(&scratch, "north", &["--in-memory"]);
-    let centre =
-        Site::at_once(&scratch, "centre", &["--in-memory", "-e", "rule Seen { match Order }", &north.as_link()]);
-    north.publish(events(1, "Order:1 Paid:1 Order:2 Paid:2 View"));
-    eventually(|| centre.status()["clock"]["time"] == "1970-01-01T00:00:05Z");
-    let answer = centre.ask("PUT /v1/rules?warm=true", &[], UNPAID).expect(200, "").json();
-    assert_eq!(answer["warming"]["rules"][0]["short_by"], "20s");
-    north.publish(events(6, "Order:3 Paid:3 Order:4") + &events(99, "sys.Heartbeat"));
-    assert_eq!(column(&centre.await_history("type=Unpaid", 1), "id"), "4");
 }
 
 #[test]

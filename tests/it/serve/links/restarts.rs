@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::Site;
+use super::proxy::{Line, Proxy};
 use crate::serve::broker::{column, events, eventually};
 use crate::support::{ROOT, Scratch, files_in};
 
@@ -111,9 +112,28 @@ fn a_site_that_is_restored_from_a_backup_goes_on_from_there() {
     copy_folder(&scratch.path("copy"), &scratch.path("north"));
     north.restart();
     north.publish(events(4, "X:4 X:5 X:6"));
+    // Its log is now longer than the centre's position, and has been since this start.
+    north.restart();
     centre.restart();
     assert_eq!(column(&centre.await_history("type=X", 6), "id"), "1 2 3 4 5 6");
     assert_eq!(column(&centre.history("type=sys.Gap"), "link"), "north");
+}
+
+#[test]
+fn a_centre_that_restarts_behind_a_stalled_line_takes_over_its_own_connection() {
+    let scratch = Scratch::new();
+    let north = Site::at_once(&scratch, "north", &["--in-memory"]);
+    let line = Proxy::to(&north.address);
+    let mut before =
+        Site::at_once(&scratch, "centre", &["-e", "rule S { match X }", &format!("--link={}", line.address)]);
+    north.publish(events(1, "X:1"));
+    before.await_history("type=X", 1);
+    line.set(Line::Stalled);
+    before.kill();
+    let after = Site::at_once(&scratch, "centre", &["-e", "rule S { match X }", &north.as_link()]);
+    north.publish(events(2, "X:2"));
+    assert_eq!(column(&after.await_history("type=X", 2), "id"), "1 2");
+    assert_eq!(after.history("type=sys.LinkDown").len(), 0);
 }
 
 #[test]
