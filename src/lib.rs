@@ -79,9 +79,13 @@ mod cluster;
 #[cfg(feature = "cli")]
 #[cfg_attr(not(feature = "nats"), allow(dead_code, unused_imports))]
 mod connectors;
+#[cfg(feature = "cli")]
+mod editor;
 #[cfg(any(test, feature = "cli"))]
 #[cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 mod explain;
+#[cfg(feature = "cli")]
+mod format;
 #[cfg(feature = "_fuzz")]
 #[doc(hidden)]
 pub mod fuzzing;

@@ -5,7 +5,7 @@ use std::io;
 
 use super::terminal::{self, Level};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     Done = 0,
     /// It could not finish, or a snapshot differs.

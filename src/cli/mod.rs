@@ -18,10 +18,12 @@ mod edits;
 mod explain;
 mod failure;
 mod flags;
+mod fmt;
 mod graph;
 mod input_arguments;
 mod inputs;
 mod local_zone;
+mod lsp;
 mod problems;
 #[cfg(feature = "server")]
 mod publish;
@@ -71,6 +73,8 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Report every error and warning in rules, and what bounds each rule's state
     Check(check::Arguments),
+    /// Write rule files in the manual's style
+    Fmt(fmt::Arguments),
     /// Run rules over sample events, and hold the results against snapshots
     Test(test::Arguments),
     /// Draw a rule's automaton, or which rules feed which
@@ -107,6 +111,8 @@ enum Command {
     Cluster(cluster::Command),
     /// Set back the clock of a stopped broker's data folder, or of a `run --state` folder
     Rewind(rewind::Arguments),
+    /// Be an editor's language server, on standard input and output
+    Lsp(lsp::Arguments),
     /// Print a script that lets a shell complete commands and flags
     Completions(completions::Arguments),
 }
@@ -141,6 +147,8 @@ fn dispatch() -> Result<Exit, Failure> {
         Command::Backup(arguments) => backup::backup(arguments),
         Command::Check(check::Arguments { config: Some(path), .. }) => check_config(&path),
         Command::Check(arguments) => check::check(arguments),
+        Command::Fmt(arguments) => fmt::fmt(arguments),
+        Command::Lsp(arguments) => lsp::lsp(arguments),
         Command::Test(arguments) => test::test(arguments),
         Command::Graph(arguments) => graph::graph(arguments),
         #[cfg(feature = "nats")]

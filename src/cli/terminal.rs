@@ -3,12 +3,16 @@
 use std::fmt::{Display, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use similar::TextDiff;
 
 use super::failure::Failure;
 pub use crate::codec::output::pretty::paint;
 pub use crate::event::json::safe;
+
+const MAX_DIFF_LINES: usize = 200;
 
 static PROGRESS: OnceLock<ProgressBar> = OnceLock::new();
 
@@ -78,4 +82,15 @@ pub fn end_progress() {
 /// `1 record`, `2 records`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A unified diff, safe to show.
+pub fn diff(old: &str, new: &str) -> String {
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
+    let text = diff.unified_diff().context_radius(2).to_string();
+    let mut shown: String = text.lines().take(MAX_DIFF_LINES).map(|line| format!("{}\n", safe(line))).collect();
+    if let more @ 1.. = text.lines().count().saturating_sub(MAX_DIFF_LINES) {
+        shown += &format!("… and {}\n", counted(more as u64, "more line"));
+    }
+    shown
 }

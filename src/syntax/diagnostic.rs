@@ -3,6 +3,7 @@
 use foldhash::HashSet;
 
 use super::Span;
+use super::fix::Fix;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
@@ -22,12 +23,13 @@ pub struct Diagnostic {
     /// Other places that bear on it.
     pub related: Vec<(Span, String)>,
     pub help: Option<String>,
+    pub(super) fix: Option<Box<Fix>>,
 }
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>, span: Span) -> Diagnostic {
         let message = message.into();
-        Diagnostic { severity: Severity::Error, message, span, label: None, related: Vec::new(), help: None }
+        Diagnostic { severity: Severity::Error, message, span, label: None, related: Vec::new(), help: None, fix: None }
     }
 
     pub fn warning(message: impl Into<String>, span: Span) -> Diagnostic {

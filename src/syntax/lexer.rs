@@ -153,6 +153,11 @@ pub fn spell_name(name: &str) -> Option<String> {
     [name.into(), format!("`{name}`")].into_iter().find(is_one_name).filter(|_| !name.contains('`'))
 }
 
+/// A type or a field as a rule has to write it: in backticks, unless it is plain words with dots between.
+pub fn spell_dotted(name: &str) -> String {
+    if name.split('.').all(is_word) { name.into() } else { format!("`{name}`") }
+}
+
 /// Everything in the text but white space.
 pub fn lex_with_comments(text: &str) -> impl Iterator<Item = Lexeme> {
     let tokens = Token::lexer(text).spanned();

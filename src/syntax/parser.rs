@@ -18,10 +18,6 @@ use crate::event::Path;
 const MOST_TOKENS_REPARSED: usize = 10_000;
 
 /// The whole tree of a file: the items that can be parsed, and all the comments.
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "for tools that rewrite rule text; the compiler takes one item at a time")
-)]
 pub fn parse_tree<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnostics) -> File<'s> {
     let mut items = Vec::new();
     let comments = parse_file(file, text, diagnostics, &mut |item| items.push(item));
@@ -70,6 +66,45 @@ pub fn parse_expression<'s>(file: u32, text: &'s str, diagnostics: &mut Diagnost
     }
 }
 
+/// The grammar's names for the tokens that can come after these of `text`. Empty if those do not parse.
+///
+/// The list in the parser's own error is incomplete if the bad token made it reduce, so this parses with `Invalid`
+/// there, which never does.
+pub fn expected_after(text: &str, tokens: &[Lexeme]) -> Vec<String> {
+    const END: Lexeme = (u32::MAX, Token::Invalid, u32::MAX);
+    if is_too_deep(tokens) {
+        return Vec::new();
+    }
+    let tokens = tokens.iter().copied().chain([END]);
+    match StartParser::new().parse(SourceFile { number: 0, text }, &mut drop, tokens.map(Ok)) {
+        Err(ParseError::UnrecognizedToken { token: END, expected }) => {
+            expected.iter().map(|terminal| terminal.trim_matches('"').to_owned()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn is_too_deep(tokens: &[Lexeme]) -> bool {
+    let mut depth = Depth::default();
+    tokens.iter().any(|&(_, token, _)| depth.add(token).is_err())
+}
+
+/// Of brackets. A deeper tree would overflow the stack.
+#[derive(Default)]
+struct Depth(usize);
+
+impl Depth {
+    fn add(&mut self, token: Token) -> Result<(), TooDeep> {
+        match token {
+            Token::OpenParen | Token::OpenBracket => self.0 += 1,
+            Token::CloseParen | Token::CloseBracket => self.0 = self.0.saturating_sub(1),
+            _ => {}
+        }
+        // The checker applies the exact limits: this allows the deepest expression in the deepest pattern.
+        if self.0 > 2 * MAX_NESTING + 1 { Err(TooDeep) } else { Ok(()) }
+    }
+}
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("a path is a field's name, or names joined by dots, as in `source.ip`")]
 pub struct NotAPath;
@@ -107,16 +142,10 @@ impl<'s> Parser<'s, '_> {
     /// Parses to the end of the text, or to the next error, which it reports.
     fn parse_rest(&mut self, diagnostics: &mut Diagnostics) -> Result<Option<Expr<'s>>, Failure> {
         let mut next_token = self.item_start;
-        let mut depth = 0_usize;
+        let mut depth = Depth::default();
         let tokens = self.tokens[self.item_start..].iter().map(|&(start, token, end)| {
             next_token += 1;
-            match token {
-                Token::OpenParen | Token::OpenBracket => depth += 1,
-                Token::CloseParen | Token::CloseBracket => depth = depth.saturating_sub(1),
-                _ => {}
-            }
-            // The checker applies the exact limits: this allows the deepest expression in the deepest pattern.
-            if depth > 2 * MAX_NESTING + 1 { Err(TooDeep) } else { Ok((start, token, end)) }
+            depth.add(token).map(|()| (start, token, end))
         });
         let mut last_item_end = None;
         let mut on_item = |item: Item<'s>| {
@@ -143,13 +172,13 @@ impl<'s> Parser<'s, '_> {
 
     /// Reports that the token at `index` does not fit, and repairs the tokens if it can.
     fn report_unexpected(&mut self, index: usize, diagnostics: &mut Diagnostics) -> Failure {
-        let expected = self.expected_at(index);
+        let expected = expected_after(self.file.text, &self.tokens[self.item_start..index]);
         let index_in_item = index - self.item_start;
         let unexpected = Unexpected {
             file: self.file,
             tokens: &self.tokens[self.item_start..],
             index: index_in_item,
-            expected: expected.iter().map(|terminal| terminal.trim_matches('"')).collect(),
+            expected: expected.iter().map(String::as_str).collect(),
         };
         let (diagnostic, repair) = unexpected.explain();
         diagnostics.push(diagnostic);
@@ -159,16 +188,6 @@ impl<'s> Parser<'s, '_> {
                 Failure::Repaired
             }
             _ => Failure::At(index),
-        }
-    }
-
-    /// The tokens that would fit at `index`. The list in the parser's own error is incomplete if the bad token made it
-    /// reduce, so this parses again with `Invalid` there, which never does.
-    fn expected_at(&self, index: usize) -> Vec<String> {
-        let tokens = self.tokens[self.item_start..index].iter().copied().chain([(0, Token::Invalid, 0)]);
-        match StartParser::new().parse(self.file, &mut drop, tokens.map(Ok)) {
-            Err(ParseError::UnrecognizedToken { expected, .. }) => expected,
-            _ => Vec::new(),
         }
     }
 

@@ -7,12 +7,8 @@ use smallvec::{SmallVec, smallvec};
 use super::Span;
 use crate::event::{self, Arithmetic, Comparison};
 
-#[derive(Debug)]
-#[cfg_attr(
-    not(test),
-    expect(dead_code, reason = "for tools that rewrite rule text; the compiler takes one item at a time")
-)]
 /// One rule file. A comment can stand between any two tokens, so comments are listed apart, and their spans place them.
+#[derive(Debug)]
 pub struct File<'s> {
     pub items: Vec<Item<'s>>,
     /// In the order of the text, with those in items that could not be parsed.
@@ -210,6 +206,15 @@ pub enum OneOf<'s> {
     Atom(Box<Atom<'s>>),
     /// With the span of its brackets. Only atoms joined by `|` are legal.
     Group(Box<Pattern<'s>>, Span),
+}
+
+impl OneOf<'_> {
+    pub fn span(&self) -> Span {
+        match self {
+            OneOf::Atom(atom) => atom.span,
+            OneOf::Group(_, span) => *span,
+        }
+    }
 }
 
 #[derive(Debug)]

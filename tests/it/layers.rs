@@ -19,6 +19,8 @@ const PURE: &[&str] = &[
     "pipeline",
     "explain",
     "graph",
+    "format",
+    "editor",
     "replay",
     "broker",
 ];

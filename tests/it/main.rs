@@ -7,6 +7,7 @@ mod completions;
 mod config;
 mod corpus;
 mod explain;
+mod fmt;
 mod formats;
 mod graph;
 mod input_cases;

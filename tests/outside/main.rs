@@ -1,4 +1,4 @@
-//! `cantab serve` with programs that others wrote: `cargo test --test outside`.
+//! `cantab serve` and `cantab lsp` with programs that others wrote: `cargo test --test outside`.
 //!
 //! It needs curl, OpenBSD's nc, openssl, logger, prlimit, syslog-ng and prometheus-alertmanager, and a `python3` that has `requirements.txt`.
 
@@ -24,6 +24,13 @@ const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
 fn python(script: &str) -> String {
     format!("python3 '{}/tests/outside/{script}'", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn an_editor_uses_the_language_server() {
+    let session = format!("{}/tests/outside/editor_session.py", env!("CARGO_MANIFEST_DIR"));
+    let ran = Scratch::new().shell(&format!("python3 -B -m pytest -q -p no:cacheprovider '{session}' >&2"));
+    ran.expect(0, &[" passed"]);
 }
 
 #[test]

@@ -4,9 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
-
-use similar::TextDiff;
 
 use super::find::snapshot_of;
 use crate::cli::problems::place;
@@ -17,7 +14,6 @@ use crate::engine::{EngineOptions, Tally};
 use crate::pipeline::{InputSummary, LoadedRows};
 use crate::replay::{HEADER, MAX_SAMPLE, Replay, replay};
 
-const MAX_DIFF_LINES: usize = 200;
 const MAX_PROBLEMS: usize = 5;
 
 /// The rules under test, and the rows of their tables' files.
@@ -96,7 +92,7 @@ fn compare(path: &Path, found: &str, update: bool) -> Result<Verdict, String> {
     if format_of(&stored) > format_of(HEADER) {
         return Err(format!("{} is in a newer format; use a newer Cantab", path.display()));
     }
-    let diff = diff(&stored, found);
+    let diff = terminal::diff(&stored, found);
     if !update {
         return Ok(Verdict::Differs { reason, diff });
     }
@@ -107,16 +103,4 @@ fn compare(path: &Path, found: &str, update: bool) -> Result<Verdict, String> {
 /// Without what Git and editors do to the ends of lines and files.
 fn tidied(text: &str) -> String {
     text.trim_end().lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
-}
-
-/// A unified diff, safe to show.
-fn diff(stored: &str, found: &str) -> String {
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(stored, found);
-    let text = diff.unified_diff().context_radius(2).to_string();
-    let mut shown: String =
-        text.lines().take(MAX_DIFF_LINES).map(|line| format!("{}\n", terminal::safe(line))).collect();
-    if let more @ 1.. = text.lines().count().saturating_sub(MAX_DIFF_LINES) {
-        shown += &format!("… and {}\n", terminal::counted(more as u64, "more line"));
-    }
-    shown
 }

@@ -7,11 +7,11 @@ use super::comparisons::of_any_value;
 use super::expression::{Context, Place};
 use super::labels::Labels;
 use crate::compile::expr::{
-    Aggregate, Attribute, BadArgument, Expr, ExprKind, Function, Networks, NotANetwork, Percent, Subject,
+    Aggregate, Attribute, BadArgument, Expr, ExprKind, Function, Networks, NotANetwork, Percent, Signature, Subject,
 };
 use crate::event::{Comparison, Path, Value};
 use crate::syntax::tree;
-use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Span, quote};
 
 /// These two read the event itself, so they are kinds of expression and not functions.
 const TEXTS: &str = "texts";
@@ -51,7 +51,7 @@ impl<'s> Checker<'s> {
         context: Context<'_, 's>,
     ) -> Option<ExprKind> {
         let name = callee.dotted();
-        if let Some(&(name, aggregate)) = Aggregate::NAMED.iter().find(|(known, _)| *known == name) {
+        if let Some(&(name, aggregate, _)) = Aggregate::NAMED.iter().find(|(known, ..)| *known == name) {
             return self.aggregate(name, aggregate, arguments, span, context);
         }
         if name == TEXTS || name == INPUT_NAME {
@@ -145,18 +145,22 @@ impl<'s> Checker<'s> {
         let name = callee.names().next_back().unwrap_or_default();
         let foreign =
             FOREIGN_NAMES.iter().find(|(names, _)| names.iter().any(|foreign| foreign.eq_ignore_ascii_case(name)));
-        let help = if let Some((_, replacement)) = foreign {
-            format!("write `{replacement}`")
+        let error = Diagnostic::error(format!("there is no function called {}", quote(&callee.dotted())), callee.span);
+        let error = if let Some((_, replacement)) = foreign {
+            let error = error.help(format!("write `{replacement}`"));
+            // With one argument, only the name differs.
+            match replacement.strip_suffix("(x)").or(replacement.strip_suffix("(a.x)")) {
+                Some(own_name) if callee.rest.is_empty() => error.fix(callee.span, own_name),
+                _ => error,
+            }
         } else if let Some(function) = Function::named(name, &self.times) {
             // It is called as a method: `x.lower()`.
-            format!("write `{}`", function.usage())
+            error.help(format!("write `{}`", function.usage()))
         } else {
-            let aggregates = Aggregate::NAMED.iter().map(|&(name, _)| name);
-            let known: Vec<&str> = Function::names().chain([TEXTS, INPUT_NAME]).chain(aggregates).collect();
-            did_you_mean(name, known.iter().copied())
-                .unwrap_or_else(|| format!("the functions are {}", known.join(", ")))
+            let known: Vec<&str> = known_functions().map(|function| function.name).collect();
+            error.help(format!("the functions are {}", known.join(", "))).or_respell(name, known)
         };
-        self.error(callee.span, format!("there is no function called {}", quote(&callee.dotted())), help);
+        self.diagnostics.push(error);
     }
 
     /// Compiles the networks now if they are constant.
@@ -247,7 +251,7 @@ impl<'s> Checker<'s> {
         self.refuse_lookups(&operand, "an aggregate");
         let labels_read: Vec<_> = operand.reads().labels().collect();
         let Some(&(label, first)) = labels_read.first() else {
-            self.error(argument.span, format!("`{name}` reads no label"), label_help(name, argument, labels));
+            self.diagnostics.push(no_label_error(name, argument, labels));
             return None;
         };
         if let Some(&(_, second)) = labels_read.iter().find(|&&(other, _)| other != label) {
@@ -272,18 +276,30 @@ impl<'s> Checker<'s> {
     }
 }
 
-fn label_help(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -> String {
+fn no_label_error(aggregate: &str, argument: &tree::Expr<'_>, labels: &Labels<'_>) -> Diagnostic {
+    let error = Diagnostic::error(format!("`{aggregate}` reads no label"), argument.span);
     let head = if let tree::ExprKind::Path(path) = &argument.kind { path.head } else { "" };
     let example = |label: &str| match aggregate {
         "count" => quote(&format!("count({label})")),
         _ => quote(&format!("{aggregate}({label}.price)")),
     };
     if labels.id(head).is_some() {
-        return format!("name a field of those events, as in {}", example(head));
+        return error.help(format!("name a field of those events, as in {}", example(head)));
     }
     match labels.names.first() {
-        Some(label) => did_you_mean(head, labels.names.iter().copied())
-            .unwrap_or_else(|| format!("say whose events to summarise, as in {}", example(label))),
-        None => format!("label the events, as in `a: Order+`, and write {}", example("a")),
+        Some(label) => error
+            .help(format!("say whose events to summarise, as in {}", example(label)))
+            .or_respell(head, labels.names.iter().copied()),
+        None => error.help(format!("label the events, as in `a: Order+`, and write {}", example("a"))),
     }
+}
+
+/// Everything that a rule can call.
+pub fn known_functions() -> impl Iterator<Item = Signature> {
+    let of_event = [
+        (TEXTS, "Every text in the event, at any depth. A test of it holds if it does for any of them."),
+        (INPUT_NAME, "The file or address that the event came from, as it was given."),
+    ];
+    let of_event = of_event.map(|(name, summary)| Signature { name, usage: format!("{name}()"), summary });
+    Function::signatures().chain(of_event).chain(Aggregate::signatures())
 }

@@ -8,7 +8,7 @@ use crate::compile::expr::wildcard::Case;
 use crate::compile::expr::{Attribute, ConstantSet, Expr, ExprKind, Function, NoEvents, TextPatterns};
 use crate::event::{Comparison, Value};
 use crate::syntax::tree::{self, Test};
-use crate::syntax::{Span, quote};
+use crate::syntax::{Diagnostic, Span, quote};
 
 impl<'s> Checker<'s> {
     pub(super) fn test(
@@ -21,8 +21,8 @@ impl<'s> Checker<'s> {
         let span = left.span.to(right.span);
         if let (Test::Compare(comparison), tree::ExprKind::Null) = (test, &right.kind) {
             let not = if comparison == Comparison::Equal { "not " } else { "" };
-            let help = format!("write {}", quote(&format!("{not}has({})", self.sources.snippet(left.span))));
-            self.error(span, "a comparison with `null` is never true", help);
+            let meant = format!("{not}has({})", self.sources.snippet(left.span));
+            self.diagnostics.push(Diagnostic::error("a comparison with `null` is never true", span).write(&meant));
             return None;
         }
         let tested = self.operand(left, context).map(Box::new);

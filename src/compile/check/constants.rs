@@ -11,7 +11,7 @@ use crate::compile::expr::{self, Named};
 use crate::event::Value;
 use crate::help::format_size;
 use crate::syntax::tree::{Expr, ExprKind, Item, ItemKind, Word};
-use crate::syntax::{MAX_NESTING, Span, nearest, quote, too_deep};
+use crate::syntax::{Diagnostic, MAX_NESTING, Span, nearest, quote, too_deep};
 
 /// The most bytes that copies of constants may take. Constants that each double the last would soon fill the memory.
 const MAX_BYTES_COPIED: usize = 128 << 20;
@@ -105,11 +105,11 @@ impl<'s> Checker<'s> {
             return None;
         }
         let Some(known) = self.constants.values.get(without_dollar(name)) else {
-            let help = match nearest(without_dollar(name), self.constants.values.keys().copied()) {
-                Some(near) => format!("did you mean {}?", quote(&format!("${near}"))),
-                None => format!("define it: {}", quote(&format!("let {name} = …"))),
-            };
-            self.error(span, format!("there is no constant called {}", quote(name)), help);
+            let error = Diagnostic::error(format!("there is no constant called {}", quote(name)), span);
+            self.diagnostics.push(match nearest(without_dollar(name), self.constants.values.keys().copied()) {
+                Some(near) => error.respell(name, &format!("${near}")),
+                None => error.help(format!("define it: {}", quote(&format!("let {name} = …")))),
+            });
             return None;
         };
         // A constant with no value has had its error reported.

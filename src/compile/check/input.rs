@@ -13,9 +13,9 @@ use crate::compile::settings::{
 use crate::event::Path;
 use crate::event::time::{TimeFormat, TimeFormatError};
 use crate::syntax::tree::{Expr, ExprKind, InputBlock, Item, ItemKind, Word};
-use crate::syntax::{Span, did_you_mean, parse_path, quote};
+use crate::syntax::{Diagnostic, Span, did_you_mean, nearest, parse_path, quote};
 
-const SETTINGS: &[&str] = &[
+pub const SETTINGS: &[&str] = &[
     "format",
     "type",
     "time",
@@ -114,9 +114,11 @@ impl<'s> Checker<'s> {
             "sender" => settings.sender_field = self.field_setting(value),
             unknown => {
                 let stem = unknown.trim_end_matches("_field");
-                let help = did_you_mean(stem, SETTINGS.iter().copied())
-                    .unwrap_or(format!("the settings are {}", SETTINGS.join(", ")));
-                self.error(name.span, format!("there is no setting called {}", quote(unknown)), help);
+                let error = Diagnostic::error(format!("there is no setting called {}", quote(unknown)), name.span);
+                self.diagnostics.push(match nearest(stem, SETTINGS.iter().copied()) {
+                    Some(setting) => error.respell(unknown, setting),
+                    None => error.help(format!("the settings are {}", SETTINGS.join(", "))),
+                });
             }
         }
     }

@@ -109,11 +109,11 @@ impl<'s> PatternChecker<'_, 's> {
             _ => Some(self.checker.fixed_duration(value)).filter(|span| DAY % span == 0),
         };
         if span.is_none() {
-            let help = match written {
-                "minute" | "hour" | "day" => format!("write `1{}`", &written[..1]),
-                _ => HELP.into(),
-            };
-            self.checker.error(value.span, format!("{} is not a period", quote(written)), help);
+            let error = Diagnostic::error(format!("{} is not a period", quote(written)), value.span);
+            self.checker.diagnostics.push(match written {
+                "minute" | "hour" | "day" => error.write(&format!("1{}", &written[..1])),
+                _ => error.help(HELP),
+            });
         }
         Period::Span(span.unwrap_or(DAY))
     }

@@ -8,7 +8,7 @@ use crate::compile::expr::{Expr, ExprKind, Lookup, TableName};
 use crate::compile::table::{REMOVED, TableShape};
 use crate::event::{Path, PathStep};
 use crate::syntax::tree;
-use crate::syntax::{MAX_NESTING, Span, did_you_mean, quote, too_deep};
+use crate::syntax::{Diagnostic, MAX_NESTING, Span, quote, too_deep};
 
 /// A path that starts with the name of a table.
 pub(super) struct TablePath {
@@ -123,12 +123,14 @@ impl<'s> Checker<'s> {
         if known().chain(["began", "type"]).any(is_head_of) {
             return Some(());
         }
-        let help = match did_you_mean(head, known()) {
-            _ if head == REMOVED => "only a change has that; a row that is gone is missing".into(),
-            Some(suggestion) => suggestion,
-            None => format!("it has {}", known().take(20).map(quote).collect::<Vec<_>>().join(", ")),
+        let error = Diagnostic::error(format!("{} has no column {}", quote(table), quote(head)), span);
+        let error = if head == REMOVED {
+            error.help("only a change has that; a row that is gone is missing")
+        } else {
+            let columns: Vec<String> = known().take(20).map(quote).collect();
+            error.help(format!("it has {}", columns.join(", "))).or_respell(head, known())
         };
-        self.error(span, format!("{} has no column {}", quote(table), quote(head)), help);
+        self.diagnostics.push(error);
         None
     }
 }

@@ -28,9 +28,13 @@ mod warnings;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use calls::known_functions;
 use foldhash::HashSet;
+pub use input::SETTINGS;
+pub use rule::{REPORTS, RESERVED, SELECTS};
 pub use running_order::with_versions as order_with_versions;
 pub use state_bounds::{describe_bound, longest_attempt, unbounded_state};
+pub use warnings::SYSTEM_TYPES;
 
 use self::checker::Checker;
 use self::expression::Place;

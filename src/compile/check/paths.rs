@@ -5,7 +5,7 @@ use super::expression::{Context, Place};
 use crate::compile::expr::{Attribute, EachSteps, Expr, ExprKind, Subject};
 use crate::event::{Path, PathStep};
 use crate::syntax::tree;
-use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Span, quote};
 
 /// As deep as a JSON record may be.
 const MAX_STEPS: usize = 128;
@@ -80,9 +80,9 @@ impl<'s> Checker<'s> {
                 (_, Some(step)) => each.last_mut().unwrap_or(&mut field).push(step),
                 (tree::PathStep::Key, _) => {
                     let name = self.sources.snippet(span).split('[').next().unwrap_or_default();
-                    let help = did_you_mean(name, self.tables.keys().map(String::as_str))
-                        .unwrap_or_else(|| "an item of a list is `[0]`, and all of them are `[*]`".into());
-                    self.error(span, "only a table takes a key in square brackets", help);
+                    let error = Diagnostic::error("only a table takes a key in square brackets", span)
+                        .help("an item of a list is `[0]`, and all of them are `[*]`");
+                    self.diagnostics.push(error.or_respell(name, self.tables.keys().map(String::as_str)));
                     return None;
                 }
                 (_, None) => {

@@ -300,8 +300,8 @@ impl<'c, 's> PatternChecker<'c, 's> {
         };
         match most {
             Some(most) if most < least => {
-                let help = format!("write `{{{most},{least}}}`");
-                self.checker.error(repeat.span, "the least count is above the most", help);
+                let error = Diagnostic::error("the least count is above the most", repeat.span);
+                self.checker.diagnostics.push(error.write(&format!("{{{most},{least}}}")));
             }
             Some(0) => {
                 let help = "to say that it does not happen, write `not`";

@@ -12,10 +12,10 @@ use crate::compile::expr::Expr;
 use crate::compile::rule::{Declaration, Pattern, Report, Rule, Select, Suppress};
 use crate::event::{Path, PathStep, TypeId};
 use crate::syntax::tree::{self, ClauseKind, Output, Word};
-use crate::syntax::{Diagnostic, Span, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Span, quote};
 
-const SELECTS: [(&str, Select); 3] = [("next", Select::Next), ("strict", Select::Strict), ("any", Select::Any)];
-const REPORTS: [(&str, Report); 4] =
+pub const SELECTS: [(&str, Select); 3] = [("next", Select::Next), ("strict", Select::Strict), ("any", Select::Any)];
+pub const REPORTS: [(&str, Report); 4] =
     [("disjoint", Report::Disjoint), ("serial", Report::Serial), ("each", Report::Each), ("all", Report::All)];
 
 /// Every detection has these fields.
@@ -131,9 +131,9 @@ impl<'s> Checker<'s> {
             return Some(choice);
         }
         let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-        let help = did_you_mean(word.text, names.iter().copied())
-            .unwrap_or_else(|| format!("the choices are {}; fields are named by `emit`", names.join(", ")));
-        self.error(word.span, format!("there is no {}", quote(&format!("{keyword} {}", word.text))), help);
+        let error = Diagnostic::error(format!("there is no {}", quote(&format!("{keyword} {}", word.text))), word.span)
+            .help(format!("the choices are {}; fields are named by `emit`", names.join(", ")));
+        self.diagnostics.push(error.or_respell(word.text, names));
         None
     }
 

@@ -8,7 +8,7 @@ use crate::compile::expr::{Expr, Subject};
 use crate::compile::rule::{Atom, KeyPart, Pattern, Rule, RuleSet};
 use crate::compile::table::REMOVED;
 use crate::event::{FieldId, Path, PathStep, Schema, TypeId};
-use crate::syntax::{Diagnostic, Diagnostics, Span, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Diagnostics, Span, quote};
 
 /// A field that could come from more rules than this is not checked.
 const MOST_ORIGINS: usize = 8;
@@ -120,11 +120,11 @@ impl<'a> EmittedFields<'a> {
         let name = path.to_string();
         let keys: Vec<String> = rule.key.iter().map(|key| key.path(self.schema).to_string()).collect();
         let given = keys.iter().chain(rule.emit.iter().map(|(name, _)| name)).map(String::as_str);
-        let help = did_you_mean(&name, given);
-        let help = help.unwrap_or_else(|| format!("add it to the `emit` or the `by` of {}", quote(&rule.name)));
+        let help = format!("add it to the `emit` or the `by` of {}", quote(&rule.name));
         let warning =
             Diagnostic::warning(format!("{} does not emit {}{consequence}", quote(&rule.name), quote(&name)), at);
-        out.push(warning.also(rule.name_span, "a detection has only its key and what it emits").help(help));
+        let warning = warning.also(rule.name_span, "a detection has only its key and what it emits");
+        out.push(warning.help(help).or_respell(&name, given));
     }
 
     /// Whether the producer's detections can have something at `path`.

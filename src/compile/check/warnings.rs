@@ -10,9 +10,9 @@ use crate::compile::rule::{Atom, Duration, Length, Pattern, Rule, RuleSet, Selec
 use crate::compile::settings::{Format, InputSettings};
 use crate::event::time::format_span;
 use crate::event::{Comparison, TypeId};
-use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, did_you_mean, quote};
+use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, quote};
 
-const SYSTEM_TYPES: [&str; 12] = [
+pub const SYSTEM_TYPES: [&str; 12] = [
     "sys.Late",
     "sys.Rejected",
     "sys.Overflow",
@@ -106,17 +106,16 @@ impl<'a> RuleWarnings<'a> {
             if !self.diagnostics.wants_warnings() || SYSTEM_TYPES.contains(&name) {
                 continue;
             }
-            let help = if name.starts_with("sys.") {
-                did_you_mean(name, SYSTEM_TYPES).unwrap_or(format!("the engine's are {}", SYSTEM_TYPES.join(", ")))
+            let warning = || Diagnostic::warning(format!("no event will have the type {}", quote(name)), atom.span);
+            if name.starts_with("sys.") {
+                let help = format!("the engine's are {}", SYSTEM_TYPES.join(", "));
+                self.diagnostics.push(warning().help(help).or_respell(name, SYSTEM_TYPES));
             } else if known.is_some_and(|known| !known.contains(&kind)) {
                 let declared = self.set.declarations.iter().map(|declaration| declaration.name.as_str());
-                did_you_mean(name, declared.chain(self.set.rules.iter().map(|rule| rule.name.as_str())))
-                    .unwrap_or_else(|| format!("declare it: {}", quote(&format!("event {name} where …"))))
-            } else {
-                continue;
-            };
-            let message = format!("no event will have the type {}", quote(name));
-            self.diagnostics.push(Diagnostic::warning(message, atom.span).help(help));
+                let defined = declared.chain(self.set.rules.iter().map(|rule| rule.name.as_str()));
+                let help = format!("declare it: {}", quote(&format!("event {name} where …")));
+                self.diagnostics.push(warning().help(help).or_respell(name, defined));
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use compact_str::CompactString;
 use foldhash::HashSet;
 
+use super::Signature;
 use crate::event::{Arithmetic, Number, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,21 +59,29 @@ impl Aggregate {
     /// It takes the percent as a second argument.
     pub const PERCENTILE: &str = "percentile";
 
-    pub const NAMED: &[(&str, Aggregate)] = &[
-        ("count", Aggregate::Count),
-        ("distinct", Aggregate::Distinct),
-        ("sum", Aggregate::Sum),
-        ("avg", Aggregate::Avg),
-        ("min", Aggregate::Min),
-        ("max", Aggregate::Max),
-        ("first", Aggregate::First),
-        ("last", Aggregate::Last),
-        ("list", Aggregate::List),
-        ("set", Aggregate::Set),
-        ("stddev", Aggregate::Stddev),
-        ("median", Aggregate::Percentile(Percent::HALF)),
-        (Aggregate::PERCENTILE, Aggregate::Percentile(Percent::HALF)),
+    /// With what each gives.
+    pub const NAMED: &[(&str, Aggregate, &str)] = &[
+        ("count", Aggregate::Count, "How many events carry the label, have the value, or satisfy the condition."),
+        ("distinct", Aggregate::Distinct, "How many different values the labelled events have."),
+        ("sum", Aggregate::Sum, "The total over the labelled events, or 0 if there are none."),
+        ("avg", Aggregate::Avg, "The mean over the labelled events. Of a condition, the share that it holds for."),
+        ("min", Aggregate::Min, "The least number, or else time, of the labelled events."),
+        ("max", Aggregate::Max, "The greatest number, or else time, of the labelled events."),
+        ("first", Aggregate::First, "The earliest value of the labelled events."),
+        ("last", Aggregate::Last, "The latest value of the labelled events."),
+        ("list", Aggregate::List, "The values of the labelled events, in order."),
+        ("set", Aggregate::Set, "The values of the labelled events, in order and without repeats."),
+        ("stddev", Aggregate::Stddev, "The sample standard deviation over the labelled events."),
+        ("median", Aggregate::Percentile(Percent::HALF), "The exact median over the labelled events."),
+        (Aggregate::PERCENTILE, Aggregate::Percentile(Percent::HALF), "That percentile over the labelled events."),
     ];
+
+    pub fn signatures() -> impl Iterator<Item = Signature> {
+        Aggregate::NAMED.iter().map(|&(name, _, summary)| {
+            let percent = if name == Aggregate::PERCENTILE { ", 95" } else { "" };
+            Signature { name, usage: format!("{name}(a.x{percent})"), summary }
+        })
+    }
 
     /// What it means when its argument is written as a condition.
     pub fn of_condition(self) -> Aggregate {

@@ -22,7 +22,7 @@ pub mod wildcard;
 use std::sync::Arc;
 
 pub use aggregate::{Accumulator, Aggregate, Percent, Totals};
-pub use functions::{BadArgument, Function, TimeSettings};
+pub use functions::{BadArgument, Function, Signature, TimeSettings};
 pub use lists::{EachSteps, escaped_texts};
 pub use lookup::{Lookup, Rows, TableName};
 pub use named::{Named, NamedValues};

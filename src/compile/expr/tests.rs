@@ -88,7 +88,7 @@ fn wildcards_agree_with_trying_every_split() {
 
 #[test]
 fn every_function_has_a_case() {
-    for name in Function::names() {
+    for name in Function::signatures().map(|function| function.name) {
         assert!(include_str!("cases.txt").contains(&format!("{name}(")), "{name} is not in cases.txt");
     }
 }

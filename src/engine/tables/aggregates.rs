@@ -308,7 +308,7 @@ mod tests {
         let percentiles = [0.0, 33.0, 95.0, 100.0].map(|percent| Aggregate::Percentile(Percent::new(percent).unwrap()));
         let others = percentiles.into_iter().chain([Aggregate::CountTrue, Aggregate::ShareTrue]);
         let mut random = fastrand::Rng::with_seed(1);
-        for aggregate in Aggregate::NAMED.iter().map(|(_, aggregate)| *aggregate).chain(others) {
+        for aggregate in Aggregate::NAMED.iter().map(|(_, aggregate, _)| *aggregate).chain(others) {
             for values_leave in [true, false] {
                 let (mut running, mut held) = (Running::new(aggregate, values_leave), VecDeque::new());
                 for _ in 0..if values_leave { 3_000 } else { 100 } {

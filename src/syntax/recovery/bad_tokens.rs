@@ -12,6 +12,7 @@ impl Unexpected<'_, '_> {
         let span = Span { end: self.span(0).start + 2, ..self.span(0) };
         let diagnostic = Diagnostic::error(format!("`{}` does not start a comment", opening.trim()), span)
             .help("a comment starts with `#` and runs to the end of the line");
+        let diagnostic = if opening == "/*" { diagnostic } else { diagnostic.fix(span, "#") };
         // The lexer makes one token of a whole `//` or `/*` comment, but not of a `--` one.
         let repair = if self.token(0) == Some(Token::Invalid) { self.repair(0..1, None) } else { None };
         Some((diagnostic, repair))
@@ -40,7 +41,7 @@ impl Unexpected<'_, '_> {
         let span = self.span(offset).to(self.span(offset + 1));
         let duration = respelled_duration(&self.file.text[span.range()])?;
         let diagnostic = Diagnostic::error("a duration is written as one word", span);
-        Some((diagnostic.help(format!("write `{duration}`")), self.repair(offset..offset + 2, Some(Token::Duration))))
+        Some((diagnostic.write(&duration), self.repair(offset..offset + 2, Some(Token::Duration))))
     }
 
     fn invalid_token(&self) -> Option<Explanation> {
@@ -59,7 +60,12 @@ impl Unexpected<'_, '_> {
             }
             '0'..='9' if self.wants_duration() || respelled_duration(text).is_some() => {
                 let message = format!("{} is not a duration", quote(text));
-                (self.error(0, message, duration_help(text)), replace_with(Token::Duration))
+                let error = self.error(0, message, duration_help(text));
+                let error = match respelled_duration(text) {
+                    Some(duration) => error.fix(self.span(0), duration),
+                    None => error,
+                };
+                (error, replace_with(Token::Duration))
             }
             '0'..='9' => {
                 let help = "a number is plain digits, as in `1500` or `0.25`; text goes in \"quotes\", \
@@ -68,11 +74,16 @@ impl Unexpected<'_, '_> {
             }
             mark if CURLY_QUOTES.contains(&mark) => {
                 let help = "use straight quotes: \"…\" or '…'";
-                (self.error(0, "these are typographic quotes", help), replace_with(Token::Text))
+                let straight = format!("\"{}\"", text.trim_matches(CURLY_QUOTES).trim_end_matches('"'));
+                (
+                    self.error(0, "these are typographic quotes", help).fix(self.span(0), straight),
+                    replace_with(Token::Text),
+                )
             }
             '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => {
                 let message = format!("there is an invisible character here: {}", self.found());
-                (self.error(0, message, "remove it; a rule file is plain UTF-8 text"), self.repair(0..1, None))
+                let error = self.error(0, message, "remove it; a rule file is plain UTF-8 text");
+                (error.fix(self.span(0), ""), self.repair(0..1, None))
             }
             _ => return None,
         })

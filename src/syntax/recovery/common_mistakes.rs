@@ -2,7 +2,7 @@
 
 use super::unexpected::{Explanation, Unexpected};
 use crate::syntax::lexer::{Token, is_word, keyword};
-use crate::syntax::{Diagnostic, quote};
+use crate::syntax::{Diagnostic, Span, quote};
 
 /// What is written, the operator that it stands for if the grammar expects that one, and its token.
 const SYNONYMS: &[(&[&str], &str, Token)] = &[
@@ -46,7 +46,7 @@ impl Unexpected<'_, '_> {
                 && !self.expects("name")
         })?;
         let message = format!("expected `{meant}`, found {}", quote(text));
-        Some((self.error(0, message, format!("write `{meant}`")), self.repair(0..1, Some(token))))
+        Some((self.error_for(0, message, meant), self.repair(0..1, Some(token))))
     }
 
     /// `NOT x` and `WAIT 5m` fail only at their second token, since the first could be a name.
@@ -63,7 +63,7 @@ impl Unexpected<'_, '_> {
         if !is_keyword {
             return None;
         }
-        let diagnostic = self.error(-1, "keywords are in lower case", format!("write `{lower}`"));
+        let diagnostic = self.error_for(-1, "keywords are in lower case", &lower);
         Some((diagnostic, self.repair(-1..0, keyword(&lower))))
     }
 
@@ -81,7 +81,7 @@ impl Unexpected<'_, '_> {
         if !is_stray {
             return None;
         }
-        let diagnostic = self.error(offset, format!("a clause does not end in `{separator}`"), "remove it");
+        let diagnostic = self.stray(offset, format!("a clause does not end in `{separator}`"));
         Some((diagnostic, self.repair(offset..offset + 1, None)))
     }
 
@@ -91,28 +91,35 @@ impl Unexpected<'_, '_> {
         let next_is_clause = matches!(self.text(1), "select" | "report" | "suppress" | "emit" | "}");
         let (diagnostic, replaced, with) = match text {
             "!" if self.expects("not") && self.expects("name") => {
-                (self.error(0, "expected `not`, found `!`", "write `not`"), 0..1, Some(Token::Not))
+                (self.error_for(0, "expected `not`, found `!`", "not"), 0..1, Some(Token::Not))
             }
             ";" | "," if self.expects("emit") && !self.expects("name") && (text == ";" || next_is_clause) => {
-                (self.error(0, format!("a clause does not end in `{text}`"), "remove it"), 0..1, None)
+                (self.stray(0, format!("a clause does not end in `{text}`")), 0..1, None)
             }
             ";" if self.expects("private") && !self.expects("name") => {
-                (self.error(0, "an item does not end in `;`", "remove it"), 0..1, None)
+                (self.stray(0, "an item does not end in `;`"), 0..1, None)
             }
             ":" if matches!(self.text(-1), "match" | "select" | "report" | "suppress" | "emit" | "by" | "within") => {
-                (self.error(0, format!("`{}` takes no colon", self.text(-1)), "remove it"), 0..1, None)
+                (self.stray(0, format!("`{}` takes no colon", self.text(-1))), 0..1, None)
             }
             _ if self.expected == ["match"] && self.begins_pattern() => {
                 let help = "write `match` before the pattern";
-                (self.error(0, "a rule's body starts with `match`", help), 0..0, Some(Token::Match))
+                let before = Span { end: self.span(0).start, ..self.span(0) };
+                (
+                    self.error(0, "a rule's body starts with `match`", help).fix(before, "match "),
+                    0..0,
+                    Some(Token::Match),
+                )
             }
-            _ if self.expected == ["constant"] && is_word(text) => {
-                let help = format!("write {}", quote(&format!("${text}")));
-                (self.error(0, "a constant's name starts with `$`", help), 0..1, Some(Token::Constant))
-            }
+            _ if self.expected == ["constant"] && is_word(text) => (
+                self.error_for(0, "a constant's name starts with `$`", &format!("${text}")),
+                0..1,
+                Some(Token::Constant),
+            ),
             _ if self.expects(",") && self.token(0) == Some(Token::Name) && self.token(1) == Some(Token::Colon) => {
                 let help = format!("add `,` after {}", quote(self.text(-1)));
-                (self.error(0, format!("a comma is missing before {}", quote(text)), help), 0..0, Some(Token::Comma))
+                let error = self.error(0, format!("a comma is missing before {}", quote(text)), help);
+                (error.fix(self.after(-1), ","), 0..0, Some(Token::Comma))
             }
             _ => return None,
         };

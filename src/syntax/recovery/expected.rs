@@ -31,9 +31,9 @@ impl Unexpected<'_, '_> {
         let keywords = self.expected.iter().copied().filter(|terminal| keyword(terminal).is_some());
         let meant = nearest(text, keywords)?;
         let diagnostic = if text.eq_ignore_ascii_case(meant) {
-            self.error(0, "keywords are in lower case", format!("write `{meant}`"))
+            self.error_for(0, "keywords are in lower case", meant)
         } else {
-            self.expected_something_else().help(format!("did you mean `{meant}`?"))
+            self.expected_something_else().respell(text, meant)
         };
         Some((diagnostic, self.repair(0..1, keyword(meant))))
     }
@@ -59,7 +59,7 @@ impl Unexpected<'_, '_> {
         }
         let message = format!("expected `{closer}`, found {}", self.found());
         let help = format!("add `{closer}` after {}", quote(self.text(-1)));
-        Some(self.error(0, message, help).also(opened, "this is never closed"))
+        Some(self.error(0, message, help).also(opened, "this is never closed").fix(self.after(-1), closer))
     }
 
     pub(super) fn expected_something_else(&self) -> Diagnostic {

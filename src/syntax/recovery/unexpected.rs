@@ -58,6 +58,21 @@ impl<'s> Unexpected<'s, '_> {
         Diagnostic::error(message, self.span(offset)).help(help)
     }
 
+    /// An error whose remedy is to write `text` in the place of the token.
+    pub fn error_for(&self, offset: isize, message: impl Into<String>, text: &str) -> Diagnostic {
+        Diagnostic::error(message, self.span(offset)).write(text)
+    }
+
+    /// An error whose remedy is to remove the token.
+    pub fn stray(&self, offset: isize, message: impl Into<String>) -> Diagnostic {
+        Diagnostic::error(message, self.span(offset)).remove()
+    }
+
+    /// The empty span just after the token.
+    pub fn after(&self, offset: isize) -> Span {
+        Span { start: self.span(offset).end, ..self.span(offset) }
+    }
+
     /// The token that does not fit, as a message names it.
     pub fn found(&self) -> String {
         match self.text(0).chars().next() {

@@ -6,6 +6,7 @@
 mod networks;
 mod numbers;
 mod prepared;
+mod table;
 mod text;
 mod times;
 
@@ -20,65 +21,32 @@ use prepared::Prepared;
 pub use times::TimeSettings;
 
 use self::Body::*;
+use self::table::FUNCTIONS;
 use super::text_patterns::Place;
 use super::{Regex, StepBudget};
 use crate::event::Value;
-
-/// In the order that error messages list them.
-static FUNCTIONS: &[Definition] = &[
-    Definition { name: Function::HAS, parameters: "x", body: UnaryTest(|value| !value.is_missing()) },
-    Definition { name: "if", parameters: "condition, a, b", body: Variadic(3..=3, choose) },
-    Definition { name: Function::ABS, parameters: "x", body: Unary(numbers::abs) },
-    Definition { name: "round", parameters: "x, decimals", body: Variadic(1..=2, numbers::round) },
-    Definition { name: "floor", parameters: "x", body: Unary(numbers::floor) },
-    Definition { name: "ceil", parameters: "x", body: Unary(numbers::ceil) },
-    Definition { name: "sqrt", parameters: "x", body: Unary(numbers::sqrt) },
-    Definition { name: "pow", parameters: "x, exponent", body: Variadic(2..=2, numbers::pow) },
-    Definition { name: "ln", parameters: "x", body: Unary(numbers::ln) },
-    Definition { name: "least", parameters: "a, b, …", body: Extreme(Ordering::Less) },
-    Definition { name: "greatest", parameters: "a, b, …", body: Extreme(Ordering::Greater) },
-    Definition { name: Function::LEN, parameters: "x", body: Unary(text::len) },
-    Definition { name: Function::LOWER, parameters: "text", body: Unary(text::lower) },
-    Definition { name: Function::UPPER, parameters: "text", body: Unary(text::upper) },
-    Definition { name: Function::TRIM, parameters: "text", body: Unary(text::trim) },
-    Definition { name: Function::CONTAINS, parameters: "text, part", body: HasPart(Place::Anywhere) },
-    Definition { name: Function::STARTS_WITH, parameters: "text, start", body: HasPart(Place::Start) },
-    Definition { name: Function::ENDS_WITH, parameters: "text, end", body: HasPart(Place::End) },
-    Definition { name: Function::CONCAT, parameters: "a, b, …", body: Variadic(1..=usize::MAX, text::concat) },
-    Definition { name: Function::SPLIT, parameters: "text, separator", body: Variadic(2..=2, text::split) },
-    Definition { name: "substring", parameters: "text, start, length", body: Variadic(2..=3, text::substring) },
-    Definition { name: "replace", parameters: "text, old, new", body: Variadic(3..=3, text::replace) },
-    Definition { name: "replace_matches", parameters: "text, 'regex', new", body: WithRegex(3, text::replace_matches) },
-    Definition { name: "extract", parameters: "text, 'regex'", body: WithRegex(2, text::extract) },
-    Definition { name: "number", parameters: "x", body: Unary(numbers::number) },
-    Definition { name: Function::TEXT, parameters: "x", body: Variadic(1..=1, text::concat) },
-    Definition { name: Function::CIDR, parameters: "ip, \"10.0.0.0/8\"", body: BinaryTest(networks::cidr) },
-    Definition { name: Function::SUBNET, parameters: "ip, 24, 64", body: Variadic(2..=3, networks::subnet) },
-    Definition { name: "time", parameters: "x, format", body: Time },
-    Definition { name: "date", parameters: "time", body: OfLocalTime(times::date) },
-    Definition { name: "minute", parameters: "time", body: OfLocalTime(times::minute) },
-    Definition { name: "hour", parameters: "time", body: OfLocalTime(times::hour) },
-    Definition { name: "weekday", parameters: "time", body: OfLocalTime(times::weekday) },
-    Definition { name: "day", parameters: "time", body: OfLocalTime(times::day) },
-    Definition { name: "month", parameters: "time", body: OfLocalTime(times::month) },
-    Definition { name: "year", parameters: "time", body: OfLocalTime(times::year) },
-    Definition {
-        name: "add_working_time",
-        parameters: "time, 8h, \"Mon-Fri 09:00-17:00\", holidays",
-        body: AddWorkingTime,
-    },
-    Definition {
-        name: "distance_km",
-        parameters: "lat1, lon1, lat2, lon2",
-        body: Variadic(4..=4, numbers::distance_km),
-    },
-];
 
 struct Definition {
     name: &'static str,
     /// As error messages show them.
     parameters: &'static str,
+    /// What it gives, in Markdown.
+    summary: &'static str,
     body: Body,
+}
+
+/// What a person is told of a function or an aggregate.
+pub struct Signature {
+    pub name: &'static str,
+    /// How it is called: `contains(text, part)`.
+    pub usage: String,
+    pub summary: &'static str,
+}
+
+impl Definition {
+    fn usage(&self) -> String {
+        format!("{}({})", self.name, self.parameters)
+    }
 }
 
 /// What a function takes and gives, and its code. Given a value that it has no use for, a test is false, and any other
@@ -137,17 +105,16 @@ impl Function {
         Some(Function { definition, times: Arc::clone(times), prepared: None })
     }
 
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        FUNCTIONS.iter().map(|definition| definition.name)
+    pub fn signatures() -> impl Iterator<Item = Signature> {
+        FUNCTIONS.iter().map(|it| Signature { name: it.name, usage: it.usage(), summary: it.summary })
     }
 
     pub fn name(&self) -> &'static str {
         self.definition.name
     }
 
-    /// How it is called: `contains(text, part)`.
     pub fn usage(&self) -> String {
-        format!("{}({})", self.definition.name, self.definition.parameters)
+        self.definition.usage()
     }
 
     pub fn takes(&self, argument_count: usize) -> bool {
@@ -215,9 +182,4 @@ impl fmt::Debug for Function {
             _ => out.write_str(self.name()),
         }
     }
-}
-
-fn choose(arguments: &[Value<'_>]) -> Option<Value<'static>> {
-    let chosen = if arguments[0] == Value::Bool(true) { &arguments[1] } else { &arguments[2] };
-    Some(chosen.clone().into_owned())
 }
