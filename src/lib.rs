@@ -114,7 +114,12 @@ mod tls;
 #[cfg(feature = "cli")]
 mod watchdog;
 
-pub use api::{Detection, DetectionStream, Engine, Error, ErrorKind, Options, Row, RuleChanges, Rules, Subscription};
+pub use api::{
+    Detection, DetectionStream, Diagnostic, Engine, Error, ErrorKind, Field, Frame, Options, Row, RuleChanges, Rules,
+    Subscription,
+};
+#[cfg(feature = "cli")]
+pub use api::{Explanation, Input, Outcome, Replay};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/library.md")]

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use serde::Deserialize;
 
 use super::{Error, ErrorKind, instants};
-use crate::event::Nanos;
+use crate::event::{Nanos, PathStep, Value};
+use crate::pipeline::Texts;
 
 /// One occurrence of a rule's pattern. It prints as the line of JSON that `cantab run` would write.
 #[derive(Clone, PartialEq, Eq)]
@@ -15,11 +16,34 @@ pub struct Detection {
     began: Nanos,
     time: Nanos,
     json: String,
+    /// Each name ends in a line feed, which no name has.
+    time_fields: String,
 }
 
 impl Detection {
     pub(super) fn new(found: &crate::engine::Detection<'_>) -> Detection {
-        Detection { rule: found.name.into(), began: found.began, time: found.time, json: found.to_json() }
+        let mut texts = Texts::default();
+        Detection::render(found, &mut texts);
+        let Texts { printed: time_fields, json } = texts;
+        Detection { rule: found.name.into(), began: found.began, time: found.time, json, time_fields }
+    }
+
+    /// Appends what a partition hands on of a detection.
+    pub(super) fn render(found: &crate::engine::Detection<'_>, texts: &mut Texts) {
+        found.write_json(&mut texts.json);
+        let is_time = |value: &Value<'_>| matches!(value, Value::Time(_));
+        for (path, value) in found.fields {
+            let are_times = matches!(value, Value::List(items) if !items.is_empty() && items.iter().all(is_time));
+            if let ([PathStep::Name(name)], true) = (&path.0[..], are_times || is_time(value)) {
+                texts.printed.extend([name, "\n"]);
+            }
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(super) fn of_rendered(rule: &str, rendered: crate::pipeline::Rendered<'_>) -> Detection {
+        let (json, time_fields) = (rendered.json.into(), rendered.printed.into());
+        Detection { rule: rule.into(), began: rendered.began, time: rendered.rank.time, json, time_fields }
     }
 
     /// The rule's name, or `sys.Overflow` for the report that a rule has reached [`Options::max_attempts`](super::Options::max_attempts).
@@ -40,6 +64,11 @@ impl Detection {
     /// One JSON object: `type`, `began` and `time` (in RFC 3339), the key's fields, then those of `emit`.
     pub fn json(&self) -> &str {
         &self.json
+    }
+
+    /// The fields of its key and its `emit` that hold a time or a list of times, which in JSON look like any text.
+    pub fn time_fields(&self) -> impl Iterator<Item = &str> {
+        self.time_fields.split_terminator('\n')
     }
 
     /// Reads [`Detection::json`] into a type of your own. An enum with `#[serde(tag = "type")]` has a variant for each rule.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::reader::Reader;
 use super::subscribers::{Destination, Subscribers};
 use super::{Detection, DetectionStream, Error, ErrorKind, Rules, Subscription, instants, stream};
-use crate::codec::DecodePlan;
+use crate::codec::{DecodePlan, Field, OneRow};
 use crate::engine::{self, Changes, EditError, Snapshot};
 use crate::event::Nanos;
 use crate::event::time::{format_span, format_time};
@@ -102,6 +102,27 @@ impl Engine {
     pub fn push_at(&mut self, event: &(impl Serialize + ?Sized), time: SystemTime) -> Result<Vec<Detection>, Error> {
         self.check_room()?;
         self.reader.read_value(event, Some(instants::to_nanos(time)?).max(self.clock))?;
+        self.apply()
+    }
+
+    /// As [`Engine::push`], for an event that is given as its fields. Unlike text, a [`Field::Time`] is still a time when a
+    /// rule emits it.
+    ///
+    /// ```
+    /// use cantab::Field;
+    ///
+    /// let mut engine = cantab::Engine::new(&cantab::Rules::compile("rule Due { match Order emit due }")?);
+    /// let fields = [("type", Field::Text("Order".into())), ("time", Field::Time(0)), ("due", Field::Time(9))];
+    /// assert!(engine.push_fields(fields)?[0].time_fields().eq(["due"]));
+    /// # Ok::<(), cantab::Error>(())
+    /// ```
+    pub fn push_fields<'f>(
+        &mut self,
+        fields: impl IntoIterator<Item = (impl Into<String>, Field<'f>)>,
+    ) -> Result<Vec<Detection>, Error> {
+        self.check_room()?;
+        let (names, values) = fields.into_iter().map(|(name, value)| (name.into(), value)).unzip();
+        self.reader.read_row(&OneRow { names, values })?;
         self.apply()
     }
 

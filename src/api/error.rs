@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use super::Diagnostic;
+use crate::compile::CompileError;
+use crate::syntax;
+
 /// Why a call failed. A call that fails changes nothing in the [`Engine`](super::Engine)'s attempts or its clock.
 ///
 /// Its text gives the cause and the remedy, and may be reworded. Programs should go by [`Error::kind`].
@@ -9,6 +13,7 @@ use std::fmt;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// The kinds of [`Error`].
@@ -23,7 +28,7 @@ pub enum ErrorKind {
     Late,
     /// A time is outside the years 1677 to 2262.
     BadTime,
-    /// A subscription names no rule that makes public detections.
+    /// A subscription names no rule that makes public detections, or there is no such rule to explain.
     UnknownRule,
     /// A [`DetectionStream`](super::DetectionStream) is full. Await [`Engine::ready`](super::Engine::ready), and try again.
     Full,
@@ -35,11 +40,26 @@ pub enum ErrorKind {
     UnknownTable,
     /// A row or a key could not be serialised, or does not fit its table.
     BadRow,
+    /// A file of rules, of a table or of events could not be read.
+    File,
+    /// A replay was told to stop.
+    Stopped,
 }
 
 impl Error {
     pub(super) fn new(kind: ErrorKind, message: impl fmt::Display) -> Error {
-        Error { kind, message: message.to_string() }
+        Error { kind, message: message.to_string(), diagnostics: Vec::new() }
+    }
+
+    pub(super) fn of_rules(CompileError { sources, diagnostics }: &CompileError) -> Error {
+        let message = syntax::render(diagnostics, sources, false).trim_end().into();
+        let diagnostics = diagnostics.iter().map(|found| Diagnostic::new(found, sources)).collect();
+        Error { kind: ErrorKind::InvalidRules, message, diagnostics }
+    }
+
+    /// The errors and warnings of rules that do not compile, each with its place. Any other error has none.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
     }
 
     /// What went wrong, for a program to act on.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::value::{self, Fields};
 use super::{Error, ErrorKind};
 use crate::clock::wall_clock;
-use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FormatHint, Role};
+use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FormatHint, FrameDecoder, OneRow, Role};
 use crate::compile::settings::Format;
 use crate::event::{Nanos, Value, json};
 use crate::help::Help;
@@ -86,6 +86,12 @@ impl Reader {
         self.check("").is_ok()
     }
 
+    pub fn read_row(&mut self, row: &OneRow<'_>) -> Result<(), Error> {
+        FrameDecoder::new(&self.plan, row).decode(0..1, &mut self.decoder, &mut self.batch);
+        self.values.resolve(&mut self.batch, wall_clock);
+        self.check("give it a `type`, or name the type's field in the rules' `input` block")
+    }
+
     pub fn read_text(&mut self, records: &str) -> Result<(), Error> {
         if records.len() > MAX_SAMPLE {
             return Err(bad_event("the text is longer than the limit of 64 MiB", "push it a line at a time"));
@@ -116,7 +122,11 @@ impl Reader {
 }
 
 pub fn bad_event(cause: &str, help: impl Into<Help>) -> Error {
-    let help = help.into().without_flags("here, the same setting in the rules' `input` block");
-    let joint = if help.is_empty() { "" } else { "; " };
-    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{joint}{help}"))
+    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{}", help_text(&help.into())))
+}
+
+/// What follows the cause in a message.
+pub fn help_text(help: &Help) -> String {
+    let help = help.without_flags("here, the same setting in the rules' `input` block");
+    if help.is_empty() { help } else { format!("; {help}") }
 }

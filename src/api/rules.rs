@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Error, ErrorKind, reader};
-use crate::codec::{DecodeOptions, DecodePlan, ProblemKind};
+use crate::codec::{DecodeOptions, DecodePlan, ProblemKind, reads_column};
 use crate::compile::{CompileOptions, Program};
 use crate::engine::EngineOptions;
 use crate::pipeline::InputSummary;
@@ -18,6 +18,9 @@ pub struct Rules {
     pub(super) plan: Arc<DecodePlan>,
     pub(super) limits: EngineOptions,
     pub(super) drops_waiting: bool,
+    /// Where the files of its tables are.
+    #[cfg(feature = "cli")]
+    pub(super) folder: std::path::PathBuf,
 }
 
 /// Settings for [`Rules::compile_with`].
@@ -89,12 +92,41 @@ impl Rules {
         for (name, text) in files {
             sources.add(name.as_ref(), text.as_ref());
         }
-        let invalid = |text: String| Error::new(ErrorKind::InvalidRules, text.trim_end());
+        Rules::of_sources(sources, options)
+    }
+
+    pub(super) fn of_sources(sources: Sources, options: &Options) -> Result<Rules, Error> {
         let program = Program::new(sources, &CompileOptions { keep_events: options.keep_events, ..Default::default() })
-            .map_err(|refusal| invalid(syntax::render(&refusal.diagnostics, &refusal.sources, false)))?;
-        let plan =
-            DecodePlan::new(Arc::new(program), DecodeOptions::default()).map_err(|error| invalid(error.to_string()))?;
-        Ok(Rules { plan: Arc::new(plan), limits: options.limits, drops_waiting: options.drops_waiting })
+            .map_err(|refusal| Error::of_rules(&refusal))?;
+        let plan = DecodePlan::new(Arc::new(program), DecodeOptions::default())
+            .map_err(|error| Error::new(ErrorKind::InvalidRules, error))?;
+        Ok(Rules {
+            plan: Arc::new(plan),
+            limits: options.limits,
+            drops_waiting: options.drops_waiting,
+            #[cfg(feature = "cli")]
+            folder: Default::default(),
+        })
+    }
+
+    /// Whether the rules or their `input` block read this column of a [`Frame`](crate::Frame), or this field of an event.
+    pub fn reads(&self, column: &str) -> bool {
+        reads_column(&self.plan, column)
+    }
+
+    /// The fields in which an event's time is looked for.
+    pub fn time_fields(&self) -> impl Iterator<Item = String> {
+        self.plan.time_slots.iter().map(|slot| self.plan.paths[*slot].to_string())
+    }
+
+    /// The names of the fields that detections can have, besides `type`, `began` and `time`: those of each rule's key and
+    /// `emit`, in the order of the rules. A name may come more than once.
+    pub fn detection_fields(&self) -> impl Iterator<Item = String> {
+        let program = &self.plan.program;
+        program.current_rules().filter(|rule| !rule.private).flat_map(|rule| {
+            let key = rule.key.iter().filter_map(|part| part.path(&program.schema).first_name().map(String::from));
+            key.chain(rule.emit.iter().map(|(name, _)| name.clone()))
+        })
     }
 
     /// The names of the rules that are not `private`, in the order in which they run.

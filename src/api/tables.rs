@@ -4,11 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Error, ErrorKind};
+use super::{Engine, Error, ErrorKind, Rules};
 use crate::codec::{Unreadable, is_object};
+use crate::compile::RuleId;
+use crate::compile::rule::Rule;
 use crate::engine::{RowView, TableState, rows_by_key, with_key_text};
 use crate::event::{Value, json};
-use crate::pipeline::RowLoader;
+use crate::pipeline::{LoadedRows, RowLoader};
 use crate::syntax::quote;
 
 /// A row of a table. It prints as the line of JSON that `cantab run --tables` would write.
@@ -82,7 +84,7 @@ impl Engine {
         Ok(with_key_text(&parts, |key| table.row(key)).map(Row::new))
     }
 
-    /// Gives a table that is `from` a file these rows, in place of those that it had. The library itself reads no file.
+    /// Gives a table that is `from` a file these rows, in place of those that it had. An engine reads no file unasked.
     ///
     /// Each row serialises as an object with the fields of the key. Of two with one key the later counts. Lookups see
     /// the rows at once, and their differences from the old ones are changes just before the next event.
@@ -98,29 +100,39 @@ impl Engine {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn set_rows(&mut self, table: &str, rows: impl IntoIterator<Item = impl Serialize>) -> Result<(), Error> {
-        let id = self.table(table)?.rule;
-        let program = &self.rules.plan.program;
-        if program.rules[id].table_file().is_none() {
-            let cause =
-                format!("{} gets its rows from events; only one that is `from` a file is given them", quote(table));
-            return Err(Error::new(ErrorKind::UnknownTable, cause));
-        }
-        let mut loader = RowLoader::new(program, id, self.rules.limits.max_rows);
-        for (number, row) in (1..).zip(rows) {
-            let bad_row = |cause: &dyn fmt::Display| Error::new(ErrorKind::BadRow, format!("row {number}: {cause}"));
-            let object = serde_json::to_string(&row).map_err(|error| bad_row(&error))?;
-            if !is_object(&object) {
-                return Err(bad_row(&"it is not an object; use a struct or a map"));
-            }
-            loader.add_object(number, &object).map_err(|Unreadable { cause, .. }| bad_row(&cause))?;
-        }
-        let loaded = loader.finish(Vec::new());
-        self.stage.engine.set_rows(id, loaded.rows);
+        self.stage.set_rows(&rows_for(&self.rules, table, rows)?);
         Ok(())
     }
 
     fn table(&self, name: &str) -> Result<&TableState, Error> {
-        let unknown = || Error::new(ErrorKind::UnknownTable, format!("the rules have no table {}", quote(name)));
-        self.stage.engine.tables().named(name).ok_or_else(unknown)
+        self.stage.engine.tables().named(name).ok_or_else(|| unknown_table(name))
     }
+}
+
+fn unknown_table(name: &str) -> Error {
+    Error::new(ErrorKind::UnknownTable, format!("the rules have no table {}", quote(name)))
+}
+
+pub(super) fn rows_for(
+    rules: &Rules,
+    table: &str,
+    rows: impl IntoIterator<Item = impl Serialize>,
+) -> Result<LoadedRows, Error> {
+    let program = &rules.plan.program;
+    let is_named = |(_, rule): &(RuleId, &Rule)| rule.name == table && rule.is_current();
+    let (id, definition) = program.tables().find(is_named).ok_or_else(|| unknown_table(table))?;
+    if definition.table_file().is_none() {
+        let cause = format!("{} gets its rows from events; only one that is `from` a file is given them", quote(table));
+        return Err(Error::new(ErrorKind::UnknownTable, cause));
+    }
+    let mut loader = RowLoader::new(program, id, rules.limits.max_rows);
+    for (number, row) in (1..).zip(rows) {
+        let bad_row = |cause: &dyn fmt::Display| Error::new(ErrorKind::BadRow, format!("row {number}: {cause}"));
+        let object = serde_json::to_string(&row).map_err(|error| bad_row(&error))?;
+        if !is_object(&object) {
+            return Err(bad_row(&"it is not an object; use a struct or a map"));
+        }
+        loader.add_object(number, &object).map_err(|Unreadable { cause, .. }| bad_row(&cause))?;
+    }
+    Ok(loader.finish(Vec::new()))
 }

@@ -21,11 +21,6 @@ use crate::explain::{self, Explainer, Focus};
 use crate::pipeline::{MatchStage, Output};
 use crate::runner::{InputSpec, Progress, RunOutput};
 
-/// A page has room for longer stories than a screen, and with no `--key` it tells a few keys'.
-const LINES_ON_A_SCREEN: u16 = 40;
-const LINES_ON_A_PAGE: u16 = 200;
-const KEYS_ON_A_PAGE: usize = 4;
-
 #[derive(Args)]
 #[command(
     override_usage = "cantab explain [OPTIONS] RULES [INPUT]...\n       cantab explain [OPTIONS] -e TEXT [INPUT]...",
@@ -86,13 +81,8 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     if let Some(page) = html {
         rules::check_is_not_read("--html", page, paths, &sources)?;
     }
-    let usual_lines = if html.is_some() { LINES_ON_A_PAGE } else { LINES_ON_A_SCREEN };
-    let mut focus = Focus {
-        rule: None,
-        key: key.clone(),
-        sample_keys: if html.is_some() { KEYS_ON_A_PAGE } else { 0 },
-        story_length: arguments.lines.map_or(usual_lines, NonZero::get).into(),
-    };
+    let mut focus = if html.is_some() { Focus::for_page(key.clone()) } else { Focus::for_screen(key.clone()) };
+    focus.story_length = arguments.lines.map_or(focus.story_length, |lines| lines.get().into());
     let mut options = rules::options(flags.records.settings(), false)?;
     options.optimisations = focus.optimisations(options.optimisations);
     let mut program = rules::compile(sources, &options)?;

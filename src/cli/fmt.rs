@@ -10,6 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::failure::{Exit, Failure};
 use super::{rules, terminal};
+use crate::connectors::file::rule_files;
 use crate::format::{format, in_style_of};
 use crate::syntax::Sources;
 
@@ -27,7 +28,7 @@ pub struct Arguments {
 pub fn fmt(Arguments { paths, check }: Arguments) -> Result<Exit, Failure> {
     let mut exit = Exit::Done;
     for path in &paths {
-        let outcomes = match rules::files_of(path) {
+        let outcomes = match rule_files::files_of(path).map_err(Failure::from) {
             Ok(files) => files.iter().map(|file| format_file(file, check).unwrap_or_else(Failure::report)).collect(),
             Err(failure) => vec![failure.report()],
         };
@@ -39,11 +40,11 @@ pub fn fmt(Arguments { paths, check }: Arguments) -> Result<Exit, Failure> {
 fn format_file(path: &Path, only_check: bool) -> Result<Exit, Failure> {
     let is_piped = path == Path::new("-");
     let (name, bytes) = if is_piped {
-        ("standard input".into(), rules::read_bytes(path, Ok(io::stdin()), Sources::MAX_BYTES)?)
+        ("standard input".into(), rule_files::read_bytes(path, Ok(io::stdin()), Sources::MAX_BYTES)?)
     } else {
-        (path.display().to_string(), rules::read_bytes(path, fs::File::open(path), Sources::MAX_BYTES)?)
+        (path.display().to_string(), rule_files::read_bytes(path, fs::File::open(path), Sources::MAX_BYTES)?)
     };
-    let original = rules::decode(path, &bytes)?;
+    let original = rule_files::decode(path, &bytes)?;
     let sources = Sources::one(&*name, &*original);
     let formatted = format(&sources, 0).map_err(|errors| {
         rules::print(&errors, &sources);

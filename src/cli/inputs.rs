@@ -20,7 +20,6 @@ use crate::syntax::parse_duration;
 
 /// Shorter runs show no progress bar.
 const PROGRESS_AFTER: Duration = Duration::from_millis(300);
-const MAX_DEFAULT_THREADS: usize = 8;
 const MAX_THREADS: usize = 256;
 
 /// `wanted` says what is to be kept of each record.
@@ -81,13 +80,14 @@ pub fn options(specs: &[InputSpec], plan: &DecodePlan, flags: &InputFlags) -> Re
         max_connections: flags.max_connections.get().into(),
         threads: thread_count(flags.threads),
         reporter: terminal_reporter(),
+        stop: None,
     })
 }
 
 pub fn thread_count(flag: Option<NonZero<u16>>) -> usize {
     match flag {
         Some(threads) => usize::from(threads.get()).min(MAX_THREADS),
-        None => std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_DEFAULT_THREADS),
+        None => runner::default_thread_count(),
     }
 }
 

@@ -1,8 +1,6 @@
 //! Rules from a file, a folder or the command line.
 
-use std::borrow::Cow;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +8,7 @@ use super::failure::{Exit, Failure};
 use super::terminal;
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
+use crate::connectors::file::rule_files::{self, RuleFileError, is_rule_file};
 use crate::optimisations::Optimisations;
 use crate::syntax::{self, Diagnostic, Sources};
 
@@ -37,71 +36,22 @@ pub fn from_text(inline: &[String]) -> Sources {
     sources
 }
 
-/// A file, or the `.cep` files of a folder in the order of their names.
+/// A file, or the `.cep` files of a folder.
 pub fn read(path: &Path) -> Result<Sources, Failure> {
-    let mut sources = Sources::default();
-    let mut room = Sources::MAX_BYTES;
-    for file in files_of(path)? {
-        let bytes = read_bytes(&file, File::open(&file), room)?;
-        room -= bytes.len();
-        sources.add(file.display().to_string(), decode(&file, &bytes)?);
+    Ok(rule_files::read_rules(path)?)
+}
+
+impl From<RuleFileError> for Failure {
+    fn from(error: RuleFileError) -> Failure {
+        Failure::usage(&error).help(match error {
+            RuleFileError::Unreadable { path, .. } if path.to_string_lossy().contains('{') => {
+                "to give the rules as text, put -e before them"
+            }
+            RuleFileError::TooLong(_) => "the rules come first, and then the inputs",
+            RuleFileError::NotUtf8 { .. } => "save it as UTF-8",
+            RuleFileError::Unreadable { .. } | RuleFileError::EmptyFolder(_) => "",
+        })
     }
-    Ok(sources)
-}
-
-pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Failure> {
-    let files =
-        if path.is_dir() { files_in(path).map_err(|error| unreadable(path, &error))? } else { vec![path.into()] };
-    if files.is_empty() {
-        return Err(Failure::usage(format!("the folder {} has no `.cep` files", path.display())));
-    }
-    Ok(files)
-}
-
-pub fn read_bytes(file: &Path, opened: io::Result<impl Read>, most: usize) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
-    let read = opened.and_then(|opened| opened.take(most as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| unreadable(file, &error))? > most {
-        return Err(Failure::usage(format!("{}: the rule text is longer than the limit of 16 MiB", file.display()))
-            .help("the rules come first, and then the inputs"));
-    }
-    Ok(bytes)
-}
-
-pub fn decode<'b>(file: &Path, bytes: &'b [u8]) -> Result<Cow<'b, str>, Failure> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    if is_damaged {
-        let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
-        return Err(
-            Failure::usage(format!("{}:{line}: it is not valid UTF-8", file.display())).help("save it as UTF-8")
-        );
-    }
-    Ok(text)
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> Failure {
-    let failure = Failure { exit: Exit::Usage, ..Failure::io(format!("read the rules in {}", path.display()), error) };
-    if path.to_string_lossy().contains('{') {
-        failure.help("to give the rules as text, put -e before them")
-    } else {
-        failure
-    }
-}
-
-pub fn is_rule_file(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("cep"))
-}
-
-pub fn is_read_with_folder(path: &Path) -> bool {
-    let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    is_rule_file(path) && !is_hidden
-}
-
-pub fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    files.retain(|file| is_read_with_folder(file));
-    files.sort();
-    Ok(files)
 }
 
 /// With the optimisations that `CANTAB_WITHOUT` leaves on.

@@ -31,7 +31,7 @@ impl TableFlags {
     pub fn files(&self, rules: Option<&Path>, decode: DecodeOptions) -> TableFiles {
         let own = rules.map(|rules| if rules.is_dir() { rules } else { rules.parent().unwrap_or(Path::new("")) });
         let folders = own.map(PathBuf::from).into_iter().chain(self.table_folder.iter().cloned()).collect();
-        TableFiles { folders, decode, max_rows: self.max_rows(), mirrored: Vec::new() }
+        TableFiles { folders, decode, max_rows: self.max_rows(), unread: Vec::new() }
     }
 }
 

@@ -60,11 +60,20 @@ impl Decoder {
     /// The same for one record whose fields have been found already, one for each of the plan's paths. The plan cannot
     /// keep whole events.
     pub fn decode_fields(&mut self, found: &[RawField<'_>], arrival: Option<Nanos>, batch: &mut Batch) {
+        self.decode_found(batch, |out| {
+            (out.arrival, out.line) = (arrival, 1);
+            out.add(found, "");
+        });
+    }
+
+    /// The same for any number of records, which `add` gives to the builder. It counts a line for each.
+    #[inline]
+    pub(super) fn decode_found(&mut self, batch: &mut Batch, add: impl FnOnce(&mut RowBuilder<'_>)) {
         batch.reset(0, self.plan.width());
         batch.from_json = true;
-        batch.lines = 1;
-        let (out, _) = self.row_builder(0, batch);
-        RowBuilder { arrival, line: 1, ..out }.add(found, "");
+        let (mut out, _) = self.row_builder(0, batch);
+        add(&mut out);
+        batch.lines = out.line;
         self.finish_if_ready(batch, 0);
     }
 

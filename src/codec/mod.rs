@@ -27,6 +27,8 @@ mod file_position;
 mod finish;
 mod format;
 mod formats;
+mod frame;
+mod frame_decoder;
 mod framer;
 mod json_event;
 #[cfg(feature = "server")]
@@ -64,6 +66,8 @@ pub use finish::Finisher;
 pub use format::Layout;
 pub use formats::json::lookup::find as find_in_json;
 pub use formats::json::scan::{MAX_NESTING, is_object};
+pub use frame::{FRAME, Field, Frame, OneRow};
+pub use frame_decoder::{FrameDecoder, ROWS_AT_ONCE, reads_column};
 pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
 #[cfg(feature = "server")]

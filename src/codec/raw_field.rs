@@ -17,6 +17,8 @@ pub enum RawField<'t> {
     Missing,
     Bool(bool),
     Int(i64),
+    /// It is finite.
+    Float(f64),
     Text(&'t str),
     /// A JSON string with escapes, without its quotes.
     Escaped(&'t str),
@@ -87,6 +89,7 @@ impl<'t> RawField<'t> {
             | RawField::Marked(text, _) => Some(Spelling::Written(text)),
             RawField::Missing | RawField::Bool(_) | RawField::Json(_) | RawField::Time(_) => None,
             RawField::Int(_)
+            | RawField::Float(_)
             | RawField::Escaped(_)
             | RawField::Doubled(_)
             | RawField::Backslashed(..)
@@ -120,7 +123,11 @@ impl<'t> RawField<'t> {
             return integer.to_compact_string();
         }
         let mut arena = String::new();
-        self.store(&mut arena);
+        if let RawField::Float(float) = self {
+            json::write(&Value::Float(*float), &mut arena);
+        } else {
+            self.store(&mut arena);
+        }
         arena.into()
     }
 
@@ -181,6 +188,7 @@ impl<'t> RawField<'t> {
             RawField::Missing => Value::Missing,
             RawField::Bool(truth) => Value::Bool(truth),
             RawField::Int(integer) => Value::Int(integer),
+            RawField::Float(float) => Value::Float(float),
         };
         Cell::store(&value, arena)
     }

@@ -27,6 +27,6 @@ pub use dispatch::Candidate;
 pub use fingerprint::declaration_fingerprint;
 pub use fingerprint::{fingerprint, key_fingerprint, look_behind_fingerprint, suppress_fingerprint};
 pub use ids::RuleId;
-pub use program::{CompileOptions, Program, Tags};
+pub use program::{CompileError, CompileOptions, Program, Tags};
 pub use rule_program::RuleProgram;
 pub use versions::{EarlierRules, Edition};

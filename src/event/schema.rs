@@ -48,7 +48,6 @@ impl Path {
         Path(vec![PathStep::Name(name.to_owned())])
     }
 
-    #[cfg(feature = "server")]
     pub fn first_name(&self) -> Option<&str> {
         if let Some(PathStep::Name(name)) = self.0.first() { Some(name) } else { None }
     }

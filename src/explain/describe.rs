@@ -9,6 +9,7 @@ use super::steps::{Outcome, Step};
 use super::story::{Action, Entry, Remark, Story};
 use super::timeline::{Bar, Mark, Timeline};
 use super::wording::Wording;
+use crate::codec::FRAME;
 use crate::engine::{Cause, key_parts};
 use crate::event::time::format_span;
 use crate::event::{Nanos, Origin, Schema};
@@ -102,7 +103,10 @@ impl Describer<'_> {
         if origin.line == 0 {
             return None;
         }
-        Some(format!("{}:{}", self.inputs.get(origin.input as usize)?, origin.line))
+        Some(match self.inputs.get(origin.input as usize)?.as_str() {
+            FRAME => format!("row {}", origin.line - 1),
+            name => format!("{name}:{}", origin.line),
+        })
     }
 
     /// A row for the step, and some for its further repetitions.

@@ -16,6 +16,15 @@ pub struct Focus {
 }
 
 impl Focus {
+    /// A page has room for longer stories than a screen, and with no key it tells a few keys'.
+    pub fn for_page(key: Option<String>) -> Focus {
+        Focus { rule: None, key, sample_keys: 4, story_length: 200 }
+    }
+
+    pub fn for_screen(key: Option<String>) -> Focus {
+        Focus { rule: None, key, sample_keys: 0, story_length: 40 }
+    }
+
     /// Turns the indexes off: they skip tests that are bound to fail, and those are what a reader wants to see.
     /// The index of attempts stays on if there are no stories, since one key may have very many attempts.
     pub fn optimisations(&self, wanted: Optimisations) -> Optimisations {

@@ -1,17 +1,14 @@
-//! A whole file that is in memory, read on one thread as `run` reads one from disk.
+//! The bytes of a whole file, in memory.
 
-use std::io::Cursor;
 use std::sync::Arc;
 
 use super::consumer::Consumer;
-use super::decode::file::{Access, Batches, FileInput, FileOptions, Next};
+use super::decode::file::{Batches, Next};
 use super::decode::reader::{Content, InputError, Reader};
 use super::decode::summary::InputSummary;
-use super::order::options::{InputKind, OrderOptions};
-use super::order::sequencer::{Need, Sequencer};
+use super::in_memory::InMemory;
 use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FormatHint, Framer, Unreadable};
 use crate::event::Nanos;
-use crate::help::Help;
 
 #[derive(Clone, Copy)]
 pub struct Sample<'s> {
@@ -32,32 +29,8 @@ impl<'s> Sample<'s> {
         summary: &mut InputSummary,
         consumer: &mut impl Consumer,
     ) -> Result<Option<Nanos>, Unreadable> {
-        let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
-        let input = sequencer.add_input(self.name, InputKind::File);
-        let options = FileOptions {
-            input,
-            access: Access::File,
-            sorts: false,
-            sort_budget: usize::MAX,
-            open_sort_store: || Ok(Cursor::new(Vec::new())),
-        };
-        let mut file = FileInput::new(Arc::clone(plan.for_input(self.name)), options);
-        let mut batches = self.batches(plan);
-        while sequencer.release(present, consumer) != Need::Nothing {
-            match file.next(&mut batches, sequencer.spare(), now).map_err(into_unreadable)? {
-                Next::Batch(batch) => {
-                    summary.observe(&batch);
-                    sequencer.push(batch, present, consumer);
-                }
-                Next::Pending => {}
-                Next::Ended => sequencer.close(input, present, consumer),
-            }
-        }
-        let end = sequencer.time();
-        if let Some(end) = end {
-            consumer.advance(end);
-        }
-        Ok(end)
+        let input = InMemory { name: self.name, sorts: false, now, present, stop: Arc::default() };
+        input.play(plan, &mut self.batches(plan), summary, consumer, |_| {})
     }
 
     fn batches(self, plan: &Arc<DecodePlan>) -> SampleBatches<'s> {
@@ -67,15 +40,6 @@ impl<'s> Sample<'s> {
             reader: Reader::new(0, open, Framer::new(Arc::clone(plan.for_input(self.name)), self.format, true), true),
             decoder: Decoder::new(Arc::clone(plan)),
             chunk: Chunk::default(),
-        }
-    }
-}
-
-fn into_unreadable(error: InputError) -> Unreadable {
-    match error {
-        InputError::Unreadable(unreadable) => unreadable,
-        InputError::Io(error) | InputError::Sort(error) => {
-            Unreadable { line: 0, cause: error.to_string(), help: Help::default() }
         }
     }
 }

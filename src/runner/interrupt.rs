@@ -29,6 +29,11 @@ impl Interrupts {
         interrupts
     }
 
+    /// For a caller that has signals of its own.
+    pub fn of_flag(stop: &Arc<AtomicBool>) -> Interrupts {
+        Interrupts { is_stop_requested: Arc::clone(stop), pause: Arc::clone(stop) }
+    }
+
     pub fn is_stop_requested(&self) -> bool {
         self.is_stop_requested.load(Ordering::Relaxed)
     }
@@ -38,7 +43,9 @@ impl Interrupts {
     }
 
     pub fn end_pause(&self) {
-        self.pause.store(false, Ordering::SeqCst);
+        if !Arc::ptr_eq(&self.pause, &self.is_stop_requested) {
+            self.pause.store(false, Ordering::SeqCst);
+        }
     }
 
     /// Breaks up long releases of events, so that a slow engine has checkpoints too.

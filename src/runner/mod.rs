@@ -1,6 +1,8 @@
-//! Runs the pipeline on threads, over files, pipes, followed files, partitions and live sources. `run` and `explain` use it.
+//! Runs the pipeline on threads, over files, pipes, followed files, partitions and live sources. `run`, `explain` and
+//! the library's replays use it.
 
 mod checkpoints;
+mod dropped;
 mod error;
 #[cfg(feature = "server")]
 mod file_set;
@@ -22,6 +24,7 @@ mod workspace;
 
 use std::time::Duration;
 
+pub use dropped::dropped_warning;
 pub use error::{ReadError, RunError};
 #[cfg(feature = "server")]
 pub use file_set::{BookmarkRows, FileBatch, FileSet, PatternState};
@@ -30,9 +33,7 @@ pub use open::open;
 pub use options::{InputSpec, RunOptions, SavedRun, Until};
 #[cfg(feature = "server")]
 pub use partitions::{PartitionReader, Uncommitted};
-pub use pool::PartitionWorkers;
-#[cfg(feature = "server")]
-pub use pool::Pool;
+pub use pool::{PartitionWorkers, Pool, default_thread_count};
 
 /// The longest that anything waits before the clock, the followed files and Ctrl-C are looked at again.
 const TICK: Duration = Duration::from_millis(10);

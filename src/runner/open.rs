@@ -50,7 +50,7 @@ pub fn open(
     // The rest of a rotated log may have joined the inputs.
     let plan = with_input_names(plan, specs.iter().map(|(spec, _)| spec.name().into()).collect());
     // Before any socket is announced, so that whoever reads that can stop it.
-    let interrupts = Interrupts::catch();
+    let interrupts = options.stop.as_ref().map_or_else(Interrupts::catch, Interrupts::of_flag);
     let offsets = checkpoints.as_ref().map(|checkpoints| checkpoints.offsets.clone()).unwrap_or_default();
     let mut inputs = Inputs::open(specs, &plan, options, shared_journal, &offsets)?;
     let mut sequencer = Sequencer::new(Arc::clone(&plan), options.order.clone());

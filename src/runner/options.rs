@@ -1,6 +1,8 @@
 //! What a runner is to read, and how.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, SystemTime};
 
 use crate::connectors::{Address, InputStyle, Reporter, input_style};
@@ -58,6 +60,8 @@ pub struct RunOptions {
     pub max_connections: usize,
     pub threads: usize,
     pub reporter: Reporter,
+    /// It stops the run in the place of Ctrl-C, which is then not caught.
+    pub stop: Option<Arc<AtomicBool>>,
 }
 
 /// Where the clock goes when the input ends.

@@ -27,7 +27,6 @@ const PURE: &[&str] = &[
 /// These come after them, in this order.
 const OUTER: &[&str] = &[
     "clock",
-    "api",
     "internals",
     "watchdog",
     "telemetry",
@@ -38,6 +37,7 @@ const OUTER: &[&str] = &[
     "connectors",
     "actions",
     "runner",
+    "api",
     "server",
     "cluster",
     "cli",

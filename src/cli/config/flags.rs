@@ -11,8 +11,8 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::file::{ConfigFile, Entry};
 use crate::cli::failure::Failure;
-use crate::cli::rules;
 use crate::cli::terminal::{self, Level};
+use crate::connectors::file::rule_files;
 use crate::syntax::quote;
 
 /// Those that take `--config`. One file may serve several of them.
@@ -159,7 +159,7 @@ fn is_given(flag: &Arg, given: &ArgMatches) -> bool {
 }
 
 fn are_rules(path: &Path) -> bool {
-    rules::is_rule_file(path) || rules::files_in(path).is_ok_and(|files| !files.is_empty())
+    rule_files::is_rule_file(path) || rule_files::files_in(path).is_ok_and(|files| !files.is_empty())
 }
 
 /// A path that starts with `-` would be taken for a flag.

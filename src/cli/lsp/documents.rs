@@ -8,6 +8,7 @@ use lsp_types::Url;
 
 use super::rule_set::{RuleFile, RuleSet};
 use crate::cli::rules;
+use crate::connectors::file::rule_files;
 use crate::syntax::{Token, lex};
 
 #[derive(Default)]
@@ -66,12 +67,12 @@ impl Documents {
     /// The rule files beside a document, as `cantab run FOLDER` would read them if all were saved. `None` if the document
     /// is not one of them, or they cannot be one set.
     fn files_of_folder(&self, uri: &Url) -> Option<Vec<RuleFile>> {
-        let own_path = uri.to_file_path().ok().filter(|path| rules::is_read_with_folder(path))?;
+        let own_path = uri.to_file_path().ok().filter(|path| rule_files::is_read_with_folder(path))?;
         let folder = own_path.parent()?;
-        let saved = rules::files_in(folder).unwrap_or_default();
+        let saved = rule_files::files_in(folder).unwrap_or_default();
         let mut paths: BTreeMap<PathBuf, Option<&Url>> = saved.into_iter().map(|path| (path, None)).collect();
         for open in self.open.keys() {
-            let is_beside = |path: &PathBuf| path.parent() == Some(folder) && rules::is_read_with_folder(path);
+            let is_beside = |path: &PathBuf| path.parent() == Some(folder) && rule_files::is_read_with_folder(path);
             paths.extend(open.to_file_path().ok().filter(is_beside).map(|path| (path, Some(open))));
         }
         let read =

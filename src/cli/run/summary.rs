@@ -9,7 +9,7 @@ use crate::cli::terminal::{self, Level, counted, safe};
 use crate::compile::Program;
 use crate::compile::rule::Rule;
 use crate::engine::{Engine, EngineOptions, RuleWarning, Tally};
-use crate::runner::Finished;
+use crate::runner::{Finished, dropped_warning};
 
 const MAX_RULES_NAMED: usize = 20;
 
@@ -92,22 +92,10 @@ pub fn warn_of_held(finished: &Finished) {
 
 /// Says whether any rule dropped attempts, or any table rows.
 pub fn warn_of_dropped(program: &Program, tallies: &[Tally], limits: EngineOptions) -> bool {
-    let mut dropping = program.sum_versions(tallies).into_iter().filter(|(_, tally)| tally.dropped > 0).peekable();
-    let any = dropping.peek().is_some();
-    for (rule, tally) in dropping.take(MAX_RULES_NAMED) {
-        if rule.is_table() {
-            let (dropped, limit) = (counted(tally.dropped, "row"), limits.max_rows);
-            let cause = format!(
-                "`{}` dropped {dropped} at the limit of {limit}, so a lookup may have found nothing",
-                rule.name
-            );
-            terminal::say(Level::Warning, &cause, "bound the table with `within` or `keep`, or raise --max-rows");
-            continue;
-        }
-        let (dropped, limit) = (counted(tally.dropped, "attempt"), limits.max_attempts);
-        let cause =
-            format!("`{}` dropped {dropped} at the limit of {limit}, so it may have missed detections", rule.name);
-        terminal::say(Level::Warning, &cause, "bound the rule with `within`, or raise --max-attempts");
+    let tallies = program.sum_versions(tallies);
+    let warnings: Vec<_> = tallies.iter().filter_map(|(rule, tally)| dropped_warning(rule, tally, limits)).collect();
+    for (cause, help) in warnings.iter().take(MAX_RULES_NAMED) {
+        terminal::say(Level::Warning, cause, help);
     }
-    any
+    !warnings.is_empty()
 }

@@ -77,7 +77,7 @@ pub fn configure(arguments: Arguments) -> Result<Config, Failure> {
     let mirrored = links.mirrors.iter().map(|mirror| mirror.table.clone()).collect();
     let waited_for = links.addresses.iter().filter(|address| !address.is_peer);
     Ok(Config {
-        table_files: TableFiles { mirrored, ..tables.files(place_of_rules, decode.clone()) },
+        table_files: TableFiles { unread: mirrored, ..tables.files(place_of_rules, decode.clone()) },
         http,
         tcp,
         syslog,

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::cli::failure::{Exit, Failure};
-use crate::cli::rules;
+use crate::connectors::file::rule_files;
 
 const SAMPLE_EXTENSIONS: [&str; 5] = ["jsonl", "json", "csv", "tsv", "log"];
 /// Folders that a search does not enter, besides hidden ones.
@@ -85,7 +85,7 @@ fn in_folder(entries: &[PathBuf]) -> Suites {
         let fits = |end: &std::ffi::OsStr| extensions.iter().any(|extension| end.eq_ignore_ascii_case(extension));
         entries.iter().filter(move |path| path.extension().is_some_and(fits) && !path.is_dir())
     };
-    let folders = entries.iter().filter(|path| rules::files_in(path).is_ok_and(|files| !files.is_empty()));
+    let folders = entries.iter().filter(|path| rule_files::files_in(path).is_ok_and(|files| !files.is_empty()));
     let by_stem: BTreeMap<PathBuf, &PathBuf> = (folders.map(|folder| (folder.clone(), folder)))
         .chain(files(&["cep"]).map(|rules| (rules.with_extension(""), rules)))
         .collect();

@@ -8,6 +8,7 @@ mod follow;
 mod listing;
 mod resume;
 mod rotated;
+pub mod rule_files;
 mod series;
 mod tables;
 mod writer_wait;

@@ -26,8 +26,8 @@ pub struct TableFiles {
     pub folders: Vec<PathBuf>,
     pub decode: DecodeOptions,
     pub max_rows: usize,
-    /// The tables that get their rows from another broker, and whose files are not read.
-    pub mirrored: Vec<String>,
+    /// The tables that get their rows from another broker or from a program, and whose files are not read.
+    pub unread: Vec<String>,
 }
 
 /// An error or a warning about a table's file.
@@ -65,7 +65,7 @@ impl TableFiles {
     }
 
     fn files_of<'p>(&self, program: &'p Program) -> impl Iterator<Item = (RuleId, &'p TableFile)> {
-        program.table_files().filter(|(id, _)| !self.mirrored.contains(&program.rules[*id].name))
+        program.table_files().filter(|(id, _)| !self.unread.contains(&program.rules[*id].name))
     }
 
     fn load(&self, program: &Program, id: RuleId) -> Result<LoadedTable, TableProblem> {

@@ -207,6 +207,7 @@ impl FileSet {
             max_connections: 0,
             threads: 1,
             reporter: Arc::clone(&self.reporter),
+            stop: None,
         }
     }
 }

@@ -19,6 +19,12 @@ use super::workspace::Workspace;
 use crate::codec::{Batch, DecodePlan};
 use crate::pipeline::{InputError, Next, Reader};
 
+const MAX_DEFAULT_THREADS: usize = 8;
+
+pub fn default_thread_count() -> usize {
+    thread::available_parallelism().map_or(1, usize::from).min(MAX_DEFAULT_THREADS)
+}
+
 pub struct Pool {
     shared: Arc<Shared>,
     /// The main thread's.

@@ -43,7 +43,7 @@ impl TableFileLoader {
         let (running, new) = (self.shared.plan.get().program.table_shapes(), plan.program.table_shapes());
         let is_unchanged = |name: &String| new.iter().any(|shape| shape.name == *name && running.contains(shape));
         let mut rows = self.rows();
-        rows.retain(|(name, _)| self.shared.config.table_files.mirrored.contains(name) && is_unchanged(name));
+        rows.retain(|(name, _)| self.shared.config.table_files.unread.contains(name) && is_unchanged(name));
         rows
     }
 
