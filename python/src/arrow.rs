@@ -190,7 +190,7 @@ fn list(array: &ArrayRef) -> Field<'static> {
 }
 
 /// Of names and values. A name that is not text is written as its JSON.
-pub fn object<'f>(members: impl Iterator<Item = (Field<'f>, Field<'f>)>) -> Field<'static> {
+fn object<'f>(members: impl Iterator<Item = (Field<'f>, Field<'f>)>) -> Field<'static> {
     let mut json = String::from("{");
     for (position, (name, value)) in members.enumerate() {
         json += if position > 0 { "," } else { "" };

@@ -1,14 +1,14 @@
 //! The engine that is pushed one event at a time.
 
 use std::sync::Mutex;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use pyo3::prelude::*;
 
 use crate::errors::{InternalError, detached, exception, guarded};
 use crate::frame::Frame;
 use crate::objects::{as_dict, field_of, name_of};
-use crate::rules::{Detections, Rules, packed};
+use crate::rules::{Detections, Rules, Until, packed, span_of, time_of};
 
 /// Several threads may share it, and take turns.
 #[pyclass(frozen, module = "cantab._native")]
@@ -50,12 +50,11 @@ impl Engine {
         self.step(py, |engine| engine.push_text(records))
     }
 
-    fn advance_to(&self, py: Python<'_>, time: SystemTime) -> PyResult<Step> {
-        self.step(py, |engine| engine.advance_to(time))
-    }
-
-    fn advance_by(&self, py: Python<'_>, span: Duration) -> PyResult<Step> {
-        self.step(py, |engine| engine.advance_by(span))
+    fn advance(&self, py: Python<'_>, to: Until) -> PyResult<Step> {
+        self.step(py, |engine| match to {
+            (true, nanos) => engine.advance_by(span_of(nanos)),
+            (false, nanos) => engine.advance_to(time_of(nanos)),
+        })
     }
 
     /// In microseconds since 1970, as is the next.
@@ -79,7 +78,7 @@ impl Engine {
     }
 
     fn set_rows(&self, py: Python<'_>, table: &str, rows: &Frame) -> PyResult<()> {
-        self.with(py, |engine| engine.set_rows(table, rows.json_rows()))
+        self.with(py, |engine| engine.set_frame(table, rows))
     }
 
     /// Each as a JSON object.

@@ -8,7 +8,6 @@ use arrow_array::{ArrayRef, RecordBatchReader};
 use cantab::Field;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
-use serde_json::value::RawValue;
 
 use crate::arrow;
 use crate::errors::{EventError, guarded};
@@ -17,7 +16,6 @@ use crate::rules::Rules;
 
 const ROWS_BETWEEN_SIGNALS: usize = 4096;
 
-/// Where a method takes `rules`, it keeps only the columns that those read.
 #[pyclass(module = "cantab._native")]
 #[derive(Default)]
 pub struct Frame {
@@ -41,6 +39,7 @@ impl Frame {
         Frame { row_count, ..Frame::default() }
     }
 
+    /// With `rules`, it converts only the fields that those read.
     #[staticmethod]
     fn of_dicts(events: &Bound<'_, PyAny>, rules: Option<&Rules>) -> PyResult<Frame> {
         guarded(|| {
@@ -53,7 +52,10 @@ impl Frame {
                 for (key, value) in as_dict(&event?, || format!("row {row}"))?.copy()? {
                     let position = *positions
                         .entry(name_of(&key)?)
-                        .or_insert_with_key(|name: &String| frame.add(name, rules, Column::Values(Vec::new())));
+                        .or_insert_with_key(|name: &String| {
+        let is_read = rules.is_none_or(|rules| rules.0.reads(name));
+        frame.add(name, if is_read { Column::Values(Vec::new()) } else { Column::Unread })
+    });
                     if let Column::Values(values) = &mut frame.columns[position] {
                         values.push((row, field_of(&value, || format!("row {row}, `{key}`"))?));
                     }
@@ -64,35 +66,32 @@ impl Frame {
     }
 
     /// Adds the columns of the stream in a capsule from `__arrow_c_stream__`.
-    fn add_stream(&mut self, capsule: &Bound<'_, PyCapsule>, rules: Option<&Rules>) -> PyResult<()> {
+    fn add_stream(&mut self, capsule: &Bound<'_, PyCapsule>) -> PyResult<()> {
         let py = capsule.py();
         let unreadable = |error| EventError::new_err(format!("cannot read the frame: {error}"));
         let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
         guarded(|| {
             // SAFETY: a capsule of that name holds an `ArrowArrayStream`, which its reader is to move out.
-            let mut reader =
-                unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable)?;
-            let first = self.columns.len();
-            for field in reader.schema().fields() {
-                let position = self.add(field.name(), rules, Column::Arrays(Vec::new()));
-                if let (Column::Arrays(_), Some(kind)) =
-                    (&self.columns[position], arrow::unreadable_part(field.data_type()))
-                {
-                    let cause =
-                        format!("the column `{}` has the type {kind}, which is not read; cast it", field.name());
+            let mut reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable)?;
+            let schema = reader.schema();
+            for field in schema.fields() {
+                if let Some(kind) = arrow::unreadable_part(field.data_type()) {
+                    let cause = format!("the column `{}` has the type {kind}, which is not read; cast it", field.name());
                     return Err(EventError::new_err(cause));
                 }
             }
+            let mut columns = vec![Vec::new(); schema.fields().len()];
             self.row_count = 0;
             while let Some(batch) = py.detach(|| reader.next()) {
                 let batch = batch.map_err(unreadable)?;
-                for (column, array) in self.columns[first..].iter_mut().zip(batch.columns()) {
-                    if let Column::Arrays(arrays) = column {
-                        arrays.push((self.row_count, array.clone()));
-                    }
+                for (arrays, array) in columns.iter_mut().zip(batch.columns()) {
+                    arrays.push((self.row_count, array.clone()));
                 }
                 self.row_count += batch.num_rows();
                 py.check_signals()?;
+            }
+            for (field, arrays) in schema.fields().iter().zip(columns) {
+                self.add(field.name(), Column::Arrays(arrays));
             }
             Ok(())
         })
@@ -106,14 +105,14 @@ impl Frame {
                 check_signals(objects.py(), row)?;
                 values.push((row, field_of(&value?, || format!("row {row}, `{name}`"))?));
             }
-            self.add(&name, None, Column::Values(values));
+            self.add(&name, Column::Values(values));
             Ok(())
         })
     }
 
     /// Adds only a name, for warnings to suggest.
     fn add_unread(&mut self, name: String) {
-        self.add(&name, None, Column::Unread);
+        self.add(&name, Column::Unread);
     }
 }
 
@@ -123,22 +122,10 @@ fn check_signals(py: Python<'_>, row: usize) -> PyResult<()> {
 
 impl Frame {
     /// Gives the column's position.
-    fn add(&mut self, name: &str, rules: Option<&Rules>, column: Column) -> usize {
+    fn add(&mut self, name: &str, column: Column) -> usize {
         self.names.push(name.into());
-        self.columns.push(if rules.is_none_or(|rules| rules.0.reads(name)) { column } else { Column::Unread });
+        self.columns.push(column);
         self.columns.len() - 1
-    }
-
-    /// Each row as an object, for a table.
-    pub fn json_rows(&self) -> impl Iterator<Item = Option<Box<RawValue>>> {
-        (0..self.row_count).map(|row| {
-            let mut values = Vec::new();
-            (0..self.columns.len()).for_each(|column| cantab::Frame::read(self, column, row..row + 1, &mut values));
-            let members = self.names.iter().map(|name| Field::Text(name.into())).zip(values);
-            let mut json = String::new();
-            arrow::object(members).write_json(&mut json);
-            RawValue::from_string(json).ok()
-        })
     }
 }
 

@@ -10,5 +10,5 @@ mod rules;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{engine::Engine, frame::Frame, rules::Replay, rules::Rules};
+    use super::{engine::Engine, frame::Frame, objects::key_text, rules::Replay, rules::Rules};
 }

@@ -29,6 +29,18 @@ pub fn field_of(value: &Bound<'_, PyAny>, place: impl FnOnce() -> String) -> PyR
     })
 }
 
+/// A part of a key, as `explain` spells it. A stamp with no zone is taken to be in UTC.
+#[pyfunction]
+pub fn key_text(part: &Bound<'_, PyAny>) -> PyResult<String> {
+    let mut json = String::new();
+    match field_of(part, || "the key".into())? {
+        Field::Text(text) => return Ok(text.into()),
+        Field::LocalTime(time) => Field::Time(time).write_json(&mut json),
+        other => other.write_json(&mut json),
+    }
+    Ok(json.trim_matches('"').into())
+}
+
 /// A dict's key, or a frame's label, as the name of a field.
 pub fn name_of(key: &Bound<'_, PyAny>) -> PyResult<String> {
     Ok(key.str()?.to_string_lossy().into_owned())

@@ -83,10 +83,15 @@ enum Events<'py> {
     Files(Vec<PathBuf>),
 }
 
-#[derive(FromPyObject)]
-enum Until {
-    After(Duration),
-    Time(SystemTime),
+/// Whether it is a span and not a time, and its nanoseconds, which for a time count from 1970.
+pub type Until = (bool, i64);
+
+pub fn time_of(nanos: i64) -> SystemTime {
+    if nanos < 0 { SystemTime::UNIX_EPOCH - span_of(nanos) } else { SystemTime::UNIX_EPOCH + span_of(nanos) }
+}
+
+pub fn span_of(nanos: i64) -> Duration {
+    Duration::from_nanos(nanos.unsigned_abs())
 }
 
 #[pyclass(frozen, module = "cantab._native")]
@@ -108,11 +113,11 @@ impl Replay {
         let mut replay = cantab::Replay::new(&rules.0).strict(strict).stop_on(Arc::clone(&stop));
         for (name, rows) in &tables {
             let (py, rows): (_, &Frame) = (rows.py(), rows);
-            replay = detached(py, || replay.rows(name, rows.json_rows()))?;
+            replay = detached(py, || replay.table(name, rows))?;
         }
         let replay = match until {
-            Some(Until::After(span)) => replay.until_after(span),
-            Some(Until::Time(time)) => replay.until(time).map_err(exception)?,
+            Some((true, nanos)) => replay.until_after(span_of(nanos)),
+            Some((false, nanos)) => replay.until(time_of(nanos)).map_err(exception)?,
             None => replay,
         };
         Ok(Replay { replay, stop })

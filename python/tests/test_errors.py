@@ -117,3 +117,16 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_it(is_file: bool, tmp_pa
     with pytest.raises(KeyboardInterrupt):
         rules.detect(tmp_path / "slow.csv" if is_file else frame)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_ctrl_c_stops_the_clock_on_its_way_to_until() -> None:
+    rules = cantab.Rules("rule Silent { match A -> not A every 1s  suppress 10000d }")
+    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        rules.detect([{"type": "A", "time": 1}], until=timedelta(days=3000))
+
+
+def test_a_bad_row_of_a_table_is_named() -> None:
+    rules = cantab.Rules("table L by k { from 'l.csv' }  rule R { match A(k in L) }")
+    with pytest.raises(cantab.EventError, match="the table `L`, row 1: this row has no `k`"):
+        rules.detect([], tables={"L": pd.DataFrame({"k": [1, None]})})

@@ -2,9 +2,11 @@
 
 import dataclasses
 import enum
+import io
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -163,3 +165,58 @@ def test_the_frame_of_detections_has_typed_columns() -> None:
     assert found.to_pandas()["first"][0] == stamps[0]
     assert rules.detect(frame)[0]["all"] == [NINE, NINE]
     assert rules.detect_frame([]).column_names == found.column_names
+
+
+@pytest.mark.parametrize(("block", "names"), [("input { time: [day, clock] }", "day,clock"), ("", "date,time")])
+def test_a_column_of_parsed_dates_is_joined_with_the_time_of_day(block: str, names: str) -> None:
+    text = f"type,{names}\nA,2025-07-01,17:00:00\nA,2025-07-01,09:00:00\n"
+    frame = pd.read_csv(io.StringIO(text), parse_dates=[names.split(",")[0]])
+    assert [it["time"] for it in cantab.Rules(block + SEEN).detect(frame)] == [NINE, NINE + timedelta(hours=8)]
+
+
+def test_rows_of_equal_time_keep_their_order_in_a_frame_that_is_newest_first() -> None:
+    frame = pd.DataFrame({"type": ["Order", "Paid"] * 3, "order": [3, 3, 2, 2, 1, 1], "time": [30, 30, 20, 20, 10, 10]})
+    assert cantab.Rules("rule U by order { match Order -> not Paid for 1h }").detect(frame, until=timedelta(1)) == []
+
+
+@pytest.mark.parametrize("key", ["day", "date(time)"])
+def test_a_table_keyed_by_parsed_dates(key: str) -> None:
+    rules = cantab.Rules(f"table Days by day {{ from 'd.csv' }}  rule R {{ match A  emit ends: Days[{key}].ends }}")
+    day = pd.to_datetime(["2025-07-01"])
+    tables = {"Days": pd.DataFrame({"day": day, "ends": [NINE]})}
+    assert rules.detect(pd.DataFrame({"type": "A", "time": [NINE], "day": day}), tables=tables)[0]["ends"] == NINE
+
+
+def test_truths_that_gaps_have_made_floats_are_truths() -> None:
+    sample = Path(__file__).parents[2] / "examples/office/office.jsonl"
+    rules = cantab.Rules.load(sample.with_suffix(".cep"))
+    assert rules.detect(pd.read_json(sample, lines=True)) == rules.detect(sample)
+
+
+@pytest.mark.parametrize(
+    ("frame", "wanted"),
+    [
+        (pl.DataFrame({"type": "A", "time": 1, "v": [None]}), "missing"),
+        (pl.DataFrame({"type": "A", "time": 1, "v": [[]]}), []),
+        (pl.DataFrame({"type": "A", "time": 1, "v": pl.Series([Colour.RED], dtype=pl.Object)}), "red"),
+        (pl.DataFrame({"type": "A", "time": 1, "v": pl.Series([2**70], dtype=pl.Int128)}), 2**70),
+        (pd.DataFrame({"type": "A", "time": 1, "v": pd.cut([3], [0, 5])}), "(0, 5]"),
+        (pd.DataFrame({"type": "A", "time": 1, "v": np.array([3], dtype=">i4")}), 3),
+        (pd.DataFrame({"type": "A", "v": 1}, index=pd.period_range("2025-07", periods=1, freq="M")), 1),
+    ],
+)
+def test_rarer_types_of_column(frame: Any, wanted: Any) -> None:
+    assert ECHO.detect(frame)[0]["v"] == wanted
+
+
+def test_the_nanoseconds_of_until_count() -> None:
+    rules, time = cantab.Rules("rule R { match A -> not A for 1s }"), pd.Timestamp("2025-01-01 00:00:00.0000005Z")
+    end = time + pd.Timedelta(seconds=1)
+    counts = [len(rules.detect([{"type": "A", "time": time}], until=until)) for until in (end - pd.Timedelta(1), end)]
+    assert counts == [0, 1]
+
+
+@pytest.mark.parametrize("value", [True, NINE, 2.5])
+def test_a_key_that_is_taken_from_the_frame_is_explained(value: Any) -> None:
+    frame = pd.DataFrame({"type": "A", "time": 1, "k": [value]})
+    assert "1 detection" in cantab.Rules("rule R by k { match A }").explain(frame, key=frame.k[0]).text

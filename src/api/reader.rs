@@ -121,12 +121,11 @@ impl Reader {
     }
 }
 
-pub fn bad_event(cause: &str, help: impl Into<Help>) -> Error {
-    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{}", help_text(&help.into())))
-}
+/// It follows a remedy that names one of the command's flags.
+pub const WITHOUT_FLAGS: &str = "here, the same setting in the rules' `input` block";
 
-/// What follows the cause in a message.
-pub fn help_text(help: &Help) -> String {
-    let help = help.without_flags("here, the same setting in the rules' `input` block");
-    if help.is_empty() { help } else { format!("; {help}") }
+pub fn bad_event(cause: &str, help: impl Into<Help>) -> Error {
+    let help = help.into().without_flags(WITHOUT_FLAGS);
+    let joint = if help.is_empty() { "" } else { "; " };
+    Error::new(ErrorKind::BadEvent, format!("cannot read the event: {cause}{joint}{help}"))
 }

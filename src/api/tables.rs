@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Engine, Error, ErrorKind, Rules};
-use crate::codec::{Unreadable, is_object};
+use crate::codec::{Frame, Unreadable, is_object};
 use crate::compile::RuleId;
 use crate::compile::rule::Rule;
 use crate::engine::{RowView, TableState, rows_by_key, with_key_text};
@@ -100,7 +100,22 @@ impl Engine {
     /// # Ok::<(), cantab::Error>(())
     /// ```
     pub fn set_rows(&mut self, table: &str, rows: impl IntoIterator<Item = impl Serialize>) -> Result<(), Error> {
-        self.stage.set_rows(&rows_for(&self.rules, table, rows)?);
+        let mut loader = loader_for(&self.rules, table)?;
+        for (number, row) in (1..).zip(rows) {
+            let bad_row = |cause: &dyn fmt::Display| Error::new(ErrorKind::BadRow, format!("row {number}: {cause}"));
+            let object = serde_json::to_string(&row).map_err(|error| bad_row(&error))?;
+            if !is_object(&object) {
+                return Err(bad_row(&"it is not an object; use a struct or a map"));
+            }
+            loader.add_object(number, &object).map_err(|Unreadable { cause, .. }| bad_row(&cause))?;
+        }
+        self.stage.set_rows(&loader.finish(Vec::new()));
+        Ok(())
+    }
+
+    /// As [`Engine::set_rows`], with the rows of a frame.
+    pub fn set_frame(&mut self, table: &str, rows: &dyn Frame) -> Result<(), Error> {
+        self.stage.set_rows(&rows_of_frame(&self.rules, table, rows)?);
         Ok(())
     }
 
@@ -113,11 +128,7 @@ fn unknown_table(name: &str) -> Error {
     Error::new(ErrorKind::UnknownTable, format!("the rules have no table {}", quote(name)))
 }
 
-pub(super) fn rows_for(
-    rules: &Rules,
-    table: &str,
-    rows: impl IntoIterator<Item = impl Serialize>,
-) -> Result<LoadedRows, Error> {
+fn loader_for<'r>(rules: &'r Rules, table: &str) -> Result<RowLoader<'r>, Error> {
     let program = &rules.plan.program;
     let is_named = |(_, rule): &(RuleId, &Rule)| rule.name == table && rule.is_current();
     let (id, definition) = program.tables().find(is_named).ok_or_else(|| unknown_table(table))?;
@@ -125,14 +136,13 @@ pub(super) fn rows_for(
         let cause = format!("{} gets its rows from events; only one that is `from` a file is given them", quote(table));
         return Err(Error::new(ErrorKind::UnknownTable, cause));
     }
-    let mut loader = RowLoader::new(program, id, rules.limits.max_rows);
-    for (number, row) in (1..).zip(rows) {
-        let bad_row = |cause: &dyn fmt::Display| Error::new(ErrorKind::BadRow, format!("row {number}: {cause}"));
-        let object = serde_json::to_string(&row).map_err(|error| bad_row(&error))?;
-        if !is_object(&object) {
-            return Err(bad_row(&"it is not an object; use a struct or a map"));
-        }
-        loader.add_object(number, &object).map_err(|Unreadable { cause, .. }| bad_row(&cause))?;
-    }
+    Ok(RowLoader::new(program, id, rules.limits.max_rows))
+}
+
+pub(super) fn rows_of_frame(rules: &Rules, table: &str, frame: &dyn Frame) -> Result<LoadedRows, Error> {
+    let mut loader = loader_for(rules, table)?;
+    loader.add_frame(frame).map_err(|Unreadable { line, cause, .. }| {
+        Error::new(ErrorKind::BadRow, format!("the table {}, row {}: {cause}", quote(table), line - 1))
+    })?;
     Ok(loader.finish(Vec::new()))
 }

@@ -17,7 +17,7 @@ use super::{inputs, rules, terminal};
 use crate::codec::DecodeOptions;
 use crate::codec::Problem;
 use crate::engine::{Engine, EngineOptions};
-use crate::explain::{self, Explainer, Focus};
+use crate::explain::{self, Explainer, Focus, InputAccount};
 use crate::pipeline::{MatchStage, Output};
 use crate::runner::{InputSpec, Progress, RunOutput};
 
@@ -56,6 +56,8 @@ pub struct Arguments {
 
 struct Messages {
     problems: Problems,
+    /// The same, for the page.
+    account: InputAccount,
     /// When it started, if progress is shown.
     started: Option<Instant>,
 }
@@ -63,6 +65,7 @@ struct Messages {
 impl Output for Messages {
     fn problem(&mut self, problem: &Problem) {
         self.problems.note(problem);
+        self.account.add_problem(problem);
     }
 }
 
@@ -110,6 +113,7 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     let names = runner.input_names();
     let messages = Messages {
         problems: Problems::new(names.clone(), None, runner.is_live())?,
+        account: InputAccount::new(names.clone(), None),
         started: io::stderr().is_terminal().then(Instant::now),
     };
     let limits = EngineOptions { max_attempts: arguments.max_attempts.get(), max_rows: arguments.tables.max_rows() };
@@ -120,28 +124,31 @@ pub fn explain(arguments: Arguments) -> Result<Exit, Failure> {
     terminal::end_progress();
     let finished = finished?;
 
-    let problems = stage.output.problems;
+    let Messages { problems, mut account, .. } = stage.output;
     let mut explanation = explain::explain(stage.observer, &mut stage.engine, &short_names(&names));
-    for mismatch in &finished.mismatches {
-        let cause = inputs::describe_mismatch(mismatch, &names);
-        explanation.warnings.push(if mismatch.help.is_empty() { cause } else { format!("{cause}; {}", mismatch.help) });
-    }
+    explanation.warnings.extend(finished.mismatches.iter().map(|it| account.describe(it.origin, &it.cause, &it.help)));
     let tallies = stage.engine.tallies();
     let mut has_dropped = explanation.has_dropped();
     for (_, table) in stage.engine.program().tables().filter(|(id, _)| tallies[*id].dropped > 0) {
         explanation.warnings.push(format!("`{}` dropped rows at its limit; raise --max-rows", table.name));
         has_dropped = true;
     }
+    let text = explanation.to_text(terminal::has_colour(&io::stdout()));
+    let failure = finished.error.map(inputs::failure_after_start);
     if let Some(page) = html {
+        // The terminal has had these on standard error.
+        let failure =
+            failure.iter().map(|failure| account.describe(None, &failure.cause, &failure.help.as_str().into()));
+        let of_input = [Vec::from_iter(failure), account.take_lines()].concat();
+        explanation.warnings.splice(..0, of_input);
         std::fs::write(page, explanation.to_html())
             .map_err(|error| Failure::io(format!("write {}", page.display()), &error))?;
     }
-    let text = explanation.to_text(terminal::has_colour(&io::stdout()));
     io::stdout().write_all(text.as_bytes()).map_err(Failure::output)?;
     problems.conclude();
     let incomplete = problems.unparsed + problems.late > 0 || has_dropped;
-    match finished.error {
-        Some(error) => Err(inputs::failure_after_start(error)),
+    match failure {
+        Some(failure) => Err(failure),
         None if incomplete => Ok(Exit::Incomplete),
         None => Ok(Exit::Done),
     }

@@ -63,7 +63,11 @@ impl Field<'_> {
 }
 
 pub(super) fn civil_time(local_time: i64) -> jiff::civil::DateTime {
-    Offset::UTC.to_datetime(Timestamp::from_nanosecond(local_time.into()).expect("64 bits are within its range"))
+    Offset::UTC.to_datetime(timestamp(local_time))
+}
+
+pub(super) fn timestamp(time: i64) -> Timestamp {
+    Timestamp::from_nanosecond(time.into()).expect("64 bits are within its range")
 }
 
 /// One event's fields, as a frame of one row.

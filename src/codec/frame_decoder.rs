@@ -8,11 +8,12 @@ use super::batch::Batch;
 use super::decoder::Decoder;
 use super::formats::json::lookup;
 use super::formats::json::scan::Scanner;
-use super::frame::{Field, Frame, civil_time};
-use super::plan::DecodePlan;
+use super::frame::{Field, Frame, civil_time, timestamp};
+use super::plan::{DecodePlan, Slot};
 use super::raw_field::RawField;
 use super::row_builder::RowBuilder;
-use crate::event::{Path, json};
+use crate::event::time::SECOND;
+use crate::event::{Path, Value, json};
 use crate::help::format_size;
 
 /// With the limit on a record, this keeps a batch's text within what a cell can point to.
@@ -67,17 +68,24 @@ impl<'f> FrameDecoder<'f> {
     /// The positions of the columns that may give a row its time.
     pub fn time_columns(&self, plan: &DecodePlan) -> Vec<usize> {
         let slots = plan.time_slots.iter().copied().chain(plan.date_slots.map(|slots| slots.date));
+        let slots = slots.chain(plan.time_part_slots.iter().copied());
         slots.flat_map(|slot| &self.starts[slot]).map(|start| self.columns[start.column].position).collect()
     }
 
     /// Overwrites `batch`. Its lines count the rows from 1.
     pub fn decode(&mut self, rows: Range<usize>, decoder: &mut Decoder, batch: &mut Batch) {
-        let zone = decoder.plan().settings.timezone.clone();
         for Column { position, values } in &mut self.columns {
             values.clear();
             self.frame.read(*position, rows.clone(), values);
             values.resize(rows.len(), Field::Missing);
-            values.iter_mut().for_each(|value| place_in_zone(value, zone.as_ref()));
+        }
+        let plan = decoder.plan();
+        let zone = plan.settings.timezone.as_ref();
+        for column in self.columns_of_dates(plan) {
+            self.columns[column].values.iter_mut().for_each(|value| spell_as_local_time(value, zone));
+        }
+        for value in self.columns.iter_mut().flat_map(|column| &mut column.values) {
+            place_in_zone(value, zone);
         }
         decoder.decode_found(batch, |out| {
             let mut found = out.empty_fields();
@@ -88,6 +96,17 @@ impl<'f> FrameDecoder<'f> {
                 }
             }
         });
+    }
+
+    /// Those that may be joined with a time of day. That is done with their text, as in a file.
+    fn columns_of_dates(&self, plan: &DecodePlan) -> Vec<usize> {
+        let columns_of = |slot: &Slot| self.starts[*slot].iter().map(|start| start.column);
+        if !plan.time_part_slots.is_empty() {
+            return plan.time_slots.iter().chain(&plan.time_part_slots).flat_map(columns_of).collect();
+        }
+        let mut times = plan.time_slots.iter().flat_map(columns_of).flat_map(|column| &self.columns[column].values);
+        let has_whole_times = times.any(|value| !matches!(value, Field::Missing | Field::Text(_)));
+        plan.date_slots.iter().filter(|_| !has_whole_times).flat_map(|slots| columns_of(&slots.date)).collect()
     }
 
     /// Rejects the row unless its JSON is valid and it is within the limit on a record.
@@ -113,22 +132,32 @@ impl<'f> FrameDecoder<'f> {
 
     #[inline]
     fn add_row<'d>(&'d self, row: usize, found: &mut [RawField<'d>], out: &mut RowBuilder<'_>) {
-        for ((field, starts), path) in found.iter_mut().zip(&self.starts).zip(&out.plan.paths) {
+        let plan = out.plan;
+        for (((field, starts), path), uses) in found.iter_mut().zip(&self.starts).zip(&plan.paths).zip(&plan.uses) {
             *field = RawField::Missing;
             for PathStart { column, steps } in starts {
                 *field = match &self.columns[*column].values[row] {
                     Field::Json(text) => {
                         lookup::find(text, &path.0[*steps..]).map_or(RawField::Missing, RawField::of_json)
                     }
-                    value if *steps == path.0.len() => scalar(value),
-                    _ => RawField::Missing,
+                    _ if *steps < path.0.len() => RawField::Missing,
+                    // pandas makes floats of a column of truths that has gaps.
+                    Field::Float(truth @ (0.0 | 1.0)) if uses.as_truth && !uses.as_number => {
+                        RawField::Bool(*truth > 0.0)
+                    }
+                    value => scalar(value),
                 };
                 if !field.is_missing() {
                     break;
                 }
             }
         }
-        if out.plan.whole_cell.is_none() {
+        let is_missing = |slot: &Slot| found[*slot].is_missing();
+        let may_have_time = || plan.unpack_slot.is_some() || plan.date_slots.is_some_and(|it| !is_missing(&it.date));
+        if plan.time_slots.iter().all(is_missing) && !may_have_time() {
+            return out.reject("", format!("it has no time in {}", plan.time_names()), "");
+        }
+        if plan.whole_cell.is_none() {
             out.add(found, "");
             return;
         }
@@ -166,6 +195,35 @@ fn is_json(text: &str) -> bool {
     Scanner { text, spans_lines: true }.value(0, 1).is_ok_and(|end| end == text.len())
 }
 
+fn spell_as_local_time(value: &mut Field<'_>, zone: Option<&TimeZone>) {
+    let civil = match (&*value, zone) {
+        (Field::Time(time), Some(zone)) => zone.to_datetime(timestamp(*time)),
+        (Field::Time(time) | Field::LocalTime(time), _) => civil_time(*time),
+        _ => return,
+    };
+    *value = Field::Text(civil.to_string().into());
+}
+
+/// A value of a table's row. If rules look it up by `date(…)`, a time stands for its date.
+pub fn table_value<'v>(mut value: Field<'v>, zone: Option<&TimeZone>, is_date: bool) -> Value<'v> {
+    if is_date && matches!(value, Field::Time(_) | Field::LocalTime(_)) {
+        spell_as_local_time(&mut value, zone);
+        if let Field::Text(text) = &mut value {
+            text.to_mut().truncate("2025-03-30".len());
+        }
+    }
+    place_in_zone(&mut value, zone);
+    match value {
+        Field::Bool(truth) => Value::Bool(truth),
+        Field::Int(integer) => Value::Int(integer),
+        Field::Float(float) if float.is_finite() => Value::Float(float),
+        Field::Text(text) => Value::Text(text),
+        Field::Time(time) => Value::Time(time),
+        Field::Json(text) if is_json(&text) => json::parse(&text).into_owned(),
+        _ => Value::Missing,
+    }
+}
+
 /// A time in the hour that repeats becomes text. As in a file, the order of the rows then says which is meant.
 #[inline]
 fn place_in_zone(value: &mut Field<'_>, zone: Option<&TimeZone>) {
@@ -174,7 +232,7 @@ fn place_in_zone(value: &mut Field<'_>, zone: Option<&TimeZone>) {
     let civil = civil_time(local);
     let time = match zone.to_ambiguous_timestamp(civil).offset() {
         AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Gap { before: offset, .. } => {
-            local.checked_sub(i64::from(offset.seconds()) * crate::event::time::SECOND)
+            local.checked_sub(i64::from(offset.seconds()) * SECOND)
         }
         AmbiguousOffset::Fold { .. } => None,
     };

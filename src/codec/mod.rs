@@ -67,7 +67,7 @@ pub use format::Layout;
 pub use formats::json::lookup::find as find_in_json;
 pub use formats::json::scan::{MAX_NESTING, is_object};
 pub use frame::{FRAME, Field, Frame, OneRow};
-pub use frame_decoder::{FrameDecoder, ROWS_AT_ONCE, reads_column};
+pub use frame_decoder::{FrameDecoder, ROWS_AT_ONCE, reads_column, table_value};
 pub use framer::Framer;
 pub use json_event::{JsonEvent, Projector, add_report_cells};
 #[cfg(feature = "server")]

@@ -244,7 +244,7 @@ fn join_time_parts(first: RawField<'_>, found: &[RawField<'_>], plan: &DecodePla
     }
     plan.time_part_slots.first()?;
     let mut joined = CompactString::from(&*first.text()?);
-    if let TimeFormat::Any = plan.time_format {
+    if let TimeFormat::Any | TimeFormat::Ordered { .. } = plan.time_format {
         joined.truncate(without_midnight(&joined).len());
     }
     for slot in &plan.time_part_slots {

@@ -91,7 +91,7 @@ fn plan(fields: &[Path], header_column: Option<&Path>, options: &RowOptions<'_>)
     for field in fields {
         let as_identifier = options.keys.iter().any(|key| key.to_string() == field.to_string());
         plan.identifier_slots.extend(as_identifier.then_some(plan.paths.len()));
-        plan.uses.push(FieldUse { as_identifier, as_number: false });
+        plan.uses.push(FieldUse { as_identifier, ..FieldUse::default() });
         plan.cell_slots.push(plan.paths.len());
         plan.paths.push(field.clone());
     }

@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use super::Program;
-use super::expr::{Aggregate, Attribute, Expr, ExprKind, Usage};
+use super::expr::{Aggregate, Attribute, Expr, ExprKind, Function, Usage};
 use super::rule::KeyPart;
-use crate::event::{FieldId, Path};
+use crate::event::{FieldId, Path, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct FieldUse {
@@ -13,6 +13,8 @@ pub struct FieldUse {
     pub as_number: bool,
     /// Rules tell its values apart: it is a key, or is in `distinct` or `set`.
     pub as_identifier: bool,
+    /// Rules ask whether it is true.
+    pub as_truth: bool,
 }
 
 /// One for each field of the schema. A field that a rule emits has the uses of the name that it is emitted under.
@@ -41,10 +43,35 @@ pub fn field_uses(program: &Program) -> Vec<FieldUse> {
             }
         }
     }
+    let truths = truth_fields(program);
     let fields = (0..program.schema.paths().len() as u32).map(FieldId);
+    let use_of = |field| FieldUse {
+        as_number: numbers.contains(&field),
+        as_identifier: identifiers.contains(&field),
+        as_truth: truths.contains(&field),
+    };
+    fields.map(use_of).collect()
+}
+
+/// Those that stand alone as a condition, or are compared with `true` or `false`.
+fn truth_fields(program: &Program) -> HashSet<FieldId> {
+    let mut fields = HashSet::default();
+    let of_declarations = || program.declarations.iter().map(|declaration| &declaration.condition);
+    let of_steps = program.rules.iter().flat_map(|rule| &rule.atoms).filter_map(|atom| atom.condition.as_ref());
+    let of_wheres = program.rules.iter().flat_map(|rule| &rule.conditions);
+    of_steps.chain(of_wheres).chain(of_declarations()).for_each(|condition| add_passed_on(condition, &mut fields));
+    let all = program.rules.iter().flat_map(|rule| rule.expressions()).chain(of_declarations());
+    for expr in all.flat_map(Expr::descendants) {
+        let is_truth = |operand: &Expr| matches!(operand.constant(), Some(Value::Bool(_)));
+        let truth_count = match &expr.kind {
+            ExprKind::Not(_) | ExprKind::And(_) | ExprKind::Or(_) => usize::MAX,
+            ExprKind::Compare(..) if expr.children().any(is_truth) => 2,
+            ExprKind::Call(function, _) if function.name() == Function::IF => 1,
+            _ => 0,
+        };
+        expr.children().take(truth_count).for_each(|operand| add_passed_on(operand, &mut fields));
+    }
     fields
-        .map(|field| FieldUse { as_number: numbers.contains(&field), as_identifier: identifiers.contains(&field) })
-        .collect()
 }
 
 fn add_identifiers(expr: &Expr, fields: &mut HashSet<FieldId>) {

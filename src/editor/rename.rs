@@ -4,7 +4,9 @@ use std::mem::discriminant;
 
 use super::names::{Name, Names, Symbol};
 use super::{Analysis, index};
-use crate::syntax::{Sources, Span, quote};
+use crate::compile::check::check;
+use crate::compile::settings::InputSettings;
+use crate::syntax::{Diagnostic, Sources, Span, quote};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RenameError {
@@ -18,6 +20,8 @@ pub enum RenameError {
     NotAName(String),
     #[error("{0} already stands for something else here; choose another name")]
     Taken(String),
+    #[error("that name would make an error: {0}")]
+    Invalid(String),
 }
 
 impl Analysis {
@@ -48,15 +52,24 @@ impl Analysis {
         let (_, names, has_syntax_errors) = index(&renamed);
         let first = self.names.all.iter().position(|name| name.symbol == *symbol).expect("it is among the names");
         let new = names.all.get(first).filter(|new| renamed.snippet(new.span) == new_name);
-        let is_reserved = matches!(symbol, Symbol::Type(_)) && new_name.starts_with("sys.");
-        let Some(new) = new.filter(|_| !has_syntax_errors && !is_reserved) else {
+        let Some(new) = new.filter(|_| !has_syntax_errors) else {
             return Err(RenameError::NotAName(quote(&new_name)));
         };
         if names.of(&new.symbol).count() != places.len() || !has_same_kinds(&self.names, &names) {
             return Err(RenameError::Taken(quote(&new_name)));
         }
+        let (before, after) = (errors_of(&self.sources), errors_of(&renamed));
+        if after.len() > before.len() {
+            let new_error = after.iter().find(|error| !before.contains(error)).unwrap_or(&after[0]);
+            return Err(RenameError::Invalid(new_error.clone()));
+        }
         Ok((places, new_name))
     }
+}
+
+fn errors_of(sources: &Sources) -> Vec<String> {
+    let (_, diagnostics) = check(sources, &InputSettings::default());
+    diagnostics.into_iter().filter(Diagnostic::is_error).map(|error| error.message).collect()
 }
 
 /// `places` are in the order of the text.

@@ -7,7 +7,7 @@ use super::record::RuleRecord;
 use super::report::{NearMissRow, ObstacleRow, OutcomeRow, RuleReport, StepRow, StoryLine, StoryReport};
 use super::steps::{Outcome, Step};
 use super::story::{Action, Entry, Remark, Story};
-use super::timeline::{Bar, Mark, Timeline};
+use super::timeline::{Bar, Cut, Mark, Timeline};
 use super::wording::Wording;
 use crate::codec::FRAME;
 use crate::engine::{Cause, key_parts};
@@ -205,15 +205,25 @@ impl Describer<'_> {
     }
 
     fn story(&self, story: &Story) -> StoryReport {
+        let left_out_line = |count: u64| {
+            let text = format!("… {} left out (see {}) …", counted(count, "line"), Setting::StoryLines);
+            StoryLine { text, ..StoryLine::default() }
+        };
+        let cut = |before: Option<&Entry>, after: Option<&Entry>, count: u64| {
+            Some(Cut { from: before?.moment.time, to: after?.moment.time, count }).filter(|_| count > 0)
+        };
         let mut lines;
         if story.left_out == 0 {
             lines = self.lines(story.entries());
         } else {
             lines = self.lines(story.first_entries.iter());
-            let text = format!("… {} left out (see {}) …", counted(story.left_out, "line"), Setting::StoryLines);
-            lines.push(StoryLine { text, ..StoryLine::default() });
+            lines.push(left_out_line(story.left_out));
             lines.extend(self.lines(story.latest_entries.iter()));
         }
+        lines.extend((story.left_out_at_end > 0).then(|| left_out_line(story.left_out_at_end)));
+        let middle = cut(story.first_entries.last(), story.latest_entries.front(), story.left_out);
+        let end = cut(story.latest_entries.back(), story.last_left_out.as_ref(), story.left_out_at_end);
+        let cuts: Vec<Cut> = middle.into_iter().chain(end).collect();
         for attempt in story.attempts.iter().filter(|attempt| attempt.timer.is_some()).take(MAX_NEAR_MISSES) {
             let text = format!(
                 "attempt {} is {}",
@@ -225,7 +235,7 @@ impl Describer<'_> {
         let marks = story.entries().map(|entry| self.mark(entry)).collect();
         let mut bars: Vec<Bar> = story.attempts.iter().map(|attempt| self.bar(attempt)).collect();
         bars.sort_by_key(|bar| bar.number);
-        StoryReport { key: self.key(&story.key), lines, timeline: Timeline::new(marks, bars) }
+        StoryReport { key: self.key(&story.key), lines, timeline: Timeline::new(marks, bars, cuts) }
     }
 
     /// An attempt that begins and then just runs out shares one line with its first event.

@@ -70,7 +70,7 @@ impl Observer for Explainer {
         }
         let most_stories = if self.focus.key.is_some() { 1 } else { self.focus.sample_keys };
         if is_new_event && record.stories.len() < most_stories {
-            record.begin_story(context.key, self.focus.story_length);
+            record.begin_story(context.key, &self.focus);
         }
         record.add_note(context, note, words);
     }

@@ -18,7 +18,7 @@ impl Explanation {
         page
     }
 
-    /// The rules' reports alone, for a page that has [`STYLE`].
+    /// The warnings and the rules' reports alone, for a page that has [`STYLE`].
     pub fn to_bare_html(&self) -> String {
         let mut part = String::new();
         self.write_rules(WIDTH_IN_A_PANE, &mut part).expect("a string takes any text");
@@ -33,14 +33,14 @@ impl Explanation {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>Cantab: why rules fired, or did not</title><style>{STYLE}</style><body>"#
         )?;
-        for warning in &self.warnings {
-            write!(out, r#"<p class="warning">{}</p>"#, prose(warning))?;
-        }
         self.write_rules(WIDTH_ON_A_PAGE, out)?;
         out.write_str("<footer>Times are in UTC.</footer></body></html>\n")
     }
 
     fn write_rules(&self, width: f64, out: &mut String) -> Result {
+        for warning in &self.warnings {
+            write!(out, r#"<p class="warning">{}</p>"#, prose(warning))?;
+        }
         for rule in &self.rules {
             write_rule(rule, self.for_key, width, out)?;
         }
@@ -61,7 +61,9 @@ fn prose(text: &str) -> String {
 fn write_rule(rule: &RuleReport, for_key: bool, width: f64, out: &mut String) -> Result {
     write!(out, "<section><h1>{} <small>{}</small></h1>", escaped(&rule.name), escaped(&rule.location))?;
     if let Some(why) = &rule.why_no_story {
-        return write!(out, "<p>No story: {}.</p></section>", prose(why));
+        write!(out, "<p>No story: {}.</p>", prose(why))?;
+        write_obstacles(rule, out)?;
+        return out.write_str("</section>");
     }
     write!(out, r#"<p class="totals">{}</p><pre>{}</pre>"#, rule.totals(), escaped(&rule.source.join("\n")))?;
 
@@ -74,14 +76,18 @@ fn write_rule(rule: &RuleReport, for_key: bool, width: f64, out: &mut String) ->
     write_list("How the attempts ended", "count", outcomes, out)?;
     out.write_str("</div>")?;
 
-    let obstacles = rule.obstacles.iter().map(|row| (with_commas(row.events), prose(&row.text)));
-    write_list("What stood in the way", "count", obstacles, out)?;
+    write_obstacles(rule, out)?;
     let near_misses = rule.near_misses.iter().map(|row| (escaped(&row.key), prose(&row.text)));
     write_list("Closest without a detection", "key", near_misses, out)?;
     for story in &rule.stories {
         write_story(story, for_key || rule.stories.len() == 1, width, out)?;
     }
     out.write_str("</section>\n")
+}
+
+fn write_obstacles(rule: &RuleReport, out: &mut String) -> Result {
+    let obstacles = rule.obstacles.iter().map(|row| (with_commas(row.events), prose(&row.text)));
+    write_list("What stood in the way", "count", obstacles, out)
 }
 
 fn write_steps(rule: &RuleReport, out: &mut String) -> Result {
@@ -92,7 +98,11 @@ fn write_steps(rule: &RuleReport, out: &mut String) -> Result {
         let percent = 100 * row.attempts / rule.attempts.max(1);
         write!(out, r#"<tr><td class="step">{}<td class="{class}">{events}"#, escaped(&row.text))?;
         write!(out, r#"<td class="count">{}"#, with_commas(row.attempts))?;
-        write!(out, r#"<td class="share"><svg width="{percent}%" aria-hidden="true"></svg>"#)?;
+        if row.events == Some(0) {
+            out.write_str(r#"<td class="none">the rule saw no event of this type"#)?;
+        } else {
+            write!(out, r#"<td class="share"><svg width="{percent}%" aria-hidden="true"></svg>"#)?;
+        }
     }
     out.write_str("</table>")
 }

@@ -9,6 +9,7 @@ mod focus;
 mod format;
 mod funnel;
 mod html;
+mod input_account;
 mod record;
 mod report;
 mod steps;
@@ -21,6 +22,7 @@ mod wording;
 pub use explainer::Explainer;
 pub use focus::Focus;
 pub use html::STYLE;
+pub use input_account::InputAccount;
 pub use report::Explanation;
 pub use timeline::Timeline;
 

@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::focus::Focus;
 use super::format::shortened;
 use super::funnel::{AttemptRecord, Funnel, Obstacle};
 use super::steps::Outcome;
@@ -56,9 +57,9 @@ impl RuleRecord {
     }
 
     /// Does nothing if the key has a story already.
-    pub fn begin_story(&mut self, key: &str, length: usize) {
+    pub fn begin_story(&mut self, key: &str, focus: &Focus) {
         if self.story(key).is_none() {
-            self.stories.push(Story::new(key, length));
+            self.stories.push(Story::new(key, focus.story_length, focus.around));
         }
     }
 

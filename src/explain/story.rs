@@ -106,12 +106,17 @@ pub struct Story {
     pub first_entries: Vec<Entry>,
     pub left_out: u64,
     pub latest_entries: VecDeque<Entry>,
+    /// The latest entries stop moving on once enough of them are after this time.
+    around: Option<Nanos>,
+    /// How many entries have come since they stopped, and the last of those.
+    pub left_out_at_end: u64,
+    pub last_left_out: Option<Entry>,
     /// The first attempts and the latest, to draw.
     pub attempts: VecDeque<AttemptRecord>,
 }
 
 impl Story {
-    pub fn new(key: &str, max_length: usize) -> Story {
+    pub fn new(key: &str, max_length: usize, around: Option<Nanos>) -> Story {
         Story {
             key: key.into(),
             max_length: max_length.max(2),
@@ -119,6 +124,9 @@ impl Story {
             first_entries: Vec::new(),
             left_out: 0,
             latest_entries: VecDeque::new(),
+            around,
+            left_out_at_end: 0,
+            last_left_out: None,
             attempts: VecDeque::new(),
         }
     }
@@ -130,6 +138,11 @@ impl Story {
     /// The entry for a moment, which must be the latest so far.
     pub fn entry(&mut self, moment: Moment) -> &mut Entry {
         if self.latest_entries.back().is_none_or(|entry| entry.moment.event_number != moment.event_number) {
+            if self.has_stopped() {
+                self.last_left_out.take_if(|entry| entry.moment.event_number != moment.event_number);
+                self.left_out_at_end += u64::from(self.last_left_out.is_none());
+                return self.last_left_out.get_or_insert_with(|| Entry { moment, remarks: Vec::new() });
+            }
             if self.first_entries.len() < self.max_length / 2 {
                 self.first_entries.extend(self.latest_entries.pop_front());
             } else if self.first_entries.len() + self.latest_entries.len() >= self.max_length {
@@ -141,12 +154,22 @@ impl Story {
         self.latest_entries.back_mut().expect("it has the moment's entry")
     }
 
+    /// Whether it is full, and a quarter of its latest entries are after the time that it is kept around.
+    fn has_stopped(&self) -> bool {
+        let latest = &self.latest_entries;
+        let is_past = |around| latest.get(latest.len() * 3 / 4).is_some_and(|entry| entry.moment.time > around);
+        self.first_entries.len() + latest.len() >= self.max_length && self.around.is_some_and(is_past)
+    }
+
     pub fn next_attempt_number(&mut self) -> u64 {
         self.attempts_begun += 1;
         self.attempts_begun
     }
 
     pub fn add_attempt(&mut self, attempt: AttemptRecord) {
+        if self.left_out_at_end > 0 {
+            return;
+        }
         if self.attempts.len() >= self.max_length {
             self.attempts.remove(self.max_length / 2);
         }

@@ -5,7 +5,9 @@
 
 use std::fmt::{Result, Write};
 
-use super::format::{escaped, timestamp, timestamp_since};
+use unicode_width::UnicodeWidthStr;
+
+use super::format::{escaped, timestamp, timestamp_since, with_commas};
 use super::steps::Outcome;
 use crate::codec::JsonEvent;
 use crate::engine::Cause;
@@ -18,16 +20,34 @@ const HOUR: Nanos = 60 * MINUTE;
 const DAY: Nanos = 24 * HOUR;
 
 /// In pixels.
-const NAMES_WIDTH: f64 = 130.0;
+const LEAST_NAMES_WIDTH: f64 = 130.0;
+const COLUMN_WIDTH: f64 = 7.5;
 const ROW_HEIGHT: f64 = 24.0;
 const AXIS_HEIGHT: f64 = 44.0;
 
 const MAX_ATTEMPT_ROWS: usize = 12;
-const MAX_NAME_LENGTH: usize = 18;
+const MAX_NAME_LENGTH: usize = 40;
 
 pub struct Timeline {
     marks: Vec<Mark>,
     bars: Vec<Bar>,
+    cuts: Vec<Cut>,
+    absence: Option<Absence>,
+}
+
+/// A stretch of a story whose entries were left out.
+pub struct Cut {
+    pub from: Nanos,
+    pub to: Nanos,
+    pub count: u64,
+}
+
+/// The wait at the end of a detection.
+struct Absence {
+    /// Such as `no Paid`.
+    name: String,
+    from: Nanos,
+    to: Nanos,
 }
 
 /// An event or an instant.
@@ -61,12 +81,12 @@ pub fn css_class(outcome: Outcome) -> &'static str {
 }
 
 impl Timeline {
-    pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>) -> Timeline {
-        Timeline { marks, bars }
+    pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>, cuts: Vec<Cut>) -> Timeline {
+        Timeline { marks, bars, cuts, absence: None }
     }
 
-    /// One detection, and the events that it was made of.
-    pub fn of_detection(detection: &JsonEvent<'_>, events: &[JsonEvent<'_>]) -> Timeline {
+    /// One detection, and the events that it was made of. `absent` are the types that its rule waits not to see at its end.
+    pub fn of_detection(detection: &JsonEvent<'_>, events: &[JsonEvent<'_>], absent: &[&str]) -> Timeline {
         let mark = |record: &JsonEvent<'_>| Mark {
             began: record.began,
             time: record.time,
@@ -80,29 +100,42 @@ impl Timeline {
         let JsonEvent { began, time, .. } = *detection;
         let title = format!("{} long", format_span(time.saturating_sub(began)));
         let bar = Bar { number: 1, began, ended: time, window_end: None, outcome: Outcome::Detected, title };
-        Timeline { marks, bars: vec![bar] }
+        let last_event = events.iter().map(|event| event.time).max().filter(|last| *last < time && !absent.is_empty());
+        let absence = last_event.map(|from| Absence { name: format!("no {}", absent.join(" or ")), from, to: time });
+        Timeline { marks, bars: vec![bar], cuts: Vec::new(), absence }
     }
 
     /// There is a row for each type of event, then some for the attempts, then one for the detections.
     pub fn write_svg(&self, wanted_width: f64, out: &mut String) -> Result {
-        let axis = Axis::new(self.times(), wanted_width);
-        let kinds = self.kinds();
+        let mut kinds = self.kinds();
+        kinds.extend(self.absence.as_ref().map(|absence| absence.name.as_str()));
+        let widest_name = kinds.iter().map(|kind| row_name(kind).width()).max().unwrap_or(0);
+        let names_width = LEAST_NAMES_WIDTH.max((COLUMN_WIDTH * widest_name as f64).round());
+        let axis = Axis::new(self.times(), names_width, wanted_width);
         let bar_rows = self.bar_rows();
         let attempt_rows = bar_rows.iter().max().map_or(1, |last| last + 1);
         let detection_row = kinds.len() + attempt_rows;
-        let width = axis.end().round() + 90.0;
         let height = middle_of_row(detection_row) + ROW_HEIGHT;
+        let mut axis_markup = String::new();
+        let labels_end = axis.write(height - ROW_HEIGHT / 2.0, &mut axis_markup)?;
+        let width = labels_end.max(axis.end() + 90.0).round();
 
         write!(
             out,
             r#"<svg width="{width}" height="{height}" role="img" aria-label="Timeline of events, attempts and detections">"#
         )?;
-        axis.write(height - ROW_HEIGHT / 2.0, out)?;
-        for (row, kind) in kinds.iter().enumerate() {
-            write_row_name(row, kind, width, out)?;
+        out.write_str(&axis_markup)?;
+        let names = kinds.iter().copied().enumerate();
+        for (row, name) in names.chain([(kinds.len(), "attempts"), (detection_row, "detections")]) {
+            write_row_name(row, name, names_width, width, out)?;
         }
-        write_row_name(kinds.len(), "attempts", width, out)?;
-        write_row_name(detection_row, "detections", width, out)?;
+        for cut in &self.cuts {
+            write_cut(cut, &axis, height, out)?;
+        }
+        if let Some(Absence { from, to, .. }) = self.absence {
+            let (x, y, length) = (axis.x(from), middle_of_row(kinds.len() - 1) - 5.0, axis.x(to) - axis.x(from));
+            write!(out, r#"<rect class="absence" x="{x}" y="{y}" width="{length}" height="10" rx="5"/>"#)?;
+        }
         for (bar, row) in self.bars.iter().zip(bar_rows) {
             write_bar(bar, kinds.len() + row, &axis, out)?;
         }
@@ -114,7 +147,8 @@ impl Timeline {
     fn times(&self) -> Vec<Nanos> {
         let of_marks = self.marks.iter().flat_map(|mark| [mark.began, mark.time]);
         let of_bars = self.bars.iter().flat_map(|bar| [bar.began, bar.ended, bar.window_end.unwrap_or(bar.ended)]);
-        let mut times: Vec<Nanos> = of_marks.chain(of_bars).collect();
+        let of_cuts = self.cuts.iter().flat_map(|cut| [cut.from, cut.to]);
+        let mut times: Vec<Nanos> = of_marks.chain(of_bars).chain(of_cuts).collect();
         times.sort_unstable();
         times.dedup();
         times
@@ -181,11 +215,24 @@ fn middle_of_row(row: usize) -> f64 {
     AXIS_HEIGHT + ROW_HEIGHT * (row as f64 + 0.5)
 }
 
+fn row_name(name: &str) -> String {
+    let rest = if name.chars().count() > MAX_NAME_LENGTH { "…" } else { "" };
+    name.chars().take(MAX_NAME_LENGTH).chain(rest.chars()).collect()
+}
+
+/// A band across all the rows, so that the stretch is not taken for a silence.
+fn write_cut(cut: &Cut, axis: &Axis, height: f64, out: &mut String) -> Result {
+    let (left, length) = (axis.x(cut.from), (axis.x(cut.to) - axis.x(cut.from)).max(4.0));
+    let depth = height - AXIS_HEIGHT - ROW_HEIGHT / 2.0;
+    write!(out, r#"<rect class="cut" x="{left}" y="{AXIS_HEIGHT}" width="{length}" height="{depth}"/>"#)?;
+    let (middle, count) = (left + length / 2.0, with_commas(cut.count));
+    write!(out, r#"<text class="cut-label" x="{middle}" y="{}">{count} not drawn</text>"#, height - 2.0)
+}
+
 /// With the line above the row.
-fn write_row_name(row: usize, name: &str, width: f64, out: &mut String) -> Result {
+fn write_row_name(row: usize, name: &str, names_width: f64, width: f64, out: &mut String) -> Result {
     let y = middle_of_row(row);
-    let name = escaped(&name.chars().take(MAX_NAME_LENGTH).collect::<String>());
-    write!(out, r#"<text class="row" x="{NAMES_WIDTH}" y="{}">{name}</text>"#, y + 4.0)?;
+    write!(out, r#"<text class="row" x="{names_width}" y="{}">{}</text>"#, y + 4.0, escaped(&row_name(name)))?;
     write!(out, r#"<path class="grid" d="M0 {}H{width}"/>"#, y - ROW_HEIGHT / 2.0)
 }
 
@@ -217,13 +264,13 @@ struct Tick {
 
 impl Axis {
     /// A gap's width grows with the logarithm of its length. A short axis is stretched towards `wanted_width`.
-    fn new(times: Vec<Nanos>, wanted_width: f64) -> Axis {
+    fn new(times: Vec<Nanos>, names_width: f64, wanted_width: f64) -> Axis {
         let gaps: Vec<f64> = times.array_windows().map(|[from, to]| to.saturating_sub(*from) as f64).collect();
         let shortest = gaps.iter().copied().fold(f64::MAX, f64::min);
         let widths: Vec<f64> = gaps.iter().map(|gap| (20.0 + 7.0 * (gap / shortest).ln()).min(64.0)).collect();
         let scale = (wanted_width / widths.iter().sum::<f64>()).clamp(1.0, 12.0);
         let mut ticks = Vec::new();
-        let mut x = NAMES_WIDTH + 20.0;
+        let mut x = names_width + 20.0;
         for (index, time) in times.into_iter().enumerate() {
             if index > 0 {
                 x += widths[index - 1] * scale;
@@ -239,11 +286,11 @@ impl Axis {
     }
 
     fn end(&self) -> f64 {
-        self.ticks.last().map_or(NAMES_WIDTH, |tick| tick.x)
+        self.ticks.last().map_or(LEAST_NAMES_WIDTH, |tick| tick.x)
     }
 
-    /// A line for each tick, and labels for those ticks and gaps that have room for one.
-    fn write(&self, bottom: f64, out: &mut String) -> Result {
+    /// A line for each tick, and labels for those ticks and gaps that have room for one. Gives where the last label ends.
+    fn write(&self, bottom: f64, out: &mut String) -> std::result::Result<f64, std::fmt::Error> {
         let mut free_from = 0.0;
         let mut last_labelled = Nanos::MIN;
         for (index, &Tick { time, x }) in self.ticks.iter().enumerate() {
@@ -263,7 +310,7 @@ impl Axis {
                 }
             }
         }
-        Ok(())
+        Ok(free_from)
     }
 }
 

@@ -1,4 +1,4 @@
-//! An input that is all in memory, read on one thread as `run` reads a file.
+//! Inputs that are all in memory, read and merged on one thread as `run` does files.
 
 use std::io::Cursor;
 use std::sync::Arc;
@@ -14,11 +14,11 @@ use crate::codec::{DecodePlan, Unreadable};
 use crate::event::Nanos;
 use crate::help::Help;
 
-pub struct InMemory<'i> {
-    /// What reports call it.
-    pub name: &'i str,
-    /// Sort it whatever its order.
+pub struct InMemory {
+    /// Sort each whatever its order.
     pub sorts: bool,
+    /// See [`FileOptions::may_be_newest_first`].
+    pub may_be_newest_first: bool,
     /// The wall time by which dates are completed, and the one by which a stamp may be wild.
     pub now: Nanos,
     pub present: Nanos,
@@ -26,42 +26,62 @@ pub struct InMemory<'i> {
     pub stop: Arc<AtomicBool>,
 }
 
-impl InMemory<'_> {
-    /// Hands over the events in time order, and gives the clock's last reading.
+impl InMemory {
+    /// Hands over the events of the named inputs in time order, and gives the clock's last reading. An error comes with
+    /// its input's number, once the events from before it have been handed over.
     pub fn play<C: Consumer>(
         self,
         plan: &Arc<DecodePlan>,
-        batches: &mut impl Batches,
+        inputs: Vec<(&str, impl Batches)>,
         summary: &mut InputSummary,
         consumer: &mut C,
         between_batches: impl Fn(&mut C),
-    ) -> Result<Option<Nanos>, Unreadable> {
-        let InMemory { name, sorts, now, present, stop } = self;
+    ) -> Result<Option<Nanos>, (u32, Unreadable)> {
+        let InMemory { sorts, may_be_newest_first, now, present, stop } = self;
         let mut sequencer = Sequencer::new(Arc::clone(plan), OrderOptions::default());
         sequencer.pause_on(Arc::clone(&stop));
-        let input = sequencer.add_input(name, InputKind::File);
-        let open_sort_store = || Ok(Cursor::new(Vec::new()));
-        let options = FileOptions { input, access: Access::File, sorts, sort_budget: usize::MAX, open_sort_store };
-        let mut file = FileInput::new(Arc::clone(plan.for_input(name)), options);
-        while sequencer.release(present, consumer) != Need::Nothing {
-            if stop.load(Ordering::Relaxed) {
-                return Ok(None);
-            }
+        let mut files = Vec::new();
+        for (name, batches) in inputs {
+            let input = sequencer.add_input(name, InputKind::File);
+            let open_sort_store = || Ok(Cursor::new(Vec::new()));
+            let options = FileOptions {
+                input,
+                access: Access::File,
+                sorts,
+                may_be_newest_first,
+                sort_budget: usize::MAX,
+                open_sort_store,
+            };
+            files.push((FileInput::new(Arc::clone(plan.for_input(name)), options), batches));
+        }
+        let mut failure = None;
+        while let Need::Input(input) = sequencer.release(present, consumer)
+            && !stop.load(Ordering::Relaxed)
+        {
             between_batches(consumer);
-            match file.next(batches, sequencer.spare(), now).map_err(into_unreadable)? {
-                Next::Batch(batch) => {
+            let (file, batches) = &mut files[input as usize];
+            match file.next(batches, sequencer.spare(), now) {
+                Ok(Next::Batch(batch)) => {
                     summary.observe(&batch);
                     sequencer.push(batch, present, consumer);
                 }
-                Next::Pending => {}
-                Next::Ended => sequencer.close(input, present, consumer),
+                Ok(Next::Pending) => {}
+                Ok(Next::Ended) => sequencer.close(input, present, consumer),
+                Err(error) => {
+                    // An input that needs other settings runs nothing, if nothing has run yet.
+                    if !matches!(error, InputError::Unreadable(_)) || sequencer.time().is_some() {
+                        sequencer.flush(present, consumer);
+                    }
+                    failure = Some((input, into_unreadable(error)));
+                    break;
+                }
             }
         }
-        let end = sequencer.time();
+        let end = sequencer.time().filter(|_| !stop.load(Ordering::Relaxed));
         if let Some(end) = end {
             consumer.advance(end);
         }
-        Ok(end)
+        failure.map_or(Ok(end), Err)
     }
 }
 

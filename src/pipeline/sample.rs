@@ -1,5 +1,6 @@
 //! The bytes of a whole file, in memory.
 
+use std::io;
 use std::sync::Arc;
 
 use super::consumer::Consumer;
@@ -9,6 +10,9 @@ use super::decode::summary::InputSummary;
 use super::in_memory::InMemory;
 use crate::codec::{Batch, Chunk, DecodePlan, Decoder, FormatHint, Framer, Unreadable};
 use crate::event::Nanos;
+
+/// Gives the content of a file's bytes, which may be compressed.
+pub type Unpack = fn(&[u8]) -> io::Result<Content<'_>>;
 
 #[derive(Clone, Copy)]
 pub struct Sample<'s> {
@@ -29,23 +33,29 @@ impl<'s> Sample<'s> {
         summary: &mut InputSummary,
         consumer: &mut impl Consumer,
     ) -> Result<Option<Nanos>, Unreadable> {
-        let input = InMemory { name: self.name, sorts: false, now, present, stop: Arc::default() };
-        input.play(plan, &mut self.batches(plan), summary, consumer, |_| {})
+        let batches = self.batches(plan, 0, |bytes| Ok(Content { bytes: Box::new(bytes), is_compressed: false }));
+        let input = InMemory { sorts: false, may_be_newest_first: true, now, present, stop: Arc::default() };
+        input.play(plan, vec![(self.name, batches)], summary, consumer, |_| {}).map_err(|(_, unreadable)| unreadable)
     }
 
-    fn batches(self, plan: &Arc<DecodePlan>) -> SampleBatches<'s> {
-        let open = move || Ok(Content { bytes: Box::new(self.bytes), is_compressed: false });
+    /// `input` is its number among those that are played together.
+    pub fn batches(self, plan: &Arc<DecodePlan>, input: u32, unpack: Unpack) -> SampleBatches<'s> {
+        let framer = Framer::new(Arc::clone(plan.for_input(self.name)), self.format, true);
         SampleBatches {
             sample: self,
-            reader: Reader::new(0, open, Framer::new(Arc::clone(plan.for_input(self.name)), self.format, true), true),
+            input,
+            unpack,
+            reader: Reader::new(input, move || unpack(self.bytes), framer, true),
             decoder: Decoder::new(Arc::clone(plan)),
             chunk: Chunk::default(),
         }
     }
 }
 
-struct SampleBatches<'s> {
+pub struct SampleBatches<'s> {
     sample: Sample<'s>,
+    input: u32,
+    unpack: Unpack,
     reader: Reader<'s>,
     decoder: Decoder,
     chunk: Chunk,
@@ -62,7 +72,7 @@ impl Batches for SampleBatches<'_> {
     }
 
     fn read_again(&mut self, visit: &mut dyn FnMut(&Batch) -> bool) {
-        let mut again = self.sample.batches(self.decoder.plan());
+        let mut again = self.sample.batches(self.decoder.plan(), self.input, self.unpack);
         let mut batch = Batch::default();
         while let Ok(true) = again.reader.next(&mut again.chunk) {
             again.decoder.decode_records(&again.chunk, &mut batch);

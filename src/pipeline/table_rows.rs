@@ -1,11 +1,11 @@
-//! Makes a table's rows of its file's bytes, or of JSON objects.
+//! Makes a table's rows of its file's bytes, of JSON objects, or of a frame.
 
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
-use crate::codec::{self, DecodeOptions, Problem, RowOptions, RowSink, Unreadable, Warning, excerpt};
-use crate::compile::expr::{ExprKind, Networks, parse_network};
+use crate::codec::{self, DecodeOptions, Frame, Problem, RowOptions, RowSink, Unreadable, Warning, excerpt};
+use crate::compile::expr::{Expr, ExprKind, Function, Networks, parse_network};
 use crate::compile::rule::{KeyPart, Rule};
 use crate::compile::settings::Format;
 use crate::compile::{Program, RuleId};
@@ -70,6 +70,38 @@ impl<'p> RowLoader<'p> {
         let mut cells = Vec::new();
         codec::add_members(object, self, &mut cells);
         self.row(number, &cells)
+    }
+
+    /// An error's line is its row, counted from 1.
+    pub fn add_frame(&mut self, frame: &dyn Frame) -> Result<(), Unreadable> {
+        let (zone, dates) = (self.program.input.timezone.as_ref(), self.date_keys());
+        let columns: Vec<_> = frame.columns().iter().map(|name| (self.column(name), dates.contains(name))).collect();
+        let mut values = Vec::new();
+        for row in 0..frame.row_count() {
+            let mut cells = Vec::new();
+            for (position, &(column, is_date)) in columns.iter().enumerate() {
+                frame.read(position, row..row + 1, &mut values);
+                cells.push((column, codec::table_value(values.pop().unwrap_or_default(), zone, is_date)));
+            }
+            cells.sort_by_key(|(column, _)| *column);
+            cells.dedup_by_key(|(column, _)| *column);
+            self.row(row as u64 + 1, &cells)?;
+        }
+        Ok(())
+    }
+
+    /// The parts of the key that some rule looks up with `date(…)`.
+    fn date_keys(&self) -> Vec<String> {
+        let table = &self.program.rules[self.table];
+        let keys = lookups_of(self.program, table).map(|lookup| match lookup {
+            ExprKind::Lookup(_, key) => &key[..],
+            ExprKind::InTable(key, _) => std::slice::from_ref(&**key),
+            _ => &[],
+        });
+        let is_date =
+            |part: &Expr| matches!(&part.unnamed().kind, ExprKind::Call(it, _) if it.name() == Function::DATE);
+        let dates = keys.flat_map(|key| key.iter().zip(&table.key)).filter(|(given, _)| is_date(given));
+        dates.map(|(_, part)| part.path(&self.program.schema).to_string()).collect()
     }
 
     pub fn finish(self, mut warnings: Vec<Problem>) -> LoadedRows {

@@ -38,7 +38,14 @@ impl PulledOptions {
             (false, _) => Access::Pipe,
         };
         let PulledOptions { input, sorts, sort_budget, .. } = *self;
-        FileOptions { input, access, sorts, sort_budget, open_sort_store: tempfile::tempfile }
+        FileOptions {
+            input,
+            access,
+            sorts,
+            may_be_newest_first: true,
+            sort_budget,
+            open_sort_store: tempfile::tempfile,
+        }
     }
 
     fn plan<'p>(&self, plan: &'p Arc<DecodePlan>) -> &'p Arc<DecodePlan> {

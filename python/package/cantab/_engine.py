@@ -1,12 +1,12 @@
 """The engine that is pushed one event at a time."""
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from . import _native
 from ._errors import warn
-from ._inputs import Rows, check_instant, frame_of
+from ._inputs import EPOCH, Rows, instant_of, tables_of
 from ._results import Detection, Packed, as_dicts
 
 
@@ -29,8 +29,7 @@ class Engine:
 
     def advance(self, to: datetime | timedelta) -> list[Detection]:
         """Moves the clock to a time, or on by a span, and gives what that detects, such as absences."""
-        check_instant(to, "to")
-        return _detections(self._native.advance_by(to) if isinstance(to, timedelta) else self._native.advance_to(to))
+        return _detections(self._native.advance(instant_of(to, "to")))
 
     @property
     def now(self) -> datetime | None:
@@ -56,7 +55,7 @@ class Engine:
 
     def set_rows(self, table: str, rows: Rows) -> None:
         """Replaces the rows of a table that is `from` a file, with a frame or a list of dicts."""
-        self._native.set_rows(table, frame_of(rows, None))
+        self._native.set_rows(*tables_of({table: rows})[0])
 
 
 def _detections(step: tuple[Packed, list[str]]) -> list[Detection]:
@@ -66,4 +65,4 @@ def _detections(step: tuple[Packed, list[str]]) -> list[Detection]:
 
 
 def _time_of(microseconds: int | None) -> datetime | None:
-    return None if microseconds is None else datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds)
+    return None if microseconds is None else EPOCH + timedelta(microseconds=microseconds)

@@ -8,7 +8,7 @@ from . import _native
 from ._engine import Engine
 from ._errors import warn
 from ._explanation import Explanation
-from ._inputs import Events, Path, Rows, check_instant, events_of, frame_of
+from ._inputs import Events, Path, Rows, events_of, instant_of, tables_of
 from ._results import Detection, Packed, as_dicts, as_table
 
 if TYPE_CHECKING:
@@ -89,23 +89,22 @@ class Rules:
         A key of several parts is a tuple. The other arguments are those of `detect`.
         """
         replay = self._replay(tables, until, strict)
-        key_text = None if key is None else ",".join(map(_text_of, key if isinstance(key, tuple) else [key]))
+        key_text = None if key is None else ",".join(map(_native.key_text, key if isinstance(key, tuple) else [key]))
         return Explanation(*replay.explain(events_of(events, self._native), rule, key_text))
 
     def engine(self, *, tables: Mapping[str, Rows] | None = None) -> Engine:
         """An engine that has seen nothing. `tables` is as for `detect`."""
-        return self._engine(None, tables or {})
+        return self._engine(None, tables)
 
     def restore(self, snapshot: bytes, *, tables: Mapping[str, Rows] | None = None) -> Engine:
         """An engine that carries on from `Engine.snapshot`. The rules may have been edited since."""
-        return self._engine(snapshot, tables or {})
+        return self._engine(bytes(snapshot), tables)
 
     def _replay(
         self, tables: Mapping[str, Rows] | None, until: datetime | timedelta | None, strict: bool
     ) -> _native.Replay:
-        check_instant(until, "until")
-        frames = [(name, frame_of(rows, None)) for name, rows in (tables or {}).items()]
-        return _native.Replay(self._native, frames, until, strict)
+        instant = None if until is None else instant_of(until, "until")
+        return _native.Replay(self._native, tables_of(tables), instant, strict)
 
     def _detect(
         self, events: Events, tables: Mapping[str, Rows] | None, until: datetime | timedelta | None, strict: bool
@@ -114,17 +113,9 @@ class Rules:
         warn(warnings, depth=2)
         return packed
 
-    def _engine(self, snapshot: bytes | None, tables: Mapping[str, Rows]) -> Engine:
-        native = _native.Engine(self._native, snapshot)
-        engine = Engine(native)
-        for name, rows in tables.items():
-            engine.set_rows(name, rows)
-        warn(native.load_tables(list(tables)), depth=2)
-        return engine
-
-
-def _text_of(part: object) -> str:
-    """As a key is spelled. pandas makes floats of the whole numbers in a column that has a gap."""
-    if isinstance(part, bool):
-        return str(part).lower()
-    return str(int(part) if isinstance(part, float) and part.is_integer() else part)
+    def _engine(self, snapshot: bytes | None, tables: Mapping[str, Rows] | None) -> Engine:
+        native, frames = _native.Engine(self._native, snapshot), tables_of(tables)
+        for name, frame in frames:
+            native.set_rows(name, frame)
+        warn(native.load_tables([name for name, _ in frames]), depth=2)
+        return Engine(native)

@@ -26,6 +26,10 @@ def simpler(value: Any) -> object:
         return None
     if pandas and isinstance(value, pandas.Series):
         return value.to_dict()
+    if pandas and isinstance(value, pandas.Period):
+        return value.start_time
+    if pandas and isinstance(value, pandas.Interval):
+        return str(value)
     if numpy and isinstance(value, numpy.generic | numpy.ndarray):
         return _of_numpy(value, numpy)
     if isinstance(value, datetime.timedelta):

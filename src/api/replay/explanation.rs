@@ -49,7 +49,7 @@ impl Replay {
         let explainer = Explainer::new(Arc::clone(&program), focus);
         let mut stage = MatchStage::observed(engine, explainer, Results::new(self, &program));
         let warnings = self.run(input, &program, &mut stage)?;
-        let mut explanation = explain::explain(stage.observer, &mut stage.engine, &stage.output.input_names);
+        let mut explanation = explain::explain(stage.observer, &mut stage.engine, &stage.output.account.names);
         explanation.warnings.extend(warnings);
         Ok(Explanation { text: explanation.to_text(false), html: explanation.to_html() })
     }

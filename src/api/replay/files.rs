@@ -28,14 +28,14 @@ impl Replay {
             sorts: false,
             follows: false,
             from_end: false,
-            until: self.until,
+            until: None,
             max_connections: 0,
             threads: self.threads,
             reporter: Arc::new(NoReports),
             stop: Some(Arc::clone(&self.stop)),
         };
         let plan = plan_of(program, &names)?;
-        stage.results().input_names = names;
+        stage.results().account.names = names;
         let finished = runner::open(specs, plan, &options, None).and_then(|mut runner| {
             stage.use_workers(runner.partition_workers());
             runner.run(stage)
@@ -81,9 +81,9 @@ fn specs_of(paths: &[PathBuf]) -> Result<Vec<InputSpec>, Error> {
 fn error_of(error: RunError, results: &Results) -> Error {
     match error {
         RunError::Input { name, error: ReadError::Input(InputError::Unreadable(unreadable)), .. } => {
-            let input = results.input_names.iter().position(|other| *other == name).unwrap_or(0) as u32;
+            let input = results.account.names.iter().position(|other| *other == name).unwrap_or(0) as u32;
             let origin = Origin { input, line: unreadable.line };
-            Error::new(ErrorKind::BadEvent, results.describe(Some(origin), &unreadable.cause, &unreadable.help))
+            Error::new(ErrorKind::BadEvent, results.account.describe(Some(origin), &unreadable.cause, &unreadable.help))
         }
         RunError::Input { name, error: ReadError::Input(InputError::Io(error) | InputError::Sort(error)), .. } => {
             Error::new(ErrorKind::File, format!("cannot read {name}: {error}"))

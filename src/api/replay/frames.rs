@@ -11,7 +11,7 @@ use crate::codec::{Batch, DecodePlan, Decoder, FRAME, Field, Frame, FrameDecoder
 use crate::compile::Program;
 use crate::event::Origin;
 use crate::pipeline::{Batches, InMemory, InputError, InputSummary, Next};
-use crate::runner::{Pool, Progress, Until};
+use crate::runner::{Pool, Progress};
 use crate::syntax::{quote, spell_dotted};
 
 const MOST_COLUMNS_NAMED: usize = 20;
@@ -24,8 +24,8 @@ impl Replay {
         stage: &mut impl Stage,
     ) -> Result<Ending, Error> {
         let plan = plan_of(program, &[])?;
-        stage.results().input_names = vec![FRAME.into()];
-        let mut batches = FrameBatches::new(&plan, frame);
+        stage.results().account.names = vec![FRAME.into()];
+        let batches = FrameBatches::new(&plan, frame);
         let time_columns = batches.rows.time_columns(&plan);
         if time_columns.is_empty() && frame.row_count() > 0 && plan.unpack_slot.is_none() {
             return Err(no_time_column(&plan, frame));
@@ -36,21 +36,18 @@ impl Replay {
         // If they cannot be started, this thread does their work.
         _ = pool.start_workers();
         stage.use_workers(pool.partition_workers());
-        let progress = |may_wait| Progress { bytes: 0, total: None, may_wait };
+        let progress = Progress { bytes: 0, total: None, may_wait: false };
         let (now, mut summary) = (wall_clock(), InputSummary::new(Arc::clone(&plan)));
-        let input = InMemory { name: FRAME, sorts, now, present: now, stop: Arc::clone(&self.stop) };
+        let input = InMemory { sorts, may_be_newest_first: false, now, present: now, stop: Arc::clone(&self.stop) };
         let played =
-            input.play(&plan, &mut batches, &mut summary, stage, |stage| _ = stage.between_batches(progress(false)));
-        let last = played.map_err(|unreadable| {
-            let origin = Origin { input: 0, line: unreadable.line };
-            Error::new(ErrorKind::BadEvent, stage.results().describe(Some(origin), &unreadable.cause, &unreadable.help))
+            input.play(&plan, vec![(FRAME, batches)], &mut summary, stage, |stage| _ = stage.between_batches(progress));
+        played.map_err(|(input, unreadable)| {
+            let origin = Origin { input, line: unreadable.line };
+            Error::new(
+                ErrorKind::BadEvent,
+                stage.results().account.describe(Some(origin), &unreadable.cause, &unreadable.help),
+            )
         })?;
-        match (self.until, last) {
-            (Some(Until::Time(time)), Some(last)) if time > last => stage.advance(time),
-            (Some(Until::After(span)), Some(last)) => stage.advance(last.saturating_add(span)),
-            _ => {}
-        }
-        _ = stage.between_batches(progress(true));
         Ok(Ending { read: summary.read, mismatches: summary.mismatches() })
     }
 }

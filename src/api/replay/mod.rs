@@ -13,7 +13,6 @@ use std::time::{Duration, SystemTime};
 
 pub use explanation::Explanation;
 pub use results::Outcome;
-use serde::Serialize;
 
 use self::results::{Results, Stage};
 use super::{Error, ErrorKind, Rules, instants, tables};
@@ -22,7 +21,7 @@ use crate::compile::Program;
 use crate::engine::{Engine, FileRows};
 use crate::event::Nanos;
 use crate::pipeline::{MatchStage, Mismatch};
-use crate::runner::{Until, default_thread_count};
+use crate::runner::{Progress, Until, default_thread_count};
 
 /// What a [`Replay`] reads.
 #[derive(Clone, Copy)]
@@ -59,9 +58,9 @@ impl Replay {
         Replay { rules: rules.clone(), rows, until, is_strict: false, threads: default_thread_count(), stop }
     }
 
-    /// Gives a table these rows, in place of its file's. They are as for [`Engine::set_rows`](super::Engine::set_rows).
-    pub fn rows(mut self, table: &str, rows: impl IntoIterator<Item = impl Serialize>) -> Result<Replay, Error> {
-        self.rows.push((table.into(), tables::rows_for(&self.rules, table, rows)?.rows));
+    /// Gives a table these rows, in place of its file's.
+    pub fn table(mut self, name: &str, rows: &dyn Frame) -> Result<Replay, Error> {
+        self.rows.push((name.into(), tables::rows_of_frame(&self.rules, name, rows)?.rows));
         Ok(self)
     }
 
@@ -121,11 +120,34 @@ impl Replay {
             Input::Files(paths) => self.read_files(paths, program, stage),
             Input::Frame(frame) => self.read_frame(frame, program, stage),
         };
+        if ending.is_ok() {
+            self.move_clock_on(stage);
+        }
         if self.stop.load(Ordering::Relaxed) {
             return Err(Error::new(ErrorKind::Stopped, "the replay was stopped"));
         }
         warnings.extend(stage.results().conclude(ending?)?);
         Ok(warnings)
+    }
+
+    /// It goes in steps, since timers may fire all the way and nothing can stop one step.
+    fn move_clock_on(&self, stage: &mut impl Stage) {
+        const STEPS: i128 = 4096;
+        let last = stage.results().clock;
+        let (from, to) = match (last, self.until) {
+            (Some(last), Some(Until::Time(time))) => (last, time),
+            (Some(last), Some(Until::After(span))) => (last, last.saturating_add(span)),
+            _ => (0, 0),
+        };
+        let span = (i128::from(to) - i128::from(from)).max(0);
+        let progress = Progress { bytes: 0, total: None, may_wait: true };
+        for step in (1..=STEPS).filter(|_| span > 0) {
+            if stage.between_batches(progress).is_err() {
+                return;
+            }
+            stage.advance((i128::from(from) + span * step / STEPS) as Nanos);
+        }
+        _ = stage.between_batches(progress);
     }
 }
 

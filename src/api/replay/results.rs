@@ -4,19 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Ending, Replay};
-use crate::api::reader::help_text;
+use crate::api::reader::WITHOUT_FLAGS;
 use crate::api::{Detection, Error, ErrorKind};
-use crate::codec::{FRAME, Problem, ProblemKind};
+use crate::codec::Problem;
 use crate::compile::Program;
 use crate::engine::{self, Engine, EngineOptions};
-use crate::event::Origin;
-use crate::explain::Explainer;
+use crate::event::Nanos;
+use crate::explain::{Explainer, InputAccount};
 use crate::help::Help;
 use crate::pipeline::{MatchStage, Output, Render, Rendered, Threads};
 use crate::runner::{PartitionWorkers, Progress, RunError, RunOutput, dropped_warning};
-
-/// Of the records that are left out, and of the rules that have warnings.
-const MOST_NAMED: usize = 5;
 
 /// What [`Replay::detect`] gives.
 #[derive(Clone, Debug)]
@@ -31,43 +28,32 @@ pub struct Outcome {
 pub struct Results {
     program: Arc<Program>,
     pub detections: Vec<Detection>,
-    pub input_names: Vec<String>,
-    warnings: Vec<String>,
-    /// How many records were unreadable or late, and what was said of the first.
-    left_out: u64,
-    first_left_out: Option<String>,
+    pub account: InputAccount,
+    pub clock: Option<Nanos>,
     is_strict: bool,
     stop: Arc<AtomicBool>,
 }
 
 impl Results {
     pub fn new(replay: &Replay, program: &Arc<Program>) -> Results {
-        let (detections, input_names, warnings, left_out, first_left_out) = Default::default();
         let (program, is_strict, stop) = (Arc::clone(program), replay.is_strict, Arc::clone(&replay.stop));
-        Results { program, detections, input_names, warnings, left_out, first_left_out, is_strict, stop }
-    }
-
-    pub fn describe(&self, origin: Option<Origin>, cause: &str, help: &Help) -> String {
-        let place = match origin.map(|origin| (self.input_names[origin.input as usize].as_str(), origin.line)) {
-            None | Some((FRAME, 0)) => String::new(),
-            Some((FRAME, line)) => format!("row {}: ", line - 1),
-            Some((name, 0)) => format!("{name}: "),
-            Some((name, line)) => format!("{name}:{line}: "),
-        };
-        format!("{place}{cause}{}", help_text(help))
+        let account = InputAccount::new(Vec::new(), Some(WITHOUT_FLAGS));
+        Results { program, detections: Vec::new(), account, clock: None, is_strict, stop }
     }
 
     /// Gives the warnings about the input. It is an error if no record was of use.
     pub(super) fn conclude(&mut self, Ending { read, mismatches }: Ending) -> Result<Vec<String>, Error> {
-        if let Some(first) = self.first_left_out.take().filter(|_| self.is_strict || self.left_out >= read) {
+        let account = &mut self.account;
+        if let Some(first) = account.first_left_out.take().filter(|_| self.is_strict || account.left_out >= read) {
             return Err(Error::new(ErrorKind::BadEvent, first));
         }
-        let mut warnings = std::mem::take(&mut self.warnings);
-        if self.left_out > MOST_NAMED as u64 {
-            warnings.push(format!("{} records in all were unreadable or late, and were left out", self.left_out));
-        }
-        warnings.extend(mismatches.iter().map(|it| self.describe(it.origin, &it.cause, &it.help)));
+        let mut warnings = account.take_lines();
+        warnings.extend(mismatches.iter().map(|it| account.describe(it.origin, &it.cause, &it.help)));
         Ok(warnings)
+    }
+
+    fn check_not_stopped(&self) -> Result<(), RunError> {
+        if self.stop.load(Ordering::Relaxed) { Err(RunError::Interrupted) } else { Ok(()) }
     }
 }
 
@@ -84,16 +70,14 @@ impl Output for Results {
         }
     }
 
+    #[inline]
+    fn clock(&mut self, time: Nanos) -> bool {
+        self.clock = self.clock.max(Some(time));
+        false
+    }
+
     fn problem(&mut self, problem: &Problem) {
-        let is_left_out = !matches!(problem.kind, ProblemKind::Warning(_));
-        self.left_out += u64::from(is_left_out);
-        if !is_left_out || self.left_out <= MOST_NAMED as u64 {
-            let warning = self.describe(Some(problem.origin), &problem.cause, &problem.help);
-            if is_left_out {
-                self.first_left_out.get_or_insert_with(|| warning.clone());
-            }
-            self.warnings.push(warning);
-        }
+        self.account.add_problem(problem);
     }
 }
 
@@ -157,12 +141,6 @@ impl RunOutput for MatchStage<Results, Explainer> {
     }
 }
 
-impl Results {
-    fn check_not_stopped(&self) -> Result<(), RunError> {
-        if self.stop.load(Ordering::Relaxed) { Err(RunError::Interrupted) } else { Ok(()) }
-    }
-}
-
 /// Events that lacked a key, limits that could not be worked out, and state that was dropped.
 pub fn rule_warnings(stage: &mut MatchStage<Results>, limits: EngineOptions) -> Vec<String> {
     let tallies = stage.final_tallies();
@@ -170,5 +148,5 @@ pub fn rule_warnings(stage: &mut MatchStage<Results>, limits: EngineOptions) -> 
         stage.warnings().take().into_iter().map(|it| (it.cause, it.help.into())).collect();
     let tallies = stage.output.program.sum_versions(&tallies);
     warnings.extend(tallies.iter().filter_map(|(rule, tally)| dropped_warning(rule, tally, limits)));
-    warnings.iter().map(|(cause, help)| stage.output.describe(None, cause, help)).collect()
+    warnings.iter().map(|(cause, help)| stage.output.account.describe(None, cause, help)).collect()
 }

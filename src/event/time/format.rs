@@ -2,13 +2,13 @@
 
 use super::epoch::{self, OtherEpoch};
 use super::strftime::Strftime;
-use super::{BadTime, Lookalike, Nanos, Reading, SECOND, Zone, fixed_form, free_form};
+use super::{BadTime, Lookalike, Nanos, Reading, SECOND, Stamp, Zone, fixed_form, free_form};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TimeFormatError {
     #[error("`%Z` can only end a time format")]
     ZoneNotLast,
-    #[error(r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or what a number counts: "s", "ms", "us", "ns", "filetime", "ticks" or "spreadsheet""#)]
+    #[error(r#"write strftime's codes, as in "%d/%m/%Y %H:%M:%S", or "day-first" or "month-first", or what a number counts: "s", "ms", "us", "ns", "filetime", "ticks" or "spreadsheet""#)]
     NotStrftime,
 }
 
@@ -16,6 +16,10 @@ pub enum TimeFormatError {
 pub enum TimeFormat {
     /// Any unambiguous spelling.
     Any,
+    /// Any spelling, with the order of the day and the month in a date such as `03/04/2024` given.
+    Ordered {
+        is_month_first: bool,
+    },
     /// A count of this many nanoseconds.
     Epoch(Nanos),
     OtherEpoch(OtherEpoch),
@@ -23,13 +27,15 @@ pub enum TimeFormat {
 }
 
 impl TimeFormat {
-    /// `format` is strftime, or the name of what a number counts.
+    /// `format` is strftime, an order of day and month, or the name of what a number counts.
     pub fn new(format: &str) -> Result<TimeFormat, TimeFormatError> {
         let units = [("s", SECOND), ("ms", 1_000_000), ("us", 1_000), ("ns", 1)];
         if let Some((_, unit)) = units.into_iter().find(|(name, _)| *name == format) {
             return Ok(TimeFormat::Epoch(unit));
         }
         match format {
+            "day-first" => Ok(TimeFormat::Ordered { is_month_first: false }),
+            "month-first" => Ok(TimeFormat::Ordered { is_month_first: true }),
             "filetime" => Ok(TimeFormat::OtherEpoch(OtherEpoch::WindowsFileTime)),
             "ticks" => Ok(TimeFormat::OtherEpoch(OtherEpoch::DotNetTicks)),
             "spreadsheet" => Ok(TimeFormat::OtherEpoch(OtherEpoch::SpreadsheetDays)),
@@ -43,7 +49,7 @@ impl TimeFormat {
         match self {
             TimeFormat::Any if Lookalike::is_ruled_out(count) => epoch::from_integer(count, None).ok(),
             TimeFormat::Epoch(unit) => epoch::from_integer(count, Some(*unit)).ok(),
-            TimeFormat::Any | TimeFormat::OtherEpoch(_) | TimeFormat::Strftime(_) => None,
+            _ => None,
         }
     }
 
@@ -77,6 +83,13 @@ impl TimeFormat {
                 }
                 (None, None) => free_form::read(text, zone).map(Reading::Stamp),
             },
+            TimeFormat::Ordered { is_month_first } => Ok(match TimeFormat::Any.read(text, zone)? {
+                Reading::Stamp(stamp) if stamp.unordered => {
+                    let stamp = if *is_month_first { stamp.month_first() } else { stamp };
+                    Reading::Stamp(Stamp { unordered: false, ..stamp })
+                }
+                reading => reading,
+            }),
             TimeFormat::Epoch(unit) => {
                 epoch::from_decimal(text, Some(*unit)).ok_or(BadTime::Unreadable)?.map(Reading::Instant)
             }

@@ -137,7 +137,7 @@ fn ambiguous_date(line: u64, stamp: &Stamp) -> Problem {
     let help = help!(
         "say which with ",
         Setting::TimeFormat,
-        ", or `time_format` in the rules: '%d/%m/%Y %H:%M:%S' or '%m/%d/%Y %H:%M:%S'"
+        " day-first or month-first, or in the rules, as in `input { time_format: \"day-first\" }`"
     );
     Problem::new(line, ProblemKind::Rejected, cause, help)
 }

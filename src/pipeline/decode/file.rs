@@ -50,6 +50,8 @@ pub struct FileOptions<S> {
     pub access: Access,
     /// Sort it whatever its order.
     pub sorts: bool,
+    /// If its times fall, it is read from last to first, which also reverses the events of equal time.
+    pub may_be_newest_first: bool,
     /// The bytes that a sort may hold, and what makes a place for the rest.
     pub sort_budget: usize,
     pub open_sort_store: fn() -> io::Result<S>,
@@ -226,7 +228,7 @@ impl<S: Read + Write + Seek> FileInput<S> {
     fn start_sort_if_needed(&mut self) {
         let times: Vec<Nanos> = self.first_batches.iter().flat_map(|batch| &batch.rows).map(|row| row.time).collect();
         let Some(first) = self.first_batches.front_mut() else { return };
-        let is_reversed = is_newest_first(&times);
+        let is_reversed = self.options.may_be_newest_first && is_newest_first(&times);
         if is_reversed || self.options.sorts {
             self.sorter = Some(Sorter::new(is_reversed, self.options.sort_budget));
         }

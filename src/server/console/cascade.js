@@ -1,9 +1,10 @@
 // The server's drawing of the cascade, with each rule's figures written into its box.
 
-import { byId, element, shape } from "./dom.js";
+import { byId, element, moveByArrows, shape } from "./dom.js";
 import { compact, counted, rate } from "./format.js";
 import { drawing } from "./markup.js";
 import { Rate } from "./rates.js";
+import { zoomable } from "./zoom.js";
 
 /** @typedef {import("./api.js").Rule} Rule */
 
@@ -15,10 +16,12 @@ export class Cascade {
   /** @type {{box: Element, rule: number, name: string, tip: Element, meter: Rate}[]} */
   #nodes = [];
   #choose;
+  #applyZoom = zoomable(this.#host);
 
   /** @param {(name: string) => void} choose Is told of the rule that is clicked. */
   constructor(choose) {
     this.#choose = choose;
+    moveByArrows(this.#host, "[role=button]");
   }
 
   /** @param {import("./api.js").Status} status */
@@ -47,6 +50,12 @@ export class Cascade {
       this.#nodes.push({ box, rule: place, name: rule.name, tip, meter: new Rate() });
       if (!rule.private) this.#makeButton(box, rule.name);
     }
+    // The Tab key stops at one rule, and the arrow keys reach the others.
+    this.#host.querySelector("[role=button]")?.setAttribute("tabindex", "0");
+    this.#applyZoom();
+    const undrawn = rules.length - this.#nodes.length;
+    const remark = `${counted(undrawn, "rule")} not drawn; Health lists every one`;
+    byId("cascade-hint", HTMLElement).textContent = undrawn > 0 ? remark : "Rates are over the last minute";
   }
 
   /**
@@ -55,7 +64,7 @@ export class Cascade {
    */
   #makeButton(box, name) {
     box.setAttribute("role", "button");
-    box.tabIndex = 0;
+    box.tabIndex = -1;
     box.addEventListener("click", () => this.#choose(name));
     box.addEventListener("keydown", (event) => {
       if (event.key !== "Enter" && event.key !== " ") return;
@@ -70,7 +79,7 @@ export class Cascade {
       const [rule, line] = [rules[place], box.querySelector("text:last-of-type")];
       if (!rule || !line) continue;
       box.classList.toggle("firing", meter.read(rule.detections));
-      line.textContent = `${rate(meter.perSecond())} · ${compact(rule.attempts)} waiting`;
+      line.textContent = `${rate(meter.watched())} · ${compact(rule.attempts)} waiting`;
       tip.textContent = `${rule.name}: ${counted(rule.detections, "detection")} in all, ${line.textContent}`;
     }
   }

@@ -48,6 +48,27 @@ export function cellsOf(event, isDetection) {
 }
 
 /**
+ * The same words, for a filter to search.
+ * @param {import("./api.js").Fields} event
+ */
+export function wordsOf({ type, time, ...others }) {
+  const pairs = Object.entries(others).map(([name, value]) => `${name} ${spelled(value)}`);
+  return [stamp(spelled(time)), spelled(type), ...pairs].join(" ");
+}
+
+/**
+ * A way to see all of an event, if its row has been cut.
+ * @param {import("./api.js").Fields} event
+ */
+export function wholeOf(event) {
+  const fields = Object.entries(event).filter(([name]) => name !== "events" || !carriedEvents(event));
+  const pairs = fields.map(([name, value]) => [name, spelled(value)]);
+  if (pairs.length <= MOST_FIELDS && pairs.flat().every((text) => text.length <= LONGEST_VALUE)) return [];
+  const text = pairs.map((pair) => pair.join(" ")).join("\n");
+  return [element("details", "whole", element("summary", "", "Show all of it"), element("pre", "", text))];
+}
+
+/**
  * @param {import("./api.js").Delivery} delivery
  * @returns {HTMLElement}
  */
@@ -68,13 +89,21 @@ export function detectionRow({ seq, event }) {
  */
 async function showEvents(seq, detection, inside) {
   /** @param {import("./api.js").Fields} event */
-  const plainRow = (event) => element("li", "row", ...cellsOf(event, false));
+  const plainRow = (event) => element("li", "row", ...cellsOf(event, false), ...wholeOf(event));
+  /**
+   * An input may spell its type and its time in any way, so those that the broker read are shown.
+   * @param {import("./api.js").Delivery} delivery
+   */
+  const rowOf = (delivery) => {
+    const { event, type, time } = delivery;
+    return delivery.detection ? detectionRow(delivery) : plainRow({ ...event, type: type || undefined, time });
+  };
   inside.replaceChildren(element("p", "hint", "Finding its events…"));
   try {
     const { events, complete, timeline } = await getTrace(seq);
     const picture = element("div", "timeline");
     showExplained(picture, timeline);
-    const rows = events.map((delivery) => (delivery.detection ? detectionRow(delivery) : plainRow(delivery.event)));
+    const rows = events.map(rowOf);
     const remark = `${counted(events.length, "event")} shown. Others are past the limit, or not this token's to read.`;
     inside.replaceChildren(picture, element("ol", "rows", ...rows), complete ? "" : element("p", "hint", remark));
   } catch (error) {
@@ -85,4 +114,5 @@ async function showEvents(seq, detection, inside) {
         : element("p", "notice", ...prose(causeOf(error))),
     );
   }
+  inside.prepend(...wholeOf(detection));
 }

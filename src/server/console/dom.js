@@ -57,8 +57,30 @@ export function moveByArrows(list, selector) {
     const at = rows.findIndex((row) => row === event.target);
     const to = { ArrowUp: at - 1, ArrowDown: at + 1, Home: 0, End: rows.length - 1 }[event.key];
     const next = at < 0 || to === undefined ? undefined : rows[to];
-    if (!(next instanceof HTMLElement)) return;
+    if (!(next instanceof HTMLElement || next instanceof SVGElement)) return;
     event.preventDefault();
     next.focus();
   });
+}
+
+/**
+ * @param {string} className
+ * @param {() => void} act
+ * @param {(Node | string)[]} children
+ */
+export function button(className, act, ...children) {
+  const made = element("button", className, ...children);
+  made.addEventListener("click", act);
+  return made;
+}
+
+/**
+ * Replaces a list's buttons, and keeps the keyboard at the same place among them.
+ * @param {HTMLElement} list
+ * @param {HTMLElement[]} items
+ */
+export function refill(list, items) {
+  const at = [...list.querySelectorAll("button")].findIndex((other) => other === document.activeElement);
+  list.replaceChildren(...items);
+  list.querySelectorAll("button")[at]?.focus();
 }

@@ -1,7 +1,7 @@
 // The latest detections, newest first.
 
 import { Refusal, parse, stream } from "./api.js";
-import { detectionRow } from "./detection.js";
+import { detectionRow, wordsOf } from "./detection.js";
 import { byId, moveByArrows, prose } from "./dom.js";
 import { compact } from "./format.js";
 
@@ -29,8 +29,13 @@ export class Feed {
   /** @type {string[]} The latest lines that are not yet rows, oldest first. */
   #undrawn = [];
   #undrawnCount = 0;
-  #isPaused = false;
+  /** @type {number | undefined} While it is paused, the first event that came after that. */
+  #pausedAt;
   #isForbidden = false;
+  /** Why it cannot tell what has been detected. It is empty while its stream is open. */
+  #doubt = "the server has not answered yet";
+  /** Where the log ended when its stream was last known to be open. */
+  #seenUpTo = 0;
   #onRule;
 
   /** @param {(name: string) => void} onRule Is told of the rule that the feed is narrowed to. */
@@ -71,8 +76,9 @@ export class Feed {
   follow(log) {
     const isAnother = this.#log !== undefined && this.#log.id !== log.id;
     this.#log = log;
+    if (!this.#doubt) this.#seenUpTo = log.next;
     if (isAnother) {
-      this.#isForbidden = false;
+      [this.#isForbidden, this.#pausedAt] = [false, undefined];
       this.#restart();
       this.#notice.textContent = "The server has restarted with a new log.";
     } else if (!this.#reading && !this.#isForbidden) {
@@ -80,16 +86,18 @@ export class Feed {
     }
   }
 
-  stop() {
+  /** @param {string} cause */
+  stop(cause) {
+    this.#doubt = cause;
     this.#reading?.abort();
     this.#reading = undefined;
   }
 
   #restart() {
-    this.stop();
+    this.stop("the server has not answered yet");
     this.#list.replaceChildren();
     this.#notice.replaceChildren();
-    [this.#next, this.#undrawn, this.#undrawnCount, this.#isPaused] = [0, [], 0, false];
+    [this.#next, this.#seenUpTo, this.#undrawn, this.#undrawnCount] = [0, 0, [], 0];
     this.#onRule(this.rule);
     if (this.#log) void this.#read(this.#log);
   }
@@ -97,69 +105,91 @@ export class Feed {
   /** @param {import("./api.js").Log} log */
   async #read(log) {
     const reading = (this.#reading = new AbortController());
-    const from = String(Math.max(this.#next, log.first, log.next - LOOK_BACK));
+    // It looks back only so far at its start. After a break it goes on from where it was, however far back that is.
+    this.#next ||= Math.max(log.first, log.next - LOOK_BACK);
+    if (log.first > Math.max(this.#next, this.#seenUpTo)) this.#showGap();
+    const from = String(Math.max(this.#next, log.first));
     const type = this.rule.replace(/[,*]/g, "?") || "*";
-    const wanted = this.#text.value.trim().toLowerCase();
+    const wanted = this.#text.value.trim().replace(/\s+/g, " ").toLowerCase();
     try {
       const query = { detections: "true", type, from, log: log.id, qos: "best-effort" };
       await stream(query, reading.signal, (lines) => this.#take(lines, wanted));
     } catch (error) {
-      // Any other failure is the connection's, which the header shows and the next status mends.
+      // Any other failure is the connection's, which the header shows and the next status puts right.
       this.#isForbidden = error instanceof Refusal && error.status === 403;
       if (this.#isForbidden && error instanceof Refusal) this.#notice.replaceChildren(...prose(error.message));
     }
-    if (this.#reading === reading) this.#reading = undefined;
+    if (this.#reading === reading) this.stop("its stream has ended");
+  }
+
+  #showGap() {
+    setText(this.#notice, "Some detections may be missing here: the log was trimmed while the page was away.");
   }
 
   /**
-   * Only lines that get to be rows are parsed, since there may be very many.
+   * With no filter, only lines that get to be rows are parsed, since there may be very many.
    * @param {string[]} lines
    * @param {string} wanted
    */
   #take(lines, wanted) {
-    for (const line of lines) {
+    this.#doubt = "";
+    /** @type {string[]} Those that a new filter finds from before a pause. */
+    const earlier = [];
+    for (const line of lines.filter((other) => other.startsWith('{"seq":'))) {
       const event = line.slice(line.indexOf('"event":') + '"event":'.length);
-      this.#next = parseInt(line.slice('{"seq":'.length)) + 1;
+      const seq = parseInt(line.slice('{"seq":'.length));
+      this.#next = seq + 1;
       if (event.startsWith('{"type":"sys.Gap"')) {
         if (event.includes("best-effort")) setText(this.#notice, "Some detections came too fast, and were skipped.");
-      } else if (!wanted || event.toLowerCase().includes(wanted)) {
-        this.#undrawn.push(line);
-        this.#undrawnCount += 1;
+        else this.#showGap();
+      } else if (!wanted || wordsOf(parse(line).event).toLowerCase().includes(wanted)) {
+        const isEarlier = seq < (this.#pausedAt ?? 0) && this.#undrawnCount === 0;
+        (isEarlier ? earlier : this.#undrawn).push(line);
+        this.#undrawnCount += isEarlier ? 0 : 1;
       }
     }
+    this.#addRows(earlier.slice(-MOST_ROWS));
     this.#undrawn = this.#undrawn.slice(-MOST_ROWS);
   }
 
-  /** Rows stay where they are while someone is reading them. */
+  /** Rows stay where they are while someone is reading them, or is about to click one. */
   #isHeld() {
-    return this.#isPaused || this.#list.scrollTop > 0 || this.#list.querySelector("[open], :focus-visible") !== null;
+    const isInUse = this.#list.scrollTop > 0 || this.#list.querySelector("[open], :focus-visible, :hover") !== null;
+    return this.#pausedAt !== undefined || isInUse;
   }
 
   #togglePause() {
-    this.#isPaused = !this.#isHeld();
-    if (!this.#isPaused) {
+    this.#pausedAt = this.#isHeld() ? undefined : this.#next;
+    if (this.#pausedAt === undefined) {
       this.#list.querySelectorAll("details").forEach((details) => (details.open = false));
       this.#list.scrollTop = 0;
     }
     this.#draw();
   }
 
+  /** @param {string[]} lines Oldest first. */
+  #addRows(lines) {
+    for (const line of lines) {
+      const delivery = parse(line);
+      this.offerRule(delivery.event.type);
+      this.#list.prepend(detectionRow(delivery));
+    }
+    while (this.#list.children.length > MOST_ROWS) this.#list.lastElementChild?.remove();
+  }
+
   #draw() {
     const isHeld = this.#isHeld();
     if (!isHeld) {
-      for (const line of this.#undrawn) {
-        const delivery = parse(line);
-        this.offerRule(delivery.event.type);
-        this.#list.prepend(detectionRow(delivery));
-      }
+      this.#addRows(this.#undrawn);
       [this.#undrawn, this.#undrawnCount] = [[], 0];
-      while (this.#list.children.length > MOST_ROWS) this.#list.lastElementChild?.remove();
     }
     const resume = this.#undrawnCount > 0 ? `Show ${compact(this.#undrawnCount)} new` : "Resume";
     const nothing = this.rule || this.#text.value ? "No recent detection fits the filter." : "No recent detections.";
     this.#pause.classList.toggle("primary", this.#undrawnCount > 0);
     setText(this.#pause, isHeld ? resume : "Pause");
-    setText(this.#empty, this.#isForbidden ? "" : `${nothing} New ones will show here as they are made.`);
+    const unknown = `The page does not know what has been detected: ${this.#doubt}.`;
+    const known = `${nothing} New ones will show here as they are made.`;
+    setText(this.#empty, this.#isForbidden ? "" : this.#doubt ? unknown : known);
   }
 }
 

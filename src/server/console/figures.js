@@ -6,6 +6,8 @@ import { Rate } from "./rates.js";
 
 const list = byId("figures", HTMLElement);
 const rates = { events: new Rate(), detections: new Rate() };
+/** @type {string | undefined} That of the rules whose detections are being counted. */
+let countedEdition;
 
 /** @param {number[]} history */
 function sparkline(history) {
@@ -34,16 +36,18 @@ function tile(name, figure, remark, className = "") {
  * @param {string} name
  * @param {Rate} meter
  * @param {number} count
+ * @param {string} since What the count is of.
  */
-function rateTile(name, meter, count) {
+function rateTile(name, meter, count, since) {
   meter.read(count);
-  const made = tile(name, rate(meter.perSecond()), `${count.toLocaleString("en")} in all`);
+  const made = tile(name, rate(meter.watched()), `${compact(count)} ${since}`);
   made.append(element("dd", "spark", sparkline(meter.history())));
   return made;
 }
 
 /** @param {import("./api.js").Status} status */
-export function showFigures({ events, rules }) {
+export function showFigures({ events, rules, edition }) {
+  if (edition !== countedEdition) [rates.detections, countedEdition] = [new Rate(), edition];
   list.hidden = !events || !rules;
   if (!events || !rules) return;
   /** @param {"detections" | "attempts" | "dropped"} field */
@@ -53,8 +57,8 @@ export function showFigures({ events, rules }) {
   const waitingRemark = dropped ? `${compact(dropped)} dropped at the limit` : `in ${counted(rules.length, "rule")}`;
   const published = rules.filter((rule) => !rule.private);
   list.replaceChildren(
-    rateTile("Events", rates.events, events.accepted),
-    rateTile("Detections", rates.detections, total("detections", published)),
+    rateTile("Events", rates.events, events.accepted, "since the broker started"),
+    rateTile("Detections", rates.detections, total("detections", published), "since these rules were added"),
     tile("Waiting attempts", compact(total("attempts")), waitingRemark, dropped ? "amiss" : ""),
     tile(
       "Rejected or late",

@@ -29,20 +29,21 @@ export function span(seconds) {
   return seconds < 7_200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3_600)}h`;
 }
 
-/** @param {number | undefined} perSecond */
-export function rate(perSecond) {
-  if (perSecond === undefined) return "–/min";
-  return perSecond >= 10 ? `${compact(Math.round(perSecond))}/s` : `${compact(Math.round(perSecond * 60))}/min`;
+/**
+ * Until a minute has been watched, it says what was seen, and does not scale that up.
+ * @param {{count: number, seconds: number}} watched
+ */
+export function rate({ count, seconds }) {
+  if (seconds > 0 && count / seconds >= 10) return `${compact(Math.round(count / seconds))}/s`;
+  return seconds >= 55 ? `${compact(count)}/min` : `${compact(count)} in ${Math.round(seconds)}s`;
 }
 
 /**
- * A UTC time to the second, with no date if that is today's. Any other spelling stays as it is.
+ * A UTC time to the second. Any other spelling stays as it is.
  * @param {string} time
  */
 export function stamp(time) {
-  const [, date, clock] = /^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z$/.exec(time) ?? [];
-  if (!date || !clock) return time;
-  return new Date().toISOString().startsWith(date) ? clock : `${date} ${clock}`;
+  return time.replace(/^(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)[.\d]*Z$/, "$1 $2");
 }
 
 /**

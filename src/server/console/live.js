@@ -1,11 +1,12 @@
 // Asks for the server's status over and over, which also brings the feed back after any break.
 
-import { Refusal, getStatus } from "./api.js";
+import { Refusal, causeOf, getStatus } from "./api.js";
 import { Cascade } from "./cascade.js";
 import { byId } from "./dom.js";
 import { Feed } from "./feed.js";
 import { showFigures } from "./figures.js";
-import { showLinks } from "./links.js";
+import { showHealth } from "./health.js";
+import { showHints } from "./hints.js";
 
 const ASK_EVERY_MS = 1_000;
 const LONGEST_PAUSE_MS = 5_000;
@@ -43,7 +44,8 @@ async function refresh() {
   }
   cascade.showFigures(status.rules ?? []);
   showFigures(status);
-  showLinks(status.links ?? []);
+  showHints(status);
+  showHealth(status);
   feed.follow(status.log);
   showConnection("Connected", true);
   // The first may have waited for a token.
@@ -54,11 +56,11 @@ export async function watchServer() {
   for (;;) {
     if (document.hidden) {
       // A browser allows a server only a few connections, for all its tabs together.
-      feed.stop();
+      feed.stop("this tab was hidden");
       await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
     }
     const pause = await refresh().catch((error) => {
-      feed.stop();
+      feed.stop(causeOf(error));
       showConnection(error instanceof Refusal ? `Refused: ${error.message}` : "Reconnecting…", false);
       return ASK_EVERY_MS;
     });

@@ -2,20 +2,24 @@
 
 import { byId } from "./dom.js";
 import { watchServer } from "./live.js";
+import { showTables } from "./tables.js";
 import { startTrying } from "./try.js";
 
+const links = [...document.querySelectorAll("nav a")];
 let hasTried = false;
 
 function showView() {
-  const isTry = location.hash === "#try";
-  byId("live-view", HTMLElement).hidden = isTry;
-  byId("try-view", HTMLElement).hidden = !isTry;
-  document.title = `${isTry ? "Try" : "Live"} · Cantab`;
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === (isTry ? "#try" : "#live") ? "page" : null;
+  const current = links.find((link) => link.getAttribute("href") === location.hash) ?? links[0];
+  for (const link of links) {
+    link.ariaCurrent = link === current ? "page" : null;
+    byId(`${link.getAttribute("href")?.slice(1)}-view`, HTMLElement).hidden = link !== current;
   }
-  if (isTry && !hasTried) startTrying();
-  hasTried ||= isTry;
+  document.title = `${current?.textContent} · Cantab`;
+  if (location.hash === "#tables") void showTables();
+  if (location.hash === "#try" && !hasTried) {
+    hasTried = true;
+    startTrying();
+  }
 }
 
 window.addEventListener("hashchange", showView);

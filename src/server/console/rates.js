@@ -18,10 +18,12 @@ export class Rate {
     return count > before;
   }
 
-  /** It takes two readings to know. */
-  perSecond() {
+  /** How much the counter has risen, and in how long. */
+  watched() {
     const [first, last] = [this.#readings[0], this.#readings.at(-1)];
-    return first && last && last.time > first.time ? (last.count - first.count) / (last.time - first.time) : undefined;
+    return first && last
+      ? { count: last.count - first.count, seconds: last.time - first.time }
+      : { count: 0, seconds: 0 };
   }
 
   /** The rate between each reading and the next, oldest first. */

@@ -1,70 +1,31 @@
 // Shows what came of a trial.
 
-import { cellsOf } from "./detection.js";
-import { byId, element, moveByArrows, prose } from "./dom.js";
+import { cellsOf, wholeOf } from "./detection.js";
+import { button, byId, element, moveByArrows, refill } from "./dom.js";
 import { compact, counted } from "./format.js";
 import { drawing, showExplained } from "./markup.js";
+import { zoomable } from "./zoom.js";
 
-/** @typedef {(rule: string, key: string) => void} Explain */
+/** @typedef {(rule: string, detection?: {key: string, time: string}) => void} Explain */
 
 const found = byId("found", HTMLElement);
 const choices = byId("rule-choices", HTMLElement);
+const automaton = byId("automaton", HTMLElement);
+const applyZoom = zoomable(automaton);
 moveByArrows(found, "button");
 
 /**
- * Replaces a list's buttons, and keeps the keyboard at the same place among them.
- * @param {HTMLElement} list
- * @param {HTMLElement[]} items
- */
-function refill(list, items) {
-  const at = [...list.querySelectorAll("button")].findIndex((button) => button === document.activeElement);
-  list.replaceChildren(...items);
-  list.querySelectorAll("button")[at]?.focus();
-}
-
-/**
- * @param {string} className
- * @param {() => void} act
- * @param {(Node | string)[]} children
- */
-function button(className, act, ...children) {
-  const made = element("button", className, ...children);
-  made.addEventListener("click", act);
-  return made;
-}
-
-/**
- * @param {HTMLElement} list
- * @param {import("./editor.js").Editor} editor
- * @param {import("./api.js").Problem[]} problems
- */
-export function showProblems(list, editor, problems) {
-  editor.underline(problems);
-  const items = problems.map((problem) => {
-    const { severity, line, column, message, help } = problem;
-    const place = line === null ? "" : ` ${[line, column].filter(Boolean).join(":")}`;
-    const words = element("span", "", ...prose(message), help ? element("span", "hint", ...prose(help)) : "");
-    const label = element("span", "place", severity + place);
-    return element(
-      "li",
-      "",
-      button(severity, () => editor.select(problem), label, words),
-    );
-  });
-  refill(list, items);
-}
-
-/**
  * @param {import("./api.js").Outcome} outcome
- * @param {string | undefined} chosenKey
+ * @param {{key?: string, at?: string}} chosen
  * @param {Explain} explain
  */
-export function showOutcome(outcome, chosenKey, explain) {
+export function showOutcome(outcome, chosen, explain) {
   const { detections, more_detections: more, rules } = outcome;
   const rows = detections.map(({ key, event }) => {
-    const row = button("row", () => explain(String(event.type), key), ...cellsOf(event, true));
-    row.ariaPressed = String(event.type === outcome.rule && key === chosenKey);
-    return element("li", "", row);
+    const time = String(event.time);
+    const row = button("row", () => explain(String(event.type), { key, time }), ...cellsOf(event, true));
+    row.ariaPressed = String(event.type === outcome.rule && key === (chosen.key ?? "") && time === chosen.at);
+    return element("li", "", row, ...wholeOf(event));
   });
   refill(
     found,
@@ -80,15 +41,17 @@ export function showOutcome(outcome, chosenKey, explain) {
     dropped > 0 && `${compact(dropped)} dropped at the limit on attempts`,
   ];
   byId("found-count", HTMLElement).textContent = remarks.filter(Boolean).join(" · ");
-  byId("records", HTMLElement).textContent = counted(outcome.records, "record");
+  const leftOut = outcome.left_out > 0 ? `, ${outcome.left_out.toLocaleString("en")} left out` : "";
+  byId("records", HTMLElement).textContent = counted(outcome.records, "record") + leftOut;
 
   const chips = rules.map(({ name, detections: count }) => {
-    const chip = button("chip", () => explain(name, ""), name, element("span", "hint", compact(count)));
+    const chip = button("chip", () => explain(name), name, element("span", "hint", compact(count)));
     chip.ariaPressed = String(name === outcome.rule);
     return chip;
   });
   refill(choices, chips);
   const nothing = element("p", "note", "Write a rule, such as ", element("code", "", "rule Pair { match A -> B }"));
-  byId("automaton", HTMLElement).replaceChildren(...(outcome.automaton ? drawing(outcome.automaton) : [nothing]));
+  automaton.replaceChildren(...(outcome.automaton ? drawing(outcome.automaton) : [nothing]));
+  applyZoom();
   showExplained(byId("explanation", HTMLElement), outcome.explanation ?? "");
 }

@@ -1,32 +1,24 @@
-// A file that was dropped or opened, as text.
+// A file that was dropped or opened. The server reads its bytes, as `cantab run` would.
 
 const MOST_BYTES = 4 << 20;
 
+/** @param {File} file */
+export function isRuleFile(file) {
+  return /\.cep$/i.test(file.name);
+}
+
 /**
- * As `cantab run` reads it: gzip is unpacked, and a byte-order mark gives the encoding.
  * @param {File} file
+ * @returns {Promise<import("./workspace.js").Document>}
  */
-export async function textOf(file) {
-  const [first, second] = new Uint8Array(await file.slice(0, 2).arrayBuffer());
-  const isZipped = first === 0x1f && second === 0x8b;
-  const reader = (isZipped ? file.stream().pipeThrough(new DecompressionStream("gzip")) : file.stream()).getReader();
-  const pieces = [];
-  let size = 0;
-  for (;;) {
-    const { value } = await reader.read().catch(() => {
-      throw new Error(`\`${file.name}\` ${isZipped ? "is not sound gzip" : "cannot be read"}`);
-    });
-    if (!value) break;
-    size += value.length;
-    if (size > MOST_BYTES) {
-      await reader.cancel();
-      throw new Error(
-        `\`${file.name}\` is larger than the limit of 4 MiB; try a part of it, or use \`cantab explain\``,
-      );
-    }
-    pieces.push(value);
+export async function documentOf(file) {
+  const { name } = file;
+  if (file.size > MOST_BYTES) {
+    throw new Error(`\`${name}\` is larger than the limit of 4 MiB; try a part of it, or use \`cantab explain\``);
   }
-  const bytes = new Uint8Array(await new Blob(pieces).arrayBuffer());
-  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
-  return new TextDecoder(encoding).decode(bytes);
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const text = new TextDecoder("utf-8", { ignoreBOM: !isRuleFile(file) }).decode(bytes);
+  if (!text.includes("\ufffd") && !text.includes("\0")) return { name, text };
+  if (isRuleFile(file)) throw new Error(`\`${name}\` is not UTF-8; save it as that`);
+  return { name, text: "", base64: btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join("")) };
 }

@@ -1,37 +1,45 @@
 // Runs a trial whenever the rules, the events or what is to be explained have changed.
 
-import { Refusal, causeOf, request, runTrial } from "./api.js";
-import { byId, prose } from "./dom.js";
-import { Editor, RULE_WORDS } from "./editor.js";
-import { showOutcome, showProblems } from "./results.js";
-import { textOf } from "./sample.js";
+import { Refusal, causeOf, runTrial } from "./api.js";
+import { byId, element, prose } from "./dom.js";
+import { RULE_WORDS } from "./editor.js";
+import { Pane } from "./pane.js";
+import { showOutcome } from "./results.js";
+import { documentOf, isRuleFile } from "./sample.js";
+import { isEdited, keep, lastChoice, lostFiles, remember, workspaceOf } from "./workspace.js";
+
+/** @typedef {import("./workspace.js").Document} Document */
 
 const AFTER_TYPING_MS = 250;
 const RETRY_MS = 2_000;
 
 const view = byId("try-view", HTMLElement);
 const source = byId("source", HTMLSelectElement);
+const reset = byId("reset", HTMLButtonElement);
 const format = byId("format", HTMLSelectElement);
 const sampleName = byId("sample-name", HTMLInputElement);
 const key = byId("key", HTMLInputElement);
 const results = byId("results", HTMLElement);
 const refusal = byId("refusal", HTMLElement);
-const diagnostics = byId("diagnostics", HTMLElement);
-const rules = new Editor(byId("rules-editor", HTMLElement), {
+const fileRefusals = byId("file-refusals", HTMLElement);
+const rules = new Pane(byId("rules-editor", HTMLElement), byId("diagnostics", HTMLElement), {
   label: "Rules",
   placeholder: "rule Pair by id { match A -> B within 1m }",
   words: RULE_WORDS,
-  onEdit: keepDraft,
+  onEdit: keepEdits,
 });
-const events = new Editor(byId("events-editor", HTMLElement), {
+const samples = new Pane(byId("events-editor", HTMLElement), byId("problems", HTMLElement), {
   label: "Events",
   placeholder: "Paste or drop JSON, CSV, TSV or a log",
-  onEdit: keepDraft,
+  onEdit: keepEdits,
 });
 
-/** @type {{rules: string, events: string, format: string, name?: string} | null} */
-let draft = JSON.parse(sessionStorage.getItem("draft") ?? "null");
-let chosenRule = "";
+/** @type {import("./workspace.js").Workspace} */
+let workspace = { rules: [], samples: [], format: "" };
+/** The choice that `workspace` is of, which the menu is ahead of while another is fetched. */
+let choice = "";
+/** @type {{rule: string, at?: string}} */
+let focus = { rule: "" };
 let running = new AbortController();
 let timer = 0;
 
@@ -43,24 +51,25 @@ function runAfter(delay) {
   timer = setTimeout(run, delay);
 }
 
+/** @param {Document} document */
+function asFile({ name, text, base64 }) {
+  return { name: name || undefined, ...(base64 ? { base64 } : { text }) };
+}
+
 async function run() {
   const { signal } = (running = new AbortController());
-  const wishes = {
-    format: format.value || undefined,
-    name: sampleName.value || undefined,
-    rule: chosenRule,
-    key: key.value || undefined,
-  };
+  const wishes = { ...focus, format: workspace.format || undefined, key: key.value.trim() || undefined };
+  const files = { rule_files: workspace.rules.map(asFile), samples: workspace.samples.map(asFile) };
   try {
-    const outcome = await runTrial({ rules: rules.text, events: events.text, ...wishes }, signal);
-    showProblems(diagnostics, rules, outcome.diagnostics);
-    showProblems(byId("problems", HTMLElement), events, outcome.problems);
-    showOutcome(outcome, wishes.key, explain);
+    const outcome = await runTrial({ ...files, ...wishes }, signal);
+    rules.showProblems(outcome.diagnostics);
+    samples.showProblems(outcome.problems);
+    showOutcome(outcome, wishes, explain);
     finish("");
   } catch (error) {
     if (signal.aborted) return;
     const problems = error instanceof Refusal ? error.diagnostics : [];
-    showProblems(diagnostics, rules, problems);
+    rules.showProblems(problems);
     finish(problems.length > 0 ? "the rules have errors, so these are the results from before" : causeOf(error));
     if (!(error instanceof Refusal) || error.status === 503) timer = setTimeout(run, RETRY_MS);
   }
@@ -74,62 +83,76 @@ function finish(cause) {
 }
 
 /** @type {import("./results.js").Explain} */
-function explain(rule, wantedKey) {
-  [chosenRule, key.value] = [rule, wantedKey];
+function explain(rule, detection) {
+  focus = { rule, at: detection?.time };
+  key.value = detection?.key ?? key.value;
   runAfter(0);
 }
 
-function offerDraft() {
-  source.querySelector("[value=draft]")?.removeAttribute("disabled");
-  source.value = "draft";
-}
-
-function keepDraft() {
-  draft = { rules: rules.text, events: events.text, format: format.value, name: sampleName.value };
-  offerDraft();
-  try {
-    sessionStorage.setItem("draft", JSON.stringify(draft));
-  } catch {
-    // It is too large for the browser to keep, and an older one must not come back in its place.
-    sessionStorage.removeItem("draft");
-  }
+function keepEdits() {
+  keep(choice, workspace);
+  showChoices();
   runAfter(AFTER_TYPING_MS);
 }
 
-/** @param {string} choice */
-async function fetchSource(choice) {
-  const text = async (/** @type {string} */ path) => (await request(path)).text();
-  if (choice === "draft" && draft) return draft;
-  if (choice === "running") return { rules: await text("v1/rules"), events: draft?.events ?? "", format: "" };
-  const sample = `console/examples/${choice}`;
-  return { rules: await text(sample.replace(/\w+$/, "cep")), events: await text(sample), format: "" };
+function showChoices() {
+  for (const option of source.options) {
+    option.text = option.text.replace(/ \(edited\)$/, "") + (isEdited(option.value) ? " (edited)" : "");
+  }
+  reset.hidden = !isEdited(choice);
+  format.value = workspace.format;
+  sampleName.hidden = workspace.samples.length > 1;
+  sampleName.value = workspace.samples[0]?.name ?? "";
+}
+
+/** @param {string[]} causes They stay until other files are opened, or another source is chosen. */
+function showFileRefusals(causes) {
+  fileRefusals.replaceChildren(...causes.map((cause) => element("div", "", ...prose(cause))));
 }
 
 async function loadSource() {
-  const choice = source.value;
+  const wanted = source.value;
   try {
-    const loaded = await fetchSource(choice);
-    if (choice !== source.value) return;
-    [rules.text, events.text, format.value] = [loaded.rules, loaded.events, loaded.format];
-    sampleName.value = choice === "draft" || choice === "running" ? (draft?.name ?? "") : "";
-    explain("", "");
+    const loaded = await workspaceOf(wanted);
+    if (wanted !== source.value) return;
+    [choice, workspace, key.value] = [wanted, loaded, ""];
+    remember(choice);
+    rules.load(workspace.rules);
+    samples.load(workspace.samples);
+    showChoices();
+    explain("");
   } catch (error) {
-    refusal.replaceChildren(...prose(causeOf(error)));
+    source.value = choice || wanted;
+    showFileRefusals([causeOf(error)]);
   }
 }
 
-/** @param {File[]} files One whose name ends in `.cep` has rules, and any other has events. */
+/**
+ * @param {Document[]} documents
+ * @param {string} what
+ */
+function mayReplace(documents, what) {
+  return !documents.some(({ isTyped, text }) => isTyped && text) || confirm(`Replace the ${what} that you typed?`);
+}
+
+/** @param {File[]} files Those whose names end in `.cep` have rules, and the others have events. */
 async function loadFiles(files) {
-  for (const file of files) {
+  /** @type {{rules: Document[], samples: Document[], causes: string[]}} */
+  const opened = { rules: [], samples: [], causes: [] };
+  for (const file of files.sort((one, other) => (one.name < other.name ? -1 : 1))) {
     try {
-      const hasRules = /\.cep$/i.test(file.name);
-      (hasRules ? rules : events).text = await textOf(file);
-      if (!hasRules) sampleName.value = file.name;
-      keepDraft();
+      opened[isRuleFile(file) ? "rules" : "samples"].push(await documentOf(file));
     } catch (error) {
-      refusal.replaceChildren(...prose(error instanceof Error ? error.message : String(error)));
+      opened.causes.push(`${error instanceof Error ? error.message : String(error)}. The results are without it`);
     }
   }
+  showFileRefusals(opened.causes);
+  if (opened.rules.length > 0 && mayReplace(workspace.rules, "rules")) rules.load((workspace.rules = opened.rules));
+  if (opened.samples.length > 0 && mayReplace(workspace.samples, "events")) {
+    samples.load((workspace.samples = opened.samples));
+    workspace.format = "";
+  }
+  if (opened.rules.length + opened.samples.length > 0) keepEdits();
 }
 
 function acceptFiles() {
@@ -150,11 +173,31 @@ function acceptFiles() {
 }
 
 export function startTrying() {
-  source.addEventListener("change", loadSource);
-  format.addEventListener("change", keepDraft);
-  sampleName.addEventListener("input", keepDraft);
-  key.addEventListener("input", () => runAfter(AFTER_TYPING_MS));
+  source.addEventListener("change", () => {
+    showFileRefusals([]);
+    void loadSource();
+  });
+  reset.addEventListener("click", () => {
+    if (!confirm("Drop your edits, and any files that you opened?")) return;
+    keep(choice);
+    showFileRefusals([]);
+    void loadSource();
+  });
+  format.addEventListener("change", () => {
+    workspace.format = format.value;
+    keepEdits();
+  });
+  sampleName.addEventListener("input", () => {
+    Object.assign(workspace.samples[0] ?? {}, { name: sampleName.value });
+    samples.load(workspace.samples);
+    keepEdits();
+  });
+  key.addEventListener("input", () => {
+    focus = { rule: focus.rule };
+    runAfter(AFTER_TYPING_MS);
+  });
   acceptFiles();
-  if (draft) offerDraft();
+  source.value = lastChoice || source.value;
+  showFileRefusals(lostFiles.map((name) => `\`${name}\` was too large for the browser to keep; open it again`));
   void loadSource();
 }

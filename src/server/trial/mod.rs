@@ -11,5 +11,5 @@ mod work;
 
 pub use self::child::run_as_child;
 pub use self::parent::Trials;
-pub use self::protocol::{CHILD_ARGUMENTS, Trial, Verdict};
+pub use self::protocol::{CHILD_ARGUMENTS, Trial, TrialFile, Verdict};
 pub use self::report::TrialReport;

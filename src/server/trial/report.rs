@@ -7,6 +7,9 @@ use utoipa::ToSchema;
 use crate::help::Help;
 use crate::server::rules::{RuleCounts, RuleDiagnostic, Severity};
 
+/// It follows a remedy that names one of the command's flags.
+pub const WITHOUT_FLAGS: &str = "here, with the rules' `input` block";
+
 #[derive(Serialize, ToSchema)]
 pub struct TrialReport {
     #[schema(inline)]
@@ -20,6 +23,8 @@ pub struct TrialReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
     pub explanation: Option<String>,
+    /// How many of the records were unreadable or late.
+    pub left_out: u64,
     pub more_detections: usize,
     #[schema(inline)]
     pub problems: Vec<SampleProblem>,
@@ -41,6 +46,8 @@ pub struct TrialDetection {
 
 #[derive(Serialize, ToSchema)]
 pub struct SampleProblem {
+    /// Null if it concerns all the samples.
+    file: Option<String>,
     help: Option<String>,
     /// Null if it concerns the whole sample.
     line: Option<u64>,
@@ -50,11 +57,12 @@ pub struct SampleProblem {
 }
 
 impl SampleProblem {
-    /// Line 0 stands for the whole sample.
-    pub fn new(severity: Severity, line: u64, cause: &str, help: &Help) -> SampleProblem {
+    /// `place` is the sample's name and the line, of which 0 stands for the whole sample.
+    pub fn new(severity: Severity, place: Option<(&str, u64)>, cause: &str, help: &Help) -> SampleProblem {
         SampleProblem {
-            help: if help.is_empty() { None } else { Some(help.without_flags("here, with the rules' `input` block")) },
-            line: if line == 0 { None } else { Some(line) },
+            file: place.map(|(name, _)| name.into()),
+            help: if help.is_empty() { None } else { Some(help.without_flags(WITHOUT_FLAGS)) },
+            line: place.map(|(_, line)| line).filter(|line| *line > 0),
             message: cause.into(),
             severity,
         }

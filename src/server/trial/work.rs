@@ -1,20 +1,24 @@
 //! What a trial does: `check`, `run`, `graph` and `explain` at once.
 
+use std::io::Cursor;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
 use super::protocol::Trial;
-use super::report::{SampleProblem, TrialDetection, TrialReport};
+use super::report::{SampleProblem, TrialDetection, TrialReport, WITHOUT_FLAGS};
 use crate::codec::{DecodePlan, FormatHint, Problem, ProblemKind, Unreadable};
 use crate::compile::settings::InputSettings;
 use crate::compile::{CompileOptions, Program, RuleId};
+use crate::connectors::file::{decompressed, sort_oldest_first};
 use crate::engine::{Detection, Engine, EngineOptions};
-use crate::event::Nanos;
-use crate::explain::{Explainer, Focus, explain};
+use crate::event::{Nanos, Origin};
+use crate::explain::{Explainer, Explanation, Focus, InputAccount, explain};
 use crate::graph;
+use crate::help::Help;
 use crate::optimisations::Optimisations;
-use crate::pipeline::{InputSummary, MatchStage, Output, Sample};
+use crate::pipeline::{InMemory, InputSummary, MatchStage, Output, Sample};
 use crate::server::rules::{InvalidRules, RuleCounts, RuleDiagnostic, Severity};
 use crate::syntax::Sources;
 
@@ -23,12 +27,14 @@ const MAX_DETECTIONS: usize = 1_000;
 const MAX_PROBLEMS: usize = 20;
 const KEYS_TOLD: usize = 3;
 const STORY_LENGTH: usize = 100;
-/// What a sample with no name is called.
+/// What rules and a sample with no name are called.
+const RULES: &str = "rules";
 const SAMPLE: &str = "events";
 
 /// `now` is the wall time.
 pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
-    let mut focus = Focus { rule: None, key: trial.key.clone(), sample_keys: KEYS_TOLD, story_length: STORY_LENGTH };
+    let key = trial.key.clone();
+    let mut focus = Focus { rule: None, key, sample_keys: KEYS_TOLD, story_length: STORY_LENGTH, around: trial.at };
     let plan = compile(trial, focus.optimisations(Optimisations::ALL))?;
     let program = &plan.program;
     let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
@@ -37,29 +43,41 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
         .map_or(RuleId::FIRST, RuleId::from_index);
     focus.rule = Some(shown);
 
-    let results = Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new() };
+    let mut files = trial.samples.clone();
+    sort_oldest_first(&mut files, |file| file.name.as_deref().map(Path::new));
+    let names: Vec<String> = files.iter().map(|file| file.name.as_deref().unwrap_or(SAMPLE).into()).collect();
+    let contents: Vec<Vec<u8>> = files.iter().map(|file| file.bytes().expect("the route has checked it")).collect();
+    let batches = |input: usize| {
+        let format = files[input].name.as_deref().map_or(FormatHint::Pasted, FormatHint::of_file_name);
+        let sample = Sample { name: &names[input], format, bytes: &contents[input] };
+        (sample.name, sample.batches(&plan, input as u32, |bytes| decompressed(Cursor::new(bytes.to_vec()))))
+    };
+
+    let account = InputAccount::new(names.clone(), Some(WITHOUT_FLAGS));
+    let results = Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new(), account };
     let engine = Engine::new(Arc::clone(program), ENGINE);
     let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
     let mut summary = InputSummary::new(Arc::clone(&plan));
-    let name = trial.name.as_deref().unwrap_or(SAMPLE);
-    let sample = Sample { name, format: FormatHint::Pasted, bytes: trial.events.as_bytes() };
-    let played = sample.play(&plan, now, now, &mut summary, &mut stage);
+    let inputs = InMemory { sorts: false, may_be_newest_first: true, now, present: now, stop: Arc::default() };
+    let played = inputs.play(&plan, (0..files.len()).map(batches).collect(), &mut summary, &mut stage, |_| {});
 
-    let Results { detections, more_detections, mut problems, .. } = stage.output;
-    if let Err(Unreadable { line, cause, help }) = played {
-        problems.push(SampleProblem::new(Severity::Error, line, &cause, &help));
+    let mut results = stage.output;
+    let mut warnings = results.account.take_lines();
+    if let Err((input, Unreadable { line, cause, help })) = played {
+        warnings.insert(0, results.add(Severity::Error, Some(Origin { input, line }), &cause, &help));
     }
     for mismatch in summary.mismatches() {
-        let line = mismatch.origin.map_or(0, |origin| origin.line);
-        problems.push(SampleProblem::new(Severity::Warning, line, &mismatch.cause, &mismatch.help));
+        warnings.push(results.add(Severity::Warning, mismatch.origin, &mismatch.cause, &mismatch.help));
     }
+    // The explanation has these among its rule's obstacles.
     for warning in stage.engine.take_warnings().into_iter().take(MAX_PROBLEMS) {
-        problems.push(SampleProblem::new(Severity::Warning, 0, &warning.cause, &warning.help.into()));
+        results.add(Severity::Warning, None, &warning.cause, &warning.help.into());
     }
     let mut report = TrialReport {
-        detections,
-        more_detections,
-        problems,
+        detections: results.detections,
+        more_detections: results.more_detections,
+        problems: results.problems,
+        left_out: results.account.left_out,
         records: summary.read,
         diagnostics: RuleDiagnostic::warnings_of(program),
         rules: RuleCounts::list(program, &stage.engine.tallies()),
@@ -70,7 +88,8 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     if let Some(rule) = program.rules.get(shown.index()) {
         report.rule = Some(rule.name.clone());
         report.automaton = Some(graph::automaton(program, shown).to_bare_svg());
-        report.explanation = Some(explain(stage.observer, &mut stage.engine, &[name.into()]).to_bare_html());
+        let explanation = Explanation { warnings, ..explain(stage.observer, &mut stage.engine, &names) };
+        report.explanation = Some(explanation.to_bare_html());
     }
     Ok(report)
 }
@@ -79,8 +98,12 @@ fn compile(trial: &Trial, optimisations: Optimisations) -> Result<Arc<DecodePlan
     let format = trial.format.as_ref().and_then(|name| name.parse().ok());
     let input = InputSettings { format, ..InputSettings::default() };
     let options = CompileOptions { input, optimisations, ..CompileOptions::default() };
-    let program = Program::new(Sources::one("rules", &trial.rules), &options)
-        .map_err(|refusal| InvalidRules::new(&refusal.diagnostics, &refusal.sources))?;
+    let mut sources = Sources::default();
+    for file in &trial.rule_files {
+        sources.add(file.name.as_deref().unwrap_or(RULES), file.text.as_deref().unwrap_or_default());
+    }
+    let program =
+        Program::new(sources, &options).map_err(|refusal| InvalidRules::new(&refusal.diagnostics, &refusal.sources))?;
     let plan = DecodePlan::of_samples(program).map_err(InvalidRules::with_no_place)?;
     Ok(Arc::new(plan))
 }
@@ -91,6 +114,16 @@ struct Results<'p> {
     /// How many came after the list was full.
     more_detections: usize,
     problems: Vec<SampleProblem>,
+    account: InputAccount,
+}
+
+impl Results<'_> {
+    /// Lists a problem, and gives it as one line.
+    fn add(&mut self, severity: Severity, origin: Option<Origin>, cause: &str, help: &Help) -> String {
+        let place = origin.map(|origin| (self.account.names[origin.input as usize].as_str(), origin.line));
+        self.problems.push(SampleProblem::new(severity, place, cause, help));
+        self.account.describe(origin, cause, help)
+    }
 }
 
 impl Output for Results<'_> {
@@ -106,10 +139,11 @@ impl Output for Results<'_> {
         self.detections.push(TrialDetection { key: key_parts.join(","), event });
     }
 
-    fn problem(&mut self, Problem { origin, kind, cause, help, .. }: &Problem) {
+    fn problem(&mut self, problem @ Problem { origin, kind, cause, help, .. }: &Problem) {
+        self.account.add_problem(problem);
         if self.problems.len() < MAX_PROBLEMS {
             let severity = if matches!(kind, ProblemKind::Warning(_)) { Severity::Warning } else { Severity::Error };
-            self.problems.push(SampleProblem::new(severity, origin.line, cause, help));
+            self.add(severity, Some(*origin), cause, help);
         }
     }
 }

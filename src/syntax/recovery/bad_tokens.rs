@@ -61,7 +61,8 @@ impl Unexpected<'_, '_> {
             '0'..='9' if self.wants_duration() || respelled_duration(text).is_some() => {
                 let message = format!("{} is not a duration", quote(text));
                 let error = self.error(0, message, duration_help(text));
-                let error = match respelled_duration(text) {
+                // `3M` may be months.
+                let error = match respelled_duration(text).filter(|_| !text.ends_with('M')) {
                     Some(duration) => error.fix(self.span(0), duration),
                     None => error,
                 };
@@ -74,11 +75,14 @@ impl Unexpected<'_, '_> {
             }
             mark if CURLY_QUOTES.contains(&mark) => {
                 let help = "use straight quotes: \"…\" or '…'";
-                let straight = format!("\"{}\"", text.trim_matches(CURLY_QUOTES).trim_end_matches('"'));
-                (
-                    self.error(0, "these are typographic quotes", help).fix(self.span(0), straight),
-                    replace_with(Token::Text),
-                )
+                let error = self.error(0, "these are typographic quotes", help);
+                // A single one at the end may be an apostrophe.
+                let error = match text.strip_prefix(['“', '„']).and_then(|rest| rest.strip_suffix(['”', '“', '"']))
+                {
+                    Some(inside) => error.fix(self.span(0), format!("\"{inside}\"")),
+                    None => error,
+                };
+                (error, replace_with(Token::Text))
             }
             '\0'..='\x1f' | '\x7f'..='\u{9f}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' => {
                 let message = format!("there is an invisible character here: {}", self.found());

@@ -6,6 +6,7 @@ use crate::syntax::{Diagnostic, Span, quote};
 
 /// What is written, the operator that it stands for if the grammar expects that one, and its token.
 const SYNONYMS: &[(&[&str], &str, Token)] = &[
+    (&["="], ":", Token::Colon),
     (&["=", "===", "eq"], "==", Token::Equal),
     (&["<>", "!==", "≠", "ne"], "!=", Token::NotEqual),
     (&["=>", "≥"], ">=", Token::GreaterOrEqual),
@@ -16,7 +17,6 @@ const SYNONYMS: &[(&[&str], &str, Token)] = &[
     (&["||", "or"], "|", Token::Bar),
     (&["&&", "&"], "and", Token::And),
     (&["||", "|"], "or", Token::Or),
-    (&["="], ":", Token::Colon),
     (&[":=", "=="], "=", Token::Assign),
     (&["−", "–"], "-", Token::Minus),
     (&["pattern", "when"], "match", Token::Match),

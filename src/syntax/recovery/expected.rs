@@ -59,7 +59,12 @@ impl Unexpected<'_, '_> {
         }
         let message = format!("expected `{closer}`, found {}", self.found());
         let help = format!("add `{closer}` after {}", quote(self.text(-1)));
-        Some(self.error(0, message, help).also(opened, "this is never closed").fix(self.after(-1), closer))
+        let error = self.error(0, message, help).also(opened, "this is never closed");
+        // In `A(lower(u == "x")`, it may be the inner bracket that was left open.
+        let inside = self.tokens[..self.index].iter().filter(|&&(start, ..)| start > opened.start);
+        let is_certain =
+            inside.map(|&(start, _, end)| &self.file.text[start as usize..end as usize]).all(|it| it != closer);
+        Some(if is_certain { error.fix(self.after(-1), closer) } else { error })
     }
 
     pub(super) fn expected_something_else(&self) -> Diagnostic {

@@ -96,6 +96,9 @@ impl Function {
     /// The checker makes a test of the length of `has` with `[*]`.
     pub const HAS: &str = "has";
     pub const LEN: &str = "len";
+    /// A frame's values are read by what these make of them.
+    pub const IF: &str = "if";
+    pub const DATE: &str = "date";
     /// The checker warns of usual mistakes with these.
     pub const SPLIT: &str = "split";
     pub const SUBNET: &str = "subnet";

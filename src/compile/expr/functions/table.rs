@@ -16,7 +16,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         body: UnaryTest(|value| !value.is_missing()),
     },
     Definition {
-        name: "if",
+        name: Function::IF,
         parameters: "condition, a, b",
         summary: "`a` if the condition holds, and otherwise `b`.",
         body: Variadic(3..=3, choose),
@@ -174,7 +174,7 @@ pub(super) static FUNCTIONS: &[Definition] = &[
         body: Time,
     },
     Definition {
-        name: "date",
+        name: Function::DATE,
         parameters: "time",
         summary: "The date in the input's `timezone`, as text such as `2025-03-30`.",
         body: OfLocalTime(times::date),

@@ -144,6 +144,10 @@ impl<'de> Deserializer<'de> for Parameter {
         visitor.visit_string(self.into_text()?)
     }
 
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
+        self.value.deserialize_seq(visitor).map_err(|error| SerdeError::custom(format!("a list in the body: {error}")))
+    }
+
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, SerdeError> {
         // Python writes `True` in a query.
         visitor.visit_bool(
@@ -156,7 +160,7 @@ impl<'de> Deserializer<'de> for Parameter {
     }
 
     forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct seq tuple
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct newtype_struct tuple
         tuple_struct map struct enum identifier ignored_any
     }
 }

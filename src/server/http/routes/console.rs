@@ -27,8 +27,8 @@ macro_rules! files {
 pub fn router() -> Router<Arc<Services>> {
     let own = files!("../../console/" as "/console/":
         "api.js", "cascade.js", "console.css", "detection.js", "dom.js", "editor.js", "embedded.css", "feed.js",
-        "figures.js", "format.js", "icon.svg", "links.js", "live.js", "main.js", "markup.js", "rates.js",
-        "results.js", "sample.js", "try.js",
+        "figures.js", "format.js", "health.js", "hints.js", "icon.svg", "live.js", "main.js", "markup.js", "pane.js",
+        "rates.js", "results.js", "sample.js", "tables.js", "try.js", "workspace.js", "zoom.js",
     );
     let examples = files!("../../../../examples/" as "/console/examples/":
         "market/market.cep", "market/market.csv", "office/office.cep", "office/office.jsonl",

@@ -7,6 +7,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use crate::compile::Program;
+use crate::compile::rule::Pattern;
+use crate::event::time::format_time;
 use crate::explain::Timeline;
 use crate::server::error::{Error, Result};
 use crate::server::http::answers::json_answer;
@@ -34,6 +37,10 @@ struct Detection<'a> {
 struct EventBehind<'a> {
     seq: u64,
     detection: bool,
+    /// As the broker read it, whichever field gave it. It is empty if the event has none.
+    r#type: &'a str,
+    #[schema(format = DateTime)]
+    time: String,
     #[schema(value_type = Object)]
     event: &'a RawValue,
 }
@@ -57,14 +64,25 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     let Some(seq) = uri.path().rsplit('/').next().and_then(parse_seq) else {
         return Err(Error::invalid("a detection is named by its sequence number, as a stream gives it"));
     };
+    let (plan, permitted) = (services.shared.plan.get(), viewer.types.clone());
     let trace = services.traces.find(seq, viewer).await?;
+    let mut absent = absent_types(&plan.program, trace.detection.record().name);
+    absent.retain(|name| permitted.permit(name));
 
     let mut events = Vec::new();
     for event in &trace.events {
-        events.push(EventBehind { seq: event.seq, detection: event.is_detection, event: raw_json(event)? });
+        let (r#type, time) = (event.record().name, format_time(event.record().time));
+        events.push(EventBehind {
+            seq: event.seq,
+            detection: event.is_detection,
+            r#type,
+            time,
+            event: raw_json(event)?,
+        });
     }
     let event = raw_json(&trace.detection)?;
-    let answer = Detection { seq, event, complete: trace.is_complete, events, timeline: draw_timeline(&trace) };
+    let answer =
+        Detection { seq, event, complete: trace.is_complete, events, timeline: draw_timeline(&trace, &absent) };
     Ok(json_answer(StatusCode::OK, &answer))
 }
 
@@ -73,9 +91,23 @@ fn raw_json(event: &LoggedEvent) -> Result<&RawValue> {
     serde_json::from_str(&event.json).map_err(Error::internal)
 }
 
-fn draw_timeline(trace: &Trace) -> String {
+/// Those of the `not … for` that the rule ends with, if it does.
+fn absent_types<'p>(program: &'p Program, rule: &str) -> Vec<&'p str> {
+    let Some(rule) = program.current_rules().find(|other| other.name == rule) else { return Vec::new() };
+    let mut absent = Vec::new();
+    rule.pattern.walk(&mut |pattern| match pattern {
+        Pattern::Unless(body, atoms) if matches!(**body, Pattern::Wait(_)) => {
+            absent = atoms.iter().filter_map(|atom| rule.atoms[atom].kind).collect();
+        }
+        Pattern::Atom(_) => absent.clear(),
+        _ => {}
+    });
+    absent.into_iter().filter_map(|kind| program.schema.type_name(kind)).collect()
+}
+
+fn draw_timeline(trace: &Trace, absent: &[&str]) -> String {
     let records: Vec<_> = trace.events.iter().map(LoggedEvent::record).collect();
     let mut svg = String::new();
-    _ = Timeline::of_detection(&trace.detection.record(), &records).write_svg(TIMELINE_WIDTH, &mut svg);
+    _ = Timeline::of_detection(&trace.detection.record(), &records, absent).write_svg(TIMELINE_WIDTH, &mut svg);
     svg
 }
