@@ -21,7 +21,7 @@ use crate::syntax::{parse_duration, parse_path};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Reading records")]
 pub struct RecordFlags {
-    #[arg(long, help = format!("{} [default: by the file's extension, else jsonl]", Format::list("or")))]
+    #[arg(long, help = format!("{} [default: by the file's name or first bytes, else jsonl]", Format::list("or")))]
     format: Option<Format>,
     /// The field that holds an event's type [default: type]
     #[arg(long, value_name = "PATH", value_parser = parse_path)]
@@ -32,7 +32,7 @@ pub struct RecordFlags {
     /// The field that holds when it began [default: began]
     #[arg(long, value_name = "PATH", value_parser = parse_path)]
     began_field: Option<Path>,
-    /// strftime, or s, ms, us, ns, filetime, ticks or spreadsheet [default: any spelling with one meaning]
+    /// strftime, day-first, month-first, or s, ms, us, ns, filetime, ticks or spreadsheet [default: any spelling with one meaning]
     #[arg(long, value_name = "FORMAT", value_parser = |text: &str| TimeFormat::new(text).map(|_| text.to_owned()))]
     time_format: Option<String>,
     /// The zone of times that name none, such as Europe/London [default: UTC]

@@ -12,7 +12,7 @@ use crate::event::{Value, json};
 pub const FRAME: &str = "(frame)";
 
 /// A table of events, with a row for each. A column is read only if the rules need it.
-pub trait Frame {
+pub trait Frame: Sync {
     /// The names of its columns, in order.
     fn columns(&self) -> &[String];
 

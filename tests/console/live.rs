@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::broker::{Broker, events};
-use crate::browser::{Browser, DOWN, ENTER};
+use crate::browser::{Browser, DOWN, ENTER, Make};
 use crate::support::Scratch;
 use crate::{MARKUP, NO_MARKUP_TOOK};
 
@@ -17,12 +17,13 @@ fn the_keyboard_alone_filters_the_feed_and_opens_a_detection_down_to_its_inputs(
     broker.publish(events(1, "A:1 B:1 A:9007199254740993 A:3"));
     let browser = open(&broker);
     browser.sees("#feed", "id 1");
-    browser.sees("[data-rule='0']", "0/min · 2 waiting");
+    browser.sees("[data-rule='0']", "2 waiting");
     broker.publish(events(5, "B:9007199254740993"));
     browser.sees("#feed", "id 9007199254740993");
-    browser.until("/Pair.*[1-9]\\d*\\/min · 1 waiting/s.test($(`[data-rule='0']`).textContent)");
+    browser.until("/Pair.*1 in \\d+s · 1 waiting/s.test($(`[data-rule='0']`).textContent)");
 
-    browser.tab_to("[data-rule='1']");
+    browser.tab_to("[data-rule='0']");
+    browser.press(DOWN);
     browser.press(ENTER);
     browser.until("$$('#feed > li').length === 1 && $('#feed-rule').value === 'Twice'");
     browser.tab_to("#feed summary");
@@ -49,22 +50,6 @@ fn the_feed_is_bounded_and_its_filter_reaches_past_the_bound() {
     assert_eq!(browser.evaluate("$$('#feed > li').length"), 200);
     browser.type_into("#feed-text", "needle");
     browser.until("$$('#feed > li').length === 1 && $('#feed').textContent.includes('Needle')");
-    browser.expect_no_errors();
-}
-
-#[test]
-fn a_link_shows_its_state_its_filter_and_what_it_spared() {
-    let scratch = Scratch::new();
-    let north = Broker::at_once(&scratch, &["--name=north"]);
-    north.publish(events(1, "A:1 C C"));
-    let rules = format!("rule Some {{ match A(id != '{MARKUP}') }}");
-    let centre = Broker::at_once(&scratch, &["--name=centre", "--link", &north.address, "-e", &rules]);
-    let browser = open(&centre);
-    browser.until("/^from northup0s1 · .*2 · 56 B/.test($('#links').textContent)");
-    browser.sees("#links", "</text></svg><img");
-    drop(north);
-    browser.sees("#links .state", "down");
-    browser.until(NO_MARKUP_TOOK);
     browser.expect_no_errors();
 }
 
@@ -131,6 +116,7 @@ fn it_asks_for_a_token_and_shows_what_that_allows() {
     give("all-0123456789abcdef");
     browser.sees("#cascade", "Twice");
     browser.sees("#feed-notice", "lacks the scope subscribe");
+    browser.until("!$('#feed > li') && !$('#feed-empty').textContent");
     browser.expect_no_errors();
 }
 
@@ -138,7 +124,7 @@ fn it_asks_for_a_token_and_shows_what_that_allows() {
 fn both_views_follow_the_dark_setting_and_fit_a_narrow_window() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
     broker.publish(events(1, "A:1 B:1"));
-    let browser = open(&broker);
+    let browser = Browser::open_in(Make::Chromium, &format!("http://{}/", broker.address));
     for (scheme, test) in [("light", "> 200"), ("dark", "< 50")] {
         browser.emulate("setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}));
         browser.until(&format!("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] {test}"));
@@ -152,5 +138,83 @@ fn both_views_follow_the_dark_setting_and_fit_a_narrow_window() {
     browser.click("a[href='#try']");
     browser.sees("#explanation", "attempts");
     browser.until(fits);
+    browser.expect_no_errors();
+}
+
+/// As when the user goes to another tab, or comes back.
+fn set_hidden(browser: &Browser, is_hidden: bool) {
+    browser.evaluate(&format!(
+        "(Object.defineProperty(document, 'hidden', {{ value: {is_hidden}, configurable: true }}),
+          document.dispatchEvent(new Event('visibilitychange')))"
+    ));
+}
+
+#[test]
+fn what_was_detected_while_the_tab_was_hidden_is_fetched_however_much_came_after() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
+    let browser = open(&broker);
+    browser.sees("#feed-empty", "No recent detections");
+    set_hidden(&browser, true);
+    browser.sees("#feed-empty", "does not know what has been detected: this tab was hidden");
+    broker.publish(events(1, "A:1 B:1"));
+    for part in 0..11 {
+        broker.publish(events(10 + part * 10_000, &["C"; 10_000].join(" ")));
+    }
+    set_hidden(&browser, false);
+    browser.sees("#feed", "id 1");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn with_no_server_the_feed_says_that_it_does_not_know() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
+    let browser = open(&broker);
+    browser.sees("#feed-empty", "No recent detections");
+    drop(broker);
+    browser.type_into("#feed-text", "order");
+    browser.sees("#feed-empty", "does not know what has been detected: the server cannot be reached");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn it_says_how_to_publish_and_why_an_event_was_late_or_rejected() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
+    let browser = open(&broker);
+    browser.sees("#hints", &format!("curl http://{}/v1/events", broker.address));
+    broker.publish(events(900_000, "A:1"));
+    broker.ask("POST /v1/events", &[], events(1, "A:2") + "{\"type\":\"A\",\"time\":\"never\"}\n");
+    browser.sees("#hints", "--lateness");
+    browser.sees("#hints", "never");
+    browser.until("!$('#hints').textContent.includes('curl')");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn the_filter_finds_the_words_of_a_row_and_leaves_a_pause_alone() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
+    broker.publish(events(1, "A:1002 B:1002 A:7 B:7"));
+    let browser = open(&broker);
+    browser.sees("#feed", "id 7");
+    browser.click("#feed-pause");
+    broker.publish(events(5, "A:1002 B:1002"));
+    browser.sees("#feed-pause", "Show 1 new");
+    browser.type_into("#feed-text", "id 1002");
+    browser.until("$$('#feed > li').length === 1 && $('#feed-pause').textContent === 'Show 1 new'");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn an_opened_detection_names_its_absence_reads_its_events_times_and_shows_all_of_a_long_value() {
+    let rules = "input { type: kind, time: at } rule Unpaid { match o: Order -> not Paid for 1m emit o.note }";
+    let broker = Broker::at_once(&Scratch::new(), &["-e", rules]);
+    let order = json!({"kind": "Order", "at": "2025-03-01T12:00:00+02:00", "note": "x".repeat(500) + "END"});
+    broker.publish(format!("{order}\n{}\n", json!({"kind": "Other", "at": "2025-03-01T11:00:00Z"})));
+    let browser = open(&broker);
+    browser.click("#feed summary");
+    browser.sees("#feed .timeline", "no Paid");
+    browser.sees(".inside .time", "2025-03-01 10:00:00");
+    browser.sees(".inside .type", "Order");
+    browser.click(".inside > .whole summary");
+    browser.until("$('.whole[open]').innerText.includes('xEND')");
     browser.expect_no_errors();
 }

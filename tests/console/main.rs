@@ -1,6 +1,9 @@
-//! The console in a real browser: `cargo test --test console`. It needs `chromedriver`, and Chromium.
+//! The console in a real browser: `cargo test --test console`. It needs `chromedriver` and Chromium, or, with
+//! `CONSOLE_BROWSER=firefox`, `geckodriver` and Firefox.
 
 mod browser;
+mod explain_page;
+mod health;
 mod live;
 mod trying;
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::broker::Broker;
+use crate::broker::{Broker, events};
 use crate::browser::{Browser, ENTER};
 use crate::support::Scratch;
 use crate::{MARKUP, NO_MARKUP_TOOK};
@@ -13,6 +13,11 @@ fn open(broker: &Broker) -> Browser {
     let browser = Browser::open(&format!("http://{}/#try", broker.address));
     browser.sees("#found", "BreakIn");
     browser
+}
+
+fn open_files(browser: &Browser, scratch: &Scratch, names: &[&str]) {
+    let paths: Vec<String> = names.iter().map(|name| scratch.path(name).display().to_string()).collect();
+    browser.type_into("#file", &paths.join("\n"));
 }
 
 #[test]
@@ -49,7 +54,7 @@ fn an_error_shows_as_it_is_typed_and_the_draft_outlasts_a_reload() {
     browser.sees("#problems", "error 3");
     browser.until("!$('#diagnostics li') && !$('#results.stale')");
 
-    browser.evaluate("($('#found').replaceChildren(), location.reload())");
+    browser.reload();
     browser.sees("#found", "Long");
     assert_eq!(broker.ask("GET /v1/rules", &[], "").body, "");
     browser.expect_no_errors();
@@ -70,16 +75,80 @@ fn files_are_dropped_or_opened_as_run_would_read_them() {
     let table = |id: &str| format!("type\ttime\tid\r\nA\t1\t{id}\r\nB\t2\t{id}\r\n");
     let utf16: Vec<u8> = format!("\u{feff}{}", table("größe")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     scratch.write("wide.tsv", utf16).write("zipped.tsv", table("packed")).write("large.log", "x".repeat(5 << 20));
-    scratch.write("broken.gz", [0x1f, 0x8b, 1, 2, 3]).shell("gzip zipped.tsv large.log").expect(0, &[]);
+    scratch.write("broken.gz", [0x1f, 0x8b, 1, 2, 3]).shell("gzip zipped.tsv").expect(0, &[]);
     for (name, place, text) in [
         ("wide.tsv", "#found", "id größe"),
         ("zipped.tsv.gz", "#found", "id packed"),
-        ("large.log.gz", "#refusal", "larger than the limit of 4 MiB"),
-        ("broken.gz", "#refusal", "not sound gzip"),
+        ("broken.gz", "#problems", "end of file"),
     ] {
-        browser.type_into("#file", scratch.path(name).to_str().unwrap());
+        open_files(&browser, &scratch, &[name]);
         browser.sees(place, text);
     }
+
+    scratch.write("other.cep", "rule Other { match Q }");
+    open_files(&browser, &scratch, &["large.log", "other.cep"]);
+    browser.sees("#automaton", "Other");
+    browser.sees("#file-refusals", "large.log is larger than the limit of 4 MiB");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn files_that_are_opened_together_are_named_and_merged() {
+    let scratch = Scratch::new();
+    scratch.write("pair.cep", PAIR).write("twice.cep", "rule Twice { match Pair{2} }");
+    scratch.write("a.csv", "type,time,id\nA,1,7\nA,3,8\n").write("b.jsonl", events(4, "B:7 B:8") + "{\"type\"\n");
+    let broker = Broker::at_once(&scratch, &[]);
+    let browser = open(&broker);
+    open_files(&browser, &scratch, &["pair.cep", "twice.cep", "a.csv", "b.jsonl"]);
+    browser.sees("#found", "Twice");
+    browser.until("$$('.names .chip').map((chip) => chip.textContent).join() === 'pair.cep,twice.cep,a.csv,b.jsonl'");
+    browser.sees("#problems", "error b.jsonl:3");
+    browser.click("#problems button");
+    browser.until(&format!("$('{EVENTS}').value.startsWith('{{')"));
+    browser.expect_no_errors();
+}
+
+#[test]
+fn nothing_typed_is_lost_without_asking() {
+    let scratch = Scratch::new();
+    let broker = Broker::at_once(scratch.write("pair.cep", PAIR), &[]);
+    let browser = open(&broker);
+    browser.type_over(RULES, "rule Mine { match A }");
+    browser.click("#source [value^=orders]");
+    browser.sees("#found", "Unpaid");
+    browser.type_into(RULES, "\u{e009}z\u{e000} ");
+    browser.until(&format!("!$('{RULES}').value.includes('Mine')"));
+    browser.click("#source [value^=ssh]");
+    browser.sees("#automaton", "Mine");
+
+    open_files(&browser, &scratch, &["pair.cep"]);
+    assert_eq!(browser.answer(false), "Replace the rules that you typed?");
+    browser.reload();
+    browser.sees("#automaton", "Mine");
+    browser.click("#reset");
+    browser.answer(true);
+    browser.sees("#found", "BreakIn");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn the_key_outlasts_an_edit_the_automaton_zooms_and_a_long_text_is_marked() {
+    let scratch = Scratch::new();
+    let broker =
+        Broker::at_once(scratch.write("long.cep", "\n".repeat(1500) + "rule R { match A(lenn(id) > 1) }"), &[]);
+    let browser = open(&broker);
+    browser.type_into("#key", " 198.51.100.7 ");
+    browser.type_into(EVENTS, "\n");
+    browser.until("$('#results').ariaBusy === 'false' && $('#key').value.includes('198')");
+    browser.sees("#explanation", "DETECTED");
+
+    let width = "$('#automaton svg').getBoundingClientRect().width";
+    let before = browser.evaluate(width);
+    browser.click("#try-view [aria-label='Zoom in']");
+    browser.until(&format!("{width} > {before} * 1.3"));
+
+    open_files(&browser, &scratch, &["long.cep"]);
+    browser.until("$('#rules-editor .error')?.textContent === 'lenn'");
     browser.expect_no_errors();
 }
 

@@ -132,6 +132,14 @@ fn what_cannot_be_understood_stops_the_run_and_names_the_setting() {
     assert_eq!(run("e.csv", ambiguous, ECHO, &[]).expect(2, &["e.csv:2", "`03/04/2024`", "--time-format"]).stdout, "");
     let decided = run("e.csv", ambiguous, ECHO, &["--time-format", "%m/%d/%Y"]);
     assert_eq!(decided.column("time"), "2024-03-04T00:00:00Z 2024-05-04T00:00:00Z");
+    for stamp in ["03/04/2024", "3/4/2024 2:05 PM", "03-04-2024 14:05:09.25"] {
+        let text = format!("time,user\n{stamp},a\n");
+        run("e.csv", &text, ECHO, &[]).expect(2, &["--time-format day-first or month-first"]);
+        for (order, date) in [("day-first", "2024-04-03T"), ("month-first", "2024-03-04T")] {
+            let time = run("e.csv", &text, ECHO, &["--time-format", order]).column("time");
+            assert!(time.starts_with(date), "{stamp} {order}: {time}");
+        }
+    }
     run("e.csv", "When,user\n1,a\n", ECHO, &[]).expect(2, &["`When`, `user`", "--time-field"]);
     run("e.csv", "Event Time,user\n1,a\n", ECHO, &["--time-field", "event time"]).expect(0, &["1 detection"]);
     run("e.csv", b"PK\x03\x04", ECHO, &[]).expect(2, &["workbook"]);

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
+use std::thread::{self, Scope};
 
 use super::results::Stage;
 use super::{Ending, Replay, plan_of};
@@ -15,6 +17,7 @@ use crate::runner::{Pool, Progress};
 use crate::syntax::{quote, spell_dotted};
 
 const MOST_COLUMNS_NAMED: usize = 20;
+const BATCHES_AHEAD: usize = 16;
 
 impl Replay {
     pub(super) fn read_frame(
@@ -25,7 +28,7 @@ impl Replay {
     ) -> Result<Ending, Error> {
         let plan = plan_of(program, &[])?;
         stage.results().account.names = vec![FRAME.into()];
-        let batches = FrameBatches::new(&plan, frame);
+        let mut batches = FrameBatches::new(&plan, frame);
         let time_columns = batches.rows.time_columns(&plan);
         if time_columns.is_empty() && frame.row_count() > 0 && plan.unpack_slot.is_none() {
             return Err(no_time_column(&plan, frame));
@@ -39,8 +42,12 @@ impl Replay {
         let progress = Progress { bytes: 0, total: None, may_wait: false };
         let (now, mut summary) = (wall_clock(), InputSummary::new(Arc::clone(&plan)));
         let input = InMemory { sorts, may_be_newest_first: false, now, present: now, stop: Arc::clone(&self.stop) };
-        let played =
-            input.play(&plan, vec![(FRAME, batches)], &mut summary, stage, |stage| _ = stage.between_batches(progress));
+        let played = thread::scope(|scope| {
+            if self.threads > 1 && frame.row_count() > ROWS_AT_ONCE {
+                batches.ahead = DecodedAhead::start(scope, FrameBatches::new(&plan, frame));
+            }
+            input.play(&plan, vec![(FRAME, batches)], &mut summary, stage, |stage| _ = stage.between_batches(progress))
+        });
         played.map_err(|(input, unreadable)| {
             let origin = Origin { input, line: unreadable.line };
             Error::new(
@@ -90,6 +97,8 @@ struct FrameBatches<'f> {
     rows: FrameDecoder<'f>,
     decoder: Decoder,
     next_row: usize,
+    /// If there is none, each batch is decoded as it is asked for.
+    ahead: Option<DecodedAhead>,
 }
 
 impl<'f> FrameBatches<'f> {
@@ -99,12 +108,17 @@ impl<'f> FrameBatches<'f> {
             rows: FrameDecoder::new(plan, frame),
             decoder: Decoder::new(Arc::clone(plan)),
             next_row: 0,
+            ahead: None,
         }
     }
 }
 
 impl Batches for FrameBatches<'_> {
     fn next(&mut self, mut batch: Box<Batch>) -> Result<Next, InputError> {
+        if let Some(ahead) = &self.ahead {
+            _ = ahead.spares.send(batch);
+            return Ok(ahead.decoded.recv().map_or(Next::Ended, Next::Batch));
+        }
         let rows = self.next_row..self.frame.row_count().min(self.next_row + ROWS_AT_ONCE);
         if rows.is_empty() {
             return Ok(Next::Ended);
@@ -126,5 +140,25 @@ impl Batches for FrameBatches<'_> {
                 break;
             }
         }
+    }
+}
+
+/// A thread that decodes while the caller's matches. It ends when this is dropped.
+struct DecodedAhead {
+    decoded: Receiver<Box<Batch>>,
+    /// One goes back for each that is taken, so they never pile up.
+    spares: Sender<Box<Batch>>,
+}
+
+impl DecodedAhead {
+    fn start<'s>(scope: &'s Scope<'s, '_>, mut batches: FrameBatches<'s>) -> Option<DecodedAhead> {
+        let ((sender, decoded), (spares, returned)) = (sync_channel(BATCHES_AHEAD), channel());
+        let decode = move || {
+            while let Ok(Next::Batch(batch)) = batches.next(returned.try_recv().unwrap_or_default())
+                && sender.send(batch).is_ok()
+            {}
+        };
+        thread::Builder::new().spawn_scoped(scope, decode).ok()?;
+        Some(DecodedAhead { decoded, spares })
     }
 }

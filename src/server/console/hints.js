@@ -6,6 +6,10 @@ import { spelled } from "./format.js";
 
 /** How many of the log's events are searched for the cause. */
 const LOOK_BACK = 100_000;
+const REMEDIES = {
+  late: "If senders lag, give `serve` a longer `--lateness`. If a wrong stamp has moved the clock, use `cantab rewind`.",
+  rejected: "Mend the sender, or say in the rules' `input` block how its records are written.",
+};
 
 const panel = byId("hints", HTMLElement);
 /** @type {Record<"late" | "rejected", {count: number, cause: string, next: number}>} */
@@ -48,7 +52,7 @@ export function showHints({ events, log }) {
     }
     last.count = count;
     const example = last.cause ? `One came ${last.cause}` : `\`cantab sub ${type} --from start\` shows why`;
-    if (count > 0) parts.push(element("p", "", ...prose(`some events were ${kind}. ${example}`)));
+    if (count > 0) parts.push(element("p", "", ...prose(`some events were ${kind}. ${example}. ${REMEDIES[kind]}`)));
   }
   // Drawing the same text again would drop a selection in it.
   if (parts.map((part) => part.textContent).join("") !== panel.textContent) panel.replaceChildren(...parts);

@@ -25,6 +25,7 @@ mod shippers;
 mod streams;
 mod tables;
 mod threads;
+mod trial_files;
 mod trials;
 mod visibility;
 mod watching;

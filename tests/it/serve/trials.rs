@@ -10,7 +10,7 @@ use crate::support::{ROOT, Scratch};
 const PAIR: &str = "rule Pair by id { match A -> B within 1m }";
 
 /// On a busy machine any trial can run out of time, or find that the one before it still holds its place.
-fn try_it(broker: &Broker, trial: &Value) -> Answer {
+pub fn try_it(broker: &Broker, trial: &Value) -> Answer {
     let mut answers = (0..30).map(|_| broker.ask("POST /v1/trials", &[], trial.to_string()));
     answers
         .find(|answer| answer.status != 503 && !answer.body.contains("limit of 5 seconds"))
