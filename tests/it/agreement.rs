@@ -162,7 +162,8 @@ impl Case {
 
         let format = Some(self.extension).filter(|extension| extension.starts_with("json"));
         let format = format.filter(|_| !self.rules.contains(" format:") && !self.rules.contains("line:"));
-        self.scratch.write("trial", json!({"rules": self.rules, "events": text, "format": format}).to_string());
+        let trial = json!({"rule_files": [{"text": self.rules}], "samples": [{"text": text}], "format": format});
+        self.scratch.write("trial", trial.to_string());
         let ran = self.scratch.shell("cantab serve --one-trial < trial");
         let answer: Value = serde_json::from_str(ran.stdout.strip_prefix("ran ").expect(&ran.stderr)).unwrap();
         let has_errors = answer["problems"].as_array().unwrap().iter().any(|problem| problem["severity"] == "error");

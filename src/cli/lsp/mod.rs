@@ -23,7 +23,10 @@ use super::failure::{Exit, Failure};
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
-#[command(after_help = "An editor starts this command. The manual's page on editors has the lines that set one up.")]
+#[command(after_help = "Example:
+  cantab lsp
+
+An editor starts this command. The manual's page on editors has the lines that set one up.")]
 pub struct Arguments {
     /// Changes nothing; some editors add it
     #[arg(long, hide = true)]
