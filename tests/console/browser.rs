@@ -153,7 +153,8 @@ impl Browser {
     /// Ctrl-A, and then the text.
     #[track_caller]
     pub fn type_over(&self, selector: &str, text: &str) {
-        self.type_into(selector, &format!("\u{e009}a\u{e000}{text}"));
+        self.type_into(selector, "\u{e009}a");
+        self.type_into(selector, text);
     }
 
     /// Wherever the focus is.

@@ -35,7 +35,7 @@ fn inputs_and_outputs_show_their_health_and_every_rule_can_be_found() {
     scratch.write("cantab.toml", "[[action]]\nname = 'keep'\non = 'R199'\nfile = 'out.jsonl'");
     let broker = Broker::at_once(&scratch, &["rules.cep", "--from=in.jsonl", "--config=cantab.toml"]);
     let browser = open(&broker, "health");
-    browser.until("/in.jsonl/.test($('#inputs').textContent) && $('#inputs .number').textContent === '2'");
+    browser.until("$$('#inputs tr').some((row) => /^in.jsonl\\s+up\\s+2\\s/.test(row.innerText))");
     browser.until("/keep/.test($('#outputs').textContent) && $('#outputs .number').textContent === '2'");
     browser.until("$$('#rule-figures tr').length === 200");
     browser.type_into("#rule-search", "r199");

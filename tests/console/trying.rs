@@ -116,7 +116,8 @@ fn nothing_typed_is_lost_without_asking() {
     browser.type_over(RULES, "rule Mine { match A }");
     browser.click("#source [value^=orders]");
     browser.sees("#found", "Unpaid");
-    browser.type_into(RULES, "\u{e009}z\u{e000} ");
+    browser.type_into(RULES, "\u{e009}z");
+    browser.type_into(RULES, " ");
     browser.until(&format!("!$('{RULES}').value.includes('Mine')"));
     browser.click("#source [value^=ssh]");
     browser.sees("#automaton", "Mine");

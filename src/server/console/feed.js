@@ -112,7 +112,8 @@ export class Feed {
     const type = this.rule.replace(/[,*]/g, "?") || "*";
     const wanted = this.#text.value.trim().replace(/\s+/g, " ").toLowerCase();
     try {
-      const query = { detections: "true", type, from, log: log.id, qos: "best-effort" };
+      // Firefox gives no answer until its body has begun, so a quiet stream has to send something.
+      const query = { detections: "true", type, from, log: log.id, qos: "best-effort", keep_alive: "1s" };
       await stream(query, reading.signal, (lines) => this.#take(lines, wanted));
     } catch (error) {
       // Any other failure is the connection's, which the header shows and the next status puts right.
