@@ -16,6 +16,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from cantab._inputs import _holds_objects
 
 NINE = datetime(2025, 7, 1, 9, tzinfo=UTC)
 ECHO = cantab.Rules("rule Echo { match A  emit v: v ?? 'missing' }")
@@ -220,3 +221,8 @@ def test_the_nanoseconds_of_until_count() -> None:
 def test_a_key_that_is_taken_from_the_frame_is_explained(value: Any) -> None:
     frame = pd.DataFrame({"type": "A", "time": 1, "k": [value]})
     assert "1 detection" in cantab.Rules("rule R by k { match A }").explain(frame, key=frame.k[0]).text
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[ns, UTC]", "datetime64[us]", "Int64", "float32", "string", "category"])
+def test_typed_columns_are_not_read_one_object_at_a_time(dtype: str) -> None:
+    assert not _holds_objects(pd.Series([1]).astype(dtype).dtype)

@@ -127,7 +127,7 @@ def _of_pandas(table: Any, rules: _native.Rules | None) -> _native.Frame:
 def _holds_objects(dtype: Any) -> bool:
     if dtype.name == "category":
         return _holds_objects(dtype.categories.dtype)
-    is_swapped = not getattr(dtype, "isnative", True)
+    is_swapped = isinstance(dtype, sys.modules["numpy"].dtype) and not dtype.isnative
     return is_swapped or bool(dtype.name.startswith(("object", "Sparse", "period", "interval", "complex", "float128")))
 
 
