@@ -50,12 +50,10 @@ impl Frame {
                 frame.row_count += 1;
                 // Converting a value can run code that changes the dict.
                 for (key, value) in as_dict(&event?, || format!("row {row}"))?.copy()? {
-                    let position = *positions
-                        .entry(name_of(&key)?)
-                        .or_insert_with_key(|name: &String| {
-        let is_read = rules.is_none_or(|rules| rules.0.reads(name));
-        frame.add(name, if is_read { Column::Values(Vec::new()) } else { Column::Unread })
-    });
+                    let position = *positions.entry(name_of(&key)?).or_insert_with_key(|name: &String| {
+                        let is_read = rules.is_none_or(|rules| rules.0.reads(name));
+                        frame.add(name, if is_read { Column::Values(Vec::new()) } else { Column::Unread })
+                    });
                     if let Column::Values(values) = &mut frame.columns[position] {
                         values.push((row, field_of(&value, || format!("row {row}, `{key}`"))?));
                     }
@@ -72,11 +70,13 @@ impl Frame {
         let stream = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
         guarded(|| {
             // SAFETY: a capsule of that name holds an `ArrowArrayStream`, which its reader is to move out.
-            let mut reader = unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable)?;
+            let mut reader =
+                unsafe { RecordBatchStreamReader::from_raw(stream.as_ptr().cast()) }.map_err(unreadable)?;
             let schema = reader.schema();
             for field in schema.fields() {
                 if let Some(kind) = arrow::unreadable_part(field.data_type()) {
-                    let cause = format!("the column `{}` has the type {kind}, which is not read; cast it", field.name());
+                    let cause =
+                        format!("the column `{}` has the type {kind}, which is not read; cast it", field.name());
                     return Err(EventError::new_err(cause));
                 }
             }
