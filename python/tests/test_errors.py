@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 import threading
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,17 @@ def holding_itself() -> list[Any]:
     outer: list[Any] = []
     outer += [outer, outer]
     return outer
+
+
+@pytest.fixture
+def ctrl_c() -> Iterator[threading.Timer]:
+    """Presses Ctrl-C half a second after it is started."""
+    # A shell starts a background job with the signal ignored, and Python then sets no handler.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT))
+    yield timer
+    timer.cancel()
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_a_rule_error_has_its_diagnostics() -> None:
@@ -108,20 +120,22 @@ def test_an_explanation_prints_as_text_and_keeps_users_text_out_of_the_page() ->
 
 
 @pytest.mark.parametrize("is_file", [False, True])
-def test_another_thread_runs_meanwhile_and_ctrl_c_stops_it(is_file: bool, tmp_path: Path) -> None:
+def test_another_thread_runs_meanwhile_and_ctrl_c_stops_it(
+    is_file: bool, tmp_path: Path, ctrl_c: threading.Timer
+) -> None:
     # Each event is tested against every earlier one, so this would take hours.
     rules = cantab.Rules("rule Slow { match a: A -> A(n * a.n % 7 == 9) within 100d }")
     frame = pd.DataFrame({"type": "A", "time": range(400_000), "n": range(400_000)})
     frame.to_csv(tmp_path / "slow.csv", index=False)
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    ctrl_c.start()
     with pytest.raises(KeyboardInterrupt):
         rules.detect(tmp_path / "slow.csv" if is_file else frame)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_ctrl_c_stops_the_clock_on_its_way_to_until() -> None:
+def test_ctrl_c_stops_the_clock_on_its_way_to_until(ctrl_c: threading.Timer) -> None:
     rules = cantab.Rules("rule Silent { match A -> not A every 1s  suppress 10000d }")
-    threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+    ctrl_c.start()
     with pytest.raises(KeyboardInterrupt):
         rules.detect([{"type": "A", "time": 1}], until=timedelta(days=3000))
 
