@@ -56,9 +56,10 @@ fn generated_requests_get_the_answers_that_are_described() {
     broker.ask("PUT /v1/subscriptions/jobs?order_by=id&max_deliveries=2", &[], "").expect(201, "");
     broker.publish(events(1, "A:1 A:2"));
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
-    let ran = scratch.write("hooks.py", include_str!("schemathesis_hooks.py")).shell(&format!(
-        "no_proxy='*' PYTHONPATH=. SCHEMATHESIS_HOOKS=hooks schemathesis run http://{}/openapi.json --seed 1 -n 20 -c {checks}",
-        broker.address
-    ));
+    // A request for a stream would never end.
+    let command = "no_proxy='*' PYTHONPATH=. SCHEMATHESIS_HOOKS=hooks timeout 300 schemathesis run";
+    let ran = scratch
+        .write("hooks.py", include_str!("schemathesis_hooks.py"))
+        .shell(&format!("{command} http://{}/openapi.json --seed 1 -n 20 -c {checks}", broker.address));
     assert_eq!(ran.code, 0, "{}", ran.stdout);
 }

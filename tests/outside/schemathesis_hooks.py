@@ -14,5 +14,5 @@ def before_call(context: Any, case: Any, arguments: Any) -> None:
             case.body["wait"] = "0s"
         else:
             case.query = {"wait": "0s"}
-    if case.method == "GET" and case.path in ("/v1/events", "/v1/tables/{name}"):
+    if case.method == "GET" and case.path in ("/v1/events", "/v1/interest", "/v1/tables/{name}"):
         case.query = {**(case.query or {}), "follow": "false"}
