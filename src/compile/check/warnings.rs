@@ -6,10 +6,10 @@ use super::pattern_properties::shortest_duration;
 use super::suffix_aggregates;
 use super::unemitted_fields::EmittedFields;
 use crate::compile::expr::{Expr, ExprKind, Subject};
-use crate::compile::rule::{Atom, Duration, Length, Pattern, Rule, RuleSet, Select};
+use crate::compile::rule::{Atom, Duration, KeyPart, Length, Pattern, Rule, RuleSet, Select};
 use crate::compile::settings::{Format, InputSettings};
 use crate::event::time::format_span;
-use crate::event::{Comparison, TypeId};
+use crate::event::{Comparison, Path, TypeId};
 use crate::syntax::{Diagnostic, Diagnostics, Sources, Span, quote};
 
 pub const SYSTEM_TYPES: [&str; 12] = [
@@ -46,6 +46,7 @@ pub fn warn(set: &RuleSet, with_errors: &HashSet<Span>, sources: &Sources, diagn
     for rule in sound_rules() {
         let mut warnings = RuleWarnings { rule, set, sources, diagnostics, has_other_tests: None, repeated: None };
         warnings.unknown_types(known_types.as_ref());
+        warnings.reads_of_computed_key();
         rule.pattern.walk(&mut |pattern| warnings.pattern(pattern));
         suffix_aggregates::warn(rule, sources, diagnostics);
         emitted.warn_of_absent_fields(rule, diagnostics);
@@ -116,6 +117,32 @@ impl<'a> RuleWarnings<'a> {
                 let help = format!("declare it: {}", quote(&format!("event {name} where …")));
                 self.diagnostics.push(warning().help(help).or_respell(name, defined));
             }
+        }
+    }
+
+    /// `by net: subnet(ip, 24) { match A(net != "10.0.0.0/24") }`
+    fn reads_of_computed_key(&mut self) {
+        let rule = self.rule;
+        for part in &rule.key {
+            let KeyPart::Computed(computed) = part else { continue };
+            let (name, value) = &**computed;
+            let Some(field) = self.set.schema.field_id(&Path::name(name)) else { continue };
+            // A key that is made from a field of its own name shows that the events have one.
+            if rule.key.iter().any(|part| part.fields().contains(&field)) {
+                continue;
+            }
+            let expressions = rule.atom_conditions().chain(rule.result_expressions());
+            let mut reads = expressions.flat_map(|expr| expr.reads().fields().collect::<Vec<_>>());
+            let is_bare = |span: Span| !self.sources.snippet(span).starts_with("this.");
+            let Some(read) = reads.find(|it| it.field == field && it.subject == Subject::This && is_bare(it.span))
+            else {
+                continue;
+            };
+            let message = format!("this reads the event's field {}, and not the key of that name", quote(name));
+            let for_key = quote(self.sources.snippet(value.span));
+            let for_field = quote(&format!("this.{}", self.sources.snippet(read.span)));
+            let help = format!("for the key, write {for_key} again; for the field, write {for_field}");
+            self.diagnostics.push(Diagnostic::warning(message, read.span).also(value.span, "the key").help(help));
         }
     }
 
