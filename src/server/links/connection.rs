@@ -96,14 +96,14 @@ impl Outbox {
     }
 }
 
-pub(super) fn encode(message: &Message) -> Vec<u8> {
+fn encode(message: &Message) -> Vec<u8> {
     let block =
         lz4_flex::block::compress_prepend_size(&postcard::to_stdvec(message).expect("a vector takes any bytes"));
     [&[VERSION][..], &(block.len() as u32).to_le_bytes(), &block].concat()
 }
 
 /// The first message and the length of its frame, if that has all come.
-pub(super) fn decode(bytes: &[u8]) -> Result<Option<(Message, usize)>, LinkError> {
+fn decode(bytes: &[u8]) -> Result<Option<(Message, usize)>, LinkError> {
     let Some((&[version, length @ ..], rest)) = bytes.split_first_chunk::<HEAD_LENGTH>() else { return Ok(None) };
     if version != VERSION {
         return Err(LinkError::Refusing(other_version(version)));
@@ -120,4 +120,52 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Option<(Message, usize)>, LinkError
 
 pub fn other_version(theirs: u8) -> String {
     format!("one broker's link messages have version {theirs}, and the other knows only {VERSION}; upgrade the older")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    /// One of each message as version 1 sends it, and what each says.
+    fn fixture() -> (Vec<u8>, Vec<Message>) {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/link-messages-1");
+        let lines = std::fs::read_to_string(folder.join("messages.jsonl")).unwrap();
+        let messages: Vec<Message> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        (std::fs::read(folder.join("frames")).unwrap(), messages)
+    }
+
+    #[tokio::test]
+    async fn frames_of_version_1_are_read_however_they_are_cut() {
+        let (frames, messages) = fixture();
+        for chunk_length in [1, 7, frames.len()] {
+            let chunks: Vec<_> = frames.chunks(chunk_length).map(|chunk| Ok(Bytes::copy_from_slice(chunk))).collect();
+            let mut inbox = Inbox::new(stream::iter(chunks), Duration::from_secs(60));
+            for message in &messages {
+                assert_eq!(inbox.next().await.unwrap().0, *message);
+            }
+            assert_eq!(inbox.next().await, Err(LinkError::down("the other broker closed the connection")));
+        }
+    }
+
+    #[test]
+    fn a_damaged_frame_is_read_or_refused() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut read, mut refused) = (0, 0);
+        for message in fixture().1.iter().cycle().take(20_000) {
+            let mut frame = encode(message);
+            let position = random.usize(..frame.len());
+            frame[position] = random.u8(..);
+            let is_read = match decode(&frame) {
+                Ok(Some((Message::Events(events), _))) => events.unpack().is_ok(),
+                Ok(Some((Message::Brokers(brokers), _))) => brokers.checked().is_ok(),
+                Ok(Some(_)) => true,
+                Ok(None) => continue,
+                Err(_) => false,
+            };
+            if is_read { read += 1 } else { refused += 1 }
+        }
+        assert!(read > 1_000 && refused > 1_000, "{read} read, {refused} refused");
+    }
 }
