@@ -182,6 +182,8 @@ impl RowBuilder<'_> {
         let cause = format!("its {name} {} {what}", excerpt(text));
         let header = self.batch.layout.header.as_deref().filter(|_| bad == BadTime::NoDate);
         let help = header.and_then(|header| suggest::for_row_with_time_of_day(header, record)).unwrap_or(help);
+        let needs_format = bad == BadTime::Unreadable && self.plan.settings.time_format.is_none();
+        let help = needs_format.then(|| suggest::for_unread_time(text)).flatten().unwrap_or(help);
         if bad == BadTime::ShortFraction {
             self.reject_ambiguous(record, cause, help);
         } else {
@@ -287,7 +289,7 @@ pub fn explain_bad_time(bad: BadTime, plan: &DecodePlan) -> (String, Help) {
             (format!("does not fit the time format `{format}`"), help!("check ", Setting::TimeFormat))
         }
         (BadTime::Unreadable, None) => {
-            ("cannot be read".into(), help!("describe it with ", Setting::TimeFormat, ", such as '%d/%m/%y %H:%M'"))
+            ("cannot be read".into(), help!("describe it with ", Setting::TimeFormat, ", in strftime's codes"))
         }
         (BadTime::NoDate, _) => {
             ("has no date".into(), "name the field that has its date too, as in `time: [day, time]`".into())

@@ -10,7 +10,7 @@ use super::plan::{DecodePlan, TIME_FIELDS};
 use super::raw_field::RawField;
 use super::registry;
 use super::row_times::LEAST_LIKELY_TIME;
-use crate::event::time::{BadTime, Reading, TimeFormat, Zone};
+use crate::event::time::{BadTime, Reading, TimeFormat, Zone, formats_that_read};
 use crate::help::{Help, Setting, help};
 
 /// What the names of fields that hold a type end in, the likeliest first.
@@ -45,6 +45,14 @@ pub fn is_time(text: &str) -> bool {
 
 pub fn is_time_of_day(text: &str) -> bool {
     TimeFormat::Any.read(text, &Zone::new(None)) == Err(BadTime::NoDate)
+}
+
+/// For a time that is not read by default.
+pub fn for_unread_time(text: &str) -> Option<Help> {
+    let formats: Vec<String> = formats_that_read(text).iter().map(|format| format!("'{format}'")).collect();
+    let which = if formats.len() > 1 { ", whichever has the right order" } else { "" };
+    (!formats.is_empty())
+        .then(|| help!("read it with ", Setting::TimeFormat, format!(" {}{which}", formats.join(" or "))))
 }
 
 fn likely_type<'n>(names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
