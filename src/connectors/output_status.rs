@@ -18,6 +18,8 @@ pub struct OutputFigures {
     pub is_stopped: bool,
     pub delivered: u64,
     pub set_aside: u64,
+    /// Why its last event was set aside, until it delivers another.
+    pub set_aside_cause: Option<String>,
     /// Those past its rate limit.
     pub left_out: u64,
 }
@@ -39,6 +41,18 @@ impl OutputStatus {
 
     pub fn set_failure(&self, cause: Option<String>) {
         self.update().failure = cause;
+    }
+
+    pub(super) fn count_delivered(&self, count: u64) {
+        let mut figures = self.update();
+        figures.delivered += count;
+        figures.set_aside_cause.take_if(|_| count > 0);
+    }
+
+    pub(super) fn count_set_aside(&self, cause: &str) {
+        let mut figures = self.update();
+        figures.set_aside += 1;
+        figures.set_aside_cause = Some(cause.into());
     }
 
     pub fn stop(&self, cause: String) {

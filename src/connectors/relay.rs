@@ -128,7 +128,7 @@ impl Relay {
             self.delivered_through = None;
             let Delivered { count, failure } = self.send(rest).await;
             rest = &rest[count..];
-            self.status.update().delivered += count as u64;
+            self.status.count_delivered(count as u64);
             let Some(SendFailure { cause, handling }) = failure else {
                 self.status.set_failure(None);
                 self.backoff.succeeded();
@@ -179,7 +179,7 @@ impl Relay {
 
     fn set_aside(&mut self, message: &Message, cause: &str, supply: &mut impl Supply) {
         self.forget_failure();
-        self.status.update().set_aside += 1;
+        self.status.count_set_aside(cause);
         self.reporter.warn(&format!("{}: event {} is not sent: {cause}", self.name, message.seq), "");
         supply.set_aside(message, cause);
     }

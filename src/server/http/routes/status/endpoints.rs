@@ -13,6 +13,8 @@ enum State {
     Up,
     /// It is being tried again.
     Down,
+    /// An output gave its last event up, and will try the next.
+    Failing,
     /// It is tried no more.
     Stopped,
 }
@@ -82,9 +84,10 @@ impl From<OutputReport> for Output {
             state: match figures.failure {
                 _ if figures.is_stopped => State::Stopped,
                 Some(_) => State::Down,
+                None if figures.set_aside_cause.is_some() => State::Failing,
                 None => State::Up,
             },
-            error: figures.failure,
+            error: figures.failure.or(figures.set_aside_cause),
             delivered: figures.delivered,
             undelivered: figures.set_aside,
             throttled: figures.left_out,
