@@ -156,6 +156,31 @@ impl InputSettings {
         }
     }
 
+    /// Those that are given, as an `input` block names them.
+    #[cfg(feature = "server")]
+    pub fn names(&self) -> Vec<&'static str> {
+        let settings = [
+            ("format", self.format.is_some()),
+            ("type", self.type_field.is_some()),
+            ("time", self.time_fields.is_some()),
+            ("began", self.began_field.is_some()),
+            ("time_format", self.time_format.is_some()),
+            ("timezone", self.timezone.is_some()),
+            ("year", self.year.is_some()),
+            ("line", self.line.is_some()),
+            ("starts", self.starts.is_some()),
+            ("records", self.records.is_some()),
+            ("unpack", self.unpack.is_some()),
+            ("unpack_as", self.unpack_as.is_some()),
+            ("columns", self.columns.is_some()),
+            ("quotes", self.quotes.is_some()),
+            ("decimal", self.decimal.is_some()),
+            ("encoding", self.encoding.is_some()),
+            ("sender", self.sender_field.is_some()),
+        ];
+        settings.into_iter().filter_map(|(name, is_given)| is_given.then_some(name)).collect()
+    }
+
     /// Whether `format` would make use of the `line` or the `columns` that these have.
     pub fn suit(&self, format: Format) -> bool {
         (self.line.is_none() || format == Format::Lines)

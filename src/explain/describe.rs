@@ -7,7 +7,7 @@ use super::record::RuleRecord;
 use super::report::{NearMissRow, ObstacleRow, OutcomeRow, RuleReport, StepRow, StoryLine, StoryReport};
 use super::steps::{Outcome, Step};
 use super::story::{Action, Entry, Remark, Story};
-use super::timeline::{Bar, Cut, Mark, Timeline};
+use super::timeline::{Bar, Cut, Mark, Timeline, absent_types};
 use super::wording::Wording;
 use crate::codec::FRAME;
 use crate::engine::{Cause, key_parts};
@@ -31,7 +31,7 @@ pub fn describe(
     focus: &Focus,
     inputs: &[String],
 ) -> RuleReport {
-    let describer = Describer { words, schema, inputs };
+    let describer = Describer { words, schema, inputs, chosen: focus.around };
     let funnel = &record.funnel;
     let (file, line, _) = words.sources.place(words.rule.span);
     let outcome_row = |(&outcome, &attempts)| OutcomeRow { attempts, outcome, text: words.heading(outcome) };
@@ -59,6 +59,8 @@ struct Describer<'a> {
     words: Wording<'a>,
     schema: &'a Schema,
     inputs: &'a [String],
+    /// The time of the detection that was asked about.
+    chosen: Option<Nanos>,
 }
 
 impl Describer<'_> {
@@ -235,7 +237,8 @@ impl Describer<'_> {
         let marks = story.entries().map(|entry| self.mark(entry)).collect();
         let mut bars: Vec<Bar> = story.attempts.iter().map(|attempt| self.bar(attempt)).collect();
         bars.sort_by_key(|bar| bar.number);
-        StoryReport { key: self.key(&story.key), lines, timeline: Timeline::new(marks, bars, cuts) }
+        let timeline = Timeline::new(marks, bars, cuts, &absent_types(self.words.rule, self.schema));
+        StoryReport { key: self.key(&story.key), lines, timeline }
     }
 
     /// An attempt that begins and then just runs out shares one line with its first event.
@@ -274,6 +277,7 @@ impl Describer<'_> {
             kind: kind.unwrap_or_default(),
             text: remarks.join("; "),
             detects: entry.remarks.iter().any(detects),
+            is_chosen: self.chosen == Some(entry.moment.time),
         }
     }
 
@@ -307,7 +311,7 @@ impl Describer<'_> {
     }
 
     fn mark(&self, entry: &Entry) -> Mark {
-        let StoryLine { location, kind, text, detects, .. } = self.line(entry);
+        let StoryLine { location, kind, text, detects, is_chosen, .. } = self.line(entry);
         let time = entry.moment.time;
         Mark {
             began: entry.moment.event.map_or(time, |header| header.began),
@@ -316,6 +320,7 @@ impl Describer<'_> {
             kind,
             is_taken: entry.remarks.iter().any(|remark| matches!(remark.action, Action::Began | Action::Took(_))),
             detects,
+            is_chosen,
         }
     }
 

@@ -68,7 +68,7 @@ fn write_rule(rule: &RuleReport, for_key: bool, width: f64, out: &mut String) ->
     write!(out, r#"<p class="totals">{}</p><pre>{}</pre>"#, rule.totals(), escaped(&rule.source.join("\n")))?;
 
     out.write_str(r#"<div class="columns">"#)?;
-    write_steps(rule, out)?;
+    write_steps(rule, for_key, out)?;
     let outcomes = rule.outcomes.iter().map(|row| {
         let text = format!(r#"<i class="{}"></i>{}"#, css_class(row.outcome), prose(&row.text));
         (with_commas(row.attempts), text)
@@ -90,7 +90,8 @@ fn write_obstacles(rule: &RuleReport, out: &mut String) -> Result {
     write_list("What stood in the way", "count", obstacles, out)
 }
 
-fn write_steps(rule: &RuleReport, out: &mut String) -> Result {
+fn write_steps(rule: &RuleReport, for_key: bool, out: &mut String) -> Result {
+    let none = if for_key { "none had this key" } else { "the rule saw no event of this type" };
     out.write_str(r#"<table><tr><th>Step<th class="count">Events<th class="count">Attempts<th>"#)?;
     for row in &rule.steps {
         let events = row.events.map(with_commas).unwrap_or_default();
@@ -99,7 +100,7 @@ fn write_steps(rule: &RuleReport, out: &mut String) -> Result {
         write!(out, r#"<tr><td class="step">{}<td class="{class}">{events}"#, escaped(&row.text))?;
         write!(out, r#"<td class="count">{}"#, with_commas(row.attempts))?;
         if row.events == Some(0) {
-            out.write_str(r#"<td class="none">the rule saw no event of this type"#)?;
+            write!(out, r#"<td class="none">{none}"#)?;
         } else {
             write!(out, r#"<td class="share"><svg width="{percent}%" aria-hidden="true"></svg>"#)?;
         }
@@ -137,7 +138,11 @@ fn write_story(story: &StoryReport, is_open: bool, width: f64, out: &mut String)
     let open = if is_open { " open" } else { "" };
     write!(out, r#"<details{open}><summary>Step by step</summary><table class="story">"#)?;
     for line in &story.lines {
-        let class = if line.detects { "detects" } else { "" };
+        let class = match (line.detects, line.is_chosen) {
+            (true, true) => "detects chosen",
+            (true, false) => "detects",
+            (false, _) => "",
+        };
         write!(out, r#"<tr class="{class}"><td>{}"#, line.time.map(timestamp).unwrap_or_default())?;
         write!(out, "<td>{}<td>{}<td>{}", escaped(&line.location), escaped(&line.kind), prose(&line.text))?;
     }

@@ -24,7 +24,7 @@ pub use focus::Focus;
 pub use html::STYLE;
 pub use input_account::InputAccount;
 pub use report::Explanation;
-pub use timeline::Timeline;
+pub use timeline::{Timeline, absent_types};
 
 use crate::engine::Engine;
 

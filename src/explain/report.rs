@@ -91,4 +91,6 @@ pub struct StoryLine {
     pub kind: String,
     pub text: String,
     pub detects: bool,
+    /// It has the detection that the story was kept around.
+    pub is_chosen: bool,
 }

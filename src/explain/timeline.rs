@@ -10,9 +10,10 @@ use unicode_width::UnicodeWidthStr;
 use super::format::{escaped, timestamp, timestamp_since, with_commas};
 use super::steps::Outcome;
 use crate::codec::JsonEvent;
+use crate::compile::rule::{Pattern, Rule};
 use crate::engine::Cause;
-use crate::event::Nanos;
 use crate::event::time::{SECOND, format_span};
+use crate::event::{Nanos, Schema};
 
 const MILLISECOND: Nanos = SECOND / 1_000;
 const MINUTE: Nanos = 60 * SECOND;
@@ -32,7 +33,9 @@ pub struct Timeline {
     marks: Vec<Mark>,
     bars: Vec<Bar>,
     cuts: Vec<Cut>,
-    absence: Option<Absence>,
+    /// The name of the row of absences, such as `no Paid`.
+    absent: String,
+    absences: Vec<Absence>,
 }
 
 /// A stretch of a story whose entries were left out.
@@ -44,8 +47,6 @@ pub struct Cut {
 
 /// The wait at the end of a detection.
 struct Absence {
-    /// Such as `no Paid`.
-    name: String,
     from: Nanos,
     to: Nanos,
 }
@@ -59,6 +60,7 @@ pub struct Mark {
     pub title: String,
     pub is_taken: bool,
     pub detects: bool,
+    pub is_chosen: bool,
 }
 
 /// An attempt.
@@ -80,12 +82,34 @@ pub fn css_class(outcome: Outcome) -> &'static str {
     }
 }
 
+/// Those of the `not … for` that the rule ends with, if it does.
+pub fn absent_types<'s>(rule: &Rule, schema: &'s Schema) -> Vec<&'s str> {
+    let mut absent = Vec::new();
+    rule.pattern.walk(&mut |pattern| match pattern {
+        Pattern::Unless(body, atoms) if matches!(**body, Pattern::Wait(_)) => {
+            absent = atoms.iter().filter_map(|atom| rule.atoms[atom].kind).collect();
+        }
+        Pattern::Atom(_) => absent.clear(),
+        _ => {}
+    });
+    absent.into_iter().filter_map(|kind| schema.type_name(kind)).collect()
+}
+
 impl Timeline {
-    pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>, cuts: Vec<Cut>) -> Timeline {
-        Timeline { marks, bars, cuts, absence: None }
+    /// `absent` are the types that the rule waits not to see at its end.
+    pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>, cuts: Vec<Cut>, absent: &[&str]) -> Timeline {
+        // An attempt's wait began with its last event, which is no later than the last that any attempt took.
+        let wait_of = |bar: &Bar| {
+            let taken = marks.iter().filter(|mark| mark.is_taken).map(|mark| mark.time);
+            let from = taken.chain(cuts.iter().map(|cut| cut.to)).filter(|time| *time < bar.ended).max()?;
+            (from >= bar.began).then_some(Absence { from, to: bar.ended })
+        };
+        let detected = bars.iter().filter(|bar| bar.outcome == Outcome::Detected && !absent.is_empty());
+        let absences = detected.filter_map(wait_of).collect();
+        Timeline { marks, bars, cuts, absent: format!("no {}", absent.join(" or ")), absences }
     }
 
-    /// One detection, and the events that it was made of. `absent` are the types that its rule waits not to see at its end.
+    /// One detection, and the events that it was made of.
     pub fn of_detection(detection: &JsonEvent<'_>, events: &[JsonEvent<'_>], absent: &[&str]) -> Timeline {
         let mark = |record: &JsonEvent<'_>| Mark {
             began: record.began,
@@ -94,21 +118,21 @@ impl Timeline {
             title: format!("{} {}", timestamp(record.time), record.name),
             is_taken: true,
             detects: false,
+            is_chosen: false,
         };
         let mut marks: Vec<Mark> = events.iter().map(mark).collect();
         marks.push(Mark { kind: String::new(), detects: true, ..mark(detection) });
         let JsonEvent { began, time, .. } = *detection;
         let title = format!("{} long", format_span(time.saturating_sub(began)));
         let bar = Bar { number: 1, began, ended: time, window_end: None, outcome: Outcome::Detected, title };
-        let last_event = events.iter().map(|event| event.time).max().filter(|last| *last < time && !absent.is_empty());
-        let absence = last_event.map(|from| Absence { name: format!("no {}", absent.join(" or ")), from, to: time });
-        Timeline { marks, bars: vec![bar], cuts: Vec::new(), absence }
+        let ends_in_wait = events.iter().all(|event| event.time < time);
+        Timeline::new(marks, vec![bar], Vec::new(), if ends_in_wait { absent } else { &[] })
     }
 
     /// There is a row for each type of event, then some for the attempts, then one for the detections.
     pub fn write_svg(&self, wanted_width: f64, out: &mut String) -> Result {
         let mut kinds = self.kinds();
-        kinds.extend(self.absence.as_ref().map(|absence| absence.name.as_str()));
+        kinds.extend((!self.absences.is_empty()).then_some(self.absent.as_str()));
         let widest_name = kinds.iter().map(|kind| row_name(kind).width()).max().unwrap_or(0);
         let names_width = LEAST_NAMES_WIDTH.max((COLUMN_WIDTH * widest_name as f64).round());
         let axis = Axis::new(self.times(), names_width, wanted_width);
@@ -132,7 +156,7 @@ impl Timeline {
         for cut in &self.cuts {
             write_cut(cut, &axis, height, out)?;
         }
-        if let Some(Absence { from, to, .. }) = self.absence {
+        for &Absence { from, to } in &self.absences {
             let (x, y, length) = (axis.x(from), middle_of_row(kinds.len() - 1) - 5.0, axis.x(to) - axis.x(from));
             write!(out, r#"<rect class="absence" x="{x}" y="{y}" width="{length}" height="10" rx="5"/>"#)?;
         }
@@ -204,7 +228,8 @@ impl Timeline {
             }
             if mark.detects {
                 let top = middle_of_row(detection_row) - 8.0;
-                write!(out, r#"<path class="found" d="M{right} {top}l8 8-8 8-8-8z"><title>{title}</title></path>"#)?;
+                let class = if mark.is_chosen { "found chosen" } else { "found" };
+                write!(out, r#"<path class="{class}" d="M{right} {top}l8 8-8 8-8-8z"><title>{title}</title></path>"#)?;
             }
         }
         Ok(())

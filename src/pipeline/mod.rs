@@ -34,6 +34,8 @@ pub use decode::summary::fields_expected_of_input;
 pub use decode::summary::{InputSummary, Mismatch};
 pub use decode::years::YearCounter;
 pub use in_memory::InMemory;
+#[cfg(feature = "server")]
+pub use matching::MaybeObserver;
 pub use matching::{MatchStage, Output};
 pub use merge::MergeQueue;
 pub use order::grace::{GracePeriod, LONGEST_GRACE, grace_after};

@@ -35,4 +35,5 @@ fn it_fits_a_phone() {
     );
     browser.until("($$('details').forEach((it) => (it.open = true)), innerWidth === 360)");
     browser.until("document.documentElement.scrollWidth <= 360");
+    browser.until("$$('.story td').every((cell) => cell.getBoundingClientRect().right <= 360)");
 }

@@ -64,3 +64,19 @@ fn a_table_is_read_a_page_at_a_time_and_by_a_condition() {
     browser.until(NO_MARKUP_TOOK);
     browser.expect_no_errors();
 }
+
+#[test]
+fn an_action_that_gives_its_events_up_is_not_shown_as_up() {
+    let scratch = Scratch::new();
+    scratch.write("cantab.toml", "[[action]]\nname = 'page'\non = 'R'\ncommand = ['test', '-e', 'mended']");
+    let broker = Broker::at_once(&scratch, &["-e", "rule R { match A }", "--config=cantab.toml"]);
+    broker.publish(events(1, "A"));
+    let browser = open(&broker, "health");
+    browser.sees("#outputs .state", "failing");
+    browser.sees("#warnings", "exit status: 1");
+    browser.sees("#hints", "page is failing");
+    scratch.write("mended", "");
+    broker.publish(events(2, "A"));
+    browser.until("$('#outputs .state').textContent === 'up' && !$('#hints').textContent");
+    browser.expect_no_errors();
+}

@@ -162,6 +162,11 @@ fn what_was_detected_while_the_tab_was_hidden_is_fetched_however_much_came_after
     }
     set_hidden(&browser, false);
     browser.sees("#feed", "id 1");
+
+    browser.type_into("#feed-text", "id 2");
+    browser.sees("#feed-empty", "No recent detection fits");
+    browser.type_over("#feed-text", "pair id 1");
+    browser.sees("#feed", "id 1");
     browser.expect_no_errors();
 }
 
@@ -180,7 +185,7 @@ fn with_no_server_the_feed_says_that_it_does_not_know() {
 fn it_says_how_to_publish_and_why_an_event_was_late_or_rejected() {
     let broker = Broker::at_once(&Scratch::new(), &["-e", RULES]);
     let browser = open(&broker);
-    browser.sees("#hints", &format!("curl http://{}/v1/events", broker.address));
+    browser.sees("#hints", &format!("curl http://{}/v1/events --data-binary @events.jsonl", broker.address));
     broker.publish(events(900_000, "A:1"));
     broker.ask("POST /v1/events", &[], events(1, "A:2") + "{\"type\":\"A\",\"time\":\"never\"}\n");
     browser.sees("#hints", "--lateness");

@@ -174,3 +174,51 @@ fn a_refusal_is_shown_in_the_servers_words() {
     browser.sees("#refusal", "--max-trials 0");
     browser.expect_no_errors();
 }
+
+#[test]
+fn the_running_rules_are_followed_until_they_are_edited_and_the_brokers_flags_are_named() {
+    let broker = Broker::at_once(&Scratch::new(), &["-e", PAIR, "--type-field=kind"]);
+    let browser = open(&broker);
+    browser.click("#source [value=running]");
+    browser.sees("#rules-notice", "flags set type. To read");
+    browser.type_over(EVENTS, "type,time\nA,1");
+    broker.ask("PUT /v1/rules", &[], "rule Second { match A }").expect(200, "");
+    browser.sees("#found", "Second");
+
+    browser.type_over(RULES, "rule Mine { match A }");
+    broker.ask("PUT /v1/rules", &[], "rule Third { match A }").expect(200, "");
+    browser.sees("#cascade", "Third");
+    browser.reload();
+    browser.sees("#found", "Mine");
+    browser.expect_no_errors();
+}
+
+#[test]
+fn a_token_that_may_not_read_the_running_rules_is_told_so() {
+    let tokens = "some some-0123456789abcdef subscribe=Pair";
+    let broker = Broker::at_once(Scratch::new().write("tokens", tokens), &["-e", PAIR, "--tokens=tokens"]);
+    let browser = Browser::open(&format!("http://{}/#try", broker.address));
+    browser.until("$('dialog[open]')");
+    browser.type_into("#token", &format!("some-0123456789abcdef{ENTER}"));
+    browser.sees("#found", "BreakIn");
+    browser.click("#source [value=running]");
+    browser.sees("#rules-notice", "cannot be shown");
+}
+
+#[test]
+fn a_chosen_detection_is_brought_into_view_in_the_story_of_its_very_key() {
+    let scratch = Scratch::new();
+    let sample = events(1, &["A:\"x\" B:\"x\""; 150].join(" ")).replace(r#""x""#, r#"" x""#) + &events(400, "A:\"x\"");
+    scratch.write("pair.cep", PAIR).write("long.jsonl", sample);
+    let broker = Broker::at_once(&scratch, &[]);
+    let browser = open(&broker);
+    open_files(&browser, &scratch, &["pair.cep", "long.jsonl"]);
+    browser.sees("#found-count", "150 found");
+    browser.click("#found li:nth-child(100) button");
+    browser.until(
+        "(() => { const mark = $('#explanation').shadowRoot.querySelector('.timeline .chosen')?.getBoundingClientRect();
+            const panel = $('#explanation').getBoundingClientRect();
+            return mark && mark.left > panel.left && mark.right < panel.right && mark.top > panel.top; })()",
+    );
+    browser.expect_no_errors();
+}

@@ -24,6 +24,7 @@ import { byId } from "./dom.js";
  * @property {Link[]} [links]
  * @property {{waiting_for: string | null}} [hold]
  * @property {string[]} [warnings]
+ * @property {string[]} [input_flags]
  * @property {string} [edition]
  * @property {string} [cascade]
  * @typedef {{events: Delivery[], complete: boolean, timeline: string}} Trace

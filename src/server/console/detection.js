@@ -24,14 +24,23 @@ function carriedEvents({ events }) {
 }
 
 /**
+ * Those that a row shows after the time and the type.
+ * @param {import("./api.js").Fields} event
+ * @param {boolean} isDetection
+ */
+function fieldsOf(event, isDetection) {
+  const hidden = ["type", "time", ...(isDetection ? ["began", carriedEvents(event) && "events"] : [])];
+  return Object.entries(event).filter(([name]) => !hidden.includes(name));
+}
+
+/**
  * The time, the type and the other fields.
  * @param {import("./api.js").Fields} event
  * @param {boolean} isDetection
  */
 export function cellsOf(event, isDetection) {
-  const { type, time, ...others } = event;
-  const hidden = isDetection ? ["began", carriedEvents(event) && "events"] : [];
-  const fields = Object.entries(others).filter(([name]) => !hidden.includes(name));
+  const { type, time } = event;
+  const fields = fieldsOf(event, isDetection);
   const pairs = fields
     .slice(0, MOST_FIELDS)
     .flatMap(([name, value]) => [
@@ -48,12 +57,12 @@ export function cellsOf(event, isDetection) {
 }
 
 /**
- * The same words, for a filter to search.
+ * The same words of a detection, for a filter to search.
  * @param {import("./api.js").Fields} event
  */
-export function wordsOf({ type, time, ...others }) {
-  const pairs = Object.entries(others).map(([name, value]) => `${name} ${spelled(value)}`);
-  return [stamp(spelled(time)), spelled(type), ...pairs].join(" ");
+export function wordsOf(event) {
+  const pairs = fieldsOf(event, true).map(([name, value]) => `${name} ${spelled(value)}`);
+  return [stamp(spelled(event.time)), spelled(event.type), ...pairs].join(" ").replace(/\s+/g, " ");
 }
 
 /**

@@ -24,6 +24,10 @@ export class Feed {
   #log;
   /** The first event that the feed has not passed. */
   #next = 0;
+  /** The oldest detection that has been a row, and would still be one with no filter. */
+  #oldestShown = Infinity;
+  /** Whether the log had events from before those that the feed has read. */
+  #isPartial = false;
   /** @type {AbortController | undefined} */
   #reading;
   /** @type {string[]} The latest lines that are not yet rows, oldest first. */
@@ -31,6 +35,7 @@ export class Feed {
   #undrawnCount = 0;
   /** @type {number | undefined} While it is paused, the first event that came after that. */
   #pausedAt;
+  #isFiltered = false;
   #isForbidden = false;
   /** Why it cannot tell what has been detected. It is empty while its stream is open. */
   #doubt = "the server has not answered yet";
@@ -78,7 +83,7 @@ export class Feed {
     this.#log = log;
     if (!this.#doubt) this.#seenUpTo = log.next;
     if (isAnother) {
-      [this.#isForbidden, this.#pausedAt] = [false, undefined];
+      [this.#isForbidden, this.#pausedAt, this.#oldestShown] = [false, undefined, Infinity];
       this.#restart();
       this.#notice.textContent = "The server has restarted with a new log.";
     } else if (!this.#reading && !this.#isForbidden) {
@@ -106,11 +111,15 @@ export class Feed {
   async #read(log) {
     const reading = (this.#reading = new AbortController());
     // It looks back only so far at its start. After a break it goes on from where it was, however far back that is.
-    this.#next ||= Math.max(log.first, log.next - LOOK_BACK);
+    if (this.#next === 0) {
+      this.#next = Math.min(Math.max(log.first, log.next - LOOK_BACK), this.#oldestShown);
+      this.#isPartial = this.#next > log.first;
+    }
     if (log.first > Math.max(this.#next, this.#seenUpTo)) this.#showGap();
     const from = String(Math.max(this.#next, log.first));
     const type = this.rule.replace(/[,*]/g, "?") || "*";
     const wanted = this.#text.value.trim().replace(/\s+/g, " ").toLowerCase();
+    this.#isFiltered = Boolean(this.rule || wanted);
     try {
       // Firefox gives no answer until its body has begun, so a quiet stream has to send something.
       const query = { detections: "true", type, from, log: log.id, qos: "best-effort", keep_alive: "1s" };
@@ -124,7 +133,7 @@ export class Feed {
   }
 
   #showGap() {
-    setText(this.#notice, "Some detections may be missing here: the log was trimmed while the page was away.");
+    setText(this.#notice, "Some detections may be missing here: the log was trimmed before the page could read them.");
   }
 
   /**
@@ -173,9 +182,14 @@ export class Feed {
     for (const line of lines) {
       const delivery = parse(line);
       this.offerRule(delivery.event.type);
-      this.#list.prepend(detectionRow(delivery));
+      const row = detectionRow(delivery);
+      row.dataset.seq = String(delivery.seq);
+      this.#list.prepend(row);
     }
     while (this.#list.children.length > MOST_ROWS) this.#list.lastElementChild?.remove();
+    const last = this.#list.lastElementChild;
+    if (lines.length === 0 || !(last instanceof HTMLElement)) return;
+    this.#oldestShown = Math.min(Number(last.dataset.seq), this.#isFiltered ? this.#oldestShown : Infinity);
   }
 
   #draw() {
@@ -185,11 +199,14 @@ export class Feed {
       [this.#undrawn, this.#undrawnCount] = [[], 0];
     }
     const resume = this.#undrawnCount > 0 ? `Show ${compact(this.#undrawnCount)} new` : "Resume";
-    const nothing = this.rule || this.#text.value ? "No recent detection fits the filter." : "No recent detections.";
+    const nothing = this.#isFiltered ? "No recent detection fits the filter." : "No recent detections.";
     this.#pause.classList.toggle("primary", this.#undrawnCount > 0);
     setText(this.#pause, isHeld ? resume : "Pause");
     const unknown = `The page does not know what has been detected: ${this.#doubt}.`;
-    const known = `${nothing} New ones will show here as they are made.`;
+    const reach = this.#isPartial
+      ? ` The page has looked back over ${LOOK_BACK.toLocaleString("en")} events or more.`
+      : "";
+    const known = `${nothing}${reach} New ones will show here as they are made.`;
     setText(this.#empty, this.#isForbidden ? "" : this.#doubt ? unknown : known);
   }
 }

@@ -54,7 +54,8 @@ export function showFigures({ events, rules, edition }) {
   const total = (field, of = rules) => of.reduce((sum, rule) => sum + rule[field], 0);
   const { rejected, late } = events;
   const dropped = total("dropped");
-  const waitingRemark = dropped ? `${compact(dropped)} dropped at the limit` : `in ${counted(rules.length, "rule")}`;
+  const ruleCount = rules.filter(({ rows }) => rows === undefined).length;
+  const waitingRemark = dropped ? `${compact(dropped)} dropped at the limit` : `in ${counted(ruleCount, "rule")}`;
   const published = rules.filter((rule) => !rule.private);
   list.replaceChildren(
     rateTile("Events", rates.events, events.accepted, "since the broker started"),

@@ -25,7 +25,7 @@ export function size(bytes) {
 
 /** @param {number} seconds */
 export function span(seconds) {
-  if (seconds < 120) return `${Number(seconds.toPrecision(2))}s`;
+  if (seconds < 120) return `${Number(Number(seconds.toPrecision(2)).toFixed(3))}s`;
   return seconds < 7_200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3_600)}h`;
 }
 

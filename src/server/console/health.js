@@ -1,7 +1,7 @@
 // The Health view: how each input, output, link and rule is doing.
 
 import { byId, element, prose } from "./dom.js";
-import { compact, size, span, stamp } from "./format.js";
+import { compact, counted, size, span, stamp } from "./format.js";
 
 /** @typedef {import("./api.js").Status} Status */
 
@@ -46,7 +46,7 @@ function linkRows(link, direction, flow) {
 
 /** @param {import("./api.js").Rule} rule */
 function ruleRow({ name, rows, detections, attempts, suppressed, keyless, dropped }) {
-  const made = rows === undefined ? compact(detections) : `${compact(rows)} rows`;
+  const made = rows === undefined ? compact(detections) : counted(rows, "row");
   const figures = numbers(made, ...[attempts, suppressed, keyless, dropped].map(compact));
   return element("tr", "", element("th", "", name), ...figures, element("td", "text"));
 }
@@ -62,11 +62,22 @@ function fill(id, rows, isShown = rows.length > 0) {
   if (rows.map((made) => made.textContent).join("") !== body.textContent) body.replaceChildren(...rows);
 }
 
+/**
+ * @param {Status} status
+ * @returns {import("./api.js").Part[]}
+ */
+export function troubledParts({ inputs = [], outputs = [], links = [] }) {
+  return [...inputs, ...outputs, ...links].filter(({ state }) => state !== "up");
+}
+
 /** @param {Status} status */
 export function showHealth(status) {
   const { inputs = [], outputs = [], links = [], rules = [], warnings = [], hold } = (latest = status);
+  const troubles = troubledParts(status).map(
+    ({ name, state, error }) => `\`${name}\` is ${state}${error ? `: ${error}` : ""}`,
+  );
   const notes = status.inputs
-    ? [hold?.waiting_for ?? [], warnings].flat()
+    ? [troubles, hold?.waiting_for ?? [], warnings].flat()
     : ["most of this view needs an admin's token"];
   fill(
     "warnings",

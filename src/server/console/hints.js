@@ -1,8 +1,9 @@
-// What to do about a broker that has had no events, or has had some that its rules could not take.
+// What to do about a broker that has had no events, has had some that its rules could not take, or has a part down.
 
 import { parse, stream } from "./api.js";
 import { byId, element, prose } from "./dom.js";
 import { spelled } from "./format.js";
+import { troubledParts } from "./health.js";
 
 /** How many of the log's events are searched for the cause. */
 const LOOK_BACK = 100_000;
@@ -33,13 +34,18 @@ async function causeFrom(type, from) {
 }
 
 /** @param {import("./api.js").Status} status */
-export function showHints({ events, log }) {
+export function showHints(status) {
+  const { events, log } = status;
   const parts = [];
   if (events && events.accepted + events.rejected === 0 && log.next - log.first < 2) {
-    const command = `curl ${new URL("v1/events", location.href)} -d '{"type":"Hello"}'`;
+    // An event made up for the purpose would set the clock, and the user's own older ones would be late.
+    const command = `curl ${new URL("v1/events", location.href)} --data-binary @events.jsonl`;
     const token = sessionStorage.getItem("token") ? ' -H "Authorization: Bearer $CANTAB_TOKEN"' : "";
-    parts.push(element("p", "", "No events have come yet. To publish one: ", element("code", "", command + token)));
+    const ways = `To publish a file, run \`cantab pub FILE --server ${location.origin}\` or \`${command}${token}\``;
+    parts.push(element("p", "", ...prose(`no events have come yet. ${ways}`)));
   }
+  const troubles = troubledParts(status).map(({ name, state }) => `\`${name}\` is ${state}`);
+  if (troubles.length > 0) parts.push(element("p", "", ...prose(`${troubles.join(", ")}. Health says why.`)));
   for (const [kind, type] of /** @type {const} */ ([
     ["late", "sys.Late"],
     ["rejected", "sys.Rejected"],

@@ -7,6 +7,7 @@ import { Feed } from "./feed.js";
 import { showFigures } from "./figures.js";
 import { showHealth } from "./health.js";
 import { showHints } from "./hints.js";
+import { noteRunningRules } from "./try.js";
 
 const ASK_EVERY_MS = 1_000;
 const LONGEST_PAUSE_MS = 5_000;
@@ -40,6 +41,7 @@ async function refresh() {
     edition = status.edition;
     cascade.draw(status);
     cascade.mark(feed.rule);
+    noteRunningRules(status);
     status.rules?.filter((rule) => !rule.private).forEach((rule) => feed.offerRule(rule.name));
   }
   cascade.showFigures(status.rules ?? []);

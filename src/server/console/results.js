@@ -11,6 +11,7 @@ import { zoomable } from "./zoom.js";
 const found = byId("found", HTMLElement);
 const choices = byId("rule-choices", HTMLElement);
 const automaton = byId("automaton", HTMLElement);
+const explanation = byId("explanation", HTMLElement);
 const applyZoom = zoomable(automaton);
 moveByArrows(found, "button");
 
@@ -53,5 +54,16 @@ export function showOutcome(outcome, chosen, explain) {
   const nothing = element("p", "note", "Write a rule, such as ", element("code", "", "rule Pair { match A -> B }"));
   automaton.replaceChildren(...(outcome.automaton ? drawing(outcome.automaton) : [nothing]));
   applyZoom();
-  showExplained(byId("explanation", HTMLElement), outcome.explanation ?? "");
+  showExplained(explanation, outcome.explanation ?? "");
+  bringChosenIntoView();
+}
+
+/** Only the panel scrolls, so that the list of detections stays under the pointer. */
+function bringChosenIntoView() {
+  const mark = explanation.shadowRoot?.querySelector(".timeline .chosen");
+  const timeline = mark?.closest(".timeline");
+  if (!mark || !timeline) return;
+  const frame = timeline.getBoundingClientRect();
+  timeline.scrollLeft += mark.getBoundingClientRect().left - (frame.left + frame.width / 2);
+  explanation.scrollTop += frame.top - explanation.getBoundingClientRect().top;
 }

@@ -10,6 +10,7 @@ const choice = byId("table-choice", HTMLSelectElement);
 const where = byId("table-where", HTMLInputElement);
 const more = byId("table-more", HTMLButtonElement);
 const notice = byId("table-notice", HTMLElement);
+const readAt = byId("table-read-at", HTMLElement);
 const table = byId("table-rows", HTMLElement);
 /** @type {string | null} Where the following page starts. */
 let next = null;
@@ -45,10 +46,11 @@ export async function showTables(after = null) {
     if (where.value.trim()) query.set("where", where.value);
     if (after !== null) query.set("after", after);
     ({ rows, next } = await get(`v1/tables/${encodeURIComponent(chosen.name)}?${query}`));
-    notice.textContent = rows.length > 0 ? "" : "No rows.";
+    notice.textContent = rows.length > 0 ? "" : query.has("where") ? "No row meets the condition." : "No rows.";
+    readAt.textContent = `Read at ${stamp(new Date().toISOString())}`;
   } catch (error) {
     if (signal.aborted) return;
-    next = null;
+    [next, readAt.textContent] = [null, ""];
     notice.replaceChildren(...prose(causeOf(error)));
   }
   more.disabled = next === null;

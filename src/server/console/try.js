@@ -6,7 +6,7 @@ import { RULE_WORDS } from "./editor.js";
 import { Pane } from "./pane.js";
 import { showOutcome } from "./results.js";
 import { documentOf, isRuleFile } from "./sample.js";
-import { isEdited, keep, lastChoice, lostFiles, remember, workspaceOf } from "./workspace.js";
+import { isEdited, keep, lastChoice, lostFiles, remember, takeRunningRules, workspaceOf } from "./workspace.js";
 
 /** @typedef {import("./workspace.js").Document} Document */
 
@@ -38,8 +38,10 @@ const samples = new Pane(byId("events-editor", HTMLElement), byId("problems", HT
 let workspace = { rules: [], samples: [], format: "" };
 /** The choice that `workspace` is of, which the menu is ahead of while another is fetched. */
 let choice = "";
-/** @type {{rule: string, at?: string}} */
+/** @type {{rule: string, at?: string, key?: string}} The key is a chosen detection's, which may have spaces around it. */
 let focus = { rule: "" };
+/** @type {string[]} The input settings that the broker's flags give. */
+let inputFlags = [];
 let running = new AbortController();
 let timer = 0;
 
@@ -58,7 +60,7 @@ function asFile({ name, text, base64 }) {
 
 async function run() {
   const { signal } = (running = new AbortController());
-  const wishes = { ...focus, format: workspace.format || undefined, key: key.value.trim() || undefined };
+  const wishes = { ...focus, format: workspace.format || undefined, key: (focus.key ?? key.value.trim()) || undefined };
   const files = { rule_files: workspace.rules.map(asFile), samples: workspace.samples.map(asFile) };
   try {
     const outcome = await runTrial({ ...files, ...wishes }, signal);
@@ -79,12 +81,13 @@ async function run() {
 function finish(cause) {
   refusal.replaceChildren(...prose(cause));
   results.classList.toggle("stale", cause !== "");
+  if (cause) byId("records", HTMLElement).replaceChildren();
   results.ariaBusy = "false";
 }
 
 /** @type {import("./results.js").Explain} */
 function explain(rule, detection) {
-  focus = { rule, at: detection?.time };
+  focus = { rule, at: detection?.time, key: detection?.key ?? focus.key };
   key.value = detection?.key ?? key.value;
   runAfter(0);
 }
@@ -110,17 +113,43 @@ function showFileRefusals(causes) {
   fileRefusals.replaceChildren(...causes.map((cause) => element("div", "", ...prose(cause))));
 }
 
+async function followRunningRules() {
+  const followed = workspace;
+  let remark = "";
+  if (choice === "running") {
+    const flags = inputFlags.map((flag) => `\`${flag}\``).join(", ");
+    if (flags)
+      remark = `the broker's flags set ${flags}. To read events as it does, set the same in an \`input\` block`;
+    try {
+      if ((await takeRunningRules(followed)) && followed === workspace) {
+        rules.load(workspace.rules);
+        explain(focus.rule);
+      }
+    } catch (error) {
+      remark = `the running rules cannot be shown: ${causeOf(error)}`;
+    }
+  }
+  if (followed === workspace) byId("rules-notice", HTMLElement).replaceChildren(...prose(remark));
+}
+
+/** @param {import("./api.js").Status} status The first, or one that has other rules than the last. */
+export function noteRunningRules(status) {
+  inputFlags = status.input_flags ?? [];
+  void followRunningRules();
+}
+
 async function loadSource() {
   const wanted = source.value;
   try {
     const loaded = await workspaceOf(wanted);
     if (wanted !== source.value) return;
-    [choice, workspace, key.value] = [wanted, loaded, ""];
+    [choice, workspace, key.value, focus] = [wanted, loaded, "", { rule: "" }];
     remember(choice);
     rules.load(workspace.rules);
     samples.load(workspace.samples);
     showChoices();
     explain("");
+    await followRunningRules();
   } catch (error) {
     source.value = choice || wanted;
     showFileRefusals([causeOf(error)]);

@@ -29,17 +29,32 @@ export function isEdited(choice) {
   return edited.has(choice);
 }
 
+/** @param {string} path */
+async function text(path) {
+  return (await request(path)).text();
+}
+
+/**
+ * Puts the running rules in a workspace, unless its rules are the user's own. Says whether that changed them.
+ * @param {Workspace} workspace
+ */
+export async function takeRunningRules(workspace) {
+  const isOwn = () => workspace.rules.some(({ name, isTyped }) => name || isTyped);
+  if (isOwn()) return false;
+  const running = await text("v1/rules");
+  if (isOwn() || running === workspace.rules[0]?.text) return false;
+  workspace.rules = [{ name: "", text: running }];
+  return true;
+}
+
 /**
  * @param {string} choice
  * @returns {Promise<Workspace>}
  */
 export async function workspaceOf(choice) {
-  const text = async (/** @type {string} */ path) => (await request(path)).text();
   const own = edited.get(choice);
   if (own) return own;
-  if (choice === "own") return { rules: [blank()], samples: [blank()], format: "" };
-  if (choice === "running")
-    return { rules: [{ name: "", text: await text("v1/rules") }], samples: [blank()], format: "" };
+  if (choice === "own" || choice === "running") return { rules: [blank()], samples: [blank()], format: "" };
   const sample = `console/examples/${choice}`;
   const [rules, events] = [await text(sample.replace(/\w+$/, "cep")), await text(sample)];
   return { rules: [{ name: "", text: rules }], samples: [{ name: "", text: events }], format: "" };
@@ -76,7 +91,7 @@ function store(chosen, isKept) {
     return [choice, { ...workspace, samples: samples.length > 0 ? samples : [blank()] }];
   });
   try {
-    const names = lost.map(({ name }) => name || "events");
+    const names = [...new Set(lost.map(({ name }) => name || "events"))];
     sessionStorage.setItem("workspaces", JSON.stringify({ chosen, edited: Object.fromEntries(kept), lost: names }));
     return true;
   } catch {

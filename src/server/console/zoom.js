@@ -18,7 +18,11 @@ export function zoomable(host) {
   const zoom = (/** @type {number} */ factor) => {
     const present = (picture()?.getBoundingClientRect().width ?? 0) / fullWidth() || 1;
     scale = Math.min(Math.max(present * factor, SMALLEST), LARGEST);
+    // What is in the middle of the panel stays there.
+    const across = (host.scrollLeft + host.clientWidth / 2) / host.scrollWidth;
+    const down = (host.scrollTop + host.clientHeight / 2) / host.scrollHeight;
     apply();
+    host.scrollTo(across * host.scrollWidth - host.clientWidth / 2, down * host.scrollHeight - host.clientHeight / 2);
   };
   const smaller = Object.assign(
     button("", () => zoom(1 / STEP), "−"),

@@ -18,7 +18,7 @@ use crate::explain::{Explainer, Explanation, Focus, InputAccount, explain};
 use crate::graph;
 use crate::help::Help;
 use crate::optimisations::Optimisations;
-use crate::pipeline::{InMemory, InputSummary, MatchStage, Output, Sample};
+use crate::pipeline::{InMemory, InputSummary, MatchStage, MaybeObserver, Output, Sample};
 use crate::server::rules::{InvalidRules, RuleCounts, RuleDiagnostic, Severity};
 use crate::syntax::Sources;
 
@@ -34,64 +34,93 @@ const SAMPLE: &str = "events";
 /// `now` is the wall time.
 pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let key = trial.key.clone();
-    let mut focus = Focus { rule: None, key, sample_keys: KEYS_TOLD, story_length: STORY_LENGTH, around: trial.at };
+    let focus = Focus { rule: None, key, sample_keys: KEYS_TOLD, story_length: STORY_LENGTH, around: trial.at };
     let plan = compile(trial, focus.optimisations(Optimisations::ALL))?;
-    let program = &plan.program;
-    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
-    let shown = shown
-        .or_else(|| program.rules.iter().position(|rule| !rule.is_table()))
-        .map_or(RuleId::FIRST, RuleId::from_index);
-    focus.rule = Some(shown);
-
-    let mut files = trial.samples.clone();
-    sort_oldest_first(&mut files, |file| file.name.as_deref().map(Path::new));
-    let names: Vec<String> = files.iter().map(|file| file.name.as_deref().unwrap_or(SAMPLE).into()).collect();
-    let contents: Vec<Vec<u8>> = files.iter().map(|file| file.bytes().expect("the route has checked it")).collect();
-    let batches = |input: usize| {
-        let format = files[input].name.as_deref().map_or(FormatHint::Pasted, FormatHint::of_file_name);
-        let sample = Sample { name: &names[input], format, bytes: &contents[input] };
-        (sample.name, sample.batches(&plan, input as u32, |bytes| decompressed(Cursor::new(bytes.to_vec()))))
-    };
-
-    let account = InputAccount::new(names.clone(), Some(WITHOUT_FLAGS));
-    let results = Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new(), account };
-    let engine = Engine::new(Arc::clone(program), ENGINE);
-    let mut stage = MatchStage::observed(engine, Explainer::new(Arc::clone(program), focus), results);
-    let mut summary = InputSummary::new(Arc::clone(&plan));
-    let inputs = InMemory { sorts: false, may_be_newest_first: true, now, present: now, stop: Arc::default() };
-    let played = inputs.play(&plan, (0..files.len()).map(batches).collect(), &mut summary, &mut stage, |_| {});
-
+    let (program, samples) = (&plan.program, Samples::of(trial, now));
+    let mut stage = MatchStage::new(Engine::new(Arc::clone(program), ENGINE), Results::new(program, &samples.names));
+    let (records, _) = samples.play(&plan, &mut stage);
     let mut results = stage.output;
-    let mut warnings = results.account.take_lines();
-    if let Err((input, Unreadable { line, cause, help })) = played {
-        warnings.insert(0, results.add(Severity::Error, Some(Origin { input, line }), &cause, &help));
-    }
-    for mismatch in summary.mismatches() {
-        warnings.push(results.add(Severity::Warning, mismatch.origin, &mismatch.cause, &mismatch.help));
-    }
-    // The explanation has these among its rule's obstacles.
     for warning in stage.engine.take_warnings().into_iter().take(MAX_PROBLEMS) {
         results.add(Severity::Warning, None, &warning.cause, &warning.help.into());
     }
-    let mut report = TrialReport {
+    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
+    let shown = shown.or_else(|| program.rules.iter().position(|rule| !rule.is_table()));
+    let shown = shown.or((!program.rules.is_empty()).then_some(0)).map(RuleId::from_index);
+    Ok(TrialReport {
         detections: results.detections,
         more_detections: results.more_detections,
         problems: results.problems,
         left_out: results.account.left_out,
-        records: summary.read,
+        records,
         diagnostics: RuleDiagnostic::warnings_of(program),
         rules: RuleCounts::list(program, &stage.engine.tallies()),
-        rule: None,
-        automaton: None,
-        explanation: None,
+        rule: shown.map(|rule| program.rules[rule].name.clone()),
+        automaton: shown.map(|rule| graph::automaton(program, rule).to_bare_svg()),
+        explanation: shown.map(|rule| explain_rule(&plan, rule, focus, &samples)).transpose()?,
+    })
+}
+
+/// As `explain --rule` does, it runs only that rule and those that feed it, so the warnings are about those.
+fn explain_rule(plan: &Arc<DecodePlan>, rule: RuleId, focus: Focus, samples: &Samples) -> Result<String, InvalidRules> {
+    let name = &plan.program.rules[rule].name;
+    let plan = match plan.program.subprogram_for(&[rule]) {
+        Some(narrowed) => Arc::new(DecodePlan::of_samples(narrowed).map_err(InvalidRules::with_no_place)?),
+        None => Arc::clone(plan),
     };
-    if let Some(rule) = program.rules.get(shown.index()) {
-        report.rule = Some(rule.name.clone());
-        report.automaton = Some(graph::automaton(program, shown).to_bare_svg());
-        let explanation = Explanation { warnings, ..explain(stage.observer, &mut stage.engine, &names) };
-        report.explanation = Some(explanation.to_bare_html());
+    let program = &plan.program;
+    let rule = program.rules.iter().position(|rule| rule.name == *name).map(RuleId::from_index);
+    let explainer = Explainer::new(Arc::clone(program), Focus { rule, ..focus });
+    let engine = Engine::new(Arc::clone(program), ENGINE);
+    let mut stage = MatchStage::observed(engine, explainer, Results::new(program, &samples.names));
+    let (_, warnings) = samples.play(&plan, &mut stage);
+    Ok(Explanation { warnings, ..explain(stage.observer, &mut stage.engine, &samples.names) }.to_bare_html())
+}
+
+/// A trial's samples, in the order in which `run` takes files.
+struct Samples {
+    names: Vec<String>,
+    formats: Vec<FormatHint>,
+    contents: Vec<Vec<u8>>,
+    now: Nanos,
+}
+
+impl Samples {
+    fn of(trial: &Trial, now: Nanos) -> Samples {
+        let mut files = trial.samples.clone();
+        sort_oldest_first(&mut files, |file| file.name.as_deref().map(Path::new));
+        let names = || files.iter().map(|file| file.name.as_deref());
+        Samples {
+            names: names().map(|name| name.unwrap_or(SAMPLE).into()).collect(),
+            formats: names().map(|name| name.map_or(FormatHint::Pasted, FormatHint::of_file_name)).collect(),
+            contents: files.iter().map(|file| file.bytes().expect("the route has checked it")).collect(),
+            now,
+        }
     }
-    Ok(report)
+
+    /// Gives how many records there were, and a line for each thing that was amiss with them.
+    fn play<B: MaybeObserver>(
+        &self,
+        plan: &Arc<DecodePlan>,
+        stage: &mut MatchStage<Results<'_>, B>,
+    ) -> (u64, Vec<String>) {
+        let batches = |input: usize| {
+            let sample = Sample { name: &self.names[input], format: self.formats[input], bytes: &self.contents[input] };
+            (sample.name, sample.batches(plan, input as u32, |bytes| decompressed(Cursor::new(bytes.to_vec()))))
+        };
+        let (now, mut summary) = (self.now, InputSummary::new(Arc::clone(plan)));
+        let inputs = InMemory { sorts: false, may_be_newest_first: true, now, present: now, stop: Arc::default() };
+        let played = inputs.play(plan, (0..self.names.len()).map(batches).collect(), &mut summary, stage, |_| {});
+
+        let results = &mut stage.output;
+        let mut warnings = results.account.take_lines();
+        if let Err((input, Unreadable { line, cause, help })) = played {
+            warnings.insert(0, results.add(Severity::Error, Some(Origin { input, line }), &cause, &help));
+        }
+        for mismatch in summary.mismatches() {
+            warnings.push(results.add(Severity::Warning, mismatch.origin, &mismatch.cause, &mismatch.help));
+        }
+        (summary.read, warnings)
+    }
 }
 
 fn compile(trial: &Trial, optimisations: Optimisations) -> Result<Arc<DecodePlan>, InvalidRules> {
@@ -117,7 +146,12 @@ struct Results<'p> {
     account: InputAccount,
 }
 
-impl Results<'_> {
+impl<'p> Results<'p> {
+    fn new(program: &'p Program, names: &[String]) -> Results<'p> {
+        let account = InputAccount::new(names.to_vec(), Some(WITHOUT_FLAGS));
+        Results { program, detections: Vec::new(), more_detections: 0, problems: Vec::new(), account }
+    }
+
     /// Lists a problem, and gives it as one line.
     fn add(&mut self, severity: Severity, origin: Option<Origin>, cause: &str, help: &Help) -> String {
         let place = origin.map(|origin| (self.account.names[origin.input as usize].as_str(), origin.line));

@@ -101,6 +101,37 @@ fn a_long_story_has_the_chosen_detection_and_marks_what_it_leaves_out() {
     let trial = json!({"rules": PAIR, "events": sample, "key": "1", "at": "1970-01-01T00:08:20Z"});
     let answer = try_it(&broker, &trial).expect(200, "").json();
     let page = answer["explanation"].as_str().unwrap();
-    assert!(page.contains(r#"<tr class="detects"><td>1970-01-01 00:08:20"#), "{page}");
+    assert!(page.contains(r#"<tr class="detects chosen"><td>1970-01-01 00:08:20"#), "{page}");
     assert_eq!(page.matches(r#"<rect class="cut""#).count(), 2);
+}
+
+#[test]
+fn a_rule_is_explained_with_only_its_own_warnings_and_its_absence_is_named() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    let rules = "rule Unpaid by id { match A -> not B for 1s }  rule Other { match Never }";
+    let trial = json!({"rules": rules, "events": events(1, "A:1 B:2 C C"), "key": "1"});
+    let answer = try_it(&broker, &trial).expect(200, "").json();
+    assert_eq!(answer["problems"][0]["message"], "the input had no event of type `Never`");
+    let page = answer["explanation"].as_str().unwrap();
+    assert!(!page.contains("Never") && page.contains(">no B</text>"), "{page}");
+}
+
+#[test]
+fn a_step_that_only_other_keys_had_is_not_said_to_have_had_no_events() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    let answer = try_it(&broker, &json!({"rules": PAIR, "events": events(1, "A:1 B:2"), "key": "1"})).json();
+    let page = answer["explanation"].as_str().unwrap();
+    assert!(page.contains("none had this key") && !page.contains("no event of this type"), "{page}");
+}
+
+#[test]
+fn the_time_format_that_is_suggested_reads_the_time() {
+    let broker = Broker::at_once(&Scratch::new(), &[]);
+    for time in ["03/04/25 1:00 PM", "3.4.25 10h00", "25.03.25 10:00:05", "20250304 1000"] {
+        let trial = |rules: &str| json!({"rules": rules, "events": format!("type,time\nA,{time}\n")});
+        let refused = try_it(&broker, &trial("rule R { match A }")).json();
+        let format = refused["problems"][0]["help"].as_str().unwrap().split('\'').nth(1).unwrap();
+        let read = try_it(&broker, &trial(&format!("input {{ time_format: '{format}' }} rule R {{ match A }}"))).json();
+        assert!(read["detections"][0]["event"]["time"].as_str().unwrap().starts_with("2025-0"), "{time}: {read}");
+    }
 }

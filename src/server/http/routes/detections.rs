@@ -7,10 +7,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use crate::compile::Program;
-use crate::compile::rule::Pattern;
 use crate::event::time::format_time;
-use crate::explain::Timeline;
+use crate::explain::{Timeline, absent_types};
 use crate::server::error::{Error, Result};
 use crate::server::http::answers::json_answer;
 use crate::server::http::guard::Caller;
@@ -66,7 +64,8 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
     };
     let (plan, permitted) = (services.shared.plan.get(), viewer.types.clone());
     let trace = services.traces.find(seq, viewer).await?;
-    let mut absent = absent_types(&plan.program, trace.detection.record().name);
+    let rule = plan.program.current_rules().find(|rule| rule.name == trace.detection.record().name);
+    let mut absent = rule.map(|rule| absent_types(rule, &plan.program.schema)).unwrap_or_default();
     absent.retain(|name| permitted.permit(name));
 
     let mut events = Vec::new();
@@ -89,20 +88,6 @@ pub async fn get(State(services): WithServices, Caller(caller): Caller, uri: Uri
 /// Keeps the order of an event's fields, and every digit of its numbers.
 fn raw_json(event: &LoggedEvent) -> Result<&RawValue> {
     serde_json::from_str(&event.json).map_err(Error::internal)
-}
-
-/// Those of the `not … for` that the rule ends with, if it does.
-fn absent_types<'p>(program: &'p Program, rule: &str) -> Vec<&'p str> {
-    let Some(rule) = program.current_rules().find(|other| other.name == rule) else { return Vec::new() };
-    let mut absent = Vec::new();
-    rule.pattern.walk(&mut |pattern| match pattern {
-        Pattern::Unless(body, atoms) if matches!(**body, Pattern::Wait(_)) => {
-            absent = atoms.iter().filter_map(|atom| rule.atoms[atom].kind).collect();
-        }
-        Pattern::Atom(_) => absent.clear(),
-        _ => {}
-    });
-    absent.into_iter().filter_map(|kind| program.schema.type_name(kind)).collect()
 }
 
 fn draw_timeline(trace: &Trace, absent: &[&str]) -> String {

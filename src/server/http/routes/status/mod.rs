@@ -63,6 +63,9 @@ struct StatusAnswer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(inline, nullable = false)]
     inputs: Option<Vec<Input>>,
+    /// The settings of the `input` block that the broker's flags give, which the rules' text does not show.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    input_flags: Vec<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(inline)]
     links: Vec<Link>,
@@ -188,6 +191,7 @@ impl StatusAnswer {
         }
         self.rules = Some(RuleCounts::list(program, status.rules.iter().map(|(_, tally)| tally)));
         self.finishing = EarlierVersion::list(&status.finishing);
+        self.input_flags = program.overrides.names();
         self.edition = Some(format!("{:08x}", checksum(&program.sources)));
         if with_cascade {
             let current = if program.earlier.is_empty() { None } else { program.with_earlier(&[]).ok() };
