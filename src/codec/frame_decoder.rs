@@ -25,6 +25,8 @@ pub struct FrameDecoder<'f> {
     columns: Vec<Column<'f>>,
     /// By slot, the columns whose names start its path. The shortest name is first, as it would count first in JSON.
     starts: Vec<Vec<PathStart>>,
+    /// The slots that have any. The rest, which are most, are missing in every row.
+    filled_slots: Vec<Slot>,
 }
 
 struct Column<'f> {
@@ -62,7 +64,9 @@ impl<'f> FrameDecoder<'f> {
             starts.sort_by_key(|start| start.steps);
             starts
         };
-        FrameDecoder { frame, starts: plan.paths.iter().map(starts_of).collect(), columns }
+        let starts: Vec<_> = plan.paths.iter().map(starts_of).collect();
+        let filled_slots = (0..starts.len()).filter(|slot| !starts[*slot].is_empty()).collect();
+        FrameDecoder { frame, columns, starts, filled_slots }
     }
 
     /// The positions of the columns that may give a row its time.
@@ -84,14 +88,23 @@ impl<'f> FrameDecoder<'f> {
         for column in self.columns_of_dates(plan) {
             self.columns[column].values.iter_mut().for_each(|value| spell_as_local_time(value, zone));
         }
-        for value in self.columns.iter_mut().flat_map(|column| &mut column.values) {
-            place_in_zone(value, zone);
+        // Most batches have no local time, no JSON and no row near the limit. One pass over each column shows that.
+        let (mut has_json, mut text_length) = (false, 0);
+        for column in &mut self.columns {
+            for value in &mut column.values {
+                if let Field::LocalTime(_) = value {
+                    place_in_zone(value, zone);
+                }
+                has_json |= matches!(value, Field::Json(_));
+                text_length += if let Field::Text(text) = value { text.len() } else { 0 };
+            }
         }
+        let needs_checks = has_json || text_length > plan.options.max_record;
         decoder.decode_found(batch, |out| {
             let mut found = out.empty_fields();
             for row in 0..rows.len() {
                 out.line += 1;
-                if self.check_row(row, out) {
+                if !needs_checks || self.check_row(row, out) {
                     self.add_row(row, &mut found, out);
                 }
             }
@@ -133,9 +146,9 @@ impl<'f> FrameDecoder<'f> {
     #[inline]
     fn add_row<'d>(&'d self, row: usize, found: &mut [RawField<'d>], out: &mut RowBuilder<'_>) {
         let plan = out.plan;
-        for (((field, starts), path), uses) in found.iter_mut().zip(&self.starts).zip(&plan.paths).zip(&plan.uses) {
-            *field = RawField::Missing;
-            for PathStart { column, steps } in starts {
+        for &slot in &self.filled_slots {
+            let (field, path, uses) = (&mut found[slot], &plan.paths[slot], &plan.uses[slot]);
+            for PathStart { column, steps } in &self.starts[slot] {
                 *field = match &self.columns[*column].values[row] {
                     Field::Json(text) => {
                         lookup::find(text, &path.0[*steps..]).map_or(RawField::Missing, RawField::of_json)
@@ -225,7 +238,6 @@ pub fn table_value<'v>(mut value: Field<'v>, zone: Option<&TimeZone>, is_date: b
 }
 
 /// A time in the hour that repeats becomes text. As in a file, the order of the rows then says which is meant.
-#[inline]
 fn place_in_zone(value: &mut Field<'_>, zone: Option<&TimeZone>) {
     let Field::LocalTime(local) = *value else { return };
     let Some(zone) = zone else { return *value = Field::Time(local) };
