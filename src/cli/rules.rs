@@ -98,6 +98,6 @@ pub fn find(program: &Program, name: &str) -> Result<RuleId, Failure> {
     let names = || program.rules.iter().map(|rule| rule.name.as_str());
     let listed = || format!("the rules are {}", names().take(20).map(syntax::quote).collect::<Vec<_>>().join(", "));
     let unknown = || Failure::usage(format!("there is no rule {}", syntax::quote(name)));
-    let found = names().position(|other| other == name).map(RuleId::from_index);
+    let found = program.rule_named(name);
     found.ok_or_else(|| unknown().help(syntax::did_you_mean(name, names()).unwrap_or_else(listed)))
 }

@@ -209,6 +209,11 @@ impl Program {
         self.tables().map(shape).collect()
     }
 
+    /// The current version of the rule or table.
+    pub fn rule_named(&self, name: &str) -> Option<RuleId> {
+        self.rules.iter().position(|rule| rule.name == name && rule.is_current()).map(RuleId::from_index)
+    }
+
     pub fn current_rules(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(|rule| rule.is_current())
     }

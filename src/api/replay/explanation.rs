@@ -56,8 +56,7 @@ impl Replay {
 }
 
 fn find_rule(program: &Program, name: &str) -> Result<RuleId, Error> {
-    let is_named = |rule: &crate::compile::rule::Rule| rule.name == name && !rule.is_table();
-    program.rules.iter().position(is_named).map(RuleId::from_index).ok_or_else(|| {
+    program.rule_named(name).filter(|id| !program.rules[*id].is_table()).ok_or_else(|| {
         let names = program.rules.iter().filter(|rule| !rule.is_table()).map(|rule| rule.name.as_str());
         let listed = || format!("the rules are {}", Vec::from_iter(names.clone().take(20).map(quote)).join(", "));
         let help = did_you_mean(name, names.clone()).unwrap_or_else(listed);

@@ -37,43 +37,25 @@ pub fn run(trial: &Trial, now: Nanos) -> Result<TrialReport, InvalidRules> {
     let focus = Focus { rule: None, key, sample_keys: KEYS_TOLD, story_length: STORY_LENGTH, around: trial.at };
     let plan = compile(trial, focus.optimisations(Optimisations::ALL))?;
     let (program, samples) = (&plan.program, Samples::of(trial, now));
-    let mut stage = MatchStage::new(Engine::new(Arc::clone(program), ENGINE), Results::new(program, &samples.names));
-    let (records, _) = samples.play(&plan, &mut stage);
-    let mut results = stage.output;
-    for warning in stage.engine.take_warnings().into_iter().take(MAX_PROBLEMS) {
-        results.add(Severity::Warning, None, &warning.cause, &warning.help.into());
-    }
-    let shown = program.rules.iter().position(|rule| Some(&rule.name) == trial.rule.as_ref());
-    let shown = shown.or_else(|| program.rules.iter().position(|rule| !rule.is_table()));
-    let shown = shown.or((!program.rules.is_empty()).then_some(0)).map(RuleId::from_index);
-    Ok(TrialReport {
-        detections: results.detections,
-        more_detections: results.more_detections,
-        problems: results.problems,
-        left_out: results.account.left_out,
-        records,
-        diagnostics: RuleDiagnostic::warnings_of(program),
-        rules: RuleCounts::list(program, &stage.engine.tallies()),
-        rule: shown.map(|rule| program.rules[rule].name.clone()),
-        automaton: shown.map(|rule| graph::automaton(program, rule).to_bare_svg()),
-        explanation: shown.map(|rule| explain_rule(&plan, rule, focus, &samples)).transpose()?,
-    })
+    let Some(shown) = rule_to_show(program, trial.rule.as_deref()) else { return Ok(samples.detect(&plan)) };
+    let name = &program.rules[shown].name;
+    // As `explain --rule` does, it explains a run of only that rule and those that feed it.
+    let report = match program.subprogram_for(&[shown]) {
+        Some(narrowed) => {
+            let narrowed = Arc::new(DecodePlan::of_samples(narrowed).map_err(InvalidRules::with_no_place)?);
+            TrialReport { explanation: samples.explain(&narrowed, name, focus).explanation, ..samples.detect(&plan) }
+        }
+        None => samples.explain(&plan, name, focus),
+    };
+    let automaton = graph::automaton(program, shown).to_bare_svg();
+    Ok(TrialReport { rule: Some(name.clone()), automaton: Some(automaton), ..report })
 }
 
-/// As `explain --rule` does, it runs only that rule and those that feed it, so the warnings are about those.
-fn explain_rule(plan: &Arc<DecodePlan>, rule: RuleId, focus: Focus, samples: &Samples) -> Result<String, InvalidRules> {
-    let name = &plan.program.rules[rule].name;
-    let plan = match plan.program.subprogram_for(&[rule]) {
-        Some(narrowed) => Arc::new(DecodePlan::of_samples(narrowed).map_err(InvalidRules::with_no_place)?),
-        None => Arc::clone(plan),
-    };
-    let program = &plan.program;
-    let rule = program.rules.iter().position(|rule| rule.name == *name).map(RuleId::from_index);
-    let explainer = Explainer::new(Arc::clone(program), Focus { rule, ..focus });
-    let engine = Engine::new(Arc::clone(program), ENGINE);
-    let mut stage = MatchStage::observed(engine, explainer, Results::new(program, &samples.names));
-    let (_, warnings) = samples.play(&plan, &mut stage);
-    Ok(Explanation { warnings, ..explain(stage.observer, &mut stage.engine, &samples.names) }.to_bare_html())
+/// The one that was asked for, or else the first rule, or else the first table.
+fn rule_to_show(program: &Program, asked: Option<&str>) -> Option<RuleId> {
+    let first_rule = program.rules.iter().position(|rule| !rule.is_table()).map(RuleId::from_index);
+    let first_table = program.tables().next().map(|(id, _)| id);
+    asked.and_then(|name| program.rule_named(name)).or(first_rule).or(first_table)
 }
 
 /// A trial's samples, in the order in which `run` takes files.
@@ -97,12 +79,28 @@ impl Samples {
         }
     }
 
-    /// Gives how many records there were, and a line for each thing that was amiss with them.
+    fn detect(&self, plan: &Arc<DecodePlan>) -> TrialReport {
+        let engine = Engine::new(Arc::clone(&plan.program), ENGINE);
+        self.play(plan, &mut MatchStage::new(engine, Results::new(&plan.program, &self.names))).0
+    }
+
+    /// As [`Samples::detect`], with the explanation of one rule.
+    fn explain(&self, plan: &Arc<DecodePlan>, rule: &str, focus: Focus) -> TrialReport {
+        let program = &plan.program;
+        let explainer = Explainer::new(Arc::clone(program), Focus { rule: program.rule_named(rule), ..focus });
+        let engine = Engine::new(Arc::clone(program), ENGINE);
+        let mut stage = MatchStage::observed(engine, explainer, Results::new(program, &self.names));
+        let (report, warnings) = self.play(plan, &mut stage);
+        let explanation = Explanation { warnings, ..explain(stage.observer, &mut stage.engine, &self.names) };
+        TrialReport { explanation: Some(explanation.to_bare_html()), ..report }
+    }
+
+    /// Also gives the warnings about the input, a line each, for an explanation.
     fn play<B: MaybeObserver>(
         &self,
         plan: &Arc<DecodePlan>,
         stage: &mut MatchStage<Results<'_>, B>,
-    ) -> (u64, Vec<String>) {
+    ) -> (TrialReport, Vec<String>) {
         let batches = |input: usize| {
             let sample = Sample { name: &self.names[input], format: self.formats[input], bytes: &self.contents[input] };
             (sample.name, sample.batches(plan, input as u32, |bytes| decompressed(Cursor::new(bytes.to_vec()))))
@@ -119,7 +117,23 @@ impl Samples {
         for mismatch in summary.mismatches() {
             warnings.push(results.add(Severity::Warning, mismatch.origin, &mismatch.cause, &mismatch.help));
         }
-        (summary.read, warnings)
+        // An explanation has these among its rule's obstacles.
+        for warning in stage.engine.take_warnings().into_iter().take(MAX_PROBLEMS) {
+            results.add(Severity::Warning, None, &warning.cause, &warning.help.into());
+        }
+        let report = TrialReport {
+            detections: std::mem::take(&mut results.detections),
+            more_detections: results.more_detections,
+            problems: std::mem::take(&mut results.problems),
+            left_out: results.account.left_out,
+            records: summary.read,
+            diagnostics: RuleDiagnostic::warnings_of(&plan.program),
+            rules: RuleCounts::list(&plan.program, &stage.engine.tallies()),
+            rule: None,
+            automaton: None,
+            explanation: None,
+        };
+        (report, warnings)
     }
 }
 
