@@ -3,6 +3,7 @@
 //! Time runs to the right, but long gaps are squeezed, since a window of a minute would otherwise
 //! vanish in a log of days. Each gap is labelled with its true length.
 
+use std::collections::BTreeSet;
 use std::fmt::{Result, Write};
 
 use unicode_width::UnicodeWidthStr;
@@ -98,10 +99,11 @@ pub fn absent_types<'s>(rule: &Rule, schema: &'s Schema) -> Vec<&'s str> {
 impl Timeline {
     /// `absent` are the types that the rule waits not to see at its end.
     pub(super) fn new(marks: Vec<Mark>, bars: Vec<Bar>, cuts: Vec<Cut>, absent: &[&str]) -> Timeline {
-        // An attempt's wait began with its last event, which is no later than the last that any attempt took.
+        // A wait is drawn from the last event that any attempt took, or the last cut, so never as longer than it was.
+        let taken = marks.iter().filter(|mark| mark.is_taken).map(|mark| mark.time);
+        let starts: BTreeSet<Nanos> = taken.chain(cuts.iter().map(|cut| cut.to)).collect();
         let wait_of = |bar: &Bar| {
-            let taken = marks.iter().filter(|mark| mark.is_taken).map(|mark| mark.time);
-            let from = taken.chain(cuts.iter().map(|cut| cut.to)).filter(|time| *time < bar.ended).max()?;
+            let from = *starts.range(..bar.ended).next_back()?;
             (from >= bar.began).then_some(Absence { from, to: bar.ended })
         };
         let detected = bars.iter().filter(|bar| bar.outcome == Outcome::Detected && !absent.is_empty());
