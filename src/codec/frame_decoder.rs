@@ -25,7 +25,7 @@ pub struct FrameDecoder<'f> {
     columns: Vec<Column<'f>>,
     /// By slot, the columns whose names start its path. The shortest name is first, as it would count first in JSON.
     starts: Vec<Vec<PathStart>>,
-    /// The slots that have any. The rest, which are most, are missing in every row.
+    /// The slots that some column may fill. The rest, which are most, are missing in every row.
     filled_slots: Vec<Slot>,
 }
 

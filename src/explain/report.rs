@@ -91,6 +91,6 @@ pub struct StoryLine {
     pub kind: String,
     pub text: String,
     pub detects: bool,
-    /// It has the detection that the story was kept around.
+    /// It is at the time of the detection that was asked about.
     pub is_chosen: bool,
 }

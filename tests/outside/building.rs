@@ -56,7 +56,7 @@ fn generated_requests_get_the_answers_that_are_described() {
     broker.ask("PUT /v1/subscriptions/jobs?order_by=id&max_deliveries=2", &[], "").expect(201, "");
     broker.publish(events(1, "A:1 A:2"));
     let checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
-    // A request for a stream would never end.
+    // Without `timeout`, a stream that the hooks have missed would hang the test.
     let command = "no_proxy='*' PYTHONPATH=. SCHEMATHESIS_HOOKS=hooks timeout 300 schemathesis run";
     let ran = scratch
         .write("hooks.py", include_str!("schemathesis_hooks.py"))
